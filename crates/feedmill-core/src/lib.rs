@@ -1,0 +1,1 @@
+//! Values, records, randomness and errors for Feedmill.

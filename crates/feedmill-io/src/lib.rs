@@ -1,0 +1,1 @@
+//! Storage and file formats for Feedmill.
