@@ -1,0 +1,43 @@
+//! The set of fields that later steps use, so that a reader can pass over the rest.
+
+use crate::Name;
+
+/// A set of top-level field names, or everything but such a set.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fields {
+    names: Vec<Name>,
+    inverted: bool,
+}
+
+impl Fields {
+    /// Every field.
+    pub const ALL: Fields = Fields { names: Vec::new(), inverted: true };
+    /// No field.
+    pub const NONE: Fields = Fields { names: Vec::new(), inverted: false };
+
+    /// Whether `name` is in the set.
+    pub fn contains(&self, name: &str) -> bool {
+        self.names.iter().any(|other| other == name) != self.inverted
+    }
+
+    /// The set with the field `path`, and with the one that it would be nested in.
+    #[must_use]
+    pub fn with(self, path: &str) -> Fields {
+        let outer = path.split('/').next().unwrap_or(path);
+        self.set(path, true).set(outer, true)
+    }
+
+    /// The set without `name`.
+    #[must_use]
+    pub fn without(self, name: &str) -> Fields {
+        self.set(name, false)
+    }
+
+    fn set(mut self, name: &str, present: bool) -> Fields {
+        self.names.retain(|other| other != name);
+        if present != self.inverted {
+            self.names.push(name.into());
+        }
+        self
+    }
+}

@@ -1,0 +1,114 @@
+//! A record: names mapped to values, in the order in which they were set.
+
+use crate::{Error, Result, Value};
+
+/// A field's name. Short ones are copied without allocating.
+pub type Name = smol_str::SmolStr;
+
+/// Named values. Records have few fields, so they are searched in order.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Record {
+    fields: Vec<(Name, Value)>,
+}
+
+impl Record {
+    /// A record with no fields, and room for `capacity`.
+    pub fn with_capacity(capacity: usize) -> Record {
+        Record { fields: Vec::with_capacity(capacity) }
+    }
+
+    /// A record of these fields. Of two with one name, the later value is kept.
+    pub fn from_fields(mut fields: Vec<(Name, Value)>) -> Record {
+        let repeats = |at: usize| fields[..at].iter().any(|(name, _)| *name == fields[at].0);
+        if fields.len() > 16 || (1..fields.len()).any(repeats) {
+            let mut places = std::collections::HashMap::with_capacity(fields.len());
+            for (name, value) in std::mem::take(&mut fields) {
+                let at = *places.entry(name.clone()).or_insert(fields.len());
+                match fields.get_mut(at) {
+                    Some(field) => field.1 = value,
+                    None => fields.push((name, value)),
+                }
+            }
+        }
+        Record { fields }
+    }
+
+    fn position(&self, name: &str) -> Option<usize> {
+        self.fields.iter().position(|(other, _)| other == name)
+    }
+
+    /// The field `name`.
+    pub fn get(&self, name: &str) -> Option<&Value> {
+        self.position(name).map(|at| &self.fields[at].1)
+    }
+
+    /// The field `name`.
+    pub fn get_mut(&mut self, name: &str) -> Option<&mut Value> {
+        self.position(name).map(|at| &mut self.fields[at].1)
+    }
+
+    /// The field `path`, or else what `a/b/c` leads to through nested records.
+    ///
+    /// # Errors
+    /// There is no such field.
+    pub fn need(&self, path: &str) -> Result<&Value> {
+        self.find(path).ok_or_else(|| Error::missing_field(path))
+    }
+
+    /// As [`Record::need`], with `None` for a missing field.
+    pub fn find(&self, path: &str) -> Option<&Value> {
+        self.get(path).or_else(|| {
+            let (outer, rest) = path.split_once('/')?;
+            if let Value::Record(inner) = self.get(outer)? { inner.find(rest) } else { None }
+        })
+    }
+
+    /// Sets a field, in its old place if it has one.
+    pub fn set(&mut self, name: impl Into<Name>, value: impl Into<Value>) {
+        let (name, value) = (name.into(), value.into());
+        match self.get_mut(&name) {
+            Some(old) => *old = value,
+            None => self.fields.push((name, value)),
+        }
+    }
+
+    /// Takes a field out.
+    pub fn remove(&mut self, name: &str) -> Option<Value> {
+        self.position(name).map(|at| self.fields.remove(at).1)
+    }
+
+    /// Keeps the fields whose names pass.
+    pub fn retain(&mut self, mut keep: impl FnMut(&Name) -> bool) {
+        self.fields.retain(|(name, _)| keep(name));
+    }
+
+    /// The fields, in order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&Name, &Value)> {
+        self.fields.iter().map(|(name, value)| (name, value))
+    }
+
+    /// The fields, in order.
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (&Name, &mut Value)> {
+        self.fields.iter_mut().map(|(name, value)| (&*name, value))
+    }
+
+    /// About how many bytes of memory the values take.
+    pub fn weight(&self) -> usize {
+        self.fields.iter().map(|(_, value)| value.weight()).sum()
+    }
+}
+
+impl IntoIterator for Record {
+    type Item = (Name, Value);
+    type IntoIter = std::vec::IntoIter<(Name, Value)>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.fields.into_iter()
+    }
+}
+
+impl<N: Into<Name>> FromIterator<(N, Value)> for Record {
+    fn from_iter<I: IntoIterator<Item = (N, Value)>>(fields: I) -> Record {
+        Record::from_fields(fields.into_iter().map(|(name, value)| (name.into(), value)).collect())
+    }
+}
