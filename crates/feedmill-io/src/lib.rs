@@ -1,1 +1,3 @@
 //! Storage and file formats for Feedmill.
+
+pub mod hub;

@@ -1,0 +1,149 @@
+//! One model's folder in the Hugging Face cache.
+//!
+//! ```text
+//! models--owner--name/
+//!     refs/<revision>                 the commit that a branch or tag stands for
+//!     blobs/<etag>                    contents
+//!     snapshots/<commit>/<file>       a link to a blob
+//!     .no_exist/<commit>/<file>       empty: the hub said that there is no such file
+//!     .not_served/<commit>/<file>     empty: a mirror answered 404 without saying why
+//! ```
+//!
+//! The last is Feedmill's own. A mirror may hold only some of a model's files, so its silence is
+//! not passed on to other programs as a fact. Every entry appears in one step, and two writers of
+//! an entry write the same thing, so processes need no lock.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::name::{self, Name};
+
+const NO_EXIST: &str = ".no_exist";
+const NOT_SERVED: &str = ".not_served";
+
+pub(super) struct Cache {
+    root: PathBuf,
+}
+
+impl Cache {
+    pub fn new(cache: &Path, name: &Name) -> Cache {
+        Cache { root: cache.join(format!("models--{}", name.id.replace('/', "--"))) }
+    }
+
+    /// The commit that `revision` stands for, if that is known without the hub.
+    pub fn commit(&self, revision: &str) -> Option<String> {
+        if name::is_commit(revision) {
+            return Some(revision.to_owned());
+        }
+        let text = fs::read_to_string(self.root.join("refs").join(revision)).ok()?;
+        Some(text.trim().to_owned()).filter(|commit| name::is_commit(commit))
+    }
+
+    /// A link whose blob has been deleted counts as not cached.
+    pub fn file(&self, commit: &str, filename: &str) -> Option<PathBuf> {
+        Some(self.snapshot(commit).join(filename)).filter(|path| path.is_file())
+    }
+
+    pub fn is_missing(&self, commit: &str, filename: &str) -> bool {
+        [NO_EXIST, NOT_SERVED]
+            .iter()
+            .any(|folder| self.root.join(folder).join(commit).join(filename).is_file())
+    }
+
+    pub fn has_snapshot(&self, commit: &str) -> bool {
+        fs::read_dir(self.snapshot(commit)).is_ok_and(|mut files| files.next().is_some())
+    }
+
+    fn snapshot(&self, commit: &str) -> PathBuf {
+        self.root.join("snapshots").join(commit)
+    }
+}
+
+#[cfg(feature = "hub")]
+mod write {
+    use std::io::{self, Write};
+
+    use tempfile::NamedTempFile;
+
+    use super::*;
+
+    impl Cache {
+        pub fn root(&self) -> &Path {
+            &self.root
+        }
+
+        /// A file to download into, removed unless it is passed to [`Cache::add_file`].
+        pub fn new_blob(&self) -> io::Result<NamedTempFile> {
+            staged_file(&self.root.join("blobs"))
+        }
+
+        pub fn add_file(
+            &self,
+            commit: &str,
+            filename: &str,
+            etag: &str,
+            blob: NamedTempFile,
+        ) -> io::Result<PathBuf> {
+            let path = self.snapshot(commit).join(filename);
+            let folder = path.parent().unwrap_or(&self.root);
+            fs::create_dir_all(folder)?;
+            blob.as_file().sync_all()?;
+
+            let target = format!("{}blobs/{etag}", "../".repeat(filename.split('/').count() + 1));
+            match staging().make_in(folder, |link| symlink(&target, link)) {
+                Ok(link) => {
+                    blob.persist(self.root.join("blobs").join(etag))?;
+                    link.persist(&path)?;
+                }
+                // Without links, the snapshot holds the file itself, as in `huggingface_hub`.
+                Err(_) => drop(blob.persist(&path)?),
+            }
+            Ok(path)
+        }
+
+        /// Notes that the commit has no such file; `stated` if the hub said so in as many words.
+        pub fn add_missing(&self, commit: &str, filename: &str, stated: bool) -> io::Result<()> {
+            let folder = if stated { NO_EXIST } else { NOT_SERVED };
+            write_whole(&self.root.join(folder).join(commit).join(filename), "")
+        }
+
+        /// Ties a branch or tag to a commit, unless it is tied already.
+        pub fn add_ref(&self, revision: &str, commit: &str) -> io::Result<()> {
+            if self.commit(revision).is_some() {
+                return Ok(());
+            }
+            // `hf cache` calls a model corrupt if a ref has no snapshot folder.
+            fs::create_dir_all(self.snapshot(commit))?;
+            write_whole(&self.root.join("refs").join(revision), commit)
+        }
+    }
+
+    fn write_whole(path: &Path, text: &str) -> io::Result<()> {
+        let mut file = staged_file(path.parent().unwrap_or(path))?;
+        file.write_all(text.as_bytes())?;
+        file.persist(path)?;
+        Ok(())
+    }
+
+    /// A temporary file with ordinary permissions, since a cache may be shared between users.
+    fn staged_file(folder: &Path) -> io::Result<NamedTempFile> {
+        fs::create_dir_all(folder)?;
+        staging().make_in(folder, |path| fs::File::create_new(path))
+    }
+
+    fn staging() -> tempfile::Builder<'static, 'static> {
+        let mut builder = tempfile::Builder::new();
+        builder.suffix(".incomplete");
+        builder
+    }
+
+    #[cfg(unix)]
+    fn symlink(target: &str, link: &Path) -> io::Result<()> {
+        std::os::unix::fs::symlink(target, link)
+    }
+
+    #[cfg(not(unix))]
+    fn symlink(_target: &str, _link: &Path) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}

@@ -1,0 +1,86 @@
+//! Why a model's file could not be had, and what to do about it.
+
+use std::path::PathBuf;
+
+/// A failure to get a model's file. It never holds the access token.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot load the model `{model}`: {kind}")]
+pub struct HubError {
+    model: String,
+    kind: Kind,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[cfg_attr(not(feature = "hub"), expect(dead_code, reason = "most arise only in a download"))]
+pub(super) enum Kind {
+    #[error("this is not a valid hub name")]
+    BadName,
+    #[error("`{0}` is not a valid file name")]
+    BadFilename(String),
+    #[error("offline mode is on, and it is not in the cache at {}", .0.display())]
+    Offline(PathBuf),
+    #[error("this build cannot download, and it is not in the cache at {}", .0.display())]
+    NoClient(PathBuf),
+    #[error("the hub has no such model, or it is private")]
+    UnknownModel,
+    #[error("the hub has no revision `{0}` of it")]
+    UnknownRevision(String),
+    #[error("it is gated")]
+    Gated,
+    #[error("the hub refused access (HTTP {0})")]
+    Refused(u16),
+    #[error("the access token holds characters that no token has")]
+    BadToken,
+    /// A failure that another try may not meet.
+    #[error("no complete answer from {host}: {cause}")]
+    Network { host: String, cause: String },
+    #[error("cannot use {host} as a model hub: {cause}")]
+    Protocol { host: String, cause: String },
+    #[error("cannot write to the cache at {}: {cause}", .path.display())]
+    Cache { path: PathBuf, cause: std::io::Error },
+}
+
+impl HubError {
+    pub(super) fn new(model: String, kind: Kind) -> HubError {
+        HubError { model, kind }
+    }
+
+    /// What the user can do about it.
+    pub fn help(&self) -> Option<&str> {
+        Some(match self.kind {
+            Kind::BadFilename(_) => return None,
+            Kind::BadName => {
+                "write `owner/name` or `owner/name@revision`, or the path of a folder or file \
+                 that exists"
+            }
+            Kind::Offline(_) => {
+                "run once with HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE unset, or give the path of \
+                 the model's folder"
+            }
+            Kind::NoClient(_) => {
+                "fetch it with `hf download`, give the path of its folder, or build with the \
+                 `hub` feature"
+            }
+            Kind::UnknownModel => {
+                "check the spelling; for a private model, set HF_TOKEN or run `hf auth login`"
+            }
+            Kind::UnknownRevision(_) => {
+                "name a branch, tag or commit that exists, as in `owner/name@revision`; if the \
+                 cache chose this commit, delete the model's `refs` folder there"
+            }
+            Kind::Gated => {
+                "accept its terms on its hub page, then set HF_TOKEN or run `hf auth login`"
+            }
+            Kind::Refused(_) | Kind::BadToken => {
+                "check the name, and that HF_TOKEN or the token saved by `hf auth login` is valid \
+                 and may read this model"
+            }
+            Kind::Network { .. } => {
+                "check the connection, HF_ENDPOINT, HTTPS_PROXY and SSL_CERT_FILE; or set \
+                 HF_HUB_OFFLINE=1 to use only what is cached; or give the path of the model's folder"
+            }
+            Kind::Protocol { .. } => "check HF_ENDPOINT and HTTPS_PROXY",
+            Kind::Cache { .. } => "point HF_HOME or HF_HUB_CACHE at a writable folder with room",
+        })
+    }
+}

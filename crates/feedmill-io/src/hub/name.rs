@@ -1,0 +1,59 @@
+//! Checks the names that become parts of paths and URLs, whether a user or a server gave them.
+
+use std::fmt;
+
+use super::error::{HubError, Kind};
+
+pub(super) const DEFAULT_REVISION: &str = "main";
+
+/// A model's id and the branch, tag or commit that is wanted.
+#[derive(Debug)]
+pub(super) struct Name {
+    pub id: String,
+    pub revision: String,
+}
+
+impl Name {
+    pub fn parse(text: &str) -> Result<Name, HubError> {
+        let (id, revision) = text.split_once('@').unwrap_or((text, DEFAULT_REVISION));
+        if is_id(id) && is_relative_path(revision) {
+            Ok(Name { id: id.to_owned(), revision: revision.to_owned() })
+        } else {
+            Err(HubError::new(text.to_owned(), Kind::BadName))
+        }
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.revision.as_str() {
+            DEFAULT_REVISION => f.write_str(&self.id),
+            revision => write!(f, "{}@{revision}", self.id),
+        }
+    }
+}
+
+/// The hub's rules for a model id. `--` is barred because the cache writes `/` that way.
+fn is_id(id: &str) -> bool {
+    let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    let is_part = |part: &str| {
+        part.len() <= 96
+            && part.starts_with(is_word)
+            && part.ends_with(is_word)
+            && part.chars().all(|c| is_word(c) || c == '-' || c == '.')
+    };
+    id.split('/').count() <= 2
+        && id.split('/').all(is_part)
+        && !(id.contains("--") || id.contains("..") || id.ends_with(".git"))
+}
+
+/// Whether `path`, joined to a folder, stays inside it on every platform.
+pub(super) fn is_relative_path(path: &str) -> bool {
+    !path.contains(|c: char| c.is_control() || c == '\\' || c == ':')
+        && path.split('/').all(|part| !matches!(part, "" | "." | ".."))
+}
+
+/// Whether `text` is a whole commit hash.
+pub(super) fn is_commit(text: &str) -> bool {
+    text.len() == 40 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+}

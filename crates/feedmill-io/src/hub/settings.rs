@@ -1,0 +1,76 @@
+//! Reads the environment variables of `huggingface_hub`, with its defaults and precedence.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Longer timeouts mean "never", and would overflow a deadline.
+const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// Where the hub and its cache are. It has no `Debug`, because it holds the token.
+#[derive(Clone)]
+#[cfg_attr(not(feature = "hub"), allow(dead_code, reason = "most matter only to a download"))]
+pub(super) struct Settings {
+    pub cache: PathBuf,
+    pub offline: bool,
+    /// The hub's address, without a final slash.
+    pub endpoint: String,
+    pub token: Option<String>,
+    /// Whether the proxy variables apply.
+    pub use_proxy: bool,
+    /// The longest wait for a connection.
+    pub connect_timeout: Duration,
+    /// The longest silence once connected.
+    pub read_timeout: Duration,
+    /// The pause before the first retry; each later one is twice as long.
+    pub retry_pause: Duration,
+}
+
+impl Settings {
+    pub fn from_env() -> Settings {
+        let user_home = std::env::home_dir().unwrap_or_default();
+        Settings::from_variables(|name| std::env::var(name).ok(), &user_home)
+    }
+
+    /// An empty variable counts as unset.
+    pub fn from_variables(lookup: impl Fn(&str) -> Option<String>, user_home: &Path) -> Settings {
+        let var = |name: &str| lookup(name).filter(|value| !value.trim().is_empty());
+        let path = |name: &str| {
+            let path = PathBuf::from(var(name)?);
+            Some(path.strip_prefix("~").map_or_else(|_| path.clone(), |rest| user_home.join(rest)))
+        };
+        let is_true = |value: Option<String>| {
+            value.is_some_and(|v| matches!(v.to_uppercase().as_str(), "1" | "ON" | "YES" | "TRUE"))
+        };
+        let timeout = |name: &str| {
+            let seconds = var(name).and_then(|v| v.trim().parse().ok()).filter(|&s| s > 0);
+            seconds.map_or(DEFAULT_TIMEOUT, Duration::from_secs).min(MAX_TIMEOUT)
+        };
+
+        let home = path("HF_HOME").unwrap_or_else(|| {
+            path("XDG_CACHE_HOME").unwrap_or_else(|| user_home.join(".cache")).join("huggingface")
+        });
+        let token = var("HF_TOKEN")
+            .or_else(|| var("HUGGING_FACE_HUB_TOKEN"))
+            .or_else(|| {
+                let file = path("HF_TOKEN_PATH").unwrap_or_else(|| home.join("token"));
+                std::fs::read_to_string(file).ok()
+            })
+            .map(|token| token.trim().to_owned())
+            .filter(|token| !token.is_empty() && !is_true(var("HF_HUB_DISABLE_IMPLICIT_TOKEN")));
+        let endpoint = var("HF_ENDPOINT");
+        let endpoint = endpoint.as_deref().unwrap_or("https://huggingface.co");
+        Settings {
+            cache: path("HF_HUB_CACHE")
+                .or_else(|| path("HUGGINGFACE_HUB_CACHE"))
+                .unwrap_or_else(|| home.join("hub")),
+            offline: is_true(var("HF_HUB_OFFLINE").or_else(|| var("TRANSFORMERS_OFFLINE"))),
+            endpoint: endpoint.trim().trim_end_matches('/').to_owned(),
+            token,
+            use_proxy: true,
+            connect_timeout: timeout("HF_HUB_ETAG_TIMEOUT"),
+            read_timeout: timeout("HF_HUB_DOWNLOAD_TIMEOUT"),
+            retry_pause: Duration::from_millis(400),
+        }
+    }
+}
