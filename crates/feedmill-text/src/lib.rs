@@ -1,1 +1,3 @@
 //! Tokenizers and text kernels for Feedmill.
+
+pub mod tokenizer;

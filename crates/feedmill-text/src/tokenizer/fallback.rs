@@ -1,0 +1,99 @@
+//! Runs a `tokenizer.json` that no fast path recognises through the `tokenizers` crate.
+
+#[cfg(not(feature = "fallback"))]
+pub use absent::Fallback;
+#[cfg(feature = "fallback")]
+pub use present::Fallback;
+
+#[cfg(feature = "fallback")]
+mod present {
+    use std::panic::{AssertUnwindSafe, catch_unwind};
+
+    use tokenizers::models::unigram::Unigram;
+    use tokenizers::{AddedToken, ModelWrapper};
+
+    use crate::tokenizer::load::json::Contents;
+    use crate::tokenizer::{Special, WORD_START};
+
+    pub struct Fallback(Box<tokenizers::Tokenizer>);
+
+    /// The crate panics on some damaged files, and callers are promised errors.
+    fn guarded<T>(call: impl FnOnce() -> tokenizers::Result<T>) -> Result<T, String> {
+        match catch_unwind(AssertUnwindSafe(call)) {
+            Ok(result) => result.map_err(|error| error.to_string()),
+            Err(_) => Err("the `tokenizers` crate failed on this file".into()),
+        }
+    }
+
+    impl Fallback {
+        pub fn new(file: &Contents, special: &Special, _reason: &str) -> Result<Self, String> {
+            guarded(|| {
+                let mut inner = tokenizers::Tokenizer::from_bytes(file.text)?;
+                inner.with_truncation(None)?.with_padding(None);
+                let named = special.all.iter().filter_map(|&id| file.vocab.token(id));
+                let known = inner.get_added_vocabulary();
+                let missing: Vec<_> = named
+                    .filter(|token| !known.is_special_token(token))
+                    .map(|token| AddedToken::from(token, true))
+                    .collect();
+                inner.add_special_tokens(missing)?;
+                inner.set_encode_special_tokens(true);
+                if let ModelWrapper::Unigram(model) = inner.get_model() {
+                    // A unigram model would still match a special token as an ordinary piece, so
+                    // each gets a spelling that holds noncharacters.
+                    let pieces = (0..).zip(model.iter()).zip(&file.scores);
+                    let pieces = pieces.map(|((id, (piece, _)), &score)| {
+                        let guard = if special.contains(id) { "\u{FDD0}\u{10FFFF}" } else { "" };
+                        (format!("{piece}{guard}"), score)
+                    });
+                    let unk = file.unk().map(|id| id as usize);
+                    let model = Unigram::from(pieces.collect(), unk, model.byte_fallback())?;
+                    inner.with_model(model);
+                }
+                Ok(Fallback(Box::new(inner)))
+            })
+        }
+
+        pub fn encode(&self, text: &str, words: bool, ids: &mut Vec<u32>) -> Result<(), String> {
+            if !words {
+                ids.extend(guarded(|| self.0.encode_fast(text, false))?.get_ids());
+                return Ok(());
+            }
+            let encoding = guarded(|| self.0.encode(text, false))?;
+            let mut last = None;
+            for (&id, &word) in encoding.get_ids().iter().zip(encoding.get_word_ids()) {
+                ids.push(if last == Some(word) { id } else { id | WORD_START });
+                last = Some(word);
+            }
+            Ok(())
+        }
+
+        pub fn decode(&self, ids: &[u32]) -> Result<String, String> {
+            guarded(|| self.0.decode(ids, false))
+        }
+    }
+}
+
+#[cfg(not(feature = "fallback"))]
+mod absent {
+    use crate::tokenizer::Special;
+    use crate::tokenizer::load::json::Contents;
+
+    pub enum Fallback {}
+
+    impl Fallback {
+        pub fn new(_: &Contents, _: &Special, reason: &str) -> Result<Self, String> {
+            Err(format!(
+                "{reason}, so it needs the `tokenizers` crate: build with the `fallback` feature"
+            ))
+        }
+
+        pub fn encode(&self, _: &str, _: bool, _: &mut Vec<u32>) -> Result<(), String> {
+            match *self {}
+        }
+
+        pub fn decode(&self, _: &[u32]) -> Result<String, String> {
+            match *self {}
+        }
+    }
+}

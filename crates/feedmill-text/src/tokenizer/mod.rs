@@ -1,0 +1,189 @@
+//! Tokenizers that give the ids of Hugging Face `tokenizers` and of `sentencepiece`, faster.
+
+mod fallback;
+mod load;
+mod special;
+mod vocab;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use fallback::Fallback;
+pub use special::{Special, Template};
+use vocab::Vocab;
+
+/// The bit that [`Tokenizer::encode_words`] sets on the first id of each word.
+pub const WORD_START: u32 = 1 << 31;
+
+/// Why a tokenizer could not be loaded or used.
+#[derive(Debug, Clone)]
+pub struct TokenizerError {
+    path: PathBuf,
+    cause: String,
+}
+
+impl fmt::Display for TokenizerError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.path.display(), self.cause)
+    }
+}
+
+impl std::error::Error for TokenizerError {}
+
+/// Turns text into ids and back.
+///
+/// Threads can share one. Each gets a word cache of bounded size, freed with the tokenizer.
+pub struct Tokenizer {
+    path: PathBuf,
+    vocab: Vocab,
+    special: Special,
+    digest: u64,
+    engine: Engine,
+}
+
+enum Engine {
+    Slow { tokenizer: Fallback, reason: String },
+}
+
+impl Tokenizer {
+    /// Loads a `tokenizer.json`, a `vocab.txt` or a SentencePiece `.model`.
+    ///
+    /// `config` and `special_map` are the texts of the model's `tokenizer_config.json` and
+    /// `special_tokens_map.json`, if it has them.
+    ///
+    /// # Errors
+    ///
+    /// If a file is unreadable or damaged, or needs the `fallback` feature and it is off.
+    pub fn from_file(
+        path: &Path,
+        config: Option<&str>,
+        special_map: Option<&str>,
+    ) -> Result<Tokenizer, TokenizerError> {
+        load::load(path, config, special_map)
+            .map_err(|cause| TokenizerError { path: path.to_owned(), cause })
+    }
+
+    /// Appends the ids of `text`, without special tokens, truncation or padding.
+    ///
+    /// Text that looks like a special token stays text.
+    ///
+    /// # Errors
+    ///
+    /// Only if the `tokenizers` crate is in use and refuses the text.
+    pub fn encode(&self, text: &str, ids: &mut Vec<u32>) -> Result<(), TokenizerError> {
+        self.encode_each(&[text], false, ids, |_| ())
+    }
+
+    /// Like [`encode`](Self::encode), with [`WORD_START`] set on the first id of each word.
+    pub fn encode_words(&self, text: &str, ids: &mut Vec<u32>) -> Result<(), TokenizerError> {
+        self.encode_each(&[text], true, ids, |_| ())
+    }
+
+    /// Encodes each part on its own, and pushes `ids.len()` to `ends` after each.
+    ///
+    /// `words` chooses between [`encode_words`](Self::encode_words) and [`encode`](Self::encode).
+    pub fn encode_parts(
+        &self,
+        parts: &[&str],
+        words: bool,
+        ids: &mut Vec<u32>,
+        ends: &mut Vec<u32>,
+    ) -> Result<(), TokenizerError> {
+        self.encode_each(parts, words, ids, |end| ends.push(end as u32))?;
+        match u32::try_from(ids.len()) {
+            Ok(_) => Ok(()),
+            Err(_) => Err(self.error("the parts hold more than 2^32 tokens")),
+        }
+    }
+
+    fn encode_each(
+        &self,
+        parts: &[&str],
+        words: bool,
+        ids: &mut Vec<u32>,
+        mut ended: impl FnMut(usize),
+    ) -> Result<(), TokenizerError> {
+        match &self.engine {
+            Engine::Slow { tokenizer, .. } => {
+                for part in parts {
+                    tokenizer.encode(part, words, ids).map_err(|cause| self.error(cause))?;
+                    ended(ids.len());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The text that `ids` stand for, leaving out [`Special::all`] if `skip_special` is set.
+    ///
+    /// # Errors
+    ///
+    /// If an id is not below [`vocab_size`](Self::vocab_size).
+    pub fn decode(&self, ids: &[u32], skip_special: bool) -> Result<String, TokenizerError> {
+        let size = self.vocab_size();
+        if let Some(id) = ids.iter().find(|&&id| id as usize >= size) {
+            return Err(self.error(format!("id {id} is outside the vocabulary of {size} tokens")));
+        }
+        let mut ids = ids.to_vec();
+        ids.retain(|&id| !(skip_special && self.special.contains(id)));
+        match &self.engine {
+            Engine::Slow { tokenizer, .. } => {
+                tokenizer.decode(&ids).map_err(|cause| self.error(cause))
+            }
+        }
+    }
+
+    /// One more than the highest id, added tokens included.
+    pub fn vocab_size(&self) -> usize {
+        self.vocab.size()
+    }
+
+    /// The id of a token, spelled as in the vocabulary.
+    pub fn token_to_id(&self, token: &str) -> Option<u32> {
+        self.vocab.id(token)
+    }
+
+    /// A token as the vocabulary spells it.
+    pub fn id_to_token(&self, id: u32) -> Option<&str> {
+        self.vocab.token(id)
+    }
+
+    /// The special tokens, and where the model expects them.
+    pub fn special(&self) -> &Special {
+        &self.special
+    }
+
+    /// A hash of the file and of the settings that decide the ids. It is the same in every
+    /// version of Feedmill, because saved states hold it.
+    pub fn digest(&self) -> u64 {
+        self.digest
+    }
+
+    /// `"WordPiece"`, `"byte-level BPE"`, `"unigram"`, `"SentencePiece BPE"` or
+    /// `"tokenizers crate"`.
+    pub fn kind(&self) -> &'static str {
+        match &self.engine {
+            Engine::Slow { .. } => "tokenizers crate",
+        }
+    }
+
+    /// What keeps this tokenizer off the fast paths, if anything does.
+    pub fn slow_reason(&self) -> Option<&str> {
+        match &self.engine {
+            Engine::Slow { reason, .. } => Some(reason),
+        }
+    }
+
+    fn error(&self, cause: impl Into<String>) -> TokenizerError {
+        TokenizerError { path: self.path.clone(), cause: cause.into() }
+    }
+}
+
+impl fmt::Debug for Tokenizer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tokenizer")
+            .field("path", &self.path)
+            .field("kind", &self.kind())
+            .finish_non_exhaustive()
+    }
+}

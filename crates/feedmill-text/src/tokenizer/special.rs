@@ -1,0 +1,51 @@
+//! Which tokens are special, and where a model expects them.
+
+/// A tokenizer's special ids.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Special {
+    /// Fills short rows.
+    pub pad: Option<u32>,
+    /// Stands for text that the vocabulary cannot spell.
+    pub unk: Option<u32>,
+    /// Hides a token from a masked language model.
+    pub mask: Option<u32>,
+    /// Starts a text: the model's BOS, or else its `[CLS]`.
+    pub bos: Option<u32>,
+    /// Ends a text: the model's EOS, or else its `[SEP]`.
+    pub eos: Option<u32>,
+    /// Every special id, sorted: those in the other fields, special added tokens, control pieces.
+    pub all: Vec<u32>,
+    /// `<extra_id_0>`, `<extra_id_1>` and so on, in that order.
+    pub sentinels: Vec<u32>,
+    /// What the model expects around one text.
+    pub single: Template,
+    /// What the model expects around two texts.
+    pub pair: Template,
+}
+
+impl Special {
+    /// Whether `id` is in [`all`](Self::all).
+    pub fn contains(&self, id: u32) -> bool {
+        self.all.binary_search(&id).is_ok()
+    }
+}
+
+/// The special ids around one text or two.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Template {
+    /// Before the first text.
+    pub prefix: Vec<u32>,
+    /// Between two texts.
+    pub middle: Vec<u32>,
+    /// After the last text.
+    pub suffix: Vec<u32>,
+    /// The token type of the second text and the suffix: 1 for BERT, 0 for RoBERTa.
+    pub second_type: u32,
+}
+
+impl Template {
+    /// The prefix, the middle and the suffix.
+    pub(super) fn sections(&self) -> [&[u32]; 3] {
+        [&self.prefix, &self.middle, &self.suffix]
+    }
+}
