@@ -1,0 +1,24 @@
+"""gigatoken with NumPy. Its own JSON-lines reader is faster than passing it strings."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import awkward  # noqa: F401  (gigatoken would import it on the clock)
+import gigatoken
+import numpy as np
+
+from benches.contenders import numpy_tasks
+from benches.harness.job import Job
+from benches.workloads.text import TASKS, Array, Batch
+
+
+def prepare(job: Job) -> Iterator[Batch]:
+    tokenizer = gigatoken.Tokenizer(job.tokenizer)
+
+    def encode(path: str) -> list[Array]:
+        source = gigatoken.JsonlFileSource([path], field="text")
+        layout = tokenizer.encode_files(source, parallel=False).layout
+        ids = layout.content.data.view(np.int32)
+        return [ids[start:end] for start, end in pairwise(layout.offsets.data.tolist())]
+
+    return numpy_tasks.epoch(TASKS[job.task], job.files, encode)

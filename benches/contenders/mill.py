@@ -1,0 +1,15 @@
+"""Feedmill, as a user writes it."""
+
+from typing import Any
+
+import feedmill as fm
+
+from benches.harness.job import Job
+from benches.workloads.text import BATCH_SIZE, SEED, TASKS
+
+
+def prepare(job: Job) -> Any:
+    task = TASKS[job.task]
+    documents = fm.read(job.files).shuffle()
+    rows = getattr(documents, task.name)(task.model, length=task.length)
+    return rows.batch(BATCH_SIZE).load(seed=SEED, threads=job.threads)

@@ -1,0 +1,1 @@
+"""Runs contenders in fresh processes, and reports on them."""

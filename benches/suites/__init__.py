@@ -1,0 +1,1 @@
+"""Each module takes one kind of measurement and returns it as Markdown."""

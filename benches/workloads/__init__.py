@@ -1,0 +1,1 @@
+"""What every contender must produce, and the checks that it did."""

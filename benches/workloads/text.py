@@ -1,0 +1,47 @@
+"""The language-model tasks, as every contender must run them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Batch = dict[str, Array]
+
+SEED = 0
+BATCH_SIZE = 256
+NO_LOSS = -100
+MASK_RATE = 0.15
+MEAN_SPAN = 3
+
+BERT = "google-bert/bert-base-uncased"
+BERT_PAD, BERT_CLS, BERT_SEP, BERT_MASK = 0, 101, 102, 103
+BERT_FIRST_WORD, BERT_VOCAB_SIZE = 999, 30522
+BERT_SENTENCE_ENDS = (999, 1012, 1029)  # ! . ?
+GPT2_EOS = 50256
+T5_PAD, T5_EOS, T5_FIRST_SENTINEL, T5_LAST_SENTINEL = 0, 1, 32099, 32000
+
+
+@dataclass(frozen=True)
+class Task:
+    """A Feedmill task, whose batches hold `keys` as int64."""
+
+    name: str
+    model: str
+    length: int
+    keys: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"`{self.name}` {self.length}"
+
+
+_MASKED = ("input_ids", "attention_mask", "labels")
+TASKS = {
+    task.name: task
+    for task in [
+        Task("bert", BERT, 128, (*_MASKED, "token_type_ids", "next_sentence_label")),
+        Task("masked_lm", BERT, 512, _MASKED),
+        Task("causal_lm", "openai-community/gpt2", 1024, ("input_ids", "labels", "position_ids")),
+        Task("span_corruption", "google-t5/t5-small", 512, _MASKED),
+    ]
+}
