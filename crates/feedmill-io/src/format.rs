@@ -1,0 +1,125 @@
+//! The formats that `read` opens: how each is recognised, and how its bytes become a record.
+
+use std::path::Path;
+
+use feedmill_core::{Error, Fields, Record, Result, Value};
+
+use crate::compression::{Compression, extension};
+use crate::json;
+
+/// What a file holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// One JSON object a line.
+    JsonLines,
+    /// Plain text, which becomes the field `text`.
+    Text,
+}
+
+/// Where one record ends and the next begins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Framing {
+    /// Each line that is not blank.
+    Line,
+    /// Each run of lines between blank ones.
+    Block,
+    /// The whole file.
+    File,
+}
+
+/// Extensions of formats that would be misread as text.
+const OTHER_FORMATS: &[&str] = &[
+    "7z",
+    "array_record",
+    "arrow",
+    "bz2",
+    "csv",
+    "jpeg",
+    "jpg",
+    "npy",
+    "parquet",
+    "pdf",
+    "png",
+    "tar",
+    "tfrecord",
+    "tgz",
+    "tsv",
+    "webp",
+    "xz",
+    "zip",
+];
+
+impl Format {
+    /// The name that `format=` takes.
+    pub fn name(self) -> &'static str {
+        match self {
+            Format::JsonLines => "jsonl",
+            Format::Text => "text",
+        }
+    }
+
+    /// The format that the file's name shows, or else the first bytes of its content.
+    pub(crate) fn detect(path: &Path, head: impl FnOnce() -> Result<Vec<u8>>) -> Result<Format> {
+        let inner = match Compression::from_name(path) {
+            Compression::None => path.into(),
+            _ => path.with_extension(""),
+        };
+        let unknown = |cause: String| {
+            Error::data(cause).in_file(path).hint(
+                "`read` opens JSON lines and plain text, also in gzip or zstd; \
+                 name only such files, or say which they are with `format=`",
+            )
+        };
+        match extension(&inner).as_str() {
+            "jsonl" | "ndjson" | "json" => Ok(Format::JsonLines),
+            "txt" | "text" | "md" => Ok(Format::Text),
+            other if OTHER_FORMATS.contains(&other) => {
+                Err(unknown(format!("there is no reader for `.{other}` files")))
+            }
+            _ => match head()? {
+                head if head.contains(&0) => Err(unknown("this is binary data".into())),
+                head => match head.strip_prefix(BOM).unwrap_or(&head).trim_ascii_start() {
+                    [b'{', ..] => Ok(Format::JsonLines),
+                    _ => Ok(Format::Text),
+                },
+            },
+        }
+    }
+
+    /// The `wanted` fields of the record in `bytes`, and how many characters had to be replaced.
+    pub fn decode(self, bytes: &[u8], wanted: &Fields) -> Result<(Record, u64)> {
+        let text = simdutf8::compat::from_utf8(bytes)
+            .map_err(|error| invalid_utf8(bytes, error.valid_up_to()))?;
+        match self {
+            Format::JsonLines => json::parse_record(text, wanted),
+            Format::Text => {
+                let mut record = Record::with_capacity(2);
+                if wanted.contains("text") {
+                    let crlf = memchr::memchr(b'\r', bytes).is_some();
+                    let text = if crlf { text.replace("\r\n", "\n") } else { text.to_owned() };
+                    record.set("text", Value::Text(text));
+                }
+                Ok((record, 0))
+            }
+        }
+    }
+}
+
+/// UTF-8's byte-order mark.
+pub(crate) const BOM: &[u8] = b"\xef\xbb\xbf";
+
+/// Whether these first bytes of a file are a UTF-16 or UTF-32 byte-order mark.
+pub(crate) fn is_wide_text(head: &[u8]) -> bool {
+    matches!(head, [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, 0, 0xfe, 0xff, ..])
+}
+
+fn invalid_utf8(bytes: &[u8], at: usize) -> Error {
+    let line_start = memchr::memrchr(b'\n', &bytes[..at]).map_or(0, |newline| newline + 1);
+    let column = String::from_utf8_lossy(&bytes[line_start..at]).chars().count() + 1;
+    let below = match memchr::memchr_iter(b'\n', &bytes[..at]).count() {
+        0 => String::new(),
+        lines => format!(" of the document's line {}", lines + 1),
+    };
+    Error::data(format!("invalid UTF-8: the byte 0x{:02X} at column {column}{below}", bytes[at]))
+        .hint("if the file is in another encoding, convert it to UTF-8")
+}

@@ -1,0 +1,164 @@
+//! Turns what the user typed (files, folders, globs, braces) into a sorted list of files.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use feedmill_core::{Error, Result, wording};
+
+/// More names than this from one pattern's braces is a slip of the hand.
+const MOST_EXPANSIONS: usize = 10_000_000;
+
+/// Every file that `patterns` name, once each, with its size, in sorted order.
+///
+/// # Errors
+/// A pattern names no file.
+pub fn list(patterns: &[String]) -> Result<Vec<(PathBuf, u64)>> {
+    let mut files = Vec::new();
+    for pattern in patterns {
+        if pattern.contains("://") {
+            return Err(Error::data(format!(
+                "`{pattern}` is a URL, and only local files are read"
+            )));
+        }
+        let pattern = expand_home(pattern);
+        let exists = Path::new(&pattern).exists();
+        for pattern in if exists { vec![pattern] } else { expand_braces(&pattern)? } {
+            let before = files.len();
+            add_matches(&pattern, &mut files)?;
+            if files.len() == before {
+                return Err(no_match(&pattern));
+            }
+        }
+    }
+    if files.is_empty() {
+        return Err(Error::data("the list of paths is empty"));
+    }
+    files.sort_unstable();
+    files.dedup();
+    Ok(files)
+}
+
+/// Replaces a leading `~/` with the user's home folder.
+pub fn expand_home(path: &str) -> String {
+    match (path.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest).to_string_lossy().into_owned(),
+        _ => path.to_owned(),
+    }
+}
+
+/// The longest start of `pattern` that exists as typed, and the rest.
+fn split_existing(pattern: &str) -> (&str, &str) {
+    let ends = pattern.rmatch_indices('/').map(|(at, _)| at + 1);
+    let end = ends.into_iter().find(|&end| Path::new(&pattern[..end]).is_dir());
+    pattern.split_at(end.unwrap_or(0))
+}
+
+fn add_matches(pattern: &str, files: &mut Vec<(PathBuf, u64)>) -> Result<()> {
+    if Path::new(pattern).exists() {
+        return add(Path::new(pattern), files);
+    }
+    // Brackets in the name of a folder that exists are no wildcards.
+    let (folder, rest) = split_existing(pattern);
+    let escaped = glob::Pattern::escape(folder) + rest;
+    let options = glob::MatchOptions { require_literal_leading_dot: true, ..Default::default() };
+    let matches = glob::glob_with(&escaped, options)
+        .map_err(|error| Error::data(format!("`{pattern}` is no valid glob: {}", error.msg)))?;
+    for path in matches {
+        let path = path.map_err(|error| unreadable(error.path(), error.error()))?;
+        if !is_marker(&path) {
+            add(&path, files)?;
+        }
+    }
+    Ok(())
+}
+
+fn add(path: &Path, files: &mut Vec<(PathBuf, u64)>) -> Result<()> {
+    let failed = |error| unreadable(path, &error);
+    let metadata = fs::metadata(path).map_err(failed)?;
+    if metadata.is_file() {
+        files.push((path.into(), metadata.len()));
+    } else if metadata.is_dir() {
+        for entry in fs::read_dir(path).map_err(failed)? {
+            let path = entry.map_err(failed)?.path();
+            if !is_marker(&path) {
+                add(&path, files)?;
+            }
+        }
+    } else {
+        let cause = "this is a pipe or a device, which cannot be read again for a resume";
+        return Err(Error::data(cause).in_file(path).hint("save the data to a file first"));
+    }
+    Ok(())
+}
+
+/// Whether this is a hidden file, or one that Spark and Hadoop leave beside their output.
+fn is_marker(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+    name.starts_with(b".") || name == b"_SUCCESS"
+}
+
+/// The error for a file that the system will not open or read.
+pub(crate) fn unreadable(path: &Path, error: &std::io::Error) -> Error {
+    Error::data(format!("cannot be read: {error}")).in_file(path)
+}
+
+fn no_match(pattern: &str) -> Error {
+    let error = Error::data(format!("no file matches `{pattern}`"));
+    let (folder, rest) = split_existing(pattern);
+    let entries = fs::read_dir(if folder.is_empty() { "." } else { folder });
+    let names = entries.into_iter().flatten().flatten().filter(|entry| !is_marker(&entry.path()));
+    let mut names: Vec<String> = names.map(|e| e.file_name().to_string_lossy().into()).collect();
+    names.sort_unstable();
+    let folder =
+        if folder.is_empty() { "the current folder".into() } else { format!("`{folder}`") };
+    let names = || names.iter().map(String::as_str);
+    error.with_help(match wording::nearest(rest.split('/').next().unwrap_or(rest), names()) {
+        _ if Path::new(pattern).is_dir() => "the folder holds no files".into(),
+        Some(near) => format!("{folder} holds `{near}`"),
+        None => format!("{folder} holds {}", wording::list(names().take(6), "and")),
+    })
+}
+
+/// Expands `{a,b}` and `{008..012}`, as a shell does.
+fn expand_braces(pattern: &str) -> Result<Vec<String>> {
+    let (folder, mut rest) = split_existing(pattern);
+    let mut expanded = vec![folder.to_owned()];
+    while let Some((before, (inside, after))) =
+        rest.split_once('{').and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
+    {
+        let choices = choices(inside);
+        if choices.len().saturating_mul(expanded.len()) > MOST_EXPANSIONS {
+            return Err(Error::data(format!("the braces in `{pattern}` name too many files")));
+        }
+        let extend = |start| choices.iter().map(move |choice| format!("{start}{before}{choice}"));
+        expanded = expanded.iter().flat_map(extend).collect();
+        rest = after;
+    }
+    Ok(expanded.into_iter().map(|start| start + rest).collect())
+}
+
+fn choices(inside: &str) -> Vec<String> {
+    if let Some((first, last)) = inside.split_once("..")
+        && let (Ok(a), Ok(b)) = (first.parse::<u64>(), last.parse::<u64>())
+    {
+        let padded = |number: &str| if number.starts_with('0') { number.len() } else { 0 };
+        let width = padded(first).max(padded(last));
+        (a.min(b)..=a.max(b)).take(MOST_EXPANSIONS + 1).map(|n| format!("{n:0width$}")).collect()
+    } else if inside.contains(',') {
+        inside.split(',').map(String::from).collect()
+    } else {
+        vec![format!("{{{inside}}}")]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn braces_expand_as_in_a_shell() {
+        assert_eq!(expand_braces("s-{08..10}.x").unwrap(), ["s-08.x", "s-09.x", "s-10.x"]);
+        assert_eq!(expand_braces("{a,b}{9..10}").unwrap(), ["a9", "a10", "b9", "b10"]);
+        assert_eq!(expand_braces("a{b}{").unwrap(), ["a{b}{"]);
+    }
+}

@@ -1,0 +1,105 @@
+//! Reads one file's records in order, through its compression.
+
+use std::io::{self, Read};
+use std::path::PathBuf;
+
+use feedmill_core::{Error, Place, Result};
+
+use crate::compression::Compression;
+use crate::files::Piece;
+use crate::format::Framing;
+use crate::paths::unreadable;
+use crate::scanner::{Entry, Scanner};
+
+/// How much is decompressed at a time.
+const STEP: usize = 64 << 10;
+
+/// An open file, at a record boundary.
+pub struct Stream {
+    scanner: Scanner<Box<dyn Read + Send>>,
+    file: usize,
+    path: PathBuf,
+    compression: Compression,
+    records: u64,
+    ended: bool,
+}
+
+impl Stream {
+    pub(crate) fn new(
+        stored: impl Read + Send + 'static,
+        (file, path): (usize, PathBuf),
+        compression: Compression,
+        framing: Framing,
+    ) -> Result<Stream> {
+        let reader = compression.reader(stored).map_err(|error| unreadable(&path, &error))?;
+        let scanner = Scanner::new(reader, framing, 0, STEP);
+        Ok(Stream { scanner, file, path, compression, records: 0, ended: false })
+    }
+
+    /// How many records have been read or passed over.
+    pub fn records(&self) -> u64 {
+        self.records
+    }
+
+    /// How many bytes of content have gone by.
+    pub fn offset(&self) -> u64 {
+        self.scanner.offset()
+    }
+
+    /// Whether a read has met the end of the file.
+    pub fn ended(&self) -> bool {
+        self.ended
+    }
+
+    /// Reads until `bytes` of content have gone by or `records()` reaches `end`. The piece holds
+    /// the records whose index `keep` accepts, and a call always moves on by at least one.
+    ///
+    /// # Errors
+    /// The system fails to read. Damaged content is reported in the piece instead.
+    pub fn read(&mut self, bytes: usize, end: u64, keep: impl Fn(u64) -> bool) -> Result<Piece> {
+        let stop = self.scanner.offset() + bytes.max(1) as u64;
+        let (first, mut entries) = (self.records, Vec::new());
+        self.scanner.reserve(bytes + 2 * STEP);
+        while !self.ended && self.records < end && self.scanner.offset() < stop {
+            match self.scanner.next_record(u64::MAX) {
+                Some(entry) => {
+                    entries.extend(keep(self.records).then_some(entry));
+                    self.records += 1;
+                }
+                None => self.ended = true,
+            }
+        }
+        let broken = match self.scanner.failure.take_if(|_| self.ended) {
+            Some(error) if error.raw_os_error().is_some() => Err(unreadable(&self.path, &error))?,
+            failure => failure.map(|error| self.damage(&error)),
+        };
+        let all_kept = entries.len() as u64 == self.records - first;
+        let data = if all_kept { self.scanner.detach() } else { self.compact(&mut entries) };
+        Ok(Piece { file: self.file, data, entries, broken })
+    }
+
+    /// Copies out the kept records, so that the others take no memory.
+    fn compact(&mut self, entries: &mut [Entry]) -> Vec<u8> {
+        let mut data = Vec::with_capacity(entries.iter().map(|entry| entry.bytes.len()).sum());
+        for entry in entries {
+            let start = data.len();
+            data.extend_from_slice(&self.scanner.buffer()[entry.bytes.clone()]);
+            entry.bytes = start..data.len();
+        }
+        self.scanner.discard();
+        data
+    }
+
+    fn damage(&self, error: &io::Error) -> Error {
+        let method = self.compression.name();
+        let cause = match error.kind() {
+            io::ErrorKind::UnexpectedEof => format!("the {method} archive is truncated"),
+            _ => format!("the {method} archive is damaged: {error}"),
+        };
+        let place =
+            Place { path: self.path.clone(), position: Some(("line", self.scanner.line())) };
+        Error::data(cause)
+            .at(place)
+            .hint("nothing after this line can be read; copy the file again")
+    }
+}
