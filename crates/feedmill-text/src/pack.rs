@@ -1,0 +1,105 @@
+//! Decides which tokens of which documents go into which row.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+/// A run of one document's tokens.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Span {
+    /// The document's index.
+    pub document: usize,
+    /// The tokens within it.
+    pub tokens: Range<usize>,
+}
+
+/// How documents share rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Packing {
+    /// End to end, cut wherever a row is full.
+    Concat,
+    /// Longest first, each into the fullest row that it fits. Only what exceeds a row is cut.
+    BestFit,
+    /// No row holds two documents.
+    None,
+}
+
+/// Rows of at most `length` tokens that hold each token of the documents exactly once.
+pub fn pack(lengths: &[usize], length: usize, packing: Packing) -> Vec<Vec<Span>> {
+    assert!(length > 0, "a row has room for a token");
+    let mut rows: Vec<Vec<Span>> = Vec::new();
+    let mut room = 0;
+    let mut rests = Vec::new();
+    for (document, &total) in lengths.iter().enumerate() {
+        let mut start = 0;
+        while start < total {
+            if packing == Packing::BestFit && total - start < length {
+                rests.push(Span { document, tokens: start..total });
+                break;
+            }
+            if room == 0 || packing == Packing::None {
+                rows.push(Vec::with_capacity(2));
+                room = length;
+            }
+            let end = total.min(start + room);
+            let last = rows.len() - 1;
+            rows[last].push(Span { document, tokens: start..end });
+            room -= end - start;
+            start = end;
+        }
+    }
+    fit_decreasing(rests, length, &mut rows);
+    rows
+}
+
+fn fit_decreasing(mut spans: Vec<Span>, length: usize, rows: &mut Vec<Vec<Span>>) {
+    spans.sort_by_key(|span| std::cmp::Reverse(span.tokens.len()));
+    let mut open: BTreeSet<(usize, usize)> = BTreeSet::new();
+    for span in spans {
+        let size = span.tokens.len();
+        let (room, row) = open.range((size, 0)..).next().copied().unwrap_or((length, rows.len()));
+        if !open.remove(&(room, row)) {
+            rows.push(Vec::new());
+        }
+        rows[row].push(span);
+        open.insert((room - size, row));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    #[test]
+    fn best_fit_fills_rows_without_cutting_what_fits() {
+        let sizes = |row: &Vec<Span>| row.iter().map(|span| span.tokens.len()).collect::<Vec<_>>();
+        let rows: Vec<_> = pack(&[4, 2, 3, 1], 3, Packing::BestFit).iter().map(sizes).collect();
+        assert_eq!(rows, [vec![3], vec![3], vec![2, 1], vec![1]]);
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), ..Config::default() })]
+
+        #[test]
+        fn each_token_lands_once(lengths in prop::collection::vec(0..30usize, 0..20), length in 1..12usize) {
+            for packing in [Packing::Concat, Packing::BestFit, Packing::None] {
+                let mut seen: Vec<_> = lengths.iter().map(|&n| vec![0; n]).collect();
+                let rows = pack(&lengths, length, packing);
+                for (index, row) in rows.iter().enumerate() {
+                    let used: usize = row.iter().map(|span| span.tokens.len()).sum();
+                    prop_assert!((1..=length).contains(&used));
+                    prop_assert!(packing != Packing::Concat || used == length || index + 1 == rows.len());
+                    prop_assert!(packing != Packing::None || row.len() == 1);
+                    for Span { document, tokens } in row.iter().cloned() {
+                        let whole = tokens.len() == lengths[document];
+                        prop_assert!(packing == Packing::Concat || whole || lengths[document] > length);
+                        tokens.for_each(|at| seen[document][at] += 1);
+                    }
+                }
+                prop_assert!(seen.iter().flatten().all(|&times| times == 1));
+            }
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Model Garden's choice of a partner and a label for each sentence of a batch, from given draws.
+//!
+//! Sentences are numbered through the whole batch, and each slice of draws has one value for each.
+//! Positions are drawn as floats and truncated; one that rounds up to its bound is clamped.
+
+use feedmill_core::{Error, Result};
+
+/// A batch's documents, none of them empty.
+#[derive(Clone, Debug)]
+pub struct Batch {
+    /// The number of each document's first sentence, and the total last.
+    starts: Vec<usize>,
+}
+
+/// The draws that name a sentence of another document.
+#[derive(Clone, Copy, Debug)]
+pub struct RandomPartner<'a> {
+    /// Which of the other documents.
+    pub document: &'a [i64],
+    /// Which of its sentences.
+    pub sentence: &'a [f64],
+}
+
+impl Batch {
+    /// A batch of documents with these numbers of sentences. Empty ones are left out.
+    ///
+    /// # Errors
+    /// Exactly one document has sentences, so there is no other to draw from.
+    pub fn new(lengths: &[usize]) -> Result<Batch> {
+        let mut starts = vec![0];
+        for &length in lengths.iter().filter(|&&length| length > 0) {
+            starts.push(starts[starts.len() - 1] + length);
+        }
+        if starts.len() == 2 {
+            return Err(Error::data("random partners need two documents with sentences, not one"));
+        }
+        Ok(Batch { starts })
+    }
+
+    /// Each sentence's number, document, position in it and that document's length.
+    fn sentences(&self) -> impl Iterator<Item = (usize, usize, usize, usize)> {
+        self.starts.windows(2).enumerate().flat_map(|(document, bounds)| {
+            let (start, end) = (bounds[0], bounds[1]);
+            (start..end).map(move |number| (number, document, number - start, end - start))
+        })
+    }
+
+    /// The first sentence and the length of the other document that each draw names.
+    ///
+    /// # Errors
+    /// A draw is out of range.
+    pub fn other_documents(&self, draws: &[i64]) -> Result<Vec<(usize, usize)>> {
+        let others = self.starts.len().saturating_sub(2);
+        let other = |((_, own, ..), &draw): ((usize, usize, usize, usize), &i64)| {
+            let other =
+                usize::try_from(draw).ok().filter(|&draw| draw < others).ok_or_else(|| {
+                    Error::data(format!("the document draw {draw} is outside 0..{others}"))
+                })?;
+            let other = other + usize::from(other >= own);
+            Ok((self.starts[other], self.starts[other + 1] - self.starts[other]))
+        };
+        self.sentences().zip(draws).map(other).collect()
+    }
+
+    fn random_partners(&self, random: RandomPartner) -> Result<Vec<usize>> {
+        let documents = self.other_documents(random.document)?.into_iter().zip(random.sentence);
+        Ok(documents.map(|((start, length), &at)| start + (at as usize).min(length - 1)).collect())
+    }
+
+    /// Each sentence's partner, and whether it is the next one. `coin` asks for a random partner.
+    pub fn next_sentences(
+        &self,
+        random: RandomPartner,
+        coin: &[bool],
+    ) -> Result<Vec<(usize, bool)>> {
+        let random = self.random_partners(random)?;
+        let partner = |(number, _, at, length): (usize, usize, usize, usize)| {
+            if coin[number] || at + 1 == length {
+                (random[number], false)
+            } else {
+                (number + 1, true)
+            }
+        };
+        Ok(self.sentences().map(partner).collect())
+    }
+
+    /// Each sentence's partner, and whether it is a later or a random one, and so no earlier one.
+    pub fn sentence_order(
+        &self,
+        [before, after]: [&[f64]; 2],
+        random: RandomPartner,
+        [wants_random, wants_earlier]: [&[bool]; 2],
+    ) -> Result<Vec<(usize, bool)>> {
+        let random = self.random_partners(random)?;
+        let partner = |(number, _, at, length): (usize, usize, usize, usize)| {
+            if wants_earlier[number] && at > 0 {
+                (number - at + (before[number] as usize).min(at - 1), false)
+            } else if wants_random[number] || at + 1 == length {
+                (random[number], true)
+            } else {
+                (number - at + (after[number] as usize).clamp(at + 1, length - 1), true)
+            }
+        };
+        Ok(self.sentences().map(partner).collect())
+    }
+}
