@@ -21,14 +21,19 @@ mod present {
     fn guarded<T>(call: impl FnOnce() -> tokenizers::Result<T>) -> Result<T, String> {
         match catch_unwind(AssertUnwindSafe(call)) {
             Ok(result) => result.map_err(|error| error.to_string()),
-            Err(_) => Err("the `tokenizers` crate failed on this file".into()),
+            Err(_) => Err("the tokenizer file is inconsistent".into()),
         }
     }
 
     impl Fallback {
-        pub fn new(file: &Contents, special: &Special, _reason: &str) -> Result<Self, String> {
+        pub fn new(
+            text: &str,
+            file: &Contents,
+            special: &Special,
+            reason: &str,
+        ) -> Result<Self, String> {
             guarded(|| {
-                let mut inner = tokenizers::Tokenizer::from_bytes(file.text)?;
+                let mut inner = tokenizers::Tokenizer::from_bytes(text)?;
                 inner.with_truncation(None)?.with_padding(None);
                 let named = special.all.iter().filter_map(|&id| file.vocab.token(id));
                 let known = inner.get_added_vocabulary();
@@ -52,6 +57,7 @@ mod present {
                 }
                 Ok(Fallback(Box::new(inner)))
             })
+            .map_err(|error| format!("{reason}, and the `tokenizers` crate says: {error}"))
         }
 
         pub fn encode(&self, text: &str, words: bool, ids: &mut Vec<u32>) -> Result<(), String> {
@@ -82,7 +88,7 @@ mod absent {
     pub enum Fallback {}
 
     impl Fallback {
-        pub fn new(_: &Contents, _: &Special, reason: &str) -> Result<Self, String> {
+        pub fn new(_: &str, _: &Contents, _: &Special, reason: &str) -> Result<Self, String> {
             Err(format!(
                 "{reason}, so it needs the `tokenizers` crate: build with the `fallback` feature"
             ))

@@ -1,14 +1,28 @@
 //! Tokenizers that give the ids of Hugging Face `tokenizers` and of `sentencepiece`, faster.
+//!
+//! `load` reads a file and builds a `pipeline`. That prepares each text (`text`), cuts it into
+//! words and copies their ids from a per-thread cache (`words`), and runs the `model` only on the
+//! words that the cache lacks. A `tokenizer.json` with any part that `load` does not recognise
+//! goes to the `fallback` instead.
 
+mod decode;
 mod fallback;
 mod load;
+mod model;
+mod pipeline;
 mod special;
+mod text;
+mod trie;
+mod unicode;
 mod vocab;
+mod words;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use decode::Decoder;
 use fallback::Fallback;
+use pipeline::Pipeline;
 pub use special::{Special, Template};
 use vocab::Vocab;
 
@@ -42,6 +56,7 @@ pub struct Tokenizer {
 }
 
 enum Engine {
+    Fast { pipeline: Box<Pipeline>, decoder: Decoder },
     Slow { tokenizer: Fallback, reason: String },
 }
 
@@ -104,6 +119,7 @@ impl Tokenizer {
         mut ended: impl FnMut(usize),
     ) -> Result<(), TokenizerError> {
         match &self.engine {
+            Engine::Fast { pipeline, .. } => pipeline.encode(parts, words, ids, &mut ended),
             Engine::Slow { tokenizer, .. } => {
                 for part in parts {
                     tokenizer.encode(part, words, ids).map_err(|cause| self.error(cause))?;
@@ -127,6 +143,7 @@ impl Tokenizer {
         let mut ids = ids.to_vec();
         ids.retain(|&id| !(skip_special && self.special.contains(id)));
         match &self.engine {
+            Engine::Fast { decoder, .. } => Ok(decoder.decode(&self.vocab, &ids)),
             Engine::Slow { tokenizer, .. } => {
                 tokenizer.decode(&ids).map_err(|cause| self.error(cause))
             }
@@ -163,6 +180,7 @@ impl Tokenizer {
     /// `"tokenizers crate"`.
     pub fn kind(&self) -> &'static str {
         match &self.engine {
+            Engine::Fast { pipeline, .. } => pipeline.name(),
             Engine::Slow { .. } => "tokenizers crate",
         }
     }
@@ -170,6 +188,7 @@ impl Tokenizer {
     /// What keeps this tokenizer off the fast paths, if anything does.
     pub fn slow_reason(&self) -> Option<&str> {
         match &self.engine {
+            Engine::Fast { .. } => None,
             Engine::Slow { reason, .. } => Some(reason),
         }
     }

@@ -1,7 +1,9 @@
 //! Reads `tokenizer_config.json` and `special_tokens_map.json`, and names the special tokens.
 
+use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use crate::tokenizer::text::added::AddedToken;
 use crate::tokenizer::vocab::Vocab;
 use crate::tokenizer::{Special, Template};
 
@@ -53,6 +55,45 @@ impl Config {
     /// The text of a role such as `"unk_token"`.
     pub fn name(&self, role: &str) -> Option<&str> {
         content(self.get(role))
+    }
+
+    /// The ids of `[CLS]` and `[SEP]`, under whatever names the configs give them.
+    pub fn cls_and_sep(&self, vocab: &Vocab) -> Option<(u32, u32)> {
+        let id = |role, usual| vocab.id(self.name(role).unwrap_or(usual));
+        id("cls_token", "[CLS]").zip(id("sep_token", "[SEP]"))
+    }
+
+    /// Extends a vocabulary that has no added tokens of its own with those that the config lists,
+    /// and with T5's sentinels, whose ids count down.
+    pub fn add_tokens(&self, vocab: &mut Vocab) -> Result<Vec<AddedToken>, String> {
+        const MOST_SENTINELS: u64 = 1 << 16;
+        let mut tokens = Vec::new();
+        for (id, token) in self.get("added_tokens_decoder").as_object().into_iter().flatten() {
+            let (Ok(id), Ok(token)) = (id.parse(), AddedToken::deserialize(token)) else {
+                return Err(format!("added token {id} of its tokenizer_config.json is damaged"));
+            };
+            tokens.push(AddedToken { id, ..token });
+        }
+        tokens.sort_by_key(|token| token.id);
+        if vocab.id("▁<extra_id_0>").is_none() {
+            let count = self.get("extra_ids").as_u64().unwrap_or(0).min(MOST_SENTINELS);
+            let names = (0..count).rev().map(|n| format!("<extra_id_{n}>"));
+            tokens.extend(names.map(|content| AddedToken {
+                content,
+                special: true,
+                ..Default::default()
+            }));
+        }
+        tokens.retain(|token| !token.content.is_empty());
+        for token in &mut tokens {
+            if let Some(id) = vocab.id(&token.content) {
+                token.id = id;
+            } else {
+                token.id = token.id.max(vocab.size() as u32);
+                vocab.insert(&token.content, token.id)?;
+            }
+        }
+        Ok(tokens)
     }
 
     /// Finds the special ids. A role that the configs do not mention goes to the file's own hint,

@@ -5,6 +5,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::ops::Range;
 
 use serde::Deserialize;
 use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
@@ -12,28 +13,50 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::config::{Config, Hints};
-use super::{Loaded, template};
+use super::{Loaded, recognise, template};
 use crate::tokenizer::Engine;
 use crate::tokenizer::fallback::Fallback;
+use crate::tokenizer::text::added::AddedToken;
 use crate::tokenizer::vocab::Vocab;
 
 /// A parsed file.
 pub struct Contents<'a> {
-    pub text: &'a str,
     /// The model's tokens and the added ones.
     pub vocab: Vocab,
+    /// The model's own tokens.
+    tokens: Vec<(Text<'a>, u32)>,
+    /// The ids of the added tokens that the model lacks.
+    extra_ids: Range<u32>,
     /// A unigram model's scores, by id.
     pub scores: Vec<f64>,
+    pub merges: Option<Vec<Pair<'a>>>,
     /// The model's other fields.
     pub model: Value,
+    pub added: Vec<AddedToken>,
+    pub normalizer: Value,
+    pub pre_tokenizer: Value,
+    pub decoder: Value,
 }
 
 impl Contents<'_> {
+    pub fn tokens(&self) -> impl Iterator<Item = (&str, u32)> {
+        self.tokens.iter().map(|(token, id)| (&*token.0, *id))
+    }
+
+    pub fn merge_pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.merges.iter().flatten().map(|pair| (&*pair.0, &*pair.1))
+    }
+
+    /// A token's id, unless it is only an added token.
+    pub fn model_id(&self, token: &str) -> Option<u32> {
+        self.vocab.id(token).filter(|id| !self.extra_ids.contains(id))
+    }
+
     /// The id that the model gives to text it cannot spell.
     pub fn unk(&self) -> Option<u32> {
         match self.model["unk_id"].as_u64() {
             Some(id) => (id < self.scores.len() as u64).then_some(id as u32),
-            None => self.vocab.id(self.model["unk_token"].as_str()?),
+            None => self.model_id(self.model["unk_token"].as_str()?),
         }
     }
 }
@@ -45,53 +68,116 @@ struct File<'a> {
     #[serde(default)]
     added_tokens: Vec<AddedToken>,
     #[serde(default)]
+    normalizer: Value,
+    #[serde(default)]
+    pre_tokenizer: Value,
+    #[serde(default)]
     post_processor: Value,
-}
-
-#[derive(Deserialize)]
-struct AddedToken {
-    content: String,
-    special: bool,
+    #[serde(default)]
+    decoder: Value,
 }
 
 pub(super) fn load(text: &str, config: &Config) -> Result<Loaded, String> {
-    let file: File =
+    let File { model, added_tokens, normalizer, pre_tokenizer, post_processor, decoder } =
         serde_json::from_str(text).map_err(|error| format!("not a tokenizer.json: {error}"))?;
-    let Model { tokens, scores, fields, .. } = file.model;
+    let Model { tokens, scores, merges, fields } = model;
     let mut vocab = Vocab::with_capacity(tokens.len());
-    for (token, id) in &tokens {
-        vocab.insert(&token.0, *id)?;
-    }
+    tokens.iter().try_for_each(|(token, id)| vocab.insert(&token.0, *id))?;
 
     // Hugging Face numbers the added tokens in order, whatever ids the file gives them.
-    let mut next_id = vocab.distinct().max(scores.len()) as u32;
-    let mut marked = Vec::new();
-    for token in file.added_tokens.iter().filter(|token| !token.content.is_empty()) {
-        let id = vocab.id(&token.content).unwrap_or(next_id);
-        if id == next_id {
-            vocab.insert(&token.content, id)?;
-            next_id += 1;
+    let first_extra = vocab.distinct().max(scores.len()) as u32;
+    let mut extra_ids = first_extra..first_extra;
+    let mut added = added_tokens;
+    added.retain(|token| !token.content.is_empty());
+    let mut ids_collide = false;
+    for token in &mut added {
+        if let Some(id) = vocab.id(&token.content) {
+            token.id = id;
+        } else {
+            token.id = extra_ids.end;
+            extra_ids.end += 1;
+            ids_collide |= vocab.token(token.id).is_some();
+            vocab.insert(&token.content, token.id)?;
         }
-        marked.extend(token.special.then_some(id));
     }
 
-    let templates = template::read(&file.post_processor).ok_or("its post_processor is damaged")?;
-    let contents = Contents { text, vocab, scores, model: Value::Object(fields) };
-    let hints = Hints { unk: contents.unk(), marked: marked.clone(), ..Hints::default() };
-    let special = config.special(&contents.vocab, hints, |id| marked.contains(&id), |_| templates);
-    let reason = "no fast path is built yet".to_owned();
-    let engine = Engine::Slow { tokenizer: Fallback::new(&contents, &special, &reason)?, reason };
-    Ok(Loaded { vocab: contents.vocab, special, engine, settings: Vec::new() })
+    let marked: Vec<_> = added.iter().filter(|token| token.special).map(|token| token.id).collect();
+    let model = Value::Object(fields);
+    let file = Contents {
+        vocab,
+        tokens,
+        extra_ids,
+        scores,
+        merges,
+        model,
+        added,
+        normalizer,
+        pre_tokenizer,
+        decoder,
+    };
+    let templates = template::read(&post_processor).ok_or("its post_processor is damaged")?;
+    let hints = Hints { unk: file.unk(), marked: marked.clone(), ..Hints::default() };
+    let special = config.special(&file.vocab, hints, |id| marked.contains(&id), |_| templates);
+    let fast = if ids_collide {
+        Err("an added token has the id of one of the model's tokens".into())
+    } else {
+        recognise::fast_engine(&file, &special)
+    };
+    let engine = match fast {
+        Ok(engine) => engine,
+        Err(reason) => {
+            Engine::Slow { tokenizer: Fallback::new(text, &file, &special, &reason)?, reason }
+        }
+    };
+    Ok(Loaded { vocab: file.vocab, special, engine, settings: Vec::new() })
 }
 
 /// A string that borrows from the file unless it holds an escape.
 #[derive(Deserialize)]
-pub struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+/// A merge, which a file gives as `"a b"` or as `["a", "b"]`.
+pub struct Pair<'a>(Cow<'a, str>, Cow<'a, str>);
+
+impl<'de> Deserialize<'de> for Pair<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(PairVisitor)
+    }
+}
+
+struct PairVisitor;
+
+impl<'de> Visitor<'de> for PairVisitor {
+    type Value = Pair<'de>;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a merge of two tokens")
+    }
+
+    fn visit_borrowed_str<E: de::Error>(self, text: &'de str) -> Result<Pair<'de>, E> {
+        let space = text.bytes().position(|byte| byte == b' ');
+        let space = space.ok_or_else(|| E::invalid_value(de::Unexpected::Str(text), &self))?;
+        Ok(Pair(text[..space].into(), text[space + 1..].into()))
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Pair<'de>, E> {
+        let Pair(left, right) = PairVisitor.visit_borrowed_str::<E>(text)?;
+        Ok(Pair(left.into_owned().into(), right.into_owned().into()))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Pair<'de>, A::Error> {
+        match (seq.next_element::<Text>()?, seq.next_element::<Text>()?) {
+            (Some(left), Some(right)) => Ok(Pair(left.0, right.0)),
+            _ => Err(de::Error::custom("a merge has fewer than two tokens")),
+        }
+    }
+}
 
 #[derive(Default)]
 struct Model<'a> {
     tokens: Vec<(Text<'a>, u32)>,
     scores: Vec<f64>,
+    merges: Option<Vec<Pair<'a>>>,
     fields: serde_json::Map<String, Value>,
 }
 
@@ -115,6 +201,7 @@ impl<'de> Visitor<'de> for ModelVisitor {
         while let Some(key) = map.next_key::<String>()? {
             match key.as_str() {
                 "vocab" => map.next_value_seed(VocabVisitor(&mut model))?,
+                "merges" => model.merges = Some(map.next_value()?),
                 _ => drop(model.fields.insert(key, map.next_value()?)),
             }
         }

@@ -1,16 +1,24 @@
 //! Reads tokenizer files, and picks the engine that runs them.
 
+mod components;
 mod config;
 pub mod json;
+mod pieces;
+mod proto;
+mod recognise;
+mod sentencepiece;
 mod template;
+mod vocab_txt;
 
 use std::path::Path;
 
 use xxhash_rust::xxh3::Xxh3;
 
+use super::text::added::AddedToken;
 use super::vocab::Vocab;
 use super::{Engine, Special, Tokenizer};
 use config::Config;
+use proto::ModelProto;
 
 /// What each format's reader gives.
 struct Loaded {
@@ -28,9 +36,49 @@ pub fn load(
 ) -> Result<Tokenizer, String> {
     let bytes = std::fs::read(path).map_err(|error| error.to_string())?;
     let config = Config::parse(config, special_map)?;
-    let Loaded { vocab, special, engine, settings } = json::load(utf8(&bytes)?, &config)?;
+    let Loaded { vocab, special, engine, settings } = read(path, &bytes, &config)?;
+    let placed = [special.single.sections(), special.pair.sections()].concat().concat();
+    if let Some(id) = placed.iter().find(|&&id| id as usize >= vocab.size()) {
+        return Err(format!("its post_processor adds the id {id}, which is not in the vocabulary"));
+    }
     let digest = digest(&bytes, &settings, &special);
     Ok(Tokenizer { path: path.to_owned(), vocab, special, digest, engine })
+}
+
+fn read(path: &Path, bytes: &[u8], config: &Config) -> Result<Loaded, String> {
+    if bytes.starts_with(b"version https://git-lfs") {
+        return Err("this is a Git LFS pointer; `git lfs pull` fetches the file itself".into());
+    }
+    let extension = path.extension().and_then(|extension| extension.to_str()).unwrap_or("");
+    if !matches!(extension, "json" | "txt")
+        && let Some(proto) = ModelProto::parse(bytes)
+    {
+        return sentencepiece::load(&proto, config);
+    }
+    match extension {
+        "model" => Err("not a SentencePiece model, or not a whole one".into()),
+        "json" => json::load(utf8(bytes)?, config),
+        "txt" => vocab_txt::load(utf8(bytes)?, config),
+        _ => match utf8(bytes) {
+            Ok(text) if text.trim_start().starts_with('{') => json::load(text, config),
+            Ok(text) => vocab_txt::load(text, config),
+            Err(_) => {
+                Err("not a tokenizer.json, a vocab.txt or a whole SentencePiece model".into())
+            }
+        },
+    }
+}
+
+/// The tokens that a config adds, as bytes for the digest.
+fn added_settings(tokens: &[AddedToken]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for token in tokens.iter().filter(|token| !token.special) {
+        bytes.extend(token.id.to_le_bytes());
+        bytes.extend([token.normalized, token.lstrip, token.rstrip].map(u8::from));
+        // UTF-8 never holds 0xFF, so it can end the text.
+        bytes.extend(token.content.bytes().chain([0xFF]));
+    }
+    bytes
 }
 
 fn utf8(bytes: &[u8]) -> Result<&str, String> {

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::tokenizer::Template;
 
 /// BERT's layout: `[CLS] A [SEP]` and `[CLS] A [SEP] B [SEP]`.
-pub fn bert(cls: u32, sep: u32) -> (Template, Template) {
+pub fn bert((cls, sep): (u32, u32)) -> (Template, Template) {
     let single = Template { prefix: vec![cls], suffix: vec![sep], ..Template::default() };
     (single.clone(), Template { middle: vec![sep], second_type: 1, ..single })
 }
@@ -33,7 +33,7 @@ pub fn read(processor: &Value) -> Option<(Template, Template)> {
         Some((pattern(processor, "single")?, pattern(processor, "pair")?))
     } else if processor["cls"].is_array() {
         let sep = id(&processor["sep"][1])?;
-        let (single, pair) = bert(id(&processor["cls"][1])?, sep);
+        let (single, pair) = bert((id(&processor["cls"][1])?, sep));
         if processor["type"] == "RobertaProcessing" {
             return Some((single, Template { middle: vec![sep, sep], second_type: 0, ..pair }));
         }

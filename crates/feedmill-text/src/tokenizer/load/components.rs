@@ -1,0 +1,248 @@
+//! Recognises the normalizer, pre-tokenizer and decoder of a `tokenizer.json`.
+//!
+//! Every field must be known. Each error here is a reason to use the `tokenizers` crate instead.
+
+use base64::Engine;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::tokenizer::model::Split;
+use crate::tokenizer::model::pattern::{self, Pattern};
+use crate::tokenizer::pipeline::Prefix;
+use crate::tokenizer::text::charsmap::Charsmap;
+use crate::tokenizer::text::normalizer::{Form, Normalizer, Step};
+use crate::tokenizer::{decode, unicode};
+
+#[derive(Deserialize)]
+#[serde(tag = "type", deny_unknown_fields)]
+enum NormalizerSpec {
+    BertNormalizer {
+        clean_text: bool,
+        handle_chinese_chars: bool,
+        strip_accents: Option<bool>,
+        lowercase: bool,
+    },
+    #[serde(rename = "NFC")]
+    Nfc {},
+    #[serde(rename = "NFD")]
+    Nfd {},
+    #[serde(rename = "NFKC")]
+    Nfkc {},
+    #[serde(rename = "NFKD")]
+    Nfkd {},
+    Lowercase {},
+    StripAccents {},
+    Strip {
+        strip_left: bool,
+        strip_right: bool,
+    },
+    Prepend {
+        prepend: String,
+    },
+    Replace {
+        pattern: Needle,
+        content: String,
+    },
+    Precompiled {
+        precompiled_charsmap: String,
+    },
+}
+
+#[derive(Deserialize)]
+enum Needle {
+    String(String),
+    Regex(String),
+}
+
+/// `trim_offsets` changes no id.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ByteLevel {
+    add_prefix_space: bool,
+    #[serde(rename = "trim_offsets")]
+    _trim_offsets: bool,
+    use_regex: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Metaspace {
+    replacement: char,
+    #[serde(rename = "str_rep")]
+    _str_rep: Option<String>,
+    add_prefix_space: Option<bool>,
+    prepend_scheme: Option<String>,
+    split: Option<bool>,
+}
+
+impl Metaspace {
+    fn prefix(&self) -> Option<Prefix> {
+        match (self.replacement, self.prepend_scheme.as_deref(), self.add_prefix_space) {
+            ('▁', Some("never"), _) => Some(Prefix::Never),
+            ('▁', None | Some("always"), None | Some(true)) => Some(Prefix::Missing),
+            ('▁', Some("first"), None | Some(true)) => Some(Prefix::MissingAtStart),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", deny_unknown_fields)]
+enum PreTokenizerSpec {
+    BertPreTokenizer {},
+    WhitespaceSplit {},
+    Digits { individual_digits: bool },
+    Split { pattern: Needle, behavior: String, invert: bool },
+    ByteLevel(ByteLevel),
+    Metaspace(Metaspace),
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", deny_unknown_fields)]
+enum DecoderSpec {
+    WordPiece { prefix: String, cleanup: bool },
+    ByteLevel(#[expect(dead_code, reason = "no field changes the text")] ByteLevel),
+    Metaspace(Metaspace),
+    Replace { pattern: Needle, content: String },
+    ByteFallback {},
+    Fuse {},
+    Strip { content: char, start: usize, stop: usize },
+}
+
+/// The reason why a component has no fast path.
+fn unsupported(role: &str, component: &Value) -> String {
+    const SHOWN: usize = 200;
+    let json = component.to_string();
+    let more = if json.len() > SHOWN { "..." } else { "" };
+    format!("the {role} {}{more} has no fast path", &json[..json.floor_char_boundary(SHOWN)])
+}
+
+/// A component's steps, with each `Sequence` opened.
+fn flatten<'a>(component: &'a Value, list: &str) -> Vec<&'a Value> {
+    match component[list].as_array() {
+        Some(steps) if component["type"] == "Sequence" => {
+            steps.iter().flat_map(|step| flatten(step, list)).collect()
+        }
+        _ if component.is_null() => Vec::new(),
+        _ => vec![component],
+    }
+}
+
+pub fn normalizer(component: &Value) -> Result<Normalizer, String> {
+    let mut steps = Vec::new();
+    for value in flatten(component, "normalizers") {
+        use NormalizerSpec as Spec;
+        let reason = || unsupported("normalizer", value);
+        let step = match Spec::deserialize(value).map_err(|_| reason())? {
+            Spec::BertNormalizer { clean_text, handle_chinese_chars, strip_accents, lowercase } => {
+                steps.extend(
+                    Normalizer::bert(clean_text, handle_chinese_chars, strip_accents, lowercase).0,
+                );
+                continue;
+            }
+            Spec::Nfc {} => Step::Form(Form::Nfc),
+            Spec::Nfd {} => Step::Form(Form::Nfd),
+            Spec::Nfkc {} => Step::Form(Form::Nfkc),
+            Spec::Nfkd {} => Step::Form(Form::Nfkd),
+            Spec::Lowercase {} => Step::Lowercase,
+            Spec::StripAccents {} => Step::Remove(unicode::MARK),
+            Spec::Strip { strip_left: left, strip_right: right } => Step::Strip { left, right },
+            Spec::Prepend { prepend } => Step::Prepend(prepend),
+            Spec::Replace { pattern, content } => match pattern {
+                Needle::String(from) if !from.is_empty() => Step::replace(&from, &content),
+                Needle::Regex(regex) if regex == " {2,}" => Step::ReplaceSpaces(content),
+                _ => return Err(reason()),
+            },
+            Spec::Precompiled { precompiled_charsmap: text } => {
+                let blob = base64::prelude::BASE64_STANDARD.decode(text).map_err(|_| reason())?;
+                Step::Precompiled(Charsmap::new(&blob)?)
+            }
+        };
+        steps.push(step);
+    }
+    Ok(Normalizer(steps))
+}
+
+/// The pre-tokenizers that have a fast path.
+pub enum PreTokenizer {
+    Bert,
+    ByteLevel(Pattern, Prefix),
+    Metaspace(Split, Prefix),
+    /// Does nothing to a text without spaces.
+    Idle,
+}
+
+pub fn pre_tokenizer(component: &Value) -> Result<PreTokenizer, String> {
+    let steps = flatten(component, "pretokenizers").into_iter().map(PreTokenizerSpec::deserialize);
+    let steps = steps.collect::<Result<Vec<_>, _>>().ok();
+    steps.and_then(|steps| recognise(&steps)).ok_or_else(|| unsupported("pre-tokenizer", component))
+}
+
+fn recognise(steps: &[PreTokenizerSpec]) -> Option<PreTokenizer> {
+    use PreTokenizerSpec as Spec;
+    Some(match steps {
+        [] => PreTokenizer::Idle,
+        [Spec::Split { pattern: Needle::String(space), invert: false, .. }] if space == " " => {
+            PreTokenizer::Idle
+        }
+        [Spec::BertPreTokenizer {}] => PreTokenizer::Bert,
+        [Spec::ByteLevel(ByteLevel { add_prefix_space, use_regex: None | Some(true), .. })] => {
+            let prefix = if *add_prefix_space { Prefix::Missing } else { Prefix::Never };
+            PreTokenizer::ByteLevel(Pattern::Gpt2, prefix)
+        }
+        [first, Spec::ByteLevel(ByteLevel { add_prefix_space: false, use_regex, .. })] => {
+            let pattern = match (first, use_regex.unwrap_or(true)) {
+                (Spec::Digits { individual_digits }, true) => {
+                    Pattern::Gpt2Digits { individual: *individual_digits }
+                }
+                // The matches cover the text, so keeping only them is the same as isolating them.
+                (Spec::Split { pattern: Needle::Regex(regex), behavior, invert }, false)
+                    if behavior == "Isolated" || behavior == "Removed" && *invert =>
+                {
+                    match regex.as_str() {
+                        pattern::GPT2 => Pattern::Gpt2,
+                        pattern::LLAMA3 => Pattern::Llama { digits: 3 },
+                        pattern::QWEN => Pattern::Llama { digits: 1 },
+                        _ => return None,
+                    }
+                }
+                _ => return None,
+            };
+            PreTokenizer::ByteLevel(pattern, Prefix::Never)
+        }
+        [Spec::Metaspace(spec)] => {
+            let split = if spec.split.unwrap_or(true) { Split::AtSpaces } else { Split::Never };
+            PreTokenizer::Metaspace(split, spec.prefix()?)
+        }
+        [
+            Spec::WhitespaceSplit {},
+            Spec::Metaspace(spec @ Metaspace { split: None | Some(true), .. }),
+        ] if spec.prefix()? == Prefix::Missing => {
+            PreTokenizer::Metaspace(Split::AtWhitespace, Prefix::Always)
+        }
+        _ => return None,
+    })
+}
+
+pub fn decoder(component: &Value) -> Result<Option<Vec<decode::Step>>, String> {
+    use {DecoderSpec as Spec, decode::Step};
+    let step = |value| {
+        Some(match Spec::deserialize(value).ok()? {
+            Spec::WordPiece { prefix, cleanup } => Step::WordPiece { prefix, cleanup },
+            Spec::ByteLevel(_) => Step::ByteLevel,
+            Spec::Metaspace(spec) => {
+                Step::Metaspace { strip_first: spec.prefix()? != Prefix::Never }
+            }
+            Spec::Replace { pattern: Needle::String(from), content } if !from.is_empty() => {
+                Step::Replace(from, content)
+            }
+            Spec::Replace { .. } => return None,
+            Spec::ByteFallback {} => Step::ByteFallback,
+            Spec::Fuse {} => Step::Fuse,
+            Spec::Strip { content, start, stop } => Step::Strip { content, start, stop },
+        })
+    };
+    let steps = flatten(component, "decoders").into_iter();
+    let steps = steps.map(|value| step(value).ok_or_else(|| unsupported("decoder", value)));
+    (!component.is_null()).then(|| steps.collect()).transpose()
+}

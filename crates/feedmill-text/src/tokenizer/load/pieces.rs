@@ -1,0 +1,72 @@
+//! What the two formats of SentencePiece models share.
+
+use crate::tokenizer::model::{Split, spelled};
+use crate::tokenizer::trie::Trie;
+use crate::tokenizer::vocab::Vocab;
+use crate::tokenizer::words::Cutter;
+
+/// The pieces that text can match, spelled as the models spell them.
+pub struct Pieces {
+    text: String,
+    /// Each piece's end in `text`, and its id.
+    ends: Vec<(usize, u32)>,
+}
+
+impl Pieces {
+    pub fn new<'a>(pieces: impl Iterator<Item = (&'a str, u32)>) -> Self {
+        let (mut text, mut ends) = (String::new(), Vec::new());
+        // A real space in a piece matches nothing, since those in the text have become `▁`.
+        for (piece, id) in pieces.filter(|(piece, _)| !piece.contains(' ')) {
+            text.extend(piece.chars().map(spelled));
+            ends.push((text.len(), id));
+        }
+        Pieces { text, ends }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, u32)> {
+        self.ends
+            .iter()
+            .scan(0, |start, &(end, id)| Some((&self.text[std::mem::replace(start, end)..end], id)))
+    }
+
+    pub fn trie(&self) -> Result<Trie, String> {
+        Trie::new(self.iter())
+    }
+
+    /// The pieces of one character.
+    pub fn chars(&self) -> hashbrown::HashMap<char, u32> {
+        self.iter().filter_map(|(piece, id)| Some((piece.parse().ok()?, id))).collect()
+    }
+
+    /// The cuts that no piece spans. What follows a cut must be a piece itself, or else a run of
+    /// unknown characters could span it.
+    pub fn cutter(&self, split: Split) -> Cutter {
+        let has = |wanted: &str| self.iter().any(|(piece, _)| piece == wanted);
+        let (mut joins, mut stops) = (Vec::new(), has(",") && has("."));
+        for pair in self.iter().flat_map(|(piece, _)| piece.as_bytes().windows(2)) {
+            match pair[1] {
+                b' ' if split == Split::Never => joins.push(pair[0].min(0x80)),
+                b',' | b'.' => stops &= !pair[0].is_ascii_alphabetic(),
+                _ => {}
+            }
+        }
+        joins.sort_unstable();
+        joins.dedup();
+        if split == Split::Never && !has(" ") {
+            return Cutter::Never;
+        }
+        Cutter::Spaces { white: split == Split::AtWhitespace, joins, stops }
+    }
+}
+
+/// For each id, whether its piece starts with `▁`.
+pub fn word_starts(vocab: &Vocab) -> Vec<bool> {
+    let starts = |id| vocab.token(id).is_some_and(|piece| piece.starts_with('▁'));
+    (0..vocab.size() as u32).map(starts).collect()
+}
+
+/// The ids of the pieces `<0x00>` to `<0xFF>`, if `id` finds them all.
+pub fn byte_ids(id: impl Fn(&str, u8) -> Option<u32>) -> Option<Box<[u32; 256]>> {
+    let ids: Option<Vec<_>> = (0..=255).map(|byte| id(&format!("<0x{byte:02X}>"), byte)).collect();
+    ids?.try_into().ok()
+}

@@ -1,0 +1,237 @@
+//! Builds the fast path for a `tokenizer.json`, or says why there is none.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::components::{self, PreTokenizer};
+use super::json::Contents;
+use super::pieces::{self, Pieces};
+use crate::tokenizer::decode::{Decoder, byte_of};
+use crate::tokenizer::model::byte_bpe::ByteBpe;
+use crate::tokenizer::model::char_bpe::{CharBpe, Unknown};
+use crate::tokenizer::model::merges::{Merge, Merges};
+use crate::tokenizer::model::pattern::Pattern;
+use crate::tokenizer::model::unigram::{SCORE_LIMIT, UNKNOWN_PENALTY, Unigram};
+use crate::tokenizer::model::wordpiece::WordPiece;
+use crate::tokenizer::model::{Model, Split};
+use crate::tokenizer::pipeline::{Pipeline, Prefix, Stages};
+use crate::tokenizer::text::added::AddedToken;
+use crate::tokenizer::text::normalizer::{Normalizer, Step};
+use crate::tokenizer::trie::Trie;
+use crate::tokenizer::vocab::Vocab;
+use crate::tokenizer::words::Cutter;
+use crate::tokenizer::{Engine, Special};
+
+const WORDPIECE_FIELDS: &[&str] =
+    &["unk_token", "continuing_subword_prefix", "max_input_chars_per_word"];
+const UNIGRAM_FIELDS: &[&str] = &["unk_id", "byte_fallback"];
+const BPE_FIELDS: &[&str] = &["unk_token", "fuse_unk", "byte_fallback", "ignore_merges"];
+/// BPE fields that are understood only when they are null, zero or empty.
+const IDLE_BPE_FIELDS: &[&str] = &["dropout", "continuing_subword_prefix", "end_of_word_suffix"];
+
+pub fn fast_engine(file: &Contents, special: &Special) -> Result<Engine, String> {
+    let normalizer = components::normalizer(&file.normalizer)?;
+    let pre_tokenizer = components::pre_tokenizer(&file.pre_tokenizer)?;
+    let steps = components::decoder(&file.decoder)?;
+    let (added, respelled) = normalize_tokens(file.added.clone(), &normalizer, special);
+    let needs_normalized_text = added.iter().any(|token| token.normalized && !token.special);
+
+    // Older files name no type, and Hugging Face then goes by the fields.
+    let kind = match (&file.merges, file.scores.is_empty()) {
+        (Some(_), _) => "BPE",
+        (None, false) => "Unigram",
+        (None, true) => "WordPiece",
+    };
+    check_fields(&file.model, kind)?;
+    let stages = match (kind, pre_tokenizer) {
+        ("WordPiece", PreTokenizer::Bert) => {
+            let prefix = file.model["continuing_subword_prefix"].as_str();
+            let longest = file.model["max_input_chars_per_word"].as_u64();
+            let (Some(prefix), Some(longest), Some(unk)) = (prefix, longest, file.unk()) else {
+                return Err("the WordPiece model lacks a field or its unknown token".into());
+            };
+            let trie = Trie::new(file.tokens())?;
+            wordpiece(normalizer, needs_normalized_text, |normalizer| {
+                WordPiece::new(normalizer, trie, prefix, unk, longest as usize)
+            })
+        }
+        ("BPE", PreTokenizer::ByteLevel(pattern, prefix)) => {
+            let cutter = match pattern {
+                Pattern::Gpt2 => Cutter::Gpt2,
+                Pattern::Gpt2Digits { .. } => Cutter::Gpt2Digits,
+                Pattern::Llama { .. } => Cutter::Llama,
+            };
+            Stages {
+                normalizer,
+                prefix,
+                plain_spaces: false,
+                cutter,
+                model: byte_bpe(file, pattern)?,
+            }
+        }
+        ("BPE" | "Unigram", PreTokenizer::Metaspace(split, prefix)) => {
+            if prefix == Prefix::MissingAtStart && !normalizer.0.is_empty() {
+                return Err(
+                    "the prepend scheme \"first\" has no fast path after a normalizer".into()
+                );
+            }
+            sentencepiece(file, special, normalizer, split, prefix)?
+        }
+        ("BPE", PreTokenizer::Idle) if marks_spaces(&normalizer) => {
+            let mut normalizer = normalizer;
+            if !needs_normalized_text {
+                // The models read a space as `▁` anyway.
+                normalizer.0.pop();
+            }
+            sentencepiece(file, special, normalizer, Split::Never, Prefix::Never)?
+        }
+        _ => return Err(format!("the {kind} model has no fast path with this pre-tokenizer")),
+    };
+    let pipeline = Box::new(Pipeline::new(stages, added)?);
+    Ok(Engine::Fast { pipeline, decoder: Decoder::HuggingFace { steps, respelled } })
+}
+
+/// Gives added tokens the text that they match. Also returns those that it changed, by id.
+pub fn normalize_tokens(
+    mut tokens: Vec<AddedToken>,
+    normalizer: &Normalizer,
+    special: &Special,
+) -> (Vec<AddedToken>, BTreeMap<u32, String>) {
+    let (mut respelled, mut buffers) = (BTreeMap::new(), Default::default());
+    for token in &mut tokens {
+        token.special = special.contains(token.id);
+        if token.normalized {
+            let text = normalizer.apply(&token.content, &mut buffers).to_owned();
+            if text != token.content {
+                respelled.insert(token.id, text.clone());
+                token.content = text;
+            }
+        }
+    }
+    (tokens, respelled)
+}
+
+fn check_fields(model: &Value, kind: &str) -> Result<(), String> {
+    let known = match kind {
+        "BPE" => BPE_FIELDS,
+        "Unigram" => UNIGRAM_FIELDS,
+        _ => WORDPIECE_FIELDS,
+    };
+    for (key, value) in model.as_object().into_iter().flatten() {
+        let is_idle = value.is_null() || value == "" || value == 0.0;
+        let is_known = known.contains(&key.as_str())
+            || key == "type" && value == kind
+            || kind == "BPE" && IDLE_BPE_FIELDS.contains(&key.as_str()) && is_idle;
+        if !is_known {
+            return Err(format!("a model whose `{key}` is {value} has no fast path"));
+        }
+    }
+    Ok(())
+}
+
+/// Whether the last step turns every space into `▁`.
+fn marks_spaces(normalizer: &Normalizer) -> bool {
+    matches!(normalizer.0.last(), Some(Step::Replace(from, to)) if from.needle() == b" " && to == "▁")
+}
+
+/// Hands the normalizer to the model where it can, since words from the cache then skip it.
+pub fn wordpiece(
+    normalizer: Normalizer,
+    needs_normalized_text: bool,
+    model: impl FnOnce(Normalizer) -> WordPiece,
+) -> Stages {
+    let (early, late) = if normalizer.is_local() && !needs_normalized_text {
+        (Normalizer::default(), normalizer)
+    } else {
+        (normalizer, Normalizer::default())
+    };
+    let model = Model::WordPiece(model(late));
+    Stages {
+        normalizer: early,
+        prefix: Prefix::Never,
+        plain_spaces: false,
+        cutter: Cutter::Bert,
+        model,
+    }
+}
+
+fn merges(file: &Contents) -> Result<Merges, String> {
+    let id = |token: &str| {
+        file.model_id(token).ok_or_else(|| format!("a merge needs {token:?}, which is no token"))
+    };
+    let (mut list, mut joined) = (Vec::new(), String::new());
+    for (rank, (left, right)) in (0..).zip(file.merge_pairs()) {
+        joined.clear();
+        joined.extend([left, right]);
+        list.push((id(left)?, id(right)?, Merge { rank, id: id(&joined)? }));
+    }
+    Merges::new(&list)
+}
+
+fn byte_bpe(file: &Contents, pattern: Pattern) -> Result<Model, String> {
+    let mut whole_words = None;
+    if file.model["ignore_merges"] == true {
+        let vocab = whole_words.insert(Vocab::with_capacity(file.vocab.distinct()));
+        file.tokens().try_for_each(|(token, id)| vocab.insert(token, id))?;
+    }
+    let id = |token: &str| file.model_id(token);
+    let model = ByteBpe::new(pattern, id, merges(file)?, file.merge_pairs(), whole_words);
+    let drops_unknown = file.model["unk_token"].is_null() && file.model["byte_fallback"] != true;
+    if !drops_unknown && !model.knows_every_byte() {
+        return Err("a byte-level model with unknown bytes has no fast path".into());
+    }
+    Ok(Model::ByteBpe(Box::new(model)))
+}
+
+fn sentencepiece(
+    file: &Contents,
+    special: &Special,
+    normalizer: Normalizer,
+    split: Split,
+    prefix: Prefix,
+) -> Result<Stages, String> {
+    let is_bpe = file.merges.is_some();
+    let pieces = Pieces::new(file.tokens().filter(|&(_, id)| is_bpe || !special.contains(id)));
+    // Gemma has no `<0x09>`, and never needs one, because a tab is a piece.
+    let byte = |name: &str, byte: u8| {
+        let itself = byte.is_ascii_control().then(|| char::from(byte).to_string());
+        file.model_id(name).or_else(|| file.model_id(&itself.filter(|_| is_bpe)?))
+    };
+    let bytes = (file.model["byte_fallback"] == true)
+        .then(|| pieces::byte_ids(byte).ok_or("byte fallback without every byte has no fast path"))
+        .transpose()?;
+    let unk = file.unk().ok_or("a model without an unknown token has no fast path");
+    let model = if is_bpe {
+        let is_made_up = |part: &str| byte_of(part).is_some() || file.model["unk_token"] == part;
+        if file.model["ignore_merges"] == true
+            || file.merge_pairs().any(|(left, right)| is_made_up(left) || is_made_up(right))
+        {
+            return Err("`ignore_merges`, or merges of bytes, have no fast path here".into());
+        }
+        let unknown = match bytes {
+            Some(bytes) => Unknown::Bytes(bytes),
+            None => Unknown::Id { id: unk?, fuse: file.model["fuse_unk"] == true },
+        };
+        let (chars, starts_word) = (pieces.chars(), pieces::word_starts(&file.vocab));
+        Model::CharBpe(
+            split,
+            CharBpe { chars, merges: merges(file)?, frozen: None, unknown, starts_word },
+        )
+    } else {
+        let worst = file.scores.iter().copied().fold(f64::INFINITY, f64::min);
+        if split == Split::Never {
+            return Err("a unigram model that is not split into words has no fast path".into());
+        }
+        if worst > 0.0 || file.scores.iter().any(|score| score.abs() > SCORE_LIMIT) {
+            return Err("the unigram scores are not log-probabilities".into());
+        }
+        let (trie, scores) = (pieces.trie()?, file.scores.clone());
+        Model::Unigram(
+            split,
+            Unigram { trie, scores, unk: unk?, unk_score: worst - UNKNOWN_PENALTY, bytes },
+        )
+    };
+    let plain_spaces = split != Split::AtWhitespace;
+    Ok(Stages { normalizer, prefix, plain_spaces, cutter: pieces.cutter(split), model })
+}

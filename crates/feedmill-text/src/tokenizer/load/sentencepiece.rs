@@ -1,0 +1,211 @@
+//! Builds the tokenizer of a SentencePiece `.model`.
+
+use super::config::{Config, Hints};
+use super::pieces::{self, Pieces};
+use super::proto::{ModelProto, NormalizerSpec};
+use super::{Loaded, added_settings, template};
+use crate::tokenizer::decode::PieceKind::{self, Control, Normal, Unused, UserDefined};
+use crate::tokenizer::decode::{Decoder, SentencePieceDecoder};
+use crate::tokenizer::model::char_bpe::{CharBpe, Unknown, stranger};
+use crate::tokenizer::model::merges::{Merge, Merges};
+use crate::tokenizer::model::unigram::{SCORE_LIMIT, UNKNOWN_PENALTY, Unigram};
+use crate::tokenizer::model::{ByteIds, Model, Split, spelled};
+use crate::tokenizer::pipeline::{Pipeline, Prefix, Stages};
+use crate::tokenizer::text::added::AddedToken;
+use crate::tokenizer::text::charsmap::Charsmap;
+use crate::tokenizer::text::matcher::Matcher;
+use crate::tokenizer::text::normalizer::{Normalizer, Step};
+use crate::tokenizer::text::sentencepiece::SentencePieceRules;
+use crate::tokenizer::vocab::Vocab;
+use crate::tokenizer::{Engine, Special, Template};
+
+/// A model with its vocabulary and its special tokens.
+struct Source<'a> {
+    proto: &'a ModelProto<'a>,
+    vocab: &'a Vocab,
+    special: &'a Special,
+}
+
+pub(super) fn load(proto: &ModelProto, config: &Config) -> Result<Loaded, String> {
+    if proto.treat_whitespace_as_suffix || !proto.normalizer.escape_whitespaces {
+        return Err("only models that write a space as a `▁` before the word are supported".into());
+    }
+    let mut vocab = Vocab::with_capacity(proto.pieces.len());
+    for (piece, id) in proto.pieces.iter().zip(0..) {
+        if piece.score.is_nan() || f64::from(piece.score.abs()) > SCORE_LIMIT {
+            return Err(format!("the piece {:?} has the score {}", piece.text, piece.score));
+        }
+        vocab.insert(piece.text, id)?;
+    }
+    if vocab.distinct() < proto.pieces.len() {
+        return Err("a piece is defined twice".into());
+    }
+    let mut added = config.add_tokens(&mut vocab)?;
+    let special = special(proto, config, &vocab, &added);
+    // The model itself deals with its own pieces, and sees the text before Hugging Face would.
+    added.retain(|token| token.id as usize >= proto.pieces.len());
+    for token in &mut added {
+        (token.normalized, token.special) = (false, special.contains(token.id));
+    }
+    let settings = added_settings(&added);
+
+    let stages = Source { proto, vocab: &vocab, special: &special }.stages()?;
+    let has_denormalizer = !proto.denormalizer.charsmap.is_empty();
+    let decoder = Decoder::SentencePiece(SentencePieceDecoder {
+        kinds: proto.pieces.iter().map(|piece| piece.kind).collect(),
+        unk_surface: proto.unk_surface.to_owned(),
+        add_dummy_prefix: proto.normalizer.add_dummy_prefix,
+        remove_extra_whitespaces: proto.normalizer.remove_extra_whitespaces,
+        denormalizer: if has_denormalizer {
+            normalizer(proto.denormalizer, None)?
+        } else {
+            Normalizer::default()
+        },
+    });
+    let engine = Engine::Fast { pipeline: Box::new(Pipeline::new(stages, added)?), decoder };
+    Ok(Loaded { vocab, special, engine, settings })
+}
+
+fn ids_of(proto: &ModelProto, kind: PieceKind) -> impl Iterator<Item = u32> {
+    proto.pieces.iter().zip(0..).filter(move |(piece, _)| piece.kind == kind).map(|(_, id)| id)
+}
+
+fn special(proto: &ModelProto, config: &Config, vocab: &Vocab, added: &[AddedToken]) -> Special {
+    let kind = |id: u32| proto.pieces.get(id as usize).map(|piece| piece.kind);
+    let control = |name| vocab.id(name).filter(|&id| kind(id) == Some(Control));
+    let special_added = added.iter().filter(|token| token.special).map(|token| token.id);
+    let hints = Hints {
+        pad: control(proto.pad_piece),
+        unk: ids_of(proto, PieceKind::Unknown).next(),
+        bos: control(proto.bos_piece),
+        eos: control(proto.eos_piece),
+        marked: ids_of(proto, Control).chain(special_added).collect(),
+    };
+    let templates = |special: &Special| {
+        if let Some(ids) = config.cls_and_sep(vocab) {
+            return template::bert(ids);
+        }
+        // Llama starts a text with BOS. T5 has none, and ends one with EOS.
+        let wanted = |key, default| config.get(key).as_bool().unwrap_or(default);
+        let prefix = Vec::from_iter(special.bos.filter(|_| wanted("add_bos_token", true)));
+        let suffix =
+            Vec::from_iter(special.eos.filter(|_| wanted("add_eos_token", special.bos.is_none())));
+        let middle = [&suffix[..], &prefix].concat();
+        let single = Template { prefix, suffix, ..Template::default() };
+        (single.clone(), Template { middle, second_type: special.bos.is_some().into(), ..single })
+    };
+    config.special(vocab, hints, |id| kind(id) != Some(Normal), templates)
+}
+
+fn normalizer(spec: NormalizerSpec, protected: Option<Matcher>) -> Result<Normalizer, String> {
+    Ok(Normalizer(vec![Step::SentencePiece(Box::new(SentencePieceRules {
+        map: Charsmap::new(spec.charsmap)?,
+        protected,
+        add_dummy_prefix: spec.add_dummy_prefix,
+        remove_extra_whitespaces: spec.remove_extra_whitespaces,
+    }))]))
+}
+
+impl Source<'_> {
+    /// The pieces of some kinds, less the special ones, which text never matches.
+    fn matchable(&self, kinds: &[PieceKind]) -> impl Iterator<Item = (&str, u32)> {
+        let pieces = self.proto.pieces.iter().zip(0..);
+        let pieces =
+            pieces.filter(|(piece, id)| kinds.contains(&piece.kind) && !self.special.contains(*id));
+        pieces.map(|(piece, id)| (piece.text, id))
+    }
+
+    fn stages(&self) -> Result<Stages, String> {
+        let proto = self.proto;
+        let bytes = proto.byte_fallback.then(|| {
+            pieces::byte_ids(|name, _| self.vocab.id(name)).ok_or("some byte pieces are missing")
+        });
+        let bytes = bytes.transpose()?;
+        let unk = match (ids_of(proto, PieceKind::Unknown).next(), &bytes) {
+            (Some(unk), _) => unk,
+            // No piece has this id, and bytes replace it before it is seen.
+            (None, Some(_)) => u32::MAX,
+            (None, None) => return Err("it has no unknown piece".into()),
+        };
+        let pieces = Pieces::new(self.matchable(&[Normal, UserDefined]));
+        let model = match proto.model_type {
+            1 => Model::RunningUnigram(self.unigram(&pieces, unk, bytes)?),
+            2 => Model::CharBpe(Split::Never, self.bpe(unk, bytes)?),
+            _ => return Err("only unigram and BPE models are supported".into()),
+        };
+        let protected = Matcher::new(self.matchable(&[UserDefined]).collect())?;
+        Ok(Stages {
+            normalizer: normalizer(proto.normalizer, protected)?,
+            prefix: Prefix::Never,
+            plain_spaces: true,
+            cutter: pieces.cutter(Split::Never),
+            model,
+        })
+    }
+
+    fn unigram(
+        &self,
+        pieces: &Pieces,
+        unk: u32,
+        bytes: Option<ByteIds>,
+    ) -> Result<Unigram, String> {
+        let all = &self.proto.pieces;
+        let scores = all.iter().map(|piece| match piece.kind {
+            UserDefined => (0.1 * (piece.text.len() - 1) as f64) as f32,
+            _ => piece.score,
+        });
+        let normal = all.iter().filter(|piece| piece.kind == Normal).map(|piece| piece.score);
+        let worst = normal.reduce(f32::min).ok_or("it has no ordinary pieces")?;
+        let unk_score = f64::from(worst - UNKNOWN_PENALTY as f32);
+        Ok(Unigram {
+            trie: pieces.trie()?,
+            scores: scores.map(f64::from).collect(),
+            unk,
+            unk_score,
+            bytes,
+        })
+    }
+
+    /// SentencePiece joins any two symbols that spell a piece, the best score first. That is a list
+    /// of merges with an entry for each way to cut each piece in two.
+    fn bpe(&self, unk: u32, bytes: Option<ByteIds>) -> Result<CharBpe, String> {
+        let all = &self.proto.pieces;
+        let is_normal = |id: &u32| {
+            all.get(*id as usize).is_some_and(|piece| piece.kind == Normal)
+                && !self.special.contains(*id)
+        };
+        let symbol = |text: &str| {
+            let lone_char = || text.parse().ok().map(|c| stranger(spelled(c)));
+            self.vocab.id(text).filter(is_normal).or_else(lone_char)
+        };
+        let piece = |id: u32| &all[id as usize];
+        let mut ranked: Vec<_> = self.matchable(&[Normal, Unused]).map(|(_, id)| id).collect();
+        ranked.retain(|&id| !piece(id).text.contains(' '));
+        ranked.sort_by(|&a, &b| piece(b).score.total_cmp(&piece(a).score));
+        let ties = ranked.chunk_by(|&a, &b| piece(a).score.total_cmp(&piece(b).score).is_eq());
+        let mut list = Vec::new();
+        for (rank, id) in
+            (0..).zip(ties).flat_map(|(rank, ids)| ids.iter().map(move |&id| (rank, id)))
+        {
+            let text = piece(id).text;
+            for (left, right) in text.char_indices().skip(1).map(|(at, _)| text.split_at(at)) {
+                let Some((left, right)) =
+                    symbol(left).and_then(|left| Some((left, symbol(right)?)))
+                else {
+                    continue;
+                };
+                if piece(id).kind == Unused {
+                    return Err(format!("merging into the unused piece {text:?} is not supported"));
+                }
+                list.push((left, right, Merge { rank, id }));
+            }
+        }
+        Ok(CharBpe {
+            chars: Pieces::new(self.matchable(&[Normal])).chars(),
+            merges: Merges::new(&list)?,
+            frozen: Matcher::new(Pieces::new(self.matchable(&[UserDefined])).iter().collect())?,
+            unknown: bytes.map_or(Unknown::Id { id: unk, fuse: true }, Unknown::Bytes),
+            starts_word: pieces::word_starts(self.vocab),
+        })
+    }
+}

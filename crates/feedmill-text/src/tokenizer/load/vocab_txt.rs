@@ -1,0 +1,58 @@
+//! Reads BERT's `vocab.txt`: a token on each line.
+
+use super::config::{Config, Hints};
+use super::recognise::{normalize_tokens, wordpiece};
+use super::{Loaded, added_settings, template};
+use crate::tokenizer::Engine;
+use crate::tokenizer::decode::{Decoder, Step};
+use crate::tokenizer::model::wordpiece::WordPiece;
+use crate::tokenizer::pipeline::Pipeline;
+use crate::tokenizer::text::normalizer::Normalizer;
+use crate::tokenizer::trie::Trie;
+use crate::tokenizer::vocab::Vocab;
+
+const PREFIX: &str = "##";
+const LONGEST_WORD: usize = 100;
+
+pub(super) fn load(text: &str, config: &Config) -> Result<Loaded, String> {
+    let tokens: Vec<_> = text.lines().map(str::trim_end).zip(0..).collect();
+    let mut vocab = Vocab::with_capacity(tokens.len());
+    tokens.iter().try_for_each(|&(token, id)| vocab.insert(token, id))?;
+    let unk = config.name("unk_token").unwrap_or("[UNK]");
+    let unk =
+        vocab.id(unk).ok_or_else(|| format!("not a WordPiece vocabulary: no line is {unk}"))?;
+
+    let added = config.add_tokens(&mut vocab)?;
+    let marked = added.iter().filter(|token| token.special).map(|token| token.id).collect();
+    let hints = Hints { unk: Some(unk), marked, ..Hints::default() };
+    let special = config.special(
+        &vocab,
+        hints,
+        |_| true,
+        |special| {
+            config
+                .cls_and_sep(&vocab)
+                .or(special.bos.zip(special.eos))
+                .map_or_else(template::bare, template::bert)
+        },
+    );
+
+    let flag = |key| config.get(key).as_bool();
+    let lower = flag("do_lower_case").unwrap_or(true);
+    let strip = flag("strip_accents").unwrap_or(lower);
+    let ideographs = flag("tokenize_chinese_chars").unwrap_or(true);
+    let mut settings = [lower, strip, ideographs].map(u8::from).to_vec();
+    settings.extend(added_settings(&added));
+
+    let normalizer = Normalizer::bert(true, ideographs, Some(strip), lower);
+    let (added, respelled) = normalize_tokens(added, &normalizer, &special);
+    let needs_normalized_text = added.iter().any(|token| token.normalized && !token.special);
+    let trie = Trie::new(tokens)?;
+    let stages = wordpiece(normalizer, needs_normalized_text, |normalizer| {
+        WordPiece::new(normalizer, trie, PREFIX, unk, LONGEST_WORD)
+    });
+    let steps = Some(vec![Step::WordPiece { prefix: PREFIX.into(), cleanup: true }]);
+    let decoder = Decoder::HuggingFace { steps, respelled };
+    let engine = Engine::Fast { pipeline: Box::new(Pipeline::new(stages, added)?), decoder };
+    Ok(Loaded { vocab, special, engine, settings })
+}

@@ -1,0 +1,72 @@
+//! BPE over characters, as in SentencePiece and the files converted from it (Llama 2, Gemma).
+
+use hashbrown::HashMap;
+
+use super::merges::{Merges, Work};
+use super::{ByteIds, push_bytes};
+use crate::tokenizer::WORD_START;
+use crate::tokenizer::text::matcher::Matcher;
+use crate::tokenizer::vocab::ID_LIMIT;
+
+/// The symbol of a character that is not a piece. It can still be merged into one.
+pub fn stranger(c: char) -> u32 {
+    ID_LIMIT + c as u32
+}
+
+pub struct CharBpe {
+    pub chars: HashMap<char, u32>,
+    pub merges: Merges,
+    /// User-defined pieces, which are taken whole and never merged.
+    pub frozen: Option<Matcher>,
+    pub unknown: Unknown,
+    /// For each id, whether its piece starts with a space.
+    pub starts_word: Vec<bool>,
+}
+
+/// What becomes of a character that is still a [`stranger`] after merging.
+pub enum Unknown {
+    /// One id for each of its bytes.
+    Bytes(ByteIds),
+    /// This id, which stands for a whole run of them if `fuse` is set.
+    Id { id: u32, fuse: bool },
+}
+
+impl CharBpe {
+    pub fn encode(&self, word: &str, work: &mut Work, ids: &mut Vec<u32>) {
+        let first = ids.len();
+        let (mut from, mut rest) = (first, word);
+        while let Some(c) = rest.chars().next() {
+            if let Some((len, id)) = self.frozen.as_ref().and_then(|f| f.at_start(rest.as_bytes()))
+            {
+                self.merges.apply(ids, from, work);
+                ids.push(id);
+                (from, rest) = (ids.len(), &rest[len..]);
+            } else {
+                ids.push(self.chars.get(&c).copied().unwrap_or(stranger(c)));
+                rest = &rest[c.len_utf8()..];
+            }
+        }
+        self.merges.apply(ids, from, work);
+
+        // The symbols are rewritten behind themselves, since one may become several ids.
+        let end = ids.len();
+        let mut after_stranger = false;
+        for at in first..end {
+            let (symbol, written) = (ids[at], ids.len());
+            let stranger = symbol.checked_sub(ID_LIMIT).and_then(char::from_u32);
+            match (stranger, &self.unknown) {
+                (None, _) => ids.push(symbol),
+                (Some(c), Unknown::Bytes(bytes)) => {
+                    push_bytes(bytes, c.encode_utf8(&mut [0; 4]).as_bytes(), ids);
+                }
+                (Some(_), Unknown::Id { fuse: true, .. }) if after_stranger => continue,
+                (Some(_), Unknown::Id { id, .. }) => ids.push(*id),
+            }
+            if stranger.map_or_else(|| self.starts_word[symbol as usize], |c| c == ' ') {
+                ids[written] |= WORD_START;
+            }
+            after_stranger = stranger.is_some();
+        }
+        ids.drain(first..end);
+    }
+}

@@ -1,0 +1,151 @@
+//! The models: each gives the ids of one chunk, with `WORD_START` on those that start a word.
+//!
+//! They run only when the word cache misses. SentencePiece's `▁` is a plain space in here.
+
+pub mod byte_bpe;
+pub mod char_bpe;
+pub mod merges;
+pub mod pattern;
+pub mod unigram;
+pub mod wordpiece;
+
+use byte_bpe::ByteBpe;
+use char_bpe::CharBpe;
+use unigram::Unigram;
+use wordpiece::WordPiece;
+
+pub enum Model {
+    WordPiece(WordPiece),
+    ByteBpe(Box<ByteBpe>),
+    /// Hugging Face's unigram, which scores each word from zero.
+    Unigram(Split, Unigram),
+    /// A `.model` file's unigram, which carries one rounded score through the whole text.
+    RunningUnigram(Unigram),
+    CharBpe(Split, CharBpe),
+}
+
+/// Buffers that the models reuse.
+#[derive(Default)]
+pub struct Work {
+    normalized: [String; 2],
+    word: String,
+    merges: merges::Work,
+    lattice: unigram::Lattice,
+}
+
+impl Model {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Model::WordPiece(_) => "WordPiece",
+            Model::ByteBpe(_) => "byte-level BPE",
+            Model::Unigram(..) | Model::RunningUnigram(_) => "unigram",
+            Model::CharBpe(..) => "SentencePiece BPE",
+        }
+    }
+
+    /// Appends a chunk's ids. `cached` tells whether they will be kept for another time.
+    pub fn encode(&self, chunk: &str, cached: bool, work: &mut Work, ids: &mut Vec<u32>) {
+        match self {
+            Model::WordPiece(model) => model.encode(chunk, &mut work.normalized, ids),
+            Model::ByteBpe(model) => model.encode(chunk, work, ids),
+            Model::Unigram(split, model) => split.each_word(chunk, &mut work.word, |word| {
+                model.encode(word.as_bytes(), &mut work.lattice, ids);
+            }),
+            Model::RunningUnigram(model) => {
+                model.propose(chunk.as_bytes(), cached, &mut work.lattice, ids);
+            }
+            Model::CharBpe(split, model) => split.each_word(chunk, &mut work.word, |word| {
+                model.encode(word, &mut work.merges, ids);
+            }),
+        }
+    }
+
+    /// Whether the result of [`encode`](Self::encode) is only a proposal, which must go through
+    /// [`confirm`](Self::confirm) each time it is used.
+    #[inline]
+    pub fn needs_running_score(&self) -> bool {
+        matches!(self, Model::RunningUnigram(_))
+    }
+
+    /// Turns the proposal in `ids[from..]` into the `keep` bits of the chunk's ids, and adds the
+    /// chunk to `score`.
+    #[inline(always)]
+    pub fn confirm(
+        &self,
+        chunk: &[u8],
+        score: &mut f32,
+        work: &mut Work,
+        keep: u32,
+        ids: &mut Vec<u32>,
+        from: usize,
+    ) {
+        if let Model::RunningUnigram(model) = self
+            && !model.accept(score, ids, from)
+        {
+            ids.truncate(from);
+            *score = model.encode_from(*score, chunk, &mut work.lattice, ids);
+            ids[from..].iter_mut().for_each(|id| *id &= keep);
+        }
+    }
+}
+
+/// Where a SentencePiece-style pre-tokenizer ends the model's words.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Split {
+    /// Nowhere: the model sees the whole text.
+    Never,
+    /// Before each space.
+    AtSpaces,
+    /// At whitespace, which is dropped and leaves one space before each word; and before each `▁`.
+    AtWhitespace,
+}
+
+impl Split {
+    #[inline]
+    fn each_word(self, chunk: &str, buffer: &mut String, mut each: impl FnMut(&str)) {
+        let is_simple = || {
+            chunk.bytes().skip(usize::from(chunk.starts_with(' '))).all(|b| b.is_ascii_graphic())
+        };
+        let mut rest = match self {
+            Split::Never => return each(chunk),
+            Split::AtSpaces => chunk,
+            Split::AtWhitespace if chunk.len() > 1 && is_simple() => return each(chunk),
+            Split::AtWhitespace => {
+                buffer.clear();
+                let mut after_white = false;
+                for c in chunk.chars() {
+                    let is_white = c.is_whitespace();
+                    if c == '▁' || after_white && !is_white {
+                        buffer.push(' ');
+                    }
+                    if c != '▁' && !is_white {
+                        buffer.push(c);
+                    }
+                    after_white = is_white;
+                }
+                buffer
+            }
+        };
+        while !rest.is_empty() {
+            let len = rest.bytes().skip(1).position(|b| b == b' ').map_or(rest.len(), |at| at + 1);
+            each(&rest[..len]);
+            rest = &rest[len..];
+        }
+    }
+}
+
+/// A character of a piece as the models spell it.
+pub fn spelled(c: char) -> char {
+    if c == '▁' { ' ' } else { c }
+}
+
+/// The ids of `<0x00>` to `<0xFF>`.
+pub type ByteIds = Box<[u32; 256]>;
+
+/// Appends the id of each byte of `text`, which is spelled as the models spell it.
+fn push_bytes(byte_ids: &[u32; 256], text: &[u8], ids: &mut Vec<u32>) {
+    for byte in text {
+        let bytes = if *byte == b' ' { "▁".as_bytes() } else { std::slice::from_ref(byte) };
+        ids.extend(bytes.iter().map(|&byte| byte_ids[usize::from(byte)]));
+    }
+}

@@ -1,0 +1,238 @@
+//! One thread's table of the ids of the chunks that it has met.
+//!
+//! A slot holds a chunk of up to 16 bytes and up to four ids, so a hit reads one cache line. Longer
+//! chunks and longer lists of ids spill into two arenas. A bucket has two slots: newcomers take the
+//! second and move up on their first hit, so that a word seen once never evicts a common one.
+
+use std::alloc::{self, Layout};
+use std::ptr::NonNull;
+
+const BUCKET_BITS: u32 = 17;
+const BUCKETS: usize = 1 << BUCKET_BITS;
+/// Longer chunks seldom come twice, and are not kept.
+const LONGEST: usize = 64;
+const SPILLED_IDS: usize = 1 << 20;
+const SPILLED_BYTES: usize = 1 << 21;
+/// Set in the first of a slot's values if they are the ids themselves. Their count is below it.
+const INLINE: u32 = 1 << 27;
+const COUNT_SHIFT: u32 = 24;
+
+/// A short chunk's bytes, inverted and followed by zeros. UTF-8 never holds 0xFF, so the zeros give
+/// the length away. A long chunk's key is a zero and then a hash; an empty slot's is all zeros.
+type Key = [u64; 2];
+
+#[derive(Clone, Copy, Default)]
+#[repr(C, align(32))]
+struct Slot {
+    key: Key,
+    /// The ids, or else the start and length of the spilled bytes and those of the spilled ids.
+    values: [u32; 4],
+}
+
+type Bucket = [Slot; 2];
+
+/// For each length, the bits of a key that the chunk fills. A long chunk fills none.
+static FILLED: [Key; 18] = {
+    let mut masks = [[0; 2]; 18];
+    let mut len = 1;
+    while len <= 16 {
+        let mask = u128::MAX >> (128 - 8 * len);
+        masks[len] = [mask as u64, (mask >> 64) as u64];
+        len += 1;
+    }
+    masks
+};
+
+/// A chunk's key, and the bucket that would hold it.
+#[derive(Clone, Copy, Default)]
+pub struct Probe {
+    key: Key,
+    bucket: usize,
+}
+
+impl Probe {
+    /// The probe for the first `len` bytes of `window`. If `len` is over 16, it matches nothing
+    /// until it is [completed](Self::complete).
+    #[inline(always)]
+    pub fn new(window: &[[u8; 8]; 2], len: usize) -> Self {
+        let mask = FILLED[len.min(17)];
+        let [first, second] = window.map(u64::from_le_bytes);
+        Probe::of([!first & mask[0], !second & mask[1]])
+    }
+
+    #[inline(always)]
+    fn of(key: Key) -> Self {
+        let mixed =
+            key[0].wrapping_mul(0x9E37_79B9_7F4A_7C15) ^ key[1].wrapping_mul(0xD6E8_FEB8_6659_FD93);
+        Probe { key, bucket: (mixed >> (64 - BUCKET_BITS)) as usize }
+    }
+
+    /// The probe for a chunk of any length, or `None` if it is too long to keep.
+    #[inline]
+    pub fn complete(self, chunk: &str) -> Option<Self> {
+        match chunk.len() {
+            ..=16 => Some(self),
+            17..=LONGEST => Some(Probe::of([0, xxhash_rust::xxh3::xxh3_64(chunk.as_bytes()) | 1])),
+            _ => None,
+        }
+    }
+}
+
+pub struct Cache {
+    table: Table,
+    bytes: Vec<u8>,
+    ids: Vec<u32>,
+}
+
+impl Cache {
+    pub fn new() -> Self {
+        Cache {
+            table: Table::new(),
+            bytes: Vec::with_capacity(SPILLED_BYTES),
+            ids: Vec::with_capacity(SPILLED_IDS),
+        }
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self, probe: &Probe) {
+        #[cfg(target_arch = "x86_64")]
+        {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            // SAFETY: SSE is part of x86-64, and a prefetch has no effect on memory.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(self.table.get(probe).as_ptr().cast()) };
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        std::hint::black_box(self.table.get(probe)[0].key[0]);
+    }
+
+    /// Appends the `keep` bits of each probe's ids, for as long as they are in their bucket's first
+    /// slot. Returns how many probes that was.
+    #[inline(always)]
+    pub fn copy_hits(&self, probes: &[Probe], keep: u32, ids: &mut Vec<u32>) -> usize {
+        ids.reserve(4 * probes.len());
+        let (out, mut len) = (ids.as_mut_ptr(), ids.len());
+        let mut hits = 0;
+        for probe in probes {
+            let slot = &self.table.get(probe)[0];
+            let lacking = u64::from(!slot.values[0] & INLINE);
+            if (slot.key[0] ^ probe.key[0]) | (slot.key[1] ^ probe.key[1]) | lacking != 0 {
+                break;
+            }
+            // SAFETY: there is room for four ids a probe, and none advances `len` by more.
+            unsafe { out.add(len).cast::<[u32; 4]>().write(slot.values.map(|id| id & keep)) };
+            len += (slot.values[0] >> COUNT_SHIFT & 7) as usize;
+            hits += 1;
+        }
+        // SAFETY: every id up to `len` has been written.
+        unsafe { ids.set_len(len) };
+        hits
+    }
+
+    /// Appends the `keep` bits of a chunk's ids, wherever they are. Returns false if nowhere.
+    #[inline]
+    pub fn copy(&mut self, probe: &Probe, chunk: &str, keep: u32, ids: &mut Vec<u32>) -> bool {
+        let bucket = self.table.get_mut(probe);
+        if bucket[1].key == probe.key {
+            bucket.swap(0, 1);
+        } else if bucket[0].key != probe.key {
+            return false;
+        }
+        let values = bucket[0].values;
+        if values[0] & INLINE != 0 {
+            let len = ids.len() + (values[0] >> COUNT_SHIFT & 7) as usize;
+            ids.extend(values.map(|id| id & keep));
+            ids.truncate(len);
+            return true;
+        }
+        let [bytes_at, bytes_len, ids_at, ids_len] = values.map(|value| value as usize);
+        if probe.key[0] == 0 && &self.bytes[bytes_at..][..bytes_len] != chunk.as_bytes() {
+            return false;
+        }
+        ids.extend(self.ids[ids_at..][..ids_len].iter().map(|id| id & keep));
+        true
+    }
+
+    #[inline]
+    pub fn insert(&mut self, probe: &Probe, chunk: &str, ids: &[u32]) {
+        let is_long = probe.key[0] == 0;
+        let values = if is_long || ids.len() > 4 {
+            self.spill(if is_long { chunk.as_bytes() } else { &[] }, ids)
+        } else {
+            let mut values = std::array::from_fn(|i| ids.get(i).copied().unwrap_or(0));
+            values[0] |= INLINE | (ids.len() as u32) << COUNT_SHIFT;
+            values
+        };
+        let bucket = self.table.get_mut(probe);
+        bucket[usize::from(bucket[0].key != [0; 2])] = Slot { key: probe.key, values };
+    }
+
+    fn spill(&mut self, bytes: &[u8], ids: &[u32]) -> [u32; 4] {
+        if self.bytes.len() + bytes.len() > SPILLED_BYTES
+            || self.ids.len() + ids.len() > SPILLED_IDS
+        {
+            let slots = self.table.all().as_flattened_mut().iter_mut();
+            slots
+                .filter(|slot| slot.values[0] & INLINE == 0)
+                .for_each(|slot| *slot = Slot::default());
+            self.bytes.clear();
+            self.ids.clear();
+        }
+        let values = [self.bytes.len(), bytes.len(), self.ids.len(), ids.len()].map(|n| n as u32);
+        self.bytes.extend_from_slice(bytes);
+        self.ids.extend_from_slice(ids);
+        values
+    }
+}
+
+/// The buckets, in huge pages where the system offers them: with small ones, most look-ups would
+/// also miss the TLB.
+struct Table(NonNull<[Bucket; BUCKETS]>);
+
+// SAFETY: a table owns its memory, as a `Box` does.
+unsafe impl Send for Table {}
+
+impl Table {
+    const LAYOUT: Layout = match Layout::from_size_align(size_of::<[Bucket; BUCKETS]>(), 2 << 20) {
+        Ok(layout) => layout,
+        Err(_) => unreachable!(),
+    };
+
+    fn new() -> Self {
+        // SAFETY: the layout is not empty.
+        let memory = NonNull::new(unsafe { alloc::alloc(Self::LAYOUT) })
+            .unwrap_or_else(|| alloc::handle_alloc_error(Self::LAYOUT));
+        // SAFETY: the range is ours and starts on a page. The advice leaves its contents alone, and
+        // may be refused.
+        #[cfg(target_os = "linux")]
+        unsafe {
+            libc::madvise(memory.as_ptr().cast(), Self::LAYOUT.size(), libc::MADV_HUGEPAGE);
+        }
+        // SAFETY: the range is ours, and zeros are empty slots.
+        unsafe { memory.write_bytes(0, Self::LAYOUT.size()) };
+        Table(memory.cast())
+    }
+
+    #[inline(always)]
+    fn get(&self, probe: &Probe) -> &Bucket {
+        // SAFETY: the memory is ours and initialised, and a probe's bucket has `BUCKET_BITS` bits.
+        unsafe { self.0.as_ref().get_unchecked(probe.bucket) }
+    }
+
+    #[inline(always)]
+    fn get_mut(&mut self, probe: &Probe) -> &mut Bucket {
+        &mut self.all()[probe.bucket]
+    }
+
+    #[inline(always)]
+    fn all(&mut self) -> &mut [Bucket; BUCKETS] {
+        // SAFETY: the memory is ours and initialised, and `self` is borrowed exclusively.
+        unsafe { self.0.as_mut() }
+    }
+}
+
+impl Drop for Table {
+    fn drop(&mut self) {
+        // SAFETY: `new` allocated this with the same layout.
+        unsafe { alloc::dealloc(self.0.as_ptr().cast(), Self::LAYOUT) }
+    }
+}

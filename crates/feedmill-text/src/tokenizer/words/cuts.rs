@@ -1,0 +1,156 @@
+//! Finds places where a text can be cut without changing its ids.
+//!
+//! A rule here need not find every boundary between words, because the model splits each chunk
+//! again, exactly. It must only never cut where the two sides, encoded apart, would give other ids.
+
+use super::block::Block;
+use crate::tokenizer::unicode;
+
+/// A cut depends on the bytes on both sides, so blocks overlap and each decides this many places.
+pub const STRIDE: usize = 62;
+
+/// The rule for one family of tokenizers.
+pub enum Cutter {
+    /// Before ASCII whitespace, and around ASCII punctuation.
+    Bert,
+    /// Between the matches of GPT-2's pattern, except after an apostrophe.
+    Gpt2,
+    /// The same, where digits are split off before the pattern sees the text.
+    Gpt2Digits,
+    /// Between most matches of the Llama 3 and Qwen patterns.
+    Llama,
+    /// Before spaces, for SentencePiece models.
+    Spaces {
+        /// Whether tabs and line ends count as spaces.
+        white: bool,
+        /// The bytes after which a space is no cut. 0x80 stands for all that are not ASCII.
+        joins: Vec<u8>,
+        /// Whether to cut between a letter and the comma or full stop that ends its word, which
+        /// leaves far fewer different chunks.
+        stops: bool,
+    },
+    /// Nowhere.
+    Never,
+}
+
+/// Moves each byte's bit to the byte after it.
+#[inline(always)]
+fn after(bits: u64) -> u64 {
+    bits << 1
+}
+
+/// Moves each byte's bit to the byte before it.
+#[inline(always)]
+fn before(bits: u64) -> u64 {
+    bits >> 1
+}
+
+/// The first byte of each run, and the byte after its last.
+#[inline(always)]
+fn edges(bits: u64) -> u64 {
+    bits ^ after(bits)
+}
+
+impl Cutter {
+    /// Bit `i`, for `i` in `1..=STRIDE`, is set if the text can be cut before byte `at + i`.
+    ///
+    /// # Safety
+    ///
+    /// The CPU must support `B`.
+    #[inline(always)]
+    pub unsafe fn cuts<B: Block>(&self, text: &str, at: usize) -> u64 {
+        let bytes = text.as_bytes()[at..].first_chunk().expect("the text is padded");
+        // SAFETY: the caller vouches for `B`.
+        let block = unsafe { B::load(bytes) };
+        let space = block.equal(b' ');
+        let cuts = match self {
+            Cutter::Bert => {
+                let white = space | block.within(b'\t', b'\n') | block.equal(b'\r');
+                let marks = block.within(b'!', b'~') & !block.letters() & !block.within(b'0', b'9');
+                white | marks & !after(space) | after(marks)
+            }
+            Cutter::Gpt2 => {
+                let c = Classes::new(block, text, at, unicode::NUMBER);
+                c.gpt2(space, block.equal(b'\''), 0)
+            }
+            Cutter::Gpt2Digits => {
+                let c = Classes::new(block, text, at, unicode::DIGIT);
+                c.gpt2(space, block.equal(b'\''), c.number) | edges(c.number)
+            }
+            Cutter::Llama => {
+                let c = Classes::new(block, text, at, unicode::NUMBER);
+                let line_end = block.equal(b'\n') | block.equal(b'\r');
+                after(c.letter) & !c.letter
+                    | edges(c.number) & !after(c.wide_white)
+                    | c.last_white() & !line_end
+                    | after(line_end) & !c.white
+            }
+            Cutter::Spaces { white, joins, stops } => {
+                let space = if *white { space | block.within(b'\t', b'\r') } else { space };
+                let mut cuts = space;
+                for &byte in joins {
+                    cuts &= !after(if byte < 0x80 { block.equal(byte) } else { block.high() });
+                }
+                if *stops {
+                    let stop = block.equal(b',') | block.equal(b'.');
+                    cuts |= stop & after(block.letters()) & before(space);
+                }
+                cuts
+            }
+            Cutter::Never => 0,
+        };
+        cuts & ((1 << STRIDE) - 1) << 1
+    }
+}
+
+/// The classes that the byte-level patterns tell apart. All bytes of a character share its class.
+struct Classes {
+    letter: u64,
+    number: u64,
+    white: u64,
+    /// Whitespace that is not ASCII.
+    wide_white: u64,
+}
+
+impl Classes {
+    #[inline(always)]
+    fn new<B: Block>(block: B, text: &str, at: usize, number_flag: u16) -> Self {
+        let mut classes = Classes {
+            letter: block.letters(),
+            number: block.within(b'0', b'9'),
+            white: block.equal(b' ') | block.within(b'\t', b'\r'),
+            wide_white: 0,
+        };
+        let mut high = block.high();
+        let mut start = if high & 1 == 0 { at } else { text.floor_char_boundary(at) };
+        while high != 0 {
+            if high & 1 == 0 {
+                start = at + high.trailing_zeros() as usize;
+            }
+            let Some(c) = text[start..].chars().next() else { break };
+            let later = u64::MAX.unbounded_shl((start + c.len_utf8() - at) as u32);
+            let (bits, flags) = (high & !later, unicode::flags(c));
+            classes.letter |=
+                if flags & unicode::LETTER != 0 && flags & number_flag == 0 { bits } else { 0 };
+            classes.number |= if flags & number_flag != 0 { bits } else { 0 };
+            classes.wide_white |= if flags & unicode::SPACE != 0 { bits } else { 0 };
+            high &= later;
+        }
+        classes.white |= classes.wide_white;
+        classes
+    }
+
+    /// ASCII whitespace that ends its run. `\s+(?!\S)` leaves it to the next match.
+    #[inline(always)]
+    fn last_white(&self) -> u64 {
+        self.white & !self.wide_white & !before(self.white)
+    }
+
+    /// `hidden` marks the bytes that the pattern's look-ahead cannot see.
+    #[inline(always)]
+    fn gpt2(&self, space: u64, apostrophe: u64, hidden: u64) -> u64 {
+        let changes = edges(self.letter) | edges(self.number) | edges(self.white);
+        let joined = after(space | self.wide_white) | after(apostrophe) & self.letter;
+        changes & !joined | self.last_white() & !before(hidden)
+    }
+}

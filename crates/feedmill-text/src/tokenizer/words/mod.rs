@@ -1,0 +1,191 @@
+//! The hot loop: cuts a text into chunks, and copies each chunk's ids from a cache.
+//!
+//! A chunk is usually one word with the space before it. Its ids depend on its bytes alone, so the
+//! model runs only on chunks that the cache lacks. The work goes a batch at a time, in three passes:
+//! find the cuts, make each chunk's key and prefetch its slot, then read the slots.
+
+mod block;
+mod cache;
+mod cuts;
+
+use block::Block;
+use cache::{Cache, Probe};
+pub use cuts::Cutter;
+
+use super::WORD_START;
+use super::model::{Model, Work};
+use super::vocab::ID_LIMIT;
+
+/// Follows a text, so that whole blocks and keys can be loaded at any of its bytes.
+const PADDING: &str = match str::from_utf8(&[b' '; 64]) {
+    Ok(spaces) => spaces,
+    Err(_) => unreachable!(),
+};
+/// A batch ends with the block that brings it to this many chunks.
+const BATCH: usize = 128;
+/// Room for a batch, for one block more, and for the extra cuts that are written blindly.
+const ROOM: usize = BATCH + 80;
+
+/// One thread's cache and buffers.
+pub struct Words {
+    cache: Cache,
+    cuts: [usize; ROOM],
+    probes: [Probe; ROOM],
+    work: Work,
+    fresh: Vec<u32>,
+}
+
+/// One text on its way to ids.
+struct Job<'a> {
+    /// The text with its padding.
+    text: &'a str,
+    cutter: &'a Cutter,
+    model: &'a Model,
+    /// The bits of a cached id that the caller wants.
+    keep: u32,
+    /// The score of the path so far, for a model that [needs it](Model::needs_running_score).
+    score: f32,
+    ids: &'a mut Vec<u32>,
+}
+
+impl Words {
+    pub fn new() -> Self {
+        Words {
+            cache: Cache::new(),
+            cuts: [0; ROOM],
+            probes: [Probe::default(); ROOM],
+            work: Work::default(),
+            fresh: Vec::new(),
+        }
+    }
+
+    /// Frees what a very long word needed.
+    pub fn shrink(&mut self) {
+        self.work = Work::default();
+        self.fresh = Vec::new();
+    }
+
+    /// Appends the ids of `text`, which is left with padding at its end.
+    pub fn encode(
+        &mut self,
+        text: &mut String,
+        cutter: &Cutter,
+        model: &Model,
+        mark_words: bool,
+        ids: &mut Vec<u32>,
+    ) {
+        text.push_str(PADDING);
+        let keep = (ID_LIMIT - 1) | if mark_words { WORD_START } else { 0 };
+        let job = &mut Job { text, cutter, model, keep, score: 0.0, ids };
+        #[cfg(target_arch = "x86_64")]
+        if block::Avx2::is_supported() {
+            // SAFETY: the CPU has the features that the function enables.
+            return unsafe { self.run_avx2(job) };
+        }
+        // SAFETY: portable blocks work on any CPU.
+        unsafe { self.run::<block::Portable>(job) }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
+    fn run_avx2(&mut self, job: &mut Job) {
+        // SAFETY: this function runs only where AVX2 does.
+        unsafe { self.run::<block::Avx2>(job) }
+    }
+
+    /// # Safety
+    ///
+    /// The CPU must support `B`.
+    #[inline(always)]
+    unsafe fn run<B: Block>(&mut self, job: &mut Job) {
+        let len = job.text.len() - PADDING.len();
+        let mut at = 0;
+        self.cuts[0] = 0;
+        while at < len {
+            let mut count = 0;
+            while count < BATCH && at < len {
+                // SAFETY: the caller vouches for `B`.
+                let mut bits = unsafe { job.cutter.cuts::<B>(job.text, at) };
+                if len - at <= cuts::STRIDE {
+                    let end = 1 << (len - at);
+                    bits = bits & (end - 1) | end;
+                }
+                count += spread(bits, at, &mut self.cuts[count + 1..]);
+                at += cuts::STRIDE;
+            }
+            if job.model.needs_running_score() {
+                self.look_up::<true>(count, job);
+            } else {
+                self.look_up::<false>(count, job);
+            }
+            self.cuts[0] = self.cuts[count];
+        }
+    }
+
+    /// Appends the ids of the `count` chunks between `self.cuts`.
+    #[inline(always)]
+    fn look_up<const RUNNING: bool>(&mut self, count: usize, job: &mut Job) {
+        let bytes = job.text.as_bytes();
+        for (probe, cut) in self.probes.iter_mut().zip(self.cuts[..=count].windows(2)) {
+            // SAFETY: a chunk starts within the text, and the padding is longer than a key.
+            let window = unsafe { &*bytes.as_ptr().add(cut[0]).cast() };
+            *probe = Probe::new(window, cut[1] - cut[0]);
+            self.cache.prefetch(probe);
+        }
+        let mut next = 0;
+        while next < count {
+            let from = job.ids.len();
+            let stop = if RUNNING { next + 1 } else { count };
+            let hits = self.cache.copy_hits(&self.probes[next..stop], job.keep, job.ids);
+            next += hits;
+            if next < stop {
+                self.miss(next, job);
+                next += 1;
+            }
+            if RUNNING {
+                let chunk = &bytes[self.cuts[next - 1]..self.cuts[next]];
+                job.model.confirm(chunk, &mut job.score, &mut self.work, job.keep, job.ids, from);
+            }
+        }
+    }
+
+    /// Handles a chunk whose ids are not in the first place that the cache tries.
+    #[inline(never)]
+    fn miss(&mut self, index: usize, job: &mut Job) {
+        let chunk = &job.text[self.cuts[index]..self.cuts[index + 1]];
+        let probe = self.probes[index].complete(chunk);
+        if probe.is_some_and(|probe| self.cache.copy(&probe, chunk, job.keep, job.ids)) {
+            return;
+        }
+        self.fresh.clear();
+        job.model.encode(chunk, probe.is_some(), &mut self.work, &mut self.fresh);
+        if let Some(probe) = probe {
+            self.cache.insert(&probe, chunk, &self.fresh);
+        }
+        job.ids.extend(self.fresh.iter().map(|id| id & job.keep));
+    }
+}
+
+/// Writes `base` plus the position of each set bit, and returns their number.
+///
+/// It writes in fixed groups, past the last bit if need be, because a loop that stopped at the right
+/// place would be mispredicted for every block.
+#[inline(always)]
+fn spread(mut bits: u64, base: usize, out: &mut [usize]) -> usize {
+    let count = bits.count_ones() as usize;
+    let (usual, rest) = out[..64].split_at_mut(16);
+    for cut in usual {
+        *cut = base + bits.trailing_zeros() as usize;
+        bits &= bits.wrapping_sub(1);
+    }
+    for group in rest.as_chunks_mut::<8>().0 {
+        if bits == 0 {
+            break;
+        }
+        for cut in group {
+            *cut = base + bits.trailing_zeros() as usize;
+            bits &= bits.wrapping_sub(1);
+        }
+    }
+    count
+}
