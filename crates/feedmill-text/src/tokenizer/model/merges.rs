@@ -3,35 +3,15 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+pub use super::pair_table::Merge;
+use super::pair_table::{NO_MERGE, NO_RANK, PairTable};
+
 /// Words of up to this many symbols are merged without a heap.
 const SHORT: usize = 32;
-/// Ranks stay below this, so that one fits in 32 bits with a position in a short word.
-const NO_RANK: u32 = u32::MAX / SHORT as u32;
+/// A symbol that merges with none, which stands on both sides of a short word.
+const EDGE: u32 = u32::MAX;
 
-/// What a pair becomes, and how soon.
-#[derive(Clone, Copy)]
-pub struct Merge {
-    pub rank: u32,
-    pub id: u32,
-}
-
-const NO_MERGE: Merge = Merge { rank: NO_RANK, id: 0 };
-
-#[derive(Clone, Copy)]
-#[repr(align(16))]
-struct Entry {
-    pair: u64,
-    merge: Merge,
-}
-
-const VACANT: Entry = Entry { pair: u64::MAX, merge: NO_MERGE };
-
-/// A cuckoo hash table of merges. A pair is in one of two places, so a look-up never branches:
-/// about half of them find nothing, and no CPU could predict which.
-pub struct Merges {
-    entries: Vec<Entry>,
-    seed: u64,
-}
+pub struct Merges(PairTable);
 
 /// Buffers for long words.
 #[derive(Default)]
@@ -41,60 +21,25 @@ pub struct Work {
     heap: BinaryHeap<Reverse<(u32, usize)>>,
 }
 
-fn pair(left: u32, right: u32) -> u64 {
-    u64::from(left) << 32 | u64::from(right)
+/// A rank above a position, as a positive normal float. Those are ordered as their bits are, and
+/// every CPU can take the least of several at once.
+#[inline(always)]
+fn priority(rank: u32, at: usize) -> f32 {
+    f32::from_bits(1 << 30 | (rank * SHORT as u32 + at as u32))
+}
+
+#[inline(always)]
+fn least<const N: usize>(values: &[f32; N]) -> f32 {
+    let min = |a: f32, b: f32| if a < b { a } else { b };
+    let groups = values.as_chunks::<4>().0.iter().copied();
+    let lanes = groups.reduce(|a, b| std::array::from_fn(|i| min(a[i], b[i])));
+    lanes.map_or(f32::MAX, |[a, b, c, d]| min(min(a, c), min(b, d)))
 }
 
 impl Merges {
     /// If a pair is listed twice, the later entry counts.
     pub fn new(list: &[(u32, u32, Merge)]) -> Result<Self, String> {
-        if list.iter().any(|(.., merge)| merge.rank >= NO_RANK) {
-            return Err("there are too many merges".into());
-        }
-        let mut size = list.len() * 9 / 4 + 16;
-        let mut seed = 0x9E37_79B9_7F4A_7C15_u64;
-        loop {
-            let mut table = Merges { entries: vec![VACANT; size], seed };
-            if list.iter().all(|&(a, b, merge)| table.insert(Entry { pair: pair(a, b), merge })) {
-                return Ok(table);
-            }
-            size += size / 8;
-            seed = seed.wrapping_mul(0xD6E8_FEB8_6659_FD93);
-        }
-    }
-
-    #[inline(always)]
-    fn places(&self, pair: u64) -> [usize; 2] {
-        let product = u128::from(pair ^ 0xA076_1D64_78BD_642F) * u128::from(self.seed);
-        let hash = (product >> 64) as u64 ^ product as u64;
-        [hash >> 32, hash & 0xFFFF_FFFF]
-            .map(|half| ((half * self.entries.len() as u64) >> 32) as usize)
-    }
-
-    /// Returns false if the table needs another size and seed.
-    fn insert(&mut self, mut entry: Entry) -> bool {
-        let places = self.places(entry.pair);
-        let holding = |pair| places.into_iter().find(|&at| self.entries[at].pair == pair);
-        let mut at = holding(entry.pair).or_else(|| holding(VACANT.pair)).unwrap_or(places[0]);
-        for _ in 0..256 {
-            let evicted = std::mem::replace(&mut self.entries[at], entry);
-            if evicted.pair == VACANT.pair || evicted.pair == entry.pair {
-                return true;
-            }
-            entry = evicted;
-            let [first, second] = self.places(entry.pair);
-            at = if at == first { second } else { first };
-        }
-        false
-    }
-
-    #[inline(always)]
-    fn get(&self, left: u32, right: u32) -> Merge {
-        use std::hint::select_unpredictable as select;
-        let pair = pair(left, right);
-        let [first, second] = self.places(pair).map(|at| &self.entries[at]);
-        let other = select(second.pair == pair, &second.merge, &NO_MERGE);
-        *select(first.pair == pair, &first.merge, other)
+        PairTable::new(list).map(Merges)
     }
 
     /// Merges the symbols in `ids[from..]`.
@@ -102,48 +47,48 @@ impl Merges {
     pub fn apply(&self, ids: &mut Vec<u32>, from: usize, work: &mut Work) {
         let len = match ids.len() - from {
             0 | 1 => return,
-            2..=SHORT => self.merge_short(&mut ids[from..]),
+            2..=12 => self.merge_short::<12>(&mut ids[from..]),
+            13..=SHORT => self.merge_short::<SHORT>(&mut ids[from..]),
             _ => self.merge_long(&mut ids[from..], work),
         };
         ids.truncate(from + len);
     }
 
-    /// Moves the result to the start of `symbols` and returns its length.
-    fn merge_short(&self, symbols: &mut [u32]) -> usize {
-        let len = symbols.len();
-        // Each symbol's rank with its right neighbour, above its position; and what they would make.
-        let (mut order, mut made) = ([u32::MAX; SHORT], [0; SHORT]);
-        let key = |merge: Merge, at: usize| merge.rank * SHORT as u32 + at as u32;
-        for at in 0..len - 1 {
-            let merge = self.get(symbols[at], symbols[at + 1]);
-            (order[at], made[at]) = (key(merge, at), merge.id);
+    /// Merges up to `N` symbols, moves the result to their start and returns its length.
+    ///
+    /// Position `at` is the gap before `word[at]`, and bit `at` of `gaps` is set until the symbols
+    /// around it merge. The gaps at the two ends never close, which spares the loop any branch.
+    fn merge_short<const N: usize>(&self, word: &mut [u32]) -> usize {
+        let never = priority(NO_RANK, 0);
+        // For each gap: the symbols on its two sides, how soon they merge, and into what.
+        let (mut lefts, mut rights, mut made) =
+            ([EDGE; SHORT + 1], [EDGE; SHORT + 1], [0; SHORT + 1]);
+        let mut order = [never; SHORT + 1];
+        for (at, pair) in (1..).zip(word.windows(2)) {
+            let merge = self.0.get(pair[0], pair[1]);
+            (lefts[at], rights[at]) = (pair[0], pair[1]);
+            (order[at], made[at]) = (priority(merge.rank, at), merge.id);
         }
-        let mut live = (1u64 << len) - 1;
-        loop {
-            let best = order[..len - 1].iter().fold(u32::MAX, |best, &key| best.min(key));
-            if best / SHORT as u32 == NO_RANK {
-                break;
-            }
-            let at = best as usize % SHORT;
-            let later = live & u64::MAX << (at + 1);
-            let gone = later.trailing_zeros() as usize % SHORT;
-            live ^= 1 << gone;
+        rights[0] = word[0];
+        let mut gaps = (2u64 << word.len()) - 1;
+        while let Some(best) = order.first_chunk::<N>().map(least).filter(|&best| best < never) {
+            let at = best.to_bits() as usize % SHORT;
             let id = made[at];
-            (symbols[at], order[at], order[gone]) = (id, u32::MAX, u32::MAX);
-            if let Some(&right) = symbols.get((later & (later - 1)).trailing_zeros() as usize) {
-                let merge = self.get(id, right);
-                (order[at], made[at]) = (key(merge, at), merge.id);
-            }
-            if let Some(left) = (live & ((1 << at) - 1)).checked_ilog2() {
-                let left = left as usize % SHORT;
-                let merge = self.get(symbols[left], id);
-                (order[left], made[left]) = (key(merge, left), merge.id);
+            gaps ^= 1 << at;
+            order[at] = never;
+            let before = (gaps & ((1 << at) - 1) | 1).ilog2() as usize;
+            let after = at + (gaps >> at).trailing_zeros() as usize;
+            (rights[before], lefts[after]) = (id, id);
+            for (gap, merge) in
+                [(before, self.0.get(lefts[before], id)), (after, self.0.get(id, rights[after]))]
+            {
+                (order[gap], made[gap]) = (priority(merge.rank, gap), merge.id);
             }
         }
-        let count = live.count_ones() as usize;
-        for at in 0..count {
-            symbols[at] = symbols[live.trailing_zeros() as usize];
-            live &= live - 1;
+        let count = gaps.count_ones() as usize - 1;
+        for symbol in &mut word[..count] {
+            *symbol = rights[gaps.trailing_zeros() as usize];
+            gaps &= gaps - 1;
         }
         count
     }
@@ -155,13 +100,13 @@ impl Merges {
         links.clear();
         links.extend((0..len).map(|at| [at.wrapping_sub(1), at + 1]));
         let candidate = |symbols: &[u32], left: usize, right: usize| {
-            let rank = self.get(*symbols.get(left)?, *symbols.get(right)?).rank;
+            let rank = self.0.get(*symbols.get(left)?, *symbols.get(right)?).rank;
             (rank != NO_RANK).then_some(Reverse((rank, left)))
         };
         heap.extend((1..len).filter_map(|at| candidate(symbols, at - 1, at)));
         while let Some(Reverse((rank, at))) = heap.pop() {
             let [left, gone] = links[at];
-            let merge = symbols.get(gone).map_or(NO_MERGE, |&right| self.get(symbols[at], right));
+            let merge = symbols.get(gone).map_or(NO_MERGE, |&right| self.0.get(symbols[at], right));
             if merge.rank != rank {
                 continue;
             }

@@ -5,6 +5,7 @@
 pub mod byte_bpe;
 pub mod char_bpe;
 pub mod merges;
+mod pair_table;
 pub mod pattern;
 pub mod unigram;
 pub mod wordpiece;

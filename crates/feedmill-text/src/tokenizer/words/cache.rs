@@ -7,7 +7,7 @@
 use std::alloc::{self, Layout};
 use std::ptr::NonNull;
 
-const BUCKET_BITS: u32 = 17;
+const BUCKET_BITS: u32 = 18;
 const BUCKETS: usize = 1 << BUCKET_BITS;
 /// Longer chunks seldom come twice, and are not kept.
 const LONGEST: usize = 64;
