@@ -10,6 +10,7 @@ mod fallback;
 mod load;
 mod model;
 mod pipeline;
+mod prefetch;
 mod special;
 mod text;
 mod trie;

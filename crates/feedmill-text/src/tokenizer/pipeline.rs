@@ -6,13 +6,15 @@ use memchr::memmem::Finder;
 use thread_local::ThreadLocal;
 
 use super::WORD_START;
-use super::model::Model;
+use super::model::{Model, Split};
 use super::text::added::{AddedToken, AddedTokens, Segment};
 use super::text::normalizer::Normalizer;
-use super::words::{Cutter, Words};
+use super::words::{Cutter, Ends, Words};
 
-/// A thread frees its buffers after a text of more bytes than this.
+/// A thread frees its buffers when one has grown past this many bytes.
 const LARGE_TEXT: usize = 1 << 20;
+/// How many parts are encoded as one text, where they can be.
+const JOINED_PARTS: usize = 128;
 
 /// When a space is put before each run of text between added tokens.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,6 +49,8 @@ pub struct Pipeline {
 struct Scratch {
     normalized: [String; 2],
     text: String,
+    /// Where each of the joined parts ends in `text`.
+    offsets: Vec<usize>,
     words: Words,
 }
 
@@ -76,24 +80,60 @@ impl Pipeline {
         ended: &mut dyn FnMut(usize),
     ) {
         let scratch = self.scratch.get_or(|| {
-            let (normalized, text) = Default::default();
-            RefCell::new(Box::new(Scratch { normalized, text, words: Words::new() }))
+            let (normalized, text, offsets) = Default::default();
+            RefCell::new(Box::new(Scratch { normalized, text, offsets, words: Words::new() }))
         });
         let scratch = &mut **scratch.borrow_mut();
-        for part in parts {
-            self.encode_part(part, scratch, words, ids);
-            ended(ids.len());
-            if part.len() > LARGE_TEXT {
-                (scratch.normalized, scratch.text) = Default::default();
-                scratch.words.shrink();
+        if parts.len() > 1 && self.can_join() {
+            for parts in parts.chunks(JOINED_PARTS) {
+                self.encode_joined(parts, scratch, words, ids, ended);
+            }
+        } else {
+            for part in parts {
+                self.encode_part(part, scratch, words, ids);
+                ended(ids.len());
             }
         }
+        if scratch.normalized.iter().chain([&scratch.text]).any(|text| text.capacity() > LARGE_TEXT)
+        {
+            (scratch.normalized, scratch.text) = Default::default();
+            scratch.words.shrink();
+        }
+    }
+
+    /// Whether a space always parts words and adds no id, so that texts joined by spaces give the
+    /// ids of each in turn.
+    fn can_join(&self) -> bool {
+        matches!(self.stages.model, Model::WordPiece(_) | Model::Unigram(Split::AtWhitespace, _))
+            && self.raw_tokens.is_empty()
+            && self.normalized_tokens.is_empty()
+    }
+
+    /// Encodes parts as one text. A sentence alone is too short to hide the wait for its slots.
+    fn encode_joined(
+        &self,
+        parts: &[&str],
+        scratch: &mut Scratch,
+        mark: bool,
+        ids: &mut Vec<u32>,
+        report: &mut dyn FnMut(usize),
+    ) {
+        let Stages { normalizer, cutter, model, .. } = &self.stages;
+        let Scratch { normalized, text, offsets, words } = scratch;
+        text.clear();
+        offsets.clear();
+        for part in parts {
+            text.push(' ');
+            text.push_str(normalizer.apply(part, normalized));
+            offsets.push(text.len());
+        }
+        words.encode(text, cutter, model, mark, ids, Ends { offsets, report });
     }
 
     #[inline]
     fn encode_part(&self, part: &str, scratch: &mut Scratch, mark: bool, ids: &mut Vec<u32>) {
         let Stages { normalizer, cutter, model, .. } = &self.stages;
-        let Scratch { normalized, text, words } = scratch;
+        let Scratch { normalized, text, words, .. } = scratch;
         let flag = if mark { WORD_START } else { 0 };
         self.raw_tokens.split(part, |segment| match segment {
             Segment::Token(id) => ids.push(id | flag),
@@ -104,7 +144,8 @@ impl Pipeline {
                         Segment::Text(inner, run) => {
                             self.prepare(run, outer + inner == 0, text);
                             let first = ids.len();
-                            words.encode(text, cutter, model, mark, ids);
+                            let ends = Ends { offsets: &[], report: &mut |_| () };
+                            words.encode(text, cutter, model, mark, ids, ends);
                             if let Some(id) = ids.get_mut(first) {
                                 *id |= flag;
                             }

@@ -68,6 +68,11 @@ impl ByteBpe {
         (0..0xC0).chain(0xC2..=0xF4).all(|byte| self.byte_ids[byte].is_some())
     }
 
+    /// Completes the words that [`encode`](Self::encode) left unmerged.
+    pub fn finish(&self, work: &mut Work, ids: &mut [u32]) {
+        self.merges.finish(ids, &mut work.merges);
+    }
+
     pub fn encode(&self, chunk: &str, work: &mut Work, ids: &mut Vec<u32>) {
         self.pattern.each_word(chunk, |word| {
             let first = ids.len();
@@ -91,12 +96,12 @@ impl ByteBpe {
         for byte in word.bytes().map(usize::from) {
             let Some(id) = self.byte_ids[byte] else { continue };
             if joins[byte / 64] >> (byte % 64) & 1 == 0 {
-                self.merges.apply(ids, from, &mut work.merges);
+                self.merges.start(ids, from, &mut work.merges);
                 from = ids.len();
             }
             ids.push(id);
             joins = &self.joins[byte];
         }
-        self.merges.apply(ids, from, &mut work.merges);
+        self.merges.start(ids, from, &mut work.merges);
     }
 }

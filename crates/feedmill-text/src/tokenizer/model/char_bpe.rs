@@ -2,7 +2,7 @@
 
 use hashbrown::HashMap;
 
-use super::merges::{Merges, Work};
+use super::merges::{GONE, Merges, Work};
 use super::{ByteIds, push_bytes};
 use crate::tokenizer::WORD_START;
 use crate::tokenizer::text::matcher::Matcher;
@@ -38,7 +38,7 @@ impl CharBpe {
         while let Some(c) = rest.chars().next() {
             if let Some((len, id)) = self.frozen.as_ref().and_then(|f| f.at_start(rest.as_bytes()))
             {
-                self.merges.apply(ids, from, work);
+                self.merges.start(ids, from, work);
                 ids.push(id);
                 (from, rest) = (ids.len(), &rest[len..]);
             } else {
@@ -46,13 +46,17 @@ impl CharBpe {
                 rest = &rest[c.len_utf8()..];
             }
         }
-        self.merges.apply(ids, from, work);
+        self.merges.start(ids, from, work);
+        self.merges.finish(ids, work);
 
         // The symbols are rewritten behind themselves, since one may become several ids.
         let end = ids.len();
         let mut after_stranger = false;
         for at in first..end {
             let (symbol, written) = (ids[at], ids.len());
+            if symbol == GONE {
+                continue;
+            }
             let stranger = symbol.checked_sub(ID_LIMIT).and_then(char::from_u32);
             match (stranger, &self.unknown) {
                 (None, _) => ids.push(symbol),

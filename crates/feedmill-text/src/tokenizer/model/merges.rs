@@ -1,39 +1,88 @@
 //! Byte-pair merging: join the neighbours of lowest rank, leftmost first, until none can be joined.
+//!
+//! Each merge of a word waits for the table look-ups of the one before. So words are queued and
+//! take turns, one merge each, which lets the CPU overlap their waits.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 pub use super::pair_table::Merge;
-use super::pair_table::{NO_MERGE, NO_RANK, PairTable};
+use super::pair_table::{Lookup, NO_MERGE, NO_RANK, PairTable};
+use crate::tokenizer::WORD_START;
 
-/// Words of up to this many symbols are merged without a heap.
-const SHORT: usize = 32;
-/// A symbol that merges with none, which stands on both sides of a short word.
-const EDGE: u32 = u32::MAX;
+/// Marks the place of a symbol that was merged into the one before it. It merges with nothing.
+pub const GONE: u32 = u32::MAX;
+/// A queue is run when it holds this many words.
+const QUEUE: usize = 48;
+const POSITION_BITS: u32 = 6;
 
 pub struct Merges(PairTable);
 
-/// Buffers for long words.
+/// The queued words, and buffers for those too long to queue.
 #[derive(Default)]
 pub struct Work {
+    short: Vec<Lane<16>>,
+    long: Vec<Lane<64>>,
     /// The symbols before and after each one.
     links: Vec<[usize; 2]>,
     heap: BinaryHeap<Reverse<(u32, usize)>>,
+}
+
+/// A word of up to `N - 2` symbols, between two that merge with nothing so that no step branches.
+struct Lane<const N: usize> {
+    symbols: [u32; N],
+    /// How soon each symbol merges with the next, and into what.
+    order: [f32; N],
+    made: [u32; N],
+    /// A bit for each symbol that is still there.
+    live: u64,
+    /// Where the word is among the ids.
+    from: usize,
 }
 
 /// A rank above a position, as a positive normal float. Those are ordered as their bits are, and
 /// every CPU can take the least of several at once.
 #[inline(always)]
 fn priority(rank: u32, at: usize) -> f32 {
-    f32::from_bits(1 << 30 | (rank * SHORT as u32 + at as u32))
+    f32::from_bits((1 << 24) + (rank << POSITION_BITS) + at as u32)
 }
 
-#[inline(always)]
-fn least<const N: usize>(values: &[f32; N]) -> f32 {
-    let min = |a: f32, b: f32| if a < b { a } else { b };
-    let groups = values.as_chunks::<4>().0.iter().copied();
-    let lanes = groups.reduce(|a, b| std::array::from_fn(|i| min(a[i], b[i])));
-    lanes.map_or(f32::MAX, |[a, b, c, d]| min(min(a, c), min(b, d)))
+impl<const N: usize> Lane<N> {
+    /// The position of the next merge, and whether there is one.
+    #[inline(always)]
+    fn next(&self) -> (usize, bool) {
+        let min = |a: f32, b: f32| if a < b { a } else { b };
+        let groups = self.order.as_chunks::<4>().0.iter().copied();
+        let least = groups.reduce(|a, b| std::array::from_fn(|i| min(a[i], b[i])));
+        let least = least.map_or(f32::MAX, |[a, b, c, d]| min(min(a, c), min(b, d))).to_bits();
+        (least as usize % N, least < priority(NO_RANK, 0).to_bits())
+    }
+
+    #[inline(always)]
+    fn rank(&mut self, at: usize, merge: Merge) {
+        (self.order[at], self.made[at]) = (priority(merge.rank, at), merge.id);
+    }
+
+    /// Merges the symbol at `at` with the next, here and among the ids. Returns the two positions
+    /// that must be ranked anew, with their look-ups.
+    #[inline(always)]
+    fn step(&mut self, at: usize, table: &PairTable, ids: &mut [u32]) -> [(usize, Lookup); 2] {
+        let later = self.live & !1 << at;
+        let gone = later.trailing_zeros() as usize % N;
+        let after = (later & later.wrapping_sub(1)).trailing_zeros() as usize % N;
+        let before = (self.live & ((1 << at) - 1) | 1).ilog2() as usize % N;
+        let id = self.made[at];
+        self.live ^= 1 << gone;
+        self.symbols[at] = id;
+        self.order[gone] = priority(NO_RANK, 0);
+        ids[self.from + gone - 1] = GONE;
+        let merged = &mut ids[self.from + at - 1];
+        *merged = id | *merged & WORD_START;
+        [
+            (before, table.start(self.symbols[before], id)),
+            (at, table.start(id, self.symbols[after])),
+        ]
+    }
 }
 
 impl Merges {
@@ -42,60 +91,73 @@ impl Merges {
         PairTable::new(list).map(Merges)
     }
 
-    /// Merges the symbols in `ids[from..]`.
+    /// Has the symbols in `ids[from..]` merged by the end of the next [`finish`](Self::finish),
+    /// which may leave [`GONE`] among them. Until then they must stay where they are, but they may
+    /// gain `WORD_START`.
     #[inline]
-    pub fn apply(&self, ids: &mut Vec<u32>, from: usize, work: &mut Work) {
-        let len = match ids.len() - from {
-            0 | 1 => return,
-            2..=12 => self.merge_short::<12>(&mut ids[from..]),
-            13..=SHORT => self.merge_short::<SHORT>(&mut ids[from..]),
-            _ => self.merge_long(&mut ids[from..], work),
-        };
-        ids.truncate(from + len);
-    }
-
-    /// Merges up to `N` symbols, moves the result to their start and returns its length.
-    ///
-    /// Position `at` is the gap before `word[at]`, and bit `at` of `gaps` is set until the symbols
-    /// around it merge. The gaps at the two ends never close, which spares the loop any branch.
-    fn merge_short<const N: usize>(&self, word: &mut [u32]) -> usize {
-        let never = priority(NO_RANK, 0);
-        // For each gap: the symbols on its two sides, how soon they merge, and into what.
-        let (mut lefts, mut rights, mut made) =
-            ([EDGE; SHORT + 1], [EDGE; SHORT + 1], [0; SHORT + 1]);
-        let mut order = [never; SHORT + 1];
-        for (at, pair) in (1..).zip(word.windows(2)) {
-            let merge = self.0.get(pair[0], pair[1]);
-            (lefts[at], rights[at]) = (pair[0], pair[1]);
-            (order[at], made[at]) = (priority(merge.rank, at), merge.id);
-        }
-        rights[0] = word[0];
-        let mut gaps = (2u64 << word.len()) - 1;
-        while let Some(best) = order.first_chunk::<N>().map(least).filter(|&best| best < never) {
-            let at = best.to_bits() as usize % SHORT;
-            let id = made[at];
-            gaps ^= 1 << at;
-            order[at] = never;
-            let before = (gaps & ((1 << at) - 1) | 1).ilog2() as usize;
-            let after = at + (gaps >> at).trailing_zeros() as usize;
-            (rights[before], lefts[after]) = (id, id);
-            for (gap, merge) in
-                [(before, self.0.get(lefts[before], id)), (after, self.0.get(id, rights[after]))]
-            {
-                (order[gap], made[gap]) = (priority(merge.rank, gap), merge.id);
+    pub fn start(&self, ids: &mut Vec<u32>, from: usize, work: &mut Work) {
+        match ids.len() - from {
+            0 | 1 => {}
+            2..=14 => self.enqueue(&mut work.short, ids, from),
+            15..=62 => self.enqueue(&mut work.long, ids, from),
+            _ => {
+                let len = self.merge_long(&mut ids[from..], work);
+                ids.truncate(from + len);
             }
         }
-        let count = gaps.count_ones() as usize - 1;
-        for symbol in &mut word[..count] {
-            *symbol = rights[gaps.trailing_zeros() as usize];
-            gaps &= gaps - 1;
-        }
-        count
     }
 
-    /// The same in O(n log n).
-    fn merge_long(&self, symbols: &mut [u32], Work { links, heap }: &mut Work) -> usize {
-        const GONE: usize = usize::MAX;
+    pub fn finish(&self, ids: &mut [u32], work: &mut Work) {
+        self.run(&mut work.short, ids);
+        self.run(&mut work.long, ids);
+    }
+
+    #[inline]
+    fn enqueue<const N: usize>(&self, queue: &mut Vec<Lane<N>>, ids: &mut [u32], from: usize) {
+        let word = &ids[from..];
+        let (order, live) = ([priority(NO_RANK, 0); N], u64::MAX >> (62 - word.len()));
+        let lane = queue.push_mut(Lane { symbols: [GONE; N], order, made: [0; N], live, from });
+        lane.symbols[1] = word[0];
+        for (at, pair) in (1..N - 1).zip(word.windows(2)) {
+            lane.symbols[at + 1] = pair[1];
+            lane.rank(at, self.0.get(pair[0], pair[1]));
+        }
+        if queue.len() == QUEUE {
+            self.run(queue, ids);
+        }
+    }
+
+    fn run<const N: usize>(&self, queue: &mut Vec<Lane<N>>, ids: &mut [u32]) {
+        if queue.is_empty() {
+            return;
+        }
+        // The unfinished lanes, each with the position of its next merge.
+        let mut active: [[u8; 2]; QUEUE] = std::array::from_fn(|lane| [lane as u8, 0]);
+        let mut lookups = [[(0, Lookup::default()); 2]; QUEUE];
+        let mut count = queue.len();
+        while count > 0 {
+            let mut kept = 0;
+            for turn in 0..count {
+                let [lane, _] = active[turn];
+                let (at, goes_on) = queue[usize::from(lane)].next();
+                active[kept] = [lane, at as u8];
+                kept += usize::from(goes_on);
+            }
+            count = kept;
+            for (&[lane, at], lookups) in active[..count].iter().zip(&mut lookups) {
+                *lookups = queue[usize::from(lane)].step(usize::from(at) % N, &self.0, ids);
+            }
+            for (&[lane, _], lookups) in active[..count].iter().zip(&lookups) {
+                for &(at, lookup) in lookups {
+                    queue[usize::from(lane)].rank(at % N, self.0.finish(lookup));
+                }
+            }
+        }
+        queue.clear();
+    }
+
+    /// Merges a word in O(n log n), moves the result to its start and returns its length.
+    fn merge_long(&self, symbols: &mut [u32], Work { links, heap, .. }: &mut Work) -> usize {
         let len = symbols.len();
         links.clear();
         links.extend((0..len).map(|at| [at.wrapping_sub(1), at + 1]));
@@ -111,7 +173,7 @@ impl Merges {
                 continue;
             }
             symbols[at] = merge.id;
-            let right = std::mem::replace(&mut links[gone][1], GONE);
+            let right = std::mem::replace(&mut links[gone][1], usize::MAX);
             links[at][1] = right;
             if let Some(link) = links.get_mut(right) {
                 link[0] = at;

@@ -61,6 +61,19 @@ impl Model {
         }
     }
 
+    /// Whether [`encode`](Self::encode) only starts the work, which is faster for many chunks at
+    /// once. [`finish`](Self::finish) then completes it in place, leaving gaps of [`merges::GONE`].
+    #[inline]
+    pub fn works_in_batches(&self) -> bool {
+        matches!(self, Model::ByteBpe(_))
+    }
+
+    pub fn finish(&self, work: &mut Work, ids: &mut [u32]) {
+        if let Model::ByteBpe(model) = self {
+            model.finish(work, ids);
+        }
+    }
+
     /// Whether the result of [`encode`](Self::encode) is only a proposal, which must go through
     /// [`confirm`](Self::confirm) each time it is used.
     #[inline]

@@ -6,6 +6,8 @@
 
 use std::hint::select_unpredictable;
 
+use crate::tokenizer::prefetch::prefetch;
+
 /// Ranks stay below this.
 pub const NO_RANK: u32 = 1 << 24;
 
@@ -30,6 +32,13 @@ struct Bucket {
     pilot: u16,
     /// One bit from each pair's hash. Most absent pairs fail here and touch no cold entry.
     filter: u16,
+}
+
+/// A look-up whose entry is on its way from memory.
+#[derive(Clone, Copy, Default)]
+pub struct Lookup {
+    hash: u64,
+    at: usize,
 }
 
 pub struct PairTable {
@@ -99,11 +108,23 @@ impl PairTable {
     }
 
     #[inline(always)]
-    pub fn get(&self, left: u32, right: u32) -> Merge {
+    pub fn start(&self, left: u32, right: u32) -> Lookup {
         let hash = hash(left, right);
         let Bucket { pilot, filter } = self.buckets[scale(hash, self.buckets.len())];
         let at = place(hash, pilot, self.entries.len());
-        let entry = self.entries[select_unpredictable(filter >> (hash % 16) & 1 == 1, at, 0)];
-        select_unpredictable(entry.hash == hash, entry.merge, NO_MERGE)
+        let at = select_unpredictable(filter >> (hash % 16) & 1 == 1, at, 0);
+        prefetch(&self.entries[at]);
+        Lookup { hash, at }
+    }
+
+    #[inline(always)]
+    pub fn finish(&self, lookup: Lookup) -> Merge {
+        let entry = self.entries[lookup.at];
+        select_unpredictable(entry.hash == lookup.hash, entry.merge, NO_MERGE)
+    }
+
+    #[inline(always)]
+    pub fn get(&self, left: u32, right: u32) -> Merge {
+        self.finish(self.start(left, right))
     }
 }

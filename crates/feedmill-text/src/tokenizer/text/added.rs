@@ -46,6 +46,10 @@ impl AddedTokens {
         Ok(AddedTokens { matcher, tokens })
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.matcher.is_none()
+    }
+
     /// Hands over the tokens and the texts between them, none of which is empty.
     #[inline]
     pub fn split(&self, text: &str, mut each: impl FnMut(Segment)) {

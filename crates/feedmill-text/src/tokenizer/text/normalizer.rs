@@ -91,11 +91,15 @@ impl Normalizer {
 fn find(text: &str, mut at: usize, flag: u16) -> Option<(usize, char)> {
     loop {
         at += passing(&text.as_bytes()[at..], |_, byte| byte.is_ascii());
-        let c = text[at..].chars().next()?;
-        if unicode::is(c, flag) {
-            return Some((at, c));
+        if at == text.len() {
+            return None;
         }
-        at += c.len_utf8();
+        for c in text[at..].chars().take_while(|c| !c.is_ascii()) {
+            if unicode::is(c, flag) {
+                return Some((at, c));
+            }
+            at += c.len_utf8();
+        }
     }
 }
 

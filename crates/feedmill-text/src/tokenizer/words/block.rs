@@ -24,6 +24,9 @@ pub trait Block: Copy {
 
     /// The bytes that are not ASCII.
     fn high(self) -> u64;
+
+    /// The bytes that start a character of two bytes or more.
+    fn leads(self) -> u64;
 }
 
 /// Eight bytes to an integer, for any CPU.
@@ -59,6 +62,11 @@ impl Block for Portable {
     #[inline(always)]
     fn high(self) -> u64 {
         self.gather(|word| word)
+    }
+
+    #[inline(always)]
+    fn leads(self) -> u64 {
+        self.gather(|word| word & word << 1)
     }
 }
 
@@ -126,6 +134,14 @@ mod x86 {
         }
 
         #[inline(always)]
+        fn leads(self) -> u64 {
+            // SAFETY: `self` shows that the CPU has AVX2.
+            let doubled =
+                unsafe { Avx2(_mm256_add_epi8(self.0, self.0), _mm256_add_epi8(self.1, self.1)) };
+            self.high() & doubled.high()
+        }
+
+        #[inline(always)]
         fn high(self) -> u64 {
             // SAFETY: `self` shows that the CPU has AVX2.
             let (first, second) =
@@ -151,6 +167,7 @@ mod tests {
             // SAFETY: the caller vouches for `B`.
             let block = unsafe { B::load(&bytes) };
             assert_eq!(block.high(), expect(&|byte| !byte.is_ascii()));
+            assert_eq!(block.leads(), expect(&|byte| byte >= 0xC0));
             assert_eq!(block.letters(), expect(&|byte| byte.is_ascii_alphabetic()));
             for (low, high) in
                 [(0, 0), (9, 13), (32, 32), (48, 57), (33, 126), (0, 127), (127, 127)]

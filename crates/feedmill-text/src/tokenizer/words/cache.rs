@@ -7,6 +7,8 @@
 use std::alloc::{self, Layout};
 use std::ptr::NonNull;
 
+use crate::tokenizer::prefetch::prefetch;
+
 const BUCKET_BITS: u32 = 18;
 const BUCKETS: usize = 1 << BUCKET_BITS;
 /// Longer chunks seldom come twice, and are not kept.
@@ -44,7 +46,7 @@ static FILLED: [Key; 18] = {
 };
 
 /// A chunk's key, and the bucket that would hold it.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Probe {
     key: Key,
     bucket: usize,
@@ -65,6 +67,10 @@ impl Probe {
         let mixed =
             key[0].wrapping_mul(0x9E37_79B9_7F4A_7C15) ^ key[1].wrapping_mul(0xD6E8_FEB8_6659_FD93);
         Probe { key, bucket: (mixed >> (64 - BUCKET_BITS)) as usize }
+    }
+
+    pub fn short_hash(&self) -> u8 {
+        self.bucket as u8
     }
 
     /// The probe for a chunk of any length, or `None` if it is too long to keep.
@@ -95,14 +101,7 @@ impl Cache {
 
     #[inline(always)]
     pub fn prefetch(&self, probe: &Probe) {
-        #[cfg(target_arch = "x86_64")]
-        {
-            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-            // SAFETY: SSE is part of x86-64, and a prefetch has no effect on memory.
-            unsafe { _mm_prefetch::<_MM_HINT_T0>(self.table.get(probe).as_ptr().cast()) };
-        }
-        #[cfg(not(target_arch = "x86_64"))]
-        std::hint::black_box(self.table.get(probe)[0].key[0]);
+        prefetch(self.table.get(probe));
     }
 
     /// Appends the `keep` bits of each probe's ids, for as long as they are in their bucket's first
@@ -114,8 +113,7 @@ impl Cache {
         let mut hits = 0;
         for probe in probes {
             let slot = &self.table.get(probe)[0];
-            let lacking = u64::from(!slot.values[0] & INLINE);
-            if (slot.key[0] ^ probe.key[0]) | (slot.key[1] ^ probe.key[1]) | lacking != 0 {
+            if slot.key != probe.key || slot.values[0] & INLINE == 0 {
                 break;
             }
             // SAFETY: there is room for four ids a probe, and none advances `len` by more.

@@ -121,21 +121,27 @@ impl Classes {
             white: block.equal(b' ') | block.within(b'\t', b'\r'),
             wide_white: 0,
         };
-        let mut high = block.high();
-        let mut start = if high & 1 == 0 { at } else { text.floor_char_boundary(at) };
-        while high != 0 {
-            if high & 1 == 0 {
-                start = at + high.trailing_zeros() as usize;
-            }
-            let Some(c) = text[start..].chars().next() else { break };
-            let later = u64::MAX.unbounded_shl((start + c.len_utf8() - at) as u32);
-            let (bits, flags) = (high & !later, unicode::flags(c));
-            classes.letter |=
-                if flags & unicode::LETTER != 0 && flags & number_flag == 0 { bits } else { 0 };
-            classes.number |= if flags & number_flag != 0 { bits } else { 0 };
-            classes.wide_white |= if flags & unicode::SPACE != 0 { bits } else { 0 };
-            high &= later;
+        let high = block.high();
+        if high == 0 {
+            return classes;
         }
+        // Each character is looked up at its first byte in the block, and the others copy that.
+        let mut firsts = block.leads() | high & 1;
+        let followers = high & !firsts;
+        let (mut letter, mut number, mut white) = (0, 0, 0);
+        while firsts != 0 {
+            let offset = firsts.trailing_zeros();
+            let start = text.floor_char_boundary(at + offset as usize);
+            let flags = text[start..].chars().next().map_or(0, unicode::flags);
+            letter |= u64::from(flags & unicode::LETTER != 0) << offset;
+            number |= u64::from(flags & number_flag != 0) << offset;
+            white |= u64::from(flags & unicode::SPACE != 0) << offset;
+            firsts &= firsts - 1;
+        }
+        let spread = |firsts: u64| (0..3).fold(firsts, |bits, _| bits | after(bits) & followers);
+        classes.letter |= spread(letter & !number);
+        classes.number |= spread(number);
+        classes.wide_white = spread(white);
         classes.white |= classes.wide_white;
         classes
     }

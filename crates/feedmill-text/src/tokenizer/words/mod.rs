@@ -4,10 +4,12 @@
 //! model runs only on chunks that the cache lacks. The work goes a batch at a time, in three passes:
 //! find the cuts, make each chunk's key and prefetch its slot, then read the slots.
 
+mod backlog;
 mod block;
 mod cache;
 mod cuts;
 
+use backlog::Backlog;
 use block::Block;
 use cache::{Cache, Probe};
 pub use cuts::Cutter;
@@ -33,6 +35,7 @@ pub struct Words {
     probes: [Probe; ROOM],
     work: Work,
     fresh: Vec<u32>,
+    backlog: Backlog,
 }
 
 /// One text on its way to ids.
@@ -46,6 +49,16 @@ struct Job<'a> {
     /// The score of the path so far, for a model that [needs it](Model::needs_running_score).
     score: f32,
     ids: &'a mut Vec<u32>,
+    ends: Ends<'a>,
+}
+
+/// Cuts in a text at which the caller wants to know the length of the ids.
+///
+/// They suit only a model that neither works in batches nor needs a running score.
+pub struct Ends<'a> {
+    /// In rising order.
+    pub offsets: &'a [usize],
+    pub report: &'a mut dyn FnMut(usize),
 }
 
 impl Words {
@@ -56,6 +69,7 @@ impl Words {
             probes: [Probe::default(); ROOM],
             work: Work::default(),
             fresh: Vec::new(),
+            backlog: Backlog::new(),
         }
     }
 
@@ -63,20 +77,22 @@ impl Words {
     pub fn shrink(&mut self) {
         self.work = Work::default();
         self.fresh = Vec::new();
+        self.backlog = Backlog::new();
     }
 
     /// Appends the ids of `text`, which is left with padding at its end.
-    pub fn encode(
+    pub fn encode<'a>(
         &mut self,
-        text: &mut String,
-        cutter: &Cutter,
-        model: &Model,
+        text: &'a mut String,
+        cutter: &'a Cutter,
+        model: &'a Model,
         mark_words: bool,
-        ids: &mut Vec<u32>,
+        ids: &'a mut Vec<u32>,
+        ends: Ends<'a>,
     ) {
         text.push_str(PADDING);
         let keep = (ID_LIMIT - 1) | if mark_words { WORD_START } else { 0 };
-        let job = &mut Job { text, cutter, model, keep, score: 0.0, ids };
+        let job = &mut Job { text, cutter, model, keep, score: 0.0, ids, ends };
         #[cfg(target_arch = "x86_64")]
         if block::Avx2::is_supported() {
             // SAFETY: the CPU has the features that the function enables.
@@ -113,18 +129,17 @@ impl Words {
                 count += spread(bits, at, &mut self.cuts[count + 1..]);
                 at += cuts::STRIDE;
             }
-            if job.model.needs_running_score() {
-                self.look_up::<true>(count, job);
-            } else {
-                self.look_up::<false>(count, job);
-            }
+            self.look_up(count, job);
             self.cuts[0] = self.cuts[count];
+        }
+        if !self.backlog.is_empty() {
+            self.backlog.flush(job, &mut self.work, &mut self.cache);
         }
     }
 
     /// Appends the ids of the `count` chunks between `self.cuts`.
     #[inline(always)]
-    fn look_up<const RUNNING: bool>(&mut self, count: usize, job: &mut Job) {
+    fn look_up(&mut self, count: usize, job: &mut Job) {
         let bytes = job.text.as_bytes();
         for (probe, cut) in self.probes.iter_mut().zip(self.cuts[..=count].windows(2)) {
             // SAFETY: a chunk starts within the text, and the padding is longer than a key.
@@ -132,19 +147,33 @@ impl Words {
             *probe = Probe::new(window, cut[1] - cut[0]);
             self.cache.prefetch(probe);
         }
+        if job.model.needs_running_score() {
+            for next in 0..count {
+                let from = job.ids.len();
+                self.copy(next, next + 1, job);
+                let chunk = &bytes[self.cuts[next]..self.cuts[next + 1]];
+                job.model.confirm(chunk, &mut job.score, &mut self.work, job.keep, job.ids, from);
+            }
+            return;
+        }
         let mut next = 0;
-        while next < count {
-            let from = job.ids.len();
-            let stop = if RUNNING { next + 1 } else { count };
-            let hits = self.cache.copy_hits(&self.probes[next..stop], job.keep, job.ids);
-            next += hits;
+        while let Some(&end) = job.ends.offsets.first().filter(|&&end| end <= self.cuts[count]) {
+            let stop = self.cuts[..count].partition_point(|&cut| cut < end);
+            self.copy(next, stop, job);
+            (job.ends.report)(job.ids.len());
+            (next, job.ends.offsets) = (stop, &job.ends.offsets[1..]);
+        }
+        self.copy(next, count, job);
+    }
+
+    /// Appends the ids of chunks `next..stop`, whose probes are ready.
+    #[inline(always)]
+    fn copy(&mut self, mut next: usize, stop: usize, job: &mut Job) {
+        while next < stop {
+            next += self.cache.copy_hits(&self.probes[next..stop], job.keep, job.ids);
             if next < stop {
                 self.miss(next, job);
                 next += 1;
-            }
-            if RUNNING {
-                let chunk = &bytes[self.cuts[next - 1]..self.cuts[next]];
-                job.model.confirm(chunk, &mut job.score, &mut self.work, job.keep, job.ids, from);
             }
         }
     }
@@ -152,9 +181,17 @@ impl Words {
     /// Handles a chunk whose ids are not in the first place that the cache tries.
     #[inline(never)]
     fn miss(&mut self, index: usize, job: &mut Job) {
-        let chunk = &job.text[self.cuts[index]..self.cuts[index + 1]];
+        let bytes = self.cuts[index]..self.cuts[index + 1];
+        let chunk = &job.text[bytes.clone()];
         let probe = self.probes[index].complete(chunk);
         if probe.is_some_and(|probe| self.cache.copy(&probe, chunk, job.keep, job.ids)) {
+            return;
+        }
+        if job.model.works_in_batches() {
+            self.backlog.push(bytes, probe, job, &mut self.work);
+            if self.backlog.is_full() {
+                self.backlog.flush(job, &mut self.work, &mut self.cache);
+            }
             return;
         }
         self.fresh.clear();
