@@ -291,6 +291,7 @@ def test_long_texts_and_long_words_do_not_differ(pair):
     rng = random.Random(2)
     ties = [" xxx", " xxxvii", " iii", " ----", " 000", " aaaaa", " ....", " the", " zzz,", " 中"]
     assert_same_ids(pair, ["".join(rng.choices(ties, k=30_000)), "".join(training_text())])
+    assert_same_ids(pair, ["".join(rng.choices("etaoinsr", k=length)) for length in [500, 40_000]])
     assert_same_ids(pair, [unit * 5_000 for unit in ["a", "ab", " ", "1", "中", "e\u0301", "🇩"]])
 
 

@@ -140,9 +140,15 @@ pub fn unigram() -> Value {
 
 /// In the form of Llama 2's file.
 pub fn char_bpe() -> Value {
+    char_bpe_of(|_| true)
+}
+
+/// The same, knowing only the phrases that pass a test.
+pub fn char_bpe_of(keep: fn(&String) -> bool) -> Value {
     let mut tokens: Vec<_> = std::iter::once("<unk>".to_owned()).chain(byte_pieces()).collect();
     tokens.extend("▁\n.,'0123aeghilmnstxTé中".chars().map(String::from));
-    let mut model = bpe(tokens, phrases().into_iter().map(|phrase| phrase.replace(' ', "▁")));
+    let mut model =
+        bpe(tokens, phrases().into_iter().filter(keep).map(|phrase| phrase.replace(' ', "▁")));
     (model["unk_token"], model["fuse_unk"]) = ("<unk>".into(), true.into());
     model["byte_fallback"] = true.into();
     let replace = |from, to| json!({"type": "Replace", "pattern": {"String": from}, "content": to});

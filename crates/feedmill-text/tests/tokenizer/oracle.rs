@@ -127,6 +127,8 @@ fn sentencepiece_bpe_agrees() {
     for file in [
         file(),
         with_added_tokens(file()),
+        fixtures::char_bpe_of(|phrase| phrase == "\n\n" || !phrase.contains(['\n', ',', '.'])),
+        fixtures::char_bpe_of(|phrase| !phrase.trim_start_matches(' ').contains(' ')),
         no_bytes(),
         with(no_bytes(), "model.fuse_unk", false.into()),
         with_added_tokens(with(plain(), "pre_tokenizer", metaspace("first", false))),

@@ -39,11 +39,13 @@ impl Pieces {
     }
 
     /// The cuts that no piece spans. What follows a cut must be a piece itself, or else a run of
-    /// unknown characters could span it.
-    pub fn cutter(&self, split: Split) -> Cutter {
+    /// unknown characters could span it; with `byte_fallback` there are no such runs.
+    pub fn cutter(&self, split: Split, byte_fallback: bool) -> Cutter {
         let has = |wanted: &str| self.iter().any(|(piece, _)| piece == wanted);
         let (mut joins, mut stops) = (Vec::new(), has(",") && has("."));
+        let mut lines = split == Split::Never && (byte_fallback || has("\n"));
         for pair in self.iter().flat_map(|(piece, _)| piece.as_bytes().windows(2)) {
+            lines &= (pair[0] == b'\n') == (pair[1] == b'\n');
             match pair[1] {
                 b' ' if split == Split::Never => joins.push(pair[0].min(0x80)),
                 b',' | b'.' => stops &= !pair[0].is_ascii_alphabetic(),
@@ -55,7 +57,7 @@ impl Pieces {
         if split == Split::Never && !has(" ") {
             return Cutter::Never;
         }
-        Cutter::Spaces { white: split == Split::AtWhitespace, joins, stops }
+        Cutter::Spaces { white: split == Split::AtWhitespace, joins, stops, lines }
     }
 }
 

@@ -201,6 +201,7 @@ fn sentencepiece(
     let bytes = (file.model["byte_fallback"] == true)
         .then(|| pieces::byte_ids(byte).ok_or("byte fallback without every byte has no fast path"))
         .transpose()?;
+    let cutter = pieces.cutter(split, bytes.is_some());
     let unk = file.unk().ok_or("a model without an unknown token has no fast path");
     let model = if is_bpe {
         let is_made_up = |part: &str| byte_of(part).is_some() || file.model["unk_token"] == part;
@@ -233,5 +234,5 @@ fn sentencepiece(
         )
     };
     let plain_spaces = split != Split::AtWhitespace;
-    Ok(Stages { normalizer, prefix, plain_spaces, cutter: pieces.cutter(split), model })
+    Ok(Stages { normalizer, prefix, plain_spaces, cutter, model })
 }

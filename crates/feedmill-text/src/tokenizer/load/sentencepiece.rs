@@ -138,7 +138,7 @@ impl Source<'_> {
             normalizer: normalizer(proto.normalizer, protected)?,
             prefix: Prefix::Never,
             plain_spaces: true,
-            cutter: pieces.cutter(Split::Never),
+            cutter: pieces.cutter(Split::Never, proto.byte_fallback),
             model,
         })
     }

@@ -3,9 +3,7 @@
 //! Each merge of a word waits for the table look-ups of the one before. So words are queued and
 //! take turns, one merge each, which lets the CPU overlap their waits.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-
+use super::agenda::Agenda;
 pub use super::pair_table::Merge;
 use super::pair_table::{Lookup, NO_MERGE, NO_RANK, PairTable};
 use crate::tokenizer::WORD_START;
@@ -25,7 +23,7 @@ pub struct Work {
     long: Vec<Lane<64>>,
     /// The symbols before and after each one.
     links: Vec<[usize; 2]>,
-    heap: BinaryHeap<Reverse<(u32, usize)>>,
+    agenda: Agenda,
 }
 
 /// A word of up to `N - 2` symbols, between two that merge with nothing so that no step branches.
@@ -36,6 +34,8 @@ struct Lane<const N: usize> {
     made: [u32; N],
     /// A bit for each symbol that is still there.
     live: u64,
+    /// The two positions that the last merge changed, whose ranks are on their way.
+    awaited: [(usize, Lookup); 2],
     /// Where the word is among the ids.
     from: usize,
 }
@@ -63,10 +63,9 @@ impl<const N: usize> Lane<N> {
         (self.order[at], self.made[at]) = (priority(merge.rank, at), merge.id);
     }
 
-    /// Merges the symbol at `at` with the next, here and among the ids. Returns the two positions
-    /// that must be ranked anew, with their look-ups.
+    /// Merges the symbol at `at` with the next, here and among the ids.
     #[inline(always)]
-    fn step(&mut self, at: usize, table: &PairTable, ids: &mut [u32]) -> [(usize, Lookup); 2] {
+    fn step(&mut self, at: usize, table: &PairTable, ids: &mut [u32]) {
         let later = self.live & !1 << at;
         let gone = later.trailing_zeros() as usize % N;
         let after = (later & later.wrapping_sub(1)).trailing_zeros() as usize % N;
@@ -78,10 +77,10 @@ impl<const N: usize> Lane<N> {
         ids[self.from + gone - 1] = GONE;
         let merged = &mut ids[self.from + at - 1];
         *merged = id | *merged & WORD_START;
-        [
+        self.awaited = [
             (before, table.start(self.symbols[before], id)),
             (at, table.start(id, self.symbols[after])),
-        ]
+        ];
     }
 }
 
@@ -116,7 +115,14 @@ impl Merges {
     fn enqueue<const N: usize>(&self, queue: &mut Vec<Lane<N>>, ids: &mut [u32], from: usize) {
         let word = &ids[from..];
         let (order, live) = ([priority(NO_RANK, 0); N], u64::MAX >> (62 - word.len()));
-        let lane = queue.push_mut(Lane { symbols: [GONE; N], order, made: [0; N], live, from });
+        let lane = queue.push_mut(Lane {
+            symbols: [GONE; N],
+            order,
+            made: [0; N],
+            live,
+            awaited: Default::default(),
+            from,
+        });
         lane.symbols[1] = word[0];
         for (at, pair) in (1..N - 1).zip(word.windows(2)) {
             lane.symbols[at + 1] = pair[1];
@@ -133,7 +139,6 @@ impl Merges {
         }
         // The unfinished lanes, each with the position of its next merge.
         let mut active: [[u8; 2]; QUEUE] = std::array::from_fn(|lane| [lane as u8, 0]);
-        let mut lookups = [[(0, Lookup::default()); 2]; QUEUE];
         let mut count = queue.len();
         while count > 0 {
             let mut kept = 0;
@@ -144,12 +149,13 @@ impl Merges {
                 kept += usize::from(goes_on);
             }
             count = kept;
-            for (&[lane, at], lookups) in active[..count].iter().zip(&mut lookups) {
-                *lookups = queue[usize::from(lane)].step(usize::from(at) % N, &self.0, ids);
+            for &[lane, at] in &active[..count] {
+                queue[usize::from(lane)].step(usize::from(at) % N, &self.0, ids);
             }
-            for (&[lane, _], lookups) in active[..count].iter().zip(&lookups) {
-                for &(at, lookup) in lookups {
-                    queue[usize::from(lane)].rank(at % N, self.0.finish(lookup));
+            for &[lane, _] in &active[..count] {
+                let lane = &mut queue[usize::from(lane)];
+                for (at, lookup) in lane.awaited {
+                    lane.rank(at % N, self.0.finish(lookup));
                 }
             }
         }
@@ -157,16 +163,20 @@ impl Merges {
     }
 
     /// Merges a word in O(n log n), moves the result to its start and returns its length.
-    fn merge_long(&self, symbols: &mut [u32], Work { links, heap, .. }: &mut Work) -> usize {
+    fn merge_long(&self, symbols: &mut [u32], Work { links, agenda, .. }: &mut Work) -> usize {
         let len = symbols.len();
         links.clear();
         links.extend((0..len).map(|at| [at.wrapping_sub(1), at + 1]));
-        let candidate = |symbols: &[u32], left: usize, right: usize| {
-            let rank = self.0.get(*symbols.get(left)?, *symbols.get(right)?).rank;
-            (rank != NO_RANK).then_some(Reverse((rank, left)))
+        let offer = |agenda: &mut Agenda, symbols: &[u32], left: usize, right: usize| {
+            if let (Some(&first), Some(&second)) = (symbols.get(left), symbols.get(right))
+                && let rank @ ..NO_RANK = self.0.get(first, second).rank
+            {
+                agenda.push(rank, left);
+            }
         };
-        heap.extend((1..len).filter_map(|at| candidate(symbols, at - 1, at)));
-        while let Some(Reverse((rank, at))) = heap.pop() {
+        agenda.begin(len);
+        (1..len).for_each(|at| offer(agenda, symbols, at - 1, at));
+        while let Some((rank, at)) = agenda.pop() {
             let [left, gone] = links[at];
             let merge = symbols.get(gone).map_or(NO_MERGE, |&right| self.0.get(symbols[at], right));
             if merge.rank != rank {
@@ -178,9 +188,8 @@ impl Merges {
             if let Some(link) = links.get_mut(right) {
                 link[0] = at;
             }
-            heap.extend(
-                candidate(symbols, left, at).into_iter().chain(candidate(symbols, at, right)),
-            );
+            offer(agenda, symbols, left, at);
+            offer(agenda, symbols, at, right);
         }
         let (mut count, mut at) = (0, 0);
         while at < len {

@@ -2,6 +2,7 @@
 //!
 //! They run only when the word cache misses. SentencePiece's `▁` is a plain space in here.
 
+mod agenda;
 pub mod byte_bpe;
 pub mod char_bpe;
 pub mod merges;

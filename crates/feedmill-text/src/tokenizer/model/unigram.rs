@@ -6,6 +6,8 @@
 //! it. The cache then holds a proposal: the ids, and a bound on the running score below which
 //! rounding cannot change them. A word that is past its bound is searched again.
 
+use std::hint::select_unpredictable;
+
 use super::{ByteIds, push_bytes};
 use crate::tokenizer::WORD_START;
 use crate::tokenizer::trie::Trie;
@@ -85,7 +87,10 @@ impl Lattice {
             *runner_up = runner_up.max(node.score.min(candidate.score));
         }
         let wins = candidate.score > node.score;
-        *node = std::hint::select_unpredictable(wins, candidate, *node);
+        // Field by field, since a choice between whole nodes would go through memory.
+        node.id = select_unpredictable(wins, candidate.id, node.id);
+        node.len = select_unpredictable(wins, candidate.len, node.len);
+        node.score = if wins { candidate.score } else { node.score };
     }
 
     /// The best path's nodes and their ends, last first.

@@ -13,7 +13,7 @@ const BUCKET_BITS: u32 = 18;
 const BUCKETS: usize = 1 << BUCKET_BITS;
 /// Longer chunks seldom come twice, and are not kept.
 const LONGEST: usize = 64;
-const SPILLED_IDS: usize = 1 << 20;
+const SPILLED_IDS: usize = 1 << 21;
 const SPILLED_BYTES: usize = 1 << 21;
 /// Set in the first of a slot's values if they are the ids themselves. Their count is below it.
 const INLINE: u32 = 1 << 27;

@@ -28,6 +28,8 @@ pub enum Cutter {
         /// Whether to cut between a letter and the comma or full stop that ends its word, which
         /// leaves far fewer different chunks.
         stops: bool,
+        /// Whether to cut around each run of line feeds, for the same reason.
+        lines: bool,
     },
     /// Nowhere.
     Never,
@@ -85,15 +87,17 @@ impl Cutter {
                     | c.last_white() & !line_end
                     | after(line_end) & !c.white
             }
-            Cutter::Spaces { white, joins, stops } => {
+            Cutter::Spaces { white, joins, stops, lines } => {
                 let space = if *white { space | block.within(b'\t', b'\r') } else { space };
                 let mut cuts = space;
                 for &byte in joins {
                     cuts &= !after(if byte < 0x80 { block.equal(byte) } else { block.high() });
                 }
+                let line_feed = if *lines { block.equal(b'\n') } else { 0 };
+                cuts |= edges(line_feed);
                 if *stops {
                     let stop = block.equal(b',') | block.equal(b'.');
-                    cuts |= stop & after(block.letters()) & before(space);
+                    cuts |= stop & after(block.letters()) & before(space | line_feed);
                 }
                 cuts
             }
