@@ -6,9 +6,10 @@ use feedmill_text::tokenizer::{Tokenizer, TokenizerError};
 use serde_json::{Value, json};
 
 /// Fragments at which one stage or another takes a different branch, between bars.
-const FRAGMENTS: &str = " | |  |\t|\n|\r\n|\n\n| \n|\u{b}|\0|\u{85}|\u{a0}|\u{3000}|\u{200d}|\u{fffd}|\
-    \u{301}|\u{323}|\u{338}|\u{1100}|\u{1161}|ſ|İ|Σ|é|É|ﬁ|²|٣|中|文|한|привет|’|😀|▁|a|e|x|xx|S|the|\
-    The| the| mill|ing|0|12|3456|'|'s|'LL|'re|``|.|,|. |, |!|=|(|##|<s>|[MASK]|<x>|<y>";
+const FRAGMENTS: &str = " | |  |\t|\n|\r\n|\n\n| \n|\u{b}|\0|\u{85}|\u{a0}|\u{3000}|\
+    \u{200d}|\u{fffd}|\u{301}|\u{323}|\u{338}|\u{1100}|\u{1161}|ſ|İ|Σ|é|É|ﬁ|²|٣|中|文|한|\
+    привет|’|😀|▁|a|e|x|xx|S|the|The| the| mill|ing|0|12|3456|'|'s|'LL|'re|``|\
+    .|,|. |, |!|=|(|##|<s>|[MASK]|<x>|<y>";
 
 pub fn fragments() -> Vec<&'static str> {
     FRAGMENTS.split('|').collect()

@@ -132,7 +132,8 @@ fn check_fields(model: &Value, kind: &str) -> Result<(), String> {
 
 /// Whether the last step turns every space into `▁`.
 fn marks_spaces(normalizer: &Normalizer) -> bool {
-    matches!(normalizer.0.last(), Some(Step::Replace(from, to)) if from.needle() == b" " && to == "▁")
+    let Some(Step::Replace(from, to)) = normalizer.0.last() else { return false };
+    from.needle() == b" " && to == "▁"
 }
 
 /// Hands the normalizer to the model where it can, since words from the cache then skip it.

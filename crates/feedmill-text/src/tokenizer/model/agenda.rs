@@ -8,8 +8,8 @@ const HEAP_ALONE: usize = 1 << 14;
 
 /// A priority queue of ranks and positions.
 ///
-/// A merge nearly always leads to merges of later rank. For a huge word those go to a plain list for
-/// each rank, sorted when its turn comes, so that the word is swept from left to right.
+/// A merge nearly always leads to merges of later rank. For a huge word those go to a plain list
+/// for each rank, sorted when its turn comes, so that the word is swept from left to right.
 #[derive(Default)]
 pub struct Agenda {
     /// The rank whose turn it is, and its positions, rightmost first.

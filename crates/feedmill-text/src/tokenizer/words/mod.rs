@@ -1,8 +1,8 @@
 //! The hot loop: cuts a text into chunks, and copies each chunk's ids from a cache.
 //!
 //! A chunk is usually one word with the space before it. Its ids depend on its bytes alone, so the
-//! model runs only on chunks that the cache lacks. The work goes a batch at a time, in three passes:
-//! find the cuts, make each chunk's key and prefetch its slot, then read the slots.
+//! model runs only on chunks that the cache lacks. The work goes a batch at a time, in three
+//! passes: find the cuts, make each chunk's key and prefetch its slot, then read the slots.
 
 mod backlog;
 mod block;
@@ -205,8 +205,8 @@ impl Words {
 
 /// Writes `base` plus the position of each set bit, and returns their number.
 ///
-/// It writes in fixed groups, past the last bit if need be, because a loop that stopped at the right
-/// place would be mispredicted for every block.
+/// It writes in fixed groups, past the last bit if need be, because a loop that stopped at the
+/// right place would be mispredicted for every block.
 #[inline(always)]
 fn spread(mut bits: u64, base: usize, out: &mut [usize]) -> usize {
     let count = bits.count_ones() as usize;
