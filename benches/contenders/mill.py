@@ -3,7 +3,6 @@
 from typing import Any
 
 import feedmill as fm
-
 from benches.harness.job import Job
 from benches.workloads.text import BATCH_SIZE, SEED, TASKS
 

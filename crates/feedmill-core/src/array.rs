@@ -224,6 +224,11 @@ impl Array {
         &self.data
     }
 
+    /// The items, flat. Their number must not be changed.
+    pub fn data_mut(&mut self) -> &mut Data {
+        &mut self.data
+    }
+
     /// The items, flat.
     pub fn into_data(self) -> Data {
         self.data

@@ -43,13 +43,13 @@ pub struct Pair {
 /// but for those of documents that can make no pair, whose count is returned too: a lone document
 /// under `NextSentence`, and a document of one sentence under `SentenceOrder`.
 pub fn pair(
-    documents: &[&[usize]],
+    documents: &[&[u32]],
     budget: usize,
     (objective, segments): (Objective, Segments),
     rng: &mut Rng,
 ) -> (Vec<Pair>, usize) {
     assert!(budget >= 2, "a row has room for two segments");
-    let bounds = |(index, ends): (usize, &&[usize])| Document::new(index, ends, budget / 2);
+    let bounds = |(index, ends): (usize, &&[u32])| Document::new(index, ends, budget / 2);
     let documents: Vec<_> = documents.iter().enumerate().filter_map(bounds).collect();
     let mut pairer = Pairer { documents: &documents, budget, rng, pairs: Vec::new() };
     let mut unused = 0;
@@ -78,11 +78,11 @@ struct Document {
 
 impl Document {
     /// `None` for a document without tokens. Sentences over `longest` are cut into equal parts.
-    fn new(index: usize, ends: &[usize], longest: usize) -> Option<Document> {
+    fn new(index: usize, ends: &[u32], longest: usize) -> Option<Document> {
         let mut bounds = Vec::with_capacity(ends.len() + 4);
         let mut start = 0;
         bounds.push(0);
-        for &end in ends {
+        for end in ends.iter().map(|&end| end as usize) {
             match end - start {
                 0 => {}
                 size if size <= longest => bounds.push(end),
@@ -231,8 +231,8 @@ mod tests {
 
     use super::*;
 
-    fn ends() -> impl Strategy<Value = Vec<usize>> {
-        prop::collection::vec(0..25usize, 0..12).prop_map(|sizes| {
+    fn ends() -> impl Strategy<Value = Vec<u32>> {
+        prop::collection::vec(0..25u32, 0..12).prop_map(|sizes| {
             sizes.iter().scan(0, |end, size| Some(*end + size).inspect(|sum| *end = *sum)).collect()
         })
     }
@@ -249,7 +249,7 @@ mod tests {
         ) {
             let slices: Vec<_> = documents.iter().map(Vec::as_slice).collect();
             let (pairs, unused) = pair(&slices, budget, (objective, segments), &mut Key(1).rng());
-            let mut used: Vec<_> = slices.iter().map(|ends| vec![false; *ends.last().unwrap_or(&0)]).collect();
+            let mut used: Vec<_> = slices.iter().map(|ends| vec![false; *ends.last().unwrap_or(&0) as usize]).collect();
             for Pair { first, second, follows } in pairs {
                 prop_assert!(!first.tokens.is_empty() && !second.tokens.is_empty());
                 prop_assert!(first.tokens.len() + second.tokens.len() <= budget);

@@ -1,0 +1,8 @@
+//! The `feedmill` program.
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    feedmill_cli::main(std::env::args_os()).into()
+}

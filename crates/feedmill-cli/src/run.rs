@@ -1,0 +1,142 @@
+//! `feedmill run`.
+
+use std::io::{self, BufWriter, Write};
+use std::time::{Duration, Instant};
+
+use clap::Args;
+use feedmill::{Loader, Notice, OnError, Options, Schema, Tally};
+use feedmill_core::wording::{count, thousands};
+use indicatif::ProgressBar;
+
+use crate::{Failure, Recipe, json, tell};
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    recipe: Recipe,
+    /// The root of every random draw
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// Worker threads [default: all cores]
+    #[arg(long)]
+    threads: Option<usize>,
+    /// This process's place among those that share the data
+    #[arg(long, default_value_t = 0)]
+    rank: usize,
+    /// How many processes share the data
+    #[arg(long, default_value_t = 1)]
+    world_size: usize,
+    /// How many parts the data is dealt into [default: the world size]
+    #[arg(long)]
+    lanes: Option<usize>,
+    /// Stop after N batches
+    #[arg(long, value_name = "N")]
+    take: Option<u64>,
+    /// What a bad record does: raise or skip
+    #[arg(long, default_value = "raise")]
+    errors: OnError,
+    /// Write a JSON line for each batch to standard output
+    #[arg(long)]
+    print: bool,
+}
+
+impl Run {
+    pub fn execute(self) -> Result<(), Failure> {
+        let Run { seed, threads, rank, world_size, lanes, errors, .. } = self;
+        let options =
+            Options { seed, threads, rank, world_size, lanes, errors, ..Options::default() };
+        let started = Instant::now();
+        let mut loader = Loader::new(&self.recipe.pipeline()?, options)?;
+        let progress = if self.print { ProgressBar::hidden() } else { ProgressBar::new_spinner() };
+        progress.enable_steady_tick(Duration::from_millis(100));
+        let schema = self.pump(&mut loader, &progress, started);
+        progress.finish_and_clear();
+        let (schema, tally) = (schema?, loader.stats().tally);
+        tell(throughput(&loader, started));
+        if let Some(schema) = schema {
+            tell(format_args!("  {schema}"));
+        }
+        details(&tally).into_iter().for_each(|line| tell(format_args!("  {line}")));
+        Ok(())
+    }
+
+    /// Takes the batches, and returns the schema of the first.
+    fn pump(
+        &self,
+        loader: &mut Loader,
+        progress: &ProgressBar,
+        started: Instant,
+    ) -> Result<Option<Schema>, Failure> {
+        let (mut out, mut schema, mut shown) = (BufWriter::new(io::stdout().lock()), None, started);
+        for _ in 0..self.take.unwrap_or(u64::MAX) {
+            let batch = loader.next_batch();
+            for notice in loader.notices() {
+                progress.suspend(|| match notice {
+                    Notice::Warning(warning) => tell(format_args!("warning: {warning}")),
+                    Notice::Skipped(error) => tell(format_args!("skipped: {}", error.headline())),
+                });
+            }
+            let batch = batch.map_err(|error| {
+                match (error.help(), error.place().and_then(|p| p.position)) {
+                    (None, Some(_)) if self.errors == OnError::Raise => {
+                        error.hint("`--errors skip` drops and counts bad records")
+                    }
+                    _ => error,
+                }
+            });
+            let Some(batch) = batch? else { break };
+            schema.get_or_insert_with(|| Schema::of([&batch]));
+            if self.print {
+                json::write_record(&mut out, &batch)?;
+                out.write_all(b"\n")?;
+            } else if shown.elapsed() > Duration::from_millis(100) {
+                progress.set_message(throughput(loader, started));
+                shown = Instant::now();
+            }
+        }
+        out.flush()?;
+        Ok(schema)
+    }
+}
+
+fn throughput(loader: &Loader, started: Instant) -> String {
+    let (Tally { batches, rows, records, bytes, tokens, .. }, seconds) =
+        (loader.stats().tally, started.elapsed().as_secs_f64());
+    let made = match loader.is_batched() {
+        true => format!("{} of {}", count(batches, "batch"), count(rows, "row")),
+        false => count(rows, "row"),
+    };
+    let rate = |total: u64| total as f64 / seconds / 1e6;
+    let token_rate =
+        if tokens > 0 { format!(", {:.1} M tokens/s", rate(tokens)) } else { String::new() };
+    format!(
+        "{made} from {} in {seconds:.2} s ({:.1} MB/s{token_rate})",
+        count(records, "record"),
+        rate(bytes)
+    )
+}
+
+/// A line on the tokens and one on the records that were left out, where there is anything to say.
+fn details(tally: &Tally) -> Vec<String> {
+    let share = |part: u64, whole: u64, what: &str| {
+        (part > 0).then(|| format!("{:.2}% {what}", 100.0 * part as f64 / whole.max(1) as f64))
+    };
+    let number = |part: u64, what: &str| (part > 0).then(|| format!("{} {what}", thousands(part)));
+    let tokens = [
+        number(tally.tokens, "tokens"),
+        share(tally.padding, tally.tokens + tally.padding, "padding"),
+        share(tally.unknown_tokens, tally.text_tokens, "unknown"),
+        share(tally.unused_tokens, tally.text_tokens, "in no pair"),
+        number(tally.truncated_tokens, "truncated"),
+        share(tally.true_pairs, tally.pairs, "of pairs in order"),
+    ];
+    let records = [
+        number(tally.filtered, "filtered out"),
+        number(tally.skipped, "skipped as bad"),
+        number(tally.empty, "empty"),
+        number(tally.replaced, "lone surrogates replaced"),
+    ];
+    let line =
+        |parts: &[Option<String>]| parts.iter().flatten().cloned().collect::<Vec<_>>().join(", ");
+    [line(&tokens), line(&records)].into_iter().filter(|line| !line.is_empty()).collect()
+}

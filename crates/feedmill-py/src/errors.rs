@@ -1,0 +1,51 @@
+//! Feedmill's errors as Python exceptions, and Python's as Feedmill's.
+
+use std::error::Error as _;
+use std::sync::Arc;
+
+use feedmill::{Error, ErrorKind, Interrupt};
+use pyo3::prelude::*;
+
+/// Lets `?` raise a Feedmill error in Python.
+pub trait OrRaise<T> {
+    fn or_raise(self) -> PyResult<T>;
+}
+
+impl<T> OrRaise<T> for feedmill::Result<T> {
+    fn or_raise(self) -> PyResult<T> {
+        self.map_err(|error| {
+            Python::attach(|py| exception(py, &error).unwrap_or_else(|failure| failure))
+        })
+    }
+}
+
+fn exception(py: Python, error: &Error) -> PyResult<PyErr> {
+    let source = error.source().and_then(|source| source.downcast_ref::<PyErr>());
+    let class = match (error.kind(), source) {
+        (ErrorKind::Stopped, Some(interrupt)) => return Ok(interrupt.clone_ref(py)),
+        (ErrorKind::Stopped, None) => "Error",
+        (ErrorKind::Recipe, _) => "RecipeError",
+        (ErrorKind::Data, _) => "DataError",
+        (ErrorKind::State, _) => "StateError",
+    };
+    let value = py.import("feedmill._errors")?.getattr(class)?.call1((error.to_string(),))?;
+    let place = error.place();
+    value.setattr("cause", error.cause())?;
+    value.setattr("step", error.step())?;
+    value.setattr("path", place.map(|place| place.path.as_os_str()))?;
+    value.setattr("line", place.and_then(|place| place.position).map(|(_, number)| number))?;
+    let raised = PyErr::from_value(value);
+    raised.set_cause(py, source.map(|source| source.clone_ref(py)));
+    Ok(raised)
+}
+
+/// An exception from the user's code, kept so that its traceback is shown.
+pub fn from_python(kind: ErrorKind, exception: PyErr) -> Error {
+    Error::new(kind, exception.to_string()).caused_by(exception)
+}
+
+/// Ends a wait when a signal handler raises, as Ctrl-C's does.
+pub fn on_signal() -> Option<Interrupt> {
+    let check = || Python::attach(|py| py.check_signals());
+    Some(Arc::new(move || check().map_err(|exception| Error::stopped().caused_by(exception))))
+}

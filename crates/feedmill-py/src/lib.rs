@@ -1,0 +1,38 @@
+//! `feedmill._native`: the binding under the typed Python package. `_native.pyi` describes it.
+
+mod convert;
+mod errors;
+mod function;
+mod loader;
+mod partners;
+mod pipeline;
+mod tokenizer;
+
+use pyo3::prelude::*;
+
+// Batches are megabytes that one thread allocates and another frees. The system's allocator hands
+// such blocks back to the kernel, and each batch then pays to fault its pages in again.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Runs the command line, and returns its exit status.
+#[pyfunction]
+fn main(py: Python, args: Vec<std::ffi::OsString>) -> u8 {
+    py.detach(|| feedmill_cli::main(args))
+}
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    use super::{
+        function::shut_down,
+        loader::Loader,
+        main,
+        partners::SentenceBatch,
+        pipeline::{Pipeline, Preprocessor, op_names},
+        tokenizer::Tokenizer,
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

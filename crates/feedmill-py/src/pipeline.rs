@@ -1,0 +1,89 @@
+//! Parsed pipelines.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use feedmill::op::Function;
+use feedmill::recipe::Syntax;
+use feedmill::{Error, ErrorKind, Options};
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::convert::{record_from_python, record_to_python};
+use crate::errors::{OrRaise, from_python, on_signal};
+use crate::function::PyFunction;
+
+#[pyclass(frozen, module = "feedmill._native")]
+pub struct Pipeline(pub feedmill::Pipeline);
+
+#[pymethods]
+impl Pipeline {
+    #[new]
+    fn parse(
+        text: &str,
+        path: Option<PathBuf>,
+        dialect: &str,
+        functions: Vec<PyFunction>,
+    ) -> PyResult<Pipeline> {
+        let functions =
+            functions.into_iter().map(|function| Arc::new(function) as Arc<dyn Function>).collect();
+        let syntax = Syntax { dialect: dialect.parse().or_raise()?, functions };
+        feedmill::Pipeline::parse_with(text, path.as_deref(), &syntax).map(Pipeline).or_raise()
+    }
+
+    #[staticmethod]
+    fn from_records(records: Vec<Bound<PyAny>>) -> PyResult<Pipeline> {
+        let convert = |(record, number)| {
+            let place =
+                feedmill::Place { path: "<records>".into(), position: Some(("record", number)) };
+            record_from_python(record)
+                .map_err(|exception| from_python(ErrorKind::Data, exception).at(place))
+        };
+        let records: Result<_, Error> = records.iter().zip(1..).map(convert).collect();
+        Ok(Pipeline(feedmill::Pipeline::from_records(records.or_raise()?)))
+    }
+
+    #[staticmethod]
+    fn from_function(function: PyFunction) -> Pipeline {
+        Pipeline(feedmill::Pipeline::from_function(Arc::new(function)))
+    }
+
+    fn then(&self, next: &Pipeline) -> Pipeline {
+        Pipeline(self.0.then(&next.0))
+    }
+
+    fn step_names(&self) -> Vec<&str> {
+        self.0.step_names().collect()
+    }
+
+    fn explain(&self, py: Python) -> PyResult<String> {
+        let options = Options { interrupt: on_signal(), ..Options::default() };
+        py.detach(|| feedmill::explain(&self.0, &options)).or_raise()
+    }
+
+    fn __str__(&self) -> String {
+        self.0.to_string()
+    }
+}
+
+#[pyfunction]
+pub fn op_names() -> Vec<&'static str> {
+    feedmill::OPS.iter().map(|spec| spec.name).collect()
+}
+
+#[pyclass(frozen, module = "feedmill._native")]
+pub struct Preprocessor(feedmill::Preprocessor);
+
+#[pymethods]
+impl Preprocessor {
+    #[new]
+    fn new(py: Python, pipeline: &Pipeline, seed: u64) -> PyResult<Preprocessor> {
+        py.detach(|| feedmill::Preprocessor::new(&pipeline.0, seed)).map(Preprocessor).or_raise()
+    }
+
+    fn __call__<'py>(&self, record: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyDict>>> {
+        let (py, record) = (record.py(), record_from_python(record)?);
+        let result = py.detach(|| self.0.apply(record)).or_raise()?;
+        result.map(|record| record_to_python(py, record, false)).transpose()
+    }
+}

@@ -1,0 +1,78 @@
+//! A tokenizer on its own.
+
+use feedmill::{Error, Model};
+use feedmill_text::tokenizer::{TokenizerError, WORD_START};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyString};
+
+use crate::convert::text_of;
+use crate::errors::OrRaise;
+
+#[pyclass(frozen, module = "feedmill._native")]
+pub struct Tokenizer(Model);
+
+fn raise<T>(result: Result<T, TokenizerError>) -> PyResult<T> {
+    result.map_err(|error| Error::data(error.to_string())).or_raise()
+}
+
+#[pymethods]
+impl Tokenizer {
+    #[new]
+    fn new(py: Python, model: &str) -> PyResult<Tokenizer> {
+        py.detach(|| Model::load(model)).map(Tokenizer).or_raise()
+    }
+
+    fn encode_batch(
+        &self,
+        py: Python,
+        texts: Vec<Bound<PyString>>,
+        wrap: bool,
+    ) -> PyResult<Vec<Vec<u32>>> {
+        let (tokenizer, texts) =
+            (self.0.tokenizer(), texts.iter().map(text_of).collect::<PyResult<Vec<_>>>()?);
+        let template = &tokenizer.special().single;
+        let encode = |text: &String| {
+            let mut ids = if wrap { template.prefix.clone() } else { Vec::new() };
+            tokenizer.encode(text, &mut ids)?;
+            ids.extend(template.suffix.iter().filter(|_| wrap));
+            Ok(ids)
+        };
+        raise(py.detach(|| texts.iter().map(encode).collect()))
+    }
+
+    fn word_starts(&self, py: Python, text: &Bound<PyString>) -> PyResult<Vec<bool>> {
+        let (text, mut ids) = (text_of(text)?, Vec::new());
+        raise(py.detach(|| self.0.tokenizer().encode_words(&text, &mut ids)))?;
+        Ok(ids.iter().map(|id| id & WORD_START != 0).collect())
+    }
+
+    fn decode(&self, ids: Vec<i64>, skip_special: bool) -> PyResult<String> {
+        let narrow =
+            |id: i64| u32::try_from(id).map_err(|_| Error::data(format!("{id} is no token id")));
+        let ids = ids.into_iter().map(narrow).collect::<Result<Vec<_>, _>>().or_raise()?;
+        raise(self.0.tokenizer().decode(&ids, skip_special))
+    }
+
+    fn token_to_id(&self, token: &str) -> Option<u32> {
+        self.0.tokenizer().token_to_id(token)
+    }
+
+    fn id_to_token(&self, id: i64) -> Option<&str> {
+        self.0.tokenizer().id_to_token(id.try_into().ok()?)
+    }
+
+    /// The facts that the Python class shows as attributes.
+    fn describe<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let (tokenizer, facts) = (self.0.tokenizer(), PyDict::new(py));
+        let special = tokenizer.special();
+        facts.set_item("vocab_size", tokenizer.vocab_size())?;
+        facts.set_item("kind", tokenizer.kind())?;
+        facts.set_item("slow_reason", tokenizer.slow_reason())?;
+        facts.set_item("special_ids", &special.all)?;
+        let ids = [special.pad, special.unk, special.mask, special.bos, special.eos];
+        for (name, id) in ["pad_id", "unk_id", "mask_id", "bos_id", "eos_id"].into_iter().zip(ids) {
+            facts.set_item(name, id)?;
+        }
+        Ok(facts)
+    }
+}

@@ -1,0 +1,167 @@
+//! Runs ops on a run of records.
+//!
+//! A bad record leaves a fault in its place, and the others go on as if it had never been there.
+//! So the rows are the same whether faults are raised or skipped, and a state fits both.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use feedmill_core::random::Key;
+use feedmill_core::{Error, Fields, Record, Result};
+use feedmill_io::{Entry, Piece};
+
+use crate::op::{Action, Context, GroupOp, Verdict};
+use crate::plan::Node;
+use crate::source::{Origin, Row, Source};
+use crate::tally::Tally;
+
+#[derive(Clone)]
+pub(crate) enum Slot {
+    Row(Row),
+    Fault(Fault),
+}
+
+#[derive(Clone)]
+pub(crate) struct Fault {
+    pub error: Error,
+    pub origin: Option<Origin>,
+    /// Whether it ends the run even under `errors="skip"`.
+    pub fatal: bool,
+}
+
+impl Fault {
+    /// The error, with its file and line.
+    pub fn located(self, source: &dyn Source) -> Error {
+        match self.origin {
+            Some(origin) => self.error.at(source.locate(origin)),
+            None => self.error,
+        }
+    }
+}
+
+impl Slot {
+    pub fn row(&self) -> Option<&Row> {
+        if let Slot::Row(row) = self { Some(row) } else { None }
+    }
+
+    pub fn fault(&self) -> Option<&Fault> {
+        if let Slot::Fault(fault) = self { Some(fault) } else { None }
+    }
+}
+
+/// What ops run under.
+#[derive(Clone, Copy)]
+pub(crate) struct Scope<'a> {
+    /// The key of the seed and the epoch.
+    pub key: Key,
+    /// Whether the rows of a group are shuffled.
+    pub shuffled: bool,
+    pub stop: &'a AtomicBool,
+}
+
+impl Scope<'_> {
+    /// The key of one op's draws on one row.
+    pub fn key_for(&self, node: &Node, id: u64) -> Key {
+        Key(self.key.0 ^ node.key.0).with(id)
+    }
+}
+
+/// A source record as a row or a fault. No entry stands for the piece's damage, if it has any.
+pub(crate) fn decode(
+    source: &dyn Source,
+    (piece, entry): (&Piece, Option<&Entry>),
+    wanted: &Fields,
+    tally: &mut Tally,
+) -> Option<Slot> {
+    let decoded = match entry {
+        Some(entry) => source.decode(piece, entry, wanted, tally),
+        None => Err(piece.broken.clone()?),
+    };
+    tally.records += 1;
+    tally.bytes += entry.map_or(0, |entry| entry.bytes.len() as u64);
+    let origin = entry.map(|entry| Origin::of(piece, entry));
+    let fault =
+        |error: Error| Slot::Fault(Fault { error: error.in_step("read"), origin, fatal: false });
+    Some(decoded.map_or_else(fault, Slot::Row))
+}
+
+/// Runs a record op or a group op on `slots`. Other steps leave them alone.
+pub(crate) fn apply(node: &Node, slots: &mut Vec<Slot>, scope: Scope, tally: &mut Tally) {
+    match &node.action {
+        Action::Record(op) => op.around(&mut || {
+            each_row(node, slots, scope, tally, |record, cx| op.apply(record, cx));
+        }),
+        Action::Group(op) => {
+            each_row(node, slots, scope, tally, |record, _| {
+                op.prepare(record).map(|()| Verdict::Keep)
+            });
+            *slots = combine(node, &**op, slots, scope, tally);
+        }
+        _ => {}
+    }
+}
+
+fn each_row(
+    node: &Node,
+    slots: &mut Vec<Slot>,
+    scope: Scope,
+    tally: &mut Tally,
+    op: impl Fn(&mut Record, &mut Context) -> Result<Verdict>,
+) {
+    slots.retain_mut(|slot| {
+        let Slot::Row(row) = slot else { return true };
+        if scope.stop.load(Ordering::Relaxed) {
+            return false;
+        }
+        match op(&mut row.record, &mut Context { key: scope.key_for(node, row.id), tally }) {
+            Ok(verdict) => {
+                tally.filtered += u64::from(verdict == Verdict::Drop);
+                verdict == Verdict::Keep
+            }
+            Err(error) => {
+                let fatal = error.kind() != feedmill_core::ErrorKind::Data;
+                let (error, origin) =
+                    (error.in_step(node.step.name()), row.origins.first().copied());
+                *slot = Slot::Fault(Fault { error, origin, fatal });
+                true
+            }
+        }
+    });
+}
+
+/// The rows of a group. Each fault comes before the first row that uses a record after it.
+fn combine(
+    node: &Node,
+    op: &dyn GroupOp,
+    slots: &[Slot],
+    scope: Scope,
+    tally: &mut Tally,
+) -> Vec<Slot> {
+    let (mut rows, mut faults) = (Vec::with_capacity(slots.len()), Vec::new());
+    for slot in slots {
+        match slot {
+            Slot::Row(row) => rows.push(row),
+            Slot::Fault(fault) => faults.push((rows.len(), fault)),
+        }
+    }
+    let records: Vec<_> = rows.iter().map(|row| &row.record).collect();
+    let id = rows.first().map_or(0, |row| row.id);
+    let key = scope.key_for(node, id);
+    let mut made = op.combine(&records, &mut Context { key, tally });
+    if scope.shuffled {
+        key.named("rows").rng().shuffle(&mut made);
+    }
+    let mut faults = faults.into_iter().peekable();
+    let mut out = Vec::with_capacity(made.len());
+    for (index, (record, sources)) in made.into_iter().enumerate() {
+        while let Some((_, fault)) =
+            faults.next_if(|(at, _)| sources.iter().any(|source| source >= at))
+        {
+            out.push(Slot::Fault(fault.clone()));
+        }
+        let origins =
+            sources.iter().flat_map(|&source| rows[source].origins.iter().copied()).collect();
+        out.push(Slot::Row(Row { record, id: Key(id).with(index as u64).0, origins, weight: 0 }));
+    }
+    out.extend(faults.map(|(_, fault)| Slot::Fault(fault.clone())));
+    out
+}

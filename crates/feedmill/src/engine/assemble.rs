@@ -1,0 +1,137 @@
+//! Writes a batch from its rows.
+//!
+//! The ops that finish a row wait until here, and run on one row at a time just before it is copied
+//! into the batch. The row never leaves the processor's first cache, and only the batch is written
+//! to memory, once, in its final type.
+
+use feedmill_core::{Data, Error, Record, Result, Value, with_items};
+use feedmill_text::mask::IGNORE;
+
+use super::apply::Scope;
+use super::batcher::{Message, Rows};
+use super::stack::Stack;
+use super::{Purpose, Run};
+use crate::op::{Action, Context, Remainder};
+use crate::plan::{Node, Plan};
+use crate::source::Origins;
+use crate::tally::Tally;
+
+/// A finished batch, or a record if the pipeline makes no batches.
+#[derive(Clone, Default)]
+pub(crate) struct Output {
+    pub record: Record,
+    /// The first row's id.
+    pub id: u64,
+    /// Each row's origins; none for a filler row.
+    pub origins: Vec<Origins>,
+}
+
+pub fn assemble(run: &Run, message: Message<Rows>) -> Message<Output> {
+    match message {
+        Message::End(notes) => Message::End(notes),
+        Message::Failed(error) => Message::Failed(error),
+        Message::Batch(rows, mark, mut notes) => {
+            notes.tally.rows += rows.len() as u64;
+            notes.tally.batches += 1;
+            match run.purpose {
+                Purpose::Counting(_) => Message::Batch(Output::default(), mark, notes),
+                _ if run.stopped() => Message::Failed(Error::stopped()),
+                _ => match write(run, rows, &mut notes.tally) {
+                    Ok(output) => Message::Batch(output, mark, notes),
+                    Err(error) => Message::Failed(error),
+                },
+            }
+        }
+    }
+}
+
+fn write(run: &Run, mut rows: Rows, tally: &mut Tally) -> Result<Output> {
+    let (plan, (epoch, id)) = (&*run.plan, (rows[0].0, rows[0].1.id));
+    if !plan.batching.stacks {
+        let (_, row) = rows.swap_remove(0);
+        return Ok(Output { record: row.record, id, origins: vec![row.origins] });
+    }
+    let real = if run.purpose == Purpose::Filler { 0 } else { rows.len() };
+    let mut output = stack_rows(plan, rows, real, |epoch| run.scope(epoch), tally)?;
+    for node in &plan.batching.after {
+        let locate = |error: Error| match output.origins.iter().flatten().next() {
+            Some(&origin) => {
+                error.within("in the batch that starts here").at(plan.source.locate(origin))
+            }
+            None => error,
+        };
+        run_on(node, &mut output.record, (run.scope(epoch), id), tally).map_err(locate)?;
+    }
+    Ok(output)
+}
+
+/// Finishes and stacks `rows`. Under `remainder="pad"`, all after the first `real` are filler.
+pub(crate) fn stack_rows<'a>(
+    plan: &Plan,
+    mut rows: Rows,
+    real: usize,
+    scope: impl Fn(u64) -> Scope<'a>,
+    tally: &mut Tally,
+) -> Result<Output> {
+    let batching = &plan.batching;
+    let pads = batching.remainder == Some(Remainder::Pad);
+    if pads && rows.len() < batching.size {
+        // Copies of a real row, because a model may give NaN for a row of zeros.
+        rows.resize(batching.size, rows[0].clone());
+    }
+    let (id, mut origins) = (rows[0].1.id, Vec::with_capacity(rows.len()));
+    let mut stack = Stack::new(rows.len(), &batching.casts);
+    let mut uncounted = Tally::default();
+    let locate = |error: Error, origins: &Origins| match origins.first() {
+        Some(&origin) => error.at(plan.source.locate(origin)),
+        None => error,
+    };
+    let mut current = (rows[0].0, scope(rows[0].0));
+    for (at, (epoch, mut row)) in rows.into_iter().enumerate() {
+        if epoch != current.0 {
+            current = (epoch, scope(epoch));
+        }
+        let tally = if at < real { &mut *tally } else { &mut uncounted };
+        let finish = |node| run_on(node, &mut row.record, (current.1, row.id), tally);
+        let done = batching.late.iter().try_for_each(finish).and_then(|()| stack.push(row.record));
+        done.map_err(|error| locate(error.in_step("batch"), &row.origins))?;
+        origins.push(row.origins);
+    }
+    let mut record =
+        stack.finish().map_err(|(at, error)| locate(error.in_step("batch"), &origins[at]))?;
+    if pads {
+        origins[real..].iter_mut().for_each(Origins::clear);
+        record
+            .iter_mut()
+            .filter(|(name, _)| is_label(name))
+            .for_each(|(_, value)| ignore_from(value, real));
+        record.set("_mask", (0..origins.len()).map(|at| at < real).collect::<Vec<_>>());
+    }
+    Ok(Output { record, id, origins })
+}
+
+fn run_on(
+    node: &Node,
+    record: &mut Record,
+    (scope, id): (Scope, u64),
+    tally: &mut Tally,
+) -> Result<()> {
+    let (Action::Record(op) | Action::OnBatches(op)) = &node.action else { return Ok(()) };
+    let applied = op.apply(record, &mut Context { key: scope.key_for(node, id), tally });
+    applied.map(drop).map_err(|error| error.in_step(node.step.name()))
+}
+
+fn is_label(name: &str) -> bool {
+    matches!(name.rsplit('_').next(), Some("label" | "labels"))
+}
+
+/// Sets the rows from `first` on to -100, in an array of signed integers.
+fn ignore_from(value: &mut Value, first: usize) {
+    let Value::Array(array) = value else { return };
+    let start = array.shape().iter().skip(1).product::<usize>() * first;
+    if matches!(array.data(), Data::I8(_) | Data::I16(_) | Data::I32(_) | Data::I64(_)) {
+        with_items!(array.data_mut(), items => {
+            items[start..].fill(feedmill_core::Element::from_i64(IGNORE.into()));
+        });
+    }
+}

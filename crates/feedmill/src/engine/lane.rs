@@ -1,0 +1,135 @@
+//! Starts one lane, and receives what it sends.
+//!
+//! A lane has two threads of its own, which only hand out work and put its results in order: one
+//! for reading a window ahead, and one for the rest. Every queue is bounded, so a lane that no one
+//! listens to comes to rest.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
+use std::time::Duration;
+
+use feedmill_core::{Error, Result};
+
+use super::Run;
+use super::apply::apply;
+use super::assemble::{Output, assemble};
+use super::batcher::{Batcher, Message};
+use super::chunk::{Item, chunks};
+use super::pool::{Priority, spawn};
+use super::reader::{Closed, Event, Reader};
+use super::sequence::{count, gather};
+use crate::options::Options;
+use crate::plan::Phase;
+use crate::state::{Budgets, LaneState};
+
+/// How often a wait asks whether it should go on.
+const POLL: Duration = Duration::from_millis(50);
+
+type Bundle = Vec<Message<Output>>;
+
+pub(crate) struct Lane {
+    receiver: Receiver<Bundle>,
+    arrived: VecDeque<Message<Output>>,
+}
+
+impl Lane {
+    pub fn start(run: &Arc<Run>, state: &LaneState) -> Result<Lane> {
+        let (lane, closed, budgets) = (state.lane, Closed::default(), state.left.clone());
+        let (position, run) = (state.position.clone(), Arc::clone(run));
+        let reader = Reader { run: Arc::clone(&run), lane, position, closed: closed.clone() };
+        let (events, received) = sync_channel(0);
+        spawn("feedmill-read", move || {
+            // Without this last word, a reader that panicked would look like the end of the data.
+            reader.read(|event| events.send(Some(event)).is_ok());
+            drop(events.send(None));
+        })?;
+        let events = std::iter::from_fn(move || received.recv().unwrap_or(Some(Err(vanished()))));
+        let (sender, receiver) = sync_channel(1);
+        spawn("feedmill-lane", move || {
+            drive(&run, (lane, budgets), &closed, events.fuse(), &sender)
+        })?;
+        Ok(Lane { receiver, arrived: VecDeque::new() })
+    }
+
+    /// The next message, if it comes within `timeout`.
+    pub fn poll(&mut self, timeout: Duration) -> Option<&Message<Output>> {
+        if self.arrived.is_empty() {
+            match self.receiver.recv_timeout(timeout) {
+                Ok(bundle) => self.arrived = bundle.into(),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => {
+                    self.arrived.push_back(Message::Failed(vanished()))
+                }
+            }
+        }
+        self.arrived.front()
+    }
+
+    /// Waits for the next message. An error is the caller's own interrupt, and loses nothing.
+    pub fn peek(&mut self, options: &Options) -> Result<&Message<Output>> {
+        while self.poll(POLL).is_none() {
+            options.poll_interrupt()?;
+        }
+        Ok(&self.arrived[0])
+    }
+
+    /// As [`Lane::peek`], taking the message.
+    pub fn next(&mut self, options: &Options) -> Result<Message<Output>> {
+        self.peek(options)?;
+        self.arrived.pop_front().ok_or_else(vanished)
+    }
+}
+
+fn vanished() -> Error {
+    Error::data("a bug in Feedmill: a thread ended without a word").hint("please report it")
+}
+
+fn drive(
+    run: &Arc<Run>,
+    (lane, budgets): (usize, Budgets),
+    closed: &Closed,
+    events: impl Iterator<Item = Result<Event>> + 'static,
+    sender: &SyncSender<Bundle>,
+) {
+    let shared = || Arc::clone(run);
+    let mut items: Box<dyn Iterator<Item = Result<Item>>> =
+        Box::new(chunks(shared(), closed.clone(), events));
+    for phase in &run.plan.phases {
+        items = match phase {
+            Phase::Count(index) => {
+                Box::new(count(shared(), (lane, *index), budgets.clone(), closed.clone(), items))
+            }
+            Phase::Gather => Box::new(gather(shared(), items)),
+            Phase::Apply(nodes) => {
+                let (task_run, nodes) = (shared(), nodes.clone());
+                Box::new(run.pool.map((Priority::Apply, run.depth), items, move |mut item| {
+                    if let (Item::Chunk(chunk), false) = (&mut item, task_run.stopped()) {
+                        chunk.decode(&task_run);
+                        let scope = task_run.scope(chunk.epoch);
+                        nodes.iter().for_each(|node| {
+                            apply(node, &mut chunk.slots, scope, &mut chunk.tally)
+                        });
+                    }
+                    item
+                }))
+            }
+        };
+    }
+    let batcher = Batcher::new(shared(), (lane, budgets), closed.clone(), items);
+    let (task_run, batch_bytes) = (shared(), batcher.batch_bytes());
+    let bundles = run.pool.map((Priority::Assemble, run.depth), batcher, move |planned| {
+        let bundle: Bundle =
+            planned.into_iter().map(|message| assemble(&task_run, message)).collect();
+        if let Some(Message::Batch(output, ..)) = bundle.first() {
+            batch_bytes.store(output.record.weight() + 256, Ordering::Relaxed);
+        }
+        bundle
+    });
+    for bundle in bundles {
+        if sender.send(bundle.unwrap_or_else(|error| vec![Message::Failed(error)])).is_err() {
+            return;
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! Stacks records into a batch, field by field, converting arrays as they are copied.
+
+use feedmill_core::{Array, DType, Data, Error, Name, Record, Result, Value};
+
+const ADVICE: &str = "a batch needs the same fields, types and shapes in every row; \
+                      `keep`, `drop` or `where` can leave out what varies";
+
+/// The most bytes reserved for a field before its rows have come.
+const MOST_RESERVED: usize = 1 << 30;
+
+pub struct Stack<'a> {
+    columns: Vec<(Name, Column<'a>)>,
+    rows: usize,
+    capacity: usize,
+    casts: &'a [(Name, DType)],
+}
+
+enum Column<'a> {
+    /// Arrays of one shape, and whether their type is fixed by a cast.
+    Arrays {
+        shape: Vec<usize>,
+        data: Data,
+        cast: bool,
+    },
+    Nested(Stack<'a>),
+    /// Anything else. What it becomes is decided when all of it is there.
+    Values(Vec<Value>),
+}
+
+impl<'a> Stack<'a> {
+    pub fn new(capacity: usize, casts: &'a [(Name, DType)]) -> Stack<'a> {
+        Stack { columns: Vec::new(), rows: 0, capacity, casts }
+    }
+
+    pub fn push(&mut self, record: Record) -> Result<()> {
+        if let Some((name, _)) =
+            self.casts.iter().find(|(name, _)| self.rows == 0 && record.get(name).is_none())
+        {
+            return Err(Error::missing_field(name).in_step("cast"));
+        }
+        if record.iter().len() < self.columns.len()
+            && let Some((name, _)) =
+                self.columns.iter().find(|(name, _)| record.get(name).is_none())
+        {
+            return Err(
+                Error::data(format!("this record lacks `{name}`, which others have")).hint(ADVICE)
+            );
+        }
+        for (at, (name, mut value)) in record.into_iter().enumerate() {
+            let within = |error: Error| error.within(format_args!("`{name}`")).hint(ADVICE);
+            if self.rows == 0 {
+                let column = self.column(&name, &mut value).map_err(within)?;
+                self.columns.push((name.clone(), column));
+            }
+            let same_place = self.columns.get(at).is_some_and(|(other, _)| *other == name);
+            let at =
+                if same_place { Some(at) } else { self.columns.iter().position(|c| c.0 == name) };
+            let at =
+                at.ok_or_else(|| within(Error::data("the records before this one lack it")))?;
+            self.columns[at].1.push(value).map_err(within)?;
+        }
+        self.rows += 1;
+        Ok(())
+    }
+
+    /// An empty column for a field whose first value is `value`.
+    fn column(&self, name: &Name, value: &mut Value) -> Result<Column<'a>> {
+        let cast = self.casts.iter().find(|(other, _)| other == name).map(|(_, dtype)| *dtype);
+        if cast.is_some() {
+            *value = std::mem::take(value).into_array()?.into();
+        }
+        Ok(match value {
+            Value::Array(array) => {
+                let dtype = cast.unwrap_or(array.dtype());
+                let items = array.data().len().saturating_mul(self.capacity);
+                let data = Data::with_capacity(dtype, items.min(MOST_RESERVED / dtype.size()));
+                Column::Arrays { shape: array.shape().into(), data, cast: cast.is_some() }
+            }
+            Value::Record(_) => Column::Nested(Stack::new(self.capacity, &[])),
+            _ => Column::Values(Vec::with_capacity(self.capacity)),
+        })
+    }
+
+    /// The batch, or the row that does not fit and why.
+    pub fn finish(self) -> Result<Record, (usize, Error)> {
+        let finish = |(name, column): (Name, Column)| {
+            let value = match column {
+                Column::Arrays { shape, data, .. } => {
+                    Ok(Array::new(&[&[self.rows], &shape[..]].concat(), data).into())
+                }
+                Column::Nested(stack) => stack.finish().map(Value::Record),
+                Column::Values(values) => stack_values(values),
+            };
+            let within = |(at, error): (usize, Error)| {
+                (at, error.within(format_args!("`{name}`")).hint(ADVICE))
+            };
+            Ok((name.clone(), value.map_err(within)?))
+        };
+        self.columns.into_iter().map(finish).collect()
+    }
+}
+
+impl Column<'_> {
+    fn push(&mut self, value: Value) -> Result<()> {
+        match (self, value) {
+            (Column::Values(values), value) => values.push(value),
+            (Column::Nested(stack), Value::Record(record)) => stack.push(record)?,
+            (Column::Nested(_), other) => return Err(misfit(&other.describe(), "nested records")),
+            (Column::Arrays { shape, data, .. }, Value::Int(number))
+                if shape.is_empty() && data.dtype() == DType::I64 =>
+            {
+                data.extend_from_slice(&[number])?;
+            }
+            (Column::Arrays { shape, data, cast }, value) => {
+                let array = value.into_array()?;
+                if array.shape() != shape {
+                    return Err(misfit(
+                        &format!("the shape {:?}", array.shape()),
+                        &format!("{shape:?}"),
+                    ));
+                }
+                if !*cast && array.dtype() != data.dtype() {
+                    let mut wider =
+                        Data::with_capacity(data.dtype().common(array.dtype()), data.len());
+                    wider.extend_from(data)?;
+                    *data = wider;
+                }
+                data.extend_from(array.data())?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn misfit(found: &str, others: &str) -> Error {
+    Error::data(format!("this record has {found} where others have {others}"))
+}
+
+/// An array if the values are numbers or lists of them, else a list. A mixture is an error.
+fn stack_values(values: Vec<Value>) -> Result<Value, (usize, Error)> {
+    let is_empty = |value: &Value| matches!(value, Value::List(items) if items.is_empty());
+    let numbers = values.iter().filter(|value| value.is_numeric() && !is_empty(value)).count();
+    let others = values.iter().filter(|value| !value.is_numeric()).count();
+    if numbers == 0 {
+        return Ok(Value::List(values));
+    } else if others > 0 {
+        let odd = |value: &Value| {
+            if numbers < others {
+                value.is_numeric() && !is_empty(value)
+            } else {
+                !value.is_numeric()
+            }
+        };
+        let at = values.iter().position(odd).unwrap_or(0);
+        return Err((
+            at,
+            misfit(&values[at].describe(), if numbers < others { "no number" } else { "numbers" }),
+        ));
+    }
+    let (rows, mut column) = (values.len(), None);
+    for (at, value) in values.into_iter().enumerate() {
+        let array = value.into_array().map_err(|error| (at, error))?;
+        let empty = || Column::Arrays {
+            shape: array.shape().into(),
+            data: Data::with_capacity(array.dtype(), rows),
+            cast: false,
+        };
+        column.get_or_insert_with(empty).push(array.into()).map_err(|error| (at, error))?;
+    }
+    let Some(Column::Arrays { shape, data, .. }) = column else {
+        unreachable!("there is a number")
+    };
+    Ok(Array::new(&[&[rows], &shape[..]].concat(), data).into())
+}

@@ -1,0 +1,126 @@
+//! A window: the records that are read together, and the order in which they go on.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::Arc;
+
+use feedmill_core::{Result, wording};
+use feedmill_io::{Entry, Piece};
+
+use super::Run;
+use super::deal::{Order, length, take_front};
+use super::pool::Priority;
+use crate::source::record_id;
+use crate::state::{Job, Position};
+
+/// About how many bytes one task reads.
+const TASK_BYTES: u64 = 1 << 20;
+
+/// Records as they were read.
+#[derive(Default)]
+pub struct Contents {
+    pub pieces: Vec<Piece>,
+    /// The sum of the records' hashes.
+    pub digest: u64,
+    /// How many of the job's unread positions went into them.
+    pub reach: u64,
+}
+
+impl Contents {
+    pub fn of(run: &Run, pieces: Vec<Piece>) -> Contents {
+        let digests = pieces.iter().flat_map(|piece| {
+            piece.entries.iter().map(move |entry| run.plan.source.digest(piece, entry))
+        });
+        Contents { digest: digests.fold(0, u64::wrapping_add), pieces, reach: 0 }
+    }
+
+    pub fn append(&mut self, other: Contents) {
+        self.pieces.extend(other.pieces);
+        self.digest = self.digest.wrapping_add(other.digest);
+    }
+}
+
+/// What it takes to read a window again, and to know that it is the same.
+#[derive(Debug)]
+pub struct WindowStart {
+    pub position: Position,
+    pub reach: u64,
+    pub digest: u64,
+}
+
+pub struct Window {
+    pub start: Arc<WindowStart>,
+    pub epoch: u64,
+    pieces: Vec<Piece>,
+    /// A piece and an entry for each record. The entry after a piece's last is its damage.
+    order: Vec<(u32, u32)>,
+}
+
+impl Window {
+    pub fn new(run: &Run, position: Position, epoch: u64, contents: Contents) -> Window {
+        let Contents { pieces, digest, reach } = contents;
+        let mut order = Vec::new();
+        for (at, piece) in pieces.iter().enumerate() {
+            let entries = piece.entries.len() + usize::from(piece.broken.is_some());
+            order.extend((0..entries as u32).map(|entry| (at as u32, entry)));
+        }
+        // The key comes from the content and not from the lane, so that any lane can finish it.
+        let first = pieces.iter().find_map(|piece| Some(record_id(piece, piece.entries.first()?)));
+        if let Some(first) = first.filter(|_| run.plan.shuffled) {
+            run.scope(epoch).key.named("window").with(first).rng().shuffle(&mut order);
+        }
+        Window { start: Arc::new(WindowStart { position, reach, digest }), epoch, pieces, order }
+    }
+
+    pub fn len(&self) -> usize {
+        self.order.len()
+    }
+
+    /// The files that the window was read from, for a message.
+    pub fn describe(&self, run: &Run) -> String {
+        let listing = run.plan.source.listing();
+        let files: BTreeSet<_> = self.pieces.iter().map(|piece| piece.file).collect();
+        wording::list(files.into_iter().map(|file| listing[file].0.as_str()), "or")
+    }
+
+    /// The records at these places of the order; no entry stands for the piece's damage.
+    pub fn records(&self, range: Range<usize>) -> impl Iterator<Item = (&Piece, Option<&Entry>)> {
+        self.order[range].iter().map(|&(piece, entry)| {
+            let piece = &self.pieces[piece as usize];
+            (piece, piece.entries.get(entry as usize))
+        })
+    }
+}
+
+/// Reads a job's next window of blocks. Windows are cut evenly, so that the last is not a sliver.
+pub fn read_blocks(run: &Arc<Run>, order: &Order, job: &mut Job) -> Result<Contents> {
+    let (unread, window) = (length(&job.unread), run.geometry.window);
+    let even = unread / ((unread + window / 2) / window).max(1);
+    let reach = job.open.as_ref().map_or(even, |open| open.reach);
+    let task_units = (TASK_BYTES / run.plan.source.unit_bytes()).max(1);
+    let mut tasks: Vec<Vec<Range<u64>>> = Vec::new();
+    let mut room = 0;
+    for mut range in order.ranges(&take_front(&mut job.unread, reach)) {
+        while !range.is_empty() {
+            if room < (range.end - range.start).min(task_units) {
+                tasks.push(Vec::new());
+                room = task_units;
+            }
+            let (end, last) = (range.end.min(range.start + room), tasks.len() - 1);
+            tasks[last].push(range.start..end);
+            (room, range.start) = (room - (end - range.start), end);
+        }
+    }
+    let submit = |ranges: Vec<Range<u64>>| {
+        let shared = Arc::clone(run);
+        run.pool.submit(Priority::Read, move || {
+            let ranges = if shared.stopped() { &[] } else { &ranges[..] };
+            Ok(Contents::of(&shared, shared.plan.source.read(ranges)?))
+        })
+    };
+    let mut contents = Contents { reach, ..Contents::default() };
+    for task in tasks.into_iter().map(submit).collect::<Vec<_>>() {
+        contents.append(task.wait().flatten()?);
+    }
+    Ok(contents)
+}

@@ -1,0 +1,164 @@
+//! One pass of a rank over its lanes: which lane gives the next batch, and when the pass ends.
+//!
+//! Batch k of the run comes from lane k mod lanes, and a rank takes its lanes' batches in that
+//! order. So the batches are the same on every world size that divides the lanes.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use feedmill_core::Result;
+
+use crate::engine::{Lane, Mark, Message, Notes, Output, Run};
+use crate::options::Options;
+use crate::state::LaneState;
+
+pub struct Pass {
+    pub run: Arc<Run>,
+    tracks: Vec<Track>,
+    /// Under `remainder="drop"` or `"pad"`, the number of batches on all ranks.
+    pub end: Option<u64>,
+}
+
+/// One lane, and what of it has been handed over.
+struct Track {
+    start: LaneState,
+    mark: Option<Mark>,
+    batches: u64,
+    lane: Option<Lane>,
+    exhausted: bool,
+}
+
+pub enum Step {
+    Batch(Output, Notes),
+    /// A lane has ended, and the pass may go on.
+    LaneEnd(Notes),
+    /// The lane whose turn it is has ended, but other lanes have not.
+    Filler,
+    End,
+}
+
+impl Pass {
+    pub fn new(run: Arc<Run>, states: Vec<LaneState>, end: Option<u64>) -> Pass {
+        let track = |start: LaneState| Track {
+            batches: start.batches,
+            start,
+            mark: None,
+            lane: None,
+            exhausted: false,
+        };
+        Pass { run, tracks: states.into_iter().map(track).collect(), end }
+    }
+
+    /// Where each lane stands, after the batches handed over.
+    pub fn states(&self, ended: bool) -> Vec<LaneState> {
+        let state = |Track { start, mark, batches, .. }: &Track| {
+            let (position, left) = match mark {
+                Some(mark) => (mark.position(), mark.budgets.clone()),
+                None => (start.position.clone(), start.left.clone()),
+            };
+            LaneState { lane: start.lane, batches: *batches, ended, position, left }
+        };
+        self.tracks.iter().map(state).collect()
+    }
+
+    /// Starts the lanes that are not running yet.
+    pub fn start(&mut self) -> Result<()> {
+        for track in self.tracks.iter_mut().filter(|track| track.lane.is_none() && !track.exhausted)
+        {
+            track.lane = Some(Lane::start(&self.run, &track.start)?);
+        }
+        Ok(())
+    }
+
+    /// Waits for each lane's first message, and returns an error that says the state does not fit.
+    pub fn verify(&mut self, options: &Options) -> Result<()> {
+        self.start()?;
+        for lane in self.tracks.iter_mut().filter_map(|track| track.lane.as_mut()) {
+            if let Message::Failed(error) = lane.peek(options)?
+                && error.kind() == feedmill_core::ErrorKind::State
+            {
+                return Err(error.clone());
+            }
+        }
+        Ok(())
+    }
+
+    /// The lane whose turn it is.
+    fn turn(&mut self) -> Option<&mut Track> {
+        let (lanes, end) = (self.run.lanes as u64, self.end);
+        let number = |track: &Track| track.batches * lanes + track.start.lane as u64;
+        let going = |track: &&mut Track| end.map_or(!track.exhausted, |end| number(track) < end);
+        self.tracks.iter_mut().filter(going).min_by_key(|track| number(track))
+    }
+
+    /// Whether the next step is a batch that is there already.
+    pub fn is_ready(&mut self) -> bool {
+        let lane = self.turn().and_then(|track| track.lane.as_mut());
+        lane.is_some_and(|lane| matches!(lane.poll(Duration::ZERO), Some(Message::Batch(..))))
+    }
+
+    /// Waits up to `timeout` for the next step. Returns whether it is there.
+    pub fn wait(&mut self, timeout: Duration) -> Result<bool> {
+        self.start()?;
+        let lane = self.turn().and_then(|track| track.lane.as_mut());
+        Ok(lane.is_none_or(|lane| lane.poll(timeout).is_some()))
+    }
+
+    /// Whether the next step is [`Step::Filler`].
+    pub fn needs_filler(&mut self) -> bool {
+        self.end.is_some() && self.turn().is_some_and(|track| track.exhausted)
+    }
+
+    /// The inner error is the stream's own; the outer one is the caller's interrupt.
+    pub fn step(&mut self, options: &Options) -> Result<Result<Step>> {
+        self.start()?;
+        let Some(track) = self.turn() else { return Ok(Ok(Step::End)) };
+        let Some(lane) = &mut track.lane else {
+            track.batches += 1;
+            return Ok(Ok(Step::Filler));
+        };
+        Ok(match lane.next(options)? {
+            Message::Batch(output, mark, notes) => {
+                (track.mark, track.batches) = (Some(mark), track.batches + 1);
+                Ok(Step::Batch(output, notes))
+            }
+            Message::End(notes) => {
+                (track.lane, track.exhausted) = (None, true);
+                Ok(Step::LaneEnd(notes))
+            }
+            Message::Failed(error) => Err(error),
+        })
+    }
+
+    /// Runs to the end, passing each batch and each lane's last notes to `visit`.
+    pub fn drain(
+        mut self,
+        options: &Options,
+        mut visit: impl FnMut(Option<Output>, Notes),
+    ) -> Result<()> {
+        for steps in 0u64.. {
+            match self.step(options)?? {
+                Step::Batch(output, notes) => visit(Some(output), notes),
+                Step::LaneEnd(notes) => visit(None, notes),
+                Step::Filler | Step::End => break,
+            }
+            if steps % 1024 == 0 {
+                options.poll_interrupt()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Stops the lanes. Their states stay as they are.
+    pub fn halt(&mut self) {
+        self.run.stop.store(true, Ordering::Relaxed);
+        self.tracks.iter_mut().for_each(|track| (track.lane, track.exhausted) = (None, true));
+    }
+}
+
+impl Drop for Pass {
+    fn drop(&mut self) {
+        self.halt();
+    }
+}

@@ -1,0 +1,102 @@
+//! Finds a model's tokenizer and configuration from a hub name, a folder or a file.
+
+use std::path::{Path, PathBuf};
+
+use feedmill_core::{Error, Result, wording};
+use feedmill_io::hub::{HubError, Repo};
+use feedmill_text::tokenizer::{Tokenizer, TokenizerError};
+
+/// The files that hold a tokenizer, in order of preference. `sentencepiece.bpe.model` is not among
+/// them, because the models that ship one shift its ids.
+const TOKENIZER_FILES: [&str; 4] =
+    ["tokenizer.json", "spiece.model", "tokenizer.model", "vocab.txt"];
+
+/// A model's tokenizer, and the way to its other files.
+pub struct Model {
+    name: String,
+    home: Home,
+    tokenizer: Tokenizer,
+}
+
+enum Home {
+    Folder(PathBuf),
+    Hub(Box<Repo>),
+}
+
+impl Model {
+    /// Loads the tokenizer of `name`: a file or folder if there is one, else a model on the hub.
+    pub fn load(name: &str) -> Result<Model> {
+        let path = PathBuf::from(feedmill_io::expand_home(name));
+        let is_file_name = [".json", ".txt", ".model"].iter().any(|end| name.ends_with(end));
+        let (home, file) = if path.is_file() {
+            (Home::Folder(path.parent().unwrap_or(Path::new("")).into()), Some(path))
+        } else if path.is_dir() {
+            (Home::Folder(path), None)
+        } else if is_file_name || name.starts_with(['/', '.', '~']) {
+            return Err(Error::recipe(format!("there is no file or folder `{name}`")));
+        } else {
+            (Home::Hub(Box::new(Repo::open(name).map_err(hub_error)?)), None)
+        };
+        let mut usual = TOKENIZER_FILES.iter().filter_map(|file| home.find(file).transpose());
+        let file = file.map(Ok).or_else(|| usual.next()).unwrap_or_else(|| {
+            let files = wording::list(TOKENIZER_FILES, "or");
+            Err(Error::recipe(format!("`{name}` has no tokenizer: none of {files}")))
+        })?;
+        let config = home.read("tokenizer_config.json")?;
+        let special = home.read("special_tokens_map.json")?;
+        let tokenizer = Tokenizer::from_file(&file, config.as_deref(), special.as_deref())
+            .map_err(|error| Error::recipe(error.to_string()))?;
+        Ok(Model { name: name.into(), home, tokenizer })
+    }
+
+    /// The name that it was loaded by.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its tokenizer.
+    pub fn tokenizer(&self) -> &Tokenizer {
+        &self.tokenizer
+    }
+
+    /// The content of `config.json`, or null if the model has none.
+    pub(crate) fn config(&self) -> Result<serde_json::Value> {
+        let Some(text) = self.home.read("config.json")? else { return Ok(serde_json::Value::Null) };
+        // Python writes these into the configurations of some state-space models.
+        serde_json::from_str(&text.replace("-Infinity", "null").replace("Infinity", "null"))
+            .map_err(|error| {
+                Error::recipe(format!("the config.json of `{}` is damaged: {error}", self.name))
+            })
+    }
+
+    /// The error for a tokenizer that lacks the special token that a step needs.
+    pub(crate) fn lacks(&self, what: &str) -> Error {
+        Error::recipe(format!("the tokenizer of `{}` has no {what}", self.name))
+    }
+}
+
+impl Home {
+    fn find(&self, file: &str) -> Result<Option<PathBuf>> {
+        match self {
+            Home::Folder(folder) => Ok(Some(folder.join(file)).filter(|path| path.is_file())),
+            Home::Hub(repo) => repo.file(file).map_err(hub_error),
+        }
+    }
+
+    fn read(&self, file: &str) -> Result<Option<String>> {
+        let read = |path: PathBuf| {
+            std::fs::read_to_string(&path)
+                .map_err(|error| Error::recipe(format!("cannot be read: {error}")).in_file(path))
+        };
+        self.find(file)?.map(read).transpose()
+    }
+}
+
+fn hub_error(error: HubError) -> Error {
+    Error::recipe(error.to_string()).with_help(error.help().map(String::from))
+}
+
+/// A tokenizer's failure on one text.
+pub(crate) fn text_error(error: TokenizerError) -> Error {
+    Error::data(error.to_string())
+}

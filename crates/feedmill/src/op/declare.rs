@@ -1,0 +1,151 @@
+//! An op's one declaration, from which the parser's checks, the help and Python's methods come.
+
+use feedmill_core::Result;
+
+use super::{Action, Args, Builder};
+use crate::recipe::join;
+
+/// An op's name, arguments and documentation.
+#[derive(Debug)]
+pub struct Spec {
+    /// The name in recipes.
+    pub name: &'static str,
+    /// The arguments, in positional order.
+    pub params: &'static [Param],
+    pub(crate) doc: &'static [&'static str],
+    pub(crate) check: fn(&Args) -> Result<()>,
+    pub(crate) build: fn(&Args, &mut Builder) -> Result<Action>,
+}
+
+/// One argument of an op.
+#[derive(Debug)]
+pub struct Param {
+    /// The keyword.
+    pub name: &'static str,
+    /// The default, as a literal.
+    pub default: Option<&'static str>,
+    /// How it is passed, and what it names.
+    pub role: Role,
+    pub(crate) doc: &'static [&'static str],
+    pub(crate) python_type: fn() -> String,
+}
+
+/// How an argument is passed, and what it names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// One value.
+    Plain,
+    /// Data files, which a recipe file names from its own folder.
+    Paths,
+    /// A hub name or a path.
+    Model,
+    /// All positional arguments.
+    Rest,
+    /// All keyword arguments.
+    Keywords,
+}
+
+fn unindent(lines: &[&str]) -> String {
+    lines.iter().map(|line| line.strip_prefix(' ').unwrap_or(line)).collect::<Vec<_>>().join("\n")
+}
+
+impl Spec {
+    /// The documentation: a line of summary, then paragraphs, the last of them an example.
+    pub fn doc(&self) -> String {
+        unindent(self.doc)
+    }
+
+    /// The first line of the documentation.
+    pub fn summary(&self) -> &'static str {
+        self.doc.first().map_or("", |line| line.trim())
+    }
+
+    /// The call with every argument and default.
+    pub fn signature(&self) -> String {
+        let param = |param: &Param| match (param.role, param.default) {
+            (Role::Rest, _) => format!("*{}", param.name),
+            (Role::Keywords, _) => format!("**{}", param.name),
+            (_, Some(default)) => format!("{}={default}", param.name),
+            (_, None) => param.name.into(),
+        };
+        format!("{}({})", self.name, join(self.params.iter().map(param)))
+    }
+
+    /// The index of the parameter that takes the argument at `position`, or of that `keyword`.
+    pub(crate) fn param_for(&self, position: usize, keyword: Option<&str>) -> Option<usize> {
+        self.params.iter().enumerate().position(|(at, param)| match param.role {
+            Role::Rest => keyword.is_none(),
+            Role::Keywords => keyword.is_some(),
+            _ => keyword.map_or(at == position, |keyword| keyword == param.name),
+        })
+    }
+}
+
+impl Param {
+    /// What the argument means.
+    pub fn doc(&self) -> String {
+        unindent(self.doc)
+    }
+
+    /// Its annotation in Python.
+    pub fn python_type(&self) -> String {
+        (self.python_type)()
+    }
+}
+
+/// Turns an op's checked arguments into what the engine runs.
+pub(crate) trait Build {
+    fn build(self, builder: &mut Builder) -> Result<Action>;
+}
+
+/// Declares an op: a struct of its arguments, with their defaults as literals, and its [`Spec`].
+///
+/// The doc comment is the op's manual page. Its `Example:` is run by a test.
+macro_rules! declare {
+    (
+        $(#[doc = $doc:literal])+
+        $op:ident as $name:literal { $($params:tt)* }
+    ) => {
+        $crate::op::declare! { $(#[doc = $doc])+ $op { $($params)* } }
+        $crate::op::declare! { $(#[doc = $doc])+ $op::SPEC as $name, |op: $op| op }
+    };
+    // The arguments alone, for several ops to share.
+    (
+        $(#[doc = $doc:literal])+
+        $op:ident { $($(#[doc = $about:literal])+ $param:ident: $ty:ty $(= $default:literal)?,)* }
+    ) => {
+        $(#[doc = $doc])+
+        pub(crate) struct $op { $($(#[doc = $about])+ $param: $ty,)* }
+
+        impl $op {
+            const PARAMS: &[$crate::op::Param] = &[$($crate::op::Param {
+                name: stringify!($param),
+                default: $crate::op::declare!(@default $($default)?),
+                role: <$ty as $crate::op::FromArg>::ROLE,
+                doc: &[$($about),+],
+                python_type: <$ty as $crate::op::FromArg>::python_type,
+            },)*];
+
+            #[allow(unused_variables, reason = "an op may have no arguments")]
+            fn from_args(args: &$crate::op::Args) -> feedmill_core::Result<$op> {
+                Ok($op { $($param: args.get(stringify!($param))?,)* })
+            }
+        }
+    };
+    // One op on shared arguments, with the function that turns them into something to build.
+    ($(#[doc = $doc:literal])+ $op:ident::$spec:ident as $name:literal, $wrap:expr) => {
+        impl $op {
+            pub(crate) const $spec: $crate::op::Spec = $crate::op::Spec {
+                name: $name,
+                params: $op::PARAMS,
+                doc: &[$($doc),+],
+                check: |args| $op::from_args(args).map(drop),
+                build: |args, builder| $crate::op::Build::build($op::from_args(args).map($wrap)?, builder),
+            };
+        }
+    };
+    (@default) => { None };
+    (@default $default:literal) => { Some($default) };
+}
+
+pub(crate) use declare;

@@ -1,0 +1,177 @@
+//! What an op is: its declaration, and the traits through which the engine runs it.
+
+mod args;
+mod declare;
+mod types;
+
+use std::sync::Arc;
+
+use feedmill_core::random::{Key, Rng};
+use feedmill_core::{DType, Fields, Name, Record, Result};
+use smallvec::SmallVec;
+
+pub(crate) use self::args::Args;
+pub(crate) use self::declare::{Build, declare};
+pub use self::declare::{Param, Role, Spec};
+pub(crate) use self::types::{
+    FromArg, Keywords, ModelName, Names, OneOrMany, Paths, Positive, Probability, choices,
+};
+use crate::model::Model;
+use crate::recipe::Arg;
+use crate::source::Source;
+use crate::tally::Tally;
+
+/// What the planner may assume of an op.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Traits {
+    /// It draws random numbers.
+    pub random: bool,
+    /// It drops records.
+    pub filters: bool,
+    /// It may follow `batch`.
+    pub takes_batches: bool,
+    /// It works on any row that a group op makes, so it can wait until the row's batch is written.
+    pub deferrable: bool,
+}
+
+/// What a running op may use.
+pub struct Context<'a> {
+    /// Names the draws of this op on this record, in this epoch.
+    pub key: Key,
+    /// The counts that `stats()` reports.
+    pub tally: &'a mut Tally,
+}
+
+impl Context<'_> {
+    /// This op's draws for this record.
+    pub fn rng(&self) -> Rng {
+        self.key.rng()
+    }
+}
+
+/// Whether a record goes on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// It does.
+    Keep,
+    /// It is filtered out.
+    Drop,
+}
+
+impl From<bool> for Verdict {
+    fn from(keep: bool) -> Verdict {
+        if keep { Verdict::Keep } else { Verdict::Drop }
+    }
+}
+
+/// An op on one record at a time. It must be pure: it may run twice on a record, on any thread.
+pub trait RecordOp: Send + Sync {
+    /// Changes the record. An error states only the cause; the engine adds the step and the place.
+    fn apply(&self, record: &mut Record, cx: &mut Context) -> Result<Verdict>;
+
+    /// The fields that must come in, for `later` to go out.
+    fn needs(&self, later: Fields) -> Fields;
+
+    /// What the planner may assume.
+    fn traits(&self) -> Traits {
+        Traits::default()
+    }
+
+    /// Wraps a run of calls to `apply`, for an op that takes a lock once for many records.
+    fn around(&self, run: &mut dyn FnMut()) {
+        run();
+    }
+
+    /// The type and the fields, if all that the op does is a cast that `batch` can do as it copies.
+    fn as_cast(&self) -> Option<(DType, &[Name])> {
+        None
+    }
+}
+
+/// A user's function, which a step can call.
+pub trait Function: Send + Sync {
+    /// The step's name.
+    fn name(&self) -> &str;
+
+    /// The op for these arguments.
+    fn bind(&self, args: &[Arg]) -> Result<Arc<dyn RecordOp>>;
+}
+
+/// A row that a group op made, and the indexes of the records that it came from.
+pub(crate) type Made = (Record, SmallVec<[usize; 2]>);
+
+/// An op that makes rows from a run of records.
+pub(crate) trait GroupOp: Send + Sync {
+    /// Checks one record and puts it in the form that `combine` counts on.
+    fn prepare(&self, record: &mut Record) -> Result<()>;
+
+    /// The rows for a group of prepared records.
+    fn combine(&self, records: &[&Record], cx: &mut Context) -> Vec<Made>;
+
+    /// The fields that must come in.
+    fn needs(&self) -> Fields;
+
+    /// The tokens in a full row, from which the size of a group follows.
+    fn row_length(&self) -> usize;
+
+    /// Whether `combine` draws random numbers.
+    fn is_random(&self) -> bool;
+}
+
+/// What happens to a finite stream's last, short batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Remainder {
+    Keep,
+    Drop,
+    Pad,
+}
+
+/// What a step does, once its files and models are found.
+#[derive(Clone)]
+pub(crate) enum Action {
+    Source(Arc<dyn Source>),
+    Record(Arc<dyn RecordOp>),
+    Group(Arc<dyn GroupOp>),
+    /// An op on whole batches, which waits for `batch` if it is written before it.
+    OnBatches(Arc<dyn RecordOp>),
+    /// Stands for these steps.
+    Preset(Vec<String>),
+    Shuffle {
+        buffer: Option<u64>,
+        files: Option<usize>,
+    },
+    Repeat(Option<u64>),
+    Take(u64),
+    Skip(u64),
+    Cache {
+        freeze: bool,
+    },
+    Batch {
+        size: usize,
+        remainder: Option<Remainder>,
+    },
+}
+
+impl Action {
+    pub fn record(op: impl RecordOp + 'static) -> Result<Action> {
+        Ok(Action::Record(Arc::new(op)))
+    }
+}
+
+/// What the steps of one pipeline share while they are built.
+#[derive(Default)]
+pub(crate) struct Builder {
+    /// Each model loaded so far, so that its steps use one tokenizer.
+    pub models: Vec<Arc<Model>>,
+}
+
+impl Builder {
+    pub fn model(&mut self, name: &ModelName) -> Result<Arc<Model>> {
+        if let Some(model) = self.models.iter().find(|model| model.name() == name.0) {
+            return Ok(Arc::clone(model));
+        }
+        let model = Arc::new(Model::load(&name.0)?);
+        self.models.push(Arc::clone(&model));
+        Ok(model)
+    }
+}

@@ -1,0 +1,171 @@
+//! The types that arguments can have.
+
+use feedmill_core::{DType, Name};
+
+use super::Role;
+use crate::recipe::{Literal, Quoted, join};
+
+/// A type that an op's argument can have.
+pub(crate) trait FromArg: Sized {
+    const ROLE: Role = Role::Plain;
+
+    fn from_arg(value: &Literal) -> Option<Self>;
+
+    /// The acceptable values, in words that fit after "must be".
+    fn expected() -> String;
+
+    fn python_type() -> String;
+}
+
+macro_rules! from_arg {
+    ($ty:ty, $role:ident, $expected:literal, $python:literal, $convert:expr) => {
+        impl FromArg for $ty {
+            const ROLE: Role = Role::$role;
+
+            fn from_arg(value: &Literal) -> Option<Self> {
+                let convert: fn(&Literal) -> Option<Self> = $convert;
+                convert(value)
+            }
+
+            fn expected() -> String {
+                $expected.into()
+            }
+
+            fn python_type() -> String {
+                $python.into()
+            }
+        }
+    };
+}
+
+/// A size or a length.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Positive(pub usize);
+
+/// A number from 0 to 1.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Probability(pub f64);
+
+/// A hub name, a folder or a tokenizer file.
+#[derive(Clone, Debug)]
+pub(crate) struct ModelName(pub String);
+
+/// Files, folders or patterns.
+pub(crate) struct Paths(pub Vec<String>);
+
+/// One field's name, or a list of them.
+pub(crate) struct OneOrMany(pub Vec<Name>);
+
+/// Field names, as all positional arguments.
+pub(crate) struct Names(pub Vec<Name>);
+
+/// Field names, as all keyword arguments.
+pub(crate) struct Keywords(pub Vec<(Name, Name)>);
+
+fn int<T: TryFrom<i64>>(value: &Literal) -> Option<T> {
+    match *value {
+        Literal::Int(value) => value.try_into().ok(),
+        Literal::Float(value) if value.fract() == 0.0 && value.abs() < 1e18 => {
+            (value as i64).try_into().ok()
+        }
+        _ => None,
+    }
+}
+
+fn one_or_many<T: FromArg>(value: &Literal) -> Option<Vec<T>> {
+    value.items().unwrap_or(std::slice::from_ref(value)).iter().map(T::from_arg).collect()
+}
+
+from_arg!(Literal, Plain, "a value", "object", |value| Some(value.clone()));
+from_arg!(bool, Plain, "True or False", "bool", |value| match value {
+    Literal::Bool(value) => Some(*value),
+    _ => None,
+});
+from_arg!(u64, Plain, "a whole number, 0 or more", "int", int);
+from_arg!(i32, Plain, "a whole number", "int", int);
+from_arg!(Positive, Plain, "a whole number from 1 to 2^31", "int", |value| {
+    int(value).filter(|n| (1..=1 << 31).contains(n)).map(Positive)
+});
+from_arg!(f64, Plain, "a number", "float", |value| match *value {
+    Literal::Int(value) => Some(value as f64),
+    Literal::Float(value) => Some(value),
+    _ => None,
+});
+from_arg!(Probability, Plain, "a number from 0 to 1", "float", |value| {
+    f64::from_arg(value).filter(|p| (0.0..=1.0).contains(p)).map(Probability)
+});
+from_arg!(String, Plain, "text", "str", |value| value.as_str().map(String::from));
+from_arg!(Name, Plain, "a field's name", "str", |value| value.as_str().map(Name::from));
+from_arg!(Vec<i32>, Plain, "a list of token ids", "Sequence[int]", one_or_many);
+from_arg!(ModelName, Model, "a hub name or a path", "StrPath", |value| {
+    String::from_arg(value).map(ModelName)
+});
+from_arg!(Paths, Paths, "a path or a list of paths", "StrPath | Sequence[StrPath]", |value| {
+    one_or_many(value).map(Paths)
+});
+from_arg!(OneOrMany, Plain, "a field's name or a list of names", "str | Sequence[str]", |value| {
+    one_or_many(value).map(OneOrMany)
+});
+from_arg!(Names, Rest, "one or more field names", "str", |value| {
+    let names: Option<Vec<Vec<Name>>> = value.items()?.iter().map(one_or_many).collect();
+    Some(names?.concat()).filter(|names| !names.is_empty()).map(Names)
+});
+from_arg!(Keywords, Keywords, "one or more of new=\"old\"", "str", |value| {
+    let Literal::Dict(items) = value else { return None };
+    let pair = |(new, old): &(Literal, Literal)| Name::from_arg(new).zip(Name::from_arg(old));
+    items.iter().map(pair).collect::<Option<Vec<_>>>().filter(|all| !all.is_empty()).map(Keywords)
+});
+
+impl<T: FromArg> FromArg for Option<T> {
+    const ROLE: Role = T::ROLE;
+
+    fn from_arg(value: &Literal) -> Option<Self> {
+        if let Literal::None = value { Some(None) } else { T::from_arg(value).map(Some) }
+    }
+
+    fn expected() -> String {
+        format!("None or {}", T::expected())
+    }
+
+    fn python_type() -> String {
+        format!("{} | None", T::python_type())
+    }
+}
+
+impl FromArg for DType {
+    fn from_arg(value: &Literal) -> Option<DType> {
+        DType::from_name(value.as_str()?)
+    }
+
+    fn expected() -> String {
+        format!("one of {}", join(DType::ALL.iter().map(|dtype| Quoted(dtype.name()))))
+    }
+
+    fn python_type() -> String {
+        "str".into()
+    }
+}
+
+/// Makes a type an argument that takes one of a few literals.
+macro_rules! choices {
+    ($ty:ty { $($literal:literal => $value:expr,)+ }) => {
+        impl $crate::op::FromArg for $ty {
+            fn from_arg(value: &$crate::recipe::Literal) -> Option<Self> {
+                match value.to_string().as_str() {
+                    $($literal => Some($value),)+
+                    _ => None,
+                }
+            }
+
+            fn expected() -> String {
+                format!("one of {}", [$($literal),+].join(", "))
+            }
+
+            fn python_type() -> String {
+                format!("Literal[{}]", [$($literal),+].join(", "))
+            }
+        }
+    };
+}
+
+pub(crate) use choices;

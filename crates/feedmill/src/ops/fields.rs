@@ -1,0 +1,172 @@
+//! Ops that choose, rename and convert fields.
+
+use feedmill_core::{DType, Error, Fields, Name, Record, Result, Value};
+
+use crate::op::{
+    Action, Build, Builder, Context, Keywords, Names, OneOrMany, RecordOp, Traits, Verdict, declare,
+};
+
+const ANYWHERE: Traits =
+    Traits { random: false, filters: false, takes_batches: true, deferrable: true };
+
+/// An op whose arguments are all that it needs builds into itself.
+macro_rules! builds_itself {
+    ($($op:ty),+) => {
+        $(impl $crate::op::Build for $op {
+            fn build(self, _: &mut $crate::op::Builder) -> feedmill_core::Result<$crate::op::Action> {
+                $crate::op::Action::record(self)
+            }
+        })+
+    };
+}
+
+pub(super) use builds_itself;
+
+builds_itself!(Keep, DropFields, Rename);
+
+declare! {
+    /// Keeps these fields alone. Readers then decode no others.
+    ///
+    /// A name that a record lacks is passed over, but a record must have one of them.
+    ///
+    /// Example: `keep("id", "text")`
+    Keep as "keep" {
+        /// The fields.
+        names: Names,
+    }
+}
+
+impl RecordOp for Keep {
+    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
+        record.retain(|name| self.names.0.contains(name));
+        match record.iter().len() {
+            0 => Err(Error::missing_field(&self.names.0[0])),
+            _ => Ok(Verdict::Keep),
+        }
+    }
+
+    fn needs(&self, _: Fields) -> Fields {
+        self.names.0.iter().fold(Fields::NONE, |fields, name| fields.with(name))
+    }
+
+    fn traits(&self) -> Traits {
+        ANYWHERE
+    }
+}
+
+declare! {
+    /// Removes these fields, where a record has them.
+    ///
+    /// Example: `drop("id")`
+    DropFields as "drop" {
+        /// The fields.
+        names: Names,
+    }
+}
+
+impl RecordOp for DropFields {
+    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
+        record.retain(|name| !self.names.0.contains(name));
+        Ok(Verdict::Keep)
+    }
+
+    fn needs(&self, later: Fields) -> Fields {
+        self.names.0.iter().fold(later, |fields, name| fields.without(name))
+    }
+
+    fn traits(&self) -> Traits {
+        ANYWHERE
+    }
+}
+
+declare! {
+    /// Renames fields, all at once. A nested field, named as `outer/inner`, is copied out.
+    ///
+    /// Example: `rename(content="text")`
+    Rename as "rename" {
+        /// Each as `new="old"`.
+        names: Keywords,
+    }
+}
+
+impl RecordOp for Rename {
+    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
+        let names = &self.names.0;
+        let mut values = Vec::with_capacity(names.len());
+        for (at, (_, old)) in names.iter().enumerate() {
+            let needed_again = names[at + 1..].iter().any(|(_, other)| other.starts_with(&**old));
+            let moved = if needed_again { None } else { record.remove(old) };
+            values.push(moved.map_or_else(|| record.need(old).cloned(), Ok)?);
+        }
+        record.retain(|name| names.iter().all(|(_, old)| old != name));
+        names.iter().zip(values).for_each(|((new, _), value)| record.set(new.clone(), value));
+        Ok(Verdict::Keep)
+    }
+
+    fn needs(&self, later: Fields) -> Fields {
+        self.names.0.iter().fold(later, |fields, (_, old)| fields.with(old))
+    }
+
+    fn traits(&self) -> Traits {
+        ANYWHERE
+    }
+}
+
+declare! {
+    /// Converts numbers, lists of numbers and arrays to arrays of `dtype`.
+    ///
+    /// Floats are cut toward zero. A value that does not fit is an error; nothing wraps around.
+    ///
+    /// Example: `encode("google-bert/bert-base-uncased") | cast("uint16", key="input_ids")`
+    Cast as "cast" {
+        /// A NumPy type: "bool", "int8" to "int64", "uint8" to "uint32", "float32" or "float64".
+        dtype: DType,
+        /// The field or fields; by default, all that hold numbers.
+        key: Option<OneOrMany> = "None",
+    }
+}
+
+impl Build for Cast {
+    fn build(self, _: &mut Builder) -> Result<Action> {
+        Action::record(self)
+    }
+}
+
+impl Cast {
+    fn convert(&self, name: &Name, value: &mut Value) -> Result<()> {
+        let cast = std::mem::take(value).into_array().and_then(|array| array.cast(self.dtype));
+        *value = cast.map_err(|error| error.within(format_args!("`{name}`")))?.into();
+        Ok(())
+    }
+}
+
+impl RecordOp for Cast {
+    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
+        match &self.key {
+            Some(names) => names.0.iter().try_for_each(|name| {
+                self.convert(name, record.get_mut(name).ok_or_else(|| Error::missing_field(name))?)
+            })?,
+            None => record
+                .iter_mut()
+                .filter(|(_, value)| value.is_numeric())
+                .try_for_each(|(name, value)| self.convert(name, value))?,
+        }
+        Ok(Verdict::Keep)
+    }
+
+    fn needs(&self, later: Fields) -> Fields {
+        match &self.key {
+            Some(names) => names.0.iter().fold(later, |fields, name| fields.with(name)),
+            None => Fields::ALL,
+        }
+    }
+
+    fn traits(&self) -> Traits {
+        // A narrower type fails on some rows, which `errors="skip"` must drop before batches form.
+        Traits { deferrable: self.dtype.size() >= 4 && self.dtype != DType::U32, ..ANYWHERE }
+    }
+
+    fn as_cast(&self) -> Option<(DType, &[Name])> {
+        self.key.as_ref().map(|names| (self.dtype, &names.0[..]))
+    }
+}

@@ -1,0 +1,49 @@
+//! The built-in ops. To add one, declare it in the file for its kind and list it here.
+
+mod family;
+mod fields;
+mod filters;
+mod inputs;
+mod isolation;
+mod rows;
+mod stream;
+mod targets;
+mod tasks;
+mod text;
+mod tokens;
+
+use crate::op::Spec;
+
+/// Every built-in op, in the order of the reference.
+pub const ALL: &[&Spec] = &[
+    &stream::Read::SPEC,
+    &filters::Where::SPEC,
+    &filters::Holdout::SPEC,
+    &stream::Shuffle::SPEC,
+    &stream::Repeat::SPEC,
+    &stream::Take::SPEC,
+    &stream::Skip::SPEC,
+    &stream::Cache::SPEC,
+    &stream::Batch::SPEC,
+    &fields::Keep::SPEC,
+    &fields::DropFields::SPEC,
+    &fields::Rename::SPEC,
+    &fields::Cast::SPEC,
+    &tasks::PairTask::BERT,
+    &tasks::PairTask::ALBERT,
+    &tasks::MaskedLm::SPEC,
+    &tasks::CausalLm::SPEC,
+    &tasks::SpanCorruption::SPEC,
+    &text::SplitSentences::SPEC,
+    &text::Encode::SPEC,
+    &rows::Pack::SPEC,
+    &rows::PairSentences::SPEC,
+    &targets::MaskTokens::SPEC,
+    &targets::CausalLabels::SPEC,
+    &targets::CorruptSpans::SPEC,
+    &inputs::PadRow::SPEC,
+    &isolation::NumberPositions::SPEC,
+    &isolation::NumberDocuments::SPEC,
+    &isolation::DocumentMask::SPEC,
+    &isolation::FlashBounds::SPEC,
+];

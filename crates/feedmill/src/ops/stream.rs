@@ -1,0 +1,173 @@
+//! The steps that shape the stream itself. The planner and the engine carry them out.
+
+use std::sync::Arc;
+
+use feedmill_core::{Error, Result};
+use feedmill_io::{Files, Format, Framing};
+
+use crate::op::{Action, Build, Builder, Paths, Positive, Remainder, choices, declare};
+
+choices!(Format {
+    "\"jsonl\"" => Format::JsonLines,
+    "\"text\"" => Format::Text,
+});
+
+choices!(Framing {
+    "\"line\"" => Framing::Line,
+    "\"block\"" => Framing::Block,
+    "\"file\"" => Framing::File,
+});
+
+choices!(Remainder {
+    "\"keep\"" => Remainder::Keep,
+    "\"drop\"" => Remainder::Drop,
+    "\"pad\"" => Remainder::Pad,
+});
+
+declare! {
+    /// Reads files as they are, in sorted order: JSON lines or plain text, also in gzip or zstd.
+    ///
+    /// A JSON line gives its own fields, and plain text gives the field `text`. It is an error if
+    /// nothing matches, or if the files are of mixed formats.
+    ///
+    /// Example: `read("corpus/part-{0..1}.jsonl")`
+    Read as "read" {
+        /// Files, folders, globs or brace ranges.
+        paths: Paths,
+        /// By default it follows from each file's name and first bytes.
+        format: Option<Format> = "None",
+        /// What a document of plain text is: a line (the default), a block of lines between blank
+        /// ones as in BERT's corpus layout, or a whole file.
+        document: Option<Framing> = "None",
+    }
+}
+
+impl Build for Read {
+    fn build(self, _: &mut Builder) -> Result<Action> {
+        let files =
+            Files::list(&self.paths.0, self.format, self.document.unwrap_or(Framing::Line))?;
+        if self.document.is_some() && files.format() != Format::Text {
+            let error = Error::recipe("`document` is for plain text, but these are JSON lines");
+            return Err(error.hint("`format=\"text\"` reads them as plain text"));
+        }
+        Ok(Action::Source(Arc::new(files)))
+    }
+}
+
+declare! {
+    /// Puts the records in a new order each epoch. Epochs never mix.
+    ///
+    /// Each epoch permutes the files' blocks, fills a window from many of them and permutes the
+    /// window. The rows that a task makes from a group of records are shuffled too.
+    ///
+    /// Example: `shuffle(buffer=10_000)`
+    Shuffle as "shuffle" {
+        /// About how many records a window holds; by default, as many as take 32 MiB.
+        buffer: Option<Positive> = "None",
+        /// How many compressed files fill a window; by default 4 large ones or up to 16 small ones.
+        /// More mix sorted shards better, and make a resume slower.
+        files: Option<Positive> = "None",
+    }
+}
+
+impl Build for Shuffle {
+    fn build(self, _: &mut Builder) -> Result<Action> {
+        Ok(Action::Shuffle {
+            buffer: self.buffer.map(|n| n.0 as u64),
+            files: self.files.map(|n| n.0),
+        })
+    }
+}
+
+declare! {
+    /// Runs the steps before it again, epoch after epoch.
+    ///
+    /// Before `batch`, a batch may span two epochs. After it, each epoch ends its own last batch.
+    ///
+    /// Example: `repeat(3)`
+    Repeat as "repeat" {
+        /// The number of epochs; endless by default.
+        times: Option<Positive> = "None",
+    }
+}
+
+impl Build for Repeat {
+    fn build(self, _: &mut Builder) -> Result<Action> {
+        Ok(Action::Repeat(self.times.map(|times| times.0 as u64)))
+    }
+}
+
+declare! {
+    /// Keeps the first `n` records, rows or batches.
+    ///
+    /// Straight after `read`, or before `shuffle`, these are the first in file order, whatever the
+    /// lanes. Elsewhere `n` is a total, dealt evenly over the lanes.
+    ///
+    /// Example: `take(10)`
+    Take as "take" {
+        /// How many.
+        n: u64,
+    }
+}
+
+impl Build for Take {
+    fn build(self, _: &mut Builder) -> Result<Action> {
+        Ok(Action::Take(self.n))
+    }
+}
+
+declare! {
+    /// Passes over the first `n` records, rows or batches, counted as by `take`.
+    ///
+    /// Example: `skip(10)`
+    Skip as "skip" {
+        /// How many.
+        n: u64,
+    }
+}
+
+impl Build for Skip {
+    fn build(self, _: &mut Builder) -> Result<Action> {
+        Ok(Action::Skip(self.n))
+    }
+}
+
+declare! {
+    /// Keeps what flows here in memory, so that the steps before it run once.
+    ///
+    /// They run when the pipeline is loaded, and each process holds the whole result.
+    ///
+    /// Example: `where("len(text)", ">", 200) | cache | shuffle | repeat(2)`
+    Cache as "cache" {
+        /// Allows random steps before it, whose first draws then serve every epoch.
+        freeze: bool = "False",
+    }
+}
+
+impl Build for Cache {
+    fn build(self, _: &mut Builder) -> Result<Action> {
+        Ok(Action::Cache { freeze: self.freeze })
+    }
+}
+
+declare! {
+    /// Stacks records: each field gains a first axis.
+    ///
+    /// Numbers and arrays become arrays, and must have one shape. Text and bytes become lists.
+    ///
+    /// Example: `batch(8, remainder="drop")`
+    Batch as "batch" {
+        /// The rows in a batch, on each rank.
+        size: Positive,
+        /// How a finite stream ends. "keep" yields short batches. "drop" stops all ranks together.
+        /// "pad" fills up until all have ended, with rows whose labels are -100 and whose `_mask`
+        /// is False. Unset, it is "keep" on one rank and an error on several.
+        remainder: Option<Remainder> = "None",
+    }
+}
+
+impl Build for Batch {
+    fn build(self, _: &mut Builder) -> Result<Action> {
+        Ok(Action::Batch { size: self.size.0, remainder: self.remainder })
+    }
+}

@@ -1,0 +1,363 @@
+//! The pretraining tasks. Each stands for a few public ops, which `feedmill explain` prints.
+
+use feedmill_core::{Error, Name, Result};
+use feedmill_text::pack::Packing;
+use feedmill_text::pairs::{Objective, Segments};
+
+use super::family::Family;
+use super::rows::label_name;
+use super::targets::Corruption;
+use crate::model::{Model, text_error};
+use crate::op::{Action, Build, Builder, ModelName, Positive, Probability, choices, declare};
+use crate::recipe::{Literal, Quoted, join};
+
+/// The integer type of a task's batch.
+#[derive(Clone, Copy)]
+struct IdType(&'static str);
+
+choices!(IdType {
+    "\"int64\"" => IdType("int64"),
+    "\"int32\"" => IdType("int32"),
+});
+
+#[derive(Clone, Copy, PartialEq)]
+enum Isolate {
+    No,
+    /// By positions where they are enough, else by a mask.
+    Yes,
+    Positions,
+    Flash,
+    Mask,
+}
+
+choices!(Isolate {
+    "False" => Isolate::No,
+    "True" => Isolate::Yes,
+    "\"positions\"" => Isolate::Positions,
+    "\"flash\"" => Isolate::Flash,
+    "\"mask\"" => Isolate::Mask,
+});
+
+/// The steps of a task, as recipe text.
+struct Steps<'a> {
+    model: &'a Model,
+    steps: Vec<String>,
+    /// The integer fields of the batch.
+    fields: Vec<Name>,
+}
+
+impl<'a> Steps<'a> {
+    fn new(model: &'a Model) -> Steps<'a> {
+        Steps { model, steps: Vec::new(), fields: vec!["input_ids".into(), "labels".into()] }
+    }
+
+    /// Adds an op whose first argument is the model.
+    fn with_model(&mut self, op: &str, args: &[String]) {
+        let args = args.iter().filter(|arg| !arg.is_empty()).cloned();
+        self.steps.push(format!(
+            "{op}({})",
+            join([Quoted(self.model.name()).to_string()].into_iter().chain(args))
+        ));
+    }
+
+    fn encode(&mut self, key: &str, words: bool) {
+        self.with_model("encode", &[format!("inkey={}", Quoted(key)), flag("word_starts", words)]);
+    }
+
+    fn pack(&mut self, length: usize, [start, end]: [&[u32]; 2], packing: Packing) {
+        let packing = match packing {
+            Packing::Concat => "concat",
+            Packing::BestFit => "best_fit",
+            Packing::None => "none",
+        };
+        self.steps
+            .push(format!("pack({length}, start={start:?}, end={end:?}, packing={packing:?})"));
+    }
+
+    fn mask(&mut self, Probability(probability): Probability, whole_word: bool) {
+        let args = [format!("probability={probability:?}"), flag("whole_word", whole_word)];
+        self.with_model("mask_tokens", &args);
+    }
+
+    fn pad(&mut self, length: usize, more: &str) -> Result<()> {
+        let special = self.model.tokenizer().special();
+        let pad =
+            special.pad.or(special.eos).ok_or_else(|| self.model.lacks("pad or EOS token"))?;
+        self.steps.push(format!("pad_row({length}, pad_id={pad}{more})"));
+        Ok(())
+    }
+
+    /// Pads a packed row and tells the model where its documents are.
+    fn bound(
+        &mut self,
+        length: usize,
+        isolate: Isolate,
+        causal: bool,
+        numbered: bool,
+    ) -> Result<()> {
+        if isolate == Isolate::No {
+            self.pad(length, "")?;
+            self.fields.push("attention_mask".into());
+        } else {
+            self.pad(length, ", mask=False")?;
+            self.isolate(isolate, causal)?;
+        }
+        if numbered {
+            self.steps.push("number_documents".into());
+            self.fields.push("document_ids".into());
+        }
+        self.steps.push("drop(\"document_lengths\")".into());
+        Ok(())
+    }
+
+    fn isolate(&mut self, isolate: Isolate, causal: bool) -> Result<()> {
+        let family = Family::of(self.model)?;
+        let by_position = family.isolates_by_position(causal);
+        if isolate == Isolate::Positions && !by_position {
+            let name = family.name.unwrap_or_default();
+            return Err(Error::recipe(format!(
+                "positions alone are not known to keep documents apart in a model of type `{name}`"
+            ))
+            .hint("use `isolate=\"mask\"`, \"flash\" under flash attention, or False"));
+        }
+        self.steps.push(format!("number_positions(first={})", family.first_position));
+        self.fields.push("position_ids".into());
+        if isolate == Isolate::Flash {
+            self.steps.push("flash_bounds".into());
+        } else if isolate == Isolate::Mask || !by_position {
+            let window = family.sliding_window().map_or(String::new(), |(reach, per_layer)| {
+                format!(", reach={reach}, per_layer={}", Literal::Bool(per_layer))
+            });
+            self.steps.push(format!("document_mask(causal={}{window})", Literal::Bool(causal)));
+        }
+        Ok(())
+    }
+
+    fn finish(mut self, IdType(dtype): IdType) -> Result<Action> {
+        let fields = join(self.fields.iter().map(|field| Quoted(field)));
+        self.steps.push(format!("cast({dtype:?}, key=[{fields}])"));
+        Ok(Action::Preset(self.steps))
+    }
+}
+
+fn flag(name: &str, on: bool) -> String {
+    if on { format!("{name}=True") } else { String::new() }
+}
+
+declare! {
+    /// The arguments of `bert` and `albert`.
+    PairTask {
+        /// A hub name, a folder or a tokenizer file.
+        model: ModelName,
+        /// The tokens in a row.
+        length: Positive = "128",
+        /// The share of tokens to predict.
+        probability: Probability = "0.15",
+        /// Masks a word's tokens together.
+        whole_word: bool = "False",
+        /// "segments" fills the row with runs of sentences; "sentences" pairs single ones.
+        pairs: Segments = "\"segments\"",
+        /// The field that holds the text, or a list of its sentences.
+        key: Name = "\"text\"",
+        /// The type of the ids.
+        dtype: IdType = "\"int64\"",
+    }
+}
+
+declare! {
+    /// BERT's pretraining: masked tokens and next-sentence prediction.
+    ///
+    /// A row holds `input_ids`, `token_type_ids`, `attention_mask`, `labels` and
+    /// `next_sentence_label`, which is 0 where B follows A and 1 where it is from another document.
+    ///
+    /// Example: `bert("google-bert/bert-base-uncased", length=128) | batch(32)`
+    PairTask::BERT as "bert", |task| (task, Objective::NextSentence)
+}
+
+declare! {
+    /// ALBERT's pretraining: masked tokens and sentence-order prediction.
+    ///
+    /// A row holds `input_ids`, `token_type_ids`, `attention_mask`, `labels` and
+    /// `sentence_order_label`, which is 0 where the segments are in order and 1 where swapped.
+    ///
+    /// Example: `albert("albert/albert-base-v2", length=128) | batch(32)`
+    PairTask::ALBERT as "albert", |task| (task, Objective::SentenceOrder)
+}
+
+impl Build for (PairTask, Objective) {
+    fn build(self, builder: &mut Builder) -> Result<Action> {
+        let (task, objective) = self;
+        let (model, label) = (builder.model(&task.model)?, label_name(objective));
+        let mut steps = Steps::new(&model);
+        let space = if needs_leading_space(&model)? { ", keep_space=True" } else { "" };
+        steps.steps.push(format!("split_sentences(key={}{space})", Quoted(&task.key)));
+        steps.encode(&task.key, task.whole_word);
+        let pairs = if task.pairs == Segments::Runs { "segments" } else { "sentences" };
+        let objective = label.trim_end_matches("_label");
+        let args = format!("length={}, objective={objective:?}, pairs={pairs:?}", task.length.0);
+        steps.with_model("pair_sentences", &[args]);
+        steps.mask(task.probability, task.whole_word);
+        steps.pad(task.length.0, "")?;
+        steps.fields.extend(["token_type_ids".into(), "attention_mask".into(), label.clone()]);
+        steps.finish(task.dtype)
+    }
+}
+
+/// Whether a word's ids depend on the space before it.
+fn needs_leading_space(model: &Model) -> Result<bool> {
+    let (mut apart, mut together) = (Vec::new(), Vec::new());
+    let tokenizer = model.tokenizer();
+    tokenizer
+        .encode_parts(&["a.", "a."], false, &mut apart, &mut Vec::new())
+        .map_err(text_error)?;
+    tokenizer.encode("a. a.", &mut together).map_err(text_error)?;
+    Ok(apart != together)
+}
+
+declare! {
+    /// Masked language modelling on packed documents, as for RoBERTa and ModernBERT.
+    ///
+    /// A row holds `input_ids`, `attention_mask` and `labels`. Each document is wrapped in the
+    /// model's start and end tokens.
+    ///
+    /// Example: `masked_lm("FacebookAI/roberta-base", length=512) | batch(32)`
+    MaskedLm as "masked_lm" {
+        /// A hub name, a folder or a tokenizer file.
+        model: ModelName,
+        /// The tokens in a row.
+        length: Positive = "512",
+        /// The share of tokens to predict.
+        probability: Probability = "0.15",
+        /// Masks a word's tokens together.
+        whole_word: bool = "False",
+        /// How documents share rows; see `pack`.
+        packing: Packing = "\"concat\"",
+        /// Keeps a row's documents from attending to each other, in place of the 2-D mask; see
+        /// `causal_lm`.
+        isolate: Isolate = "False",
+        /// Adds each token's document number; see `number_documents`.
+        document_ids: bool = "False",
+        /// The field that holds the text.
+        key: Name = "\"text\"",
+        /// The type of the ids.
+        dtype: IdType = "\"int64\"",
+    }
+}
+
+impl Build for MaskedLm {
+    fn build(self, builder: &mut Builder) -> Result<Action> {
+        let model = builder.model(&self.model)?;
+        let (mut steps, wrap) = (Steps::new(&model), &model.tokenizer().special().single);
+        steps.encode(&self.key, self.whole_word);
+        steps.pack(self.length.0, [&wrap.prefix, &wrap.suffix], self.packing);
+        steps.mask(self.probability, self.whole_word);
+        steps.bound(self.length.0, self.isolate, false, self.document_ids)?;
+        steps.finish(self.dtype)
+    }
+}
+
+declare! {
+    /// Next-token prediction on packed documents, as for GPT and Llama.
+    ///
+    /// A row holds `input_ids`, `labels` and `position_ids`. Each document ends with EOS. Positions
+    /// restart at each document and row, where the label is -100. Call the model with
+    /// `use_cache=False`, or it ignores the restarts.
+    ///
+    /// Example: `causal_lm("openai-community/gpt2", length=1024) | batch(8)`
+    CausalLm as "causal_lm" {
+        /// A hub name, a folder or a tokenizer file.
+        model: ModelName,
+        /// The tokens in a row.
+        length: Positive = "1024",
+        /// How documents share rows; see `pack`.
+        packing: Packing = "\"concat\"",
+        /// Whether each document starts with BOS; by default, if the tokenizer adds one.
+        bos: Option<bool> = "None",
+        /// Keeps a row's documents from attending to each other. "positions" gives `position_ids`,
+        /// and is refused for a model that needs more. "flash" adds flash attention's bounds, and
+        /// "mask" the model's 4-D masks. True picks "positions" if that is enough, else "mask".
+        /// False gives a 2-D `attention_mask` instead.
+        isolate: Isolate = "\"positions\"",
+        /// Adds each token's document number; see `number_documents`.
+        document_ids: bool = "False",
+        /// The field that holds the text.
+        key: Name = "\"text\"",
+        /// The type of the ids.
+        dtype: IdType = "\"int64\"",
+    }
+}
+
+impl Build for CausalLm {
+    fn build(self, builder: &mut Builder) -> Result<Action> {
+        let model = builder.model(&self.model)?;
+        let (mut steps, special) = (Steps::new(&model), model.tokenizer().special());
+        let start = match self.bos {
+            None => special.single.prefix.clone(),
+            Some(true) => vec![special.bos.ok_or_else(|| model.lacks("BOS token"))?],
+            Some(false) => Vec::new(),
+        };
+        let eos = special.eos.ok_or_else(|| model.lacks("EOS token"))?;
+        steps.encode(&self.key, false);
+        steps.pack(self.length.0, [&start, &[eos]], self.packing);
+        steps
+            .steps
+            .push(format!("causal_labels(isolate={})", Literal::Bool(self.isolate != Isolate::No)));
+        steps.bound(self.length.0, self.isolate, true, self.document_ids)?;
+        steps.finish(self.dtype)
+    }
+}
+
+declare! {
+    /// T5's pretraining: spans of the input are replaced by sentinels, and predicted.
+    ///
+    /// A row holds `input_ids`, `attention_mask` and `labels` (114 long at the defaults). Documents
+    /// run on with no token between them, as in T5, and the input and the labels end with EOS.
+    ///
+    /// Example: `span_corruption("google-t5/t5-small", length=512) | batch(32)`
+    SpanCorruption as "span_corruption" {
+        /// A hub name, a folder or a tokenizer file.
+        model: ModelName,
+        /// The tokens in an input row, after the spans are taken out.
+        length: Positive = "512",
+        /// The share of tokens in spans.
+        density: Probability = "0.15",
+        /// The mean tokens in a span.
+        mean_span: f64 = "3",
+        /// How documents share rows; see `pack`.
+        packing: Packing = "\"concat\"",
+        /// The field that holds the text.
+        key: Name = "\"text\"",
+        /// The type of the ids.
+        dtype: IdType = "\"int64\"",
+    }
+}
+
+impl Build for SpanCorruption {
+    fn build(self, builder: &mut Builder) -> Result<Action> {
+        let model = builder.model(&self.model)?;
+        let (density, mean_span) = (self.density.0, self.mean_span);
+        let corruption = Corruption::new(&model, self.density, mean_span)?;
+        if !(3..=1 << 20).contains(&self.length.0) {
+            return Err(Error::recipe("`length` must be from 3 to 2^20"));
+        }
+        let tokens = corruption.noise.tokens_for(self.length.0);
+        if let Some(objection) = corruption.objection(tokens) {
+            return Err(
+                Error::recipe(objection).hint("lower `length` or `density`, or raise `mean_span`")
+            );
+        }
+        let mut steps = Steps::new(&model);
+        steps.encode(&self.key, false);
+        steps.pack(tokens, [&[], &[]], self.packing);
+        steps.with_model(
+            "corrupt_spans",
+            &[format!("density={density:?}, mean_span={mean_span:?}")],
+        );
+        steps.pad(
+            self.length.0,
+            &format!(", label_length={}", corruption.noise.lengths(tokens).1),
+        )?;
+        steps.fields.push("attention_mask".into());
+        steps.finish(self.dtype)
+    }
+}

@@ -1,0 +1,122 @@
+//! How a pipeline is run.
+
+use std::sync::Arc;
+
+use feedmill_core::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+/// Called now and then on the caller's thread while it waits. An error ends the wait.
+pub type Interrupt = Arc<dyn Fn() -> Result<()> + Send + Sync>;
+
+/// What a bad record does to a run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OnError {
+    /// It stops the run, after the good batches before it.
+    #[default]
+    Raise,
+    /// It is dropped, counted and logged.
+    Skip,
+}
+
+impl std::str::FromStr for OnError {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<OnError> {
+        match name {
+            "raise" => Ok(OnError::Raise),
+            "skip" => Ok(OnError::Skip),
+            _ => Err(Error::recipe(format!("`errors` is \"raise\" or \"skip\", not {name:?}"))),
+        }
+    }
+}
+
+/// The sizes that decide the order of the data. A state records them, and a resume uses its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Geometry {
+    /// What a shuffle moves as one, in the source's units: bytes of files, or records in memory.
+    pub block: u64,
+    /// What is read and permuted together, in the source's units.
+    pub window: u64,
+    /// The bytes of source that a group holds.
+    pub group: u64,
+    /// The least and the most compressed files that are open at a time.
+    pub streams: [usize; 2],
+}
+
+/// How a pipeline is run. Only `seed` and `lanes` change the batches.
+#[derive(Clone)]
+pub struct Options {
+    /// The root of every random draw.
+    pub seed: u64,
+    /// Worker threads; by default this process's share of the cores.
+    pub threads: Option<usize>,
+    /// This process's place among those that share the data.
+    pub rank: usize,
+    /// How many processes share the data.
+    pub world_size: usize,
+    /// How many parts the data is dealt into; by default a state's number, else the world size.
+    pub lanes: Option<usize>,
+    /// What a bad record does.
+    pub errors: OnError,
+    /// Whether each [`Loader::begin`](crate::Loader::begin) replays the first epoch.
+    pub restart: bool,
+    /// Lets the caller end a wait, as for Ctrl-C.
+    pub interrupt: Option<Interrupt>,
+    /// Whether steps may be fused. The batches are the same either way.
+    #[doc(hidden)]
+    pub fuse: bool,
+    /// Replaces the planned sizes, so that a test meets many windows and groups in little data.
+    #[doc(hidden)]
+    pub geometry: Option<Geometry>,
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        Options {
+            seed: 0,
+            threads: None,
+            rank: 0,
+            world_size: 1,
+            lanes: None,
+            errors: OnError::Raise,
+            restart: false,
+            interrupt: None,
+            fuse: true,
+            geometry: None,
+        }
+    }
+}
+
+/// More threads or lanes than this is a slip of the hand.
+pub(crate) const MOST: usize = 1 << 20;
+
+impl Options {
+    pub(crate) fn check(&self) -> Result<()> {
+        let Options { rank, world_size, threads, lanes, .. } = *self;
+        let cause = if !(1..=MOST).contains(&world_size) {
+            format!("the world size must be from 1 to {MOST}, not {world_size}")
+        } else if rank >= world_size {
+            format!("rank {rank} is outside a world of {world_size}")
+        } else if threads.is_some_and(|threads| !(1..=4096).contains(&threads)) {
+            "`threads` must be from 1 to 4096".into()
+        } else if lanes.is_some_and(|n| !(1..=MOST).contains(&n) || n % world_size != 0) {
+            format!("`lanes` must be a multiple of the world size, {world_size}, up to {MOST}")
+        } else {
+            return Ok(());
+        };
+        Err(Error::recipe(cause))
+    }
+
+    /// The threads asked for, or the cores divided among the processes that the launcher put here.
+    pub(crate) fn thread_count(&self) -> usize {
+        self.threads.unwrap_or_else(|| {
+            let cores = std::thread::available_parallelism().map_or(1, usize::from);
+            let local = std::env::var("LOCAL_WORLD_SIZE").ok().and_then(|n| n.parse().ok());
+            cores.checked_div(local.unwrap_or(1)).unwrap_or(cores).max(1)
+        })
+    }
+
+    pub(crate) fn poll_interrupt(&self) -> Result<()> {
+        self.interrupt.as_ref().map_or(Ok(()), |interrupt| interrupt())
+    }
+}

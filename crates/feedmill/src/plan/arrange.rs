@@ -1,0 +1,253 @@
+//! Arranges a pipeline's ops into what a lane runs, and refuses orders that mean nothing.
+//!
+//! `shuffle` and `repeat` move to the source, wherever they are written: draws are keyed by record,
+//! so the steps between cannot tell. Only `take`, `skip` and `cache` can, and are settled first.
+
+use std::sync::Arc;
+
+use feedmill_core::{Error, Fields, Result};
+
+use super::{Batching, Counter, Node, Phase, Plan, geometry, scan};
+use crate::loader::{Loader, Report};
+use crate::op::Action;
+use crate::options::Options;
+use crate::source::{Layout, Memory, Source};
+
+pub(super) fn arrange(nodes: &[Node], later: Fields, options: &Options) -> Result<Plan> {
+    let (source, batched, rest, mut report) =
+        match nodes.iter().rposition(|node| matches!(node.action, Action::Cache { .. })) {
+            Some(at) => {
+                let (rest, wanted) =
+                    (&nodes[at + 1..], Node::needs(&nodes[at + 1..], later.clone()));
+                let before = plan_cached(&nodes[..at], &nodes[at], wanted, options)?;
+                let (batched, origin) = (before.batched, Arc::clone(&before.source));
+                let (rows, report) = Loader::collect_rows(before, options)?;
+                (Arc::new(Memory::cached(rows, origin)) as Arc<dyn Source>, batched, rest, report)
+            }
+            None => (first_source(nodes)?, false, &nodes[1..], Report::default()),
+        };
+    let (layout, rest) = trim(&*source, rest, options)?;
+    check_order(&rest, batched)?;
+    leak_warning(&rest).into_iter().for_each(|warning| report.warn(warning));
+    let shuffled = rest.iter().any(|node| matches!(node.action, Action::Shuffle { .. }));
+    let epochs = rest.iter().try_fold(1u64, |epochs, node| match node.action {
+        Action::Repeat(times) => Some(epochs.saturating_mul(times?).min(1 << 32)),
+        _ => Some(epochs),
+    });
+    let (phases, counters, batching) = phases(&rest, options.fuse);
+    let gathers = phases.iter().any(|phase| matches!(phase, Phase::Gather));
+    let geometry =
+        options.geometry.map_or_else(|| geometry::choose(&*source, &layout, &rest, gathers), Ok)?;
+    Ok(Plan {
+        wanted: Node::needs(&rest, later),
+        grouped: rest.iter().any(|node| matches!(node.action, Action::Group(_))),
+        batched: batched || batching.stacks,
+        source,
+        layout,
+        shuffled,
+        epochs,
+        phases,
+        counters,
+        batching,
+        geometry,
+        asks_for_nothing: nodes.iter().any(|node| matches!(node.action, Action::Take(0))),
+        report,
+    })
+}
+
+fn first_source(nodes: &[Node]) -> Result<Arc<dyn Source>> {
+    let help = "start it with `read(...)`, or name files after the recipe on the command line";
+    match nodes.first() {
+        Some(Node { action: Action::Source(source), .. }) => Ok(Arc::clone(source)),
+        Some(node) => Err(node.refuse("the pipeline has no source", help)),
+        None => Err(Error::recipe("the pipeline is empty").hint(help)),
+    }
+}
+
+/// The plan for what `cache` keeps.
+fn plan_cached(before: &[Node], cache: &Node, wanted: Fields, options: &Options) -> Result<Plan> {
+    if let (Action::Cache { freeze: false }, Some(random)) =
+        (&cache.action, since_cache(before).find(|node| node.is_random()))
+    {
+        return Err(cache.refuse(
+            format!("`cache` would give every epoch the same draws of `{}`", random.step.name()),
+            "move `cache` before that step, or pass `freeze=True` if you mean it",
+        ));
+    }
+    let plan = Plan::checked(before, wanted, options)?;
+    if !plan.is_finite() {
+        return Err(
+            cache.refuse("an endless stream cannot be cached", "put `cache` before `repeat`")
+        );
+    }
+    Ok(plan)
+}
+
+fn since_cache(nodes: &[Node]) -> impl Iterator<Item = &Node> {
+    nodes.iter().rev().take_while(|node| !matches!(node.action, Action::Cache { .. }))
+}
+
+/// Settles each `take` and `skip` that counts in file order, by narrowing the source.
+fn trim(source: &dyn Source, nodes: &[Node], options: &Options) -> Result<(Layout, Vec<Node>)> {
+    let (mut layout, mut kept): (_, Vec<Node>) = (source.layout(), Vec::new());
+    let is_shuffle = |node: &Node| matches!(node.action, Action::Shuffle { .. });
+    for (at, node) in nodes.iter().enumerate() {
+        let before_shuffle = !kept.iter().any(is_shuffle) && nodes[at..].iter().any(is_shuffle);
+        match node.action {
+            Action::Take(n) | Action::Skip(n) if kept.is_empty() || before_shuffle => {
+                if let Some(other) = kept
+                    .iter()
+                    .find(|node| !matches!(node.action, Action::Record(_)) || node.is_random())
+                {
+                    return Err(node.refuse(
+                        format!(
+                            "`{}` cannot count between `{}` and `shuffle`",
+                            node.step.name(),
+                            other.step.name()
+                        ),
+                        "move `shuffle` before it, or put `cache(freeze=True)` after it",
+                    ));
+                }
+                let takes = matches!(node.action, Action::Take(_));
+                layout = scan::narrow(source, layout, &kept, (takes, n), options)?;
+            }
+            _ => kept.push(node.clone()),
+        }
+    }
+    Ok((layout, kept))
+}
+
+fn check_order(nodes: &[Node], cached_batches: bool) -> Result<()> {
+    let (mut batched, mut repeated) = (false, false);
+    let (mut counted_since_repeat, mut waiting) = (false, None);
+    for node in nodes {
+        let name = node.step.name();
+        let on_rows = match &node.action {
+            Action::Source(_) => {
+                return Err(node.refuse(
+                    format!("`{name}` must be the first step"),
+                    "`read` takes a list of paths",
+                ));
+            }
+            Action::Repeat(_) if counted_since_repeat => {
+                return Err(
+                    node.refuse("a second `repeat` cannot follow here", "put `cache` before it")
+                );
+            }
+            Action::Record(op) => {
+                let traits = op.traits();
+                if cached_batches && traits.takes_batches {
+                    batched && traits.filters
+                } else {
+                    !traits.takes_batches || traits.filters
+                }
+            }
+            Action::Group(_) | Action::Batch { .. } => true,
+            Action::Shuffle { .. } => batched,
+            _ => false,
+        };
+        if on_rows && (batched || cached_batches) {
+            return Err(node.refuse(
+                format!("`{name}` works on records, but here come batches"),
+                "move it before `batch`",
+            ));
+        }
+        batched |= matches!(node.action, Action::Batch { .. });
+        repeated |= matches!(node.action, Action::Repeat(_));
+        counted_since_repeat |= repeated
+            && matches!(node.action, Action::Take(_) | Action::Skip(_) | Action::Batch { .. });
+        waiting = waiting.or(matches!(node.action, Action::OnBatches(_)).then_some(node));
+    }
+    match waiting.filter(|_| !batched) {
+        Some(node) => {
+            Err(node
+                .refuse(format!("`{}` needs whole batches here", node.step.name()), "add `batch`"))
+        }
+        None => Ok(()),
+    }
+}
+
+fn leak_warning(nodes: &[Node]) -> Option<String> {
+    let shuffle = nodes.iter().position(|node| matches!(node.action, Action::Shuffle { .. }))?;
+    let repeat = nodes
+        .iter()
+        .position(|node| matches!(node.action, Action::Repeat(times) if times != Some(1)))?;
+    let between = nodes
+        .get(shuffle..repeat)?
+        .iter()
+        .take_while(|node| !matches!(node.action, Action::Batch { .. }));
+    let counter = between
+        .into_iter()
+        .find(|node| matches!(node.action, Action::Take(_) | Action::Skip(_)))?;
+    Some(format!(
+        "`shuffle | {}` picks other records each epoch, so the parts of a split made this way leak into \
+         each other from the second epoch on; split with `holdout` instead",
+        counter.text
+    ))
+}
+
+fn phases(nodes: &[Node], fuse: bool) -> (Vec<Phase>, Vec<Counter>, Batching) {
+    let position = |test: fn(&Action) -> bool| nodes.iter().position(|node| test(&node.action));
+    let repeat = position(|action| matches!(action, Action::Repeat(_)));
+    let before_repeat = |at: usize| repeat.is_some_and(|repeat| at < repeat);
+    let drops = |node: &Node| match &node.action {
+        Action::Record(op) => op.traits().filters,
+        action => matches!(action, Action::Take(_) | Action::Skip(_)),
+    };
+    let first_group = position(|action| matches!(action, Action::Group(_)));
+    let gather_after = first_group.and_then(|group| nodes[..group].iter().rposition(drops));
+
+    let (mut phases, mut counters) = (vec![Phase::Apply(Vec::new())], Vec::new());
+    let mut batching = Batching { size: 1, ..Batching::default() };
+    for (at, node) in nodes.iter().enumerate() {
+        match (&node.action, phases.last_mut()) {
+            (Action::OnBatches(_), _) => batching.after.push(node.clone()),
+            (Action::Record(_), _) if batching.stacks => batching.after.push(node.clone()),
+            (Action::Record(_) | Action::Group(_), Some(Phase::Apply(ops))) => {
+                ops.push(node.clone())
+            }
+            (Action::Record(_) | Action::Group(_), _) => {
+                phases.push(Phase::Apply(vec![node.clone()]))
+            }
+            (&(Action::Take(n) | Action::Skip(n)), _) => {
+                if batching.stacks {
+                    batching.counters.push(counters.len())
+                } else {
+                    phases.push(Phase::Count(counters.len()))
+                }
+                let takes = matches!(node.action, Action::Take(_));
+                counters.push(Counter { takes, n, per_epoch: before_repeat(at) });
+            }
+            (&Action::Batch { size, remainder }, _) => {
+                batching = Batching {
+                    stacks: true,
+                    size,
+                    remainder,
+                    per_epoch: before_repeat(at),
+                    ..batching
+                };
+            }
+            _ => {}
+        }
+        phases.extend((gather_after == Some(at)).then_some(Phase::Gather));
+    }
+    if let (true, Some(Phase::Apply(ops))) = (fuse && batching.stacks, phases.last_mut()) {
+        defer(ops, &mut batching);
+    }
+    (phases, counters, batching)
+}
+
+/// Moves the ops after the last group op to where batches are written, if all can wait.
+fn defer(ops: &mut Vec<Node>, batching: &mut Batching) {
+    let waits = |node: &Node| matches!(&node.action, Action::Record(op) if op.traits().deferrable);
+    let Some(last) = ops.iter().rposition(|node| !waits(node)) else { return };
+    if matches!(ops[last].action, Action::Group(_)) {
+        batching.late = ops.split_off(last + 1);
+    }
+    if let Some(Node { action: Action::Record(op), .. }) = batching.late.last()
+        && let Some((dtype, names)) = op.as_cast()
+    {
+        batching.casts = names.iter().map(|name| (name.clone(), dtype)).collect();
+        batching.late.pop();
+    }
+}

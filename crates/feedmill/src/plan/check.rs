@@ -1,0 +1,94 @@
+//! Tries a plan on its first records, to find a wrong field before the run and to learn schemas.
+
+use std::ops::ControlFlow;
+
+use feedmill_core::wording::{did_you_mean, list};
+use feedmill_core::{Error, Fields, Result, Schema};
+
+use super::scan::{outside, scan};
+use super::{Node, Phase, Plan};
+use crate::engine::{Slot, apply, decode};
+use crate::op::Action;
+use crate::tally::Tally;
+
+/// How many records, or else bytes, a trial takes.
+pub(super) type Sample = (u64, u64);
+
+/// Enough to pass a good pipeline.
+const QUICK: Sample = (4, 32 << 10);
+
+/// Enough to be sure that a field is not merely rare.
+pub(super) const THOROUGH: Sample = (4096, 1 << 20);
+
+pub(super) fn check(plan: &Plan) -> Result<()> {
+    let trial = |sample| Trial::new(plan, sample)?.run_all(plan);
+    trial(QUICK).or_else(|_| trial(THOROUGH))
+}
+
+/// The first records, at some step of the pipeline.
+pub(super) struct Trial<'a> {
+    plan: &'a Plan,
+    pub slots: Vec<Slot>,
+}
+
+impl<'a> Trial<'a> {
+    pub fn new(plan: &'a Plan, (records, bytes): Sample) -> Result<Trial<'a>> {
+        let (mut slots, mut tally) = (Vec::new(), Tally::default());
+        let scanned = scan(&*plan.source, &plan.layout, |piece, _| {
+            for entry in &piece.entries {
+                slots.extend(decode(&*plan.source, (piece, Some(entry)), &Fields::ALL, &mut tally));
+                if tally.records >= records || tally.bytes >= bytes {
+                    return Ok(ControlFlow::Break(()));
+                }
+            }
+            Ok(ControlFlow::Continue(()))
+        });
+        scanned.map_err(|error| error.in_step("read"))?;
+        Ok(Trial { plan, slots })
+    }
+
+    pub fn schema(&self) -> Schema {
+        Schema::of(self.slots.iter().filter_map(Slot::row).map(|row| &row.record))
+    }
+
+    fn run_all(mut self, plan: &Plan) -> Result<()> {
+        let phases = plan.phases.iter().filter_map(|phase| match phase {
+            Phase::Apply(nodes) => Some(nodes),
+            _ => None,
+        });
+        phases.flatten().chain(&plan.batching.late).try_for_each(|node| self.run(node))
+    }
+
+    /// Runs one op. Bad records are left for the run to report, in order, unless all lack a field.
+    pub fn run(&mut self, node: &Node) -> Result<()> {
+        self.slots.retain(|slot| slot.row().is_some());
+        let (schema, tried) = (self.schema(), self.slots.len());
+        apply(node, &mut self.slots, outside(), &mut Tally::default());
+        if matches!(node.action, Action::Group(_)) {
+            // A few rows show the schema, and a long document may have made thousands.
+            let mut rows = 0..8;
+            self.slots.retain(|slot| slot.row().is_none() || rows.next().is_some());
+        }
+        let faults: Vec<_> = self.slots.iter().filter_map(Slot::fault).collect();
+        let Some((first, field)) =
+            faults.first().and_then(|fault| Some((fault, fault.error.field()?)))
+        else {
+            return Ok(());
+        };
+        if faults.len() < tried || faults.iter().any(|fault| fault.error.field() != Some(field)) {
+            return Ok(());
+        }
+        let cause =
+            format!("`{}` needs the field `{field}`, which these records lack", node.step.name());
+        let help = did_you_mean(field, schema.names()).or(first.error.help().map(String::from));
+        let mut error = Error::recipe(cause).with_help(help);
+        if let Some(origin) = first.origin {
+            error = error.within(self.plan.source.locate(origin));
+        }
+        let names_field = |arg: &&crate::recipe::Arg| {
+            arg.value.as_str().is_some_and(|text| text == field || text == format!("len({field})"))
+        };
+        let label = format!("the fields are {}", list(schema.names(), "and"));
+        Err(node.step.mark_arg(error, node.step.args.iter().find(names_field), &label))
+    }
+}

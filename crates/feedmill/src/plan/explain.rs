@@ -1,0 +1,112 @@
+//! Prints what a pipeline stands for, as a recipe that gives the same batches.
+
+use std::fmt::Write;
+
+use feedmill_core::wording::count;
+use feedmill_core::{Fields, Result, Schema};
+
+use super::check::{THOROUGH, Trial};
+use super::scan::outside;
+use super::{Expanded, Node, Plan, arrange, expand};
+use crate::engine::{Slot, apply, stack_rows};
+use crate::loader::Notice;
+use crate::op::Action;
+use crate::options::Options;
+use crate::recipe::Pipeline;
+use crate::source::Layout;
+use crate::tally::Tally;
+
+/// The pipeline with its tasks expanded, and in comments the fields after each step.
+pub fn explain(pipeline: &Pipeline, options: &Options) -> Result<String> {
+    let Expanded { nodes, models } = expand(pipeline)?;
+    let options = &Options { fuse: false, ..options.clone() };
+    let plan = Plan::checked(&nodes, Fields::ALL, options)?;
+    let unprocessed = arrange::arrange(&nodes[..1], Fields::ALL, options)?;
+    let mut trial = Trial::new(&unprocessed, THOROUGH)?;
+    let (mut text, mut last_schema) = (String::new(), Schema::default());
+    let comment = |text: &mut String, comment: &str| {
+        comment.lines().for_each(|line| _ = writeln!(text, "    # {line}"));
+    };
+    for (at, node) in nodes.iter().enumerate() {
+        let is_task = node.text != node.step.to_string();
+        if is_task && !std::sync::Arc::ptr_eq(&node.step, &nodes[at - 1].step) {
+            _ = writeln!(text, "# {} stands for:", node.step);
+        }
+        _ = writeln!(text, "{}{}", if at == 0 { "" } else { "| " }, node.text);
+        match &node.action {
+            Action::Source(source) => comment(&mut text, &source.describe()),
+            Action::Shuffle { .. } => comment(&mut text, &describe_shuffle(&plan)),
+            Action::Batch { size, .. } => {
+                trial.slots = batch(&plan, &trial.slots, *size, &nodes[..at])
+            }
+            Action::OnBatches(_)
+                if !nodes[..at].iter().any(|n| matches!(n.action, Action::Batch { .. })) => {}
+            _ => trial.run(&on_records(node))?,
+        }
+        let schema = trial.schema();
+        if schema != last_schema {
+            let fields = if schema == Schema::default() {
+                "none of the first records gets here".into()
+            } else {
+                schema.to_string()
+            };
+            comment(&mut text, &fields);
+            last_schema = schema;
+        }
+    }
+    for model in models {
+        let tokenizer = model.tokenizer();
+        let path = tokenizer
+            .slow_reason()
+            .map_or("on the fast path".into(), |why| format!("slow, because {why}"));
+        let size = count(tokenizer.vocab_size() as u64, "token");
+        _ = writeln!(
+            text,
+            "# {}: {}, {size}, {path}",
+            model.name().escape_debug(),
+            tokenizer.kind()
+        );
+    }
+    for notice in &plan.report.notices {
+        if let Notice::Warning(warning) = notice {
+            _ = writeln!(text, "# warning: {warning}");
+        }
+    }
+    Ok(text)
+}
+
+/// The node in a form that a trial runs on whatever it holds.
+fn on_records(node: &Node) -> Node {
+    match &node.action {
+        Action::OnBatches(op) => Node { action: Action::Record(op.clone()), ..node.clone() },
+        _ => node.clone(),
+    }
+}
+
+/// A batch of the sample's rows, repeated if they are too few, after the ops that wait for it.
+fn batch(plan: &Plan, slots: &[Slot], size: usize, before: &[Node]) -> Vec<Slot> {
+    let rows = slots.iter().filter_map(Slot::row);
+    let Some(mut first) = rows.clone().next().cloned() else { return Vec::new() };
+    let (rows, mut tally) =
+        (rows.cycle().take(size).map(|row| (0, row.clone())).collect(), Tally::default());
+    let Ok(output) = stack_rows(plan, rows, size, |_| outside(), &mut tally) else {
+        return Vec::new();
+    };
+    first.record = output.record;
+    let mut slots = vec![Slot::Row(first)];
+    for node in before.iter().filter(|node| matches!(node.action, Action::OnBatches(_))) {
+        apply(&on_records(node), &mut slots, outside(), &mut tally);
+    }
+    slots
+}
+
+fn describe_shuffle(plan: &Plan) -> String {
+    let geometry = plan.geometry;
+    let size = |units| count(units, if plan.source.counts_records() { "record" } else { "byte" });
+    let from = match (&plan.layout, geometry.streams) {
+        (Layout::Line(_), _) => format!("blocks of {}", size(geometry.block)),
+        (_, [least, most]) if least == most => format!("{} at a time", count(most as u64, "file")),
+        (_, [least, most]) => format!("{least} to {most} files at a time"),
+    };
+    format!("windows of {}, from {from}", size(geometry.window))
+}

@@ -1,0 +1,92 @@
+//! Chooses the sizes of blocks, windows and groups, from the data and the pipeline alone.
+
+use std::ops::ControlFlow;
+
+use feedmill_core::Result;
+
+use super::Node;
+use super::scan::scan;
+use crate::op::Action;
+use crate::options::Geometry;
+use crate::source::{Layout, Source};
+
+/// The default shuffle window.
+const WINDOW_BYTES: u64 = 32 << 20;
+
+/// What is read at a time when the order does not matter.
+const UNSHUFFLED_BYTES: u64 = 4 << 20;
+
+/// A window is filled from about this many blocks.
+const BLOCKS_A_WINDOW: u64 = 128;
+
+/// The least bytes in a group, and its bytes for each token of a row. At 4.5 bytes a token that is
+/// 220 rows or more, so that the one short row of a group wastes about 0.2%.
+const GROUP_BYTES: (u64, u64) = (1 << 20, 1024);
+
+/// The least and the most compressed files that fill a window.
+const STREAMS: [usize; 2] = [4, 16];
+
+pub(super) fn choose(
+    source: &dyn Source,
+    layout: &Layout,
+    nodes: &[Node],
+    gathers: bool,
+) -> Result<Geometry> {
+    let (mut row, mut shuffle) = (None, None);
+    for node in nodes {
+        match &node.action {
+            Action::Group(op) => row = row.max(Some(op.row_length() as u64)),
+            &Action::Shuffle { buffer, files } => shuffle = shuffle.max(Some((buffer, files))),
+            _ => {}
+        }
+    }
+    let group = row.map_or(0, |row| row * GROUP_BYTES.1).max(GROUP_BYTES.0);
+    let least_window = if row.is_some() { group } else { 1 };
+    let unit = source.unit_bytes();
+    let (window, least_block) = match shuffle {
+        Some((Some(records), _)) => {
+            let record = mean_record(source, layout)?;
+            let window = if source.counts_records() { records } else { records * record };
+            (window.max(least_window / unit), record / unit)
+        }
+        // Groups end with their window, so what a filter leaves of a small one would pack badly.
+        None if !gathers => (UNSHUFFLED_BYTES.max(4 * group) / unit, 1),
+        _ => (WINDOW_BYTES.max(4 * group) / unit, if source.counts_records() { 1 } else { 4096 }),
+    };
+    let length = if let Layout::Line(units) = layout { units.end - units.start } else { 0 };
+    // Small data is cut finer, so that a lane's share of it changes from epoch to epoch too.
+    let block = (window / BLOCKS_A_WINDOW).min(length / 256).max(least_block).min(length / 16);
+    let streams =
+        shuffle.map_or([1, 1], |(_, files)| files.map_or(STREAMS, |files| [files.min(1024); 2]));
+    let block = if source.counts_records() { 1 } else { block.max(1) };
+    Ok(Geometry { block, window: window.clamp(1, 1 << 55), group, streams })
+}
+
+/// The mean bytes of a record, from samples spread over the source.
+fn mean_record(source: &dyn Source, layout: &Layout) -> Result<u64> {
+    const SAMPLES: u64 = 16;
+    let samples: Vec<_> = match layout {
+        Layout::Line(units) => {
+            let start = |sample| units.start + (units.end - units.start) / SAMPLES * sample;
+            let end = |sample| if sample == SAMPLES { units.end } else { start(sample) };
+            (0..SAMPLES).map(|sample| Layout::Line(start(sample)..end(sample + 1))).collect()
+        }
+        Layout::Streams(parts) => {
+            let spread = parts.iter().step_by(parts.len().div_ceil(SAMPLES as usize).max(1));
+            spread.map(|part| Layout::Streams(vec![part.clone()])).collect()
+        }
+    };
+    let (mut bytes, mut records) = (0, 0);
+    for sample in &samples {
+        scan(source, sample, |piece, _| {
+            bytes += piece.entries.iter().map(|entry| entry.bytes.len() as u64 + 1).sum::<u64>();
+            records += piece.entries.len() as u64;
+            Ok(if piece.entries.is_empty() {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            })
+        })?;
+    }
+    Ok(bytes.div_ceil(records.max(1)).max(1))
+}

@@ -1,0 +1,262 @@
+//! Turns a pipeline into a plan: finds its files and models, checks it, and arranges its steps.
+
+mod arrange;
+mod check;
+mod explain;
+mod geometry;
+mod preprocess;
+mod scan;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use feedmill_core::random::Key;
+use feedmill_core::wording::count;
+use feedmill_core::{DType, Error, ErrorKind, Fields, Name, Result};
+
+pub use self::explain::explain;
+pub use self::preprocess::Preprocessor;
+use crate::engine::Notes;
+use crate::loader::Report;
+use crate::model::Model;
+use crate::op::{Action, Builder, Remainder};
+use crate::options::{Geometry, Options};
+use crate::recipe::{Pipeline, Step};
+use crate::source::{Layout, Source};
+use crate::state::Fingerprint;
+
+/// One op to run. A task becomes several.
+#[derive(Clone)]
+pub(crate) struct Node {
+    /// The step that the user wrote, which errors point to.
+    pub step: Arc<Step>,
+    /// The op itself, as recipe text.
+    pub text: String,
+    /// Keys the op's draws by its name and occurrence, so that other steps leave them alone.
+    pub key: Key,
+    pub action: Action,
+}
+
+/// One stage of a lane.
+pub(crate) enum Phase {
+    /// Ops that run on chunks in parallel. The first phase also decodes them.
+    Apply(Vec<Node>),
+    /// The `take` or `skip` of this index.
+    Count(usize),
+    /// Joins filtered chunks into groups.
+    Gather,
+}
+
+/// A `take` or `skip` that is counted as the data goes by.
+#[derive(Clone, Copy)]
+pub(crate) struct Counter {
+    pub takes: bool,
+    pub n: u64,
+    /// Whether it comes before `repeat`, and so starts again each epoch.
+    pub per_epoch: bool,
+}
+
+impl Counter {
+    /// The epoch that its count belongs to, if it is not the whole pass.
+    pub fn scope(&self, epoch: u64) -> Option<u64> {
+        self.per_epoch.then_some(epoch)
+    }
+
+    pub fn share(&self, lane: usize, lanes: usize) -> u64 {
+        self.n / lanes as u64 + u64::from((lane as u64) < self.n % lanes as u64)
+    }
+}
+
+/// How rows are handed over. Without `batch` it is one at a time, as they are.
+#[derive(Default)]
+pub(crate) struct Batching {
+    pub stacks: bool,
+    pub size: usize,
+    pub remainder: Option<Remainder>,
+    /// Whether `repeat` follows, so that no batch spans two epochs.
+    pub per_epoch: bool,
+    /// The ops that run on each row as it is stacked.
+    pub late: Vec<Node>,
+    /// The casts that are done as rows are copied.
+    pub casts: Vec<(Name, DType)>,
+    /// The ops on whole batches.
+    pub after: Vec<Node>,
+    /// The indexes of the counters that count batches.
+    pub counters: Vec<usize>,
+}
+
+pub(crate) struct Plan {
+    pub source: Arc<dyn Source>,
+    pub layout: Layout,
+    /// The fields that the source must decode.
+    pub wanted: Fields,
+    pub shuffled: bool,
+    /// The epochs in a pass; `None` is endless.
+    pub epochs: Option<u64>,
+    /// Whether an op looks across records.
+    pub grouped: bool,
+    /// Whether what comes out is batches.
+    pub batched: bool,
+    pub phases: Vec<Phase>,
+    pub counters: Vec<Counter>,
+    pub batching: Batching,
+    pub geometry: Geometry,
+    /// Whether there is a `take(0)`, after which an empty stream is no surprise.
+    pub asks_for_nothing: bool,
+    /// What came up in planning, for the loader to pass on.
+    pub report: Report,
+}
+
+/// A pipeline's ops, with their files and models found.
+struct Expanded {
+    nodes: Vec<Node>,
+    models: Vec<Arc<Model>>,
+}
+
+impl Plan {
+    /// The plan for `pipeline`, checked against its first records, and what a state keeps of it.
+    pub fn new(pipeline: &Pipeline, options: &Options) -> Result<(Plan, Fingerprint)> {
+        let Expanded { nodes, models } = expand(pipeline)?;
+        let mut plan = Plan::checked(&nodes, Fields::ALL, options)?;
+        if let Some(batch) = nodes.iter().rfind(|node| matches!(node.action, Action::Batch { .. }))
+        {
+            plan.check_remainder(options).map_err(|error| batch.step.mark(error))?;
+        }
+        for model in &models {
+            if let (name, Some(reason)) = (model.name(), model.tokenizer().slow_reason()) {
+                plan.report.warn(format!(
+                    "the tokenizer of `{name}` has no fast path, and is many times slower: {reason}"
+                ));
+            }
+        }
+        let steps = pipeline.steps.iter().map(Step::fingerprint).collect::<Result<_>>()?;
+        let tokenizers = models.iter().map(|model| model.tokenizer().digest()).collect();
+        let fingerprint = Fingerprint::new(steps, tokenizers, &plan.source.listing());
+        Ok((plan, fingerprint))
+    }
+
+    fn checked(nodes: &[Node], later: Fields, options: &Options) -> Result<Plan> {
+        let plan = arrange::arrange(nodes, later, options)?;
+        check::check(&plan)?;
+        Ok(plan)
+    }
+
+    /// Whether the stream ends by running out of data, which lanes do at different times.
+    pub fn runs_out(&self) -> bool {
+        self.epochs.is_some()
+    }
+
+    /// Whether the stream ends at all.
+    pub fn is_finite(&self) -> bool {
+        self.runs_out() || self.counters.iter().any(|counter| counter.takes && !counter.per_epoch)
+    }
+
+    fn check_remainder(&self, options: &Options) -> Result<()> {
+        // A `take` of whole batches from an endless stream ends all ranks together, if it divides.
+        let even = |&index: &usize| {
+            let Counter { takes, n, per_epoch } = self.counters[index];
+            takes && !per_epoch && n % options.world_size as u64 == 0
+        };
+        let ends_evenly = !self.runs_out() && self.batching.counters.iter().any(even);
+        let unset = self.batching.stacks && self.batching.remainder.is_none();
+        if options.world_size == 1 || !unset || !self.is_finite() || ends_evenly {
+            return Ok(());
+        }
+        Err(Error::recipe("on several ranks, a finite stream needs `remainder`, or they end at different steps")
+            .hint("\"drop\" stops all ranks together, \"pad\" fills until all have ended, \"keep\" lets them differ"))
+    }
+
+    /// The error for a stream that gave nothing in so many `epochs`, with the likely cause.
+    pub fn nothing_survives(&self, notes: &Notes, epochs: u64, lane: Option<usize>) -> Error {
+        let each = |total: u64| total.div_ceil(epochs.max(1));
+        let tally = &notes.tally;
+        let (cause, help) = if notes.arrived > 0 {
+            let rows = count(each(notes.arrived), "row");
+            (
+                format!("the {rows} of an epoch make no batch"),
+                "put `repeat` before `batch`, or lower its size",
+            )
+        } else if tally.unused_tokens > 0 {
+            let cause = "one document alone cannot make next-sentence pairs, nor one sentence an ordered pair";
+            (
+                cause.into(),
+                "add documents, or check that `read` splits them as you mean with `document=`",
+            )
+        } else if tally.records == 0 {
+            ("there are no records".into(), "check the files, and any `take` or `skip`")
+        } else {
+            let fates =
+                [(tally.filtered, "filtered out"), (tally.skipped, "bad"), (tally.empty, "empty")];
+            let fates = fates
+                .iter()
+                .filter(|fate| fate.0 > 0)
+                .map(|(n, fate)| format!(", {} {fate}", each(*n)));
+            let first = notes
+                .skipped
+                .first()
+                .map_or(String::new(), |error| format!("; {}", error.headline()));
+            let read = count(each(tally.records), "record");
+            (
+                format!("{read} read{}{first}", fates.collect::<String>()),
+                "check the filters, and any `take` or `skip`",
+            )
+        };
+        let (place, help) = match lane {
+            Some(lane) => (
+                format!(" in lane {lane}"),
+                format!("{help}; fewer lanes or ranks would each get more"),
+            ),
+            None => (String::new(), help.into()),
+        };
+        Error::data(format!("nothing{place} survives of {}: {cause}", self.source.describe()))
+            .with_help(help)
+    }
+}
+
+/// Builds each step, with tasks replaced by the ops that they stand for.
+fn expand(pipeline: &Pipeline) -> Result<Expanded> {
+    let (mut builder, mut nodes) = (Builder::default(), Vec::new());
+    let mut occurrences: HashMap<String, u64> = HashMap::new();
+    for step in &pipeline.steps {
+        let written = Arc::new(step.clone());
+        let mut pending = vec![step.clone()];
+        while let Some(step) = pending.pop() {
+            let action = step.build(&mut builder).map_err(|error| match error.kind() {
+                ErrorKind::Recipe => written.mark(error),
+                _ => error.in_step(written.name()),
+            })?;
+            if let Action::Preset(steps) = &action {
+                pending.extend(Pipeline::parse(&steps.join(" | "))?.steps.into_iter().rev());
+                continue;
+            }
+            let occurrence =
+                occurrences.entry(step.name().into()).and_modify(|n| *n += 1).or_default();
+            let key = Key::new(*occurrence).named(step.name());
+            nodes.push(Node { step: Arc::clone(&written), text: step.to_string(), key, action });
+        }
+    }
+    Ok(Expanded { nodes, models: builder.models })
+}
+
+impl Node {
+    fn refuse(&self, cause: impl Into<String>, help: &str) -> Error {
+        self.step.mark(Error::recipe(cause).hint(help))
+    }
+
+    fn is_random(&self) -> bool {
+        match &self.action {
+            Action::Record(op) | Action::OnBatches(op) => op.traits().random,
+            Action::Group(op) => op.is_random(),
+            action => matches!(action, Action::Shuffle { .. }),
+        }
+    }
+
+    /// The fields that must come into `nodes`, for `later` to come out of them.
+    fn needs(nodes: &[Node], later: Fields) -> Fields {
+        nodes.iter().rfold(later, |later, node| match &node.action {
+            Action::Record(op) | Action::OnBatches(op) => op.needs(later),
+            Action::Group(op) => op.needs(),
+            _ => later,
+        })
+    }
+}

@@ -1,0 +1,48 @@
+//! Runs a recipe's ops on single records, for inference and tests.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use feedmill_core::random::Key;
+use feedmill_core::{Record, Result};
+
+use super::{Node, expand};
+use crate::op::{Action, Context, Verdict};
+use crate::recipe::Pipeline;
+use crate::tally::Tally;
+
+/// The ops of a pipeline that has no source, ready to run on one record at a time.
+pub struct Preprocessor {
+    nodes: Vec<Node>,
+    key: Key,
+    calls: AtomicU64,
+}
+
+impl Preprocessor {
+    /// Builds the ops.
+    ///
+    /// # Errors
+    /// A step works on streams, groups or batches.
+    pub fn new(pipeline: &Pipeline, seed: u64) -> Result<Preprocessor> {
+        let nodes = expand(pipeline)?.nodes;
+        if let Some(node) = nodes.iter().find(|node| !matches!(node.action, Action::Record(_))) {
+            let cause = format!("`{}` needs a stream of records", node.step.name());
+            return Err(node.refuse(cause, "use it in a pipeline that starts with `from_records`"));
+        }
+        Ok(Preprocessor { nodes, key: Key::new(seed), calls: AtomicU64::new(0) })
+    }
+
+    /// The processed record, or `None` if a filter drops it. Each call draws afresh.
+    pub fn apply(&self, mut record: Record) -> Result<Option<Record>> {
+        let call = self.key.with(self.calls.fetch_add(1, Ordering::Relaxed));
+        for node in &self.nodes {
+            let Action::Record(op) = &node.action else { continue };
+            let cx = &mut Context { key: call.with(node.key.0), tally: &mut Tally::default() };
+            if op.apply(&mut record, cx).map_err(|error| error.in_step(node.step.name()))?
+                == Verdict::Drop
+            {
+                return Ok(None);
+            }
+        }
+        Ok(Some(record))
+    }
+}

@@ -1,0 +1,143 @@
+//! The recipe language: a pipeline is steps between bars, as in `read("a.jsonl") | batch(8)`.
+
+mod lex;
+mod literal;
+mod parse;
+mod step;
+mod text;
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use feedmill_core::{Error, Record, Result};
+
+pub(crate) use self::literal::join;
+pub use self::literal::{Literal, Quoted};
+pub(crate) use self::parse::parse_literal;
+pub use self::step::Arg;
+pub(crate) use self::step::{Step, Target};
+use self::text::Text;
+use crate::op::Function;
+
+/// Whose meaning a name takes, where big_vision and Scenic both use it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Dialect {
+    /// big_vision's.
+    #[default]
+    BigVision,
+    /// Scenic's.
+    Scenic,
+}
+
+impl Dialect {
+    /// The name that `dialect=` takes.
+    pub fn name(self) -> &'static str {
+        match self {
+            Dialect::BigVision => "big_vision",
+            Dialect::Scenic => "scenic",
+        }
+    }
+}
+
+impl std::str::FromStr for Dialect {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Dialect> {
+        let known = [Dialect::BigVision, Dialect::Scenic].into_iter().find(|d| d.name() == name);
+        known.ok_or_else(|| {
+            Error::recipe(format!(
+                "the dialect is \"big_vision\" or \"scenic\", not {}",
+                Quoted(name)
+            ))
+        })
+    }
+}
+
+/// What the names in a recipe may mean.
+#[derive(Clone, Default)]
+pub struct Syntax {
+    /// The dialect of names that have no prefix.
+    pub dialect: Dialect,
+    /// The user's own ops.
+    pub functions: Vec<Arc<dyn Function>>,
+}
+
+/// Steps whose names and arguments have been checked. No file is touched until it is loaded.
+#[derive(Clone, Debug, Default)]
+pub struct Pipeline {
+    pub(crate) steps: Vec<Step>,
+}
+
+impl Pipeline {
+    /// Parses a recipe of built-in ops.
+    pub fn parse(text: &str) -> Result<Pipeline> {
+        Pipeline::parse_with(text, None, &Syntax::default())
+    }
+
+    /// Parses a recipe. If it came from the file at `path`, relative paths start at that folder.
+    pub fn parse_with(text: &str, path: Option<&Path>, syntax: &Syntax) -> Result<Pipeline> {
+        let text = Text { content: text.into(), path: path.map(|path| path.display().to_string()) };
+        let mut pipeline = parse::parse(text, syntax)?;
+        if let Some(folder) = path.and_then(Path::parent) {
+            pipeline.rebase(folder);
+        }
+        Ok(pipeline)
+    }
+
+    /// Parses a recipe file.
+    pub fn from_file(path: &Path, syntax: &Syntax) -> Result<Pipeline> {
+        let text = std::fs::read_to_string(path)
+            .map_err(|error| Error::recipe(format!("cannot be read: {error}")).in_file(path))?;
+        Pipeline::parse_with(&text, Some(path), syntax)
+    }
+
+    /// A pipeline that starts from records in memory.
+    pub fn from_records(records: Vec<Record>) -> Pipeline {
+        Pipeline { steps: vec![Step::unwritten(Target::Records(records.into()))] }
+    }
+
+    /// A pipeline of one step, which calls `function`.
+    pub fn from_function(function: Arc<dyn Function>) -> Pipeline {
+        Pipeline { steps: vec![Step::unwritten(Target::Function(function))] }
+    }
+
+    /// These steps, and then those of `next`.
+    #[must_use]
+    pub fn then(&self, next: &Pipeline) -> Pipeline {
+        Pipeline { steps: [&self.steps[..], &next.steps[..]].concat() }
+    }
+
+    /// The same pipeline on other files: `paths` replace those of its `read`, or become one.
+    pub fn reading(&self, paths: &[String]) -> Result<Pipeline> {
+        let paths = match paths {
+            [only] => Quoted(only).to_string(),
+            _ => format!("[{}]", join(paths.iter().map(|path| Quoted(path)))),
+        };
+        let Some((read, rest)) =
+            self.steps.split_first().filter(|(first, _)| first.name() == "read")
+        else {
+            return Ok(Pipeline::parse(&format!("read({paths})"))?.then(self));
+        };
+        let args = read.args.iter().enumerate();
+        let others =
+            args.filter(|(at, arg)| arg.name.as_deref().map_or(*at > 0, |name| name != "paths"));
+        let args = join([paths].into_iter().chain(others.map(|(_, arg)| arg.to_string())));
+        Ok(Pipeline::parse(&format!("read({args})"))?.then(&Pipeline { steps: rest.to_vec() }))
+    }
+
+    /// The name of each step.
+    pub fn step_names(&self) -> impl Iterator<Item = &str> {
+        self.steps.iter().map(Step::name)
+    }
+
+    fn rebase(&mut self, folder: &Path) {
+        self.steps.iter_mut().for_each(|step| step.rebase(folder));
+    }
+}
+
+impl fmt::Display for Pipeline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.steps.iter().map(Step::to_string).collect::<Vec<_>>().join(" | "))
+    }
+}

@@ -1,0 +1,140 @@
+//! What a state remembers of its pipeline, and what to say when that has changed.
+
+use feedmill_core::random::hash;
+use feedmill_core::wording::{count, thousands};
+use feedmill_core::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use super::Hex;
+
+/// A step whose text is longer than this is stored cut, with a hash of the whole.
+const LONGEST_STEP: usize = 120;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Fingerprint {
+    steps: Vec<String>,
+    tokenizers: Vec<Hex>,
+    files: Files,
+}
+
+/// Sums over the files, which stay small for any number, yet can name a single file that differs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Files {
+    count: u64,
+    bytes: u64,
+    /// The sum of the names' hashes.
+    names: Hex,
+    /// The sum of each size times its name's hash.
+    sizes: Hex,
+}
+
+/// How a pipeline differs from its state's, within what `strict=False` allows.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Change {
+    None,
+    /// The rows are the same, but they are batched differently.
+    Batches,
+    Rows,
+}
+
+impl Fingerprint {
+    pub fn new(steps: Vec<String>, tokenizers: Vec<u64>, listing: &[(String, u64)]) -> Fingerprint {
+        let shorten = |step: String| match step.len() {
+            ..=LONGEST_STEP => step,
+            _ => format!(
+                "{}… #{:x}",
+                &step[..step.floor_char_boundary(LONGEST_STEP / 2)],
+                hash(step.as_bytes())
+            ),
+        };
+        let sum = |term: fn(u64, u64) -> u64| {
+            let terms = listing.iter().map(|(name, size)| term(hash(name.as_bytes()), *size));
+            terms.fold(0, u64::wrapping_add)
+        };
+        Fingerprint {
+            steps: steps.into_iter().map(shorten).collect(),
+            tokenizers: tokenizers.into_iter().map(Hex).collect(),
+            files: Files {
+                count: listing.len() as u64,
+                bytes: sum(|_, size| size),
+                names: Hex(sum(|name, _| name)),
+                sizes: Hex(sum(u64::wrapping_mul)),
+            },
+        }
+    }
+
+    /// Checks that a run with this fingerprint, on the files that `listing` gives, can go on from
+    /// a state with the `saved` one.
+    pub fn compare(
+        &self,
+        saved: &Fingerprint,
+        listing: impl FnOnce() -> Vec<(String, u64)>,
+        strict: bool,
+    ) -> Result<Change> {
+        if self.files != saved.files {
+            let change = self.files.change_from(&saved.files, &listing());
+            return Err(Error::state(format!("the files have changed: {change}")));
+        }
+        let name = |step: &String| step.split('(').next().map(String::from);
+        if !self.steps.iter().map(name).eq(saved.steps.iter().map(name)) {
+            let (was, is) = (saved.steps.join(" | "), self.steps.join(" | "));
+            return Err(Error::state(format!(
+                "the steps have changed: they were `{was}`, and are `{is}`"
+            )));
+        }
+        let differing = self.steps.iter().zip(&saved.steps).position(|(is, was)| is != was);
+        let cause = match differing {
+            _ if self.tokenizers != saved.tokenizers => "the tokenizer has changed".into(),
+            Some(at) => format!(
+                "a step has changed: it was `{}`, and is `{}`",
+                saved.steps[at], self.steps[at]
+            ),
+            None => return Ok(Change::None),
+        };
+        if strict {
+            let help =
+                "`strict=False` goes on from the same place in the data with the new settings";
+            return Err(Error::state(cause).hint(help));
+        }
+        let batch = self.steps.iter().rposition(|step| step.starts_with("batch("));
+        let same_rows =
+            self.tokenizers == saved.tokenizers && batch.is_some() && differing >= batch;
+        Ok(if same_rows { Change::Batches } else { Change::Rows })
+    }
+}
+
+impl Files {
+    fn change_from(&self, saved: &Files, listing: &[(String, u64)]) -> String {
+        let find = |test: &dyn Fn(u64) -> bool| {
+            listing.iter().find(|(name, _)| test(hash(name.as_bytes())))
+        };
+        let growth = self.bytes.wrapping_sub(saved.bytes);
+        let (names, sizes) =
+            (self.names.0.wrapping_sub(saved.names.0), self.sizes.0.wrapping_sub(saved.sizes.0));
+        if let Some((name, _)) = find(&|name| name == names) {
+            format!("`{name}` is new")
+        } else if let Some((name, size)) =
+            find(&|name| names == 0 && name.wrapping_mul(growth) == sizes)
+        {
+            format!(
+                "`{name}` had {}, and has {}",
+                count(size.wrapping_sub(growth), "byte"),
+                thousands(*size)
+            )
+        } else if self.count != saved.count {
+            format!(
+                "there were {}, and there are {}",
+                count(saved.count, "file"),
+                thousands(self.count)
+            )
+        } else if names != 0 {
+            "their names differ".into()
+        } else {
+            format!(
+                "their sizes differ, with {} then and {} now",
+                count(saved.bytes, "byte"),
+                thousands(self.bytes)
+            )
+        }
+    }
+}

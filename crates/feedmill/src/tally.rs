@@ -1,0 +1,57 @@
+//! Counts of what a pipeline did, which travel with the batches that they belong to.
+
+macro_rules! tally {
+    ($($(#[doc = $doc:literal])+ $name:ident,)+) => {
+        /// Counts of what a pipeline did.
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        pub struct Tally { $($(#[doc = $doc])+ pub $name: u64,)+ }
+
+        impl Tally {
+            /// Each count with its name.
+            pub fn counts(&self) -> impl Iterator<Item = (&'static str, u64)> {
+                [$((stringify!($name), self.$name),)+].into_iter()
+            }
+        }
+
+        impl std::ops::AddAssign for Tally {
+            fn add_assign(&mut self, other: Tally) {
+                $(self.$name += other.$name;)+
+            }
+        }
+    };
+}
+
+tally! {
+    /// Records read.
+    records,
+    /// Their size.
+    bytes,
+    /// Records that a filter dropped.
+    filtered,
+    /// Bad records dropped under `errors="skip"`.
+    skipped,
+    /// Documents without a token, which make no row.
+    empty,
+    /// Lone surrogate escapes that became U+FFFD.
+    replaced,
+    /// Rows handed over.
+    rows,
+    /// Batches handed over.
+    batches,
+    /// Tokens that the tokenizer made from the text.
+    text_tokens,
+    /// Those of them that are the unknown token.
+    unknown_tokens,
+    /// Those of them that could make no sentence pair.
+    unused_tokens,
+    /// Tokens cut from rows that were too long.
+    truncated_tokens,
+    /// Input tokens handed over, without the padding.
+    tokens,
+    /// Padding handed over.
+    padding,
+    /// Sentence pairs made.
+    pairs,
+    /// Those of them whose second segment follows the first.
+    true_pairs,
+}

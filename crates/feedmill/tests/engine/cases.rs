@@ -1,0 +1,182 @@
+//! Random corpora and random pipelines, small enough to run by the hundred.
+//!
+//! No word occurs twice in a corpus, so a token's id tells exactly where it came from.
+
+use std::fmt::Write as _;
+use std::io::Write as _;
+
+use feedmill::{Geometry, Loader, OnError, Options, Pipeline, Record, Value};
+use feedmill_core::random::Key;
+use proptest::prelude::*;
+use proptest::sample::select;
+use tempfile::TempDir;
+
+const SPECIAL: [&str; 6] = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "."];
+
+#[derive(Clone, Debug)]
+pub struct Case {
+    pub seed: u64,
+    /// The documents in each file.
+    pub files: Vec<usize>,
+    pub extension: &'static str,
+    /// Whether some lines are malformed.
+    pub dirty: bool,
+    /// The steps after `read`, with MODEL for the tokenizer.
+    pub steps: Vec<&'static str>,
+    pub geometry: Geometry,
+}
+
+/// Any pipeline that is finite. With `counted`, it may hold `take` and `skip` anywhere.
+pub fn cases(counted: bool) -> impl Strategy<Value = Case> {
+    let counter = move |choices: &'static [&'static str]| select(if counted { choices } else { &[""] });
+    let steps = (
+        counter(&["", "", "skip(3)", "take(40)", "skip(2) | take(30)"]),
+        select(&["", "", "where('id', '>', 4)", "holdout('train', 0.6)", "cache"][..]),
+        select(&["", "shuffle", "shuffle"][..]),
+        counter(&["", "", "", "skip(5)", "take(25)"]),
+        select(
+            [
+                "keep('id')",
+                "masked_lm(MODEL, length=16, whole_word=True)",
+                "causal_lm(MODEL, length=12, packing='best_fit')",
+                "causal_lm(MODEL, length=24, dtype='int32')",
+                "bert(MODEL, length=20)",
+                "albert(MODEL, length=20)",
+            ][if counted { 0..6 } else { 0..4 }]
+                .to_vec(),
+        ),
+        counter(&["", "", "", "skip(4)", "take(33)"]),
+        select(
+            [
+                "batch(3, 'keep')",
+                "repeat(2) | batch(4, 'keep')",
+                "batch(5, 'keep') | repeat(2)",
+                "repeat(3) | batch(2, 'pad')",
+                "batch(3, 'drop') | repeat(2)",
+                "repeat(2) | skip(7) | take(50) | batch(3, 'keep')",
+                "batch(2, 'keep') | skip(1) | take(9) | repeat(2)",
+                "repeat(3) | batch(2, 'keep') | take(20)",
+            ][if counted { 0..8 } else { 0..4 }]
+                .to_vec(),
+        ),
+    );
+    let geometry = (20..400u64, 300..4000u64, 100..1500u64, 1..4usize).prop_map(
+        |(block, window, group, streams)| Geometry { block, window, group, streams: [streams; 2] },
+    );
+    let files = (prop::collection::vec(0..40usize, 0..5), 40..80usize);
+    let extension = select(&["jsonl", "jsonl", "jsonl.gz", "jsonl.zst"][..]);
+    (0..1000u64, files, extension, any::<bool>(), steps, geometry).prop_map(
+        |(seed, (mut files, last), extension, dirty, (a, b, c, d, e, f, g), mut geometry)| {
+            files.push(last);
+            if b == "cache" {
+                (geometry.block, geometry.window) = (1, geometry.window / 60);
+            }
+            Case { seed, files, extension, dirty, steps: vec![a, b, c, d, e, f, g], geometry }
+        },
+    )
+}
+
+/// A case's files on disk, and its pipeline.
+pub struct World {
+    pub case: Case,
+    pipeline: Pipeline,
+    _folder: TempDir,
+}
+
+impl World {
+    pub fn new(case: Case) -> World {
+        let folder = TempDir::new().unwrap();
+        let (mut rng, mut words, mut id) = (Key(case.seed).rng(), 0, 0);
+        for (number, &documents) in case.files.iter().enumerate() {
+            let mut lines = String::new();
+            for _ in 0..documents {
+                let mut text = String::new();
+                for _ in 0..1 + rng.below(4) {
+                    for _ in 0..1 + rng.below(6) {
+                        write!(text, " W{words}").unwrap();
+                        words += 1;
+                    }
+                    text.push('.');
+                }
+                let ending = if case.dirty && rng.chance(0.05) { "" } else { "}" };
+                writeln!(lines, r#"{{"id": {id}, "text": "{text}"{ending}"#).unwrap();
+                id += 1;
+            }
+            let path = folder.path().join(format!("part-{number}.{}", case.extension));
+            std::fs::write(path, compress(lines.as_bytes(), case.extension)).unwrap();
+        }
+        let vocabulary = SPECIAL.map(String::from).into_iter().chain((0..words).map(|n| format!("w{n}")));
+        let model = folder.path().join("vocab.txt");
+        std::fs::write(&model, vocabulary.collect::<Vec<_>>().join("\n")).unwrap();
+        let steps = case.steps.join(" | ").replace("MODEL", &format!("{model:?}"));
+        let pipeline = Pipeline::parse(&format!("read({:?}) | {steps}", folder.path().join("part-*"))).unwrap();
+        World { case, pipeline, _folder: folder }
+    }
+
+    pub fn options(&self) -> Options {
+        let (seed, geometry) = (self.case.seed, Some(self.case.geometry));
+        Options { seed, geometry, threads: Some(2), errors: OnError::Skip, ..Options::default() }
+    }
+
+    pub fn load(&self, options: Options) -> Loader {
+        Loader::new(&self.pipeline, options).unwrap()
+    }
+
+    /// A loader for each rank, resumed from `states` if there are any.
+    pub fn ranks(&self, world_size: usize, states: &[serde_json::Value]) -> Vec<Loader> {
+        let load = |rank| {
+            let mut loader = self.load(Options { rank, world_size, threads: Some(1), ..self.options() });
+            if !states.is_empty() {
+                loader.load_state(&states.into(), true).unwrap();
+            }
+            loader
+        };
+        (0..world_size).map(load).collect()
+    }
+}
+
+fn compress(bytes: &[u8], extension: &str) -> Vec<u8> {
+    match extension {
+        "jsonl.gz" => {
+            let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+            encoder.write_all(bytes).unwrap();
+            encoder.finish().unwrap()
+        }
+        "jsonl.zst" => zstd::encode_all(bytes, 1).unwrap(),
+        _ => bytes.into(),
+    }
+}
+
+/// Up to `steps` rounds of one batch from each rank.
+pub fn rounds(ranks: &mut [Loader], steps: usize) -> Vec<Record> {
+    let mut batches = Vec::new();
+    for _ in 0..steps {
+        let before = batches.len();
+        batches.extend(ranks.iter_mut().filter_map(|rank| rank.next_batch().unwrap()));
+        if batches.len() == before {
+            break;
+        }
+    }
+    batches
+}
+
+pub fn ints(batch: &Record, name: &str) -> Option<Vec<i64>> {
+    batch.get(name).cloned().map(|value: Value| value.into_array().unwrap().into_vec().unwrap())
+}
+
+/// The documents' ids or the words in `batches`, with masks undone and filler left out, sorted.
+pub fn contents(batches: &[Record]) -> Vec<i64> {
+    let mut all = Vec::new();
+    for batch in batches {
+        let items = ints(batch, "id").unwrap_or_else(|| {
+            let pairs = ints(batch, "input_ids").unwrap().into_iter().zip(ints(batch, "labels").unwrap());
+            let original = pairs.map(|(id, label)| if label == -100 { id } else { label });
+            original.map(|id| id - SPECIAL.len() as i64).collect()
+        });
+        let real = ints(batch, "_mask").unwrap_or(vec![1]);
+        let rows = items.chunks(items.len() / real.len()).zip(real).filter(|(_, real)| *real == 1);
+        all.extend(rows.flat_map(|(row, _)| row).filter(|&&item| item >= 0));
+    }
+    all.sort_unstable();
+    all
+}

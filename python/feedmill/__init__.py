@@ -1,0 +1,31 @@
+"""Feedmill turns raw files into model-ready batches.
+
+import feedmill as fm
+
+pipe = fm.read("wiki/*.jsonl.gz").shuffle().repeat().bert("google-bert/bert-base-uncased")
+for batch in pipe.batch(256).load(seed=0, framework="torch"):
+    model(**batch).loss.backward()
+"""
+
+from ._errors import DataError, Error, FeedmillWarning, RecipeError, StateError
+from ._functions import op
+from ._loader import Loader
+from ._native import VERSION as __version__
+from ._pipeline import Pipeline, from_records, preprocess, read
+from ._tokenizer import Tokenizer
+
+__all__ = [
+    "DataError",
+    "Error",
+    "FeedmillWarning",
+    "Loader",
+    "Pipeline",
+    "RecipeError",
+    "StateError",
+    "Tokenizer",
+    "__version__",
+    "from_records",
+    "op",
+    "preprocess",
+    "read",
+]

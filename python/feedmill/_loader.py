@@ -1,0 +1,117 @@
+"""The loader: a running pipeline, and its place in the data."""
+
+from __future__ import annotations
+
+import json
+import logging
+import operator
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from . import _native
+from ._errors import FeedmillWarning, RecipeError, StateError
+from ._frameworks import converter, find_rank
+
+_log = logging.getLogger("feedmill")
+
+
+def _count(name: str, value: int | None) -> int | None:
+    """Checks a whole number, which may be NumPy's."""
+    if value is None:
+        return None
+    if not hasattr(value, "__index__") or not 0 <= operator.index(value) < 2**64:
+        raise RecipeError(f"`{name}` must be a whole number, 0 or more, not {value!r}")
+    return operator.index(value)
+
+
+class Loader:
+    """An iterator of batches, which `Pipeline.load` makes.
+
+    A batch is a dict of arrays that are writable and never touched again. After a `break` the
+    loader goes on where it was, and after the end a new loop starts the next epoch. Dropping it
+    stops its threads.
+    """
+
+    __module__ = "feedmill"
+
+    def __init__(
+        self,
+        steps: _native.Pipeline,
+        *,
+        seed: int,
+        threads: int | None,
+        rank: int | None,
+        world_size: int | None,
+        group: Any,
+        lanes: int | None,
+        framework: str,
+        device: Any,
+        errors: str,
+        restart: bool,
+    ) -> None:
+        self._convert = converter(framework, device)
+        self.rank, self.world_size = find_rank(rank, world_size, group)
+        counts = {"seed": seed, "threads": threads, "lanes": lanes}
+        counts |= {"rank": self.rank, "world_size": self.world_size}
+        settings: dict[str, object] = {name: _count(name, n) for name, n in counts.items()}
+        settings |= {"errors": errors, "restart": bool(restart), "object_arrays": not self._convert}
+        self._loader = _native.Loader(steps, settings)
+        self._report(stacklevel=4)
+
+    def _report(self, stacklevel: int = 3) -> None:
+        for is_warning, text in self._loader.notices():
+            if is_warning:
+                warnings.warn(text, FeedmillWarning, stacklevel=stacklevel)
+            else:
+                _log.warning("skipped %s", text)
+
+    def __iter__(self) -> Loader:
+        self._loader.begin()
+        return self
+
+    def __next__(self) -> dict[str, Any]:
+        try:
+            batch = self._loader.next()
+        finally:
+            self._report()
+        if batch is None:
+            raise StopIteration
+        return self._convert(batch) if self._convert else batch
+
+    def _total(self) -> int:
+        return self._loader.total()
+
+    def advance(self, n: int) -> None:
+        """Passes over `n` batches, such as those behind a loss spike."""
+        self._loader.advance(_count("n", n) or 0)
+        self._report()
+
+    def state_dict(self) -> dict[str, Any]:
+        """Where this rank stands after the batches handed over, as plain JSON data."""
+        state: dict[str, Any] = json.loads(self._loader.state())
+        return state
+
+    def load_state_dict(
+        self, state: Mapping[str, Any] | Sequence[Mapping[str, Any]], strict: bool = True
+    ) -> None:
+        """Goes on from this rank's state, or from the list of all ranks' states.
+
+        On a world size that divides the state's lanes, the batches are those of the unbroken run.
+        On any other they differ, but nothing is lost or repeated. With `strict=False` the batch
+        size and the ops' arguments may have changed, and at most the open group is repeated.
+        """
+        try:
+            text = json.dumps(state)
+        except (TypeError, ValueError) as error:
+            raise StateError(f"this is no Feedmill state: {error}") from None
+        self._loader.load_state(text, strict)
+        self._report()
+
+    def origins(self) -> list[list[tuple[str, int]]]:
+        """For each row of the last batch, the path and the line (from 1) of each of its records."""
+        return self._loader.origins()
+
+    def stats(self) -> dict[str, float]:
+        """Counts since the loader was made, and the time spent waiting for batches."""
+        return self._loader.stats()

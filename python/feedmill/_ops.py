@@ -1,0 +1,676 @@
+"""A method for each op. `scripts/generate.py` writes this file from the Rust declarations."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from ._pipeline import Pipeline
+
+StrPath = str | os.PathLike[str]
+
+
+def _changed(**keywords: tuple[object, object]) -> dict[str, object]:
+    """Of (value, default) pairs, the values that are not their default."""
+    return {k: v for k, (v, default) in keywords.items() if repr(v) != repr(default)}
+
+
+class Ops:
+    """The built-in ops, as the methods of `Pipeline`."""
+
+    def _step(self, name: str, args: Iterable[object], keywords: Mapping[str, object]) -> Pipeline:
+        raise NotImplementedError
+
+    def read(
+        self,
+        paths: StrPath | Sequence[StrPath],
+        format: Literal["jsonl", "text"] | None = None,
+        document: Literal["line", "block", "file"] | None = None,
+    ) -> Pipeline:
+        """Reads files as they are, in sorted order: JSON lines or plain text, also in gzip or zstd.
+
+        A JSON line gives its own fields, and plain text gives the field `text`. It is an error if
+        nothing matches, or if the files are of mixed formats.
+
+        Example: `read("corpus/part-{0..1}.jsonl")`
+
+        Args:
+            paths: Files, folders, globs or brace ranges.
+            format: By default it follows from each file's name and first bytes.
+            document: What a document of plain text is: a line (the default), a block of lines
+                between blank ones as in BERT's corpus layout, or a whole file.
+        """
+        return self._step(
+            "read", [paths], _changed(format=(format, None), document=(document, None))
+        )
+
+    def where(
+        self,
+        field: str,
+        test: Literal["==", "!=", "<", "<=", ">", ">=", "in", "not in"],
+        value: object,
+    ) -> Pipeline:
+        """Keeps the records whose field passes a test.
+
+        Null and NaN pass only `!=` and `not in`. Comparing text with a number is an error, and so
+        is a missing field, unless the value is `None`: `where("x", "!=", None)` drops such records.
+
+        Example: `where("len(text)", ">", 200)`
+
+        Args:
+            field: A field, a nested one such as `json/lang`, or the length of one such as
+                `len(text)`.
+            test: The comparison.
+            value: What the field is compared with; a list for `in` and `not in`.
+        """
+        return self._step("where", [field, test, value], {})
+
+    def holdout(
+        self, part: Literal["train", "validation"], fraction: float = 0.01, key: str | None = None
+    ) -> Pipeline:
+        """Keeps one side of a split into training and validation data.
+
+        The side follows from a hash of one field, so it is the same for every seed, epoch and rank,
+        and duplicates fall on one side.
+
+        Example: `holdout("train", fraction=0.05)`
+
+        Args:
+            part: The side to keep.
+            fraction: The share of records on the validation side.
+            key: The field to hash; by default `text`, else `image`.
+        """
+        return self._step("holdout", [part], _changed(fraction=(fraction, 0.01), key=(key, None)))
+
+    def shuffle(self, buffer: int | None = None, files: int | None = None) -> Pipeline:
+        """Puts the records in a new order each epoch. Epochs never mix.
+
+        Each epoch permutes the files' blocks, fills a window from many of them and permutes the
+        window. The rows that a task makes from a group of records are shuffled too.
+
+        Example: `shuffle(buffer=10_000)`
+
+        Args:
+            buffer: About how many records a window holds; by default, as many as take 32 MiB.
+            files: How many compressed files fill a window; by default 4 large ones or up to 16
+                small ones. More mix sorted shards better, and make a resume slower.
+        """
+        return self._step("shuffle", [], _changed(buffer=(buffer, None), files=(files, None)))
+
+    def repeat(self, times: int | None = None) -> Pipeline:
+        """Runs the steps before it again, epoch after epoch.
+
+        Before `batch`, a batch may span two epochs. After it, each epoch ends its own last batch.
+
+        Example: `repeat(3)`
+
+        Args:
+            times: The number of epochs; endless by default.
+        """
+        return self._step("repeat", [], _changed(times=(times, None)))
+
+    def take(self, n: int) -> Pipeline:
+        """Keeps the first `n` records, rows or batches.
+
+        Straight after `read`, or before `shuffle`, these are the first in file order, whatever the
+        lanes. Elsewhere `n` is a total, dealt evenly over the lanes.
+
+        Example: `take(10)`
+
+        Args:
+            n: How many.
+        """
+        return self._step("take", [n], {})
+
+    def skip(self, n: int) -> Pipeline:
+        """Passes over the first `n` records, rows or batches, counted as by `take`.
+
+        Example: `skip(10)`
+
+        Args:
+            n: How many.
+        """
+        return self._step("skip", [n], {})
+
+    def cache(self, freeze: bool = False) -> Pipeline:
+        """Keeps what flows here in memory, so that the steps before it run once.
+
+        They run when the pipeline is loaded, and each process holds the whole result.
+
+        Example: `where("len(text)", ">", 200) | cache | shuffle | repeat(2)`
+
+        Args:
+            freeze: Allows random steps before it, whose first draws then serve every epoch.
+        """
+        return self._step("cache", [], _changed(freeze=(freeze, False)))
+
+    def batch(self, size: int, remainder: Literal["keep", "drop", "pad"] | None = None) -> Pipeline:
+        """Stacks records: each field gains a first axis.
+
+        Numbers and arrays become arrays, and must have one shape. Text and bytes become lists.
+
+        Example: `batch(8, remainder="drop")`
+
+        Args:
+            size: The rows in a batch, on each rank.
+            remainder: How a finite stream ends. "keep" yields short batches. "drop" stops all ranks
+                together. "pad" fills up until all have ended, with rows whose labels are -100 and
+                whose `_mask` is False. Unset, it is "keep" on one rank and an error on several.
+        """
+        return self._step("batch", [size], _changed(remainder=(remainder, None)))
+
+    def keep(self, *names: str) -> Pipeline:
+        """Keeps these fields alone. Readers then decode no others.
+
+        A name that a record lacks is passed over, but a record must have one of them.
+
+        Example: `keep("id", "text")`
+
+        Args:
+            names: The fields.
+        """
+        return self._step("keep", [*names], {})
+
+    def drop(self, *names: str) -> Pipeline:
+        """Removes these fields, where a record has them.
+
+        Example: `drop("id")`
+
+        Args:
+            names: The fields.
+        """
+        return self._step("drop", [*names], {})
+
+    def rename(self, **names: str) -> Pipeline:
+        """Renames fields, all at once. A nested field, named as `outer/inner`, is copied out.
+
+        Example: `rename(content="text")`
+
+        Args:
+            names: Each as `new="old"`.
+        """
+        return self._step("rename", [], names)
+
+    def cast(self, dtype: str, key: str | Sequence[str] | None = None) -> Pipeline:
+        """Converts numbers, lists of numbers and arrays to arrays of `dtype`.
+
+        Floats are cut toward zero. A value that does not fit is an error; nothing wraps around.
+
+        Example: `encode("google-bert/bert-base-uncased") | cast("uint16", key="input_ids")`
+
+        Args:
+            dtype: A NumPy type: "bool", "int8" to "int64", "uint8" to "uint32", "float32" or
+                "float64".
+            key: The field or fields; by default, all that hold numbers.
+        """
+        return self._step("cast", [dtype], _changed(key=(key, None)))
+
+    def bert(
+        self,
+        model: StrPath,
+        length: int = 128,
+        probability: float = 0.15,
+        whole_word: bool = False,
+        pairs: Literal["segments", "sentences"] = "segments",
+        key: str = "text",
+        dtype: Literal["int64", "int32"] = "int64",
+    ) -> Pipeline:
+        """BERT's pretraining: masked tokens and next-sentence prediction.
+
+        A row holds `input_ids`, `token_type_ids`, `attention_mask`, `labels` and
+        `next_sentence_label`, which is 0 where B follows A and 1 where it is from another document.
+
+        Example: `bert("google-bert/bert-base-uncased", length=128) | batch(32)`
+
+        Args:
+            model: A hub name, a folder or a tokenizer file.
+            length: The tokens in a row.
+            probability: The share of tokens to predict.
+            whole_word: Masks a word's tokens together.
+            pairs: "segments" fills the row with runs of sentences; "sentences" pairs single ones.
+            key: The field that holds the text, or a list of its sentences.
+            dtype: The type of the ids.
+        """
+        return self._step(
+            "bert",
+            [model],
+            _changed(
+                length=(length, 128),
+                probability=(probability, 0.15),
+                whole_word=(whole_word, False),
+                pairs=(pairs, "segments"),
+                key=(key, "text"),
+                dtype=(dtype, "int64"),
+            ),
+        )
+
+    def albert(
+        self,
+        model: StrPath,
+        length: int = 128,
+        probability: float = 0.15,
+        whole_word: bool = False,
+        pairs: Literal["segments", "sentences"] = "segments",
+        key: str = "text",
+        dtype: Literal["int64", "int32"] = "int64",
+    ) -> Pipeline:
+        """ALBERT's pretraining: masked tokens and sentence-order prediction.
+
+        A row holds `input_ids`, `token_type_ids`, `attention_mask`, `labels` and
+        `sentence_order_label`, which is 0 where the segments are in order and 1 where swapped.
+
+        Example: `albert("albert/albert-base-v2", length=128) | batch(32)`
+
+        Args:
+            model: A hub name, a folder or a tokenizer file.
+            length: The tokens in a row.
+            probability: The share of tokens to predict.
+            whole_word: Masks a word's tokens together.
+            pairs: "segments" fills the row with runs of sentences; "sentences" pairs single ones.
+            key: The field that holds the text, or a list of its sentences.
+            dtype: The type of the ids.
+        """
+        return self._step(
+            "albert",
+            [model],
+            _changed(
+                length=(length, 128),
+                probability=(probability, 0.15),
+                whole_word=(whole_word, False),
+                pairs=(pairs, "segments"),
+                key=(key, "text"),
+                dtype=(dtype, "int64"),
+            ),
+        )
+
+    def masked_lm(
+        self,
+        model: StrPath,
+        length: int = 512,
+        probability: float = 0.15,
+        whole_word: bool = False,
+        packing: Literal["concat", "best_fit", "none"] = "concat",
+        isolate: Literal[False, True, "positions", "flash", "mask"] = False,
+        document_ids: bool = False,
+        key: str = "text",
+        dtype: Literal["int64", "int32"] = "int64",
+    ) -> Pipeline:
+        """Masked language modelling on packed documents, as for RoBERTa and ModernBERT.
+
+        A row holds `input_ids`, `attention_mask` and `labels`. Each document is wrapped in the
+        model's start and end tokens.
+
+        Example: `masked_lm("FacebookAI/roberta-base", length=512) | batch(32)`
+
+        Args:
+            model: A hub name, a folder or a tokenizer file.
+            length: The tokens in a row.
+            probability: The share of tokens to predict.
+            whole_word: Masks a word's tokens together.
+            packing: How documents share rows; see `pack`.
+            isolate: Keeps a row's documents from attending to each other, in place of the 2-D mask;
+                see `causal_lm`.
+            document_ids: Adds each token's document number; see `number_documents`.
+            key: The field that holds the text.
+            dtype: The type of the ids.
+        """
+        return self._step(
+            "masked_lm",
+            [model],
+            _changed(
+                length=(length, 512),
+                probability=(probability, 0.15),
+                whole_word=(whole_word, False),
+                packing=(packing, "concat"),
+                isolate=(isolate, False),
+                document_ids=(document_ids, False),
+                key=(key, "text"),
+                dtype=(dtype, "int64"),
+            ),
+        )
+
+    def causal_lm(
+        self,
+        model: StrPath,
+        length: int = 1024,
+        packing: Literal["concat", "best_fit", "none"] = "concat",
+        bos: bool | None = None,
+        isolate: Literal[False, True, "positions", "flash", "mask"] = "positions",
+        document_ids: bool = False,
+        key: str = "text",
+        dtype: Literal["int64", "int32"] = "int64",
+    ) -> Pipeline:
+        """Next-token prediction on packed documents, as for GPT and Llama.
+
+        A row holds `input_ids`, `labels` and `position_ids`. Each document ends with EOS. Positions
+        restart at each document and row, where the label is -100. Call the model with
+        `use_cache=False`, or it ignores the restarts.
+
+        Example: `causal_lm("openai-community/gpt2", length=1024) | batch(8)`
+
+        Args:
+            model: A hub name, a folder or a tokenizer file.
+            length: The tokens in a row.
+            packing: How documents share rows; see `pack`.
+            bos: Whether each document starts with BOS; by default, if the tokenizer adds one.
+            isolate: Keeps a row's documents from attending to each other. "positions" gives
+                `position_ids`, and is refused for a model that needs more. "flash" adds flash
+                attention's bounds, and "mask" the model's 4-D masks. True picks "positions" if that
+                is enough, else "mask". False gives a 2-D `attention_mask` instead.
+            document_ids: Adds each token's document number; see `number_documents`.
+            key: The field that holds the text.
+            dtype: The type of the ids.
+        """
+        return self._step(
+            "causal_lm",
+            [model],
+            _changed(
+                length=(length, 1024),
+                packing=(packing, "concat"),
+                bos=(bos, None),
+                isolate=(isolate, "positions"),
+                document_ids=(document_ids, False),
+                key=(key, "text"),
+                dtype=(dtype, "int64"),
+            ),
+        )
+
+    def span_corruption(
+        self,
+        model: StrPath,
+        length: int = 512,
+        density: float = 0.15,
+        mean_span: float = 3,
+        packing: Literal["concat", "best_fit", "none"] = "concat",
+        key: str = "text",
+        dtype: Literal["int64", "int32"] = "int64",
+    ) -> Pipeline:
+        """T5's pretraining: spans of the input are replaced by sentinels, and predicted.
+
+        A row holds `input_ids`, `attention_mask` and `labels` (114 long at the defaults). Documents
+        run on with no token between them, as in T5, and the input and the labels end with EOS.
+
+        Example: `span_corruption("google-t5/t5-small", length=512) | batch(32)`
+
+        Args:
+            model: A hub name, a folder or a tokenizer file.
+            length: The tokens in an input row, after the spans are taken out.
+            density: The share of tokens in spans.
+            mean_span: The mean tokens in a span.
+            packing: How documents share rows; see `pack`.
+            key: The field that holds the text.
+            dtype: The type of the ids.
+        """
+        return self._step(
+            "span_corruption",
+            [model],
+            _changed(
+                length=(length, 512),
+                density=(density, 0.15),
+                mean_span=(mean_span, 3),
+                packing=(packing, "concat"),
+                key=(key, "text"),
+                dtype=(dtype, "int64"),
+            ),
+        )
+
+    def split_sentences(
+        self,
+        key: str | None = None,
+        inkey: str = "text",
+        outkey: str = "text",
+        keep_space: bool = False,
+    ) -> Pipeline:
+        """Splits a text into a list of its sentences. A list of texts counts as split already.
+
+        The rules know common abbreviations and the full stops of Chinese, Japanese, Indic and
+        Arabic scripts. A line break ends a sentence, unless it only wraps one.
+
+        Example: `split_sentences(outkey="sentences")`
+
+        Args:
+            key: Sets both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+            keep_space: Starts each sentence with the white space before it, as byte-level
+                tokenizers need.
+        """
+        return self._step(
+            "split_sentences",
+            [],
+            _changed(
+                key=(key, None),
+                inkey=(inkey, "text"),
+                outkey=(outkey, "text"),
+                keep_space=(keep_space, False),
+            ),
+        )
+
+    def encode(
+        self,
+        model: StrPath,
+        key: str | None = None,
+        inkey: str = "text",
+        outkey: str = "input_ids",
+        word_starts: bool = False,
+    ) -> Pipeline:
+        """Turns text into token ids (int32), adding no special tokens.
+
+        Text that looks like a special token stays text. A list of texts gives their ids end to end,
+        and in `sentence_ends` the token count after each.
+
+        Example: `encode("openai-community/gpt2")`
+
+        Args:
+            model: A hub name, a folder, or a `tokenizer.json`, `vocab.txt` or SentencePiece
+                `.model`.
+            key: Sets both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+            word_starts: Adds `word_starts`, which is True at each word's first token.
+        """
+        return self._step(
+            "encode",
+            [model],
+            _changed(
+                key=(key, None),
+                inkey=(inkey, "text"),
+                outkey=(outkey, "input_ids"),
+                word_starts=(word_starts, False),
+            ),
+        )
+
+    def pack(
+        self,
+        length: int,
+        start: Sequence[int] = (),
+        end: Sequence[int] = (),
+        packing: Literal["concat", "best_fit", "none"] = "concat",
+    ) -> Pipeline:
+        """Packs documents' `input_ids` into rows, splitting long ones and losing no token.
+
+        A row holds `input_ids`, not padded yet, and `document_lengths`; `word_starts` is carried
+        along and other fields are dropped. A document without tokens is counted and passed over.
+
+        Example: `encode("openai-community/gpt2") | pack(1024, end=[50256])`
+
+        Args:
+            length: The most tokens in a row.
+            start: Ids to put before each document.
+            end: Ids to put after each document.
+            packing: "concat" fills every row but a group's last. "best_fit" splits only documents
+                longer than a row. "none" gives each document rows of its own.
+        """
+        return self._step(
+            "pack",
+            [length],
+            _changed(start=(start, ()), end=(end, ()), packing=(packing, "concat")),
+        )
+
+    def pair_sentences(
+        self,
+        model: StrPath,
+        length: int = 128,
+        objective: Literal["next_sentence", "sentence_order"] = "next_sentence",
+        pairs: Literal["segments", "sentences"] = "segments",
+    ) -> Pipeline:
+        """Makes rows of two segments from documents' `input_ids` and `sentence_ends`.
+
+        A row holds `input_ids` with the model's special tokens, `token_type_ids`, and either
+        `next_sentence_label` (1: the second segment is from another document) or
+        `sentence_order_label` (1: the two are swapped). A sentence longer than half a row counts as
+        several. Text that can make no pair is counted in `unused_tokens`.
+
+        Example: `split_sentences | encode("albert/albert-base-v2") |
+        pair_sentences("albert/albert-base-v2")`
+
+        Args:
+            model: The model whose special tokens frame the segments.
+            length: The most tokens in a row.
+            objective: What the label tells.
+            pairs: "segments" fills the row with runs of sentences; "sentences" pairs single ones.
+        """
+        return self._step(
+            "pair_sentences",
+            [model],
+            _changed(
+                length=(length, 128),
+                objective=(objective, "next_sentence"),
+                pairs=(pairs, "segments"),
+            ),
+        )
+
+    def mask_tokens(
+        self, model: StrPath, probability: float = 0.15, whole_word: bool = False
+    ) -> Pipeline:
+        """Masks `input_ids` as BERT does, and adds `labels`: the original where chosen, else -100.
+
+        Of the chosen tokens 80% become the mask token, 10% a random ordinary token, and 10% stay.
+        Special tokens are never chosen, and a row with any other token has a target.
+
+        Example: `encode("FacebookAI/roberta-base") | mask_tokens("FacebookAI/roberta-base")`
+
+        Args:
+            model: The model whose vocabulary the ids are from.
+            probability: The share of ordinary tokens to choose.
+            whole_word: Chooses a word's tokens together, by the `word_starts` of `encode`, which it
+                uses up.
+        """
+        return self._step(
+            "mask_tokens",
+            [model],
+            _changed(probability=(probability, 0.15), whole_word=(whole_word, False)),
+        )
+
+    def causal_labels(self, isolate: bool = True) -> Pipeline:
+        """Adds `labels` for next-token prediction: a copy of `input_ids`, which the model shifts.
+
+        Example: `encode("openai-community/gpt2") | pack(1024, end=[50256]) | causal_labels`
+
+        Args:
+            isolate: Puts -100 at each document's first token, which the one before must not
+                predict.
+        """
+        return self._step("causal_labels", [], _changed(isolate=(isolate, True)))
+
+    def corrupt_spans(
+        self, model: StrPath, density: float = 0.15, mean_span: float = 3
+    ) -> Pipeline:
+        """Replaces spans of `input_ids` by sentinels as T5 does, and puts the spans in `labels`.
+
+        Both end with EOS. A span may lie anywhere, the row's ends included.
+
+        Example: `encode("google-t5/t5-small") | pack(568) | corrupt_spans("google-t5/t5-small")`
+
+        Args:
+            model: The model whose sentinels and EOS are used.
+            density: The share of tokens in spans.
+            mean_span: The mean tokens in a span.
+        """
+        return self._step(
+            "corrupt_spans", [model], _changed(density=(density, 0.15), mean_span=(mean_span, 3))
+        )
+
+    def pad_row(
+        self,
+        length: int,
+        pad_id: int = 0,
+        label_length: int | None = None,
+        mask: bool = True,
+        truncate: bool = False,
+    ) -> Pipeline:
+        """Pads `input_ids` on the right, and with it `token_type_ids` and `labels` if there are
+        any.
+
+        Example: `encode("openai-community/gpt2") | pad_row(64, 50256, truncate=True)`
+
+        Args:
+            length: The length afterwards.
+            pad_id: The id to pad `input_ids` with. Token types take 0, and labels -100.
+            label_length: The length of `labels`, if it is not `length`.
+            mask: Adds `attention_mask`, which is 0 on the padding.
+            truncate: Cuts a longer row, and counts what is lost. Otherwise such a row is an error.
+        """
+        return self._step(
+            "pad_row",
+            [length],
+            _changed(
+                pad_id=(pad_id, 0),
+                label_length=(label_length, None),
+                mask=(mask, True),
+                truncate=(truncate, False),
+            ),
+        )
+
+    def number_positions(self, first: int = 0) -> Pipeline:
+        """Adds `position_ids`, which restart at each document of a packed row, and at its padding.
+
+        Example: `encode("openai-community/gpt2") | pack(1024) | number_positions`
+
+        Args:
+            first: The model's first position: 2 for RoBERTa.
+        """
+        return self._step("number_positions", [], _changed(first=(first, 0)))
+
+    def number_documents(self) -> Pipeline:
+        """Adds `document_ids`: each token's document, from 1 in each row, and 0 on the padding.
+
+        Document `n` is the `n`th of the row's `origins()`.
+
+        Example: `encode("openai-community/gpt2") | pack(1024) | number_documents`
+        """
+        return self._step("number_documents", [], {})
+
+    def document_mask(
+        self, causal: bool = False, reach: int | None = None, per_layer: bool = False
+    ) -> Pipeline:
+        """Adds a float32 `attention_mask` of shape [1, L, L] that keeps packed documents apart.
+
+        It is 0 where a token may attend, and the lowest float elsewhere.
+
+        Example: `encode("openai-community/gpt2") | pack(64) | document_mask(causal=True)`
+
+        Args:
+            causal: Hides later tokens too.
+            reach: The greatest distance between tokens that attend, for sliding-window attention.
+            per_layer: Makes two masks, `full_attention` and `sliding_attention`, for a model with
+                both layers.
+        """
+        return self._step(
+            "document_mask",
+            [],
+            _changed(causal=(causal, False), reach=(reach, None), per_layer=(per_layer, False)),
+        )
+
+    def flash_bounds(self) -> Pipeline:
+        """Adds the document bounds that flash attention takes, from a batch's `position_ids`.
+
+        They are `cu_seq_lens_q` and `cu_seq_lens_k` (int32, over the flattened batch), and the
+        numbers `max_length_q` and `max_length_k`. Written before `batch`, it runs after it.
+
+        Example: `encode("openai-community/gpt2") | pack(64) | pad_row(64) | number_positions |
+        keep("position_ids") | flash_bounds | batch(2)`
+        """
+        return self._step("flash_bounds", [], {})

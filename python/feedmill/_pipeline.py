@@ -1,0 +1,186 @@
+"""Pipelines: immutable lists of steps, built by parsing a recipe or by chaining methods."""
+
+from __future__ import annotations
+
+import difflib
+import functools
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from . import _literals, _native
+from ._errors import RecipeError
+from ._functions import REGISTERED, Function, as_step
+from ._loader import Loader
+from ._ops import Ops
+
+Dialect = Literal["big_vision", "scenic"]
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    """Recipe text, with the user's ops that it names."""
+
+    text: str
+    path: Path | None
+    dialect: str
+    functions: tuple[Function, ...]
+
+
+_Part = _Recipe | Function | tuple[Mapping[str, Any], ...]
+
+
+def _build(part: _Part) -> _native.Pipeline:
+    if isinstance(part, _Recipe):
+        return _native.Pipeline(part.text, part.path, part.dialect, part.functions)
+    if isinstance(part, Function):
+        return _native.Pipeline.from_function(part)
+    return _native.Pipeline.from_records(part)
+
+
+def _from_parts(parts: tuple[_Part, ...], steps: _native.Pipeline | None = None) -> Pipeline:
+    pipeline = Pipeline.__new__(Pipeline)
+    pipeline._parts = parts
+    pipeline._steps = steps or functools.reduce(_native.Pipeline.then, map(_build, parts))
+    return pipeline
+
+
+class Pipeline(Ops):
+    """Steps from raw files to batches. Each op is a method that returns a longer pipeline.
+
+    `text` is a recipe, or the path of a `.mill` file. Names and arguments are checked here; files
+    and models are found by `load`.
+    """
+
+    __module__ = "feedmill"
+
+    _parts: tuple[_Part, ...]
+    _steps: _native.Pipeline
+
+    def __init__(self, text: str | os.PathLike[str] = "", dialect: Dialect = "big_vision") -> None:
+        path = None
+        if not isinstance(text, str) or (text.endswith(".mill") and "\n" not in text):
+            path = Path(text)
+            try:
+                text = path.read_text(encoding="utf-8")
+            except (OSError, UnicodeError) as error:
+                raise RecipeError(f"{path}: cannot be read: {error}") from None
+        self._steps = _build(_Recipe(text, path, dialect, tuple(REGISTERED.values())))
+        used = tuple(REGISTERED[name] for name in self._steps.step_names() if name in REGISTERED)
+        self._parts = (_Recipe(text, path, dialect, used),)
+
+    def then(
+        self, text: str | os.PathLike[str] | Pipeline, dialect: Dialect = "big_vision"
+    ) -> Pipeline:
+        """Appends the steps of a recipe, or of another pipeline."""
+        other = text if isinstance(text, Pipeline) else Pipeline(text, dialect)
+        return _from_parts(self._parts + other._parts, self._steps.then(other._steps))
+
+    def _step(self, name: str, args: Iterable[object], keywords: Mapping[str, object]) -> Pipeline:
+        return self.then(_literals.call(name, args, keywords))
+
+    def map(self, fn: Callable[..., Mapping[str, Any]]) -> Pipeline:
+        """Replaces each record, or each batch, by what `fn` returns for it.
+
+        The function sees all fields, must be pure, and may run twice on a record. One that takes
+        `rng` gets a NumPy generator that belongs to this record, epoch and seed.
+        """
+        return self.then(_from_parts((as_step(fn, filters=False),)))
+
+    def filter(self, fn: Callable[..., object]) -> Pipeline:
+        """Keeps the records for which `fn` is true. The rules of `map` apply; `where` is faster."""
+        return self.then(_from_parts((as_step(fn, filters=True),)))
+
+    def load(
+        self,
+        seed: int = 0,
+        threads: int | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
+        group: Any = None,
+        lanes: int | None = None,
+        framework: Literal["numpy", "torch"] = "numpy",
+        device: Any = None,
+        errors: Literal["raise", "skip"] = "raise",
+        restart: bool = False,
+    ) -> Loader:
+        """Finds the files and models, checks the steps on the first records, and gives a loader.
+
+        Args:
+            seed: The root of every random draw; the same on all ranks.
+            threads: Worker threads; by default this process's share of the cores.
+            rank: This process's place among those that share the data. With `world_size`, it comes
+                by default from `group`, `torch.distributed`, or `RANK` and `WORLD_SIZE`.
+            world_size: How many processes share the data.
+            group: The data-parallel process group, under tensor parallelism.
+            lanes: How many parts the data is dealt into: a multiple of the world size, by default a
+                loaded state's number, else the world size. Only it and `seed` change the batches.
+            framework: Whose arrays the batches hold.
+            device: Where torch tensors are moved to.
+            errors: "skip" drops a bad record, counts it and logs where it was.
+            restart: Makes every loop replay the first epoch, as validation needs.
+        """
+        return Loader(
+            self._steps,
+            seed=seed,
+            threads=threads,
+            rank=rank,
+            world_size=world_size,
+            group=group,
+            lanes=lanes,
+            framework=framework,
+            device=device,
+            errors=errors,
+            restart=restart,
+        )
+
+    def count(self, errors: Literal["raise", "skip"] = "raise") -> int:
+        """Runs the pipeline on one lane, and returns how many records or batches it gives."""
+        return self.load(rank=0, world_size=1, errors=errors)._total()
+
+    def explain(self) -> str:
+        """The ops that the pipeline stands for, with the fields after each, as a recipe."""
+        return self._steps.explain()
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return iter(self.load())
+
+    def __str__(self) -> str:
+        return str(self._steps)
+
+    def __repr__(self) -> str:
+        return f"Pipeline({str(self)!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _from_parts, (self._parts,)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Callable[..., Pipeline]:
+            if name in REGISTERED:
+                return lambda *args, **keywords: self._step(name, args, keywords)
+            known = [*_native.op_names(), *REGISTERED, "load", "map", "filter"]
+            hint = "".join(
+                f"; did you mean `{n}`?" for n in difflib.get_close_matches(name, known, 1)
+            )
+            raise AttributeError(f"there is no op `{name}`{hint}")
+
+
+read = Pipeline().read
+
+
+def from_records(records: Iterable[Mapping[str, Any]]) -> Pipeline:
+    """A pipeline that starts from dicts of text, bytes, numbers, arrays, lists and dicts."""
+    return _from_parts((tuple(records),))
+
+
+def preprocess(
+    text: str | Pipeline, dialect: Dialect = "big_vision", seed: int = 0
+) -> Callable[[Mapping[str, Any]], dict[str, Any] | None]:
+    """A function that runs a recipe's ops on one record, for inference and tests.
+
+    Each call draws afresh. It returns `None` for a record that a filter drops.
+    """
+    return _native.Preprocessor(Pipeline().then(text, dialect)._steps, seed)

@@ -1,0 +1,1 @@
+"""The functions of other projects under their own names, without their frameworks."""

@@ -1,0 +1,112 @@
+"""Writes the Python methods and the op reference from the ops' declarations in Rust.
+
+Run it after changing a declaration and rebuilding. With `--check` it only says whether it must run.
+"""
+
+import json
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+Op = dict[str, Any]
+
+HEADER = '''"""A method for each op. `scripts/generate.py` writes this file from the Rust declarations."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from ._pipeline import Pipeline
+
+StrPath = str | os.PathLike[str]
+
+
+def _changed(**keywords: tuple[object, object]) -> dict[str, object]:
+    """Of (value, default) pairs, the values that are not their default."""
+    return {k: v for k, (v, default) in keywords.items() if repr(v) != repr(default)}
+
+
+class Ops:
+    """The built-in ops, as the methods of `Pipeline`."""
+
+    def _step(self, name: str, args: Iterable[object], keywords: Mapping[str, object]) -> Pipeline:
+        raise NotImplementedError
+'''
+
+
+def wrap(text: str, indent: int, hang: int = 0) -> str:
+    """Paragraphs filled to the line length."""
+    first, rest = " " * indent, " " * (indent + hang)
+    fill = textwrap.TextWrapper(100, first, rest, break_on_hyphens=False).fill
+    return "\n\n".join(fill(paragraph) for paragraph in text.split("\n\n"))
+
+
+def method(op: Op) -> str:
+    params = op["params"]
+    signature = "".join(
+        f", {p['stars']}{p['name']}: {p['type']}" + (f" = {p['default']}" if p["default"] else "")
+        for p in params
+    )
+    doc = wrap('"""' + op["doc"], 8)
+    if params:
+        args = (wrap(f"{p['name']}: {p['doc']}", 12, 4) for p in params)
+        doc += "\n\n        Args:\n" + "\n".join(args)
+    required = [p["stars"] + p["name"] for p in params if not p["default"] and p["stars"] != "**"]
+    optional = [f"{p['name']}=({p['name']}, {p['default']})" for p in params if p["default"]]
+    keywords = f"_changed({', '.join(optional)})" if optional else "{}"
+    keywords = next((p["name"] for p in params if p["stars"] == "**"), keywords)
+    return (
+        f'\n    def {op["name"]}(self{signature}) -> Pipeline:\n{doc}\n        """\n'
+        f"        return self._step({op['name']!r}, [{', '.join(required)}], {keywords})\n"
+    )
+
+
+def python_module(ops: list[Op]) -> str:
+    source = HEADER + "".join(map(method, ops))
+    command = [sys.executable, "-m", "ruff", "format", "--stdin-filename", "_ops.py"]
+    return subprocess.check_output(command, input=source, text=True, cwd=ROOT)
+
+
+def reference(ops: list[Op]) -> str:
+    lines = ["# Ops", ""]
+    lines += ["<!-- scripts/generate.py writes this page from the declarations in Rust. -->", ""]
+    lines += ["Each op is a step in a recipe and a method of `Pipeline`.", ""]
+    lines += [" · ".join(f"[`{op['name']}`](#{op['name']})" for op in ops)]
+    for op in ops:
+        lines += [
+            "",
+            f"## {op['name']}",
+            "",
+            "```",
+            wrap(op["signature"], 0, 4),
+            "```",
+            "",
+            op["doc"],
+        ]
+        if op["params"]:
+            lines += ["", "| Argument | Meaning |", "| --- | --- |"]
+            lines += [f"| `{p['name']}` | {' '.join(p['doc'].split())} |" for p in op["params"]]
+    return "\n".join(lines) + "\n"
+
+
+def main() -> int:
+    ops = json.loads(subprocess.check_output([sys.executable, "-m", "feedmill", "ops", "--json"]))
+    files = {"python/feedmill/_ops.py": python_module(ops), "docs/ops.md": reference(ops)}
+    for name, text in files.items():
+        path = ROOT / name
+        if "--check" not in sys.argv:
+            path.write_text(text, encoding="utf-8")
+        elif path.read_text(encoding="utf-8") != text:
+            print(f"{name} is out of date: run scripts/generate.py", file=sys.stderr)
+            return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

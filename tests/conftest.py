@@ -1,0 +1,32 @@
+import os
+from pathlib import Path
+
+import pytest
+
+os.environ.update(
+    HF_HUB_DISABLE_TELEMETRY="1", HF_UPDATE_DOWNLOAD_COUNTS="0", HF_HUB_DISABLE_XET="1"
+)
+
+from helpers import ROOT, write_jsonl
+
+
+@pytest.fixture(scope="session")
+def shared_text() -> Path:
+    folder = ROOT.parent / "shared" / "data" / "text"
+    if not folder.is_dir():
+        pytest.skip("the public text corpus is not at ../shared/data/text")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def shard(shared_text):
+    return shared_text / "english-00000.jsonl.zst"
+
+
+@pytest.fixture
+def shards(tmp_path):
+    """Ids 0 to 49 in three uneven files."""
+    for name, ids in [("a", range(5)), ("b", range(5, 35)), ("c", range(35, 50))]:
+        records = [{"id": n, "text": f"This is text {n}. It has two sentences."} for n in ids]
+        write_jsonl(tmp_path / "data" / f"{name}.jsonl", records)
+    return tmp_path / "data"

@@ -1,0 +1,67 @@
+import gzip
+import hashlib
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import zstandard
+
+import feedmill as fm
+
+ROOT = Path(__file__).resolve().parent.parent
+CORPUS = str(ROOT / "examples" / "corpus" / "*.jsonl")
+
+BERT = "google-bert/bert-base-uncased"
+ALBERT = "albert/albert-base-v2"
+ROBERTA = "FacebookAI/roberta-base"
+MODERNBERT = "answerdotai/ModernBERT-base"
+GPT2 = "openai-community/gpt2"
+T5 = "google-t5/t5-small"
+
+
+def write(path, content):
+    """Writes text or bytes, compressed as the name says."""
+    data = content.encode() if isinstance(content, str) else content
+    pack = {".gz": lambda d: gzip.compress(d, mtime=0), ".zst": zstandard.compress}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(pack.get(path.suffix, bytes)(data))
+    return path
+
+
+def write_jsonl(path, records):
+    return write(path, "".join(json.dumps(record) + "\n" for record in records))
+
+
+def texts(*items):
+    return fm.from_records([{"text": text} for text in items])
+
+
+def column(batches, name="id"):
+    """One field of all records, or of all rows of all batches."""
+    return [item for batch in batches for item in np.atleast_1d(batch[name]).tolist()]
+
+
+def stacked(batches):
+    batches = list(batches)
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+
+
+def unmasked(batch):
+    return np.where(batch["labels"] == -100, batch["input_ids"], batch["labels"])
+
+
+def digest(batches):
+    total = hashlib.sha256()
+    for batch in batches:
+        for name in sorted(batch):
+            total.update(name.encode() + json.dumps(batch[name].tolist()).encode())
+    return total.hexdigest()[:16]
+
+
+def python(code, *args, **options):
+    """Runs code in a new process, which can import these helpers."""
+    command = [sys.executable, "-c", code, *map(str, args)]
+    options = {"cwd": ROOT / "tests", "timeout": 120, "check": True, **options}
+    return subprocess.run(command, capture_output=True, text=True, **options)

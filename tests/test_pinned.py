@@ -1,0 +1,54 @@
+"""The order and the draws are part of the state's format, so a saved run must go on as recorded.
+
+If this fails, the change breaks every user's checkpoint. Give the state a new version, and keep
+the old behaviour for the old one.
+"""
+
+import gzip
+import itertools
+import json
+
+import pytest
+
+import feedmill as fm
+from helpers import BERT, GPT2, ROOT, T5, digest, write
+
+PINNED = ROOT / "tests" / "vectors" / "states-v1.json"
+
+RECIPES = {
+    "order": "read('{data}/*.jsonl') | shuffle(500) | repeat | keep('id') | batch(64)",
+    "streams": "read('{data}/*.gz') | shuffle(500) | repeat | keep('id') | batch(64)",
+    "holdout": "read('{data}/*.jsonl') | holdout('validation', 0.3) | repeat | keep('id') | batch(8)",
+    "bert": f"read('{{data}}/*.jsonl') | shuffle | repeat | bert('{BERT}', 32) | batch(8)",
+    "albert": f"read('{{data}}/*.gz') | shuffle | repeat | albert('{BERT}', 32, 0.3, True) | batch(8)",
+    "causal_lm": f"read('{{data}}/*.jsonl') | shuffle | repeat | causal_lm('{GPT2}', 64, 'best_fit') | batch(8)",
+    "spans": f"read('{{data}}/*.jsonl') | shuffle | repeat | span_corruption('{T5}', 64) | batch(8)",
+}
+
+
+def make_data(folder):
+    """Three shards, and the same in gzip's stored form, whose size no library version changes."""
+    for shard in range(3):
+        texts = {
+            n: f"Mill {n} grinds. " * (1 + n % 7) + "Dr. Oat waits!" for n in range(shard, 9000, 3)
+        }
+        lines = "".join(json.dumps({"id": n, "text": text}) + "\n" for n, text in texts.items())
+        path = write(folder / f"{shard}.jsonl", lines)
+        members = [gzip.compress(line, 0, mtime=0) for line in path.read_bytes().splitlines(True)]
+        (folder / f"{shard}.jsonl.gz").write_bytes(b"".join(members))
+
+
+def record(name, folder):
+    loader = fm.Pipeline(RECIPES[name].format(data=folder)).load(seed=7, lanes=2)
+    start, state = digest(itertools.islice(loader, 25)), loader.state_dict()
+    return {"start": start, "state": state, "rest": digest(itertools.islice(loader, 200))}
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_stored_state_goes_on_as_recorded(tmp_path, name):
+    make_data(tmp_path)
+    pinned = json.loads(PINNED.read_text())[name]
+    assert record(name, tmp_path)["start"] == pinned["start"]
+    loader = fm.Pipeline(RECIPES[name].format(data=tmp_path)).load(seed=7)
+    loader.load_state_dict(pinned["state"])
+    assert digest(itertools.islice(loader, 200)) == pinned["rest"]
