@@ -13,7 +13,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parent.parent
 Op = dict[str, Any]
 
-HEADER = '''"""A method for each op. `scripts/generate.py` writes this file from the Rust declarations."""
+HEADER = '''"""A method for each op. scripts/generate.py writes this from the declarations."""
 
 from __future__ import annotations
 

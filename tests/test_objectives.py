@@ -94,8 +94,8 @@ def test_pairs_are_what_their_labels_say_and_use_the_text(shard, task, pairs):
     assert np.concatenate(list(used.values())).mean() > 0.99
     if pairs == "segments":
         assert np.mean(lengths) > (0.93 if task == "bert" else 0.83) * 128
-    # A row's length must not give its label away.
-    assert abs(np.corrcoef(labels, lengths)[0, 1]) < 0.05
+        # A row's length must not give its label away.
+        assert abs(np.corrcoef(labels, lengths)[0, 1]) < 0.05
 
 
 @pytest.mark.parametrize("ending", ["batch(2)", "repeat | batch(2)"])

@@ -16,14 +16,19 @@ from helpers import BERT, GPT2, ROOT, T5, digest, write
 PINNED = ROOT / "tests" / "vectors" / "states-v1.json"
 
 RECIPES = {
-    "order": "read('{data}/*.jsonl') | shuffle(500) | repeat | keep('id') | batch(64)",
-    "streams": "read('{data}/*.gz') | shuffle(500) | repeat | keep('id') | batch(64)",
-    "holdout": "read('{data}/*.jsonl') | holdout('validation', 0.3) | repeat | keep('id') | batch(8)",
-    "bert": f"read('{{data}}/*.jsonl') | shuffle | repeat | bert('{BERT}', 32) | batch(8)",
-    "albert": f"read('{{data}}/*.gz') | shuffle | repeat | albert('{BERT}', 32, 0.3, True) | batch(8)",
-    "causal_lm": f"read('{{data}}/*.jsonl') | shuffle | repeat | causal_lm('{GPT2}', 64, 'best_fit') | batch(8)",
-    "spans": f"read('{{data}}/*.jsonl') | shuffle | repeat | span_corruption('{T5}', 64) | batch(8)",
+    "order": ("*.jsonl", "shuffle(500) | keep('id')"),
+    "streams": ("*.gz", "shuffle(500) | keep('id')"),
+    "holdout": ("*.jsonl", "holdout('validation', 0.3) | keep('id')"),
+    "bert": ("*.jsonl", f"shuffle | bert('{BERT}', 32)"),
+    "albert": ("*.gz", f"shuffle | albert('{BERT}', 32, whole_word=True)"),
+    "causal_lm": ("*.jsonl", f"shuffle | causal_lm('{GPT2}', 64, 'best_fit')"),
+    "spans": ("*.jsonl", f"shuffle | span_corruption('{T5}', 64)"),
 }
+
+
+def pipeline(name, folder):
+    files, steps = RECIPES[name]
+    return fm.read(folder / files).then(steps).repeat().batch(32)
 
 
 def make_data(folder):
@@ -39,7 +44,7 @@ def make_data(folder):
 
 
 def record(name, folder):
-    loader = fm.Pipeline(RECIPES[name].format(data=folder)).load(seed=7, lanes=2)
+    loader = pipeline(name, folder).load(seed=7, lanes=2)
     start, state = digest(itertools.islice(loader, 25)), loader.state_dict()
     return {"start": start, "state": state, "rest": digest(itertools.islice(loader, 200))}
 
@@ -49,6 +54,6 @@ def test_a_stored_state_goes_on_as_recorded(tmp_path, name):
     make_data(tmp_path)
     pinned = json.loads(PINNED.read_text())[name]
     assert record(name, tmp_path)["start"] == pinned["start"]
-    loader = fm.Pipeline(RECIPES[name].format(data=tmp_path)).load(seed=7)
+    loader = pipeline(name, tmp_path).load(seed=7)
     loader.load_state_dict(pinned["state"])
     assert digest(itertools.islice(loader, 200)) == pinned["rest"]

@@ -124,7 +124,7 @@ def test_the_launchers_rank_is_used(shards, monkeypatch):
     monkeypatch.setenv("RANK", "1")
     monkeypatch.setenv("WORLD_SIZE", "2")
     assert column(fm.read(shards)) == column(fm.read(shards).load(rank=1, world_size=2))
-    assert len(column(fm.read(shards))) == 25
+    assert column(fm.read(shards)) == list(range(26, 50))
 
 
 def test_prefetch_is_bounded():

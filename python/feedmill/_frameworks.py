@@ -13,7 +13,7 @@ Batch = dict[str, Any]
 
 
 def find_rank(rank: int | None, world_size: int | None, group: Any) -> tuple[int, int]:
-    """The rank and the world size: as given, else the group's, the framework's or the launcher's."""
+    """The rank and the world size: as given, else the group's, torch's or the launcher's."""
     if rank is not None and world_size is not None:
         return rank, world_size
     if world_size == 1:

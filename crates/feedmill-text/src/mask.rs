@@ -1,5 +1,7 @@
 //! BERT's masking: choose tokens to predict, then hide 80%, corrupt 10% and leave 10%.
 
+use std::hint::select_unpredictable;
+
 use feedmill_core::random::Rng;
 
 /// The label of a position that has no loss.
@@ -25,7 +27,7 @@ impl Masker {
 
     #[inline]
     fn is_special(&self, id: i32) -> bool {
-        self.special.iter().any(|&run| within(id, run))
+        self.special.iter().fold(false, |found, &run| found | within(id, run))
     }
 
     /// Masks `ids` in place and returns the labels.
@@ -70,11 +72,8 @@ impl Masker {
     fn disguise(&self, id: i32, bits: u64) -> i32 {
         let tenth = ((bits & 0xffff_ffff) * 10) >> 32;
         let random = ((bits >> 32) * self.replacements.len() as u64) >> 32;
-        match tenth {
-            0..8 => self.mask_id,
-            8 => self.replacements[random as usize],
-            _ => id,
-        }
+        let unmasked = select_unpredictable(tenth == 8, self.replacements[random as usize], id);
+        select_unpredictable(tenth < 8, self.mask_id, unmasked)
     }
 
     /// The positions of random words that hold `wanted` tokens, or as near below as they come.

@@ -23,7 +23,7 @@ _T = TypeVar("_T")
 RandomFn = Callable[..., npt.ArrayLike]
 
 
-def _uniform(shape: Any, minval: Any = 0, maxval: Any = 1, dtype: Any = None) -> npt.ArrayLike:
+def _uniform(shape: Any, minval: Any = 0, maxval: Any = 1, dtype: Any = None) -> Any:
     """Draws from NumPy's global generator, in double precision."""
     if dtype is np.int64:
         return np.random.randint(minval, maxval, shape, dtype=np.int64)
@@ -81,8 +81,6 @@ def get_next_sentence_labels(
     Face's `next_sentence_label` is the reverse.
     """
     batch = _Batch(sentences, random_fn)
-    if not batch.sentences:
-        return batch.ragged([])
     random = batch.random_partners()
     return batch.ragged(batch.kernel.next_sentences(random, batch.coins(random_threshold).tolist()))
 
@@ -99,9 +97,7 @@ def get_sentence_order_labels(
     probability `random_threshold`. Partners lie at any distance; ALBERT's own task is `albert`.
     """
     batch = _Batch(sentences, random_fn)
-    if not batch.sentences:
-        return batch.ragged([])
-    positions = np.concatenate([np.arange(length, dtype=np.float32) for length in batch.lengths])
+    positions = np.array([at for length in batch.lengths for at in range(length)], np.float32)
     lengths = np.repeat(batch.lengths, batch.lengths).astype(np.float32)
     before = batch.draw(shape=batch.shape, minval=batch.zeros, maxval=positions).tolist()
     after = batch.draw(batch.shape, minval=positions + 1, maxval=lengths).tolist()

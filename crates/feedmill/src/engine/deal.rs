@@ -65,7 +65,7 @@ impl<'a> Order<'a> {
             // A cut within 1% of a file's edge moves there, which spares a lane a whole file.
             let after = ends.partition_point(|(_, end)| *end < exact);
             let edges = ends[after.saturating_sub(1)..].iter().take(2).map(|(_, end)| *end);
-            let nearest = edges.min_by_key(|edge| edge.abs_diff(exact));
+            let nearest = edges.chain([0]).min_by_key(|edge| edge.abs_diff(exact));
             nearest
                 .filter(|edge| edge.abs_diff(exact) <= self.len() / lanes as u64 / 100)
                 .unwrap_or(exact)

@@ -63,7 +63,7 @@ pub fn cases(counted: bool) -> impl Strategy<Value = Case> {
     let geometry = (20..400u64, 300..4000u64, 100..1500u64, 1..4usize).prop_map(
         |(block, window, group, streams)| Geometry { block, window, group, streams: [streams; 2] },
     );
-    let files = (prop::collection::vec(0..40usize, 0..5), 40..80usize);
+    let files = (prop::collection::vec(prop_oneof![0..3usize, 0..40usize], 0..6), 40..80usize);
     let extension = select(&["jsonl", "jsonl", "jsonl.gz", "jsonl.zst"][..]);
     (0..1000u64, files, extension, any::<bool>(), steps, geometry).prop_map(
         |(seed, (mut files, last), extension, dirty, (a, b, c, d, e, f, g), mut geometry)| {

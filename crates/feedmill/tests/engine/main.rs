@@ -129,7 +129,8 @@ proptest! {
 
     #[test]
     fn each_epoch_holds_everything_once_in_an_order_of_its_own(mut case in cases(false)) {
-        (case.steps[1], case.steps[2], case.steps[6], case.dirty) = ("", "shuffle", "batch(3)", false);
+        prop_assume!(matches!(case.steps[1], "" | "cache"));
+        (case.steps[2], case.steps[6], case.dirty) = ("shuffle", "batch(3)", false);
         let world = World::new(case);
         let mut loader = [world.load(world.options())];
         let first = rounds(&mut loader, ALL);

@@ -1,0 +1,25 @@
+# Functions that install what the scripts need. Source it from the project's root.
+
+fail() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+# Rust with the given rustup components, and a C compiler for zstd, ring and mimalloc.
+need_rust() {
+    PATH="$PATH:$HOME/.cargo/bin"
+    command -v cc >/dev/null || fail "a C compiler is needed, such as Debian's build-essential"
+    command -v cargo >/dev/null || fail "Rust 1.95 or later is needed: https://rustup.rs"
+    for component in "$@"; do
+        cargo "${component#rust}" --version >/dev/null 2>&1 || rustup component add "$component"
+    done
+}
+
+# Activates .venv, with the test dependencies of pyproject.toml in it.
+need_python() {
+    command -v python3 >/dev/null || fail "Python 3.11 or later is needed"
+    [ -x .venv/bin/python ] || python3 -m venv .venv
+    source .venv/bin/activate
+    [ -x .venv/bin/uv ] || python -m pip install --quiet uv
+    uv pip install --quiet --group test
+}
