@@ -54,9 +54,13 @@ def test_pretrained_bert_knows_the_next_sentence_and_the_masked_words(shard):
 
 def test_pretrained_t5_fills_the_spans(shard):
     model = tf.T5ForConditionalGeneration.from_pretrained(T5)
-    loss, shifted = losses(model, first(fm.read(shard).shuffle().span_corruption(T5), 4))
+    batch = first(fm.read(shard).shuffle().span_corruption(T5), 4)
+    # T5 makes its decoder's input from the labels, which would shift that along with them.
+    inputs = model.prepare_decoder_input_ids_from_labels(batch["labels"])
+    loss, shifted = losses(model, batch, decoder_input_ids=inputs)
+    assert float(model(**batch).loss) == pytest.approx(loss)
     print(f"loss {loss:.2f}, shifted {shifted:.2f}")
-    assert loss < 4 < loss + 1.5 < shifted
+    assert loss < 3 < 8 < shifted
 
 
 def test_pretrained_gpt2_predicts_the_next_token(shard):

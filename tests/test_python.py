@@ -1,5 +1,6 @@
 """The Python surface: pipelines as values, functions as steps, and a loader's life."""
 
+import itertools
 import os
 import pickle
 import re
@@ -111,6 +112,12 @@ def test_batches_are_writable_and_never_touched_again():
     assert digest(kept) == digest(pipe)
 
 
+@pytest.mark.parametrize("restart", [False, True])
+def test_an_iterator_can_be_sliced_and_stays_exhausted(shards, restart):
+    batches = iter(fm.read(shards).batch(10).load(restart=restart))
+    assert [len(list(itertools.islice(batches, 2))) for _ in range(5)] == [2, 2, 1, 0, 0]
+
+
 def test_stats_count_what_was_handed_over():
     loader = fm.read(CORPUS).bert(BERT).batch(8).load()
     masks = [next(loader)["attention_mask"] for _ in range(3)]
@@ -120,9 +127,12 @@ def test_stats_count_what_was_handed_over():
     assert stats["seconds_waited"] > 0
 
 
-def test_the_launchers_rank_is_used(shards, monkeypatch):
-    monkeypatch.setenv("RANK", "1")
-    monkeypatch.setenv("WORLD_SIZE", "2")
+@pytest.mark.parametrize(
+    "names", [("RANK", "WORLD_SIZE"), ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS")]
+)
+def test_the_launchers_rank_is_used(shards, monkeypatch, names):
+    monkeypatch.setenv(names[0], "1")
+    monkeypatch.setenv(names[1], "2")
     assert column(fm.read(shards)) == column(fm.read(shards).load(rank=1, world_size=2))
     assert column(fm.read(shards)) == list(range(26, 50))
 

@@ -21,6 +21,8 @@ def test_folders_globs_braces_and_lists_give_sorted_order(tmp_path):
     for paths in [
         folder,
         folder / "**" / "*.jsonl",
+        folder / "deep" / "**",
+        [folder, f"{folder}/./deep/s-08.jsonl"],
         folder / "deep" / "s-{08..10}.jsonl",
         [folder / "deep" / "s-10.jsonl", folder / "deep" / "s-*.jsonl"],
     ]:
@@ -126,6 +128,10 @@ def test_what_cannot_be_read_is_refused_with_the_reason(tmp_path):
     write(tmp_path / "mixed" / "b.txt", "text")
     write(tmp_path / "a.parquet", "PAR1")
     write(tmp_path / "wide.txt", "text".encode("utf-16"))
+    write(tmp_path / "bare.txt.gz", "text".encode("utf-16-le"))
+    write(tmp_path / "old.txt", "one\rtwo\r")
+    (tmp_path / "lfs.txt.zst").write_text("version https://git-lfs.github.com/spec/v1\n")
+    (tmp_path / "page.txt.gz").write_text("<html>Not found</html>")
     write(tmp_path / "empty.jsonl", "\n\n")
     write(tmp_path / "array.json", '[{"id": 1}]')
     for paths, message in [
@@ -135,7 +141,11 @@ def test_what_cannot_be_read_is_refused_with_the_reason(tmp_path):
         ("a.parquet", "no reader for `.parquet`"),
         ("wide.txt", "UTF-16"),
         ("empty.jsonl", "there are no records"),
-        ("array.json", "line 1, in `read`: the line holds a JSON array"),
+        ("array.json", "the file is a JSON array"),
+        ("bare.txt.gz", "UTF-16"),
+        ("old.txt", "lines end with CR alone"),
+        ("lfs.txt.zst", "Git LFS pointer"),
+        ("page.txt.gz", "failed download"),
     ]:
         with pytest.raises(fm.DataError, match=message):
             list(fm.read(tmp_path / paths))
@@ -163,3 +173,11 @@ def test_a_document_longer_than_a_window_keeps_every_token(tmp_path):
     path = write_jsonl(tmp_path / "a.jsonl", [{"text": "word " * 8_000_000}, {"text": "word"}])
     loader = fm.read(path).shuffle().masked_lm(BERT).batch(512).load()
     assert sum(int(batch["attention_mask"].sum()) for batch in loader) == 8_000_001 + 4
+
+
+def test_a_truncated_shard_is_reported_even_if_it_ends_all_lanes_early(tmp_path):
+    for name in "ab":
+        path = write_jsonl(tmp_path / f"{name}.jsonl.gz", [{"id": n} for n in range(1000)])
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(fm.DataError, match=r"b\.jsonl\.gz.*truncated"):
+        list(fm.read(tmp_path).batch(64, "drop").load(lanes=2))

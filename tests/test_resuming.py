@@ -197,3 +197,51 @@ def test_a_damaged_state_is_an_error_or_harmless_and_never_a_crash(shards, state
     assert "panicked" not in capfd.readouterr().err
     with pytest.raises(fm.StateError, match="upgrade"):
         loader.load_state_dict({**state, "version": 99})
+
+
+@pytest.mark.parametrize(("first", "second"), [(2, 3), (4, 8), (1, 3)])
+def test_a_rescale_under_drop_keeps_the_rest_of_the_epoch(first, second):
+    pipe = fm.from_records({"id": n} for n in range(1000)).shuffle().batch(4, "drop")
+    ids, states = [], None
+    for world_size, steps in [(first, 1), (second, 2), (second, None)]:
+        ranks = [pipe.load(rank=rank, world_size=world_size) for rank in range(world_size)]
+        for rank in ranks if states else []:
+            rank.load_state_dict(states)
+        shares = [column(itertools.islice(rank, steps)) for rank in ranks]
+        assert len({len(share) for share in shares}) == 1
+        ids += itertools.chain(*shares)
+        states = [rank.state_dict() for rank in ranks]
+    assert len(ids) == len(set(ids)) >= 1000 - 4 * (first + second)
+    assert len({n for rank in ranks for n in column(rank)}) >= 1000 - 4 * second
+
+
+def test_a_rescale_keeps_the_ranks_in_step_to_the_end_of_a_take():
+    pipe = fm.from_records({"id": n} for n in range(100)).repeat().batch(2).take(120)
+    ranks = [pipe.load(rank=rank, world_size=4) for rank in range(4)]
+    states = [take(rank, 1) and rank.state_dict() for rank in ranks]
+    for rank in range(3):
+        loader = pipe.load(rank=rank, world_size=3)
+        loader.load_state_dict(states)
+        assert len(list(loader)) == 116 // 3
+
+
+def test_a_state_from_before_the_first_batch_resumes_with_python_steps(shards):
+    pipe = fm.read(shards).map(dict).batch(5, "pad")
+    loader = pipe.load(lanes=2)
+    loader.load_state_dict(loader.state_dict())
+    assert digest(loader) == digest(pipe.load(lanes=2))
+
+
+@pytest.mark.parametrize("steps", ["repeat({}) | batch(5)", "repeat | batch(5) | take({}0)"])
+def test_without_strict_a_finished_run_can_be_made_longer(shards, steps):
+    short, long = (fm.read(shards).shuffle().then(steps.format(n)) for n in (2, 3))
+    loader, longer = short.load(), long.load()
+    before = column(loader)
+    longer.load_state_dict(loader.state_dict(), strict=False)
+    assert before + column(longer) == column(long)
+
+
+def test_even_without_strict_the_records_may_not_change(shards):
+    state = fm.read(shards).take(20).load().state_dict()
+    with pytest.raises(fm.StateError, match=r"it was `take\(n=20\)`"):
+        fm.read(shards).take(30).load().load_state_dict(state, strict=False)

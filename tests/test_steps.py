@@ -114,6 +114,10 @@ def test_take_elsewhere_is_a_total_dealt_over_the_lanes():
 def test_a_split_by_shuffle_and_take_warns_of_its_leak():
     with pytest.warns(fm.FeedmillWarning, match="leak .* `holdout`"):
         numbered(50).shuffle().skip(20).repeat().load()
+    loader = numbered(50).shuffle().take(20).load()
+    list(loader)
+    with pytest.warns(fm.FeedmillWarning, match="leak"):
+        list(loader)
 
 
 def test_keep_drop_rename_and_cast():
@@ -208,3 +212,43 @@ def test_an_endless_stream_that_never_fills_a_batch_is_an_error():
 def test_an_order_of_steps_that_means_nothing_is_refused(shards, steps, message):
     with pytest.raises(fm.RecipeError, match=message):
         fm.read(shards).then(steps).load()
+
+
+@pytest.mark.parametrize(
+    "steps", ["keep('id', 'meta/url')", "drop('meta/url')", "cast('int8', 'meta/url')"]
+)
+def test_a_nested_name_is_refused_where_it_would_do_nothing(steps):
+    with pytest.raises(fm.RecipeError, match="inside a nested record"):
+        fm.from_records([{"id": 1, "meta": {"url": 2}}]).then(steps).load()
+
+
+def test_a_lane_that_draws_only_filtered_files_for_some_epochs_goes_on(tmp_path):
+    for at in range(8):
+        write_jsonl(tmp_path / f"{at}.jsonl.gz", [{"id": at % 2}] * 6000)
+    pipe = fm.read(tmp_path).where("id", "==", 1).shuffle().repeat().batch(6000).take(8 * 30)
+    assert [len(rank) for rank in on_ranks(pipe, 8)] == [30] * 8
+
+
+def test_a_rank_that_gets_nothing_says_so(shards):
+    with pytest.warns(fm.FeedmillWarning, match="on rank 1, nothing survives"):
+        list(fm.read(shards).where("id", "<", 3).batch(2, "keep").load(rank=1, world_size=2))
+
+
+@pytest.mark.parametrize(("remainder", "count"), [("drop", 2), ("pad", 3)])
+def test_cached_batches_end_together_too(remainder, count):
+    ranks = on_ranks(numbered(10).batch(2, remainder).cache(), 2)
+    assert [len(rank) for rank in ranks] == [count] * 2
+    assert remainder == "drop" or sum(column(itertools.chain(*ranks), "_mask")) == 10
+
+
+def test_a_take_of_batches_from_an_endless_stream_needs_no_counting():
+    pipe = numbered(10).repeat().batch(2, "drop").take(10**12)
+    assert len(next(pipe.load(rank=0, world_size=2))["id"]) == 2
+    with pytest.raises(fm.RecipeError, match="needs `remainder`"):
+        numbered(10).repeat().batch(2).take(12).skip(1).load(rank=0, world_size=2)
+
+
+def test_skipping_errors_reaches_the_ops_after_packing():
+    pipe = fm.from_records({"input_ids": [7] * n} for n in [2, 5, 3]).pack(8, packing="none")
+    loader = pipe.pad_row(4).keep("input_ids").batch(2).load(errors="skip")
+    assert column(loader, "input_ids") == [[7, 7, 0, 0], [7, 7, 7, 0]]

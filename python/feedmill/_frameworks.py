@@ -12,6 +12,22 @@ from ._errors import RecipeError
 Batch = dict[str, Any]
 
 
+# The variables of torchrun, Open MPI and Slurm's srun.
+_LAUNCHERS = [
+    ("RANK", "WORLD_SIZE"),
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+]
+
+
+def _from_launcher() -> tuple[int, int] | None:
+    for names in _LAUNCHERS:
+        rank, world_size = (os.environ.get(name, "") for name in names)
+        if rank.isdigit() and world_size.isdigit():
+            return int(rank), int(world_size)
+    return None
+
+
 def find_rank(rank: int | None, world_size: int | None, group: Any) -> tuple[int, int]:
     """The rank and the world size: as given, else the group's, torch's or the launcher's."""
     if rank is not None and world_size is not None:
@@ -24,8 +40,8 @@ def find_rank(rank: int | None, world_size: int | None, group: Any) -> tuple[int
         found = distributed.get_rank(group), distributed.get_world_size(group)
     elif group is not None:
         raise RecipeError("`group` is given, but `torch.distributed` is not initialized")
-    elif os.environ.get("RANK", "").isdigit() and os.environ.get("WORLD_SIZE", "").isdigit():
-        found = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+    elif launched := _from_launcher():
+        found = launched
     elif world_size is not None:
         raise RecipeError("`world_size` is given without `rank`, and no launcher has set one")
     else:

@@ -6,7 +6,7 @@ import json
 import logging
 import operator
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from . import _native
@@ -18,15 +18,15 @@ _log = logging.getLogger("feedmill")
 
 def _count(name: str, value: int | None) -> int | None:
     """Checks a whole number, which may be NumPy's."""
-    if value is None:
+    if value is None and name in ("threads", "lanes"):
         return None
-    if not hasattr(value, "__index__") or not 0 <= operator.index(value) < 2**64:
+    if value is None or not hasattr(value, "__index__") or not 0 <= operator.index(value) < 2**64:
         raise RecipeError(f"`{name}` must be a whole number, 0 or more, not {value!r}")
     return operator.index(value)
 
 
 class Loader:
-    """An iterator of batches, which `Pipeline.load` makes.
+    """The batches of a pipeline, which `Pipeline.load` makes.
 
     A batch is a dict of arrays that are writable and never touched again. After a `break` the
     loader goes on where it was, and after the end a new loop starts the next epoch. Dropping it
@@ -55,7 +55,11 @@ class Loader:
         counts = {"seed": seed, "threads": threads, "lanes": lanes}
         counts |= {"rank": self.rank, "world_size": self.world_size}
         settings: dict[str, object] = {name: _count(name, n) for name, n in counts.items()}
-        settings |= {"errors": errors, "restart": bool(restart), "object_arrays": not self._convert}
+        settings |= {
+            "errors": str(errors),
+            "restart": bool(restart),
+            "object_arrays": not self._convert,
+        }
         self._loader = _native.Loader(steps, settings)
         self._report(stacklevel=4)
 
@@ -66,15 +70,18 @@ class Loader:
             else:
                 _log.warning("skipped %s", text)
 
-    def __iter__(self) -> Loader:
+    def __iter__(self) -> Iterator[dict[str, Any]]:
         self._loader.begin()
-        return self
+        return _Loop(self)
 
     def __next__(self) -> dict[str, Any]:
+        return self._next()
+
+    def _next(self) -> dict[str, Any]:
         try:
             batch = self._loader.next()
         finally:
-            self._report()
+            self._report(stacklevel=4)
         if batch is None:
             raise StopIteration
         return self._convert(batch) if self._convert else batch
@@ -115,3 +122,25 @@ class Loader:
     def stats(self) -> dict[str, float]:
         """Counts since the loader was made, and the time spent waiting for batches."""
         return self._loader.stats()
+
+
+class _Loop:
+    """One loop over a loader. Unlike the loader it stays exhausted, as an iterator must.
+
+    It is no generator, because one that has raised an error would then report a normal end.
+    """
+
+    def __init__(self, loader: Loader) -> None:
+        self._loader: Loader | None = loader
+
+    def __iter__(self) -> _Loop:
+        return self
+
+    def __next__(self) -> dict[str, Any]:
+        if self._loader is None:
+            raise StopIteration
+        try:
+            return self._loader._next()
+        except StopIteration:
+            self._loader = None
+            raise

@@ -61,7 +61,7 @@ class Pipeline(Ops):
 
     def __init__(self, text: str | os.PathLike[str] = "", dialect: Dialect = "big_vision") -> None:
         path = None
-        if not isinstance(text, str) or (text.endswith(".mill") and "\n" not in text):
+        if not isinstance(text, str) or (text.endswith(".mill") and not set(text) & set("|#\n")):
             path = Path(text)
             try:
                 text = path.read_text(encoding="utf-8")
@@ -112,7 +112,7 @@ class Pipeline(Ops):
             seed: The root of every random draw; the same on all ranks.
             threads: Worker threads; by default this process's share of the cores.
             rank: This process's place among those that share the data. With `world_size`, it comes
-                by default from `group`, `torch.distributed`, or `RANK` and `WORLD_SIZE`.
+                by default from `group`, `torch.distributed`, or the launcher.
             world_size: How many processes share the data.
             group: The data-parallel process group, under tensor parallelism.
             lanes: How many parts the data is dealt into: a multiple of the world size, by default a

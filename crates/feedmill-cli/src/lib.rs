@@ -47,7 +47,10 @@ impl Recipe {
         let (path, syntax) =
             (Path::new(&self.recipe), Syntax { dialect: self.dialect, ..Syntax::default() });
         let pipeline = if path.is_file() || self.recipe.ends_with(".mill") {
-            Pipeline::from_file(path, &syntax)?
+            Pipeline::from_file(path, &syntax).map_err(|error| match self.recipe.ends_with(".mill") {
+                true => error,
+                false => error.hint("the recipe comes first, and the data after it: `feedmill run 'batch(8)' FILES`"),
+            })?
         } else {
             Pipeline::parse_with(&self.recipe, None, &syntax)?
         };

@@ -10,13 +10,15 @@ use std::sync::Mutex;
 use feedmill_core::{Error, Result};
 
 use crate::compression::Compression;
-use crate::format::{Format, Framing, is_wide_text};
+use crate::format::{Format, Framing, check_head};
 use crate::paths::{self, unreadable};
 use crate::scanner::{Entry, Scanner};
 use crate::stream::Stream;
 
 /// The first bytes of this many files are looked at before a run; the rest go by their names.
 const SNIFFED: usize = 1024;
+/// The content of this many, spread over the set, is checked for what would be misread.
+const CHECKED: usize = 64;
 /// The distance between remembered line counts.
 const LINE_STRIDE: u64 = 64 << 10;
 
@@ -90,6 +92,16 @@ impl Files {
         }
         let format = format.or(found.map(|(format, _)| format)).unwrap_or(Format::Text);
         let framing = if format == Format::Text { framing } else { Framing::Line };
+        for File { path, compression, .. } in files.iter().step_by(files.len().div_ceil(CHECKED)) {
+            let head = head(path, *compression)?;
+            check_head(&head, format, framing).map_err(|error| error.in_file(path))?;
+            if Compression::from_name(path) != *compression
+                && head.trim_ascii_start().starts_with(b"<")
+            {
+                let cause = "the file is no archive but a web page, as a failed download leaves";
+                return Err(Error::data(cause).in_file(path));
+            }
+        }
         let base = std::env::current_dir().unwrap_or_default();
         Ok(Files { files, base, format, framing, newlines: Mutex::default() })
     }
@@ -204,10 +216,6 @@ fn sniff(file: &mut fs::File, path: &Path) -> Result<Compression> {
     let mut magic = Vec::with_capacity(4);
     let read = file.take(4).read_to_end(&mut magic).and_then(|_| file.rewind());
     read.map_err(|error| unreadable(path, &error))?;
-    if is_wide_text(&magic) {
-        let error = Error::data("the file is in UTF-16 or UTF-32").in_file(path);
-        return Err(error.hint("convert it to UTF-8, as with `iconv -f UTF-16 -t UTF-8`"));
-    }
     // An archive cut before the end of its signature is still an archive.
     Ok(if magic.len() < 4 { Compression::from_name(path) } else { Compression::from_magic(&magic) })
 }
@@ -216,7 +224,7 @@ fn sniff(file: &mut fs::File, path: &Path) -> Result<Compression> {
 fn head(path: &Path, compression: Compression) -> Result<Vec<u8>> {
     let reader = compression.reader(open(path)?).map_err(|error| unreadable(path, &error))?;
     let mut head = Vec::new();
-    let _ = reader.take(256).read_to_end(&mut head);
+    let _ = reader.take(4096).read_to_end(&mut head);
     Ok(head)
 }
 

@@ -80,6 +80,9 @@ impl Format {
                 head if head.contains(&0) => Err(unknown("this is binary data".into())),
                 head => match head.strip_prefix(BOM).unwrap_or(&head).trim_ascii_start() {
                     [b'{', ..] => Ok(Format::JsonLines),
+                    [b'[', rest @ ..] if rest.trim_ascii_start().starts_with(b"{") => {
+                        Ok(Format::JsonLines)
+                    }
                     _ => Ok(Format::Text),
                 },
             },
@@ -91,7 +94,8 @@ impl Format {
         let text = simdutf8::compat::from_utf8(bytes)
             .map_err(|error| invalid_utf8(bytes, error.valid_up_to()))?;
         match self {
-            Format::JsonLines => json::parse_record(text, wanted),
+            // Files that were joined end to end have byte-order marks in the middle.
+            Format::JsonLines => json::parse_record(text.trim_start_matches('\u{feff}'), wanted),
             Format::Text => {
                 let mut record = Record::with_capacity(2);
                 if wanted.contains("text") {
@@ -108,9 +112,29 @@ impl Format {
 /// UTF-8's byte-order mark.
 pub(crate) const BOM: &[u8] = b"\xef\xbb\xbf";
 
-/// Whether these first bytes of a file are a UTF-16 or UTF-32 byte-order mark.
-pub(crate) fn is_wide_text(head: &[u8]) -> bool {
-    matches!(head, [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, 0, 0xfe, 0xff, ..])
+/// Refuses a file whose first bytes of content show that it would be misread.
+pub(crate) fn check_head(head: &[u8], format: Format, framing: Framing) -> Result<()> {
+    let count = |byte| memchr::memchr_iter(byte, head).count();
+    let text = head.strip_prefix(BOM).unwrap_or(head).trim_ascii_start();
+    let (cause, help) =
+        if matches!(head, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) || count(0) > head.len() / 4 {
+            (
+                "the file is in UTF-16 or UTF-32",
+                "convert it to UTF-8, as with `iconv -f UTF-16 -t UTF-8`",
+            )
+        } else if text.starts_with(b"version https://git-lfs") {
+            ("the file is a Git LFS pointer, not the data", "`git lfs pull` fetches the data")
+        } else if format == Format::JsonLines && text.starts_with(b"[") {
+            ("the file is a JSON array, not JSON lines", "`jq -c '.[]'` writes it as JSON lines")
+        } else if framing != Framing::File
+            && count(b'\n') == 0
+            && head.trim_ascii_end().contains(&b'\r')
+        {
+            ("the file's lines end with CR alone", "convert them, as with `tr '\\r' '\\n'`")
+        } else {
+            return Ok(());
+        };
+    Err(Error::data(cause).hint(help))
 }
 
 fn invalid_utf8(bytes: &[u8], at: usize) -> Error {

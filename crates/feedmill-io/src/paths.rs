@@ -33,8 +33,9 @@ pub fn list(patterns: &[String]) -> Result<Vec<(PathBuf, u64)>> {
     if files.is_empty() {
         return Err(Error::data("the list of paths is empty"));
     }
-    files.sort_unstable();
-    files.dedup();
+    let base = std::env::current_dir().unwrap_or_default();
+    files.sort_by_cached_key(|(path, _)| base.join(path));
+    files.dedup_by(|a, b| a.1 == b.1 && base.join(&a.0) == base.join(&b.0));
     Ok(files)
 }
 
@@ -59,7 +60,9 @@ fn add_matches(pattern: &str, files: &mut Vec<(PathBuf, u64)>) -> Result<()> {
     }
     // Brackets in the name of a folder that exists are no wildcards.
     let (folder, rest) = split_existing(pattern);
-    let escaped = glob::Pattern::escape(folder) + rest;
+    // To the `glob` crate a last `**` means folders alone.
+    let escaped =
+        glob::Pattern::escape(folder) + rest + if rest.ends_with("**") { "/*" } else { "" };
     let options = glob::MatchOptions { require_literal_leading_dot: true, ..Default::default() };
     let matches = glob::glob_with(&escaped, options)
         .map_err(|error| Error::data(format!("`{pattern}` is no valid glob: {}", error.msg)))?;

@@ -17,11 +17,16 @@ fn error(text: &str) -> String {
 
 #[test]
 fn comments_empty_steps_and_pythons_literals_parse() {
-    let text = "\u{feff}# a comment | shuffle\r\n| read('a|b#c') || shuffle(1_000,)\n| scenic.take(1e3) |";
+    let text =
+        "\u{feff}# a comment | shuffle\r\n| read('a|b#c') || shuffle(1_000,)\n| scenic.take(1e3) |";
     assert_eq!(printed(text), r#"read("a|b#c") | shuffle(1000) | take(1000.0)"#);
-    let value = r#"[-0x10, .5, -1e-3, (1), (1,), {'k': None}, r'\d\'', "\u00e9\101\n\q", '''a'b''']"#;
+    let value =
+        r#"[-0x10, .5, -1e-3, (1), (1,), {'k': None}, r'\d\'', "\u00e9\101\n\q", '''a'b''']"#;
     let expected = r#"[-16, 0.5, -0.001, 1, (1,), {"k": None}, "\\d\\'", "éA\n\\q", "a'b"]"#;
-    assert_eq!(printed(&format!("where('x', 'in', {value})")), format!(r#"where("x", "in", {expected})"#));
+    assert_eq!(
+        printed(&format!("where('x', 'in', {value})")),
+        format!(r#"where("x", "in", {expected})"#)
+    );
 }
 
 #[test]
@@ -64,10 +69,14 @@ fn each_mistake_says_what_to_type() {
 #[test]
 fn paths_in_a_file_start_at_its_folder_unless_files_replace_them() {
     let text = "read(['a/*.txt', '/b'], document='block') | bert('owner/name')";
-    let pipeline = Pipeline::parse_with(text, Some(Path::new("jobs/x.mill")), &Syntax::default()).unwrap();
+    let pipeline =
+        Pipeline::parse_with(text, Some(Path::new("jobs/x.mill")), &Syntax::default()).unwrap();
     let rest = r#"document="block") | bert("owner/name")"#;
     assert_eq!(pipeline.to_string(), format!(r#"read(["jobs/a/*.txt", "/b"], {rest}"#));
-    assert_eq!(pipeline.reading(&["c".into()]).unwrap().to_string(), format!(r#"read("c", {rest}"#));
+    assert_eq!(
+        pipeline.reading(&["c".into()]).unwrap().to_string(),
+        format!(r#"read("c", {rest}"#)
+    );
 }
 
 proptest! {

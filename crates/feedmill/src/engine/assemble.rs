@@ -4,7 +4,8 @@
 //! into the batch. The row never leaves the processor's first cache, and only the batch is written
 //! to memory, once, in its final type.
 
-use feedmill_core::{Data, Error, Record, Result, Value, with_items};
+use feedmill_core::random::GOLDEN;
+use feedmill_core::{DType, Element, Error, Record, Result, Value, with_items};
 use feedmill_text::mask::IGNORE;
 
 use super::apply::Scope;
@@ -15,6 +16,9 @@ use crate::op::{Action, Context, Remainder};
 use crate::plan::{Node, Plan};
 use crate::source::Origins;
 use crate::tally::Tally;
+
+/// The field that tells real rows from filler.
+const MASK: &str = "_mask";
 
 /// A finished batch, or a record if the pipeline makes no batches.
 #[derive(Clone, Default)]
@@ -46,10 +50,14 @@ pub fn assemble(run: &Run, message: Message<Rows>) -> Message<Output> {
 }
 
 fn write(run: &Run, mut rows: Rows, tally: &mut Tally) -> Result<Output> {
-    let (plan, (epoch, id)) = (&*run.plan, (rows[0].0, rows[0].1.id));
+    let (plan, epoch, id) = (&*run.plan, rows[0].0, first_id(&rows));
     if !plan.batching.stacks {
         let (_, row) = rows.swap_remove(0);
-        return Ok(Output { record: row.record, id, origins: vec![row.origins] });
+        let mut output = Output { record: row.record, id, origins: vec![row.origins] };
+        if run.purpose == Purpose::Filler {
+            output.make_filler_from(0);
+        }
+        return Ok(output);
     }
     let real = if run.purpose == Purpose::Filler { 0 } else { rows.len() };
     let mut output = stack_rows(plan, rows, real, |epoch| run.scope(epoch), tally)?;
@@ -79,7 +87,7 @@ pub(crate) fn stack_rows<'a>(
         // Copies of a real row, because a model may give NaN for a row of zeros.
         rows.resize(batching.size, rows[0].clone());
     }
-    let (id, mut origins) = (rows[0].1.id, Vec::with_capacity(rows.len()));
+    let (id, mut origins) = (first_id(&rows), Vec::with_capacity(rows.len()));
     let mut stack = Stack::new(rows.len(), &batching.casts);
     let mut uncounted = Tally::default();
     let locate = |error: Error, origins: &Origins| match origins.first() {
@@ -97,17 +105,38 @@ pub(crate) fn stack_rows<'a>(
         done.map_err(|error| locate(error.in_step("batch"), &row.origins))?;
         origins.push(row.origins);
     }
-    let mut record =
+    let record =
         stack.finish().map_err(|(at, error)| locate(error.in_step("batch"), &origins[at]))?;
+    let mut output = Output { record, id, origins };
     if pads {
-        origins[real..].iter_mut().for_each(Origins::clear);
-        record
-            .iter_mut()
-            .filter(|(name, _)| is_label(name))
-            .for_each(|(_, value)| ignore_from(value, real));
-        record.set("_mask", (0..origins.len()).map(|at| at < real).collect::<Vec<_>>());
+        output.record.set(MASK, vec![true; output.origins.len()]);
+        output.make_filler_from(real);
     }
-    Ok(Output { record, id, origins })
+    Ok(output)
+}
+
+/// The first row's id, which differs by epoch so that the copies in a cache draw apart.
+fn first_id(rows: &Rows) -> u64 {
+    rows[0].1.id.wrapping_add(rows[0].0.wrapping_mul(GOLDEN))
+}
+
+impl Output {
+    /// Turns the rows of a batch from `first` on into filler.
+    fn make_filler_from(&mut self, first: usize) {
+        self.origins.iter_mut().skip(first).for_each(Origins::clear);
+        for (name, value) in self.record.iter_mut() {
+            let Value::Array(array) = value else { continue };
+            let filler = match array.dtype() {
+                DType::Bool if name == MASK => 0,
+                DType::I8 | DType::I16 | DType::I32 | DType::I64 if is_label(name) => IGNORE,
+                _ => continue,
+            };
+            let start = array.shape().iter().skip(1).product::<usize>() * first;
+            with_items!(array.data_mut(), items => {
+                items.iter_mut().skip(start).for_each(|item| *item = Element::from_i64(filler.into()));
+            });
+        }
+    }
 }
 
 fn run_on(
@@ -123,15 +152,4 @@ fn run_on(
 
 fn is_label(name: &str) -> bool {
     matches!(name.rsplit('_').next(), Some("label" | "labels"))
-}
-
-/// Sets the rows from `first` on to -100, in an array of signed integers.
-fn ignore_from(value: &mut Value, first: usize) {
-    let Value::Array(array) = value else { return };
-    let start = array.shape().iter().skip(1).product::<usize>() * first;
-    if matches!(array.data(), Data::I8(_) | Data::I16(_) | Data::I32(_) | Data::I64(_)) {
-        with_items!(array.data_mut(), items => {
-            items[start..].fill(feedmill_core::Element::from_i64(IGNORE.into()));
-        });
-    }
 }

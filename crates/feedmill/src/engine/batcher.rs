@@ -266,8 +266,12 @@ impl<I: Iterator<Item = Result<Item>>> Batcher<I> {
             self.empty_epochs + u64::from(whole)
         };
         let Tally { records, bytes, .. } = self.notes.tally;
-        // The first empty epoch's counts may include those of the full one before it.
-        let enough = self.empty_epochs > 1 && (records >= BARREN.records || bytes >= BARREN.bytes);
+        // A shuffled lane meets other files each epoch, however much it read in the last. The first
+        // empty epoch's counts may include those of the full one before it.
+        let same_share = self.run.lanes == 1 || !self.run.plan.shuffled;
+        let enough = same_share
+            && self.empty_epochs > 1
+            && (records >= BARREN.records || bytes >= BARREN.bytes);
         if self.run.plan.epochs.is_none() && (enough || self.empty_epochs >= BARREN.epochs) {
             let lane = (self.run.lanes > 1).then_some(self.lane);
             let error = self.run.plan.nothing_survives(&self.notes, self.empty_epochs, lane);

@@ -3,7 +3,7 @@
 use feedmill_core::{Array, DType, Data, Error, Name, Record, Result, Value};
 
 const ADVICE: &str = "a batch needs the same fields, types and shapes in every row; \
-                      `keep`, `drop` or `where` can leave out what varies";
+                      `keep`, `drop` or `where` can leave out what varies, which skipping errors cannot";
 
 /// The most bytes reserved for a field before its rows have come.
 const MOST_RESERVED: usize = 1 << 30;

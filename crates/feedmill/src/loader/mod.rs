@@ -1,5 +1,7 @@
 //! The loader: hands over a rank's batches, and keeps its place.
 
+mod collect;
+mod ending;
 mod pass;
 mod report;
 mod resume;
@@ -11,6 +13,8 @@ use std::time::{Duration, Instant};
 use feedmill_core::wording::count;
 use feedmill_core::{Error, Place, Record, Result};
 
+pub(crate) use self::collect::collect_rows;
+use self::ending::Ending;
 use self::pass::{Pass, Step};
 pub(crate) use self::report::Report;
 pub use self::report::{Notice, Stats};
@@ -19,9 +23,8 @@ use crate::engine::{Notes, Output, Purpose};
 use crate::options::Options;
 use crate::plan::Plan;
 use crate::recipe::Pipeline;
-use crate::source::{Origins, Row};
+use crate::source::Origins;
 use crate::state::Fingerprint;
-use crate::tally::Tally;
 
 /// Runs a pipeline. As an iterator it gives batches, or records if the pipeline has no `batch`.
 ///
@@ -36,8 +39,10 @@ pub struct Loader {
     failure: Option<Error>,
     /// Whether a state was loaded since the last batch.
     resumed: bool,
-    /// What the pass has done, if it has run from its start on this rank and covers all lanes.
+    /// What the pass has done, while it has run from its start and given nothing.
     seen: Option<Notes>,
+    /// Whether the pass's end was counted from its start, and did not come with a state.
+    counted_from_start: bool,
     filler: Option<Output>,
     origins: Vec<Origins>,
     report: Report,
@@ -54,18 +59,19 @@ impl Loader {
         let shape = Shape {
             geometry: plan.geometry,
             lanes: options.lanes.unwrap_or(options.world_size),
-            pass: 0,
+            first_epoch: 0,
         };
         let runner = Runner::new(Arc::new(plan), options)?;
         Ok(Loader {
-            pass: runner.pass(shape, runner.fresh(shape), None),
-            seen: (runner.options.world_size == 1).then(Notes::default),
+            pass: runner.pass(shape, shape.fresh(), None),
+            seen: Some(Notes::default()),
             runner,
             fingerprint,
             shape,
             ended: false,
             failure: None,
             resumed: false,
+            counted_from_start: false,
             filler: None,
             origins: Vec::new(),
             report,
@@ -79,11 +85,22 @@ impl Loader {
     /// [`Options::restart`] it goes back to the first epoch, unless a state was just loaded.
     pub fn begin(&mut self) -> Result<()> {
         self.survive_fork()?;
-        let replays = self.runner.options.restart && (self.ended || !self.resumed);
-        if replays || self.ended {
-            let shape = Shape { pass: if replays { 0 } else { self.shape.pass + 1 }, ..self.shape };
-            self.replace_pass(shape, self.runner.pass(shape, self.runner.fresh(shape), None));
-            self.seen = (self.runner.options.world_size == 1).then(Notes::default);
+        let options = &self.runner.options;
+        let replays = options.restart && (self.ended || !self.resumed);
+        if !replays && !self.ended {
+            return Ok(());
+        }
+        let dealt = self.shape.lanes.is_multiple_of(options.world_size);
+        let lanes =
+            options.lanes.unwrap_or(if dealt { self.shape.lanes } else { options.world_size });
+        let first_epoch = if replays { 0 } else { self.shape.first_epoch + self.runner.epochs() };
+        let shape = Shape { lanes, first_epoch, ..self.shape };
+        // A replay ends where it did before, which spares counting the lanes again.
+        let end = self.pass.end.filter(|_| replays && self.counted_from_start);
+        self.replace_pass(shape, self.runner.pass(shape, shape.fresh(), end));
+        self.seen = Some(Notes::default());
+        if !replays {
+            self.report.second_epoch();
         }
         Ok(())
     }
@@ -107,7 +124,19 @@ impl Loader {
 
     /// Whether the next batch is there already, so that taking it will not wait.
     pub fn is_ready(&mut self) -> bool {
-        self.process == std::process::id() && self.failure.is_none() && self.pass.is_ready()
+        let plain = self.process == std::process::id() && !self.lacks_end() && self.stride() == 1;
+        plain && self.failure.is_none() && self.pass.is_ready()
+    }
+
+    fn lacks_end(&self) -> bool {
+        self.pass.end.is_none() && self.runner.must_agree(self.shape)
+    }
+
+    /// Of how many batches of its lanes this rank takes one. It is more than 1 while all ranks run
+    /// all lanes; see [`Loader::load_state`].
+    fn stride(&self) -> usize {
+        let world_size = self.runner.options.world_size;
+        if self.shape.lanes.is_multiple_of(world_size) { 1 } else { world_size }
     }
 
     /// Waits up to `timeout` for the next batch, error or end of a lane. Returns whether it came.
@@ -122,43 +151,53 @@ impl Loader {
     /// The next batch, or `None` at the end.
     pub fn next_batch(&mut self) -> Result<Option<Record>> {
         let started = Instant::now();
-        let output = self.next_output();
+        let taken = self.next_own();
         self.report.stats.waited += started.elapsed();
-        Ok(output?.map(|output| {
-            (self.origins, self.resumed) = (output.origins, false);
+        Ok(taken?.map(|(output, notes)| {
+            self.report.add(notes);
+            (self.origins, self.resumed, self.seen) = (output.origins, false, None);
             output.record
         }))
     }
 
-    fn next_output(&mut self) -> Result<Option<Output>> {
+    fn next_own(&mut self) -> Result<Option<(Output, Notes)>> {
         self.survive_fork()?;
+        if self.stride() == 1 {
+            return self.next_of_lanes();
+        }
+        // A round is taken whole, or a state saved in the middle of it would lose this rank's batch.
+        let interrupt = self.runner.options.interrupt.take();
+        let round: Result<Vec<_>> = (0..self.stride()).map(|_| self.next_of_lanes()).collect();
+        self.runner.options.interrupt = interrupt;
+        Ok(round?.swap_remove(self.runner.options.rank))
+    }
+
+    fn next_of_lanes(&mut self) -> Result<Option<(Output, Notes)>> {
         while !self.ended {
             if let Some(error) = &self.failure {
                 return Err(error.clone());
             }
-            if self.pass.end.is_none() && self.runner.must_agree(self.shape) {
-                let (lanes, mut notes) =
-                    (self.runner.fresh(self.shape).collect::<Vec<_>>(), Notes::default());
-                let (end, dropped) = self.runner.agree(self.shape, &lanes, &mut notes)?;
-                (self.pass.end, self.seen) = (Some(end), Some(notes).filter(|_| end == 0));
-                self.warn_of_dropped(dropped);
+            if self.lacks_end() {
+                let mut notes = Notes::default();
+                let ending = self.runner.agree(self.shape, &self.shape.fresh(), &mut notes)?;
+                (self.pass.end, self.counted_from_start) = (Some(ending.end), true);
+                self.seen = Some(notes);
+                self.warn_of_dropped(ending);
             }
             if self.filler.is_none() && self.pass.needs_filler() {
                 self.filler = Some(self.runner.filler(self.shape)?);
             }
             match self.pass.step(&self.runner.options)? {
-                Ok(Step::Batch(output, notes)) => {
-                    self.seen = None;
-                    self.report.add(notes);
-                    return Ok(Some(output));
-                }
-                Ok(Step::LaneEnd(notes)) => {
-                    self.seen.iter_mut().for_each(|seen| seen.absorb(&notes));
+                Ok(Step::Batch(output, notes)) => return Ok(Some((output, notes))),
+                Ok(Step::Aside(notes)) => {
+                    if let (Some(seen), None) = (&mut self.seen, self.pass.end) {
+                        seen.absorb(&notes);
+                    }
                     self.report.add(notes);
                 }
                 Ok(Step::Filler) => {
                     self.report.stats.tally.batches += 1;
-                    return Ok(self.filler.clone());
+                    return Ok(self.filler.clone().map(|filler| (filler, Notes::default())));
                 }
                 Ok(Step::End) => self.finish(),
                 Err(error) => {
@@ -181,19 +220,26 @@ impl Loader {
                 ));
             }
             Some(notes) if !self.runner.plan.asks_for_nothing => {
-                let plan = &self.runner.plan;
-                self.failure = Some(plan.nothing_survives(&notes, plan.epochs.unwrap_or(1), None));
-                return;
+                let (plan, Options { rank, world_size, .. }) =
+                    (&self.runner.plan, &self.runner.options);
+                let error = plan.nothing_survives(&notes, plan.epochs.unwrap_or(1), None);
+                if *world_size == 1 || self.pass.end.is_some() {
+                    self.failure = Some(error);
+                    return;
+                }
+                // The other ranks may have all that there is.
+                self.report.warn(format!("on rank {rank}, {}", error.cause()));
             }
             _ => {}
         }
         self.ended = true;
     }
 
-    fn warn_of_dropped(&mut self, batches: u64) {
-        let kept = self.pass.end.unwrap_or(0);
-        if batches > self.shape.lanes as u64 && batches * 10 > kept {
-            let (dropped, kept) = (count(batches, "batch"), count(kept, "batch"));
+    fn warn_of_dropped(&mut self, Ending { end, dropped }: Ending) {
+        if dropped > self.shape.lanes.max(self.runner.options.world_size) as u64
+            && dropped * 10 > end
+        {
+            let (dropped, kept) = (count(dropped, "batch"), count(end, "batch"));
             self.report.warn(format!(
                 "the lanes are uneven, so `remainder=\"drop\"` leaves out {dropped} and keeps {kept}; \
                  \"pad\" keeps all"
@@ -227,7 +273,7 @@ impl Loader {
             Purpose::Counting(self.runner.options.errors),
             self.shape.lanes,
         );
-        Pass::new(run, self.runner.fresh(self.shape).collect(), None)
+        Pass::new(run, self.shape.fresh(), None)
             .drain(&self.runner.options, |output, _| batches += u64::from(output.is_some()))?;
         Ok(batches)
     }
@@ -254,32 +300,6 @@ impl Loader {
     /// Takes the warnings and the skipped records that have come up since the last call.
     pub fn notices(&mut self) -> Vec<Notice> {
         std::mem::take(&mut self.report.notices)
-    }
-
-    /// All that `plan` gives on one lane, for `cache`, and what came up on the way.
-    pub(crate) fn collect_rows(mut plan: Plan, options: &Options) -> Result<(Vec<Row>, Report)> {
-        let shape = Shape { geometry: plan.geometry, lanes: 1, pass: 0 };
-        let mut report = std::mem::take(&mut plan.report);
-        let runner =
-            Runner::new(Arc::new(plan), Options { rank: 0, world_size: 1, ..options.clone() })?;
-        let (mut rows, mut seen) = (Vec::new(), Notes::default());
-        runner.pass(shape, runner.fresh(shape), None).drain(options, |output, notes| {
-            seen.absorb(&notes);
-            report.add(notes);
-            rows.extend(output.map(|Output { record, id, origins }| Row {
-                record,
-                id,
-                origins: origins.into_iter().flatten().collect(),
-                weight: 0,
-            }));
-        })?;
-        if rows.is_empty() && !runner.plan.asks_for_nothing {
-            return Err(runner.plan.nothing_survives(&seen, 1, None));
-        }
-        // The rows are counted again as they are handed over, and as records.
-        report.stats.tally =
-            Tally { records: 0, bytes: 0, rows: 0, batches: 0, ..report.stats.tally };
-        Ok((rows, report))
     }
 }
 

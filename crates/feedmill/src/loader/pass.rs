@@ -12,6 +12,7 @@ use feedmill_core::Result;
 use crate::engine::{Lane, Mark, Message, Notes, Output, Run};
 use crate::options::Options;
 use crate::state::LaneState;
+use crate::tally::Tally;
 
 pub struct Pass {
     pub run: Arc<Run>,
@@ -31,8 +32,8 @@ struct Track {
 
 pub enum Step {
     Batch(Output, Notes),
-    /// A lane has ended, and the pass may go on.
-    LaneEnd(Notes),
+    /// No batch, but the last notes of a lane; the pass may go on.
+    Aside(Notes),
     /// The lane whose turn it is has ended, but other lanes have not.
     Filler,
     End,
@@ -113,7 +114,7 @@ impl Pass {
     /// The inner error is the stream's own; the outer one is the caller's interrupt.
     pub fn step(&mut self, options: &Options) -> Result<Result<Step>> {
         self.start()?;
-        let Some(track) = self.turn() else { return Ok(Ok(Step::End)) };
+        let Some(track) = self.turn() else { return self.wind_up(options) };
         let Some(lane) = &mut track.lane else {
             track.batches += 1;
             return Ok(Ok(Step::Filler));
@@ -125,10 +126,30 @@ impl Pass {
             }
             Message::End(notes) => {
                 (track.lane, track.exhausted) = (None, true);
-                Ok(Step::LaneEnd(notes))
+                Ok(Step::Aside(notes))
             }
             Message::Failed(error) => Err(error),
         })
+    }
+
+    /// Takes one message from a lane that was cut off by `end`. A damaged file ends its lane early,
+    /// and so the whole pass, and that must not go unreported.
+    fn wind_up(&mut self, options: &Options) -> Result<Result<Step>> {
+        for track in &mut self.tracks {
+            let Some(lane) = &mut track.lane else { continue };
+            return Ok(match lane.next(options)? {
+                Message::Failed(error) => Err(error),
+                Message::Batch(_, _, Notes { tally, skipped, .. }) => {
+                    let tally = Tally { skipped: tally.skipped, ..Tally::default() };
+                    Ok(Step::Aside(Notes { tally, skipped, arrived: 0 }))
+                }
+                Message::End(notes) => {
+                    (track.lane, track.exhausted) = (None, true);
+                    Ok(Step::Aside(notes))
+                }
+            });
+        }
+        Ok(Ok(Step::End))
     }
 
     /// Runs to the end, passing each batch and each lane's last notes to `visit`.
@@ -140,7 +161,7 @@ impl Pass {
         for steps in 0u64.. {
             match self.step(options)?? {
                 Step::Batch(output, notes) => visit(Some(output), notes),
-                Step::LaneEnd(notes) => visit(None, notes),
+                Step::Aside(notes) => visit(None, notes),
                 Step::Filler | Step::End => break,
             }
             if steps % 1024 == 0 {

@@ -33,6 +33,8 @@ pub enum Notice {
 pub(crate) struct Report {
     pub stats: Stats,
     pub notices: Vec<Notice>,
+    /// A warning that is due only if a second epoch is run.
+    pub of_second_epoch: Option<String>,
     warned_of_labels: bool,
     warned_of_unused: bool,
 }
@@ -40,6 +42,10 @@ pub(crate) struct Report {
 impl Report {
     pub fn warn(&mut self, warning: String) {
         self.notices.push(Notice::Warning(warning));
+    }
+
+    pub fn second_epoch(&mut self) {
+        self.notices.extend(self.of_second_epoch.take().map(Notice::Warning));
     }
 
     pub fn add(&mut self, notes: Notes) {

@@ -5,8 +5,10 @@ use feedmill_core::{Error, Result};
 use serde_json::Value;
 
 use super::Loader;
+use super::ending::Ending;
 use super::runner::Shape;
 use crate::engine::{Notes, Purpose};
+use crate::op::Remainder;
 use crate::state::{Change, Header, Hex, LaneState, State, rescale};
 
 impl Loader {
@@ -14,19 +16,25 @@ impl Loader {
     pub fn state(&self) -> Value {
         let header = Header {
             seed: Hex(self.runner.options.seed),
+            counts: self.runner.plan.counters.iter().map(|counter| counter.n).collect(),
             world_size: self.runner.options.world_size,
             lanes: self.shape.lanes,
+            first_epoch: self.shape.first_epoch,
             geometry: self.shape.geometry,
             pipeline: self.fingerprint.clone(),
         };
-        State::new(header, self.shape.pass, self.pass.end, self.pass.states(self.ended)).to_json()
+        State::new(header, self.pass.end, self.pass.states(self.ended)).to_json()
     }
 
     /// Goes on from this rank's state, or from the list of all ranks' states.
     ///
     /// On a world size that divides the state's lanes, the batches are those of the unbroken run.
-    /// On any other, what is left is dealt afresh. Unless `strict`, the steps' arguments may have
-    /// changed; the open group is then repeated, unless only the batching differs.
+    /// On any other, what is left is dealt afresh. But that can leave a lane nearly empty, and
+    /// `remainder="drop"` would then end the epoch early. So such a pass keeps its lanes to its end,
+    /// and every rank runs them all and takes its share of their batches.
+    ///
+    /// Unless `strict`, the steps' arguments may have changed. The open group is then repeated, if
+    /// the change is to the rows.
     ///
     /// # Errors
     /// The state does not fit. The loader is then as it was.
@@ -43,50 +51,47 @@ impl Loader {
             return Err(Error::state(format!("the seed has changed: it was {was}, and is {is}"))
                 .with_help(format!("load the pipeline with `seed={was}`")));
         }
-        let saved =
-            Shape { geometry: state.run.geometry, lanes: state.run.lanes, pass: state.pass };
+        let Header { geometry, lanes, first_epoch, .. } = state.run;
+        let saved = Shape { geometry, lanes, first_epoch };
         let old_run = self.runner.run(saved, Purpose::Batches, 1);
-        state.validate(&old_run)?;
-        let divides = saved.lanes.is_multiple_of(options.world_size);
-        let lanes = options.lanes.unwrap_or(if divides { saved.lanes } else { options.world_size });
-        let shape = Shape { lanes, ..saved };
-        let ended = state.cursors.iter().all(|lane| lane.ended);
+        state.adapt(&old_run, change)?;
+        let ended = change != Change::Length && state.cursors.iter().all(|lane| lane.ended);
+        let begun =
+            state.cursors.iter().any(|lane| lane.batches > 0 || !lane.position.jobs.is_empty());
 
-        let reshaped = lanes != saved.lanes
-            || options.world_size != state.run.world_size
-            || change != Change::None;
-        let begun = state.end.is_some() || state.cursors.iter().any(|lane| lane.batches > 0);
-        let settles_end =
-            self.runner.must_agree(shape) && reshaped && !ended && (begun || lanes != saved.lanes);
-        let needs_all = lanes != saved.lanes || settles_end;
-        let needed =
-            (0..saved.lanes).filter(|lane| needs_all || lane % options.world_size == options.rank);
-        check_present(&state, needed, options.rank)?;
-
-        if change == Change::Rows {
-            let jobs = state.cursors.iter_mut().flat_map(|lane| &mut lane.position.jobs);
-            jobs.filter_map(|job| job.open.as_mut()).for_each(|open| open.rows = 0);
-        }
-        let cursors = if lanes == saved.lanes {
-            state.cursors
+        let plan = &self.runner.plan;
+        let drops = plan.batching.remainder == Some(Remainder::Drop) && plan.is_finite();
+        let lanes = if drops && begun && !ended && !plan.ends_by_taking_batches() {
+            saved.lanes
         } else {
-            rescale(&old_run, &state.cursors, lanes)
+            let divides = saved.lanes.is_multiple_of(options.world_size);
+            options.lanes.unwrap_or(if divides { saved.lanes } else { options.world_size })
         };
-        let (mut end, mut dropped) =
-            (state.end.filter(|_| lanes == saved.lanes && change == Change::None), 0);
-        if settles_end {
-            let counted = || self.runner.agree(shape, &cursors, &mut Notes::default());
-            let total;
-            (total, dropped) = end.map_or_else(counted, |end| Ok((end, 0)))?;
-            end = Some(self.runner.align(total, cursors.iter().map(|lane| lane.batches).sum()));
-        }
-        let mut pass = self.runner.pass(shape, cursors, end);
+        let (shape, redealt) = (Shape { lanes, ..saved }, lanes != saved.lanes);
+        let known_end = state.end.filter(|_| !redealt && change == Change::None);
+        let reshaped =
+            redealt || options.world_size != state.run.world_size || change != Change::None;
+        let settles_end =
+            self.runner.must_agree(shape) && !ended && (begun || state.end.is_some()) && reshaped;
+        let needed = |&lane: &usize| redealt || settles_end || self.runner.runs(saved, lane);
+        check_present(&state, (0..saved.lanes).filter(needed), options.rank)?;
+
+        let cursors =
+            if redealt { rescale(&old_run, &state.cursors, lanes) } else { state.cursors };
+        let ending = match known_end {
+            _ if !settles_end => None,
+            Some(end) => Some(Ending { end: self.runner.align(end, &cursors), dropped: 0 }),
+            None => Some(self.runner.agree(shape, &cursors, &mut Notes::default())?),
+        };
+        let mut pass =
+            self.runner.pass(shape, cursors, ending.map(|ending| ending.end).or(known_end));
         if !ended {
             pass.verify(options)?;
         }
+        self.seen = (!begun && options.world_size == 1).then(Notes::default);
         self.replace_pass(shape, pass);
-        (self.ended, self.resumed, self.seen) = (ended, true, None);
-        self.warn_of_dropped(dropped);
+        (self.ended, self.resumed, self.counted_from_start) = (ended, true, false);
+        ending.into_iter().for_each(|ending| self.warn_of_dropped(ending));
         Ok(())
     }
 }

@@ -6,6 +6,8 @@ use crate::op::{
     Action, Build, Builder, Context, Keywords, Names, OneOrMany, RecordOp, Traits, Verdict, declare,
 };
 
+use crate::recipe::Quoted;
+
 const ANYWHERE: Traits =
     Traits { random: false, filters: false, takes_batches: true, deferrable: true };
 
@@ -24,6 +26,20 @@ pub(super) use builds_itself;
 
 builds_itself!(Keep, DropFields, Rename);
 
+/// Refuses a name that leads into a nested record, which these ops would pass over.
+fn top_level(record: &Record, names: &[Name]) -> Result<()> {
+    let nested = |name: &&Name| {
+        name.contains('/') && record.get(name).is_none() && record.find(name).is_some()
+    };
+    names.iter().find(nested).map_or(Ok(()), |name| {
+        let help = format!(
+            "name the whole record, or copy the field out first: `rename(x={})`",
+            Quoted(name)
+        );
+        Err(Error::recipe(format!("`{name}` is inside a nested record")).with_help(help))
+    })
+}
+
 declare! {
     /// Keeps these fields alone. Readers then decode no others.
     ///
@@ -38,6 +54,7 @@ declare! {
 
 impl RecordOp for Keep {
     fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
+        top_level(record, &self.names.0)?;
         record.retain(|name| self.names.0.contains(name));
         match record.iter().len() {
             0 => Err(Error::missing_field(&self.names.0[0])),
@@ -66,6 +83,7 @@ declare! {
 
 impl RecordOp for DropFields {
     fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
+        top_level(record, &self.names.0)?;
         record.retain(|name| !self.names.0.contains(name));
         Ok(Verdict::Keep)
     }
@@ -144,6 +162,7 @@ impl RecordOp for Cast {
     fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
         match &self.key {
             Some(names) => names.0.iter().try_for_each(|name| {
+                top_level(record, std::slice::from_ref(name))?;
                 self.convert(name, record.get_mut(name).ok_or_else(|| Error::missing_field(name))?)
             })?,
             None => record
@@ -162,8 +181,7 @@ impl RecordOp for Cast {
     }
 
     fn traits(&self) -> Traits {
-        // A narrower type fails on some rows, which `errors="skip"` must drop before batches form.
-        Traits { deferrable: self.dtype.size() >= 4 && self.dtype != DType::U32, ..ANYWHERE }
+        ANYWHERE
     }
 
     fn as_cast(&self) -> Option<(DType, &[Name])> {

@@ -8,40 +8,46 @@ use std::sync::Arc;
 use feedmill_core::{Error, Fields, Result};
 
 use super::{Batching, Counter, Node, Phase, Plan, geometry, scan};
-use crate::loader::{Loader, Report};
+use crate::loader::{Report, collect_rows};
 use crate::op::Action;
-use crate::options::Options;
+use crate::options::{OnError, Options};
 use crate::source::{Layout, Memory, Source};
 
 pub(super) fn arrange(nodes: &[Node], later: Fields, options: &Options) -> Result<Plan> {
-    let (source, batched, rest, mut report) =
-        match nodes.iter().rposition(|node| matches!(node.action, Action::Cache { .. })) {
-            Some(at) => {
-                let (rest, wanted) =
-                    (&nodes[at + 1..], Node::needs(&nodes[at + 1..], later.clone()));
-                let before = plan_cached(&nodes[..at], &nodes[at], wanted, options)?;
-                let (batched, origin) = (before.batched, Arc::clone(&before.source));
-                let (rows, report) = Loader::collect_rows(before, options)?;
-                (Arc::new(Memory::cached(rows, origin)) as Arc<dyn Source>, batched, rest, report)
-            }
-            None => (first_source(nodes)?, false, &nodes[1..], Report::default()),
-        };
-    let (layout, rest) = trim(&*source, rest, options)?;
-    check_order(&rest, batched)?;
-    leak_warning(&rest).into_iter().for_each(|warning| report.warn(warning));
+    let cache = nodes.iter().rposition(|node| matches!(node.action, Action::Cache { .. }));
+    // If a cache holds batches, how they end.
+    let (mut cached_batches, mut report) = (None, Report::default());
+    let source = match cache {
+        Some(at) => {
+            let wanted = Node::needs(&nodes[at + 1..], later.clone());
+            let before = plan_cached(&nodes[..at], &nodes[at], wanted, options)?;
+            cached_batches = before.batched.then_some(before.batching.remainder);
+            let (origin, rows) = (Arc::clone(&before.source), collect_rows(before, options)?);
+            report = rows.1;
+            Arc::new(Memory::cached(rows.0, origin))
+        }
+        None => first_source(nodes)?,
+    };
+    let (layout, rest) = trim(&*source, &nodes[cache.unwrap_or(0) + 1..], options)?;
+    check_order(&rest, cached_batches.is_some())?;
+    report.of_second_epoch = leak_warning(&rest);
     let shuffled = rest.iter().any(|node| matches!(node.action, Action::Shuffle { .. }));
     let epochs = rest.iter().try_fold(1u64, |epochs, node| match node.action {
         Action::Repeat(times) => Some(epochs.saturating_mul(times?).min(1 << 32)),
         _ => Some(epochs),
     });
-    let (phases, counters, batching) = phases(&rest, options.fuse);
+    if epochs != Some(1) {
+        report.second_epoch();
+    }
+    let (phases, counters, mut batching) = phases(&rest, options);
+    batching.remainder = batching.remainder.or(cached_batches.flatten());
     let gathers = phases.iter().any(|phase| matches!(phase, Phase::Gather));
     let geometry =
         options.geometry.map_or_else(|| geometry::choose(&*source, &layout, &rest, gathers), Ok)?;
     Ok(Plan {
         wanted: Node::needs(&rest, later),
         grouped: rest.iter().any(|node| matches!(node.action, Action::Group(_))),
-        batched: batched || batching.stacks,
+        batched: cached_batches.is_some() || batching.stacks,
         source,
         layout,
         shuffled,
@@ -169,16 +175,10 @@ fn check_order(nodes: &[Node], cached_batches: bool) -> Result<()> {
 
 fn leak_warning(nodes: &[Node]) -> Option<String> {
     let shuffle = nodes.iter().position(|node| matches!(node.action, Action::Shuffle { .. }))?;
-    let repeat = nodes
-        .iter()
-        .position(|node| matches!(node.action, Action::Repeat(times) if times != Some(1)))?;
-    let between = nodes
-        .get(shuffle..repeat)?
-        .iter()
-        .take_while(|node| !matches!(node.action, Action::Batch { .. }));
-    let counter = between
-        .into_iter()
-        .find(|node| matches!(node.action, Action::Take(_) | Action::Skip(_)))?;
+    let in_epoch = |node: &&Node| !matches!(node.action, Action::Repeat(_) | Action::Batch { .. });
+    let mut after_shuffle = nodes.iter().take_while(in_epoch).skip(shuffle);
+    let counter =
+        after_shuffle.find(|node| matches!(node.action, Action::Take(_) | Action::Skip(_)))?;
     Some(format!(
         "`shuffle | {}` picks other records each epoch, so the parts of a split made this way leak into \
          each other from the second epoch on; split with `holdout` instead",
@@ -186,7 +186,7 @@ fn leak_warning(nodes: &[Node]) -> Option<String> {
     ))
 }
 
-fn phases(nodes: &[Node], fuse: bool) -> (Vec<Phase>, Vec<Counter>, Batching) {
+fn phases(nodes: &[Node], options: &Options) -> (Vec<Phase>, Vec<Counter>, Batching) {
     let position = |test: fn(&Action) -> bool| nodes.iter().position(|node| test(&node.action));
     let repeat = position(|action| matches!(action, Action::Repeat(_)));
     let before_repeat = |at: usize| repeat.is_some_and(|repeat| at < repeat);
@@ -231,15 +231,19 @@ fn phases(nodes: &[Node], fuse: bool) -> (Vec<Phase>, Vec<Counter>, Batching) {
         }
         phases.extend((gather_after == Some(at)).then_some(Phase::Gather));
     }
-    if let (true, Some(Phase::Apply(ops))) = (fuse && batching.stacks, phases.last_mut()) {
-        defer(ops, &mut batching);
+    if let (true, Some(Phase::Apply(ops))) = (options.fuse && batching.stacks, phases.last_mut()) {
+        defer(ops, &mut batching, options.errors);
     }
     (phases, counters, batching)
 }
 
 /// Moves the ops after the last group op to where batches are written, if all can wait.
-fn defer(ops: &mut Vec<Node>, batching: &mut Batching) {
-    let waits = |node: &Node| matches!(&node.action, Action::Record(op) if op.traits().deferrable);
+fn defer(ops: &mut Vec<Node>, batching: &mut Batching, errors: OnError) {
+    // A row cannot be skipped once it has a place in a batch. A task's own ops never fail on one.
+    let waits = |node: &Node| {
+        matches!(&node.action, Action::Record(op) if op.traits().deferrable)
+            && (errors == OnError::Raise || node.is_of_task())
+    };
     let Some(last) = ops.iter().rposition(|node| !waits(node)) else { return };
     if matches!(ops[last].action, Action::Group(_)) {
         batching.late = ops.split_off(last + 1);

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use feedmill_core::wording::{did_you_mean, list};
-use feedmill_core::{Error, Fields, Result, Schema};
+use feedmill_core::{Error, ErrorKind, Fields, Result, Schema};
 
 use super::scan::{outside, scan};
 use super::{Node, Phase, Plan};
@@ -70,6 +70,9 @@ impl<'a> Trial<'a> {
             self.slots.retain(|slot| slot.row().is_none() || rows.next().is_some());
         }
         let faults: Vec<_> = self.slots.iter().filter_map(Slot::fault).collect();
+        if let Some(fault) = faults.iter().find(|fault| fault.error.kind() == ErrorKind::Recipe) {
+            return Err(node.step.mark(fault.error.clone()));
+        }
         let Some((first, field)) =
             faults.first().and_then(|fault| Some((fault, fault.error.field()?)))
         else {

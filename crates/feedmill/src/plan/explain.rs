@@ -28,8 +28,7 @@ pub fn explain(pipeline: &Pipeline, options: &Options) -> Result<String> {
         comment.lines().for_each(|line| _ = writeln!(text, "    # {line}"));
     };
     for (at, node) in nodes.iter().enumerate() {
-        let is_task = node.text != node.step.to_string();
-        if is_task && !std::sync::Arc::ptr_eq(&node.step, &nodes[at - 1].step) {
+        if node.is_of_task() && !std::sync::Arc::ptr_eq(&node.step, &nodes[at - 1].step) {
             _ = writeln!(text, "# {} stands for:", node.step);
         }
         _ = writeln!(text, "{}{}", if at == 0 { "" } else { "| " }, node.text);

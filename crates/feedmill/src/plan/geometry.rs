@@ -13,6 +13,9 @@ use crate::source::{Layout, Source};
 /// The default shuffle window.
 const WINDOW_BYTES: u64 = 32 << 20;
 
+/// It holds no more than about this many records, since each takes memory of its own.
+const WINDOW_RECORDS: u64 = 1 << 19;
+
 /// What is read at a time when the order does not matter.
 const UNSHUFFLED_BYTES: u64 = 4 << 20;
 
@@ -51,7 +54,10 @@ pub(super) fn choose(
         }
         // Groups end with their window, so what a filter leaves of a small one would pack badly.
         None if !gathers => (UNSHUFFLED_BYTES.max(4 * group) / unit, 1),
-        _ => (WINDOW_BYTES.max(4 * group) / unit, if source.counts_records() { 1 } else { 4096 }),
+        _ => {
+            let bytes = WINDOW_BYTES.min(WINDOW_RECORDS * mean_record(source, layout)?);
+            (bytes.max(4 * group) / unit, 4096)
+        }
     };
     let length = if let Layout::Line(units) = layout { units.end - units.start } else { 0 };
     // Small data is cut finer, so that a lane's share of it changes from epoch to epoch too.

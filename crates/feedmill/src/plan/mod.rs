@@ -62,6 +62,10 @@ impl Counter {
         self.per_epoch.then_some(epoch)
     }
 
+    fn ends_the_pass(&self) -> bool {
+        self.takes && !self.per_epoch
+    }
+
     pub fn share(&self, lane: usize, lanes: usize) -> u64 {
         self.n / lanes as u64 + u64::from((lane as u64) < self.n % lanes as u64)
     }
@@ -131,7 +135,8 @@ impl Plan {
         }
         let steps = pipeline.steps.iter().map(Step::fingerprint).collect::<Result<_>>()?;
         let tokenizers = models.iter().map(|model| model.tokenizer().digest()).collect();
-        let fingerprint = Fingerprint::new(steps, tokenizers, &plan.source.listing());
+        let fingerprint =
+            Fingerprint::new(steps, tokenizers, &plan.source.listing(), plan.layout.digest());
         Ok((plan, fingerprint))
     }
 
@@ -141,25 +146,36 @@ impl Plan {
         Ok(plan)
     }
 
-    /// Whether the stream ends by running out of data, which lanes do at different times.
-    pub fn runs_out(&self) -> bool {
-        self.epochs.is_some()
-    }
-
     /// Whether the stream ends at all.
     pub fn is_finite(&self) -> bool {
-        self.runs_out() || self.counters.iter().any(|counter| counter.takes && !counter.per_epoch)
+        self.epochs.is_some() || self.counters.iter().any(Counter::ends_the_pass)
+    }
+
+    /// Whether the stream is endless but for a `take` of batches, so that its length is known.
+    pub fn ends_by_taking_batches(&self) -> bool {
+        let mut endings = (0..self.counters.len()).filter(|&at| self.counters[at].ends_the_pass());
+        self.epochs.is_none()
+            && endings.next().is_some_and(|first| self.batching.counters.contains(&first))
+    }
+
+    /// The batches that the counters let through of an endless stream, given what each has `left`.
+    pub fn taken_batches(&self, left: impl Fn(usize, Counter) -> u64) -> u64 {
+        self.batching.counters.iter().fold(u64::MAX, |batches, &index| match self.counters[index] {
+            Counter { per_epoch: true, .. } => batches,
+            counter if counter.takes => batches.min(left(index, counter)),
+            counter => batches.saturating_sub(left(index, counter)),
+        })
     }
 
     fn check_remainder(&self, options: &Options) -> Result<()> {
-        // A `take` of whole batches from an endless stream ends all ranks together, if it divides.
-        let even = |&index: &usize| {
-            let Counter { takes, n, per_epoch } = self.counters[index];
-            takes && !per_epoch && n % options.world_size as u64 == 0
-        };
-        let ends_evenly = !self.runs_out() && self.batching.counters.iter().any(even);
-        let unset = self.batching.stacks && self.batching.remainder.is_none();
-        if options.world_size == 1 || !unset || !self.is_finite() || ends_evenly {
+        let divides = |total: u64| total.is_multiple_of(options.world_size as u64);
+        let ends_evenly =
+            self.ends_by_taking_batches() && divides(self.taken_batches(|_, counter| counter.n));
+        if options.world_size == 1
+            || self.batching.remainder.is_some()
+            || !self.is_finite()
+            || ends_evenly
+        {
             return Ok(());
         }
         Err(Error::recipe("on several ranks, a finite stream needs `remainder`, or they end at different steps")
@@ -241,6 +257,11 @@ fn expand(pipeline: &Pipeline) -> Result<Expanded> {
 impl Node {
     fn refuse(&self, cause: impl Into<String>, help: &str) -> Error {
         self.step.mark(Error::recipe(cause).hint(help))
+    }
+
+    /// Whether it is one of the ops that a task stands for.
+    fn is_of_task(&self) -> bool {
+        self.text != self.step.to_string()
     }
 
     fn is_random(&self) -> bool {

@@ -13,6 +13,8 @@ use crate::ops;
 /// Deeper brackets than this are refused, so that no recipe can overflow the stack.
 const MOST_DEPTH: usize = 32;
 
+const QUOTES: &str = "text goes in quotes";
+
 pub(super) fn parse(text: Text, syntax: &Syntax) -> Result<Pipeline> {
     let text = Arc::new(text);
     let mut parser = Parser { words: Lexer { text: &text, at: 0 }, text: &text, syntax, depth: 0 };
@@ -85,7 +87,7 @@ impl Parser<'_> {
             {
                 match name {
                     "true" | "false" | "null" | "none" => "write `True`, `False` or `None`".into(),
-                    _ => format!("text goes in quotes: \"{name}\""),
+                    _ => QUOTES.into(),
                 }
             }
             _ => wording::did_you_mean(name, known).unwrap_or("`feedmill ops` lists them".into()),
@@ -147,6 +149,9 @@ impl Parser<'_> {
                     Some(("False", _)) => Ok(Literal::Bool(false)),
                     Some(("r", _)) if matches!(self.words.peek(), Some('"' | '\'')) => {
                         self.words.string(true).map(Literal::Str)
+                    }
+                    Some((_, span)) if self.text.content[span.end..].starts_with(['-', '/']) => {
+                        Err(self.words.error("expected a value", span).hint(QUOTES))
                     }
                     Some(_) => {
                         self.words.at = start;

@@ -5,6 +5,7 @@ mod memory;
 
 use std::ops::Range;
 
+use feedmill_core::random::Key;
 use feedmill_core::{Error, Fields, Place, Record, Result};
 use feedmill_io::{Entry, Piece, Stream};
 use smallvec::SmallVec;
@@ -41,6 +42,22 @@ pub(crate) enum Layout {
     Line(Range<u64>),
     /// Files that can only be read from their start.
     Streams(Vec<Part>),
+}
+
+impl Layout {
+    /// A number that tells one part of a source from another.
+    pub fn digest(&self) -> u64 {
+        let with = |key: Key, range: &Range<u64>| key.with(range.start).with(range.end);
+        match self {
+            Layout::Line(units) => with(Key(0), units).0,
+            Layout::Streams(parts) => {
+                parts
+                    .iter()
+                    .fold(Key(1), |key, part| with(key.with(part.file as u64), &part.records))
+                    .0
+            }
+        }
+    }
 }
 
 /// Some or all of the records of one stream.
@@ -114,5 +131,5 @@ impl Row {
 }
 
 pub(crate) fn record_id(piece: &Piece, entry: &Entry) -> u64 {
-    feedmill_core::random::Key(piece.file as u64).with(entry.offset).0
+    Key(piece.file as u64).with(entry.offset).0
 }

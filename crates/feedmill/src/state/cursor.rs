@@ -110,6 +110,12 @@ impl Budgets {
         self.0.iter().find(|budget| (budget.0, budget.1) == (counter, epoch)).map(|budget| budget.2)
     }
 
+    /// Changes what a counter has left in every epoch that is listed.
+    pub fn update(&mut self, counter: usize, change: impl Fn(u64) -> u64) {
+        let own = Arc::make_mut(&mut self.0).iter_mut().filter(|budget| budget.0 == counter);
+        own.for_each(|budget| budget.2 = change(budget.2));
+    }
+
     /// Sets what a counter has left, and forgets its earlier epochs.
     pub fn set(&mut self, counter: usize, epoch: Option<u64>, left: u64) {
         if self.left(counter, epoch) != Some(left) {

@@ -15,6 +15,8 @@ pub(crate) struct Fingerprint {
     steps: Vec<String>,
     tokenizers: Vec<Hex>,
     files: Files,
+    /// How much of the source is read, which a `take`, a `skip` or a `cache` may have narrowed.
+    extent: Hex,
 }
 
 /// Sums over the files, which stay small for any number, yet can name a single file that differs.
@@ -29,16 +31,23 @@ struct Files {
 }
 
 /// How a pipeline differs from its state's, within what `strict=False` allows.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Change {
     None,
+    /// Only how many epochs or batches there are.
+    Length,
     /// The rows are the same, but they are batched differently.
     Batches,
     Rows,
 }
 
 impl Fingerprint {
-    pub fn new(steps: Vec<String>, tokenizers: Vec<u64>, listing: &[(String, u64)]) -> Fingerprint {
+    pub fn new(
+        steps: Vec<String>,
+        tokenizers: Vec<u64>,
+        listing: &[(String, u64)],
+        extent: u64,
+    ) -> Fingerprint {
         let shorten = |step: String| match step.len() {
             ..=LONGEST_STEP => step,
             _ => format!(
@@ -53,6 +62,7 @@ impl Fingerprint {
         };
         Fingerprint {
             steps: steps.into_iter().map(shorten).collect(),
+            extent: Hex(extent),
             tokenizers: tokenizers.into_iter().map(Hex).collect(),
             files: Files {
                 count: listing.len() as u64,
@@ -89,17 +99,30 @@ impl Fingerprint {
                 "a step has changed: it was `{}`, and is `{}`",
                 saved.steps[at], self.steps[at]
             ),
+            None if self.extent != saved.extent => {
+                "the records that reach the stream have changed".into()
+            }
             None => return Ok(Change::None),
         };
-        if strict {
+        if self.extent != saved.extent {
+            return Err(
+                Error::state(cause).hint("the cursors of a state hold only for the same records")
+            );
+        } else if strict {
             let help =
                 "`strict=False` goes on from the same place in the data with the new settings";
             return Err(Error::state(cause).hint(help));
         }
         let batch = self.steps.iter().rposition(|step| step.starts_with("batch("));
-        let same_rows =
-            self.tokenizers == saved.tokenizers && batch.is_some() && differing >= batch;
-        Ok(if same_rows { Change::Batches } else { Change::Rows })
+        let change = |at: usize| match name(&self.steps[at]).as_deref() {
+            _ if self.steps[at] == saved.steps[at] => Change::None,
+            Some("repeat" | "take") => Change::Length,
+            _ if batch.is_some_and(|batch| at >= batch) => Change::Batches,
+            _ => Change::Rows,
+        };
+        let of_tokenizer =
+            if self.tokenizers == saved.tokenizers { Change::None } else { Change::Rows };
+        Ok((0..self.steps.len()).map(change).fold(of_tokenizer, Change::max))
     }
 }
 

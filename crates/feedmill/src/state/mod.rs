@@ -13,8 +13,9 @@ pub(crate) use self::cursor::{
 };
 pub(crate) use self::fingerprint::{Change, Fingerprint};
 pub(crate) use self::rescale::rescale;
-use crate::engine::Run;
+use crate::engine::{Order, Run};
 use crate::options::{Geometry, MOST};
+use crate::plan::Counter;
 use crate::source::Layout;
 
 /// The version of the format, which covers the order of the data and the draws too.
@@ -25,8 +26,7 @@ pub(crate) struct State {
     version: u64,
     #[serde(flatten)]
     pub run: Header,
-    /// How many times a finite pipeline has ended and begun again.
-    pub pass: u64,
+
     /// Under `remainder="drop"` or `"pad"`, the number of batches on all ranks in this pass.
     pub end: Option<u64>,
     pub cursors: Vec<LaneState>,
@@ -38,6 +38,10 @@ pub(crate) struct Header {
     pub seed: Hex,
     pub world_size: usize,
     pub lanes: usize,
+    /// The epoch that this pass over the pipeline began with.
+    pub first_epoch: u64,
+    /// The `n` of each `take` and `skip` that is counted in the lanes.
+    pub counts: Vec<u64>,
     pub geometry: Geometry,
     pub pipeline: Fingerprint,
 }
@@ -47,8 +51,8 @@ fn damaged(what: impl std::fmt::Display) -> Error {
 }
 
 impl State {
-    pub fn new(run: Header, pass: u64, end: Option<u64>, cursors: Vec<LaneState>) -> State {
-        State { version: VERSION, run, pass, end, cursors }
+    pub fn new(run: Header, end: Option<u64>, cursors: Vec<LaneState>) -> State {
+        State { version: VERSION, run, end, cursors }
     }
 
     pub fn to_json(&self) -> Value {
@@ -62,7 +66,7 @@ impl State {
         let mut merged = states.next().unwrap_or_else(|| Err(damaged("the list is empty")))?;
         for state in states {
             let state = state?;
-            if (&state.run, state.pass) != (&merged.run, merged.pass) {
+            if state.run != merged.run {
                 return Err(Error::state(
                     "the states in the list come from different runs or epochs",
                 ));
@@ -100,14 +104,47 @@ impl State {
             && [world_size, lanes, streams[0], streams[1]]
                 .iter()
                 .all(|count| (1..=MOST).contains(count))
-            && state.pass < 1 << 31
+            && state.run.first_epoch < 1 << 62
             && state.end.is_none_or(|end| end < 1 << 60);
         if sane { Ok(state) } else { Err(damaged("a size is out of range")) }
     }
 
-    /// Checks that every cursor points into the data of `run`.
-    pub fn validate(&self, run: &Run) -> Result<()> {
-        let length = run.order(run.epochs.start).len();
+    /// Fits the cursors to `run`, whose steps differ from the state's by `change`.
+    pub fn adapt(&mut self, run: &Run, change: Change) -> Result<()> {
+        let counters = &run.plan.counters;
+        if self.run.counts.len() != counters.len() {
+            return Err(damaged("its counts do not match the steps"));
+        }
+        for (index, (counter, &n)) in counters.iter().zip(&self.run.counts).enumerate() {
+            if counter.n != n && !run.plan.batching.counters.contains(&index) {
+                return Err(Error::state(
+                    "a `take` or `skip` before `batch` cannot change in mid-run",
+                ));
+            }
+            for lane in &mut self.cursors {
+                let [was, is] =
+                    [Counter { n, ..*counter }, *counter].map(|c| c.share(lane.lane, run.lanes));
+                lane.left.update(index, |left| left.saturating_add(is).saturating_sub(was));
+            }
+        }
+        if change == Change::Rows {
+            let jobs = self.cursors.iter_mut().flat_map(|lane| &mut lane.position.jobs);
+            jobs.filter_map(|job| job.open.as_mut()).for_each(|open| open.rows = 0);
+        }
+        match self.cursors.iter().find(|lane| !lane.fits(run)) {
+            None => Ok(()),
+            Some(_) if change != Change::None => {
+                Err(Error::state("the state lies beyond the end of the changed pipeline"))
+            }
+            Some(lane) => Err(damaged(format_args!("lane {} points outside the data", lane.lane))),
+        }
+    }
+}
+
+impl LaneState {
+    /// Whether every cursor points into the data of `run`.
+    fn fits(&self, run: &Run) -> bool {
+        let length = Order::new(&run.plan.layout, run.geometry.block, None).len();
         let parts = if let Layout::Streams(parts) = &run.plan.layout { parts.len() } else { 0 };
         let job_fits = |job: &Job| {
             run.epochs.contains(&job.epoch)
@@ -117,15 +154,9 @@ impl State {
                     open.records.is_sorted() && open.budgets.len() == run.plan.counters.len()
                 })
         };
-        let fits = |lane: &LaneState| {
-            lane.lane < run.lanes
-                && lane.batches < 1 << 40
-                && (run.epochs.start..=run.epochs.end).contains(&lane.position.next_epoch)
-                && lane.position.jobs.iter().all(job_fits)
-        };
-        match self.cursors.iter().find(|lane| !fits(lane)) {
-            Some(lane) => Err(damaged(format_args!("lane {} points outside the data", lane.lane))),
-            None => Ok(()),
-        }
+        self.lane < run.lanes
+            && self.batches < 1 << 40
+            && (run.epochs.start..=run.epochs.end).contains(&self.position.next_epoch)
+            && self.position.jobs.iter().all(job_fits)
     }
 }

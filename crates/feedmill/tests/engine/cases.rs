@@ -28,7 +28,8 @@ pub struct Case {
 
 /// Any pipeline that is finite. With `counted`, it may hold `take` and `skip` anywhere.
 pub fn cases(counted: bool) -> impl Strategy<Value = Case> {
-    let counter = move |choices: &'static [&'static str]| select(if counted { choices } else { &[""] });
+    let counter =
+        move |choices: &'static [&'static str]| select(if counted { choices } else { &[""] });
     let steps = (
         counter(&["", "", "skip(3)", "take(40)", "skip(2) | take(30)"]),
         select(&["", "", "where('id', '>', 4)", "holdout('train', 0.6)", "cache"][..]),
@@ -43,7 +44,7 @@ pub fn cases(counted: bool) -> impl Strategy<Value = Case> {
                 "bert(MODEL, length=20)",
                 "albert(MODEL, length=20)",
             ][if counted { 0..6 } else { 0..4 }]
-                .to_vec(),
+            .to_vec(),
         ),
         counter(&["", "", "", "skip(4)", "take(33)"]),
         select(
@@ -57,7 +58,7 @@ pub fn cases(counted: bool) -> impl Strategy<Value = Case> {
                 "batch(2, 'keep') | skip(1) | take(9) | repeat(2)",
                 "repeat(3) | batch(2, 'keep') | take(20)",
             ][if counted { 0..8 } else { 0..4 }]
-                .to_vec(),
+            .to_vec(),
         ),
     );
     let geometry = (20..400u64, 300..4000u64, 100..1500u64, 1..4usize).prop_map(
@@ -105,11 +106,14 @@ impl World {
             let path = folder.path().join(format!("part-{number}.{}", case.extension));
             std::fs::write(path, compress(lines.as_bytes(), case.extension)).unwrap();
         }
-        let vocabulary = SPECIAL.map(String::from).into_iter().chain((0..words).map(|n| format!("w{n}")));
+        let vocabulary =
+            SPECIAL.map(String::from).into_iter().chain((0..words).map(|n| format!("w{n}")));
         let model = folder.path().join("vocab.txt");
         std::fs::write(&model, vocabulary.collect::<Vec<_>>().join("\n")).unwrap();
         let steps = case.steps.join(" | ").replace("MODEL", &format!("{model:?}"));
-        let pipeline = Pipeline::parse(&format!("read({:?}) | {steps}", folder.path().join("part-*"))).unwrap();
+        let pipeline =
+            Pipeline::parse(&format!("read({:?}) | {steps}", folder.path().join("part-*")))
+                .unwrap();
         World { case, pipeline, _folder: folder }
     }
 
@@ -125,7 +129,8 @@ impl World {
     /// A loader for each rank, resumed from `states` if there are any.
     pub fn ranks(&self, world_size: usize, states: &[serde_json::Value]) -> Vec<Loader> {
         let load = |rank| {
-            let mut loader = self.load(Options { rank, world_size, threads: Some(1), ..self.options() });
+            let mut loader =
+                self.load(Options { rank, world_size, threads: Some(1), ..self.options() });
             if !states.is_empty() {
                 loader.load_state(&states.into(), true).unwrap();
             }
@@ -138,7 +143,8 @@ impl World {
 fn compress(bytes: &[u8], extension: &str) -> Vec<u8> {
     match extension {
         "jsonl.gz" => {
-            let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+            let mut encoder =
+                flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
             encoder.write_all(bytes).unwrap();
             encoder.finish().unwrap()
         }
@@ -169,7 +175,8 @@ pub fn contents(batches: &[Record]) -> Vec<i64> {
     let mut all = Vec::new();
     for batch in batches {
         let items = ints(batch, "id").unwrap_or_else(|| {
-            let pairs = ints(batch, "input_ids").unwrap().into_iter().zip(ints(batch, "labels").unwrap());
+            let pairs =
+                ints(batch, "input_ids").unwrap().into_iter().zip(ints(batch, "labels").unwrap());
             let original = pairs.map(|(id, label)| if label == -100 { id } else { label });
             original.map(|id| id - SPECIAL.len() as i64).collect()
         });

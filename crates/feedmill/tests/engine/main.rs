@@ -28,7 +28,13 @@ fn sorted(batches: Vec<Record>) -> Vec<String> {
 
 fn config() -> Config {
     let cases = std::env::var("PROPTEST_CASES").map_or(100, |cases| cases.parse().unwrap());
-    Config { rng_seed: RngSeed::Fixed(2), cases, max_shrink_iters: 200, failure_persistence: None, ..Config::default() }
+    Config {
+        rng_seed: RngSeed::Fixed(2),
+        cases,
+        max_shrink_iters: 200,
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 proptest! {
