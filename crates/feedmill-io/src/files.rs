@@ -90,7 +90,10 @@ impl Files {
             let start = files.last().map_or(0, |last| last.start + last.extent());
             files.push(File { path, size, start, compression });
         }
-        let format = format.or(found.map(|(format, _)| format)).unwrap_or(Format::Text);
+        let format = match format.or(found.map(|(format, _)| format)) {
+            Some(format) => format,
+            None => Format::detect(&files[0].path, || Ok(Vec::new()))?,
+        };
         let framing = if format == Format::Text { framing } else { Framing::Line };
         for File { path, compression, .. } in files.iter().step_by(files.len().div_ceil(CHECKED)) {
             let head = head(path, *compression)?;

@@ -18,7 +18,7 @@ fn error(text: &str) -> String {
 #[test]
 fn comments_empty_steps_and_pythons_literals_parse() {
     let text =
-        "\u{feff}# a comment | shuffle\r\n| read('a|b#c') || shuffle(1_000,)\n| scenic.take(1e3) |";
+        "\u{feff}# a comment | shuffle\r| read('a|b#c') || shuffle(1_000,)\n| scenic.take(1e3) |";
     assert_eq!(printed(text), r#"read("a|b#c") | shuffle(1000) | take(1000.0)"#);
     let value =
         r#"[-0x10, .5, -1e-3, (1), (1,), {'k': None}, r'\d\'', "\u00e9\101\n\q", '''a'b''']"#;

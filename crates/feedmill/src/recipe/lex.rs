@@ -29,7 +29,7 @@ impl<'a> Lexer<'a> {
         loop {
             self.take_while(|c| c.is_whitespace() || c == '\u{feff}');
             match self.rest().chars().next() {
-                Some('#') => self.take_while(|c| c != '\n'),
+                Some('#') => self.take_while(|c| c != '\n' && c != '\r'),
                 next => return next,
             };
         }
