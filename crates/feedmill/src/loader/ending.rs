@@ -65,15 +65,21 @@ impl Runner {
             true => lacking.into_iter().max().map(|last| (last + 1).saturating_sub(lanes)),
             false => lacking.into_iter().min(),
         };
-        let end = self.align(end.unwrap_or(0), states);
+        // In whole rounds of the lanes, the end is the same on every world size that divides them.
+        let round = if self.plan.ends_by_taking_batches() { 1 } else { lanes };
+        let end = self.align(self.rounded(end.unwrap_or(0), round), states);
         Ok(Ending { end, dropped: all.saturating_sub(end) })
     }
 
     /// Moves `end` so that the batches which `states` have left divide evenly among the ranks.
     pub fn align(&self, end: u64, states: &[LaneState]) -> u64 {
         let done: u64 = states.iter().map(|state| state.batches).sum();
-        let (left, world) = (end.saturating_sub(done), self.options.world_size as u64);
-        done + if self.pads() { left.next_multiple_of(world) } else { left - left % world }
+        done + self.rounded(end.saturating_sub(done), self.options.world_size as u64)
+    }
+
+    /// A multiple of `unit`: the next above `batches` when padding, else the next below.
+    fn rounded(&self, batches: u64, unit: u64) -> u64 {
+        if self.pads() { batches.next_multiple_of(unit) } else { batches - batches % unit }
     }
 
     /// A batch of nothing but filler rows.

@@ -114,7 +114,9 @@ proptest! {
         let world = World::new(case);
         let mut ranks = world.ranks(4, &[]);
         let before = rounds(&mut ranks, stop).len();
-        prop_assert_eq!(before + rounds(&mut world.ranks(3, &states(&ranks)), ALL).len(), 24);
+        // The ranks stay in step, so what is left is rounded down to whole steps.
+        let after = rounds(&mut world.ranks(3, &states(&ranks)), ALL).len();
+        prop_assert_eq!(after, (24 - before) / 3 * 3);
     }
 
     #[test]
