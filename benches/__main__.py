@@ -9,12 +9,12 @@ from benches.contenders import PEERS
 from benches.harness import corpus, report
 from benches.harness.bench import Bench
 from benches.harness.process import WorkerError
-from benches.suites import scaling, speed, start
+from benches.suites import scaling, speed, start, words
 from benches.workloads.text import TASKS
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGE = ROOT / "docs" / "benchmarks.md"
-SUITES = {"speed": speed.run, "scaling": scaling.run, "start": start.run}
+SUITES = {"speed": speed.run, "scaling": scaling.run, "start": start.run, "words": words.run}
 
 
 def positive(text: str) -> int:

@@ -22,6 +22,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
+    from ._dictionary import Dictionary
     from ._pipeline import Pipeline
 
 StrPath = str | os.PathLike[str]

@@ -20,16 +20,11 @@ from benches.workloads.text import BATCH_SIZE, MASK_RATE, NO_LOSS, SEED, TASKS, 
 Rows = dict[str, tf.Tensor]
 
 
-def prepare(job: Job) -> Iterator[Batch]:
+def shuffled_shards(job: Job) -> tf.data.Dataset:
+    """Sets TensorFlow up, and gives each shard's texts as one tensor."""
     tf.config.threading.set_inter_op_parallelism_threads(1)
     tf.config.threading.set_intra_op_parallelism_threads(1)
     tf.random.set_seed(SEED)
-    with Path(job.tokenizer).open("rb") as file:
-        vocab = orjson.loads(file.read())["model"]["vocab"]
-    tokenizer = tensorflow_text.FastBertTokenizer(
-        sorted(vocab, key=vocab.get), token_out_type=tf.int32, lower_case_nfd_strip_accents=True
-    )
-    make_rows = {"bert": _pairs, "masked_lm": _pack}[job.task]
 
     def shards() -> Iterator[tf.Tensor]:
         rng = random.Random(SEED)
@@ -39,14 +34,23 @@ def prepare(job: Job) -> Iterator[Batch]:
             rng.shuffle(texts)
             yield tf.constant(texts)
 
+    return tf.data.Dataset.from_generator(shards, output_signature=tf.TensorSpec([None], tf.string))
+
+
+def prepare(job: Job) -> Iterator[Batch]:
+    dataset = shuffled_shards(job)
+    with Path(job.tokenizer).open("rb") as file:
+        vocab = orjson.loads(file.read())["model"]["vocab"]
+    tokenizer = tensorflow_text.FastBertTokenizer(
+        sorted(vocab, key=vocab.get), token_out_type=tf.int32, lower_case_nfd_strip_accents=True
+    )
+    make_rows = {"bert": _pairs, "masked_lm": _pack}[job.task]
+
     def shuffled_rows(texts: tf.Tensor) -> Rows:
         rows = make_rows(tokenizer.tokenize(texts), TASKS[job.task].length)
         order = tf.random.shuffle(tf.range(tf.shape(rows["input_ids"])[0]))
         return {key: tf.gather(value, order) for key, value in rows.items()}
 
-    dataset = tf.data.Dataset.from_generator(
-        shards, output_signature=tf.TensorSpec([None], tf.string)
-    )
     batches: Iterator[Batch] = (
         dataset.map(shuffled_rows).rebatch(BATCH_SIZE).map(_mask).as_numpy_iterator()
     )

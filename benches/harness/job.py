@@ -13,7 +13,7 @@ class Job:
     task: str
     files: list[str]
     tokenizer: str
-    """The path of the model's `tokenizer.json`, for peers."""
+    """The path of the model's `tokenizer.json`, for peers, or of a word dictionary."""
     measure: str = "epoch"
     """A function of `benches.harness.worker`."""
     threads: int | None = 1

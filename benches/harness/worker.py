@@ -68,6 +68,22 @@ def first_batch(prepare: Prepare, job: Job) -> Result:
     return {"wall": time.perf_counter() - launched, "digest": zlib.crc32(batch["input_ids"])}
 
 
+def word_audit(prepare: Prepare, job: Job) -> Result:
+    """Sums up one epoch of `word_lm`."""
+    from benches.workloads import words
+
+    return words.audit(prepare(job))
+
+
+def word_list(prepare: Prepare, job: Job) -> Result:
+    """Times the function that `prepare` gives, and sums up the words that it returns."""
+    make = prepare(job)
+    cpu, wall = time.process_time(), time.perf_counter()
+    words = make()
+    cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
+    return {"cpu": cpu, "wall": wall, "digest": zlib.crc32(" ".join(words).encode())}
+
+
 def _peak_bytes() -> int:
     # On Linux, `ru_maxrss` starts from the size of the parent process.
     status = Path("/proc/self/status")
@@ -85,7 +101,9 @@ def main() -> None:
     contender = importlib.import_module(f"benches.contenders.{job.contender}")
     for lazy in ("numpy", "numpy.random"):
         importlib.import_module(lazy)
-    measure = {f.__name__: f for f in (epoch, audit, survey, first_batch)}[job.measure]
+    measure = {f.__name__: f for f in (epoch, audit, survey, first_batch, word_audit, word_list)}[
+        job.measure
+    ]
     print(flush=True)
     input()
     print(json.dumps(measure(contender.prepare, job)), flush=True)

@@ -7,6 +7,7 @@ for batch in pipe.batch(256).load(seed=0, framework="torch"):
     model(**batch).loss.backward()
 """
 
+from ._dictionary import Dictionary
 from ._errors import DataError, Error, FeedmillWarning, RecipeError, StateError
 from ._functions import op
 from ._loader import Loader
@@ -16,6 +17,7 @@ from ._tokenizer import Tokenizer
 
 __all__ = [
     "DataError",
+    "Dictionary",
     "Error",
     "FeedmillWarning",
     "Loader",

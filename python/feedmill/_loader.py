@@ -25,6 +25,15 @@ def _count(name: str, value: int | None) -> int | None:
     return operator.index(value)
 
 
+def report(notices: list[tuple[bool, str]], stacklevel: int) -> None:
+    """Passes on warnings, and logs skipped records."""
+    for is_warning, text in notices:
+        if is_warning:
+            warnings.warn(text, FeedmillWarning, stacklevel=stacklevel)
+        else:
+            _log.warning("skipped %s", text)
+
+
 class Loader:
     """The batches of a pipeline, which `Pipeline.load` makes.
 
@@ -64,11 +73,7 @@ class Loader:
         self._report(stacklevel=4)
 
     def _report(self, stacklevel: int = 3) -> None:
-        for is_warning, text in self._loader.notices():
-            if is_warning:
-                warnings.warn(text, FeedmillWarning, stacklevel=stacklevel)
-            else:
-                _log.warning("skipped %s", text)
+        report(self._loader.notices(), stacklevel + 1)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         self._loader.begin()

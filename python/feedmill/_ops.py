@@ -1,4 +1,4 @@
-"""A method for each op. `scripts/generate.py` writes this file from the Rust declarations."""
+"""A method for each op. scripts/generate.py writes this from the declarations."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
+    from ._dictionary import Dictionary
     from ._pipeline import Pipeline
 
 StrPath = str | os.PathLike[str]
@@ -416,6 +417,35 @@ class Ops:
             ),
         )
 
+    def word_lm(
+        self,
+        dictionary: Dictionary | StrPath,
+        length: int = 20,
+        key: str = "text",
+        dtype: Literal["int64", "int32"] = "int64",
+    ) -> Pipeline:
+        """Next-word prediction with a word dictionary, as for keyboard models.
+
+        A row holds `input_ids`, `labels`, `mask` and `lengths`. A text's inputs are BOS and its
+        words, and its labels are its words and EOS, so they are shifted already. A long text goes
+        on in further rows. After a row's `lengths` positions, the inputs are EOS, the labels -100
+        and the mask False. Words are those of `split_words`.
+
+        Example: `word_lm("words.dict", length=20) | batch(32)`
+
+        Args:
+            dictionary: A dictionary's file, or in Python a `Dictionary`. It needs all three special
+                ids.
+            length: The positions in a row.
+            key: The field that holds the text.
+            dtype: The type of the ids and the lengths.
+        """
+        return self._step(
+            "word_lm",
+            [dictionary],
+            _changed(length=(length, 20), key=(key, "text"), dtype=(dtype, "int64")),
+        )
+
     def split_sentences(
         self,
         key: str | None = None,
@@ -674,3 +704,197 @@ class Ops:
         keep("position_ids") | flash_bounds | batch(2)`
         """
         return self._step("flash_bounds", [], {})
+
+    def split_words(
+        self, key: str | None = None, inkey: str = "text", outkey: str = "words"
+    ) -> Pipeline:
+        """Splits a text, or a list of texts, into one list of words.
+
+        Words are what Python's `str.split()` gives: the runs between white space, with their case
+        and punctuation. `word_lm` and `feedmill vocab` split by the same rule.
+
+        Example: `split_words | where("len(words)", ">", 3)`
+
+        Args:
+            key: Sets both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "split_words",
+            [],
+            _changed(key=(key, None), inkey=(inkey, "text"), outkey=(outkey, "words")),
+        )
+
+    def encode_words(
+        self,
+        dictionary: Dictionary | StrPath,
+        key: str | None = None,
+        inkey: str = "text",
+        outkey: str = "input_ids",
+    ) -> Pipeline:
+        """Turns a text, or a list of texts, into the ids of its words (int32), adding no special
+        ids.
+
+        It gives the ids of `split_words | dictionary_lookup`, many times faster.
+
+        Example: `encode_words("words.dict")`
+
+        Args:
+            dictionary: A dictionary's file, or in Python a `Dictionary`.
+            key: Sets both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "encode_words",
+            [dictionary],
+            _changed(key=(key, None), inkey=(inkey, "text"), outkey=(outkey, "input_ids")),
+        )
+
+    def dictionary_lookup(
+        self,
+        dictionary: Dictionary | StrPath,
+        key: str | None = None,
+        inkey: str = "words",
+        outkey: str = "input_ids",
+    ) -> Pipeline:
+        """Turns tokens into a dictionary's ids (int64), keeping their shape.
+
+        Tokens are text or bytes, alone or in lists of any depth, and must match exactly. An unknown
+        one gives the unknown id, or -1 if there is none. Lists of unequal lengths stay lists.
+
+        Example: `split_words | dictionary_lookup("words.dict")`
+
+        Args:
+            dictionary: A dictionary's file, or in Python a `Dictionary`.
+            key: Sets both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "dictionary_lookup",
+            [dictionary],
+            _changed(key=(key, None), inkey=(inkey, "words"), outkey=(outkey, "input_ids")),
+        )
+
+    def dictionary_reverse_lookup(
+        self,
+        dictionary: Dictionary | StrPath,
+        key: str | None = None,
+        inkey: str = "input_ids",
+        outkey: str = "words",
+    ) -> Pipeline:
+        """Turns a dictionary's ids into its tokens, as text in lists of the same shape.
+
+        A special id, a negative one and one beyond the dictionary give "".
+
+        Example: `encode_words("words.dict") | dictionary_reverse_lookup("words.dict")`
+
+        Args:
+            dictionary: A dictionary's file, or in Python a `Dictionary`.
+            key: Sets both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "dictionary_reverse_lookup",
+            [dictionary],
+            _changed(key=(key, None), inkey=(inkey, "input_ids"), outkey=(outkey, "words")),
+        )
+
+    def overlap_rows(
+        self, length: int, start: Sequence[int] = (), end: Sequence[int] = ()
+    ) -> Pipeline:
+        """Cuts each document's `input_ids` into rows that overlap by one id, for `shift_labels`.
+
+        Each row starts with the last id of the one before, so every id but the document's first is
+        predicted once. Other fields are dropped. A document without ids is counted and passed over.
+
+        Example: `encode_words("words.dict") | overlap_rows(20, start=[1], end=[2])`
+
+        Args:
+            length: The most predictions in a row, which holds one id more.
+            start: Ids to put before each document.
+            end: Ids to put after each document.
+        """
+        return self._step("overlap_rows", [length], _changed(start=(start, ()), end=(end, ())))
+
+    def shift_labels(self, length: int, pad_id: int = 0) -> Pipeline:
+        """Makes each id the label of the one before it, and pads the row.
+
+        `input_ids` loses its last id, and `labels` is all but the first. `lengths` is how many each
+        has, and `mask` is True that far.
+
+        Example: `encode_words("words.dict") | overlap_rows(20) | shift_labels(20)`
+
+        Args:
+            length: The length afterwards.
+            pad_id: The id to pad `input_ids` with. Labels take -100.
+        """
+        return self._step("shift_labels", [length], _changed(pad_id=(pad_id, 0)))
+
+    def ignore_ids_mask(
+        self,
+        ignore_ids: Sequence[int],
+        key: str | None = None,
+        inkey: str = "input_ids",
+        outkey: str = "mask",
+    ) -> Pipeline:
+        """Makes a mask that is True where an id is none of `ignore_ids`. The ids may have any
+        shape.
+
+        Example: `word_lm("words.dict") | ignore_ids_mask([0, -100], inkey="labels")`
+
+        Args:
+            ignore_ids: The ids at which the mask is False.
+            key: Sets both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "ignore_ids_mask",
+            [ignore_ids],
+            _changed(key=(key, None), inkey=(inkey, "input_ids"), outkey=(outkey, "mask")),
+        )
+
+    def mask_and_replace_padding(
+        self,
+        eos_id: int | None = None,
+        special_tokens: Sequence[int] = (),
+        key: str | None = None,
+        inkey: str = "input_ids",
+        outkey: str = "input_ids",
+        lengths_key: str = "lengths",
+        mask_key: str = "mask",
+    ) -> Pipeline:
+        """Makes a mask that is True within each row's length, and can overwrite the ids beyond it.
+
+        It takes one row and its length, or a batch of rows and their lengths. A length may be
+        negative, or longer than its row.
+
+        Example: `word_lm("words.dict") | batch(8) | mask_and_replace_padding(2, special_tokens=[0,
+        1])`
+
+        Args:
+            eos_id: What the ids beyond a row's length become; by default they stay.
+            special_tokens: Ids at which the mask is False within the length too.
+            key: Sets both `inkey` and `outkey`.
+            inkey: The field to read the ids from.
+            outkey: The field to write the ids to.
+            lengths_key: The field that holds the lengths.
+            mask_key: The field to write the mask to.
+        """
+        return self._step(
+            "mask_and_replace_padding",
+            [],
+            _changed(
+                eos_id=(eos_id, None),
+                special_tokens=(special_tokens, ()),
+                key=(key, None),
+                inkey=(inkey, "input_ids"),
+                outkey=(outkey, "input_ids"),
+                lengths_key=(lengths_key, "lengths"),
+                mask_key=(mask_key, "mask"),
+            ),
+        )

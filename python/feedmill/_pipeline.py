@@ -6,11 +6,12 @@ import difflib
 import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from . import _literals, _native
+from ._dictionary import Dictionary
 from ._errors import RecipeError
 from ._functions import REGISTERED, Function, as_step
 from ._loader import Loader
@@ -27,6 +28,8 @@ class _Recipe:
     path: Path | None
     dialect: str
     functions: tuple[Function, ...]
+    dictionaries: tuple[Dictionary, ...] = ()
+    """Those that the text names in memory, where they must stay."""
 
 
 _Part = _Recipe | Function | tuple[Mapping[str, Any], ...]
@@ -79,7 +82,21 @@ class Pipeline(Ops):
         return _from_parts(self._parts + other._parts, self._steps.then(other._steps))
 
     def _step(self, name: str, args: Iterable[object], keywords: Mapping[str, object]) -> Pipeline:
-        return self.then(_literals.call(name, args, keywords))
+        held: list[Dictionary] = []
+
+        def named(value: object) -> object:
+            if name in REGISTERED or not isinstance(value, Dictionary):
+                return value
+            held.append(value)
+            return value._words.name
+
+        text = _literals.call(name, map(named, args), {k: named(v) for k, v in keywords.items()})
+        step = Pipeline(text)
+        step._parts = tuple(
+            replace(part, dictionaries=tuple(held)) if isinstance(part, _Recipe) else part
+            for part in step._parts
+        )
+        return self.then(step)
 
     def map(self, fn: Callable[..., Mapping[str, Any]]) -> Pipeline:
         """Replaces each record, or each batch, by what `fn` returns for it.

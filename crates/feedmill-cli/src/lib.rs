@@ -3,6 +3,7 @@
 mod json;
 mod ops;
 mod run;
+mod vocab;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -29,6 +30,8 @@ enum Command {
     Explain(Recipe),
     /// List the ops, or describe one
     Ops(ops::Ops),
+    /// Make a dictionary of the most frequent words
+    Vocab(vocab::Vocab),
 }
 
 #[derive(Args)]
@@ -92,6 +95,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
         Ok(Command::Run(run)) => run.execute(),
         Ok(Command::Explain(recipe)) => explain(&recipe),
         Ok(Command::Ops(ops)) => ops.execute(),
+        Ok(Command::Vocab(vocab)) => vocab.execute(),
         Err(usage) => {
             let _ = usage.print();
             return usage.exit_code() as u8;

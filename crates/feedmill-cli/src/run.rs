@@ -71,10 +71,7 @@ impl Run {
         for _ in 0..self.take.unwrap_or(u64::MAX) {
             let batch = loader.next_batch();
             for notice in loader.notices() {
-                progress.suspend(|| match notice {
-                    Notice::Warning(warning) => tell(format_args!("warning: {warning}")),
-                    Notice::Skipped(error) => tell(format_args!("skipped: {}", error.headline())),
-                });
+                progress.suspend(|| tell_notice(notice));
             }
             let batch = batch.map_err(|error| {
                 match (error.help(), error.place().and_then(|p| p.position)) {
@@ -96,6 +93,13 @@ impl Run {
         }
         out.flush()?;
         Ok(schema)
+    }
+}
+
+pub fn tell_notice(notice: Notice) {
+    match notice {
+        Notice::Warning(warning) => tell(format_args!("warning: {warning}")),
+        Notice::Skipped(error) => tell(format_args!("skipped: {}", error.headline())),
     }
 }
 

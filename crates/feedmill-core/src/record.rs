@@ -17,6 +17,12 @@ impl Record {
         Record { fields: Vec::with_capacity(capacity) }
     }
 
+    /// A record of one field.
+    #[inline]
+    pub fn of(name: Name, value: impl Into<Value>) -> Record {
+        Record { fields: vec![(name, value.into())] }
+    }
+
     /// A record of these fields. Of two with one name, the later value is kept.
     pub fn from_fields(mut fields: Vec<(Name, Value)>) -> Record {
         let repeats = |at: usize| fields[..at].iter().any(|(name, _)| *name == fields[at].0);

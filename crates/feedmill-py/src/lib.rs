@@ -1,6 +1,7 @@
 //! `feedmill._native`: the binding under the typed Python package. `_native.pyi` describes it.
 
 mod convert;
+mod dictionary;
 mod errors;
 mod function;
 mod loader;
@@ -25,6 +26,7 @@ fn main(py: Python, args: Vec<std::ffi::OsString>) -> u8 {
 mod _native {
     #[pymodule_export]
     use super::{
+        dictionary::Dictionary,
         function::shut_down,
         loader::Loader,
         main,

@@ -1,9 +1,12 @@
 //! Tokenizers and text kernels for Feedmill: plain functions on slices, which know no pipelines.
 
+pub mod dictionary;
 pub mod mask;
 pub mod pack;
 pub mod pairs;
 pub mod partners;
+mod prefetch;
 pub mod sentences;
 pub mod spans;
 pub mod tokenizer;
+mod varint;

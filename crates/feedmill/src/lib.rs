@@ -13,6 +13,7 @@
 //! # Ok::<(), feedmill::Error>(())
 //! ```
 
+pub mod dictionary;
 mod engine;
 mod loader;
 mod model;

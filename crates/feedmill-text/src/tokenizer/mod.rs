@@ -10,7 +10,6 @@ mod fallback;
 mod load;
 mod model;
 mod pipeline;
-mod prefetch;
 mod special;
 mod text;
 mod trie;

@@ -146,10 +146,10 @@ fn combine(
     let records: Vec<_> = rows.iter().map(|row| &row.record).collect();
     let id = rows.first().map_or(0, |row| row.id);
     let key = scope.key_for(node, id);
-    let mut made = op.combine(&records, &mut Context { key, tally });
-    if scope.shuffled {
-        key.named("rows").rng().shuffle(&mut made);
-    }
+    let made = match scope.shuffled {
+        true => op.combine_shuffled(&records, &mut Context { key, tally }, key.named("rows").rng()),
+        false => op.combine(&records, &mut Context { key, tally }),
+    };
     let mut faults = faults.into_iter().peekable();
     let mut out = Vec::with_capacity(made.len());
     for (index, (record, sources)) in made.into_iter().enumerate() {

@@ -83,6 +83,14 @@ pub(crate) fn stack_rows<'a>(
 ) -> Result<Output> {
     let batching = &plan.batching;
     let pads = batching.remainder == Some(Remainder::Pad);
+    if let ([Node { action: Action::Record(op), .. }], true) =
+        (&batching.late[..], !pads && real == rows.len())
+        && let Some(record) =
+            op.write_batch(&mut rows.iter().map(|(_, row)| &row.record), &batching.casts, tally)
+    {
+        let (id, origins) = (first_id(&rows), rows.into_iter().map(|(_, row)| row.origins));
+        return Ok(Output { record, id, origins: origins.collect() });
+    }
     if pads && rows.len() < batching.size {
         // Copies of a real row, because a model may give NaN for a row of zeros.
         rows.resize(batching.size, rows[0].clone());
@@ -124,10 +132,12 @@ impl Output {
     /// Turns the rows of a batch from `first` on into filler.
     fn make_filler_from(&mut self, first: usize) {
         self.origins.iter_mut().skip(first).for_each(Origins::clear);
+        // Beside labels, `mask` says which of them count.
+        let labelled = self.record.get("labels").is_some();
         for (name, value) in self.record.iter_mut() {
             let Value::Array(array) = value else { continue };
             let filler = match array.dtype() {
-                DType::Bool if name == MASK => 0,
+                DType::Bool if name == MASK || labelled && name == "mask" => 0,
                 DType::I8 | DType::I16 | DType::I32 | DType::I64 if is_label(name) => IGNORE,
                 _ => continue,
             };

@@ -278,6 +278,11 @@ impl Loader {
         Ok(batches)
     }
 
+    /// Whether the stream ends.
+    pub(crate) fn is_finite(&self) -> bool {
+        self.runner.plan.is_finite()
+    }
+
     /// Whether what comes out is batches, and not single records.
     pub fn is_batched(&self) -> bool {
         self.runner.plan.batched

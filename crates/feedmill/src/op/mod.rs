@@ -14,8 +14,10 @@ pub(crate) use self::args::Args;
 pub(crate) use self::declare::{Build, declare};
 pub use self::declare::{Param, Role, Spec};
 pub(crate) use self::types::{
-    FromArg, Keywords, ModelName, Names, OneOrMany, Paths, Positive, Probability, choices,
+    DictionaryName, FromArg, Keywords, ModelName, Names, OneOrMany, Paths, Positive, Probability,
+    choices,
 };
+use crate::dictionary::{self, Dictionary};
 use crate::model::Model;
 use crate::recipe::Arg;
 use crate::source::Source;
@@ -86,6 +88,17 @@ pub trait RecordOp: Send + Sync {
     fn as_cast(&self) -> Option<(DType, &[Name])> {
         None
     }
+
+    /// The batch that this op on each of `rows`, then `casts` and `batch`, would make, if the op can
+    /// write it in one go. With `None` it has counted nothing, and the rows go one by one.
+    fn write_batch(
+        &self,
+        _rows: &mut dyn Iterator<Item = &Record>,
+        _casts: &[(Name, DType)],
+        _tally: &mut Tally,
+    ) -> Option<Record> {
+        None
+    }
 }
 
 /// A user's function, which a step can call.
@@ -107,6 +120,13 @@ pub(crate) trait GroupOp: Send + Sync {
 
     /// The rows for a group of prepared records.
     fn combine(&self, records: &[&Record], cx: &mut Context) -> Vec<Made>;
+
+    /// The rows of `combine`, as `order` shuffles them.
+    fn combine_shuffled(&self, records: &[&Record], cx: &mut Context, mut order: Rng) -> Vec<Made> {
+        let mut made = self.combine(records, cx);
+        order.shuffle(&mut made);
+        made
+    }
 
     /// The fields that must come in.
     fn needs(&self) -> Fields;
@@ -163,9 +183,20 @@ impl Action {
 pub(crate) struct Builder {
     /// Each model loaded so far, so that its steps use one tokenizer.
     pub models: Vec<Arc<Model>>,
+    /// Each dictionary found so far, with its name.
+    pub dictionaries: Vec<(String, Arc<Dictionary>)>,
 }
 
 impl Builder {
+    pub fn dictionary(&mut self, DictionaryName(name): &DictionaryName) -> Result<Arc<Dictionary>> {
+        if let Some((_, found)) = self.dictionaries.iter().find(|(other, _)| other == name) {
+            return Ok(Arc::clone(found));
+        }
+        let found = dictionary::find(name)?;
+        self.dictionaries.push((name.clone(), Arc::clone(&found)));
+        Ok(found)
+    }
+
     pub fn model(&mut self, name: &ModelName) -> Result<Arc<Model>> {
         if let Some(model) = self.models.iter().find(|model| model.name() == name.0) {
             return Ok(Arc::clone(model));

@@ -50,6 +50,9 @@ pub(crate) struct Probability(pub f64);
 #[derive(Clone, Debug)]
 pub(crate) struct ModelName(pub String);
 
+/// A dictionary's file, or the name of one in memory.
+pub(crate) struct DictionaryName(pub String);
+
 /// Files, folders or patterns.
 pub(crate) struct Paths(pub Vec<String>);
 
@@ -99,6 +102,9 @@ from_arg!(Name, Plain, "a field's name", "str", |value| value.as_str().map(Name:
 from_arg!(Vec<i32>, Plain, "a list of token ids", "Sequence[int]", one_or_many);
 from_arg!(ModelName, Model, "a hub name or a path", "StrPath", |value| {
     String::from_arg(value).map(ModelName)
+});
+from_arg!(DictionaryName, Paths, "a dictionary or its path", "Dictionary | StrPath", |value| {
+    String::from_arg(value).map(DictionaryName)
 });
 from_arg!(Paths, Paths, "a path or a list of paths", "StrPath | Sequence[StrPath]", |value| {
     one_or_many(value).map(Paths)

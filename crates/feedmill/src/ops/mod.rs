@@ -3,6 +3,7 @@
 mod family;
 mod fields;
 mod filters;
+mod id_masks;
 mod inputs;
 mod isolation;
 mod rows;
@@ -11,7 +12,10 @@ mod targets;
 mod tasks;
 mod text;
 mod tokens;
+mod word_lm;
+mod words;
 
+pub(crate) use self::text::texts;
 use crate::op::Spec;
 
 /// Every built-in op, in the order of the reference.
@@ -34,6 +38,7 @@ pub const ALL: &[&Spec] = &[
     &tasks::MaskedLm::SPEC,
     &tasks::CausalLm::SPEC,
     &tasks::SpanCorruption::SPEC,
+    &word_lm::WordLm::SPEC,
     &text::SplitSentences::SPEC,
     &text::Encode::SPEC,
     &rows::Pack::SPEC,
@@ -46,4 +51,12 @@ pub const ALL: &[&Spec] = &[
     &isolation::NumberDocuments::SPEC,
     &isolation::DocumentMask::SPEC,
     &isolation::FlashBounds::SPEC,
+    &words::SplitWords::SPEC,
+    &words::EncodeWords::SPEC,
+    &words::DictionaryLookup::SPEC,
+    &words::DictionaryReverseLookup::SPEC,
+    &word_lm::OverlapRows::SPEC,
+    &word_lm::ShiftLabels::SPEC,
+    &id_masks::IgnoreIdsMask::SPEC,
+    &id_masks::MaskAndReplacePadding::SPEC,
 ];

@@ -13,7 +13,7 @@ use crate::recipe::{Literal, Quoted, join};
 
 /// The integer type of a task's batch.
 #[derive(Clone, Copy)]
-struct IdType(&'static str);
+pub(super) struct IdType(pub &'static str);
 
 choices!(IdType {
     "\"int64\"" => IdType("int64"),

@@ -24,6 +24,14 @@ fn parts<'a>(name: &str, items: &'a [Value]) -> Result<Vec<&'a str>> {
     items.iter().map(text).collect()
 }
 
+/// The text, or the list of texts, in the field `name`.
+pub(crate) fn texts<'a>(record: &'a Record, name: &str) -> Result<Vec<&'a str>> {
+    match record.need(name)? {
+        Value::List(items) => parts(name, items),
+        single => parts(name, std::slice::from_ref(single)),
+    }
+}
+
 declare! {
     /// Splits a text into a list of its sentences. A list of texts counts as split already.
     ///

@@ -18,7 +18,7 @@ use crate::tally::Tally;
 
 /// The pipeline with its tasks expanded, and in comments the fields after each step.
 pub fn explain(pipeline: &Pipeline, options: &Options) -> Result<String> {
-    let Expanded { nodes, models } = expand(pipeline)?;
+    let Expanded { nodes, models, .. } = expand(pipeline)?;
     let options = &Options { fuse: false, ..options.clone() };
     let plan = Plan::checked(&nodes, Fields::ALL, options)?;
     let unprocessed = arrange::arrange(&nodes[..1], Fields::ALL, options)?;

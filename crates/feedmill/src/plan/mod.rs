@@ -115,12 +115,14 @@ pub(crate) struct Plan {
 struct Expanded {
     nodes: Vec<Node>,
     models: Vec<Arc<Model>>,
+    /// The digest of each dictionary.
+    dictionaries: Vec<u64>,
 }
 
 impl Plan {
     /// The plan for `pipeline`, checked against its first records, and what a state keeps of it.
     pub fn new(pipeline: &Pipeline, options: &Options) -> Result<(Plan, Fingerprint)> {
-        let Expanded { nodes, models } = expand(pipeline)?;
+        let Expanded { nodes, models, dictionaries } = expand(pipeline)?;
         let mut plan = Plan::checked(&nodes, Fields::ALL, options)?;
         if let Some(batch) = nodes.iter().rfind(|node| matches!(node.action, Action::Batch { .. }))
         {
@@ -134,7 +136,8 @@ impl Plan {
             }
         }
         let steps = pipeline.steps.iter().map(Step::fingerprint).collect::<Result<_>>()?;
-        let tokenizers = models.iter().map(|model| model.tokenizer().digest()).collect();
+        let tokenizers =
+            models.iter().map(|model| model.tokenizer().digest()).chain(dictionaries).collect();
         let fingerprint =
             Fingerprint::new(steps, tokenizers, &plan.source.listing(), plan.layout.digest());
         Ok((plan, fingerprint))
@@ -251,7 +254,8 @@ fn expand(pipeline: &Pipeline) -> Result<Expanded> {
             nodes.push(Node { step: Arc::clone(&written), text: step.to_string(), key, action });
         }
     }
-    Ok(Expanded { nodes, models: builder.models })
+    let dictionaries = builder.dictionaries.iter().map(|(_, found)| found.digest()).collect();
+    Ok(Expanded { nodes, models: builder.models, dictionaries })
 }
 
 impl Node {

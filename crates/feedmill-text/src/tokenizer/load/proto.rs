@@ -1,6 +1,7 @@
 //! Parses the few fields of SentencePiece's `ModelProto` that encoding and decoding need.
 
 use crate::tokenizer::decode::PieceKind;
+use crate::varint;
 
 pub struct ModelProto<'a> {
     pub pieces: Vec<Piece<'a>>,
@@ -36,32 +37,20 @@ enum Field<'a> {
     Bytes(&'a [u8]),
 }
 
-fn varint(input: &mut &[u8]) -> Option<u64> {
-    let mut value = 0;
-    for shift in (0..64).step_by(7) {
-        let byte = *input.split_off_first()?;
-        value |= u64::from(byte & 0x7F) << shift;
-        if byte < 0x80 {
-            return Some(value);
-        }
-    }
-    None
-}
-
 /// Visits each field of a message with its number. `None` means that the message is damaged.
 fn each_field<'a>(
     mut input: &'a [u8],
     mut visit: impl FnMut(u64, Field<'a>) -> Option<()>,
 ) -> Option<()> {
     while !input.is_empty() {
-        let tag = varint(&mut input)?;
+        let tag = varint::take(&mut input)?;
         let len = match tag & 7 {
             0 => {
-                visit(tag >> 3, Field::Number(varint(&mut input)?))?;
+                visit(tag >> 3, Field::Number(varint::take(&mut input)?))?;
                 continue;
             }
             1 => 8,
-            2 => usize::try_from(varint(&mut input)?).ok()?,
+            2 => usize::try_from(varint::take(&mut input)?).ok()?,
             5 => 4,
             _ => return None,
         };

@@ -7,7 +7,7 @@
 use std::alloc::{self, Layout};
 use std::ptr::NonNull;
 
-use crate::tokenizer::prefetch::prefetch;
+use crate::prefetch::prefetch;
 
 const BUCKET_BITS: u32 = 18;
 const BUCKETS: usize = 1 << BUCKET_BITS;

@@ -1,0 +1,210 @@
+//! Ops between text, words and a dictionary's ids.
+
+use feedmill_core::{Array, Error, Fields, Name, Record, Result, Value};
+use feedmill_text::dictionary::{Dictionary, words};
+
+use super::id_masks::whole_numbers;
+use super::text::texts;
+use crate::op::{
+    Action, Build, Builder, Context, DictionaryName, RecordOp, Traits, Verdict, declare,
+};
+use crate::tally::Tally;
+
+/// An op that makes one field from another.
+pub(super) struct Derive<F> {
+    input: Name,
+    output: Name,
+    takes_batches: bool,
+    make: F,
+}
+
+impl<F: Fn(&Record, &str, &mut Tally) -> Result<Value> + Send + Sync + 'static> Derive<F> {
+    /// `make` gets the record and the name of the field to read.
+    pub fn action(
+        (key, inkey, outkey): (Option<Name>, Name, Name),
+        takes_batches: bool,
+        make: F,
+    ) -> Result<Action> {
+        let (input, output) = (key.clone().unwrap_or(inkey), key.unwrap_or(outkey));
+        Action::record(Derive { input, output, takes_batches, make })
+    }
+}
+
+impl<F: Fn(&Record, &str, &mut Tally) -> Result<Value> + Send + Sync> RecordOp for Derive<F> {
+    fn apply(&self, record: &mut Record, cx: &mut Context) -> Result<Verdict> {
+        record.set(self.output.clone(), (self.make)(record, &self.input, cx.tally)?);
+        Ok(Verdict::Keep)
+    }
+
+    fn needs(&self, later: Fields) -> Fields {
+        later.without(&self.output).with(&self.input)
+    }
+
+    fn traits(&self) -> Traits {
+        Traits { takes_batches: self.takes_batches, ..Traits::default() }
+    }
+}
+
+declare! {
+    /// Splits a text, or a list of texts, into one list of words.
+    ///
+    /// Words are what Python's `str.split()` gives: the runs between white space, with their case
+    /// and punctuation. `word_lm` and `feedmill vocab` split by the same rule.
+    ///
+    /// Example: `split_words | where("len(words)", ">", 3)`
+    SplitWords as "split_words" {
+        /// Sets both `inkey` and `outkey`.
+        key: Option<Name> = "None",
+        /// The field to read.
+        inkey: Name = "\"text\"",
+        /// The field to write.
+        outkey: Name = "\"words\"",
+    }
+}
+
+impl Build for SplitWords {
+    fn build(self, _: &mut Builder) -> Result<Action> {
+        Derive::action((self.key, self.inkey, self.outkey), false, |record, name, _| {
+            Ok(Value::List(
+                texts(record, name)?.into_iter().flat_map(words).map(Value::from).collect(),
+            ))
+        })
+    }
+}
+
+declare! {
+    /// Turns a text, or a list of texts, into the ids of its words (int32), adding no special ids.
+    ///
+    /// It gives the ids of `split_words | dictionary_lookup`, many times faster.
+    ///
+    /// Example: `encode_words("words.dict")`
+    EncodeWords as "encode_words" {
+        /// A dictionary's file, or in Python a `Dictionary`.
+        dictionary: DictionaryName,
+        /// Sets both `inkey` and `outkey`.
+        key: Option<Name> = "None",
+        /// The field to read.
+        inkey: Name = "\"text\"",
+        /// The field to write.
+        outkey: Name = "\"input_ids\"",
+    }
+}
+
+impl Build for EncodeWords {
+    fn build(self, builder: &mut Builder) -> Result<Action> {
+        let dictionary = builder.dictionary(&self.dictionary)?;
+        Derive::action((self.key, self.inkey, self.outkey), false, move |record, name, tally| {
+            let (ids, unknown) = (dictionary.encode(&texts(record, name)?), dictionary.unknown());
+            tally.text_tokens += ids.len() as u64;
+            tally.unknown_tokens +=
+                u64::from(ids.iter().map(|&id| u32::from(id == unknown)).sum::<u32>());
+            Ok(ids.into())
+        })
+    }
+}
+
+declare! {
+    /// Turns tokens into a dictionary's ids (int64), keeping their shape.
+    ///
+    /// Tokens are text or bytes, alone or in lists of any depth, and must match exactly. An unknown
+    /// one gives the unknown id, or -1 if there is none. Lists of unequal lengths stay lists.
+    ///
+    /// Example: `split_words | dictionary_lookup("words.dict")`
+    DictionaryLookup as "dictionary_lookup" {
+        /// A dictionary's file, or in Python a `Dictionary`.
+        dictionary: DictionaryName,
+        /// Sets both `inkey` and `outkey`.
+        key: Option<Name> = "None",
+        /// The field to read.
+        inkey: Name = "\"words\"",
+        /// The field to write.
+        outkey: Name = "\"input_ids\"",
+    }
+}
+
+impl Build for DictionaryLookup {
+    fn build(self, builder: &mut Builder) -> Result<Action> {
+        let dictionary = builder.dictionary(&self.dictionary)?;
+        Derive::action((self.key, self.inkey, self.outkey), true, move |record, name, tally| {
+            look_up(&dictionary, record.need(name)?, tally).map_err(|found| {
+                Error::data(format!("`{name}` holds {}, not a token", found.describe()))
+            })
+        })
+    }
+}
+
+/// The ids of `tokens`, or the value among them that is no token.
+fn look_up<'a>(
+    dictionary: &Dictionary,
+    tokens: &'a Value,
+    tally: &mut Tally,
+) -> Result<Value, &'a Value> {
+    let id = match tokens {
+        Value::Text(token) => dictionary.lookup(token.as_bytes()),
+        Value::Bytes(token) => dictionary.lookup(token),
+        Value::List(items) => {
+            let ids = items.iter().map(|item| look_up(dictionary, item, tally));
+            let ids = Value::List(ids.collect::<Result<_, _>>()?);
+            return Ok(ids.clone().into_array().map_or(ids, Value::Array));
+        }
+        other => return Err(other),
+    };
+    tally.text_tokens += 1;
+    tally.unknown_tokens += u64::from(id == dictionary.unknown());
+    Ok(Value::Int(id.into()))
+}
+
+declare! {
+    /// Turns a dictionary's ids into its tokens, as text in lists of the same shape.
+    ///
+    /// A special id, a negative one and one beyond the dictionary give "".
+    ///
+    /// Example: `encode_words("words.dict") | dictionary_reverse_lookup("words.dict")`
+    DictionaryReverseLookup as "dictionary_reverse_lookup" {
+        /// A dictionary's file, or in Python a `Dictionary`.
+        dictionary: DictionaryName,
+        /// Sets both `inkey` and `outkey`.
+        key: Option<Name> = "None",
+        /// The field to read.
+        inkey: Name = "\"input_ids\"",
+        /// The field to write.
+        outkey: Name = "\"words\"",
+    }
+}
+
+impl Build for DictionaryReverseLookup {
+    fn build(self, builder: &mut Builder) -> Result<Action> {
+        let dictionary = builder.dictionary(&self.dictionary)?;
+        Derive::action((self.key, self.inkey, self.outkey), true, move |record, name, _| {
+            map_ids(name, record.need(name)?, &|ids| {
+                let shape = ids.shape().to_vec();
+                let ids = ids.into_vec::<i64>()?;
+                Ok(nest(&shape, &mut ids.iter().map(|&id| dictionary.reverse_lookup(id).into())))
+            })
+        })
+    }
+}
+
+/// Applies `map` to an array of ids, or to each of a ragged list of them.
+pub(super) fn map_ids(
+    name: &str,
+    ids: &Value,
+    map: &dyn Fn(Array) -> Result<Value>,
+) -> Result<Value> {
+    match (whole_numbers(name, ids), ids) {
+        (Err(_), Value::List(items)) => items
+            .iter()
+            .map(|item| map_ids(name, item, map))
+            .collect::<Result<_>>()
+            .map(Value::List),
+        (array, _) => map(array?),
+    }
+}
+
+/// Lists within lists, of this shape.
+fn nest(shape: &[usize], items: &mut dyn Iterator<Item = Value>) -> Value {
+    match shape.split_first() {
+        Some((&length, inner)) => Value::List((0..length).map(|_| nest(inner, items)).collect()),
+        None => items.next().unwrap_or_default(),
+    }
+}
