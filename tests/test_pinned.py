@@ -13,6 +13,7 @@ import pytest
 import feedmill as fm
 from helpers import BERT, GPT2, ROOT, T5, digest, write
 
+WORDS = ROOT / "tests" / "vectors" / "mill.dict"
 PINNED = ROOT / "tests" / "vectors" / "states-v1.json"
 
 RECIPES = {
@@ -23,6 +24,7 @@ RECIPES = {
     "albert": ("*.gz", f"shuffle | albert('{BERT}', 32, whole_word=True)"),
     "causal_lm": ("*.jsonl", f"shuffle | causal_lm('{GPT2}', 64, 'best_fit')"),
     "spans": ("*.jsonl", f"shuffle | span_corruption('{T5}', 64)"),
+    "word_lm": ("*.jsonl", f"shuffle | word_lm({str(WORDS)!r}, 8)"),
 }
 
 

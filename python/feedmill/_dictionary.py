@@ -121,7 +121,7 @@ class Dictionary:
             _listed("tokens", tokens),
             _special(unk_id=unk_id, bos_id=bos_id, eos_id=eos_id),
             _listed("output_blocklist_tokens", blocked),
-            _count("output_size", output_size) or 0,
+            0 if output_size is None else _count("output_size", output_size) or 0,
         )
         return cls._of(words)
 
