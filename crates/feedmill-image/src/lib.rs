@@ -1,0 +1,1 @@
+//! Image decoding, cropping and resizing for Feedmill.

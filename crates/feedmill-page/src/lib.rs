@@ -1,0 +1,1 @@
+//! OCR pages, boxes and lines for Feedmill.
