@@ -38,6 +38,20 @@ class Ops:
 
     def _step(self, name: str, args: Iterable[object], keywords: Mapping[str, object]) -> Pipeline:
         raise NotImplementedError
+
+    @property
+    def scenic(self) -> ScenicOps:
+        """The ops to which Scenic gives a meaning of its own, as in `pipe.scenic.resize(224)`."""
+        return ScenicOps(self)
+'''
+
+SCENIC = '''
+
+class ScenicOps:
+    """The ops whose names start with `scenic.`."""
+
+    def __init__(self, pipeline: Ops) -> None:
+        self._step = pipeline._step
 '''
 
 
@@ -63,13 +77,16 @@ def method(op: Op) -> str:
     keywords = f"_changed({', '.join(optional)})" if optional else "{}"
     keywords = next((p["name"] for p in params if p["stars"] == "**"), keywords)
     return (
-        f'\n    def {op["name"]}(self{signature}) -> Pipeline:\n{doc}\n        """\n'
+        f'\n    def {op["name"].removeprefix("scenic.")}(self{signature}) -> Pipeline:\n{doc}\n        """\n'
         f"        return self._step({op['name']!r}, [{', '.join(required)}], {keywords})\n"
     )
 
 
 def python_module(ops: list[Op]) -> str:
-    source = HEADER + "".join(map(method, ops))
+    def methods(scenic: bool) -> str:
+        return "".join(method(op) for op in ops if op["name"].startswith("scenic.") == scenic)
+
+    source = HEADER + methods(scenic=False) + SCENIC + methods(scenic=True)
     command = [sys.executable, "-m", "ruff", "format", "--stdin-filename", "_ops.py"]
     return subprocess.check_output(command, input=source, text=True, cwd=ROOT)
 
@@ -78,7 +95,7 @@ def reference(ops: list[Op]) -> str:
     lines = ["# Ops", ""]
     lines += ["<!-- scripts/generate.py writes this page from the declarations in Rust. -->", ""]
     lines += ["Each op is a step in a recipe and a method of `Pipeline`.", ""]
-    lines += [" · ".join(f"[`{op['name']}`](#{op['name']})" for op in ops)]
+    lines += [" · ".join(f"[`{op['name']}`](#{op['name'].replace('.', '')})" for op in ops)]
     for op in ops:
         lines += [
             "",

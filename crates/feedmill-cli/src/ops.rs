@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use clap::Args;
+use feedmill::Error;
 use feedmill::op::{Param, Role, Spec};
-use feedmill::{Error, OPS};
 use feedmill_core::wording::did_you_mean;
 use serde_json::json;
 
@@ -22,11 +22,11 @@ pub struct Ops {
 impl Ops {
     pub fn execute(self) -> Result<(), Failure> {
         let chosen = |spec: &&Spec| self.name.as_deref().is_none_or(|name| name == spec.name);
-        let specs: Vec<_> = OPS.iter().copied().filter(chosen).collect();
+        let specs: Vec<_> = feedmill::ops().filter(chosen).collect();
         let mut out = io::stdout().lock();
         match (&self.name, &specs[..]) {
             (Some(name), []) => {
-                let help = did_you_mean(name, OPS.iter().map(|spec| spec.name));
+                let help = did_you_mean(name, feedmill::ops().map(|spec| spec.name));
                 Err(Error::recipe(format!("there is no op `{name}`")).with_help(help))?;
             }
             _ if self.json => writeln!(

@@ -1,7 +1,7 @@
 //! A set of files of one format, read by byte range or as streams.
 
 use std::collections::HashMap;
-use std::fs;
+
 use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -11,8 +11,8 @@ use feedmill_core::{Error, Result};
 
 use crate::compression::Compression;
 use crate::format::{Format, Framing, check_head};
-use crate::paths::{self, unreadable};
 use crate::scanner::{Entry, Scanner};
+use crate::storage::{Object, Reader, unreadable};
 use crate::stream::Stream;
 
 /// The first bytes of this many files are looked at before a run; the rest go by their names.
@@ -38,10 +38,8 @@ pub struct Piece {
 /// One file of a set.
 #[derive(Clone, Debug)]
 pub struct File {
-    /// The path, as the user's pattern gave it.
-    pub path: PathBuf,
-    /// The stored size when the set was listed.
-    pub size: u64,
+    /// The stored file.
+    pub object: Object,
     /// Where the file starts when all are laid end to end.
     pub start: u64,
     /// How it is stored.
@@ -51,7 +49,7 @@ pub struct File {
 impl File {
     /// The room that the file takes when all are laid end to end. An empty one has a place too.
     pub fn extent(&self) -> u64 {
-        self.size.max(1)
+        self.object.size.max(1)
     }
 }
 
@@ -59,8 +57,6 @@ impl File {
 #[derive(Debug)]
 pub struct Files {
     files: Vec<File>,
-    /// The working directory at the time of listing, which relative paths start from.
-    base: PathBuf,
     format: Format,
     framing: Framing,
     /// For each file whose lines have been counted, the newlines before each `LINE_STRIDE` bytes.
@@ -68,35 +64,37 @@ pub struct Files {
 }
 
 impl Files {
-    /// Lists the files that `patterns` name. `framing` applies to plain text.
+    /// A set of `objects`, of which there is at least one. `framing` applies to plain text.
     ///
     /// # Errors
-    /// Nothing matches, or the files are of mixed or unknown formats.
-    pub fn list(patterns: &[String], format: Option<Format>, framing: Framing) -> Result<Files> {
+    /// The files are of mixed or unknown formats.
+    pub fn new(objects: Vec<Object>, format: Option<Format>, framing: Framing) -> Result<Files> {
         let mut files: Vec<File> = Vec::new();
         let mut found: Option<(Format, PathBuf)> = None;
-        for (path, size) in paths::list(patterns)? {
-            let mut compression = Compression::from_name(&path);
+        for object in objects {
+            let path = &object.path;
+            let mut compression = Compression::from_name(path);
             if files.len() < SNIFFED {
-                compression = sniff(&mut open(&path)?, &path)?;
+                compression = sniff(&mut object.open()?, path)?;
             }
-            if format.is_none() && size > 0 {
-                let this = Format::detect(&path, || head(&path, compression))?;
+            if format.is_none() && object.size > 0 {
+                let this = Format::detect(path, || head(&object, compression))?;
                 let (first, first_path) = found.get_or_insert_with(|| (this, path.clone()));
                 if this != *first {
-                    return Err(mixed((*first, first_path), (this, &path)));
+                    return Err(mixed((*first, first_path), (this, path)));
                 }
             }
             let start = files.last().map_or(0, |last| last.start + last.extent());
-            files.push(File { path, size, start, compression });
+            files.push(File { object, start, compression });
         }
         let format = match format.or(found.map(|(format, _)| format)) {
             Some(format) => format,
-            None => Format::detect(&files[0].path, || Ok(Vec::new()))?,
+            None => Format::detect(&files[0].object.path, || Ok(Vec::new()))?,
         };
         let framing = if format == Format::Text { framing } else { Framing::Line };
-        for File { path, compression, .. } in files.iter().step_by(files.len().div_ceil(CHECKED)) {
-            let head = head(path, *compression)?;
+        for File { object, compression, .. } in files.iter().step_by(files.len().div_ceil(CHECKED))
+        {
+            let (path, head) = (&object.path, head(object, *compression)?);
             check_head(&head, format, framing).map_err(|error| error.in_file(path))?;
             if Compression::from_name(path) != *compression
                 && head.trim_ascii_start().starts_with(b"<")
@@ -105,8 +103,8 @@ impl Files {
                 return Err(Error::data(cause).in_file(path));
             }
         }
-        let base = std::env::current_dir().unwrap_or_default();
-        Ok(Files { files, base, format, framing, newlines: Mutex::default() })
+
+        Ok(Files { files, format, framing, newlines: Mutex::default() })
     }
 
     /// The files.
@@ -124,18 +122,6 @@ impl Files {
         self.framing
     }
 
-    /// Opens a file, if it is still what was listed.
-    fn open(&self, index: usize) -> Result<fs::File> {
-        let File { path, size, .. } = &self.files[index];
-        let failed = |error| unreadable(path, &error);
-        let file = fs::File::open(self.base.join(path)).map_err(failed)?;
-        match file.metadata().map_err(failed)?.len() {
-            now if now == *size => Ok(file),
-            now => Err(Error::data(format!("the file changed from {size} to {now} bytes mid-run"))
-                .in_file(path)),
-        }
-    }
-
     /// The records that belong to `range` of the files laid end to end, which must be uncompressed.
     pub fn read(&self, range: Range<u64>) -> Result<Vec<Piece>> {
         let first = self.files.partition_point(|file| file.start + file.extent() <= range.start);
@@ -151,8 +137,8 @@ impl Files {
         if self.framing == Framing::File && range.start > 0 {
             return Ok(Piece { file: index, ..Piece::default() });
         }
-        let File { path, size, .. } = &self.files[index];
-        let mut file = self.open(index)?;
+        let Object { path, size, .. } = &self.files[index].object;
+        let mut file = self.files[index].object.open()?;
         if index >= SNIFFED && sniff(&mut file, path)? != Compression::None {
             let error = Error::data("the file is compressed, but its name does not say so");
             return Err(error.in_file(path).hint("add `.gz` or `.zst` to its name"));
@@ -179,19 +165,19 @@ impl Files {
 
     /// Opens a file at its first record, seeing no more than `stored_bytes` of it.
     pub fn stream(&self, index: usize, stored_bytes: u64) -> Result<Stream> {
-        let path = &self.files[index].path;
-        let mut file = self.open(index)?;
+        let path = &self.files[index].object.path;
+        let mut file = self.files[index].object.open()?;
         let compression = sniff(&mut file, path)?;
         Stream::new(file.take(stored_bytes), (index, path.clone()), compression, self.framing)
     }
 
     /// The line, from 1, that holds `offset` of an uncompressed file.
     pub fn line_at(&self, index: usize, offset: u64) -> Result<u64> {
-        let failed = |error| unreadable(&self.files[index].path, &error);
+        let failed = |error| unreadable(&self.files[index].object.path, &error);
         let mut known = self.newlines.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
         let counts = known.entry(index).or_insert_with(|| vec![0]);
         let mut stride = ((offset / LINE_STRIDE) as usize).min(counts.len() - 1);
-        let mut file = self.open(index)?;
+        let mut file = self.files[index].object.open()?;
         file.seek(SeekFrom::Start(stride as u64 * LINE_STRIDE)).map_err(failed)?;
         let mut buffer = vec![0; LINE_STRIDE as usize];
         loop {
@@ -210,12 +196,8 @@ impl Files {
     }
 }
 
-fn open(path: &Path) -> Result<fs::File> {
-    fs::File::open(path).map_err(|error| unreadable(path, &error))
-}
-
 /// The compression that the file's first bytes show. Leaves the file at its start.
-fn sniff(file: &mut fs::File, path: &Path) -> Result<Compression> {
+fn sniff(file: &mut Reader, path: &Path) -> Result<Compression> {
     let mut magic = Vec::with_capacity(4);
     let read = file.take(4).read_to_end(&mut magic).and_then(|_| file.rewind());
     read.map_err(|error| unreadable(path, &error))?;
@@ -224,8 +206,9 @@ fn sniff(file: &mut fs::File, path: &Path) -> Result<Compression> {
 }
 
 /// The first bytes of a file's content. Damage is left for the run to report, with its line.
-fn head(path: &Path, compression: Compression) -> Result<Vec<u8>> {
-    let reader = compression.reader(open(path)?).map_err(|error| unreadable(path, &error))?;
+fn head(object: &Object, compression: Compression) -> Result<Vec<u8>> {
+    let reader =
+        compression.reader(object.open()?).map_err(|error| unreadable(&object.path, &error))?;
     let mut head = Vec::new();
     let _ = reader.take(4096).read_to_end(&mut head);
     Ok(head)

@@ -5,13 +5,13 @@ mod files;
 mod format;
 pub mod hub;
 mod json;
-mod paths;
 mod scanner;
+pub mod storage;
 mod stream;
 
 pub use compression::Compression;
 pub use files::{File, Files, Piece};
 pub use format::{Format, Framing};
-pub use paths::expand_home;
 pub use scanner::Entry;
+pub use storage::expand_home;
 pub use stream::Stream;

@@ -8,8 +8,8 @@ use feedmill_core::{Error, Place, Result};
 use crate::compression::Compression;
 use crate::files::Piece;
 use crate::format::Framing;
-use crate::paths::unreadable;
 use crate::scanner::{Entry, Scanner};
+use crate::storage::{is_storage_failure, unreadable};
 
 /// How much is decompressed at a time.
 const STEP: usize = 64 << 10;
@@ -70,7 +70,7 @@ impl Stream {
             }
         }
         let broken = match self.scanner.failure.take_if(|_| self.ended) {
-            Some(error) if error.raw_os_error().is_some() => Err(unreadable(&self.path, &error))?,
+            Some(error) if is_storage_failure(&error) => Err(unreadable(&self.path, &error))?,
             failure => failure.map(|error| self.damage(&error)),
         };
         let all_kept = entries.len() as u64 == self.records - first;

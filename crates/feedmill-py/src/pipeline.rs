@@ -68,7 +68,7 @@ impl Pipeline {
 
 #[pyfunction]
 pub fn op_names() -> Vec<&'static str> {
-    feedmill::OPS.iter().map(|spec| spec.name).collect()
+    feedmill::ops().map(|spec| spec.name).collect()
 }
 
 #[pyclass(frozen, module = "feedmill._native")]

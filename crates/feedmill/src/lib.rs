@@ -31,7 +31,7 @@ pub use feedmill_core::{
 };
 pub use loader::{Loader, Notice, Stats};
 pub use model::Model;
-pub use ops::ALL as OPS;
+pub use ops::all as ops;
 pub use options::{Geometry, Interrupt, OnError, Options};
 pub use plan::{Preprocessor, explain};
 pub use recipe::Pipeline;

@@ -45,7 +45,11 @@ impl<'a> Args<'a> {
         Ok(args)
     }
 
-    fn error(&self, cause: String, arg: Option<&Arg>) -> Error {
+    pub fn op(&self) -> &str {
+        self.spec.name
+    }
+
+    pub fn error(&self, cause: String, arg: Option<&Arg>) -> Error {
         let help = format!("the call is `{}`", self.spec.signature());
         self.step.mark_arg(Error::recipe(cause).with_help(help), arg, "")
     }

@@ -76,6 +76,8 @@ impl Spec {
         self.params.iter().enumerate().position(|(at, param)| match param.role {
             Role::Rest => keyword.is_none(),
             Role::Keywords => keyword.is_some(),
+            // Scenic's other name for it.
+            _ if keyword == Some("data_key") => param.name == "key",
             _ => keyword.map_or(at == position, |keyword| keyword == param.name),
         })
     }
@@ -101,7 +103,35 @@ pub(crate) trait Build {
 /// Declares an op: a struct of its arguments, with their defaults as literals, and its [`Spec`].
 ///
 /// The doc comment is the op's manual page. Its `Example:` is run by a test.
+///
+/// `Lower as "lower", keyed "text" => "text" { .. }` also takes `key`, `inkey` and `outkey`, with
+/// these defaults (or `None`), and holds them as `keys`.
 macro_rules! declare {
+    (
+        $(#[doc = $doc:literal])+
+        $op:ident as $name:literal, keyed $input:tt => $output:tt {
+            $($(#[doc = $about:literal])+ $param:ident: $ty:ty $(= $default:literal)?,)*
+        }
+    ) => {
+        $(#[doc = $doc])+
+        pub(crate) struct $op { $($(#[doc = $about])+ $param: $ty,)* keys: $crate::op::Keys }
+
+        impl $op {
+            const PARAMS: &[$crate::op::Param] = &[
+                $($crate::op::declare!(@param $param: $ty, [$($about)+], $($default)?),)*
+                $crate::op::Keys::KEY,
+                $crate::op::Keys::inkey(stringify!($input)),
+                $crate::op::Keys::outkey(stringify!($output)),
+            ];
+
+            fn from_args(args: &$crate::op::Args) -> feedmill_core::Result<$op> {
+                let keys = $crate::op::Keys::from_args(args)?;
+                Ok($op { $($param: args.get(stringify!($param))?,)* keys })
+            }
+        }
+
+        $crate::op::declare! { $(#[doc = $doc])+ $op::SPEC as $name, |op: $op| op }
+    };
     (
         $(#[doc = $doc:literal])+
         $op:ident as $name:literal { $($params:tt)* }
@@ -118,13 +148,9 @@ macro_rules! declare {
         pub(crate) struct $op { $($(#[doc = $about])+ $param: $ty,)* }
 
         impl $op {
-            const PARAMS: &[$crate::op::Param] = &[$($crate::op::Param {
-                name: stringify!($param),
-                default: $crate::op::declare!(@default $($default)?),
-                role: <$ty as $crate::op::FromArg>::ROLE,
-                doc: &[$($about),+],
-                python_type: <$ty as $crate::op::FromArg>::python_type,
-            },)*];
+            const PARAMS: &[$crate::op::Param] = &[
+                $($crate::op::declare!(@param $param: $ty, [$($about)+], $($default)?),)*
+            ];
 
             #[allow(unused_variables, reason = "an op may have no arguments")]
             fn from_args(args: &$crate::op::Args) -> feedmill_core::Result<$op> {
@@ -144,8 +170,28 @@ macro_rules! declare {
             };
         }
     };
+    (@param $param:ident: $ty:ty, [$($about:literal)+], $($default:literal)?) => {
+        $crate::op::Param {
+            name: stringify!($param),
+            default: $crate::op::declare!(@default $($default)?),
+            role: <$ty as $crate::op::FromArg>::ROLE,
+            doc: &[$($about),+],
+            python_type: <$ty as $crate::op::FromArg>::python_type,
+        }
+    };
     (@default) => { None };
     (@default $default:literal) => { Some($default) };
 }
 
-pub(crate) use declare;
+/// An op whose arguments are all that it needs builds into itself.
+macro_rules! builds_itself {
+    ($($op:ty),+) => {
+        $(impl $crate::op::Build for $op {
+            fn build(self, _: &mut $crate::op::Builder) -> feedmill_core::Result<$crate::op::Action> {
+                $crate::op::Action::record(self)
+            }
+        })+
+    };
+}
+
+pub(crate) use {builds_itself, declare};

@@ -2,6 +2,7 @@
 
 mod args;
 mod declare;
+mod keys;
 mod types;
 
 use std::sync::Arc;
@@ -11,11 +12,12 @@ use feedmill_core::{DType, Fields, Name, Record, Result};
 use smallvec::SmallVec;
 
 pub(crate) use self::args::Args;
-pub(crate) use self::declare::{Build, declare};
+pub(crate) use self::declare::{Build, builds_itself, declare};
 pub use self::declare::{Param, Role, Spec};
+pub(crate) use self::keys::Keys;
 pub(crate) use self::types::{
     DictionaryName, FromArg, Keywords, ModelName, Names, OneOrMany, Paths, Positive, Probability,
-    choices,
+    choices, from_arg,
 };
 use crate::dictionary::{self, Dictionary};
 use crate::model::Model;

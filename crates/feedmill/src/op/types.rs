@@ -17,13 +17,14 @@ pub(crate) trait FromArg: Sized {
     fn python_type() -> String;
 }
 
+/// Makes a type an argument: its role, what it "must be", its Python type, and its conversion.
 macro_rules! from_arg {
     ($ty:ty, $role:ident, $expected:literal, $python:literal, $convert:expr) => {
-        impl FromArg for $ty {
-            const ROLE: Role = Role::$role;
+        impl $crate::op::FromArg for $ty {
+            const ROLE: $crate::op::Role = $crate::op::Role::$role;
 
-            fn from_arg(value: &Literal) -> Option<Self> {
-                let convert: fn(&Literal) -> Option<Self> = $convert;
+            fn from_arg(value: &$crate::recipe::Literal) -> Option<Self> {
+                let convert: fn(&$crate::recipe::Literal) -> Option<Self> = $convert;
                 convert(value)
             }
 
@@ -85,6 +86,7 @@ from_arg!(bool, Plain, "True or False", "bool", |value| match value {
     _ => None,
 });
 from_arg!(u64, Plain, "a whole number, 0 or more", "int", int);
+from_arg!(i64, Plain, "a whole number", "int", int);
 from_arg!(i32, Plain, "a whole number", "int", int);
 from_arg!(Positive, Plain, "a whole number from 1 to 2^31", "int", |value| {
     int(value).filter(|n| (1..=1 << 31).contains(n)).map(Positive)
@@ -174,4 +176,4 @@ macro_rules! choices {
     };
 }
 
-pub(crate) use choices;
+pub(crate) use {choices, from_arg};

@@ -3,28 +3,14 @@
 use feedmill_core::{DType, Error, Fields, Name, Record, Result, Value};
 
 use crate::op::{
-    Action, Build, Builder, Context, Keywords, Names, OneOrMany, RecordOp, Traits, Verdict, declare,
+    Context, Keywords, Names, OneOrMany, RecordOp, Traits, Verdict, builds_itself, declare,
 };
-
 use crate::recipe::Quoted;
 
 const ANYWHERE: Traits =
     Traits { random: false, filters: false, takes_batches: true, deferrable: true };
 
-/// An op whose arguments are all that it needs builds into itself.
-macro_rules! builds_itself {
-    ($($op:ty),+) => {
-        $(impl $crate::op::Build for $op {
-            fn build(self, _: &mut $crate::op::Builder) -> feedmill_core::Result<$crate::op::Action> {
-                $crate::op::Action::record(self)
-            }
-        })+
-    };
-}
-
-pub(super) use builds_itself;
-
-builds_itself!(Keep, DropFields, Rename);
+builds_itself!(Keep, DropFields, Rename, Cast);
 
 /// Refuses a name that leads into a nested record, which these ops would pass over.
 fn top_level(record: &Record, names: &[Name]) -> Result<()> {
@@ -141,12 +127,6 @@ declare! {
         dtype: DType,
         /// The field or fields; by default, all that hold numbers.
         key: Option<OneOrMany> = "None",
-    }
-}
-
-impl Build for Cast {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        Action::record(self)
     }
 }
 

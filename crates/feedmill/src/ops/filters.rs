@@ -5,9 +5,9 @@ use std::cmp::Ordering;
 use feedmill_core::random::hash;
 use feedmill_core::{Element, Error, Fields, Name, Record, Result, Value, with_items};
 
-use super::fields::builds_itself;
 use crate::op::{
-    Action, Build, Builder, Context, Probability, RecordOp, Traits, Verdict, choices, declare,
+    Action, Build, Builder, Context, Probability, RecordOp, Traits, Verdict, builds_itself,
+    choices, declare,
 };
 use crate::recipe::Literal;
 

@@ -3,9 +3,10 @@
 use feedmill_core::{Array, DType, Data, Error, Fields, Name, Record, Result, Value, with_items};
 use feedmill_text::dictionary::{ignore_ids_mask, mask_and_replace_padding};
 
-use super::fields::builds_itself;
 use super::words::{Derive, map_ids};
-use crate::op::{Action, Build, Builder, Context, RecordOp, Traits, Verdict, declare};
+use crate::op::{
+    Action, Build, Builder, Context, RecordOp, Traits, Verdict, builds_itself, declare,
+};
 
 /// The content of the field `name`, as an array of integers of any shape.
 pub(super) fn whole_numbers(name: &str, value: &Value) -> Result<Array> {

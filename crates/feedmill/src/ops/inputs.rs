@@ -3,9 +3,8 @@
 use feedmill_core::{Error, Fields, Name, Record, Result};
 use feedmill_text::mask::IGNORE;
 
-use super::fields::builds_itself;
 use super::tokens::{ATTENTION_MASK, INPUT_IDS, LABELS, ROW_OP, TOKEN_TYPE_IDS, flat_mut};
-use crate::op::{Context, Positive, RecordOp, Traits, Verdict, declare};
+use crate::op::{Context, Positive, RecordOp, Traits, Verdict, builds_itself, declare};
 
 declare! {
     /// Pads `input_ids` on the right, and with it `token_type_ids` and `labels` if there are any.

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use feedmill_core::{Array, Data, Error, Fields, Record, Result, Value};
 
-use super::fields::builds_itself;
 use super::tokens::{ATTENTION_MASK, DOCUMENT_LENGTHS, INPUT_IDS, POSITION_IDS, ROW_OP, documents};
-use crate::op::{Action, Build, Builder, Context, RecordOp, Traits, Verdict, declare};
+use crate::op::{
+    Action, Build, Builder, Context, RecordOp, Traits, Verdict, builds_itself, declare,
+};
 
 /// Implements [`RecordOp`] for an op that derives one field from a row's documents and padding.
 macro_rules! from_documents {

@@ -1,11 +1,17 @@
 //! The built-in ops. To add one, declare it in the file for its kind and list it here.
 
+mod augment;
+mod captions;
 mod family;
 mod fields;
 mod filters;
+mod general;
 mod id_masks;
+mod images;
 mod inputs;
 mod isolation;
+mod pages;
+mod read;
 mod rows;
 mod stream;
 mod targets;
@@ -19,8 +25,13 @@ pub(crate) use self::text::texts;
 use crate::op::Spec;
 
 /// Every built-in op, in the order of the reference.
-pub const ALL: &[&Spec] = &[
-    &stream::Read::SPEC,
+pub fn all() -> impl Iterator<Item = &'static Spec> + Clone {
+    let areas = [BASIC, general::ALL, captions::ALL, images::ALL, augment::ALL, pages::ALL];
+    areas.into_iter().flatten().copied()
+}
+
+const BASIC: &[&Spec] = &[
+    &read::Read::SPEC,
     &filters::Where::SPEC,
     &filters::Holdout::SPEC,
     &stream::Shuffle::SPEC,

@@ -4,14 +4,14 @@ use feedmill_core::{Error, Fields, Record, Result};
 use feedmill_text::mask::{IGNORE, Masker};
 use feedmill_text::spans::Noise;
 
-use super::fields::builds_itself;
 use super::tokens::{
     DOCUMENT_LENGTHS, INPUT_IDS, LABELS, ROW_OP, WORD_STARTS, check_word_starts, documents,
     flat_mut, take_flat,
 };
 use crate::model::Model;
 use crate::op::{
-    Action, Build, Builder, Context, ModelName, Probability, RecordOp, Traits, Verdict, declare,
+    Action, Build, Builder, Context, ModelName, Probability, RecordOp, Traits, Verdict,
+    builds_itself, declare,
 };
 
 declare! {

@@ -6,10 +6,11 @@ use feedmill_core::{Error, Fields, Name, Record, Result, Value};
 use feedmill_text::sentences;
 use feedmill_text::tokenizer::WORD_START;
 
-use super::fields::builds_itself;
 use super::tokens::{SENTENCE_ENDS, WORD_STARTS};
 use crate::model::{Model, text_error};
-use crate::op::{Action, Build, Builder, Context, ModelName, RecordOp, Verdict, declare};
+use crate::op::{
+    Action, Build, Builder, Context, ModelName, RecordOp, Verdict, builds_itself, declare,
+};
 
 fn not_text(name: &str, value: &Value) -> Error {
     Error::data(format!("`{name}` holds {}, not text", value.describe()))

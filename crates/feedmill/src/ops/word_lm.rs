@@ -8,12 +8,11 @@ use feedmill_core::{Array, DType, Data, Element, Error, Fields, Name, Record, Re
 use feedmill_text::mask::IGNORE;
 use smallvec::SmallVec;
 
-use super::fields::builds_itself;
 use super::tasks::IdType;
 use super::tokens::{INPUT_IDS, LABELS, ROW_OP, flat, flat_mut};
 use crate::op::{
     Action, Build, Builder, Context, DictionaryName, GroupOp, Made, Positive, RecordOp, Traits,
-    Verdict, declare,
+    Verdict, builds_itself, declare,
 };
 use crate::recipe::Quoted;
 use crate::tally::Tally;

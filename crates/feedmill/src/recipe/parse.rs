@@ -66,7 +66,7 @@ impl Parser<'_> {
 
     /// The dialect's own op of that name, else the common one, else the user's.
     fn target(&self, name: &str) -> Option<Target> {
-        let find = |name: &str| ops::ALL.iter().copied().find(|spec| spec.name == name);
+        let find = |name: &str| ops::all().find(|spec| spec.name == name);
         let common = name.strip_prefix("big_vision.").or(name.strip_prefix("scenic."));
         let own = find(&format!("{}.{name}", self.syntax.dialect.name()));
         own.or_else(|| find(name)).or_else(|| find(common?)).map(Target::Op).or_else(|| {
@@ -77,7 +77,7 @@ impl Parser<'_> {
 
     fn unknown(&self, name: &str, span: Range<usize>) -> Error {
         let functions = self.syntax.functions.iter().map(|function| function.name());
-        let known = ops::ALL.iter().map(|spec| spec.name).chain(functions);
+        let known = ops::all().map(|spec| spec.name).chain(functions);
         let help = match name {
             "map" | "filter" | "from_records" => {
                 format!("`{name}` exists in Python alone; `@fm.op` gives a function a name here")

@@ -64,16 +64,16 @@ impl Source for Files {
     fn locate(&self, Origin { file, numbered, at }: Origin) -> Place {
         let line = if numbered { Ok(at) } else { self.line_at(file as usize, at) };
         let position = Some(line.map_or(("byte", at + 1), |line| ("line", line)));
-        Place { path: self.files()[file as usize].path.clone(), position }
+        Place { path: self.files()[file as usize].object.path.clone(), position }
     }
 
     fn listing(&self) -> Vec<(String, u64)> {
         let files = self.files();
         // The files are sorted, so the first and the last share what all share.
-        let shared = |folder: &&Path| files[files.len() - 1].path.starts_with(folder);
-        let folder = files[0].path.ancestors().skip(1).find(shared).unwrap_or(Path::new(""));
+        let shared = |folder: &&Path| files[files.len() - 1].object.path.starts_with(folder);
+        let folder = files[0].object.path.ancestors().skip(1).find(shared).unwrap_or(Path::new(""));
         let name = |path: &Path| path.strip_prefix(folder).unwrap_or(path).to_string_lossy().into();
-        files.iter().map(|file| (name(&file.path), file.size)).collect()
+        files.iter().map(|file| (name(&file.object.path), file.object.size)).collect()
     }
 
     fn describe(&self) -> String {
@@ -85,10 +85,10 @@ impl Source for Files {
             (Format::Text, Framing::File) => "text, a document a file",
         };
         let which = match files {
-            [only] => only.path.display().to_string(),
+            [only] => only.object.path.display().to_string(),
             _ => wording::count(files.len() as u64, "file"),
         };
-        let bytes = wording::count(files.iter().map(|file| file.size).sum(), "byte");
+        let bytes = wording::count(files.iter().map(|file| file.object.size).sum(), "byte");
         format!("{which} ({format}; {bytes})")
     }
 }

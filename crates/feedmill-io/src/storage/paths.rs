@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use feedmill_core::{Error, Result, wording};
 
+use super::unreadable;
+
 /// More names than this from one pattern's braces is a slip of the hand.
 const MOST_EXPANSIONS: usize = 10_000_000;
 
@@ -98,11 +100,6 @@ fn add(path: &Path, files: &mut Vec<(PathBuf, u64)>) -> Result<()> {
 fn is_marker(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().as_encoded_bytes();
     name.starts_with(b".") || name == b"_SUCCESS"
-}
-
-/// The error for a file that the system will not open or read.
-pub(crate) fn unreadable(path: &Path, error: &std::io::Error) -> Error {
-    Error::data(format!("cannot be read: {error}")).in_file(path)
 }
 
 fn no_match(pattern: &str) -> Error {

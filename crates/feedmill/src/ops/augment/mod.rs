@@ -1,0 +1,5 @@
+//! RandAugment, patches, and the task `image_text`.
+
+use crate::op::Spec;
+
+pub(super) const ALL: &[&Spec] = &[];
