@@ -4,18 +4,33 @@ from pathlib import Path
 import pytest
 
 os.environ.update(
-    HF_HUB_DISABLE_TELEMETRY="1", HF_UPDATE_DOWNLOAD_COUNTS="0", HF_HUB_DISABLE_XET="1"
+    HF_HUB_DISABLE_TELEMETRY="1",
+    HF_UPDATE_DOWNLOAD_COUNTS="0",
+    HF_HUB_DISABLE_XET="1",
+    NO_GCE_CHECK="true",
+    AWS_EC2_METADATA_DISABLED="true",
+    RAY_USAGE_STATS_ENABLED="0",
 )
 
 from helpers import ROOT, write_jsonl
 
 
 @pytest.fixture(scope="session")
-def shared_text() -> Path:
-    folder = ROOT.parent / "shared" / "data" / "text"
-    if not folder.is_dir():
-        pytest.skip("the public text corpus is not at ../shared/data/text")
-    return folder
+def shared():
+    """Finds a path under `../shared`, or skips the test."""
+
+    def find(name: str) -> Path:
+        path = ROOT.parent / "shared" / name
+        if not path.exists():
+            pytest.skip(f"the public data is not at ../shared/{name}")
+        return path
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def shared_text(shared) -> Path:
+    return shared("data/text")
 
 
 @pytest.fixture(scope="session")
