@@ -1,1 +1,3 @@
 //! Image decoding, cropping and resizing for Feedmill.
+
+pub mod pillow;

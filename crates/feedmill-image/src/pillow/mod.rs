@@ -1,0 +1,120 @@
+//! Pillow's `Image.resize` on 8-bit pixels, bit for bit, as Hugging Face's processors use it.
+//!
+//! Pillow resamples one axis at a time, with weights of 22 fractional bits, and rounds to 8 bits
+//! after each. So the order of the axes shows in the result. It is Pillow 13's here: the height goes
+//! first if it shrinks, and by over twice as many pixels as the width. Channels are resampled alike,
+//! where Pillow would weigh colours by their alpha.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+mod filter;
+mod passes;
+mod weights;
+
+use std::ops::Range;
+
+pub use self::filter::Filter;
+use self::weights::Axis;
+
+/// Resizes an image of `[height, width, channels]` to `[height, width]`.
+///
+/// # Panics
+/// A side is 0, or `pixels` is shorter than its shape.
+pub fn resize(pixels: &[u8], shape: [usize; 3], to: [usize; 2], filter: Filter) -> Vec<u8> {
+    Resize::new([shape[0], shape[1]], to, filter).plan().run_on_whole(pixels, shape)
+}
+
+/// A call of `Image.resize`. Pairs are of height and width.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Resize {
+    /// The size of the source.
+    pub from: [usize; 2],
+    /// The size of the result.
+    pub to: [usize; 2],
+    /// How pixels are blended.
+    pub filter: Filter,
+    /// Pillow's `box`: the left, top, right and bottom of the part to resize. Unlike a crop, it lets
+    /// the filter reach the pixels around it.
+    pub region: [f32; 4],
+}
+
+impl Resize {
+    /// A resize of the whole source.
+    pub fn new(from: [usize; 2], to: [usize; 2], filter: Filter) -> Resize {
+        Resize { from, to, filter, region: [0.0, 0.0, from[1] as f32, from[0] as f32] }
+    }
+
+    /// Works out the weights for the whole result.
+    pub fn plan(&self) -> Plan {
+        self.plan_window([0..self.to[0], 0..self.to[1]])
+    }
+
+    /// Works out the weights for these rows and columns of the result, as if it were then cropped.
+    ///
+    /// # Panics
+    /// The source or the window is empty.
+    pub fn plan_window(&self, [rows, columns]: [Range<usize>; 2]) -> Plan {
+        assert!(!self.from.contains(&0) && !rows.is_empty() && !columns.is_empty(), "empty image");
+        let [left, top, right, bottom] = self.region;
+        let unscaled = |start: f32, end: f32, to| start.fract() == 0.0 && end - start == to as f32;
+        let only_crops = unscaled(top, bottom, self.to[0]) && unscaled(left, right, self.to[1]);
+        let axis = |at: usize, [start, end]: [f32; 2], window: Range<usize>| {
+            let (from, to) = (self.from[at], self.to[at]);
+            if only_crops || (from == to && start == 0.0 && end == to as f32) {
+                Axis::copy(start as usize + window.start..start as usize + window.end)
+            } else {
+                Axis::new(from, [start, end], to, window, self.filter)
+            }
+        };
+        let lost = [0, 1].map(|at| self.from[at] as i64 - self.to[at] as i64);
+        Plan {
+            rows: axis(0, [top, bottom], rows),
+            columns: axis(1, [left, right], columns),
+            height_first: lost[0] > 0 && lost[0] > 2 * lost[1],
+        }
+    }
+}
+
+/// The weights of a resize, which serve any image of its size.
+pub struct Plan {
+    rows: Axis,
+    columns: Axis,
+    height_first: bool,
+}
+
+impl Plan {
+    /// The rows and columns of the source that the result depends on.
+    pub fn needs(&self) -> [Range<usize>; 2] {
+        [self.rows.needs.clone(), self.columns.needs.clone()]
+    }
+
+    /// The result, from a source of `[height, width, channels]`.
+    pub fn run_on_whole(&self, pixels: &[u8], [_, width, channels]: [usize; 3]) -> Vec<u8> {
+        let first = (self.rows.needs.start * width + self.columns.needs.start) * channels;
+        self.run(&pixels[first..], width * channels, channels)
+    }
+
+    /// The result, from `pixels` that start at the top left of [`Plan::needs`], in rows that are
+    /// `stride` bytes apart.
+    pub fn run(&self, pixels: &[u8], stride: usize, channels: usize) -> Vec<u8> {
+        let (rows, columns) = (&self.rows, &self.columns);
+        let (height, length) = (rows.needs.len(), columns.needs.len() * channels);
+        let down = |pixels: &[u8], stride, length| passes::down(pixels, stride, length, rows);
+        let across = |pixels: &[u8], stride, height| {
+            passes::across(pixels, stride, height, channels, columns)
+        };
+        match (rows.spans.len(), columns.spans.len() * channels) {
+            (0, 0) => {
+                let rows: Vec<_> = (0..height).map(|y| &pixels[y * stride..][..length]).collect();
+                rows.concat()
+            }
+            (_, 0) => down(pixels, stride, length),
+            (0, _) => across(pixels, stride, height),
+            (new, _) if self.height_first => across(&down(pixels, stride, length), length, new),
+            (_, new) => down(&across(pixels, stride, height), new, new),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,85 @@
+//! Which source pixels make each pixel of the result along one axis, and with what weights.
+
+use std::ops::Range;
+
+use super::Filter;
+
+/// The fractional bits of a weight.
+pub const PRECISION: u32 = 22;
+
+/// The source pixels of one pixel of the result.
+pub struct Span {
+    /// The first, counted from the start of [`Axis::needs`].
+    pub first: usize,
+    /// Where their weights are in [`Axis::weights`]. It is never empty.
+    pub weights: Range<usize>,
+}
+
+pub struct Axis {
+    /// The source pixels that any span uses.
+    pub needs: Range<usize>,
+    /// One for each pixel of the result, or none if the axis is copied.
+    pub spans: Vec<Span>,
+    pub weights: Vec<i32>,
+}
+
+impl Axis {
+    pub fn copy(needs: Range<usize>) -> Axis {
+        Axis { needs, spans: Vec::new(), weights: Vec::new() }
+    }
+
+    /// The pixels `window` of the part `start` to `end` of an axis of `from`, resized to `to`.
+    pub fn new(
+        from: usize,
+        [start, end]: [f32; 2],
+        to: usize,
+        window: Range<usize>,
+        filter: Filter,
+    ) -> Axis {
+        let (scale, start) = (f64::from(end - start) / to as f64, f64::from(start));
+        let mut axis = Axis::copy(0..0);
+        axis.spans.reserve(window.len());
+        if filter == Filter::Nearest {
+            // Pillow adds up the steps, with the rounding errors that this brings.
+            let centres = std::iter::successors(Some(start + scale * 0.5), |at| Some(at + scale));
+            for centre in centres.take(window.end).skip(window.start) {
+                axis.push((centre as usize).min(from - 1), &[f64::from(centre < from as f64)]);
+            }
+        } else {
+            let stretch = scale.max(1.0);
+            let (reach, shrink) = (filter.reach() * stretch, 1.0 / stretch);
+            let mut weights = Vec::new();
+            for index in window {
+                let centre = start + (index as f64 + 0.5) * scale;
+                let first = (centre - reach + 0.5) as usize;
+                let pixels = first as i64..((centre + reach + 0.5) as i64).min(from as i64);
+                weights.clear();
+                weights.extend(pixels.map(|at| filter.weight((at as f64 - centre + 0.5) * shrink)));
+                axis.push(first.min(from - 1), &weights);
+            }
+        }
+        let first = axis.spans.iter().map(|span| span.first).min().unwrap_or(0);
+        let end = axis.spans.iter().map(|span| span.first + span.weights.len()).max().unwrap_or(0);
+        axis.spans.iter_mut().for_each(|span| span.first -= first);
+        Axis { needs: first..end, ..axis }
+    }
+
+    /// Adds a span, with its weights scaled to sum to 1.
+    fn push(&mut self, first: usize, weights: &[f64]) {
+        let sum = Some(weights.iter().sum::<f64>()).filter(|&sum| sum != 0.0).unwrap_or(1.0);
+        let fixed = |weight: &f64| {
+            let scaled = weight / sum * f64::from(1 << PRECISION);
+            (scaled + 0.5f64.copysign(scaled)) as i32
+        };
+        let at = self.weights.len();
+        self.weights.extend(weights.iter().map(fixed));
+        if weights.is_empty() {
+            self.weights.push(0);
+        }
+        self.spans.push(Span { first, weights: at..self.weights.len() });
+    }
+
+    pub fn weights_of(&self, span: &Span) -> &[i32] {
+        &self.weights[span.weights.clone()]
+    }
+}
