@@ -1,0 +1,224 @@
+//! Turns an encoded image into 8-bit pixels. The format is told by the bytes, never by a name.
+
+mod orientation;
+mod others;
+mod png;
+pub(crate) mod samples;
+mod tiff;
+
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use feedmill_core::{Error, Result, Value};
+
+use self::orientation::Orientation;
+use crate::{Image, Rect, Size, jpeg};
+
+/// The default limit on an image's pixels: the number at which Pillow refuses one.
+pub const MAX_PIXELS: usize = 178_956_970;
+
+/// What becomes of transparency when the result has no channel for it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Alpha {
+    /// The colours stay as stored, as in TensorFlow and in Pillow's `convert("RGB")`.
+    #[default]
+    Drop,
+    /// The image is laid over white.
+    OverWhite,
+}
+
+/// How to decode. The default is big_vision's `decode`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DecodeOptions {
+    /// 1 (grey), 3 (RGB), 4 (RGBA), or 0 for what the file has: those, or 2 for grey with alpha.
+    pub channels: usize,
+    /// Pillow's arithmetic (JPEG's accurate DCT) in place of TensorFlow's (the fast DCT).
+    pub precise: bool,
+    /// Turns the image upright as its EXIF orientation says. Sizes and boxes are then upright too.
+    pub exif: bool,
+    /// What becomes of transparency.
+    pub alpha: Alpha,
+    /// The page of a TIFF file, from 0.
+    pub page: usize,
+    /// An image with more pixels is an error, found before any are decoded.
+    pub max_pixels: usize,
+}
+
+impl Default for DecodeOptions {
+    fn default() -> DecodeOptions {
+        DecodeOptions {
+            channels: 3,
+            precise: false,
+            exif: false,
+            alpha: Alpha::Drop,
+            page: 0,
+            max_pixels: MAX_PIXELS,
+        }
+    }
+}
+
+/// A file format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the names say it all")]
+pub enum Format {
+    Jpeg,
+    Png,
+    WebP,
+    Gif,
+    Bmp,
+    Tiff,
+}
+
+impl Format {
+    /// The format of a file that starts with these bytes. Twelve are enough.
+    pub fn of(bytes: &[u8]) -> Option<Format> {
+        Some(match bytes {
+            [0xff, 0xd8, 0xff, ..] => Format::Jpeg,
+            [0x89, b'P', b'N', b'G', ..] => Format::Png,
+            [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Format::WebP,
+            [b'G', b'I', b'F', b'8', ..] => Format::Gif,
+            [b'B', b'M', ..] => Format::Bmp,
+            [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..] => Format::Tiff,
+            _ => return None,
+        })
+    }
+
+    /// The error for a file of this format that cannot be decoded.
+    pub(crate) fn broken(self, cause: impl fmt::Display) -> Error {
+        Error::data(format!("the {self} image cannot be decoded: {cause}"))
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(["JPEG", "PNG", "WebP", "GIF", "BMP", "TIFF"][*self as usize])
+    }
+}
+
+/// The encoded image in a field: its bytes, or those of a Hugging Face `{bytes, path}` record.
+///
+/// # Errors
+/// The field holds something else.
+pub fn encoded(value: &Value) -> Result<&[u8]> {
+    let inner = if let Value::Record(record) = value { record.get("bytes") } else { None };
+    match inner.unwrap_or(value) {
+        Value::Bytes(bytes) => Ok(bytes),
+        Value::Null if inner.is_some() => Err(Error::data("the image has a path but no bytes")
+            .hint("save the data set with its images embedded, or `read` their folder")),
+        other => Err(Error::data(format!("expected an encoded image, found {}", other.describe()))),
+    }
+}
+
+/// What the start of a file says.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Header {
+    format: Format,
+    stored: Size,
+    orientation: Orientation,
+}
+
+impl Header {
+    pub fn read(bytes: &[u8], options: &DecodeOptions) -> Result<Header> {
+        let format = recognise(bytes)?;
+        if options.page > 0 && format != Format::Tiff {
+            return Err(no_page(options.page, 1));
+        }
+        let (stored, orientation) = guarded(format, || match format {
+            Format::Jpeg => jpeg::header(bytes).map(|(size, exif)| (size, Orientation::of(exif))),
+            Format::Png => png::header(bytes),
+            Format::Tiff => tiff::header(bytes, options.page),
+            _ => others::header(bytes, format),
+        })?;
+        if stored.area() == 0 {
+            return Err(format.broken(format_args!("its size is {stored}")));
+        }
+        if stored.area() > options.max_pixels {
+            let cause = format!(
+                "the image has {stored} pixels, more than the limit of {}",
+                options.max_pixels
+            );
+            return Err(
+                Error::data(cause).hint("if it is meant to be so large, raise `max_pixels`")
+            );
+        }
+        let orientation = if options.exif { orientation } else { Orientation::default() };
+        Ok(Header { format, stored, orientation })
+    }
+
+    pub fn size(&self) -> Size {
+        self.orientation.turn(self.stored)
+    }
+
+    pub fn decode(&self, bytes: &[u8], options: &DecodeOptions, region: Rect) -> Result<Image> {
+        if !region.fits(self.size()) {
+            let (Rect { top, left, size }, whole) = (region, self.size());
+            let cause = format!("a box of {size} at ({top}, {left}) is outside the {whole} image");
+            return Err(Error::data(cause));
+        }
+        let stored = self.orientation.stored(region, self.size());
+        let image = guarded(self.format, || match self.format {
+            Format::Jpeg => jpeg::decode(bytes, options, stored),
+            Format::Png => png::decode(bytes)?.convert(stored, options),
+            Format::Tiff => tiff::decode(bytes, options)?.convert(stored, options),
+            format => others::decode(bytes, format)?.convert(stored, options),
+        })?;
+        Ok(self.orientation.apply(image))
+    }
+}
+
+fn recognise(bytes: &[u8]) -> Result<Format> {
+    Format::of(bytes).ok_or_else(|| {
+        let start = bytes[..bytes.len().min(12)].escape_ascii();
+        Error::data(match bytes.len() {
+            0 => "the image is empty".into(),
+            _ => {
+                format!("not a JPEG, PNG, WebP, GIF, BMP or TIFF image: it starts with \"{start}\"")
+            }
+        })
+    })
+}
+
+fn no_page(page: usize, pages: usize) -> Error {
+    Error::data(format!("there is no page {}: the image has {pages}", page + 1))
+}
+
+/// A bad file that makes a decoder panic is still only a bad file.
+fn guarded<T>(format: Format, run: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| Err(format.broken("it is malformed")))
+}
+
+/// The size that [`decode`] would give, from the header alone.
+///
+/// # Errors
+/// The header is broken, the page is missing, or the image is past the pixel limit.
+pub fn size(bytes: &[u8], options: &DecodeOptions) -> Result<Size> {
+    Ok(Header::read(bytes, options)?.size())
+}
+
+/// The pages of a TIFF file. Any other image has one.
+///
+/// # Errors
+/// The bytes are no image, or the list of pages is broken.
+pub fn page_count(bytes: &[u8]) -> Result<usize> {
+    match recognise(bytes)? {
+        Format::Tiff => guarded(Format::Tiff, || tiff::page_count(bytes)),
+        _ => Ok(1),
+    }
+}
+
+/// Decodes an image, or an animation's first frame. Sixteen-bit samples keep their high byte.
+///
+/// # Errors
+/// As [`size`], or the file is cut short or broken.
+pub fn decode(bytes: &[u8], options: &DecodeOptions) -> Result<Image> {
+    let header = Header::read(bytes, options)?;
+    header.decode(bytes, options, header.size().whole())
+}
+
+/// Exactly the pixels that [`decode`] gives inside `region`. For JPEG it is less work.
+///
+/// # Errors
+/// As [`decode`], or the region does not fit.
+pub fn decode_region(bytes: &[u8], options: &DecodeOptions, region: Rect) -> Result<Image> {
+    Header::read(bytes, options)?.decode(bytes, options, region)
+}

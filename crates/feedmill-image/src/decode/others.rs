@@ -1,0 +1,55 @@
+//! WebP, GIF and BMP, through the `image` crate.
+
+use std::io::Cursor;
+
+use feedmill_core::{Error, Result};
+use image::codecs::{bmp::BmpDecoder, gif::GifDecoder, webp::WebPDecoder};
+use image::{ImageDecoder, ImageError, Limits};
+
+use super::samples::{Model, Samples};
+use super::{Format, Orientation};
+use crate::Size;
+
+fn broken(format: Format, error: ImageError) -> Error {
+    match error {
+        ImageError::IoError(_) => format.broken("it is cut short"),
+        other => format.broken(std::error::Error::source(&other).unwrap_or(&other)),
+    }
+}
+
+fn open(bytes: &[u8], format: Format) -> Result<(Box<dyn ImageDecoder + '_>, Size)> {
+    fn boxed<'a>(decoder: impl ImageDecoder + 'a) -> Box<dyn ImageDecoder + 'a> {
+        Box::new(decoder)
+    }
+    let decoder = match format {
+        Format::WebP => WebPDecoder::new(Cursor::new(bytes)).map(boxed),
+        Format::Gif => GifDecoder::new(Cursor::new(bytes)).map(boxed),
+        _ => BmpDecoder::new(Cursor::new(bytes)).map(boxed),
+    };
+    let decoder = decoder.map_err(|error| broken(format, error))?;
+    let (width, height) = decoder.dimensions();
+    Ok((decoder, Size::new(height as usize, width as usize)))
+}
+
+pub(super) fn header(bytes: &[u8], format: Format) -> Result<(Size, Orientation)> {
+    let (mut decoder, size) = open(bytes, format)?;
+    Ok((size, Orientation::of(decoder.exif_metadata().ok().flatten().as_deref())))
+}
+
+pub(super) fn decode(bytes: &[u8], format: Format) -> Result<Samples> {
+    // A lossy WebP frame decodes to something even when its end is missing.
+    if let (Format::WebP, Some(&length)) = (format, bytes[4..].first_chunk())
+        && bytes.len() - 8 < u32::from_le_bytes(length) as usize
+    {
+        return Err(format.broken("it is cut short"));
+    }
+    let (mut decoder, size) = open(bytes, format)?;
+    let channels = usize::from(decoder.color_type().channel_count());
+    // A GIF's frame can claim to be far larger than its screen, which the pixel limit has checked.
+    let mut limits = Limits::no_limits();
+    limits.max_alloc = Some(size.area() as u64 * 16 + (1 << 24));
+    let mut data = vec![0; size.area() * channels];
+    let read = decoder.set_limits(limits).and_then(|()| decoder.read_image_boxed(&mut data));
+    read.map_err(|error| broken(format, error))?;
+    Ok(Samples { size, bits: 8, model: Model::Direct(channels), data })
+}

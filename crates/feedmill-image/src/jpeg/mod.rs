@@ -1,0 +1,41 @@
+//! JPEG, with exactly the pixels of libjpeg-turbo.
+
+mod library;
+mod markers;
+
+use feedmill_core::Result;
+
+use self::markers::{Segments, be16};
+use crate::{DecodeOptions, Format, Image, Rect, Size};
+
+const CUT_SHORT: &str = "it is cut short";
+
+/// The size, and the EXIF block if there is one.
+pub(crate) fn header(bytes: &[u8]) -> Result<(Size, Option<&[u8]>)> {
+    let (mut size, mut exif) = (None, None);
+    for (marker, body) in Segments::new(bytes) {
+        match (marker, body) {
+            (markers::APP1, _) if body.starts_with(b"Exif\0\0") => exif = exif.or(Some(body)),
+            (_, &[_, h1, h0, w1, w0, ..]) if markers::is_frame(marker) => {
+                size = size.or(Some(Size::new(be16(h1, h0), be16(w1, w0))));
+            }
+            (markers::SCAN, _) => {
+                let size = size.ok_or_else(|| Format::Jpeg.broken("it has no frame header"))?;
+                return Ok((size, exif));
+            }
+            _ => {}
+        }
+    }
+    Err(Format::Jpeg.broken(CUT_SHORT))
+}
+
+/// The pixels of `region`, which fits the size that [`header`] gave.
+pub(crate) fn decode(bytes: &[u8], options: &DecodeOptions, region: Rect) -> Result<Image> {
+    // Decoding stops at the region's last row, and would miss a cut below it.
+    let mut segments = Segments::new(bytes);
+    segments.by_ref().for_each(drop);
+    if memchr::memmem::rfind(segments.rest(), &[0xff, markers::END]).is_none() {
+        return Err(Format::Jpeg.broken(CUT_SHORT));
+    }
+    library::decode(bytes, options, region)
+}

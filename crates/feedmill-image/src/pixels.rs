@@ -1,0 +1,169 @@
+//! Images in memory, as height x width x channels, and their place in a record.
+
+use feedmill_core::{Array, Element, Error, Result, Value};
+
+use crate::{Rect, Size};
+
+/// An image that owns its pixels, row after row with no gaps.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Image<T = u8> {
+    size: Size,
+    channels: usize,
+    pixels: Vec<T>,
+}
+
+/// A borrowed image, or a box of one.
+#[derive(Clone, Copy, Debug)]
+pub struct View<'a, T = u8> {
+    size: Size,
+    channels: usize,
+    stride: usize,
+    pixels: &'a [T],
+}
+
+impl<T: Element> Image<T> {
+    /// An image of these pixels.
+    ///
+    /// # Panics
+    /// Their number does not fit the size.
+    pub fn new(size: Size, channels: usize, pixels: Vec<T>) -> Image<T> {
+        assert_eq!(size.area() * channels, pixels.len(), "size and pixels disagree");
+        Image { size, channels, pixels }
+    }
+
+    /// An image with `value` everywhere.
+    pub fn filled(size: Size, channels: usize, value: T) -> Image<T> {
+        Image::new(size, channels, vec![value; size.area() * channels])
+    }
+
+    /// The image that a field holds, without a copy.
+    ///
+    /// # Errors
+    /// As [`View::of`].
+    pub fn from_value(value: Value) -> Result<Image<T>> {
+        let View { size, channels, .. } = View::<T>::of(&value)?;
+        Ok(Image::new(size, channels, value.into_array()?.into_vec()?))
+    }
+
+    /// Its height and width.
+    pub fn size(&self) -> Size {
+        self.size
+    }
+
+    /// The values in a pixel.
+    pub fn channels(&self) -> usize {
+        self.channels
+    }
+
+    /// The values, flat.
+    pub fn pixels(&self) -> &[T] {
+        &self.pixels
+    }
+
+    /// The values, flat.
+    pub fn pixels_mut(&mut self) -> &mut [T] {
+        &mut self.pixels
+    }
+
+    /// The values, flat.
+    pub fn into_pixels(self) -> Vec<T> {
+        self.pixels
+    }
+
+    /// Borrows it.
+    pub fn view(&self) -> View<'_, T> {
+        View::new(self.size, self.channels, &self.pixels)
+    }
+}
+
+impl<T: Element> From<Image<T>> for Array {
+    fn from(Image { size, channels, pixels }: Image<T>) -> Array {
+        Array::new(&[size.height, size.width, channels], T::wrap(pixels))
+    }
+}
+
+impl<T: Element> From<Image<T>> for Value {
+    fn from(image: Image<T>) -> Value {
+        Value::Array(image.into())
+    }
+}
+
+impl<'a, T: Element> View<'a, T> {
+    /// A view of rows with no gaps.
+    ///
+    /// # Panics
+    /// There are too few pixels.
+    pub fn new(size: Size, channels: usize, pixels: &'a [T]) -> View<'a, T> {
+        View::strided(size, channels, size.width * channels, pixels)
+    }
+
+    /// A view of rows that start `stride` values apart.
+    ///
+    /// # Panics
+    /// There are too few pixels.
+    pub fn strided(size: Size, channels: usize, stride: usize, pixels: &'a [T]) -> View<'a, T> {
+        let needed = size.height.checked_sub(1).map_or(0, |y| y * stride + size.width * channels);
+        assert!(pixels.len() >= needed, "size and pixels disagree");
+        View { size, channels, stride, pixels }
+    }
+
+    /// The image that a field holds.
+    ///
+    /// # Errors
+    /// The value is no array of `T` with a height, a width and channels, or has no pixels.
+    pub fn of(value: &'a Value) -> Result<View<'a, T>> {
+        if let Value::Array(array) = value
+            && let (&[height, width, channels], Some(pixels)) = (array.shape(), array.items())
+            && !pixels.is_empty()
+        {
+            return Ok(View::new(Size::new(height, width), channels, pixels));
+        }
+        Err(not_an_image(value, &format!("a {} image", T::DTYPE)))
+    }
+
+    /// Its height and width.
+    pub fn size(&self) -> Size {
+        self.size
+    }
+
+    /// The values in a pixel.
+    pub fn channels(&self) -> usize {
+        self.channels
+    }
+
+    /// The values of row `y`.
+    #[inline]
+    pub fn row(&self, y: usize) -> &'a [T] {
+        &self.pixels[y * self.stride..][..self.size.width * self.channels]
+    }
+
+    /// Its rows, from the top.
+    pub fn rows(self) -> impl ExactSizeIterator<Item = &'a [T]> {
+        (0..self.size.height).map(move |y| self.row(y))
+    }
+
+    /// A box of it.
+    ///
+    /// # Panics
+    /// The box does not fit.
+    #[must_use]
+    pub fn crop(self, rect: Rect) -> View<'a, T> {
+        assert!(rect.fits(self.size), "the box is outside the image");
+        let pixels = &self.pixels[rect.top * self.stride + rect.left * self.channels..];
+        View { size: rect.size, pixels, ..self }
+    }
+
+    /// A copy.
+    pub fn to_image(self) -> Image<T> {
+        let mut pixels = Vec::with_capacity(self.size.area() * self.channels);
+        self.rows().for_each(|row| pixels.extend_from_slice(row));
+        Image::new(self.size, self.channels, pixels)
+    }
+}
+
+/// The error for a field that holds `value` where `wanted` should be.
+pub(crate) fn not_an_image(value: &Value, wanted: &str) -> Error {
+    let found = value.describe();
+    let error = Error::data(format!("expected {wanted} (height, width, channels), found {found}"));
+    if crate::encoded(value).is_ok() { error.hint("put `decode` before this step") } else { error }
+}
