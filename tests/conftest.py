@@ -13,6 +13,7 @@ os.environ.update(
 )
 
 from helpers import ROOT, write_jsonl
+from ray_cluster import ray_cluster  # noqa: F401
 
 
 @pytest.fixture(scope="session")

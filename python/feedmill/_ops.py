@@ -24,6 +24,11 @@ class Ops:
     def _step(self, name: str, args: Iterable[object], keywords: Mapping[str, object]) -> Pipeline:
         raise NotImplementedError
 
+    @property
+    def scenic(self) -> ScenicOps:
+        """The ops to which Scenic gives a meaning of its own, as in `pipe.scenic.resize(224)`."""
+        return ScenicOps(self)
+
     def read(
         self,
         paths: StrPath | Sequence[StrPath],
@@ -898,3 +903,10 @@ class Ops:
                 mask_key=(mask_key, "mask"),
             ),
         )
+
+
+class ScenicOps:
+    """The ops whose names start with `scenic.`."""
+
+    def __init__(self, pipeline: Ops) -> None:
+        self._step = pipeline._step
