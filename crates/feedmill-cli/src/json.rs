@@ -25,6 +25,9 @@ fn write_value<W: Write>(out: &mut W, value: &Value) -> io::Result<()> {
             with_items!(array.data(), items => write_items(out, array.shape(), items))
         }
         Value::List(items) => write_each(out, *b"[]", items, write_value),
+        Value::Record(tuple) if tuple.is_tuple() => {
+            write_each(out, *b"[]", tuple.iter(), |out, (_, item)| write_value(out, item))
+        }
         Value::Record(record) => write_record(out, record),
     }
 }

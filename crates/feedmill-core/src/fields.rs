@@ -33,6 +33,16 @@ impl Fields {
         self.set(name, false)
     }
 
+    /// The fields from which flattening could make those of this set.
+    #[must_use]
+    pub fn unflattened(self) -> Fields {
+        let with_outers = |fields: Fields, name: &Name| {
+            let outers = name.match_indices('/').map(|(at, _)| &name[..at]);
+            outers.fold(fields.with(name), Fields::with)
+        };
+        if self.inverted { Fields::ALL } else { self.names.iter().fold(Fields::NONE, with_outers) }
+    }
+
     fn set(mut self, name: &str, present: bool) -> Fields {
         self.names.retain(|other| other != name);
         if present != self.inverted {

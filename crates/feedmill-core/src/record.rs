@@ -9,18 +9,19 @@ pub type Name = smol_str::SmolStr;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Record {
     fields: Vec<(Name, Value)>,
+    tuple: bool,
 }
 
 impl Record {
     /// A record with no fields, and room for `capacity`.
     pub fn with_capacity(capacity: usize) -> Record {
-        Record { fields: Vec::with_capacity(capacity) }
+        Record { fields: Vec::with_capacity(capacity), tuple: false }
     }
 
     /// A record of one field.
     #[inline]
     pub fn of(name: Name, value: impl Into<Value>) -> Record {
-        Record { fields: vec![(name, value.into())] }
+        Record { fields: vec![(name, value.into())], tuple: false }
     }
 
     /// A record of these fields. Of two with one name, the later value is kept.
@@ -36,7 +37,18 @@ impl Record {
                 }
             }
         }
-        Record { fields }
+        Record { fields, tuple: false }
+    }
+
+    /// A record that Python sees as a tuple. Its fields are named `0`, `1` and so on.
+    pub fn tuple(items: impl IntoIterator<Item = Value>) -> Record {
+        let fields = items.into_iter().enumerate().map(|(at, item)| (at.to_string().into(), item));
+        Record { fields: fields.collect(), tuple: true }
+    }
+
+    /// Whether it was made by [`Record::tuple`].
+    pub fn is_tuple(&self) -> bool {
+        self.tuple
     }
 
     fn position(&self, name: &str) -> Option<usize> {

@@ -38,6 +38,7 @@ impl Value {
             Value::Bytes(_) => "bytes".into(),
             Value::Array(array) => format!("an array of {}{:?}", array.dtype(), array.shape()),
             Value::List(items) => format!("a list of {}", items.len()),
+            Value::Record(record) if record.is_tuple() => "a tuple".into(),
             Value::Record(_) => "a nested record".into(),
         }
     }

@@ -28,12 +28,18 @@ pub fn record_to_python(py: Python, record: Record, columns: bool) -> PyResult<B
                 let objects = items.into_iter().map(|item| to_python(py, item).map(Bound::unbind));
                 PyArray1::from_vec(py, objects.collect::<PyResult<_>>()?).into_any()
             }
-            Value::Record(inner) => record_to_python(py, inner, columns)?.into_any(),
+            Value::Record(inner) => nested_to_python(py, inner, columns)?,
             other => to_python(py, other)?,
         };
         dict.set_item(name.as_str(), object)?;
     }
     Ok(dict)
+}
+
+fn nested_to_python(py: Python, record: Record, columns: bool) -> PyResult<Object> {
+    let is_tuple = record.is_tuple();
+    let dict = record_to_python(py, record, columns)?;
+    Ok(if is_tuple { dict.values().to_tuple().into_any() } else { dict.into_any() })
 }
 
 fn to_python(py: Python, value: Value) -> PyResult<Object> {
@@ -55,7 +61,7 @@ fn to_python(py: Python, value: Value) -> PyResult<Object> {
             let objects = items.into_iter().map(|item| to_python(py, item));
             objects.collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)
         }
-        Value::Record(record) => record_to_python(py, record, false).map(Bound::into_any),
+        Value::Record(record) => nested_to_python(py, record, false),
     }
 }
 
@@ -87,6 +93,12 @@ fn from_python(object: &Object, depth: usize) -> PyResult<Value> {
         Ok(Value::Bytes(bytes.as_bytes().into()))
     } else if let Ok(bytes) = object.cast::<PyByteArray>() {
         Ok(Value::Bytes(bytes.to_vec()))
+    } else if let Ok(tuple) = object.cast::<PyTuple>()
+        && tuple.iter().any(|item| item.is_instance_of::<PyUntypedArray>())
+    {
+        // As from `tuplify`: the arrays are batched each on its own.
+        Ok(Record::tuple(tuple.iter().map(|item| inner(&item)).collect::<PyResult<Vec<_>>>()?)
+            .into())
     } else if object.is_instance_of::<PyList>() || object.is_instance_of::<PyTuple>() {
         object.try_iter()?.map(|item| inner(&item?)).collect::<PyResult<_>>().map(Value::List)
     } else if let Ok(array) = object.cast::<PyUntypedArray>() {

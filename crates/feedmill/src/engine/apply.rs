@@ -9,7 +9,7 @@ use feedmill_core::random::Key;
 use feedmill_core::{Error, Fields, Record, Result};
 use feedmill_io::{Entry, Piece};
 
-use crate::op::{Action, Context, GroupOp, Verdict};
+use crate::op::{Action, Context, GroupOp, Verdict, Visit};
 use crate::plan::Node;
 use crate::source::{Origin, Row, Source};
 use crate::tally::Tally;
@@ -53,6 +53,8 @@ impl Slot {
 pub(crate) struct Scope<'a> {
     /// The key of the seed and the epoch.
     pub key: Key,
+    pub seed: u64,
+    pub epoch: u64,
     /// Whether the rows of a group are shuffled.
     pub shuffled: bool,
     pub stop: &'a AtomicBool,
@@ -62,6 +64,12 @@ impl Scope<'_> {
     /// The key of one op's draws on one row.
     pub fn key_for(&self, node: &Node, id: u64) -> Key {
         Key(self.key.0 ^ node.key.0).with(id)
+    }
+
+    /// What one op may use on one row.
+    pub fn context<'a>(&self, node: &Node, id: u64, tally: &'a mut Tally) -> Context<'a> {
+        let visit = Visit { epoch: self.epoch, parts: [self.seed, node.key.0, id] };
+        Context { key: self.key_for(node, id), tally, visit }
     }
 }
 
@@ -112,7 +120,7 @@ fn each_row(
         if scope.stop.load(Ordering::Relaxed) {
             return false;
         }
-        match op(&mut row.record, &mut Context { key: scope.key_for(node, row.id), tally }) {
+        match op(&mut row.record, &mut scope.context(node, row.id, tally)) {
             Ok(verdict) => {
                 tally.filtered += u64::from(verdict == Verdict::Drop);
                 verdict == Verdict::Keep
@@ -145,10 +153,10 @@ fn combine(
     }
     let records: Vec<_> = rows.iter().map(|row| &row.record).collect();
     let id = rows.first().map_or(0, |row| row.id);
-    let key = scope.key_for(node, id);
+    let cx = &mut scope.context(node, id, tally);
     let made = match scope.shuffled {
-        true => op.combine_shuffled(&records, &mut Context { key, tally }, key.named("rows").rng()),
-        false => op.combine(&records, &mut Context { key, tally }),
+        true => op.combine_shuffled(&records, cx, cx.key.named("rows").rng()),
+        false => op.combine(&records, cx),
     };
     let mut faults = faults.into_iter().peekable();
     let mut out = Vec::with_capacity(made.len());

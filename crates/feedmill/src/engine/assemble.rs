@@ -12,7 +12,7 @@ use super::apply::Scope;
 use super::batcher::{Message, Rows};
 use super::stack::Stack;
 use super::{Purpose, Run};
-use crate::op::{Action, Context, Remainder};
+use crate::op::{Action, Remainder};
 use crate::plan::{Node, Plan};
 use crate::source::Origins;
 use crate::tally::Tally;
@@ -156,7 +156,7 @@ fn run_on(
     tally: &mut Tally,
 ) -> Result<()> {
     let (Action::Record(op) | Action::OnBatches(op)) = &node.action else { return Ok(()) };
-    let applied = op.apply(record, &mut Context { key: scope.key_for(node, id), tally });
+    let applied = op.apply(record, &mut scope.context(node, id, tally));
     applied.map(drop).map_err(|error| error.in_step(node.step.name()))
 }
 

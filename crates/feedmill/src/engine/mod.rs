@@ -66,7 +66,7 @@ impl Run {
 
     fn scope(&self, epoch: u64) -> Scope<'_> {
         let key = Key::new(self.seed).with(epoch);
-        Scope { key, shuffled: self.plan.shuffled, stop: &self.stop }
+        Scope { key, seed: self.seed, epoch, shuffled: self.plan.shuffled, stop: &self.stop }
     }
 
     pub fn order(&self, epoch: u64) -> Order<'_> {

@@ -23,6 +23,7 @@ enum Column<'a> {
         cast: bool,
     },
     Nested(Stack<'a>),
+    Tuples(Stack<'a>),
     /// Anything else. What it becomes is decided when all of it is there.
     Values(Vec<Value>),
 }
@@ -76,6 +77,9 @@ impl<'a> Stack<'a> {
                 let data = Data::with_capacity(dtype, items.min(MOST_RESERVED / dtype.size()));
                 Column::Arrays { shape: array.shape().into(), data, cast: cast.is_some() }
             }
+            Value::Record(record) if record.is_tuple() => {
+                Column::Tuples(Stack::new(self.capacity, &[]))
+            }
             Value::Record(_) => Column::Nested(Stack::new(self.capacity, &[])),
             _ => Column::Values(Vec::with_capacity(self.capacity)),
         })
@@ -89,6 +93,9 @@ impl<'a> Stack<'a> {
                     Ok(Array::new(&[&[self.rows], &shape[..]].concat(), data).into())
                 }
                 Column::Nested(stack) => stack.finish().map(Value::Record),
+                Column::Tuples(stack) => stack
+                    .finish()
+                    .map(|items| Record::tuple(items.into_iter().map(|(_, item)| item)).into()),
                 Column::Values(values) => stack_values(values),
             };
             let within = |(at, error): (usize, Error)| {
@@ -104,7 +111,10 @@ impl Column<'_> {
     fn push(&mut self, value: Value) -> Result<()> {
         match (self, value) {
             (Column::Values(values), value) => values.push(value),
-            (Column::Nested(stack), Value::Record(record)) => stack.push(record)?,
+            (Column::Nested(stack) | Column::Tuples(stack), Value::Record(record)) => {
+                stack.push(record)?
+            }
+            (Column::Tuples(_), other) => return Err(misfit(&other.describe(), "tuples")),
             (Column::Nested(_), other) => return Err(misfit(&other.describe(), "nested records")),
             (Column::Arrays { shape, data, .. }, Value::Int(number))
                 if shape.is_empty() && data.dtype() == DType::I64 =>

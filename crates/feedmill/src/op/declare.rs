@@ -45,6 +45,11 @@ pub enum Role {
     Keywords,
 }
 
+/// A parameter's name in recipes. One that Rust reserves is declared as `r#where`.
+pub(crate) const fn keyword(field: &str) -> &str {
+    if let [b'r', b'#', ..] = field.as_bytes() { field.split_at(2).1 } else { field }
+}
+
 fn unindent(lines: &[&str]) -> String {
     lines.iter().map(|line| line.strip_prefix(' ').unwrap_or(line)).collect::<Vec<_>>().join("\n")
 }
@@ -126,7 +131,7 @@ macro_rules! declare {
 
             fn from_args(args: &$crate::op::Args) -> feedmill_core::Result<$op> {
                 let keys = $crate::op::Keys::from_args(args)?;
-                Ok($op { $($param: args.get(stringify!($param))?,)* keys })
+                Ok($op { $($param: args.get($crate::op::keyword(stringify!($param)))?,)* keys })
             }
         }
 
@@ -154,7 +159,7 @@ macro_rules! declare {
 
             #[allow(unused_variables, reason = "an op may have no arguments")]
             fn from_args(args: &$crate::op::Args) -> feedmill_core::Result<$op> {
-                Ok($op { $($param: args.get(stringify!($param))?,)* })
+                Ok($op { $($param: args.get($crate::op::keyword(stringify!($param)))?,)* })
             }
         }
     };
@@ -172,7 +177,7 @@ macro_rules! declare {
     };
     (@param $param:ident: $ty:ty, [$($about:literal)+], $($default:literal)?) => {
         $crate::op::Param {
-            name: stringify!($param),
+            name: $crate::op::keyword(stringify!($param)),
             default: $crate::op::declare!(@default $($default)?),
             role: <$ty as $crate::op::FromArg>::ROLE,
             doc: &[$($about),+],

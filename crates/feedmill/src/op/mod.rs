@@ -12,7 +12,7 @@ use feedmill_core::{DType, Fields, Name, Record, Result};
 use smallvec::SmallVec;
 
 pub(crate) use self::args::Args;
-pub(crate) use self::declare::{Build, builds_itself, declare};
+pub(crate) use self::declare::{Build, builds_itself, declare, keyword};
 pub use self::declare::{Param, Role, Spec};
 pub(crate) use self::keys::Keys;
 pub(crate) use self::types::{
@@ -44,6 +44,24 @@ pub struct Context<'a> {
     pub key: Key,
     /// The counts that `stats()` reports.
     pub tally: &'a mut Tally,
+    /// For an op whose draws in one epoch depend on those in another.
+    pub visit: Visit,
+}
+
+/// One of the times that an op sees a record.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Visit {
+    /// The epoch, from 0.
+    pub epoch: u64,
+    /// The seed, the op's key and the record's id.
+    pub(crate) parts: [u64; 3],
+}
+
+impl Visit {
+    /// Names draws of this op on this record that are the same in every epoch.
+    pub fn lasting_key(&self) -> Key {
+        self.parts.into_iter().fold(Key(0), Key::with)
+    }
 }
 
 impl Context<'_> {

@@ -6,7 +6,7 @@ use feedmill_core::random::Key;
 use feedmill_core::{Record, Result};
 
 use super::{Node, expand};
-use crate::op::{Action, Context, Verdict};
+use crate::op::{Action, Context, Verdict, Visit};
 use crate::recipe::Pipeline;
 use crate::tally::Tally;
 
@@ -33,10 +33,13 @@ impl Preprocessor {
 
     /// The processed record, or `None` if a filter drops it. Each call draws afresh.
     pub fn apply(&self, mut record: Record) -> Result<Option<Record>> {
-        let call = self.key.with(self.calls.fetch_add(1, Ordering::Relaxed));
+        let epoch = self.calls.fetch_add(1, Ordering::Relaxed);
+        let call = self.key.with(epoch);
         for node in &self.nodes {
             let Action::Record(op) = &node.action else { continue };
-            let cx = &mut Context { key: call.with(node.key.0), tally: &mut Tally::default() };
+            let visit = Visit { epoch, parts: [self.key.0, node.key.0, 0] };
+            let cx =
+                &mut Context { key: call.with(node.key.0), tally: &mut Tally::default(), visit };
             if op.apply(&mut record, cx).map_err(|error| error.in_step(node.step.name()))?
                 == Verdict::Drop
             {

@@ -22,7 +22,7 @@ const ESTIMATE_BYTES: u64 = 1 << 20;
 /// The scope of ops that run outside any epoch.
 pub(super) fn outside() -> Scope<'static> {
     static NEVER: AtomicBool = AtomicBool::new(false);
-    Scope { key: Key(0), shuffled: false, stop: &NEVER }
+    Scope { key: Key(0), seed: 0, epoch: 0, shuffled: false, stop: &NEVER }
 }
 
 /// Passes each piece to `visit`, in file order, until it breaks. For streams, it also gets the

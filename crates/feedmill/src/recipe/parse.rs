@@ -33,6 +33,22 @@ pub(crate) fn parse_literal(content: &str) -> Result<Literal> {
     Parser { words: Lexer { text: &text, at: 0 }, text: &text, syntax, depth: 0 }.value()
 }
 
+/// Why an op of big_vision's configs is missing here, and what to do. `rest` follows its name.
+fn left_out(name: &str, rest: &str) -> Option<(&'static str, &'static str)> {
+    let quoted = |args: &str| args.trim_start().starts_with(['"', '\'']);
+    match name.strip_prefix("big_vision.").unwrap_or(name) {
+        "render_unifont" => Some((
+            "`render_unifont` is left out of Feedmill: it serves CLIPPO alone, and needs GNU Unifont",
+            "render the text in Python, in a function that `@fm.op` gives a name",
+        )),
+        "map" if rest.trim_start().strip_prefix('(').is_some_and(quoted) => Some((
+            "`map(\"...\")` is left out of Feedmill: big_vision publishes neither it nor its tables",
+            "map the labels in Python, in a function that `@fm.op` gives a name",
+        )),
+        _ => None,
+    }
+}
+
 struct Parser<'a> {
     words: Lexer<'a>,
     text: &'a Arc<Text>,
@@ -78,6 +94,9 @@ impl Parser<'_> {
     fn unknown(&self, name: &str, span: Range<usize>) -> Error {
         let functions = self.syntax.functions.iter().map(|function| function.name());
         let known = ops::all().map(|spec| spec.name).chain(functions);
+        if let Some((cause, help)) = left_out(name, &self.words.text.content[span.end..]) {
+            return self.words.error(cause, span).hint(help);
+        }
         let help = match name {
             "map" | "filter" | "from_records" => {
                 format!("`{name}` exists in Python alone; `@fm.op` gives a function a name here")

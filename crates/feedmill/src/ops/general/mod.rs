@@ -1,5 +1,24 @@
 //! big_vision's ops on fields and arrays of any kind.
 
+mod choice;
+mod onehot;
+mod shapes;
+mod structure;
+mod tensor;
+
 use crate::op::Spec;
 
-pub(super) const ALL: &[&Spec] = &[];
+pub(super) const ALL: &[&Spec] = &[
+    &structure::Flatten::SPEC,
+    &structure::CopyField::SPEC,
+    &structure::SetDefault::SPEC,
+    &structure::Tuplify::SPEC,
+    &choice::Choice::SPEC,
+    &choice::ChoiceNoReplacement::SPEC,
+    &onehot::OneHot::SPEC,
+    &onehot::OneHot::SCENIC,
+    &shapes::PadToShape::SPEC,
+    &shapes::Concat::SPEC,
+    &shapes::Reshape::SPEC,
+    &shapes::SqueezeLastDim::SPEC,
+];
