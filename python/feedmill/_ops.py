@@ -904,9 +904,275 @@ class Ops:
             ),
         )
 
+    def flatten(self, keys: str | Sequence[str] | None = None) -> Pipeline:
+        """Turns nested records into fields named `outer/inner`.
+
+        Lists and arrays stay whole, and an empty record vanishes. It is an error if two fields get
+        the same name.
+
+        Example: `tuplify(["id", "text"], "pair") | flatten | keep("pair/1")`
+
+        Args:
+            keys: The field or fields to flatten; by default, all.
+        """
+        return self._step("flatten", [], _changed(keys=(keys, None)))
+
+    def copy(self, inkey: str, outkey: str) -> Pipeline:
+        """Copies a field.
+
+        Example: `copy("text", "original")`
+
+        Args:
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step("copy", [inkey, outkey], {})
+
+    def setdefault(self, key: str, value: object) -> Pipeline:
+        """Fills in a field that is missing, null or an empty list.
+
+        A missing or null field becomes `value`, with numbers as int32 or float32. An empty list or
+        array becomes `[value]`. An empty text stays.
+
+        Example: `setdefault("language", "en")`
+
+        Args:
+            key: The field.
+            value: A number, a text or a list of them.
+        """
+        return self._step("setdefault", [key, value], {})
+
+    def tuplify(self, inkeys: str | Sequence[str], outkey: str) -> Pipeline:
+        """Puts copies of fields into one tuple. In a batch it is a tuple of batched fields.
+
+        Example: `tuplify(["id", "text"], "pair") | keep("pair") | batch(4)`
+
+        Args:
+            inkeys: The fields to read.
+            outkey: The field to write.
+        """
+        return self._step("tuplify", [inkeys, outkey], {})
+
+    def choice(
+        self,
+        n: Literal["single"] | int | Sequence[int] = "single",
+        key: str | Sequence[str] | None = None,
+        fewer_ok: bool = False,
+        inkey: str | Sequence[str] | None = None,
+        outkey: str | Sequence[str] | None = None,
+    ) -> Pipeline:
+        """Draws items along the first axis, the same ones from each field.
+
+        Example: `split_sentences | choice(inkey="text", outkey="sentence")`
+
+        Args:
+            n: "single" draws one and drops the axis. A count, or `[least, most]`, draws so many
+                different ones, which keep their order.
+            key: The field or fields; stands for `inkey` and `outkey` where they are not given.
+            fewer_ok: Takes all the items if they are too few, which otherwise is an error.
+            inkey: The field or fields to read.
+            outkey: The field or fields to write. `{key}` in a name stands for the field that is
+                read.
+        """
+        return self._step(
+            "choice",
+            [],
+            _changed(
+                n=(n, "single"),
+                key=(key, None),
+                fewer_ok=(fewer_ok, False),
+                inkey=(inkey, None),
+                outkey=(outkey, None),
+            ),
+        )
+
+    def choice_no_replacement(
+        self,
+        key: str | Sequence[str] | None = None,
+        inkey: str | Sequence[str] | None = None,
+        outkey: str | Sequence[str] | None = None,
+    ) -> Pipeline:
+        """Draws one item along the first axis, and no item again until the record has given them
+        all.
+
+        A record of n items gives each once in n epochs, in a new order each time round. That
+        follows from the seed, the record's place and the epoch, so unlike in big_vision it needs no
+        `_id` and holds across a resume. Under `fm.preprocess`, each call counts as an epoch.
+
+        Example: `repeat(2) | split_sentences | choice_no_replacement(key="text")`
+
+        Args:
+            key: The field or fields; stands for `inkey` and `outkey` where they are not given.
+            inkey: The field or fields to read.
+            outkey: The field or fields to write. `{key}` in a name stands for the field that is
+                read.
+        """
+        return self._step(
+            "choice_no_replacement",
+            [],
+            _changed(key=(key, None), inkey=(inkey, None), outkey=(outkey, None)),
+        )
+
+    def onehot(
+        self,
+        depth: int,
+        key: str = "labels",
+        key_result: str | None = None,
+        multi: bool = True,
+        on: float = 1.0,
+        off: float = 0.0,
+    ) -> Pipeline:
+        """Turns a label, or a list of labels, into a float32 vector with an item for each class.
+
+        A label outside 0 to `depth - 1` is an error.
+
+        Example: `read("photos") | onehot(10, key="label", key_result="labels")`
+
+        Args:
+            depth: The number of classes.
+            key: The field to read.
+            key_result: The field to write; by default, `key`.
+            multi: Merges a list of labels into one vector. Otherwise each label has its own.
+            on: The value for a label's class.
+            off: The value for the other classes.
+        """
+        return self._step(
+            "onehot",
+            [depth],
+            _changed(
+                key=(key, "labels"),
+                key_result=(key_result, None),
+                multi=(multi, True),
+                on=(on, 1.0),
+                off=(off, 0.0),
+            ),
+        )
+
+    def pad_to_shape(
+        self,
+        shape: Sequence[int | None],
+        pad_value: object = 0,
+        where: Literal["after", "before", "both"] = "after",
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Pads an array, or lists of texts, to a shape. A longer axis is an error.
+
+        Example: `split_sentences | pad_to_shape([64], pad_value="", key="text")`
+
+        Args:
+            shape: The size of each axis afterwards; None leaves an axis.
+            pad_value: The number or the text to pad with.
+            where: The end that is padded. With "both", an odd item goes after.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "pad_to_shape",
+            [shape],
+            _changed(
+                pad_value=(pad_value, 0),
+                where=(where, "after"),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def concat(
+        self, inkeys: str | Sequence[str], outkey: str | None = None, axis: int = -1
+    ) -> Pipeline:
+        """Joins arrays, or lists of texts, along an axis. Numbers of two types become int64 or
+        float64.
+
+        Example: `split_sentences | concat(["text", "text"], "twice")`
+
+        Args:
+            inkeys: The fields to read.
+            outkey: The field to write; by default, the first of `inkeys`.
+            axis: The axis; a negative one counts from the last.
+        """
+        return self._step("concat", [inkeys], _changed(outkey=(outkey, None), axis=(axis, -1)))
+
+    def reshape(
+        self,
+        new_shape: Sequence[int],
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Gives the items of an array, or of lists of texts, another shape.
+
+        Example: `split_sentences | reshape([-1, 1], key="text")`
+
+        Args:
+            new_shape: The size of each axis. One may be -1, for the size that holds all the items.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "reshape",
+            [new_shape],
+            _changed(key=(key, None), inkey=(inkey, "image"), outkey=(outkey, "image")),
+        )
+
+    def squeeze_last_dim(
+        self, key: str | None = None, inkey: str | None = "image", outkey: str | None = "image"
+    ) -> Pipeline:
+        """Drops the last axis, whose size must be 1.
+
+        Example: `reshape([1], key="text") | squeeze_last_dim(key="text")`
+
+        Args:
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "squeeze_last_dim",
+            [],
+            _changed(key=(key, None), inkey=(inkey, "image"), outkey=(outkey, "image")),
+        )
+
 
 class ScenicOps:
     """The ops whose names start with `scenic.`."""
 
     def __init__(self, pipeline: Ops) -> None:
         self._step = pipeline._step
+
+    def onehot(
+        self,
+        depth: int,
+        key: str = "labels",
+        key_result: str | None = None,
+        multi: bool = True,
+        on: float = 1.0,
+        off: float = 0.0,
+    ) -> Pipeline:
+        """As `onehot`, but the vector of a single label must sum to 1.
+
+        Example: `read("photos") | scenic.onehot(10, key="label", on=0.91, off=0.01)`
+
+        Args:
+            depth: The number of classes.
+            key: The field to read.
+            key_result: The field to write; by default, `key`.
+            multi: Merges a list of labels into one vector. Otherwise each label has its own.
+            on: The value for a label's class.
+            off: The value for the other classes.
+        """
+        return self._step(
+            "scenic.onehot",
+            [depth],
+            _changed(
+                key=(key, "labels"),
+                key_result=(key_result, None),
+                multi=(multi, True),
+                on=(on, 1.0),
+                off=(off, 0.0),
+            ),
+        )
