@@ -24,9 +24,11 @@ impl Compression {
         }
     }
 
-    /// What the file's first four bytes show.
-    pub fn from_magic(head: &[u8]) -> Compression {
+    /// What the first bytes of the file at `path` show.
+    pub fn sniff(head: &[u8], path: &Path) -> Compression {
         match head {
+            // An archive cut before the end of its signature is still an archive.
+            _ if head.len() < 4 => Compression::from_name(path),
             [0x1f, 0x8b, ..] => Compression::Gzip,
             // The second is a skippable frame, with which `pzstd` opens its files.
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Compression::Zstd,

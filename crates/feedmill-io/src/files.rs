@@ -1,39 +1,26 @@
 //! A set of files of one format, read by byte range or as streams.
 
 use std::collections::HashMap;
-
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use feedmill_core::{Error, Result};
 
 use crate::compression::Compression;
 use crate::format::{Format, Framing, check_head};
-use crate::scanner::{Entry, Scanner};
-use crate::storage::{Object, Reader, unreadable};
-use crate::stream::Stream;
+use crate::piece::Piece;
+use crate::scanner::Scanner;
+use crate::storage::{Object, fetch_all, unreadable};
+use crate::stream::{Scanned, Stream};
+use crate::survey::Survey;
 
-/// The first bytes of this many files are looked at before a run; the rest go by their names.
-const SNIFFED: usize = 1024;
-/// The content of this many, spread over the set, is checked for what would be misread.
-const CHECKED: usize = 64;
+/// The bytes that tell a file's compression.
+const MAGIC: u64 = 16;
 /// The distance between remembered line counts.
 const LINE_STRIDE: u64 = 64 << 10;
-
-/// Records from one stretch of one file, not decoded yet.
-#[derive(Debug, Default)]
-pub struct Piece {
-    /// The file's index in its set.
-    pub file: usize,
-    /// The bytes that the entries point into.
-    pub data: Vec<u8>,
-    /// The records, in file order.
-    pub entries: Vec<Entry>,
-    /// Damage that follows the last entry and ends the file.
-    pub broken: Option<Error>,
-}
+/// The least that a request to object storage reads past its range, to spare a second one.
+const REMOTE_OVERRUN: usize = 32 << 10;
 
 /// One file of a set.
 #[derive(Clone, Debug)]
@@ -44,6 +31,8 @@ pub struct File {
     pub start: u64,
     /// How it is stored.
     pub compression: Compression,
+    /// Whether that comes from its first bytes, and not from its name alone.
+    sniffed: bool,
 }
 
 impl File {
@@ -64,46 +53,30 @@ pub struct Files {
 }
 
 impl Files {
-    /// A set of `objects`, of which there is at least one. `framing` applies to plain text.
+    /// The files of a `survey`, whose format must be one that is scanned. `framing` applies to
+    /// plain text.
     ///
     /// # Errors
-    /// The files are of mixed or unknown formats.
-    pub fn new(objects: Vec<Object>, format: Option<Format>, framing: Framing) -> Result<Files> {
-        let mut files: Vec<File> = Vec::new();
-        let mut found: Option<(Format, PathBuf)> = None;
+    /// The first bytes of a file show that it would be misread.
+    pub fn new(survey: Survey, framing: Framing) -> Result<Files> {
+        let Survey { objects, format, heads } = survey;
+        let framing = if format == Format::Text { framing } else { Framing::Line };
+        let mut files: Vec<File> = Vec::with_capacity(objects.len());
         for object in objects {
-            let path = &object.path;
-            let mut compression = Compression::from_name(path);
-            if files.len() < SNIFFED {
-                compression = sniff(&mut object.open()?, path)?;
-            }
-            if format.is_none() && object.size > 0 {
-                let this = Format::detect(path, || head(&object, compression))?;
-                let (first, first_path) = found.get_or_insert_with(|| (this, path.clone()));
-                if this != *first {
-                    return Err(mixed((*first, first_path), (this, path)));
+            let (path, head) = (&object.path, heads.get(&files.len()));
+            let by_name = Compression::from_name(path);
+            let compression = head.map_or(by_name, |head| head.compression);
+            if let Some(content) = head.and_then(|head| head.content.as_deref()) {
+                check_head(content, format, framing).map_err(|error| error.in_file(path))?;
+                if by_name != compression && content.trim_ascii_start().starts_with(b"<") {
+                    let cause =
+                        "the file is no archive but a web page, as a failed download leaves";
+                    return Err(Error::data(cause).in_file(path));
                 }
             }
             let start = files.last().map_or(0, |last| last.start + last.extent());
-            files.push(File { object, start, compression });
+            files.push(File { object, start, compression, sniffed: head.is_some() });
         }
-        let format = match format.or(found.map(|(format, _)| format)) {
-            Some(format) => format,
-            None => Format::detect(&files[0].object.path, || Ok(Vec::new()))?,
-        };
-        let framing = if format == Format::Text { framing } else { Framing::Line };
-        for File { object, compression, .. } in files.iter().step_by(files.len().div_ceil(CHECKED))
-        {
-            let (path, head) = (&object.path, head(object, *compression)?);
-            check_head(&head, format, framing).map_err(|error| error.in_file(path))?;
-            if Compression::from_name(path) != *compression
-                && head.trim_ascii_start().starts_with(b"<")
-            {
-                let cause = "the file is no archive but a web page, as a failed download leaves";
-                return Err(Error::data(cause).in_file(path));
-            }
-        }
-
         Ok(Files { files, format, framing, newlines: Mutex::default() })
     }
 
@@ -122,36 +95,52 @@ impl Files {
         self.framing
     }
 
-    /// The records that belong to `range` of the files laid end to end, which must be uncompressed.
-    pub fn read(&self, range: Range<u64>) -> Result<Vec<Piece>> {
-        let first = self.files.partition_point(|file| file.start + file.extent() <= range.start);
-        let touched = self.files.iter().enumerate().skip(first);
-        let touched = touched.take_while(|(_, file)| file.start < range.end);
-        let inside = |file: &File| {
-            range.start.saturating_sub(file.start)..file.extent().min(range.end - file.start)
-        };
-        touched.map(|(index, file)| self.read_file(index, inside(file))).collect()
+    /// Whether each read is a request.
+    pub fn is_remote(&self) -> bool {
+        self.files[0].object.is_remote()
+    }
+
+    /// The records that belong to `ranges` of the files laid end to end, which must be uncompressed.
+    pub fn read(&self, ranges: &[Range<u64>]) -> Result<Vec<Piece>> {
+        let mut stretches = Vec::new();
+        for range in ranges {
+            let first = self.files.partition_point(|f| f.start + f.extent() <= range.start);
+            let touched = self.files.iter().enumerate().skip(first);
+            let inside = |file: &File| {
+                range.start.saturating_sub(file.start)..file.extent().min(range.end - file.start)
+            };
+            let touched = touched.take_while(|(_, file)| file.start < range.end);
+            stretches.extend(touched.map(|(index, file)| (index, inside(file))));
+        }
+        fetch_all(self.is_remote(), &stretches, |(index, range)| {
+            self.read_file(*index, range.clone())
+        })
     }
 
     fn read_file(&self, index: usize, range: Range<u64>) -> Result<Piece> {
         if self.framing == Framing::File && range.start > 0 {
             return Ok(Piece { file: index, ..Piece::default() });
         }
-        let Object { path, size, .. } = &self.files[index].object;
-        let mut file = self.files[index].object.open()?;
-        if index >= SNIFFED && sniff(&mut file, path)? != Compression::None {
-            let error = Error::data("the file is compressed, but its name does not say so");
-            return Err(error.in_file(path).hint("add `.gz` or `.zst` to its name"));
-        }
+        let File { object, sniffed, .. } = &self.files[index];
+        let Object { path, size, .. } = object;
         let from = range.start.saturating_sub(1);
-        file.seek(SeekFrom::Start(from)).map_err(|error| unreadable(path, &error))?;
         // How far past its range a reader reads at a time, to finish its last record.
-        let overrun = ((range.end - range.start) as usize / 8).clamp(512, 16 << 10);
-        let mut scanner = Scanner::new(file, self.framing, from, overrun);
+        let overrun = match object.is_remote() {
+            true => ((range.end - range.start) as usize / 8).clamp(REMOTE_OVERRUN, 256 << 10),
+            false => ((range.end - range.start) as usize / 8).clamp(512, 16 << 10),
+        };
         // One byte more than the file holds, so that the first read meets its end.
         let bytes = ((size + 1).min(range.end + overrun as u64) - from) as usize;
+        let mut scanner = Scanner::new(enter(object, from, bytes)?, self.framing, from, overrun);
         scanner.reserve(bytes + if range.end < *size { 2 * overrun } else { 0 });
         scanner.fill(bytes);
+        if !sniffed && (from == 0 || !object.is_remote()) {
+            let magic = if from == 0 { scanner.buffer() } else { &object.read(0..MAGIC)? };
+            if Compression::sniff(magic, path) != Compression::None {
+                let error = Error::data("the file is compressed, but its name does not say so");
+                return Err(error.in_file(path).hint("add `.gz` or `.zst` to its name"));
+            }
+        }
         if range.start > 0 {
             scanner.enter(range.end);
         }
@@ -160,15 +149,18 @@ impl Files {
             return Err(unreadable(path, error));
         }
         let data = if entries.is_empty() { Vec::new() } else { scanner.detach() };
-        Ok(Piece { file: index, data, entries, broken: None })
+        Ok(Piece { file: index, data, entries, ..Piece::default() })
     }
 
     /// Opens a file at its first record, seeing no more than `stored_bytes` of it.
-    pub fn stream(&self, index: usize, stored_bytes: u64) -> Result<Stream> {
-        let path = &self.files[index].object.path;
-        let mut file = self.files[index].object.open()?;
-        let compression = sniff(&mut file, path)?;
-        Stream::new(file.take(stored_bytes), (index, path.clone()), compression, self.framing)
+    pub fn stream(&self, index: usize, stored_bytes: u64) -> Result<Box<dyn Stream>> {
+        let object @ Object { path, .. } = &self.files[index].object;
+        let (mut stored, mut magic) = (object.open()?.take(stored_bytes), Vec::new());
+        let read = stored.by_ref().take(MAGIC).read_to_end(&mut magic);
+        read.map_err(|error| unreadable(path, &error))?;
+        let (compression, stored) =
+            (Compression::sniff(&magic, path), Cursor::new(magic).chain(stored));
+        Ok(Box::new(Scanned::new(stored, (index, path.clone()), compression, self.framing)?))
     }
 
     /// The line, from 1, that holds `offset` of an uncompressed file.
@@ -196,26 +188,33 @@ impl Files {
     }
 }
 
-/// The compression that the file's first bytes show. Leaves the file at its start.
-fn sniff(file: &mut Reader, path: &Path) -> Result<Compression> {
-    let mut magic = Vec::with_capacity(4);
-    let read = file.take(4).read_to_end(&mut magic).and_then(|_| file.rewind());
-    read.map_err(|error| unreadable(path, &error))?;
-    // An archive cut before the end of its signature is still an archive.
-    Ok(if magic.len() < 4 { Compression::from_name(path) } else { Compression::from_magic(&magic) })
+/// Opens a file at `from`, to read `bytes` and perhaps a little more.
+fn enter(object: &Object, from: u64, bytes: usize) -> Result<Box<dyn Read + '_>> {
+    if object.is_remote() {
+        let held = Cursor::new(object.read(from..from + bytes as u64)?);
+        let (at, next) = (from + bytes as u64, 4 * REMOTE_OVERRUN as u64);
+        return Ok(Box::new(Requests { object, held, at, next }));
+    }
+    let mut file = object.open()?;
+    file.seek(SeekFrom::Start(from)).map_err(|error| unreadable(&object.path, &error))?;
+    Ok(Box::new(file))
 }
 
-/// The first bytes of a file's content. Damage is left for the run to report, with its line.
-fn head(object: &Object, compression: Compression) -> Result<Vec<u8>> {
-    let reader =
-        compression.reader(object.open()?).map_err(|error| unreadable(&object.path, &error))?;
-    let mut head = Vec::new();
-    let _ = reader.take(4096).read_to_end(&mut head);
-    Ok(head)
+/// Reads on in object storage with requests of growing size, so that little goes unused.
+struct Requests<'a> {
+    object: &'a Object,
+    held: Cursor<Vec<u8>>,
+    at: u64,
+    next: u64,
 }
 
-fn mixed(a: (Format, &Path), b: (Format, &Path)) -> Error {
-    let show = |(format, path): (Format, &Path)| format!("{} is {}", path.display(), format.name());
-    Error::data(format!("the files are of mixed formats: {}, but {}", show(a), show(b)))
-        .hint("name one kind with a glob, such as `*.jsonl`, or set `format=`")
+impl Read for Requests<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.held.position() == self.held.get_ref().len() as u64 && self.at < self.object.size {
+            let read = self.object.read(self.at..self.at + self.next);
+            self.held = Cursor::new(read.map_err(|error| io::Error::other(error.cause()))?);
+            (self.at, self.next) = (self.at + self.next, (2 * self.next).min(64 << 20));
+        }
+        self.held.read(buffer)
+    }
 }

@@ -14,6 +14,8 @@ pub enum Format {
     JsonLines,
     /// Plain text, which becomes the field `text`.
     Text,
+    /// One image a file.
+    Images,
 }
 
 /// Where one record ends and the next begins.
@@ -34,17 +36,13 @@ const OTHER_FORMATS: &[&str] = &[
     "arrow",
     "bz2",
     "csv",
-    "jpeg",
-    "jpg",
     "npy",
     "parquet",
     "pdf",
-    "png",
     "tar",
     "tfrecord",
     "tgz",
     "tsv",
-    "webp",
     "xz",
     "zip",
 ];
@@ -55,38 +53,48 @@ impl Format {
         match self {
             Format::JsonLines => "jsonl",
             Format::Text => "text",
+            Format::Images => "images",
         }
     }
 
-    /// The format that the file's name shows, or else the first bytes of its content.
-    pub(crate) fn detect(path: &Path, head: impl FnOnce() -> Result<Vec<u8>>) -> Result<Format> {
-        let inner = match Compression::from_name(path) {
-            Compression::None => path.into(),
-            _ => path.with_extension(""),
-        };
-        let unknown = |cause: String| {
-            Error::data(cause).in_file(path).hint(
-                "`read` opens JSON lines and plain text, also in gzip or zstd; \
-                 name only such files, or say which they are with `format=`",
-            )
-        };
-        match extension(&inner).as_str() {
-            "jsonl" | "ndjson" | "json" => Ok(Format::JsonLines),
-            "txt" | "text" | "md" => Ok(Format::Text),
-            other if OTHER_FORMATS.contains(&other) => {
-                Err(unknown(format!("there is no reader for `.{other}` files")))
+    /// Whether its records are found by scanning, which works through compression too.
+    pub(crate) fn is_scanned(self) -> bool {
+        !matches!(self, Format::Images)
+    }
+
+    /// The format that the file's name shows.
+    pub fn from_name(path: &Path) -> Option<Format> {
+        Some(match inner_extension(path).as_str() {
+            "jsonl" | "ndjson" | "json" => Format::JsonLines,
+            "txt" | "text" | "md" => Format::Text,
+            "jpg" | "jpeg" | "jfif" | "png" | "webp" | "gif" | "bmp" | "tif" | "tiff" => {
+                Format::Images
             }
-            _ => match head()? {
-                head if head.contains(&0) => Err(unknown("this is binary data".into())),
-                head => match head.strip_prefix(BOM).unwrap_or(&head).trim_ascii_start() {
-                    [b'{', ..] => Ok(Format::JsonLines),
-                    [b'[', rest @ ..] if rest.trim_ascii_start().starts_with(b"{") => {
-                        Ok(Format::JsonLines)
-                    }
-                    _ => Ok(Format::Text),
-                },
-            },
+            _ => return None,
+        })
+    }
+
+    /// The format that the file's name shows, or else the first bytes of its content.
+    pub(crate) fn detect(path: &Path, head: Option<&[u8]>) -> Result<Option<Format>> {
+        if let Some(format) = Format::from_name(path) {
+            return Ok(Some(format));
         }
+        let unknown = |cause: String| {
+            let help = "name only files that `read` opens, or say what they are with `format=`";
+            Err(Error::data(cause).in_file(path).hint(help))
+        };
+        let extension = inner_extension(path);
+        if OTHER_FORMATS.contains(&extension.as_str()) {
+            return unknown(format!("there is no reader for `.{extension}` files"));
+        }
+        let Some(head) = head else { return Ok(None) };
+        Ok(Some(match head.strip_prefix(BOM).unwrap_or(head).trim_ascii_start() {
+            [0xff, 0xd8, 0xff, ..] | [0x89, b'P', b'N', b'G', ..] => Format::Images,
+            _ if head.contains(&0) => return unknown("this is binary data".into()),
+            [b'{', ..] => Format::JsonLines,
+            [b'[', rest @ ..] if rest.trim_ascii_start().starts_with(b"{") => Format::JsonLines,
+            _ => Format::Text,
+        }))
     }
 
     /// The `wanted` fields of the record in `bytes`, and how many characters had to be replaced.
@@ -96,7 +104,7 @@ impl Format {
         match self {
             // Files that were joined end to end have byte-order marks in the middle.
             Format::JsonLines => json::parse_record(text.trim_start_matches('\u{feff}'), wanted),
-            Format::Text => {
+            _ => {
                 let mut record = Record::with_capacity(2);
                 if wanted.contains("text") {
                     let crlf = memchr::memchr(b'\r', bytes).is_some();
@@ -107,6 +115,16 @@ impl Format {
             }
         }
     }
+}
+
+/// The extension before that of the compression, without a shard's `-00000-of-00002`.
+fn inner_extension(path: &Path) -> String {
+    let mut extension = match Compression::from_name(path) {
+        Compression::None => extension(path),
+        _ => extension(&path.with_extension("")),
+    };
+    extension.truncate(extension.find('-').unwrap_or(extension.len()));
+    extension
 }
 
 /// UTF-8's byte-order mark.

@@ -1,17 +1,22 @@
 //! Storage and file formats for Feedmill.
 
 mod compression;
+mod container;
 mod files;
 mod format;
 pub mod hub;
 mod json;
+mod piece;
 mod scanner;
 pub mod storage;
 mod stream;
+mod survey;
 
 pub use compression::Compression;
-pub use files::{File, Files, Piece};
+pub use container::{Block, BlockStream, Container, Found, Runs};
+pub use files::{File, Files};
 pub use format::{Format, Framing};
-pub use scanner::Entry;
+pub use piece::{Entry, Piece, Rows, fatal, is_fatal};
 pub use storage::expand_home;
 pub use stream::Stream;
+pub use survey::Survey;

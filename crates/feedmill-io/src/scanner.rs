@@ -6,20 +6,9 @@
 //! end to finish its last one.
 
 use std::io::{self, Read};
-use std::ops::Range;
 
 use crate::format::{BOM, Framing};
-
-/// Where one record's bytes are.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Entry {
-    /// Where the record starts in its file's content.
-    pub offset: u64,
-    /// The line that it starts on, from 1; 0 if lines were not counted.
-    pub line: u64,
-    /// Where it lies in its buffer.
-    pub bytes: Range<usize>,
-}
+use crate::piece::Entry;
 
 pub(crate) struct Scanner<R> {
     reader: R,
@@ -201,6 +190,8 @@ impl<R: Read> Scanner<R> {
 
 #[cfg(test)]
 mod tests {
+    use std::ops::Range;
+
     use proptest::prelude::*;
     use proptest::test_runner::{Config, RngSeed};
 

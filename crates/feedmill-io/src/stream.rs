@@ -6,16 +6,48 @@ use std::path::PathBuf;
 use feedmill_core::{Error, Place, Result};
 
 use crate::compression::Compression;
-use crate::files::Piece;
 use crate::format::Framing;
-use crate::scanner::{Entry, Scanner};
+use crate::piece::{Entry, Piece};
+use crate::scanner::Scanner;
 use crate::storage::{is_storage_failure, unreadable};
 
 /// How much is decompressed at a time.
 const STEP: usize = 64 << 10;
 
+/// How much content a scan passes over at a time.
+const PASS_BYTES: usize = 512 << 10;
+
 /// An open file, at a record boundary.
-pub struct Stream {
+pub trait Stream: Send {
+    /// How many records have been read or passed over.
+    fn records(&self) -> u64;
+
+    /// How many bytes of content have been read.
+    fn offset(&self) -> u64;
+
+    /// Whether a read has met the end of the file.
+    fn ended(&self) -> bool;
+
+    /// Reads until `bytes` of content have gone by or `records()` reaches `end`, or less. The piece
+    /// holds the records whose index `keep` accepts, and a call always moves on by at least one.
+    ///
+    /// # Errors
+    /// The system fails to read. Damaged content is reported in the piece instead.
+    fn read(&mut self, bytes: usize, end: u64, keep: &dyn Fn(u64) -> bool) -> Result<Piece>;
+
+    /// Moves on toward the index `record`. The piece holds only the damage on the way.
+    fn pass(&mut self, record: u64) -> Result<Piece> {
+        self.read(PASS_BYTES, record, &|_| false)
+    }
+
+    /// How many records the file holds, if it says.
+    fn length(&self) -> Result<Option<u64>> {
+        Ok(None)
+    }
+}
+
+/// A file whose records are found by scanning its content.
+pub(crate) struct Scanned {
     scanner: Scanner<Box<dyn Read + Send>>,
     file: usize,
     path: PathBuf,
@@ -24,58 +56,16 @@ pub struct Stream {
     ended: bool,
 }
 
-impl Stream {
-    pub(crate) fn new(
+impl Scanned {
+    pub fn new(
         stored: impl Read + Send + 'static,
         (file, path): (usize, PathBuf),
         compression: Compression,
         framing: Framing,
-    ) -> Result<Stream> {
+    ) -> Result<Scanned> {
         let reader = compression.reader(stored).map_err(|error| unreadable(&path, &error))?;
         let scanner = Scanner::new(reader, framing, 0, STEP);
-        Ok(Stream { scanner, file, path, compression, records: 0, ended: false })
-    }
-
-    /// How many records have been read or passed over.
-    pub fn records(&self) -> u64 {
-        self.records
-    }
-
-    /// How many bytes of content have gone by.
-    pub fn offset(&self) -> u64 {
-        self.scanner.offset()
-    }
-
-    /// Whether a read has met the end of the file.
-    pub fn ended(&self) -> bool {
-        self.ended
-    }
-
-    /// Reads until `bytes` of content have gone by or `records()` reaches `end`. The piece holds
-    /// the records whose index `keep` accepts, and a call always moves on by at least one.
-    ///
-    /// # Errors
-    /// The system fails to read. Damaged content is reported in the piece instead.
-    pub fn read(&mut self, bytes: usize, end: u64, keep: impl Fn(u64) -> bool) -> Result<Piece> {
-        let stop = self.scanner.offset() + bytes.max(1) as u64;
-        let (first, mut entries) = (self.records, Vec::new());
-        self.scanner.reserve(bytes + 2 * STEP);
-        while !self.ended && self.records < end && self.scanner.offset() < stop {
-            match self.scanner.next_record(u64::MAX) {
-                Some(entry) => {
-                    entries.extend(keep(self.records).then_some(entry));
-                    self.records += 1;
-                }
-                None => self.ended = true,
-            }
-        }
-        let broken = match self.scanner.failure.take_if(|_| self.ended) {
-            Some(error) if is_storage_failure(&error) => Err(unreadable(&self.path, &error))?,
-            failure => failure.map(|error| self.damage(&error)),
-        };
-        let all_kept = entries.len() as u64 == self.records - first;
-        let data = if all_kept { self.scanner.detach() } else { self.compact(&mut entries) };
-        Ok(Piece { file: self.file, data, entries, broken })
+        Ok(Scanned { scanner, file, path, compression, records: 0, ended: false })
     }
 
     /// Copies out the kept records, so that the others take no memory.
@@ -101,5 +91,41 @@ impl Stream {
         Error::data(cause)
             .at(place)
             .hint("nothing after this line can be read; copy the file again")
+    }
+}
+
+impl Stream for Scanned {
+    fn records(&self) -> u64 {
+        self.records
+    }
+
+    fn offset(&self) -> u64 {
+        self.scanner.offset()
+    }
+
+    fn ended(&self) -> bool {
+        self.ended
+    }
+
+    fn read(&mut self, bytes: usize, end: u64, keep: &dyn Fn(u64) -> bool) -> Result<Piece> {
+        let stop = self.scanner.offset() + bytes.max(1) as u64;
+        let (first, mut entries) = (self.records, Vec::new());
+        self.scanner.reserve(bytes + 2 * STEP);
+        while !self.ended && self.records < end && self.scanner.offset() < stop {
+            match self.scanner.next_record(u64::MAX) {
+                Some(entry) => {
+                    entries.extend(keep(self.records).then_some(entry));
+                    self.records += 1;
+                }
+                None => self.ended = true,
+            }
+        }
+        let broken = match self.scanner.failure.take_if(|_| self.ended) {
+            Some(error) if is_storage_failure(&error) => Err(unreadable(&self.path, &error))?,
+            failure => failure.map(|error| self.damage(&error)),
+        };
+        let all_kept = entries.len() as u64 == self.records - first;
+        let data = if all_kept { self.scanner.detach() } else { self.compact(&mut entries) };
+        Ok(Piece { file: self.file, data, entries, broken, ..Piece::default() })
     }
 }

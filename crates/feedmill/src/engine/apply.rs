@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use feedmill_core::random::Key;
 use feedmill_core::{Error, Fields, Record, Result};
-use feedmill_io::{Entry, Piece};
+use feedmill_io::{Entry, Piece, is_fatal};
 
 use crate::op::{Action, Context, GroupOp, Verdict, Visit};
 use crate::plan::Node;
@@ -87,8 +87,9 @@ pub(crate) fn decode(
     tally.records += 1;
     tally.bytes += entry.map_or(0, |entry| entry.bytes.len() as u64);
     let origin = entry.map(|entry| Origin::of(piece, entry));
-    let fault =
-        |error: Error| Slot::Fault(Fault { error: error.in_step("read"), origin, fatal: false });
+    let fault = |error: Error| {
+        Slot::Fault(Fault { fatal: is_fatal(&error), error: error.in_step("read"), origin })
+    };
     Some(decoded.map_or_else(fault, Slot::Row))
 }
 

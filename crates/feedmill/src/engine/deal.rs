@@ -118,7 +118,7 @@ impl<'a> Order<'a> {
 }
 
 /// `value * numerator / denominator`, without overflow.
-pub(super) fn scale(value: u64, numerator: u64, denominator: u64) -> u64 {
+pub(crate) fn scale(value: u64, numerator: u64, denominator: u64) -> u64 {
     let exact = u128::from(value) * u128::from(numerator) / u128::from(denominator.max(1));
     exact.try_into().unwrap_or(u64::MAX)
 }

@@ -27,7 +27,7 @@ use feedmill_core::random::Key;
 pub(crate) use self::apply::{Scope, Slot, apply, decode};
 pub(crate) use self::assemble::{Output, stack_rows};
 pub(crate) use self::batcher::{Mark, Message, Notes};
-pub(crate) use self::deal::{Order, split, take_front};
+pub(crate) use self::deal::{Order, scale, split, take_front};
 pub(crate) use self::lane::Lane;
 pub(crate) use self::pool::{Pool, Workers};
 use crate::options::{Geometry, OnError};

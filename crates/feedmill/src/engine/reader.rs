@@ -79,7 +79,7 @@ impl Reader {
     fn next_window(
         &mut self,
         order: &Order,
-        open: &mut Vec<Option<Stream>>,
+        open: &mut Vec<Option<Box<dyn Stream>>>,
     ) -> Option<Result<Event>> {
         let (start, job) = (self.position.clone(), &mut self.position.jobs[0]);
         let (run, epoch) = (&self.run, job.epoch);

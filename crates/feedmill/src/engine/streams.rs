@@ -1,9 +1,10 @@
-//! Fills windows from compressed files, several at a time.
+//! Fills windows from files that are read in order, several at a time.
 //!
 //! Each open file gives in proportion to its size, so that files which are opened together end
 //! together, and the mix stays the same on the way. What a window holds depends only on the cursors
 //! and on the files that it opens itself, so it can be handed to another lane with just those.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use feedmill_core::random::GOLDEN;
@@ -12,29 +13,34 @@ use feedmill_io::Stream;
 
 use super::Run;
 use super::deal::{Order, scale};
-use super::pool::Priority;
-use super::window::Contents;
+use super::window::{Contents, read_all};
 use crate::source::Part;
 use crate::state::{Cursor, Job, WHOLE_SHARE};
 
 /// Beyond the least number, files are opened while the open ones store less than this in all.
-/// A resume decompresses each up to its cursor, so this bounds what it costs.
+/// A resume decompresses each up to its cursor, so this bounds what it costs. Files that
+/// can be entered at any record do not count.
 const OPEN_BYTES: u64 = 128 << 20;
 
 /// The most bytes in one piece, which is scanned and hashed while it is in the cache.
 const PIECE_BYTES: u64 = 512 << 10;
+
+type Open = Box<dyn Stream>;
 
 /// Reads a job's next window. `open` holds the file of each of the job's cursors, once it is opened.
 pub fn read_streams(
     run: &Arc<Run>,
     (order, parts): (&Order, &[Part]),
     job: &mut Job,
-    open: &mut Vec<Option<Stream>>,
+    open: &mut Vec<Option<Open>>,
 ) -> Result<Contents> {
     let (window, [least, most]) = (run.geometry.window, run.geometry.streams);
     let (mut contents, mut filled) = (Contents::default(), 0);
     while filled <= window - window / 4 {
-        let stored = |job: &Job| job.streams.iter().map(|c| parts[c.part].weight).sum::<u64>();
+        let stored = |job: &Job| {
+            let open = job.streams.iter().map(|cursor| &parts[cursor.part]);
+            open.filter(|part| !part.seeks).map(|part| part.weight).sum::<u64>()
+        };
         while job.streams.len() < least || (job.streams.len() < most && stored(job) < OPEN_BYTES) {
             let Some((cursor, positions)) = order.open_next(&mut job.unread) else { break };
             job.streams.push(cursor);
@@ -47,14 +53,13 @@ pub fn read_streams(
         let own =
             |c: &Cursor| scale(parts[c.part].weight, c.share[1] - c.share[0], WHOLE_SHARE).max(1);
         let own_total: u64 = job.streams.iter().map(own).sum();
-        let submit = |(cursor, stream): (Cursor, Option<Stream>)| {
-            let (shared, part) = (Arc::clone(run), parts[cursor.part].clone());
-            let bytes = scale(window - filled, part.weight, own_total).max(1);
-            run.pool.submit(Priority::Read, move || advance(&shared, &part, cursor, stream, bytes))
+        let task = |(cursor, stream): (Cursor, Option<Open>)| {
+            let part = parts[cursor.part].clone();
+            let passing = if part.seeks { own(&cursor) } else { part.weight };
+            (part, cursor, stream, scale(window - filled, passing, own_total).max(1))
         };
-        let tasks: Vec<_> = job.streams.drain(..).zip(open.drain(..)).map(submit).collect();
-        for task in tasks {
-            let (more, going) = task.wait().flatten()?;
+        let tasks = job.streams.drain(..).zip(open.drain(..)).map(task).collect();
+        for (more, going) in read_all(run, tasks, advance)? {
             let entries = more.pieces.iter().flat_map(|piece| &piece.entries);
             filled += entries.map(|entry| entry.bytes.len() as u64 + 1).sum::<u64>();
             contents.append(more);
@@ -70,31 +75,49 @@ pub fn read_streams(
 /// Reads on through `bytes` of a file's content. Returns the file too, unless it has ended.
 fn advance(
     run: &Run,
-    part: &Part,
-    mut cursor: Cursor,
-    stream: Option<Stream>,
-    bytes: u64,
-) -> Result<(Contents, Option<(Cursor, Stream)>)> {
-    let going = |stream: &Stream, end: u64| match run.stopped() {
+    (part, mut cursor, stream, bytes): (Part, Cursor, Option<Open>, u64),
+) -> Result<(Contents, Option<(Cursor, Open)>)> {
+    let going = |stream: &Open, end: u64| match run.stopped() {
         true => Err(Error::stopped()),
         false => Ok(!stream.ended() && stream.records() < end),
     };
-    let mut stream = stream.map_or_else(|| run.plan.source.stream(part.file, u64::MAX), Ok)?;
+    let open = || run.plan.source.stream(part.file, &run.plan.wanted);
+    let mut stream = stream.map_or_else(open, Ok)?;
+    let Range { start, end } = own_records(&part, &cursor, &*stream)?;
     let mut contents = Contents::default();
-    while going(&stream, cursor.records)? {
-        let passed = stream.read(PIECE_BYTES as usize, cursor.records, |_| false)?;
+    while going(&stream, start.max(cursor.records))? {
+        let passed = stream.pass(start.max(cursor.records))?;
         contents.pieces.extend(passed.broken.is_some().then_some(passed));
     }
-    // Lanes that share a file take turns over its records. Multiples of the golden ratio spread
-    // evenly over any share, so the turns work for shares of any sizes.
+    // Lanes that share a file without seeking take turns over its records. Multiples of the golden
+    // ratio spread evenly over any share, so the turns work for shares of any sizes.
     let [low, high] = cursor.share;
-    let is_own = |record: u64| (low..high).contains(&((record + 1).wrapping_mul(GOLDEN) >> 32));
+    let is_own = |record: u64| {
+        part.seeks || (low..high).contains(&((record + 1).wrapping_mul(GOLDEN) >> 32))
+    };
     let stop = stream.offset().saturating_add(bytes);
-    while going(&stream, part.records.end)? && stream.offset() < stop {
+    while going(&stream, end)? && stream.offset() < stop {
         let bytes = (stop - stream.offset()).min(PIECE_BYTES) as usize;
-        let piece = stream.read(bytes, part.records.end, is_own)?;
-        contents.append(Contents::of(run, vec![piece]));
+        contents.append(Contents::of(run, vec![stream.read(bytes, end, &is_own)?]));
     }
     cursor.records = stream.records();
-    Ok((contents, going(&stream, part.records.end)?.then_some((cursor, stream))))
+    Ok((contents, going(&stream, end)?.then_some((cursor, stream))))
+}
+
+/// The records that a lane goes through: of a part that seeks, a run of its own.
+fn own_records(part: &Part, cursor: &Cursor, stream: &dyn Stream) -> Result<Range<u64>> {
+    let Range { start, mut end } = part.records;
+    if !part.seeks || cursor.share == [0, WHOLE_SHARE] {
+        return Ok(start..end);
+    }
+    let [low, high] = cursor.share;
+    if end == u64::MAX {
+        // Of a file that cannot be counted, its first lane reads what it can and reports the rest.
+        let Some(length) = stream.length()? else {
+            return Ok(start..if low == 0 && high > 0 { end } else { start });
+        };
+        end = length.max(start);
+    }
+    let at = |share| start + scale(end - start, share, WHOLE_SHARE);
+    Ok(at(low)..at(high))
 }

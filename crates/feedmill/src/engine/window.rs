@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use feedmill_core::{Result, wording};
+use feedmill_core::{Error, Result, wording};
+use feedmill_io::storage::fetch_all;
 use feedmill_io::{Entry, Piece};
 
 use super::Run;
@@ -97,7 +98,9 @@ pub fn read_blocks(run: &Arc<Run>, order: &Order, job: &mut Job) -> Result<Conte
     let (unread, window) = (length(&job.unread), run.geometry.window);
     let even = unread / ((unread + window / 2) / window).max(1);
     let reach = job.open.as_ref().map_or(even, |open| open.reach);
-    let task_units = (TASK_BYTES / run.plan.source.unit_bytes()).max(1);
+    let source = &run.plan.source;
+    let task_units =
+        if source.is_remote() { u64::MAX / 2 } else { (TASK_BYTES / source.unit_bytes()).max(1) };
     let mut tasks: Vec<Vec<Range<u64>>> = Vec::new();
     let mut room = 0;
     for mut range in order.ranges(&take_front(&mut job.unread, reach)) {
@@ -111,16 +114,31 @@ pub fn read_blocks(run: &Arc<Run>, order: &Order, job: &mut Job) -> Result<Conte
             (room, range.start) = (room - (end - range.start), end);
         }
     }
-    let submit = |ranges: Vec<Range<u64>>| {
-        let shared = Arc::clone(run);
-        run.pool.submit(Priority::Read, move || {
-            let ranges = if shared.stopped() { &[] } else { &ranges[..] };
-            Ok(Contents::of(&shared, shared.plan.source.read(ranges)?))
-        })
+    let read = |run: &Run, ranges: Vec<Range<u64>>| {
+        let ranges = if run.stopped() { &[] } else { &ranges[..] };
+        Ok(Contents::of(run, run.plan.source.read(ranges, &run.plan.wanted)?))
     };
     let mut contents = Contents { reach, ..Contents::default() };
-    for task in tasks.into_iter().map(submit).collect::<Vec<_>>() {
-        contents.append(task.wait().flatten()?);
-    }
+    read_all(run, tasks, read)?.into_iter().for_each(|more| contents.append(more));
     Ok(contents)
+}
+
+/// What `read` gives for each task, in order. Tasks that wait for a network do not take up the pool.
+pub fn read_all<T: Send + 'static, U: Send + 'static>(
+    run: &Arc<Run>,
+    tasks: Vec<T>,
+    read: fn(&Run, T) -> Result<U>,
+) -> Result<Vec<U>> {
+    if run.plan.source.is_remote() {
+        let tasks: Vec<_> = tasks.into_iter().map(|task| Mutex::new(Some(task))).collect();
+        return fetch_all(true, &tasks, |task| {
+            read(run, task.lock().ok().and_then(|mut task| task.take()).ok_or_else(Error::stopped)?)
+        });
+    }
+    let submit = |task| {
+        let shared = Arc::clone(run);
+        run.pool.submit(Priority::Read, move || read(&shared, task))
+    };
+    let pending: Vec<_> = tasks.into_iter().map(submit).collect();
+    pending.into_iter().map(|task| task.wait().flatten()).collect()
 }

@@ -3,13 +3,23 @@
 use std::sync::Arc;
 
 use feedmill_core::{Error, Result};
-use feedmill_io::{Files, Format, Framing, storage};
+use feedmill_io::storage::{self, Object};
+use feedmill_io::{Files, Format, Framing, Survey};
 
 use crate::op::{Action, Build, Builder, Paths, choices, declare};
+use crate::source::{Images, Source};
 
-choices!(Format {
-    "\"jsonl\"" => Format::JsonLines,
-    "\"text\"" => Format::Text,
+/// What `format=` can name.
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    /// A format that one file's name or first bytes can show.
+    Files(Format),
+}
+
+choices!(Kind {
+    "\"jsonl\"" => Kind::Files(Format::JsonLines),
+    "\"text\"" => Kind::Files(Format::Text),
+    "\"images\"" => Kind::Files(Format::Images),
 });
 
 choices!(Framing {
@@ -19,7 +29,7 @@ choices!(Framing {
 });
 
 declare! {
-    /// Reads files as they are, in sorted order: JSON lines or plain text, also in gzip or zstd.
+    /// Reads files as they are, in sorted order: JSON lines, plain text or images.
     ///
     /// A JSON line gives its own fields, and plain text gives the field `text`. It is an error if
     /// nothing matches, or if the files are of mixed formats.
@@ -29,7 +39,7 @@ declare! {
         /// Files, folders, globs or brace ranges.
         paths: Paths,
         /// By default it follows from each file's name and first bytes.
-        format: Option<Format> = "None",
+        format: Option<Kind> = "None",
         /// What a document of plain text is: a line (the default), a block of lines between blank
         /// ones as in BERT's corpus layout, or a whole file.
         document: Option<Framing> = "None",
@@ -39,11 +49,33 @@ declare! {
 impl Build for Read {
     fn build(self, _: &mut Builder) -> Result<Action> {
         let objects = storage::list(&self.paths.0)?;
-        let files = Files::new(objects, self.format, self.document.unwrap_or(Framing::Line))?;
-        if self.document.is_some() && files.format() != Format::Text {
-            let error = Error::recipe("`document` is for plain text, but these are JSON lines");
-            return Err(error.hint("`format=\"text\"` reads them as plain text"));
+        self.source(objects).map(Action::Source)
+    }
+}
+
+impl Read {
+    /// The source for what was listed. A folder that says what it holds is recognised first.
+    fn source(&self, objects: Vec<Object>) -> Result<Arc<dyn Source>> {
+        let may_be = |kind| self.format.is_none_or(|format| format == kind);
+        if may_be(Kind::Files(Format::Images)) && Images::are_listed(&objects) {
+            let open = |list| self.files(Survey::new(vec![list], None)?);
+            return Ok(Arc::new(Images::listed(objects, open)?));
         }
-        Ok(Action::Source(Arc::new(files)))
+        let format = self.format.map(|Kind::Files(format)| format);
+        self.files(Survey::new(objects, format)?)
+    }
+
+    /// The source for files of one format.
+    fn files(&self, survey: Survey) -> Result<Arc<dyn Source>> {
+        if self.document.is_some() && survey.format != Format::Text {
+            let format = survey.format.name();
+            let error =
+                Error::recipe(format!("`document` is for plain text, but this is {format}"));
+            return Err(error.hint("`format=\"text\"` reads the files as plain text"));
+        }
+        Ok(match survey.format {
+            Format::Images => Arc::new(Images::in_classes(survey.objects)?),
+            _ => Arc::new(Files::new(survey, self.document.unwrap_or(Framing::Line))?),
+        })
     }
 }

@@ -5,10 +5,11 @@ use std::ops::ControlFlow;
 use feedmill_core::wording::{did_you_mean, list};
 use feedmill_core::{Error, ErrorKind, Fields, Result, Schema};
 
-use super::scan::{outside, scan};
+use super::scan::outside;
 use super::{Node, Phase, Plan};
 use crate::engine::{Slot, apply, decode};
 use crate::op::Action;
+use crate::source::scan;
 use crate::tally::Tally;
 
 /// How many records, or else bytes, a trial takes.
@@ -34,7 +35,7 @@ pub(super) struct Trial<'a> {
 impl<'a> Trial<'a> {
     pub fn new(plan: &'a Plan, (records, bytes): Sample) -> Result<Trial<'a>> {
         let (mut slots, mut tally) = (Vec::new(), Tally::default());
-        let scanned = scan(&*plan.source, &plan.layout, |piece, _| {
+        let scanned = scan(&*plan.source, &plan.layout, &Fields::ALL, |piece, _| {
             for entry in &piece.entries {
                 slots.extend(decode(&*plan.source, (piece, Some(entry)), &Fields::ALL, &mut tally));
                 if tally.records >= records || tally.bytes >= bytes {

@@ -2,13 +2,13 @@
 
 use std::ops::ControlFlow;
 
-use feedmill_core::Result;
+use feedmill_core::{Fields, Result};
+use feedmill_io::storage::fetch_all;
 
 use super::Node;
-use super::scan::scan;
 use crate::op::Action;
 use crate::options::Geometry;
-use crate::source::{Layout, Source};
+use crate::source::{Layout, Source, scan};
 
 /// The default shuffle window.
 const WINDOW_BYTES: u64 = 32 << 20;
@@ -18,6 +18,9 @@ const WINDOW_RECORDS: u64 = 1 << 19;
 
 /// What is read at a time when the order does not matter.
 const UNSHUFFLED_BYTES: u64 = 4 << 20;
+
+/// A window of records that are fetched singly holds at least this many, however large they are.
+const SINGLE_RECORDS: u64 = 32;
 
 /// A window is filled from about this many blocks.
 const BLOCKS_A_WINDOW: u64 = 128;
@@ -49,14 +52,19 @@ pub(super) fn choose(
     let (window, least_block) = match shuffle {
         Some((Some(records), _)) => {
             let record = mean_record(source, layout)?;
-            let window = if source.counts_records() { records } else { records * record };
-            (window.max(least_window / unit), record / unit)
+            // Records that are fetched singly are permuted as a whole, whatever the window holds.
+            let window = match source.counts_records() {
+                true => records.min((WINDOW_BYTES / unit).max(SINGLE_RECORDS)),
+                false => records.saturating_mul(record),
+            };
+            (window.max(least_window / unit), record * source.block_records().max(1) / unit)
         }
         // Groups end with their window, so what a filter leaves of a small one would pack badly.
-        None if !gathers => (UNSHUFFLED_BYTES.max(4 * group) / unit, 1),
+        None if !gathers => ((UNSHUFFLED_BYTES.max(4 * group) / unit).max(SINGLE_RECORDS), 1),
         _ => {
-            let bytes = WINDOW_BYTES.min(WINDOW_RECORDS * mean_record(source, layout)?);
-            (bytes.max(4 * group) / unit, 4096)
+            let record = mean_record(source, layout)?;
+            let bytes = WINDOW_BYTES.min(WINDOW_RECORDS.saturating_mul(record)).max(4 * group);
+            ((bytes / unit).max(SINGLE_RECORDS), (record * source.block_records()).max(4096))
         }
     };
     let length = if let Layout::Line(units) = layout { units.end - units.start } else { 0 };
@@ -82,17 +90,16 @@ fn mean_record(source: &dyn Source, layout: &Layout) -> Result<u64> {
             spread.map(|part| Layout::Streams(vec![part.clone()])).collect()
         }
     };
-    let (mut bytes, mut records) = (0, 0);
-    for sample in &samples {
-        scan(source, sample, |piece, _| {
-            bytes += piece.entries.iter().map(|entry| entry.bytes.len() as u64 + 1).sum::<u64>();
-            records += piece.entries.len() as u64;
-            Ok(if piece.entries.is_empty() {
-                ControlFlow::Continue(())
-            } else {
-                ControlFlow::Break(())
+    let measure = |sample: &Layout| {
+        scan(source, sample, &Fields::NONE, |piece, _| {
+            let bytes: u64 = piece.entries.iter().map(|entry| entry.bytes.len() as u64 + 1).sum();
+            Ok(match piece.entries.len() as u64 {
+                0 => ControlFlow::Continue(()),
+                records => ControlFlow::Break((bytes, records)),
             })
-        })?;
-    }
+        })
+    };
+    let measures = fetch_all(source.is_remote(), &samples, measure)?.into_iter().flatten();
+    let (bytes, records) = measures.fold((0, 0), |sum, more| (sum.0 + more.0, sum.1 + more.1));
     Ok(bytes.div_ceil(records.max(1)).max(1))
 }

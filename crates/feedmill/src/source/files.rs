@@ -1,14 +1,17 @@
 //! Files as a source.
 
 use std::ops::Range;
-use std::path::Path;
 
 use feedmill_core::random::hash;
-use feedmill_core::{Fields, Place, Result, wording};
+use feedmill_core::{Fields, Place, Result};
 use feedmill_io::{Compression, Entry, Files, Format, Framing, Piece, Stream};
 
-use super::{Layout, Origin, Part, Row, Source};
+use super::{Layout, Origin, Part, Row, Source, describe, listing};
+use crate::engine::scale;
 use crate::tally::Tally;
+
+/// The stored bytes from which the records in a compressed file are estimated.
+const ESTIMATE_BYTES: u64 = 1 << 20;
 
 impl Source for Files {
     /// One compressed file makes streams of all, so that an epoch has a single order.
@@ -17,32 +20,35 @@ impl Source for Files {
         if files.iter().all(|file| file.compression == Compression::None) {
             return Layout::Line(0..files.last().map_or(0, |last| last.start + last.extent()));
         }
-        let whole = |file| Part { file, records: 0..u64::MAX, weight: files[file].extent() };
+        let whole =
+            |file| Part { file, records: 0..u64::MAX, weight: files[file].extent(), seeks: false };
         Layout::Streams((0..files.len()).map(whole).collect())
     }
 
-    fn unit_bytes(&self) -> u64 {
-        1
+    fn is_remote(&self) -> bool {
+        Files::is_remote(self)
     }
 
-    fn counts_records(&self) -> bool {
-        false
-    }
-
-    fn read(&self, ranges: &[Range<u64>]) -> Result<Vec<Piece>> {
-        let mut pieces = Vec::new();
-        for range in ranges {
-            pieces.extend(Files::read(self, range.clone())?);
-        }
-        Ok(pieces)
+    fn read(&self, ranges: &[Range<u64>], _: &Fields) -> Result<Vec<Piece>> {
+        Files::read(self, ranges)
     }
 
     fn position(&self, piece: &Piece, entry: &Entry) -> u64 {
         self.files()[piece.file].start + entry.offset
     }
 
-    fn stream(&self, file: usize, stored_bytes: u64) -> Result<Stream> {
-        Files::stream(self, file, stored_bytes)
+    fn stream(&self, file: usize, _: &Fields) -> Result<Box<dyn Stream>> {
+        Files::stream(self, file, u64::MAX)
+    }
+
+    fn weigh(&self, file: usize, records: &Range<u64>) -> Result<u64> {
+        let mut stream = Files::stream(self, file, ESTIMATE_BYTES)?;
+        while !stream.ended() {
+            stream.pass(u64::MAX)?;
+        }
+        let stored = self.files()[file].object.size;
+        let at = |record| scale(record, stored.min(ESTIMATE_BYTES), stream.records()).min(stored);
+        Ok(at(records.end) - at(records.start))
     }
 
     fn decode(
@@ -68,27 +74,16 @@ impl Source for Files {
     }
 
     fn listing(&self) -> Vec<(String, u64)> {
-        let files = self.files();
-        // The files are sorted, so the first and the last share what all share.
-        let shared = |folder: &&Path| files[files.len() - 1].object.path.starts_with(folder);
-        let folder = files[0].object.path.ancestors().skip(1).find(shared).unwrap_or(Path::new(""));
-        let name = |path: &Path| path.strip_prefix(folder).unwrap_or(path).to_string_lossy().into();
-        files.iter().map(|file| (name(&file.object.path), file.object.size)).collect()
+        listing(self.files().iter().map(|file| &file.object))
     }
 
     fn describe(&self) -> String {
-        let files = self.files();
         let format = match (self.format(), self.framing()) {
             (Format::JsonLines, _) => "JSON lines",
-            (Format::Text, Framing::Line) => "text, a document a line",
-            (Format::Text, Framing::Block) => "text, a document a block",
-            (Format::Text, Framing::File) => "text, a document a file",
+            (_, Framing::Line) => "text, a document a line",
+            (_, Framing::Block) => "text, a document a block",
+            (_, Framing::File) => "text, a document a file",
         };
-        let which = match files {
-            [only] => only.object.path.display().to_string(),
-            _ => wording::count(files.len() as u64, "file"),
-        };
-        let bytes = wording::count(files.iter().map(|file| file.object.size).sum(), "byte");
-        format!("{which} ({format}; {bytes})")
+        describe(self.files().iter().map(|file| &file.object), format)
     }
 }

@@ -53,15 +53,11 @@ impl Source for Memory {
         true
     }
 
-    fn read(&self, ranges: &[Range<u64>]) -> Result<Vec<Piece>> {
+    fn read(&self, ranges: &[Range<u64>], _: &Fields) -> Result<Vec<Piece>> {
         let entry =
             |at: u64| Entry { offset: at, line: at + 1, bytes: 0..self.weights[at as usize] };
         let entries = ranges.iter().cloned().flatten().map(entry).collect();
         Ok(vec![Piece { entries, ..Piece::default() }])
-    }
-
-    fn position(&self, _: &Piece, entry: &Entry) -> u64 {
-        entry.offset
     }
 
     fn decode(&self, piece: &Piece, entry: &Entry, wanted: &Fields, _: &mut Tally) -> Result<Row> {
@@ -98,7 +94,7 @@ impl Source for Memory {
     }
 }
 
-fn digest_record(record: &Record) -> u64 {
+pub(super) fn digest_record(record: &Record) -> u64 {
     record.iter().map(|(name, value)| Key(digest(value)).named(name).0).fold(0, u64::wrapping_add)
 }
 

@@ -1,16 +1,26 @@
 //! Where records come from, as the engine sees it.
 
+#[allow(dead_code)]
+mod blocks;
 mod files;
+mod images;
 mod memory;
+mod scan;
 
 use std::ops::Range;
+use std::path::Path;
 
 use feedmill_core::random::Key;
-use feedmill_core::{Error, Fields, Place, Record, Result};
+use feedmill_core::{Error, Fields, Place, Record, Result, wording};
+use feedmill_io::storage::Object;
 use feedmill_io::{Entry, Piece, Stream};
 use smallvec::SmallVec;
 
+#[allow(unused_imports)]
+pub(crate) use self::blocks::Blocks;
+pub(crate) use self::images::Images;
 pub(crate) use self::memory::Memory;
+pub(crate) use self::scan::scan;
 use crate::tally::Tally;
 
 /// Which source record something came from. It becomes a [`Place`] only when someone asks.
@@ -38,9 +48,9 @@ pub(crate) struct Row {
 /// The part of a source that a pipeline reads.
 #[derive(Clone, Debug)]
 pub(crate) enum Layout {
-    /// Units laid end to end, of which any range can be read: bytes of files, or records in memory.
+    /// Units laid end to end, of which any range can be read: bytes of files, or single records.
     Line(Range<u64>),
-    /// Files that can only be read from their start.
+    /// Files, or runs of their records, that are each read in order.
     Streams(Vec<Part>),
 }
 
@@ -67,6 +77,8 @@ pub(crate) struct Part {
     pub records: Range<u64>,
     /// The stored bytes that they take; at least 1.
     pub weight: u64,
+    /// Whether the stream can start at any record, without reading those before it.
+    pub seeks: bool,
 }
 
 /// A set of records.
@@ -74,23 +86,48 @@ pub(crate) trait Source: Send + Sync {
     fn layout(&self) -> Layout;
 
     /// The mean bytes that a unit of [`Layout::Line`] holds.
-    fn unit_bytes(&self) -> u64;
+    fn unit_bytes(&self) -> u64 {
+        1
+    }
 
     /// Whether a unit is a record, which can be fetched on its own.
-    fn counts_records(&self) -> bool;
+    fn counts_records(&self) -> bool {
+        false
+    }
 
-    /// The records that belong to these ranges of the line, in order.
-    fn read(&self, ranges: &[Range<u64>]) -> Result<Vec<Piece>>;
+    /// How many records a block of the line should hold, for what entering it costs.
+    fn block_records(&self) -> u64 {
+        0
+    }
+
+    /// Whether reads wait for a network. If so, one call of `read` gets all of a window's ranges,
+    /// and should fetch them side by side.
+    fn is_remote(&self) -> bool {
+        false
+    }
+
+    /// The records that belong to these ranges of the line, in order, ready for `wanted`.
+    fn read(&self, _ranges: &[Range<u64>], _wanted: &Fields) -> Result<Vec<Piece>> {
+        Err(Error::data("this source has only streams"))
+    }
 
     /// The unit of the line at which a record starts.
-    fn position(&self, piece: &Piece, entry: &Entry) -> u64;
+    fn position(&self, _piece: &Piece, entry: &Entry) -> u64 {
+        entry.offset
+    }
 
-    /// Opens one of [`Layout::Streams`], seeing no more than `stored_bytes` of it.
-    fn stream(&self, _file: usize, _stored_bytes: u64) -> Result<Stream> {
+    /// Opens one of [`Layout::Streams`], ready for `wanted`.
+    fn stream(&self, _file: usize, _wanted: &Fields) -> Result<Box<dyn Stream>> {
         Err(Error::data("this source has no streams"))
     }
 
-    /// A record's `wanted` fields, and perhaps others.
+    /// About how many stored bytes some of a stream's records take.
+    fn weigh(&self, _file: usize, _records: &Range<u64>) -> Result<u64> {
+        Ok(1)
+    }
+
+    /// A record's `wanted` fields, and perhaps others. An error makes it a bad record, unless
+    /// [`feedmill_io::fatal`] marks it.
     fn decode(
         &self,
         piece: &Piece,
@@ -132,4 +169,37 @@ impl Row {
 
 pub(crate) fn record_id(piece: &Piece, entry: &Entry) -> u64 {
     Key(piece.file as u64).with(entry.offset).0
+}
+
+/// The deepest folder that holds all of `objects`.
+pub(crate) fn common_folder<'a>(objects: impl IntoIterator<Item = &'a Object>) -> &'a Path {
+    let parents = objects.into_iter().map(|object| object.path.parent().unwrap_or(Path::new("")));
+    let shared = |folder: &'a Path, other: &'a Path| {
+        folder.ancestors().find(|above| other.starts_with(above)).unwrap_or(Path::new(""))
+    };
+    parents.reduce(shared).unwrap_or(Path::new(""))
+}
+
+/// A file's name below `folder`.
+pub(crate) fn name_in(folder: &Path, object: &Object) -> String {
+    object.path.strip_prefix(folder).unwrap_or(&object.path).to_string_lossy().into()
+}
+
+/// [`Source::listing`] for these files.
+pub(crate) fn listing<'a>(objects: impl Iterator<Item = &'a Object> + Clone) -> Vec<(String, u64)> {
+    let folder = common_folder(objects.clone());
+    objects.map(|object| (name_in(folder, object), object.size)).collect()
+}
+
+/// [`Source::describe`] for these files, which hold `format`.
+pub(crate) fn describe<'a>(
+    mut objects: impl Iterator<Item = &'a Object> + Clone,
+    format: &str,
+) -> String {
+    let bytes = wording::count(objects.clone().map(|object| object.size).sum(), "byte");
+    let which = match (objects.clone().count(), objects.next()) {
+        (1, Some(only)) => only.path.display().to_string(),
+        (files, _) => wording::count(files as u64, "file"),
+    };
+    format!("{which} ({format}; {bytes})")
 }

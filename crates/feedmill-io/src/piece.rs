@@ -1,0 +1,63 @@
+//! Records as they were read, before anyone decodes them.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use feedmill_core::{Error, Fields, Record, Result};
+
+/// Records from one stretch of one file, not decoded yet.
+#[derive(Default)]
+pub struct Piece {
+    /// The file's index in its set.
+    pub file: usize,
+    /// The bytes that the entries point into.
+    pub data: Vec<u8>,
+    /// What holds the records instead of `data`, in a format that stores them in blocks.
+    pub rows: Option<Arc<dyn Rows>>,
+    /// The records, in file order.
+    pub entries: Vec<Entry>,
+    /// What is wrong with the entries at these offsets, where their own bytes cannot show it.
+    pub faults: Vec<(u64, Error)>,
+    /// Damage that follows the last entry, and ends the file or the block.
+    pub broken: Option<Error>,
+}
+
+/// Where one record's bytes are.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    /// Where the record starts in its file's content; for [`Rows`], its index in the file.
+    pub offset: u64,
+    /// The line that it starts on, or else its number, from 1; 0 if they were not counted.
+    pub line: u64,
+    /// Where it lies in its buffer. The length is its weight, with or without a buffer.
+    pub bytes: Range<usize>,
+}
+
+/// A run of records in memory. Each is named by its index in the file.
+pub trait Rows: Send + Sync {
+    /// The records that are here.
+    fn records(&self) -> Range<u64>;
+
+    /// About how many bytes a record holds. It must not depend on the fields that were wanted.
+    fn weight(&self, record: u64) -> usize;
+
+    /// A hash of a record, or of what describes its block. It must not depend on them either.
+    fn digest(&self, record: u64) -> u64;
+
+    /// A record's `wanted` fields.
+    fn decode(&self, record: u64, wanted: &Fields) -> Result<Record>;
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the storage failed")]
+struct StorageFailure;
+
+/// Marks an error as the storage's, so that it is not taken for a bad record and skipped.
+pub fn fatal(error: Error) -> Error {
+    error.caused_by(StorageFailure)
+}
+
+/// Whether [`fatal`] has marked the error.
+pub fn is_fatal(error: &Error) -> bool {
+    std::error::Error::source(error).is_some_and(|source| source.is::<StorageFailure>())
+}
