@@ -11,7 +11,7 @@ mod error;
 #[cfg(feature = "hub")]
 mod http;
 mod name;
-mod settings;
+pub(crate) mod settings;
 #[cfg(test)]
 mod tests;
 

@@ -10,7 +10,7 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 /// Where the hub and its cache are. It has no `Debug`, because it holds the token.
 #[derive(Clone)]
 #[cfg_attr(not(feature = "hub"), allow(dead_code, reason = "most matter only to a download"))]
-pub(super) struct Settings {
+pub(crate) struct Settings {
     pub cache: PathBuf,
     pub offline: bool,
     /// The hub's address, without a final slash.

@@ -1,6 +1,11 @@
 //! Stored files, wherever they are. Every reader gets its bytes here.
 
+mod folder;
 mod paths;
+#[cfg_attr(not(feature = "remote"), path = "no_remote.rs")]
+mod remote;
+mod secrets;
+mod wait;
 
 use std::fs;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -10,17 +15,33 @@ use std::sync::Arc;
 
 use feedmill_core::{Error, Result};
 
+pub use self::folder::Folder;
 pub use self::paths::expand_home;
+pub use self::secrets::hide_secrets;
+pub use self::wait::{Watch, fetch_all, watching};
 
 /// One stored file, as it was when it was listed.
 #[derive(Clone, Debug)]
 pub struct Object {
-    /// The path or URL, as the user's pattern gave it.
+    /// The path or URL, as the user's pattern gave it, less a URL's password and query.
     pub path: PathBuf,
     /// The stored bytes.
     pub size: u64,
+    home: Home,
+}
+
+#[derive(Clone, Debug)]
+enum Home {
     /// The working directory at the time of listing, which a relative path starts from.
-    base: Arc<Path>,
+    Local(Arc<Path>),
+    #[cfg_attr(not(feature = "remote"), allow(dead_code, reason = "nothing remote is listed"))]
+    Remote(remote::Location),
+}
+
+/// Whether `path` starts with a scheme, such as `s3://`.
+pub fn is_url(path: &str) -> bool {
+    let is_scheme = |scheme: &str| scheme.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    path.split_once("://").is_some_and(|(scheme, _)| !scheme.is_empty() && is_scheme(scheme))
 }
 
 /// Every file that `patterns` (files, folders, globs, braces) name, once each, in sorted order.
@@ -28,22 +49,35 @@ pub struct Object {
 /// # Errors
 /// A pattern names no file.
 pub fn list(patterns: &[String]) -> Result<Vec<Object>> {
+    if patterns.is_empty() {
+        return Err(Error::data("the list of paths is empty"));
+    }
+    let (urls, paths): (Vec<&str>, Vec<&str>) =
+        patterns.iter().map(String::as_str).partition(|pattern| is_url(pattern));
     let base = working_directory();
-    let object = |(path, size)| Object { path, size, base: Arc::clone(&base) };
-    Ok(paths::list(patterns)?.into_iter().map(object).collect())
+    let object = |(path, size)| Object { path, size, home: Home::Local(Arc::clone(&base)) };
+    let mut objects: Vec<_> = paths::list(&paths)?.into_iter().map(object).collect();
+    objects.extend(remote::list(&urls)?);
+    Ok(objects)
 }
 
 /// The file at exactly `path`, if there is one.
 pub fn find(path: &Path) -> Result<Option<Object>> {
-    locate(path, working_directory())
+    locate(path, &Home::Local(working_directory()))
 }
 
-fn locate(path: &Path, base: Arc<Path>) -> Result<Option<Object>> {
+fn locate(path: &Path, beside: &Home) -> Result<Option<Object>> {
     use io::ErrorKind::{NotADirectory, NotFound};
+    let base = match (path.to_str().filter(|path| is_url(path)), beside) {
+        (Some(url), Home::Remote(location)) => return remote::find(url, Some(location)),
+        (Some(url), Home::Local(_)) => return remote::find(url, None),
+        // What a remote file says must not reach into this machine's files.
+        (None, Home::Remote(_)) => return Ok(None),
+        (None, Home::Local(base)) => base,
+    };
+    let object = |size| Object { path: path.into(), size, home: beside.clone() };
     match fs::metadata(base.join(path)) {
-        Ok(found) => {
-            Ok(found.is_file().then(|| Object { path: path.into(), size: found.len(), base }))
-        }
+        Ok(found) => Ok(found.is_file().then(|| object(found.len()))),
         Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
         Err(error) => Err(unreadable(path, &error)),
     }
@@ -53,45 +87,49 @@ fn working_directory() -> Arc<Path> {
     std::env::current_dir().unwrap_or_default().into()
 }
 
-/// What `fetch` gives for each item, in order. If they are `remote`, many are under way at once.
-pub fn fetch_all<T: Sync, U: Send>(
-    remote: bool,
-    items: &[T],
-    fetch: impl Fn(&T) -> Result<U> + Sync,
-) -> Result<Vec<U>> {
-    let _ = remote;
-    items.iter().map(fetch).collect()
-}
-
 impl Object {
     /// Whether each read is a request, so that reads should be few, large and side by side.
     pub fn is_remote(&self) -> bool {
-        false
+        matches!(self.home, Home::Remote(_))
+    }
+
+    /// For a file on the hub, the name of its data set and the commit that it is read at.
+    pub fn commit(&self) -> Option<(&str, &str)> {
+        if let Home::Remote(location) = &self.home { location.commit() } else { None }
     }
 
     /// As [`find`], with a relative `path` starting where this file's own path does.
     pub fn find(&self, path: &Path) -> Result<Option<Object>> {
-        locate(path, Arc::clone(&self.base))
+        locate(path, &self.home)
     }
 
-    /// Opens the file at its start, if it is still what was listed.
+    /// Opens the file at its start. Reading it fails unless it is still what was listed.
     pub fn open(&self) -> Result<Reader> {
-        let Object { path, size, base } = self;
-        let failed = |error| unreadable(path, &error);
-        let file = fs::File::open(base.join(path)).map_err(failed)?;
+        Ok(Reader(match &self.home {
+            Home::Local(base) => Open::Local(self.open_local(base)?),
+            Home::Remote(location) => Open::Remote(location.open()),
+        }))
+    }
+
+    fn open_local(&self, base: &Path) -> Result<fs::File> {
+        let failed = |error| unreadable(&self.path, &error);
+        let file = fs::File::open(base.join(&self.path)).map_err(failed)?;
         match file.metadata().map_err(failed)?.len() {
-            now if now == *size => Ok(Reader(file)),
-            now => Err(Error::data(format!("the file changed from {size} to {now} bytes mid-run"))
-                .in_file(path)),
+            now if now == self.size => Ok(file),
+            now => Err(Error::data(resized(self.size, now)).in_file(&self.path)),
         }
     }
 
     /// The part of `range` that lies inside the file.
     pub fn read(&self, range: Range<u64>) -> Result<Vec<u8>> {
         let length = range.end.min(self.size).saturating_sub(range.start);
-        let (mut reader, mut bytes) = (self.open()?, Vec::with_capacity(length as usize));
-        let read = reader.seek(SeekFrom::Start(range.start));
-        read.and_then(|_| reader.0.take(length).read_to_end(&mut bytes))
+        let mut file = match &self.home {
+            Home::Local(base) => self.open_local(base)?,
+            Home::Remote(location) => return location.read(range.start..range.start + length),
+        };
+        let mut bytes = Vec::with_capacity(length as usize);
+        let read = file.seek(SeekFrom::Start(range.start));
+        read.and_then(|_| file.take(length).read_to_end(&mut bytes))
             .map_err(|error| unreadable(&self.path, &error))?;
         Ok(bytes)
     }
@@ -102,28 +140,54 @@ impl Object {
     }
 }
 
+fn resized(was: u64, is: u64) -> String {
+    format!("the file changed from {was} to {is} bytes mid-run")
+}
+
 /// An open file. It is for long reads in order; [`Object::read`] suits a known range better.
 #[derive(Debug)]
-pub struct Reader(fs::File);
+pub struct Reader(Open);
+
+#[derive(Debug)]
+enum Open {
+    Local(fs::File),
+    Remote(remote::Reader),
+}
 
 impl Read for Reader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer)
+        match &mut self.0 {
+            Open::Local(file) => file.read(buffer),
+            Open::Remote(reader) => reader.fill(buffer).map_err(|e| io::Error::other(Failed(e))),
+        }
     }
 }
 
 impl Seek for Reader {
     fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
-        self.0.seek(position)
+        match &mut self.0 {
+            Open::Local(file) => file.seek(position),
+            Open::Remote(reader) => reader.seek(position),
+        }
     }
+}
+
+/// A remote read's error, on its way through decoders that know only `io::Error`.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.cause())]
+struct Failed(Error);
+
+fn carried(error: &io::Error) -> Option<&Error> {
+    error.get_ref()?.downcast_ref().map(|Failed(error)| error)
 }
 
 /// Whether a read failed in the storage, not for damage in what it holds. It is never skipped.
 pub fn is_storage_failure(error: &io::Error) -> bool {
-    error.raw_os_error().is_some()
+    error.raw_os_error().is_some() || carried(error).is_some()
 }
 
 /// The error for a file that the storage will not open or read.
 pub fn unreadable(path: &Path, error: &io::Error) -> Error {
-    Error::data(format!("cannot be read: {error}")).in_file(path)
+    let local = || Error::data(format!("cannot be read: {error}")).in_file(path);
+    carried(error).cloned().unwrap_or_else(local)
 }

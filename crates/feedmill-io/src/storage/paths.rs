@@ -14,14 +14,9 @@ const MOST_EXPANSIONS: usize = 10_000_000;
 ///
 /// # Errors
 /// A pattern names no file.
-pub fn list(patterns: &[String]) -> Result<Vec<(PathBuf, u64)>> {
+pub fn list(patterns: &[&str]) -> Result<Vec<(PathBuf, u64)>> {
     let mut files = Vec::new();
     for pattern in patterns {
-        if pattern.contains("://") {
-            return Err(Error::data(format!(
-                "`{pattern}` is a URL, and only local files are read"
-            )));
-        }
         let pattern = expand_home(pattern);
         let exists = Path::new(&pattern).exists();
         for pattern in if exists { vec![pattern] } else { expand_braces(&pattern)? } {
@@ -31,9 +26,6 @@ pub fn list(patterns: &[String]) -> Result<Vec<(PathBuf, u64)>> {
                 return Err(no_match(&pattern));
             }
         }
-    }
-    if files.is_empty() {
-        return Err(Error::data("the list of paths is empty"));
     }
     let base = std::env::current_dir().unwrap_or_default();
     files.sort_by_cached_key(|(path, _)| base.join(path));
@@ -97,23 +89,28 @@ fn add(path: &Path, files: &mut Vec<(PathBuf, u64)>) -> Result<()> {
 }
 
 /// Whether this is a hidden file, or one that Spark and Hadoop leave beside their output.
-fn is_marker(path: &Path) -> bool {
+pub(super) fn is_marker(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().as_encoded_bytes();
     name.starts_with(b".") || name == b"_SUCCESS"
 }
 
 fn no_match(pattern: &str) -> Error {
-    let error = Error::data(format!("no file matches `{pattern}`"));
     let (folder, rest) = split_existing(pattern);
     let entries = fs::read_dir(if folder.is_empty() { "." } else { folder });
     let names = entries.into_iter().flatten().flatten().filter(|entry| !is_marker(&entry.path()));
-    let mut names: Vec<String> = names.map(|e| e.file_name().to_string_lossy().into()).collect();
+    let names = names.map(|entry| entry.file_name().to_string_lossy().into()).collect();
+    let error = not_among(pattern, folder, rest, names);
+    if Path::new(pattern).is_dir() { error.hint("the folder holds no files") } else { error }
+}
+
+/// The error for a `pattern` whose `rest` matches none of the `names` in its `folder`.
+pub(super) fn not_among(pattern: &str, folder: &str, rest: &str, mut names: Vec<String>) -> Error {
+    let error = Error::data(format!("no file matches `{pattern}`"));
     names.sort_unstable();
     let folder =
         if folder.is_empty() { "the current folder".into() } else { format!("`{folder}`") };
     let names = || names.iter().map(String::as_str);
     error.with_help(match wording::nearest(rest.split('/').next().unwrap_or(rest), names()) {
-        _ if Path::new(pattern).is_dir() => "the folder holds no files".into(),
         Some(near) => format!("{folder} holds `{near}`"),
         None => format!("{folder} holds {}", wording::list(names().take(6), "and")),
     })
@@ -121,20 +118,26 @@ fn no_match(pattern: &str) -> Error {
 
 /// Expands `{a,b}` and `{008..012}`, as a shell does.
 fn expand_braces(pattern: &str) -> Result<Vec<String>> {
-    let (folder, mut rest) = split_existing(pattern);
+    let (folder, rest) = split_existing(pattern);
+    expand_after(folder, rest)
+        .ok_or_else(|| Error::data(format!("the braces in `{pattern}` name too many files")))
+}
+
+/// `folder` as it is, then each expansion of `rest`, unless they are too many.
+pub(super) fn expand_after(folder: &str, mut rest: &str) -> Option<Vec<String>> {
     let mut expanded = vec![folder.to_owned()];
     while let Some((before, (inside, after))) =
         rest.split_once('{').and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
     {
         let choices = choices(inside);
         if choices.len().saturating_mul(expanded.len()) > MOST_EXPANSIONS {
-            return Err(Error::data(format!("the braces in `{pattern}` name too many files")));
+            return None;
         }
         let extend = |start| choices.iter().map(move |choice| format!("{start}{before}{choice}"));
         expanded = expanded.iter().flat_map(extend).collect();
         rest = after;
     }
-    Ok(expanded.into_iter().map(|start| start + rest).collect())
+    Some(expanded.into_iter().map(|start| start + rest).collect())
 }
 
 fn choices(inside: &str) -> Vec<String> {

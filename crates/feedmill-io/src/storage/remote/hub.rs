@@ -1,0 +1,198 @@
+//! Data sets on the Hugging Face hub: `hf://datasets/OWNER/NAME@REVISION/PATH`.
+//!
+//! The revision is turned into a commit once, and all files are listed and read at that commit.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use feedmill_core::{Error, Result};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use reqwest::RequestBuilder;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::failure::{Failure, Kind, Outcome, unless_missing};
+use super::runtime::{lock, shared};
+use super::{Body, Page, Site, Stat, call, http, invalid};
+use crate::hub::settings::Settings;
+
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+/// How many files' storage addresses are remembered.
+const MOST_REDIRECTS: usize = 16_384;
+
+#[derive(Clone)]
+pub struct DataSet {
+    name: String,
+    /// `OWNER/NAME`.
+    id: String,
+    commit: String,
+    settings: Settings,
+}
+
+#[derive(Deserialize)]
+struct Revision {
+    sha: String,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    r#type: String,
+    path: String,
+    #[serde(default)]
+    size: u64,
+}
+
+/// The id, the revision as typed and the key in what follows `hf://`.
+fn split(rest: &str) -> Option<(&str, Option<&str>, &str)> {
+    let rest = rest.strip_prefix("datasets/")?;
+    let name = rest.find('/')? + 1;
+    let (id, rest) = rest.split_at(rest[name..].find(['/', '@']).map_or(rest.len(), |n| name + n));
+    let is_name = |name: &str| {
+        name.starts_with(|c: char| c != '.') && escape(name) == name && !name.contains('~')
+    };
+    id.split('/').all(is_name).then_some(())?;
+    let Some(rest) = rest.strip_prefix('@') else {
+        return Some((id, None, rest.trim_start_matches('/')));
+    };
+    // The hub's own revisions have slashes in their names.
+    let is_special = rest.starts_with("refs/convert/") || rest.starts_with("refs/pr/");
+    let end = rest.match_indices('/').nth(if is_special { 2 } else { 0 });
+    let (revision, key) = rest.split_at(end.map_or(rest.len(), |(at, _)| at));
+    (!revision.is_empty()).then_some((id, Some(revision), key.trim_start_matches('/')))
+}
+
+fn escape(segment: &str) -> String {
+    utf8_percent_encode(segment, ESCAPED).to_string()
+}
+
+impl DataSet {
+    /// The data set of `url`, at the commit that its revision stands for now, and the key in it.
+    pub fn open<'a>(url: &str, rest: &'a str) -> Result<(DataSet, &'a str)> {
+        let form = "the form is `hf://datasets/OWNER/NAME/PATH`, or `NAME@REVISION`";
+        let (id, revision, key) = split(rest).ok_or_else(|| invalid(url, form))?;
+        let at = revision.map_or(String::new(), |revision| format!("@{revision}"));
+        let (name, settings) = (format!("hf://datasets/{id}{at}/"), Settings::from_env());
+        if settings.offline {
+            let cause = "cannot be read: `HF_HUB_OFFLINE` is set, and data sets are not cached";
+            return Err(Error::data(cause).in_file(name));
+        }
+        let site = Arc::new(DataSet { name, id: id.into(), commit: String::new(), settings });
+        let revision = escape(&percent_decode_str(revision.unwrap_or("main")).decode_utf8_lossy());
+        let url = format!("{}/api/datasets/{id}/revision/{revision}", site.settings.endpoint);
+        let found = call(&site, move |site| {
+            let url = format!("{url}?expand=sha");
+            async move { site.ask::<Revision>(&url).await }
+        });
+        let (Revision { sha }, _) = found?.map_err(|failure| {
+            let help = "check its name and revision; a private or gated one needs `HF_TOKEN`";
+            let is_absent = matches!(failure.kind, Kind::Missing | Kind::Denied);
+            let failure = if is_absent { failure.hint(help) } else { failure };
+            failure.into_error("cannot be read").in_file(&site.name)
+        })?;
+        Ok((DataSet { commit: escape(&sha), ..Arc::unwrap_or_clone(site) }, key))
+    }
+
+    /// A redirect to another host drops the token.
+    fn request(&self, url: &str) -> Outcome<RequestBuilder> {
+        let request = shared()?.client.get(url);
+        Ok(self.settings.token.iter().fold(request, RequestBuilder::bearer_auth))
+    }
+
+    /// An answer of the hub's API, and the URL of its next page.
+    async fn ask<T: DeserializeOwned>(&self, url: &str) -> Outcome<(T, Option<String>)> {
+        let response = http::send(self.request(url)?).await?;
+        let links = http::header(response.headers(), "link").unwrap_or_default().split(',');
+        let next = links.filter(|link| link.contains("rel=\"next\"")).find_map(|link| {
+            // Only its query is taken, so that the token goes nowhere but to the endpoint.
+            let (_, query) = link.split_once('>')?.0.split_once('?')?;
+            Some(format!("{}?{query}", url.split('?').next()?))
+        });
+        let body =
+            http::within(http::SILENCE * 4, response.bytes()).await?.map_err(http::broken)?;
+        let strange = |_| Failure::fatal("the answer is not the hub's").hint("check `HF_ENDPOINT`");
+        Ok((serde_json::from_slice(&body).map_err(strange)?, next))
+    }
+}
+
+#[async_trait]
+impl Site for DataSet {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The hub counts requests, and sends each on to its storage. So that address is asked directly
+    /// for as long as it works.
+    async fn get(&self, key: &str, range: Range<u64>) -> Outcome<Body> {
+        let (DataSet { id, commit, settings, .. }, shared) = (self, shared()?);
+        let path = key.split('/').map(escape).collect::<Vec<_>>().join("/");
+        let url = format!("{}/datasets/{id}/resolve/{commit}/{path}", settings.endpoint);
+        let stored = lock(&shared.redirects).get(&url).cloned();
+        if let Some(stored) = stored {
+            match http::get(shared.client.get(stored), &range).await {
+                Err(failure) if !matches!(failure.kind, Kind::Passing(_)) => {}
+                outcome => return outcome.map(|(body, _)| body),
+            }
+        }
+        let (body, stored) =
+            http::get(self.request(&url)?, &range).await.map_err(|failure| match failure.kind {
+                Kind::Denied => failure.hint("accept the data set's terms, and set `HF_TOKEN`"),
+                _ => failure,
+            })?;
+        if !stored.as_str().starts_with(&format!("{}/", settings.endpoint)) {
+            let mut redirects = lock(&shared.redirects);
+            if redirects.len() >= MOST_REDIRECTS {
+                redirects.clear();
+            }
+            redirects.insert(url, stored);
+        }
+        // The commit fixes the content, and the hub's servers tag it in several ways.
+        Ok(Body { stat: Stat::new(body.stat.size, None), ..body })
+    }
+
+    async fn stat(&self, key: &str) -> Outcome<Stat> {
+        http::stat(self.get(key, 0..1).await).await.map(|stat| Stat::new(stat.size, None))
+    }
+
+    async fn page(&self, prefix: &str, deep: bool, token: Option<&str>) -> Outcome<Page> {
+        let DataSet { id, commit, settings: Settings { endpoint, .. }, .. } = self;
+        let folder = prefix.rsplit_once('/').map(|(folder, _)| format!("/{}", escape(folder)));
+        let folder = folder.unwrap_or_default();
+        let first = format!("{endpoint}/api/datasets/{id}/tree/{commit}{folder}?recursive={deep}");
+        let answer = unless_missing(self.ask::<Vec<Entry>>(token.unwrap_or(&first)).await)?;
+        let (entries, next) = answer.unwrap_or_default();
+        let mut page = Page { next, ..Page::default() };
+        for Entry { r#type, path, size } in entries {
+            match r#type.as_str() {
+                // The data set's card is no data.
+                _ if !path.starts_with(prefix) || path == "README.md" => {}
+                "file" => page.files.push((path, Stat::new(size, None))),
+                _ if deep => {}
+                _ => page.folders.push(path),
+            }
+        }
+        Ok(page)
+    }
+
+    fn commit(&self) -> Option<(&str, &str)> {
+        Some((&self.id, &self.commit))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_revision_ends_at_a_slash_unless_it_is_the_hubs_own() {
+        assert_eq!(split("datasets/a/b"), Some(("a/b", None, "")));
+        assert_eq!(split("datasets/a/b/c@d/*"), Some(("a/b", None, "c@d/*")));
+        assert_eq!(split("datasets/a/b@v1/c/d"), Some(("a/b", Some("v1"), "c/d")));
+        let converted = Some(("a/b", Some("refs/convert/parquet"), "en/*"));
+        assert_eq!(split("datasets/a/b@refs/convert/parquet/en/*"), converted);
+        for wrong in ["a/b", "datasets/a", "datasets/a/", "datasets/../b", "datasets/a/b@/c"] {
+            assert_eq!(split(wrong), None, "{wrong}");
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! Files in buckets, on web servers and on the hub.
+//!
+//! A [`Site`] makes single requests. What is the same for all kinds is built on that: retries
+//! (`retry`), checked downloads (`download`), reading ahead (`reader`) and globs (`listing`).
+
+mod aws;
+mod bucket;
+mod clouds;
+mod download;
+mod failure;
+mod http;
+mod hub;
+mod listing;
+mod prefix;
+mod reader;
+mod retry;
+mod runtime;
+mod web;
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use feedmill_core::{Error, Result};
+use futures_util::stream::BoxStream;
+
+use self::bucket::Bucket;
+use self::failure::{Failure, Outcome};
+pub use self::listing::{find, list};
+pub use self::prefix::Prefix;
+pub use self::reader::Reader;
+use super::{Home, Object, hide_secrets};
+
+/// A bucket, a web server or a data set on the hub. Each call is one attempt.
+#[async_trait]
+trait Site: Send + Sync {
+    /// What comes before a key in a file's path. It ends with a slash and holds no secret.
+    fn name(&self) -> &str;
+
+    /// Starts to download a `range` that is not empty.
+    async fn get(&self, key: &str, range: Range<u64>) -> Outcome<Body>;
+
+    async fn stat(&self, key: &str) -> Outcome<Stat>;
+
+    /// Whether `page` works, and so globs and folders.
+    fn lists(&self) -> bool {
+        true
+    }
+
+    /// One page of the keys that start with `prefix`: all if `deep`, else up to the next slash.
+    async fn page(&self, prefix: &str, deep: bool, token: Option<&str>) -> Outcome<Page>;
+
+    /// What tells files of the same path apart: a URL's query.
+    fn query(&self) -> &str {
+        ""
+    }
+
+    /// A data set's name and commit.
+    fn commit(&self) -> Option<(&str, &str)> {
+        None
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Stat {
+    size: u64,
+    /// What changes when the content does, if the server tells.
+    version: Option<Box<str>>,
+}
+
+impl Stat {
+    /// Servers quote an ETag in some answers and not in others.
+    fn new(size: u64, tag: Option<&str>) -> Stat {
+        let tag = tag.map(|tag| tag.trim_start_matches("W/").trim_matches('"'));
+        Stat { size, version: tag.filter(|tag| !tag.is_empty()).map(Box::from) }
+    }
+}
+
+struct Body {
+    /// Of the whole file.
+    stat: Stat,
+    /// Where in the file the chunks start, which is 0 if the server knows no ranges.
+    start: u64,
+    chunks: BoxStream<'static, Outcome<Bytes>>,
+}
+
+#[derive(Default)]
+struct Page {
+    files: Vec<(String, Stat)>,
+    /// Their keys, without a last slash.
+    folders: Vec<String>,
+    next: Option<String>,
+}
+
+/// One file of a site, as it was listed.
+#[derive(Clone)]
+pub struct Location {
+    site: Arc<dyn Site>,
+    key: Arc<str>,
+    stat: Stat,
+}
+
+impl Location {
+    fn path(&self) -> String {
+        format!("{}{}", self.site.name(), self.key)
+    }
+
+    fn into_object(self) -> Object {
+        Object { path: self.path().into(), size: self.stat.size, home: Home::Remote(self) }
+    }
+
+    pub fn commit(&self) -> Option<(&str, &str)> {
+        self.site.commit()
+    }
+
+    pub fn open(&self) -> Reader {
+        Reader::new(self.clone())
+    }
+}
+
+impl fmt::Debug for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.path())
+    }
+}
+
+/// The site of `url`, and the key in it. One of the `known` sites is used if it is the same, which
+/// keeps all files of a data set at one commit.
+fn open(url: &str, known: &[Arc<dyn Site>]) -> Result<(Arc<dyn Site>, String)> {
+    let (scheme, rest) = url.split_once("://").unwrap_or_default();
+    let scheme = scheme.to_ascii_lowercase();
+    if matches!(scheme.as_str(), "http" | "https") {
+        let (site, key) = web::Server::of(&scheme, rest).ok_or_else(|| invalid(url, ""))?;
+        return Ok((Arc::new(site), key));
+    }
+    if let Some(site) = known.iter().find(|site| url.starts_with(site.name())) {
+        return Ok((Arc::clone(site), url[site.name().len()..].into()));
+    }
+    Ok(if scheme == "hf" {
+        let (site, key) = hub::DataSet::open(url, rest)?;
+        (Arc::new(site), key.into())
+    } else {
+        let (site, key) = Bucket::of(url)?;
+        (Arc::new(site), key.into())
+    })
+}
+
+fn invalid(url: &str, help: &str) -> Error {
+    let error = Error::recipe(format!("`{}` is no URL that can be used", hide_secrets(url)));
+    error.with_help((!help.is_empty()).then(|| help.to_owned()))
+}
+
+/// Runs `attempt` until it succeeds or is given up, and waits for that.
+fn call<S, T, F>(
+    site: &Arc<S>,
+    attempt: impl Fn(Arc<S>) -> F + Send + 'static,
+) -> Result<Outcome<T>>
+where
+    S: Site + ?Sized + 'static,
+    T: Send + 'static,
+    F: Future<Output = Outcome<T>> + Send,
+{
+    let site = Arc::clone(site);
+    runtime::spawn(async move {
+        let mut attempts = retry::Attempts::new(site.name())?;
+        loop {
+            let next = attempt(Arc::clone(&site));
+            match attempts.make(next).await {
+                Err(failure) => attempts.recover(failure).await?,
+                done => return done,
+            }
+        }
+    })?
+    .wait()
+}
+
+/// The error for a file that the site will not give.
+fn unreadable(site: &dyn Site, key: &str, failure: Failure) -> Error {
+    failure.into_error("cannot be read").in_file(format!("{}{key}", site.name()))
+}
