@@ -32,10 +32,10 @@ class Ops:
     def read(
         self,
         paths: StrPath | Sequence[StrPath],
-        format: Literal["jsonl", "text"] | None = None,
+        format: Literal["jsonl", "text", "images"] | None = None,
         document: Literal["line", "block", "file"] | None = None,
     ) -> Pipeline:
-        """Reads files as they are, in sorted order: JSON lines or plain text, also in gzip or zstd.
+        """Reads files as they are, in sorted order: JSON lines, plain text or images.
 
         A JSON line gives its own fields, and plain text gives the field `text`. It is an error if
         nothing matches, or if the files are of mixed formats.
@@ -1137,6 +1137,504 @@ class Ops:
             _changed(key=(key, None), inkey=(inkey, "image"), outkey=(outkey, "image")),
         )
 
+    def decode(
+        self,
+        channels: Literal[0, 1, 3, 4] = 3,
+        precise: bool = False,
+        exif: bool = False,
+        alpha: Literal["drop", "white"] = "drop",
+        page: int = 0,
+        max_pixels: int = 178956970,
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Decodes a JPEG, PNG, WebP, GIF, BMP or TIFF image to uint8, as height x width x channels.
+
+        The format is told by the bytes. The field holds them, or a Hugging Face `{bytes, path}`
+        record, or a list of either. An animation gives its first frame, and a 16-bit sample its
+        high byte. A file that is cut short or broken is an error.
+
+        Example: `read("photos") | decode`
+
+        Args:
+            channels: 3 for RGB, 1 for grey, 4 for RGB with alpha, or 0 for what the file has.
+            precise: Gives Pillow's pixels, from JPEG's accurate DCT. Without it they are
+                TensorFlow's.
+            exif: Turns the image upright as its EXIF orientation says, which TensorFlow does not.
+            alpha: Where the result has no alpha: "drop" leaves the colours, "white" lays them over
+                white.
+            page: The page of a TIFF file, from 0.
+            max_pixels: An image with more pixels is an error, found before memory is taken for it.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "decode",
+            [],
+            _changed(
+                channels=(channels, 3),
+                precise=(precise, False),
+                exif=(exif, False),
+                alpha=(alpha, "drop"),
+                page=(page, 0),
+                max_pixels=(max_pixels, 178956970),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def resize(
+        self,
+        size: int | Sequence[int],
+        method: Literal[
+            "bilinear",
+            "nearest",
+            "bicubic",
+            "area",
+            "lanczos3",
+            "lanczos5",
+            "gaussian",
+            "mitchellcubic",
+        ] = "bilinear",
+        antialias: bool = False,
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Resizes an image to `size`, with exactly the pixels of `tf.image.resize`.
+
+        The result keeps the image's type: it is clipped to that type's range and cut toward zero,
+        as big_vision does, so a uint8 image comes out about half a level darker.
+
+        Example: `read("photos") | decode | resize(224)`
+
+        Args:
+            size: Both sides, or (height, width).
+            method: How pixels are blended.
+            antialias: Widens the filter when shrinking. It has no effect on "nearest" and "area".
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "resize",
+            [size],
+            _changed(
+                method=(method, "bilinear"),
+                antialias=(antialias, False),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def resize_small(
+        self,
+        smaller_size: int,
+        method: Literal[
+            "bilinear",
+            "nearest",
+            "bicubic",
+            "area",
+            "lanczos3",
+            "lanczos5",
+            "gaussian",
+            "mitchellcubic",
+        ] = "area",
+        antialias: bool = False,
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Resizes an image so that its shorter side is `smaller_size`, keeping its proportions.
+
+        Example: `read("photos") | decode | resize_small(256) | central_crop(224)`
+
+        Args:
+            smaller_size: The shorter side afterwards.
+            method: How pixels are blended.
+            antialias: Widens the filter when shrinking.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "resize_small",
+            [smaller_size],
+            _changed(
+                method=(method, "area"),
+                antialias=(antialias, False),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def resize_long(
+        self,
+        longer_size: int,
+        method: Literal[
+            "bilinear",
+            "nearest",
+            "bicubic",
+            "area",
+            "lanczos3",
+            "lanczos5",
+            "gaussian",
+            "mitchellcubic",
+        ] = "area",
+        antialias: bool = True,
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Resizes an image so that its longer side is `longer_size`, keeping its proportions.
+
+        Example: `read("photos") | decode | resize_long(256)`
+
+        Args:
+            longer_size: The longer side afterwards.
+            method: How pixels are blended.
+            antialias: Widens the filter when shrinking.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "resize_long",
+            [longer_size],
+            _changed(
+                method=(method, "area"),
+                antialias=(antialias, True),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def central_crop(
+        self,
+        crop_size: int | Sequence[int] | None = None,
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Cuts a box from the middle of an image. One that does not fit is an error.
+
+        Example: `read("photos") | decode | resize_small(256) | central_crop(224)`
+
+        Args:
+            crop_size: Both sides, or (height, width); by default, the largest square.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "central_crop",
+            [],
+            _changed(
+                crop_size=(crop_size, None),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def random_crop(
+        self,
+        crop_size: int | Sequence[int],
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Cuts a box at a random place, uniform among all where it fits.
+
+        Example: `read("photos") | decode | resize_small(256) | random_crop(224)`
+
+        Args:
+            crop_size: Both sides, or (height, width).
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "random_crop",
+            [crop_size],
+            _changed(key=(key, None), inkey=(inkey, "image"), outkey=(outkey, "image")),
+        )
+
+    def inception_crop(
+        self,
+        size: int | Sequence[int] | None = None,
+        area_min: float = 5,
+        area_max: float = 100,
+        method: Literal[
+            "bilinear",
+            "nearest",
+            "bicubic",
+            "area",
+            "lanczos3",
+            "lanczos5",
+            "gaussian",
+            "mitchellcubic",
+        ] = "bilinear",
+        antialias: bool = False,
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Cuts a box of random area and shape, and resizes it.
+
+        The boxes are distributed as TensorFlow's: the ratio of width to height is uniform from 0.75
+        to 1.33, and then the height is uniform. If no box fits, it is the whole image.
+
+        Example: `read("photos") | decode | inception_crop(224) | flip_lr`
+
+        Args:
+            size: Both sides afterwards, or (height, width); by default the box is not resized.
+            area_min: The box's least share of the image's area, in percent.
+            area_max: Its greatest share.
+            method: How pixels are blended, as in `resize`.
+            antialias: Widens the filter when shrinking.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "inception_crop",
+            [],
+            _changed(
+                size=(size, None),
+                area_min=(area_min, 5),
+                area_max=(area_max, 100),
+                method=(method, "bilinear"),
+                antialias=(antialias, False),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def decode_jpeg_and_inception_crop(
+        self,
+        size: int | Sequence[int] | None = None,
+        area_min: float = 5,
+        area_max: float = 100,
+        ratio_min: float = 0.75,
+        ratio_max: float = 1.33,
+        method: Literal[
+            "bilinear",
+            "nearest",
+            "bicubic",
+            "area",
+            "lanczos3",
+            "lanczos5",
+            "gaussian",
+            "mitchellcubic",
+        ] = "bilinear",
+        antialias: bool = False,
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """`decode` and `inception_crop` in one step, with a choice of ratios.
+
+        Despite its name it takes every format that `decode` does. It is no faster than those two
+        steps, which also decode only the box.
+
+        Example: `read("photos") | decode_jpeg_and_inception_crop(224) | flip_lr | value_range(-1,
+        1)`
+
+        Args:
+            size: Both sides afterwards, or (height, width); by default the box is not resized.
+            area_min: The box's least share of the image's area, in percent.
+            area_max: Its greatest share.
+            ratio_min: The least ratio of its width to its height.
+            ratio_max: The greatest ratio.
+            method: How pixels are blended, as in `resize`.
+            antialias: Widens the filter when shrinking.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "decode_jpeg_and_inception_crop",
+            [],
+            _changed(
+                size=(size, None),
+                area_min=(area_min, 5),
+                area_max=(area_max, 100),
+                ratio_min=(ratio_min, 0.75),
+                ratio_max=(ratio_max, 1.33),
+                method=(method, "bilinear"),
+                antialias=(antialias, False),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def flip_lr(
+        self, key: str | None = None, inkey: str | None = "image", outkey: str | None = "image"
+    ) -> Pipeline:
+        """Mirrors an image left to right, half of the time.
+
+        Example: `read("photos") | decode | flip_lr`
+
+        Args:
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "flip_lr",
+            [],
+            _changed(key=(key, None), inkey=(inkey, "image"), outkey=(outkey, "image")),
+        )
+
+    def value_range(
+        self,
+        vmin: float = -1,
+        vmax: float = 1,
+        in_min: float | Sequence[float] = 0,
+        in_max: float | Sequence[float] = 255.0,
+        clip_values: bool = False,
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Maps values from `in_min` to `in_max` onto `vmin` to `vmax`, as float32.
+
+        It takes an array of any shape, whose last axis holds the channels.
+
+        Example: `read("photos") | decode | resize(224) | value_range(-1, 1)`
+
+        Args:
+            vmin: What `in_min` becomes.
+            vmax: What `in_max` becomes.
+            in_min: The least value that comes in, or one for each channel.
+            in_max: The greatest value that comes in, or one for each channel.
+            clip_values: Clips the result to the range from `vmin` to `vmax`.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "value_range",
+            [],
+            _changed(
+                vmin=(vmin, -1),
+                vmax=(vmax, 1),
+                in_min=(in_min, 0),
+                in_max=(in_max, 255.0),
+                clip_values=(clip_values, False),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def vgg_value_range(
+        self,
+        mean: float | Sequence[float] = (123.675, 116.28, 103.53),
+        std: float | Sequence[float] = (58.395, 57.12, 57.375),
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Subtracts `mean` and divides by `std`, as float32. The defaults are ImageNet's.
+
+        Example: `read("photos") | decode | resize(224) | vgg_value_range`
+
+        Args:
+            mean: On the image's own scale, for all channels or for each.
+            std: Likewise.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "vgg_value_range",
+            [],
+            _changed(
+                mean=(mean, (123.675, 116.28, 103.53)),
+                std=(std, (58.395, 57.12, 57.375)),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def clip_value_range(
+        self, key: str | None = None, inkey: str | None = "image", outkey: str | None = "image"
+    ) -> Pipeline:
+        """`vgg_value_range` with the mean and deviation that OpenAI's CLIP was trained with.
+
+        Example: `read("photos") | decode | resize(224) | clip_value_range`
+
+        Args:
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "clip_value_range",
+            [],
+            _changed(key=(key, None), inkey=(inkey, "image"), outkey=(outkey, "image")),
+        )
+
+    def channels_first(
+        self, key: str | None = None, inkey: str | None = "image", outkey: str | None = "image"
+    ) -> Pipeline:
+        """Lays an image out as channels x height x width, as PyTorch's models take it.
+
+        The other image ops take channels last, so this comes after them.
+
+        Example: `read("photos") | decode | resize(224) | value_range(0, 1) | channels_first`
+
+        Args:
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "channels_first",
+            [],
+            _changed(key=(key, None), inkey=(inkey, "image"), outkey=(outkey, "image")),
+        )
+
+    def sample_retr_image(
+        self,
+        key: str | None = None,
+        inkey: str | None = "encoder_input_image",
+        outkey: str | None = "retr_images",
+    ) -> Pipeline:
+        """Gives each image of a batch a random crop of itself, as REVEAL's stand-in for a retrieved
+        one.
+
+        The crop holds 10 to 80% of the image's area, and is resized to 224 x 224.
+
+        Example: `read("photos") | decode | resize(64) | batch(2) |
+        sample_retr_image(inkey="image")`
+
+        Args:
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "sample_retr_image",
+            [],
+            _changed(
+                key=(key, None),
+                inkey=(inkey, "encoder_input_image"),
+                outkey=(outkey, "retr_images"),
+            ),
+        )
+
 
 class ScenicOps:
     """The ops whose names start with `scenic.`."""
@@ -1174,5 +1672,195 @@ class ScenicOps:
                 multi=(multi, True),
                 on=(on, 1.0),
                 off=(off, 0.0),
+            ),
+        )
+
+    def resize(
+        self,
+        resize_size: int | Sequence[int],
+        method: Literal[
+            "bilinear",
+            "nearest",
+            "bicubic",
+            "area",
+            "lanczos3",
+            "lanczos5",
+            "gaussian",
+            "mitchellcubic",
+        ] = "bilinear",
+        antialias: bool = False,
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Scenic's `resize`, whose first argument has another name.
+
+        Where a filter overshoots, the value is clipped; in Scenic it wraps around.
+
+        Example: `read("photos") | decode | scenic.resize(resize_size=224)`
+
+        Args:
+            resize_size: Both sides, or (height, width).
+            method: How pixels are blended.
+            antialias: Widens the filter when shrinking.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "scenic.resize",
+            [resize_size],
+            _changed(
+                method=(method, "bilinear"),
+                antialias=(antialias, False),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def resize_small(
+        self,
+        smaller_size: int,
+        method: Literal[
+            "bilinear",
+            "nearest",
+            "bicubic",
+            "area",
+            "lanczos3",
+            "lanczos5",
+            "gaussian",
+            "mitchellcubic",
+        ] = "area",
+        antialias: bool = True,
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Scenic's `resize_small`, which antialiases by default.
+
+        Example: `read("photos") | decode | scenic.resize_small(256, "bilinear")`
+
+        Args:
+            smaller_size: The shorter side afterwards.
+            method: How pixels are blended.
+            antialias: Widens the filter when shrinking.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "scenic.resize_small",
+            [smaller_size],
+            _changed(
+                method=(method, "area"),
+                antialias=(antialias, True),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def inception_crop(
+        self,
+        resize_size: int | Sequence[int] | None = None,
+        area_min: float = 5,
+        area_max: float = 100,
+        resize_method: Literal[
+            "bilinear",
+            "nearest",
+            "bicubic",
+            "area",
+            "lanczos3",
+            "lanczos5",
+            "gaussian",
+            "mitchellcubic",
+        ] = "bilinear",
+        resize_antialias: bool = False,
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Scenic's `inception_crop`, whose arguments have other names.
+
+        Example: `read("photos") | decode | scenic.inception_crop(resize_size=224)`
+
+        Args:
+            resize_size: Both sides afterwards, or (height, width); by default the box is not
+                resized.
+            area_min: The box's least share of the image's area, in percent.
+            area_max: Its greatest share.
+            resize_method: How pixels are blended, as in `resize`.
+            resize_antialias: Widens the filter when shrinking.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "scenic.inception_crop",
+            [],
+            _changed(
+                resize_size=(resize_size, None),
+                area_min=(area_min, 5),
+                area_max=(area_max, 100),
+                resize_method=(resize_method, "bilinear"),
+                resize_antialias=(resize_antialias, False),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def decode_jpeg_and_inception_crop(
+        self,
+        resize_size: int | Sequence[int] | None = None,
+        area_min: float = 5,
+        area_max: float = 100,
+        aspect_ratio_range: Sequence[float] | None = None,
+        resize_method: Literal[
+            "bilinear",
+            "nearest",
+            "bicubic",
+            "area",
+            "lanczos3",
+            "lanczos5",
+            "gaussian",
+            "mitchellcubic",
+        ] = "bilinear",
+        resize_antialias: bool = False,
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Scenic's `decode_jpeg_and_inception_crop`, whose arguments have other names.
+
+        Example: `read("photos") | scenic.decode_jpeg_and_inception_crop(resize_size=224)`
+
+        Args:
+            resize_size: Both sides afterwards, or (height, width); by default the box is not
+                resized.
+            area_min: The box's least share of the image's area, in percent.
+            area_max: Its greatest share.
+            aspect_ratio_range: The least and the greatest ratio of its width to its height; by
+                default 0.75 and 1.33.
+            resize_method: How pixels are blended, as in `resize`.
+            resize_antialias: Widens the filter when shrinking.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "scenic.decode_jpeg_and_inception_crop",
+            [],
+            _changed(
+                resize_size=(resize_size, None),
+                area_min=(area_min, 5),
+                area_max=(area_max, 100),
+                aspect_ratio_range=(aspect_ratio_range, None),
+                resize_method=(resize_method, "bilinear"),
+                resize_antialias=(resize_antialias, False),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
             ),
         )

@@ -1,13 +1,21 @@
 //! Image decoding, cropping and resizing for Feedmill.
 
+mod boxes;
+mod chain;
 mod decode;
 mod geometry;
 mod jpeg;
 pub mod pillow;
 mod pixels;
+mod resize;
+mod simd;
 
+pub use self::boxes::{Draws, InceptionBox};
+pub use self::chain::{Chain, Resampler};
 pub use self::decode::{
     Alpha, DecodeOptions, Format, MAX_PIXELS, decode, decode_region, encoded, page_count, size,
 };
 pub use self::geometry::{Rect, Size};
+pub use self::jpeg::slow_jpeg_reason;
 pub use self::pixels::{Image, View};
+pub use self::resize::Method;

@@ -20,6 +20,18 @@ const MAX_SCANS: c_int = 500;
 const DAMAGE: [&str; 5] =
     ["Premature end", "premature end", "bad Huffman", "bad arithmetic", "instead of RST"];
 
+/// Why this build decodes some JPEG files more slowly than it could, if it does.
+pub fn slow_jpeg_reason() -> Option<&'static str> {
+    unsafe extern "C" {
+        /// The library has this function with or without its assembly code.
+        safe fn jsimd_can_ycc_rgb() -> c_int;
+    }
+    (cfg!(target_arch = "x86_64") && jsimd_can_ycc_rgb() == 0).then_some(
+        "this build of Feedmill decodes JPEG more slowly than it could, with the same pixels, \
+         because `nasm` was missing when it was compiled; install `nasm` and build it afresh",
+    )
+}
+
 struct Failure(String);
 
 fn fail(cause: impl Into<String>) -> ! {

@@ -5,6 +5,7 @@ mod markers;
 
 use feedmill_core::Result;
 
+pub use self::library::slow_jpeg_reason;
 use self::markers::{Segments, be16};
 use crate::{DecodeOptions, Format, Image, Rect, Size};
 

@@ -2,6 +2,7 @@
 
 mod args;
 mod declare;
+mod image;
 mod keys;
 mod types;
 
@@ -14,6 +15,8 @@ use smallvec::SmallVec;
 pub(crate) use self::args::Args;
 pub(crate) use self::declare::{Build, builds_itself, declare, keyword};
 pub use self::declare::{Param, Role, Spec};
+pub use self::image::ImageOp;
+pub(crate) use self::image::Stage;
 pub(crate) use self::keys::Keys;
 pub(crate) use self::types::{
     DictionaryName, FromArg, Keywords, ModelName, Names, OneOrMany, Paths, Positive, Probability,
@@ -102,6 +105,11 @@ pub trait RecordOp: Send + Sync {
     /// Wraps a run of calls to `apply`, for an op that takes a lock once for many records.
     fn around(&self, run: &mut dyn FnMut()) {
         run();
+    }
+
+    /// The op as a step on an image, which the planner can join with its neighbours.
+    fn as_image(&self) -> Option<&ImageOp> {
+        None
     }
 
     /// The type and the fields, if all that the op does is a cast that `batch` can do as it copies.

@@ -1,0 +1,238 @@
+//! Steps on one image, which wait so that they can be done together.
+//!
+//! A chain holds a source and what is still to be done to it, always in this order: crop, resize,
+//! crop, mirror, look each value up in a table, lay out. A step that cannot join that order has the
+//! earlier ones done first. So the result is exactly that of doing each step alone, while only the
+//! source pixels that show in it are decoded, and only its own pixels are computed.
+
+mod render;
+mod write;
+
+use std::borrow::Cow;
+
+use feedmill_core::{Array, DType, Data, Element, Error, Result, Value, with_items};
+
+use crate::decode::Header;
+use crate::pixels::not_an_image;
+use crate::{DecodeOptions, Image, MAX_PIXELS, Method, Rect, Size, pillow};
+
+/// Whose resize it is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Resampler {
+    /// `tf.image.resize`, clipped and cut back to the image's type.
+    TensorFlow {
+        /// How pixels are blended.
+        method: Method,
+        /// Whether the filter widens when shrinking.
+        antialias: bool,
+    },
+    /// Pillow's `Image.resize`, for 8-bit images.
+    Pillow(pillow::Filter),
+}
+
+enum Source<'a> {
+    Encoded { bytes: &'a [u8], options: DecodeOptions, header: Header },
+    Pixels { data: Cow<'a, Data>, size: Size },
+}
+
+struct Resize {
+    to: Size,
+    resampler: Resampler,
+    /// The part of the result that is kept.
+    window: Rect,
+}
+
+/// An image, and the steps that it waits for.
+pub struct Chain<'a> {
+    source: Source<'a>,
+    channels: usize,
+    region: Rect,
+    resize: Option<Resize>,
+    mirrored: bool,
+    /// For an 8-bit image, what each value of each channel becomes.
+    table: Option<Vec<[f32; 256]>>,
+    channels_first: bool,
+}
+
+impl<'a> Chain<'a> {
+    fn new(source: Source<'a>, size: Size, channels: usize) -> Chain<'a> {
+        let (region, channels_first) = (size.whole(), false);
+        Chain {
+            source,
+            channels,
+            region,
+            resize: None,
+            mirrored: false,
+            table: None,
+            channels_first,
+        }
+    }
+
+    fn of_data(data: Cow<'a, Data>, size: Size, channels: usize) -> Chain<'a> {
+        Chain::new(Source::Pixels { data, size }, size, channels)
+    }
+
+    /// Starts from an encoded image, of which it reads the header.
+    ///
+    /// # Errors
+    /// As [`crate::size`].
+    pub fn decode(bytes: &'a [u8], options: &DecodeOptions) -> Result<Chain<'a>> {
+        if options.channels == 0 {
+            return crate::decode(bytes, options).map(Chain::from);
+        }
+        let header = Header::read(bytes, options)?;
+        let source = Source::Encoded { bytes, options: *options, header };
+        Ok(Chain::new(source, header.size(), options.channels))
+    }
+
+    /// Starts from the image that a field holds, of any element type.
+    ///
+    /// # Errors
+    /// The value is no array with a height, a width and channels, or has no pixels.
+    pub fn of(value: &'a Value) -> Result<Chain<'a>> {
+        if let Value::Array(array) = value
+            && let (&[height, width, channels], false) = (array.shape(), array.data().is_empty())
+        {
+            let size = Size::new(height, width);
+            return Ok(Chain::of_data(Cow::Borrowed(array.data()), size, channels));
+        }
+        Err(not_an_image(value, "an image"))
+    }
+
+    /// The height and width, after the steps so far.
+    pub fn size(&self) -> Size {
+        self.resize.as_ref().map_or(self.region, |resize| resize.window).size
+    }
+
+    /// The values in a pixel.
+    pub fn channels(&self) -> usize {
+        self.channels
+    }
+
+    /// The element type, after the steps so far.
+    pub fn dtype(&self) -> DType {
+        match &self.source {
+            _ if self.table.is_some() => DType::F32,
+            Source::Encoded { .. } => DType::U8,
+            Source::Pixels { data, .. } => data.dtype(),
+        }
+    }
+
+    /// The shape of the result.
+    pub fn shape(&self) -> [usize; 3] {
+        let (Size { height, width }, channels) = (self.size(), self.channels);
+        if self.channels_first { [channels, height, width] } else { [height, width, channels] }
+    }
+
+    /// Keeps a box.
+    ///
+    /// # Panics
+    /// It does not fit.
+    pub fn crop(&mut self, rect: Rect) {
+        assert!(rect.fits(self.size()), "the box is outside the image");
+        let rect = if self.mirrored { rect.mirrored(self.size().width) } else { rect };
+        let kept = self.resize.as_mut().map_or(&mut self.region, |resize| &mut resize.window);
+        *kept = kept.part(rect);
+    }
+
+    /// Swaps left and right.
+    pub fn mirror(&mut self) {
+        self.mirrored ^= true;
+    }
+
+    /// Resizes.
+    ///
+    /// # Errors
+    /// The size is empty or huge, the type does not suit, or an earlier step fails.
+    pub fn resize(&mut self, to: Size, resampler: Resampler) -> Result<()> {
+        if !(1..=MAX_PIXELS).contains(&to.area()) {
+            let (from, limit) = (self.size(), format!("more than {MAX_PIXELS}"));
+            let pixels = if to.area() == 0 { "no" } else { &limit };
+            return Err(Error::data(format!("resizing {from} to {to} would give {pixels} pixels")));
+        }
+        if matches!(resampler, Resampler::Pillow(_)) {
+            self.need_bytes()?;
+        }
+        // Rounding makes a resize differ from its mirror image.
+        if self.resize.is_some() || self.mirrored || self.table.is_some() {
+            self.settle()?;
+        }
+        self.resize = Some(Resize { to, resampler, window: to.whole() });
+        Ok(())
+    }
+
+    /// Makes the image float32, with each value as `map` of it and its channel.
+    ///
+    /// # Errors
+    /// An earlier step fails.
+    pub fn map_values(&mut self, map: impl Fn(f32, usize) -> f32) -> Result<()> {
+        if self.dtype() == DType::U8 && self.channels <= 4 {
+            self.table = Some(vec![std::array::from_fn(|value| value as f32); self.channels]);
+        }
+        if let Some(table) = &mut self.table {
+            for (channel, values) in table.iter_mut().enumerate() {
+                values.iter_mut().for_each(|value| *value = map(*value, channel));
+            }
+            return Ok(());
+        }
+        let mut values = with_items!(&*self.render()?, items => to_floats(items));
+        for pixel in values.chunks_exact_mut(self.channels) {
+            pixel.iter_mut().enumerate().for_each(|(channel, value)| *value = map(*value, channel));
+        }
+        *self = Image::new(self.size(), self.channels, values).into();
+        Ok(())
+    }
+
+    /// Does the steps so far, and then any other step on the 8-bit image.
+    ///
+    /// # Errors
+    /// The image is not 8-bit, or a step fails.
+    pub fn edit(&mut self, step: impl FnOnce(Image) -> Result<Image>) -> Result<()> {
+        self.need_bytes()?;
+        let Data::U8(pixels) = self.render()?.into_owned() else { unreachable!("it is 8-bit") };
+        *self = step(Image::new(self.size(), self.channels, pixels))?.into();
+        Ok(())
+    }
+
+    /// Lays the result out as channels x height x width. This must be the last step.
+    pub fn put_channels_first(&mut self) {
+        self.channels_first = true;
+    }
+
+    /// Does the steps.
+    ///
+    /// # Errors
+    /// The encoded image is broken.
+    pub fn finish(&self) -> Result<Array> {
+        if self.table.is_none() && !self.channels_first {
+            return Ok(Array::new(&self.shape(), self.render()?.into_owned()));
+        }
+        let mut data = Data::with_capacity(self.dtype(), self.shape().iter().product());
+        self.write(&mut data)?;
+        Ok(Array::new(&self.shape(), data))
+    }
+
+    fn settle(&mut self) -> Result<()> {
+        *self = Chain::of_data(Cow::Owned(self.finish()?.into_data()), self.size(), self.channels);
+        Ok(())
+    }
+
+    fn need_bytes(&self) -> Result<()> {
+        match self.dtype() {
+            DType::U8 => Ok(()),
+            other => Err(Error::data(format!("expected a uint8 image, found one of {other}"))
+                .hint("put this step before the one that scales the values")),
+        }
+    }
+}
+
+impl<T: Element> From<Image<T>> for Chain<'_> {
+    fn from(image: Image<T>) -> Self {
+        let (size, channels) = (image.size(), image.channels());
+        Chain::of_data(Cow::Owned(T::wrap(image.into_pixels())), size, channels)
+    }
+}
+
+fn to_floats<T: Element>(items: &[T]) -> Vec<f32> {
+    items.iter().map(|item| item.to_f64() as f32).collect()
+}

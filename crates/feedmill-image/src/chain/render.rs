@@ -1,0 +1,93 @@
+//! Does the steps of a chain that move pixels: decoding, cropping, resizing and mirroring.
+
+use std::borrow::Cow;
+
+use feedmill_core::{Data, Element, Result, with_items};
+
+use super::{Chain, Resampler, Resize, Source, to_floats};
+use crate::{Image, Rect, Size, View, pillow, resize};
+
+impl Chain<'_> {
+    /// The pixels before the table and the layout.
+    pub(super) fn render(&self) -> Result<Cow<'_, Data>> {
+        let (from, channels) = (self.region.size, self.channels);
+        let Some(Resize { to, resampler, window }) = self.resize else {
+            let (data, size, rect) = self.fetch(from.whole())?;
+            if rect.size == size && !self.mirrored {
+                return Ok(data);
+            }
+            return Ok(Cow::Owned(with_items!(&*data, items => {
+                copy(View::new(size, channels, items).crop(rect), self.mirrored)
+            })));
+        };
+        Ok(Cow::Owned(match resampler {
+            Resampler::TensorFlow { method, antialias } => {
+                let plan =
+                    resize::Plan::new((from, to), (method, antialias), window, self.mirrored);
+                let (data, size, rect) = self.fetch(plan.needs())?;
+                macro_rules! source {
+                    ($items:expr) => {
+                        View::new(size, channels, $items).crop(rect)
+                    };
+                }
+                match &*data {
+                    data if plan.picks() => with_items!(data, all => wrap(plan.pick(source!(all)))),
+                    Data::U8(items) => wrap(plan.blend(source!(items))),
+                    Data::F32(items) => wrap(plan.blend(source!(items))),
+                    data => with_items!(data, items => {
+                        narrow_like(items, plan.blend(source!(&to_floats(items))).pixels())
+                    }),
+                }
+            }
+            Resampler::Pillow(filter) => {
+                let sides = |size: Size| [size.height, size.width];
+                let plan = pillow::Resize::new(sides(from), sides(to), filter)
+                    .plan_window([window.rows(), window.columns()]);
+                let [rows, columns] = plan.needs();
+                let (data, size, rect) = self.fetch(Rect::spanning(rows, columns))?;
+                let Data::U8(pixels) = &*data else { unreachable!("`resize` checks the type") };
+                let first = (rect.top * size.width + rect.left) * channels;
+                let pixels = plan.run(&pixels[first..], size.width * channels, channels);
+                match self.mirrored {
+                    true => copy(View::new(window.size, channels, &pixels), true),
+                    false => Data::U8(pixels),
+                }
+            }
+        }))
+    }
+
+    /// Pixels that hold this box of the region, with their size and the box's place in them.
+    fn fetch(&self, rect: Rect) -> Result<(Cow<'_, Data>, Size, Rect)> {
+        let rect = self.region.part(rect);
+        Ok(match &self.source {
+            Source::Pixels { data, size } => (Cow::Borrowed(&**data), *size, rect),
+            Source::Encoded { bytes, options, header } => {
+                let image = header.decode(bytes, options, rect)?;
+                (Cow::Owned(wrap(image)), rect.size, rect.size.whole())
+            }
+        })
+    }
+}
+
+fn wrap<T: Element>(image: Image<T>) -> Data {
+    T::wrap(image.into_pixels())
+}
+
+fn narrow_like<T: Element>(_like: &[T], values: &[f32]) -> Data {
+    T::wrap(values.iter().map(|&value| T::from_f64(value.into())).collect())
+}
+
+fn copy<T: Element>(view: View<T>, mirrored: bool) -> Data {
+    let mut image = view.to_image();
+    if mirrored {
+        for row in image.pixels_mut().chunks_exact_mut(view.size().width * view.channels()) {
+            if view.channels() == 3 {
+                row.as_chunks_mut::<3>().0.reverse();
+            } else {
+                row.reverse();
+                row.chunks_exact_mut(view.channels()).for_each(<[T]>::reverse);
+            }
+        }
+    }
+    wrap(image)
+}

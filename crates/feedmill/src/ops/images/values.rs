@@ -1,0 +1,108 @@
+//! Ops that scale an image's values and lay it out. Their arithmetic is TensorFlow's, in float32.
+
+use feedmill_core::{Error, Result};
+
+use super::types::PerChannel;
+use crate::op::{Action, Build, Builder, Keys, Stage, declare};
+
+declare! {
+    /// Maps values from `in_min` to `in_max` onto `vmin` to `vmax`, as float32.
+    ///
+    /// It takes an array of any shape, whose last axis holds the channels.
+    ///
+    /// Example: `read("photos") | decode | resize(224) | value_range(-1, 1)`
+    ValueRange as "value_range", keyed "image" => "image" {
+        /// What `in_min` becomes.
+        vmin: f64 = "-1",
+        /// What `in_max` becomes.
+        vmax: f64 = "1",
+        /// The least value that comes in, or one for each channel.
+        in_min: PerChannel = "0",
+        /// The greatest value that comes in, or one for each channel.
+        in_max: PerChannel = "255.0",
+        /// Clips the result to the range from `vmin` to `vmax`.
+        clip_values: bool = "False",
+    }
+}
+
+impl Build for ValueRange {
+    fn build(self, _: &mut Builder) -> Result<Action> {
+        let ValueRange { vmin, vmax, in_min, in_max, clip_values, keys } = self;
+        let pairs = in_min.0.iter().cycle().zip(in_max.0.iter().cycle());
+        if pairs.take(in_min.0.len().max(in_max.0.len())).any(|(least, most)| least == most) {
+            return Err(Error::recipe("`in_min` and `in_max` must differ"));
+        }
+        let (low, high, span) = (vmin as f32, vmax as f32, (vmax - vmin) as f32);
+        Action::image(keys, Stage::Values, move |image| {
+            let least = in_min.spread("in_min", image.channels())?;
+            let most = in_max.spread("in_max", image.channels())?;
+            image.map_values(|value, channel| {
+                let value =
+                    low + (value - least[channel]) / (most[channel] - least[channel]) * span;
+                if clip_values && !value.is_nan() { value.min(high).max(low) } else { value }
+            })
+        })
+    }
+}
+
+fn standardize(keys: Keys, mean: PerChannel, std: PerChannel) -> Result<Action> {
+    if std.0.contains(&0.0) {
+        return Err(Error::recipe("`std` must not be 0"));
+    }
+    Action::image(keys, Stage::Values, move |image| {
+        let mean = mean.spread("mean", image.channels())?;
+        let std = std.spread("std", image.channels())?;
+        image.map_values(|value, channel| (value - mean[channel]) / std[channel])
+    })
+}
+
+declare! {
+    /// Subtracts `mean` and divides by `std`, as float32. The defaults are ImageNet's.
+    ///
+    /// Example: `read("photos") | decode | resize(224) | vgg_value_range`
+    VggValueRange as "vgg_value_range", keyed "image" => "image" {
+        /// On the image's own scale, for all channels or for each.
+        mean: PerChannel = "(123.675, 116.28, 103.53)",
+        /// Likewise.
+        std: PerChannel = "(58.395, 57.12, 57.375)",
+    }
+}
+
+impl Build for VggValueRange {
+    fn build(self, _: &mut Builder) -> Result<Action> {
+        standardize(self.keys, self.mean, self.std)
+    }
+}
+
+declare! {
+    /// `vgg_value_range` with the mean and deviation that OpenAI's CLIP was trained with.
+    ///
+    /// Example: `read("photos") | decode | resize(224) | clip_value_range`
+    ClipValueRange as "clip_value_range", keyed "image" => "image" {}
+}
+
+impl Build for ClipValueRange {
+    fn build(self, _: &mut Builder) -> Result<Action> {
+        let levels = |shares: [f64; 3]| PerChannel(shares.map(|s| (s * 255.0) as f32).into());
+        let mean = levels([0.48145466, 0.4578275, 0.40821073]);
+        standardize(self.keys, mean, levels([0.26862954, 0.26130258, 0.27577711]))
+    }
+}
+
+declare! {
+    /// Lays an image out as channels x height x width, as PyTorch's models take it.
+    ///
+    /// The other image ops take channels last, so this comes after them.
+    ///
+    /// Example: `read("photos") | decode | resize(224) | value_range(0, 1) | channels_first`
+    ChannelsFirst as "channels_first", keyed "image" => "image" {}
+}
+
+impl Build for ChannelsFirst {
+    fn build(self, _: &mut Builder) -> Result<Action> {
+        Action::image(self.keys, Stage::Layout, |image| {
+            image.put_channels_first();
+            Ok(())
+        })
+    }
+}
