@@ -12,7 +12,7 @@ from ._errors import DataError, Error, FeedmillWarning, RecipeError, StateError
 from ._functions import op
 from ._loader import Loader
 from ._native import VERSION as __version__
-from ._pipeline import Pipeline, from_records, preprocess, read
+from ._pipeline import Pipeline, from_records, mix, preprocess, read
 from ._tokenizer import Tokenizer
 
 __all__ = [
@@ -27,6 +27,7 @@ __all__ = [
     "Tokenizer",
     "__version__",
     "from_records",
+    "mix",
     "op",
     "preprocess",
     "read",

@@ -32,12 +32,22 @@ class _Recipe:
     """Those that the text names in memory, where they must stay."""
 
 
-_Part = _Recipe | Function | tuple[Mapping[str, Any], ...]
+@dataclass(frozen=True)
+class _Mix:
+    """A `mix`, whose pipelines may hold records and functions that no text can name."""
+
+    pipelines: tuple[Pipeline, ...]
+    weights: str
+
+
+_Part = _Recipe | _Mix | Function | tuple[Mapping[str, Any], ...]
 
 
 def _build(part: _Part) -> _native.Pipeline:
     if isinstance(part, _Recipe):
         return _native.Pipeline(part.text, part.path, part.dialect, part.functions)
+    if isinstance(part, _Mix):
+        return _native.Pipeline.mix([each._steps for each in part.pipelines], part.weights)
     if isinstance(part, Function):
         return _native.Pipeline.from_function(part)
     return _native.Pipeline.from_records(part)
@@ -82,6 +92,9 @@ class Pipeline(Ops):
         return _from_parts(self._parts + other._parts, self._steps.then(other._steps))
 
     def _step(self, name: str, args: Iterable[object], keywords: Mapping[str, object]) -> Pipeline:
+        if name == "mix":
+            weights = _literals.literal(keywords.get("weights"))
+            return self.then(_from_parts((_Mix(tuple(map(_mixed, args)), weights),)))
         held: list[Dictionary] = []
 
         def named(value: object) -> object:
@@ -185,7 +198,16 @@ class Pipeline(Ops):
             raise AttributeError(f"there is no op `{name}`{hint}")
 
 
+def _mixed(pipeline: object) -> Pipeline:
+    if not isinstance(pipeline, Pipeline | str):
+        raise RecipeError(
+            f"`mix` takes pipelines as separate arguments, then `weights=`, not {pipeline!r:.80}"
+        )
+    return Pipeline().then(pipeline)
+
+
 read = Pipeline().read
+mix = Pipeline().mix
 
 
 def from_records(records: Iterable[Mapping[str, Any]]) -> Pipeline:

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use feedmill::{Error, Notice, Options};
+use feedmill::{Error, Notice, Options, SourceStats};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -155,6 +155,21 @@ impl Loader {
         let (stats, dict) = (self.at_once(py, |loader| loader.stats())?, PyDict::new(py));
         stats.tally.counts().try_for_each(|(name, count)| dict.set_item(name, count))?;
         dict.set_item("seconds_waited", stats.waited.as_secs_f64())?;
+        let describe = |SourceStats { source, weight, rows, share, epochs }| {
+            let entry = PyDict::new(py);
+            entry.set_item("source", source)?;
+            entry.set_item("weight", weight)?;
+            entry.set_item("rows", rows)?;
+            entry.set_item("share", share)?;
+            entry.set_item("epochs", epochs).map(|()| entry)
+        };
+        let sources = self.at_once(py, |loader| loader.sources())?;
+        if !sources.is_empty() {
+            dict.set_item(
+                "sources",
+                sources.into_iter().map(describe).collect::<PyResult<Vec<_>>>()?,
+            )?;
+        }
         Ok(dict)
     }
 }

@@ -48,12 +48,18 @@ impl Pipeline {
         Pipeline(feedmill::Pipeline::from_function(Arc::new(function)))
     }
 
+    #[staticmethod]
+    fn mix(pipelines: Vec<PyRef<Pipeline>>, weights: &str) -> PyResult<Pipeline> {
+        let pipelines: Vec<_> = pipelines.iter().map(|pipeline| pipeline.0.clone()).collect();
+        feedmill::Pipeline::mix(&pipelines, weights).map(Pipeline).or_raise()
+    }
+
     fn then(&self, next: &Pipeline) -> Pipeline {
         Pipeline(self.0.then(&next.0))
     }
 
     fn step_names(&self) -> Vec<&str> {
-        self.0.step_names().collect()
+        self.0.step_names()
     }
 
     fn explain(&self, py: Python) -> PyResult<String> {

@@ -29,7 +29,7 @@ mod tally;
 pub use feedmill_core::{
     Array, DType, Data, Error, ErrorKind, Fields, Name, Place, Record, Result, Schema, Value,
 };
-pub use loader::{Loader, Notice, Stats};
+pub use loader::{Loader, Notice, SourceStats, Stats};
 pub use model::Model;
 pub use ops::all as ops;
 pub use options::{Geometry, Interrupt, OnError, Options};

@@ -43,6 +43,14 @@ pub struct Geometry {
     pub streams: [usize; 2],
 }
 
+impl Geometry {
+    /// Whether a state that holds it can be believed.
+    pub(crate) fn is_sane(&self) -> bool {
+        [self.block, self.window, self.group].iter().all(|size| (1..1 << 56).contains(size))
+            && self.streams.iter().all(|count| (1..=MOST).contains(count))
+    }
+}
+
 /// How a pipeline is run. Only `seed` and `lanes` change the batches.
 #[derive(Clone)]
 pub struct Options {

@@ -8,12 +8,12 @@ use feedmill_core::{Error, Result};
 use super::Run;
 use super::apply::{Fault, Slot};
 use super::chunk::{Chunk, Item};
+use super::mark::{Group, Mark};
 use super::reader::Closed;
-use super::window::WindowStart;
 use crate::op::Remainder;
 use crate::options::OnError;
 use crate::source::Row;
-use crate::state::{Budgets, Hex, Position, Progress};
+use crate::state::Budgets;
 use crate::tally::Tally;
 
 /// About how many bytes of batches one task writes.
@@ -51,35 +51,6 @@ impl Notes {
         if self.skipped.is_empty() {
             self.skipped.extend(other.skipped.first().cloned());
         }
-    }
-}
-
-/// Where a lane stands after a batch. It is cheap to copy, and becomes a state on demand.
-#[derive(Clone)]
-pub(crate) struct Mark {
-    group: Arc<Group>,
-    slots: usize,
-    pub budgets: Budgets,
-}
-
-struct Group {
-    window: Arc<WindowStart>,
-    records: [usize; 2],
-    budgets: Vec<u64>,
-}
-
-impl Mark {
-    pub fn position(&self) -> Position {
-        let Group { window, records, budgets } = &*self.group;
-        let mut position = window.position.clone();
-        position.jobs[0].open = Some(Progress {
-            reach: window.reach,
-            content: Hex(window.digest),
-            records: *records,
-            rows: self.slots,
-            budgets: budgets.clone(),
-        });
-        position
     }
 }
 
@@ -181,10 +152,9 @@ impl<I: Iterator<Item = Result<Item>>> Batcher<I> {
             self.budgets.set(index, counter.scope(chunk.epoch), after);
             self.advanced |= !counter.per_epoch && after < before;
         }
-        let budgets =
-            chunk.budgets.iter().map(|budget| budget.map_or(0, |[before, _]| before)).collect();
-        let records = [chunk.records.start, chunk.records.end];
-        self.group = chunk.start.map(|window| Arc::new(Group { window, records, budgets }));
+        self.group = Group::of(&chunk);
+        let room = MOST_LOGGED.saturating_sub(self.notes.skipped.len());
+        self.notes.skipped.extend(chunk.skipped.into_iter().take(room));
         self.slots = chunk.slots.into_iter().enumerate();
         if let Some(taken) = chunk.replay.and_then(|progress| progress.rows.checked_sub(1)) {
             self.slots.nth(taken);

@@ -6,10 +6,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use feedmill_core::Result;
+use feedmill_core::{Error, Result};
 
 use super::Run;
 use super::apply::{Fault, Slot, decode};
+use super::mixer::Stretch;
 use super::reader::{Closed, Event};
 use super::window::{Window, WindowStart};
 use crate::state::Progress;
@@ -33,8 +34,11 @@ pub enum Item {
 pub struct Chunk {
     pub epoch: u64,
     /// The window, until the records are decoded.
-    window: Option<Arc<Window>>,
+    pub window: Option<Arc<Window>>,
     pub start: Option<Arc<WindowStart>>,
+    /// What a mixture has instead of a window, and the bad records that its parts skipped.
+    pub stretch: Option<Arc<Stretch>>,
+    pub skipped: Vec<Error>,
     /// The places in the window's order that the chunk covers.
     pub records: Range<usize>,
     pub slots: Vec<Slot>,

@@ -17,10 +17,11 @@ use super::apply::apply;
 use super::assemble::{Output, assemble};
 use super::batcher::{Batcher, Message};
 use super::chunk::{Item, chunks};
+use super::mixer::Mixer;
 use super::pool::{Priority, spawn};
 use super::reader::{Closed, Event, Reader};
 use super::sequence::{count, gather};
-use crate::options::Options;
+
 use crate::plan::Phase;
 use crate::state::{Budgets, LaneState};
 
@@ -38,18 +39,19 @@ impl Lane {
     pub fn start(run: &Arc<Run>, state: &LaneState) -> Result<Lane> {
         let (lane, closed, budgets) = (state.lane, Closed::default(), state.left.clone());
         let (position, run) = (state.position.clone(), Arc::clone(run));
-        let reader = Reader { run: Arc::clone(&run), lane, position, closed: closed.clone() };
-        let (events, received) = sync_channel(0);
-        spawn("feedmill-read", move || {
-            // Without this last word, a reader that panicked would look like the end of the data.
-            reader.read(|event| events.send(Some(event)).is_ok());
-            drop(events.send(None));
-        })?;
-        let events = std::iter::from_fn(move || received.recv().unwrap_or(Some(Err(vanished()))));
+        let items: Box<dyn Iterator<Item = Result<Item>> + Send> = match run.plan.mixture {
+            Some(_) => {
+                let saved = position.mix.map(|blend| *blend);
+                Box::new(Mixer::new(Arc::clone(&run), lane, saved, closed.clone()))
+            }
+            None => {
+                let reader =
+                    Reader { run: Arc::clone(&run), lane, position, closed: closed.clone() };
+                Box::new(chunks(Arc::clone(&run), closed.clone(), read_ahead(reader)?))
+            }
+        };
         let (sender, receiver) = sync_channel(1);
-        spawn("feedmill-lane", move || {
-            drive(&run, (lane, budgets), &closed, events.fuse(), &sender)
-        })?;
+        spawn("feedmill-lane", move || drive(&run, (lane, budgets), &closed, items, &sender))?;
         Ok(Lane { receiver, arrived: VecDeque::new() })
     }
 
@@ -68,18 +70,28 @@ impl Lane {
     }
 
     /// Waits for the next message. An error is the caller's own interrupt, and loses nothing.
-    pub fn peek(&mut self, options: &Options) -> Result<&Message<Output>> {
+    pub fn peek(&mut self, interrupt: &dyn Fn() -> Result<()>) -> Result<&Message<Output>> {
         while self.poll(POLL).is_none() {
-            options.poll_interrupt()?;
+            interrupt()?;
         }
         Ok(&self.arrived[0])
     }
 
     /// As [`Lane::peek`], taking the message.
-    pub fn next(&mut self, options: &Options) -> Result<Message<Output>> {
-        self.peek(options)?;
+    pub fn next(&mut self, interrupt: &dyn Fn() -> Result<()>) -> Result<Message<Output>> {
+        self.peek(interrupt)?;
         self.arrived.pop_front().ok_or_else(vanished)
     }
+}
+
+fn read_ahead(reader: Reader) -> Result<impl Iterator<Item = Result<Event>>> {
+    let (events, received) = sync_channel(0);
+    spawn("feedmill-read", move || {
+        // Without this last word, a reader that panicked would look like the end of the data.
+        reader.read(|event| events.send(Some(event)).is_ok());
+        drop(events.send(None));
+    })?;
+    Ok(std::iter::from_fn(move || received.recv().unwrap_or(Some(Err(vanished())))).fuse())
 }
 
 fn vanished() -> Error {
@@ -90,18 +102,18 @@ fn drive(
     run: &Arc<Run>,
     (lane, budgets): (usize, Budgets),
     closed: &Closed,
-    events: impl Iterator<Item = Result<Event>> + 'static,
+    chunks: Box<dyn Iterator<Item = Result<Item>>>,
     sender: &SyncSender<Bundle>,
 ) {
     let shared = || Arc::clone(run);
-    let mut items: Box<dyn Iterator<Item = Result<Item>>> =
-        Box::new(chunks(shared(), closed.clone(), events));
+    let mut items: Box<dyn Iterator<Item = Result<Item>>> = chunks;
     for phase in &run.plan.phases {
         items = match phase {
             Phase::Count(index) => {
                 Box::new(count(shared(), (lane, *index), budgets.clone(), closed.clone(), items))
             }
             Phase::Gather => Box::new(gather(shared(), items)),
+            Phase::Apply(nodes) if nodes.is_empty() && run.plan.mixture.is_some() => items,
             Phase::Apply(nodes) => {
                 let (task_run, nodes) = (shared(), nodes.clone());
                 Box::new(run.pool.map((Priority::Apply, run.depth), items, move |mut item| {

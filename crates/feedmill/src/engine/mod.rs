@@ -11,11 +11,14 @@ mod batcher;
 mod chunk;
 mod deal;
 mod lane;
+mod mark;
+mod mixer;
 mod pool;
 mod reader;
 mod sequence;
 mod stack;
 mod streams;
+mod turns;
 mod window;
 
 use std::ops::Range;
@@ -23,15 +26,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use feedmill_core::random::Key;
+use feedmill_core::{Error, Result};
 
 pub(crate) use self::apply::{Scope, Slot, apply, decode};
 pub(crate) use self::assemble::{Output, stack_rows};
-pub(crate) use self::batcher::{Mark, Message, Notes};
+pub(crate) use self::batcher::{Message, Notes};
 pub(crate) use self::deal::{Order, scale, split, take_front};
 pub(crate) use self::lane::Lane;
+pub(crate) use self::mark::Mark;
 pub(crate) use self::pool::{Pool, Workers};
 use crate::options::{Geometry, OnError};
 use crate::plan::Plan;
+use crate::state::Dealt;
 
 /// What a run is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +68,34 @@ pub(crate) struct Run {
 impl Run {
     fn stopped(&self) -> bool {
         self.stop.load(Ordering::Relaxed)
+    }
+
+    /// Tells the lanes and their tasks to stop.
+    pub fn halt(&self) {
+        self.stop.store(true, Ordering::Relaxed);
+    }
+
+    fn check(&self) -> Result<()> {
+        if self.stopped() { Err(Error::stopped()) } else { Ok(()) }
+    }
+
+    /// The run of one part of this mixture, as `dealt` lays it out.
+    pub fn of_part(&self, part: usize, dealt: &Dealt) -> Run {
+        let plan = Arc::clone(&self.plan.parts()[part].plan);
+        let first = plan.first_epoch(self.epochs.start);
+        Run {
+            seed: Key(self.seed).with(dealt.salt.0).0,
+            errors: self.errors,
+            geometry: dealt.geometry,
+            lanes: dealt.lanes,
+            epochs: first..first + plan.epochs_a_pass(),
+            // Even a count of the mixture's batches depends on what the rows hold.
+            purpose: Purpose::Batches,
+            pool: self.pool.clone(),
+            depth: self.depth,
+            stop: AtomicBool::new(false),
+            plan,
+        }
     }
 
     fn scope(&self, epoch: u64) -> Scope<'_> {

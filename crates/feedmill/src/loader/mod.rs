@@ -6,6 +6,7 @@ mod pass;
 mod report;
 mod resume;
 mod runner;
+mod sources;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,6 +20,7 @@ use self::pass::{Pass, Step};
 pub(crate) use self::report::Report;
 pub use self::report::{Notice, Stats};
 use self::runner::{Runner, Shape};
+pub use self::sources::SourceStats;
 use crate::engine::{Notes, Output, Purpose};
 use crate::options::Options;
 use crate::plan::Plan;
@@ -33,6 +35,8 @@ use crate::state::Fingerprint;
 pub struct Loader {
     runner: Runner,
     fingerprint: Fingerprint,
+    /// The fingerprint with the sources that a mixture has let go idle in this pass, if a state did.
+    inherited: Option<Fingerprint>,
     shape: Shape,
     pass: Pass,
     ended: bool,
@@ -67,6 +71,7 @@ impl Loader {
             seen: Some(Notes::default()),
             runner,
             fingerprint,
+            inherited: None,
             shape,
             ended: false,
             failure: None,
@@ -90,15 +95,14 @@ impl Loader {
         if !replays && !self.ended {
             return Ok(());
         }
-        let dealt = self.shape.lanes.is_multiple_of(options.world_size);
-        let lanes =
-            options.lanes.unwrap_or(if dealt { self.shape.lanes } else { options.world_size });
-        let first_epoch = if replays { 0 } else { self.shape.first_epoch + self.runner.epochs() };
+        let lanes = self.runner.lanes_after(self.shape.lanes);
+        let first_epoch =
+            if replays { 0 } else { self.shape.first_epoch + self.runner.plan.epochs_a_pass() };
         let shape = Shape { lanes, first_epoch, ..self.shape };
         // A replay ends where it did before, which spares counting the lanes again.
         let end = self.pass.end.filter(|_| replays && self.counted_from_start);
         self.replace_pass(shape, self.runner.pass(shape, shape.fresh(), end));
-        self.seen = Some(Notes::default());
+        (self.seen, self.inherited) = (Some(Notes::default()), None);
         if !replays {
             self.report.second_epoch();
         }
@@ -135,8 +139,7 @@ impl Loader {
     /// Of how many batches of its lanes this rank takes one. It is more than 1 while all ranks run
     /// all lanes; see [`Loader::load_state`].
     fn stride(&self) -> usize {
-        let world_size = self.runner.options.world_size;
-        if self.shape.lanes.is_multiple_of(world_size) { 1 } else { world_size }
+        if self.runner.divides(self.shape.lanes) { 1 } else { self.runner.options.world_size }
     }
 
     /// Waits up to `timeout` for the next batch, error or end of a lane. Returns whether it came.

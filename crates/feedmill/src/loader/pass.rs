@@ -4,7 +4,6 @@
 //! order. So the batches are the same on every world size that divides the lanes.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use feedmill_core::Result;
@@ -76,7 +75,7 @@ impl Pass {
     pub fn verify(&mut self, options: &Options) -> Result<()> {
         self.start()?;
         for lane in self.tracks.iter_mut().filter_map(|track| track.lane.as_mut()) {
-            if let Message::Failed(error) = lane.peek(options)?
+            if let Message::Failed(error) = lane.peek(&|| options.poll_interrupt())?
                 && error.kind() == feedmill_core::ErrorKind::State
             {
                 return Err(error.clone());
@@ -119,7 +118,7 @@ impl Pass {
             track.batches += 1;
             return Ok(Ok(Step::Filler));
         };
-        Ok(match lane.next(options)? {
+        Ok(match lane.next(&|| options.poll_interrupt())? {
             Message::Batch(output, mark, notes) => {
                 (track.mark, track.batches) = (Some(mark), track.batches + 1);
                 Ok(Step::Batch(output, notes))
@@ -137,7 +136,7 @@ impl Pass {
     fn wind_up(&mut self, options: &Options) -> Result<Result<Step>> {
         for track in &mut self.tracks {
             let Some(lane) = &mut track.lane else { continue };
-            return Ok(match lane.next(options)? {
+            return Ok(match lane.next(&|| options.poll_interrupt())? {
                 Message::Failed(error) => Err(error),
                 Message::Batch(_, _, Notes { tally, skipped, .. }) => {
                     let tally = Tally { skipped: tally.skipped, ..Tally::default() };
@@ -173,7 +172,7 @@ impl Pass {
 
     /// Stops the lanes. Their states stay as they are.
     pub fn halt(&mut self) {
-        self.run.stop.store(true, Ordering::Relaxed);
+        self.run.halt();
         self.tracks.iter_mut().for_each(|track| (track.lane, track.exhausted) = (None, true));
     }
 }

@@ -44,6 +44,13 @@ impl Report {
         self.notices.push(Notice::Warning(warning));
     }
 
+    /// Takes on what came up in planning a part of a mixture.
+    pub fn absorb(&mut self, other: Report) {
+        self.stats.tally += other.stats.tally;
+        self.notices.extend(other.notices);
+        self.of_second_epoch = self.of_second_epoch.take().or(other.of_second_epoch);
+    }
+
     pub fn second_epoch(&mut self) {
         self.notices.extend(self.of_second_epoch.take().map(Notice::Warning));
     }

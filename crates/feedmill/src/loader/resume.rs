@@ -9,19 +9,19 @@ use super::ending::Ending;
 use super::runner::Shape;
 use crate::engine::{Notes, Purpose};
 use crate::op::Remainder;
-use crate::state::{Change, Header, Hex, LaneState, State, rescale};
+use crate::state::{Change, Fit, Header, Hex, LaneState, State, fit, rescale, settle};
 
 impl Loader {
     /// Where this rank stands, after the batches handed over, as plain JSON data.
     pub fn state(&self) -> Value {
         let header = Header {
             seed: Hex(self.runner.options.seed),
-            counts: self.runner.plan.counters.iter().map(|counter| counter.n).collect(),
+            counts: self.runner.plan.counts(),
             world_size: self.runner.options.world_size,
             lanes: self.shape.lanes,
             first_epoch: self.shape.first_epoch,
             geometry: self.shape.geometry,
-            pipeline: self.fingerprint.clone(),
+            pipeline: self.inherited.as_ref().unwrap_or(&self.fingerprint).clone(),
         };
         State::new(header, self.pass.end, self.pass.states(self.ended)).to_json()
     }
@@ -30,8 +30,8 @@ impl Loader {
     ///
     /// On a world size that divides the state's lanes, the batches are those of the unbroken run.
     /// On any other, what is left is dealt afresh. But that can leave a lane nearly empty, and
-    /// `remainder="drop"` would then end the epoch early. So such a pass keeps its lanes to its end,
-    /// and every rank runs them all and takes its share of their batches.
+    /// `remainder="drop"` or a finite `mix` would then end early. So such a pass keeps its lanes to
+    /// its end, and every rank runs them all and takes its share of their batches.
     ///
     /// Unless `strict`, the steps' arguments may have changed. The open group is then repeated, if
     /// the change is to the rows.
@@ -41,11 +41,10 @@ impl Loader {
     pub fn load_state(&mut self, state: &Value, strict: bool) -> Result<()> {
         self.survive_fork()?;
         let (mut state, options) = (State::from_json(state)?, &self.runner.options);
-        let change = self.fingerprint.compare(
-            &state.run.pipeline,
-            || self.runner.plan.source.listing(),
-            strict,
-        )?;
+        let plan = &self.runner.plan;
+        let how =
+            Fit::new((plan, &self.fingerprint), (&state.run.pipeline, &state.run.counts), strict)?;
+        let change = how.change;
         if state.run.seed.0 != options.seed {
             let (was, is) = (state.run.seed.0, options.seed);
             return Err(Error::state(format!("the seed has changed: it was {was}, and is {is}"))
@@ -54,19 +53,15 @@ impl Loader {
         let Header { geometry, lanes, first_epoch, .. } = state.run;
         let saved = Shape { geometry, lanes, first_epoch };
         let old_run = self.runner.run(saved, Purpose::Batches, 1);
-        state.adapt(&old_run, change)?;
+        fit(&mut state.cursors, &old_run, &how)?;
         let ended = change != Change::Length && state.cursors.iter().all(|lane| lane.ended);
-        let begun =
-            state.cursors.iter().any(|lane| lane.batches > 0 || !lane.position.jobs.is_empty());
+        let begun = state.cursors.iter().any(LaneState::has_begun);
 
-        let plan = &self.runner.plan;
         let drops = plan.batching.remainder == Some(Remainder::Drop) && plan.is_finite();
-        let lanes = if drops && begun && !ended && !plan.ends_by_taking_batches() {
-            saved.lanes
-        } else {
-            let divides = saved.lanes.is_multiple_of(options.world_size);
-            options.lanes.unwrap_or(if divides { saved.lanes } else { options.world_size })
-        };
+        let ends_with_a_source = plan.mixture.is_some() && plan.epochs.is_some();
+        let ends_with_shortest = drops && !plan.ends_by_taking_batches() || ends_with_a_source;
+        let keeps_lanes = ends_with_shortest && begun && !ended;
+        let lanes = if keeps_lanes { saved.lanes } else { self.runner.lanes_after(saved.lanes) };
         let (shape, redealt) = (Shape { lanes, ..saved }, lanes != saved.lanes);
         let known_end = state.end.filter(|_| !redealt && change == Change::None);
         let reshaped =
@@ -76,8 +71,9 @@ impl Loader {
         let needed = |&lane: &usize| redealt || settles_end || self.runner.runs(saved, lane);
         check_present(&state, (0..saved.lanes).filter(needed), options.rank)?;
 
-        let cursors =
+        let mut cursors =
             if redealt { rescale(&old_run, &state.cursors, lanes) } else { state.cursors };
+        settle(&mut cursors, &self.runner.run(shape, Purpose::Batches, 1))?;
         let ending = match known_end {
             _ if !settles_end => None,
             Some(end) => Some(Ending { end: self.runner.align(end, &cursors), dropped: 0 }),
@@ -90,6 +86,8 @@ impl Loader {
         }
         self.seen = (!begun && options.world_size == 1).then(Notes::default);
         self.replace_pass(shape, pass);
+        self.inherited = Some(how.pipeline);
+        how.warnings.into_iter().for_each(|warning| self.report.warn(warning));
         (self.ended, self.resumed, self.counted_from_start) = (ended, true, false);
         ending.into_iter().for_each(|ending| self.warn_of_dropped(ending));
         Ok(())

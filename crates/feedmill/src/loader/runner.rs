@@ -11,9 +11,6 @@ use crate::options::{Geometry, OnError, Options};
 use crate::plan::Plan;
 use crate::state::LaneState;
 
-/// The epochs set aside for a pass of an endless pipeline, which only a `take` can end.
-const ENDLESS: u64 = 1 << 32;
-
 /// How a pass is laid out. A state brings its own.
 #[derive(Clone, Copy)]
 pub struct Shape {
@@ -52,7 +49,7 @@ impl Runner {
             },
             geometry: shape.geometry,
             lanes: shape.lanes,
-            epochs: shape.first_epoch..shape.first_epoch + self.epochs(),
+            epochs: shape.first_epoch..shape.first_epoch + self.plan.epochs_a_pass(),
             purpose,
             pool: self.workers.pool.clone(),
             depth: self.options.thread_count().div_ceil(running.max(1)) + 1,
@@ -60,15 +57,21 @@ impl Runner {
         })
     }
 
-    /// The epochs in a pass.
-    pub fn epochs(&self) -> u64 {
-        self.plan.epochs.unwrap_or(ENDLESS)
+    /// Whether `lanes` can be dealt evenly among the ranks.
+    pub fn divides(&self, lanes: usize) -> bool {
+        lanes.is_multiple_of(self.options.world_size)
+    }
+
+    /// The lanes for a pass that follows one with `before`.
+    pub fn lanes_after(&self, before: usize) -> usize {
+        let Options { lanes, world_size, .. } = self.options;
+        lanes.unwrap_or(if self.divides(before) { before } else { world_size })
     }
 
     /// Whether this rank runs `lane`. Each runs all, if they cannot be dealt evenly.
     pub fn runs(&self, shape: Shape, lane: usize) -> bool {
         let Options { rank, world_size, .. } = self.options;
-        lane % world_size == rank || !shape.lanes.is_multiple_of(world_size)
+        lane % world_size == rank || !self.divides(shape.lanes)
     }
 
     /// A pass over those of `states` that this rank runs.

@@ -178,6 +178,7 @@ pub(crate) enum Remainder {
 #[derive(Clone)]
 pub(crate) enum Action {
     Source(Arc<dyn Source>),
+    Mix(Arc<[crate::plan::Branch]>),
     Record(Arc<dyn RecordOp>),
     Group(Arc<dyn GroupOp>),
     /// An op on whole batches, which waits for `batch` if it is written before it.
@@ -211,6 +212,8 @@ impl Action {
 pub(crate) struct Builder {
     /// Each model loaded so far, so that its steps use one tokenizer.
     pub models: Vec<Arc<Model>>,
+    /// Those, and the models of the other pipelines in a `mix`.
+    pub loaded: Vec<Arc<Model>>,
     /// Each dictionary found so far, with its name.
     pub dictionaries: Vec<(String, Arc<Dictionary>)>,
 }
@@ -226,11 +229,11 @@ impl Builder {
     }
 
     pub fn model(&mut self, name: &ModelName) -> Result<Arc<Model>> {
-        if let Some(model) = self.models.iter().find(|model| model.name() == name.0) {
-            return Ok(Arc::clone(model));
+        let find = |all: &[Arc<Model>]| all.iter().find(|model| model.name() == name.0).cloned();
+        let model = find(&self.loaded).map_or_else(|| Model::load(&name.0).map(Arc::new), Ok)?;
+        for all in [&mut self.models, &mut self.loaded] {
+            all.extend(find(all).is_none().then(|| Arc::clone(&model)));
         }
-        let model = Arc::new(Model::load(&name.0)?);
-        self.models.push(Arc::clone(&model));
         Ok(model)
     }
 }

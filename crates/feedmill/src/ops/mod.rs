@@ -10,6 +10,7 @@ mod id_masks;
 mod images;
 mod inputs;
 mod isolation;
+mod mix;
 mod pages;
 mod read;
 mod rows;
@@ -30,8 +31,11 @@ pub fn all() -> impl Iterator<Item = &'static Spec> + Clone {
     areas.into_iter().flatten().copied()
 }
 
+pub(crate) const MIX: &Spec = &mix::Mix::SPEC;
+
 const BASIC: &[&Spec] = &[
     &read::Read::SPEC,
+    MIX,
     &filters::Where::SPEC,
     &filters::Holdout::SPEC,
     &stream::Shuffle::SPEC,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use feedmill_core::{Error, Fields, Result};
 
-use super::{Batching, Counter, Node, Phase, Plan, geometry, scan};
+use super::{Batching, Counter, Mixture, Node, Phase, Plan, geometry, scan};
 use crate::loader::{Report, collect_rows};
 use crate::op::Action;
 use crate::options::{OnError, Options};
@@ -15,10 +15,12 @@ use crate::source::{Layout, Memory, Source};
 
 pub(super) fn arrange(nodes: &[Node], later: Fields, options: &Options) -> Result<Plan> {
     let cache = nodes.iter().rposition(|node| matches!(node.action, Action::Cache { .. }));
-    // If a cache holds batches, how they end.
+    // If a cache or a mix gives batches, how they end.
     let (mut cached_batches, mut report) = (None, Report::default());
-    let source = match cache {
-        Some(at) => {
+    let (mut mixture, mut rest) =
+        (None, nodes.get(cache.unwrap_or(0) + 1..).unwrap_or(&[]).to_vec());
+    let source = match (cache, nodes.first()) {
+        (Some(at), _) => {
             let wanted = Node::needs(&nodes[at + 1..], later.clone());
             let before = plan_cached(&nodes[..at], &nodes[at], wanted, options)?;
             cached_batches = before.batched.then_some(before.batching.remainder);
@@ -26,16 +28,31 @@ pub(super) fn arrange(nodes: &[Node], later: Fields, options: &Options) -> Resul
             report = rows.1;
             Arc::new(Memory::cached(rows.0, origin))
         }
-        None => first_source(nodes)?,
+        (None, Some(mix @ Node { action: Action::Mix(branches), .. })) => {
+            let (made, source) =
+                Mixture::new((mix, branches), &mut rest, later.clone(), (options, &mut report))?;
+            let first = &mixture.insert(made).parts[0].plan;
+            cached_batches = first.batched.then_some(first.batching.remainder);
+            source
+        }
+        (None, _) => first_source(nodes)?,
     };
-    let (layout, rest) = trim(&*source, &nodes[cache.unwrap_or(0) + 1..], options)?;
+    let (layout, rest) = match mixture {
+        Some(_) => (source.layout(), rest),
+        None => trim(&*source, &rest, options)?,
+    };
     check_order(&rest, cached_batches.is_some())?;
-    report.of_second_epoch = leak_warning(&rest);
-    let shuffled = rest.iter().any(|node| matches!(node.action, Action::Shuffle { .. }));
+    report.of_second_epoch = leak_warning(&rest).or(report.of_second_epoch);
+    let any_part = |test: fn(&Plan) -> bool| mixture.as_ref().map(|mixture| mixture.any(test));
+    let shuffles = |node: &Node| matches!(node.action, Action::Shuffle { .. });
+    let shuffled = any_part(|part| part.shuffled).unwrap_or(rest.iter().any(shuffles));
+    let asks_for_nothing = any_part(|part| part.asks_for_nothing) == Some(true)
+        || nodes.iter().any(|node| matches!(node.action, Action::Take(0)));
     let epochs = rest.iter().try_fold(1u64, |epochs, node| match node.action {
         Action::Repeat(times) => Some(epochs.saturating_mul(times?).min(1 << 32)),
         _ => Some(epochs),
     });
+    let epochs = epochs.filter(|_| any_part(Plan::is_finite) != Some(false));
     if epochs != Some(1) {
         report.second_epoch();
     }
@@ -56,7 +73,8 @@ pub(super) fn arrange(nodes: &[Node], later: Fields, options: &Options) -> Resul
         counters,
         batching,
         geometry,
-        asks_for_nothing: nodes.iter().any(|node| matches!(node.action, Action::Take(0))),
+        asks_for_nothing,
+        mixture,
         report,
     })
 }
@@ -129,10 +147,10 @@ fn check_order(nodes: &[Node], cached_batches: bool) -> Result<()> {
     for node in nodes {
         let name = node.step.name();
         let on_rows = match &node.action {
-            Action::Source(_) => {
+            Action::Source(_) | Action::Mix(_) => {
                 return Err(node.refuse(
                     format!("`{name}` must be the first step"),
-                    "`read` takes a list of paths",
+                    "`read` takes a list of paths, and `mix` several pipelines",
                 ));
             }
             Action::Repeat(_) if counted_since_repeat => {

@@ -16,13 +16,13 @@ use crate::tally::Tally;
 pub(super) type Sample = (u64, u64);
 
 /// Enough to pass a good pipeline.
-const QUICK: Sample = (4, 32 << 10);
+pub(super) const QUICK: Sample = (4, 32 << 10);
 
 /// Enough to be sure that a field is not merely rare.
 pub(super) const THOROUGH: Sample = (4096, 1 << 20);
 
 pub(super) fn check(plan: &Plan) -> Result<()> {
-    let trial = |sample| Trial::new(plan, sample)?.run_all(plan);
+    let trial = |sample| Trial::new(plan, sample)?.run_all().map(drop);
     trial(QUICK).or_else(|_| trial(THOROUGH))
 }
 
@@ -52,12 +52,15 @@ impl<'a> Trial<'a> {
         Schema::of(self.slots.iter().filter_map(Slot::row).map(|row| &row.record))
     }
 
-    fn run_all(mut self, plan: &Plan) -> Result<()> {
+    /// Runs the ops that come before `batch`.
+    pub fn run_all(mut self) -> Result<Trial<'a>> {
+        let plan = self.plan;
         let phases = plan.phases.iter().filter_map(|phase| match phase {
             Phase::Apply(nodes) => Some(nodes),
             _ => None,
         });
-        phases.flatten().chain(&plan.batching.late).try_for_each(|node| self.run(node))
+        phases.flatten().chain(&plan.batching.late).try_for_each(|node| self.run(node))?;
+        Ok(self)
     }
 
     /// Runs one op. Bad records are left for the run to report, in order, unless all lack a field.

@@ -21,8 +21,11 @@ pub fn explain(pipeline: &Pipeline, options: &Options) -> Result<String> {
     let Expanded { nodes, models, .. } = expand(pipeline)?;
     let options = &Options { fuse: false, ..options.clone() };
     let plan = Plan::checked(&nodes, Fields::ALL, options)?;
-    let unprocessed = arrange::arrange(&nodes[..1], Fields::ALL, options)?;
-    let mut trial = Trial::new(&unprocessed, THOROUGH)?;
+    // The pipelines in a `mix` may have ops that wait for this `batch`.
+    let stacks = nodes.iter().find(|node| matches!(node.action, Action::Batch { .. }));
+    let first: Vec<_> = nodes[..1].iter().chain(stacks).cloned().collect();
+    let unprocessed = arrange::arrange(&first, Fields::ALL, options)?;
+    let mut trial = Trial::new(&unprocessed, THOROUGH)?.run_all()?;
     let (mut text, mut last_schema) = (String::new(), Schema::default());
     let comment = |text: &mut String, comment: &str| {
         comment.lines().for_each(|line| _ = writeln!(text, "    # {line}"));
@@ -34,6 +37,16 @@ pub fn explain(pipeline: &Pipeline, options: &Options) -> Result<String> {
         _ = writeln!(text, "{}{}", if at == 0 { "" } else { "| " }, node.text);
         match &node.action {
             Action::Source(source) => comment(&mut text, &source.describe()),
+            Action::Mix(branches) => {
+                for branch in branches.iter().filter(|branch| branch.weight > 0.0) {
+                    let ops: Vec<_> = branch.nodes.iter().map(|node| &*node.text).collect();
+                    let share = 100.0 * branch.weight;
+                    comment(&mut text, &format!("{share:.1}% from {}", ops.join(" | ")));
+                }
+            }
+            Action::Shuffle { .. } if plan.mixture.is_some() => {
+                comment(&mut text, "each pipeline of the mix on its own")
+            }
             Action::Shuffle { .. } => comment(&mut text, &describe_shuffle(&plan)),
             Action::Batch { size, .. } => {
                 trial.slots = batch(&plan, &trial.slots, *size, &nodes[..at])

@@ -4,6 +4,7 @@ mod arrange;
 mod check;
 mod explain;
 mod geometry;
+mod mix;
 mod preprocess;
 mod scan;
 
@@ -15,6 +16,7 @@ use feedmill_core::wording::count;
 use feedmill_core::{DType, Error, ErrorKind, Fields, Name, Result};
 
 pub use self::explain::explain;
+pub(crate) use self::mix::{Branch, Mixture, Part};
 pub use self::preprocess::Preprocessor;
 use crate::engine::Notes;
 use crate::loader::Report;
@@ -23,7 +25,10 @@ use crate::op::{Action, Builder, Remainder};
 use crate::options::{Geometry, Options};
 use crate::recipe::{Pipeline, Step};
 use crate::source::{Layout, Source};
-use crate::state::Fingerprint;
+use crate::state::{Fingerprint, Steps};
+
+/// The epochs set aside for a pass of an endless pipeline, which only a `take` can end.
+const ENDLESS: u64 = 1 << 32;
 
 /// One op to run. A task becomes several.
 #[derive(Clone)]
@@ -92,6 +97,8 @@ pub(crate) struct Batching {
 pub(crate) struct Plan {
     pub source: Arc<dyn Source>,
     pub layout: Layout,
+    /// The pipelines that the rows come from instead, if the first step is `mix`.
+    pub mixture: Option<Mixture>,
     /// The fields that the source must decode.
     pub wanted: Fields,
     pub shuffled: bool,
@@ -115,14 +122,13 @@ pub(crate) struct Plan {
 struct Expanded {
     nodes: Vec<Node>,
     models: Vec<Arc<Model>>,
-    /// The digest of each dictionary.
-    dictionaries: Vec<u64>,
+    steps: Steps,
 }
 
 impl Plan {
     /// The plan for `pipeline`, checked against its first records, and what a state keeps of it.
     pub fn new(pipeline: &Pipeline, options: &Options) -> Result<(Plan, Fingerprint)> {
-        let Expanded { nodes, models, dictionaries } = expand(pipeline)?;
+        let Expanded { nodes, models, steps } = expand(pipeline)?;
         let mut plan = Plan::checked(&nodes, Fields::ALL, options)?;
         if let Some(batch) = nodes.iter().rfind(|node| matches!(node.action, Action::Batch { .. }))
         {
@@ -135,12 +141,37 @@ impl Plan {
                 ));
             }
         }
-        let steps = pipeline.steps.iter().map(Step::fingerprint).collect::<Result<_>>()?;
-        let tokenizers =
-            models.iter().map(|model| model.tokenizer().digest()).chain(dictionaries).collect();
-        let fingerprint =
-            Fingerprint::new(steps, tokenizers, &plan.source.listing(), plan.layout.digest());
+        let fingerprint = plan.fingerprint(steps);
         Ok((plan, fingerprint))
+    }
+
+    fn fingerprint(&self, steps: Steps) -> Fingerprint {
+        match &self.mixture {
+            Some(mixture) => {
+                Fingerprint::of_mix(steps, mixture.parts.iter().map(|p| p.print.clone()))
+            }
+            None => Fingerprint::new(steps, &self.source.listing(), self.layout.digest()),
+        }
+    }
+
+    /// The parts of the mixture, if the plan is one.
+    pub fn parts(&self) -> &[Part] {
+        self.mixture.as_ref().map_or(&[], |mixture| &mixture.parts)
+    }
+
+    /// The `n` of each counter.
+    pub fn counts(&self) -> Vec<u64> {
+        self.counters.iter().map(|counter| counter.n).collect()
+    }
+
+    /// The epochs that a pass takes up. A mixture's pass is one, whatever its parts do in it.
+    pub fn epochs_a_pass(&self) -> u64 {
+        if self.mixture.is_some() { 1 } else { self.epochs.unwrap_or(ENDLESS) }
+    }
+
+    /// The epoch that a part of a mixture begins with, in the mixture's `pass`.
+    pub fn first_epoch(&self, pass: u64) -> u64 {
+        if self.mixture.is_some() { pass } else { pass % (1 << 30) * ENDLESS }
     }
 
     fn checked(nodes: &[Node], later: Fields, options: &Options) -> Result<Plan> {
@@ -234,13 +265,17 @@ impl Plan {
 
 /// Builds each step, with tasks replaced by the ops that they stand for.
 fn expand(pipeline: &Pipeline) -> Result<Expanded> {
-    let (mut builder, mut nodes) = (Builder::default(), Vec::new());
+    expand_with(pipeline, &mut Builder::default())
+}
+
+fn expand_with(pipeline: &Pipeline, builder: &mut Builder) -> Result<Expanded> {
+    let (mut nodes, mut steps) = (Vec::<Node>::new(), Vec::new());
     let mut occurrences: HashMap<String, u64> = HashMap::new();
     for step in &pipeline.steps {
         let written = Arc::new(step.clone());
         let mut pending = vec![step.clone()];
         while let Some(step) = pending.pop() {
-            let action = step.build(&mut builder).map_err(|error| match error.kind() {
+            let action = step.build(builder).map_err(|error| match error.kind() {
                 ErrorKind::Recipe => written.mark(error),
                 _ => error.in_step(written.name()),
             })?;
@@ -253,9 +288,15 @@ fn expand(pipeline: &Pipeline) -> Result<Expanded> {
             let key = Key::new(*occurrence).named(step.name());
             nodes.push(Node { step: Arc::clone(&written), text: step.to_string(), key, action });
         }
+        steps.push(match nodes.last().map(|node| &node.action) {
+            Some(Action::Mix(branches)) if step.name() == "mix" => mix::describe(branches),
+            _ => step.fingerprint()?,
+        });
     }
-    let dictionaries = builder.dictionaries.iter().map(|(_, found)| found.digest()).collect();
-    Ok(Expanded { nodes, models: builder.models, dictionaries })
+    let dictionaries = builder.dictionaries.iter().map(|(_, found)| found.digest());
+    let tokenizers = builder.models.iter().map(|model| model.tokenizer().digest());
+    let steps = Steps { steps, tokenizers: tokenizers.chain(dictionaries).collect() };
+    Ok(Expanded { nodes, models: builder.loaded.clone(), steps })
 }
 
 impl Node {
@@ -272,6 +313,7 @@ impl Node {
         match &self.action {
             Action::Record(op) | Action::OnBatches(op) => op.traits().random,
             Action::Group(op) => op.is_random(),
+            Action::Mix(branches) => branches.iter().flat_map(|b| &b.nodes).any(Node::is_random),
             action => matches!(action, Action::Shuffle { .. }),
         }
     }

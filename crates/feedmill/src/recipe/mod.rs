@@ -94,12 +94,25 @@ impl Pipeline {
 
     /// A pipeline that starts from records in memory.
     pub fn from_records(records: Vec<Record>) -> Pipeline {
-        Pipeline { steps: vec![Step::unwritten(Target::Records(records.into()))] }
+        Pipeline { steps: vec![Step::unwritten(Target::Records(records.into()), Vec::new())] }
     }
 
     /// A pipeline of one step, which calls `function`.
     pub fn from_function(function: Arc<dyn Function>) -> Pipeline {
-        Pipeline { steps: vec![Step::unwritten(Target::Function(function))] }
+        Pipeline { steps: vec![Step::unwritten(Target::Function(function), Vec::new())] }
+    }
+
+    /// A pipeline that starts with a `mix` of `pipelines`. `weights` is a literal, as in a recipe.
+    pub fn mix(pipelines: &[Pipeline], weights: &str) -> Result<Pipeline> {
+        let arg = |name, value| Arg { name, value, span: 0..0 };
+        let mut args: Vec<_> =
+            pipelines.iter().map(|part| arg(None, Literal::Pipeline(part.clone()))).collect();
+        args.extend(
+            (weights != "None").then_some(arg(Some("weights".into()), parse_literal(weights)?)),
+        );
+        let step = Step::unwritten(Target::Op(crate::ops::MIX), args);
+        step.check()?;
+        Ok(Pipeline { steps: vec![step] })
     }
 
     /// These steps, and then those of `next`.
@@ -126,9 +139,18 @@ impl Pipeline {
         Ok(Pipeline::parse(&format!("read({args})"))?.then(&Pipeline { steps: rest.to_vec() }))
     }
 
-    /// The name of each step.
-    pub fn step_names(&self) -> impl Iterator<Item = &str> {
-        self.steps.iter().map(Step::name)
+    /// The name of each step, those of nested pipelines included.
+    pub fn step_names(&self) -> Vec<&str> {
+        let mut names = Vec::new();
+        for step in &self.steps {
+            names.push(step.name());
+            for arg in &step.args {
+                if let Literal::Pipeline(nested) = &arg.value {
+                    names.extend(nested.step_names());
+                }
+            }
+        }
+        names
     }
 
     fn rebase(&mut self, folder: &Path) {

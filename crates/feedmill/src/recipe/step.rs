@@ -49,10 +49,11 @@ pub(crate) struct Step {
 
 impl Step {
     /// A step that no recipe spells out.
-    pub(super) fn unwritten(target: Target) -> Step {
+    pub(super) fn unwritten(target: Target, args: Vec<Arg>) -> Step {
         let text = |content| Arc::new(Text { content, path: None });
-        let step = Step { target, args: Vec::new(), text: text(String::new()), span: 0..0 };
+        let mut step = Step { target, args, text: text(String::new()), span: 0..0 };
         let content = step.to_string();
+        step.args.iter_mut().for_each(|arg| arg.span = 0..content.len());
         Step { span: 0..content.len(), text: text(content), ..step }
     }
 

@@ -7,7 +7,7 @@ use feedmill_core::random::{Key, hash};
 use feedmill_core::{Fields, Place, Record, Result, Value, with_items, wording};
 use feedmill_io::{Entry, Piece};
 
-use super::{Layout, Origin, Origins, Row, Source};
+use super::{Layout, Mixed, Origin, Origins, Row, Source};
 use crate::tally::Tally;
 
 const NAME: &str = "<records>";
@@ -21,7 +21,9 @@ pub(crate) struct Memory {
 
 /// Where cached records came from.
 struct Cached {
-    source: Arc<dyn Source>,
+    source: Mixed,
+    /// Whether the rows are only a sample of a mixture.
+    sample: bool,
     rows: Vec<(u64, Origins)>,
 }
 
@@ -34,9 +36,20 @@ impl Memory {
 
     /// Rows that were read from `source`, and go on naming it as their origin.
     pub fn cached(rows: Vec<Row>, source: Arc<dyn Source>) -> Memory {
+        let mut alone = Mixed::default();
+        alone.push(source);
+        Memory::of_rows(rows, alone, false)
+    }
+
+    /// What stands for a mixture in a plan: its files, and a few of its rows for trials.
+    pub fn sample(rows: Vec<Row>, source: Mixed) -> Memory {
+        Memory::of_rows(rows, source, true)
+    }
+
+    fn of_rows(rows: Vec<Row>, source: Mixed, sample: bool) -> Memory {
         let split = |row: Row| (row.record, (row.id, row.origins));
         let (records, rows): (Vec<_>, _) = rows.into_iter().map(split).unzip();
-        Memory { cached: Some(Cached { source, rows }), ..Memory::new(records.into()) }
+        Memory { cached: Some(Cached { source, sample, rows }), ..Memory::new(records.into()) }
     }
 }
 
@@ -90,7 +103,10 @@ impl Source for Memory {
     }
 
     fn describe(&self) -> String {
-        format!("{} in memory", wording::count(self.records.len() as u64, "record"))
+        match &self.cached {
+            Some(cached) if cached.sample => cached.source.describe(),
+            _ => format!("{} in memory", wording::count(self.records.len() as u64, "record")),
+        }
     }
 }
 

@@ -5,6 +5,7 @@ mod blocks;
 mod files;
 mod images;
 mod memory;
+mod mixed;
 mod scan;
 
 use std::ops::Range;
@@ -20,6 +21,7 @@ use smallvec::SmallVec;
 pub(crate) use self::blocks::Blocks;
 pub(crate) use self::images::Images;
 pub(crate) use self::memory::Memory;
+pub(crate) use self::mixed::Mixed;
 pub(crate) use self::scan::scan;
 use crate::tally::Tally;
 

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::Blend;
+
 /// A start and an end on an epoch's line of positions.
 pub(crate) type Span = [u64; 2];
 
@@ -24,8 +26,13 @@ pub(crate) struct LaneState {
 
 impl LaneState {
     pub fn fresh(lane: usize, epoch: u64) -> LaneState {
-        let position = Position { jobs: Vec::new(), next_epoch: epoch };
+        let position = Position { jobs: Vec::new(), next_epoch: epoch, mix: None };
         LaneState { lane, batches: 0, ended: false, position, left: Budgets::default() }
+    }
+
+    /// Whether the lane is anywhere but at the start of its pass.
+    pub fn has_begun(&self) -> bool {
+        self.batches > 0 || !self.position.jobs.is_empty() || self.position.mix.is_some()
     }
 }
 
@@ -34,6 +41,9 @@ impl LaneState {
 pub(crate) struct Position {
     pub jobs: Vec<Job>,
     pub next_epoch: u64,
+    /// A mixture has this instead of jobs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mix: Option<Box<Blend>>,
 }
 
 /// A part of one epoch. It does not depend on the lane that runs it.

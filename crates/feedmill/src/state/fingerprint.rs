@@ -5,10 +5,17 @@ use feedmill_core::wording::{count, thousands};
 use feedmill_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::Hex;
+use super::{Hex, PartPrint};
 
 /// A step whose text is longer than this is stored cut, with a hash of the whole.
 const LONGEST_STEP: usize = 120;
+
+/// A pipeline's steps as a state records them, and the digests of its tokenizers.
+#[derive(Clone, Default)]
+pub(crate) struct Steps {
+    pub steps: Vec<String>,
+    pub tokenizers: Vec<u64>,
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Fingerprint {
@@ -17,6 +24,9 @@ pub(crate) struct Fingerprint {
     files: Files,
     /// How much of the source is read, which a `take`, a `skip` or a `cache` may have narrowed.
     extent: Hex,
+    /// The sources of a mixture, which has no files of its own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) parts: Vec<PartPrint>,
 }
 
 /// Sums over the files, which stay small for any number, yet can name a single file that differs.
@@ -42,9 +52,13 @@ pub(crate) enum Change {
 }
 
 impl Fingerprint {
+    pub fn of_mix(mut steps: Steps, parts: impl Iterator<Item = PartPrint>) -> Fingerprint {
+        steps.steps[0] = "mix".into();
+        Fingerprint { parts: parts.collect(), ..Fingerprint::new(steps, &[], 0) }
+    }
+
     pub fn new(
-        steps: Vec<String>,
-        tokenizers: Vec<u64>,
+        Steps { steps, tokenizers }: Steps,
         listing: &[(String, u64)],
         extent: u64,
     ) -> Fingerprint {
@@ -63,6 +77,7 @@ impl Fingerprint {
         Fingerprint {
             steps: steps.into_iter().map(shorten).collect(),
             extent: Hex(extent),
+            parts: Vec::new(),
             tokenizers: tokenizers.into_iter().map(Hex).collect(),
             files: Files {
                 count: listing.len() as u64,
@@ -81,7 +96,7 @@ impl Fingerprint {
         listing: impl FnOnce() -> Vec<(String, u64)>,
         strict: bool,
     ) -> Result<Change> {
-        if self.files != saved.files {
+        if self.files != saved.files && self.parts.is_empty() == saved.parts.is_empty() {
             let change = self.files.change_from(&saved.files, &listing());
             return Err(Error::state(format!("the files have changed: {change}")));
         }

@@ -2,6 +2,8 @@
 
 mod cursor;
 mod fingerprint;
+mod matching;
+mod mix;
 mod rescale;
 
 use feedmill_core::{Error, Result};
@@ -11,7 +13,9 @@ use serde_json::Value;
 pub(crate) use self::cursor::{
     Budgets, Cursor, Hex, Job, LaneState, Position, Progress, Span, WHOLE_SHARE,
 };
-pub(crate) use self::fingerprint::{Change, Fingerprint};
+pub(crate) use self::fingerprint::{Change, Fingerprint, Steps};
+pub(crate) use self::matching::{Fit, PartPrint};
+pub(crate) use self::mix::{Blend, Dealt, Draw, Open, settle};
 pub(crate) use self::rescale::rescale;
 use crate::engine::{Order, Run};
 use crate::options::{Geometry, MOST};
@@ -97,47 +101,42 @@ impl State {
             _ => return Err(damaged("it has no version")),
         }
         let state = State::deserialize(json).map_err(damaged)?;
-        let Header {
-            world_size, lanes, geometry: Geometry { block, window, group, streams }, ..
-        } = state.run;
-        let sane = [block, window, group].iter().all(|size| (1..1 << 56).contains(size))
-            && [world_size, lanes, streams[0], streams[1]]
-                .iter()
-                .all(|count| (1..=MOST).contains(count))
+        let Header { world_size, lanes, geometry, .. } = state.run;
+        let sane = geometry.is_sane()
+            && [world_size, lanes].iter().all(|count| (1..=MOST).contains(count))
             && state.run.first_epoch < 1 << 62
             && state.end.is_none_or(|end| end < 1 << 60);
         if sane { Ok(state) } else { Err(damaged("a size is out of range")) }
     }
+}
 
-    /// Fits the cursors to `run`, whose steps differ from the state's by `change`.
-    pub fn adapt(&mut self, run: &Run, change: Change) -> Result<()> {
-        let counters = &run.plan.counters;
-        if self.run.counts.len() != counters.len() {
-            return Err(damaged("its counts do not match the steps"));
+/// Fits `cursors` to `run`, which differs from their own as `how` says.
+pub(crate) fn fit(cursors: &mut [LaneState], run: &Run, how: &Fit) -> Result<()> {
+    let (counters, change) = (&run.plan.counters, how.change);
+    mix::refit(cursors, run, how)?;
+    if how.counts.len() != counters.len() {
+        return Err(damaged("its counts do not match the steps"));
+    }
+    for (index, (counter, &n)) in counters.iter().zip(&how.counts).enumerate() {
+        if counter.n != n && !run.plan.batching.counters.contains(&index) {
+            return Err(Error::state("a `take` or `skip` before `batch` cannot change in mid-run"));
         }
-        for (index, (counter, &n)) in counters.iter().zip(&self.run.counts).enumerate() {
-            if counter.n != n && !run.plan.batching.counters.contains(&index) {
-                return Err(Error::state(
-                    "a `take` or `skip` before `batch` cannot change in mid-run",
-                ));
-            }
-            for lane in &mut self.cursors {
-                let [was, is] =
-                    [Counter { n, ..*counter }, *counter].map(|c| c.share(lane.lane, run.lanes));
-                lane.left.update(index, |left| left.saturating_add(is).saturating_sub(was));
-            }
+        for lane in &mut *cursors {
+            let [was, is] =
+                [Counter { n, ..*counter }, *counter].map(|c| c.share(lane.lane, run.lanes));
+            lane.left.update(index, |left| left.saturating_add(is).saturating_sub(was));
         }
-        if change == Change::Rows {
-            let jobs = self.cursors.iter_mut().flat_map(|lane| &mut lane.position.jobs);
-            jobs.filter_map(|job| job.open.as_mut()).for_each(|open| open.rows = 0);
+    }
+    if change == Change::Rows {
+        let jobs = cursors.iter_mut().flat_map(|lane| &mut lane.position.jobs);
+        jobs.filter_map(|job| job.open.as_mut()).for_each(|open| open.rows = 0);
+    }
+    match cursors.iter().find(|lane| !lane.fits(run)) {
+        None => Ok(()),
+        Some(_) if change != Change::None => {
+            Err(Error::state("the state lies beyond the end of the changed pipeline"))
         }
-        match self.cursors.iter().find(|lane| !lane.fits(run)) {
-            None => Ok(()),
-            Some(_) if change != Change::None => {
-                Err(Error::state("the state lies beyond the end of the changed pipeline"))
-            }
-            Some(lane) => Err(damaged(format_args!("lane {} points outside the data", lane.lane))),
-        }
+        Some(lane) => Err(damaged(format_args!("lane {} points outside the data", lane.lane))),
     }
 }
 

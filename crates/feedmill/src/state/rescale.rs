@@ -46,6 +46,7 @@ pub(crate) fn rescale(run: &Run, old: &[LaneState], lanes: usize) -> Vec<LaneSta
         }
     }
     deal_budgets(run, old, &mut new, &rests.into_keys().collect::<Vec<_>>());
+    super::mix::hand_over(old, &mut new);
     new
 }
 

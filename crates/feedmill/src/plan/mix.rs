@@ -1,0 +1,152 @@
+//! Plans a `mix`: each of its pipelines gets a plan of its own, and the steps after it another.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use feedmill_core::random::Key;
+use feedmill_core::{Error, Fields, Result};
+
+use super::check::{QUICK, Trial};
+use super::{Node, Plan, expand_with};
+use crate::engine::Slot;
+use crate::loader::Report;
+use crate::op::{Action, Builder};
+use crate::options::Options;
+use crate::recipe::{Pipeline, join};
+use crate::source::{Memory, Mixed, Source, scan};
+use crate::state::{Hex, PartPrint, Steps};
+
+/// One argument of `mix`. Without weight it has no ops, and none of its files is looked for.
+pub(crate) struct Branch {
+    /// Its part of 1.
+    pub weight: f64,
+    pub(super) nodes: Vec<Node>,
+    pub(super) steps: Steps,
+}
+
+impl Branch {
+    pub fn new(pipeline: &Pipeline, weight: f64, outer: &mut Builder) -> Result<Branch> {
+        if weight == 0.0 {
+            return Ok(Branch { weight, nodes: Vec::new(), steps: Steps::default() });
+        }
+        let mut builder =
+            Builder { loaded: std::mem::take(&mut outer.loaded), ..Builder::default() };
+        let expanded = expand_with(pipeline, &mut builder)?;
+        outer.loaded = builder.loaded;
+        Ok(Branch { weight, nodes: expanded.nodes, steps: expanded.steps })
+    }
+}
+
+/// The pipelines that a plan draws from.
+pub(crate) struct Mixture {
+    pub branches: Arc<[Branch]>,
+    /// One for each branch that has weight.
+    pub parts: Vec<Part>,
+}
+
+pub(crate) struct Part {
+    pub plan: Arc<Plan>,
+    /// Sets its order and draws apart from the others'. Other parts may come and go beside it.
+    pub salt: u64,
+    /// What its files' indexes start from, among those of the whole mixture.
+    pub first_file: u32,
+    pub print: PartPrint,
+}
+
+impl Mixture {
+    /// Plans `branches`, and takes from the steps `after` the mix those that each must do itself.
+    /// Also returns a source that names the mixture's files, and holds a few rows for trials.
+    pub(super) fn new(
+        (mix, branches): (&Node, &Arc<[Branch]>),
+        after: &mut Vec<Node>,
+        later: Fields,
+        (options, report): (&Options, &mut Report),
+    ) -> Result<(Mixture, Arc<dyn Source>)> {
+        let inherited = take_inherited(after)?;
+        let weighted: Vec<_> = branches.iter().filter(|branch| branch.weight > 0.0).collect();
+        let shared = shared_ending(&weighted);
+        after.splice(0..0, shared.iter().cloned());
+        let wanted = Node::needs(after, later);
+        let (mut parts, mut sample) = (Vec::<Part>::new(), Vec::new());
+        let mut mixed = Mixed::default();
+        for branch in weighted {
+            let own = &branch.nodes[..branch.nodes.len() - shared.len()];
+            let mut plan = Plan::checked(&[own, &inherited].concat(), wanted.clone(), options)?;
+            report.absorb(std::mem::take(&mut plan.report));
+            let print = PartPrint {
+                weight: branch.weight,
+                head: Hex(first_digest(&plan)?),
+                counts: plan.counts(),
+                pipeline: plan.fingerprint(branch.steps.clone()),
+            };
+            let twins = parts.iter().filter(|part| part.print.head == print.head).count();
+            let salt = Key(print.head.0).with(twins as u64).0;
+            let first_file = mixed.push(Arc::clone(&plan.source));
+            if !plan.batched {
+                let slots = Trial::new(&plan, QUICK)?.run_all()?.slots;
+                let rows = slots.iter().filter_map(Slot::row).cloned();
+                sample.extend(rows.map(|row| row.in_mixture(salt, first_file)));
+            }
+            parts.push(Part { plan: Arc::new(plan), salt, first_file, print });
+        }
+        if parts.iter().any(|part| part.plan.batched != parts[0].plan.batched) {
+            let help = "put one `batch` after `mix`, or one in each of its pipelines";
+            return Err(mix.refuse("`mix` is given both records and batches", help));
+        }
+        let source = Arc::new(Memory::sample(sample, mixed));
+        Ok((Mixture { branches: Arc::clone(branches), parts }, source))
+    }
+
+    /// Whether any part passes `test`.
+    pub fn any(&self, test: impl Fn(&Plan) -> bool) -> bool {
+        self.parts.iter().any(|part| test(&part.plan))
+    }
+}
+
+/// A hash of the first record, which tells apart sources whose files have equal names and sizes.
+fn first_digest(plan: &Plan) -> Result<u64> {
+    let found = scan(&*plan.source, &plan.layout, |piece, _| {
+        let digest = piece.entries.first().map(|entry| plan.source.digest(piece, entry));
+        Ok(digest.map_or(ControlFlow::Continue(()), ControlFlow::Break))
+    });
+    Ok(found?.unwrap_or(0))
+}
+
+/// Removes the `shuffle` and `repeat` steps, which a mixture leaves to its parts.
+fn take_inherited(after: &mut Vec<Node>) -> Result<Vec<Node>> {
+    let inherited = |node: &Node| matches!(node.action, Action::Shuffle { .. } | Action::Repeat(_));
+    let counts = |node: &Node| {
+        matches!(node.action, Action::Take(_) | Action::Skip(_) | Action::Batch { .. })
+    };
+    if let Some(at) = after.iter().position(counts)
+        && let Some(late) = after[at..].iter().find(|node| inherited(node))
+    {
+        let (name, other) = (late.step.name(), after[at].step.name());
+        let error = Error::recipe(format!("after `mix`, `{name}` cannot follow `{other}`"));
+        return Err(late.step.mark(error.with_help(format!("move `{name}` before `{other}`"))));
+    }
+    Ok(after.extract_if(.., |node| inherited(node)).collect())
+}
+
+/// The last ops of a task that all branches end with. They wait for `batch`, as without a mix.
+fn shared_ending<'a>(branches: &[&'a Branch]) -> &'a [Node] {
+    let waits = |node: &Node| match &node.action {
+        Action::Record(op) => op.traits().deferrable && node.is_of_task(),
+        action => matches!(action, Action::OnBatches(_)),
+    };
+    let first = &branches[0].nodes;
+    let shared = |branch: &&Branch| {
+        let pairs = branch.nodes.iter().rev().zip(first.iter().rev());
+        pairs.take_while(|(node, other)| waits(node) && node.text == other.text).count()
+    };
+    &first[first.len() - branches.iter().map(shared).min().unwrap_or(0)..]
+}
+
+/// A `mix` as a state records it when a `cache` holds what it gave.
+pub(super) fn describe(branches: &[Branch]) -> String {
+    let branch = |branch: &Branch| {
+        let Steps { steps, tokenizers } = &branch.steps;
+        format!("{} of {} [{}]", branch.weight, steps.join(" | "), join(tokenizers))
+    };
+    format!("mix({})", join(branches.iter().map(branch)))
+}

@@ -1,0 +1,113 @@
+//! Finds how a pipeline differs from a state's, and which source of a mixture is which.
+
+use feedmill_core::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use super::{Change, Fingerprint, Hex};
+use crate::plan::Plan;
+use crate::recipe::join;
+
+/// A source of a mixture, as a state remembers it. One without weight is idle.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct PartPrint {
+    pub weight: f64,
+    /// A hash of its first record.
+    pub head: Hex,
+    pub counts: Vec<u64>,
+    pub pipeline: Fingerprint,
+}
+
+/// How a pipeline differs from that of a state.
+pub(crate) struct Fit {
+    pub change: Change,
+    /// The `n` that each `take` and `skip` had.
+    pub(super) counts: Vec<u64>,
+    /// For each source of a mixture, with weight and then idle: its index in the state, if it is
+    /// there, and how it differs.
+    pub(super) parts: Vec<Option<(usize, Fit)>>,
+    pub(super) reweighted: bool,
+    /// The fingerprint to go on with, which remembers the idle sources.
+    pub pipeline: Fingerprint,
+    pub warnings: Vec<String>,
+}
+
+impl Fit {
+    /// Compares `plan`, whose fingerprint is `own`, with the `saved` one and its `counts`.
+    pub fn new(
+        (plan, own): (&Plan, &Fingerprint),
+        (saved, counts): (&Fingerprint, &[u64]),
+        strict: bool,
+    ) -> Result<Fit> {
+        let change = own.compare(saved, || plan.source.listing(), strict)?;
+        let mut fit = Fit::alone(change, counts, own);
+        let (parts, old) = (plan.parts(), &saved.parts);
+        let try_fit = |new: usize, at: usize, strict: bool| {
+            let (part, was) = (&parts[new], &old[at]);
+            let fit =
+                Fit::new((&part.plan, &part.print.pipeline), (&was.pipeline, &was.counts), strict)?;
+            match part.print.head == was.head {
+                true => Ok(fit),
+                false => Err(Error::state("the data has changed: its first record differs")),
+            }
+        };
+        let weights = || parts.iter().map(|part| part.print.weight);
+        let old_weights = || old.iter().map(|part| part.weight).filter(|weight| *weight > 0.0);
+        if strict && !weights().eq(old_weights()) {
+            let (was, is) = (join(old_weights()), join(weights()));
+            return Err(Error::state(format!(
+                "the mix has changed: its shares were {was}, and are {is}"
+            ))
+            .hint("with `strict=False` each source goes on where it was, under the new weights"));
+        }
+        fit.parts.resize_with(parts.len(), || None);
+        if strict {
+            for (at, part) in fit.parts.iter_mut().enumerate() {
+                let within =
+                    |error: Error| error.within(format_args!("in source {} of the mix", at + 1));
+                *part = Some((at, try_fit(at, at, true).map_err(within)?));
+            }
+        }
+        let is_free = |fit: &Fit, at: usize| !fit.parts.iter().flatten().any(|part| part.0 == at);
+        // Unchanged sources choose first.
+        for (exact, new) in
+            [true, false].into_iter().flat_map(|e| (0..parts.len()).map(move |n| (e, n)))
+        {
+            if fit.parts[new].is_none() {
+                let alike =
+                    |&at: &usize| old[at].head == parts[new].print.head && is_free(&fit, at);
+                let mut candidates = (0..old.len()).filter(alike);
+                let found = candidates.find_map(|at| Some((at, try_fit(new, at, exact).ok()?)));
+                fit.parts[new] = found;
+            }
+        }
+        let idle: Vec<_> = (0..old.len()).filter(|&at| is_free(&fit, at)).collect();
+        let places = fit.parts.iter().map(|part| part.as_ref().map(|part| part.0));
+        fit.reweighted = !weights().eq(old_weights()) || !places.eq((0..parts.len()).map(Some));
+        for new in (0..parts.len()).filter(|&new| fit.parts[new].is_none()) {
+            if idle.iter().any(|&at| old[at].head == parts[new].print.head) {
+                fit.warnings.push(format!(
+                    "{} has other files or steps than in the state, so the mix takes it for a new \
+                     source, and its records will come again",
+                    parts[new].plan.source.describe()
+                ));
+            }
+        }
+        for (print, part) in fit.pipeline.parts.iter_mut().zip(&mut fit.parts) {
+            let Some((_, part)) = part else { continue };
+            print.pipeline = part.pipeline.clone();
+            fit.warnings.append(&mut part.warnings);
+            fit.change = fit.change.max(part.change.min(Change::Length));
+        }
+        fit.change = fit.change.max(if fit.reweighted { Change::Length } else { Change::None });
+        for at in idle {
+            fit.pipeline.parts.push(PartPrint { weight: 0.0, ..old[at].clone() });
+            fit.parts.push(Some((at, Fit::alone(Change::None, &[], &old[at].pipeline))));
+        }
+        Ok(fit)
+    }
+
+    fn alone(change: Change, counts: &[u64], pipeline: &Fingerprint) -> Fit {
+        let (counts, pipeline) = (counts.to_vec(), pipeline.clone());
+        Fit { change, counts, parts: Vec::new(), reweighted: false, pipeline, warnings: Vec::new() }
+    }
+}
