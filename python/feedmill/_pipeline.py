@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import functools
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -207,7 +207,14 @@ def _mixed(pipeline: object) -> Pipeline:
 
 
 read = Pipeline().read
-mix = Pipeline().mix
+
+
+def mix(*pipelines: Pipeline | str, weights: Sequence[float] | None = None) -> Pipeline:
+    """Interleaves pipelines in exact proportion, until one with weight ends.
+
+    A `shuffle` or `repeat` that follows applies to each of them. One without weight is never read.
+    """
+    return Pipeline()._step("mix", pipelines, {"weights": weights})
 
 
 def from_records(records: Iterable[Mapping[str, Any]]) -> Pipeline:

@@ -105,7 +105,7 @@ impl Mixture {
 
 /// A hash of the first record, which tells apart sources whose files have equal names and sizes.
 fn first_digest(plan: &Plan) -> Result<u64> {
-    let found = scan(&*plan.source, &plan.layout, |piece, _| {
+    let found = scan(&*plan.source, &plan.layout, &Fields::ALL, |piece, _| {
         let digest = piece.entries.first().map(|entry| plan.source.digest(piece, entry));
         Ok(digest.map_or(ControlFlow::Continue(()), ControlFlow::Break))
     });
