@@ -52,6 +52,22 @@ class Ops:
             "read", [paths], _changed(format=(format, None), document=(document, None))
         )
 
+    def mix(self, *pipelines: Pipeline | str, weights: Sequence[float] | None = None) -> Pipeline:
+        """Interleaves pipelines in exact proportion, until one with weight ends.
+
+        It weights what the pipelines give: records, or after a task rows and so tokens, or whole
+        batches. A `shuffle` or `repeat` that follows applies to each of them, so that each goes
+        through its own epochs.
+
+        Example: `mix(read("corpus/part-0.jsonl"), read("corpus/part-1.jsonl"), weights=[3, 1])`
+
+        Args:
+            pipelines: The pipelines, each with its own source.
+            weights: One for each, on any scale; equal by default. A pipeline without weight is
+                never read.
+        """
+        return self._step("mix", [*pipelines], _changed(weights=(weights, None)))
+
     def where(
         self,
         field: str,
