@@ -126,7 +126,7 @@ def test_an_archive_cut_anywhere_is_an_error_and_never_a_short_read(tmp_path, su
 def test_what_cannot_be_read_is_refused_with_the_reason(tmp_path):
     write(tmp_path / "mixed" / "a.jsonl", "{}")
     write(tmp_path / "mixed" / "b.txt", "text")
-    write(tmp_path / "a.parquet", "PAR1")
+    write(tmp_path / "a.zip", "PK")
     write(tmp_path / "wide.txt", "text".encode("utf-16"))
     write(tmp_path / "bare.txt.gz", "text".encode("utf-16-le"))
     write(tmp_path / "old.txt", "one\rtwo\r")
@@ -138,7 +138,7 @@ def test_what_cannot_be_read_is_refused_with_the_reason(tmp_path):
         ("mixed/*.json", r"no file matches .*\nhelp: .* holds `a.jsonl`"),
         ("mixed/{a,c}.jsonl", "no file matches .*c.jsonl"),
         ("mixed", "mixed formats: .*a.jsonl is jsonl, but .*b.txt is text"),
-        ("a.parquet", "no reader for `.parquet`"),
+        ("a.zip", "no reader for `.zip`"),
         ("wide.txt", "UTF-16"),
         ("empty.jsonl", "there are no records"),
         ("array.json", "the file is a JSON array"),

@@ -6,6 +6,8 @@ use feedmill_core::{Error, Fields, Record, Result, Value};
 
 use crate::compression::{Compression, extension};
 use crate::json;
+use crate::piece::fatal;
+use crate::storage::Object;
 
 /// What a file holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,6 +18,10 @@ pub enum Format {
     Text,
     /// One image a file.
     Images,
+    /// Apache Parquet.
+    Parquet,
+    /// Arrow IPC, as a stream or a file.
+    Arrow,
 }
 
 /// Where one record ends and the next begins.
@@ -33,11 +39,9 @@ pub enum Framing {
 const OTHER_FORMATS: &[&str] = &[
     "7z",
     "array_record",
-    "arrow",
     "bz2",
     "csv",
     "npy",
-    "parquet",
     "pdf",
     "tar",
     "tfrecord",
@@ -54,18 +58,22 @@ impl Format {
             Format::JsonLines => "jsonl",
             Format::Text => "text",
             Format::Images => "images",
+            Format::Parquet => "parquet",
+            Format::Arrow => "arrow",
         }
     }
 
     /// Whether its records are found by scanning, which works through compression too.
     pub(crate) fn is_scanned(self) -> bool {
-        !matches!(self, Format::Images)
+        !matches!(self, Format::Images | Format::Parquet | Format::Arrow)
     }
 
     /// The format that the file's name shows.
     pub fn from_name(path: &Path) -> Option<Format> {
         Some(match inner_extension(path).as_str() {
             "jsonl" | "ndjson" | "json" => Format::JsonLines,
+            "parquet" | "pq" => Format::Parquet,
+            "arrow" | "arrows" | "feather" | "ipc" => Format::Arrow,
             "txt" | "text" | "md" => Format::Text,
             "jpg" | "jpeg" | "jfif" | "png" | "webp" | "gif" | "bmp" | "tif" | "tiff" => {
                 Format::Images
@@ -90,6 +98,10 @@ impl Format {
         let Some(head) = head else { return Ok(None) };
         Ok(Some(match head.strip_prefix(BOM).unwrap_or(head).trim_ascii_start() {
             [0xff, 0xd8, 0xff, ..] | [0x89, b'P', b'N', b'G', ..] => Format::Images,
+            [b'P', b'A', b'R', b'1', 0x15, ..] => Format::Parquet,
+            [b'A', b'R', b'R', b'O', b'W', b'1', 0, ..] | [0xff, 0xff, 0xff, 0xff, ..] => {
+                Format::Arrow
+            }
             _ if head.contains(&0) => return unknown("this is binary data".into()),
             [b'{', ..] => Format::JsonLines,
             [b'[', rest @ ..] if rest.trim_ascii_start().starts_with(b"{") => Format::JsonLines,
@@ -140,8 +152,8 @@ pub(crate) fn check_head(head: &[u8], format: Format, framing: Framing) -> Resul
                 "the file is in UTF-16 or UTF-32",
                 "convert it to UTF-8, as with `iconv -f UTF-16 -t UTF-8`",
             )
-        } else if text.starts_with(b"version https://git-lfs") {
-            ("the file is a Git LFS pointer, not the data", "`git lfs pull` fetches the data")
+        } else if text.starts_with(LFS_POINTER) {
+            return Err(lfs_pointer());
         } else if format == Format::JsonLines && text.starts_with(b"[") {
             ("the file is a JSON array, not JSON lines", "`jq -c '.[]'` writes it as JSON lines")
         } else if framing != Framing::File
@@ -153,6 +165,30 @@ pub(crate) fn check_head(head: &[u8], format: Format, framing: Framing) -> Resul
             return Ok(());
         };
     Err(Error::data(cause).hint(help))
+}
+
+const LFS_POINTER: &[u8] = b"version https://git-lfs";
+
+fn lfs_pointer() -> Error {
+    Error::data("the file is a Git LFS pointer, not the data")
+        .hint("`git lfs pull` fetches the data")
+}
+
+/// Why a file lacks the marks of the format called `name`, whose files start with `signature`.
+pub(crate) fn not_of_format(object: &Object, signature: &[u8], name: &str) -> Error {
+    match object.read(0..64) {
+        Err(error) => fatal(error),
+        Ok(head) if head.starts_with(LFS_POINTER) => lfs_pointer(),
+        Ok(head) if head.iter().zip(signature).all(|(a, b)| a == b) => {
+            Error::data(format!("the {name} file is truncated, or damaged at its end"))
+                .hint("copy it again")
+        }
+        Ok(head) => match Compression::sniff(&head, Path::new("")) {
+            Compression::None => Error::data(format!("this is no {name} file")),
+            method => Error::data(format!("the {name} file is inside a {} archive", method.name()))
+                .hint("decompress it"),
+        },
+    }
 }
 
 fn invalid_utf8(bytes: &[u8], at: usize) -> Error {

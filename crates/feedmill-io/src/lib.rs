@@ -1,5 +1,6 @@
 //! Storage and file formats for Feedmill.
 
+mod buffered;
 mod compression;
 mod container;
 mod files;
@@ -11,6 +12,7 @@ mod scanner;
 pub mod storage;
 mod stream;
 mod survey;
+mod table;
 
 pub use compression::Compression;
 pub use container::{Block, BlockStream, Container, Found, Runs};
@@ -20,3 +22,4 @@ pub use piece::{Entry, Piece, Rows, fatal, is_fatal};
 pub use storage::expand_home;
 pub use stream::Stream;
 pub use survey::Survey;
+pub use table::{Arrow, Parquet};

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use feedmill_core::{Error, Result};
 use feedmill_io::storage::{self, Object};
-use feedmill_io::{Files, Format, Framing, Survey};
+use feedmill_io::{Arrow, Files, Format, Framing, Parquet, Survey};
 
 use crate::op::{Action, Build, Builder, Paths, choices, declare};
-use crate::source::{Images, Source};
+use crate::source::{Blocks, Images, Source};
 
 /// What `format=` can name.
 #[derive(Clone, Copy, PartialEq)]
@@ -20,6 +20,8 @@ choices!(Kind {
     "\"jsonl\"" => Kind::Files(Format::JsonLines),
     "\"text\"" => Kind::Files(Format::Text),
     "\"images\"" => Kind::Files(Format::Images),
+    "\"parquet\"" => Kind::Files(Format::Parquet),
+    "\"arrow\"" => Kind::Files(Format::Arrow),
 });
 
 choices!(Framing {
@@ -75,6 +77,8 @@ impl Read {
         }
         Ok(match survey.format {
             Format::Images => Arc::new(Images::in_classes(survey.objects)?),
+            Format::Parquet => Arc::new(Blocks::new(survey.objects, Arc::<Parquet>::default())?),
+            Format::Arrow => Arc::new(Blocks::new(survey.objects, Arc::<Arrow>::default())?),
             _ => Arc::new(Files::new(survey, self.document.unwrap_or(Framing::Line))?),
         })
     }

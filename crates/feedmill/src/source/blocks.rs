@@ -51,6 +51,7 @@ impl Blocks {
     }
 
     /// Some records of each file, whose number of records is known already.
+    #[allow(dead_code)]
     pub fn of_runs(runs: Vec<(Object, Range<u64>, u64)>, container: Arc<dyn Container>) -> Blocks {
         let bytes = |(object, records, length): &(Object, Range<u64>, u64)| {
             scale(object.size, records.end - records.start, *length)

@@ -1,6 +1,5 @@
 //! Where records come from, as the engine sees it.
 
-#[allow(dead_code)]
 mod blocks;
 mod files;
 mod images;
@@ -17,7 +16,6 @@ use feedmill_io::storage::Object;
 use feedmill_io::{Entry, Piece, Stream};
 use smallvec::SmallVec;
 
-#[allow(unused_imports)]
 pub(crate) use self::blocks::Blocks;
 pub(crate) use self::images::Images;
 pub(crate) use self::memory::Memory;

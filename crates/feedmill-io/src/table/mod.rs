@@ -1,0 +1,94 @@
+//! Columnar files: Parquet and Arrow. Both decode to Arrow arrays, of which a row becomes a record.
+
+mod arrow;
+mod pages;
+mod parquet;
+mod values;
+
+use std::cell::Cell;
+use std::fmt::Display;
+use std::ops::Range;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{Arc, Once};
+
+use arrow_array::{ArrayRef, RecordBatch};
+use feedmill_core::random::Key;
+use feedmill_core::{Error, Fields, Name, Record, Result};
+
+pub use self::arrow::Arrow;
+pub use self::parquet::Parquet;
+use crate::container::Found;
+use crate::piece::Rows;
+
+/// Some rows of the columns that were wanted.
+struct Table {
+    records: Range<u64>,
+    columns: Vec<(Name, ArrayRef)>,
+    weight: usize,
+    /// A hash of what the file says of the block.
+    digest: u64,
+}
+
+impl Table {
+    /// `batch`, as the `records` of its file. Without one, they have no fields.
+    fn found(batch: Option<RecordBatch>, records: Range<u64>, weight: u64, digest: u64) -> Found {
+        let columns = batch.iter().flat_map(|batch| {
+            let names = batch.schema_ref().fields().iter().map(|field| field.name().into());
+            names.zip(batch.columns().iter().cloned())
+        });
+        let weight = weight.clamp(1, 1 << 30) as usize;
+        Found::Rows(Arc::new(Table { records, columns: columns.collect(), weight, digest }))
+    }
+}
+
+impl Rows for Table {
+    fn records(&self) -> Range<u64> {
+        self.records.clone()
+    }
+
+    fn weight(&self, _: u64) -> usize {
+        self.weight
+    }
+
+    fn digest(&self, record: u64) -> u64 {
+        Key(self.digest).with(record).0
+    }
+
+    fn decode(&self, record: u64, _: &Fields) -> Result<Record> {
+        let row = (record - self.records.start) as usize;
+        let field = |(name, column): &(Name, ArrayRef)| match values::value(column, row) {
+            Ok(value) => Ok((name.clone(), value)),
+            Err(error) => Err(error.within(format_args!("the column `{name}`"))),
+        };
+        self.columns.iter().map(field).collect::<Result<_>>().map(Record::from_fields)
+    }
+}
+
+thread_local! {
+    static GUARDED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Calls into the Arrow crates, which meet some damage with a panic. That becomes an error about
+/// `what`, as their own errors do, and is not printed.
+fn guard<T, E: Display>(what: &str, call: impl FnOnce() -> Result<T, E>) -> Result<T> {
+    static QUIET: Once = Once::new();
+    QUIET.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            if !GUARDED.get() {
+                report(info);
+            }
+        }));
+    });
+    let outer = GUARDED.replace(true);
+    let result = panic::catch_unwind(AssertUnwindSafe(call));
+    GUARDED.set(outer);
+    let cause = match result {
+        Ok(Ok(value)) => return Ok(value),
+        Ok(Err(error)) => error.to_string(),
+        Err(_) => "its parts do not agree".into(),
+    };
+    // The crates put the name of each layer before a message.
+    let cause = cause.rsplit("error: ").next().unwrap_or_default();
+    Err(Error::data(format!("{what} is damaged: {cause}")))
+}

@@ -1,0 +1,125 @@
+//! Turns one cell of an Arrow array into a value.
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::*;
+use arrow_array::{Array, ArrayRef, StructArray, downcast_dictionary_array};
+use arrow_schema::DataType;
+use feedmill_core::{Element, Error, Name, Record, Result, Value};
+
+pub(super) fn value(array: &dyn Array, row: usize) -> Result<Value> {
+    use DataType::*;
+    if array.is_null(row) {
+        return Ok(Value::Null);
+    }
+    macro_rules! cell {
+        ($type:ty) => {
+            array.as_primitive::<$type>().value(row)
+        };
+    }
+    Ok(match array.data_type() {
+        Null => Value::Null,
+        Boolean => array.as_boolean().value(row).into(),
+        Int8 => Value::Int(cell!(Int8Type).into()),
+        Int16 => Value::Int(cell!(Int16Type).into()),
+        Int32 => Value::Int(cell!(Int32Type).into()),
+        Int64 => Value::Int(cell!(Int64Type)),
+        UInt8 => Value::Int(cell!(UInt8Type).into()),
+        UInt16 => Value::Int(cell!(UInt16Type).into()),
+        UInt32 => Value::Int(cell!(UInt32Type).into()),
+        // As in JSON, an integer beyond 64 signed bits is text, since a float would change it.
+        UInt64 => {
+            let number = cell!(UInt64Type);
+            i64::try_from(number).map_or_else(|_| number.to_string().into(), Value::Int)
+        }
+        Float16 => Value::Float(cell!(Float16Type).into()),
+        Float32 => Value::Float(cell!(Float32Type).into()),
+        Float64 => Value::Float(cell!(Float64Type)),
+        Date32 | Time32(_) => Value::Int(array.to_data().buffer::<i32>(0)[row].into()),
+        Date64 | Time64(_) | Timestamp(..) | Duration(_) => {
+            Value::Int(array.to_data().buffer::<i64>(0)[row])
+        }
+        Decimal32(..) => array.as_primitive::<Decimal32Type>().value_as_string(row).into(),
+        Decimal64(..) => array.as_primitive::<Decimal64Type>().value_as_string(row).into(),
+        Decimal128(..) => array.as_primitive::<Decimal128Type>().value_as_string(row).into(),
+        Decimal256(..) => array.as_primitive::<Decimal256Type>().value_as_string(row).into(),
+        Utf8 => array.as_string::<i32>().value(row).into(),
+        LargeUtf8 => array.as_string::<i64>().value(row).into(),
+        Utf8View => array.as_string_view().value(row).into(),
+        Binary => Value::Bytes(array.as_binary::<i32>().value(row).into()),
+        LargeBinary => Value::Bytes(array.as_binary::<i64>().value(row).into()),
+        BinaryView => Value::Bytes(array.as_binary_view().value(row).into()),
+        FixedSizeBinary(_) => Value::Bytes(array.as_fixed_size_binary().value(row).into()),
+        List(_) => list(&array.as_list::<i32>().value(row))?,
+        LargeList(_) => list(&array.as_list::<i64>().value(row))?,
+        ListView(_) => list(&array.as_list_view::<i32>().value(row))?,
+        LargeListView(_) => list(&array.as_list_view::<i64>().value(row))?,
+        FixedSizeList(..) => list(&array.as_fixed_size_list().value(row))?,
+        Struct(_) => nested(array.as_struct(), row)?,
+        Map(..) => map(&array.as_map().value(row))?,
+        other => downcast_dictionary_array!(
+            array => array.key(row).map_or(Ok(Value::Null), |key| value(array.values(), key))?,
+            _ => {
+                let error = Error::data(format!("there is no value for the type {other}"));
+                return Err(error.hint("leave the column out with `drop`"));
+            }
+        ),
+    })
+}
+
+/// Numbers without nulls become an array, in one copy.
+fn list(items: &ArrayRef) -> Result<Value> {
+    fn dense<T: ArrowPrimitiveType<Native: Element>>(items: &ArrayRef) -> Value {
+        items.as_primitive::<T>().values().to_vec().into()
+    }
+    let each = || (0..items.len()).map(|at| value(items, at)).collect::<Result<_>>();
+    Ok(match items.data_type() {
+        _ if items.null_count() > 0 => Value::List(each()?),
+        DataType::Boolean => items.as_boolean().values().iter().collect::<Vec<_>>().into(),
+        DataType::Int8 => dense::<Int8Type>(items),
+        DataType::Int16 => dense::<Int16Type>(items),
+        DataType::Int32 => dense::<Int32Type>(items),
+        DataType::Int64 => dense::<Int64Type>(items),
+        DataType::UInt8 => dense::<UInt8Type>(items),
+        DataType::UInt16 => dense::<UInt16Type>(items),
+        DataType::UInt32 => dense::<UInt32Type>(items),
+        DataType::Float16 => {
+            let halves = items.as_primitive::<Float16Type>().values().iter();
+            halves.map(|half| half.to_f32()).collect::<Vec<_>>().into()
+        }
+        DataType::Float32 => dense::<Float32Type>(items),
+        DataType::Float64 => dense::<Float64Type>(items),
+        _ => Value::List(each()?),
+    })
+}
+
+/// A nested record, or the encoded file of a Hugging Face image or audio column.
+fn nested(array: &StructArray, row: usize) -> Result<Value> {
+    let fields = array.fields().iter().zip(array.columns());
+    let fields = fields.map(|(field, column)| Ok((Name::from(field.name()), value(column, row)?)));
+    let mut record = Record::from_fields(fields.collect::<Result<_>>()?);
+    let holds_bytes = |column: &ArrayRef| column.data_type().is_binary();
+    if array.num_columns() != 2 || !array.column_by_name("bytes").is_some_and(holds_bytes) {
+        return Ok(record.into());
+    }
+    match (record.get("bytes"), record.get("path")) {
+        (_, None) => Ok(record.into()),
+        (Some(Value::Null), Some(Value::Text(path))) => {
+            let error =
+                Error::data(format!("the table holds only the path `{path}`, not the file"));
+            Err(error.hint("`save_to_disk` and `push_to_hub` put the files into the table"))
+        }
+        _ => Ok(record.remove("bytes").unwrap_or_default()),
+    }
+}
+
+/// A nested record if the keys are text, and else a list of pairs.
+fn map(entries: &StructArray) -> Result<Value> {
+    let (keys, items) = (entries.column(0), entries.column(1));
+    let pairs = (0..entries.len()).map(|at| Ok((value(keys, at)?, value(items, at)?)));
+    let pairs = pairs.collect::<Result<Vec<_>>>()?.into_iter();
+    if !keys.data_type().is_string() {
+        return Ok(Value::List(pairs.map(|(key, item)| Value::List(vec![key, item])).collect()));
+    }
+    let named = |(key, item)| if let Value::Text(name) = key { Some((name, item)) } else { None };
+    Ok(Value::Record(pairs.filter_map(named).collect()))
+}
