@@ -6,7 +6,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use feedmill_core::random::Key;
-use feedmill_core::{Error, Fields, Record, Result};
+use feedmill_core::{Error, Fields, Result};
 use feedmill_io::{Entry, Piece, is_fatal};
 
 use crate::op::{Action, Context, GroupOp, Verdict, Visit};
@@ -97,11 +97,14 @@ pub(crate) fn decode(
 pub(crate) fn apply(node: &Node, slots: &mut Vec<Slot>, scope: Scope, tally: &mut Tally) {
     match &node.action {
         Action::Record(op) => op.around(&mut || {
-            each_row(node, slots, scope, tally, |record, cx| op.apply(record, cx));
+            each_row(node, slots, scope, tally, |row, cx| op.apply(&mut row.record, cx));
+        }),
+        Action::Images(run) => each_row(node, slots, scope, tally, |row, cx| {
+            run.apply(&mut row.record, (scope, row.id), cx.tally).map(|()| Verdict::Keep)
         }),
         Action::Group(op) => {
-            each_row(node, slots, scope, tally, |record, _| {
-                op.prepare(record).map(|()| Verdict::Keep)
+            each_row(node, slots, scope, tally, |row, _| {
+                op.prepare(&mut row.record).map(|()| Verdict::Keep)
             });
             *slots = combine(node, &**op, slots, scope, tally);
         }
@@ -114,14 +117,15 @@ fn each_row(
     slots: &mut Vec<Slot>,
     scope: Scope,
     tally: &mut Tally,
-    op: impl Fn(&mut Record, &mut Context) -> Result<Verdict>,
+    op: impl Fn(&mut Row, &mut Context) -> Result<Verdict>,
 ) {
     slots.retain_mut(|slot| {
         let Slot::Row(row) = slot else { return true };
         if scope.stop.load(Ordering::Relaxed) {
             return false;
         }
-        match op(&mut row.record, &mut scope.context(node, row.id, tally)) {
+        let cx = &mut scope.context(node, row.id, tally);
+        match op(row, cx) {
             Ok(verdict) => {
                 tally.filtered += u64::from(verdict == Verdict::Drop);
                 verdict == Verdict::Keep

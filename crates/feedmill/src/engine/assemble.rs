@@ -108,7 +108,11 @@ pub(crate) fn stack_rows<'a>(
             current = (epoch, scope(epoch));
         }
         let tally = if at < real { &mut *tally } else { &mut uncounted };
-        let finish = |node| run_on(node, &mut row.record, (current.1, row.id), tally);
+        let keyed = (current.1, row.id);
+        let finish = |node: &Node| match &node.action {
+            Action::Images(run) => run.apply_into(&mut stack, &mut row.record, keyed, tally),
+            _ => run_on(node, &mut row.record, keyed, tally),
+        };
         let done = batching.late.iter().try_for_each(finish).and_then(|()| stack.push(row.record));
         done.map_err(|error| locate(error.in_step("batch"), &row.origins))?;
         origins.push(row.origins);

@@ -25,6 +25,10 @@ const CHUNK_BYTES: u64 = 256 << 10;
 /// What handling a record costs beside its content, in bytes' worth of time.
 const RECORD_COST: u64 = 256;
 
+/// The same two for images. Pixels take far more time and memory than their bytes tell, so a chunk
+/// holds at most sixteen images, however small their files.
+const IMAGE_CHUNK: (u64, u64) = (1 << 20, 64 << 10);
+
 pub enum Item {
     Chunk(Box<Chunk>),
     EpochEnd { whole: bool },
@@ -102,6 +106,7 @@ pub fn chunks(
 fn cut(run: &Run, window: &Window, replay: Option<&Progress>) -> Vec<Range<usize>> {
     let (target, least, cost) = match run.plan.grouped {
         true => (run.geometry.group, GROUP_RECORDS, 1),
+        false if run.plan.has_images() => (IMAGE_CHUNK.0.min(run.geometry.group), 1, IMAGE_CHUNK.1),
         false => (CHUNK_BYTES.min(run.geometry.group), 1, RECORD_COST),
     };
     let length = window.len();

@@ -131,7 +131,9 @@ fn drive(
     }
     let batcher = Batcher::new(shared(), (lane, budgets), closed.clone(), items);
     let (task_run, batch_bytes) = (shared(), batcher.batch_bytes());
-    let bundles = run.pool.map((Priority::Assemble, run.depth), batcher, move |planned| {
+    // A batch of images is tens of megabytes, and writing it is a small part of making it.
+    let depth = if run.plan.has_images() { 2 + run.depth / 6 } else { run.depth };
+    let bundles = run.pool.map((Priority::Assemble, depth), batcher, move |planned| {
         let bundle: Bundle =
             planned.into_iter().map(|message| assemble(&task_run, message)).collect();
         if let Some(Message::Batch(output, ..)) = bundle.first() {

@@ -10,6 +10,7 @@ mod assemble;
 mod batcher;
 mod chunk;
 mod deal;
+mod images;
 mod lane;
 mod mark;
 mod mixer;

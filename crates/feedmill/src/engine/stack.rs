@@ -13,6 +13,8 @@ pub struct Stack<'a> {
     rows: usize,
     capacity: usize,
     casts: &'a [(Name, DType)],
+    /// The columns that hold their part of the next row already.
+    ahead: Vec<usize>,
 }
 
 enum Column<'a> {
@@ -30,7 +32,20 @@ enum Column<'a> {
 
 impl<'a> Stack<'a> {
     pub fn new(capacity: usize, casts: &'a [(Name, DType)]) -> Stack<'a> {
-        Stack { columns: Vec::new(), rows: 0, capacity, casts }
+        Stack { columns: Vec::new(), rows: 0, capacity, casts, ahead: Vec::new() }
+    }
+
+    /// The items of a column of such arrays, to which the caller appends the next row's. The next
+    /// [`Stack::push`] then passes over that field.
+    pub fn write_ahead(&mut self, name: &Name, shape: &[usize], dtype: DType) -> Option<&mut Data> {
+        let at = self.columns.iter().position(|(other, _)| other == name)?;
+        let Column::Arrays { shape: others, data, .. } = &mut self.columns[at].1 else {
+            return None;
+        };
+        (others == shape && data.dtype() == dtype).then(|| {
+            self.ahead.push(at);
+            data
+        })
     }
 
     pub fn push(&mut self, record: Record) -> Result<()> {
@@ -58,8 +73,11 @@ impl<'a> Stack<'a> {
                 if same_place { Some(at) } else { self.columns.iter().position(|c| c.0 == name) };
             let at =
                 at.ok_or_else(|| within(Error::data("the records before this one lack it")))?;
-            self.columns[at].1.push(value).map_err(within)?;
+            if !self.ahead.contains(&at) {
+                self.columns[at].1.push(value).map_err(within)?;
+            }
         }
+        self.ahead.clear();
         self.rows += 1;
         Ok(())
     }

@@ -24,6 +24,7 @@ pub(crate) use self::types::{
 };
 use crate::dictionary::{self, Dictionary};
 use crate::model::Model;
+use crate::plan::ImageRun;
 use crate::recipe::Arg;
 use crate::source::Source;
 use crate::tally::Tally;
@@ -107,6 +108,16 @@ pub trait RecordOp: Send + Sync {
         run();
     }
 
+    /// Whether the op hands this field on without a look, so that steps on it may be put off.
+    ///
+    /// By default that is read from `needs`, for an op that names the fields it reads.
+    fn passes(&self, field: &str) -> bool {
+        let reads = self.needs(Fields::NONE);
+        reads != Fields::NONE
+            && !reads.contains(field)
+            && self.needs(Fields::NONE.with(field)).contains(field)
+    }
+
     /// The op as a step on an image, which the planner can join with its neighbours.
     fn as_image(&self) -> Option<&ImageOp> {
         None
@@ -183,6 +194,8 @@ pub(crate) enum Action {
     Group(Arc<dyn GroupOp>),
     /// An op on whole batches, which waits for `batch` if it is written before it.
     OnBatches(Arc<dyn RecordOp>),
+    /// Image ops that the planner joined.
+    Images(Arc<ImageRun>),
     /// Stands for these steps.
     Preset(Vec<String>),
     Shuffle {

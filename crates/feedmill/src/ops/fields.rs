@@ -52,6 +52,10 @@ impl RecordOp for Keep {
         self.names.0.iter().fold(Fields::NONE, |fields, name| fields.with(name))
     }
 
+    fn passes(&self, field: &str) -> bool {
+        self.names.0.iter().any(|name| name == field)
+    }
+
     fn traits(&self) -> Traits {
         ANYWHERE
     }
@@ -76,6 +80,10 @@ impl RecordOp for DropFields {
 
     fn needs(&self, later: Fields) -> Fields {
         self.names.0.iter().fold(later, |fields, name| fields.without(name))
+    }
+
+    fn passes(&self, field: &str) -> bool {
+        self.names.0.iter().all(|name| name != field)
     }
 
     fn traits(&self) -> Traits {
@@ -109,6 +117,10 @@ impl RecordOp for Rename {
 
     fn needs(&self, later: Fields) -> Fields {
         self.names.0.iter().fold(later, |fields, (_, old)| fields.with(old))
+    }
+
+    fn passes(&self, field: &str) -> bool {
+        self.names.0.iter().all(|(new, old)| new != field && old != field)
     }
 
     fn traits(&self) -> Traits {

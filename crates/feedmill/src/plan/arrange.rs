@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use feedmill_core::{Error, Fields, Result};
 
-use super::{Batching, Counter, Mixture, Node, Phase, Plan, geometry, scan};
+use super::{Batching, Counter, Mixture, Node, Phase, Plan, fuse, geometry, scan};
 use crate::loader::{Report, collect_rows};
 use crate::op::Action;
 use crate::options::{OnError, Options};
@@ -56,6 +56,7 @@ pub(super) fn arrange(nodes: &[Node], later: Fields, options: &Options) -> Resul
     if epochs != Some(1) {
         report.second_epoch();
     }
+    fuse::slow_warning(&rest).into_iter().for_each(|warning| report.warn(warning));
     let (phases, counters, mut batching) = phases(&rest, options);
     batching.remainder = batching.remainder.or(cached_batches.flatten());
     let gathers = phases.iter().any(|phase| matches!(phase, Phase::Gather));
@@ -251,6 +252,9 @@ fn phases(nodes: &[Node], options: &Options) -> (Vec<Phase>, Vec<Counter>, Batch
     }
     if let (true, Some(Phase::Apply(ops))) = (options.fuse && batching.stacks, phases.last_mut()) {
         defer(ops, &mut batching, options.errors);
+    }
+    if options.fuse {
+        fuse::fuse_images(&mut phases, &mut batching);
     }
     (phases, counters, batching)
 }

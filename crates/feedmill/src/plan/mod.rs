@@ -3,6 +3,7 @@
 mod arrange;
 mod check;
 mod explain;
+mod fuse;
 mod geometry;
 mod mix;
 mod preprocess;
@@ -16,6 +17,7 @@ use feedmill_core::wording::count;
 use feedmill_core::{DType, Error, ErrorKind, Fields, Name, Result};
 
 pub use self::explain::explain;
+pub(crate) use self::fuse::ImageRun;
 pub(crate) use self::mix::{Branch, Mixture, Part};
 pub use self::preprocess::Preprocessor;
 use crate::engine::Notes;

@@ -1,6 +1,7 @@
 //! The engine's promises, on random pipelines cut into many small windows and groups.
 
 mod cases;
+mod images;
 
 use feedmill::{Loader, Options, Record};
 use proptest::prelude::*;

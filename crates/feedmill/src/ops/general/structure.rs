@@ -57,6 +57,10 @@ impl RecordOp for Flatten {
         later.unflattened()
     }
 
+    fn passes(&self, field: &str) -> bool {
+        !field.contains('/')
+    }
+
     fn traits(&self) -> Traits {
         ALSO_BATCHES
     }
