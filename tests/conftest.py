@@ -1,3 +1,4 @@
+import json
 import os
 from pathlib import Path
 
@@ -9,10 +10,12 @@ os.environ.update(
     HF_HUB_DISABLE_XET="1",
     NO_GCE_CHECK="true",
     AWS_EC2_METADATA_DISABLED="true",
+    # No address, so that no test can reach a publisher.
+    FEEDMILL_ASSETS_ENDPOINT="nowhere",
     RAY_USAGE_STATS_ENABLED="0",
 )
 
-from helpers import ROOT, write_jsonl
+from helpers import ROOT, T5, hub_file, write_jsonl
 from ray_cluster import ray_cluster  # noqa: F401
 
 
@@ -46,3 +49,19 @@ def shards(tmp_path):
         records = [{"id": n, "text": f"This is text {n}. It has two sentences."} for n in ids]
         write_jsonl(tmp_path / "data" / f"{name}.jsonl", records)
     return tmp_path / "data"
+
+
+@pytest.fixture(scope="session")
+def asset_folders(tmp_path_factory) -> str:
+    """t5-small's model under each tokenizer's name, and CLIP's class names or stand-ins."""
+    folder = tmp_path_factory.mktemp("assets")
+    for name in ("c4_en", "mc4", "t5", "gemma"):
+        (folder / f"{name}.model").symlink_to(hub_file(T5, "spiece.model"))
+    names = [f"class {label}" for label in range(1000)]
+    (folder / "clip-imagenet-class-names.json").write_text(json.dumps(names))
+    return os.pathsep.join([str(ROOT.parent / "shared" / "data"), str(folder)])
+
+
+@pytest.fixture
+def assets(asset_folders, monkeypatch):
+    monkeypatch.setenv("FEEDMILL_ASSETS", asset_folders)

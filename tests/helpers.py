@@ -1,3 +1,4 @@
+import functools
 import gzip
 import hashlib
 import json
@@ -19,6 +20,15 @@ ROBERTA = "FacebookAI/roberta-base"
 MODERNBERT = "answerdotai/ModernBERT-base"
 GPT2 = "openai-community/gpt2"
 T5 = "google-t5/t5-small"
+
+
+@functools.cache
+def hub_file(model, name):
+    """The path of a model's file, from the cache if it is there."""
+    import huggingface_hub as hub
+
+    cached = hub.try_to_load_from_cache(model, name)
+    return Path(cached if isinstance(cached, str) else hub.hf_hub_download(model, name))
 
 
 def write(path, content):

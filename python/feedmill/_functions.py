@@ -2,18 +2,24 @@
 
 import atexit
 import inspect
-from collections.abc import Callable, Mapping
+import itertools
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar, overload
 
 import numpy as np
 
 from . import _native
-from ._errors import RecipeError
+from ._errors import FeedmillWarning, RecipeError
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 atexit.register(_native.shut_down)
+
+DRAWS: ContextVar[Iterator[int] | None] = ContextVar("draws", default=None)
+"""While a step runs on a record: keys for the draws of the ops that its function calls."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,11 @@ class Function:
 
         def run(record: dict[str, Any], key: int) -> Any:
             draws = {"rng": np.random.Generator(np.random.Philox(key=key))} if random else {}
-            result = call(record, *args, **keywords, **draws)
+            outside = DRAWS.set(itertools.count(key))
+            try:
+                result = call(record, *args, **keywords, **draws)
+            finally:
+                DRAWS.reset(outside)
             if not filters and not isinstance(result, Mapping):
                 raise TypeError(f"the function must return the record, not {type(result).__name__}")
             return result
@@ -82,7 +92,8 @@ def op(name: Callable[..., Any] | str | None = None, *, filter: bool = False) ->
         fm.Pipeline('read("a.jsonl") | shorten(size=20)')
 
     The function takes the record and then the step's arguments, and follows the rules of
-    `Pipeline.map`. With `filter=True` it returns whether to keep the record instead.
+    `Pipeline.map`. With `filter=True` it returns whether to keep the record instead. It wins
+    over a built-in op of its name, so that a release which adds one changes no pipeline.
     """
 
     def register(function: _F) -> _F:
@@ -90,7 +101,8 @@ def op(name: Callable[..., Any] | str | None = None, *, filter: bool = False) ->
         if not step.isidentifier():
             raise RecipeError(f"{step!r} is no name for an op; pass one, as in `fm.op('clean')`")
         if step in _native.op_names():
-            raise RecipeError(f"`{step}` is a built-in op; choose another name")
+            hidden = f"`{step}` hides the built-in op, which is still there as `big_vision.{step}`"
+            warnings.warn(hidden, FeedmillWarning, stacklevel=3 if callable(name) else 2)
         REGISTERED[step] = Function(function, step, filter)
         return function
 

@@ -188,6 +188,11 @@ class Pipeline(Ops):
 
     if not TYPE_CHECKING:
 
+        def __getattribute__(self, name: str) -> Any:
+            if name in REGISTERED and name in vars(Ops):
+                return self.__getattr__(name)
+            return super().__getattribute__(name)
+
         def __getattr__(self, name: str) -> Callable[..., Pipeline]:
             if name in REGISTERED:
                 return lambda *args, **keywords: self._step(name, args, keywords)

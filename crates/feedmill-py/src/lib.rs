@@ -6,6 +6,7 @@ mod errors;
 mod function;
 mod loader;
 mod partners;
+mod pieces;
 mod pipeline;
 mod tokenizer;
 
@@ -31,6 +32,7 @@ mod _native {
         loader::Loader,
         main,
         partners::SentenceBatch,
+        pieces::SentencePiece,
         pipeline::{Pipeline, Preprocessor, op_names},
         tokenizer::Tokenizer,
     };

@@ -87,9 +87,19 @@ impl Preprocessor {
         py.detach(|| feedmill::Preprocessor::new(&pipeline.0, seed)).map(Preprocessor).or_raise()
     }
 
-    fn __call__<'py>(&self, record: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyDict>>> {
+    #[pyo3(signature = (record, call=None))]
+    fn __call__<'py>(
+        &self,
+        record: &Bound<'py, PyAny>,
+        call: Option<u64>,
+    ) -> PyResult<Option<Bound<'py, PyDict>>> {
         let (py, record) = (record.py(), record_from_python(record)?);
-        let result = py.detach(|| self.0.apply(record)).or_raise()?;
+        let result = py
+            .detach(|| match call {
+                Some(call) => self.0.apply_in(call, record),
+                None => self.0.apply(record),
+            })
+            .or_raise()?;
         result.map(|record| record_to_python(py, record, false)).transpose()
     }
 }

@@ -15,6 +15,17 @@ fn raise<T>(result: Result<T, TokenizerError>) -> PyResult<T> {
     result.map_err(|error| Error::data(error.to_string())).or_raise()
 }
 
+pub fn decode(
+    tokenizer: &feedmill_text::tokenizer::Tokenizer,
+    ids: Vec<i64>,
+    skip_special: bool,
+) -> PyResult<String> {
+    let narrow =
+        |id: i64| u32::try_from(id).map_err(|_| Error::data(format!("{id} is no token id")));
+    let ids = ids.into_iter().map(narrow).collect::<Result<Vec<_>, _>>().or_raise()?;
+    raise(tokenizer.decode(&ids, skip_special))
+}
+
 #[pymethods]
 impl Tokenizer {
     #[new]
@@ -47,10 +58,7 @@ impl Tokenizer {
     }
 
     fn decode(&self, ids: Vec<i64>, skip_special: bool) -> PyResult<String> {
-        let narrow =
-            |id: i64| u32::try_from(id).map_err(|_| Error::data(format!("{id} is no token id")));
-        let ids = ids.into_iter().map(narrow).collect::<Result<Vec<_>, _>>().or_raise()?;
-        raise(self.0.tokenizer().decode(&ids, skip_special))
+        decode(self.0.tokenizer(), ids, skip_special)
     }
 
     fn token_to_id(&self, token: &str) -> Option<u32> {

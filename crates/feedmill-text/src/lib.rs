@@ -6,6 +6,7 @@ pub mod pack;
 pub mod pairs;
 pub mod partners;
 mod prefetch;
+pub mod prefix;
 pub mod sentences;
 pub mod spans;
 pub mod tokenizer;

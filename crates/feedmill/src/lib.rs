@@ -21,6 +21,7 @@ pub mod op;
 mod ops;
 mod options;
 mod plan;
+pub mod published;
 pub mod recipe;
 mod source;
 mod state;

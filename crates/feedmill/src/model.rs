@@ -18,7 +18,8 @@ pub struct Model {
     tokenizer: Tokenizer,
 }
 
-enum Home {
+/// Where a model's files are.
+pub(crate) enum Home {
     Folder(PathBuf),
     Hub(Box<Repo>),
 }
@@ -26,22 +27,8 @@ enum Home {
 impl Model {
     /// Loads the tokenizer of `name`: a file or folder if there is one, else a model on the hub.
     pub fn load(name: &str) -> Result<Model> {
-        let path = PathBuf::from(feedmill_io::expand_home(name));
-        let is_file_name = [".json", ".txt", ".model"].iter().any(|end| name.ends_with(end));
-        let (home, file) = if path.is_file() {
-            (Home::Folder(path.parent().unwrap_or(Path::new("")).into()), Some(path))
-        } else if path.is_dir() {
-            (Home::Folder(path), None)
-        } else if is_file_name || name.starts_with(['/', '.', '~']) {
-            return Err(Error::recipe(format!("there is no file or folder `{name}`")));
-        } else {
-            (Home::Hub(Box::new(Repo::open(name).map_err(hub_error)?)), None)
-        };
-        let mut usual = TOKENIZER_FILES.iter().filter_map(|file| home.find(file).transpose());
-        let file = file.map(Ok).or_else(|| usual.next()).unwrap_or_else(|| {
-            let files = wording::list(TOKENIZER_FILES, "or");
-            Err(Error::recipe(format!("`{name}` has no tokenizer: none of {files}")))
-        })?;
+        let (home, file) = Home::of(name)?;
+        let file = file.map_or_else(|| home.first(name, &TOKENIZER_FILES), Ok)?;
         let config = home.read("tokenizer_config.json")?;
         let special = home.read("special_tokens_map.json")?;
         let tokenizer = Tokenizer::from_file(&file, config.as_deref(), special.as_deref())
@@ -76,6 +63,29 @@ impl Model {
 }
 
 impl Home {
+    /// The home of `name`, and the file that it names, if it names one.
+    pub fn of(name: &str) -> Result<(Home, Option<PathBuf>)> {
+        let path = PathBuf::from(feedmill_io::expand_home(name));
+        let is_file_name = [".json", ".txt", ".model"].iter().any(|end| name.ends_with(end));
+        Ok(if path.is_file() {
+            (Home::Folder(path.parent().unwrap_or(Path::new("")).into()), Some(path))
+        } else if path.is_dir() {
+            (Home::Folder(path), None)
+        } else if is_file_name || name.starts_with(['/', '.', '~']) {
+            return Err(Error::recipe(format!("there is no file or folder `{name}`")));
+        } else {
+            (Home::Hub(Box::new(Repo::open(name).map_err(hub_error)?)), None)
+        })
+    }
+
+    /// The first of these tokenizer `files` that the model `name` has.
+    pub fn first(&self, name: &str, files: &[&str]) -> Result<PathBuf> {
+        files.iter().find_map(|file| self.find(file).transpose()).unwrap_or_else(|| {
+            let files = wording::list(files.iter().copied(), "or");
+            Err(Error::recipe(format!("`{name}` has no tokenizer: none of {files}")))
+        })
+    }
+
     fn find(&self, file: &str) -> Result<Option<PathBuf>> {
         match self {
             Home::Folder(folder) => Ok(Some(folder.join(file)).filter(|path| path.is_file())),

@@ -60,7 +60,7 @@ impl Cache {
 }
 
 #[cfg(feature = "hub")]
-mod write {
+pub(super) mod write {
     use std::io::{self, Write};
 
     use tempfile::NamedTempFile;
@@ -118,9 +118,11 @@ mod write {
         }
     }
 
-    fn write_whole(path: &Path, text: &str) -> io::Result<()> {
+    /// Writes a file that appears whole or not at all.
+    pub fn write_whole(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
         let mut file = staged_file(path.parent().unwrap_or(path))?;
-        file.write_all(text.as_bytes())?;
+        file.write_all(content.as_ref())?;
+        file.as_file().sync_data()?;
         file.persist(path)?;
         Ok(())
     }

@@ -9,6 +9,7 @@ use super::Repo;
 use super::error::Kind;
 use super::http::{Answer, Client};
 use super::name;
+use super::settings::Settings;
 
 const RETRIES: u32 = 3;
 
@@ -16,17 +17,22 @@ const RETRIES: u32 = 3;
 const USUAL_FILES: [&str; 4] =
     ["config.json", "tokenizer_config.json", "tokenizer.json", ".gitattributes"];
 
-impl Repo {
-    pub(super) fn download(&self, filename: &str) -> Result<Option<PathBuf>, Kind> {
+impl Settings {
+    /// Tries again, after longer and longer pauses, while the fault is the network's.
+    pub(super) fn retrying<T>(&self, attempt: impl Fn() -> Result<T, Kind>) -> Result<T, Kind> {
         for retry in 0..RETRIES {
-            match self.try_download(filename) {
-                Err(Kind::Network { .. }) => {
-                    std::thread::sleep(self.settings.retry_pause * (1 << retry));
-                }
+            match attempt() {
+                Err(Kind::Network { .. }) => std::thread::sleep(self.retry_pause * (1 << retry)),
                 done => return done,
             }
         }
-        self.try_download(filename)
+        attempt()
+    }
+}
+
+impl Repo {
+    pub(super) fn download(&self, filename: &str) -> Result<Option<PathBuf>, Kind> {
+        self.settings.retrying(|| self.try_download(filename))
     }
 
     fn try_download(&self, filename: &str) -> Result<Option<PathBuf>, Kind> {

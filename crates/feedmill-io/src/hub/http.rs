@@ -71,8 +71,13 @@ impl Client {
     ) -> Result<Answer, Kind> {
         let path: Vec<_> = filename.split('/').map(escape).collect();
         let url = format!("{}/{id}/resolve/{}/{}", self.endpoint, escape(revision), path.join("/"));
-        let hub = parse(&url).ok_or_else(|| Kind::Protocol {
-            host: "HF_ENDPOINT".to_owned(),
+        self.request(method, &url, "HF_ENDPOINT")
+    }
+
+    /// Asks for `url`, which the variable `setting` is to blame for if it is no address.
+    pub fn request(&self, method: &Method, url: &str, setting: &str) -> Result<Answer, Kind> {
+        let hub = parse(url).ok_or_else(|| Kind::Protocol {
+            host: setting.to_owned(),
             cause: "it is not an http or https address".to_owned(),
         })?;
         let protocol = |cause: &str| Kind::Protocol { host: host(&hub), cause: cause.to_owned() };

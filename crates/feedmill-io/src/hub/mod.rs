@@ -4,6 +4,7 @@
 //! not asked whether the revision has moved: start-up needs no network, and a run does not change
 //! because a model did. To follow a branch again, delete its file under the model's `refs/` folder.
 
+pub mod assets;
 mod cache;
 #[cfg(feature = "hub")]
 mod download;

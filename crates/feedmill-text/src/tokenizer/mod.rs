@@ -11,6 +11,7 @@ mod load;
 mod model;
 mod pipeline;
 mod special;
+mod tensorflow_bert;
 mod text;
 mod trie;
 mod unicode;
@@ -24,10 +25,20 @@ use decode::Decoder;
 use fallback::Fallback;
 use pipeline::Pipeline;
 pub use special::{Special, Template};
+pub use tensorflow_bert::TensorFlowBert;
 use vocab::Vocab;
 
 /// The bit that [`Tokenizer::encode_words`] sets on the first id of each word.
 pub const WORD_START: u32 = 1 << 31;
+
+/// Whose ids a SentencePiece model gives. The two break ties between splits differently.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Library {
+    /// `sentencepiece` from 0.2.2 on.
+    SentencePiece = 0,
+    /// TensorFlow Text's `SentencepieceTokenizer`, and `sentencepiece` up to 0.2.1.
+    TensorFlowText = 1,
+}
 
 /// Why a tokenizer could not be loaded or used.
 #[derive(Debug, Clone)]
@@ -76,6 +87,38 @@ impl Tokenizer {
     ) -> Result<Tokenizer, TokenizerError> {
         load::load(path, config, special_map)
             .map_err(|cause| TokenizerError { path: path.to_owned(), cause })
+    }
+
+    /// Loads the `bytes` of a SentencePiece model as `library` does; `path` names it in errors.
+    ///
+    /// Each of `extra` becomes a user-defined piece, under its old id or the next free one. Text
+    /// matches all user-defined pieces, whatever they look like.
+    ///
+    /// # Errors
+    ///
+    /// If the model is damaged, or an extra piece is empty or special.
+    pub fn from_sentencepiece(
+        path: &Path,
+        bytes: &[u8],
+        library: Library,
+        extra: &[String],
+    ) -> Result<Tokenizer, TokenizerError> {
+        load::load_sentencepiece(path, bytes, library, extra)
+            .map_err(|cause| TokenizerError { path: path.to_owned(), cause })
+    }
+
+    /// Like [`encode`](Self::encode), for bytes. SentencePiece takes any.
+    ///
+    /// # Errors
+    ///
+    /// If they are no UTF-8, and this is no SentencePiece model.
+    pub fn encode_bytes(&self, text: &[u8], ids: &mut Vec<u32>) -> Result<(), TokenizerError> {
+        let done = match (str::from_utf8(text), &self.engine) {
+            (Ok(text), _) => return self.encode(text, ids),
+            (Err(_), Engine::Fast { pipeline, .. }) => pipeline.encode_invalid(text, ids),
+            (Err(_), Engine::Slow { .. }) => None,
+        };
+        done.ok_or_else(|| self.error("the text is not valid UTF-8"))
     }
 
     /// Appends the ids of `text`, without special tokens, truncation or padding.

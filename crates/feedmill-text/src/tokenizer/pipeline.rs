@@ -8,7 +8,7 @@ use thread_local::ThreadLocal;
 use super::WORD_START;
 use super::model::{Model, Split};
 use super::text::added::{AddedToken, AddedTokens, Segment};
-use super::text::normalizer::Normalizer;
+use super::text::normalizer::{Normalizer, Step};
 use super::words::{Cutter, Ends, Words};
 
 /// A thread frees its buffers when one has grown past this many bytes.
@@ -79,11 +79,7 @@ impl Pipeline {
         ids: &mut Vec<u32>,
         ended: &mut dyn FnMut(usize),
     ) {
-        let scratch = self.scratch.get_or(|| {
-            let (normalized, text, offsets) = Default::default();
-            RefCell::new(Box::new(Scratch { normalized, text, offsets, words: Words::new() }))
-        });
-        let scratch = &mut **scratch.borrow_mut();
+        let scratch = &mut **self.scratch().borrow_mut();
         if parts.len() > 1 && self.can_join() {
             for parts in parts.chunks(JOINED_PARTS) {
                 self.encode_joined(parts, scratch, words, ids, ended);
@@ -99,6 +95,26 @@ impl Pipeline {
             (scratch.normalized, scratch.text) = Default::default();
             scratch.words.shrink();
         }
+    }
+
+    /// Appends the ids of bytes that are no UTF-8, if this is a `.model` file's pipeline.
+    pub fn encode_invalid(&self, bytes: &[u8], ids: &mut Vec<u32>) -> Option<()> {
+        let Stages { normalizer, cutter, model, .. } = &self.stages;
+        let [Step::SentencePiece(rules)] = &normalizer.0[..] else { return None };
+        let (mut normalized, mut text) = Default::default();
+        rules.apply_to_bytes(bytes, &mut normalized);
+        self.prepare(&normalized, true, &mut text);
+        let ends = Ends { offsets: &[], report: &mut |_| () };
+        self.scratch().borrow_mut().words.encode(&mut text, cutter, model, false, ids, ends);
+        Some(())
+    }
+
+    #[inline]
+    fn scratch(&self) -> &RefCell<Box<Scratch>> {
+        self.scratch.get_or(|| {
+            let (normalized, text, offsets) = Default::default();
+            RefCell::new(Box::new(Scratch { normalized, text, offsets, words: Words::new() }))
+        })
     }
 
     /// Whether a space always parts words and adds no id, so that texts joined by spaces give the

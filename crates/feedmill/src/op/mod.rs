@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use feedmill_core::random::{Key, Rng};
 use feedmill_core::{DType, Fields, Name, Record, Result};
+use feedmill_text::tokenizer::Library;
 use smallvec::SmallVec;
 
 pub(crate) use self::args::Args;
@@ -25,6 +26,7 @@ pub(crate) use self::types::{
 use crate::dictionary::{self, Dictionary};
 use crate::model::Model;
 use crate::plan::ImageRun;
+use crate::published::SentencePiece;
 use crate::recipe::Arg;
 use crate::source::Source;
 use crate::tally::Tally;
@@ -220,6 +222,9 @@ impl Action {
     }
 }
 
+/// A SentencePiece model's name, whose ids it gives, and its extra pieces.
+type ModelSettings = (String, Library, Vec<String>);
+
 /// What the steps of one pipeline share while they are built.
 #[derive(Default)]
 pub(crate) struct Builder {
@@ -229,9 +234,29 @@ pub(crate) struct Builder {
     pub loaded: Vec<Arc<Model>>,
     /// Each dictionary found so far, with its name.
     pub dictionaries: Vec<(String, Arc<Dictionary>)>,
+    /// The digest of each other file that decides what a step gives.
+    pub digests: Vec<u64>,
+    /// Each of big_vision's SentencePiece models so far, with what it was loaded from.
+    pub sentencepieces: Vec<(ModelSettings, Arc<SentencePiece>)>,
 }
 
 impl Builder {
+    pub fn sentencepiece(
+        &mut self,
+        name: &str,
+        library: Library,
+        extra: &[String],
+    ) -> Result<Arc<SentencePiece>> {
+        let wanted = (name.to_owned(), library, extra.to_vec());
+        let model = match self.sentencepieces.iter().find(|(other, _)| *other == wanted) {
+            Some((_, model)) => Arc::clone(model),
+            None => Arc::new(SentencePiece::load(name, library, extra)?),
+        };
+        self.digests.push(model.tokenizer().digest());
+        self.sentencepieces.push((wanted, Arc::clone(&model)));
+        Ok(model)
+    }
+
     pub fn dictionary(&mut self, DictionaryName(name): &DictionaryName) -> Result<Arc<Dictionary>> {
         if let Some((_, found)) = self.dictionaries.iter().find(|(other, _)| other == name) {
             return Ok(Arc::clone(found));

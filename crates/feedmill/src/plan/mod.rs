@@ -297,7 +297,8 @@ fn expand_with(pipeline: &Pipeline, builder: &mut Builder) -> Result<Expanded> {
     }
     let dictionaries = builder.dictionaries.iter().map(|(_, found)| found.digest());
     let tokenizers = builder.models.iter().map(|model| model.tokenizer().digest());
-    let steps = Steps { steps, tokenizers: tokenizers.chain(dictionaries).collect() };
+    let files = tokenizers.chain(dictionaries).chain(builder.digests.iter().copied());
+    let steps = Steps { steps, tokenizers: files.collect() };
     Ok(Expanded { nodes, models: builder.loaded.clone(), steps })
 }
 

@@ -32,8 +32,12 @@ impl Preprocessor {
     }
 
     /// The processed record, or `None` if a filter drops it. Each call draws afresh.
-    pub fn apply(&self, mut record: Record) -> Result<Option<Record>> {
-        let epoch = self.calls.fetch_add(1, Ordering::Relaxed);
+    pub fn apply(&self, record: Record) -> Result<Option<Record>> {
+        self.apply_in(self.calls.fetch_add(1, Ordering::Relaxed), record)
+    }
+
+    /// As [`Preprocessor::apply`], with the draws of the call of this number.
+    pub fn apply_in(&self, epoch: u64, mut record: Record) -> Result<Option<Record>> {
         let call = self.key.with(epoch);
         for node in &self.nodes {
             let Action::Record(op) = &node.action else { continue };

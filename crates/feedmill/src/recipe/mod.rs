@@ -14,7 +14,7 @@ use feedmill_core::{Error, Record, Result};
 
 pub(crate) use self::literal::join;
 pub use self::literal::{Literal, Quoted};
-pub(crate) use self::parse::parse_literal;
+pub(crate) use self::parse::{parse_call, parse_literal};
 pub use self::step::Arg;
 pub(crate) use self::step::{Step, Target};
 use self::text::Text;

@@ -33,6 +33,19 @@ pub(crate) fn parse_literal(content: &str) -> Result<Literal> {
     Parser { words: Lexer { text: &text, at: 0 }, text: &text, syntax, depth: 0 }.value()
 }
 
+/// Parses a name with optional arguments that is no op, such as a tokenizer's `sp("a.model")`.
+pub(crate) fn parse_call(content: &str) -> Result<(String, Vec<Arg>)> {
+    let (text, syntax) =
+        (Arc::new(Text { content: content.into(), path: None }), &Syntax::default());
+    let mut parser = Parser { words: Lexer { text: &text, at: 0 }, text: &text, syntax, depth: 0 };
+    let (name, _) = parser.words.name().ok_or_else(|| parser.words.expected("a name"))?;
+    let args = parser.args()?;
+    match parser.words.peek() {
+        None => Ok((name.into(), args)),
+        Some(_) => Err(parser.words.expected("the end")),
+    }
+}
+
 /// Why an op of big_vision's configs is missing here, and what to do. `rest` follows its name.
 fn left_out(name: &str, rest: &str) -> Option<(&'static str, &'static str)> {
     let quoted = |args: &str| args.trim_start().starts_with(['"', '\'']);
@@ -71,24 +84,28 @@ impl Parser<'_> {
 
     fn step(&mut self, name: &str, span: Range<usize>) -> Result<Step> {
         let target = self.target(name).ok_or_else(|| self.unknown(name, span.clone()))?;
-        let args = match self.words.peek() {
-            Some('(') => self.bracketed(')', Self::arg)?.0,
-            _ => Vec::new(),
-        };
-        let step = Step { target, args, text: Arc::clone(self.text), span };
+        let step = Step { target, args: self.args()?, text: Arc::clone(self.text), span };
         step.check()?;
         Ok(step)
     }
 
-    /// The dialect's own op of that name, else the common one, else the user's.
+    fn args(&mut self) -> Result<Vec<Arg>> {
+        match self.words.peek() {
+            Some('(') => Ok(self.bracketed(')', Self::arg)?.0),
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    /// The user's op of that name, which a new built-in one must not displace; else the dialect's
+    /// own, else the common one.
     fn target(&self, name: &str) -> Option<Target> {
+        if let Some(function) = self.syntax.functions.iter().find(|f| f.name() == name) {
+            return Some(Target::Function(Arc::clone(function)));
+        }
         let find = |name: &str| ops::all().find(|spec| spec.name == name);
         let common = name.strip_prefix("big_vision.").or(name.strip_prefix("scenic."));
         let own = find(&format!("{}.{name}", self.syntax.dialect.name()));
-        own.or_else(|| find(name)).or_else(|| find(common?)).map(Target::Op).or_else(|| {
-            let function = self.syntax.functions.iter().find(|function| function.name() == name);
-            function.cloned().map(Target::Function)
-        })
+        own.or_else(|| find(name)).or_else(|| find(common?)).map(Target::Op)
     }
 
     fn unknown(&self, name: &str, span: Range<usize>) -> Error {

@@ -16,9 +16,11 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::text::added::AddedToken;
 use super::vocab::Vocab;
-use super::{Engine, Special, Tokenizer};
+use super::{Engine, Library, Special, Tokenizer};
 use config::Config;
 use proto::ModelProto;
+
+const NO_MODEL: &str = "not a SentencePiece model, or not a whole one";
 
 /// What each format's reader gives.
 struct Loaded {
@@ -45,10 +47,30 @@ pub fn load(
     Ok(Tokenizer { path: path.to_owned(), vocab, special, digest, engine })
 }
 
-fn read(path: &Path, bytes: &[u8], config: &Config) -> Result<Loaded, String> {
+pub fn load_sentencepiece(
+    path: &Path,
+    bytes: &[u8],
+    library: Library,
+    extra: &[String],
+) -> Result<Tokenizer, String> {
+    refuse_pointer(bytes)?;
+    let extra: Vec<_> = extra.iter().map(|piece| piece.replace(' ', "▁")).collect();
+    let proto = ModelProto::parse(bytes).ok_or(NO_MODEL)?;
+    let Loaded { vocab, special, engine, settings } =
+        sentencepiece::load_bare(proto, library, &extra)?;
+    let digest = digest(bytes, &settings, &special);
+    Ok(Tokenizer { path: path.to_owned(), vocab, special, digest, engine })
+}
+
+fn refuse_pointer(bytes: &[u8]) -> Result<(), String> {
     if bytes.starts_with(b"version https://git-lfs") {
         return Err("this is a Git LFS pointer; `git lfs pull` fetches the file itself".into());
     }
+    Ok(())
+}
+
+fn read(path: &Path, bytes: &[u8], config: &Config) -> Result<Loaded, String> {
+    refuse_pointer(bytes)?;
     let extension = path.extension().and_then(|extension| extension.to_str()).unwrap_or("");
     if !matches!(extension, "json" | "txt")
         && let Some(proto) = ModelProto::parse(bytes)
@@ -56,7 +78,7 @@ fn read(path: &Path, bytes: &[u8], config: &Config) -> Result<Loaded, String> {
         return sentencepiece::load(&proto, config);
     }
     match extension {
-        "model" => Err("not a SentencePiece model, or not a whole one".into()),
+        "model" => Err(NO_MODEL.into()),
         "json" => json::load(utf8(bytes)?, config),
         "txt" => vocab_txt::load(utf8(bytes)?, config),
         _ => match utf8(bytes) {
@@ -81,7 +103,7 @@ fn added_settings(tokens: &[AddedToken]) -> Vec<u8> {
     bytes
 }
 
-fn utf8(bytes: &[u8]) -> Result<&str, String> {
+pub fn utf8(bytes: &[u8]) -> Result<&str, String> {
     let text = std::str::from_utf8(bytes)
         .map_err(|error| format!("byte {} is not valid UTF-8", error.valid_up_to()))?;
     Ok(text.strip_prefix('\u{FEFF}').unwrap_or(text))

@@ -21,7 +21,7 @@ use crate::tokenizer::text::normalizer::{Normalizer, Step};
 use crate::tokenizer::trie::Trie;
 use crate::tokenizer::vocab::Vocab;
 use crate::tokenizer::words::Cutter;
-use crate::tokenizer::{Engine, Special};
+use crate::tokenizer::{Engine, Library, Special};
 
 const WORDPIECE_FIELDS: &[&str] =
     &["unk_token", "continuing_subword_prefix", "max_input_chars_per_word"];
@@ -231,7 +231,14 @@ fn sentencepiece(
         let (trie, scores) = (pieces.trie()?, file.scores.clone());
         Model::Unigram(
             split,
-            Unigram { trie, scores, unk: unk?, unk_score: worst - UNKNOWN_PENALTY, bytes },
+            Unigram {
+                trie,
+                scores,
+                unk: unk?,
+                unk_score: worst - UNKNOWN_PENALTY,
+                bytes,
+                library: Library::SentencePiece,
+            },
         )
     };
     let plain_spaces = split != Split::AtWhitespace;

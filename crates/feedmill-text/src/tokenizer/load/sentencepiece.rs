@@ -2,7 +2,7 @@
 
 use super::config::{Config, Hints};
 use super::pieces::{self, Pieces};
-use super::proto::{ModelProto, NormalizerSpec};
+use super::proto::{ModelProto, NormalizerSpec, Piece};
 use super::{Loaded, added_settings, template};
 use crate::tokenizer::decode::PieceKind::{self, Control, Normal, Unused, UserDefined};
 use crate::tokenizer::decode::{Decoder, SentencePieceDecoder};
@@ -17,16 +17,17 @@ use crate::tokenizer::text::matcher::Matcher;
 use crate::tokenizer::text::normalizer::{Normalizer, Step};
 use crate::tokenizer::text::sentencepiece::SentencePieceRules;
 use crate::tokenizer::vocab::Vocab;
-use crate::tokenizer::{Engine, Special, Template};
+use crate::tokenizer::{Engine, Library, Special, Template};
 
 /// A model with its vocabulary and its special tokens.
 struct Source<'a> {
     proto: &'a ModelProto<'a>,
     vocab: &'a Vocab,
     special: &'a Special,
+    library: Library,
 }
 
-pub(super) fn load(proto: &ModelProto, config: &Config) -> Result<Loaded, String> {
+fn vocabulary(proto: &ModelProto) -> Result<Vocab, String> {
     if proto.treat_whitespace_as_suffix || !proto.normalizer.escape_whitespaces {
         return Err("only models that write a space as a `▁` before the word are supported".into());
     }
@@ -40,6 +41,11 @@ pub(super) fn load(proto: &ModelProto, config: &Config) -> Result<Loaded, String
     if vocab.distinct() < proto.pieces.len() {
         return Err("a piece is defined twice".into());
     }
+    Ok(vocab)
+}
+
+pub(super) fn load(proto: &ModelProto, config: &Config) -> Result<Loaded, String> {
+    let mut vocab = vocabulary(proto)?;
     let mut added = config.add_tokens(&mut vocab)?;
     let special = special(proto, config, &vocab, &added);
     // The model itself deals with its own pieces, and sees the text before Hugging Face would.
@@ -49,20 +55,39 @@ pub(super) fn load(proto: &ModelProto, config: &Config) -> Result<Loaded, String
     }
     let settings = added_settings(&added);
 
-    let stages = Source { proto, vocab: &vocab, special: &special }.stages()?;
-    let has_denormalizer = !proto.denormalizer.charsmap.is_empty();
-    let decoder = Decoder::SentencePiece(SentencePieceDecoder {
-        kinds: proto.pieces.iter().map(|piece| piece.kind).collect(),
-        unk_surface: proto.unk_surface.to_owned(),
-        add_dummy_prefix: proto.normalizer.add_dummy_prefix,
-        remove_extra_whitespaces: proto.normalizer.remove_extra_whitespaces,
-        denormalizer: if has_denormalizer {
-            normalizer(proto.denormalizer, None)?
-        } else {
-            Normalizer::default()
-        },
-    });
-    let engine = Engine::Fast { pipeline: Box::new(Pipeline::new(stages, added)?), decoder };
+    let library = Library::SentencePiece;
+    let engine = Source { proto, vocab: &vocab, special: &special, library }.engine(added)?;
+    Ok(Loaded { vocab, special, engine, settings })
+}
+
+/// The model as `library` alone reads it, with `extra` as user-defined pieces. No name makes a
+/// piece special here, so text matches a user-defined `<extra_id_0>`.
+pub(super) fn load_bare<'a>(
+    mut proto: ModelProto<'a>,
+    library: Library,
+    extra: &'a [String],
+) -> Result<Loaded, String> {
+    let mut vocab = vocabulary(&proto)?;
+    let mut settings = vec![library as u8];
+    for text in extra {
+        let piece = Piece { text, score: 0.0, kind: UserDefined };
+        match vocab.id(text).map(|id| &mut proto.pieces[id as usize]) {
+            None if text.is_empty() => return Err("an extra piece is empty".into()),
+            None => {
+                vocab.insert(text, proto.pieces.len() as u32)?;
+                proto.pieces.push(piece);
+            }
+            Some(old) if matches!(old.kind, Normal | Unused | UserDefined) => *old = piece,
+            Some(_) => return Err(format!("{text:?} is special, and cannot be an extra piece")),
+        }
+        settings.extend(text.bytes().chain([0xFF]));
+    }
+    let Hints { pad, unk, bos, eos, marked: mut all } = hints(&proto, &vocab);
+    all.extend(unk);
+    all.sort_unstable();
+    let special = Special { pad, unk, bos, eos, all, ..Special::default() };
+    let source = Source { proto: &proto, vocab: &vocab, special: &special, library };
+    let engine = source.engine(Vec::new())?;
     Ok(Loaded { vocab, special, engine, settings })
 }
 
@@ -70,17 +95,23 @@ fn ids_of(proto: &ModelProto, kind: PieceKind) -> impl Iterator<Item = u32> {
     proto.pieces.iter().zip(0..).filter(move |(piece, _)| piece.kind == kind).map(|(_, id)| id)
 }
 
-fn special(proto: &ModelProto, config: &Config, vocab: &Vocab, added: &[AddedToken]) -> Special {
-    let kind = |id: u32| proto.pieces.get(id as usize).map(|piece| piece.kind);
-    let control = |name| vocab.id(name).filter(|&id| kind(id) == Some(Control));
-    let special_added = added.iter().filter(|token| token.special).map(|token| token.id);
-    let hints = Hints {
+/// What the model itself says of its special pieces.
+fn hints(proto: &ModelProto, vocab: &Vocab) -> Hints {
+    let is_control = |&id: &u32| proto.pieces.get(id as usize).is_some_and(|p| p.kind == Control);
+    let control = |name| vocab.id(name).filter(is_control);
+    Hints {
         pad: control(proto.pad_piece),
         unk: ids_of(proto, PieceKind::Unknown).next(),
         bos: control(proto.bos_piece),
         eos: control(proto.eos_piece),
-        marked: ids_of(proto, Control).chain(special_added).collect(),
-    };
+        marked: ids_of(proto, Control).collect(),
+    }
+}
+
+fn special(proto: &ModelProto, config: &Config, vocab: &Vocab, added: &[AddedToken]) -> Special {
+    let kind = |id: u32| proto.pieces.get(id as usize).map(|piece| piece.kind);
+    let mut hints = hints(proto, vocab);
+    hints.marked.extend(added.iter().filter(|token| token.special).map(|token| token.id));
     let templates = |special: &Special| {
         if let Some(ids) = config.cls_and_sep(vocab) {
             return template::bert(ids);
@@ -107,6 +138,24 @@ fn normalizer(spec: NormalizerSpec, protected: Option<Matcher>) -> Result<Normal
 }
 
 impl Source<'_> {
+    fn engine(&self, added: Vec<AddedToken>) -> Result<Engine, String> {
+        let proto = self.proto;
+        let stages = self.stages()?;
+        let has_denormalizer = !proto.denormalizer.charsmap.is_empty();
+        let decoder = Decoder::SentencePiece(SentencePieceDecoder {
+            kinds: proto.pieces.iter().map(|piece| piece.kind).collect(),
+            unk_surface: proto.unk_surface.to_owned(),
+            add_dummy_prefix: proto.normalizer.add_dummy_prefix,
+            remove_extra_whitespaces: proto.normalizer.remove_extra_whitespaces,
+            denormalizer: if has_denormalizer {
+                normalizer(proto.denormalizer, None)?
+            } else {
+                Normalizer::default()
+            },
+        });
+        Ok(Engine::Fast { pipeline: Box::new(Pipeline::new(stages, added)?), decoder })
+    }
+
     /// The pieces of some kinds, less the special ones, which text never matches.
     fn matchable(&self, kinds: &[PieceKind]) -> impl Iterator<Item = (&str, u32)> {
         let pieces = self.proto.pieces.iter().zip(0..);
@@ -150,19 +199,26 @@ impl Source<'_> {
         bytes: Option<ByteIds>,
     ) -> Result<Unigram, String> {
         let all = &self.proto.pieces;
-        let scores = all.iter().map(|piece| match piece.kind {
-            UserDefined => (0.1 * (piece.text.len() - 1) as f64) as f32,
-            _ => piece.score,
-        });
         let normal = all.iter().filter(|piece| piece.kind == Normal).map(|piece| piece.score);
-        let worst = normal.reduce(f32::min).ok_or("it has no ordinary pieces")?;
+        let worst = normal.clone().reduce(f32::min).ok_or("it has no ordinary pieces")?;
+        let best = normal.fold(f32::MIN_POSITIVE, f32::max);
+        let scores = all.iter().map(|piece| match (piece.kind, self.library) {
+            (UserDefined, Library::SentencePiece) => {
+                f64::from((0.1 * (piece.text.len() - 1) as f64) as f32)
+            }
+            (UserDefined, Library::TensorFlowText) => {
+                f64::from(piece.text.len() as f32 * best) - 0.1
+            }
+            _ => f64::from(piece.score),
+        });
         let unk_score = f64::from(worst - UNKNOWN_PENALTY as f32);
         Ok(Unigram {
             trie: pieces.trie()?,
-            scores: scores.map(f64::from).collect(),
+            scores: scores.collect(),
             unk,
             unk_score,
             bytes,
+            library: self.library,
         })
     }
 

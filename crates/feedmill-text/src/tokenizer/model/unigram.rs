@@ -9,8 +9,8 @@
 use std::hint::select_unpredictable;
 
 use super::{ByteIds, push_bytes};
-use crate::tokenizer::WORD_START;
 use crate::tokenizer::trie::Trie;
+use crate::tokenizer::{Library, WORD_START};
 
 /// How much worse than the worst piece an unknown character scores.
 pub const UNKNOWN_PENALTY: f64 = 10.0;
@@ -27,6 +27,8 @@ pub struct Unigram {
     pub unk_score: f64,
     /// If set, unknown characters become their bytes. Otherwise a run of them becomes `unk`.
     pub bytes: Option<ByteIds>,
+    /// Whose arithmetic [`encode_from`](Self::encode_from) follows.
+    pub library: Library,
 }
 
 /// An arithmetic for the search.
@@ -38,6 +40,16 @@ trait Rule {
 
     fn add(path: f64, piece: f64) -> f64 {
         path + piece
+    }
+
+    /// The same for an unknown character.
+    fn add_unknown(path: f64, penalty: f64) -> f64 {
+        Self::add(path, penalty)
+    }
+
+    /// What a node keeps of the sum that won it.
+    fn store(sum: f64) -> f64 {
+        sum
     }
 }
 
@@ -58,6 +70,18 @@ impl Rule for Single {
 
     fn add(path: f64, piece: f64) -> f64 {
         f64::from(path as f32 + piece as f32)
+    }
+}
+
+/// SentencePiece's up to 0.2.1, which TensorFlow Text holds: an exact sum meets a rounded one.
+struct Mixed;
+impl Rule for Mixed {
+    fn add_unknown(path: f64, penalty: f64) -> f64 {
+        Single::add(path, penalty)
+    }
+
+    fn store(sum: f64) -> f64 {
+        f64::from(sum as f32)
     }
 }
 
@@ -90,7 +114,7 @@ impl Lattice {
         // Field by field, since a choice between whole nodes would go through memory.
         node.id = select_unpredictable(wins, candidate.id, node.id);
         node.len = select_unpredictable(wins, candidate.len, node.len);
-        node.score = if wins { candidate.score } else { node.score };
+        node.score = if wins { R::store(candidate.score) } else { node.score };
     }
 
     /// The best path's nodes and their ends, last first.
@@ -118,7 +142,10 @@ impl Unigram {
         lattice: &mut Lattice,
         ids: &mut Vec<u32>,
     ) -> f32 {
-        self.search::<Single>(chunk, f64::from(score), lattice);
+        match self.library {
+            Library::SentencePiece => self.search::<Single>(chunk, f64::from(score), lattice),
+            Library::TensorFlowText => self.search::<Mixed>(chunk, f64::from(score), lattice),
+        };
         self.emit(chunk, lattice, ids);
         lattice.nodes[chunk.len()].score as f32
     }
@@ -128,8 +155,10 @@ impl Unigram {
     pub fn propose(&self, chunk: &[u8], reused: bool, lattice: &mut Lattice, ids: &mut Vec<u32>) {
         if reused {
             let reach = self.search::<Ranking>(chunk, 0.0, lattice);
-            // The ids of unknown text do not tell its score.
-            if lattice.path().all(|(_, node)| node.id != self.unk) {
+            // The ids of unknown text do not tell its score, and `accept` adds in `f32`.
+            let is_single = |score: f64| f64::from(score as f32) == score;
+            let adds_up = |id: u32| id != self.unk && is_single(self.scores[id as usize]);
+            if lattice.path().all(|(_, node)| adds_up(node.id)) {
                 let leads = lattice.path().map(|(end, node)| node.score - lattice.runners_up[end]);
                 // A sum of size `s` is rounded by at most `s / 2^24`, and each of two rival paths
                 // has at most one sum for each byte. The spare byte and unit absorb second-order
@@ -175,7 +204,6 @@ impl Unigram {
                 so_far = 0.0;
             }
             let mut offer = |len: usize, id: u32, score: f64| {
-                let score = R::add(so_far, score);
                 frontier = frontier.max(start + len);
                 if R::RANKS {
                     reach = reach.max(score.abs());
@@ -188,12 +216,12 @@ impl Unigram {
                 let Some(child) = self.trie.child(node, byte) else { break };
                 node = child;
                 if let Some(id) = node.value() {
-                    offer(len, id, self.scores[id as usize]);
+                    offer(len, id, R::add(so_far, self.scores[id as usize]));
                     is_known |= len == char_len;
                 }
             }
             if !is_known {
-                offer(char_len, self.unk, self.unk_score);
+                offer(char_len, self.unk, R::add_unknown(so_far, self.unk_score));
             }
             start += char_len;
         }

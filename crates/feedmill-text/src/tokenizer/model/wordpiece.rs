@@ -55,7 +55,7 @@ impl WordPiece {
     }
 
     #[inline]
-    fn encode_word(&self, word: &str, ids: &mut Vec<u32>) {
+    pub fn encode_word(&self, word: &str, ids: &mut Vec<u32>) {
         let first = ids.len();
         let fits = word.len() <= self.longest_word || word.chars().count() <= self.longest_word;
         let (mut rest, mut node) = (word.as_bytes(), fits.then(|| self.trie.root()));

@@ -15,9 +15,34 @@ pub struct SentencePieceRules {
 
 impl SentencePieceRules {
     pub(super) fn apply(&self, text: &str, out: &mut String) {
-        if self.add_dummy_prefix && !text.is_empty() {
-            out.push(' ');
+        self.apply_to_runs([(text, 0)], out);
+    }
+
+    /// Each byte that is no UTF-8 becomes a U+FFFD which, unlike one in the text, is never mapped.
+    pub fn apply_to_bytes(&self, text: &[u8], out: &mut String) {
+        self.apply_to_runs(text.utf8_chunks().map(|run| (run.valid(), run.invalid().len())), out);
+    }
+
+    /// Each run is valid text, and the number of invalid bytes that follow it.
+    #[inline]
+    fn apply_to_runs<'a>(
+        &self,
+        runs: impl IntoIterator<Item = (&'a str, usize)>,
+        out: &mut String,
+    ) {
+        for (at, (text, invalid)) in runs.into_iter().enumerate() {
+            if at == 0 && self.add_dummy_prefix && text.len() + invalid > 0 {
+                out.push(' ');
+            }
+            self.map_run(text, at == 0, out);
+            out.extend(std::iter::repeat_n(char::REPLACEMENT_CHARACTER, invalid));
         }
+        if self.remove_extra_whitespaces {
+            out.truncate(out.trim_end_matches([' ', '▁']).len());
+        }
+    }
+
+    fn map_run(&self, text: &str, is_first: bool, out: &mut String) {
         let squeeze = self.remove_extra_whitespaces;
         let mut search = self.protected.as_ref().map(|pieces| pieces.search(text));
         let mut find = |from| {
@@ -25,7 +50,7 @@ impl SentencePieceRules {
             found.map_or((text.len(), text.len()), |found| (found.start, found.end))
         };
         let mut protected = find(0);
-        let (mut at, mut after_space) = (0, squeeze);
+        let (mut at, mut after_space) = (0, squeeze && is_first);
         while at < text.len() {
             if protected.0 < at {
                 protected = find(at);
@@ -43,9 +68,6 @@ impl SentencePieceRules {
                 out.push_str(unit);
                 after_space = squeeze && unit.ends_with(' ');
             }
-        }
-        if squeeze {
-            out.truncate(out.trim_end_matches([' ', '▁']).len());
         }
     }
 

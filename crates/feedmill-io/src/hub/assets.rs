@@ -1,0 +1,152 @@
+//! Files that Feedmill names but does not ship. Each downloads once from its publisher.
+//!
+//! The folders in `FEEDMILL_ASSETS` are searched first, then the cache. A download is checked before
+//! it enters the cache, and enters it in one step, so processes need no lock.
+
+use std::path::{Path, PathBuf};
+
+use feedmill_core::{Error, Result};
+use sha2::{Digest, Sha256};
+
+use super::settings::Settings;
+use crate::expand_home;
+
+/// Stands for the scheme and host of every publisher.
+const ENDPOINT: &str = "FEEDMILL_ASSETS_ENDPOINT";
+
+/// A published file.
+pub struct Asset<'a> {
+    /// Its name in a folder of assets, and in the cache.
+    pub file: &'a str,
+    /// The publisher's scheme and host.
+    pub site: &'a str,
+    /// The rest of its address, without a first slash.
+    pub path: &'a str,
+    /// What a user who gets it by other means must save, in words that fit after "save".
+    pub content: &'a str,
+    /// Turns a download into the file's content, or says what is wrong with it.
+    pub prepare: &'a dyn Fn(Vec<u8>) -> Result<Vec<u8>, String>,
+    /// The SHA-256 of that content, in hexadecimal, if it is known.
+    pub sha256: Option<&'a str>,
+}
+
+/// Where assets are looked for.
+struct Places {
+    folders: Vec<PathBuf>,
+    cache: PathBuf,
+    endpoint: Option<String>,
+    network: Settings,
+}
+
+impl Places {
+    fn from_env() -> Places {
+        let var = |name: &str| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
+        let expand = |path: &Path| PathBuf::from(expand_home(&path.to_string_lossy()));
+        let folder = |name: &str| var(name).map(|path| expand(path.as_ref()));
+        let cache = folder("FEEDMILL_CACHE").unwrap_or_else(|| {
+            folder("XDG_CACHE_HOME").unwrap_or_else(|| expand("~/.cache".as_ref())).join("feedmill")
+        });
+        let folders = var("FEEDMILL_ASSETS");
+        Places {
+            folders: folders.iter().flat_map(std::env::split_paths).map(|f| expand(&f)).collect(),
+            cache: cache.join("assets"),
+            endpoint: var(ENDPOINT),
+            // The hub's token is for the hub alone.
+            network: Settings { token: None, ..Settings::from_env() },
+        }
+    }
+}
+
+impl Asset<'_> {
+    /// Where the file is, and its content.
+    ///
+    /// # Errors
+    /// It is nowhere on this machine, and cannot be downloaded.
+    pub fn read(&self) -> Result<(PathBuf, Vec<u8>)> {
+        self.read_from(&Places::from_env())
+    }
+
+    fn read_from(&self, places: &Places) -> Result<(PathBuf, Vec<u8>)> {
+        let cached = places.cache.join(self.file);
+        let mut paths = places.folders.iter().map(|folder| folder.join(self.file));
+        if let Some(path) = paths.find(|path| path.is_file()) {
+            return match std::fs::read(&path) {
+                Ok(bytes) => Ok((path, bytes)),
+                Err(error) => Err(Error::recipe(format!("cannot be read: {error}")).in_file(path)),
+            };
+        }
+        if let Some(bytes) = std::fs::read(&cached).ok().filter(|bytes| self.check(bytes).is_ok()) {
+            return Ok((cached, bytes));
+        }
+        let Asset { file, site, path, content, .. } = self;
+        let folder = match places.folders.first() {
+            Some(folder) => folder.display().to_string(),
+            None => "a folder that FEEDMILL_ASSETS names".into(),
+        };
+        let bytes = self.fetch(places, &cached).map_err(|cause| {
+            Error::recipe(format!("cannot get `{file}`: {cause}"))
+                .with_help(format!("save {content} from {site}/{path} as `{file}` in {folder}"))
+        })?;
+        Ok((cached, bytes))
+    }
+
+    fn check(&self, bytes: &[u8]) -> Result<(), String> {
+        let Some(expected) = self.sha256 else { return Ok(()) };
+        let found: String = Sha256::digest(bytes).iter().map(|b| format!("{b:02x}")).collect();
+        if found == expected {
+            return Ok(());
+        }
+        Err(format!("its SHA-256 is {found}, not {expected}"))
+    }
+
+    #[cfg(not(feature = "hub"))]
+    fn fetch(&self, places: &Places, _: &Path) -> Result<Vec<u8>, String> {
+        let _ = (&places.endpoint, &places.network);
+        Err("this build cannot download".into())
+    }
+
+    #[cfg(feature = "hub")]
+    fn fetch(&self, places: &Places, cached: &Path) -> Result<Vec<u8>, String> {
+        if places.network.offline {
+            return Err("HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE forbids a download".into());
+        }
+        let site = places.endpoint.as_deref().map_or(self.site, |e| e.trim().trim_end_matches('/'));
+        let bytes = (self.prepare)(download(&format!("{site}/{}", self.path), &places.network)?)
+            .and_then(|bytes| self.check(&bytes).map(|()| bytes))
+            .map_err(|cause| format!("the download is not that file: {cause}"))?;
+        super::cache::write::write_whole(cached, &bytes).map_err(|error| {
+            let cache = places.cache.display();
+            format!("cannot write to the cache at {cache}, which FEEDMILL_CACHE can move: {error}")
+        })?;
+        Ok(bytes)
+    }
+}
+
+#[cfg(feature = "hub")]
+fn download(url: &str, settings: &Settings) -> Result<Vec<u8>, String> {
+    use super::error::Kind;
+
+    /// Many times the largest asset.
+    const MOST_BYTES: u64 = 64 << 20;
+
+    let client = super::http::Client::new(settings);
+    let attempt = || {
+        let mut answer = client.request(&ureq::http::Method::GET, url, ENDPOINT)?;
+        let (host, cause) = (answer.host, format!("it answers HTTP {}", answer.status));
+        match answer.status {
+            200 => match answer.body.with_config().limit(MOST_BYTES).read_to_vec() {
+                Ok(bytes) => Ok(bytes),
+                Err(error @ ureq::Error::BodyExceedsLimit(_)) => {
+                    Err(Kind::Protocol { host, cause: error.to_string() })
+                }
+                Err(error) => Err(Kind::Network { host, cause: error.to_string() }),
+            },
+            408 | 429 | 500..=599 => Err(Kind::Network { host, cause }),
+            _ => Err(Kind::Protocol { host, cause }),
+        }
+    };
+    settings.retrying(attempt).map_err(|kind| match kind {
+        Kind::Protocol { host, cause } => format!("{host}: {cause}"),
+        other => other.to_string(),
+    })
+}

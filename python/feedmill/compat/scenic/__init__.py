@@ -1,0 +1,63 @@
+"""REVEAL's `data_utils`, and the parts of Scenic that its data sets call, without TensorFlow.
+
+This one module stands for `data_utils`, `dataset_utils` and `big_transfer`'s `builder`, `registry`
+and `preprocessing.utils`. Arrays are NumPy's.
+"""
+
+from .._preprocessing import PreprocessFn, maybe_repeat, parse_name
+from ._batches import Dataset, maybe_pad_batch, shard, tf_to_numpy, unshard
+from ._ops import (
+    BOS_ID,
+    CAPTION_PREFIX,
+    EOS_ID,
+    KNOWLEDGE_PREFIX,
+    MASK_TOKEN_ID,
+    PROMPT_LENGTH,
+    SEP_ID,
+    VOCAB_SIZE_T5,
+    VQA_PREFIX,
+    InKeyOutKey,
+    Registry,
+    filter_text_length,
+    get_coco_captions,
+    get_list_t5_tokenize,
+    get_multi_t5_tokenize,
+    get_pp_clip_i1k_label_names,
+    get_preprocess_fn,
+    get_t5_tokenize,
+    inception_crop,
+    map_generation_split,
+    sample_retr_image,
+)
+
+__all__ = [
+    "BOS_ID",
+    "CAPTION_PREFIX",
+    "EOS_ID",
+    "KNOWLEDGE_PREFIX",
+    "MASK_TOKEN_ID",
+    "PROMPT_LENGTH",
+    "SEP_ID",
+    "VOCAB_SIZE_T5",
+    "VQA_PREFIX",
+    "Dataset",
+    "InKeyOutKey",
+    "PreprocessFn",
+    "Registry",
+    "filter_text_length",
+    "get_coco_captions",
+    "get_list_t5_tokenize",
+    "get_multi_t5_tokenize",
+    "get_pp_clip_i1k_label_names",
+    "get_preprocess_fn",
+    "get_t5_tokenize",
+    "inception_crop",
+    "map_generation_split",
+    "maybe_pad_batch",
+    "maybe_repeat",
+    "parse_name",
+    "sample_retr_image",
+    "shard",
+    "tf_to_numpy",
+    "unshard",
+]
