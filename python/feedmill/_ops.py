@@ -1153,6 +1153,394 @@ class Ops:
             _changed(key=(key, None), inkey=(inkey, "image"), outkey=(outkey, "image")),
         )
 
+    def lower(
+        self, key: str | None = None, inkey: str | None = "text", outkey: str | None = "text"
+    ) -> Pipeline:
+        """Lower-cases A to Z in a text, or in lists of texts. Other letters stay, as in TensorFlow.
+
+        Example: `lower`
+
+        Args:
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "lower", [], _changed(key=(key, None), inkey=(inkey, "text"), outkey=(outkey, "text"))
+        )
+
+    def strfmt(self, template: str, outkey: str = "text") -> Pipeline:
+        """Fills a template with the record's fields.
+
+        Numbers and arrays are written as TensorFlow prints them, such as `[1 2 3]`. A field that
+        holds a list of texts gives a list of results.
+
+        Example: `strfmt("summarize {id}: {text}", outkey="prompt")`
+
+        Args:
+            template: Text with `{field}` in it; `{{` and `}}` stand for braces.
+            outkey: The field to write.
+        """
+        return self._step("strfmt", [template], _changed(outkey=(outkey, "text")))
+
+    def coco_captions(self, outkey: str = "captions") -> Pipeline:
+        """Takes the list of texts out of COCO's nested `captions`.
+
+        Example: `read("captions/photos.jsonl") | coco_captions`
+
+        Args:
+            outkey: The field to write.
+        """
+        return self._step("coco_captions", [], _changed(outkey=(outkey, "captions")))
+
+    def clip_i1k_label_names(
+        self, key: str | None = None, inkey: str | None = "label", outkey: str | None = "labels"
+    ) -> Pipeline:
+        """Replaces ImageNet labels by CLIP's names for their classes, in the same shape.
+
+        The names download once, unless `FEEDMILL_ASSETS` has `clip-imagenet-class-names.json`.
+
+        Example: `read("captions/photos.jsonl") | clip_i1k_label_names`
+
+        Args:
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "clip_i1k_label_names",
+            [],
+            _changed(key=(key, None), inkey=(inkey, "label"), outkey=(outkey, "labels")),
+        )
+
+    def tokenize(
+        self,
+        max_len: int,
+        eos: Literal["none", "yes", "sticky"],
+        model: StrPath = "c4_en",
+        lower: bool = True,
+        sample_if_multi: bool = True,
+        pad_value: int | str = "<pad>",
+        add_bos: bool = False,
+        key: str | None = None,
+        inkey: str | None = None,
+        outkey: str | None = "labels",
+    ) -> Pipeline:
+        """Turns text into a row of SentencePiece ids (int32), as big_vision does.
+
+        The ids are TensorFlow Text's. A named model downloads once, unless `FEEDMILL_ASSETS` has it
+        under a name such as `c4_en.model`.
+
+        Example: `tokenize(16, "sticky", model="google-t5/t5-small", pad_value=1, inkey="text")`
+
+        Args:
+            max_len: The length that a row is cut or padded to.
+            eos: "yes" appends EOS, which a cut text loses; "sticky" keeps it there too.
+            model: "c4_en", "cc_all", "t5", "mc4", "mt5" or "gemma"; or a file, URL, folder or hub
+                name.
+            lower: Lower-cases A to Z first.
+            sample_if_multi: Draws one text from a list. If False, each text of any nested lists
+                gives a row.
+            pad_value: The id that pads a row, or its piece.
+            add_bos: Starts the row with BOS.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "tokenize",
+            [max_len, eos],
+            _changed(
+                model=(model, "c4_en"),
+                lower=(lower, True),
+                sample_if_multi=(sample_if_multi, True),
+                pad_value=(pad_value, "<pad>"),
+                add_bos=(add_bos, False),
+                key=(key, None),
+                inkey=(inkey, None),
+                outkey=(outkey, "labels"),
+            ),
+        )
+
+    def tok(
+        self,
+        model: StrPath,
+        length: int | None = None,
+        bos: Literal["no", "yes"] = "no",
+        eos: Literal["no", "yes", "sticky"] = "no",
+        text: str | None = None,
+        key: str | None = None,
+        inkey: str | None = None,
+        outkey: str | None = None,
+    ) -> Pipeline:
+        """Turns one text into SentencePiece ids (int32), as PaliGemma and SigLIP 2 do.
+
+        The ids are those of the current `sentencepiece`. Nothing is lower-cased. The tokensets
+        `loc` and `seg` add pieces such as `<loc0012>`, which text then matches.
+
+        Example: `tok('sp("google-t5/t5-small", ["loc"])', 16, eos="sticky", key="text")`
+
+        Args:
+            model: `sp(model, tokensets)` or `gemma(tokensets)`, as text; or a model as for
+                `tokenize`.
+            length: The length that the row is cut or padded to.
+            bos: Whether the row starts with BOS.
+            eos: "yes" appends EOS, which a cut text loses; "sticky" keeps it there too.
+            text: A constant to encode, in place of a field.
+            key: Stands for whichever of `inkey` and `outkey` is not given.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "tok",
+            [model],
+            _changed(
+                length=(length, None),
+                bos=(bos, "no"),
+                eos=(eos, "no"),
+                text=(text, None),
+                key=(key, None),
+                inkey=(inkey, None),
+                outkey=(outkey, None),
+            ),
+        )
+
+    def bert_tokenize(
+        self,
+        vocab_path: StrPath,
+        max_len: int,
+        sample_if_multi: bool = True,
+        key: str | None = None,
+        inkey: str | None = None,
+        outkey: str | None = "labels",
+    ) -> Pipeline:
+        """Turns text into `[CLS]` and uncased WordPiece ids (int32), padded with 0, as LiT does.
+
+        The ids are those of TensorFlow Text's `BertTokenizer`. There is no `[SEP]`.
+
+        Example: `bert_tokenize("google-bert/bert-base-uncased", 16, inkey="text")`
+
+        Args:
+            vocab_path: A `vocab.txt`, as a file or URL; or a folder or hub name that has one.
+            max_len: The length that the row is cut or padded to.
+            sample_if_multi: Draws one text from a list. If False, the first is taken.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "bert_tokenize",
+            [vocab_path, max_len],
+            _changed(
+                sample_if_multi=(sample_if_multi, True),
+                key=(key, None),
+                inkey=(inkey, None),
+                outkey=(outkey, "labels"),
+            ),
+        )
+
+    def t5_tokenize(
+        self,
+        max_num_tokens: int | None,
+        append_eos: bool = True,
+        prompt: str | None = None,
+        model: StrPath = "t5",
+        key: str | None = None,
+        inkey: str | None = "texts",
+        outkey: str | None = "tokens",
+    ) -> Pipeline:
+        """Turns a text, or a list's first, into 32001, a prompt and T5's ids (int32), as REVEAL
+        does.
+
+        The ids are TensorFlow Text's. Nothing is lower-cased, and a cut text loses its EOS.
+
+        Example: `t5_tokenize(32, prompt="Summarize:", model="google-t5/t5-small", inkey="text")`
+
+        Args:
+            max_num_tokens: The length that the text's ids are cut to, or padded to with 0. The
+                prompt is extra.
+            append_eos: Ends the text with EOS.
+            prompt: Text whose ids come before those of the field.
+            model: The SentencePiece model, as for `tokenize`.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "t5_tokenize",
+            [max_num_tokens],
+            _changed(
+                append_eos=(append_eos, True),
+                prompt=(prompt, None),
+                model=(model, "t5"),
+                key=(key, None),
+                inkey=(inkey, "texts"),
+                outkey=(outkey, "tokens"),
+            ),
+        )
+
+    def list_t5_tokenize(
+        self,
+        max_num_tokens: int | None,
+        prompt: str | None = None,
+        model: StrPath = "t5",
+        key: str | None = None,
+        inkey: str | None = "texts",
+        outkey: str | None = "tokens",
+    ) -> Pipeline:
+        """Makes a row as `t5_tokenize` does of each text in a list. One text gives one row.
+
+        Example: `split_sentences | list_t5_tokenize(32, model="google-t5/t5-small", inkey="text")`
+
+        Args:
+            max_num_tokens: The length that each text's ids are cut or padded to; if None, that of
+                the longest.
+            prompt: Text whose ids come before those of each text.
+            model: The SentencePiece model, as for `tokenize`.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "list_t5_tokenize",
+            [max_num_tokens],
+            _changed(
+                prompt=(prompt, None),
+                model=(model, "t5"),
+                key=(key, None),
+                inkey=(inkey, "texts"),
+                outkey=(outkey, "tokens"),
+            ),
+        )
+
+    def multi_t5_tokenize(
+        self,
+        max_num_tokens: int | None,
+        append_eos: bool = True,
+        model: StrPath = "t5",
+        key: str | None = None,
+        inkey: str | None = "texts",
+        outkey: str | None = "tokens",
+    ) -> Pipeline:
+        """Makes a row of T5's ids (int32) of each of a list's first 10 texts, with no 32001 or
+        prompt.
+
+        Example: `split_sentences | multi_t5_tokenize(32, model="google-t5/t5-small", inkey="text")`
+
+        Args:
+            max_num_tokens: The length that each row is cut or padded to; if None, that of the
+                longest.
+            append_eos: Ends each text with EOS.
+            model: The SentencePiece model, as for `tokenize`.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "multi_t5_tokenize",
+            [max_num_tokens],
+            _changed(
+                append_eos=(append_eos, True),
+                model=(model, "t5"),
+                key=(key, None),
+                inkey=(inkey, "texts"),
+                outkey=(outkey, "tokens"),
+            ),
+        )
+
+    def filter_text_length(self, filter_len: int) -> Pipeline:
+        """Keeps the records whose text has more than `filter_len` bytes.
+
+        The text is the first of `texts`, `caption` and `alt_texts` that the record has, or that
+        list's first item. A record with an empty list is dropped, and one with no such field is
+        kept.
+
+        Example: `rename(caption="text") | filter_text_length(16)`
+
+        Args:
+            filter_len: The greatest length that is dropped.
+        """
+        return self._step("filter_text_length", [filter_len], {})
+
+    def map_generation_split(
+        self,
+        span_len: int,
+        output_max_len: int,
+        split_key: str = "tokens",
+        add_retr: bool = False,
+        prompt_length: int = 6,
+    ) -> Pipeline:
+        """Splits a batch's rows of ids into a prefix for an encoder and a target for a decoder.
+
+        One place is drawn for the whole batch, after the prompt and before the end of the shortest
+        row. The ids before it and the mask id 32099 become `encoder_input_tokens`, and those after
+        it `decoder_target_tokens`; `decoder_input_tokens` is 32001 and then the target. All are
+        padded with 0 and keep the ids' type. `image` is renamed `encoder_input_image`.
+
+        Example: `t5_tokenize(48, model="google-t5/t5-small", inkey="text") | batch(4) |
+        map_generation_split(5, 16, prompt_length=1)`
+
+        Args:
+            span_len: The most ids of the text that go to the prefix.
+            output_max_len: The length that targets are cut or padded to.
+            split_key: The field of ids, which is removed.
+            add_retr: Gives `retr_texts` an axis after the batch's. If there is none, it is made
+                from `decoder_input_tokens`, which shows the model its own target.
+            prompt_length: How many ids the prompt has, with its 32001.
+        """
+        return self._step(
+            "map_generation_split",
+            [span_len, output_max_len],
+            _changed(
+                split_key=(split_key, "tokens"),
+                add_retr=(add_retr, False),
+                prompt_length=(prompt_length, 6),
+            ),
+        )
+
+    def get_qa_pair(self) -> Pipeline:
+        """Unpacks OK-VQA's `question/answers` into `question`, `answers`, `answer` and
+        `top_answers`.
+
+        `answers` is a flat list, `answer` is its first, and `top_answers` is all of it with commas.
+
+        Example: `read("captions/photos.jsonl") | get_qa_pair`
+        """
+        return self._step("get_qa_pair", [], {})
+
+    def get_vqa_pair(self) -> Pipeline:
+        """Does as `get_qa_pair` for each of an image's five questions in VQA, giving lists of five.
+
+        Example: `read("captions/photos.jsonl") | get_vqa_pair`
+        """
+        return self._step("get_vqa_pair", [], {})
+
+    def get_vqa_knowledge(self) -> Pipeline:
+        """Writes the questions and `top_answers` of `question/answers` as one text, `knowledge`.
+
+        Each reads `Question: What is it? Answer: a cat, a pet,  <extra_id_99> `.
+
+        Example: `read("captions/photos.jsonl") | get_vqa_knowledge`
+        """
+        return self._step("get_vqa_knowledge", [], {})
+
+    def get_wit_knowledge(self) -> Pipeline:
+        """Makes `knowledge` and `caption` from a record of WIT.
+
+        `knowledge` is the section's title, its text and the page's, with `<extra_id_99>` between
+        them. `caption` is the first of the reference, alt text and attribution that is not empty.
+
+        Example: `read("captions/articles.jsonl") | get_wit_knowledge`
+        """
+        return self._step("get_wit_knowledge", [], {})
+
+    def get_table_knowledge(self) -> Pipeline:
+        """Makes `knowledge` as `get_wit_knowledge` does, with all three captions at its end.
+
+        Example: `read("captions/articles.jsonl") | get_table_knowledge`
+        """
+        return self._step("get_table_knowledge", [], {})
+
     def decode(
         self,
         channels: Literal[0, 1, 3, 4] = 3,
@@ -1689,6 +2077,54 @@ class ScenicOps:
                 on=(on, 1.0),
                 off=(off, 0.0),
             ),
+        )
+
+    def coco_captions(
+        self,
+        sample: bool = False,
+        key: str | None = None,
+        inkey: str | None = "captions",
+        outkey: str | None = "texts",
+    ) -> Pipeline:
+        """Takes the longest of COCO's captions, with A to Z lower-cased, as a list of one.
+
+        Length is counted in bytes, and the first wins a tie.
+
+        Example: `read("captions/photos.jsonl") | scenic.coco_captions`
+
+        Args:
+            sample: Draws a caption instead; an image without any then gets an empty one.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "scenic.coco_captions",
+            [],
+            _changed(
+                sample=(sample, False),
+                key=(key, None),
+                inkey=(inkey, "captions"),
+                outkey=(outkey, "texts"),
+            ),
+        )
+
+    def clip_i1k_label_names(
+        self, key: str | None = None, inkey: str | None = "label", outkey: str | None = "texts"
+    ) -> Pipeline:
+        """Replaces ImageNet labels by CLIP's names for their classes, as a flat list.
+
+        Example: `read("captions/photos.jsonl") | scenic.clip_i1k_label_names`
+
+        Args:
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "scenic.clip_i1k_label_names",
+            [],
+            _changed(key=(key, None), inkey=(inkey, "label"), outkey=(outkey, "texts")),
         )
 
     def resize(
