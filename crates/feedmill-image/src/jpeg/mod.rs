@@ -1,5 +1,7 @@
 //! JPEG, with exactly the pixels of libjpeg-turbo.
 
+#[cfg(target_arch = "x86_64")]
+mod baseline;
 mod library;
 mod markers;
 
@@ -32,6 +34,10 @@ pub(crate) fn header(bytes: &[u8]) -> Result<(Size, Option<&[u8]>)> {
 
 /// The pixels of `region`, which fits the size that [`header`] gave.
 pub(crate) fn decode(bytes: &[u8], options: &DecodeOptions, region: Rect) -> Result<Image> {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(samples) = baseline::decode(bytes, options, region) {
+        return samples.convert(region.size.whole(), options);
+    }
     // Decoding stops at the region's last row, and would miss a cut below it.
     let mut segments = Segments::new(bytes);
     segments.by_ref().for_each(drop);
@@ -40,3 +46,6 @@ pub(crate) fn decode(bytes: &[u8], options: &DecodeOptions, region: Rect) -> Res
     }
     library::decode(bytes, options, region)
 }
+
+#[cfg(test)]
+mod tests;

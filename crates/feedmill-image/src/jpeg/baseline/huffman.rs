@@ -1,0 +1,140 @@
+//! Huffman tables, laid out so that one look-up often decodes two coefficients.
+//!
+//! A coefficient is a code and then some bits of value, of which the first is its sign. Once the
+//! code and the sign are known, the value is the integer that all these bits spell, plus a constant.
+//! So a table needs to see only that far, and the rest of the value costs a shift and an add.
+
+/// The bits that a look-up sees.
+pub(super) const AHEAD: u32 = 10;
+
+/// What the end of a block adds to the position, which is then past any that a run can reach.
+pub(super) const END: u8 = 96;
+
+/// What a code too long for the table adds, which is past even that.
+pub(super) const LONG: u8 = 192;
+
+/// A Huffman code as a file defines it.
+pub(super) struct Code {
+    /// For each length from 1, the first code that is longer, as the top bits of 16.
+    limits: [u32; 16],
+    /// For each length, what turns a code into the index of its symbol.
+    offsets: [i32; 16],
+    symbols: Vec<u8>,
+}
+
+impl Code {
+    /// From 16 counts and their symbols. It calls `each` with every code, its length and its symbol.
+    fn new(table: &[u8], mut each: impl FnMut(u32, u32, u8)) -> Option<Code> {
+        let (counts, symbols) = table.split_first_chunk::<16>()?;
+        let mut code = Code { limits: [0; 16], offsets: [0; 16], symbols: symbols.into() };
+        let (mut next, mut taken) = (0u32, 0u32);
+        for (at, &count) in counts.iter().enumerate() {
+            let (length, count) = (at as u32 + 1, u32::from(count));
+            if next + count >= 1 << length {
+                return None;
+            }
+            (0..count).for_each(|n| each(next + n, length, symbols[(taken + n) as usize]));
+            code.limits[at] = (next + count) << (16 - length);
+            code.offsets[at] = taken as i32 - next as i32;
+            (next, taken) = ((next + count) << 1, taken + count);
+        }
+        Some(code)
+    }
+
+    /// The length and the symbol of the code at the top of `bits`.
+    #[inline(always)]
+    pub fn find(&self, bits: u64) -> Option<(u32, u8)> {
+        let top = (bits >> 48) as u32;
+        let at = self.limits.iter().map(|&limit| u32::from(top >= limit)).sum::<u32>();
+        let offset = self.offsets.get(at as usize)?;
+        Some((at + 1, *self.symbols.get(((top >> (15 - at)) as i32 + offset) as usize)?))
+    }
+}
+
+/// The indexes of a table of `width` bits that start with these `length` bits.
+fn starting_with(bits: u32, length: u32, width: u32) -> std::ops::Range<usize> {
+    (bits << (width - length)) as usize..((bits + 1) << (width - length)) as usize
+}
+
+/// The code of the first coefficient of a block.
+pub(super) struct Dc {
+    /// By the next 8 bits, the bits of code and value together, and of the value. 0 if it is longer.
+    pub short: [[u8; 2]; 256],
+    pub code: Code,
+}
+
+impl Dc {
+    pub fn new(table: &[u8]) -> Option<Box<Dc>> {
+        let mut short = [[0; 2]; 256];
+        let code = Code::new(table, |code, length, size| {
+            if length <= 8 && size < 16 {
+                short[starting_with(code, length, 8)].fill([length as u8 + size, size]);
+            }
+        })?;
+        code.symbols.iter().all(|&size| size < 16).then(|| Box::new(Dc { short, code }))
+    }
+}
+
+/// One or two coefficients. Where there is only one, the second repeats the first.
+#[derive(Clone, Copy)]
+#[repr(C, align(8))]
+pub(super) struct Entry {
+    /// The bits that both take.
+    pub bits: u8,
+    /// How far both move the position in the block.
+    pub step: u8,
+    /// 64 less the bits that the first takes.
+    pub first_shift: u8,
+    pub first_step: u8,
+    /// What turns the bits up to the end of each into its value.
+    pub offsets: [i16; 2],
+}
+
+/// The code of the other coefficients.
+pub(super) struct Ac {
+    pub entries: [Entry; 1 << AHEAD],
+    pub code: Code,
+}
+
+/// How far a symbol moves the position in the block.
+#[inline(always)]
+pub(super) fn step(symbol: u8) -> u8 {
+    if symbol & 15 == 0 && symbol != 0xf0 { END } else { (symbol >> 4) + 1 }
+}
+
+impl Ac {
+    pub fn new(table: &[u8]) -> Option<Box<Ac>> {
+        // Each code with each sign, shortest first: the bits that tell it, their number, its entry.
+        let mut singles = Vec::with_capacity(128);
+        let code = Code::new(table, |code, length, symbol| {
+            let (size, step) = (u32::from(symbol & 15), step(symbol));
+            let (bits, signs) = ((length + size) as u8, size.min(1));
+            for sign in (0..=signs).filter(|_| length + signs <= AHEAD) {
+                let below = if sign == 0 { (1 << size) - 1 } else { 0 };
+                let offsets = [((code << size) + below).wrapping_neg() as i16; 2];
+                let entry = Entry { bits, step, first_shift: 64 - bits, first_step: step, offsets };
+                singles.push((code << signs | sign, length + signs, entry));
+            }
+        })?;
+        let long = Entry { bits: 0, step: LONG, first_shift: 0, first_step: LONG, offsets: [0; 2] };
+        let mut ac = Box::new(Ac { entries: [long; 1 << AHEAD], code });
+        for &(told, length, first) in &singles {
+            ac.entries[starting_with(told, length, AHEAD)].fill(first);
+            let taken = u32::from(first.bits);
+            if first.step == END || taken >= AHEAD {
+                continue;
+            }
+            for whole in starting_with(told, length, taken).map(|whole| whole as u32) {
+                // A code with no sign can be told sooner than one before it, but by only a bit.
+                let short = singles.iter().take_while(|second| taken + second.1 <= AHEAD + 1);
+                for &(told, length, second) in short.filter(|second| taken + second.1 <= AHEAD) {
+                    let offset = second.offsets[0].wrapping_sub((whole << second.bits) as i16);
+                    let (bits, step) = (first.bits + second.bits, first.step + second.step);
+                    ac.entries[starting_with(whole << length | told, taken + length, AHEAD)]
+                        .fill(Entry { bits, step, offsets: [first.offsets[0], offset], ..first });
+                }
+            }
+        }
+        Some(ac)
+    }
+}

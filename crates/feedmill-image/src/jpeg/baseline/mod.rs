@@ -1,0 +1,127 @@
+//! A decoder for the common kind of JPEG file, with libjpeg-turbo's pixels in less time.
+//!
+//! It takes 8-bit baseline files of one scan: grey, or YCbCr at 4:4:4, 4:2:2 or 4:2:0. Its gain is
+//! in Huffman decoding, which is most of the work, and in passing over the blocks outside a region
+//! without working out their values. It reports no errors: at anything unusual or broken it gives
+//! up, and the library decides.
+
+mod colour;
+mod frame;
+mod huffman;
+mod idct;
+mod stream;
+
+use std::ops::Range;
+
+use self::colour::{Planes, Rows};
+use self::frame::Frame;
+use self::huffman::{Ac, Dc};
+use self::idct::{Multipliers, Pair};
+use self::stream::{Reader, Stream};
+use crate::decode::samples::Samples;
+use crate::{DecodeOptions, Rect};
+
+/// How many units (MCUs) are decoded before they are transformed. They stay in the first cache.
+const RUN: usize = 8;
+
+/// The most blocks in a unit: four of luma and two of chroma.
+const MOST_BLOCKS: usize = 6;
+
+pub(super) fn decode(bytes: &[u8], options: &DecodeOptions, region: Rect) -> Option<Samples> {
+    let (frame, scan) = Frame::read(bytes).filter(|_| crate::simd::has_avx2())?;
+    let stream = Stream::new(scan).filter(|_| region.fits(frame.size))?;
+    // SAFETY: the processor has these features.
+    unsafe { decode_scan(&frame, &stream, options, region) }
+}
+
+/// One block of every unit.
+struct Block<'a> {
+    component: usize,
+    /// Its row and column in the unit, in samples.
+    place: (usize, usize),
+    dc: &'a Dc,
+    ac: &'a Ac,
+}
+
+/// The units along one axis that hold these pixels, and the chroma that is blended into them.
+fn units(pixels: Range<usize>, sampling: usize, length: usize) -> Range<usize> {
+    let (margin, unit) = (2 * (sampling - 1), 8 * sampling);
+    pixels.start.saturating_sub(margin) / unit..(pixels.end + margin).min(length).div_ceil(unit)
+}
+
+#[target_feature(enable = "avx2,bmi2")]
+fn decode_scan(
+    frame: &Frame,
+    stream: &Stream,
+    options: &DecodeOptions,
+    region: Rect,
+) -> Option<Samples> {
+    let (down, across) = frame.sampling;
+    let rows = units(region.rows(), down, frame.size.height);
+    let columns = units(region.columns(), across, frame.size.width);
+    let units_across = frame.size.width.div_ceil(8 * across);
+    let kept = if options.channels == 1 { 1 } else { frame.components.len() };
+    let mut blocks = Vec::with_capacity(MOST_BLOCKS);
+    for (component, tables) in frame.components.iter().enumerate() {
+        let (dc, ac) = (frame.dc[tables.dc].as_deref()?, frame.ac[tables.ac].as_deref()?);
+        blocks.extend((0..if component == 0 { down * across } else { 1 }).map(|at| Block {
+            component,
+            place: (at / across * 8, at % across * 8),
+            dc,
+            ac,
+        }));
+    }
+    let multipliers = |tables: &frame::Component| Multipliers::new(&tables.steps, options.precise);
+    let multipliers: Vec<_> = frame.components.iter().map(multipliers).collect();
+
+    let mut reader = Reader::new(stream, frame.restart_interval);
+    let mut planes = Planes::new(frame, kept, &columns);
+    let mut out = Rows::new(region, kept);
+    let mut run = [[Pair::ZERO; MOST_BLOCKS]; RUN / 2];
+    pass(&mut reader, &blocks, rows.start * units_across + columns.start)?;
+    for row in rows.clone() {
+        if row > rows.start {
+            pass(&mut reader, &blocks, units_across - columns.len())?;
+        }
+        for first in (0..columns.len()).step_by(RUN) {
+            let count = RUN.min(columns.len() - first);
+            read(&mut reader, &blocks, count, &mut run)?;
+            for (at, pairs) in run.iter_mut().take(count.div_ceil(2)).enumerate() {
+                for (block, pair) in blocks.iter().zip(pairs).filter(|b| b.0.component < kept) {
+                    let samples = pair.transform(&multipliers[block.component]);
+                    planes.put(block.component, (row, first + 2 * at), block.place, samples);
+                }
+            }
+        }
+        // A unit's last row of pixels blends in the chroma below it.
+        let ready =
+            if row + 1 == rows.end { usize::MAX } else { (row + 1) * 8 * down - (down - 1) };
+        out.extend_to(ready, &mut planes);
+    }
+    Some(out.finish())
+}
+
+/// Passes over units.
+#[inline(never)]
+#[target_feature(enable = "avx2,bmi2")]
+fn pass(reader: &mut Reader, blocks: &[Block], count: usize) -> Option<()> {
+    for _ in 0..count {
+        reader.unit::<false>(blocks, &mut [], 0)?;
+    }
+    Some(())
+}
+
+/// Decodes units, two to each row of `run`.
+#[inline(never)]
+#[target_feature(enable = "avx2,bmi2")]
+fn read(
+    reader: &mut Reader,
+    blocks: &[Block],
+    count: usize,
+    run: &mut [[Pair; MOST_BLOCKS]],
+) -> Option<()> {
+    for at in 0..count {
+        reader.unit::<true>(blocks, &mut run[at / 2], at % 2)?;
+    }
+    Some(())
+}
