@@ -23,3 +23,17 @@ need_python() {
     [ -x .venv/bin/uv ] || python -m pip install --quiet uv
     uv pip install --quiet --group test
 }
+
+# The S3 server that the storage tests start on loopback. Without it, they are skipped.
+need_rclone() {
+    PATH="$PWD/.tools/rclone/bin:$PATH"
+    if rclone serve s3 --help 2>/dev/null | grep -q -e --auth-key; then
+        return
+    elif command -v micromamba >/dev/null; then
+        micromamba create --yes --quiet --prefix "$PWD/.tools/rclone" --override-channels \
+            --channel conda-forge "rclone>=1.73"
+    else
+        echo "warning: the S3 tests need rclone 1.73 or later (https://rclone.org), or micromamba" \
+            "to install it with" >&2
+    fi
+}

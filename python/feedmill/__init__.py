@@ -14,6 +14,7 @@ from ._loader import Loader
 from ._native import VERSION as __version__
 from ._pipeline import Pipeline, from_records, mix, preprocess, read
 from ._tokenizer import Tokenizer
+from ._writing import Written
 
 __all__ = [
     "DataError",
@@ -25,6 +26,7 @@ __all__ = [
     "RecipeError",
     "StateError",
     "Tokenizer",
+    "Written",
     "__version__",
     "from_records",
     "mix",

@@ -15,6 +15,7 @@ from ._dictionary import Dictionary
 from ._errors import RecipeError
 from ._functions import REGISTERED, Function, as_step
 from ._loader import Loader
+from ._writing import Written, write
 from ._ops import Ops
 
 Dialect = Literal["big_vision", "scenic"]
@@ -165,6 +166,41 @@ class Pipeline(Ops):
             errors=errors,
             restart=restart,
         )
+
+    def write(
+        self,
+        folder: str | os.PathLike[str],
+        format: Literal["parquet", "jsonl", "jsonl.gz", "jsonl.zst", "npy"] = "parquet",
+        *,
+        shard_bytes: int = 256 << 20,
+        seed: int = 0,
+        threads: int | None = None,
+        rank: int = 0,
+        world_size: int = 1,
+        lanes: int | None = None,
+        errors: Literal["raise", "skip"] = "raise",
+        workers: Literal["ray"] | None = None,
+    ) -> Written:
+        """Writes the records as a data set that `read` opens. A last `batch` is left out.
+
+        A shard appears whole or not at all, and the same call after a kill finishes the rest.
+
+        Args:
+            folder: A new or empty folder, local or in a bucket.
+            format: "npy" holds numbers only, and is the fastest to read token ids from.
+            shard_bytes: About how many bytes a shard holds, before compression.
+            seed: The root of every random draw.
+            threads: Worker threads; by default all cores, or on Ray one for each task.
+            rank: This process's place among those that share the work. No launcher sets it.
+            world_size: How many processes share the work. The last to finish completes the data set.
+            lanes: How many parts the data is dealt into, each with its own shards. By default as
+                many as the data set was begun with, else as there are ranks, or cores on Ray.
+            errors: "skip" drops a bad record and logs where it was.
+            workers: "ray" runs each lane as a task on the Ray cluster.
+        """
+        places = {"rank": rank, "world_size": world_size, "lanes": lanes}
+        shards = {"folder": folder, "format": format, "shard_bytes": shard_bytes}
+        return write(self, workers, seed=seed, threads=threads, errors=errors, **places, **shards)
 
     def count(self, errors: Literal["raise", "skip"] = "raise") -> int:
         """Runs the pipeline on one lane, and returns how many records or batches it gives."""

@@ -1,9 +1,9 @@
 //! The `feedmill` command, shared by the Rust binary and the Python package's script.
 
-mod json;
 mod ops;
 mod run;
 mod vocab;
+mod write;
 
 use std::ffi::OsString;
 use std::io::{self, Write};

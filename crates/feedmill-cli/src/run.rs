@@ -4,11 +4,13 @@ use std::io::{self, BufWriter, Write};
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use feedmill::{Loader, Notice, OnError, Options, Schema, Tally};
+use feedmill::{Error, Loader, Notice, OnError, Options, Schema, Tally};
 use feedmill_core::wording::{count, thousands};
+use feedmill_io::write::json;
 use indicatif::ProgressBar;
 
-use crate::{Failure, Recipe, json, tell};
+use crate::write::{self, Out};
+use crate::{Failure, Recipe, tell};
 
 #[derive(Args)]
 pub struct Run {
@@ -29,7 +31,7 @@ pub struct Run {
     /// How many parts the data is dealt into [default: the world size]
     #[arg(long)]
     lanes: Option<usize>,
-    /// Stop after N batches
+    /// Stop after N batches, or with --out N records
     #[arg(long, value_name = "N")]
     take: Option<u64>,
     /// What a bad record does: raise or skip
@@ -38,6 +40,8 @@ pub struct Run {
     /// Write a JSON line for each batch to standard output
     #[arg(long)]
     print: bool,
+    #[command(flatten)]
+    out: Out,
 }
 
 impl Run {
@@ -45,6 +49,9 @@ impl Run {
         let Run { seed, threads, rank, world_size, lanes, errors, .. } = self;
         let options =
             Options { seed, threads, rank, world_size, lanes, errors, ..Options::default() };
+        if let Some(target) = self.out.target(self.take) {
+            return write::execute(&self.recipe.pipeline()?, options, &target);
+        }
         let started = Instant::now();
         let mut loader = Loader::new(&self.recipe.pipeline()?, options)?;
         let progress = if self.print { ProgressBar::hidden() } else { ProgressBar::new_spinner() };
@@ -73,14 +80,7 @@ impl Run {
             for notice in loader.notices() {
                 progress.suspend(|| tell_notice(notice));
             }
-            let batch = batch.map_err(|error| {
-                match (error.help(), error.place().and_then(|p| p.position)) {
-                    (None, Some(_)) if self.errors == OnError::Raise => {
-                        error.hint("`--errors skip` drops and counts bad records")
-                    }
-                    _ => error,
-                }
-            });
+            let batch = batch.map_err(|error| offer_skipping(error, self.errors));
             let Some(batch) = batch? else { break };
             schema.get_or_insert_with(|| Schema::of([&batch]));
             if self.print {
@@ -93,6 +93,16 @@ impl Run {
         }
         out.flush()?;
         Ok(schema)
+    }
+}
+
+/// Adds the way round a bad record, unless the error has its own.
+pub fn offer_skipping(error: Error, errors: OnError) -> Error {
+    match (error.help(), error.place().and_then(|place| place.position)) {
+        (None, Some(_)) if errors == OnError::Raise => {
+            error.hint("`--errors skip` drops and counts bad records")
+        }
+        _ => error,
     }
 }
 
@@ -121,7 +131,7 @@ fn throughput(loader: &Loader, started: Instant) -> String {
 }
 
 /// A line on the tokens and one on the records that were left out, where there is anything to say.
-fn details(tally: &Tally) -> Vec<String> {
+pub fn details(tally: &Tally) -> Vec<String> {
     let share = |part: u64, whole: u64, what: &str| {
         (part > 0).then(|| format!("{:.2}% {what}", 100.0 * part as f64 / whole.max(1) as f64))
     };

@@ -70,7 +70,7 @@ impl Survey {
 }
 
 /// Whether this is a file that is left beside data, and is none itself.
-fn is_companion(path: &Path) -> bool {
+pub fn is_companion(path: &Path) -> bool {
     const NAMES: [&str; 9] = [
         "readme",
         "readme.md",

@@ -9,6 +9,7 @@ mod partners;
 mod pieces;
 mod pipeline;
 mod tokenizer;
+mod writer;
 
 use pyo3::prelude::*;
 
@@ -35,6 +36,7 @@ mod _native {
         pieces::SentencePiece,
         pipeline::{Pipeline, Preprocessor, op_names},
         tokenizer::Tokenizer,
+        writer::Writer,
     };
 
     #[pymodule_export]

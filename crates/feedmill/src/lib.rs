@@ -26,6 +26,7 @@ pub mod recipe;
 mod source;
 mod state;
 mod tally;
+pub mod write;
 
 pub use feedmill_core::{
     Array, DType, Data, Error, ErrorKind, Fields, Name, Place, Record, Result, Schema, Value,

@@ -95,11 +95,10 @@ impl Folder {
         }
     }
 
-    /// Deletes what killed writers have left of the files whose names start with `start`.
-    pub fn sweep(&self, start: &str) -> Result<()> {
+    /// Deletes what killed writers have left of the files that they were storing.
+    pub fn sweep(&self) -> Result<()> {
         let left = if self.is_remote() { Vec::new() } else { self.entries(UNFINISHED)? };
-        let mut left = left.iter().filter(|(name, _)| name[UNFINISHED.len()..].starts_with(start));
-        left.try_for_each(|(name, _)| self.remove(name))
+        left.iter().try_for_each(|(name, _)| self.remove(name))
     }
 
     fn unwritable(&self, name: &str, error: &io::Error) -> Error {

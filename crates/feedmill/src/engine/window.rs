@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use feedmill_core::{Error, Result, wording};
-use feedmill_io::storage::fetch_all;
+use feedmill_io::storage::{fetch_all, watching};
 use feedmill_io::{Entry, Piece};
 
 use super::Run;
@@ -131,9 +131,12 @@ pub fn read_all<T: Send + 'static, U: Send + 'static>(
 ) -> Result<Vec<U>> {
     if run.plan.source.is_remote() {
         let tasks: Vec<_> = tasks.into_iter().map(|task| Mutex::new(Some(task))).collect();
-        return fetch_all(true, &tasks, |task| {
+        let fetch = |task: &Mutex<Option<T>>| {
             read(run, task.lock().ok().and_then(|mut task| task.take()).ok_or_else(Error::stopped)?)
-        });
+        };
+        let shared = Arc::clone(run);
+        let watch = move || if shared.stopped() { Err(Error::stopped()) } else { Ok(()) };
+        return watching(Some(Arc::new(watch)), || fetch_all(true, &tasks, fetch));
     }
     let submit = |task| {
         let shared = Arc::clone(run);

@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use feedmill_core::wording::count;
 use feedmill_core::{Error, Place, Record, Result};
+use feedmill_io::storage::watching;
 
 pub(crate) use self::collect::collect_rows;
 use self::ending::Ending;
@@ -58,7 +59,8 @@ impl Loader {
     /// Finds the pipeline's files and models, and checks it against its first records.
     pub fn new(pipeline: &Pipeline, options: Options) -> Result<Loader> {
         options.check()?;
-        let (mut plan, fingerprint) = Plan::new(pipeline, &options)?;
+        let (mut plan, fingerprint) =
+            watching(options.interrupt.clone(), || Plan::new(pipeline, &options))?;
         let report = std::mem::take(&mut plan.report);
         let shape = Shape {
             geometry: plan.geometry,

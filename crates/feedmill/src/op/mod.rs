@@ -6,6 +6,7 @@ mod image;
 mod keys;
 mod types;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use feedmill_core::random::{Key, Rng};
@@ -25,6 +26,7 @@ pub(crate) use self::types::{
 };
 use crate::dictionary::{self, Dictionary};
 use crate::model::Model;
+use crate::ops::Ids;
 use crate::plan::ImageRun;
 use crate::published::SentencePiece;
 use crate::recipe::Arg;
@@ -238,6 +240,10 @@ pub(crate) struct Builder {
     pub digests: Vec<u64>,
     /// Each of big_vision's SentencePiece models so far, with what it was loaded from.
     pub sentencepieces: Vec<(ModelSettings, Arc<SentencePiece>)>,
+    /// Which tokenizers made the ids that reach the next step.
+    pub ids: Ids,
+    /// The commit of each data set that is read from the hub.
+    pub commits: BTreeMap<String, String>,
 }
 
 impl Builder {

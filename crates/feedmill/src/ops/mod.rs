@@ -14,6 +14,7 @@ mod mix;
 mod pages;
 mod read;
 mod rows;
+mod stored_ids;
 mod stream;
 mod targets;
 mod tasks;
@@ -22,6 +23,7 @@ mod tokens;
 mod word_lm;
 mod words;
 
+pub(crate) use self::stored_ids::Ids;
 pub(crate) use self::text::texts;
 use crate::op::Spec;
 

@@ -1,13 +1,15 @@
 //! `read`, which finds the files and the reader for their format.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use feedmill_core::{Error, Result};
 use feedmill_io::storage::{self, Object};
+use feedmill_io::write::Written;
 use feedmill_io::{Arrow, Files, Format, Framing, Parquet, Survey};
 
 use crate::op::{Action, Build, Builder, Paths, choices, declare};
-use crate::source::{Blocks, Images, Source};
+use crate::source::{Arrays, Blocks, Images, Source};
 
 /// What `format=` can name.
 #[derive(Clone, Copy, PartialEq)]
@@ -49,8 +51,17 @@ declare! {
 }
 
 impl Build for Read {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        let objects = storage::list(&self.paths.0)?;
+    fn build(self, builder: &mut Builder) -> Result<Action> {
+        let mut objects = storage::list(&self.paths.0)?;
+        let commits: BTreeMap<_, _> = objects.iter().filter_map(Object::commit).collect();
+        builder.commits.extend(commits.into_iter().map(|(name, at)| (name.into(), at.into())));
+        let written = Written::find(&mut objects)?;
+        builder.ids.read(&written, &objects);
+        if self.format.is_none()
+            && let Some(arrays) = Arrays::find(&objects, &written)?
+        {
+            return Ok(Action::Source(Arc::new(arrays)));
+        }
         self.source(objects).map(Action::Source)
     }
 }

@@ -6,11 +6,10 @@ use feedmill_core::{Error, Fields, Name, Record, Result, Value};
 use feedmill_text::sentences;
 use feedmill_text::tokenizer::WORD_START;
 
-use super::tokens::{SENTENCE_ENDS, WORD_STARTS};
+use super::stored_ids::{Stored, need, stands_in};
+use super::tokens::{INPUT_IDS, SENTENCE_ENDS, WORD_STARTS, flat_mut};
 use crate::model::{Model, text_error};
-use crate::op::{
-    Action, Build, Builder, Context, ModelName, RecordOp, Verdict, builds_itself, declare,
-};
+use crate::op::{Action, Build, Builder, Context, ModelName, RecordOp, Verdict, declare};
 
 fn not_text(name: &str, value: &Value) -> Error {
     Error::data(format!("`{name}` holds {}, not text", value.describe()))
@@ -52,11 +51,33 @@ declare! {
     }
 }
 
-builds_itself!(SplitSentences);
+impl Build for SplitSentences {
+    fn build(self, builder: &mut Builder) -> Result<Action> {
+        Action::record(Splitter {
+            input: self.key.clone().unwrap_or(self.inkey),
+            output: self.key.unwrap_or(self.outkey),
+            keep_space: self.keep_space,
+            passes_ids: builder.ids.are_stored(),
+        })
+    }
+}
 
-impl RecordOp for SplitSentences {
+struct Splitter {
+    input: Name,
+    output: Name,
+    keep_space: bool,
+    /// Whether stored ids may come in place of the text.
+    passes_ids: bool,
+}
+
+impl RecordOp for Splitter {
     fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
-        let input = self.key.as_ref().unwrap_or(&self.inkey);
+        let input = &self.input;
+        if self.passes_ids && stands_in(record, input) {
+            let space = if self.keep_space { "(keep_space=True)" } else { "" };
+            need(record, &SENTENCE_ENDS, &format!("`split_sentences{space}` before `encode`"))?;
+            return Ok(Verdict::Keep);
+        }
         let list = match record.need(input)? {
             Value::List(items) => parts(input, items)?.into_iter().map(Value::from).collect(),
             Value::Text(text) => {
@@ -71,12 +92,13 @@ impl RecordOp for SplitSentences {
             }
             other => return Err(not_text(input, other)),
         };
-        record.set(self.key.as_ref().unwrap_or(&self.outkey).clone(), Value::List(list));
+        record.set(self.output.clone(), Value::List(list));
         Ok(Verdict::Keep)
     }
 
     fn needs(&self, later: Fields) -> Fields {
-        later.with(self.key.as_ref().unwrap_or(&self.inkey))
+        if self.passes_ids { later.with(&INPUT_IDS).with(&SENTENCE_ENDS) } else { later }
+            .with(&self.input)
     }
 }
 
@@ -84,7 +106,8 @@ declare! {
     /// Turns text into token ids (int32), adding no special tokens.
     ///
     /// Text that looks like a special token stays text. A list of texts gives their ids end to end,
-    /// and in `sentence_ends` the token count after each.
+    /// and in `sentence_ends` the token count after each. A record of a written data set that has
+    /// this tokenizer's ids and no text goes on as it is.
     ///
     /// Example: `encode("openai-community/gpt2")`
     Encode as "encode" {
@@ -103,12 +126,10 @@ declare! {
 
 impl Build for Encode {
     fn build(self, builder: &mut Builder) -> Result<Action> {
-        Action::record(Encoder {
-            model: builder.model(&self.model)?,
-            input: self.key.clone().unwrap_or(self.inkey),
-            output: self.key.unwrap_or(self.outkey),
-            words: self.word_starts,
-        })
+        let (model, input) = (builder.model(&self.model)?, self.key.clone().unwrap_or(self.inkey));
+        let output = self.key.unwrap_or(self.outkey);
+        let stored = if output == INPUT_IDS { builder.ids.encode(&model) } else { Stored::Unknown };
+        Action::record(Encoder { model, input, output, words: self.word_starts, stored })
     }
 }
 
@@ -117,10 +138,29 @@ struct Encoder {
     input: Name,
     output: Name,
     words: bool,
+    stored: Stored,
+}
+
+impl Encoder {
+    /// Leaves a record with stored ids as encoding its text would have.
+    fn pass_on(&self, record: &mut Record, cx: &mut Context) -> Result<Verdict> {
+        if self.words {
+            need(record, &WORD_STARTS, "`encode(..., word_starts=True)`")?;
+        } else {
+            record.remove(&WORD_STARTS);
+        }
+        cx.tally.text_tokens += flat_mut::<i32>(record, &INPUT_IDS)?.len() as u64;
+        Ok(Verdict::Keep)
+    }
 }
 
 impl RecordOp for Encoder {
     fn apply(&self, record: &mut Record, cx: &mut Context) -> Result<Verdict> {
+        match &self.stored {
+            Stored::Usable if stands_in(record, &self.input) => return self.pass_on(record, cx),
+            Stored::Foreign(error) if stands_in(record, &self.input) => return Err(error.clone()),
+            _ => {}
+        }
         let tokenizer = self.model.tokenizer();
         let value = record.need(&self.input)?;
         let mut ids = Vec::with_capacity(value.weight() / 4 + 64);
@@ -153,6 +193,12 @@ impl RecordOp for Encoder {
     }
 
     fn needs(&self, later: Fields) -> Fields {
-        later.without(&self.output).without(&WORD_STARTS).without(&SENTENCE_ENDS).with(&self.input)
+        let later = later.without(&WORD_STARTS);
+        match self.stored {
+            Stored::Unknown => later.without(&self.output).without(&SENTENCE_ENDS),
+            _ if self.words => later.with(&INPUT_IDS).with(&WORD_STARTS),
+            _ => later.with(&INPUT_IDS),
+        }
+        .with(&self.input)
     }
 }

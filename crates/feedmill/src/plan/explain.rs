@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use feedmill_core::wording::count;
 use feedmill_core::{Fields, Result, Schema};
+use feedmill_io::storage::{hide_secrets, watching};
 
 use super::check::{THOROUGH, Trial};
 use super::scan::outside;
@@ -18,6 +19,11 @@ use crate::tally::Tally;
 
 /// The pipeline with its tasks expanded, and in comments the fields after each step.
 pub fn explain(pipeline: &Pipeline, options: &Options) -> Result<String> {
+    let text = watching(options.interrupt.clone(), || describe_steps(pipeline, options))?;
+    Ok(hide_secrets(&text))
+}
+
+fn describe_steps(pipeline: &Pipeline, options: &Options) -> Result<String> {
     let Expanded { nodes, models, .. } = expand(pipeline)?;
     let options = &Options { fuse: false, ..options.clone() };
     let plan = Plan::checked(&nodes, Fields::ALL, options)?;

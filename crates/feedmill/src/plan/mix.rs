@@ -33,6 +33,7 @@ impl Branch {
             Builder { loaded: std::mem::take(&mut outer.loaded), ..Builder::default() };
         let expanded = expand_with(pipeline, &mut builder)?;
         outer.loaded = builder.loaded;
+        outer.ids.join(builder.ids);
         Ok(Branch { weight, nodes: expanded.nodes, steps: expanded.steps })
     }
 }
@@ -145,7 +146,7 @@ fn shared_ending<'a>(branches: &[&'a Branch]) -> &'a [Node] {
 /// A `mix` as a state records it when a `cache` holds what it gave.
 pub(super) fn describe(branches: &[Branch]) -> String {
     let branch = |branch: &Branch| {
-        let Steps { steps, tokenizers } = &branch.steps;
+        let Steps { steps, tokenizers, .. } = &branch.steps;
         format!("{} of {} [{}]", branch.weight, steps.join(" | "), join(tokenizers))
     };
     format!("mix({})", join(branches.iter().map(branch)))

@@ -298,7 +298,7 @@ fn expand_with(pipeline: &Pipeline, builder: &mut Builder) -> Result<Expanded> {
     let dictionaries = builder.dictionaries.iter().map(|(_, found)| found.digest());
     let tokenizers = builder.models.iter().map(|model| model.tokenizer().digest());
     let files = tokenizers.chain(dictionaries).chain(builder.digests.iter().copied());
-    let steps = Steps { steps, tokenizers: files.collect() };
+    let steps = Steps { steps, tokenizers: files.collect(), commits: builder.commits.clone() };
     Ok(Expanded { nodes, models: builder.loaded.clone(), steps })
 }
 

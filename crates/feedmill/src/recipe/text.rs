@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use feedmill_core::Error;
+use feedmill_io::storage::hide_secrets;
 
 /// What the user wrote.
 #[derive(Debug)]
@@ -18,8 +19,8 @@ impl Text {
     pub fn mark(&self, error: Error, span: Range<usize>, label: &str) -> Error {
         let annotation =
             AnnotationKind::Primary.span(span).label(Some(label).filter(|l| !l.is_empty()));
-        let snippet =
-            Snippet::source(&self.content).path(self.path.as_deref()).annotation(annotation);
+        let content = hide_secrets(&self.content);
+        let snippet = Snippet::source(&content).path(self.path.as_deref()).annotation(annotation);
         let report = Renderer::plain().render(&[Level::ERROR.primary_title("").element(snippet)]);
         let (_title, excerpt) = report.split_once('\n').unwrap_or_default();
         error.with_excerpt(excerpt.to_owned())

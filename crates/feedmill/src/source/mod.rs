@@ -1,5 +1,6 @@
 //! Where records come from, as the engine sees it.
 
+mod arrays;
 mod blocks;
 mod files;
 mod images;
@@ -16,6 +17,7 @@ use feedmill_io::storage::Object;
 use feedmill_io::{Entry, Piece, Stream};
 use smallvec::SmallVec;
 
+pub(crate) use self::arrays::Arrays;
 pub(crate) use self::blocks::Blocks;
 pub(crate) use self::images::Images;
 pub(crate) use self::memory::Memory;

@@ -1,5 +1,7 @@
 //! What a state remembers of its pipeline, and what to say when that has changed.
 
+use std::collections::BTreeMap;
+
 use feedmill_core::random::hash;
 use feedmill_core::wording::{count, thousands};
 use feedmill_core::{Error, Result};
@@ -15,6 +17,7 @@ const LONGEST_STEP: usize = 120;
 pub(crate) struct Steps {
     pub steps: Vec<String>,
     pub tokenizers: Vec<u64>,
+    pub commits: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,6 +25,9 @@ pub(crate) struct Fingerprint {
     steps: Vec<String>,
     tokenizers: Vec<Hex>,
     files: Files,
+    /// The commit of each data set that is read from the hub.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    commits: BTreeMap<String, String>,
     /// How much of the source is read, which a `take`, a `skip` or a `cache` may have narrowed.
     extent: Hex,
     /// The sources of a mixture, which has no files of its own.
@@ -58,7 +64,7 @@ impl Fingerprint {
     }
 
     pub fn new(
-        Steps { steps, tokenizers }: Steps,
+        Steps { steps, tokenizers, commits }: Steps,
         listing: &[(String, u64)],
         extent: u64,
     ) -> Fingerprint {
@@ -78,6 +84,7 @@ impl Fingerprint {
             steps: steps.into_iter().map(shorten).collect(),
             extent: Hex(extent),
             parts: Vec::new(),
+            commits,
             tokenizers: tokenizers.into_iter().map(Hex).collect(),
             files: Files {
                 count: listing.len() as u64,
@@ -96,6 +103,14 @@ impl Fingerprint {
         listing: impl FnOnce() -> Vec<(String, u64)>,
         strict: bool,
     ) -> Result<Change> {
+        for (name, was) in saved.commits.iter().filter(|_| strict || self.files != saved.files) {
+            if let Some(is) = self.commits.get(name).filter(|is| *is != was) {
+                let cause = format!("the data set `{name}` has moved from commit {was} to {is}");
+                return Err(
+                    Error::state(cause).with_help(format!("read `hf://datasets/{name}@{was}`"))
+                );
+            }
+        }
         if self.files != saved.files && self.parts.is_empty() == saved.parts.is_empty() {
             let change = self.files.change_from(&saved.files, &listing());
             return Err(Error::state(format!("the files have changed: {change}")));

@@ -2,9 +2,9 @@
 
 use std::io::{self, Write};
 
-use feedmill::{DType, Record, Value};
-use feedmill_core::{Element, with_items};
+use feedmill_core::{DType, Element, Record, Value, with_items};
 
+/// Writes `record` without a line break. Bytes become a list of numbers.
 pub fn write_record<W: Write>(out: &mut W, record: &Record) -> io::Result<()> {
     write_each(out, *b"{}", record.iter(), |out, (name, value)| {
         serde_json::to_writer(&mut *out, name.as_str())?;

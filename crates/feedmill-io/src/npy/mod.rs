@@ -1,0 +1,222 @@
+//! Reads `.npy` files: the shards of a written data set, or plain arrays, a record a row.
+//!
+//! A shard's records lie on a line, each as long as its values and one byte more. A record belongs
+//! to the range that holds its start, so shares are even in bytes however the lengths vary.
+
+mod header;
+
+use std::ops::Range;
+
+use feedmill_core::{Array, DType, Error, Fields, Name, Record, Result, Value};
+
+pub(crate) use self::header::{HEADER_BYTES, header, to_bytes};
+use self::header::{MOST_HEADER_BYTES, from_bytes, parse};
+use crate::piece::{Entry, Piece};
+use crate::storage::{Object, fetch_all};
+use crate::write::npy::{endings, layout};
+use crate::write::{self, Field, Written, number};
+
+/// The field that a plain array's rows become.
+const PLAIN_FIELD: &str = "array";
+
+/// Some records, with a file or two for each field.
+pub struct Shard {
+    records: u64,
+    columns: Vec<Column>,
+    /// See [`write::Shard::marks`].
+    marks: Vec<u64>,
+}
+
+struct Column {
+    name: Name,
+    dtype: DType,
+    values: Object,
+    /// Where in that file the items start.
+    start: u64,
+    /// The shape of what lies along the file's first axis, and its bytes.
+    row: (Vec<usize>, u64),
+    /// Which rows each record has. Without it, a record has one.
+    offsets: Option<Object>,
+}
+
+fn damaged(object: &Object, cause: &str) -> Error {
+    Error::data(format!("the file is damaged: {cause}")).in_file(&object.path)
+}
+
+impl Column {
+    fn new(name: &str, dtype: DType, row: Vec<usize>, values: Object, start: u64) -> Column {
+        let bytes = row.iter().fold(dtype.size() as u64, |all, &n| all.saturating_mul(n as u64));
+        Column { name: name.into(), dtype, values, start, row: (row, bytes), offsets: None }
+    }
+
+    fn bytes(&self) -> u64 {
+        self.values.size.saturating_sub(self.start)
+    }
+
+    /// Checks the files' sizes against the number of records.
+    fn holds(self, records: u64) -> Result<Column> {
+        let offsets =
+            records.saturating_add(1).saturating_mul(8).saturating_add(HEADER_BYTES as u64);
+        match &self.offsets {
+            None if self.row.1.checked_mul(records) == Some(self.bytes()) => Ok(self),
+            Some(file) if file.size == offsets => Ok(self),
+            file => Err(damaged(
+                file.as_ref().unwrap_or(&self.values),
+                "its size does not fit its shape",
+            )),
+        }
+    }
+
+    /// Where among the items' bytes each of `records` starts, and the last one ends.
+    fn bounds(&self, records: &Range<u64>) -> Result<Vec<u64>> {
+        let Some(file) = &self.offsets else {
+            return Ok((records.start..=records.end).map(|record| record * self.row.1).collect());
+        };
+        let at = |record: u64| HEADER_BYTES as u64 + 8 * record;
+        let stored = file.read(at(records.start)..at(records.end + 1))?;
+        let rows = stored.as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes));
+        let bounds: Vec<_> = rows.map(|rows| rows.saturating_mul(self.row.1)).collect();
+        let fits = bounds.is_sorted() && bounds.last().is_some_and(|&end| end <= self.bytes());
+        if fits { Ok(bounds) } else { Err(damaged(file, "its offsets do not fit the values")) }
+    }
+
+    fn value(&self, bytes: &[u8]) -> Value {
+        let ((row, row_bytes), data) = (&self.row, from_bytes(self.dtype, bytes));
+        match (&self.offsets, &row[..]) {
+            (Some(_), []) => Array::new(&[data.len()], data).into(),
+            (Some(_), _) => {
+                let rows = bytes.len().checked_div(*row_bytes as usize).unwrap_or(0);
+                Array::new(&[&[rows], &row[..]].concat(), data).into()
+            }
+            (None, []) => number(&Array::new(&[], data)),
+            (None, _) => Array::new(row, data).into(),
+        }
+    }
+}
+
+impl Shard {
+    /// A plain array, each row of which is a record.
+    pub fn plain(object: &Object) -> Result<Shard> {
+        let head = parse(&object.read(0..MOST_HEADER_BYTES)?);
+        let (dtype, shape, start) = head.map_err(|error| error.in_file(&object.path))?;
+        let Some((&records, row)) = shape.split_first().filter(|(_, row)| !row.contains(&0)) else {
+            return Err(Error::data("the array has no rows with items").in_file(&object.path));
+        };
+        let column = Column::new(PLAIN_FIELD, dtype, row.into(), object.clone(), start);
+        let records = records as u64;
+        Ok(Shard { records, columns: vec![column.holds(records)?], marks: Vec::new() })
+    }
+
+    /// The shards of a data set in `.npy`.
+    pub fn all_of(written: &Written) -> Result<Vec<Shard>> {
+        let shards = written.manifest.shards.iter().zip(&written.shards);
+        shards
+            .map(|(shard, files)| Shard::written(&written.manifest.fields, shard, files))
+            .collect()
+    }
+
+    fn written(fields: &[Field], shard: &write::Shard, files: &[Object]) -> Result<Shard> {
+        let misfit = || Error::data("the manifest is damaged: its fields do not fit its shards");
+        let write::Shard { records, marks, .. } = shard;
+        let column = |Field { name, kind }: &Field| {
+            let [values, offsets] = endings(name).map(|ending| {
+                let is_it = |file: &write::ShardFile| {
+                    file.name.split_once('.').is_some_and(|(_, rest)| rest == ending)
+                };
+                shard.files.iter().position(is_it).map(|at| files[at].clone())
+            });
+            let (values, (dtype, shape)) = values.zip(layout(kind)).ok_or_else(misfit)?;
+            let row: Option<_> = shape.into_iter().skip(offsets.is_some().into()).collect();
+            let column =
+                Column::new(name, dtype, row.ok_or_else(misfit)?, values, HEADER_BYTES as u64);
+            Column { offsets, ..column }.holds(*records)
+        };
+        let columns: Vec<_> = fields.iter().map(column).collect::<Result<_>>()?;
+        let marks_fit = marks.is_sorted() && marks.last().is_none_or(|last| last <= records);
+        if columns.is_empty() || !marks_fit || *records >= 1 << 48 {
+            return Err(misfit());
+        }
+        Ok(Shard { records: *records, columns, marks: marks.clone() })
+    }
+
+    /// The file of its first field, which stands for it in messages.
+    pub fn object(&self) -> &Object {
+        &self.columns[0].values
+    }
+
+    /// All of its files.
+    pub fn objects(&self) -> impl Iterator<Item = &Object> + Clone {
+        self.columns.iter().flat_map(|column| [&column.values].into_iter().chain(&column.offsets))
+    }
+
+    /// The length of its line.
+    pub fn extent(&self) -> u64 {
+        self.columns.iter().map(Column::bytes).sum::<u64>() + self.records
+    }
+
+    /// Records among which are all that start in `range`.
+    fn around(&self, range: &Range<u64>) -> Range<u64> {
+        if self.columns.iter().all(|column| column.offsets.is_none()) {
+            let length = self.columns.iter().map(|column| column.row.1).sum::<u64>() + 1;
+            return range.start.div_ceil(length)..range.end.div_ceil(length);
+        }
+        let step = self.extent().div_ceil(self.marks.len() as u64 + 1).max(1);
+        let mark = |run: u64| match run.checked_sub(1) {
+            Some(at) => self.marks.get(at as usize).copied().unwrap_or(self.records),
+            None => 0,
+        };
+        mark(range.start / step)..mark(range.end.div_ceil(step))
+    }
+
+    /// The records that start in `range` of its line. The shard is the `file`th of its source.
+    pub fn read(&self, file: usize, range: &Range<u64>) -> Result<Piece> {
+        let (near, remote) = (self.around(range), self.object().is_remote());
+        let bounds = fetch_all(remote, &self.columns, |column| column.bounds(&near))?;
+        let position =
+            |at: usize| near.start + at as u64 + bounds.iter().map(|b| b[at]).sum::<u64>();
+        let count = (near.end - near.start) as usize;
+        let from = |start| (0..count).find(|&at| position(at) >= start).unwrap_or(count);
+        let own = from(range.start)..from(range.end);
+        let columns: Vec<_> = self.columns.iter().zip(&bounds).collect();
+        let mut stored = fetch_all(remote, &columns, |(Column { values, start, .. }, bounds)| {
+            values.read(start + bounds[own.start]..start + bounds[own.end])
+        })?;
+        let span = |bounds: &[u64], at: usize| {
+            (bounds[at] - bounds[own.start]) as usize..(bounds[at + 1] - bounds[own.start]) as usize
+        };
+        let entry =
+            |at, bytes| Entry { offset: position(at), line: near.start + at as u64 + 1, bytes };
+        // One field, as token ids have, is read straight into place.
+        if let [bounds] = &bounds[..] {
+            let entries = own.clone().map(|at| entry(at, span(bounds, at))).collect();
+            return Ok(Piece { file, data: stored.swap_remove(0), entries, ..Piece::default() });
+        }
+        let mut piece = Piece { file, ..Piece::default() };
+        for at in own.clone() {
+            let start = piece.data.len();
+            for (bounds, stored) in bounds.iter().zip(&stored) {
+                let value = &stored[span(bounds, at)];
+                piece.data.extend_from_slice(&value.len().to_le_bytes());
+                piece.data.extend_from_slice(value);
+            }
+            piece.entries.push(entry(at, start..piece.data.len()));
+        }
+        Ok(piece)
+    }
+
+    /// The `wanted` fields in the bytes of an entry that [`Shard::read`] made.
+    pub fn decode(&self, mut bytes: &[u8], wanted: &Fields) -> Record {
+        let mut record = Record::with_capacity(self.columns.len());
+        for column in &self.columns {
+            let value;
+            (value, bytes) = match bytes.split_first_chunk().filter(|_| self.columns.len() > 1) {
+                Some((length, rest)) => rest.split_at(usize::from_le_bytes(*length)),
+                None => (bytes, &[][..]),
+            };
+            if wanted.contains(&column.name) {
+                record.set(column.name.clone(), column.value(value));
+            }
+        }
+        record
+    }
+}

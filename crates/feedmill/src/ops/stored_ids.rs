@@ -1,0 +1,86 @@
+//! Lets the text ops take the ids of a written data set in place of the text that it lacks.
+
+use feedmill_core::{Error, Record, Result};
+use feedmill_io::is_companion;
+use feedmill_io::storage::Object;
+use feedmill_io::write::{Tokens, Written};
+
+use super::tokens::INPUT_IDS;
+use crate::model::Model;
+
+/// Which tokenizers made the `input_ids` that reach a step.
+#[derive(Clone, Default)]
+pub(crate) struct Ids {
+    /// For each source, the one that its manifest names, if it has any.
+    sources: Vec<Option<Tokens>>,
+}
+
+fn tokens_of(model: &Model) -> Tokens {
+    Tokens { model: model.name().into(), digest: format!("{:016x}", model.tokenizer().digest()) }
+}
+
+impl Ids {
+    /// Notes a `read` of `objects`, of which some may belong to the `written` data sets.
+    pub fn read(&mut self, written: &[Written], objects: &[Object]) {
+        self.sources.extend(written.iter().map(|set| set.manifest.tokens.clone()));
+        let known: usize = written.iter().flat_map(|set| &set.shards).map(Vec::len).sum();
+        let files = objects.iter().filter(|object| !is_companion(&object.path)).count();
+        self.sources.extend((files > known).then_some(None));
+    }
+
+    /// Notes the sources of a pipeline that is mixed in.
+    pub fn join(&mut self, other: Ids) {
+        self.sources.extend(other.sources);
+    }
+
+    /// Notes that `model` encodes the text. Returns what it is to do with ids that come instead.
+    pub fn encode(&mut self, model: &Model) -> Stored {
+        let own = tokens_of(model);
+        let sources = std::mem::replace(&mut self.sources, vec![Some(own.clone())]);
+        match sources.iter().flatten().find(|theirs| theirs.digest != own.digest) {
+            Some(Tokens { model: theirs, .. }) => Stored::Foreign(
+                Error::recipe(format!(
+                    "the stored ids are from the tokenizer of `{theirs}`, and that of `{}` differs",
+                    own.model
+                ))
+                .hint("use the same model, or write the ids again from the text"),
+            ),
+            None if sources.iter().any(Option::is_some) => Stored::Usable,
+            None => Stored::Unknown,
+        }
+    }
+
+    /// Whether any source has ids that stand for its text.
+    pub fn are_stored(&self) -> bool {
+        self.sources.iter().any(Option::is_some)
+    }
+
+    /// The one tokenizer of all sources, if there is one.
+    pub fn tokenizer(&self) -> Option<Tokens> {
+        let first = self.sources.first()?.clone()?;
+        let agrees =
+            |other: &Option<Tokens>| other.as_ref().is_some_and(|o| o.digest == first.digest);
+        self.sources.iter().all(agrees).then_some(first)
+    }
+}
+
+/// What `encode` makes of a record that has ids and no text.
+pub(crate) enum Stored {
+    /// Nothing says where they are from, so it is an error that the text is missing.
+    Unknown,
+    Usable,
+    Foreign(Error),
+}
+
+/// Whether the record has ids, and lacks the field `text` that they stand for.
+pub(super) fn stands_in(record: &Record, text: &str) -> bool {
+    record.find(text).is_none() && record.get(&INPUT_IDS).is_some()
+}
+
+/// Checks that ids were stored with the field `name`, which the steps `how` would have made.
+pub(super) fn need(record: &Record, name: &str, how: &str) -> Result<()> {
+    record.get(name).map(drop).ok_or_else(|| {
+        Error::recipe(format!("this needs `{name}`, and the ids were stored without it"))
+            .with_help(format!("write them with {how}, and keep `{name}`"))
+    })
+}

@@ -1,0 +1,215 @@
+//! Writes a pipeline's records as a data set that `read` opens.
+//!
+//! The data is dealt into lanes, as for training, and each lane is written apart from the others by
+//! whoever takes it. Its shards are a pure function of the recipe, so writers need no lock: one that
+//! repeats another's work stores the same bytes. After each shard the lane's loader state is saved
+//! beside it, and the writer that finds all lanes done completes the manifest.
+
+mod lane;
+mod recipe;
+
+use std::collections::{HashMap, HashSet};
+
+use feedmill_core::{Error, Result};
+use feedmill_io::storage::{Folder, fetch_all, watching};
+pub use feedmill_io::write::Encoding;
+use feedmill_io::write::{MANIFEST, Manifest, OWN_FILES};
+
+use self::lane::{Progress, done_name};
+use self::recipe::Recipe;
+use crate::loader::Notice;
+use crate::options::Options;
+use crate::recipe::Pipeline;
+use crate::tally::Tally;
+
+/// Where and how a data set is written.
+#[derive(Clone, Debug)]
+pub struct Target {
+    /// A local folder, or one in a bucket.
+    pub folder: String,
+    /// The shards' format.
+    pub format: Encoding,
+    /// About how many bytes of values a shard holds, before compression.
+    pub shard_bytes: u64,
+    /// The most records to write.
+    pub take: Option<u64>,
+}
+
+impl Target {
+    /// The usual size of a shard.
+    pub const SHARD_BYTES: u64 = 256 << 20;
+}
+
+/// What a writer tells its caller on the way.
+pub enum Event {
+    /// The counts of this call so far, a few times a second and at the end of each lane.
+    Progress(Tally),
+    /// A warning, or a skipped record.
+    Notice(Notice),
+}
+
+/// How a data set stands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Summary {
+    /// The lanes that it is written in.
+    pub lanes: usize,
+    /// Those that other ranks have yet to finish. With none, the data set is complete.
+    pub lanes_left: usize,
+    /// Its shards, once it is complete.
+    pub shards: u64,
+    /// Its records, once it is complete.
+    pub records: u64,
+    /// The size of its shards, once it is complete.
+    pub bytes: u64,
+}
+
+/// One process's part in writing a data set.
+pub struct Writer {
+    pipeline: Pipeline,
+    options: Options,
+    folder: Folder,
+    manifest: Manifest,
+    recipe: Recipe,
+}
+
+impl Writer {
+    /// Starts a data set in a folder that is new or empty, or takes up the one that is there.
+    ///
+    /// A last step `batch` is left out, since a data set holds records. The lanes are those of
+    /// `options`, else those of the data set, else the world size.
+    ///
+    /// # Errors
+    /// The folder holds other files, or a data set of another recipe. It is then left as it is.
+    pub fn begin(pipeline: &Pipeline, options: Options, target: &Target) -> Result<Writer> {
+        watching(options.interrupt.clone(), || {
+            // Any number of ranks can share the lanes, since none waits for another.
+            Options { lanes: None, ..options.clone() }.check()?;
+            Options { rank: 0, world_size: 1, ..options.clone() }.check()?;
+            let (folder, pipeline) =
+                (Folder::new(&target.folder)?, recipe::of_records(pipeline, target.take)?);
+            let found = find_manifest(&folder)?;
+            let mut trial = recipe::Trial::run(&pipeline, &options, target)?;
+            let manifest = match found {
+                Some(manifest) => manifest,
+                None => {
+                    folder.create(MANIFEST, trial.manifest()?.to_bytes())?;
+                    // Another rank may have been first.
+                    read_manifest(&folder)?.ok_or_else(|| vanished(&folder))?
+                }
+            };
+            let recipe = trial.agree(&manifest).map_err(|error| error.in_file(folder.path()))?;
+            Ok(Writer { pipeline, options, folder, manifest, recipe })
+        })
+    }
+
+    /// The number of lanes.
+    pub fn lanes(&self) -> usize {
+        self.recipe.lanes
+    }
+
+    /// The lanes of all ranks that are not done yet.
+    pub fn lanes_left(&self) -> Result<Vec<usize>> {
+        watching(self.options.interrupt.clone(), || {
+            let there: HashSet<_> =
+                self.folder.entries(OWN_FILES)?.into_iter().map(|e| e.0).collect();
+            let left = (0..self.lanes()).filter(|&lane| !there.contains(&done_name(lane)));
+            // In this order, because the notes are deleted after the manifest is completed.
+            Ok(if self.completed()?.is_some() { Vec::new() } else { left.collect() })
+        })
+    }
+
+    /// Writes what is left of this rank's lanes, and completes the data set if all are then done.
+    pub fn write(&self, mut observe: impl FnMut(Event)) -> Result<Summary> {
+        let Options { rank, world_size, .. } = self.options;
+        watching(self.options.interrupt.clone(), || {
+            let mut tally = Tally::default();
+            for lane in self.lanes_left()?.into_iter().filter(|lane| lane % world_size == rank) {
+                self.unless_completed(self.write_lane(lane, &mut tally, &mut observe))?;
+            }
+            self.finish()
+        })
+    }
+
+    fn finish(&self) -> Result<Summary> {
+        let summary = Summary { lanes: self.lanes(), ..Summary::default() };
+        let lanes_left = self.lanes_left()?.len();
+        if lanes_left > 0 {
+            return Ok(Summary { lanes_left, ..summary });
+        }
+        if self.completed()?.is_none() {
+            self.unless_completed(self.complete())?;
+        }
+        let Manifest { shards, .. } = self.completed()?.ok_or_else(|| vanished(&self.folder))?;
+        let sizes: HashMap<_, _> = self.folder.entries("")?.into_iter().collect();
+        let files = || shards.iter().flat_map(|shard| &shard.files);
+        files()
+            .try_for_each(|file| file.check(self.folder.path(), sizes.get(&file.name).copied()))
+            .map_err(|error| error.hint("delete the folder, and write it again"))?;
+        let mut notes = self.folder.entries(OWN_FILES)?;
+        notes.retain(|(name, _)| name != MANIFEST);
+        fetch_all(self.folder.is_remote(), &notes, |(name, _)| self.folder.remove(name))?;
+        self.folder.sweep()?;
+        Ok(Summary {
+            shards: shards.len() as u64,
+            records: shards.iter().map(|shard| shard.records).sum(),
+            bytes: files().map(|file| file.bytes).sum(),
+            ..summary
+        })
+    }
+
+    /// Lists the shards of all lanes in the manifest. A lane that has lost one is started afresh.
+    fn complete(&self) -> Result<()> {
+        let (folder, lanes) = (&self.folder, Vec::from_iter(0..self.lanes()));
+        let sizes: HashMap<_, _> = folder.entries("")?.into_iter().collect();
+        let shards = fetch_all(folder.is_remote(), &lanes, |&lane| {
+            let done = Progress::read(folder, &done_name(lane))?.ok_or_else(|| vanished(folder))?;
+            let mut files = done.shards.iter().flat_map(|shard| &shard.files);
+            match files
+                .try_for_each(|file| file.check(folder.path(), sizes.get(&file.name).copied()))
+            {
+                Ok(()) => Ok(done.shards),
+                Err(error) => {
+                    lane::forget(folder, lane)?;
+                    Err(error.hint("run the write again to make it anew"))
+                }
+            }
+        })?;
+        let mut manifest = self.manifest.clone();
+        (manifest.complete, manifest.shards) = (true, shards.concat());
+        folder.put(MANIFEST, manifest.to_bytes())
+    }
+
+    fn completed(&self) -> Result<Option<Manifest>> {
+        Ok(read_manifest(&self.folder)?.filter(|manifest| manifest.complete))
+    }
+
+    /// A writer that completes the data set clears up under any other that is still at work.
+    fn unless_completed(&self, result: Result<()>) -> Result<()> {
+        result.or_else(|error| match error.kind() {
+            feedmill_core::ErrorKind::Data if matches!(self.completed(), Ok(Some(_))) => Ok(()),
+            _ => Err(error),
+        })
+    }
+}
+
+fn read_manifest(folder: &Folder) -> Result<Option<Manifest>> {
+    let parse = |bytes: Vec<u8>| Manifest::parse(&bytes, &folder.path().join(MANIFEST));
+    folder.get(MANIFEST)?.map(parse).transpose()
+}
+
+/// The folder's manifest, or `None` if the folder is empty but for hidden files.
+fn find_manifest(folder: &Folder) -> Result<Option<Manifest>> {
+    // In this order, because another rank stores the manifest before any shard.
+    let (entries, manifest) = (folder.entries("")?, read_manifest(folder)?);
+    match entries.iter().find(|(name, _)| !name.starts_with('.') && name != "lost+found") {
+        Some((name, _)) if manifest.is_none() => {
+            let error = Error::recipe(format!("the folder is not empty: it holds `{name}`"));
+            Err(error.in_file(folder.path()).hint("write to a new or an empty folder"))
+        }
+        _ => Ok(manifest),
+    }
+}
+
+fn vanished(folder: &Folder) -> Error {
+    Error::data("files were deleted from the folder while it was written").in_file(folder.path())
+}

@@ -1,0 +1,127 @@
+"""Small stand-ins for a web server, the hub, Google Cloud Storage and Azure, over dicts of bytes."""
+
+import hashlib
+import json
+import re
+from urllib.parse import parse_qsl, unquote, urlsplit
+from xml.sax.saxutils import escape
+
+DATE = "Tue, 01 Dec 2026 00:00:00 GMT"
+PAGE = 2
+
+
+def parts(request):
+    url = urlsplit(request.path)
+    return unquote(url.path)[1:], dict(parse_qsl(url.query))
+
+
+def tag(content):
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def send_file(request, content, ranges=True):
+    if content is None:
+        return request.answer(404)
+    headers = {"ETag": f'"{tag(content)}"', "Last-Modified": DATE}
+    asked = ranges and re.fullmatch(r"bytes=(\d+)-(\d+)", request.headers.get("Range", ""))
+    if not asked:
+        return request.answer(200, content, headers)
+    start, end = int(asked[1]), min(int(asked[2]) + 1, len(content))
+    if start >= end:
+        return request.answer(416)
+    headers["Content-Range"] = f"bytes {start}-{end - 1}/{len(content)}"
+    return request.answer(206, content[start:end], headers)
+
+
+def page(files, prefix, deep, token):
+    """Some of the names under `prefix`, with a slash after a folder's, and the next token."""
+    rests = (name[len(prefix) :] for name in files if name.startswith(prefix))
+    names = sorted({prefix + (rest if deep else "".join(rest.partition("/")[:2])) for rest in rests})
+    end = int(token or 0) + PAGE
+    return names[end - PAGE : end], str(end) if end < len(names) else ""
+
+
+def bucket(files, list_page):
+    """A bucket named `data`, given how its cloud words a listing."""
+
+    def handle(request):
+        path, query = parts(request)
+        key = path.removeprefix("data").lstrip("/")
+        if request.command == "PUT":
+            headers = request.headers
+            if key in files and (headers["If-None-Match"] or headers["x-goog-if-generation-match"]):
+                return request.answer(412)
+            files[key] = request.body
+            return request.answer(200, headers={"ETag": f'"{tag(request.body)}"'})
+        if request.command == "DELETE":
+            return request.answer(404 if files.pop(key, None) is None else 202)
+        if key:
+            return send_file(request, files.get(key))
+        token = query.get("continuation-token") or query.get("marker")
+        names, token = page(files, query.get("prefix", ""), "delimiter" not in query, token)
+        return request.answer(200, list_page(names, token))
+
+    return handle
+
+
+def google(files):
+    def entry(name):
+        if name not in files:
+            return f"<CommonPrefixes><Prefix>{escape(name)}</Prefix></CommonPrefixes>"
+        return (
+            f"<Contents><Key>{escape(name)}</Key><Size>{len(files[name])}</Size><LastModified>"
+            f'2026-12-01T00:00:00Z</LastModified><ETag>"{tag(files[name])}"</ETag></Contents>'
+        )
+
+    def list_page(names, token):
+        entries = "".join(sorted(map(entry, names)))
+        more = token and f"<NextContinuationToken>{token}</NextContinuationToken>"
+        return f"<ListBucketResult>{entries}{more}</ListBucketResult>"
+
+    return bucket(files, list_page)
+
+
+def azure(files):
+    def entry(name):
+        if name not in files:
+            return f"<BlobPrefix><Name>{escape(name)}</Name></BlobPrefix>"
+        return (
+            f"<Blob><Name>{escape(name)}</Name><Properties><Last-Modified>{DATE}</Last-Modified>"
+            f"<Content-Length>{len(files[name])}</Content-Length><Content-Type>x</Content-Type>"
+            f"<Etag>{tag(files[name])}</Etag></Properties></Blob>"
+        )
+
+    def list_page(names, token):
+        blobs = f"<Blobs>{''.join(sorted(map(entry, names)))}</Blobs>"
+        return f"<EnumerationResults>{blobs}<NextMarker>{token}</NextMarker></EnumerationResults>"
+
+    return bucket(files, list_page)
+
+
+def hub(commits, refs, storage_url):
+    """The data set `lab/wiki`, whose files it redirects to `storage_url`."""
+
+    def handle(request):
+        path, query = parts(request)
+        if request.headers["Authorization"] != "Bearer hf_secret":
+            return request.answer(401, headers={"X-Error-Code": "RepoNotFound"})
+        if found := re.fullmatch("datasets/lab/wiki/resolve/(.+)", path):
+            return request.answer(302, headers={"Location": f"{storage_url}/{found[1]}?sig=hush"})
+        kind, rest = path.removeprefix("api/datasets/lab/wiki/").split("/", 1)
+        if kind == "revision":
+            commit = rest if rest in commits else refs.get(rest)
+            return request.answer(200 if commit else 404, json.dumps({"sha": commit}))
+        commit, _, folder = rest.partition("/")
+        files, deep = commits[commit], query["recursive"] == "true"
+        names, token = page(files, folder and f"{folder}/", deep, query.get("cursor"))
+        entries = [
+            {"type": "file", "path": name, "size": len(files[name])}
+            if name in files
+            else {"type": "directory", "path": name[:-1]}
+            for name in names
+        ]
+        following = f"{request.server.url}/{path}?recursive={query['recursive']}&cursor={token}"
+        link = {"Link": f'<{following}>; rel="next"'} if token else {}
+        return request.answer(200 if names else 404, json.dumps(entries), link)
+
+    return handle

@@ -1,0 +1,119 @@
+"""An S3 server on loopback, and a proxy in front of it that can misbehave. Benchmarks use both."""
+
+import contextlib
+import http.client
+import os
+import shutil
+import socket
+import subprocess
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+LOOPBACK = "127.0.0.1"
+KEY_ID, SECRET = "test-key-id", "test-secret-key"
+
+
+def find_rclone():
+    """The one that `scripts/setup.sh` installs, or else one on the path."""
+    own = Path(__file__).resolve().parent.parent / ".tools" / "rclone" / "bin"
+    return shutil.which("rclone", path=f"{own}{os.pathsep}{os.environ.get('PATH', '')}")
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind((LOOPBACK, 0))
+        return probe.getsockname()[1]
+
+
+@contextlib.contextmanager
+def rclone(root):
+    """Serves each folder in `root` as a bucket, checking signatures. Yields the port."""
+    port = free_port()
+    command = [find_rclone(), "serve", "s3", str(root), "--addr", f"{LOOPBACK}:{port}"]
+    # Without the cache, it sees files that are put beside it.
+    command += ["--auth-key", f"{KEY_ID},{SECRET}", "--dir-cache-time", "0s", "--config", ""]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:
+        try:
+            while server.poll() is None:
+                with contextlib.suppress(OSError), socket.create_connection((LOOPBACK, port)):
+                    break
+                time.sleep(0.05)
+            else:
+                raise RuntimeError("`rclone serve s3` does not start; it needs rclone 1.73 or later")
+            yield port
+        finally:
+            server.kill()
+
+
+def s3_variables(url):
+    return {"AWS_ENDPOINT_URL": url, "AWS_ACCESS_KEY_ID": KEY_ID, "AWS_SECRET_ACCESS_KEY": SECRET}
+
+
+class Request(BaseHTTPRequestHandler):
+    """One request, which is passed to the server's `handle`."""
+
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def dispatch(self):
+        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.log.append((self.command, self.path, self.headers))
+        self.server.handle(self)
+
+    do_GET = do_HEAD = do_PUT = do_DELETE = dispatch
+
+    def answer(self, status, body=b"", headers=None, cut_at=None):
+        """With `cut_at`, the connection is closed after so many bytes of the body."""
+        body = body.encode() if isinstance(body, str) else body
+        self.send_response_only(status)
+        for name, value in {"Content-Length": len(body), **(headers or {})}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        sent = b"" if self.command == "HEAD" else body[:cut_at]
+        self.server.sent.append(len(sent))
+        self.wfile.write(sent)
+        self.close_connection = cut_at is not None
+
+    def log_message(self, *_):
+        pass
+
+
+class Server(ThreadingHTTPServer):
+    """Calls `handle` with each request, for as long as its `with` block lasts."""
+
+    request_queue_size = 512
+
+    def __init__(self, handle):
+        super().__init__((LOOPBACK, 0), Request)
+        self.handle, self.log, self.sent = handle, [], []
+        self.url = f"http://{LOOPBACK}:{self.server_port}"
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def handle_error(self, request, address):
+        """A client that has stopped reading is no fault of the server."""
+        with contextlib.suppress(ConnectionError):
+            raise
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
+class Proxy(Server):
+    """Passes requests on to `port`, unless `meddle` is set to something else."""
+
+    def __init__(self, port):
+        self.port, self.meddle = port, self.forward
+        super().__init__(lambda request: self.meddle(request))
+
+    def forward(self, request, share=None):
+        """With `share`, only that part of the answer's body gets through."""
+        with contextlib.closing(http.client.HTTPConnection(LOOPBACK, self.port)) as server:
+            server.request(request.command, request.path, request.body or None, request.headers)
+            answer = server.getresponse()
+            body = answer.read()
+        headers = {n: v for n, v in answer.getheaders() if n != "Transfer-Encoding"}
+        cut_at = None if share is None else int(len(body) * share)
+        request.answer(answer.status, body, headers, cut_at)
