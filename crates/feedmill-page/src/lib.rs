@@ -1,1 +1,16 @@
-//! OCR pages, boxes and lines for Feedmill.
+//! OCR pages for Feedmill: their file formats, their boxes and lines, and how they are split.
+
+mod alto;
+pub mod boxes;
+mod format;
+mod hocr;
+mod markup;
+mod page;
+pub mod pixels;
+mod split;
+mod textract;
+mod tsv;
+
+pub use format::Format;
+pub use page::Page;
+pub use split::split;

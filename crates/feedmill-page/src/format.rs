@@ -1,0 +1,118 @@
+//! The OCR formats, and how each is recognised.
+
+use feedmill_core::{Error, Result};
+use memchr::memmem::find;
+
+use crate::{Page, alto, hocr, textract, tsv};
+
+/// What an OCR engine wrote.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// Amazon Textract's JSON.
+    Textract,
+    /// HTML with the classes of hOCR.
+    Hocr,
+    /// ALTO XML, of any version.
+    Alto,
+    /// Tesseract's table of tab-separated values.
+    Tesseract,
+}
+
+/// The first key of a response, as the service, its SDKs or a sorting writer put it.
+const TEXTRACT_KEYS: &[&str] = &[
+    "AnalyzeDocumentModelVersion\"",
+    "AnalyzeExpenseModelVersion\"",
+    "AnalyzeIDModelVersion\"",
+    "BlockType\"",
+    "Blocks\"",
+    "DetectDocumentTextModelVersion\"",
+    "DocumentMetadata\"",
+    "ExpenseDocuments\"",
+    "IdentityDocuments\"",
+    "JobStatus\"",
+];
+
+impl Format {
+    /// What the format is called.
+    pub fn title(self) -> &'static str {
+        match self {
+            Format::Textract => "Textract JSON",
+            Format::Hocr => "hOCR",
+            Format::Alto => "ALTO",
+            Format::Tesseract => "Tesseract TSV",
+        }
+    }
+
+    /// The format of a file that starts with `head`, if it is one of these.
+    pub fn detect(head: &[u8]) -> Option<Format> {
+        let head = without_mark(head).trim_ascii_start();
+        let has = |text: &str| find(head, text.as_bytes()).is_some();
+        match head.first()? {
+            b'{' | b'[' => {
+                let key = &head[memchr::memchr(b'"', head)? + 1..];
+                let starts = TEXTRACT_KEYS.iter().any(|known| key.starts_with(known.as_bytes()));
+                let wrapped = key.starts_with(b"ResponseMetadata\"") && has("\"DocumentMetadata\"");
+                (starts || wrapped).then_some(Format::Textract)
+            }
+            b'<' if has("<alto") || has(":alto ") => Some(Format::Alto),
+            b'<' => (has("ocr_page") || has("ocr-system")).then_some(Format::Hocr),
+            _ => tsv::is_header(head.split(|&byte| byte == b'\n').next()?)
+                .then_some(Format::Tesseract),
+        }
+    }
+
+    /// The pages of a document, in order. Only Textract writes one as several `parts`.
+    ///
+    /// # Errors
+    /// The document is damaged or incomplete, or is the record of a job that did not succeed.
+    pub fn parse(self, parts: &[&[u8]]) -> Result<Vec<Page>> {
+        parts.iter().try_for_each(|part| check_start(part))?;
+        let parts: Vec<_> = parts.iter().map(|part| without_mark(part)).collect();
+        let parse = match self {
+            Format::Textract => return textract::parse(&parts),
+            Format::Hocr => hocr::parse,
+            Format::Alto => alto::parse,
+            Format::Tesseract => tsv::parse,
+        };
+        let mut pages = Vec::new();
+        for part in parts {
+            pages.extend(parse(simdutf8::compat::from_utf8(part).map_err(|error| {
+                damage(part, error.valid_up_to(), "invalid UTF-8")
+                    .hint("if the file is in another encoding, convert it to UTF-8")
+            })?)?);
+        }
+        match pages.is_empty() {
+            true => Err(Error::data(format!("there is no page of {} in it", self.title()))),
+            false => Ok(pages),
+        }
+    }
+}
+
+fn without_mark(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
+}
+
+fn check_start(bytes: &[u8]) -> Result<()> {
+    match bytes {
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, ..] | [_, 0, ..] => {
+            Err(Error::data("the file is in UTF-16 or UTF-32")
+                .hint("convert it to UTF-8, as with `iconv -f UTF-16 -t UTF-8`"))
+        }
+        _ if without_mark(bytes).trim_ascii().is_empty() => Err(Error::data("the file is empty")),
+        _ => Ok(()),
+    }
+}
+
+/// The error for a fault at the byte `at` of a file.
+#[cold]
+pub(crate) fn damage(file: &[u8], at: usize, cause: impl std::fmt::Display) -> Error {
+    let before = &file[..at.min(file.len())];
+    let line = memchr::memchr_iter(b'\n', before).count() + 1;
+    let column = before.len() - memchr::memrchr(b'\n', before).map_or(0, |newline| newline + 1) + 1;
+    Error::data(format!("{cause}, at line {line}, column {column}"))
+}
+
+/// A coordinate or a size, as the text formats write it.
+pub(crate) fn measure(text: &str) -> Option<f64> {
+    text.trim().parse().ok().filter(|number: &f64| number.is_finite())
+}

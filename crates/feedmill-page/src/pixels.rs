@@ -1,0 +1,54 @@
+//! Covers parts of a page's RGB image, and lays it out as a model takes it.
+
+use crate::boxes::{Bounds, rect};
+
+/// Blackens a box of an image of `[width, height]`.
+pub fn cover(pixels: &mut [u8], size: [usize; 2], bounds: Bounds) {
+    let [x0, y0, x1, y1] = rect(bounds, size);
+    for row in pixels.chunks_exact_mut(3 * size[0]).take(y1).skip(y0) {
+        row[3 * x0..3 * x1].fill(0);
+    }
+}
+
+/// The red, green and blue planes in turn, or with `bgr` the reverse.
+pub fn planes(pixels: &[u8], bgr: bool) -> Vec<u8> {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        #[target_feature(enable = "avx2")]
+        fn with_avx2(pixels: &[u8], bgr: bool) -> Vec<u8> {
+            part(pixels, bgr)
+        }
+        // SAFETY: the CPU has the feature that the function enables.
+        return unsafe { with_avx2(pixels, bgr) };
+    }
+    part(pixels, bgr)
+}
+
+/// Plain SSE2 has no byte shuffle, so the compiler vectorises this only with more.
+#[inline(always)]
+fn part(pixels: &[u8], bgr: bool) -> Vec<u8> {
+    let mut out = vec![0; pixels.len()];
+    let (first, rest) = out.split_at_mut(pixels.len() / 3);
+    let (green, last) = rest.split_at_mut(pixels.len() / 3);
+    let (red, blue) = if bgr { (last, first) } else { (first, last) };
+    for (((pixel, red), green), blue) in pixels.as_chunks().0.iter().zip(red).zip(green).zip(blue) {
+        [*red, *green, *blue] = *pixel;
+    }
+    out
+}
+
+/// Each level on the scale from -1 to 1, rounded as Hugging Face's processors round it.
+pub fn centred(levels: &[u8]) -> Vec<f32> {
+    levels.iter().map(|&level| (f32::from(level) / 255.0 - 0.5) * 2.0).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn planes_come_in_either_order() {
+        assert_eq!(planes(&[1, 2, 3, 4, 5, 6], false), [1, 4, 2, 5, 3, 6]);
+        assert_eq!(planes(&[1, 2, 3, 4, 5, 6], true), [3, 6, 2, 5, 1, 4]);
+    }
+}
