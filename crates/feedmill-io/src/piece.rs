@@ -1,5 +1,6 @@
 //! Records as they were read, before anyone decodes them.
 
+use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -34,7 +35,7 @@ pub struct Entry {
 }
 
 /// A run of records in memory. Each is named by its index in the file.
-pub trait Rows: Send + Sync {
+pub trait Rows: Any + Send + Sync {
     /// The records that are here.
     fn records(&self) -> Range<u64>;
 

@@ -10,6 +10,19 @@ pub fn cover(pixels: &mut [u8], size: [usize; 2], bounds: Bounds) {
     }
 }
 
+/// RGB pixels from grey or RGB ones, which are laid over white if they have alpha.
+pub fn onto_white(pixels: &[u8], channels: usize) -> Vec<u8> {
+    if channels == 3 {
+        return pixels.into();
+    }
+    let rgb = |pixel: &[u8]| {
+        let alpha = if channels.is_multiple_of(2) { u32::from(pixel[channels - 1]) } else { 255 };
+        let colour = if channels < 3 { [pixel[0]; 3] } else { [pixel[0], pixel[1], pixel[2]] };
+        colour.map(|level| ((u32::from(level) * alpha + 255 * (255 - alpha) + 127) / 255) as u8)
+    };
+    pixels.chunks_exact(channels).flat_map(rgb).collect()
+}
+
 /// The red, green and blue planes in turn, or with `bgr` the reverse.
 pub fn planes(pixels: &[u8], bgr: bool) -> Vec<u8> {
     #[cfg(target_arch = "x86_64")]

@@ -5,6 +5,7 @@ mod dictionary;
 mod errors;
 mod function;
 mod loader;
+mod pages;
 mod partners;
 mod pieces;
 mod pipeline;
@@ -32,6 +33,7 @@ mod _native {
         function::shut_down,
         loader::Loader,
         main,
+        pages::{page_rect, split_page},
         partners::SentenceBatch,
         pieces::SentencePiece,
         pipeline::{Pipeline, Preprocessor, op_names},

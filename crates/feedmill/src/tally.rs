@@ -54,4 +54,10 @@ tally! {
     pairs,
     /// Those of them whose second segment follows the first.
     true_pairs,
+    /// The boxes of words on pages.
+    boxes,
+    /// Those of them that had to be clamped to the page, or have their corners put in order.
+    repaired_boxes,
+    /// Images dropped in place of a swap, because the data has no other document.
+    lone_images,
 }

@@ -85,7 +85,7 @@ pub(crate) fn decode(
         None => Err(piece.broken.clone()?),
     };
     tally.records += 1;
-    tally.bytes += entry.map_or(0, |entry| entry.bytes.len() as u64);
+    tally.bytes += entry.map_or(0, |entry| source.stored_bytes(piece, entry));
     let origin = entry.map(|entry| Origin::of(piece, entry));
     let fault = |error: Error| {
         Slot::Fault(Fault { fatal: is_fatal(&error), error: error.in_step("read"), origin })

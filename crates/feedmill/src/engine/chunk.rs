@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use feedmill_core::{Error, Result};
+use feedmill_io::storage::fetch_all;
 
 use super::Run;
 use super::apply::{Fault, Slot, decode};
@@ -61,8 +62,20 @@ impl Chunk {
         let Some(window) = self.window.take() else { return };
         let (source, wanted) = (&*run.plan.source, &run.plan.wanted);
         let records = window.records(self.records.clone());
-        self.slots =
-            records.filter_map(|record| decode(source, record, wanted, &mut self.tally)).collect();
+        if !source.waits_to_decode() {
+            let slots =
+                records.filter_map(|record| decode(source, record, wanted, &mut self.tally));
+            return self.slots = slots.collect();
+        }
+        let decoded = fetch_all(true, &records.collect::<Vec<_>>(), |&record| {
+            let mut tally = Tally::default();
+            Ok((decode(source, record, wanted, &mut tally), tally))
+        });
+        let failed = |error| Slot::Fault(Fault { error, origin: None, fatal: true });
+        for (slot, tally) in decoded.unwrap_or_else(|e| vec![(Some(failed(e)), Tally::default())]) {
+            self.slots.extend(slot);
+            self.tally += tally;
+        }
     }
 }
 

@@ -37,6 +37,8 @@ pub(crate) struct Report {
     pub of_second_epoch: Option<String>,
     warned_of_labels: bool,
     warned_of_unused: bool,
+    warned_of_boxes: bool,
+    warned_of_images: bool,
 }
 
 impl Report {
@@ -55,10 +57,30 @@ impl Report {
         self.notices.extend(self.of_second_epoch.take().map(Notice::Warning));
     }
 
+    fn check_pages(&mut self) {
+        let Tally { boxes, repaired_boxes, lone_images, .. } = self.stats.tally;
+        if boxes >= 200
+            && repaired_boxes * 10 > boxes
+            && !std::mem::replace(&mut self.warned_of_boxes, true)
+        {
+            self.warn(format!(
+                "{}% of the boxes lie outside 0 to 1000 or are out of order: a box is left, top, \
+                 right and bottom, and `scale_boxes` converts pixels",
+                100 * repaired_boxes / boxes
+            ));
+        }
+        if lone_images > 0 && !std::mem::replace(&mut self.warned_of_images, true) {
+            let cause =
+                "no other document was found to swap an image with, so it is dropped instead";
+            self.warn(cause.into());
+        }
+    }
+
     pub fn add(&mut self, notes: Notes) {
         self.stats.tally += notes.tally;
         let room = MOST_WAITING.saturating_sub(self.notices.len());
         self.notices.extend(notes.skipped.into_iter().take(room).map(Notice::Skipped));
+        self.check_pages();
         let Tally { pairs, true_pairs, unused_tokens, text_tokens, .. } = self.stats.tally;
         let advice = "most documents are one sentence; in BERT's corpus layout, read with \
                       `document=\"block\"`, blank lines go between documents only";

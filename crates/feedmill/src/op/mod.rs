@@ -21,8 +21,8 @@ pub use self::image::ImageOp;
 pub(crate) use self::image::Stage;
 pub(crate) use self::keys::Keys;
 pub(crate) use self::types::{
-    DictionaryName, FromArg, Keywords, ModelName, Names, OneOrMany, Paths, Positive, Probability,
-    choices, from_arg,
+    DictionaryName, FolderPath, FromArg, Keywords, ModelName, Names, OneOrMany, Paths, Positive,
+    Probability, choices, from_arg,
 };
 use crate::dictionary::{self, Dictionary};
 use crate::model::Model;
@@ -170,6 +170,9 @@ pub(crate) trait GroupOp: Send + Sync {
         order.shuffle(&mut made);
         made
     }
+
+    /// Offers rows from the whole source, to an op that may need one which its group lacks.
+    fn offer(&self, _spares: &dyn Fn() -> crate::plan::Spares) {}
 
     /// The fields that must come in.
     fn needs(&self) -> Fields;

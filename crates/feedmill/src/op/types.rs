@@ -54,6 +54,9 @@ pub(crate) struct ModelName(pub String);
 /// A dictionary's file, or the name of one in memory.
 pub(crate) struct DictionaryName(pub String);
 
+/// One folder, which may be a URL.
+pub(crate) struct FolderPath(pub String);
+
 /// Files, folders or patterns.
 pub(crate) struct Paths(pub Vec<String>);
 
@@ -108,6 +111,8 @@ from_arg!(ModelName, Model, "a hub name or a path", "StrPath", |value| {
 from_arg!(DictionaryName, Paths, "a dictionary or its path", "Dictionary | StrPath", |value| {
     String::from_arg(value).map(DictionaryName)
 });
+from_arg!(FolderPath, Paths, "a folder", "StrPath", |value| String::from_arg(value)
+    .map(FolderPath));
 from_arg!(Paths, Paths, "a path or a list of paths", "StrPath | Sequence[StrPath]", |value| {
     one_or_many(value).map(Paths)
 });

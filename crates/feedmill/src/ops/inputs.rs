@@ -9,6 +9,8 @@ use crate::op::{Context, Positive, RecordOp, Traits, Verdict, builds_itself, dec
 declare! {
     /// Pads `input_ids` on the right, and with it `token_type_ids` and `labels` if there are any.
     ///
+    /// A page's `bbox` is padded with empty boxes, and its `imline_mask_label` with -100.
+    ///
     /// Example: `encode("openai-community/gpt2") | pad_row(64, 50256, truncate=True)`
     PadRow as "pad_row" {
         /// The length afterwards.
@@ -54,6 +56,7 @@ impl RecordOp for PadRow {
                 self.fit(record, name, length, filler)?;
             }
         }
+        super::pages::pad(record, length)?;
         let tokens = before.min(length);
         if self.mask {
             let mut mask = vec![1i32; length];

@@ -7,15 +7,17 @@ use feedmill_core::{Error, Result};
 use feedmill_io::storage::{self, Object};
 use feedmill_io::write::Written;
 use feedmill_io::{Arrow, Files, Format, Framing, Parquet, Survey};
+use feedmill_page::Format as Ocr;
 
-use crate::op::{Action, Build, Builder, Paths, choices, declare};
-use crate::source::{Arrays, Blocks, Images, Source};
+use crate::op::{Action, Build, Builder, FolderPath, Paths, choices, declare};
+use crate::source::{Arrays, Blocks, Images, PageFiles, PagePlaces, Source};
 
 /// What `format=` can name.
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     /// A format that one file's name or first bytes can show.
     Files(Format),
+    Pages(PageFiles),
 }
 
 choices!(Kind {
@@ -24,6 +26,11 @@ choices!(Kind {
     "\"images\"" => Kind::Files(Format::Images),
     "\"parquet\"" => Kind::Files(Format::Parquet),
     "\"arrow\"" => Kind::Files(Format::Arrow),
+    "\"textract\"" => Kind::Pages(PageFiles::Ocr(Ocr::Textract)),
+    "\"hocr\"" => Kind::Pages(PageFiles::Ocr(Ocr::Hocr)),
+    "\"alto\"" => Kind::Pages(PageFiles::Ocr(Ocr::Alto)),
+    "\"tesseract\"" => Kind::Pages(PageFiles::Ocr(Ocr::Tesseract)),
+    "\"sagemaker\"" => Kind::Pages(PageFiles::Manifests),
 });
 
 choices!(Framing {
@@ -47,6 +54,16 @@ declare! {
         /// What a document of plain text is: a line (the default), a block of lines between blank
         /// ones as in BERT's corpus layout, or a whole file.
         document: Option<Framing> = "None",
+        /// The folder that holds a SageMaker manifest's Textract results. Without it, each
+        /// reference is read from where it points.
+        textract_path: Option<FolderPath> = "None",
+        /// The start of the S3 keys that `textract_path` stands for.
+        textract_prefix: String = "\"\"",
+        /// The folder that holds the pages' images. Without it, they are where the manifest says,
+        /// or else beside the OCR files.
+        images_path: Option<FolderPath> = "None",
+        /// The start of the S3 keys that `images_path` stands for.
+        images_prefix: String = "\"\"",
     }
 }
 
@@ -69,13 +86,32 @@ impl Build for Read {
 impl Read {
     /// The source for what was listed. A folder that says what it holds is recognised first.
     fn source(&self, objects: Vec<Object>) -> Result<Arc<dyn Source>> {
+        let places = self.page_places();
+        let pages = match self.format {
+            Some(Kind::Pages(files)) => Some(files),
+            None if self.document.is_none() => places.recognise(&objects)?,
+            _ => None,
+        };
+        if let Some(files) = pages {
+            return Ok(Arc::new(places.open(objects, files)?));
+        }
+        places.check_unused()?;
         let may_be = |kind| self.format.is_none_or(|format| format == kind);
         if may_be(Kind::Files(Format::Images)) && Images::are_listed(&objects) {
             let open = |list| self.files(Survey::new(vec![list], None)?);
             return Ok(Arc::new(Images::listed(objects, open)?));
         }
-        let format = self.format.map(|Kind::Files(format)| format);
+        let format = if let Some(Kind::Files(format)) = self.format { Some(format) } else { None };
         self.files(Survey::new(objects, format)?)
+    }
+
+    fn page_places(&self) -> PagePlaces<'_> {
+        PagePlaces {
+            textract_path: self.textract_path.as_ref().map(|path| path.0.as_str()),
+            textract_prefix: &self.textract_prefix,
+            images_path: self.images_path.as_ref().map(|path| path.0.as_str()),
+            images_prefix: &self.images_prefix,
+        }
     }
 
     /// The source for files of one format.

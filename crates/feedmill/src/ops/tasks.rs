@@ -39,20 +39,20 @@ choices!(Isolate {
 });
 
 /// The steps of a task, as recipe text.
-struct Steps<'a> {
+pub(super) struct Steps<'a> {
     model: &'a Model,
-    steps: Vec<String>,
+    pub steps: Vec<String>,
     /// The integer fields of the batch.
-    fields: Vec<Name>,
+    pub fields: Vec<Name>,
 }
 
 impl<'a> Steps<'a> {
-    fn new(model: &'a Model) -> Steps<'a> {
+    pub fn new(model: &'a Model) -> Steps<'a> {
         Steps { model, steps: Vec::new(), fields: vec!["input_ids".into(), "labels".into()] }
     }
 
     /// Adds an op whose first argument is the model.
-    fn with_model(&mut self, op: &str, args: &[String]) {
+    pub fn with_model(&mut self, op: &str, args: &[String]) {
         let args = args.iter().filter(|arg| !arg.is_empty()).cloned();
         self.steps.push(format!(
             "{op}({})",
@@ -74,12 +74,12 @@ impl<'a> Steps<'a> {
             .push(format!("pack({length}, start={start:?}, end={end:?}, packing={packing:?})"));
     }
 
-    fn mask(&mut self, Probability(probability): Probability, whole_word: bool) {
+    pub fn mask(&mut self, Probability(probability): Probability, whole_word: bool) {
         let args = [format!("probability={probability:?}"), flag("whole_word", whole_word)];
         self.with_model("mask_tokens", &args);
     }
 
-    fn pad(&mut self, length: usize, more: &str) -> Result<()> {
+    pub fn pad(&mut self, length: usize, more: &str) -> Result<()> {
         let special = self.model.tokenizer().special();
         let pad =
             special.pad.or(special.eos).ok_or_else(|| self.model.lacks("pad or EOS token"))?;
@@ -133,7 +133,7 @@ impl<'a> Steps<'a> {
         Ok(())
     }
 
-    fn finish(mut self, IdType(dtype): IdType) -> Result<Action> {
+    pub fn finish(mut self, IdType(dtype): IdType) -> Result<Action> {
         let fields = join(self.fields.iter().map(|field| Quoted(field)));
         self.steps.push(format!("cast({dtype:?}, key=[{fields}])"));
         Ok(Action::Preset(self.steps))

@@ -46,6 +46,8 @@ pub(super) fn arrange(nodes: &[Node], later: Fields, options: &Options) -> Resul
     let any_part = |test: fn(&Plan) -> bool| mixture.as_ref().map(|mixture| mixture.any(test));
     let shuffles = |node: &Node| matches!(node.action, Action::Shuffle { .. });
     let shuffled = any_part(|part| part.shuffled).unwrap_or(rest.iter().any(shuffles));
+    let is_whole = || layout.digest() == source.layout().digest();
+    let layout = source.layout_to_shuffle().filter(|_| shuffled && is_whole()).unwrap_or(layout);
     let asks_for_nothing = any_part(|part| part.asks_for_nothing) == Some(true)
         || nodes.iter().any(|node| matches!(node.action, Action::Take(0)));
     let epochs = rest.iter().try_fold(1u64, |epochs, node| match node.action {

@@ -8,6 +8,7 @@ mod geometry;
 mod mix;
 mod preprocess;
 mod scan;
+mod spares;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -20,6 +21,7 @@ pub use self::explain::explain;
 pub(crate) use self::fuse::ImageRun;
 pub(crate) use self::mix::{Branch, Mixture, Part};
 pub use self::preprocess::Preprocessor;
+pub(crate) use self::spares::Spares;
 use crate::engine::Notes;
 use crate::loader::Report;
 use crate::model::Model;
@@ -179,6 +181,7 @@ impl Plan {
     fn checked(nodes: &[Node], later: Fields, options: &Options) -> Result<Plan> {
         let plan = arrange::arrange(nodes, later, options)?;
         check::check(&plan)?;
+        spares::offer(&plan);
         Ok(plan)
     }
 

@@ -6,6 +6,7 @@ mod files;
 mod images;
 mod memory;
 mod mixed;
+mod pages;
 mod scan;
 
 use std::ops::Range;
@@ -22,6 +23,7 @@ pub(crate) use self::blocks::Blocks;
 pub(crate) use self::images::Images;
 pub(crate) use self::memory::Memory;
 pub(crate) use self::mixed::Mixed;
+pub(crate) use self::pages::{PageFiles, PagePlaces};
 pub(crate) use self::scan::scan;
 use crate::tally::Tally;
 
@@ -87,6 +89,11 @@ pub(crate) struct Part {
 pub(crate) trait Source: Send + Sync {
     fn layout(&self) -> Layout;
 
+    /// The same records in parts that suit a shuffle better, if their order would be costly to keep.
+    fn layout_to_shuffle(&self) -> Option<Layout> {
+        None
+    }
+
     /// The mean bytes that a unit of [`Layout::Line`] holds.
     fn unit_bytes(&self) -> u64 {
         1
@@ -106,6 +113,16 @@ pub(crate) trait Source: Send + Sync {
     /// and should fetch them side by side.
     fn is_remote(&self) -> bool {
         false
+    }
+
+    /// Whether `decode` waits for a network, so that a chunk's records are best decoded side by side.
+    fn waits_to_decode(&self) -> bool {
+        false
+    }
+
+    /// The bytes of source that a record stands for, if that is not its weight.
+    fn stored_bytes(&self, _piece: &Piece, entry: &Entry) -> u64 {
+        entry.bytes.len() as u64
     }
 
     /// The records that belong to these ranges of the line, in order, ready for `wanted`.

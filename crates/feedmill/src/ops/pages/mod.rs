@@ -1,5 +1,24 @@
 //! Ops on scanned pages, and the task `layoutlm`.
 
+mod cover;
+mod fields;
+mod image;
+mod layoutlm;
+mod split;
+mod swap;
+mod words;
+
+pub(super) use self::fields::pad;
 use crate::op::Spec;
 
-pub(super) const ALL: &[&Spec] = &[];
+pub(super) const ALL: &[&Spec] = &[
+    &layoutlm::LayoutLm::SPEC,
+    &words::ScaleBoxes::SPEC,
+    &words::EncodePage::SPEC,
+    &image::PageImage::SPEC,
+    &split::SplitPage::SPEC,
+    &swap::SwapImages::SPEC,
+    &cover::BlankMasked::SPEC,
+    &cover::CoverLines::SPEC,
+    &image::PagePixels::SPEC,
+];

@@ -1,0 +1,196 @@
+//! Ops that bring a page's image in, and lay it out for a model.
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use feedmill_core::{Array, DType, Data, Error, Fields, Name, Record, Result, Value};
+use feedmill_image::pillow::{self, Filter};
+use feedmill_image::{Alpha, DecodeOptions, Format, Image, Size, encoded};
+use feedmill_io::storage::{self, hide_secrets};
+use feedmill_page::pixels::{centred, onto_white, planes};
+
+use super::fields::{DOCUMENT, IMAGE, pixels_mut};
+use crate::op::{Context, Positive, RecordOp, Traits, Verdict, builds_itself, declare};
+use crate::ops::tokens::ROW_OP;
+
+/// The fields that say what a page's image is.
+pub(super) const IMAGE_FIELDS: [&str; 5] =
+    ["image", "image_path", "image_page", "ocr_size", "document"];
+
+/// A side longer than this is a slip of the hand.
+const MOST_SIDE: usize = 8192;
+
+fn text<'a>(record: &'a Record, name: &str) -> Option<&'a str> {
+    if let Value::Text(text) = record.get(name)? { Some(text) } else { None }
+}
+
+/// The file that a page's record holds or names.
+fn file(record: &Record) -> Result<Cow<'_, [u8]>> {
+    let path = match (record.get(&IMAGE), text(record, "image_path")) {
+        (Some(Value::Text(path)), _) => path,
+        (None | Some(Value::Null), Some(path)) => path,
+        (Some(value), _) => return encoded(value).map(Cow::Borrowed),
+        (None, None) => {
+            let error = match text(record, &DOCUMENT) {
+                Some(document) => Error::data(format!("no image was found for {document}")),
+                None => Error::missing_field(&IMAGE),
+            };
+            return Err(error.hint(
+                "put the image beside the OCR file, under its name, or give `read` an \
+                 `images_path`; `family=\"v1\"` needs none",
+            ));
+        }
+    };
+    // A failure of the storage is no bad record, so it must not pass for one.
+    let failed = |error: Error| Error::recipe(error.headline());
+    match storage::find(Path::new(path)).map_err(failed)? {
+        Some(object) => object.read_all().map(Cow::Owned).map_err(failed),
+        None => Err(Error::data(format!("the image is missing: {}", hide_secrets(path)))),
+    }
+}
+
+/// How to decode a page's file so that its pixels are in the frame of its boxes.
+fn options(record: &Record, file: &[u8]) -> Result<DecodeOptions> {
+    let page = match record.get("image_page") {
+        None | Some(Value::Null) => 0,
+        Some(&Value::Int(page)) if page > 0 => page as usize - 1,
+        Some(other) => {
+            let found = other.describe();
+            return Err(Error::data(format!("`image_page` holds {found}, but pages count from 1")));
+        }
+    };
+    let (precise, exif, alpha) = (true, true, Alpha::OverWhite);
+    let upright = DecodeOptions { precise, exif, alpha, page, ..DecodeOptions::default() };
+    let seen = record.get("ocr_size").and_then(|size| size.clone().into_array().ok());
+    let seen = seen.and_then(|size| <[f64; 2]>::try_from(size.into_vec().ok()?).ok());
+    let Some([width, height]) = seen else { return Ok(upright) };
+    // Tesseract heeds a TIFF's orientation and no other. The shape of its page may say more.
+    let stored = DecodeOptions { exif: false, ..upright };
+    let turned = feedmill_image::size(file, &upright)?;
+    let exif = match turned == feedmill_image::size(file, &stored)? {
+        true => Format::of(file) == Some(Format::Tiff),
+        false => (turned.width > turned.height) == (width > height),
+    };
+    Ok(DecodeOptions { exif, ..upright })
+}
+
+/// The height, width and channels of an array of pixels, if `image` is one.
+fn decoded(record: &Record) -> Option<Result<(&[u8], Size, usize)>> {
+    let Some(value @ Value::Array(array)) = record.get(&IMAGE) else { return None };
+    let pixels = array.items().filter(|pixels| !pixels.is_empty());
+    Some(match (pixels, array.shape()) {
+        (Some(pixels), &[height, width]) => Ok((pixels, Size::new(height, width), 1)),
+        (Some(pixels), &[height, width, channels @ 1..=4]) => {
+            Ok((pixels, Size::new(height, width), channels))
+        }
+        _ => Err(Error::data(format!(
+            "`image` holds {}, not {} of a height, a width and up to 4 channels",
+            value.describe(),
+            DType::U8
+        ))),
+    })
+}
+
+/// Says which file an error is about.
+fn naming_file(record: &Record, error: Error) -> Error {
+    match text(record, &IMAGE).or(text(record, "image_path")) {
+        Some(path) => error.within(hide_secrets(path)),
+        None => error,
+    }
+}
+
+/// The width and the height of a page's image.
+pub(super) fn size_of_page(record: &Record) -> Result<[f64; 2]> {
+    let size = match decoded(record) {
+        Some(array) => array?.1,
+        None => {
+            let file = file(record)?;
+            let size = options(record, &file).and_then(|how| feedmill_image::size(&file, &how));
+            size.map_err(|error| naming_file(record, error))?
+        }
+    };
+    Ok([size.width as f64, size.height as f64])
+}
+
+declare! {
+    /// Makes a page's `image` square, as the layout models' processors do, in RGB of `uint8`.
+    ///
+    /// The image may be a file's bytes, pixels, or a path, also in `image_path`. It is laid over
+    /// white, turned upright by its EXIF unless the OCR engine saw it as stored, and stretched
+    /// with Pillow's bilinear filter. `image_page` picks a page of a TIFF file, from 1.
+    ///
+    /// Example: `read("pages") | page_image(224)`
+    PageImage as "page_image" {
+        /// The side afterwards, or None for the image's own size.
+        size: Option<Positive> = "224",
+    }
+}
+
+builds_itself!(PageImage);
+
+impl RecordOp for PageImage {
+    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
+        let image = match decoded(record).transpose()? {
+            Some((pixels, size, channels)) => Image::new(size, 3, onto_white(pixels, channels)),
+            None => {
+                let file = file(record)?;
+                let image =
+                    options(record, &file).and_then(|how| feedmill_image::decode(&file, &how));
+                image.map_err(|error| naming_file(record, error))?
+            }
+        };
+        let Size { height, width } = image.size();
+        let image = match self.size {
+            Some(Positive(side)) if side > MOST_SIDE => {
+                return Err(Error::recipe(format!("`size` must be {MOST_SIDE} or less")));
+            }
+            Some(Positive(side)) if [height, width] != [side; 2] => {
+                let pixels =
+                    pillow::resize(image.pixels(), [height, width, 3], [side; 2], Filter::Bilinear);
+                Image::new(Size::new(side, side), 3, pixels)
+            }
+            _ => image,
+        };
+        record.set(IMAGE, image);
+        Ok(Verdict::Keep)
+    }
+
+    fn needs(&self, later: Fields) -> Fields {
+        IMAGE_FIELDS.into_iter().fold(later, Fields::with)
+    }
+}
+
+declare! {
+    /// Replaces the RGB `image` by its three planes, as a layout model takes them.
+    ///
+    /// Example: `read("pages") | page_image | page_pixels("pixel_values", normalize=True)`
+    PagePixels as "page_pixels" {
+        /// The field to write.
+        outkey: Name = "\"image\"",
+        /// Puts blue first, as LayoutLMv2 and LayoutXLM need.
+        bgr: bool = "False",
+        /// Gives `float32` from -1 to 1 in place of `uint8`, as LayoutLMv3 needs.
+        normalize: bool = "False",
+    }
+}
+
+builds_itself!(PagePixels);
+
+impl RecordOp for PagePixels {
+    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
+        let (pixels, [width, height]) = pixels_mut(record)?;
+        let planes = planes(pixels, self.bgr);
+        let data = if self.normalize { Data::F32(centred(&planes)) } else { Data::U8(planes) };
+        record.remove(&IMAGE);
+        record.set(self.outkey.clone(), Array::new(&[3, height, width], data));
+        Ok(Verdict::Keep)
+    }
+
+    fn needs(&self, later: Fields) -> Fields {
+        later.with(&IMAGE)
+    }
+
+    fn traits(&self) -> Traits {
+        ROW_OP
+    }
+}

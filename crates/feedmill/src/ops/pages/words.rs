@@ -1,0 +1,198 @@
+//! Ops on a page's words and their boxes.
+
+use std::sync::Arc;
+
+use feedmill_core::{Error, Fields, Record, Result, Value};
+use feedmill_page::boxes::{Bounds, guess_lines, line_boxes, repair, scale};
+
+use super::fields::{
+    BBOX, BOXES, LINE_BOXES, LINE_IDS, TOKEN_LINES, WORD_LENGTHS, WORDS, box_array, box_value,
+    boxes, boxes_mut, check_length,
+};
+use super::image::{IMAGE_FIELDS, size_of_page};
+use crate::model::{Model, text_error};
+use crate::op::{
+    Action, Build, Builder, Context, ModelName, RecordOp, Verdict, builds_itself, declare,
+    from_arg,
+};
+use crate::ops::texts;
+use crate::ops::tokens::{INPUT_IDS, flat, flat_mut};
+
+/// A page's width and height, or `None` for those of its image.
+pub(super) struct PageSize(Option<[f64; 2]>);
+
+from_arg!(
+    PageSize,
+    Plain,
+    "\"image\", a number above 0, or a width and a height",
+    "Literal[\"image\"] | float | Sequence[float]",
+    |value| {
+        let side = |side| f64::from_arg(side).filter(|side| *side > 0.0 && side.is_finite());
+        match value.items() {
+            Some([width, height]) => Some(PageSize(Some([side(width)?, side(height)?]))),
+            _ if value.as_str() == Some("image") => Some(PageSize(None)),
+            _ => side(value).map(|side| PageSize(Some([side; 2]))),
+        }
+    }
+);
+
+declare! {
+    /// Brings `boxes` from pixels or fractions to the grid from 0 to 1000 that layout models use.
+    ///
+    /// The readers of OCR formats give that grid already.
+    ///
+    /// Example: `read("pages") | scale_boxes((2000, 1000))`
+    ScaleBoxes as "scale_boxes" {
+        /// The page's size in the boxes' unit: "image" for pixels of the upright `image`, 1 for
+        /// fractions, or a width and a height.
+        size: PageSize = "\"image\"",
+    }
+}
+
+builds_itself!(ScaleBoxes);
+
+impl RecordOp for ScaleBoxes {
+    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
+        let size = self.size.0.map_or_else(|| size_of_page(record), Ok)?;
+        let corners: Vec<f64> = box_array(record, &BOXES)?.clone().into_vec()?;
+        if !corners.iter().all(|corner| corner.is_finite()) {
+            return Err(Error::data("`boxes` holds a number that is not finite"));
+        }
+        let scaled = corners.as_chunks().0.iter().map(|&bounds| scale(bounds, size));
+        record.set(BOXES, box_value(scaled.collect()));
+        Ok(Verdict::Keep)
+    }
+
+    fn needs(&self, later: Fields) -> Fields {
+        let image = IMAGE_FIELDS.into_iter().filter(|_| self.size.0.is_none());
+        image.fold(later.with(&BOXES), Fields::with)
+    }
+}
+
+declare! {
+    /// Turns a page's `words` into `input_ids`, and gives each token its word's box in `bbox`.
+    ///
+    /// `boxes` are left, top, right and bottom, from 0 to 1000. One that is not is clamped and put
+    /// in order, and counted in `repaired_boxes`. Each word is encoded alone, with a space before
+    /// it if the tokenizer tells, and never gives a special token.
+    ///
+    /// It also adds `word_lengths`, `line_boxes` and each token's index among those, `token_lines`.
+    /// Lines are the words' `line_ids`; without these, a line is a run of words side by side.
+    ///
+    /// Example: `read("pages") | encode_page("FacebookAI/roberta-base")`
+    EncodePage as "encode_page" {
+        /// A hub name, a folder or a tokenizer file.
+        model: ModelName,
+    }
+}
+
+impl Build for EncodePage {
+    fn build(self, builder: &mut Builder) -> Result<Action> {
+        let model = builder.model(&self.model)?;
+        let encode = |text| {
+            let mut ids = Vec::new();
+            model.tokenizer().encode(text, &mut ids).map(|()| ids).map_err(text_error)
+        };
+        let spaced = encode("a a")? != encode("a")?.repeat(2);
+        Action::record(PageEncoder { model, spaced })
+    }
+}
+
+struct PageEncoder {
+    model: Arc<Model>,
+    /// Whether a word needs the space before it, as under byte-level BPE.
+    spaced: bool,
+}
+
+impl PageEncoder {
+    /// The ids, and how many each word has.
+    fn encode(&self, words: &[&str]) -> Result<(Vec<u32>, Vec<u32>)> {
+        let mut text = String::new();
+        let mut with_space = Vec::new();
+        if self.spaced {
+            let is_bare = |word: &str| !word.is_empty() && !word.starts_with(' ');
+            let mut ends = vec![0];
+            for word in words {
+                text.extend([if is_bare(word) { " " } else { "" }, word]);
+                ends.push(text.len());
+            }
+            with_space.extend(ends.windows(2).map(|ends| &text[ends[0]..ends[1]]));
+        }
+        let (mut ids, mut lengths) =
+            (Vec::with_capacity(2 * words.len()), Vec::with_capacity(words.len()));
+        let parts = if self.spaced { &with_space } else { words };
+        self.model
+            .tokenizer()
+            .encode_parts(parts, false, &mut ids, &mut lengths)
+            .map_err(text_error)?;
+        let mut start = 0;
+        lengths.iter_mut().for_each(|end| *end -= std::mem::replace(&mut start, *end));
+        Ok((ids, lengths))
+    }
+}
+
+/// Refuses boxes that are fractions of the page, which would all become 0.
+fn check_unit(record: &mut Record) -> Result<()> {
+    let array = box_array(record, &BOXES)?;
+    if array.dtype().is_float() {
+        let corners: Vec<f64> = array.clone().into_vec()?;
+        if corners.iter().all(|&at| at < 2.0) && corners.iter().any(|at| at.fract() != 0.0) {
+            return Err(Error::data("`boxes` holds fractions, not numbers from 0 to 1000")
+                .hint("put `scale_boxes(1)` before this step"));
+        }
+    }
+    Ok(())
+}
+
+/// Each word's item, once for each of its tokens.
+fn by_token<T: Copy>(items: &[T], lengths: &[u32], tokens: usize) -> Vec<T> {
+    let mut repeated = Vec::with_capacity(tokens);
+    for (&item, &length) in items.iter().zip(lengths) {
+        repeated.extend(std::iter::repeat_n(item, length as usize));
+    }
+    repeated
+}
+
+impl RecordOp for PageEncoder {
+    fn apply(&self, record: &mut Record, cx: &mut Context) -> Result<Verdict> {
+        if let Value::Text(_) = record.need(&WORDS)? {
+            return Err(Error::data("`words` holds text, not a list of words"));
+        }
+        let (ids, lengths) = match record.need(&WORDS)? {
+            Value::Array(array) if array.data().is_empty() => Default::default(),
+            _ => self.encode(&texts(record, &WORDS)?)?,
+        };
+        let words = ("words", lengths.len());
+        check_unit(record)?;
+        let bounds = boxes_mut(record, &BOXES)?;
+        check_length((&BOXES, bounds.len()), words)?;
+        cx.tally.boxes += bounds.len() as u64;
+        cx.tally.repaired_boxes += bounds.iter_mut().map(|b| u64::from(repair(b))).sum::<u64>();
+        let has_lines = !matches!(record.get(&LINE_IDS), None | Some(Value::Null));
+        if has_lines && !lengths.is_empty() {
+            check_length((&LINE_IDS, flat_mut::<i32>(record, &LINE_IDS)?.len()), words)?;
+        }
+        let bounds: &[Bounds] = boxes(record, &BOXES);
+        let (lines, line_boxes) = match flat(record, &LINE_IDS) {
+            Some(lines) => line_boxes(bounds, lines),
+            None => line_boxes(bounds, &guess_lines(bounds)),
+        };
+        let bbox = by_token(bounds, &lengths, ids.len());
+        let token_lines = by_token(&lines, &lengths, ids.len());
+        let unknown = self.model.tokenizer().special().unk;
+        cx.tally.text_tokens += ids.len() as u64;
+        cx.tally.unknown_tokens += ids.iter().filter(|&&id| Some(id) == unknown).count() as u64;
+        record.set(INPUT_IDS, ids.into_iter().map(u32::cast_signed).collect::<Vec<_>>());
+        record.set(BBOX, box_value(bbox));
+        record.set(WORD_LENGTHS, lengths);
+        record.set(TOKEN_LINES, token_lines);
+        record.set(LINE_BOXES, box_value(line_boxes));
+        Ok(Verdict::Keep)
+    }
+
+    fn needs(&self, later: Fields) -> Fields {
+        let made = [INPUT_IDS, BBOX, WORD_LENGTHS, TOKEN_LINES, LINE_BOXES];
+        let later = made.iter().fold(later, |later, name| later.without(name));
+        later.with(&WORDS).with(&BOXES).with(&LINE_IDS)
+    }
+}
