@@ -32,8 +32,24 @@ class Ops:
     def read(
         self,
         paths: StrPath | Sequence[StrPath],
-        format: Literal["jsonl", "text", "images"] | None = None,
+        format: Literal[
+            "jsonl",
+            "text",
+            "images",
+            "parquet",
+            "arrow",
+            "textract",
+            "hocr",
+            "alto",
+            "tesseract",
+            "sagemaker",
+        ]
+        | None = None,
         document: Literal["line", "block", "file"] | None = None,
+        textract_path: StrPath | None = None,
+        textract_prefix: str = "",
+        images_path: StrPath | None = None,
+        images_prefix: str = "",
     ) -> Pipeline:
         """Reads files as they are, in sorted order: JSON lines, plain text or images.
 
@@ -47,9 +63,24 @@ class Ops:
             format: By default it follows from each file's name and first bytes.
             document: What a document of plain text is: a line (the default), a block of lines
                 between blank ones as in BERT's corpus layout, or a whole file.
+            textract_path: The folder that holds a SageMaker manifest's Textract results. Without
+                it, each reference is read from where it points.
+            textract_prefix: The start of the S3 keys that `textract_path` stands for.
+            images_path: The folder that holds the pages' images. Without it, they are where the
+                manifest says, or else beside the OCR files.
+            images_prefix: The start of the S3 keys that `images_path` stands for.
         """
         return self._step(
-            "read", [paths], _changed(format=(format, None), document=(document, None))
+            "read",
+            [paths],
+            _changed(
+                format=(format, None),
+                document=(document, None),
+                textract_path=(textract_path, None),
+                textract_prefix=(textract_prefix, ""),
+                images_path=(images_path, None),
+                images_prefix=(images_prefix, ""),
+            ),
         )
 
     def mix(self, *pipelines: Pipeline | str, weights: Sequence[float] | None = None) -> Pipeline:
@@ -654,6 +685,8 @@ class Ops:
     ) -> Pipeline:
         """Pads `input_ids` on the right, and with it `token_type_ids` and `labels` if there are
         any.
+
+        A page's `bbox` is padded with empty boxes, and its `imline_mask_label` with -100.
 
         Example: `encode("openai-community/gpt2") | pad_row(64, 50256, truncate=True)`
 
@@ -2037,6 +2070,190 @@ class Ops:
                 inkey=(inkey, "encoder_input_image"),
                 outkey=(outkey, "retr_images"),
             ),
+        )
+
+    def layoutlm(
+        self,
+        model: StrPath,
+        length: int = 512,
+        probability: float = 0.15,
+        tim: float = 0.2,
+        tia: float = 0.15,
+        family: Literal["v1", "v2", "xlm", "v3"] | None = None,
+        dtype: Literal["int64", "int32"] = "int64",
+    ) -> Pipeline:
+        """LayoutLM's pretraining on pages: masked tokens, text-image matching and alignment.
+
+        A page has `words`, their `boxes` from 0 to 1000, and an `image`, as the readers of OCR
+        formats give it. A row holds `input_ids`, `bbox`, `attention_mask` and `labels`. But for
+        "v1" it also holds the image (`image`, or `pixel_values` for "v3"), with `tim`
+        `image_mask_label`, and with `tia` `imline_mask_label`.
+
+        Example: `read("pages") | layoutlm("FacebookAI/roberta-base", family="v3") | batch(2)`
+
+        Args:
+            model: A hub name, a folder or a tokenizer file.
+            length: The tokens in a row.
+            probability: The share of tokens to predict. The image is black under them.
+            tim: The share of rows whose image does not match: in 3 of 4 it is another document's,
+                and else black.
+            tia: The share of lines to cover in the image.
+            family: The kind of model; by default what its `config.json` says.
+            dtype: The type of the ids, the boxes and the labels.
+        """
+        return self._step(
+            "layoutlm",
+            [model],
+            _changed(
+                length=(length, 512),
+                probability=(probability, 0.15),
+                tim=(tim, 0.2),
+                tia=(tia, 0.15),
+                family=(family, None),
+                dtype=(dtype, "int64"),
+            ),
+        )
+
+    def scale_boxes(self, size: Literal["image"] | float | Sequence[float] = "image") -> Pipeline:
+        """Brings `boxes` from pixels or fractions to the grid from 0 to 1000 that layout models
+        use.
+
+        The readers of OCR formats give that grid already.
+
+        Example: `read("pages") | scale_boxes((2000, 1000))`
+
+        Args:
+            size: The page's size in the boxes' unit: "image" for pixels of the upright `image`, 1
+                for fractions, or a width and a height.
+        """
+        return self._step("scale_boxes", [], _changed(size=(size, "image")))
+
+    def encode_page(self, model: StrPath) -> Pipeline:
+        """Turns a page's `words` into `input_ids`, and gives each token its word's box in `bbox`.
+
+        `boxes` are left, top, right and bottom, from 0 to 1000. One that is not is clamped and put
+        in order, and counted in `repaired_boxes`. Each word is encoded alone, with a space before
+        it if the tokenizer tells, and never gives a special token.
+
+        It also adds `word_lengths`, `line_boxes` and each token's index among those, `token_lines`.
+        Lines are the words' `line_ids`; without these, a line is a run of words side by side.
+
+        Example: `read("pages") | encode_page("FacebookAI/roberta-base")`
+
+        Args:
+            model: A hub name, a folder or a tokenizer file.
+        """
+        return self._step("encode_page", [model], {})
+
+    def page_image(self, size: int | None = 224) -> Pipeline:
+        """Makes a page's `image` square, as the layout models' processors do, in RGB of `uint8`.
+
+        The image may be a file's bytes, pixels, or a path, also in `image_path`. It is laid over
+        white, turned upright by its EXIF unless the OCR engine saw it as stored, and stretched with
+        Pillow's bilinear filter. `image_page` picks a page of a TIFF file, from 1.
+
+        Example: `read("pages") | page_image(224)`
+
+        Args:
+            size: The side afterwards, or None for the image's own size.
+        """
+        return self._step("page_image", [], _changed(size=(size, 224)))
+
+    def split_page(
+        self,
+        length: int = 512,
+        start: Sequence[int] = (),
+        end: Sequence[int] = (),
+        end_box: Sequence[int] = (0, 0, 0, 0),
+        carry: str | Sequence[str] = ("image", "document"),
+    ) -> Pipeline:
+        """Makes rows of what `encode_page` gives, splitting a long page between two words.
+
+        A row takes words while they fit. One that is under half full reaches back into the row
+        before. A word longer than a row is left out and counted in `truncated_tokens`, and a page
+        without tokens is counted in `empty`.
+
+        A row holds `input_ids`, `bbox`, `token_lines`, `line_boxes` and the fields in `carry`.
+
+        Example: `read("pages") | encode_page("FacebookAI/roberta-base") | split_page(64, [0], [2])`
+
+        Args:
+            length: The most tokens in a row.
+            start: Ids to put before the words. Their box is empty.
+            end: Ids to put after the words.
+            end_box: The box of those.
+            carry: Fields that each row gets from its page, if the page has them.
+        """
+        return self._step(
+            "split_page",
+            [],
+            _changed(
+                length=(length, 512),
+                start=(start, ()),
+                end=(end, ()),
+                end_box=(end_box, (0, 0, 0, 0)),
+                carry=(carry, ("image", "document")),
+            ),
+        )
+
+    def swap_images(self, probability: float = 0.2, dropped: float = 0.25) -> Pipeline:
+        """Text-image matching: gives some rows another document's `image`, or a black one.
+
+        It adds `image_mask_label`, which is 1 for those rows and else 0. Rows are of one document
+        if their `document` is equal, or their image. The other image comes from the row's group, or
+        if that is all one document from up to 16 pages spread over the data. If the data is one
+        document, the image is dropped, which is counted in `lone_images`.
+
+        Example: `read("pages") | page_image | swap_images(0.2)`
+
+        Args:
+            probability: The share of rows whose image does not match.
+            dropped: The share of those whose image is black.
+        """
+        return self._step(
+            "swap_images", [], _changed(probability=(probability, 0.2), dropped=(dropped, 0.25))
+        )
+
+    def blank_masked(self) -> Pipeline:
+        """Blackens the `image` under each token that has a label, so that it cannot be read there.
+
+        Example: `read("pages") | page_image | encode_page("FacebookAI/roberta-base") |
+        mask_tokens("FacebookAI/roberta-base") | blank_masked`
+        """
+        return self._step("blank_masked", [], {})
+
+    def cover_lines(self, probability: float = 0.15) -> Pipeline:
+        """Text-image alignment: blackens some of a row's lines in its `image`, and labels the
+        tokens.
+
+        A line is covered over all its words on the page, by a pixel or more each way. The new
+        `imline_mask_label` is 1 for the tokens of a covered line, and for all if `image_mask_label`
+        is set; -100 for special tokens and those that have `labels`; else 0.
+
+        Example: `read("pages") | page_image | encode_page("FacebookAI/roberta-base") |
+        cover_lines(0.15)`
+
+        Args:
+            probability: The share of lines to cover.
+        """
+        return self._step("cover_lines", [], _changed(probability=(probability, 0.15)))
+
+    def page_pixels(
+        self, outkey: str = "image", bgr: bool = False, normalize: bool = False
+    ) -> Pipeline:
+        """Replaces the RGB `image` by its three planes, as a layout model takes them.
+
+        Example: `read("pages") | page_image | page_pixels("pixel_values", normalize=True)`
+
+        Args:
+            outkey: The field to write.
+            bgr: Puts blue first, as LayoutLMv2 and LayoutXLM need.
+            normalize: Gives `float32` from -1 to 1 in place of `uint8`, as LayoutLMv3 needs.
+        """
+        return self._step(
+            "page_pixels",
+            [],
+            _changed(outkey=(outkey, "image"), bgr=(bgr, False), normalize=(normalize, False)),
         )
 
 

@@ -12,8 +12,7 @@ use super::fields::{
 use super::image::{IMAGE_FIELDS, size_of_page};
 use crate::model::{Model, text_error};
 use crate::op::{
-    Action, Build, Builder, Context, ModelName, RecordOp, Verdict, builds_itself, declare,
-    from_arg,
+    Action, Build, Builder, Context, ModelName, RecordOp, Verdict, builds_itself, declare, from_arg,
 };
 use crate::ops::texts;
 use crate::ops::tokens::{INPUT_IDS, flat, flat_mut};
