@@ -1,10 +1,12 @@
 //! Image decoding, cropping and resizing for Feedmill.
 
+pub mod augment;
 mod boxes;
 mod chain;
 mod decode;
 mod geometry;
 mod jpeg;
+pub mod patches;
 pub mod pillow;
 mod pixels;
 mod resize;

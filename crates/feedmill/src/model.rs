@@ -48,12 +48,7 @@ impl Model {
 
     /// The content of `config.json`, or null if the model has none.
     pub(crate) fn config(&self) -> Result<serde_json::Value> {
-        let Some(text) = self.home.read("config.json")? else { return Ok(serde_json::Value::Null) };
-        // Python writes these into the configurations of some state-space models.
-        serde_json::from_str(&text.replace("-Infinity", "null").replace("Infinity", "null"))
-            .map_err(|error| {
-                Error::recipe(format!("the config.json of `{}` is damaged: {error}", self.name))
-            })
+        self.home.json(&self.name, "config.json")
     }
 
     /// The error for a tokenizer that lacks the special token that a step needs.
@@ -99,6 +94,15 @@ impl Home {
                 .map_err(|error| Error::recipe(format!("cannot be read: {error}")).in_file(path))
         };
         self.find(file)?.map(read).transpose()
+    }
+
+    /// The content of a JSON file of the model `name`, or null if it has none.
+    pub fn json(&self, name: &str, file: &str) -> Result<serde_json::Value> {
+        let Some(text) = self.read(file)? else { return Ok(serde_json::Value::Null) };
+        // Python writes these into the configurations of some state-space models.
+        let text = text.replace("-Infinity", "null").replace("Infinity", "null");
+        serde_json::from_str(text.trim_start_matches('\u{FEFF}'))
+            .map_err(|error| Error::recipe(format!("the {file} of `{name}` is damaged: {error}")))
     }
 }
 

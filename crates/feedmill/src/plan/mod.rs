@@ -138,7 +138,8 @@ impl Plan {
         {
             plan.check_remainder(options).map_err(|error| batch.step.mark(error))?;
         }
-        for model in &models {
+        // Beside an image, a caption takes little time on any path.
+        for model in if plan.has_images() { &[] } else { &models[..] } {
             if let (name, Some(reason)) = (model.name(), model.tokenizer().slow_reason()) {
                 plan.report.warn(format!(
                     "the tokenizer of `{name}` has no fast path, and is many times slower: {reason}"

@@ -8,6 +8,7 @@ mod t5;
 mod texts;
 mod tokenize;
 
+pub(super) use self::texts::nest;
 use crate::op::Spec;
 
 pub(super) const ALL: &[&Spec] = &[

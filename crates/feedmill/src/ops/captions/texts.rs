@@ -41,7 +41,7 @@ pub(super) fn text_value(bytes: Vec<u8>) -> Value {
 }
 
 /// Nested lists of `shape`, which must hold no more than `items`.
-pub(super) fn nest(shape: &[usize], items: &mut impl Iterator<Item = Value>) -> Value {
+pub(crate) fn nest(shape: &[usize], items: &mut impl Iterator<Item = Value>) -> Value {
     match shape.split_first() {
         None => items.next().unwrap_or_default(),
         Some((&length, inner)) => Value::List((0..length).map(|_| nest(inner, items)).collect()),

@@ -11,6 +11,7 @@ use crate::op::Spec;
 pub(super) const ALL: &[&Spec] = &[
     &structure::Flatten::SPEC,
     &structure::CopyField::SPEC,
+    &structure::FindField::SPEC,
     &structure::SetDefault::SPEC,
     &structure::Tuplify::SPEC,
     &choice::Choice::SPEC,

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use feedmill_core::{DType, Error, Fields, Name, Record, Result, Value};
+use feedmill_core::{DType, Error, Fields, Name, Record, Result, Value, wording};
 
 use super::tensor::{Constant, Tensor};
 use crate::op::{Context, OneOrMany, RecordOp, Traits, Verdict, builds_itself, declare};
@@ -10,7 +10,7 @@ use crate::op::{Context, OneOrMany, RecordOp, Traits, Verdict, builds_itself, de
 const ALSO_BATCHES: Traits =
     Traits { random: false, filters: false, takes_batches: true, deferrable: false };
 
-builds_itself!(Flatten, CopyField, SetDefault, Tuplify);
+builds_itself!(Flatten, CopyField, FindField, SetDefault, Tuplify);
 
 declare! {
     /// Turns nested records into fields named `outer/inner`.
@@ -90,6 +90,47 @@ impl RecordOp for CopyField {
 
     fn traits(&self) -> Traits {
         ALSO_BATCHES
+    }
+}
+
+declare! {
+    /// Renames the first of several fields that a record has, and that is not null.
+    ///
+    /// Example: `find_field(["caption", "text"], "content")`
+    FindField as "find_field" {
+        /// The fields to look for, in order. A nested one, named as `outer/inner`, is copied out.
+        inkeys: OneOrMany,
+        /// The field to write.
+        outkey: Name,
+        /// Whether a record that has none of them is an error.
+        required: bool = "True",
+    }
+}
+
+impl RecordOp for FindField {
+    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
+        let names = &self.inkeys.0;
+        let present = |name: &&Name| record.find(name).is_some_and(|value| *value != Value::Null);
+        if let Some(name) = names.iter().find(present) {
+            let value = record.remove(name).map_or_else(|| record.need(name).cloned(), Ok)?;
+            record.set(self.outkey.clone(), value);
+        } else if self.required {
+            if let Some(name) = names.iter().find(|name| record.find(name).is_some()) {
+                return Err(Error::data(format!("`{name}` is null")));
+            }
+            let (first, others) =
+                names.split_first().ok_or_else(|| Error::recipe("`inkeys` names no field"))?;
+            let help = (!others.is_empty()).then(|| {
+                let others = wording::list(others.iter().map(Name::as_str), "or");
+                format!("{others} would do too; `rename` another field to one of these")
+            });
+            return Err(Error::missing_field(first).with_help(help));
+        }
+        Ok(Verdict::Keep)
+    }
+
+    fn needs(&self, later: Fields) -> Fields {
+        self.inkeys.0.iter().fold(later, |fields, name| fields.with(name))
     }
 }
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 use feedmill_core::{Array, DType, Data, Error, Result, Value, with_items};
 
 use crate::op::from_arg;
+use crate::ops::captions::nest;
 use crate::recipe::Literal;
 
 /// The most items that an op makes up, so that a mistyped size is an error and no abort.
@@ -188,18 +189,11 @@ fn gather(value: Value, shape: &[usize], texts: &mut Vec<Value>) -> Result<()> {
     Ok(())
 }
 
-fn nest(texts: &mut impl Iterator<Item = Value>, shape: &[usize]) -> Value {
-    match shape {
-        [] => texts.next().unwrap_or_default(),
-        [length, inner @ ..] => Value::List((0..*length).map(|_| nest(texts, inner)).collect()),
-    }
-}
-
 impl From<Tensor> for Value {
     fn from(Tensor { shape, items }: Tensor) -> Value {
         match items {
             Items::Numbers(data) => Array::new(&shape, data).into(),
-            Items::Texts(texts) => nest(&mut texts.into_iter(), &shape),
+            Items::Texts(texts) => nest(&shape, &mut texts.into_iter()),
         }
     }
 }

@@ -7,6 +7,7 @@ mod resize;
 mod types;
 mod values;
 
+pub(super) use self::types::PerChannel;
 use crate::op::Spec;
 
 pub(super) const ALL: &[&Spec] = &[

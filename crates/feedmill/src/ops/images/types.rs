@@ -6,7 +6,7 @@ use feedmill_image::{Alpha, Method, Size};
 use crate::op::{Positive, choices, from_arg};
 
 /// A number for all channels, or one for each.
-pub(super) struct PerChannel(pub Vec<f32>);
+pub(crate) struct PerChannel(pub Vec<f32>);
 
 /// How many channels `decode` gives.
 pub(super) struct Channels(pub usize);

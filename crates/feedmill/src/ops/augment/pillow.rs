@@ -1,0 +1,104 @@
+//! Ops with the pixels of Hugging Face's image processors, which resize with Pillow.
+
+use feedmill_core::{Error, Result};
+use feedmill_image::pillow::Filter;
+use feedmill_image::{Resampler, Size};
+
+use crate::op::{Action, Build, Builder, FromArg, Positive, Stage, declare};
+use crate::ops::images::PerChannel;
+use crate::recipe::{Literal, Quoted, join};
+
+fn filter_names() -> String {
+    join(Filter::ALL.map(|(_, name)| Quoted(name)))
+}
+
+impl FromArg for Filter {
+    fn from_arg(value: &Literal) -> Option<Filter> {
+        Filter::ALL.iter().find(|(_, name)| value.as_str() == Some(name)).map(|found| found.0)
+    }
+
+    fn expected() -> String {
+        format!("one of {}", filter_names())
+    }
+
+    fn python_type() -> String {
+        format!("Literal[{}]", filter_names())
+    }
+}
+
+declare! {
+    /// Resizes a uint8 image to `size`, with exactly the pixels of Pillow's `Image.resize`.
+    ///
+    /// Unlike `resize`, it always widens the filter when shrinking, and it rounds. Alpha is treated
+    /// as any other channel.
+    ///
+    /// Example: `read("photos") | decode(precise=True) | pillow_resize(224, "bilinear")`
+    PillowResize as "pillow_resize", keyed "image" => "image" {
+        /// Both sides, or (height, width).
+        size: Size,
+        /// How pixels are blended.
+        resample: Filter = r#""bicubic""#,
+    }
+}
+
+impl Build for PillowResize {
+    fn build(self, _: &mut Builder) -> Result<Action> {
+        Action::image(self.keys, Stage::Pixels, move |image| {
+            image.resize(self.size, Resampler::Pillow(self.resample))
+        })
+    }
+}
+
+declare! {
+    /// `pillow_resize` to a shorter side of `smaller_size`. The longer side is rounded down.
+    ///
+    /// Example: `read("photos") | decode(precise=True) | pillow_resize_small(256) | central_crop(224)`
+    PillowResizeSmall as "pillow_resize_small", keyed "image" => "image" {
+        /// The shorter side afterwards.
+        smaller_size: Positive,
+        /// How pixels are blended.
+        resample: Filter = r#""bicubic""#,
+    }
+}
+
+impl Build for PillowResizeSmall {
+    fn build(self, _: &mut Builder) -> Result<Action> {
+        Action::image(self.keys, Stage::Pixels, move |image| {
+            let Size { height, width } = image.size();
+            let scaled = |side: usize| side.saturating_mul(self.smaller_size.0) / height.min(width);
+            image.resize(Size::new(scaled(height), scaled(width)), Resampler::Pillow(self.resample))
+        })
+    }
+}
+
+declare! {
+    /// Makes each value `(value * rescale - mean) / std`, with the bits of Hugging Face's processors.
+    ///
+    /// The product is rounded from float64, and the rest is float32.
+    ///
+    /// Example: `read("photos") | decode | normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))`
+    Normalize as "normalize", keyed "image" => "image" {
+        /// For all channels, or for each.
+        mean: PerChannel,
+        /// Likewise.
+        std: PerChannel,
+        /// The factor that comes first; by default, 1/255.
+        rescale: f64 = "0.00392156862745098",
+    }
+}
+
+impl Build for Normalize {
+    fn build(self, _: &mut Builder) -> Result<Action> {
+        let Normalize { mean, std, rescale, keys } = self;
+        if std.0.contains(&0.0) {
+            return Err(Error::recipe("`std` must not be 0"));
+        }
+        Action::image(keys, Stage::Values, move |image| {
+            let mean = mean.spread("mean", image.channels())?;
+            let std = std.spread("std", image.channels())?;
+            image.map_values(|value, channel| {
+                ((f64::from(value) * rescale) as f32 - mean[channel]) / std[channel]
+            })
+        })
+    }
+}
