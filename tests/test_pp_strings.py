@@ -64,7 +64,11 @@ def check(text, record):
         value for value in record.values() if getattr(value, "dtype", None) in ("int16", "int32")
     ]
     lengths = re.findall(r"(?:max_len|max_num_tokens|length)=(\d+)", text)
-    assert sorted(row.shape[-1] for row in rows) == sorted(map(int, lengths))
+    # Scenic puts BOS and a prompt before that many tokens.
+    spare = 16 if "t5_tokenize" in text else 0
+    widths = sorted(row.shape[-1] for row in rows)
+    for width, length in zip(widths, sorted(map(int, lengths)), strict=True):
+        assert length <= width <= length + spare
     assert all(row.any() for row in rows)
 
 

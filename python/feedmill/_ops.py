@@ -541,7 +541,8 @@ class Ops:
         """Turns text into token ids (int32), adding no special tokens.
 
         Text that looks like a special token stays text. A list of texts gives their ids end to end,
-        and in `sentence_ends` the token count after each.
+        and in `sentence_ends` the token count after each. A record of a written data set that has
+        this tokenizer's ids and no text goes on as it is.
 
         Example: `encode("openai-community/gpt2")`
 
@@ -976,6 +977,21 @@ class Ops:
             outkey: The field to write.
         """
         return self._step("copy", [inkey, outkey], {})
+
+    def find_field(
+        self, inkeys: str | Sequence[str], outkey: str, required: bool = True
+    ) -> Pipeline:
+        """Renames the first of several fields that a record has, and that is not null.
+
+        Example: `find_field(["caption", "text"], "content")`
+
+        Args:
+            inkeys: The fields to look for, in order. A nested one, named as `outer/inner`, is
+                copied out.
+            outkey: The field to write.
+            required: Whether a record that has none of them is an error.
+        """
+        return self._step("find_field", [inkeys, outkey], _changed(required=(required, True)))
 
     def setdefault(self, key: str, value: object) -> Pipeline:
         """Fills in a field that is missing, null or an empty list.
@@ -2072,6 +2088,376 @@ class Ops:
             ),
         )
 
+    def randaug(
+        self,
+        num_layers: int = 2,
+        magnitude: float = 10,
+        transforms: Sequence[str] | None = None,
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """RandAugment: applies transforms drawn at random to a uint8 RGB image.
+
+        They are AutoContrast, Equalize, Invert, Rotate, Posterize, Solarize, Color, Contrast,
+        Brightness, Sharpness, ShearX, ShearY, TranslateX, TranslateY, Cutout and SolarizeAdd.
+
+        The pixels are those of big_vision and Scenic, whose quirks are kept because recipes were
+        tuned on them. A magnitude of 0 is not mild: it darkens, posterizes and greys the most.
+        Solarize's threshold wraps around at 256, so at 0, 10 and 20 it inverts every pixel.
+        Posterize keeps at least one bit, and only one from 22.5 on. Contrast blends with a grey of
+        `pixels / 256`, not with the mean. Shifts and cutouts are in pixels, whatever the image's
+        size.
+
+        Example: `read("photos") | decode | randaug(2, 10)`
+
+        Args:
+            num_layers: How many transforms are applied in turn, each drawn anew.
+            magnitude: Their strength. At 10 they turn by 30 degrees, shear by 0.3, shift by 100
+                pixels and cut out a square of 80.
+            transforms: The transforms to draw from; by default, all.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "randaug",
+            [],
+            _changed(
+                num_layers=(num_layers, 2),
+                magnitude=(magnitude, 10),
+                transforms=(transforms, None),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def resize_to_sequence(
+        self,
+        patch_size: int,
+        max_sequence_len: int,
+        divisible_by_patch: bool = True,
+        eps: float = 1e-05,
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Resizes an image to as many patches as fit `max_sequence_len`, in about its proportions.
+
+        The result is float32, bilinear with antialiasing, and at most 100 times as high and wide.
+
+        Example: `read("photos") | decode | value_range(-1, 1) | resize_to_sequence(16, 256)`
+
+        Args:
+            patch_size: The side of a patch.
+            max_sequence_len: The most patches afterwards.
+            divisible_by_patch: Rounds the sides up to whole patches, which bends the proportions a
+                little.
+            eps: How closely the scale is sought.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "resize_to_sequence",
+            [patch_size, max_sequence_len],
+            _changed(
+                divisible_by_patch=(divisible_by_patch, True),
+                eps=(eps, 1e-05),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def central_crop_to_sequence(
+        self,
+        patch_size: int,
+        max_sequence_len: int,
+        divisible_by_patch: bool = True,
+        eps: float = 1e-05,
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Cuts from the middle of an image the size that `resize_to_sequence` would give it.
+
+        An image that is smaller than that is an error.
+
+        Example: `read("photos") | decode | central_crop_to_sequence(8, 4)`
+
+        Args:
+            patch_size: The side of a patch.
+            max_sequence_len: The most patches afterwards.
+            divisible_by_patch: Rounds the sides up to whole patches, which bends the proportions a
+                little.
+            eps: How closely the scale is sought.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "central_crop_to_sequence",
+            [patch_size, max_sequence_len],
+            _changed(
+                divisible_by_patch=(divisible_by_patch, True),
+                eps=(eps, 1e-05),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def patchify(
+        self,
+        patch_size: int | Sequence[int],
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Cuts an image into patches, and gives a nested record of them and their places.
+
+        `patches` has a row for each, of its pixels in order. `yidx` and `xidx` are its row and
+        column among the patches, and `type` is 1, so that padding with 0 marks what is no patch;
+        these are int32. Pixels beyond the last whole patch are left out.
+
+        Example: `read("photos") | decode | resize(64) | patchify(16) | flatten`
+
+        Args:
+            patch_size: Both sides of a patch, or (height, width).
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "patchify",
+            [patch_size],
+            _changed(key=(key, None), inkey=(inkey, "image"), outkey=(outkey, "image")),
+        )
+
+    def image_text(
+        self,
+        model: StrPath,
+        train: bool = True,
+        length: int | None = None,
+        crop: bool | Sequence[float] | None = None,
+        flip: bool | None = None,
+        image_key: str | None = None,
+        key: str | None = None,
+        label_key: str | None = None,
+        dtype: Literal["int64", "int32"] = "int64",
+    ) -> Pipeline:
+        """Images, and captions if the model reads text, as its Hugging Face processor makes them.
+
+        A row holds `pixel_values` (float32, channels first). For CLIP it also holds `input_ids` and
+        `attention_mask`, for SigLIP `input_ids` alone, and for a classifier `labels` if the record
+        has a label. A caption that is too long is cut, and the loss of tokens counted.
+
+        Example: `read("photos") | image_text("google/vit-base-patch16-224") | batch(4)`
+
+        Args:
+            model: A hub name or a folder, of a model such as ViT, CLIP or SigLIP.
+            train: Turns on the family's usual crop and flip, and draws one of several captions.
+                Otherwise nothing is random, and the caption is the first.
+            length: The tokens in a row; by default, all that the model has positions for.
+            crop: Overrides `train` for the random crop. A pair such as `(0.9, 1.0)` asks for an
+                `inception_crop` of those shares of the area.
+            flip: Overrides `train` for the random flip.
+            image_key: The field that holds the encoded image; by default `image`, `jpg`, `jpeg`,
+                `png` or `webp`.
+            key: The field that holds the caption or a list of them; by default `text`, `txt`,
+                `caption` or `captions/text`.
+            label_key: The field that becomes `labels`; by default, for a classifier, `labels`,
+                `label` or `cls`.
+            dtype: The type of the ids.
+        """
+        return self._step(
+            "image_text",
+            [model],
+            _changed(
+                train=(train, True),
+                length=(length, None),
+                crop=(crop, None),
+                flip=(flip, None),
+                image_key=(image_key, None),
+                key=(key, None),
+                label_key=(label_key, None),
+                dtype=(dtype, "int64"),
+            ),
+        )
+
+    def pillow_resize(
+        self,
+        size: int | Sequence[int],
+        resample: Literal[
+            "nearest", "lanczos", "bilinear", "bicubic", "box", "hamming", "mks2013", "mks2021"
+        ] = "bicubic",
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Resizes a uint8 image to `size`, with exactly the pixels of Pillow's `Image.resize`.
+
+        Unlike `resize`, it always widens the filter when shrinking, and it rounds. Alpha is treated
+        as any other channel.
+
+        Example: `read("photos") | decode(precise=True) | pillow_resize(224, "bilinear")`
+
+        Args:
+            size: Both sides, or (height, width).
+            resample: How pixels are blended.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "pillow_resize",
+            [size],
+            _changed(
+                resample=(resample, "bicubic"),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def pillow_resize_small(
+        self,
+        smaller_size: int,
+        resample: Literal[
+            "nearest", "lanczos", "bilinear", "bicubic", "box", "hamming", "mks2013", "mks2021"
+        ] = "bicubic",
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """`pillow_resize` to a shorter side of `smaller_size`. The longer side is rounded down.
+
+        Example: `read("photos") | decode(precise=True) | pillow_resize_small(256) |
+        central_crop(224)`
+
+        Args:
+            smaller_size: The shorter side afterwards.
+            resample: How pixels are blended.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "pillow_resize_small",
+            [smaller_size],
+            _changed(
+                resample=(resample, "bicubic"),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def normalize(
+        self,
+        mean: float | Sequence[float],
+        std: float | Sequence[float],
+        rescale: float = 0.00392156862745098,
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Makes each value `(value * rescale - mean) / std`, with the bits of Hugging Face's
+        processors.
+
+        The product is rounded from float64, and the rest is float32.
+
+        Example: `read("photos") | decode | normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))`
+
+        Args:
+            mean: For all channels, or for each.
+            std: Likewise.
+            rescale: The factor that comes first; by default, 1/255.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "normalize",
+            [mean, std],
+            _changed(
+                rescale=(rescale, 0.00392156862745098),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def pick_text(
+        self,
+        random: bool = False,
+        key: str | None = None,
+        inkey: str | None = "text",
+        outkey: str | None = "text",
+    ) -> Pipeline:
+        """Takes one text of a list. A single text stays, and bytes are read as UTF-8.
+
+        Example: `split_sentences | pick_text(random=True)`
+
+        Args:
+            random: Draws the text afresh each epoch. Otherwise it is the first.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "pick_text",
+            [],
+            _changed(
+                random=(random, False),
+                key=(key, None),
+                inkey=(inkey, "text"),
+                outkey=(outkey, "text"),
+            ),
+        )
+
+    def clean_text(
+        self,
+        lower: bool = True,
+        key: str | None = None,
+        inkey: str | None = "text",
+        outkey: str | None = "text",
+    ) -> Pipeline:
+        """Cleans a text as SigLIP's tokenizer does: no ASCII punctuation, single spaces, lower
+        case.
+
+        Example: `clean_text`
+
+        Args:
+            lower: Lowers the case of all Unicode letters.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "clean_text",
+            [],
+            _changed(
+                lower=(lower, True), key=(key, None), inkey=(inkey, "text"), outkey=(outkey, "text")
+            ),
+        )
+
+    def wrap_row(self, length: int, start: Sequence[int] = [], end: Sequence[int] = []) -> Pipeline:
+        """Puts `input_ids` between special ids, cut so that the whole fits `length`.
+
+        The tokens that are cut off are counted in `truncated_tokens`.
+
+        Example: `encode("google-bert/bert-base-uncased") | wrap_row(16, start=[101], end=[102])`
+
+        Args:
+            length: The most ids afterwards.
+            start: The ids to put first.
+            end: The ids to put last.
+        """
+        return self._step("wrap_row", [length], _changed(start=(start, []), end=(end, [])))
+
     def layoutlm(
         self,
         model: StrPath,
@@ -2532,4 +2918,31 @@ class ScenicOps:
                 inkey=(inkey, "image"),
                 outkey=(outkey, "image"),
             ),
+        )
+
+    def patchify(
+        self,
+        patch_size: int | Sequence[int],
+        stride: int | Sequence[int],
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Cuts an image into patches, and gives an array with a row for each.
+
+        That holds for patches that overlap too, where Scenic fails or runs the rows together.
+
+        Example: `read("photos") | decode | resize(64) | scenic.patchify((16, 16), (16, 16))`
+
+        Args:
+            patch_size: Both sides of a patch, or (height, width).
+            stride: How far apart patches start, or that down and across.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "scenic.patchify",
+            [patch_size, stride],
+            _changed(key=(key, None), inkey=(inkey, "image"), outkey=(outkey, "image")),
         )
