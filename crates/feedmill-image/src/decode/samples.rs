@@ -11,6 +11,8 @@ pub(crate) enum Model {
     Direct(usize),
     /// Amounts of ink, from 0 for none.
     Cmyk,
+    /// Luma and chroma, as in JPEG.
+    YCbCr,
     /// An index into `colours`, which are RGBA and stand for this many channels.
     Indexed { colours: Box<[[u8; 4]; 256]>, channels: usize },
 }
@@ -47,6 +49,7 @@ impl Samples {
         let (samples, stored) = match self.model {
             Model::Direct(channels) => (channels, channels),
             Model::Cmyk => (4, 3),
+            Model::YCbCr => (3, 3),
             Model::Indexed { channels, .. } => (1, channels),
         };
         let stride = (self.size.width * samples * self.bits).div_ceil(8);
@@ -91,6 +94,7 @@ impl Samples {
             Model::Direct(3) => each!(3, |[r, g, b]| pixel([r, g, b, 255])),
             Model::Direct(_) => each!(4, pixel),
             Model::Cmyk => each!(4, |inks| pixel(from_inks(inks, options.precise))),
+            Model::YCbCr => each!(3, |samples| pixel(from_luma_and_chroma(samples))),
             Model::Indexed { colours, .. } => {
                 let colours = colours.map(pixel);
                 match self.bits {
@@ -135,6 +139,13 @@ fn from_inks([c, m, y, k]: [u8; 4], precise: bool) -> [u8; 4] {
     let cut = |ink: u8| (u32::from(!ink) * u32::from(!k) / 255) as u8;
     let [r, g, b] = [c, m, y].map(|ink| if precise { times(!ink, !k) } else { cut(ink) });
     [r, g, b, 255]
+}
+
+#[inline]
+fn from_luma_and_chroma([y, cb, cr]: [u8; 3]) -> [u8; 4] {
+    let (cb, cr) = (i32::from(cb) - 128, i32::from(cr) - 128);
+    let level = |chroma: i32| (i32::from(y) + ((chroma + 0x8000) >> 16)).clamp(0, 255) as u8;
+    [level(91881 * cr), level(-22554 * cb - 46802 * cr), level(116130 * cb), 255]
 }
 
 #[inline(always)]

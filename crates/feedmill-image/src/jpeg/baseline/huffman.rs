@@ -77,17 +77,52 @@ impl Dc {
 
 /// One or two coefficients. Where there is only one, the second repeats the first.
 #[derive(Clone, Copy)]
-#[repr(C, align(8))]
-pub(super) struct Entry {
-    /// The bits that both take.
-    pub bits: u8,
-    /// How far both move the position in the block.
-    pub step: u8,
-    /// 64 less the bits that the first takes.
-    pub first_shift: u8,
-    pub first_step: u8,
+struct Coded {
+    /// The bits that both take, and that the first takes.
+    bits: u8,
+    first_bits: u8,
+    /// How far both move the position in the block, and how far the first does.
+    step: u8,
+    first_step: u8,
     /// What turns the bits up to the end of each into its value.
-    pub offsets: [i16; 2],
+    offsets: [i16; 2],
+}
+
+/// A [`Coded`] in one register.
+#[derive(Clone, Copy)]
+pub(super) struct Entry(u64);
+
+impl From<Coded> for Entry {
+    fn from(Coded { bits, first_bits, step, first_step, offsets }: Coded) -> Entry {
+        let [[a, b], [c, d]] = offsets.map(i16::to_le_bytes);
+        Entry(u64::from_le_bytes([bits, first_step, a, b, c, d, first_bits.wrapping_neg(), step]))
+    }
+}
+
+impl Entry {
+    pub fn bits(self) -> u32 {
+        self.0 as u32 & 0xff
+    }
+
+    pub fn first_bits(self) -> u32 {
+        ((self.0 >> 48) as u8).wrapping_neg().into()
+    }
+
+    pub fn step(self) -> usize {
+        (self.0 >> 56) as usize
+    }
+
+    pub fn first_step(self) -> usize {
+        (self.0 >> 8) as usize & 0xff
+    }
+
+    /// Both values, from the bits that start with their codes.
+    #[inline(always)]
+    pub fn values(self, bits: u64) -> [i16; 2] {
+        let value =
+            |shift: u64, offset: u64| bits.wrapping_shr(shift as u32).wrapping_add(offset) as i16;
+        [value(self.0 >> 48, self.0 >> 16), value(self.0.wrapping_neg(), self.0 >> 32)]
+    }
 }
 
 /// The code of the other coefficients.
@@ -112,14 +147,14 @@ impl Ac {
             for sign in (0..=signs).filter(|_| length + signs <= AHEAD) {
                 let below = if sign == 0 { (1 << size) - 1 } else { 0 };
                 let offsets = [((code << size) + below).wrapping_neg() as i16; 2];
-                let entry = Entry { bits, step, first_shift: 64 - bits, first_step: step, offsets };
+                let entry = Coded { bits, step, first_bits: bits, first_step: step, offsets };
                 singles.push((code << signs | sign, length + signs, entry));
             }
         })?;
-        let long = Entry { bits: 0, step: LONG, first_shift: 0, first_step: LONG, offsets: [0; 2] };
-        let mut ac = Box::new(Ac { entries: [long; 1 << AHEAD], code });
+        let long = Coded { bits: 0, step: LONG, first_bits: 0, first_step: LONG, offsets: [0; 2] };
+        let mut ac = Box::new(Ac { entries: [long.into(); 1 << AHEAD], code });
         for &(told, length, first) in &singles {
-            ac.entries[starting_with(told, length, AHEAD)].fill(first);
+            ac.entries[starting_with(told, length, AHEAD)].fill(first.into());
             let taken = u32::from(first.bits);
             if first.step == END || taken >= AHEAD {
                 continue;
@@ -130,8 +165,9 @@ impl Ac {
                 for &(told, length, second) in short.filter(|second| taken + second.1 <= AHEAD) {
                     let offset = second.offsets[0].wrapping_sub((whole << second.bits) as i16);
                     let (bits, step) = (first.bits + second.bits, first.step + second.step);
-                    ac.entries[starting_with(whole << length | told, taken + length, AHEAD)]
-                        .fill(Entry { bits, step, offsets: [first.offsets[0], offset], ..first });
+                    ac.entries[starting_with(whole << length | told, taken + length, AHEAD)].fill(
+                        Coded { bits, step, offsets: [first.offsets[0], offset], ..first }.into(),
+                    );
                 }
             }
         }

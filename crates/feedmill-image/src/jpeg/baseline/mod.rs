@@ -19,6 +19,7 @@ use self::huffman::{Ac, Dc};
 use self::idct::{Multipliers, Pair};
 use self::stream::{Reader, Stream};
 use crate::decode::samples::Samples;
+use crate::simd::{has_avx2, widest};
 use crate::{DecodeOptions, Rect};
 
 /// How many units (MCUs) are decoded before they are transformed. They stay in the first cache.
@@ -28,7 +29,7 @@ const RUN: usize = 8;
 const MOST_BLOCKS: usize = 6;
 
 pub(super) fn decode(bytes: &[u8], options: &DecodeOptions, region: Rect) -> Option<Samples> {
-    let (frame, scan) = Frame::read(bytes).filter(|_| crate::simd::has_avx2())?;
+    let (frame, scan) = Frame::read(bytes).filter(|_| has_avx2())?;
     let stream = Stream::new(scan).filter(|_| region.fits(frame.size))?;
     // SAFETY: the processor has these features.
     unsafe { decode_scan(&frame, &stream, options, region) }
@@ -101,27 +102,35 @@ fn decode_scan(
     Some(out.finish())
 }
 
-/// Passes over units.
+/// Passes over units. This and [`read`] stand apart so that their loops get all the registers.
 #[inline(never)]
-#[target_feature(enable = "avx2,bmi2")]
 fn pass(reader: &mut Reader, blocks: &[Block], count: usize) -> Option<()> {
-    for _ in 0..count {
-        reader.unit::<false>(blocks, &mut [], 0)?;
-    }
-    Some(())
+    widest(
+        #[inline(always)]
+        || {
+            for _ in 0..count {
+                reader.unit::<false>(blocks, &mut [], 0)?;
+            }
+            Some(())
+        },
+    )
 }
 
 /// Decodes units, two to each row of `run`.
 #[inline(never)]
-#[target_feature(enable = "avx2,bmi2")]
 fn read(
     reader: &mut Reader,
     blocks: &[Block],
     count: usize,
     run: &mut [[Pair; MOST_BLOCKS]],
 ) -> Option<()> {
-    for at in 0..count {
-        reader.unit::<true>(blocks, &mut run[at / 2], at % 2)?;
-    }
-    Some(())
+    widest(
+        #[inline(always)]
+        || {
+            for at in 0..count {
+                reader.unit::<true>(blocks, &mut run[at / 2], at % 2)?;
+            }
+            Some(())
+        },
+    )
 }

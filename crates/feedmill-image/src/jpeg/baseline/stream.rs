@@ -1,6 +1,6 @@
 //! The coded bits of a scan, and the loop that decodes them.
 
-use super::huffman::{AHEAD, END, LONG, step};
+use super::huffman::{AHEAD, END, Entry, LONG, step};
 use super::idct::{PLACES, Pair};
 use super::{Block, MOST_BLOCKS};
 use crate::jpeg::markers;
@@ -91,9 +91,9 @@ impl<'a> Reader<'a> {
             if KEEP {
                 let (pair, last) = (pairs[at].half(half), *last);
                 pair[0] = last;
-                bits.rest(block, |position, value| {
+                bits.rest(block, |place, value| {
                     // SAFETY: a half reaches to the last of `PLACES`.
-                    unsafe { *pair.get_unchecked_mut(usize::from(PLACES[position])) = value }
+                    unsafe { *pair.get_unchecked_mut(usize::from(place)) = value }
                 })?;
             } else {
                 bits.rest(block, |_, _| {})?;
@@ -139,20 +139,29 @@ impl Bits<'_> {
         Some(value(loaded, length.into(), size.into()))
     }
 
-    /// Calls `put` with the zigzag position and the value of the other coefficients. A position
-    /// from 64 to 255 stands for none.
+    /// The entry for what comes next. It is read where it is asked for, and not put off.
     #[inline(always)]
-    fn rest(&mut self, block: &Block, mut put: impl FnMut(usize, i16)) -> Option<()> {
-        let mut position = 0;
+    fn look_up(&self, block: &Block) -> (Entry, u64) {
+        // SAFETY: a reference is valid to read.
+        let entry = unsafe { std::ptr::read_volatile(&block.ac.entries[self.ahead]) };
+        (entry, self.load())
+    }
+
+    /// Calls `put` with the place in a [`Pair`] and the value of the other coefficients.
+    #[inline(always)]
+    fn rest(&mut self, block: &Block, mut put: impl FnMut(u8, i16)) -> Option<()> {
+        let (mut position, mut next) = (0, self.look_up(block));
         loop {
-            let (entry, loaded, before) = (&block.ac.entries[self.ahead], self.load(), position);
-            self.take(loaded, entry.bits.into());
-            position += usize::from(entry.step);
-            let first = before + usize::from(entry.first_step);
-            let [one, both] = [entry.first_shift, entry.bits.wrapping_neg()]
-                .map(|shift| loaded.wrapping_shr(shift.into()) as i16);
-            put(first % 256, one.wrapping_add(entry.offsets[0]));
-            put(position % 256, both.wrapping_add(entry.offsets[1]));
+            let ((entry, loaded), before) = (next, position);
+            self.take(loaded, entry.bits());
+            position += entry.step();
+            let first = before + entry.first_step();
+            // Loads come before the stores, so that none waits to learn where a store goes.
+            next = self.look_up(block);
+            let places = [PLACES[first % 256], PLACES[position % 256]];
+            let values = entry.values(loaded);
+            put(places[0], values[0]);
+            put(places[1], values[1]);
             if position < 63 {
                 continue;
             }
@@ -161,14 +170,15 @@ impl Bits<'_> {
                 let size = u32::from(symbol & 15);
                 self.take(loaded, code + size);
                 position = before + usize::from(step(symbol));
-                put(position % 256, value(loaded, code + size, size));
+                next = self.look_up(block);
+                put(PLACES[position % 256], value(loaded, code + size, size));
                 if position < 63 {
                     continue;
                 }
             } else if first == 63 {
                 // The block is full, so a second coefficient was really the next block's bits.
-                self.at -= usize::from(entry.bits);
-                self.take(loaded, 64 - u32::from(entry.first_shift));
+                self.at -= entry.bits() as usize;
+                self.take(loaded, entry.first_bits());
                 return Some(());
             } else if (64..usize::from(END)).contains(&first) {
                 return None;
