@@ -9,12 +9,18 @@ from benches.contenders import PEERS
 from benches.harness import corpus, report
 from benches.harness.bench import Bench
 from benches.harness.process import WorkerError
-from benches.suites import scaling, speed, start, words
+from benches.suites import images, scaling, speed, start, words
 from benches.workloads.text import TASKS
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGE = ROOT / "docs" / "benchmarks.md"
-SUITES = {"speed": speed.run, "scaling": scaling.run, "start": start.run, "words": words.run}
+SUITES = {
+    "speed": speed.run,
+    "scaling": scaling.run,
+    "start": start.run,
+    "words": words.run,
+    "images": images.run,
+}
 
 
 def positive(text: str) -> int:
@@ -28,6 +34,7 @@ def parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--data", type=Path, default=ROOT.parent / "shared/data/text", help="folder of shards")
     add("--files", default="english-*.jsonl.zst", help="the shards in it (default: %(default)s)")
+    add("--photos", type=Path, default=ROOT.parent / "shared/data/photos", help="folder of JPEGs")
     add("--suites", nargs="+", choices=SUITES, default=list(SUITES))
     add("--tasks", nargs="+", choices=TASKS, default=list(TASKS), help="`start` takes the first")
     add("--peers", nargs="*", choices=PEERS, default=list(PEERS))
@@ -48,6 +55,7 @@ def main() -> int:
         bench = Bench(
             stored=stored,
             plain=corpus.unpack(stored, Path(scratch) / "plain"),
+            photos=options.photos.resolve(),
             scratch=Path(scratch),
             tasks=[TASKS[name] for name in options.tasks],
             peers=[PEERS[name] for name in options.peers],

@@ -13,6 +13,25 @@ need_rust() {
     for component in "$@"; do
         cargo "${component#rust}" --version >/dev/null 2>&1 || rustup component add "$component"
     done
+    need_nasm
+}
+
+# The assembler for the JPEG library's x86-64 vector code. Feedmill builds without it too.
+need_nasm() {
+    PATH="$PATH:$PWD/.tools/nasm/bin"
+    if [ "$(uname -m)" != x86_64 ] || command -v nasm >/dev/null; then
+        return
+    elif command -v micromamba >/dev/null; then
+        micromamba create --yes --quiet --prefix "$PWD/.tools/nasm" --override-channels \
+            --channel conda-forge nasm
+    elif command -v apt-get >/dev/null && [ "$(id -u)" = 0 ]; then
+        apt-get update -qq && apt-get install -qq --yes nasm
+    elif command -v brew >/dev/null; then
+        brew install --quiet nasm
+    else
+        false
+    fi || echo "warning: some JPEG files will decode more slowly unless you install nasm first," \
+        "as with \`sudo apt-get install nasm\`" >&2
 }
 
 # Activates .venv, with the test dependencies of pyproject.toml in it.

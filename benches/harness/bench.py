@@ -25,6 +25,8 @@ class Bench:
     """The shards as they were given."""
     plain: list[Path]
     """The same shards, decompressed."""
+    photos: Path
+    """A folder of JPEG files."""
     scratch: Path
     tasks: list[Task]
     peers: list[Peer]

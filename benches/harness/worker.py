@@ -24,12 +24,12 @@ Result = dict[str, Any]
 RESUME_AT = 0.9
 
 
-def epoch(prepare: Prepare, job: Job) -> Result:
+def epoch(prepare: Prepare, job: Job, key: str = "input_ids") -> Result:
     """Times the set-up and one epoch, doing nothing with a batch but count its rows."""
     launched = time.process_time()
     batches = prepare(job)
     cpu, wall = time.process_time(), time.perf_counter()
-    rows = sum(len(batch["input_ids"]) for batch in batches)
+    rows = sum(len(batch[key]) for batch in batches)
     return {
         "rows": rows,
         "setup_cpu": cpu - launched,
@@ -84,6 +84,18 @@ def word_list(prepare: Prepare, job: Job) -> Result:
     return {"cpu": cpu, "wall": wall, "digest": zlib.crc32(" ".join(words).encode())}
 
 
+def image_epoch(prepare: Prepare, job: Job) -> Result:
+    """Times an epoch of images, and gives its peak memory."""
+    return {**epoch(prepare, job, "image"), "peak_bytes": _peak_bytes()}
+
+
+def image_audit(prepare: Prepare, job: Job) -> Result:
+    """Sums up the pixels or the crops of an epoch of images."""
+    from benches.workloads import images
+
+    return images.audit(job.task, prepare(job))
+
+
 def _peak_bytes() -> int:
     # On Linux, `ru_maxrss` starts from the size of the parent process.
     status = Path("/proc/self/status")
@@ -101,9 +113,7 @@ def main() -> None:
     contender = importlib.import_module(f"benches.contenders.{job.contender}")
     for lazy in ("numpy", "numpy.random"):
         importlib.import_module(lazy)
-    measure = {f.__name__: f for f in (epoch, audit, survey, first_batch, word_audit, word_list)}[
-        job.measure
-    ]
+    measure = globals()[job.measure]
     print(flush=True)
     input()
     print(json.dumps(measure(contender.prepare, job)), flush=True)
