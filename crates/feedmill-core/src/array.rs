@@ -57,6 +57,14 @@ macro_rules! element_types {
                 match dtype { $(DType::$tag => Data::$tag(Vec::with_capacity(capacity)),)* }
             }
 
+            /// The items that `bytes` hold in little-endian order, unless the last is cut short.
+            pub fn from_le_bytes(dtype: DType, bytes: &[u8]) -> Option<Data> {
+                match dtype { $(DType::$tag => match bytes.as_chunks() {
+                    (items, []) => Some(Data::$tag(items.iter().map(from_le_bytes!($ty)).collect())),
+                    _ => None,
+                },)* }
+            }
+
             /// The type of the items.
             pub fn dtype(&self) -> DType {
                 match self { $(Data::$tag(_) => DType::$tag,)* }
@@ -91,6 +99,12 @@ macro_rules! conversions {
         #[inline] fn from_i64(value: i64) -> Self { value as $ty }
         #[inline] fn from_f64(value: f64) -> Self { value as $ty }
     };
+}
+
+#[rustfmt::skip]
+macro_rules! from_le_bytes {
+    (bool) => { |&[byte]| byte != 0 };
+    ($ty:ident) => { |&bytes| $ty::from_le_bytes(bytes) };
 }
 
 element_types! {

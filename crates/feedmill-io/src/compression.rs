@@ -1,7 +1,9 @@
-//! Recognises gzip and zstd, and reads through them.
+//! Recognises gzip, zlib and zstd, and reads through them.
 
 use std::io::{self, BufReader, Read};
 use std::path::Path;
+
+use crate::scanner::tfrecord;
 
 /// How a file is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -10,6 +12,8 @@ pub enum Compression {
     None,
     /// gzip, of one member or many.
     Gzip,
+    /// zlib, which TensorFlow offers for TFRecord.
+    Zlib,
     /// Zstandard, of one frame or many.
     Zstd,
 }
@@ -18,7 +22,8 @@ impl Compression {
     /// What the file's extension claims.
     pub fn from_name(path: &Path) -> Compression {
         match extension(path).as_str() {
-            "gz" | "gzip" => Compression::Gzip,
+            "gz" | "gzip" | "tgz" => Compression::Gzip,
+            "zlib" | "zz" => Compression::Zlib,
             "zst" | "zstd" => Compression::Zstd,
             _ => Compression::None,
         }
@@ -29,6 +34,11 @@ impl Compression {
         match head {
             // An archive cut before the end of its signature is still an archive.
             _ if head.len() < 4 => Compression::from_name(path),
+            // A record's length can look like any signature.
+            _ if tfrecord::record_length(head).is_some() => Compression::None,
+            [0x78, 0x01 | 0x9c | 0xda, ..] => Compression::Zlib,
+            // That is `x^`, with which text may start too.
+            [0x78, 0x5e, ..] if !head[..head.len().min(16)].is_ascii() => Compression::Zlib,
             [0x1f, 0x8b, ..] => Compression::Gzip,
             // The second is a skippable frame, with which `pzstd` opens its files.
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Compression::Zstd,
@@ -41,6 +51,7 @@ impl Compression {
         match self {
             Compression::None => "uncompressed",
             Compression::Gzip => "gzip",
+            Compression::Zlib => "zlib",
             Compression::Zstd => "zstd",
         }
     }
@@ -51,6 +62,7 @@ impl Compression {
         Ok(match self {
             Compression::None => Box::new(stored),
             Compression::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(buffered(stored))),
+            Compression::Zlib => Box::new(flate2::bufread::ZlibDecoder::new(buffered(stored))),
             Compression::Zstd => {
                 let mut decoder = zstd::Decoder::with_buffer(buffered(stored))?;
                 decoder.window_log_max(if usize::BITS == 64 { 31 } else { 30 })?;

@@ -5,9 +5,10 @@ use std::path::Path;
 use feedmill_core::{Error, Fields, Record, Result, Value};
 
 use crate::compression::{Compression, extension};
-use crate::json;
 use crate::piece::fatal;
+use crate::scanner::{tar, tfrecord};
 use crate::storage::Object;
+use crate::{array_record, json};
 
 /// What a file holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +23,16 @@ pub enum Format {
     Parquet,
     /// Arrow IPC, as a stream or a file.
     Arrow,
+    /// Cells between commas, or whatever else the first line shows.
+    Csv,
+    /// Cells between tabs.
+    Tsv,
+    /// TensorFlow's records.
+    TfRecord,
+    /// Google's records with an index.
+    ArrayRecord,
+    /// A tar archive in which members with one name before the dot make a record.
+    WebDataset,
 }
 
 /// Where one record ends and the next begins.
@@ -36,20 +47,7 @@ pub enum Framing {
 }
 
 /// Extensions of formats that would be misread as text.
-const OTHER_FORMATS: &[&str] = &[
-    "7z",
-    "array_record",
-    "bz2",
-    "csv",
-    "npy",
-    "pdf",
-    "tar",
-    "tfrecord",
-    "tgz",
-    "tsv",
-    "xz",
-    "zip",
-];
+const OTHER_FORMATS: &[&str] = &["7z", "bz2", "lz4", "npy", "pdf", "xls", "xlsx", "xz", "zip"];
 
 impl Format {
     /// The name that `format=` takes.
@@ -60,12 +58,17 @@ impl Format {
             Format::Images => "images",
             Format::Parquet => "parquet",
             Format::Arrow => "arrow",
+            Format::Csv => "csv",
+            Format::Tsv => "tsv",
+            Format::TfRecord => "tfrecord",
+            Format::ArrayRecord => "array_record",
+            Format::WebDataset => "webdataset",
         }
     }
 
     /// Whether its records are found by scanning, which works through compression too.
     pub(crate) fn is_scanned(self) -> bool {
-        !matches!(self, Format::Images | Format::Parquet | Format::Arrow)
+        !matches!(self, Format::Images | Format::Parquet | Format::Arrow | Format::ArrayRecord)
     }
 
     /// The format that the file's name shows.
@@ -74,6 +77,11 @@ impl Format {
             "jsonl" | "ndjson" | "json" => Format::JsonLines,
             "parquet" | "pq" => Format::Parquet,
             "arrow" | "arrows" | "feather" | "ipc" => Format::Arrow,
+            "csv" => Format::Csv,
+            "tsv" | "tab" => Format::Tsv,
+            "tfrecord" | "tfrecords" | "tfrec" => Format::TfRecord,
+            "array_record" | "arrayrecord" => Format::ArrayRecord,
+            "tar" | "tgz" => Format::WebDataset,
             "txt" | "text" | "md" => Format::Text,
             "jpg" | "jpeg" | "jfif" | "png" | "webp" | "gif" | "bmp" | "tif" | "tiff" => {
                 Format::Images
@@ -97,6 +105,9 @@ impl Format {
         }
         let Some(head) = head else { return Ok(None) };
         Ok(Some(match head.strip_prefix(BOM).unwrap_or(head).trim_ascii_start() {
+            _ if tfrecord::record_length(head).is_some() => Format::TfRecord,
+            _ if tar::header(head).is_some() => Format::WebDataset,
+            _ if head.starts_with(array_record::SIGNATURE) => Format::ArrayRecord,
             [0xff, 0xd8, 0xff, ..] | [0x89, b'P', b'N', b'G', ..] => Format::Images,
             [b'P', b'A', b'R', b'1', 0x15, ..] => Format::Parquet,
             [b'A', b'R', b'R', b'O', b'W', b'1', 0, ..] | [0xff, 0xff, 0xff, 0xff, ..] => {
@@ -109,10 +120,9 @@ impl Format {
         }))
     }
 
-    /// The `wanted` fields of the record in `bytes`, and how many characters had to be replaced.
+    /// The `wanted` fields of a JSON line or a text, and how many characters had to be replaced.
     pub fn decode(self, bytes: &[u8], wanted: &Fields) -> Result<(Record, u64)> {
-        let text = simdutf8::compat::from_utf8(bytes)
-            .map_err(|error| invalid_utf8(bytes, error.valid_up_to()))?;
+        let text = utf8(bytes)?;
         match self {
             // Files that were joined end to end have byte-order marks in the middle.
             Format::JsonLines => json::parse_record(text.trim_start_matches('\u{feff}'), wanted),
@@ -131,8 +141,8 @@ impl Format {
 
 /// The extension before that of the compression, without a shard's `-00000-of-00002`.
 fn inner_extension(path: &Path) -> String {
-    let mut extension = match Compression::from_name(path) {
-        Compression::None => extension(path),
+    let mut extension = match (Compression::from_name(path), extension(path)) {
+        (method, last) if method == Compression::None || last == "tgz" => last,
         _ => extension(&path.with_extension("")),
     };
     extension.truncate(extension.find('-').unwrap_or(extension.len()));
@@ -146,24 +156,32 @@ pub(crate) const BOM: &[u8] = b"\xef\xbb\xbf";
 pub(crate) fn check_head(head: &[u8], format: Format, framing: Framing) -> Result<()> {
     let count = |byte| memchr::memchr_iter(byte, head).count();
     let text = head.strip_prefix(BOM).unwrap_or(head).trim_ascii_start();
-    let (cause, help) =
-        if matches!(head, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) || count(0) > head.len() / 4 {
-            (
-                "the file is in UTF-16 or UTF-32",
-                "convert it to UTF-8, as with `iconv -f UTF-16 -t UTF-8`",
-            )
-        } else if text.starts_with(LFS_POINTER) {
-            return Err(lfs_pointer());
-        } else if format == Format::JsonLines && text.starts_with(b"[") {
-            ("the file is a JSON array, not JSON lines", "`jq -c '.[]'` writes it as JSON lines")
-        } else if framing != Framing::File
-            && count(b'\n') == 0
-            && head.trim_ascii_end().contains(&b'\r')
-        {
-            ("the file's lines end with CR alone", "convert them, as with `tr '\\r' '\\n'`")
-        } else {
-            return Ok(());
-        };
+    if text.starts_with(LFS_POINTER) {
+        return Err(lfs_pointer());
+    }
+    let is_tar = |block: &[u8]| tar::header(block).is_some() || block.iter().all(|&byte| byte == 0);
+    let (cause, help) = if format == Format::WebDataset
+        && head.len() >= tar::BLOCK
+        && !head.chunks(tar::BLOCK).any(is_tar)
+    {
+        ("this is no POSIX or GNU tar archive, or its start is damaged", "copy the file again")
+    } else if matches!(format, Format::TfRecord | Format::WebDataset) {
+        return Ok(());
+    } else if matches!(head, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) || count(0) > head.len() / 4 {
+        (
+            "the file is in UTF-16 or UTF-32",
+            "convert it to UTF-8, as with `iconv -f UTF-16 -t UTF-8`",
+        )
+    } else if format == Format::JsonLines && text.starts_with(b"[") {
+        ("the file is a JSON array, not JSON lines", "`jq -c '.[]'` writes it as JSON lines")
+    } else if framing != Framing::File
+        && count(b'\n') == 0
+        && head.trim_ascii_end().contains(&b'\r')
+    {
+        ("the file's lines end with CR alone", "convert them, as with `tr '\\r' '\\n'`")
+    } else {
+        return Ok(());
+    };
     Err(Error::data(cause).hint(help))
 }
 
@@ -189,6 +207,11 @@ pub(crate) fn not_of_format(object: &Object, signature: &[u8], name: &str) -> Er
                 .hint("decompress it"),
         },
     }
+}
+
+/// The bytes as text, or an error that says where they are not.
+pub(crate) fn utf8(bytes: &[u8]) -> Result<&str> {
+    simdutf8::compat::from_utf8(bytes).map_err(|error| invalid_utf8(bytes, error.valid_up_to()))
 }
 
 fn invalid_utf8(bytes: &[u8], at: usize) -> Error {

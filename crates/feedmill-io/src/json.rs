@@ -27,6 +27,17 @@ pub fn parse_record(line: &str, wanted: &Fields) -> Result<(Record, u64)> {
     }
 }
 
+/// The value that is all of `text`, and how many lone surrogates became U+FFFD.
+pub fn parse_value(text: &str) -> Result<(Value, u64)> {
+    let mut parser = Parser { text, at: 0, replaced: 0 };
+    // At the depth of a line's own fields, each string would take room for all that follows it.
+    let value = parser.value(true, 2)?;
+    match parser.peek() {
+        None => Ok((value, parser.replaced)),
+        Some(_) => Err(parser.expected("the end of the text")),
+    }
+}
+
 struct Parser<'a> {
     text: &'a str,
     at: usize,
@@ -242,7 +253,7 @@ fn code_unit(bytes: &[u8]) -> Option<u32> {
 }
 
 /// A JSON number. An integer beyond 64 bits stays text, since a float would change its digits.
-fn number(word: &str) -> Option<Value> {
+pub(crate) fn number(word: &str) -> Option<Value> {
     let digits = word.strip_prefix('-').unwrap_or(word).as_bytes();
     match digits {
         [b'0', b'0'..=b'9', ..] => None,

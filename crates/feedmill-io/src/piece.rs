@@ -23,6 +23,19 @@ pub struct Piece {
     pub broken: Option<Error>,
 }
 
+impl Piece {
+    /// The bytes of one of its entries.
+    ///
+    /// # Errors
+    /// The entry is among the `faults`.
+    pub fn bytes(&self, entry: &Entry) -> Result<&[u8]> {
+        match self.faults.binary_search_by_key(&entry.offset, |(offset, _)| *offset) {
+            Ok(at) => Err(self.faults[at].1.clone()),
+            Err(_) => Ok(&self.data[entry.bytes.clone()]),
+        }
+    }
+}
+
 /// Where one record's bytes are.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {

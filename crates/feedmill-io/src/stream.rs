@@ -6,9 +6,8 @@ use std::path::PathBuf;
 use feedmill_core::{Error, Place, Result};
 
 use crate::compression::Compression;
-use crate::format::Framing;
 use crate::piece::{Entry, Piece};
-use crate::scanner::Scanner;
+use crate::scanner::{Cut, Scanner};
 use crate::storage::{is_storage_failure, unreadable};
 
 /// How much is decompressed at a time.
@@ -52,6 +51,7 @@ pub(crate) struct Scanned {
     file: usize,
     path: PathBuf,
     compression: Compression,
+    unit: &'static str,
     records: u64,
     ended: bool,
 }
@@ -61,11 +61,17 @@ impl Scanned {
         stored: impl Read + Send + 'static,
         (file, path): (usize, PathBuf),
         compression: Compression,
-        framing: Framing,
+        cut: Cut,
     ) -> Result<Scanned> {
         let reader = compression.reader(stored).map_err(|error| unreadable(&path, &error))?;
-        let scanner = Scanner::new(reader, framing, 0, STEP);
-        Ok(Scanned { scanner, file, path, compression, records: 0, ended: false })
+        let scanner = Scanner::new(reader, cut, 0, STEP);
+        Ok(Scanned { scanner, file, path, compression, unit: cut.unit(), records: 0, ended: false })
+    }
+
+    /// Takes the first record as a header, which is not counted.
+    pub fn header(&mut self) -> Option<&[u8]> {
+        let entry = self.scanner.next_record(u64::MAX)?;
+        Some(&self.scanner.buffer()[entry.bytes])
     }
 
     /// Copies out the kept records, so that the others take no memory.
@@ -87,10 +93,10 @@ impl Scanned {
             _ => format!("the {method} archive is damaged: {error}"),
         };
         let place =
-            Place { path: self.path.clone(), position: Some(("line", self.scanner.line())) };
+            Place { path: self.path.clone(), position: Some((self.unit, self.scanner.line())) };
         Error::data(cause)
             .at(place)
-            .hint("nothing after this line can be read; copy the file again")
+            .with_help(format!("nothing after this {} can be read; copy the file again", self.unit))
     }
 }
 
@@ -126,6 +132,7 @@ impl Stream for Scanned {
         };
         let all_kept = entries.len() as u64 == self.records - first;
         let data = if all_kept { self.scanner.detach() } else { self.compact(&mut entries) };
-        Ok(Piece { file: self.file, data, entries, broken, ..Piece::default() })
+        let faults = std::mem::take(&mut self.scanner.faults);
+        Ok(Piece { file: self.file, data, rows: None, entries, faults, broken })
     }
 }

@@ -62,11 +62,6 @@ impl Survey {
         let format = format.map_or_else(|| detect(&objects, &heads), Ok)?;
         Ok(Survey { objects, format, heads })
     }
-
-    /// The first bytes of the first file's content, unless its name says that it is no text.
-    pub fn head(&self) -> &[u8] {
-        self.heads.get(&0).and_then(|head| head.content.as_deref()).unwrap_or_default()
-    }
 }
 
 /// Whether this is a file that is left beside data, and is none itself.

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use feedmill_core::{Error, Result};
 use feedmill_io::storage::{self, Object};
 use feedmill_io::write::Written;
-use feedmill_io::{Arrow, Files, Format, Framing, Parquet, Survey};
+use feedmill_io::{ArrayRecord, Arrow, CsvOptions, Files, Format, Framing, Parquet, Survey, Tfds};
 use feedmill_page::Format as Ocr;
 
-use crate::op::{Action, Build, Builder, FolderPath, Paths, choices, declare};
-use crate::source::{Arrays, Blocks, Images, PageFiles, PagePlaces, Source};
+use crate::op::{Action, Build, Builder, FolderPath, OneOrMany, Paths, choices, declare, from_arg};
+use crate::source::{Arrays, Blocks, Images, PageFiles, PagePlaces, Source, coco, folders};
 
 /// What `format=` can name.
 #[derive(Clone, Copy, PartialEq)]
@@ -18,6 +18,8 @@ enum Kind {
     /// A format that one file's name or first bytes can show.
     Files(Format),
     Pages(PageFiles),
+    Coco,
+    Tfds,
 }
 
 choices!(Kind {
@@ -31,6 +33,13 @@ choices!(Kind {
     "\"alto\"" => Kind::Pages(PageFiles::Ocr(Ocr::Alto)),
     "\"tesseract\"" => Kind::Pages(PageFiles::Ocr(Ocr::Tesseract)),
     "\"sagemaker\"" => Kind::Pages(PageFiles::Manifests),
+    "\"csv\"" => Kind::Files(Format::Csv),
+    "\"tsv\"" => Kind::Files(Format::Tsv),
+    "\"tfrecord\"" => Kind::Files(Format::TfRecord),
+    "\"array_record\"" => Kind::Files(Format::ArrayRecord),
+    "\"webdataset\"" => Kind::Files(Format::WebDataset),
+    "\"tfds\"" => Kind::Tfds,
+    "\"coco\"" => Kind::Coco,
 });
 
 choices!(Framing {
@@ -39,11 +48,22 @@ choices!(Framing {
     "\"file\"" => Framing::File,
 });
 
+/// What separates the cells of a row.
+struct Delimiter(u8);
+
+from_arg!(Delimiter, Plain, "one ASCII character, and no quote or newline", "str", |value| {
+    match value.as_str()?.as_bytes() {
+        &[byte] if !b"\"\r\n".contains(&byte) => Some(Delimiter(byte)),
+        _ => None,
+    }
+});
+
 declare! {
-    /// Reads files as they are, in sorted order: JSON lines, plain text or images.
+    /// Reads files as they are, in sorted order.
     ///
-    /// A JSON line gives its own fields, and plain text gives the field `text`. It is an error if
-    /// nothing matches, or if the files are of mixed formats.
+    /// It opens JSON lines, plain text, CSV and TSV, Parquet, Arrow, TFRecord, ArrayRecord,
+    /// WebDataset, image folders, COCO captions, and the folders that TFDS and Hugging Face
+    /// `datasets` prepare. It is an error if nothing matches, or if the files are of mixed formats.
     ///
     /// Example: `read("corpus/part-{0..1}.jsonl")`
     Read as "read" {
@@ -59,11 +79,19 @@ declare! {
         textract_path: Option<FolderPath> = "None",
         /// The start of the S3 keys that `textract_path` stands for.
         textract_prefix: String = "\"\"",
-        /// The folder that holds the pages' images. Without it, they are where the manifest says,
-        /// or else beside the OCR files.
+        /// The folder that holds the images of OCR pages or of COCO captions. Without it, they are
+        /// where the manifest says, or else nearby.
         images_path: Option<FolderPath> = "None",
         /// The start of the S3 keys that `images_path` stands for.
         images_prefix: String = "\"\"",
+        /// The split of a data set's folder. For TFDS it may be sliced, as in `train[:90%]+test`.
+        split: Option<String> = "None",
+        /// The names of the columns of CSV or TSV that has no header.
+        columns: Option<OneOrMany> = "None",
+        /// What separates the cells of CSV. By default the first line shows it.
+        delimiter: Option<Delimiter> = "None",
+        /// Whether `"` quotes a cell of CSV or TSV. If not, it is plain text.
+        quotes: bool = "True",
     }
 }
 
@@ -85,24 +113,41 @@ impl Build for Read {
 
 impl Read {
     /// The source for what was listed. A folder that says what it holds is recognised first.
-    fn source(&self, objects: Vec<Object>) -> Result<Arc<dyn Source>> {
+    fn source(&self, mut objects: Vec<Object>) -> Result<Arc<dyn Source>> {
+        let is = |kind, shown: bool| self.format.map_or(shown, |format| format == kind);
         let places = self.page_places();
+        if is(Kind::Tfds, Tfds::is_in(&objects)) {
+            places.check_unused().and_then(|()| self.check_arguments(Kind::Tfds))?;
+            return Ok(match Tfds::open(&objects, self.split.as_deref())? {
+                Tfds::TfRecord(files) => Arc::new(files),
+                Tfds::ArrayRecord(shards, reader) => {
+                    Arc::new(Blocks::of_runs(shards, Arc::new(reader)))
+                }
+            });
+        }
+        if let Some(split) = &self.split {
+            objects = folders::pick_split(objects, split)?;
+        }
+        if is(Kind::Coco, self.format.is_none() && coco::is_shown(&objects)?) {
+            self.check_arguments(Kind::Coco)?;
+            return Ok(Arc::new(coco::open(&objects, places.images_path)?));
+        }
         let pages = match self.format {
             Some(Kind::Pages(files)) => Some(files),
             None if self.document.is_none() => places.recognise(&objects)?,
             _ => None,
         };
         if let Some(files) = pages {
+            self.check_arguments(Kind::Pages(files))?;
             return Ok(Arc::new(places.open(objects, files)?));
         }
         places.check_unused()?;
-        let may_be = |kind| self.format.is_none_or(|format| format == kind);
-        if may_be(Kind::Files(Format::Images)) && Images::are_listed(&objects) {
+        if is(Kind::Files(Format::Images), true) && Images::are_listed(&objects) {
             let open = |list| self.files(Survey::new(vec![list], None)?);
             return Ok(Arc::new(Images::listed(objects, open)?));
         }
         let format = if let Some(Kind::Files(format)) = self.format { Some(format) } else { None };
-        self.files(Survey::new(objects, format)?)
+        self.files(Survey::new(folders::saved_arrow(objects)?, format)?)
     }
 
     fn page_places(&self) -> PagePlaces<'_> {
@@ -116,17 +161,42 @@ impl Read {
 
     /// The source for files of one format.
     fn files(&self, survey: Survey) -> Result<Arc<dyn Source>> {
-        if self.document.is_some() && survey.format != Format::Text {
-            let format = survey.format.name();
-            let error =
-                Error::recipe(format!("`document` is for plain text, but this is {format}"));
-            return Err(error.hint("`format=\"text\"` reads the files as plain text"));
-        }
+        self.check_arguments(Kind::Files(survey.format))?;
         Ok(match survey.format {
             Format::Images => Arc::new(Images::in_classes(survey.objects)?),
             Format::Parquet => Arc::new(Blocks::new(survey.objects, Arc::<Parquet>::default())?),
             Format::Arrow => Arc::new(Blocks::new(survey.objects, Arc::<Arrow>::default())?),
-            _ => Arc::new(Files::new(survey, self.document.unwrap_or(Framing::Line))?),
+            Format::ArrayRecord => {
+                let reader = Arc::new(ArrayRecord::new(&survey.objects)?);
+                Arc::new(Blocks::new(survey.objects, reader)?)
+            }
+            _ => {
+                let csv = CsvOptions {
+                    delimiter: self.delimiter.as_ref().map(|delimiter| delimiter.0),
+                    quotes: self.quotes,
+                    columns: self.columns.as_ref().map(|columns| columns.0.clone()),
+                };
+                Arc::new(Files::new(survey, self.document.unwrap_or(Framing::Line), &csv)?)
+            }
         })
+    }
+
+    /// Refuses an argument that the files, which are of `kind`, have no use for.
+    fn check_arguments(&self, kind: Kind) -> Result<()> {
+        let text = (kind == Kind::Files(Format::Text), "plain text", "text");
+        let csv = (matches!(kind, Kind::Files(Format::Csv | Format::Tsv)), "CSV and TSV", "csv");
+        let arguments = [
+            ("document", self.document.is_some(), text),
+            ("columns", self.columns.is_some(), csv),
+            ("delimiter", self.delimiter.is_some(), csv),
+            ("quotes", !self.quotes, csv),
+        ];
+        match arguments.into_iter().find(|&(_, given, (applies, ..))| given && !applies) {
+            Some((name, _, (_, what, format))) => {
+                Err(Error::recipe(format!("`{name}` is for {what}, which these files are not"))
+                    .with_help(format!("`format=\"{format}\"` reads them as such")))
+            }
+            None => Ok(()),
+        }
     }
 }

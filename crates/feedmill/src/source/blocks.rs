@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use feedmill_core::{Error, Fields, Place, Result};
 use feedmill_io::storage::{Object, fetch_all};
-use feedmill_io::{Block, BlockStream, Container, Entry, Piece, Stream, is_fatal};
+use feedmill_io::{Block, BlockStream, Container, Entry, Piece, Shard, Stream, is_fatal};
 
 use super::{Layout, Origin, Part, Row, Source, describe, listing};
 use crate::engine::scale;
@@ -51,9 +51,8 @@ impl Blocks {
     }
 
     /// Some records of each file, whose number of records is known already.
-    #[allow(dead_code)]
-    pub fn of_runs(runs: Vec<(Object, Range<u64>, u64)>, container: Arc<dyn Container>) -> Blocks {
-        let bytes = |(object, records, length): &(Object, Range<u64>, u64)| {
+    pub fn of_runs(runs: Vec<Shard>, container: Arc<dyn Container>) -> Blocks {
+        let bytes = |(object, records, length): &Shard| {
             scale(object.size, records.end - records.start, *length)
         };
         let (total, mut parts): (u64, _) = (runs.iter().map(bytes).sum(), Vec::new());

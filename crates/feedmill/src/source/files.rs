@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use feedmill_core::random::hash;
 use feedmill_core::{Fields, Place, Result};
-use feedmill_io::{Compression, Entry, Files, Format, Framing, Piece, Stream};
+use feedmill_io::{Entry, Files, Piece, Stream};
 
 use super::{Layout, Origin, Part, Row, Source, describe, listing};
 use crate::engine::scale;
@@ -14,15 +13,19 @@ use crate::tally::Tally;
 const ESTIMATE_BYTES: u64 = 1 << 20;
 
 impl Source for Files {
-    /// One compressed file makes streams of all, so that an epoch has a single order.
     fn layout(&self) -> Layout {
         let files = self.files();
-        if files.iter().all(|file| file.compression == Compression::None) {
+        if self.has_ranges() {
             return Layout::Line(0..files.last().map_or(0, |last| last.start + last.extent()));
         }
         let whole =
             |file| Part { file, records: 0..u64::MAX, weight: files[file].extent(), seeks: false };
         Layout::Streams((0..files.len()).map(whole).collect())
+    }
+
+    /// The reader of a block passes over about one record to find its first.
+    fn block_records(&self) -> u64 {
+        if self.is_binary() { 4 } else { 0 }
     }
 
     fn is_remote(&self) -> bool {
@@ -34,7 +37,7 @@ impl Source for Files {
     }
 
     fn position(&self, piece: &Piece, entry: &Entry) -> u64 {
-        self.files()[piece.file].start + entry.offset
+        self.files()[piece.file].position(entry.offset)
     }
 
     fn stream(&self, file: usize, _: &Fields) -> Result<Box<dyn Stream>> {
@@ -58,19 +61,17 @@ impl Source for Files {
         wanted: &Fields,
         tally: &mut Tally,
     ) -> Result<Row> {
-        let (record, replaced) = self.format().decode(&piece.data[entry.bytes.clone()], wanted)?;
+        let (record, replaced) = self.record(piece, entry, wanted)?;
         tally.replaced += replaced;
         Ok(Row::read(record, piece, entry))
     }
 
     fn digest(&self, piece: &Piece, entry: &Entry) -> u64 {
-        hash(&piece.data[entry.bytes.clone()])
+        self.record_hash(piece, entry)
     }
 
     fn locate(&self, Origin { file, numbered, at }: Origin) -> Place {
-        let line = if numbered { Ok(at) } else { self.line_at(file as usize, at) };
-        let position = Some(line.map_or(("byte", at + 1), |line| ("line", line)));
-        Place { path: self.files()[file as usize].object.path.clone(), position }
+        self.place(file as usize, numbered.then_some(at), at)
     }
 
     fn listing(&self) -> Vec<(String, u64)> {
@@ -78,12 +79,6 @@ impl Source for Files {
     }
 
     fn describe(&self) -> String {
-        let format = match (self.format(), self.framing()) {
-            (Format::JsonLines, _) => "JSON lines",
-            (_, Framing::Line) => "text, a document a line",
-            (_, Framing::Block) => "text, a document a block",
-            (_, Framing::File) => "text, a document a file",
-        };
-        describe(self.files().iter().map(|file| &file.object), format)
+        describe(self.files().iter().map(|file| &file.object), self.describe_format())
     }
 }

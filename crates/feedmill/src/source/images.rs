@@ -96,6 +96,12 @@ impl Images {
         Ok(Images::new(files, Notes::Listed(records, lists), root))
     }
 
+    /// Images with the `records` that `list` gives them.
+    pub fn described(files: Vec<Result<Object>>, records: Vec<Record>, list: Object) -> Images {
+        let root = common_folder(files.iter().flatten().chain([&list])).to_owned();
+        Images::new(files, Notes::Listed(records.into_iter().map(Ok).collect(), vec![list]), root)
+    }
+
     fn new(files: Vec<Result<Object>>, notes: Notes, root: PathBuf) -> Images {
         let bytes: u64 = files.iter().flatten().map(|file| file.size).sum();
         let mean_size = (bytes / files.len().max(1) as u64).max(1024);

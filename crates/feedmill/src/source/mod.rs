@@ -2,7 +2,9 @@
 
 mod arrays;
 mod blocks;
+pub(crate) mod coco;
 mod files;
+pub(crate) mod folders;
 mod images;
 mod memory;
 mod mixed;

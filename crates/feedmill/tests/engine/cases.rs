@@ -3,13 +3,14 @@
 //! No word occurs twice in a corpus, so a token's id tells exactly where it came from.
 
 use std::fmt::Write as _;
-use std::io::Write as _;
 
 use feedmill::{Geometry, Loader, OnError, Options, Pipeline, Record, Value};
 use feedmill_core::random::Key;
 use proptest::prelude::*;
 use proptest::sample::select;
 use tempfile::TempDir;
+
+use crate::formats::{self, Document, FORMATS};
 
 const SPECIAL: [&str; 6] = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "."];
 
@@ -18,8 +19,9 @@ pub struct Case {
     pub seed: u64,
     /// The documents in each file.
     pub files: Vec<usize>,
-    pub extension: &'static str,
-    /// Whether some lines are malformed.
+    /// One of [`FORMATS`].
+    pub format: &'static str,
+    /// Whether some records are bad.
     pub dirty: bool,
     /// The steps after `read`, with MODEL for the tokenizer.
     pub steps: Vec<&'static str>,
@@ -65,14 +67,17 @@ pub fn cases(counted: bool) -> impl Strategy<Value = Case> {
         |(block, window, group, streams)| Geometry { block, window, group, streams: [streams; 2] },
     );
     let files = (prop::collection::vec(prop_oneof![0..3usize, 0..40usize], 0..6), 40..80usize);
-    let extension = select(&["jsonl", "jsonl", "jsonl.gz", "jsonl.zst"][..]);
-    (0..1000u64, files, extension, any::<bool>(), steps, geometry).prop_map(
-        |(seed, (mut files, last), extension, dirty, (a, b, c, d, e, f, g), mut geometry)| {
+    (0..1000u64, files, select(FORMATS), any::<bool>(), steps, geometry).prop_map(
+        |(seed, (mut files, last), format, dirty, (a, b, c, d, e, f, g), mut geometry)| {
             files.push(last);
-            if b == "cache" {
+            if b == "cache" || format == "images" {
                 (geometry.block, geometry.window) = (1, geometry.window / 60);
+            } else if format.starts_with("tar") {
+                // Its headers and padding make a record some forty times as large.
+                (geometry.block, geometry.window) = (geometry.block * 40, geometry.window * 40);
+                geometry.group *= 40;
             }
-            Case { seed, files, extension, dirty, steps: vec![a, b, c, d, e, f, g], geometry }
+            Case { seed, files, format, dirty, steps: vec![a, b, c, d, e, f, g], geometry }
         },
     )
 }
@@ -88,8 +93,9 @@ impl World {
     pub fn new(case: Case) -> World {
         let folder = TempDir::new().unwrap();
         let (mut rng, mut words, mut id) = (Key(case.seed).rng(), 0, 0);
-        for (number, &documents) in case.files.iter().enumerate() {
-            let mut lines = String::new();
+        let mut files = Vec::new();
+        for &documents in &case.files {
+            let mut file = Vec::new();
             for _ in 0..documents {
                 let mut text = String::new();
                 for _ in 0..1 + rng.below(4) {
@@ -99,21 +105,19 @@ impl World {
                     }
                     text.push('.');
                 }
-                let ending = if case.dirty && rng.chance(0.05) { "" } else { "}" };
-                writeln!(lines, r#"{{"id": {id}, "text": "{text}"{ending}"#).unwrap();
+                file.push(Document { id, text, bad: case.dirty && rng.chance(0.05) });
                 id += 1;
             }
-            let path = folder.path().join(format!("part-{number}.{}", case.extension));
-            std::fs::write(path, compress(lines.as_bytes(), case.extension)).unwrap();
+            files.push(file);
         }
+        let data = folder.path().join("data");
+        formats::write(&data, case.format, &files);
         let vocabulary =
             SPECIAL.map(String::from).into_iter().chain((0..words).map(|n| format!("w{n}")));
         let model = folder.path().join("vocab.txt");
         std::fs::write(&model, vocabulary.collect::<Vec<_>>().join("\n")).unwrap();
         let steps = case.steps.join(" | ").replace("MODEL", &format!("{model:?}"));
-        let pipeline =
-            Pipeline::parse(&format!("read({:?}) | {steps}", folder.path().join("part-*")))
-                .unwrap();
+        let pipeline = Pipeline::parse(&format!("read({data:?}) | {steps}")).unwrap();
         World { case, pipeline, _folder: folder }
     }
 
@@ -137,19 +141,6 @@ impl World {
             loader
         };
         (0..world_size).map(load).collect()
-    }
-}
-
-fn compress(bytes: &[u8], extension: &str) -> Vec<u8> {
-    match extension {
-        "jsonl.gz" => {
-            let mut encoder =
-                flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-            encoder.write_all(bytes).unwrap();
-            encoder.finish().unwrap()
-        }
-        "jsonl.zst" => zstd::encode_all(bytes, 1).unwrap(),
-        _ => bytes.into(),
     }
 }
 

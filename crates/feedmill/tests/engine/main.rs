@@ -1,6 +1,7 @@
-//! The engine's promises, on random pipelines cut into many small windows and groups.
+//! The engine's promises, for every reader, on random pipelines cut into many small windows.
 
 mod cases;
+mod formats;
 mod images;
 
 use feedmill::{Loader, Options, Record};
@@ -28,7 +29,7 @@ fn sorted(batches: Vec<Record>) -> Vec<String> {
 }
 
 fn config() -> Config {
-    let cases = std::env::var("PROPTEST_CASES").map_or(100, |cases| cases.parse().unwrap());
+    let cases = std::env::var("PROPTEST_CASES").map_or(150, |cases| cases.parse().unwrap());
     Config {
         rng_seed: RngSeed::Fixed(2),
         cases,

@@ -123,7 +123,8 @@ impl Pages {
     /// The pages that the manifests `objects` list. A bad line is reported in its turn.
     pub(super) fn of_manifests(objects: Vec<Object>, mirrors: [Mirror; 2]) -> Result<Pages> {
         let survey = Survey::new(objects, Some(Format::JsonLines))?;
-        let (manifests, lines) = (survey.objects.clone(), Files::new(survey, Framing::Line)?);
+        let (manifests, lines) =
+            (survey.objects.clone(), Files::new(survey, Framing::Line, &Default::default())?);
         let home = |manifest: &Object| anchored(split(&manifest.path.to_string_lossy()).0);
         let homes: Vec<_> = manifests.iter().map(home).collect();
         let folders = [0, 1].map(|at| mirrors[at].folder.map(anchored));

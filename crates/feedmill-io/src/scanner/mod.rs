@@ -5,40 +5,88 @@
 //! scanned: the reader of a range passes over the record that it starts inside, and runs past its
 //! end to finish its last one.
 
-use std::io::{self, Read};
+pub(crate) mod tar;
+pub(crate) mod tfrecord;
 
+use std::io::{self, Read};
+use std::ops::Range;
+
+use feedmill_core::Error;
+
+use crate::csv::Dialect;
 use crate::format::{BOM, Framing};
 use crate::piece::Entry;
 
+/// A quoted cell that is still open after this many bytes ends its row, as a bad one.
+const LONGEST_ROW: usize = 64 << 20;
+
+/// How records are told apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Cut {
+    Text(Framing),
+    /// Rows, which only a scan from the file's start can find, since a cell may hold newlines.
+    Csv(Dialect),
+    TfRecord,
+    Tar,
+}
+
+impl Cut {
+    /// What a record's number counts.
+    pub fn unit(self) -> &'static str {
+        if matches!(self, Cut::TfRecord | Cut::Tar) { "record" } else { "line" }
+    }
+
+    /// Where the reader of a range that begins at `start` must start.
+    pub fn lead(self, start: u64) -> u64 {
+        match self {
+            Cut::Tar => {
+                start.saturating_sub(tar::LOOK_BEHIND as u64) / tar::BLOCK as u64
+                    * tar::BLOCK as u64
+            }
+            Cut::TfRecord => start,
+            _ => start.saturating_sub(1),
+        }
+    }
+}
+
 pub(crate) struct Scanner<R> {
     reader: R,
-    framing: Framing,
+    cut: Cut,
     buffer: Vec<u8>,
     /// The file offset of the buffer's first byte.
     base: u64,
     /// The first byte of the buffer that is not scanned yet.
     at: usize,
-    /// The line at `at`, or 0 if the scan started in mid-file.
+    /// The line or the number of the record at `at`, or 0 if the scan started in mid-file.
     line: u64,
     /// How much to read when the buffer runs out.
     step: usize,
     ended: bool,
+    /// In a TFRecord file, whether `at` may be inside a record.
+    searching: bool,
+    /// In a tar archive, the offset that decides which range the next sample belongs to.
+    owner: u64,
+    /// What is wrong with the entries at these offsets.
+    pub faults: Vec<(u64, Error)>,
     /// What ended the input, if it did not end properly.
     pub failure: Option<io::Error>,
 }
 
 impl<R: Read> Scanner<R> {
     /// Scans `reader`, which stands at `offset` of its file.
-    pub fn new(reader: R, framing: Framing, offset: u64, step: usize) -> Scanner<R> {
+    pub fn new(reader: R, cut: Cut, offset: u64, step: usize) -> Scanner<R> {
         Scanner {
             reader,
-            framing,
+            cut,
             buffer: Vec::new(),
             base: offset,
             at: 0,
             line: u64::from(offset == 0),
             step,
             ended: false,
+            searching: false,
+            owner: 0,
+            faults: Vec::new(),
             failure: None,
         }
     }
@@ -74,6 +122,22 @@ impl<R: Read> Scanner<R> {
         self.buffer.len() > before
     }
 
+    /// Reads on until the buffer has `length` bytes, if the input has them.
+    fn holds(&mut self, length: usize) -> bool {
+        if length > self.buffer.len() {
+            self.fill(length - self.buffer.len() + self.step);
+        }
+        length <= self.buffer.len()
+    }
+
+    /// The entry for a record of a binary format.
+    fn numbered(&mut self, bytes: Range<usize>, fault: Option<Error>) -> Entry {
+        let entry = Entry { offset: self.base + bytes.start as u64, line: self.line, bytes };
+        self.faults.extend(fault.map(|fault| (entry.offset, fault)));
+        self.line += u64::from(self.line != 0);
+        entry
+    }
+
     /// Hands over the scanned bytes, which the entries so far point into.
     pub fn detach(&mut self) -> Vec<u8> {
         let rest = self.buffer.split_off(self.at);
@@ -91,14 +155,21 @@ impl<R: Read> Scanner<R> {
         (self.base, self.at) = (self.offset(), 0);
     }
 
-    /// Passes over the record that the scan starts inside, looking no further than `end`.
+    /// Passes over the record that `range` starts inside, looking no further than its end.
     ///
-    /// The scan must start one byte before its range, and have read the range already.
-    pub fn enter(&mut self, end: u64) {
-        let end = ((end - self.base) as usize).min(self.buffer.len());
+    /// The scan must start at [`Cut::lead`], and have read the range already.
+    pub fn enter(&mut self, range: Range<u64>) {
         self.line = 0;
+        match self.cut {
+            Cut::TfRecord => self.searching = true,
+            Cut::Tar => self.enter_tar(range),
+            _ => self.enter_lines(((range.end - self.base) as usize).min(self.buffer.len())),
+        }
+    }
+
+    fn enter_lines(&mut self, end: usize) {
         self.at = memchr::memchr(b'\n', &self.buffer[..end]).map_or(end, |newline| newline + 1);
-        while self.framing == Framing::Block && self.at < end {
+        while self.cut == Cut::Text(Framing::Block) && self.at < end {
             match self.next_line() {
                 Some(line) if !self.is_blank(&line) => {}
                 Some(blank) => return self.step_back_to(&blank),
@@ -109,16 +180,34 @@ impl<R: Read> Scanner<R> {
 
     /// The next record that belongs to a range that ends at `end`.
     pub fn next_record(&mut self, end: u64) -> Option<Entry> {
-        match self.framing {
-            Framing::Line => loop {
+        match self.cut {
+            Cut::Text(Framing::Line) => loop {
                 let line = (self.offset() < end).then(|| self.next_line())??;
                 if !self.is_blank(&line) {
                     return Some(line);
                 }
             },
-            Framing::Block => self.next_block(end),
-            Framing::File => self.whole_file(),
+            Cut::Text(Framing::Block) => self.next_block(end),
+            Cut::Text(Framing::File) => self.whole_file(),
+            Cut::Csv(dialect) => self.next_row(dialect),
+            Cut::TfRecord => self.next_tfrecord(end),
+            Cut::Tar => self.next_sample(end),
         }
+    }
+
+    fn next_row(&mut self, dialect: Dialect) -> Option<Entry> {
+        let mut row = self.next_line()?;
+        while dialect.is_filler(&self.buffer[row.bytes.clone()], row.line == 1) {
+            row = self.next_line()?;
+        }
+        let mut last = row.bytes.clone();
+        while dialect.stays_open(&self.buffer[last.clone()], last != row.bytes)
+            && row.bytes.len() < LONGEST_ROW
+        {
+            let Some(line) = self.next_line() else { return self.failure.is_none().then_some(row) };
+            (row.bytes.end, last) = (line.bytes.end, line.bytes);
+        }
+        Some(row)
     }
 
     fn next_block(&mut self, end: u64) -> Option<Entry> {
@@ -190,8 +279,6 @@ impl<R: Read> Scanner<R> {
 
 #[cfg(test)]
 mod tests {
-    use std::ops::Range;
-
     use proptest::prelude::*;
     use proptest::test_runner::{Config, RngSeed};
 
@@ -199,10 +286,11 @@ mod tests {
 
     fn records(text: &str, framing: Framing, range: Range<usize>) -> Vec<String> {
         let from = range.start.saturating_sub(1);
-        let mut scanner = Scanner::new(&text.as_bytes()[from..], framing, from as u64, 3);
+        let mut scanner =
+            Scanner::new(&text.as_bytes()[from..], Cut::Text(framing), from as u64, 3);
         if range.start > 0 {
             scanner.fill(range.end - from);
-            scanner.enter(range.end as u64);
+            scanner.enter(range.start as u64..range.end as u64);
         }
         let entries: Vec<_> =
             std::iter::from_fn(|| scanner.next_record(range.end as u64)).collect();

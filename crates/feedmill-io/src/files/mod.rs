@@ -1,24 +1,30 @@
 //! A set of files of one format, read by byte range or as streams.
 
-use std::collections::HashMap;
+mod content;
+mod numbering;
+
 use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::sync::Mutex;
 
-use feedmill_core::{Error, Result};
+use feedmill_core::random::hash;
+use feedmill_core::{Error, Fields, Record, Result};
 
+use self::content::Content;
+use self::numbering::Counted;
 use crate::compression::Compression;
+use crate::csv::{Csv, CsvOptions};
+use crate::example::Payload;
 use crate::format::{Format, Framing, check_head};
-use crate::piece::Piece;
-use crate::scanner::Scanner;
+use crate::piece::{Entry, Piece};
+use crate::scanner::{Cut, Scanner};
 use crate::storage::{Object, fetch_all, unreadable};
 use crate::stream::{Scanned, Stream};
 use crate::survey::Survey;
 
 /// The bytes that tell a file's compression.
 const MAGIC: u64 = 16;
-/// The distance between remembered line counts.
-const LINE_STRIDE: u64 = 64 << 10;
+/// How many files are tried for a first sample of records, since some may be empty.
+const SAMPLED: usize = 8;
 /// The least that a request to object storage reads past its range, to spare a second one.
 const REMOTE_OVERRUN: usize = 32 << 10;
 
@@ -27,6 +33,8 @@ const REMOTE_OVERRUN: usize = 32 << 10;
 pub struct File {
     /// The stored file.
     pub object: Object,
+    /// The bytes of it that are read, from the start of a record.
+    stretch: Range<u64>,
     /// Where the file starts when all are laid end to end.
     pub start: u64,
     /// How it is stored.
@@ -38,29 +46,41 @@ pub struct File {
 impl File {
     /// The room that the file takes when all are laid end to end. An empty one has a place too.
     pub fn extent(&self) -> u64 {
-        self.object.size.max(1)
+        (self.stretch.end - self.stretch.start).max(1)
+    }
+
+    /// Where the byte at `offset` lies when all files are laid end to end.
+    pub fn position(&self, offset: u64) -> u64 {
+        self.start + offset - self.stretch.start
     }
 }
 
 /// Files of one format, in sorted order.
-#[derive(Debug)]
 pub struct Files {
     files: Vec<File>,
-    format: Format,
-    framing: Framing,
-    /// For each file whose lines have been counted, the newlines before each `LINE_STRIDE` bytes.
-    newlines: Mutex<HashMap<usize, Vec<u64>>>,
+    content: Content,
+    counted: Counted,
 }
 
 impl Files {
     /// The files of a `survey`, whose format must be one that is scanned. `framing` applies to
-    /// plain text.
+    /// plain text, and `csv` to CSV and TSV.
     ///
     /// # Errors
     /// The first bytes of a file show that it would be misread.
-    pub fn new(survey: Survey, framing: Framing) -> Result<Files> {
+    pub fn new(survey: Survey, framing: Framing, csv: &CsvOptions) -> Result<Files> {
         let Survey { objects, format, heads } = survey;
         let framing = if format == Format::Text { framing } else { Framing::Line };
+        let content = match format {
+            Format::Csv | Format::Tsv => {
+                let mut heads = heads.values().filter_map(|head| head.content.as_deref());
+                let head = heads.find(|head| !head.is_empty()).unwrap_or_default();
+                Content::Csv(Csv::new(csv, format == Format::Tsv, head, objects.len()))
+            }
+            Format::TfRecord => Content::TfRecord(None),
+            Format::WebDataset => Content::WebDataset,
+            _ => Content::Lines(format, framing),
+        };
         let mut files: Vec<File> = Vec::with_capacity(objects.len());
         for object in objects {
             let (path, head) = (&object.path, heads.get(&files.len()));
@@ -74,10 +94,39 @@ impl Files {
                     return Err(Error::data(cause).in_file(path));
                 }
             }
-            let start = files.last().map_or(0, |last| last.start + last.extent());
-            files.push(File { object, start, compression, sniffed: head.is_some() });
+            let (stretch, sniffed) = (0..object.size, head.is_some());
+            files.push(File { object, stretch, start: 0, compression, sniffed });
         }
-        Ok(Files { files, format, framing, newlines: Mutex::default() })
+        Files::lay_out(files, content)
+    }
+
+    /// Stretches of uncompressed TFRecord files, whose `payload` may be known.
+    pub(crate) fn of_tfrecords(
+        stretches: Vec<(Object, Range<u64>)>,
+        payload: Option<Payload>,
+    ) -> Result<Files> {
+        let compression = Compression::None;
+        let file =
+            |(object, stretch)| File { object, stretch, start: 0, compression, sniffed: true };
+        Files::lay_out(stretches.into_iter().map(file).collect(), Content::TfRecord(payload))
+    }
+
+    fn lay_out(mut files: Vec<File>, content: Content) -> Result<Files> {
+        let mut end = 0;
+        for file in &mut files {
+            (file.start, end) = (end, end + file.extent());
+        }
+        let mut set = Files { files, content, counted: Counted::default() };
+        for index in 0..if set.content.needs_sample() { set.files.len().min(SAMPLED) } else { 0 } {
+            let mut stream = set.stream(index, u64::MAX)?;
+            let sample = stream.read(Payload::SAMPLE_BYTES, u64::MAX, &|_| true)?;
+            let path = &set.files[index].object.path;
+            set.content.learn(&sample).map_err(|error| error.in_file(path))?;
+            if !sample.entries.is_empty() {
+                break;
+            }
+        }
+        Ok(set)
     }
 
     /// The files.
@@ -85,14 +134,35 @@ impl Files {
         &self.files
     }
 
-    /// What they hold.
-    pub fn format(&self) -> Format {
-        self.format
+    /// What they hold, in words.
+    pub fn describe_format(&self) -> &'static str {
+        self.content.describe()
     }
 
-    /// Where their records end.
-    pub fn framing(&self) -> Framing {
-        self.framing
+    /// Whether any range can be read. One compressed file makes streams of all, so that an epoch
+    /// has a single order.
+    pub fn has_ranges(&self) -> bool {
+        !matches!(self.content, Content::Csv(_))
+            && self.files.iter().all(|file| file.compression == Compression::None)
+    }
+
+    /// Whether the records are a binary format's, and so may be large.
+    pub fn is_binary(&self) -> bool {
+        matches!(self.content, Content::TfRecord(_) | Content::WebDataset)
+    }
+
+    /// The `wanted` fields of a record, and how many characters had to be replaced.
+    pub fn record(&self, piece: &Piece, entry: &Entry, wanted: &Fields) -> Result<(Record, u64)> {
+        self.content.decode(piece, entry, wanted)
+    }
+
+    /// A hash of a record.
+    pub fn record_hash(&self, piece: &Piece, entry: &Entry) -> u64 {
+        let bytes = &piece.data[entry.bytes.clone()];
+        // A TFRecord ends with a checksum of its own.
+        let skipped =
+            if self.content.cut() == Cut::TfRecord { bytes.len().saturating_sub(4) } else { 0 };
+        hash(&bytes[skipped..])
     }
 
     /// Whether each read is a request.
@@ -100,7 +170,7 @@ impl Files {
         self.files[0].object.is_remote()
     }
 
-    /// The records that belong to `ranges` of the files laid end to end, which must be uncompressed.
+    /// The records that belong to `ranges` of the files laid end to end, if they have ranges.
     pub fn read(&self, ranges: &[Range<u64>]) -> Result<Vec<Piece>> {
         let mut stretches = Vec::new();
         for range in ranges {
@@ -113,17 +183,20 @@ impl Files {
             stretches.extend(touched.map(|(index, file)| (index, inside(file))));
         }
         fetch_all(self.is_remote(), &stretches, |(index, range)| {
-            self.read_file(*index, range.clone())
+            let first = self.files[*index].stretch.start;
+            self.read_file(*index, first + range.start..first + range.end, range.start == 0)
         })
     }
 
-    fn read_file(&self, index: usize, range: Range<u64>) -> Result<Piece> {
-        if self.framing == Framing::File && range.start > 0 {
+    /// The records of a range of one file. With `at_record`, one is known to start there.
+    fn read_file(&self, index: usize, range: Range<u64>, at_record: bool) -> Result<Piece> {
+        let cut = self.content.cut();
+        if cut == Cut::Text(Framing::File) && !at_record {
             return Ok(Piece { file: index, ..Piece::default() });
         }
         let File { object, sniffed, .. } = &self.files[index];
         let Object { path, size, .. } = object;
-        let from = range.start.saturating_sub(1);
+        let from = cut.lead(range.start);
         // How far past its range a reader reads at a time, to finish its last record.
         let overrun = match object.is_remote() {
             true => ((range.end - range.start) as usize / 8).clamp(REMOTE_OVERRUN, 256 << 10),
@@ -131,8 +204,9 @@ impl Files {
         };
         // One byte more than the file holds, so that the first read meets its end.
         let bytes = ((size + 1).min(range.end + overrun as u64) - from) as usize;
-        let mut scanner = Scanner::new(enter(object, from, bytes)?, self.framing, from, overrun);
-        scanner.reserve(bytes + if range.end < *size { 2 * overrun } else { 0 });
+        let mut scanner = Scanner::new(enter(object, from, bytes)?, cut, from, overrun);
+        let last_record = if self.is_binary() { bytes / 2 } else { 2 * overrun };
+        scanner.reserve(bytes + if range.end < *size { last_record } else { 0 });
         scanner.fill(bytes);
         if !sniffed && (from == 0 || !object.is_remote()) {
             let magic = if from == 0 { scanner.buffer() } else { &object.read(0..MAGIC)? };
@@ -141,15 +215,15 @@ impl Files {
                 return Err(error.in_file(path).hint("add `.gz` or `.zst` to its name"));
             }
         }
-        if range.start > 0 {
-            scanner.enter(range.end);
+        if !at_record {
+            scanner.enter(range.clone());
         }
         let entries: Vec<_> = std::iter::from_fn(|| scanner.next_record(range.end)).collect();
         if let Some(error) = &scanner.failure {
             return Err(unreadable(path, error));
         }
         let data = if entries.is_empty() { Vec::new() } else { scanner.detach() };
-        Ok(Piece { file: index, data, entries, ..Piece::default() })
+        Ok(Piece { file: index, data, entries, faults: scanner.faults, ..Piece::default() })
     }
 
     /// Opens a file at its first record, seeing no more than `stored_bytes` of it.
@@ -160,31 +234,15 @@ impl Files {
         read.map_err(|error| unreadable(path, &error))?;
         let (compression, stored) =
             (Compression::sniff(&magic, path), Cursor::new(magic).chain(stored));
-        Ok(Box::new(Scanned::new(stored, (index, path.clone()), compression, self.framing)?))
-    }
-
-    /// The line, from 1, that holds `offset` of an uncompressed file.
-    pub fn line_at(&self, index: usize, offset: u64) -> Result<u64> {
-        let failed = |error| unreadable(&self.files[index].object.path, &error);
-        let mut known = self.newlines.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-        let counts = known.entry(index).or_insert_with(|| vec![0]);
-        let mut stride = ((offset / LINE_STRIDE) as usize).min(counts.len() - 1);
-        let mut file = self.files[index].object.open()?;
-        file.seek(SeekFrom::Start(stride as u64 * LINE_STRIDE)).map_err(failed)?;
-        let mut buffer = vec![0; LINE_STRIDE as usize];
-        loop {
-            let length = (offset - stride as u64 * LINE_STRIDE).min(LINE_STRIDE) as usize;
-            file.read_exact(&mut buffer[..length]).map_err(failed)?;
-            let count =
-                counts[stride] + memchr::memchr_iter(b'\n', &buffer[..length]).count() as u64;
-            if length < buffer.len() {
-                return Ok(count + 1);
-            }
-            stride += 1;
-            if stride == counts.len() {
-                counts.push(count);
-            }
+        let mut stream =
+            Scanned::new(stored, (index, path.clone()), compression, self.content.cut())?;
+        if let Content::Csv(csv) = &self.content
+            && csv.has_headers()
+            && let Some(header) = stream.header()
+        {
+            csv.set_header(index, header);
         }
+        Ok(Box::new(stream))
     }
 }
 

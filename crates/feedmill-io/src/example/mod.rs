@@ -1,0 +1,195 @@
+//! What the records of TFRecord and ArrayRecord files hold: mostly `tf.Example` messages.
+//!
+//! A feature is a list of bytes, floats or integers, and nothing says whether a list of one is a
+//! single value, or whether bytes are text. Without TFDS's description, the first records decide.
+
+pub(crate) mod wire;
+
+use std::collections::HashSet;
+
+use feedmill_core::{Fields, Name, Record, Result, Value};
+
+use self::wire::{Field, fields, malformed, parts, varint};
+use crate::format::utf8;
+use crate::tfds::Features;
+
+/// How a stored record becomes fields.
+pub(crate) enum Payload {
+    /// `tf.Example` or `SequenceExample`, with what the first ones showed.
+    Examples(Habits),
+    Tfds(Features),
+    /// Anything else, which becomes the field `text` or `data`.
+    Raw {
+        text: bool,
+    },
+}
+
+/// The features that were seen with other than one value, and those with bytes that are no text.
+#[derive(Default)]
+pub(crate) struct Habits {
+    lists: HashSet<Name>,
+    binary: HashSet<Name>,
+}
+
+/// One feature's values.
+pub(crate) enum Items<'a> {
+    Bytes(Vec<&'a [u8]>),
+    Floats(Vec<f32>),
+    Ints(Vec<i64>),
+}
+
+/// A feature as it is stored. That of a `SequenceExample`'s list has `steps`.
+pub(crate) struct Feature<'a> {
+    pub name: &'a str,
+    pub body: &'a [u8],
+    steps: bool,
+}
+
+/// The features of a message, sorted by name, since writers store them in any order.
+pub(crate) fn features(message: &[u8]) -> Result<Vec<Feature<'_>>> {
+    let mut all = Vec::new();
+    for part in parts(message) {
+        let (number @ (1 | 2), map) = part? else { return Err(malformed()) };
+        for entry in parts(map) {
+            let mut feature = Feature { name: "", body: &[], steps: number == 2 };
+            for part in parts(entry?.1) {
+                match part? {
+                    (1, name) => feature.name = str::from_utf8(name).map_err(|_| malformed())?,
+                    (2, body) => feature.body = body,
+                    _ => return Err(malformed()),
+                }
+            }
+            all.push(feature);
+        }
+    }
+    all.sort_by_key(|feature| feature.name);
+    Ok(all)
+}
+
+impl<'a> Items<'a> {
+    pub fn parse(feature: &'a [u8]) -> Result<Items<'a>> {
+        let (kind, list) = parts(feature).next().unwrap_or(Ok((1, &[])))?;
+        let mut items = match kind {
+            1 => Items::Bytes(Vec::new()),
+            2 => Items::Floats(Vec::new()),
+            3 => Items::Ints(Vec::new()),
+            _ => return Err(malformed()),
+        };
+        for field in fields(list) {
+            match (&mut items, field?.1) {
+                (Items::Bytes(all), Field::Bytes(bytes)) => all.push(bytes),
+                (Items::Floats(all), Field::Bytes(packed) | Field::Fixed(packed)) => {
+                    let (floats, []) = packed.as_chunks() else { return Err(malformed()) };
+                    all.extend(floats.iter().copied().map(f32::from_le_bytes));
+                }
+                (Items::Ints(all), Field::Varint(number)) => all.push(number as i64),
+                (Items::Ints(all), Field::Bytes(mut packed)) => {
+                    all.reserve(packed.iter().filter(|&&byte| byte < 0x80).count());
+                    while !packed.is_empty() {
+                        all.push(varint(&mut packed)? as i64);
+                    }
+                }
+                _ => return Err(malformed()),
+            }
+        }
+        Ok(items)
+    }
+
+    pub fn len(&self) -> usize {
+        match self {
+            Items::Bytes(all) => all.len(),
+            Items::Floats(all) => all.len(),
+            Items::Ints(all) => all.len(),
+        }
+    }
+}
+
+/// Text if the bytes are UTF-8, and else the bytes.
+pub(crate) fn text_or_bytes(bytes: &[u8]) -> Value {
+    simdutf8::compat::from_utf8(bytes).map_or_else(|_| Value::Bytes(bytes.into()), Value::from)
+}
+
+/// Small numbers in a raw tensor are valid UTF-8 too, but come with zeros.
+fn is_text(bytes: &[u8]) -> bool {
+    simdutf8::compat::from_utf8(bytes).is_ok() && !bytes.contains(&0)
+}
+
+impl<'a> Feature<'a> {
+    /// The values of the feature, or of each of its steps.
+    fn items(&self) -> Result<Vec<Items<'a>>> {
+        match self.steps {
+            true => parts(self.body).map(|step| Items::parse(step?.1)).collect(),
+            false => Ok(vec![Items::parse(self.body)?]),
+        }
+    }
+}
+
+impl Habits {
+    fn note(&mut self, message: &[u8]) -> Result<()> {
+        for feature in features(message)? {
+            for items in feature.items()? {
+                self.lists.extend((items.len() != 1).then(|| feature.name.into()));
+                if matches!(items, Items::Bytes(all) if !all.iter().all(|bytes| is_text(bytes))) {
+                    self.binary.insert(feature.name.into());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn value(&self, name: &str, items: Items) -> Value {
+        let single = items.len() == 1 && !self.lists.contains(name);
+        let string = |bytes: &[u8]| match self.binary.contains(name) {
+            true => Value::Bytes(bytes.into()),
+            false => text_or_bytes(bytes),
+        };
+        match items {
+            Items::Bytes(all) if single => string(all[0]),
+            Items::Floats(all) if single => Value::Float(all[0].into()),
+            Items::Ints(all) if single => Value::Int(all[0]),
+            Items::Bytes(all) => Value::List(all.into_iter().map(string).collect()),
+            Items::Floats(all) => all.into(),
+            Items::Ints(all) => all.into(),
+        }
+    }
+
+    fn decode(&self, message: &[u8], wanted: &Fields) -> Result<Record> {
+        let field = |feature: Feature| {
+            let value = |items| self.value(feature.name, items);
+            let value = match feature.steps {
+                true => Value::List(feature.items()?.into_iter().map(value).collect()),
+                false => value(Items::parse(feature.body)?),
+            };
+            Ok((Name::from(feature.name), value))
+        };
+        let features = features(message)?.into_iter();
+        features.filter(|feature| wanted.contains(feature.name)).map(field).collect()
+    }
+}
+
+impl Payload {
+    /// The stored bytes from which a payload is learned.
+    pub const SAMPLE_BYTES: usize = 1 << 20;
+
+    /// What these first records of a data set hold.
+    pub fn learn<'a>(records: impl Iterator<Item = &'a [u8]>) -> Payload {
+        let (mut habits, mut examples, mut others, mut text) = (Habits::default(), 0, 0, true);
+        for record in records.filter(|record| !record.is_empty()).take(1024) {
+            match habits.note(record) {
+                Ok(()) => examples += 1,
+                Err(_) => others += 1,
+            }
+            text &= is_text(record);
+        }
+        if others > examples { Payload::Raw { text } } else { Payload::Examples(habits) }
+    }
+
+    pub fn decode(&self, record: &[u8], wanted: &Fields) -> Result<Record> {
+        match self {
+            Payload::Examples(habits) => habits.decode(record, wanted),
+            Payload::Tfds(features) => features.decode(record, wanted),
+            Payload::Raw { text: true } => Ok(Record::of("text".into(), utf8(record)?)),
+            Payload::Raw { .. } => Ok(Record::of("data".into(), Value::Bytes(record.into()))),
+        }
+    }
+}

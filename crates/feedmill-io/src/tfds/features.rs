@@ -1,0 +1,310 @@
+//! `features.json`: how the flat features of a `tf.Example` make a nested record with shapes.
+
+use std::io::Read;
+
+use feedmill_core::{
+    Array, DType, Data, Element, Error, Fields, Name, Record, Result, Value, with_items,
+};
+use serde_json::Value as Json;
+
+use crate::example::{Feature, Items, features, text_or_bytes};
+
+/// The size of each axis, where it is fixed.
+type Shape = Vec<Option<usize>>;
+
+/// The most bytes that a compressed tensor may hold, as for any protobuf message.
+const MOST_BYTES: u64 = 2 << 30;
+
+/// A data set's fields.
+pub(crate) struct Features(Vec<(Name, Node)>);
+
+enum Node {
+    Nested(Features),
+    Leaf(Leaf),
+    /// A feature of the data set's own making, by its class.
+    Custom(String),
+}
+
+struct Leaf {
+    /// The name that it is stored under.
+    key: String,
+    /// The lengths of the sequences that it is in, from the outermost.
+    sequences: Shape,
+    shape: Shape,
+    content: Content,
+    optional: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Content {
+    Text,
+    /// An image, a frame or a sound, left encoded.
+    File,
+    Numbers(DType),
+    /// Numbers as their bytes, compressed if `true`.
+    Packed(DType, bool),
+}
+
+fn size(json: &Json) -> Option<usize> {
+    json.as_u64().or_else(|| json.as_str()?.parse().ok()).map(|size| size as usize)
+}
+
+impl Features {
+    pub fn parse(json: &Json) -> Result<Features> {
+        match Node::parse(json, "", &[]) {
+            Node::Nested(features) => Ok(features),
+            _ => Err(Error::data("the features are no dictionary")),
+        }
+    }
+
+    pub fn decode(&self, message: &[u8], wanted: &Fields) -> Result<Record> {
+        self.record(&features(message)?, wanted)
+    }
+
+    fn record(&self, stored: &[Feature], wanted: &Fields) -> Result<Record> {
+        let field = |(name, node): &(Name, Node)| {
+            let value = match node {
+                Node::Nested(inner) => inner.record(stored, &Fields::ALL)?.into(),
+                Node::Leaf(leaf) => leaf
+                    .value(stored)
+                    .map_err(|e| e.within(format!("the feature `{}`", leaf.key)))?,
+                Node::Custom(class) => {
+                    let error =
+                        Error::data(format!("the feature `{name}` needs the class `{class}`"));
+                    return Err(
+                        error.hint("leave it out with `drop`, or read the shards by a glob")
+                    );
+                }
+            };
+            Ok((name.clone(), value))
+        };
+        self.0.iter().filter(|(name, _)| wanted.contains(name)).map(field).collect()
+    }
+}
+
+impl Node {
+    fn parse(json: &Json, key: &str, sequences: &[Option<usize>]) -> Node {
+        let inside =
+            |name: &str| if key.is_empty() { name.into() } else { format!("{key}/{name}") };
+        let within = |length| [sequences, &[length]].concat();
+        let leaf = |key: String, sequences: Shape, shape, content| {
+            let optional = json["tensor"]["optional"] == true;
+            Node::Leaf(Leaf { key, sequences, shape, content, optional })
+        };
+        let plain = |shape, content| leaf(key.into(), sequences.into(), shape, content);
+        let (kind, body) = kind(json);
+        match kind {
+            "featuresDict" => {
+                let fields = body.get("features").unwrap_or(body).as_object().into_iter().flatten();
+                let field = |(name, json): (&String, _)| {
+                    (name.into(), Node::parse(json, &inside(name), sequences))
+                };
+                Node::Nested(Features(fields.map(field).collect()))
+            }
+            "sequence" => Node::parse(&body["feature"], key, &within(size(&body["length"]))),
+            "translation" => {
+                let text = |name: &str, sequences| {
+                    (name.into(), leaf(inside(name), sequences, Vec::new(), Content::Text))
+                };
+                let languages = body["languages"].as_array().into_iter().flatten();
+                Node::Nested(Features(match body["variableLanguagesPerExample"] == true {
+                    true => ["language", "translation"].map(|name| text(name, within(None))).into(),
+                    false => languages
+                        .filter_map(Json::as_str)
+                        .map(|l| text(l, sequences.into()))
+                        .collect(),
+                }))
+            }
+            "text" => plain(Vec::new(), Content::Text),
+            "image" => plain(Vec::new(), Content::File),
+            "audio" if body["lazyDecode"] == true => plain(Vec::new(), Content::File),
+            "video" => leaf(key.into(), within(None), Vec::new(), Content::File),
+            "classLabel" => plain(Vec::new(), Content::Numbers(DType::I64)),
+            "boundingBox" => plain(vec![Some(4)], Content::Numbers(DType::F32)),
+            _ => match tensor(body).filter(|_| matches!(kind, "tensor" | "audio")) {
+                Some((shape, content)) => plain(shape, content),
+                None => {
+                    let class = json["pythonClassName"].as_str().or(json["type"].as_str());
+                    Node::Custom(class.unwrap_or("unknown").into())
+                }
+            },
+        }
+    }
+}
+
+/// What kind of feature this is, and its settings. Older files name it by its class alone.
+fn kind(json: &Json) -> (&'static str, &Json) {
+    const KINDS: [(&str, &str); 10] = [
+        ("featuresDict", ".FeaturesDict"),
+        ("sequence", ".Sequence"),
+        ("translation", ".Translation"),
+        ("text", ".Text"),
+        ("image", ".Image"),
+        ("audio", ".Audio"),
+        ("video", ".Video"),
+        ("classLabel", ".ClassLabel"),
+        ("boundingBox", ".BBoxFeature"),
+        ("tensor", ".Tensor"),
+    ];
+    let class = json["type"].as_str().unwrap_or_default();
+    let found = KINDS.iter().find_map(|&(kind, name)| {
+        Some((kind, json.get(kind).or(class.ends_with(name).then_some(&json["content"]))?))
+    });
+    found.unwrap_or(("", json))
+}
+
+fn tensor(body: &Json) -> Option<(Shape, Content)> {
+    let axes = body["shape"].get("dimensions").unwrap_or(&body["shape"]).as_array();
+    let packed = match body["encoding"].as_str().unwrap_or_default().to_lowercase().as_str() {
+        "bytes" => Some(false),
+        "zlib" => Some(true),
+        _ => None,
+    };
+    let content = match (body["dtype"].as_str()?, packed) {
+        ("string" | "str" | "object", None) => Content::Text,
+        ("float16" | "bfloat16", None) => Content::Numbers(DType::F32),
+        ("uint64", None) => Content::Numbers(DType::I64),
+        (name, None) => Content::Numbers(DType::from_name(name)?),
+        (name, Some(zlib)) => Content::Packed(DType::from_name(name)?, zlib),
+    };
+    Some((axes.into_iter().flatten().map(size).collect(), content))
+}
+
+fn misfit() -> Error {
+    Error::data("its values do not have the type and shape that `features.json` gives")
+}
+
+/// `shape` with its one open axis sized to hold `count` items.
+fn settle(shape: &[Option<usize>], count: usize) -> Result<Vec<usize>> {
+    let product =
+        |axes: &mut dyn Iterator<Item = &usize>| axes.fold(1, |a: usize, &b| a.saturating_mul(b));
+    let open = count.checked_div(product(&mut shape.iter().flatten())).unwrap_or(0);
+    let axes: Vec<_> = shape.iter().map(|axis| axis.unwrap_or(open)).collect();
+    (product(&mut axes.iter()) == count).then_some(axes).ok_or_else(misfit)
+}
+
+/// `values` as lists in lists with these axes.
+fn nest(mut values: Vec<Value>, axes: &[usize]) -> Value {
+    for &size in axes.iter().skip(1).rev() {
+        let (lists, mut items) = (values.len() / size.max(1), values.into_iter());
+        values = (0..lists).map(|_| Value::List(items.by_ref().take(size).collect())).collect();
+    }
+    if axes.is_empty() { values.pop().unwrap_or_default() } else { Value::List(values) }
+}
+
+fn numbers(axes: &[usize], data: Data) -> Value {
+    match (axes, data.dtype()) {
+        ([], DType::Bool) => Value::Bool(with_items!(&data, items => items[0].to_i64() != 0)),
+        ([], dtype) if dtype.is_float() => {
+            Value::Float(with_items!(&data, items => items[0].to_f64()))
+        }
+        ([], _) => Value::Int(with_items!(&data, items => items[0].to_i64())),
+        _ => Array::new(axes, data).into(),
+    }
+}
+
+fn unpack(stored: &[u8], dtype: DType, zlib: bool, shape: &[Option<usize>]) -> Result<Value> {
+    let mut expanded = Vec::new();
+    if zlib {
+        let read =
+            flate2::read::ZlibDecoder::new(stored).take(MOST_BYTES).read_to_end(&mut expanded);
+        read.map_err(|error| Error::data(format!("its zlib data is damaged: {error}")))?;
+    }
+    let bytes = if zlib { &expanded } else { stored };
+    let data = Data::from_le_bytes(dtype, bytes).ok_or_else(misfit)?;
+    Ok(numbers(&settle(shape, data.len())?, data))
+}
+
+impl Leaf {
+    fn value(&self, stored: &[Feature]) -> Result<Value> {
+        let find = |name: &str| {
+            let at = stored.binary_search_by_key(&name, |feature| feature.name);
+            at.map_or(Ok(Items::Bytes(Vec::new())), |at| Items::parse(stored[at].body))
+        };
+        let ints = |name: &str| match find(name)? {
+            Items::Ints(all) => Ok(all),
+            other => (other.len() == 0).then(Vec::new).ok_or_else(misfit),
+        };
+        // A tensor with several open axes is stored beside its shape, and sequences of sequences
+        // flat beside the lengths of their rows.
+        let free = self.shape.iter().filter(|axis| axis.is_none()).count() > 1;
+        let ragged = self.sequences.len() > 1;
+        let flat = if ragged { "/ragged_flat_values" } else { "" };
+        let key = format!("{}{}", self.key, if free { "/value" } else { "" });
+        let items = find(&format!("{key}{flat}"))?;
+        if self.optional && items.len() == 0 && self.sequences.is_empty() {
+            return Ok(Value::Null);
+        }
+        let outer = if ragged { &[None] } else { &self.sequences[..] };
+        let shapes = if free { ints(&format!("{}/shape{flat}", self.key))? } else { Vec::new() };
+        let mut value = self.dense(items, outer, &shapes)?;
+        for level in (0..self.sequences.len().saturating_sub(1)).rev() {
+            value = rows(value, &ints(&format!("{key}/ragged_row_lengths_{level}"))?)?;
+        }
+        Ok(value)
+    }
+
+    /// The value of `items`, which make the `outer` axes and then the leaf's own.
+    fn dense(&self, items: Items, outer: &[Option<usize>], shapes: &[i64]) -> Result<Value> {
+        let axes = |count| settle(&[outer, &self.shape].concat(), count);
+        let count = items.len();
+        match (self.content, items) {
+            (Content::Text, Items::Bytes(all)) => {
+                Ok(nest(all.into_iter().map(text_or_bytes).collect(), &axes(count)?))
+            }
+            (Content::File, Items::Bytes(all)) => Ok(nest(
+                all.into_iter().map(|file| Value::Bytes(file.into())).collect(),
+                &axes(count)?,
+            )),
+            (Content::Packed(dtype, zlib), Items::Bytes(all)) => {
+                let mut shapes = shapes.chunks(self.shape.len().max(1));
+                let tensor = |stored| {
+                    let own =
+                        shapes.next().map(|axes| axes.iter().map(|&n| Some(n as usize)).collect());
+                    unpack(stored, dtype, zlib, &own.unwrap_or_else(|| self.shape.clone()))
+                };
+                Ok(nest(
+                    all.into_iter().map(tensor).collect::<Result<_>>()?,
+                    &settle(outer, count)?,
+                ))
+            }
+            (Content::Numbers(dtype), items) => {
+                let array = match items {
+                    Items::Ints(all) => Array::from(all),
+                    Items::Floats(all) => Array::from(all),
+                    Items::Bytes(_) if count == 0 => Array::from(Vec::<i64>::new()),
+                    Items::Bytes(_) => return Err(misfit()),
+                };
+                Ok(numbers(&axes(count)?, array.cast(dtype)?.into_data()))
+            }
+            _ => Err(misfit()),
+        }
+    }
+}
+
+/// Cuts a list, or an array along its first axis, into rows of these `lengths`.
+fn rows(flat: Value, lengths: &[i64]) -> Result<Value> {
+    let total = match &flat {
+        Value::Array(array) => array.shape()[0],
+        Value::List(items) => items.len(),
+        _ => return Err(misfit()),
+    };
+    let (mut rows, mut start) = (Vec::with_capacity(lengths.len()), 0);
+    for &length in lengths {
+        let length =
+            usize::try_from(length).ok().filter(|&n| n <= total - start).ok_or_else(misfit)?;
+        rows.push(match &flat {
+            Value::Array(array) => {
+                let inner = &array.shape()[1..];
+                let width: usize = inner.iter().product();
+                let range = start * width..(start + length) * width;
+                let data = with_items!(array.data(), items => Element::wrap(items[range].to_vec()));
+                Array::new(&[&[length], inner].concat(), data).into()
+            }
+            Value::List(items) => Value::List(items[start..start + length].to_vec()),
+            _ => Value::Null,
+        });
+        start += length;
+    }
+    (start == total).then_some(Value::List(rows)).ok_or_else(misfit)
+}

@@ -1,0 +1,129 @@
+//! COCO's captions file, with the images that it lists.
+//!
+//! The fields have the names that TFDS gives them, so that `coco_captions` works on either.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use feedmill_core::{Error, Place, Record, Result, Value};
+use feedmill_io::storage::{self, Object};
+use serde::Deserialize;
+
+use super::Images;
+
+#[derive(Deserialize)]
+struct Captions {
+    images: Vec<Image>,
+    annotations: Vec<Annotation>,
+}
+
+#[derive(Deserialize)]
+struct Image {
+    id: i64,
+    file_name: String,
+    coco_url: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Annotation {
+    id: i64,
+    image_id: i64,
+    caption: Option<String>,
+}
+
+/// Whether this is one JSON document that starts as COCO's do, and no JSON lines.
+pub fn is_shown(objects: &[Object]) -> Result<bool> {
+    let head = match objects {
+        [only] if only.path.extension().is_some_and(|e| e == "json") => only.read(0..4096)?,
+        _ => return Ok(false),
+    };
+    let head = String::from_utf8_lossy(&head);
+    let inside = head.trim_start_matches('\u{feff}').trim_start().strip_prefix('{');
+    let first_key = inside.and_then(|inside| inside.split('"').nth(1));
+    // A first line that is a whole object is a JSON line, unless it is all that COCO needs.
+    let is_line = head.lines().next().is_some_and(|line| {
+        serde_json::from_str::<serde_json::Value>(line)
+            .is_ok_and(|json| json["images"][0]["id"].is_null() || json["annotations"].is_null())
+    });
+    Ok(matches!(first_key, Some("info" | "licenses" | "images" | "annotations"))
+        && ["\"file_name\"", "\"image_id\"", "\"licenses\""].iter().any(|key| head.contains(key))
+        && !is_line)
+}
+
+/// A record for each image that the one file lists. They are in `folder`, or else in one nearby.
+pub fn open(objects: &[Object], folder: Option<&str>) -> Result<Images> {
+    let [file] = objects else {
+        return Err(Error::recipe("COCO captions are read from one JSON file"));
+    };
+    let faulty = |cause: String| Error::data(cause).in_file(&file.path);
+    let bytes = file.read_all()?;
+    let parsed = serde_json::from_slice(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes));
+    let Captions { images: listed, annotations } = parsed.map_err(|error| {
+        faulty(format!("this is no COCO captions file: {error}"))
+            .hint("for JSON lines, pass `format=\"jsonl\"`")
+    })?;
+    let places: HashMap<_, _> =
+        listed.iter().enumerate().map(|(at, image)| (image.id, at)).collect();
+    if places.len() < listed.len() {
+        return Err(faulty("two images have the same id".into()));
+    }
+    let mut captions = vec![(Vec::new(), Vec::new()); listed.len()];
+    for Annotation { id, image_id, caption } in annotations {
+        let caption = caption.ok_or_else(|| {
+            faulty(format!("annotation {id} has no caption")).hint("name a `captions_*.json` file")
+        })?;
+        let place = places.get(&image_id).ok_or_else(|| {
+            faulty(format!("annotation {id} is of image {image_id}, which the file does not list"))
+        })?;
+        captions[*place].0.push(id);
+        captions[*place].1.push(Value::Text(caption));
+    }
+    let found = match folder {
+        Some(folder) => storage::list(&[folder.into()])?,
+        None => search(file, &listed),
+    };
+    let found: HashMap<_, _> = found.iter().map(|image| (image.path.file_name(), image)).collect();
+    let find = |(number, Image { file_name, .. }): (u64, &Image)| {
+        let near = found.get(&Path::new(file_name).file_name());
+        let missing = || {
+            Error::data(format!("the image `{file_name}` is missing"))
+                .at(Place { path: file.path.clone(), position: Some(("record", number)) })
+                .hint("`images_path=` names the folder of the images")
+        };
+        near.filter(|near| near.path.ends_with(file_name))
+            .map(|&near| near.clone())
+            .ok_or_else(missing)
+    };
+    let files = (1..).zip(&listed).map(find).collect();
+    let record = |(image, (ids, texts)): (Image, (Vec<i64>, _))| {
+        let captions = Record::from_iter([("id", ids.into()), ("text", Value::List(texts))]);
+        Record::from_iter([
+            ("captions", captions.into()),
+            ("image/filename", image.file_name.into()),
+            ("image/id", image.id.into()),
+        ])
+    };
+    Ok(Images::described(
+        files,
+        listed.into_iter().zip(captions).map(record).collect(),
+        file.clone(),
+    ))
+}
+
+/// The files of the images' folder, where COCO's archives and the usual guides put it.
+fn search(file: &Object, listed: &[Image]) -> Vec<Object> {
+    let beside = file.path.parent().unwrap_or(Path::new(""));
+    let above = match beside.parent() {
+        Some(above) if beside.file_name().is_some() => above.to_owned(),
+        _ => beside.join(".."),
+    };
+    let by_url = listed.first().and_then(|image| image.coco_url.as_ref()?.rsplit('/').nth(1));
+    let by_name = file.path.file_stem().and_then(|stem| stem.to_str()?.rsplit('_').next());
+    let names = [by_name, by_url, Some("images")].into_iter().flatten();
+    // The name comes from the file, and must not lead elsewhere.
+    let names = names.filter(|name| !name.is_empty() && name.chars().all(char::is_alphanumeric));
+    let folders = names
+        .flat_map(|name| [beside.join(name), above.join(name), above.join("images").join(name)]);
+    let list = |folder: PathBuf| storage::list(&[folder.to_str()?.into()]).ok();
+    folders.into_iter().find_map(list).unwrap_or_default()
+}

@@ -1,0 +1,74 @@
+//! Picks the files that count from a folder with splits, or from one that `save_to_disk` wrote.
+
+use std::path::Path;
+
+use feedmill_core::{Error, Result, wording};
+use feedmill_io::storage::Object;
+
+use super::{Images, common_folder};
+
+fn named<'a>(objects: &'a [Object], name: &'a str) -> impl Iterator<Item = &'a Object> {
+    objects.iter().filter(move |object| object.path.ends_with(name))
+}
+
+/// The files of one split: those in a folder of its name, or else those with it in their own.
+pub fn pick_split(mut objects: Vec<Object>, split: &str) -> Result<Vec<Object>> {
+    if split.contains(['[', '+']) {
+        return Err(Error::recipe("only the splits of a TFDS data set can be sliced or added")
+            .hint(
+                "`take`, `skip` and `holdout` select records, and `read` takes a list of paths",
+            ));
+    }
+    let folder = common_folder(&objects).to_owned();
+    let root = if folder.ends_with(split) { folder.parent().unwrap_or(&folder) } else { &folder };
+    let in_folder = |object: &Object| {
+        let below = object.path.strip_prefix(root).ok().and_then(Path::parent);
+        below.is_some_and(|folders| folders.iter().any(|folder| folder == split))
+    };
+    let in_name = |object: &Object| {
+        let name = object.path.file_name().unwrap_or_default().to_string_lossy();
+        name.split(['-', '.']).any(|word| word == split)
+    };
+    let (by_folder, were_listed) = (objects.iter().any(in_folder), Images::are_listed(&objects));
+    objects.retain(|object| if by_folder { in_folder(object) } else { in_name(object) });
+    if objects.is_empty() {
+        let cause = format!("no folder or file in `{}` is named for `{split}`", folder.display());
+        return Err(Error::recipe(cause));
+    } else if were_listed && !Images::are_listed(&objects) {
+        return Err(Error::recipe(format!("the split `{split}` has no metadata file of its own"))
+            .hint("leave `split` out, and select its records with `where`"));
+    }
+    Ok(objects)
+}
+
+/// The Arrow files that a folder from Hugging Face's `save_to_disk` lists, which leaves out the
+/// caches beside them. Any other files stay as they are.
+pub fn saved_arrow(objects: Vec<Object>) -> Result<Vec<Object>> {
+    if !objects.iter().any(|object| object.path.extension().is_some_and(|e| e == "arrow")) {
+        return Ok(objects);
+    }
+    let states: Vec<_> = named(&objects, "state.json").collect();
+    if states.len() > 1 && named(&objects, "dataset_dict.json").next().is_some() {
+        let splits = states.iter().filter_map(|state| state.path.parent()?.file_name()?.to_str());
+        let help = format!("the splits are {}", wording::list(splits, "and"));
+        return Err(Error::recipe("a saved `DatasetDict` needs `split=`").with_help(help));
+    }
+    let mut files = Vec::new();
+    for state in &states {
+        let faulty = |cause: String| Error::data(cause).in_file(&state.path);
+        let json: serde_json::Value = serde_json::from_slice(&state.read_all()?)
+            .map_err(|error| faulty(format!("invalid JSON: {error}")))?;
+        let listed = json["_data_files"].as_array().filter(|listed| !listed.is_empty());
+        for file in listed.ok_or_else(|| faulty("this lists no data files".into()))? {
+            let name = file["filename"].as_str().unwrap_or_default();
+            let path = state.path.with_file_name(name);
+            let found = objects.iter().find(|object| object.path == path).cloned();
+            files.push(found.ok_or_else(|| faulty(format!("the shard `{name}` is missing")))?);
+        }
+    }
+    if states.is_empty() {
+        // The cache of `load_dataset` has only this beside its tables.
+        files.extend(objects.into_iter().filter(|o| !o.path.ends_with("dataset_info.json")));
+    }
+    Ok(files)
+}
