@@ -60,6 +60,8 @@ def check(text, record):
         assert np.abs(record["image"]).max() <= 1
     if "onehot" in text:
         assert np.flatnonzero(record["labels"]).tolist() == ([7, 9] if "real_" in text else [7])
+    if "get_vqa_pair" in text:
+        assert record["answers"].shape == (5, 2, 32)
     rows = [
         value for value in record.values() if getattr(value, "dtype", None) in ("int16", "int32")
     ]

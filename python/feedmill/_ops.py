@@ -1474,6 +1474,9 @@ class Ops:
         """Makes a row of T5's ids (int32) of each of a list's first 10 texts, with no 32001 or
         prompt.
 
+        Lists in a list, such as the answers of `get_vqa_pair`, keep their axis. Scenic fails on
+        them.
+
         Example: `split_sentences | multi_t5_tokenize(32, model="google-t5/t5-small", inkey="text")`
 
         Args:

@@ -1,6 +1,6 @@
 //! REVEAL's ops from text to rows of T5's ids.
 
-use feedmill_core::{Array, Data, Error, Fields, Record, Result};
+use feedmill_core::{Array, Data, Error, Fields, Record, Result, Value};
 use feedmill_text::prefix::BOS;
 use feedmill_text::tokenizer::Library;
 
@@ -46,6 +46,8 @@ declare! {
 
 declare! {
     /// Makes a row of T5's ids (int32) of each of a list's first 10 texts, with no 32001 or prompt.
+    ///
+    /// Lists in a list, such as the answers of `get_vqa_pair`, keep their axis. Scenic fails on them.
     ///
     /// Example: `split_sentences | multi_t5_tokenize(32, model="google-t5/t5-small", inkey="text")`
     MultiT5Tokenize as "multi_t5_tokenize", keyed "texts" => "tokens" {
@@ -104,11 +106,25 @@ struct Rows {
     most: Option<usize>,
 }
 
+impl Rows {
+    /// The texts that make rows, and their shape. Of lists in a list, each is cut to the most.
+    fn texts<'a>(&self, value: &'a Value) -> Result<(Vec<usize>, Vec<&'a [u8]>)> {
+        let Texts { mut shape, items } = match self.most {
+            Some(_) => Texts::of(value)?,
+            None => Texts { shape: Vec::new(), items: Texts::flat(value)? },
+        };
+        let length = shape.pop().unwrap_or(items.len());
+        let kept = length.min(self.most.unwrap_or(1));
+        shape.push(kept);
+        Ok((shape, items.chunks(length.max(1)).flat_map(|list| &list[..kept]).copied().collect()))
+    }
+}
+
 impl RecordOp for Rows {
     fn apply(&self, record: &mut Record, cx: &mut Context) -> Result<Verdict> {
         self.keys.map(record, |value| {
-            let texts = Texts::flat(value)?.into_iter().take(self.most.unwrap_or(1));
-            let rows = texts.map(|text| self.rows.encode(text, cx.tally));
+            let (mut shape, texts) = self.texts(value)?;
+            let rows = texts.into_iter().map(|text| self.rows.encode(text, cx.tally));
             let rows = rows.collect::<Result<Vec<_>>>()?;
             let longest = rows.iter().map(Vec::len).max().unwrap_or(0);
             let width = self.head.len() + self.rows.length.map_or(longest, |(length, _)| length);
@@ -117,10 +133,11 @@ impl RecordOp for Rows {
                 ids.extend(self.head.iter().chain(row));
                 ids.resize(count * width, 0);
             }
+            shape.push(width);
             match self.most {
                 None if rows.is_empty() => Err(Error::data("the list has no first text")),
                 None => Ok(ids.into()),
-                Some(_) => Ok(Array::new(&[rows.len(), width], Data::I32(ids)).into()),
+                Some(_) => Ok(Array::new(&shape, Data::I32(ids)).into()),
             }
         })
     }
