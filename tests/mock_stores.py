@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from xml.sax.saxutils import escape
 
 DATE = "Tue, 01 Dec 2026 00:00:00 GMT"
-PAGE = 2
+PAGE = 3
 
 
 def parts(request):
@@ -58,23 +58,25 @@ def bucket(files, list_page):
         if key:
             return send_file(request, files.get(key))
         token = query.get("continuation-token") or query.get("marker")
-        names, token = page(files, query.get("prefix", ""), "delimiter" not in query, token)
-        return request.answer(200, list_page(names, token))
+        prefix, deep = query.get("prefix", ""), "delimiter" not in query
+        names, token = page(files, prefix, deep, token)
+        folders = [not deep and "/" in name[len(prefix) :] for name in names]
+        return request.answer(200, list_page(names, folders, token))
 
     return handle
 
 
 def google(files):
-    def entry(name):
-        if name not in files:
+    def entry(name, is_folder):
+        if is_folder:
             return f"<CommonPrefixes><Prefix>{escape(name)}</Prefix></CommonPrefixes>"
         return (
             f"<Contents><Key>{escape(name)}</Key><Size>{len(files[name])}</Size><LastModified>"
             f'2026-12-01T00:00:00Z</LastModified><ETag>"{tag(files[name])}"</ETag></Contents>'
         )
 
-    def list_page(names, token):
-        entries = "".join(sorted(map(entry, names)))
+    def list_page(names, folders, token):
+        entries = "".join(sorted(map(entry, names, folders)))
         more = token and f"<NextContinuationToken>{token}</NextContinuationToken>"
         return f"<ListBucketResult>{entries}{more}</ListBucketResult>"
 
@@ -82,8 +84,8 @@ def google(files):
 
 
 def azure(files):
-    def entry(name):
-        if name not in files:
+    def entry(name, is_folder):
+        if is_folder:
             return f"<BlobPrefix><Name>{escape(name)}</Name></BlobPrefix>"
         return (
             f"<Blob><Name>{escape(name)}</Name><Properties><Last-Modified>{DATE}</Last-Modified>"
@@ -91,8 +93,8 @@ def azure(files):
             f"<Etag>{tag(files[name])}</Etag></Properties></Blob>"
         )
 
-    def list_page(names, token):
-        blobs = f"<Blobs>{''.join(sorted(map(entry, names)))}</Blobs>"
+    def list_page(names, folders, token):
+        blobs = f"<Blobs>{''.join(sorted(map(entry, names, folders)))}</Blobs>"
         return f"<EnumerationResults>{blobs}<NextMarker>{token}</NextMarker></EnumerationResults>"
 
     return bucket(files, list_page)

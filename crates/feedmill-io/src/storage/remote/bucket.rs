@@ -18,6 +18,7 @@ use object_store::client::{
 use object_store::list::PaginatedListOptions;
 use object_store::path::Path;
 use object_store::{ClientOptions, GetOptions, ObjectMeta, ObjectStoreExt, PutMode};
+use reqwest::StatusCode;
 
 use super::clouds::{Cloud, Store, Variables};
 use super::failure::{Failure, Kind, Outcome};
@@ -218,11 +219,15 @@ impl HttpConnector for Transport {
 impl HttpService for Transport {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let note = |failure| drop(FAILURE.try_with(|noted| noted.replace(failure)));
-        let response = self.0.call(request).await.inspect_err(|error| {
+        let mut response = self.0.call(request).await.inspect_err(|error| {
             note(Some(Failure::broken(error, error.kind() == HttpErrorKind::Connect)));
         })?;
         if response.status().is_success() {
             note(None);
+            // Some servers, rclone among them, send a range with the status of a whole file.
+            if response.headers().contains_key("content-range") {
+                *response.status_mut() = StatusCode::PARTIAL_CONTENT;
+            }
             return Ok(response);
         }
         let (head, body) = response.into_parts();

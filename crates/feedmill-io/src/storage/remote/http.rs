@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::{StreamExt, TryStreamExt};
 use reqwest::header::HeaderMap;
 use reqwest::redirect::Policy;
-use reqwest::{Client, RequestBuilder, Response, StatusCode, Url};
+use reqwest::{Client, RequestBuilder, Response, Url};
 
 use super::failure::{Failure, Kind, Outcome};
 use super::{Body, Stat};
@@ -81,9 +81,9 @@ pub async fn get(request: RequestBuilder, range: &Range<u64>) -> Outcome<(Body, 
     let response =
         send(request.header("range", bytes).header("accept-encoding", "identity")).await?;
     let (headers, url) = (response.headers(), response.url().clone());
-    let place = match response.status() {
-        StatusCode::PARTIAL_CONTENT => header(headers, "content-range").and_then(start_and_size),
-        _ => response.content_length().map(|size| (0, size)),
+    let place = match header(headers, "content-range") {
+        Some(range) => start_and_size(range),
+        None => response.content_length().map(|size| (0, size)),
     };
     let (start, size) = place.ok_or_else(|| {
         Failure::fatal("the server does not tell the file's size").hint("download the file first")
