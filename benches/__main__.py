@@ -9,7 +9,7 @@ from benches.contenders import PEERS
 from benches.harness import corpus, report
 from benches.harness.bench import Bench
 from benches.harness.process import WorkerError
-from benches.suites import images, scaling, speed, start, words
+from benches.suites import images, scaling, speed, start, storage, words
 from benches.workloads.text import TASKS
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -20,6 +20,7 @@ SUITES = {
     "start": start.run,
     "words": words.run,
     "images": images.run,
+    "storage": storage.run,
 }
 
 

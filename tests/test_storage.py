@@ -59,6 +59,29 @@ def test_a_bucket_gives_the_batches_of_the_disk_and_shares_its_states(s3, suffix
     assert (path, line) == (local_path.replace(str(s3.folder), s3.bucket), local_line)
 
 
+def test_small_windows_are_fetched_side_by_side_and_resume_exactly(s3):
+    fill(s3.folder, files=2, each=30, size=4000)
+    waiting, most = [], []
+
+    def meddle(request):
+        waiting.append(request)
+        time.sleep(0.02)
+        most.append(len(waiting))
+        waiting.remove(request)
+        s3.forward(request)
+
+    remote, local = (fm.read(place).shuffle(buffer=1).repeat(2) for place in (s3.bucket, s3.folder))
+    loader, resumed, expected = remote.load(), remote.load(), column(local)
+    s3.meddle = meddle
+    loader.advance(50)
+    assert max(most) > 4
+    state = loader.state_dict()
+    del loader
+    s3.meddle = s3.forward
+    resumed.load_state_dict(state)
+    assert column(resumed) == expected[50:]
+
+
 def test_a_listing_goes_on_beyond_a_thousand_objects(s3):
     fill(s3.folder, files=1100, each=1, size=4)
     assert batches(f"{s3.bucket}/*.jsonl") == batches(s3.folder)

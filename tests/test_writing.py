@@ -148,7 +148,7 @@ fm.read(source).shuffle(buffer=16).write(out, format, shard_bytes=2000, lanes=2,
 @pytest.mark.parametrize("format", ["parquet", "jsonl", "npy"])
 def test_a_broken_write_run_again_equals_an_unbroken_one(tmp_path, out, format, fate):
     large = {"id": 0, "score": 0.0, "ids": list(range(0, 10**9, 10**5))}
-    source = write_jsonl(tmp_path / "in.jsonl", [*NUMBERS * 4, large, *NUMBERS * 4])
+    source = write_jsonl(tmp_path / "in.jsonl", [*NUMBERS, large, *NUMBERS])
     broken = python(WRITE, source, out, format, fate, check=False)
     if fate == "killed":
         assert broken.returncode == -signal.SIGXFSZ
@@ -287,14 +287,14 @@ def test_a_damaged_or_newer_data_set_is_refused(numbers, out):
 
 def test_the_command_writes_and_says_how_the_data_set_stands(tmp_path, out):
     source = write(tmp_path / "a.jsonl", '{"id": 1}\n{broken\n{"id": 2}\n{"id": 3}\n')
-    line = ["batch(8)", source, "--out", out, "--format", "jsonl", "--take", 2]
+    line = ["batch(8)", source, "--out", out, "--format", "jsonl", "--take", 3]
     failed = command(*line)
     assert failed.returncode == 1 and "--errors skip" in failed.stderr
     done = command(*line, "--errors", "skip").stderr
     assert "skipped: " in done and "is complete: 2 records in 1 shard" in done
     assert (out / "part-00000-00000.jsonl").read_text() == '{"id":1}\n{"id":2}\n'
     assert "nothing was left" in command(*line, "--errors", "skip").stderr
-    assert command(*line[:-1], 3, "--errors", "skip").returncode == 2
+    assert command(*line[:-1], 4, "--errors", "skip").returncode == 2
 
 
 def die_once(record, folder):

@@ -19,5 +19,7 @@ class Job:
     threads: int | None = 1
     cores: list[int] | None = None
     """The cores that the process may use; all if `None`."""
+    shuffled: bool = True
+    """Only the storage suite turns it off."""
     state: Any = None
     """A loader state to resume from."""

@@ -6,6 +6,8 @@ use arrow_array::{Array, ArrayRef, StructArray, downcast_dictionary_array};
 use arrow_schema::DataType;
 use feedmill_core::{Element, Error, Name, Record, Result, Value};
 
+use crate::write::AXIS;
+
 pub(super) fn value(array: &dyn Array, row: usize) -> Result<Value> {
     use DataType::*;
     if array.is_null(row) {
@@ -49,6 +51,9 @@ pub(super) fn value(array: &dyn Array, row: usize) -> Result<Value> {
         LargeBinary => Value::Bytes(array.as_binary::<i64>().value(row).into()),
         BinaryView => Value::Bytes(array.as_binary_view().value(row).into()),
         FixedSizeBinary(_) => Value::Bytes(array.as_fixed_size_binary().value(row).into()),
+        List(item) if item.metadata().contains_key(AXIS) => {
+            tensor(array.as_list::<i32>().value(row))?
+        }
         List(_) => list(&array.as_list::<i32>().value(row))?,
         LargeList(_) => list(&array.as_list::<i64>().value(row))?,
         ListView(_) => list(&array.as_list_view::<i32>().value(row))?,
@@ -90,6 +95,23 @@ fn list(items: &ArrayRef) -> Result<Value> {
         DataType::Float64 => dense::<Float64Type>(items),
         _ => Value::List(each()?),
     })
+}
+
+/// Nested lists that were written from one array, as that array again.
+fn tensor(mut items: ArrayRef) -> Result<Value> {
+    let mut shape = vec![items.len()];
+    while let Some(lists) = items.as_list_opt::<i32>() {
+        let (start, end) = (lists.value_offsets()[0], lists.value_offsets()[lists.len()]);
+        shape.push(lists.offsets().lengths().next().unwrap_or(0));
+        items = lists.values().slice(start as usize, (end - start) as usize);
+    }
+    let size = shape.iter().try_fold(1usize, |size, &axis| size.checked_mul(axis));
+    match list(&items)? {
+        Value::Array(flat) if size == Some(items.len()) => {
+            Ok(feedmill_core::Array::new(&shape, flat.into_data()).into())
+        }
+        _ => Err(Error::data("the lists of an array are of unequal lengths")),
+    }
 }
 
 /// A nested record, or the encoded file of a Hugging Face image or audio column.

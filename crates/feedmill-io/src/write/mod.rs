@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::kind::number;
 pub use self::kind::{Field, Kind};
 pub use self::manifest::{MANIFEST, Manifest, OWN_FILES, Shard, ShardFile, Tokens, Written};
+pub(crate) use self::parquet::AXIS;
 
 /// The format of the shards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! Encodes records as a Parquet file. An array becomes nested lists.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::{
@@ -17,6 +18,9 @@ use super::{Field, Kind, failed};
 
 /// The bytes of values in a row group, which is what a reader's shuffle moves as one.
 const GROUP_BYTES: usize = 4 << 20;
+
+/// The key in the metadata of a list's items that says that they are the rows of one array.
+pub const AXIS: &str = "feedmill.axis";
 
 /// Arrow counts a column's bytes in 31 bits.
 const MOST_RECORD_BYTES: usize = 1 << 30;
@@ -129,13 +133,20 @@ fn column(kind: &Kind, values: Vec<Value>) -> Result<ArrayRef> {
                 lengths.push(items.len());
                 all.extend(items);
             }
-            lists(column(item, all)?, lengths, nulls)?
+            lists(column(item, all)?, lengths, nulls, false)?
         }
     })
 }
 
-fn lists(items: ArrayRef, lengths: Vec<usize>, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
-    let item = Arc::new(arrow_schema::Field::new("element", items.data_type().clone(), true));
+fn lists(
+    items: ArrayRef,
+    lengths: Vec<usize>,
+    nulls: Option<NullBuffer>,
+    is_axis: bool,
+) -> Result<ArrayRef> {
+    let mark = HashMap::<_, _>::from_iter(is_axis.then(|| (AXIS.to_owned(), String::from("true"))));
+    let item = arrow_schema::Field::new("element", items.data_type().clone(), true);
+    let item = Arc::new(item.with_metadata(mark));
     let offsets = OffsetBuffer::from_lengths(lengths);
     Ok(Arc::new(ListArray::try_new(item, offsets, items, nulls).map_err(failed)?))
 }
@@ -167,6 +178,6 @@ fn arrays(dtype: DType, rank: usize, values: &[Value]) -> Result<ArrayRef> {
         Data::F64(items) => Arc::new(Float64Array::from(items)),
     };
     lengths.into_iter().enumerate().try_rfold(numbers, |items, (axis, lengths)| {
-        lists(items, lengths, if axis == 0 { nulls(values) } else { None })
+        lists(items, lengths, if axis == 0 { nulls(values) } else { None }, axis + 1 < rank)
     })
 }

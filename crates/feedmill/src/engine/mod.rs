@@ -5,6 +5,7 @@
 //! (`sequence`, `batcher`), and batches are written in parallel again (`assemble`). Results are
 //! always taken in the order in which the work was handed out, so timing changes nothing.
 
+mod ahead;
 mod apply;
 mod assemble;
 mod batcher;

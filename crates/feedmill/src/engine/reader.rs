@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use feedmill_core::{Error, Result};
 use feedmill_io::Stream;
 
+use super::ahead::Ahead;
 use super::deal::Order;
-use super::window::{Window, read_blocks};
+use super::window::Window;
 use super::{Run, streams::read_streams};
 use crate::source::Layout;
 use crate::state::{Job, Position, Progress};
@@ -61,8 +62,8 @@ impl Reader {
                 self.position.next_epoch += 1;
             }
             while self.position.jobs.first().is_some_and(|job| job.epoch == epoch) {
-                let mut open = Vec::new();
-                while let Some(event) = self.next_window(&order, &mut open) {
+                let (mut open, mut ahead) = (Vec::new(), Ahead::default());
+                while let Some(event) = self.next_window(&order, &mut open, &mut ahead) {
                     if run.stopped() || !emit(event) {
                         return;
                     }
@@ -80,6 +81,7 @@ impl Reader {
         &mut self,
         order: &Order,
         open: &mut Vec<Option<Box<dyn Stream>>>,
+        ahead: &mut Ahead,
     ) -> Option<Result<Event>> {
         let (start, job) = (self.position.clone(), &mut self.position.jobs[0]);
         let (run, epoch) = (&self.run, job.epoch);
@@ -88,7 +90,7 @@ impl Reader {
             return None;
         }
         let contents = match &run.plan.layout {
-            Layout::Line(_) => read_blocks(run, order, job),
+            Layout::Line(_) => ahead.read(run, order, job),
             Layout::Streams(parts) => read_streams(run, (order, parts), job, open),
         };
         let progress = job.open.take();

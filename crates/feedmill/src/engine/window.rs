@@ -93,11 +93,16 @@ impl Window {
     }
 }
 
-/// Reads a job's next window of blocks. Windows are cut evenly, so that the last is not a sliver.
-pub fn read_blocks(run: &Arc<Run>, order: &Order, job: &mut Job) -> Result<Contents> {
+/// The positions in a job's next window. Windows are cut evenly, so that the last is not a sliver.
+pub fn next_reach(run: &Run, job: &Job) -> u64 {
     let (unread, window) = (length(&job.unread), run.geometry.window);
     let even = unread / ((unread + window / 2) / window).max(1);
-    let reach = job.open.as_ref().map_or(even, |open| open.reach);
+    job.open.as_ref().map_or(even, |open| open.reach)
+}
+
+/// Reads a job's next window of blocks.
+pub fn read_blocks(run: &Arc<Run>, order: &Order, job: &mut Job) -> Result<Contents> {
+    let reach = next_reach(run, job);
     let source = &run.plan.source;
     let task_units =
         if source.is_remote() { u64::MAX / 2 } else { (TASK_BYTES / source.unit_bytes()).max(1) };
