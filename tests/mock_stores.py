@@ -55,6 +55,12 @@ def bucket(files, list_page):
             return request.answer(200, headers={"ETag": f'"{tag(request.body)}"'})
         if request.command == "DELETE":
             return request.answer(404 if files.pop(key, None) is None else 202)
+        if request.command == "POST":
+            # Azure deletes in batches, which are multipart requests.
+            del files[unquote(re.search("DELETE /data/([^ ?]+)", request.body.decode())[1])]
+            part = "Content-Type: application/http\r\nContent-ID: 0\r\n\r\nHTTP/1.1 202 Accepted"
+            kind = {"Content-Type": "multipart/mixed; boundary=b"}
+            return request.answer(202, f"--b\r\n{part}\r\n\r\n\r\n--b--\r\n", kind)
         if key:
             return send_file(request, files.get(key))
         token = query.get("continuation-token") or query.get("marker")

@@ -66,7 +66,7 @@ class Request(BaseHTTPRequestHandler):
         self.server.log.append((self.command, self.path, self.headers))
         self.server.handle(self)
 
-    do_GET = do_HEAD = do_PUT = do_DELETE = dispatch
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = dispatch
 
     def answer(self, status, body=b"", headers=None, cut_at=None):
         """With `cut_at`, the connection is closed after so many bytes of the body."""

@@ -83,8 +83,10 @@ def test_small_windows_are_fetched_side_by_side_and_resume_exactly(s3):
 
 
 def test_a_listing_goes_on_beyond_a_thousand_objects(s3):
-    fill(s3.folder, files=1100, each=1, size=4)
-    assert batches(f"{s3.bucket}/*.jsonl") == batches(s3.folder)
+    # rclone reads an object's folder for each request, so the folders are kept small.
+    for n in range(1100):
+        write_jsonl(s3.folder / "/".join(f"{n:04}") / "a.jsonl", records([n]))
+    assert batches(s3.bucket) == batches(s3.folder)
     assert any("continuation-token" in path for _, path, _ in s3.log)
 
 

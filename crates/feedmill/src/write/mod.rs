@@ -147,8 +147,9 @@ impl Writer {
             .map_err(|error| error.hint("delete the folder, and write it again"))?;
         let mut notes = self.folder.entries(OWN_FILES)?;
         notes.retain(|(name, _)| name != MANIFEST);
-        fetch_all(self.folder.is_remote(), &notes, |(name, _)| self.folder.remove(name))?;
-        self.folder.sweep()?;
+        // Credentials may allow writing and not deleting, and what is left misleads no reader.
+        let _ = fetch_all(self.folder.is_remote(), &notes, |(name, _)| self.folder.remove(name));
+        let _ = self.folder.sweep();
         Ok(Summary {
             shards: shards.len() as u64,
             records: shards.iter().map(|shard| shard.records).sum(),

@@ -161,6 +161,7 @@ fn explain(error: &object_store::Error, noted: Option<Failure>) -> Failure {
     let mut chain = std::iter::successors(Some(error), |error| error.source());
     noted.unwrap_or_else(|| match chain.any(<dyn std::error::Error>::is::<HttpError>) {
         true => Failure::broken(error, false),
+        false if is_absent => Failure::new(Kind::Missing, "there is no such object"),
         false => Failure::fatal(error.to_string()),
     })
 }

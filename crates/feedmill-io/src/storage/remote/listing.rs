@@ -90,14 +90,10 @@ fn matches(site: &Arc<dyn Site>, pattern: &str) -> Result<Files> {
         return Ok(vec![(pattern.into(), stat)]);
     }
     let names: Vec<_> = pattern.split('/').filter(|name| !name.is_empty()).collect();
-    let mut files = Vec::new();
-    if pattern.contains(WILDCARDS) {
-        files = walk(site, "", &names)?;
-    }
-    // Brackets may be part of a name.
-    if files.is_empty() && !pattern.contains('*') {
-        files = literal(site, &names.join("/"))?;
-    }
+    let files = match pattern.contains(WILDCARDS) {
+        true => walk(site, "", &names)?,
+        false => literal(site, &names.join("/"))?,
+    };
     if files.is_empty() { Err(no_match(site, pattern)) } else { Ok(files) }
 }
 
@@ -132,24 +128,31 @@ fn walk(site: &Arc<dyn Site>, folder: &str, names: &[&str]) -> Result<Files> {
     let text = if name == "**" { names.join("/") } else { name.into() };
     let glob = Pattern::new(&text).map_err(|error| {
         Error::data(format!("`{}{folder}{text}` is no valid glob: {}", site.name(), error.msg))
-    })?;
+    });
     let options = MatchOptions {
         require_literal_separator: true,
         require_literal_leading_dot: true,
         ..MatchOptions::new()
     };
-    let is_match = |key: &str| glob.matches_with(&key[folder.len()..], options);
+    let is_match = |glob: &Pattern, key: &str| glob.matches_with(&key[folder.len()..], options);
     if name == "**" {
-        let mut files = all_in(site, folder)?;
+        let (glob, mut files) = (glob?, all_in(site, folder)?);
         files.retain(|(key, _)| {
             let ends = key.match_indices('/').map(|(at, _)| at).chain([key.len()]);
-            ends.filter(|&end| end > folder.len()).any(|end| is_match(&key[..end]))
+            ends.filter(|&end| end > folder.len()).any(|end| is_match(&glob, &key[..end]))
         });
         return Ok(files);
     }
     let start = name.split(WILDCARDS).next().unwrap_or_default();
     let Page { mut files, mut folders, .. } = entries(site, &format!("{folder}{start}"), false)?;
-    let is_wanted = |key: &str| is_match(key) && !is_marker(Path::new(key));
+    // Brackets in a name that exists are no wildcards.
+    let is_named = |key: &str| key[folder.len()..] == *name;
+    let exists = files.iter().map(|(key, _)| key).chain(&folders).any(|key| is_named(key));
+    let glob = if exists { None } else { Some(glob?) };
+    let is_wanted = |key: &str| match &glob {
+        Some(glob) => is_match(glob, key) && !is_marker(Path::new(key)),
+        None => is_named(key),
+    };
     files.retain(|(key, _)| rest.is_empty() && is_wanted(key));
     folders.retain(|key| is_wanted(key));
     let deeper = fetch_all(true, &folders, |folder| walk(site, &format!("{folder}/"), rest))?;
