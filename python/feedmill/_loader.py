@@ -7,11 +7,17 @@ import logging
 import operator
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from . import _native
+from . import _dataloader, _native
+from ._courier import Courier
 from ._errors import FeedmillWarning, RecipeError, StateError
-from ._frameworks import converter, find_rank
+from ._frameworks import converter
+from ._ranks import find_peers, find_rank
+from ._ray import Cluster
+
+if TYPE_CHECKING:
+    from ._pipeline import Pipeline
 
 _log = logging.getLogger("feedmill")
 
@@ -39,14 +45,14 @@ class Loader:
 
     A batch is a dict of arrays that are writable and never touched again. After a `break` the
     loader goes on where it was, and after the end a new loop starts the next epoch. Dropping it
-    stops its threads.
+    stops its threads. A copy, by pickle or `fork`, goes on from the same place.
     """
 
     __module__ = "feedmill"
 
     def __init__(
         self,
-        steps: _native.Pipeline,
+        pipeline: Pipeline,
         *,
         seed: int,
         threads: int | None,
@@ -58,38 +64,79 @@ class Loader:
         device: Any,
         errors: str,
         restart: bool,
+        workers: str | None,
     ) -> None:
-        self._convert = converter(framework, device)
-        self.rank, self.world_size = find_rank(rank, world_size, group)
+        if workers not in (None, "ray"):
+            raise RecipeError(
+                f'`workers` is "ray" or None, not {workers!r}'
+                "\nhelp: `threads` sets the number of workers in this process"
+            )
+        convert = converter(framework, device)
+        self.rank, self.world_size = place = find_rank(rank, world_size, group, device)
         counts = {"seed": seed, "threads": threads, "lanes": lanes}
         counts |= {"rank": self.rank, "world_size": self.world_size}
-        settings: dict[str, object] = {name: _count(name, n) for name, n in counts.items()}
-        settings |= {
-            "errors": str(errors),
-            "restart": bool(restart),
-            "object_arrays": not self._convert,
-        }
-        self._loader = _native.Loader(steps, settings)
+        settings: dict[str, Any] = {name: _count(name, n) for name, n in counts.items()}
+        settings |= {"errors": str(errors), "restart": bool(restart)}
+        self._pipeline, self._group = pipeline, group
+        self._options = settings | {"framework": framework, "device": device, "workers": workers}
+        settings["object_arrays"] = convert is None
+        self._loader = _native.Loader(pipeline._steps, settings)
+        self._source = Courier(self._loader, convert) if convert else self._loader
+        if workers:
+            self._loader.set_host(Cluster(pipeline, settings))
+
+        placed = world_size == 1 or (rank is not None and world_size is not None and group is None)
+        self._assumes_alone = not placed and self.world_size == 1 and group is None
+        in_worker, (_, finite, _) = _dataloader.worker_info(), self._outline()
+        talks = finite and self.world_size > 1 and not placed and not in_worker
+        if talks and (peers := find_peers(group, place)):
+            self._loader.set_peers(peers)
+        # A worker that names a rank of its own making has dealt the data itself.
+        dealt = in_worker and placed and (self.world_size == 1 or place != find_rank())
+        self._copies = None if dealt else _dataloader.Copies()
+        _dataloader.enrol(Loader)
         self._report(stacklevel=4)
+
+    def _outline(self) -> tuple[int | None, bool, bool]:
+        """The batch size, whether the stream ends, and whether the ranks may end apart."""
+        return self._loader.outline()
+
+    def _join(self) -> None:
+        """Looks at what has come up around the loader since it was made."""
+        if self._copies:
+            self._copies.claim(self._loader)
+        if self._assumes_alone and find_rank(device=self._options["device"])[1] > 1:
+            self._assumes_alone = False
+            warning = (
+                "this loader was made before the ranks were set up, so it reads all of the data; "
+                "call `load` after that, or pass `world_size=1` if this is meant"
+            )
+            report([(True, warning)], stacklevel=4)
 
     def _report(self, stacklevel: int = 3) -> None:
         report(self._loader.notices(), stacklevel + 1)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
+        self._join()
         self._loader.begin()
         return _Loop(self)
 
     def __next__(self) -> dict[str, Any]:
+        if self._copies:
+            self._copies.claim(self._loader)
         return self._next()
 
     def _next(self) -> dict[str, Any]:
         try:
-            batch = self._loader.next()
+            batch = self._source.next()
         finally:
             self._report(stacklevel=4)
         if batch is None:
             raise StopIteration
-        return self._convert(batch) if self._convert else batch
+        return batch
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _revive, (self._pipeline, self._options, self.state_dict(), self._copies)
 
     def _total(self) -> int:
         return self._loader.total()
@@ -127,6 +174,20 @@ class Loader:
     def stats(self) -> dict[str, float]:
         """Counts since the loader was made, and the time spent waiting for batches."""
         return self._loader.stats()
+
+
+def _revive(
+    pipeline: Pipeline,
+    options: dict[str, Any],
+    state: dict[str, Any],
+    copies: _dataloader.Copies | None,
+) -> Loader:
+    loader = pipeline.load(**options)
+    # Loading a state starts the lanes, which a worker's copy may not be the one to run.
+    if state != loader.state_dict():
+        loader.load_state_dict(state)
+    loader._copies = copies
+    return loader
 
 
 class _Loop:

@@ -132,10 +132,11 @@ class Pipeline(Ops):
         world_size: int | None = None,
         group: Any = None,
         lanes: int | None = None,
-        framework: Literal["numpy", "torch"] = "numpy",
+        framework: Literal["numpy", "torch", "jax"] = "numpy",
         device: Any = None,
         errors: Literal["raise", "skip"] = "raise",
         restart: bool = False,
+        workers: Literal["ray"] | None = None,
     ) -> Loader:
         """Finds the files and models, checks the steps on the first records, and gives a loader.
 
@@ -143,18 +144,19 @@ class Pipeline(Ops):
             seed: The root of every random draw; the same on all ranks.
             threads: Worker threads; by default this process's share of the cores.
             rank: This process's place among those that share the data. With `world_size`, it comes
-                by default from `group`, `torch.distributed`, or the launcher.
+                by default from `group`, `torch.distributed`, JAX, or the launcher.
             world_size: How many processes share the data.
             group: The data-parallel process group, under tensor parallelism.
             lanes: How many parts the data is dealt into: a multiple of the world size, by default a
                 loaded state's number, else the world size. Only it and `seed` change the batches.
             framework: Whose arrays the batches hold.
-            device: Where torch tensors are moved to.
+            device: Where they are sent, while the step before runs. For JAX it may be a sharding.
             errors: "skip" drops a bad record, counts it and logs where it was.
             restart: Makes every loop replay the first epoch, as validation needs.
+            workers: "ray" runs each of this rank's lanes on a node of the Ray cluster.
         """
         return Loader(
-            self._steps,
+            self,
             seed=seed,
             threads=threads,
             rank=rank,
@@ -165,6 +167,7 @@ class Pipeline(Ops):
             device=device,
             errors=errors,
             restart=restart,
+            workers=workers,
         )
 
     def write(

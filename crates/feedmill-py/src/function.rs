@@ -17,7 +17,7 @@ static EXITING: AtomicBool = AtomicBool::new(false);
 static IN_PYTHON: AtomicUsize = AtomicUsize::new(0);
 
 /// Runs `body` under Python's lock, unless Python is exiting: a thread that asks for it then hangs.
-fn in_python<T>(body: impl FnOnce(Python) -> T) -> Option<T> {
+pub fn in_python<T>(body: impl FnOnce(Python) -> T) -> Option<T> {
     IN_PYTHON.fetch_add(1, Ordering::SeqCst);
     let result = (!EXITING.load(Ordering::SeqCst)).then(|| Python::attach(body));
     IN_PYTHON.fetch_sub(1, Ordering::SeqCst);

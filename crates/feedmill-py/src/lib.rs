@@ -9,6 +9,7 @@ mod pages;
 mod partners;
 mod pieces;
 mod pipeline;
+mod remote;
 mod tokenizer;
 mod writer;
 
@@ -37,6 +38,7 @@ mod _native {
         partners::SentenceBatch,
         pieces::SentencePiece,
         pipeline::{Pipeline, Preprocessor, op_names},
+        remote::Server,
         tokenizer::Tokenizer,
         writer::Writer,
     };

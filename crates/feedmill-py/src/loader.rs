@@ -2,16 +2,18 @@
 
 use std::cell::Cell;
 use std::ffi::OsString;
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use feedmill::{Error, Notice, Options, SourceStats};
+use feedmill::{Error, Notice, Options, Record, SourceStats};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::convert::record_to_python;
 use crate::errors::{OrRaise, on_signal};
 use crate::pipeline::Pipeline;
+use crate::remote::{PyHost, Server, peers};
 
 /// How long signals may go unheard.
 const POLL: Duration = Duration::from_millis(50);
@@ -26,6 +28,13 @@ pub struct Loader {
     inner: Mutex<feedmill::Loader>,
     /// Whether a batch's lists become arrays of objects.
     columns: bool,
+    has_peers: AtomicBool,
+    /// The state while the ranks vote. That runs Python, and so may run a signal's handler.
+    voting: Mutex<Option<String>>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[derive(FromPyObject)]
@@ -54,8 +63,7 @@ impl Loader {
                 .or_raise();
         }
         let outer = INSIDE.replace(address);
-        let result =
-            py.detach(|| body(&mut self.inner.lock().unwrap_or_else(PoisonError::into_inner)));
+        let result = py.detach(|| body(&mut lock(&self.inner)));
         INSIDE.set(outer);
         result.or_raise()
     }
@@ -70,6 +78,16 @@ impl Loader {
             Ok(mut loader) => Ok(body(&mut loader)),
             Err(_) => self.waiting(py, |loader| Ok(body(loader))),
         }
+    }
+
+    fn next_batch(&self, loader: &mut feedmill::Loader) -> feedmill::Result<Option<Record>> {
+        if !self.has_peers.load(Ordering::Relaxed) {
+            return loader.next_batch();
+        }
+        *lock(&self.voting) = Some(loader.state().to_string());
+        let batch = loader.next_batch();
+        *lock(&self.voting) = None;
+        batch
     }
 }
 
@@ -94,7 +112,37 @@ impl Loader {
         Ok(Loader {
             columns: settings.object_arrays && loader.is_batched(),
             inner: Mutex::new(loader),
+            has_peers: AtomicBool::new(false),
+            voting: Mutex::new(None),
         })
+    }
+
+    /// The batch size, whether the stream ends, and whether the ranks may end apart.
+    fn outline(&self, py: Python) -> PyResult<(Option<usize>, bool, bool)> {
+        let outline = self.at_once(py, |loader| loader.outline())?;
+        Ok((outline.batch_size, outline.finite, outline.ragged))
+    }
+
+    fn set_peers(&self, py: Python, largest: Py<PyAny>) -> PyResult<()> {
+        self.has_peers.store(true, Ordering::Relaxed);
+        self.at_once(py, |loader| loader.set_peers(peers(largest)))
+    }
+
+    fn set_host(&self, py: Python, host: Py<PyAny>) -> PyResult<()> {
+        self.at_once(py, |loader| loader.set_host(Arc::new(PyHost(host))))
+    }
+
+    fn set_copy(&self, py: Python, index: usize, copies: usize, loops: u64) -> PyResult<()> {
+        self.at_once(py, |loader| loader.set_copy(index, copies, loops))?.or_raise()
+    }
+
+    fn serve(&self, py: Python, job: &str) -> PyResult<Server> {
+        self.waiting(py, |loader| loader.serve(job)).map(Mutex::new).map(Server)
+    }
+
+    fn take_early<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
+        let batch = self.inner.try_lock().ok().and_then(|mut loader| loader.take_early());
+        batch.map(|batch| record_to_python(py, batch, self.columns)).transpose()
     }
 
     fn begin(&self, py: Python) -> PyResult<()> {
@@ -111,7 +159,7 @@ impl Loader {
             // Handlers run here, outside the loader, so that one can save its state.
             py.check_signals()?;
             taken =
-                self.waiting(py, |loader| Ok(loader.wait(POLL)?.then(|| loader.next_batch())))?;
+                self.waiting(py, |loader| Ok(loader.wait(POLL)?.then(|| self.next_batch(loader))))?;
         };
         batch.map(|batch| record_to_python(py, batch, self.columns)).transpose()
     }
@@ -134,7 +182,8 @@ impl Loader {
     }
 
     fn state(&self, py: Python) -> PyResult<String> {
-        self.at_once(py, |loader| loader.state().to_string())
+        let voting = lock(&self.voting).clone();
+        voting.map_or_else(|| self.at_once(py, |loader| loader.state().to_string()), Ok)
     }
 
     fn load_state(&self, py: Python, state: &str, strict: bool) -> PyResult<()> {

@@ -31,7 +31,7 @@ pub mod write;
 pub use feedmill_core::{
     Array, DType, Data, Error, ErrorKind, Fields, Name, Place, Record, Result, Schema, Value,
 };
-pub use loader::{Loader, Notice, SourceStats, Stats};
+pub use loader::{Host, Loader, Notice, Outline, Peers, Server, Session, SourceStats, Stats};
 pub use model::Model;
 pub use ops::all as ops;
 pub use options::{Geometry, Interrupt, OnError, Options};

@@ -3,7 +3,7 @@
 macro_rules! tally {
     ($($(#[doc = $doc:literal])+ $name:ident,)+) => {
         /// Counts of what a pipeline did.
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
         pub struct Tally { $($(#[doc = $doc])+ pub $name: u64,)+ }
 
         impl Tally {

@@ -55,6 +55,23 @@ impl Lane {
         Ok(Lane { receiver, arrived: VecDeque::new() })
     }
 
+    /// A lane that runs elsewhere. A bundle may be empty, so that a dropped lane is noticed.
+    pub fn receive(mut bundles: impl Iterator<Item = Bundle> + Send + 'static) -> Result<Lane> {
+        let (sender, receiver) = sync_channel(1);
+        spawn("feedmill-fetch", move || drop(bundles.try_for_each(|bundle| sender.send(bundle))))?;
+        Ok(Lane { receiver, arrived: VecDeque::new() })
+    }
+
+    /// The next message's batch, if it is there already.
+    pub fn upcoming(&mut self) -> Option<&mut Output> {
+        self.poll(Duration::ZERO)?;
+        if let Some(Message::Batch(output, ..)) = self.arrived.front_mut() {
+            Some(output)
+        } else {
+            None
+        }
+    }
+
     /// The next message, if it comes within `timeout`.
     pub fn poll(&mut self, timeout: Duration) -> Option<&Message<Output>> {
         if self.arrived.is_empty() {

@@ -28,6 +28,8 @@ pub struct Group {
 enum Anchor {
     Window(Arc<WindowStart>),
     Stretch(Arc<Stretch>),
+    /// The lane runs in another process, which has worked out the position.
+    Elsewhere(Position),
 }
 
 impl Group {
@@ -46,9 +48,16 @@ impl Group {
 }
 
 impl Mark {
+    pub fn at(position: Position, budgets: Budgets) -> Mark {
+        let anchor = Anchor::Elsewhere(position);
+        let group = Group { anchor, epoch: 0, records: [0; 2], slots: 0, budgets: Vec::new() };
+        Mark { group: Arc::new(group), slots: 0, budgets }
+    }
+
     pub fn position(&self) -> Position {
         let Group { anchor, epoch, records, slots, budgets } = &*self.group;
         match anchor {
+            Anchor::Elsewhere(position) => position.clone(),
             Anchor::Window(window) => {
                 let mut position = window.position.clone();
                 position.jobs[0].open = Some(Progress {
@@ -70,7 +79,7 @@ impl Mark {
     /// A number that rises with each epoch.
     pub(super) fn epoch(&self) -> u64 {
         match &self.group.anchor {
-            Anchor::Window(_) => self.group.epoch,
+            Anchor::Window(_) | Anchor::Elsewhere(_) => self.group.epoch,
             Anchor::Stretch(stretch) => stretch.rounds,
         }
     }

@@ -1,16 +1,26 @@
 //! How the lanes of a finite stream agree on its end, so that all ranks stop at the same step.
 //!
-//! Ranks do not talk to each other. Each learns how many batches every lane has, by arithmetic if a
-//! `take` of batches decides that, and else by running the lanes without writing their batches.
+//! The end follows from how many batches each lane has: by arithmetic if a `take` of batches decides
+//! that, and else by counting, which runs a lane without writing its batches. Ranks that cannot talk
+//! each count all lanes before the first batch. Ranks that can, and a lone one, vote before each
+//! round of the lanes on whether all have a batch, and count only what their own have left after
+//! the first no. Either way the end is the same, and a state leaves it out if it can be found again.
 
+use std::sync::Arc;
+
+use feedmill_core::random::hash;
 use feedmill_core::{Error, Result};
 
+use super::Loader;
 use super::pass::{Pass, Step};
 use super::runner::{Runner, Shape};
 use crate::engine::{Notes, Output, Purpose};
 use crate::op::Remainder;
-use crate::options::OnError;
+use crate::options::{OnError, Options};
 use crate::state::LaneState;
+
+/// Replaces each number by the largest that any rank has in its place. All ranks call it together.
+pub type Peers = Arc<dyn Fn(&mut [i64]) -> Result<()> + Send + Sync>;
 
 /// Where a pass ends.
 #[derive(Clone, Copy)]
@@ -52,23 +62,81 @@ impl Runner {
         Ok(batches)
     }
 
-    /// Where the pass ends, if `states` are those of all lanes: before the first batch that some
-    /// lane lacks, or under "pad" after the last that any has.
-    pub fn agree(&self, shape: Shape, states: &[LaneState], notes: &mut Notes) -> Result<Ending> {
-        let (lanes, mut all, mut lacking) = (shape.lanes as u64, 0u64, Vec::new());
-        for state in states {
-            let total = state.batches + self.remaining(shape, state, notes)?.min(1 << 39);
-            all += total;
-            lacking.push(total * lanes + state.lane as u64);
+    /// Whether the end is found by votes, and not by counting first.
+    fn votes(&self, shape: Shape) -> bool {
+        let world_size = self.options.world_size;
+        (world_size == 1 || self.company.peers.is_some())
+            && shape.lanes.is_multiple_of(world_size)
+            && !self.company.splits(shape, world_size)
+            && !self.plan.ends_by_taking_batches()
+    }
+
+    /// Whether all ranks say `yes`, and stand in the same `round`.
+    fn vote(&self, shape: Shape, round: u64, yes: bool) -> Result<bool> {
+        let Some(peers) = &self.company.peers else { return Ok(yes) };
+        let (Shape { lanes, first_epoch, .. }, seed) = (shape, self.options.seed);
+        let pass = [self.company.pipeline, seed, first_epoch, lanes as u64].map(u64::to_le_bytes);
+        let (pass, round) = (hash(pass.as_flattened()) as i64, round as i64);
+        // A number is the same on all ranks if its largest is the complement of its complement's.
+        let mut ballot = [pass, !pass, round, !round, i64::from(!yes)];
+        peers(&mut ballot)?;
+        if ballot[0] != !ballot[1] {
+            let cause = "the ranks are running different pipelines, files, seeds, lanes or epochs";
+            return Err(Error::recipe(cause).hint(
+                "under \"drop\" and \"pad\" all ranks take batches together; \
+                 a loader for one rank alone needs `rank=0, world_size=1`",
+            ));
         }
+        Ok(ballot[2] == !ballot[3] && ballot[4] == 0)
+    }
+
+    /// How many batches each lane has in all. With peers, `states` need only hold this rank's.
+    fn totals(&self, shape: Shape, states: &[LaneState], notes: &mut Notes) -> Result<Vec<u64>> {
+        let Options { rank, world_size, .. } = self.options;
+        let peers = self.company.peers.as_ref().filter(|_| !self.plan.ends_by_taking_batches());
+        let mut totals = vec![0; shape.lanes];
+        let mut own =
+            states.iter().filter(|state| peers.is_none() || state.lane % world_size == rank);
+        let counted = own.try_for_each(|state| {
+            totals[state.lane] = state.batches + self.remaining(shape, state, notes)?.min(1 << 39);
+            Ok(())
+        });
+        let Some(peers) = peers else { return counted.map(|()| totals) };
+        if !self.vote(shape, 0, counted.is_ok())? {
+            return Err(counted.err().unwrap_or_else(|| {
+                Error::data("another rank could not count its batches, and reports why")
+            }));
+        }
+        let mut shared: Vec<_> = totals.iter().chain([&notes.arrived]).map(|&n| n as i64).collect();
+        peers(&mut shared)?;
+        notes.arrived = shared.pop().unwrap_or(0) as u64;
+        Ok(shared.into_iter().map(|total| total as u64).collect())
+    }
+
+    /// Where a pass that goes on from `states`, those of all lanes, ends.
+    pub fn agree(&self, shape: Shape, states: &[LaneState], notes: &mut Notes) -> Result<Ending> {
+        Ok(self.ending(&self.totals(shape, states, notes)?, states))
+    }
+
+    /// Before the first batch that some lane lacks, or under "pad" after the last that any has.
+    fn ending(&self, totals: &[u64], from: &[LaneState]) -> Ending {
+        let lanes = totals.len() as u64;
+        let lacking = totals.iter().zip(0..).map(|(total, lane)| total * lanes + lane);
         let end = match self.pads() {
-            true => lacking.into_iter().max().map(|last| (last + 1).saturating_sub(lanes)),
-            false => lacking.into_iter().min(),
+            true => lacking.max().map(|last| (last + 1).saturating_sub(lanes)),
+            false => lacking.min(),
         };
         // In whole rounds of the lanes, the end is the same on every world size that divides them.
         let round = if self.plan.ends_by_taking_batches() { 1 } else { lanes };
-        let end = self.align(self.rounded(end.unwrap_or(0), round), states);
-        Ok(Ending { end, dropped: all.saturating_sub(end) })
+        let end = self.align(self.rounded(end.unwrap_or(0), round), from);
+        Ending { end, dropped: totals.iter().sum::<u64>().saturating_sub(end) }
+    }
+
+    /// Whether a pass whose state has no end keeps it on this world size, from all lanes' `states`.
+    pub fn keeps_its_end(&self, shape: Shape, states: &[LaneState]) -> bool {
+        let done = states.iter().map(|state| state.batches).sum::<u64>();
+        let divides = |n: u64| n.is_multiple_of(self.options.world_size as u64);
+        divides(shape.lanes as u64) && divides(done) && !self.plan.ends_by_taking_batches()
     }
 
     /// Moves `end` so that the batches which `states` have left divide evenly among the ranks.
@@ -82,13 +150,44 @@ impl Runner {
         if self.pads() { batches.next_multiple_of(unit) } else { batches - batches % unit }
     }
 
-    /// A batch of nothing but filler rows.
+    /// A batch of nothing but filler rows. It is the same in every epoch, so a loader may keep it.
     pub fn filler(&self, shape: Shape) -> Result<Output> {
-        let shape = Shape { lanes: 1, ..shape };
+        let shape = Shape { lanes: 1, first_epoch: 0, ..shape };
         let run = self.run(shape, Purpose::Filler, 1);
         match Pass::new(run, shape.fresh(), None).step(&self.options)?? {
             Step::Batch(output, _) => Ok(output),
             _ => Err(Error::data("there is no row to make filler from")),
         }
+    }
+}
+
+impl Loader {
+    /// Finds the end of the pass, or at least that the next batch comes before it.
+    pub(super) fn seek_end(&mut self) -> Result<()> {
+        let (runner, shape) = (&self.runner, self.shape);
+        let Some(round) = self.pass.round() else { return Ok(()) };
+        let votes = runner.votes(shape);
+        if votes && self.pass.voted != Some(round) {
+            let whole = self.pass.has_round(round, &runner.options)?;
+            self.pass.voted = runner.vote(shape, round, whole)?.then_some(round);
+        }
+        if self.pass.voted == Some(round) {
+            return Ok(());
+        }
+        let (states, mut notes) = (self.pass.states(false), Notes::default());
+        let begun = states.iter().any(|state| state.batches > 0);
+        let totals =
+            runner.totals(shape, &if votes { states } else { shape.fresh() }, &mut notes)?;
+        let ending = runner.ending(&totals, &[]);
+        (self.pass.end, self.counted_from_start) = (Some(ending.end), true);
+        self.seen = (!begun).then_some(notes);
+        self.warn_of_dropped(ending);
+        Ok(())
+    }
+
+    /// The end as a state has it: only if a resumed loader could not find it again by voting.
+    pub(super) fn stored_end(&self) -> Option<u64> {
+        let stores = !self.counted_from_start || self.runner.plan.ends_by_taking_batches();
+        self.pass.end.filter(|_| stores)
     }
 }

@@ -1,12 +1,15 @@
 //! The loader: hands over a rank's batches, and keeps its place.
 
 mod collect;
+mod company;
 mod ending;
 mod pass;
+mod remote;
 mod report;
 mod resume;
 mod runner;
 mod sources;
+mod wire;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -16,8 +19,11 @@ use feedmill_core::{Error, Place, Record, Result};
 use feedmill_io::storage::watching;
 
 pub(crate) use self::collect::collect_rows;
+pub use self::company::Outline;
 use self::ending::Ending;
+pub use self::ending::Peers;
 use self::pass::{Pass, Step};
+pub use self::remote::{Host, Server, Session};
 pub(crate) use self::report::Report;
 pub use self::report::{Notice, Stats};
 use self::runner::{Runner, Shape};
@@ -183,11 +189,7 @@ impl Loader {
                 return Err(error.clone());
             }
             if self.lacks_end() {
-                let mut notes = Notes::default();
-                let ending = self.runner.agree(self.shape, &self.shape.fresh(), &mut notes)?;
-                (self.pass.end, self.counted_from_start) = (Some(ending.end), true);
-                self.seen = Some(notes);
-                self.warn_of_dropped(ending);
+                self.seek_end()?;
             }
             if self.filler.is_none() && self.pass.needs_filler() {
                 self.filler = Some(self.runner.filler(self.shape)?);
@@ -217,7 +219,8 @@ impl Loader {
     /// Ends the pass. One that gave nothing is an error, or a warning if only `batch` dropped rows.
     fn finish(&mut self) {
         self.pass.halt();
-        match self.seen.take() {
+        let split = self.runner.company.splits(self.shape, self.runner.options.world_size);
+        match self.seen.take().filter(|_| !split) {
             Some(notes) if notes.arrived > 0 => {
                 let rows = count(notes.arrived, "row");
                 self.report.warn(format!(

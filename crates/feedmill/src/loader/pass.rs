@@ -6,8 +6,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use feedmill_core::Result;
+use feedmill_core::{Record, Result};
 
+use super::remote::Remote;
 use crate::engine::{Lane, Mark, Message, Notes, Output, Run};
 use crate::options::Options;
 use crate::state::LaneState;
@@ -18,6 +19,10 @@ pub struct Pass {
     tracks: Vec<Track>,
     /// Under `remainder="drop"` or `"pad"`, the number of batches on all ranks.
     pub end: Option<u64>,
+    /// The last round in which all ranks' lanes were found to have a batch.
+    pub voted: Option<u64>,
+    /// What runs the lanes, if this process does not.
+    pub remote: Option<Remote>,
 }
 
 /// One lane, and what of it has been handed over.
@@ -47,7 +52,13 @@ impl Pass {
             lane: None,
             exhausted: false,
         };
-        Pass { run, tracks: states.into_iter().map(track).collect(), end }
+        Pass {
+            run,
+            tracks: states.into_iter().map(track).collect(),
+            end,
+            voted: None,
+            remote: None,
+        }
     }
 
     /// Where each lane stands, after the batches handed over.
@@ -66,7 +77,10 @@ impl Pass {
     pub fn start(&mut self) -> Result<()> {
         for track in self.tracks.iter_mut().filter(|track| track.lane.is_none() && !track.exhausted)
         {
-            track.lane = Some(Lane::start(&self.run, &track.start)?);
+            track.lane = Some(match &self.remote {
+                Some(remote) => remote.start(&self.run, &track.start)?,
+                None => Lane::start(&self.run, &track.start)?,
+            });
         }
         Ok(())
     }
@@ -103,6 +117,28 @@ impl Pass {
         self.start()?;
         let lane = self.turn().and_then(|track| track.lane.as_mut());
         Ok(lane.is_none_or(|lane| lane.poll(timeout).is_some()))
+    }
+
+    /// How many batches every lane has given, if there is a lane.
+    pub fn round(&self) -> Option<u64> {
+        self.tracks.iter().map(|track| track.batches).min()
+    }
+
+    /// Waits to see whether each lane that has yet to give its batch of `round` has one.
+    pub fn has_round(&mut self, round: u64, options: &Options) -> Result<bool> {
+        self.start()?;
+        for track in self.tracks.iter_mut().filter(|track| track.batches == round) {
+            let Some(lane) = &mut track.lane else { return Ok(false) };
+            if let Message::End(_) = lane.peek(&|| options.poll_interrupt())? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// The next batch, if it is there already.
+    pub fn upcoming(&mut self) -> Option<&mut Record> {
+        self.turn()?.lane.as_mut()?.upcoming().map(|output| &mut output.record)
     }
 
     /// Whether the next step is [`Step::Filler`].

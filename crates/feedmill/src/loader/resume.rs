@@ -23,7 +23,7 @@ impl Loader {
             geometry: self.shape.geometry,
             pipeline: self.inherited.as_ref().unwrap_or(&self.fingerprint).clone(),
         };
-        State::new(header, self.pass.end, self.pass.states(self.ended)).to_json()
+        State::new(header, self.stored_end(), self.pass.states(self.ended)).to_json()
     }
 
     /// Goes on from this rank's state, or from the list of all ranks' states.
@@ -74,8 +74,10 @@ impl Loader {
         let mut cursors =
             if redealt { rescale(&old_run, &state.cursors, lanes) } else { state.cursors };
         settle(&mut cursors, &self.runner.run(shape, Purpose::Batches, 1))?;
+        let unchanged = !redealt && change == Change::None;
         let ending = match known_end {
             _ if !settles_end => None,
+            None if unchanged && self.runner.keeps_its_end(shape, &cursors) => None,
             Some(end) => Some(Ending { end: self.runner.align(end, &cursors), dropped: 0 }),
             None => Some(self.runner.agree(shape, &cursors, &mut Notes::default())?),
         };

@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicBool;
 
 use feedmill_core::Result;
 
+use super::company::Company;
 use super::pass::Pass;
 use crate::engine::{Purpose, Run, Workers};
 use crate::options::{Geometry, OnError, Options};
@@ -29,12 +30,14 @@ impl Shape {
 pub struct Runner {
     pub plan: Arc<Plan>,
     pub options: Options,
+    pub company: Company,
     workers: Workers,
 }
 
 impl Runner {
     pub fn new(plan: Arc<Plan>, options: Options) -> Result<Runner> {
-        Ok(Runner { workers: Workers::start(options.thread_count())?, plan, options })
+        let workers = Workers::start(options.thread_count())?;
+        Ok(Runner { plan, options, company: Company::default(), workers })
     }
 
     /// What `running` lanes of this process share.
@@ -77,6 +80,9 @@ impl Runner {
     /// A pass over those of `states` that this rank runs.
     pub fn pass(&self, shape: Shape, mut states: Vec<LaneState>, end: Option<u64>) -> Pass {
         states.retain(|state| self.runs(shape, state.lane));
-        Pass::new(self.run(shape, Purpose::Batches, states.len()), states, end)
+        states.retain(|state| self.company.works_on(shape, self.options.world_size, state.lane));
+        let mut pass = Pass::new(self.run(shape, Purpose::Batches, states.len()), states, end);
+        pass.remote = self.company.remote.clone();
+        pass
     }
 }

@@ -1,0 +1,232 @@
+"""Puts a loader in the place of each `DataLoader` that `Trainer` would make.
+
+The stock one would batch a pipeline's batches again, deal them among the ranks again, read one
+ahead of the state, and replay the whole run to resume.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import torch
+import transformers
+from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR
+
+from .._errors import RecipeError, StateError
+from .._loader import Loader
+from .._pipeline import Pipeline
+from ..torch import AllRanks
+from ._filler import MASK, Evaluation, strip
+
+STATE_NAME = "feedmill_state.json"
+
+if TYPE_CHECKING:
+    _Base: Any = object
+else:
+    _Base = object
+
+
+class TrainerMixin(_Base):  # type: ignore[misc]
+    """Lets a subclass of `transformers.Trainer` take pipelines. It goes first among the bases.
+
+    A pipeline without `batch` gets one of the arguments' size. Other data sets work as before.
+
+    Args:
+        load_options: Arguments for `Pipeline.load`, such as `lanes` or `errors`.
+        strict_state: Whether a resume needs the same pipeline; see `Loader.load_state_dict`.
+    """
+
+    def __init__(
+        self,
+        *args: Any,
+        load_options: Mapping[str, Any] | None = None,
+        strict_state: bool = True,
+        **keywords: Any,
+    ) -> None:
+        self._load_options, self._strict_state = dict(load_options or {}), strict_state
+        self.train_loader: Loader | None = None
+        """The loader of the training pipeline, once `train` has started."""
+        self._eval_loaders: dict[str | None, tuple[Pipeline, Loader]] = {}
+        self._evaluation: Evaluation | None = None
+        self._loss_weights: list[float] = []
+        self._loss_weight = 1.0
+        super().__init__(*args, **keywords)
+
+    def _replicas(self) -> int:
+        """How many neighbouring ranks work on the same batch."""
+        return int(self.get_tp_size() * self.get_cp_size() * self.get_sp_size())
+
+    def _load(self, pipeline: Pipeline, size: int, remainder: str, restart: bool) -> Loader:
+        args, replicas = self.args, self._replicas()
+        seed = args.seed if args.data_seed is None else args.data_seed
+        options: dict[str, Any] = {"seed": seed, "framework": "torch", "restart": restart}
+        if args.device.type == "cuda":
+            options["device"] = args.device
+        # With nothing given, the loader takes torch's ranks, and can talk to them.
+        talks = args.world_size > 1 and replicas == 1 and torch.distributed.is_initialized()
+        if not talks and "group" not in self._load_options:
+            options["rank"] = args.process_index // replicas
+            options["world_size"] = max(args.world_size // replicas, 1)
+        options |= self._load_options
+        batched = "batch" in pipeline._steps.step_names()
+        # A loader that is never asked for a batch has read only the first records.
+        if not batched and "mix" in pipeline._steps.step_names():
+            batched = pipeline.load(rank=0, world_size=1, errors="skip")._outline()[0] is not None
+        loader = (pipeline if batched else pipeline.then(f"batch({size}, {remainder!r})")).load(
+            **options
+        )
+        _, finite, ragged = loader._outline()
+        if ragged and loader.world_size > 1:
+            raise RecipeError(
+                'with `remainder="keep"` the ranks end at different steps, and `Trainer` would hang'
+                f'\nhelp: use "{remainder}"'
+            )
+        if restart and not finite:
+            raise RecipeError(
+                "an endless pipeline cannot be evaluated\nhelp: remove `repeat`, or add `take`"
+            )
+        return loader
+
+    # Training.
+
+    def get_train_dataloader(self) -> Any:
+        self.train_loader = None
+        if not isinstance(self.train_dataset, Pipeline):
+            return super().get_train_dataloader()
+        self.train_loader = self._load(self.train_dataset, self._train_batch_size, "drop", False)
+        return self.train_loader
+
+    def get_total_train_batch_size(self, args: Any) -> int:
+        total = int(super().get_total_train_batch_size(args))
+        size = self.train_loader._outline()[0] if self.train_loader else None
+        return total // int(self._train_batch_size) * size if size else total
+
+    def get_batch_samples(
+        self, epoch_iterator: Iterator[Any], num_batches: int, device: Any
+    ) -> Any:
+        batches, items = super().get_batch_samples(epoch_iterator, num_batches, device)
+        self._loss_weights = []
+        if not self.train_loader or not batches or MASK not in batches[0]:
+            return batches, items
+        batches, rows = zip(*map(strip, batches), strict=True)
+        everywhere = self.accelerator.gather(torch.tensor(rows, device=device))
+        # A loss that is divided by all ranks' labels has its weight already.
+        scaled = getattr(self, "loss_is_scaled_for_ga", None)
+        if scaled is None:
+            scaled = (
+                self.model_accepts_loss_kwargs and items is not None
+            ) or self.compute_loss_func
+        mean = int(everywhere.sum()) / len(everywhere)
+        self._loss_weights = [
+            float(real > 0) if scaled or not real else real / mean for real in rows
+        ]
+        return list(batches), items
+
+    def training_step(self, *args: Any, **keywords: Any) -> Any:
+        self._loss_weight = self._loss_weights.pop(0) if self._loss_weights else 1.0
+        try:
+            return super().training_step(*args, **keywords)
+        finally:
+            self._loss_weight = 1.0
+
+    def compute_loss(self, *args: Any, **keywords: Any) -> Any:
+        result, weight = super().compute_loss(*args, **keywords), self._loss_weight
+        if weight == 1.0:
+            return result
+        # The mean loss of nothing but filler is NaN.
+        loss = result[0] if isinstance(result, tuple) else result
+        loss = (loss if weight else torch.nan_to_num(loss)) * weight
+        return (loss, *result[1:]) if isinstance(result, tuple) else loss
+
+    # Checkpoints.
+
+    def _save_checkpoint(self, model: Any, trial: Any, *args: Any, **keywords: Any) -> None:
+        if self.train_loader:
+            states = AllRanks(self.train_loader).state_dict()["states"]
+            # It is written first, so that no checkpoint that is otherwise whole lacks it.
+            if self.args.should_save:
+                name = f"{PREFIX_CHECKPOINT_DIR}-{self.state.global_step}"
+                folder = Path(self._get_output_dir(trial=trial), name)
+                folder.mkdir(parents=True, exist_ok=True)
+                (folder / STATE_NAME).write_text(states, encoding="utf-8")
+        super()._save_checkpoint(model, trial, *args, **keywords)
+
+    def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
+        super()._load_optimizer_and_scheduler(checkpoint)
+        if not self.train_loader or checkpoint is None or self.args.ignore_data_skip:
+            return
+        path = os.path.join(checkpoint, STATE_NAME)
+        try:
+            states = json.loads(Path(path).read_text(encoding="utf-8"))
+        except (OSError, ValueError) as error:
+            raise StateError(
+                f"{path}: the place in the data cannot be read: {error}"
+                "\nhelp: `ignore_data_skip=True` resumes the model, and starts the data afresh"
+            ) from None
+        self.train_loader.load_state_dict(states, self._strict_state)
+
+    def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
+        if self.train_loader:
+            return dataloader
+        return super().get_resumed_dataloader(dataloader, num_batches)
+
+    # Evaluation.
+
+    def _evaluation_of(self, pipeline: Pipeline, name: str | None) -> Evaluation:
+        # The loader is kept, with its `cache` and the end that the ranks have agreed on.
+        if name not in self._eval_loaders or self._eval_loaders[name][0] is not pipeline:
+            loader = self._load(pipeline, self.args.eval_batch_size, "pad", True)
+            self._eval_loaders[name] = pipeline, loader
+        counts = self.args.process_index % self._replicas() == 0
+        return Evaluation(self._eval_loaders[name][1], self.accelerator, counts)
+
+    def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
+        name = eval_dataset if isinstance(eval_dataset, str) else None
+        data = self.eval_dataset if eval_dataset is None else eval_dataset
+        data = data if name is None else self.eval_dataset[name]
+        if isinstance(data, Pipeline):
+            return self._evaluation_of(data, name)
+        return super().get_eval_dataloader(eval_dataset)
+
+    def get_test_dataloader(self, test_dataset: Any) -> Any:
+        if isinstance(test_dataset, Pipeline):
+            return self._evaluation_of(test_dataset, None)
+        return super().get_test_dataloader(test_dataset)
+
+    def evaluation_loop(
+        self,
+        dataloader: Any,
+        description: str,
+        prediction_loss_only: bool | None = None,
+        ignore_keys: list[str] | None = None,
+        metric_key_prefix: str = "eval",
+    ) -> Any:
+        options = description, prediction_loss_only, ignore_keys, metric_key_prefix
+        if not isinstance(dataloader, Evaluation):
+            return super().evaluation_loop(dataloader, *options)
+        before = self.gather_function, self.args.average_tokens_across_devices
+        # Each rank's loss must be the mean over its own labels, to be weighted by their number.
+        self.gather_function, self.args.average_tokens_across_devices = dataloader.gather, False
+        self._evaluation = dataloader
+        try:
+            output = super().evaluation_loop(dataloader, *options)
+        finally:
+            self.gather_function, self.args.average_tokens_across_devices = before
+            self._evaluation = None
+        if f"{metric_key_prefix}_loss" in output.metrics:
+            output.metrics[f"{metric_key_prefix}_loss"] = dataloader.loss()
+        return output._replace(num_samples=dataloader.rows)
+
+    def prediction_step(self, *args: Any, **keywords: Any) -> Any:
+        result = super().prediction_step(*args, **keywords)
+        if self._evaluation and result[0] is not None:
+            self._evaluation.add_loss(result[0])
+        return result
+
+
+class Trainer(TrainerMixin, transformers.Trainer):
+    """`transformers.Trainer`, taking pipelines and keeping their state in each checkpoint."""
