@@ -5,7 +5,7 @@ use super::*;
 
 fn noise(shape: [usize; 3]) -> Vec<u8> {
     (0..shape.iter().product::<usize>() as u64)
-        .map(|i| ((i * i * 2_654_435_761) >> 13) as u8)
+        .map(|i| ((i * i).wrapping_mul(2_654_435_761) >> 13) as u8)
         .collect()
 }
 
