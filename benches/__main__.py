@@ -9,7 +9,7 @@ from benches.contenders import PEERS
 from benches.harness import corpus, report
 from benches.harness.bench import Bench
 from benches.harness.process import WorkerError
-from benches.suites import images, scaling, speed, start, storage, words
+from benches.suites import images, pages, scaling, speed, start, storage, words
 from benches.workloads.text import TASKS
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -20,6 +20,7 @@ SUITES = {
     "start": start.run,
     "words": words.run,
     "images": images.run,
+    "pages": pages.run,
     "storage": storage.run,
 }
 
@@ -36,6 +37,7 @@ def parser() -> argparse.ArgumentParser:
     add("--data", type=Path, default=ROOT.parent / "shared/data/text", help="folder of shards")
     add("--files", default="english-*.jsonl.zst", help="the shards in it (default: %(default)s)")
     add("--photos", type=Path, default=ROOT.parent / "shared/data/photos", help="folder of JPEGs")
+    add("--documents", type=Path, default=ROOT.parent / "shared/data/documents", help="OCR pages")
     add("--suites", nargs="+", choices=SUITES, default=list(SUITES))
     add("--tasks", nargs="+", choices=TASKS, default=list(TASKS), help="`start` takes the first")
     add("--peers", nargs="*", choices=PEERS, default=list(PEERS))
@@ -62,6 +64,7 @@ def main() -> int:
             peers=[PEERS[name] for name in options.peers],
             rounds=options.rounds,
             all_shards=options.all_shards,
+            documents=options.documents.resolve(),
         )
         for suite in options.suites:
             try:

@@ -32,6 +32,8 @@ class Bench:
     peers: list[Peer]
     rounds: int
     all_shards: bool
+    documents: Path
+    """The folder of Textract results and page images."""
     faults: list[str] = field(default_factory=list)
     """Failed checks, any of which voids the figures."""
     _audits: dict[tuple[str, ...], Audit] = field(default_factory=dict)

@@ -37,7 +37,8 @@ def conditions(bench: Bench) -> str:
     versions = ", ".join(f"{name} {version(name)}" for name in ["feedmill", "numpy", *peers])
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
     # The folder's place on this machine means nothing to a reader.
-    command = re.sub(r"(--data|--photos)[ =]('[^']*'|\S+)", r"\1 DIR", shlex.join(sys.argv[1:]))
+    folders = r"(--data|--photos|--documents)[ =]('[^']*'|\S+)"
+    command = re.sub(folders, r"\1 DIR", shlex.join(sys.argv[1:]))
     return (
         f"Measured on {datetime.date.today()} by `{f'benches/run {command}'.strip()}`. "
         f"Rounds: {bench.rounds}. Shards: {len(bench.plain)}, "

@@ -75,6 +75,13 @@ def word_audit(prepare: Prepare, job: Job) -> Result:
     return words.audit(prepare(job))
 
 
+def page_audit(prepare: Prepare, job: Job) -> Result:
+    """Sums up one epoch of `layoutlm`."""
+    from benches.workloads import pages
+
+    return pages.audit(prepare(job))
+
+
 def word_list(prepare: Prepare, job: Job) -> Result:
     """Times the function that `prepare` gives, and sums up the words that it returns."""
     make = prepare(job)

@@ -25,7 +25,9 @@ const WORD: f64 = 5.0;
 /// The place of each of [`COLUMNS`] in a header.
 fn places(header: &str) -> Option<[usize; 10]> {
     let names: Vec<_> = header.split('\t').map(|name| name.trim().trim_matches('"')).collect();
-    let places = COLUMNS.iter().map(|column| names.iter().position(|name| name == column));
+    let places = COLUMNS
+        .iter()
+        .map(|column| names.iter().position(|name| name.eq_ignore_ascii_case(column)));
     places.collect::<Option<Vec<_>>>()?.try_into().ok()
 }
 
@@ -52,8 +54,10 @@ pub fn parse(text: &str) -> Result<Vec<Page>> {
         let mut values = [0.0; 9];
         for ((value, place), name) in values.iter_mut().zip(places).zip(COLUMNS) {
             let cell = cells.get(place).ok_or_else(|| fault(format!("`{name}` is missing")))?;
+            // A fraction would be a spreadsheet's way to write thousands.
             *value = measure(cell.trim_matches('"'))
-                .ok_or_else(|| fault(format!("`{name}` is {cell:?}, which is no number")))?;
+                .filter(|number| number.fract() == 0.0)
+                .ok_or_else(|| fault(format!("`{name}` is {cell:?}, which is no whole number")))?;
         }
         let [level, page, block, paragraph, in_paragraph, left, top, width, height] = values;
         if level == PAGE {

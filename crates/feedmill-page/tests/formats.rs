@@ -105,6 +105,12 @@ fn the_text_formats_give_the_same_page() {
 }
 
 #[test]
+fn a_size_with_a_point_between_its_thousands_is_refused() {
+    let error = Format::Tesseract.parse(&[TSV.replace("200", "1.121").as_bytes()]).unwrap_err();
+    assert_eq!(error.cause(), "`width` is \"1.121\", which is no whole number, at line 2");
+}
+
+#[test]
 fn escapes_and_lone_surrogates_are_read() {
     let text = json!({"Blocks": blocks(&[vec![vec![("WORD!".into(), [0.0; 4])]]], false)});
     let pages =

@@ -3,6 +3,7 @@
 mod cases;
 mod formats;
 mod images;
+mod pages;
 
 use feedmill::{Loader, Options, Record};
 use proptest::prelude::*;
