@@ -8,11 +8,18 @@ use super::cursor::{Cursor, Raw};
 use crate::boxes::Bounds;
 
 /// Runs the body for each key of the object at the cursor. The body must take the value.
+///
+/// The keys in brackets are tried before a key is scanned, which is only faster.
 macro_rules! members {
-    ($json:ident, $key:ident => $body:expr) => {
+    ($json:ident, $key:ident $([$($usual:literal),+])? => $body:expr) => {
         let mut more = $json.enter(b'{')?;
         while more {
-            let $key = $json.key()?;
+            $json.peek();
+            let $key = $($(if $json.literal(concat!('"', $usual, "\":")) {
+                $usual.as_bytes()
+            } else)+)? {
+                $json.key()?
+            };
             $body;
             more = $json.more(b'}')?;
         }
@@ -132,7 +139,9 @@ impl<'a> Blocks<'a> {
         json.peek();
         let (start, first_child) = (*json, self.children.len());
         let (mut kind, mut id, mut text, mut bounds): (&[u8], _, _, _) = (b"", None, None, None);
-        members!(json, key => match key {
+        members!(json, key [
+            "BlockType", "Confidence", "Text", "Geometry", "Id", "TextType", "Page", "Relationships"
+        ] => match key {
             b"BlockType" => {
                 kind = json.string()?.bytes;
                 if kind != b"WORD" && kind != b"LINE" {
@@ -144,7 +153,7 @@ impl<'a> Blocks<'a> {
             b"Id" => id = Some(json.string()?.bytes),
             b"Text" => text = Some(json.string()?),
             b"Geometry" if kind != b"LINE" => {
-                members!(json, key => match key {
+                members!(json, key ["BoundingBox", "Polygon"] => match key {
                     b"BoundingBox" => bounds = bounding_box(json)?,
                     _ => json.skip()?,
                 });
@@ -193,7 +202,7 @@ pub fn relations(mut json: Cursor<'_>) -> Result<(&[u8], Vec<&[u8]>)> {
 fn add_children<'a>(json: &mut Cursor<'a>, children: &mut Vec<&'a [u8]>) -> Result<()> {
     items!(json => {
         let (before, mut is_child) = (children.len(), false);
-        members!(json, key => match key {
+        members!(json, key ["Type", "Ids"] => match key {
             b"Type" => is_child = json.string()?.bytes == b"CHILD",
             b"Ids" => {
                 items!(json => children.push(json.string()?.bytes));
@@ -242,7 +251,7 @@ impl Side<'_> {
 #[inline(always)]
 fn bounding_box(json: &mut Cursor) -> Result<Option<Bounds>> {
     let mut sides = [None; 4];
-    members!(json, key => {
+    members!(json, key ["Width", "Height", "Left", "Top"] => {
         match key {
             b"Left" => sides[0] = Some(side(json)?),
             b"Top" => sides[1] = Some(side(json)?),

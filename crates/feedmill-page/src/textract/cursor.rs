@@ -100,11 +100,7 @@ impl<'a> Cursor<'a> {
     /// Takes `null` if it comes next. The service writes it for whatever does not apply.
     #[inline(always)]
     pub fn null(&mut self) -> bool {
-        if self.peek() != b'n' || !self.file[self.at..].starts_with(b"null") {
-            return false;
-        }
-        self.at += 4;
-        true
+        self.peek() == b'n' && self.literal("null")
     }
 
     /// Enters an object or an array, and says whether it has a first member. Null has none.
@@ -136,6 +132,17 @@ impl<'a> Cursor<'a> {
     pub fn key(&mut self) -> Result<&'a [u8]> {
         let key = self.string()?.bytes;
         if self.eat(b':') { Ok(key) } else { Err(self.expected("`:`")) }
+    }
+
+    /// Takes `text` if it comes next. The step is a constant, so the processor can run ahead on its
+    /// guess, where the end of a scan would keep it waiting.
+    #[inline(always)]
+    pub fn literal(&mut self, text: &str) -> bool {
+        if self.file.get(self.at..self.at + text.len()) != Some(text.as_bytes()) {
+            return false;
+        }
+        self.at += text.len();
+        true
     }
 
     #[inline(always)]
