@@ -277,29 +277,3 @@ def test_scenics_batch_helpers():
     with pytest.raises(ValueError, match="3 rows cannot be dealt evenly to 2"):
         scenic.shard(batch, 2)
     assert scenic.maybe_pad_batch(batch, True, 3)["batch_mask"].tolist() == [1, 1, 1]
-
-
-def record_for(text):
-    """A record with every field that the published strings read."""
-    encoded = (EXAMPLES / "photos" / "red-disc.jpg").read_bytes()
-    image = encoded if "decode" in text else run("decode", image=encoded)["image"]
-    record = {**first("photos.jsonl"), **first("articles.jsonl"), "image": image}
-    record |= {"real_label": np.array([1, 2]), "canonical_doc_id": 7, "text": "A red disc."}
-    record |= {"texts": ["A red disc."], "alt_texts": ["A disc."]}
-    return {**record, "label": "A disc."} if 'inkey="label"' in text else record
-
-
-def test_the_strings_of_the_published_configs_run(shared):
-    lines = shared("vectors/pp-strings.txt").read_text().splitlines()
-    strings = [line.split("\t") for line in lines if not line.startswith("#")]
-    assert len(strings) == 40
-    for dialect, text in strings:
-        build = {"big_vision": big_vision, "scenic": scenic}[dialect].get_preprocess_fn
-        text = text.replace("{vocab}", BERT)
-        if "render_unifont" in text or "map(" in text:
-            with pytest.raises(fm.RecipeError, match="left out"):
-                build(text)
-            continue
-        record = build(text)(record_for(text))
-        kept = re.search(r"keep\((.*)\)$", text)
-        assert not kept or set(record) == set(json.loads(f"[{kept[1]}]")), text

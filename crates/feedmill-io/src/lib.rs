@@ -25,6 +25,7 @@ pub use array_record::ArrayRecord;
 pub use compression::Compression;
 pub use container::{Block, BlockStream, Container, Found, Runs};
 pub use csv::CsvOptions;
+pub use example::parse_example;
 pub use files::{File, Files};
 pub use format::{Format, Framing};
 pub use piece::{Entry, Piece, Rows, fatal, is_fatal};

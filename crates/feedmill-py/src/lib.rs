@@ -10,6 +10,7 @@ mod partners;
 mod pieces;
 mod pipeline;
 mod remote;
+mod tfds;
 mod tokenizer;
 mod writer;
 
@@ -39,6 +40,7 @@ mod _native {
         pieces::SentencePiece,
         pipeline::{Pipeline, Preprocessor, op_names},
         remote::Server,
+        tfds::{find_files, parse_example, tfds_shards},
         tokenizer::Tokenizer,
         writer::Writer,
     };

@@ -66,6 +66,24 @@ pub(crate) fn features(message: &[u8]) -> Result<Vec<Feature<'_>>> {
     Ok(all)
 }
 
+/// One `tf.Example`, with each feature as it is stored: a list of bytes, or an array.
+///
+/// # Errors
+/// The message is malformed.
+pub fn parse_example(message: &[u8]) -> Result<Record> {
+    let field = |feature: Feature| {
+        let value = match Items::parse(feature.body)? {
+            Items::Bytes(all) => {
+                Value::List(all.iter().map(|b| Value::Bytes(b.to_vec())).collect())
+            }
+            Items::Floats(all) => all.into(),
+            Items::Ints(all) => all.into(),
+        };
+        Ok((Name::from(feature.name), value))
+    };
+    features(message)?.into_iter().filter(|feature| !feature.steps).map(field).collect()
+}
+
 impl<'a> Items<'a> {
     pub fn parse(feature: &'a [u8]) -> Result<Items<'a>> {
         let (kind, list) = parts(feature).next().unwrap_or(Ok((1, &[])))?;

@@ -55,6 +55,12 @@ fn number(json: &Json) -> Option<u64> {
 }
 
 impl Split {
+    fn all(info: &Json, format: &str) -> Result<Vec<Split>> {
+        let parse = |split| Split::parse(split, info["name"].as_str()?, format);
+        let splits = info["splits"].as_array().and_then(|all| all.iter().map(parse).collect());
+        splits.ok_or_else(|| Error::data("this describes no splits"))
+    }
+
     fn parse(json: &Json, dataset: &str, format: &str) -> Option<Split> {
         let name = json["name"].as_str()?;
         let lengths = json["shardLengths"].as_array().map_or(&[][..], Vec::as_slice);
@@ -84,6 +90,26 @@ impl Tfds {
         objects.iter().any(is_info) && objects.iter().any(|o| is_shard(o) || is_features(o))
     }
 
+    /// For each shard that `split` touches, the name of its split and the records of that.
+    ///
+    /// # Errors
+    /// There is no such split, or no description of the data set among `objects`.
+    pub fn slices(objects: &[Object], split: &str) -> Result<Vec<(String, Range<u64>)>> {
+        let info = only_info(objects)?;
+        let splits =
+            Split::all(&read_json(info)?, "").map_err(|error| error.in_file(&info.path))?;
+        let mut slices = Vec::new();
+        for (split, records) in select(&splits, Some(split))? {
+            let mut end = 0;
+            for (_, length) in &split.shards {
+                let own = records.start.max(end)..records.end.min(end + length);
+                slices.extend((!own.is_empty()).then(|| (split.name.clone(), own)));
+                end += length;
+            }
+        }
+        Ok(slices)
+    }
+
     /// The `split` of the data set that `objects` hold; with `None`, its only one.
     ///
     /// # Errors
@@ -98,9 +124,7 @@ impl Tfds {
         if !matches!(format, "tfrecord" | "array_record") {
             return Err(faulty(&format!("there is no reader for TFDS's `{format}` format")));
         }
-        let parse = |split| Split::parse(split, json["name"].as_str()?, format);
-        let splits = json["splits"].as_array().and_then(|all| all.iter().map(parse).collect());
-        let splits: Vec<Split> = splits.ok_or_else(|| faulty("this describes no splits"))?;
+        let splits = Split::all(&json, format).map_err(|error| error.in_file(&info.path))?;
         let mut shards = Vec::new();
         for (split, records) in select(&splits, split)? {
             let find = |(name, length): &(String, u64)| match beside(name) {
