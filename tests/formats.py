@@ -75,7 +75,9 @@ def save(path, rows, block=8, options=""):
     elif kind in ("arrow", "feather"):
         table = pa.Table.from_pylist(rows)
         new = pa.ipc.new_stream if kind == "arrow" else pa.ipc.new_file
-        with new(path, table.schema, options=pa.ipc.IpcWriteOptions(compression=options or None)) as out:
+        with new(
+            path, table.schema, options=pa.ipc.IpcWriteOptions(compression=options or None)
+        ) as out:
             out.write_table(table, block)
     elif kind == "array_record":
         writer = ArrayRecordWriter(str(path), f"group_size:{block},{options or 'zstd'}")

@@ -189,7 +189,9 @@ def tar(path, members):
 def test_a_webdataset_key_ends_at_the_first_dot(tmp_path):
     members = [("d.1/v1.0.txt", b"a"), ("d.1/._v1.0.txt", b"\0"), ("d.1/v1.1.JSON", b"[1]")]
     path = tar(tmp_path / "a.tar", members)
-    joined = write(tmp_path / "b.tar", path.read_bytes() + tar(path, [("w.cls", b"3\n")]).read_bytes())
+    joined = write(
+        tmp_path / "b.tar", path.read_bytes() + tar(path, [("w.cls", b"3\n")]).read_bytes()
+    )
     expected = [{"__key__": "d.1/v1", "0.txt": "a", "1.json": [1]}, {"__key__": "w", "cls": 3}]
     assert records(fm.read(joined)) == expected
     tar(path, [(name, b"x") for name in ["a.jpg", "b.jpg", "a.txt", "b.txt"]])
@@ -258,7 +260,11 @@ def test_coco_finds_its_images_as_the_archives_unpack(tmp_path):
 @pytest.mark.parametrize("delimiter", ",;\t|")
 @pytest.mark.parametrize("start", ["", "\ufeff"])
 def test_csv_is_read_as_spreadsheets_write_it(tmp_path, delimiter, start):
-    rows = [["zip", "n", "x", "ok", "text"], ["007", 1, 1, True, 'a;b,"c"\n\nd'], [8, "", 0.5, False, 1984]]
+    rows = [
+        ["zip", "n", "x", "ok", "text"],
+        ["007", 1, 1, True, 'a;b,"c"\n\nd'],
+        [8, "", 0.5, False, 1984],
+    ]
     out = io.StringIO()
     csv.writer(out, delimiter=delimiter).writerows([*rows, [""] * 5])
     assert records(fm.read(write(tmp_path / "a.csv", start + out.getvalue()))) == [

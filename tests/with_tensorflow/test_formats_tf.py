@@ -13,7 +13,9 @@ def from_tensorflow(value):
     if isinstance(value, dict):
         return {name: from_tensorflow(item) for name, item in value.items()}
     if isinstance(value, tf.RaggedTensor | tf.Tensor):
-        return from_tensorflow(value.to_list() if isinstance(value, tf.RaggedTensor) else plain(value.numpy()))
+        return from_tensorflow(
+            value.to_list() if isinstance(value, tf.RaggedTensor) else plain(value.numpy())
+        )
     if isinstance(value, list):
         return [from_tensorflow(item) for item in value]
     is_text = isinstance(value, bytes) and not value.startswith((b"\xff\xd8", b"\x89PNG"))
@@ -23,13 +25,17 @@ def from_tensorflow(value):
 def read_with_tfds(folder, split):
     config = tfds.ReadConfig(interleave_cycle_length=1)
     decoders = {"image": tfds.decode.SkipDecoding()}
-    data = tfds.builder_from_directory(folder).as_dataset(split, read_config=config, decoders=decoders)
+    data = tfds.builder_from_directory(folder).as_dataset(
+        split, read_config=config, decoders=decoders
+    )
     return [from_tensorflow(record) for record in data]
 
 
 def test_tensorflow_reads_what_the_other_tests_write(tmp_path):
     row = {"id": 300, "text": "é", "ids": [1, 2]}
-    [stored] = tf.data.TFRecordDataset(str(save(tmp_path / "a.tfrecord", [row]))).as_numpy_iterator()
+    [stored] = tf.data.TFRecordDataset(
+        str(save(tmp_path / "a.tfrecord", [row]))
+    ).as_numpy_iterator()
     assert stored == example(row)
     assert tf.train.Example.FromString(stored).features.feature["ids"].int64_list.value == [1, 2]
 
@@ -69,7 +75,7 @@ def test_every_kind_of_feature_equals_tfds(tmp_path):
             "free": np.full((n + 1, 3), n, np.uint8),
             "words": [["a"] * k for k in range(n)],
             "rows": [[[k, n]] * k for k in range(n)],
-            "things": [{"label": k, "box": f.BBox(0, 0.25, 0.5, 1)} for k in range(n)],
+            "things": [{"label": k, "box": f.BBox(0.0, 0.25, 0.5, 1.0)} for k in range(n)],
             "pair": {"de": "ja", "en": "yes"},
             "many": {"de": ["ja", "doch"], "en": "yes"},
         }

@@ -59,8 +59,11 @@ impl Dialect {
         let line = head.split(|&byte| byte == b'\n').next().unwrap_or_default();
         let unquoted = || line.split(|&byte| byte == b'"').step_by(2).flatten();
         let count = |delimiter: &u8| unquoted().filter(|&byte| byte == delimiter).count();
-        // Of equal counts the last wins.
-        let shown = if tabs { Some(b'\t') } else { b"|;\t,".iter().copied().max_by_key(count) };
+        let shown = b"|;\t,".iter().copied().filter(|each| count(each) > 0).max_by_key(count);
+        // A `.tsv` goes by its name, unless its header has another delimiter and no tab.
+        let by_name =
+            tabs && (shown.is_none() || line.contains(&b'\t') || options.columns.is_some());
+        let shown = if by_name { Some(b'\t') } else { shown };
         Dialect { delimiter: options.delimiter.or(shown).unwrap_or(b','), quotes: options.quotes }
     }
 

@@ -34,7 +34,9 @@ struct Annotation {
 /// Whether this is one JSON document that starts as COCO's do, and no JSON lines.
 pub fn is_shown(objects: &[Object]) -> Result<bool> {
     let head = match objects {
-        [only] if only.path.extension().is_some_and(|e| e == "json") => only.read(0..4096)?,
+        [only] if only.path.extension().is_some_and(|e| e.eq_ignore_ascii_case("json")) => {
+            only.read(0..4096)?
+        }
         _ => return Ok(false),
     };
     let head = String::from_utf8_lossy(&head);
