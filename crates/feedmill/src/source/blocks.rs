@@ -37,12 +37,13 @@ impl Blocks {
         let indexed = if objects.len() <= container.most_indexed() { &objects[..] } else { &[] };
         let indexes = fetch_all(objects[0].is_remote(), indexed, |object| {
             // A damaged file becomes one part, which reports the damage in its turn.
-            container.blocks(object).or_else(|e| if is_fatal(&e) { Err(e) } else { Ok(Vec::new()) })
+            let blocks = container.blocks(object).map(Some);
+            blocks.or_else(|error| if is_fatal(&error) { Err(error) } else { Ok(None) })
         })?;
         let total = objects.iter().map(|object| object.size).sum();
         let mut parts = Vec::new();
         for (file, object) in objects.iter().enumerate() {
-            match indexes.get(file).filter(|blocks| !blocks.is_empty()) {
+            match indexes.get(file).and_then(Option::as_ref) {
                 Some(blocks) => cut(file, blocks, total, &mut parts),
                 None => parts.push(part(file, 0..u64::MAX, object.size)),
             }
@@ -52,9 +53,10 @@ impl Blocks {
 
     /// Some records of each file, whose number of records is known already.
     pub fn of_runs(runs: Vec<Shard>, container: Arc<dyn Container>) -> Blocks {
-        let bytes = |(object, records, length): &Shard| {
-            scale(object.size, records.end - records.start, *length)
-        };
+        // Records count alike, since a small shard is mostly padding.
+        let stored = runs.iter().map(|(object, ..)| object.size).sum();
+        let length = runs.iter().map(|(.., length)| length).sum();
+        let bytes = |(_, records, _): &Shard| scale(stored, records.end - records.start, length);
         let (total, mut parts): (u64, _) = (runs.iter().map(bytes).sum(), Vec::new());
         for (file, run) in runs.iter().enumerate() {
             let pieces = scale(bytes(run), LEAST_PARTS, total).clamp(1, LEAST_PARTS);

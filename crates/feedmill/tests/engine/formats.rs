@@ -185,7 +185,7 @@ fn array_record(documents: &[Document]) -> Vec<u8> {
     for group in documents.chunks(BLOCK) {
         index.push(numbers(&[file.len() as u64, 0, group.len() as u64]));
         file.extend(chunk(&Vec::from_iter(group.iter().map(example))));
-        *file.last_mut().unwrap() ^= u8::from(group.iter().any(|document| document.bad));
+        *file.last_mut().unwrap() ^= u8::from(group[0].bad);
     }
     let postscript = chunk(&[numbers(&[file.len() as u64, 0x7193_0e70_4fda_e05e])]);
     file.extend(chunk(&index));
