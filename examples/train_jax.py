@@ -18,7 +18,7 @@ loader = pipe.batch(2 * jax.local_device_count()).load(seed=0, framework="jax", 
 
 
 def loss_of(weights, batch):
-    logits = weights["in"][batch["input_ids"][:, :-1]] @ weights["out"]
+    logits = weights["in"][batch["input_ids"][:, :-1]] @ weights["out"] + weights["bias"]
     labels = batch["labels"][:, 1:]
     chosen = jnp.take_along_axis(jax.nn.log_softmax(logits), labels.clip(0)[..., None], -1)
     return -chosen[..., 0].mean(where=labels != -100)
@@ -27,10 +27,14 @@ def loss_of(weights, batch):
 @jax.jit
 def train(weights, batch):
     loss, gradients = jax.value_and_grad(loss_of)(weights, batch)
-    return jax.tree.map(lambda weight, gradient: weight - 30 * gradient, weights, gradients), loss
+    return jax.tree.map(lambda w, g: w - 0.1 * jnp.sign(g), weights, gradients), loss
 
 
-weights = {"in": jax.random.normal(jax.random.key(0), (50257, 8)), "out": jnp.zeros((8, 50257))}
+weights = {
+    "in": 0.1 * jax.random.normal(jax.random.key(0), (50257, 4)),
+    "out": jnp.zeros((4, 50257)),
+    "bias": jnp.zeros(50257),
+}
 for step, batch in zip(range(1, 16), loader, strict=False):
     weights, loss = train(weights, batch)
     if step % 5 == 0:
