@@ -2,6 +2,7 @@
 
 import os
 import random
+import time
 from collections import Counter
 
 import numpy as np
@@ -112,6 +113,7 @@ def test_a_bucket_gives_the_records_of_the_disk_and_a_rank_downloads_its_share(s
     share = sum(file.stat().st_size for file in s3.folder.iterdir()) / 4
     for pipe, most in [(fm.read, 1.25), (lambda path: fm.read(path).shuffle(), 1.75)]:
         loader = pipe(s3.bucket).load(rank=1, world_size=4)
+        time.sleep(0.5)  # The download of the first records, a sample, may still be ending.
         s3.sent.clear()
         assert list(loader) == list(pipe(s3.folder).load(rank=1, world_size=4))
         print(name, len(s3.sent), sum(s3.sent) / share)
