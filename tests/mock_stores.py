@@ -1,4 +1,4 @@
-"""Small stand-ins for a web server, the hub, Google Cloud Storage and Azure, over dicts of bytes."""
+"""Stand-ins for a web server, the hub, Google Cloud Storage and Azure, over dicts of bytes."""
 
 import hashlib
 import json
@@ -36,7 +36,9 @@ def send_file(request, content, ranges=True):
 def page(files, prefix, deep, token):
     """Some of the names under `prefix`, with a slash after a folder's, and the next token."""
     rests = (name[len(prefix) :] for name in files if name.startswith(prefix))
-    names = sorted({prefix + (rest if deep else "".join(rest.partition("/")[:2])) for rest in rests})
+    names = sorted(
+        {prefix + (rest if deep else "".join(rest.partition("/")[:2])) for rest in rests}
+    )
     end = int(token or 0) + PAGE
     return names[end - PAGE : end], str(end) if end < len(names) else ""
 

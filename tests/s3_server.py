@@ -45,7 +45,9 @@ def rclone(root, hashes=True):
                     break
                 time.sleep(0.05)
             else:
-                raise RuntimeError("`rclone serve s3` does not start; it needs rclone 1.73 or later")
+                raise RuntimeError(
+                    "`rclone serve s3` does not start; it needs rclone 1.73 or later"
+                )
             yield port
         finally:
             server.kill()

@@ -22,7 +22,10 @@ def no_cloud(monkeypatch, tmp_path):
         for name, value in variables.items():
             monkeypatch.setenv(name, str(value))
 
-    files = {"AWS_CONFIG_FILE": tmp_path / "config", "AWS_SHARED_CREDENTIALS_FILE": tmp_path / "keys"}
+    files = {
+        "AWS_CONFIG_FILE": tmp_path / "config",
+        "AWS_SHARED_CREDENTIALS_FILE": tmp_path / "keys",
+    }
     set_all(**files, NO_PROXY="127.0.0.1", FEEDMILL_RETRY_SECONDS=20)
     return set_all
 

@@ -50,7 +50,8 @@ def test_a_bucket_gives_the_batches_of_the_disk_and_shares_its_states(s3, suffix
     expected = batches(s3.folder / "wiki")
     assert batches(f"{s3.bucket}/wiki") == expected
     local, remote = (
-        fm.read(f"{place}/wiki").shuffle().batch(50).load(seed=1) for place in (s3.folder, s3.bucket)
+        fm.read(f"{place}/wiki").shuffle().batch(50).load(seed=1)
+        for place in (s3.folder, s3.bucket)
     )
     local.advance(7)
     remote.load_state_dict(local.state_dict())
@@ -145,7 +146,9 @@ def test_a_rate_limit_is_waited_out(serve, header):
     def handle(request):
         times.append(time.monotonic())
         limited = len(times) == 1
-        request.answer(429, headers=header) if limited else mock_stores.send_file(request, lines([1]))
+        request.answer(429, headers=header) if limited else mock_stores.send_file(
+            request, lines([1])
+        )
 
     assert ids(f"{serve(handle).url}/a.jsonl") == [1]
     assert times[1] - times[0] >= 1
@@ -157,7 +160,9 @@ def test_a_failing_store_is_given_up_and_never_skipped(s3, no_cloud, suffix):
     loader = fm.read(s3.bucket).load(errors="skip")
     s3.meddle = lambda request: request.answer(500)
     no_cloud(FEEDMILL_RETRY_SECONDS=0.3)
-    with pytest.raises(fm.DataError, match=r"0000.jsonl.*500 Internal.*given up after \d+ attempts"):
+    with pytest.raises(
+        fm.DataError, match=r"0000.jsonl.*500 Internal.*given up after \d+ attempts"
+    ):
         list(loader)
 
 

@@ -300,10 +300,10 @@ def test_the_command_writes_and_says_how_the_data_set_stands(tmp_path, out):
 def die_once(record, folder):
     """Kills a Ray worker that has stored a shard, the first time only."""
     mark = folder.parent / "died"
-    if os.getpid() != int(mark.with_name("driver").read_text()) and not mark.exists():
-        if any(folder.glob("part-*")):
-            mark.touch()
-            os.kill(os.getpid(), signal.SIGKILL)
+    is_worker = os.getpid() != int(mark.with_name("driver").read_text())
+    if is_worker and not mark.exists() and any(folder.glob("part-*")):
+        mark.touch()
+        os.kill(os.getpid(), signal.SIGKILL)
     return record
 
 

@@ -27,7 +27,9 @@ HEADER = ["Files", "Order", "No delay, M tokens/s", "50 ms, M tokens/s", "Share,
 
 def run(bench: Bench) -> str:
     if not find_rclone():
-        return "Not measured: this needs rclone, which `need_rclone` of `scripts/setup.sh` installs."
+        return (
+            "Not measured: this needs rclone, which `need_rclone` of `scripts/setup.sh` installs."
+        )
     rows = []
     with (
         tempfile.TemporaryDirectory(dir=bench.scratch) as root,
@@ -54,7 +56,8 @@ def _measure(bench: Bench, proxy: Proxy, job: Job) -> list[str]:
     rounds, counts = [], set()
     for _ in range(bench.rounds):
         rates = []
-        for proxy.meddle in (proxy.forward, delayed):
+        for way in (proxy.forward, delayed):
+            proxy.meddle = way
             timed = process.run(job)
             rates.append(timed["rows"] * TASK.length / timed["wall"] / 1e6)
             counts.add(timed["rows"])

@@ -43,6 +43,13 @@ class Ops:
             "alto",
             "tesseract",
             "sagemaker",
+            "csv",
+            "tsv",
+            "tfrecord",
+            "array_record",
+            "webdataset",
+            "tfds",
+            "coco",
         ]
         | None = None,
         document: Literal["line", "block", "file"] | None = None,
@@ -50,11 +57,16 @@ class Ops:
         textract_prefix: str = "",
         images_path: StrPath | None = None,
         images_prefix: str = "",
+        split: str | None = None,
+        columns: str | Sequence[str] | None = None,
+        delimiter: str | None = None,
+        quotes: bool = True,
     ) -> Pipeline:
-        """Reads files as they are, in sorted order: JSON lines, plain text or images.
+        """Reads files as they are, in sorted order.
 
-        A JSON line gives its own fields, and plain text gives the field `text`. It is an error if
-        nothing matches, or if the files are of mixed formats.
+        It opens JSON lines, plain text, CSV and TSV, Parquet, Arrow, TFRecord, ArrayRecord,
+        WebDataset, image folders, COCO captions, and the folders that TFDS and Hugging Face
+        `datasets` prepare. It is an error if nothing matches, or if the files are of mixed formats.
 
         Example: `read("corpus/part-{0..1}.jsonl")`
 
@@ -66,9 +78,14 @@ class Ops:
             textract_path: The folder that holds a SageMaker manifest's Textract results. Without
                 it, each reference is read from where it points.
             textract_prefix: The start of the S3 keys that `textract_path` stands for.
-            images_path: The folder that holds the pages' images. Without it, they are where the
-                manifest says, or else beside the OCR files.
+            images_path: The folder that holds the images of OCR pages or of COCO captions. Without
+                it, they are where the manifest says, or else nearby.
             images_prefix: The start of the S3 keys that `images_path` stands for.
+            split: The split of a data set's folder. For TFDS it may be sliced, as in
+                `train[:90%]+test`.
+            columns: The names of the columns of CSV or TSV that has no header.
+            delimiter: What separates the cells of CSV. By default the first line shows it.
+            quotes: Whether `"` quotes a cell of CSV or TSV. If not, it is plain text.
         """
         return self._step(
             "read",
@@ -80,6 +97,10 @@ class Ops:
                 textract_prefix=(textract_prefix, ""),
                 images_path=(images_path, None),
                 images_prefix=(images_prefix, ""),
+                split=(split, None),
+                columns=(columns, None),
+                delimiter=(delimiter, None),
+                quotes=(quotes, True),
             ),
         )
 

@@ -10,7 +10,9 @@ use super::{Object, hide_secrets};
 #[derive(Clone, Debug)]
 pub enum Location {}
 
-pub type Reader = Location;
+#[derive(Debug)]
+pub struct Reader(Location);
+
 pub type Prefix = Location;
 
 fn refuse<T>(url: &str) -> Result<T> {
@@ -24,6 +26,16 @@ pub fn list(urls: &[&str]) -> Result<Vec<Object>> {
 
 pub fn find(url: &str, _: Option<&Location>) -> Result<Option<Object>> {
     refuse(url)
+}
+
+impl Reader {
+    pub fn fill(&mut self, _: &mut [u8]) -> Result<usize> {
+        match self.0 {}
+    }
+
+    pub fn seek(&mut self, _: SeekFrom) -> io::Result<u64> {
+        match self.0 {}
+    }
 }
 
 impl Location {
@@ -40,14 +52,6 @@ impl Location {
     }
 
     pub fn read(&self, _: Range<u64>) -> Result<Vec<u8>> {
-        match *self {}
-    }
-
-    pub fn fill(&mut self, _: &mut [u8]) -> Result<usize> {
-        match *self {}
-    }
-
-    pub fn seek(&mut self, _: SeekFrom) -> io::Result<u64> {
         match *self {}
     }
 
