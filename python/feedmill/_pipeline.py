@@ -15,8 +15,8 @@ from ._dictionary import Dictionary
 from ._errors import RecipeError
 from ._functions import REGISTERED, Function, as_step
 from ._loader import Loader
-from ._writing import Written, write
 from ._ops import Ops
+from ._writing import Written, write
 
 Dialect = Literal["big_vision", "scenic"]
 
@@ -195,7 +195,7 @@ class Pipeline(Ops):
             seed: The root of every random draw.
             threads: Worker threads; by default all cores, or on Ray one for each task.
             rank: This process's place among those that share the work. No launcher sets it.
-            world_size: How many processes share the work. The last to finish completes the data set.
+            world_size: How many processes share the work. The last completes the data set.
             lanes: How many parts the data is dealt into, each with its own shards. By default as
                 many as the data set was begun with, else as there are ranks, or cores on Ray.
             errors: "skip" drops a bad record and logs where it was.
