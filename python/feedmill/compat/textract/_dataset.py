@@ -90,7 +90,8 @@ class PageDataset:
             return [self._row(at, images=key == "images")[key] for at in range(len(self))]
         if not isinstance(key, slice | Iterable):
             return self._row(key)
-        rows = list(map(self._row, range(len(self))[key] if isinstance(key, slice) else key))
+        indexes: Iterable[Any] = range(len(self))[key] if isinstance(key, slice) else key
+        rows = [self._row(at) for at in indexes]
         columns = Columns({name: [row[name] for row in rows] for name in self.column_names})
         columns.rows = rows
         return columns
