@@ -24,7 +24,8 @@ PACKAGES = ["opencv-python-headless", "tensorflow", "torch", "torchvision"]
 TASKS = {"train": ("Training", 1.6), "eval": ("Evaluation", 1.1)}
 IMAGES = 2000
 """About how many an epoch has. No contender keeps anything from one copy of a photo to the next."""
-MOST_GROWTH = 1.1
+MOST_GROWTH = 2 * images.BATCH_SIZE * images.SIDE**2 * 3 * 4
+"""Two batches: how many are alive at the peak depends on timing."""
 
 
 def run(bench: Bench) -> str:
@@ -102,8 +103,8 @@ def _memory(*folders: str) -> str:
     progress("images: memory")
     job = Job(CONTENDERS["Feedmill"], "train", [], "", measure="image_epoch", threads=2)
     few, many = results = [process.run(replace(job, files=[folder])) for folder in folders]
-    growth = many["peak_bytes"] / few["peak_bytes"]
+    growth = many["peak_bytes"] - few["peak_bytes"]
     header = ["Peak memory", *(f"{result['rows']:,} images" for result in results), "Target"]
     peaks = [f"{result['peak_bytes'] / 1e6:.0f} MB" for result in results]
-    verdict = report.verdict(f"within {MOST_GROWTH - 1:.0%}", growth <= MOST_GROWTH)
+    verdict = report.verdict("within two batches", growth <= MOST_GROWTH)
     return report.table(header, [["Training, on two threads", *peaks, verdict]])

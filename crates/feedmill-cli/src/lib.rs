@@ -1,5 +1,6 @@
 //! The `feedmill` command, shared by the Rust binary and the Python package's script.
 
+pub mod allocator;
 mod ops;
 mod run;
 mod vocab;
