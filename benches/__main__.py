@@ -9,7 +9,7 @@ from benches.contenders import PEERS
 from benches.harness import corpus, report
 from benches.harness.bench import Bench
 from benches.harness.process import WorkerError
-from benches.suites import images, pages, scaling, speed, start, storage, words
+from benches.suites import images, pages, scale, scaling, speed, start, storage, words
 from benches.workloads.text import TASKS
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -18,6 +18,7 @@ SUITES = {
     "speed": speed.run,
     "scaling": scaling.run,
     "start": start.run,
+    "scale": scale.run,
     "words": words.run,
     "images": images.run,
     "pages": pages.run,

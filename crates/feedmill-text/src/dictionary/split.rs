@@ -90,12 +90,12 @@ fn wide_spaces(text: &str, offset: usize, block: &[u8; BLOCK]) -> u128 {
 }
 
 /// For each byte, the places of its set bits.
-static PLACES: [[u8; 8]; 256] = {
+static PLACES: [[usize; 8]; 256] = {
     let (mut places, mut byte) = ([[0; 8]; 256], 0);
     while byte < places.len() {
         let (mut bits, mut at) = (byte, 0);
         while bits != 0 {
-            places[byte][at] = bits.trailing_zeros() as u8;
+            places[byte][at] = bits.trailing_zeros() as usize;
             (bits, at) = (bits & (bits - 1), at + 1);
         }
         byte += 1;
@@ -110,7 +110,7 @@ static PLACES: [[u8; 8]; 256] = {
 fn list_bits(bits: u64, offset: usize, out: &mut [usize]) -> usize {
     let mut count = 0;
     for (at, byte) in bits.to_le_bytes().into_iter().enumerate() {
-        let places = PLACES[usize::from(byte)].map(|place| offset + 8 * at + usize::from(place));
+        let places = PLACES[usize::from(byte)].map(|place| offset + 8 * at + place);
         out[count..count + 8].copy_from_slice(&places);
         count += byte.count_ones() as usize;
     }

@@ -199,31 +199,35 @@ impl Table {
     /// Settles most words at their home slot, in a loop without branches, and then searches the rest.
     #[inline(always)]
     fn find_run(&self, text: &str, run: &[Bounds], indexes: &mut [u32]) {
-        if self.slots.len() > CACHED_SLOTS {
+        let slots = &self.slots[..];
+        if slots.len() > CACHED_SLOTS {
             run.iter()
                 .for_each(|&word| prefetch(&self.slots[self.home(Key::of_start(text, word))]));
         }
-        let (mut unsettled, mut count) = ([0u8; RUN], 0);
-        for (at, (index, &[start, end])) in indexes.iter_mut().zip(run).enumerate() {
-            let key = Key::of_start(text, [start, end]);
-            let slot = self.slots[self.home(key)];
-            let hit = slot.holds(key);
-            *index = select_unpredictable(hit, slot.index(), MOST_WORDS);
-            unsettled[count % RUN] = at as u8;
-            let spilled = select_unpredictable(hit, 0, slot.entry / SPILLED);
-            count += (spilled | u32::from(end - start > INLINE)) as usize;
-        }
-        for at in unsettled[..count].iter().map(|&at| usize::from(at)) {
-            let [start, end] = run[at];
-            indexes[at] = self.search(Key::of(text, run[at]), &text[start..end]);
+        for (run, indexes) in run.chunks(64).zip(indexes.chunks_mut(64)) {
+            // A list would do too, but where it is written depends on the slot, and many processors
+            // then wait for each slot before they fetch the next.
+            let mut unsettled = 0u64;
+            for (at, (index, &[start, end])) in indexes.iter_mut().zip(run).enumerate() {
+                let key = Key::of_start(text, [start, end]);
+                let slot = slots[home(key, slots.len())];
+                let hit = slot.holds(key);
+                *index = select_unpredictable(hit, slot.index(), MOST_WORDS);
+                let spilled = select_unpredictable(hit, 0, slot.entry / SPILLED);
+                unsettled |= u64::from(spilled | u32::from(end - start > INLINE)) << at;
+            }
+            while unsettled != 0 {
+                let at = unsettled.trailing_zeros() as usize;
+                let [start, end] = run[at];
+                indexes[at] = self.search(Key::of(text, run[at]), &text[start..end]);
+                unsettled &= unsettled - 1;
+            }
         }
     }
 
     #[inline(always)]
     fn home(&self, key: Key) -> usize {
-        let product = u128::from(key.low ^ 0x243F_6A88_85A3_08D3)
-            * u128::from(u64::from(key.high) ^ 0x9E37_79B9_7F4A_7C15);
-        (product as u64 ^ (product >> 64) as u64) as usize & (self.slots.len() - 1)
+        home(key, self.slots.len())
     }
 
     #[inline]
@@ -252,11 +256,17 @@ impl Table {
     }
 }
 
+/// The slot that `key` belongs in, of a power of two.
+#[inline(always)]
+fn home(key: Key, slots: usize) -> usize {
+    let product = u128::from(key.low ^ 0x243F_6A88_85A3_08D3)
+        * u128::from(u64::from(key.high) ^ 0x9E37_79B9_7F4A_7C15);
+    (product as u64 ^ (product >> 64) as u64) as usize & (slots - 1)
+}
+
 fn slots_for(words: usize) -> usize {
     (words * 3).clamp(16, SPARSE_SLOTS).max(words * 3 / 2).next_power_of_two()
 }
-
-const _: () = assert!(RUN <= 1 << u8::BITS, "a place in a run is kept in a byte");
 
 #[cfg(test)]
 mod tests {

@@ -11,7 +11,7 @@ use feedmill_io::{Entry, Piece, is_fatal};
 
 use crate::op::{Action, Context, GroupOp, Verdict, Visit};
 use crate::plan::Node;
-use crate::source::{Origin, Row, Source};
+use crate::source::{Origin, Origins, Row, Source};
 use crate::tally::Tally;
 
 #[derive(Clone)]
@@ -171,8 +171,8 @@ fn combine(
         {
             out.push(Slot::Fault(fault.clone()));
         }
-        let origins =
-            sources.iter().flat_map(|&source| rows[source].origins.iter().copied()).collect();
+        let mut origins = Origins::new();
+        sources.iter().flat_map(|&source| &rows[source].origins).for_each(|&one| origins.push(one));
         out.push(Slot::Row(Row { record, id: Key(id).with(index as u64).0, origins, weight: 0 }));
     }
     out.extend(faults.map(|(_, fault)| Slot::Fault(fault.clone())));

@@ -213,7 +213,7 @@ impl RecordOp for ShiftLabels {
 
     fn write_batch(
         &self,
-        rows: &mut dyn Iterator<Item = &Record>,
+        records: &mut dyn Iterator<Item = &Record>,
         casts: &[(Name, DType)],
         tally: &mut Tally,
     ) -> Option<Record> {
@@ -221,8 +221,10 @@ impl RecordOp for ShiftLabels {
         if casts != [INPUT_IDS, LABELS, LENGTHS].map(|name| (name, dtype)) {
             return None;
         }
-        let ids = |row| flat(row, &INPUT_IDS).filter(|ids| self.fits(ids) && row.iter().len() == 1);
-        let rows: Vec<_> = rows.map(ids).collect::<Option<_>>()?;
+        let mut rows = Vec::with_capacity(records.size_hint().0);
+        for row in records {
+            rows.push(flat(row, &INPUT_IDS).filter(|ids| self.fits(ids) && row.iter().len() == 1)?);
+        }
         match dtype {
             DType::I32 => Some(self.write::<i32>(&rows, &[rows.len()], tally)),
             DType::I64 => Some(self.write::<i64>(&rows, &[rows.len()], tally)),

@@ -1,0 +1,57 @@
+"""One rank of a large job, by simulation: its first batch, its resume, and the size of its state."""
+
+import json
+import os
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+
+from benches.contenders.mill_scale import FILES
+from benches.harness import corpus, process, report
+from benches.harness.bench import Bench, progress
+from benches.harness.job import Job
+
+TARGET_SECONDS = 2
+TARGET_BYTES = 10_000
+HEADER = ["Shards", "First batch, s", "After a resume, s", "Target", "State, bytes", "Target"]
+ROWS = [("plain", "read"), ("zstd", "read"), ("zstd", "mix")]
+
+
+def run(bench: Bench) -> str:
+    rows = []
+    for form, source in ROWS:
+        title = form if source == "read" else f"{form}, as a `mix` of two halves"
+        progress(f"scale: {title}")
+        with tempfile.TemporaryDirectory(dir=bench.scratch) as folder:
+            halves = _links(corpus.convert(bench.plain, Path(folder), form), Path(folder))
+            job = Job("mill_scale", source, halves, "", measure="first_batch", threads=None)
+            rows.append([title, *_measure(bench, job)])
+    return report.table(HEADER, rows)
+
+
+def _links(shards: list[Path], folder: Path) -> list[str]:
+    """Two folders of hard links to the shards, which take no room."""
+    halves = [folder / "first", folder / "second"]
+    for half in halves:
+        half.mkdir()
+    for number in range(FILES):
+        shard = shards[number % len(shards)]
+        os.link(shard, halves[2 * number // FILES] / f"{number:06}-{shard.name}")
+    return list(map(str, halves))
+
+
+def _measure(bench: Bench, job: Job) -> list[str]:
+    survey = process.run(replace(job, measure="survey"))
+    fresh = [process.run(job) for _ in range(bench.rounds)]
+    resumed = [process.run(replace(job, state=survey["state"])) for _ in range(bench.rounds)]
+    if any(result["digest"] != survey["digest"] for result in resumed):
+        bench.blame(job, ["a resumed run gave another batch than the unbroken one"])
+    waits = [[result["wall"] for result in results] for results in (fresh, resumed)]
+    size = len(json.dumps(survey["state"]))
+    return [
+        *map(report.spread, waits),
+        report.verdict(f"{TARGET_SECONDS} s", max(map(median, waits)) < TARGET_SECONDS),
+        f"{size:,}",
+        report.verdict(f"{TARGET_BYTES:,}", size < TARGET_BYTES),
+    ]
