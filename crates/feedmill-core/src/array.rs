@@ -160,6 +160,7 @@ impl fmt::Display for DType {
 
 impl Data {
     /// The number of items.
+    #[inline]
     pub fn len(&self) -> usize {
         with_items!(self, items => items.len())
     }
@@ -218,32 +219,38 @@ impl Array {
     ///
     /// # Panics
     /// The shape does not hold exactly the items of `data`.
+    #[inline]
     pub fn new(shape: &[usize], data: Data) -> Array {
         assert_eq!(shape.iter().product::<usize>(), data.len(), "shape and items disagree");
         Array { shape: SmallVec::from_slice(shape), data }
     }
 
     /// The size of each axis.
+    #[inline]
     pub fn shape(&self) -> &[usize] {
         &self.shape
     }
 
     /// The element type.
+    #[inline]
     pub fn dtype(&self) -> DType {
         self.data.dtype()
     }
 
     /// The items, flat.
+    #[inline]
     pub fn data(&self) -> &Data {
         &self.data
     }
 
     /// The items, flat. Their number must not be changed.
+    #[inline]
     pub fn data_mut(&mut self) -> &mut Data {
         &mut self.data
     }
 
     /// The items, flat.
+    #[inline]
     pub fn into_data(self) -> Data {
         self.data
     }

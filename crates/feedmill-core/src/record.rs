@@ -14,6 +14,7 @@ pub struct Record {
 
 impl Record {
     /// A record with no fields, and room for `capacity`.
+    #[inline]
     pub fn with_capacity(capacity: usize) -> Record {
         Record { fields: Vec::with_capacity(capacity), tuple: false }
     }
@@ -51,16 +52,19 @@ impl Record {
         self.tuple
     }
 
+    #[inline]
     fn position(&self, name: &str) -> Option<usize> {
         self.fields.iter().position(|(other, _)| other == name)
     }
 
     /// The field `name`.
+    #[inline]
     pub fn get(&self, name: &str) -> Option<&Value> {
         self.position(name).map(|at| &self.fields[at].1)
     }
 
     /// The field `name`.
+    #[inline]
     pub fn get_mut(&mut self, name: &str) -> Option<&mut Value> {
         self.position(name).map(|at| &mut self.fields[at].1)
     }
