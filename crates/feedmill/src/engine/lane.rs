@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, channel, sync_channel};
 use std::time::Duration;
 
 use feedmill_core::{Error, Result};
@@ -21,7 +21,6 @@ use super::mixer::Mixer;
 use super::pool::{Priority, spawn};
 use super::reader::{Closed, Event, Reader};
 use super::sequence::{count, gather};
-
 use crate::plan::Phase;
 use crate::state::{Budgets, LaneState};
 
@@ -47,7 +46,7 @@ impl Lane {
             None => {
                 let reader =
                     Reader { run: Arc::clone(&run), lane, position, closed: closed.clone() };
-                Box::new(chunks(Arc::clone(&run), closed.clone(), read_ahead(reader)?))
+                Box::new(chunks(Arc::clone(&run), closed.clone(), events(reader)?))
             }
         };
         let (sender, receiver) = sync_channel(1);
@@ -101,14 +100,25 @@ impl Lane {
     }
 }
 
-fn read_ahead(reader: Reader) -> Result<impl Iterator<Item = Result<Event>>> {
-    let (events, received) = sync_channel(0);
+/// The reader's events, each read while the last is worked on, or else when it is asked for.
+fn events(reader: Reader) -> Result<impl Iterator<Item = Result<Event>>> {
+    let ahead = reader.run.reads_ahead();
+    let ((events, received), (ask, asked)) = (sync_channel(0), channel());
     spawn("feedmill-read", move || {
+        let wanted = || ahead || asked.recv().is_ok();
+        if wanted() {
+            reader.read(|event| events.send(Some(event)).is_ok() && wanted());
+        }
         // Without this last word, a reader that panicked would look like the end of the data.
-        reader.read(|event| events.send(Some(event)).is_ok());
         drop(events.send(None));
     })?;
-    Ok(std::iter::from_fn(move || received.recv().unwrap_or(Some(Err(vanished())))).fuse())
+    let next = move || {
+        if !ahead {
+            _ = ask.send(());
+        }
+        received.recv().unwrap_or(Some(Err(vanished())))
+    };
+    Ok(std::iter::from_fn(next).fuse())
 }
 
 fn vanished() -> Error {

@@ -100,6 +100,12 @@ impl Run {
         }
     }
 
+    /// Whether a lane reads its next window early. With one thread to itself and no network to wait
+    /// for, that would gain nothing, and cost a window of memory.
+    fn reads_ahead(&self) -> bool {
+        self.depth > 2 || self.plan.source.is_remote()
+    }
+
     fn scope(&self, epoch: u64) -> Scope<'_> {
         let key = Key::new(self.seed).with(epoch);
         Scope { key, seed: self.seed, epoch, shuffled: self.plan.shuffled, stop: &self.stop }

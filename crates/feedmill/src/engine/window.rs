@@ -143,9 +143,11 @@ pub fn read_all<T: Send + 'static, U: Send + 'static>(
         let watch = move || if shared.stopped() { Err(Error::stopped()) } else { Ok(()) };
         return watching(Some(Arc::new(watch)), || fetch_all(true, &tasks, fetch));
     }
+    // Behind the last window's chunks, this one gets their memory.
+    let priority = if run.reads_ahead() { Priority::Read } else { Priority::Apply };
     let submit = |task| {
         let shared = Arc::clone(run);
-        run.pool.submit(Priority::Read, move || read(&shared, task))
+        run.pool.submit(priority, move || read(&shared, task))
     };
     let pending: Vec<_> = tasks.into_iter().map(submit).collect();
     pending.into_iter().map(|task| task.wait().flatten()).collect()

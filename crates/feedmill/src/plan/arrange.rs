@@ -59,7 +59,7 @@ pub(super) fn arrange(nodes: &[Node], later: Fields, options: &Options) -> Resul
         report.second_epoch();
     }
     fuse::slow_warning(&rest).into_iter().for_each(|warning| report.warn(warning));
-    let (phases, counters, mut batching) = phases(&rest, options);
+    let (phases, counters, mut batching) = phases(&rest, mixture.is_some(), options);
     batching.remainder = batching.remainder.or(cached_batches.flatten());
     let gathers = phases.iter().any(|phase| matches!(phase, Phase::Gather));
     let geometry =
@@ -207,7 +207,7 @@ fn leak_warning(nodes: &[Node]) -> Option<String> {
     ))
 }
 
-fn phases(nodes: &[Node], options: &Options) -> (Vec<Phase>, Vec<Counter>, Batching) {
+fn phases(nodes: &[Node], mixed: bool, options: &Options) -> (Vec<Phase>, Vec<Counter>, Batching) {
     let position = |test: fn(&Action) -> bool| nodes.iter().position(|node| test(&node.action));
     let repeat = position(|action| matches!(action, Action::Repeat(_)));
     let before_repeat = |at: usize| repeat.is_some_and(|repeat| at < repeat);
@@ -253,7 +253,7 @@ fn phases(nodes: &[Node], options: &Options) -> (Vec<Phase>, Vec<Counter>, Batch
         phases.extend((gather_after == Some(at)).then_some(Phase::Gather));
     }
     if let (true, Some(Phase::Apply(ops))) = (options.fuse && batching.stacks, phases.last_mut()) {
-        defer(ops, &mut batching, options.errors);
+        defer(ops, &mut batching, mixed, options.errors);
     }
     if options.fuse {
         fuse::fuse_images(&mut phases, &mut batching);
@@ -261,16 +261,19 @@ fn phases(nodes: &[Node], options: &Options) -> (Vec<Phase>, Vec<Counter>, Batch
     (phases, counters, batching)
 }
 
-/// Moves the ops after the last group op to where batches are written, if all can wait.
-fn defer(ops: &mut Vec<Node>, batching: &mut Batching, errors: OnError) {
+/// Moves the ops after the last group op, or a `mix`, to where batches are written, if all can wait.
+fn defer(ops: &mut Vec<Node>, batching: &mut Batching, mixed: bool, errors: OnError) {
     // A row cannot be skipped once it has a place in a batch. A task's own ops never fail on one.
     let waits = |node: &Node| {
         matches!(&node.action, Action::Record(op) if op.traits().deferrable)
             && (errors == OnError::Raise || node.is_of_task())
     };
-    let Some(last) = ops.iter().rposition(|node| !waits(node)) else { return };
-    if matches!(ops[last].action, Action::Group(_)) {
-        batching.late = ops.split_off(last + 1);
+    match ops.iter().rposition(|node| !waits(node)) {
+        Some(last) if matches!(ops[last].action, Action::Group(_)) => {
+            batching.late = ops.split_off(last + 1);
+        }
+        None if mixed => batching.late = std::mem::take(ops),
+        _ => return,
     }
     if let Some(Node { action: Action::Record(op), .. }) = batching.late.last()
         && let Some((dtype, names)) = op.as_cast()
