@@ -11,6 +11,7 @@ import json
 import pytest
 
 import feedmill as fm
+from formats import save
 from helpers import BERT, GPT2, ROOT, T5, digest, write
 
 WORDS = ROOT / "tests" / "vectors" / "mill.dict"
@@ -25,16 +26,29 @@ RECIPES = {
     "causal_lm": ("*.jsonl", f"shuffle | causal_lm('{GPT2}', 64, 'best_fit')"),
     "spans": ("*.jsonl", f"shuffle | span_corruption('{T5}', 64)"),
     "word_lm": ("*.jsonl", f"shuffle | word_lm({str(WORDS)!r}, 8)"),
+    "mix": ("*.jsonl", "shuffle(500) | keep('id')"),
+    "mix of documents": ("*.jsonl", f"shuffle | causal_lm('{GPT2}', 64)"),
+    "tfrecord": ("*.tfrecord", "shuffle(500) | keep('id')"),
+    "csv": ("*.csv", "shuffle(500) | keep('id')"),
+    "parquet": (ROOT / "tests" / "vectors" / "ids.parquet", "shuffle(100)"),
+    "images": (
+        ROOT / "examples" / "photos",
+        "shuffle | decode | inception_crop(4) | flip_lr | random_crop(2) | keep('image', 'label')",
+    ),
+    "layoutlm": (ROOT / "examples" / "pages" / "*.json", f"shuffle | layoutlm('{BERT}', 8, family='v1')"),
 }
 
 
 def pipeline(name, folder):
     files, steps = RECIPES[name]
-    return fm.read(folder / files).then(steps).repeat().batch(32)
+    source = fm.read(folder / files)
+    if name.startswith("mix"):
+        source = fm.mix(source, fm.read(folder / "0.jsonl.gz"), weights=[5, 2])
+    return source.then(steps).repeat().batch(32)
 
 
 def make_data(folder):
-    """Three shards, and the same in gzip's stored form, whose size no library version changes."""
+    """Three shards in forms whose size no library version changes, such as gzip's stored one."""
     for shard in range(3):
         texts = {
             n: f"Mill {n} grinds. " * (1 + n % 7) + "Dr. Oat waits!" for n in range(shard, 9000, 3)
@@ -43,6 +57,8 @@ def make_data(folder):
         path = write(folder / f"{shard}.jsonl", lines)
         members = [gzip.compress(line, 0, mtime=0) for line in path.read_bytes().splitlines(True)]
         (folder / f"{shard}.jsonl.gz").write_bytes(b"".join(members))
+        for kind in ["tfrecord", "csv"]:
+            save(folder / f"{shard}.{kind}", [{"id": n, "text": text} for n, text in texts.items()])
 
 
 def record(name, folder):
@@ -51,11 +67,16 @@ def record(name, folder):
     return {"start": start, "state": state, "rest": digest(itertools.islice(loader, 200))}
 
 
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    make_data(path := tmp_path_factory.mktemp("pinned"))
+    return path
+
+
 @pytest.mark.parametrize("name", RECIPES)
-def test_a_stored_state_goes_on_as_recorded(tmp_path, name):
-    make_data(tmp_path)
+def test_a_stored_state_goes_on_as_recorded(folder, name):
     pinned = json.loads(PINNED.read_text())[name]
-    assert record(name, tmp_path)["start"] == pinned["start"]
-    loader = pipeline(name, tmp_path).load(seed=7)
+    assert record(name, folder)["start"] == pinned["start"]
+    loader = pipeline(name, folder).load(seed=7)
     loader.load_state_dict(pinned["state"])
     assert digest(itertools.islice(loader, 200)) == pinned["rest"]
