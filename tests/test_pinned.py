@@ -35,7 +35,7 @@ RECIPES = {
         ROOT / "examples" / "photos",
         "shuffle | decode | inception_crop(4) | flip_lr | random_crop(2) | keep('image', 'label')",
     ),
-    "layoutlm": (ROOT / "examples" / "pages" / "*.json", f"shuffle | layoutlm('{BERT}', 8, family='v1')"),
+    "layoutlm": (ROOT / "examples" / "pages", f"shuffle | layoutlm('{BERT}', 8, family='v1')"),
 }
 
 
