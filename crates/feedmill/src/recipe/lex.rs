@@ -36,9 +36,11 @@ impl<'a> Lexer<'a> {
     }
 
     pub fn eat(&mut self, expected: char) -> bool {
-        let found = self.peek() == Some(expected);
-        self.at += usize::from(found);
-        found
+        if self.peek() != Some(expected) {
+            return false;
+        }
+        self.at += 1;
+        true
     }
 
     pub fn error(&self, cause: impl Into<String>, span: Range<usize>) -> Error {
