@@ -81,6 +81,7 @@ def test_lookups_keep_any_shape():
     assert (XYZ.lookup("y"), XYZ.reverse_lookup(np.int32(2))) == (2, "y")
     assert XYZ.lookup([["x"], [], [b"z", b"\xff", "\ud800", "x\0"]]) == [[1], [], [3, 0, 0, 0]]
     assert XYZ.reverse_lookup([[1], [], [3, 10**30, -(2**63)]]) == [["x"], [], ["z", "", ""]]
+    assert XYZ.reverse_lookup(range(XYZ.size)) == ["", "x", "y", "z"]
     ids = np.arange(6).reshape(1, 2, 3).T % 4
     tokens = XYZ.reverse_lookup(ids)
     for array in [tokens, tokens.astype(str), tokens.astype(bytes)]:

@@ -51,7 +51,7 @@ def _as_ids(ids: Sequence[Any]) -> NDArray[np.int64]:
 
 def _keeping_shape(items: Any, convert: Callable[[Sequence[Any]], list[Any]], dtype: type) -> Any:
     """Converts one item, an array of any shape, or lists of any depth, which may be ragged."""
-    if isinstance(items, list | tuple):
+    if isinstance(items, list | tuple | range):
         if any(issubclass(kind, list | tuple | np.ndarray) for kind in set(map(type, items))):
             return [_keeping_shape(item, convert, dtype) for item in items]
         return convert(items)
