@@ -99,6 +99,22 @@ def test_a_tiff_holds_all_pages(tmp_path):
     line = {"textract-ref": "a.json", "source-ref": "a.tif"}
     assert colours(fm.read(tmp_path / "a.json")) == [10, 20]
     assert colours(manifest(tmp_path, line, line | {"page-num": 2})) == [10, 20, 20]
+    assert colours(manifest(tmp_path, line | {"page-num": 2}, textract_path=tmp_path)) == [20]
+
+
+def test_images_that_count_from_0_are_never_given_to_the_page_before(tmp_path):
+    write_response(tmp_path / "a.json", [ONE, TWO])
+    for number in (0, 1):
+        write_image(tmp_path / f"a-{number}.png")
+    with pytest.raises(fm.DataError, match=r"page 1, .*`a-0\.png` shows .* count from 0"):
+        list(fm.read(tmp_path))
+
+
+def test_a_document_whose_name_ends_in_a_number_keeps_its_image(tmp_path):
+    for level, name in enumerate(["a-0", "a-1", "a"]):
+        write_response(tmp_path / f"{name}.json", [ONE])
+        write_image(tmp_path / f"{name}.png", (level,) * 3)
+    assert colours(fm.read(tmp_path)) == [0, 1, 2]
 
 
 def test_a_blank_page_has_no_words_and_keeps_its_number(tmp_path):
@@ -116,6 +132,8 @@ def test_the_parts_of_a_response_are_joined_and_a_missing_one_is_named(tmp_path)
     assert words(fm.read(write(tmp_path / "a.json", json.dumps(parts)))) == [["one", "page"]]
     with pytest.raises(fm.DataError, match=r'(?s)b\.json.*incomplete.*"0\.0\.0".*NextToken'):
         list(fm.read(write(tmp_path / "b.json", json.dumps(parts[:1]))))
+    with pytest.raises(fm.DataError, match=r'c\.json.*incomplete.*"0\.0"'):
+        list(fm.read(write(tmp_path / "c.json", json.dumps({"Blocks": [page]}))))
 
 
 def test_the_numbered_files_of_a_job_are_one_document(tmp_path):

@@ -34,6 +34,9 @@ pub fn parse(parts: &[&[u8]]) -> Result<Vec<Page>> {
     let used: usize = pages.iter().map(|page| page.lines.len()).sum();
     if blocks.continues || blocks.responses > 1 && used < blocks.words.len() {
         (0..found).try_for_each(|page| index.check_children(page))?;
+    } else if blocks.pages[found - 1].1 == blocks.lines.len() {
+        // A last page without lines may be blank, or cut off just after its PAGE block.
+        index.check_children(found - 1)?;
     }
     Ok(pages)
 }

@@ -14,8 +14,8 @@ use crate::op::{Context, Positive, RecordOp, Traits, Verdict, builds_itself, dec
 use crate::ops::tokens::ROW_OP;
 
 /// The fields that say what a page's image is.
-pub(super) const IMAGE_FIELDS: [&str; 5] =
-    ["image", "image_path", "image_page", "ocr_size", "document"];
+pub(super) const IMAGE_FIELDS: [&str; 6] =
+    ["image", "image_path", "image_page", "ocr_size", "document", "page"];
 
 /// A side longer than this is a slip of the hand.
 const MOST_SIDE: usize = 8192;
@@ -49,10 +49,21 @@ fn file(record: &Record) -> Result<Cow<'_, [u8]>> {
     }
 }
 
+/// The index of the page in a file that `read` only named. It may hold the whole document.
+fn page_in_unread(record: &Record, file: &[u8]) -> usize {
+    let holds_all = || feedmill_image::page_count(file).is_ok_and(|pages| pages > 1);
+    match (record.get(&IMAGE), record.get("page")) {
+        (None | Some(Value::Null), Some(&Value::Int(page))) if page > 1 && holds_all() => {
+            page as usize - 1
+        }
+        _ => 0,
+    }
+}
+
 /// How to decode a page's file so that its pixels are in the frame of its boxes.
 fn options(record: &Record, file: &[u8]) -> Result<DecodeOptions> {
     let page = match record.get("image_page") {
-        None | Some(Value::Null) => 0,
+        None | Some(Value::Null) => page_in_unread(record, file),
         Some(&Value::Int(page)) if page > 0 => page as usize - 1,
         Some(other) => {
             let found = other.describe();

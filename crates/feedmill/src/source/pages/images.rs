@@ -107,7 +107,10 @@ impl Finder {
         {
             return Ok(listing.get(&(stem.into(), page)).cloned().unwrap_or_default());
         }
-        // A web server lists nothing, so the usual names are tried.
+        // A web server lists nothing, so the usual names are tried. Page 0 has none.
+        if page == Some(0) {
+            return Ok(Vec::new());
+        }
         let stems = page.map_or(vec![stem.into()], |page| {
             vec![format!("{stem}-{page}"), format!("{stem}-0001-{page}")]
         });
@@ -154,6 +157,19 @@ impl Finder {
         let mut numbered = self.candidates(folder, stem(name), Some(index + 1))?;
         numbered.retain(is_own);
         same_stem.retain(|other| is_own(other) && (numbered.is_empty() || !is_pdf));
+        // `a-1.png` is left to the document `a-1` if `a` has an image of its own name.
+        let is_claimed = |other: &String| self.titles.contains(&join(above, stem(other)));
+        numbered.retain(|other| same_stem.is_empty() || !is_claimed(other));
+        if !numbered.is_empty() {
+            let zeroth = self.candidates(folder, stem(name), Some(0))?;
+            if let Some(first) = zeroth.into_iter().find(|other| !is_claimed(other)) {
+                let cause = format!("`{first}` shows that the images may count from 0, not 1");
+                return Err(Error::data(cause).hint(
+                    "number them from 1, as ImageMagick does with `-scene 1`, or name each in a \
+                     manifest's `source-ref`",
+                ));
+            }
+        }
         let page = index + 1;
         let rival = |image: &str| {
             let others = readings(stem_and_extension(image).0).filter(|r| r.0 != stem(name));
