@@ -15,7 +15,7 @@ import transformers as tf
 import feedmill as fm
 from feedmill.compat.textract import TextractLayoutLMDataCollatorForLanguageModelling as Collator
 from feedmill.compat.textract import get_task, prepare_dataset
-from helpers import BERT, ROBERTA, ROOT, stacked, unmasked, write_jsonl
+from helpers import BERT, ROBERTA, ROOT, hub_file, stacked, unmasked, write, write_jsonl
 from page_files import NO_LOSS, grid, rect, shown, write_documents, write_response
 
 BOTH = ["image_mask_label", "imline_mask_label"]
@@ -180,6 +180,25 @@ def test_a_setting_that_has_no_effect_is_warned_of(v2, caplog, options, expected
     with caplog.at_level(logging.WARNING):
         Collator(v2, **options)
     assert all(part in said for part, said in zip(expected, caplog.messages, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("kind", "vocabulary", "images"),
+    [
+        ("LayoutLM", BERT, []),
+        ("LayoutLMv2", BERT, ["image"]),
+        ("LayoutLMv3", ROBERTA, ["pixel_values"]),
+    ],
+)
+def test_a_folders_config_tells_the_family(tmp_path, caplog, kind, vocabulary, images):
+    write(
+        tmp_path / "model" / "tokenizer.json", hub_file(vocabulary, "tokenizer.json").read_bytes()
+    )
+    write(tmp_path / "model" / "config.json", json.dumps({"model_type": kind.lower()}))
+    task = get_task(arguments(tmp_path), tmp_path / "model")
+    batch = task.data_collator.numpy_call(task.train_dataset[:2])
+    assert [name for name in ("image", "pixel_values") if name in batch] == images
+    assert ("The images are ignored" in caplog.text) == (not images)
 
 
 def test_the_draws_follow_torchs_seed_and_survive_pickling(tmp_path, v2):

@@ -76,6 +76,11 @@ def get_task(
         tiam_probability=option("tiam_probability", 0.15),
         max_length=length,
     )
+    if option("images") and not collator.takes_images:
+        logger.warning(
+            "The images are ignored: neither the processor nor the tokenizer is of LayoutLMv2, "
+            "LayoutXLM or LayoutLMv3, so the model is taken for LayoutLM v1."
+        )
 
     def dataset(manifest: str | None) -> PageDataset:
         return prepare_dataset(

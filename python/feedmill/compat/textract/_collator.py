@@ -45,8 +45,8 @@ class TextractLayoutLMDataCollatorForLanguageModelling:
     The draws follow torch's global generator, or NumPy's in `numpy_call`.
 
     Attributes:
-        tokenizer: A Hugging Face tokenizer, a hub name or a folder. Its class, or else the
-            processor's, tells the model's family, which is v1 if neither does.
+        tokenizer: A Hugging Face tokenizer, a hub name or a folder. The processor's class, its own
+            or a name's `config.json` tells the model's family, which is v1 if none does.
         mlm: Whether tokens are masked. If not, `labels` is `input_ids`, less the padding.
         pad_to_multiple_of: Rows are padded to the longest, rounded up to this within `max_length`.
         return_tensors: "pt" or "np".
@@ -155,7 +155,7 @@ class TextractLayoutLMDataCollatorForLanguageModelling:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_steps"}
 
-    @property
+    @cached_property
     def _family(self) -> str:
         return family(self.tokenizer, self.processor)
 

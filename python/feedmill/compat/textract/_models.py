@@ -7,8 +7,11 @@ import tempfile
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from ... import _native
-from ..._pipeline import Pipeline
+from ..._errors import RecipeError
+from ..._pipeline import Pipeline, from_records
 from ..._tokenizer import Tokenizer
 
 
@@ -29,7 +32,22 @@ def family(tokenizer: Any, processor: Any) -> str:
     """The kind of model: "v2" (which LayoutXLM is too), "v3", or else "v1"."""
     names = [kind.__name__ for part in (processor, tokenizer) for kind in type(part).__mro__]
     starts = {"LayoutLMv2": "v2", "LayoutXLM": "v2", "LayoutLMv3": "v3"}
-    return next((kind for n in names for start, kind in starts.items() if start in n), "v1")
+    found = next((kind for n in names for start, kind in starts.items() if start in n), None)
+    if found is None and isinstance(tokenizer, str | os.PathLike | Tokenizer):
+        with model_name(tokenizer) as model:
+            return _configured_family(model)
+    return found or "v1"
+
+
+def _configured_family(model: str) -> str:
+    """The family whose row `layoutlm` makes for a name, which is the one that its config gives."""
+    page = {"words": ["a"], "boxes": [[0] * 4], "image": np.zeros((1, 1), np.uint8)}
+    task = from_records([page]).layoutlm(model, 8, probability=0, tim=0, tia=0)
+    try:
+        row = next(task.load(threads=1, rank=0, world_size=1))
+    except RecipeError:
+        return "v1"
+    return "v3" if not row["bbox"].any() else "v2" if "image" in row else "v1"
 
 
 def image_side(processor: Any) -> int:
