@@ -1,4 +1,4 @@
-"""LayoutLMv2's Hugging Face processor, with orjson, Pillow and NumPy around it.
+"""LayoutLMv2's Hugging Face processor, with msgspec, Pillow and NumPy around it.
 
 Each file is parsed once, each page tokenized once and each image decoded once. The processor's
 tokenizer is called below its Python wrapper, which aligns boxes token by token, and Pillow resizes
@@ -14,8 +14,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
-import orjson
 from PIL import Image, ImageOps
 from transformers import LayoutLMv2ImageProcessorPil, LayoutLMv2Processor, LayoutLMv2Tokenizer
 
@@ -27,6 +27,37 @@ from benches.workloads.text import NO_LOSS, SEED, Batch
 BUDGET = LENGTH - 2
 DOCUMENTS_AT_ONCE = 64
 PAGE_NUMBER = re.compile(r"(.+?)(?:-\d{4})?-(\d+)")
+
+
+class Box(msgspec.Struct, rename="pascal", gc=False):
+    left: float
+    top: float
+    width: float
+    height: float
+
+
+class Geometry(msgspec.Struct, rename="pascal", gc=False):
+    bounding_box: Box
+
+
+class Relationship(msgspec.Struct, rename="pascal", gc=False):
+    ids: list[str]
+
+
+class Block(msgspec.Struct, rename="pascal", gc=False):
+    block_type: str
+    id: str
+    text: str | None = None
+    geometry: Geometry | None = None
+    relationships: list[Relationship] | None = None
+
+
+class Response(msgspec.Struct, rename="pascal", gc=False):
+    blocks: list[Block]
+
+
+# With a schema the parser builds nothing for the polygons, and takes under half of orjson's time.
+RESPONSES: Any = msgspec.json.Decoder(Response | list[Response])
 
 
 @dataclass(slots=True)
@@ -57,7 +88,7 @@ class Pipeline:
 
     def batches(self) -> Iterator[Batch]:
         lines = Path(self.manifest).read_bytes().splitlines()
-        references = [orjson.loads(line)["textract-ref"] for line in lines]
+        references = [msgspec.json.decode(line)["textract-ref"] for line in lines]
         order = iter(self.rng.permutation(len(references)).tolist())
         self.files = index_images(Path(self.images)) if self.images else {}
         rows: list[Row] = []
@@ -149,26 +180,26 @@ class Pipeline:
 
 def read_pages(path: Path) -> Iterator[tuple[int, list[str], Any, list[int]]]:
     """Each page with words: its number, its words, their boxes, and how many each line has."""
-    responses = orjson.loads(path.read_bytes())
+    responses = RESPONSES.decode(path.read_bytes())
     words: dict[str, Any] = {}
     pages: list[list[list[str]]] = []
     for response in responses if isinstance(responses, list) else [responses]:
-        for block in response["Blocks"]:
-            kind = block["BlockType"]
+        for block in response.blocks:
+            kind = block.block_type
             if kind == "WORD":
-                words[block["Id"]] = block
+                words[block.id] = block
             elif kind == "LINE":
-                pages[-1].append(block["Relationships"][0]["Ids"])
+                pages[-1].append(block.relationships[0].ids)
             elif kind == "PAGE":
                 pages.append([])
     for number, lines in enumerate(pages, 1):
         if blocks := [words[child] for line in lines for child in line]:
-            sides = [block["Geometry"]["BoundingBox"] for block in blocks]
-            flat = [n for s in sides for n in (s["Left"], s["Top"], s["Width"], s["Height"])]
+            sides = [block.geometry.bounding_box for block in blocks]
+            flat = [n for s in sides for n in (s.left, s.top, s.width, s.height)]
             boxes = np.array(flat, np.float64).reshape(-1, 4)
             boxes[:, 2:] += boxes[:, :2]
             boxes = (boxes * 1000).astype(np.int64).clip(0, 1000)
-            yield number, [block["Text"] for block in blocks], boxes, list(map(len, lines))
+            yield number, [block.text for block in blocks], boxes, list(map(len, lines))
 
 
 def split(starts: Any) -> Iterator[slice]:

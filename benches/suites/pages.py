@@ -44,7 +44,7 @@ def run(bench: Bench) -> str:
         ratios = [a / b for a, b in zip(*rates, strict=True)]
         verdict = report.verdict(f"{target}x", median(ratios) >= target)
         table.append([title, f"{count:,}", *map(report.spread, [*rates, ratios]), verdict])
-    peers = ", ".join(f"{name} {version(name)}" for name in ("transformers", "pillow", "orjson"))
+    peers = ", ".join(f"{name} {version(name)}" for name in ("transformers", "pillow", "msgspec"))
     return f"{report.table(HEADER, table)}\n\nThe peer has {peers}."
 
 
