@@ -65,8 +65,9 @@ class Ops:
         """Reads files as they are, in sorted order.
 
         It opens JSON lines, plain text, CSV and TSV, Parquet, Arrow, TFRecord, ArrayRecord,
-        WebDataset, image folders, COCO captions, and the folders that TFDS and Hugging Face
-        `datasets` prepare. It is an error if nothing matches, or if the files are of mixed formats.
+        WebDataset, image folders, COCO captions, OCR pages, `.npy`, and the folders that TFDS and
+        Hugging Face `datasets` prepare. It is an error if nothing matches, or if the files are of
+        mixed formats.
 
         Example: `read("corpus/part-{0..1}.jsonl")`
 

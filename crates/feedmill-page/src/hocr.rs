@@ -78,6 +78,7 @@ impl Reader {
             (Kind::Page, Some([x0, y0, x1, y1])) if x0 < x1 && y0 < y1 => {
                 let mut page = Page::of_size([x1 - x0, y1 - y0]);
                 page.image = property(&title, "image").map(|name| name.trim_matches('"').into());
+                page.scanned_as = property(&title, "ppageno").and_then(|n| n.trim().parse().ok());
                 self.pages.push(page);
                 (self.origin, self.line) = ([x0, y0], -1);
                 self.open.clear();

@@ -17,6 +17,8 @@ pub struct Page {
     pub size: Option<[f64; 2]>,
     /// The name that the file gives for the page's image.
     pub image: Option<String>,
+    /// The index that the file gives the page in what was scanned.
+    pub scanned_as: Option<usize>,
 }
 
 impl Page {

@@ -19,8 +19,8 @@ pub struct Scan {
     pub page: Option<usize>,
     /// Whether it is read with the page. If not, that is left to a step that needs it.
     pub fetched: bool,
-    /// Whether only the file can tell if it holds this page alone or the whole document.
-    pub may_hold_all: bool,
+    /// That index, where only the file can tell if it holds this page alone or the whole document.
+    pub page_if_many: Option<usize>,
 }
 
 pub struct Finder {
@@ -228,7 +228,7 @@ impl Corpus {
                 path: path.clone(),
                 page: (one_of_many && request.page.is_none()).then_some(index),
                 fetched: finder.fetches_named,
-                may_hold_all: one_of_many && request.page.is_some() && tiff,
+                page_if_many: (one_of_many && request.page.is_some() && tiff).then_some(index),
             }));
         }
         let folder = match (&finder.folder, &document.stored) {
@@ -241,7 +241,7 @@ impl Corpus {
                 path: join(&folder, &name),
                 page,
                 fetched: true,
-                may_hold_all: false,
+                page_if_many: pages[index].scanned_as.filter(|_| page.is_none() && is_tiff(&name)),
             })),
             None if finder.folder.is_none() => Ok(None),
             None => {

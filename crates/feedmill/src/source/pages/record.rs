@@ -121,17 +121,16 @@ impl Sheets {
         wanted: &Fields,
         record: &mut Record,
     ) -> Result<()> {
-        let Some(Scan { path, mut page, fetched, may_hold_all }) = scan else { return Ok(()) };
+        let Some(Scan { path, mut page, fetched, page_if_many }) = scan else { return Ok(()) };
         let shown = hide_secrets(&path);
         if fetched {
             let file = storage::find(Path::new(&path)).map_err(fatal)?.ok_or_else(|| {
                 Error::data(format!("the image of page {} is missing: {shown}", index + 1))
             })?;
-            if wanted.contains("image") || may_hold_all {
+            if wanted.contains("image") || page_if_many.is_some() {
                 let bytes = file.read_all().map_err(fatal)?;
-                if may_hold_all && feedmill_image::page_count(&bytes).is_ok_and(|pages| pages > 1) {
-                    page = Some(index);
-                }
+                let has_many = |_: &usize| feedmill_image::page_count(&bytes).is_ok_and(|n| n > 1);
+                page = page_if_many.filter(has_many).or(page);
                 record.set("image", Value::Bytes(bytes));
             }
         }
