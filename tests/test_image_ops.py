@@ -146,8 +146,26 @@ def test_an_image_that_does_not_suit_a_step_is_explained(steps, image, words):
         ("resize(8, 'cubic')", '"bicubic"'),
         ("inception_crop(8, 90, 10)", "the least area is above the greatest"),
         ("value_range(in_max=0)", "must differ"),
+        ("channels_first | flip_lr", "`image` has them first"),
+        ("channels_first | value_range | keep('image') | central_crop", "`image` has them first"),
     ],
 )
 def test_bad_arguments_are_refused(steps, words):
     with pytest.raises(fm.RecipeError, match=words):
         fm.preprocess(steps)
+
+
+def test_only_the_field_that_has_its_channels_first_is_refused():
+    steps = "channels_first(outkey='turned') | resize(4) | copy('image', 'turned')"
+    record = fm.preprocess(steps + " | resize(2, key='turned')")({"image": np.zeros((8, 8, 3))})
+    assert (record["image"].shape, record["turned"].shape) == ((4, 4, 3), (2, 2, 3))
+
+
+@pytest.mark.parametrize("step", ["find_field(['other'], 'image')", "map_generation_split(0, 4)"])
+def test_scaling_does_not_wait_past_a_step_that_replaces_the_image(step):
+    image, steps = np.full((2, 2, 3), 51, np.uint8), f"value_range | {step}"
+    record = {"image": image, "other": image + 1, "tokens": np.ones((2, 20), np.int32)}
+    (batch,), alone = fm.from_records([record]).then(steps).batch(1), fm.preprocess(steps)(record)
+    assert batch.keys() == alone.keys()
+    for name, value in alone.items():
+        np.testing.assert_array_equal(batch[name][0], value, name)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -258,6 +259,27 @@ def test_training_draws_one_of_several_captions_and_evaluation_takes_the_first(s
     drawn = Counter(row["input_ids"][0] for row in source.image_text(siglip))
     assert drawn[cat] > 18 and drawn[dog] > 18
     assert {row["input_ids"][0] for row in source.image_text(siglip, train=False)} == {cat}
+
+
+@pytest.mark.parametrize(
+    ("file", "change"),
+    [
+        ("preprocessor_config.json", {"image_mean": [0.4, 0.5, 0.5]}),
+        ("preprocessor_config.json", {"size": {"height": 64, "width": 64}}),
+        ("tokenizer_config.json", {"model_max_length": 16}),
+    ],
+)
+def test_a_state_knows_the_processors_settings(tmp_path, siglip, file, change):
+    folder = shutil.copytree(siglip, tmp_path / "model", copy_function=shutil.copyfile)
+    settings = json.loads((folder / file).read_text())
+    pipe = fm.from_records([{"image": IMAGES[2], "text": "a cat"}]).image_text(folder)
+    state = pipe.load().state_dict()
+    (folder / file).write_text(json.dumps(settings | {"transformers_version": "9"}))
+    pipe.load().load_state_dict(state)
+    (folder / file).write_text(json.dumps(settings | change))
+    with pytest.raises(fm.StateError, match="the image processor"):
+        pipe.load().load_state_dict(state)
+    pipe.load().load_state_dict(state, strict=False)
 
 
 def test_labels_pass_for_a_classifier_or_when_named(tmp_path):

@@ -27,8 +27,8 @@ pub fn slow_jpeg_reason() -> Option<&'static str> {
         safe fn jsimd_can_ycc_rgb() -> c_int;
     }
     (cfg!(target_arch = "x86_64") && jsimd_can_ycc_rgb() == 0).then_some(
-        "this build of Feedmill decodes JPEG more slowly than it could, with the same pixels, \
-         because `nasm` was missing when it was compiled; install `nasm` and build it afresh",
+        "this build of Feedmill decodes some JPEG files more slowly than it could, because `nasm` \
+         was missing when it was compiled; install `nasm` and build it afresh",
     )
 }
 

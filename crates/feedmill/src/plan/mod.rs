@@ -1,6 +1,7 @@
 //! Turns a pipeline into a plan: finds its files and models, checks it, and arranges its steps.
 
 mod arrange;
+mod axes;
 mod check;
 mod explain;
 mod fuse;
@@ -299,6 +300,7 @@ fn expand_with(pipeline: &Pipeline, builder: &mut Builder) -> Result<Expanded> {
             _ => step.fingerprint()?,
         });
     }
+    axes::check(&nodes)?;
     let dictionaries = builder.dictionaries.iter().map(|(_, found)| found.digest());
     let tokenizers = builder.models.iter().map(|model| model.tokenizer().digest());
     let files = tokenizers.chain(dictionaries).chain(builder.digests.iter().copied());

@@ -125,7 +125,7 @@ impl Fingerprint {
         let differing = self.steps.iter().zip(&saved.steps).position(|(is, was)| is != was);
         let cause = match differing {
             _ if self.tokenizers != saved.tokenizers => {
-                "the dictionary or the tokenizer has changed".into()
+                "the image processor, the dictionary or the tokenizer has changed".into()
             }
             Some(at) => format!(
                 "a step has changed: it was `{}`, and is `{}`",

@@ -45,6 +45,7 @@ const ENDINGS: &[&str] = &[
     "value_range(outkey='scaled') | take(5)",
     "value_range | rename(pixels='image')",
     "copy('image', 'other') | value_range | rename(image='other')",
+    "copy('image', 'other') | value_range | find_field(['other'], 'image')",
     "value_range | squeeze_last_dim",
 ];
 

@@ -1,10 +1,11 @@
 //! The task `image_text`, which stands for the steps of a model's Hugging Face processor.
 
+use feedmill_core::random::hash;
 use feedmill_core::{Error, Name, Result};
 use feedmill_image::Size;
 use feedmill_image::pillow::Filter;
 use feedmill_text::tokenizer::Library;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::processor::{Processor, Target, Training};
 use crate::model::Home;
@@ -83,7 +84,9 @@ impl Build for ImageText {
         let name = &self.model.0;
         let (home, _) = Home::of(name)?;
         let config = home.json(name, "config.json")?;
-        let images = self.image_steps(&self.processor(&home, &config)?)?;
+        let processor = self.processor(&home, &config)?;
+        builder.digests.push(processor.digest());
+        let images = self.image_steps(&processor)?;
         let mut steps = vec![find(&self.image_key, IMAGE_FIELDS, "pixel_values", "")];
         let mut kept = vec!["pixel_values"];
         let reads_text = match &config {
@@ -209,9 +212,11 @@ impl ImageText {
             let cause = format!("the tokenizer of `{name}` has a `{key}` on the left");
             return Err(Error::recipe(cause + ", which is not supported"));
         }
-        let length = self.row_length(config, &settings)?;
+        let length =
+            Self::row_length(self.length.map(|length| length.0 as u64), config, &settings)?;
         let inputs = settings["model_input_names"].as_array();
         let masks = inputs.is_none_or(|names| names.contains(&"attention_mask".into()));
+        let keeps_case = settings["do_lower_case"] == false;
 
         let mut steps =
             vec![if self.train { "pick_text(random=True)" } else { "pick_text" }.into()];
@@ -220,7 +225,6 @@ impl ImageText {
             let model = builder.sentencepiece(name, Library::SentencePiece, &[])?;
             let eos = model.special(model.tokenizer().special().eos, "EOS")?.cast_unsigned();
             let pad = settings["pad_token"].as_str().or(settings["pad_token"]["content"].as_str());
-            let keeps_case = settings["do_lower_case"] == false;
             steps.push(if keeps_case { "clean_text(lower=False)" } else { "clean_text" }.into());
             steps.push(format!("tok({}, inkey=\"text\", outkey=\"input_ids\")", Quoted(name)));
             (
@@ -235,6 +239,9 @@ impl ImageText {
             steps.push(format!("encode({})", Quoted(name)));
             (special.single.prefix.clone(), special.single.suffix.clone(), pad)
         };
+        let usual_length = Self::row_length(None, config, &settings).ok();
+        let configured = json!([usual_length, masks, keeps_case, start, end, pad]);
+        builder.digests.push(hash(configured.to_string().as_bytes()));
         let fields = if masks { "\"input_ids\", \"attention_mask\"" } else { "\"input_ids\"" };
         steps.extend([
             format!("wrap_row({length}, start={start:?}, end={end:?})"),
@@ -245,7 +252,7 @@ impl ImageText {
         Ok(steps)
     }
 
-    fn row_length(&self, config: &Value, tokenizer: &Value) -> Result<u64> {
+    fn row_length(length: Option<u64>, config: &Value, tokenizer: &Value) -> Result<u64> {
         let usual = match config["model_type"].as_str() {
             Some("clip") => Some(77),
             Some("siglip") => Some(64),
@@ -255,7 +262,7 @@ impl ImageText {
         let positions = given("text_config_dict").or(given("text_config")).or(usual);
         // A tokenizer without a limit saves 10^30.
         let limit = tokenizer["model_max_length"].as_u64().filter(|&limit| limit < 1 << 20);
-        match (self.length.map(|length| length.0 as u64), positions) {
+        match (length, positions) {
             (Some(length), Some(most)) if length > most => Err(Error::recipe(format!(
                 "`length` is {length}, but the model has only {most} positions"
             ))),

@@ -1,9 +1,10 @@
 //! What a model's Hugging Face image processor does, read from its configuration.
 
+use feedmill_core::random::hash;
 use feedmill_core::{Error, Result, wording};
 use feedmill_image::Size;
 use feedmill_image::pillow::Filter;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 const HALVES: [[f64; 3]; 2] = [[0.5; 3]; 2];
 const CLIP_MOMENTS: [[f64; 3]; 2] =
@@ -187,6 +188,19 @@ impl Processor {
             mean: moment("image_mean", 0, 0.0)?,
             std: moment("image_std", 1, 1.0)?,
         })
+    }
+
+    /// Stands for the settings in a state, however the configuration spells them.
+    pub fn digest(&self) -> u64 {
+        let sides = |size: Size| [size.height, size.width];
+        let resize = self.resize.map(|target| match target {
+            Target::Fixed(size) => sides(size),
+            Target::ShorterSide(side) => [side, 0],
+        });
+        let sizes = [resize, self.crop.map(sides)];
+        let choices = [self.training as u8, self.filter as u8, u8::from(self.over_white)];
+        let values = [[self.rescale; 3], self.mean, self.std].map(|each| each.map(f64::to_bits));
+        hash(json!([sizes, choices, values]).to_string().as_bytes())
     }
 
     /// The size of the result, if it is the same for all images.

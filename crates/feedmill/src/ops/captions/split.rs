@@ -128,6 +128,10 @@ impl RecordOp for MapGenerationSplit {
         later.with(&self.split_key)
     }
 
+    fn passes(&self, field: &str) -> bool {
+        !["image", IMAGE, self.split_key.as_str()].contains(&field)
+    }
+
     fn traits(&self) -> Traits {
         Traits { random: true, takes_batches: true, ..Traits::default() }
     }

@@ -132,6 +132,10 @@ impl RecordOp for FindField {
     fn needs(&self, later: Fields) -> Fields {
         self.inkeys.0.iter().fold(later, |fields, name| fields.with(name))
     }
+
+    fn passes(&self, field: &str) -> bool {
+        self.outkey.as_str() != field && !self.needs(Fields::NONE).contains(field)
+    }
 }
 
 declare! {
