@@ -3,6 +3,7 @@
 import pickle
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import torch
 from torch.utils.data import DataLoader, IterableDataset
 
 import feedmill as fm
+from feedmill._ray import publish
 from helpers import column, python
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
@@ -48,6 +50,15 @@ def test_arrays_become_tensors_wherever_they_are():
 def test_a_wrong_option_says_what_is_right(shards, options, message):
     with pytest.raises(fm.RecipeError, match=message):
         fm.read(shards).load(**options)
+
+
+def test_a_pipeline_that_ray_cannot_send_keeps_its_secrets():
+    def put(value):
+        raise TypeError(f"Could not serialize the put value {value!r}") from TypeError("a lock")
+
+    with pytest.raises(fm.RecipeError, match=r"cannot be sent.*: a lock") as caught:
+        publish(SimpleNamespace(put=put), fm.read("http://127.0.0.1/a.jsonl?sig=hush"))
+    assert "hush" not in str(caught.value) and caught.value.__context__ is None
 
 
 def test_a_loader_made_before_the_ranks_were_set_up_warns(shards, monkeypatch):

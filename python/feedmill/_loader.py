@@ -171,8 +171,8 @@ class Loader:
         """For each row of the last batch, the path and the line (from 1) of each of its records."""
         return self._loader.origins()
 
-    def stats(self) -> dict[str, float]:
-        """Counts since the loader was made, and the time spent waiting for batches."""
+    def stats(self) -> dict[str, Any]:
+        """Counts since the loader was made, the time spent waiting, and a `mix`'s `sources`."""
         return self._loader.stats()
 
 

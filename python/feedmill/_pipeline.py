@@ -244,8 +244,9 @@ class Pipeline(Ops):
 
 def _mixed(pipeline: object) -> Pipeline:
     if not isinstance(pipeline, Pipeline | str):
+        kind = type(pipeline).__name__
         raise RecipeError(
-            f"`mix` takes pipelines as separate arguments, then `weights=`, not {pipeline!r:.80}"
+            f"`mix` takes pipelines as separate arguments, then `weights=`, and is given a {kind}"
         )
     return Pipeline().then(pipeline)
 

@@ -45,6 +45,16 @@ def connect() -> Any:
     return ray
 
 
+def publish(ray: Any, pipeline: Pipeline) -> Any:
+    """Puts `pipeline` where the cluster's workers can fetch it."""
+    try:
+        return ray.put(pipeline)
+    except TypeError as error:
+        # Ray's own message quotes the pipeline, with any password or signature in its URLs.
+        cause = error.__cause__ or "it cannot be pickled"
+    raise RecipeError(f"the pipeline cannot be sent to Ray's workers: {cause}")
+
+
 class _Worker:
     """The actor. It keeps its plan from one lane to the next."""
 
@@ -76,10 +86,7 @@ class Cluster:
         # Lanes must have stopped calling Ray before its own handler, which runs later, ends it.
         atexit.unregister(_native.shut_down)
         atexit.register(_native.shut_down)
-        try:
-            self._pipeline = self.ray.put(pipeline)
-        except TypeError as error:
-            raise RecipeError(f"the pipeline cannot be sent to Ray's workers: {error}") from error
+        self._pipeline = publish(self.ray, pipeline)
         self._folder, self._settings = os.getcwd(), settings
         # Reserving cores could wait for ever, and an actor that asks for nothing goes to any node.
         self._class = self.ray.remote(num_cpus=0, memory=1 << 20)(_Worker)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from . import _native
 from ._errors import DataError, Error, RecipeError
 from ._loader import _count, report
+from ._ray import connect, publish
 
 if TYPE_CHECKING:
     from ._pipeline import Pipeline
@@ -49,8 +50,6 @@ def write(pipeline: Pipeline, workers: str | None, **settings: Any) -> Written:
 
 def _on_ray(pipeline: Pipeline, settings: dict[str, Any], notices: _Notices) -> Written:
     """Makes each lane a task. Ray runs a lost one again, and it goes on after its last shard."""
-    from ._ray import connect
-
     if settings["world_size"] != 1:
         raise RecipeError('`workers="ray"` writes all lanes, so call it once and without ranks')
     ray = connect()
@@ -58,10 +57,7 @@ def _on_ray(pipeline: Pipeline, settings: dict[str, Any], notices: _Notices) -> 
     cores = int(ray.cluster_resources().get("CPU", 1))
     begun = settings | {"world_size": max(cores // settings["threads"], 1)}
     lanes, left = _native.Writer(pipeline._steps, begun).lanes()
-    try:
-        shared = ray.put(pipeline)
-    except TypeError as error:
-        raise RecipeError(f"the pipeline cannot be sent to Ray's workers: {error}") from error
+    shared = publish(ray, pipeline)
     task = ray.remote(num_cpus=settings["threads"], scheduling_strategy="SPREAD")(_write_lane)
     settings["lanes"] = lanes
     running = [

@@ -23,9 +23,11 @@ pub fn hide_secrets(text: &str) -> String {
 /// `name@` a container, unless a password or a parameter shows otherwise.
 fn secret_parts(rest: &str, is_web: bool) -> [Option<Range<usize>>; 2] {
     let host = rest.split(['/', '?']).next().unwrap_or_default();
-    // A secret key may hold slashes, and no bucket's name holds a colon.
+    let is_port = |port: &str| port.bytes().all(|byte| byte.is_ascii_digit());
+    let is_cut = host.rsplit_once(':').is_some_and(|(_, port)| !is_port(port));
+    // A secret key may hold slashes. No bucket's name holds a colon, and a host's only for a port.
     let user = match is_web {
-        true => host.rfind('@'),
+        true => host.rfind('@').or_else(|| rest.rfind('@').filter(|_| is_cut)),
         false => rest.find('@').filter(|_| host.contains(':')),
     };
     let query = rest.find('?').filter(|&at| is_web || rest[at..].contains('='));
@@ -40,6 +42,8 @@ mod tests {
     fn only_passwords_and_queries_are_hidden() {
         let hidden = hide_secrets("read(['https://me:pé@a.b/c?sig=1&d', 's3://k:a/b@c/d']) | e?f");
         assert_eq!(hidden, "read(['https://******@a.b/c?*******', 's3://*****@c/d']) | e?f");
+        assert_eq!(hide_secrets("http://me:p/q@a.b/c"), "http://******@a.b/c");
+        assert_eq!(hide_secrets("http://a.b:80/c@d"), "http://a.b:80/c@d");
         for plain in ["s3://b/day=1/p-??.gz", "hf://datasets/a/b@v1/*", "abfs://c@a.net/d", "é://"]
         {
             assert_eq!(hide_secrets(plain), plain);
