@@ -332,6 +332,18 @@ def test_stored_ids_give_the_batches_of_their_text(out, task, encode, format):
     assert digest(from_ids) == digest(from_text)
 
 
+def test_a_mix_of_ids_is_written_with_their_tokenizer_if_they_have_one(out, tmp_path):
+    text, gpt2, bert = fm.read(CORPUS), fm.read(CORPUS).encode(GPT2), fm.read(CORPUS).encode(BERT)
+    fm.mix(gpt2, bert, gpt2, weights=[1, 0, 1]).keep("input_ids").write(out, "npy")
+    from_ids, from_text = (
+        p.causal_lm(GPT2, 16).batch(8) for p in (fm.read(out), fm.mix(text, text))
+    )
+    assert digest(from_ids) == digest(from_text)
+    for name, other in [("two", bert), ("rows", text.causal_lm(GPT2, 16))]:
+        fm.mix(gpt2, other).keep("input_ids").write(tmp_path / name, "npy")
+        assert json.loads((tmp_path / name / MANIFEST).read_text())["tokens"] is None
+
+
 def test_stored_ids_are_checked_against_the_task(out, tmp_path):
     fm.read(CORPUS).encode(BERT).keep("input_ids").write(out, "npy")
     fm.read(out).shuffle().write(tmp_path / "copy")

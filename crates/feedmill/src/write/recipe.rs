@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Target;
 use crate::loader::Loader;
-use crate::op::Builder;
+use crate::op::{Action, Builder};
 use crate::options::{MOST, Options};
-use crate::recipe::{Pipeline, Step, Target as Callee};
+use crate::recipe::{Literal, Pipeline, Step, Target as Callee};
 use crate::state::Hex;
 
 /// The records, or else the bytes, from which the columns are settled.
@@ -160,13 +160,25 @@ fn tokens(steps: &[Step]) -> Result<Option<Tokens>> {
     let keeps = |step: &&Step| {
         KEEP_DOCUMENTS.contains(&step.name()) || matches!(step.target, Callee::Function(_))
     };
+    let last = steps.iter().rfind(|step| !keeps(step));
+    let Some(step) = last.filter(|step| matches!(step.name(), "encode" | "read" | "mix")) else {
+        return Ok(None);
+    };
     let mut builder = Builder::default();
-    if let Some(step) = steps.iter().rfind(|step| !keeps(step))
-        && matches!(step.name(), "encode" | "read")
-    {
-        step.build(&mut builder)?;
+    let Action::Mix(branches) = step.build(&mut builder)? else {
+        return Ok(builder.ids.tokenizer());
+    };
+    let mut all = Vec::new();
+    for (arg, branch) in step.args.iter().zip(branches.iter()) {
+        if let Literal::Pipeline(part) = &arg.value
+            && branch.weight > 0.0
+        {
+            let Some(own) = tokens(&part.steps)? else { return Ok(None) };
+            all.push(own);
+        }
     }
-    Ok(builder.ids.tokenizer())
+    all.dedup_by(|next, last| next.digest == last.digest);
+    Ok(all.pop().filter(|_| all.is_empty()))
 }
 
 fn digest_record(key: Key, record: &Record) -> Key {
