@@ -112,6 +112,18 @@ def test_whole_batches_are_mixed_as_they_are(source):
     ]
 
 
+def test_a_finite_mix_of_batches_ends_on_all_ranks_together(source):
+    def ranks(remainder):
+        pipe = fm.mix(source(0, 5).batch(2, remainder), source(1, 40).batch(2, remainder))
+        return [list(pipe.load(rank=rank, world_size=2)) for rank in range(2)]
+
+    with pytest.raises(fm.RecipeError, match="needs `remainder`"):
+        ranks(None)
+    one, other = ranks("pad")
+    real = [n for batch in one + other for n in batch["id"][batch["_mask"]].tolist()]
+    assert len(one) == len(other) and sorted(n for n in real if n < 1000) == list(range(5))
+
+
 def test_text_records_and_functions_all_mix(source, tmp_path):
     pipe = fm.mix(source(0, 3), fm.mix(source(1, 3), source(2, 3)), weights=(1, 2)).keep("id")
     assert column(fm.Pipeline(str(pipe))) == column(pickle.loads(pickle.dumps(pipe)))
@@ -148,6 +160,7 @@ def test_an_endless_mix_in_which_nothing_survives_is_an_error(source):
         (lambda a: fm.mix(), "one or more pipelines"),
         (lambda a: a.mix(a), "must be the first step"),
         (lambda a: fm.mix(a, a.batch(2)), "both records and batches"),
+        (lambda a: fm.mix(a.batch(2), a.batch(2, "pad")), "the same `remainder`"),
         (lambda a: fm.mix(a, a).batch(2).repeat(), "move `repeat` before `batch`"),
         (lambda a: fm.mix(a, a).encode(GPT2, inkey="txet"), "did you mean `text`"),
     ],

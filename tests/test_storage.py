@@ -339,6 +339,9 @@ def test_a_signed_url_keeps_its_secrets(serve):
         fm.Pipeline(f'read("{url}1") | keep("nothing") | wher')
     server.handle = lambda request: request.answer(403, request.path)
     assert "may have expired" in failure(url + "1")
+    with pytest.raises(fm.RecipeError, match="separate arguments") as listed:
+        fm.mix([pipe])
+    shown += [str(listed.value), failure(url.replace("me:", "me:a/") + "1", fm.RecipeError)]
     assert "hush" not in str([*shown, str(caught.value), failure(url + "1")])
 
 
@@ -377,6 +380,17 @@ def test_a_data_set_on_the_hub_is_read_at_one_commit(hub):
     pinned = fm.read(f"hf://datasets/lab/wiki@{'a' * 40}/data").load()
     pinned.load_state_dict(state)
     assert column(pinned) == list(range(20, 25))
+
+
+def test_a_mix_says_when_one_of_its_data_sets_has_moved(hub):
+    pipe = fm.mix(fm.read("hf://datasets/lab/wiki/data"), fm.from_records(records(range(99))))
+    state, cached = pipe.load().state_dict(), pipe.cache().load().state_dict()
+    hub.refs["main"] = "b" * 40
+    for moved, saved in [(pipe, state), (pipe.cache(), cached)]:
+        with pytest.raises(fm.StateError, match=f"lab/wiki@{'a' * 40}"):
+            moved.load().load_state_dict(saved)
+    with pytest.warns(fm.FeedmillWarning, match=f"may come again.*lab/wiki@{'a' * 40}"):
+        pipe.load().load_state_dict(state, strict=False)
 
 
 def test_what_the_hub_lacks_is_explained(hub, no_cloud):

@@ -34,6 +34,7 @@ impl Branch {
         let expanded = expand_with(pipeline, &mut builder)?;
         outer.loaded = builder.loaded;
         outer.ids.join(builder.ids);
+        outer.commits.extend(builder.commits);
         Ok(Branch { weight, nodes: expanded.nodes, steps: expanded.steps })
     }
 }
@@ -93,6 +94,14 @@ impl Mixture {
         if parts.iter().any(|part| part.plan.batched != parts[0].plan.batched) {
             let help = "put one `batch` after `mix`, or one in each of its pipelines";
             return Err(mix.refuse("`mix` is given both records and batches", help));
+        }
+        // The ranks end together in one way, and filler may be made from any part's batch.
+        let remainder = |part: &Part| part.plan.batching.remainder;
+        if parts.iter().any(|part| part.plan.is_finite())
+            && parts.iter().any(|part| remainder(part) != remainder(&parts[0]))
+        {
+            let help = "give each `batch` the same `remainder`";
+            return Err(mix.refuse("the batches of a finite `mix` end in different ways", help));
         }
         let source = Arc::new(Memory::sample(sample, mixed));
         Ok((Mixture { branches: Arc::clone(branches), parts }, source))

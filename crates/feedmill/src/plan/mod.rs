@@ -135,8 +135,9 @@ impl Plan {
     pub fn new(pipeline: &Pipeline, options: &Options) -> Result<(Plan, Fingerprint)> {
         let Expanded { nodes, models, steps } = expand(pipeline)?;
         let mut plan = Plan::checked(&nodes, Fields::ALL, options)?;
-        if let Some(batch) = nodes.iter().rfind(|node| matches!(node.action, Action::Batch { .. }))
-        {
+        let batch = nodes.iter().rfind(|node| matches!(node.action, Action::Batch { .. }));
+        // Batches without a `batch` are those of the pipelines in a `mix`.
+        if let Some(batch) = batch.or(nodes.first().filter(|_| plan.batched)) {
             plan.check_remainder(options).map_err(|error| batch.step.mark(error))?;
         }
         // Beside an image, a caption takes little time on any path.

@@ -60,6 +60,7 @@ pub(crate) enum Change {
 impl Fingerprint {
     pub fn of_mix(mut steps: Steps, parts: impl Iterator<Item = PartPrint>) -> Fingerprint {
         steps.steps[0] = "mix".into();
+        steps.commits.clear();
         Fingerprint { parts: parts.collect(), ..Fingerprint::new(steps, &[], 0) }
     }
 
@@ -95,6 +96,15 @@ impl Fingerprint {
         }
     }
 
+    /// The error for a data set on the hub that is at another commit than in `saved`, if one is.
+    pub(super) fn moved_from(&self, saved: &Fingerprint) -> Option<Error> {
+        saved.commits.iter().find_map(|(name, was)| {
+            let is = self.commits.get(name).filter(|is| *is != was)?;
+            let cause = format!("the data set `{name}` has moved from commit {was} to {is}");
+            Some(Error::state(cause).with_help(format!("read `hf://datasets/{name}@{was}`")))
+        })
+    }
+
     /// Checks that a run with this fingerprint, on the files that `listing` gives, can go on from
     /// a state with the `saved` one.
     pub fn compare(
@@ -103,13 +113,9 @@ impl Fingerprint {
         listing: impl FnOnce() -> Vec<(String, u64)>,
         strict: bool,
     ) -> Result<Change> {
-        for (name, was) in saved.commits.iter().filter(|_| strict || self.files != saved.files) {
-            if let Some(is) = self.commits.get(name).filter(|is| *is != was) {
-                let cause = format!("the data set `{name}` has moved from commit {was} to {is}");
-                return Err(
-                    Error::state(cause).with_help(format!("read `hf://datasets/{name}@{was}`"))
-                );
-            }
+        if let Some(moved) = self.moved_from(saved).filter(|_| strict || self.files != saved.files)
+        {
+            return Err(moved);
         }
         if self.files != saved.files && self.parts.is_empty() == saved.parts.is_empty() {
             let change = self.files.change_from(&saved.files, &listing());

@@ -84,7 +84,16 @@ impl Fit {
         let places = fit.parts.iter().map(|part| part.as_ref().map(|part| part.0));
         fit.reweighted = !weights().eq(old_weights()) || !places.eq((0..parts.len()).map(Some));
         for new in (0..parts.len()).filter(|&new| fit.parts[new].is_none()) {
-            if idle.iter().any(|&at| old[at].head == parts[new].print.head) {
+            let print = &parts[new].print;
+            let moved = idle.iter().find_map(|&at| print.pipeline.moved_from(&old[at].pipeline));
+            if let Some(moved) = moved {
+                fit.warnings.push(format!(
+                    "{}, so the mix takes it for a new source, and its records may come again; to \
+                     go on where it was, {}",
+                    moved.cause(),
+                    moved.help().unwrap_or_default()
+                ));
+            } else if idle.iter().any(|&at| old[at].head == print.head) {
                 fit.warnings.push(format!(
                     "{} has other files or steps than in the state, so the mix takes it for a new \
                      source, and its records will come again",
