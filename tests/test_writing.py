@@ -270,6 +270,16 @@ def test_a_late_record_that_fits_no_column_is_named(tmp_path, out, late, cause):
     assert fm.read(source).write(tmp_path / "lines", "jsonl").records == 5001
 
 
+def test_a_data_set_is_not_written_into_its_own_input(numbers, tmp_path):
+    inside = tmp_path / "in" / "out"
+    for pipe in (numbers, fm.mix(numbers, numbers)):
+        with pytest.raises(fm.RecipeError, match="inside one that is read"):
+            pipe.write(inside)
+    assert not inside.exists()
+    assert numbers.write(tmp_path / "in" / ".." / "beside").records == 200
+    assert fm.read(tmp_path / "in" / "*.jsonl").write(inside).records == 200
+
+
 def test_a_damaged_or_newer_data_set_is_refused(numbers, out):
     numbers.write(out, "jsonl", shard_bytes=2000)
     shard, manifest = out / "part-00000-00001.jsonl", (out / MANIFEST).read_text()

@@ -1,7 +1,10 @@
 //! What decides a data set's bytes, and whether a folder was begun with the same.
 
+use std::path::absolute;
+
 use feedmill_core::random::{Key, hash};
 use feedmill_core::{Element, Error, Record, Result, Value, with_items};
+use feedmill_io::storage::expand_home;
 use feedmill_io::write::{Manifest, Tokens};
 use serde::{Deserialize, Serialize};
 
@@ -52,6 +55,34 @@ pub fn of_records(pipeline: &Pipeline, take: Option<u64>) -> Result<Pipeline> {
 fn batched() -> Error {
     Error::recipe("a data set holds records, and here come batches")
         .hint("leave `batch` out, and put it after the `read` of the data set")
+}
+
+/// Refuses a `folder` below one that `steps` read, where the shards would be taken for input.
+pub fn check_apart(steps: &[Step], folder: &str) -> Result<()> {
+    let holds = |path: &str| -> Option<bool> {
+        let (path, folder) =
+            (absolute(expand_home(path)).ok()?, absolute(expand_home(folder)).ok()?);
+        let below = folder.strip_prefix(path).ok()?;
+        // Neither a hidden folder nor `..` is read.
+        Some(below.iter().all(|name| !name.as_encoded_bytes().starts_with(b".")))
+    };
+    for step in steps {
+        for (at, arg) in step.args.iter().enumerate() {
+            if let Literal::Pipeline(part) = &arg.value {
+                check_apart(&part.steps, folder)?;
+            }
+            let is_paths = arg.name.as_deref().map_or(at == 0, |name| name == "paths");
+            let paths = arg.value.items().unwrap_or(std::slice::from_ref(&arg.value));
+            if step.name() == "read"
+                && is_paths
+                && paths.iter().filter_map(Literal::as_str).any(|path| holds(path) == Some(true))
+            {
+                let error = Error::recipe("the folder to write to lies inside one that is read");
+                return Err(step.mark(error.hint("write elsewhere, or name the files by a glob")));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Names the source of the loader's last record.
