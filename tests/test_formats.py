@@ -141,6 +141,16 @@ def test_a_saved_data_set_gives_the_shards_that_it_lists(tmp_path):
         fm.read(tmp_path / "test").load()
 
 
+def test_arrow_files_beside_a_saved_data_set_are_read_and_caches_are_not(tmp_path):
+    save(tmp_path / "a" / "data-0.arrow", ROWS[:2])
+    write(tmp_path / "a" / "state.json", '{"_data_files": [{"filename": "data-0.arrow"}]}')
+    save(tmp_path / "b" / "wiki-train.arrow", ROWS[2:4])
+    save(tmp_path / "b" / "cache-1f.arrow", ROWS[2:4])
+    write(tmp_path / "b" / "dataset_info.json", "{}")
+    assert records(fm.read(tmp_path / "b")) == ROWS[2:4]
+    assert records(fm.read(tmp_path)) == ROWS[:4]
+
+
 def test_the_first_examples_show_which_features_are_lists(tmp_path):
     rows = [{"ids": [7], "label": 1}, {"ids": [8, 9], "label": 2}]
     assert records(fm.read(save(tmp_path / "a.tfrecord", rows))) == rows
@@ -194,9 +204,11 @@ def test_a_webdataset_key_ends_at_the_first_dot(tmp_path):
     )
     expected = [{"__key__": "d.1/v1", "0.txt": "a", "1.json": [1]}, {"__key__": "w", "cls": 3}]
     assert records(fm.read(joined)) == expected
-    tar(path, [(name, b"x") for name in ["a.jpg", "b.jpg", "a.txt", "b.txt"]])
-    with pytest.raises(fm.DataError, match=r"`a.txt` is not beside `a.jpg`.*\n.*--sort=name"):
-        fm.read(path).load()
+    for size in [1, 1 << 20]:
+        tar(path, [(name, b"x" * size) for name in ["a.jpg", "b.jpg", "a.txt", "b.txt"]])
+        with pytest.raises(fm.DataError, match=r"`a.txt` is not beside `a.jpg`.*\n.*--sort=name"):
+            fm.read(path).load()
+    assert len(records(fm.read(tar(path, [("a.jpg", b"x"), ("b.png", b"y")])))) == 2
 
 
 def test_class_folders_give_labels_in_sorted_order(tmp_path):
@@ -231,6 +243,15 @@ def test_a_listed_image_that_is_missing_is_an_error(tmp_path, kind):
     assert found == [{**rows[0], "image": b"b.jpg"}, {**rows[3], "image": b"a.jpg"}]
 
 
+def test_a_folder_without_metadata_is_not_left_out(tmp_path):
+    write_jsonl(tmp_path / "a" / "metadata.jsonl", [{"file_name": "1.jpg"}])
+    for name in ["a/1.jpg", "a/unlisted.jpg", "b/2.jpg"]:
+        write(tmp_path / name, name)
+    assert records(fm.read(tmp_path / "a")) == [{"file_name": "1.jpg", "image": b"a/1.jpg"}]
+    with pytest.raises(fm.DataError, match=r"2\.jpg.*no metadata file"):
+        fm.read(tmp_path).load()
+
+
 def test_coco_gives_each_image_its_captions(shared):
     path = shared("data/coco/captions_subset.json")
     whole = json.loads(path.read_text())
@@ -250,7 +271,10 @@ def test_coco_finds_its_images_as_the_archives_unpack(tmp_path):
     notes = {"images": [{"file_name": "1.jpg", "id": 1}], "annotations": []}
     path = write(tmp_path / "annotations" / "captions_val2014.json", json.dumps(notes))
     write(tmp_path / "val2014" / "1.jpg", "near")
+    write(tmp_path / "val2014" / "thumbnails" / "1.jpg", "small")
     write(tmp_path / "other" / "1.jpg", "far")
+    with pytest.raises(fm.DataError, match=r"`1\.jpg` may be .*other.* or .*val2014"):
+        list(fm.read(path, images_path=tmp_path))
     assert next(iter(fm.read(path)))["image"] == b"near"
     assert next(iter(fm.read(path, images_path=tmp_path / "other")))["image"] == b"far"
     lines = [{"images": [{"file_name": "1.jpg"}]}] * 2
@@ -273,12 +297,29 @@ def test_csv_is_read_as_spreadsheets_write_it(tmp_path, delimiter, start):
     ]
 
 
+def test_csv_numbers_may_be_missing_or_lack_their_zero(tmp_path):
+    path = write(tmp_path / "a.csv", "n,x,region\n1,.5,NA\nNA,-.25,NA\n")
+    assert records(fm.read(path)) == [
+        {"n": 1, "x": 0.5, "region": "NA"},
+        {"n": None, "x": -0.25, "region": "NA"},
+    ]
+
+
+@pytest.mark.parametrize("second", ["3,4\n5,6\n", "a;b\n3;4\n"])
+def test_a_later_csv_file_without_the_header_is_refused(tmp_path, second):
+    write(tmp_path / "1.csv", "a,b\n1,2\n")
+    write(tmp_path / "2.csv", second)
+    with pytest.raises(fm.DataError, match=r"2\.csv.*none of the first file's columns"):
+        list(fm.read(tmp_path))
+
+
 def test_csv_that_could_be_misread_is_refused(tmp_path):
     for content, message in [
         ('a,b\n1,2\n"x,3\n4,5\n', "line 3.*cell 1 never closes"),
         ('a,b\n"x" y,3\n', "line 2.*closes before the cell ends"),
         ("a,b\n1,2,3\n", "line 2.*has 3 cells, but the columns are `a` and `b`"),
         ("Title,\na,b\n1,2\n", "column 2 has no name"),
+        ("Title\na;b\n1;2\n", "line 2.*has 2 cells"),
         ("a,a\n1,2\n", "names `a` twice"),
     ]:
         with pytest.raises(fm.DataError, match=message):

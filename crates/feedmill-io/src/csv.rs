@@ -57,13 +57,11 @@ impl Dialect {
     fn new(options: &CsvOptions, tabs: bool, head: &[u8]) -> Dialect {
         let head = head.strip_prefix(BOM).unwrap_or(head).trim_ascii_start();
         let line = head.split(|&byte| byte == b'\n').next().unwrap_or_default();
-        let unquoted = || line.split(|&byte| byte == b'"').step_by(2).flatten();
-        let count = |delimiter: &u8| unquoted().filter(|&byte| byte == delimiter).count();
-        let shown = b"|;\t,".iter().copied().filter(|each| count(each) > 0).max_by_key(count);
+        let shown = commonest(line);
         // A `.tsv` goes by its name, unless its header has another delimiter and no tab.
         let by_name =
             tabs && (shown.is_none() || line.contains(&b'\t') || options.columns.is_some());
-        let shown = if by_name { Some(b'\t') } else { shown };
+        let shown = if by_name { Some(b'\t') } else { shown.or_else(|| below_title(head)) };
         Dialect { delimiter: options.delimiter.or(shown).unwrap_or(b','), quotes: options.quotes }
     }
 
@@ -113,6 +111,29 @@ impl Dialect {
     }
 }
 
+/// How often `delimiter` is in a line, outside quotes.
+fn count(line: &[u8], delimiter: u8) -> usize {
+    let unquoted = line.split(|&byte| byte == b'"').step_by(2).flatten();
+    unquoted.filter(|&&byte| byte == delimiter).count()
+}
+
+/// The delimiter that a line holds most of.
+fn commonest(line: &[u8]) -> Option<u8> {
+    let present = b"|;\t,".iter().copied().filter(|&each| count(line, each) > 0);
+    present.max_by_key(|&each| count(line, each))
+}
+
+/// The delimiter that the lines after the first agree on. Without it, a title would pass for the
+/// header of a single column, and each row for one cell.
+fn below_title(head: &[u8]) -> Option<u8> {
+    let lines = head.split_inclusive(|&byte| byte == b'\n').skip(1);
+    let whole = lines.filter(|line| line.ends_with(b"\n") && !line.trim_ascii().is_empty());
+    let lines: Vec<&[u8]> = whole.take(8).collect();
+    let [first, _, ..] = lines[..] else { return None };
+    let delimiter = commonest(first)?;
+    lines.iter().all(|line| count(line, delimiter) == count(first, delimiter)).then_some(delimiter)
+}
+
 /// The content of a quoted cell, and what follows its closing quote.
 fn unquote(inside: &str) -> Option<(Cow<'_, str>, &str)> {
     let mut end = inside.find('"')?;
@@ -130,12 +151,15 @@ fn unquote(inside: &str) -> Option<(Cow<'_, str>, &str)> {
 /// A cell as a number or a truth value. `007` is neither, since its zeros would be lost.
 fn typed(cell: &str) -> Option<Value> {
     match cell.trim() {
-        "" => Some(Value::Null),
+        "" | "NA" | "N/A" | "n/a" | "#N/A" | "NULL" | "null" => Some(Value::Null),
         "True" | "true" | "TRUE" => Some(Value::Bool(true)),
         "False" | "false" | "FALSE" => Some(Value::Bool(false)),
         "nan" | "NaN" => Some(Value::Float(f64::NAN)),
         "inf" => Some(Value::Float(f64::INFINITY)),
         "-inf" => Some(Value::Float(f64::NEG_INFINITY)),
+        cell if cell.starts_with('.') || cell.starts_with("-.") => {
+            cell.parse().ok().map(Value::Float)
+        }
         cell => number(cell).filter(Value::is_numeric),
     }
 }
@@ -167,6 +191,10 @@ impl Csv {
             }
             match self.headers[0].get() {
                 Some(Ok(first)) if first[..] == names => Ok(Arc::clone(first)),
+                // It has no header, or another delimiter.
+                Some(Ok(first)) if !names.iter().any(|name| first.contains(name)) => {
+                    Err(Error::data("the file's header names none of the first file's columns"))
+                }
                 _ => Ok(names.into()),
             }
         });

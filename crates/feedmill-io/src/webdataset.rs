@@ -7,6 +7,10 @@ use feedmill_core::{Error, Fields, Name, Record, Result, Value};
 use crate::format::{BOM, utf8};
 use crate::json;
 use crate::scanner::tar::{Member, Step, header, step};
+use crate::storage::Object;
+
+/// How many headers are searched for a member that belongs with an earlier one.
+const SEARCHED: usize = 4096;
 
 /// The members in the bytes of a sample.
 fn members(sample: &[u8]) -> impl Iterator<Item = Member> {
@@ -73,18 +77,48 @@ fn value(name: &str, bytes: &[u8]) -> Result<(Value, u64)> {
     Ok((value, 0))
 }
 
-/// Refuses an archive in which the members of a sample are not side by side.
-pub(crate) fn check_order<'a>(samples: impl Iterator<Item = &'a [u8]>) -> Result<()> {
-    let mut earlier: HashMap<Vec<u8>, Vec<Vec<u8>>> = HashMap::new();
-    for sample in samples {
-        let members: Vec<_> = members(sample).collect();
-        let Some((key, _)) = members.first().and_then(Member::key) else { continue };
-        let names: Vec<_> = members.iter().map(|member| member.name.clone()).collect();
+/// Refuses an archive, of which these are the first `samples`, if the members of a sample are not
+/// side by side.
+pub(crate) fn check_order<'a>(
+    samples: impl Iterator<Item = &'a [u8]>,
+    archive: &Object,
+) -> Result<()> {
+    let first: Vec<Member> = samples.flat_map(members).collect();
+    check_members(&first)?;
+    // A few photos fill the sample, so what belongs with a lone one lies further on.
+    if first.chunk_by(share_key).any(|sample| sample.len() == 1) && !archive.is_remote() {
+        check_members(&first_members(archive)?)?;
+    }
+    Ok(())
+}
+
+/// Hops from header to header. A compressed archive gives nothing.
+fn first_members(archive: &Object) -> Result<Vec<Member>> {
+    let (mut found, mut at) = (Vec::new(), 0u64);
+    for _ in 0..SEARCHED {
+        let Step::Member(member) = step(&archive.read(at..at + 4096)?, 0) else { break };
+        at = archive.size.min(at + member.next() as u64);
+        if member.key().is_some() {
+            found.push(member);
+        }
+    }
+    Ok(found)
+}
+
+fn share_key(a: &Member, b: &Member) -> bool {
+    a.key().map(|(key, _)| key) == b.key().map(|(key, _)| key)
+}
+
+fn check_members(members: &[Member]) -> Result<()> {
+    let mut earlier: HashMap<&[u8], &[Member]> = HashMap::new();
+    for sample in members.chunk_by(share_key) {
+        let (key, _) = sample[0].key().unwrap_or_default();
         // The same names again are a second sample with the same key.
-        if let Some(before) = earlier.insert(key.into(), names.clone())
-            && !names.iter().any(|name| before.contains(name))
+        if let Some(before) = earlier.insert(key, sample)
+            && !sample.iter().any(|this| before.iter().any(|that| this.name == that.name))
         {
-            let [this, that] = [&names[0], &before[0]].map(|name| String::from_utf8_lossy(name));
+            let this = String::from_utf8_lossy(&sample[0].name);
+            let that = String::from_utf8_lossy(&before[0].name);
             let cause = format!("the member `{this}` is not beside `{that}`, whose key it shares");
             return Err(Error::data(cause).hint("make the archive with `tar --sort=name`"));
         }

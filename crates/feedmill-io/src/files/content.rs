@@ -7,6 +7,7 @@ use crate::example::Payload;
 use crate::format::{Format, Framing};
 use crate::piece::{Entry, Piece};
 use crate::scanner::{Cut, tfrecord};
+use crate::storage::Object;
 use crate::webdataset;
 
 pub(crate) enum Content {
@@ -46,8 +47,8 @@ impl Content {
         !matches!(self, Content::Lines(..) | Content::TfRecord(Some(_)))
     }
 
-    /// Settles what only the first records can show. Their damage is left for the run to report.
-    pub fn learn(&mut self, sample: &Piece) -> Result<()> {
+    /// Settles what only a file's first records can show. Their damage is left for the run.
+    pub fn learn(&mut self, sample: &Piece, file: &Object) -> Result<()> {
         let records = sample.entries.iter().filter_map(|entry| sample.bytes(entry).ok());
         match self {
             Content::Lines(..) => {}
@@ -55,7 +56,7 @@ impl Content {
             Content::TfRecord(payload) => {
                 *payload = Some(Payload::learn(records.filter_map(|r| tfrecord::content(r).ok())));
             }
-            Content::WebDataset => webdataset::check_order(records)?,
+            Content::WebDataset => webdataset::check_order(records, file)?,
         }
         Ok(())
     }

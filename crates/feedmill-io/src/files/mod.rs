@@ -120,8 +120,8 @@ impl Files {
         for index in 0..if set.content.needs_sample() { set.files.len().min(SAMPLED) } else { 0 } {
             let mut stream = set.stream(index, u64::MAX)?;
             let sample = stream.read(Payload::SAMPLE_BYTES, u64::MAX, &|_| true)?;
-            let path = &set.files[index].object.path;
-            set.content.learn(&sample).map_err(|error| error.in_file(path))?;
+            let object = &set.files[index].object;
+            set.content.learn(&sample, object).map_err(|error| error.in_file(&object.path))?;
             if !sample.entries.is_empty() {
                 break;
             }

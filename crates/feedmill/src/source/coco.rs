@@ -3,6 +3,7 @@
 //! The fields have the names that TFDS gives them, so that `coco_captions` works on either.
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use feedmill_core::{Error, Place, Record, Result, Value};
@@ -84,17 +85,17 @@ pub fn open(objects: &[Object], folder: Option<&str>) -> Result<Images> {
         Some(folder) => storage::list(&[folder.into()])?,
         None => search(file, &listed),
     };
-    let found: HashMap<_, _> = found.iter().map(|image| (image.path.file_name(), image)).collect();
+    let mut by_name: HashMap<&OsStr, Vec<&Object>> = HashMap::new();
+    for image in &found {
+        by_name.entry(image.path.file_name().unwrap_or_default()).or_default().push(image);
+    }
     let find = |(number, Image { file_name, .. }): (u64, &Image)| {
-        let near = found.get(&Path::new(file_name).file_name());
-        let missing = || {
-            Error::data(format!("the image `{file_name}` is missing"))
+        let namesakes = by_name.get(Path::new(file_name).file_name().unwrap_or_default());
+        nearest(namesakes.map_or(&[][..], Vec::as_slice), file_name).map_err(|error| {
+            error
                 .at(Place { path: file.path.clone(), position: Some(("record", number)) })
                 .hint("`images_path=` names the folder of the images")
-        };
-        near.filter(|near| near.path.ends_with(file_name))
-            .map(|&near| near.clone())
-            .ok_or_else(missing)
+        })
     };
     let files = (1..).zip(&listed).map(find).collect();
     let record = |(image, (ids, texts)): (Image, (Vec<i64>, _))| {
@@ -110,6 +111,23 @@ pub fn open(objects: &[Object], folder: Option<&str>) -> Result<Images> {
         listed.into_iter().zip(captions).map(record).collect(),
         file.clone(),
     ))
+}
+
+/// The least deep of `files` whose path ends in `name`, so that a thumbnail in a subfolder is not
+/// taken for the image.
+fn nearest(files: &[&Object], name: &str) -> Result<Object> {
+    let depth = |file: &Object| file.path.components().count();
+    let mut fitting = files.to_vec();
+    fitting.retain(|file| file.path.ends_with(name));
+    fitting.sort_by_key(|&file| depth(file));
+    match fitting[..] {
+        [] => Err(Error::data(format!("the image `{name}` is missing"))),
+        [a, b, ..] if depth(a) == depth(b) => {
+            let (a, b) = (a.path.display(), b.path.display());
+            Err(Error::data(format!("the image `{name}` may be {a} or {b}")))
+        }
+        [file, ..] => Ok(file.clone()),
+    }
 }
 
 /// The files of the images' folder, where COCO's archives and the usual guides put it.

@@ -1,6 +1,7 @@
 //! Picks the files that count from a folder with splits, or from one that `save_to_disk` wrote.
 
-use std::path::Path;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
 use feedmill_core::{Error, Result, wording};
 use feedmill_io::storage::Object;
@@ -41,8 +42,8 @@ pub fn pick_split(mut objects: Vec<Object>, split: &str) -> Result<Vec<Object>> 
     Ok(objects)
 }
 
-/// The Arrow files that a folder from Hugging Face's `save_to_disk` lists, which leaves out the
-/// caches beside them. Any other files stay as they are.
+/// Of a folder from Hugging Face's `save_to_disk` or `load_dataset`, the data set's own Arrow files,
+/// without the caches that `map` leaves beside them. Any other files stay as they are.
 pub fn saved_arrow(objects: Vec<Object>) -> Result<Vec<Object>> {
     if !objects.iter().any(|object| object.path.extension().is_some_and(|e| e == "arrow")) {
         return Ok(objects);
@@ -53,7 +54,7 @@ pub fn saved_arrow(objects: Vec<Object>) -> Result<Vec<Object>> {
         let help = format!("the splits are {}", wording::list(splits, "and"));
         return Err(Error::recipe("a saved `DatasetDict` needs `split=`").with_help(help));
     }
-    let mut files = Vec::new();
+    let mut shards: HashSet<PathBuf> = HashSet::new();
     for state in &states {
         let faulty = |cause: String| Error::data(cause).in_file(&state.path);
         let json: serde_json::Value = serde_json::from_slice(&state.read_all()?)
@@ -62,13 +63,22 @@ pub fn saved_arrow(objects: Vec<Object>) -> Result<Vec<Object>> {
         for file in listed.ok_or_else(|| faulty("this lists no data files".into()))? {
             let name = file["filename"].as_str().unwrap_or_default();
             let path = state.path.with_file_name(name);
-            let found = objects.iter().find(|object| object.path == path).cloned();
-            files.push(found.ok_or_else(|| faulty(format!("the shard `{name}` is missing")))?);
+            if !objects.iter().any(|object| object.path == path) {
+                return Err(faulty(format!("the shard `{name}` is missing")));
+            }
+            shards.insert(path);
         }
     }
-    if states.is_empty() {
-        // The cache of `load_dataset` has only this beside its tables.
-        files.extend(objects.into_iter().filter(|o| !o.path.ends_with("dataset_info.json")));
-    }
-    Ok(files)
+    let infos: Vec<_> = named(&objects, "dataset_info.json").collect();
+    let is_data = |object: &&Object| {
+        let is_beside = |other: &&Object| other.path.parent() == object.path.parent();
+        if states.iter().any(is_beside) {
+            return shards.contains(&object.path);
+        }
+        let name = object.path.file_name().unwrap_or_default().to_string_lossy();
+        let is_cache = name.starts_with("cache-") && infos.iter().any(is_beside);
+        !is_cache && name != "dataset_info.json" && name != "dataset_dict.json"
+    };
+    let files: Vec<Object> = objects.iter().filter(is_data).cloned().collect();
+    Ok(if files.is_empty() { objects } else { files })
 }

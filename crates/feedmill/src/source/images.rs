@@ -3,7 +3,7 @@
 //! A unit is a file, so a shuffle permutes all of them. A local file is read only when its record
 //! is decoded, straight into the value, and not at all if no step uses `image`.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::{ControlFlow, Range};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
@@ -41,7 +41,6 @@ enum Notes {
 impl Images {
     /// Whether these are images and the metadata files that list them.
     pub fn are_listed(objects: &[Object]) -> bool {
-        let is_image = |object: &Object| Format::from_name(&object.path) == Some(Format::Images);
         objects.iter().any(is_metadata) && objects.iter().any(is_image)
     }
 
@@ -93,6 +92,7 @@ impl Images {
                 piece.broken.clone().map_or(Ok(ControlFlow::Continue(())), Err)
             })?;
         }
+        check_described(&images, &lists, &files)?;
         Ok(Images::new(files, Notes::Listed(records, lists), root))
     }
 
@@ -131,6 +131,23 @@ impl Images {
     fn file(&self, index: usize) -> Result<&Object> {
         self.files[index].as_ref().map_err(Error::clone)
     }
+}
+
+/// Refuses `images` in a folder that none of the `lists` is for, which would be left out unsaid.
+fn check_described(images: &[Object], lists: &[Object], listed: &[Result<Object>]) -> Result<()> {
+    let folders: HashSet<&Path> = lists.iter().filter_map(|list| list.path.parent()).collect();
+    let listed: HashSet<&Path> = listed.iter().flatten().map(|file| file.path.as_path()).collect();
+    for image in images.iter().filter(|image| !listed.contains(image.path.as_path())) {
+        if is_image(image) && !image.path.ancestors().any(|folder| folders.contains(folder)) {
+            let error = Error::data("this image's folder has no metadata file, while another has");
+            return Err(error.in_file(&image.path).hint("name one folder, or pass `split=`"));
+        }
+    }
+    Ok(())
+}
+
+fn is_image(object: &Object) -> bool {
+    Format::from_name(&object.path) == Some(Format::Images)
 }
 
 fn is_metadata(object: &Object) -> bool {
