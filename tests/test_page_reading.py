@@ -102,6 +102,13 @@ def test_a_tiff_holds_all_pages(tmp_path):
     assert colours(manifest(tmp_path, line | {"page-num": 2}, textract_path=tmp_path)) == [20]
 
 
+def test_an_hocr_page_says_which_page_of_a_tiff_it_is(tmp_path):
+    first, second = (Image.new("L", (4, 4), level) for level in (10, 20))
+    first.save(tmp_path / "scan.tif", save_all=True, append_images=[second])
+    page = HOCR.format("scan.tif", 4, 4, 0, 0, 2, 2).replace("; bbox", "; ppageno 1; bbox")
+    assert colours(fm.read(write(tmp_path / "second.hocr", page))) == [20]
+
+
 def test_images_that_count_from_0_are_never_given_to_the_page_before(tmp_path):
     write_response(tmp_path / "a.json", [ONE, TWO])
     for number in (0, 1):

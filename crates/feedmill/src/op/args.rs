@@ -1,6 +1,7 @@
 //! Matches a step's arguments to its op's parameters, as Python would.
 
 use feedmill_core::{Error, Result, wording};
+use feedmill_io::storage::hide_secrets;
 
 use super::{FromArg, Role, Spec};
 use crate::recipe::{Arg, Literal, Step, parse_literal};
@@ -51,7 +52,7 @@ impl<'a> Args<'a> {
 
     pub fn error(&self, cause: String, arg: Option<&Arg>) -> Error {
         let help = format!("the call is `{}`", self.spec.signature());
-        self.step.mark_arg(Error::recipe(cause).with_help(help), arg, "")
+        self.step.mark_arg(Error::recipe(hide_secrets(&cause)).with_help(help), arg, "")
     }
 
     /// The value of the parameter `name`, or its default.
