@@ -335,6 +335,9 @@ def test_a_signed_url_keeps_its_secrets(serve):
     assert ids(url + "{1..2}") == [1, 2]
     assert all(headers["Authorization"] and "sig=hush" in path for _, path, headers in server.log)
     shown = [loader.state_dict(), loader.stats(), pipe.explain(), failure(url + "3")]
+    with pytest.raises(fm.RecipeError, match="`format`") as misplaced:
+        fm.read(url + "1", url + "2")
+    shown.append(str(misplaced.value))
     with pytest.raises(fm.RecipeError) as caught:
         fm.Pipeline(f'read("{url}1") | keep("nothing") | wher')
     server.handle = lambda request: request.answer(403, request.path)

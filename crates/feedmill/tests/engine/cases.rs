@@ -70,7 +70,7 @@ pub fn cases(counted: bool) -> impl Strategy<Value = Case> {
     (0..1000u64, files, select(FORMATS), any::<bool>(), steps, geometry).prop_map(
         |(seed, (mut files, last), format, dirty, (a, b, c, d, e, f, g), mut geometry)| {
             files.push(last);
-            if b == "cache" || format == "images" {
+            if b == "cache" || matches!(format, "images" | "coco") {
                 (geometry.block, geometry.window) = (1, geometry.window / 60);
             } else if format.starts_with("tar") {
                 // Its headers and padding make a record some forty times as large.
@@ -111,13 +111,13 @@ impl World {
             files.push(file);
         }
         let data = folder.path().join("data");
-        formats::write(&data, case.format, &files);
+        let read = formats::write(&data, case.format, &files);
         let vocabulary =
             SPECIAL.map(String::from).into_iter().chain((0..words).map(|n| format!("w{n}")));
         let model = folder.path().join("vocab.txt");
         std::fs::write(&model, vocabulary.collect::<Vec<_>>().join("\n")).unwrap();
         let steps = case.steps.join(" | ").replace("MODEL", &format!("{model:?}"));
-        let pipeline = Pipeline::parse(&format!("read({data:?}) | {steps}")).unwrap();
+        let pipeline = Pipeline::parse(&format!("{read} | {steps}")).unwrap();
         World { case, pipeline, _folder: folder }
     }
 

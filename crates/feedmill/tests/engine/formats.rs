@@ -18,6 +18,7 @@ pub const FORMATS: &[&str] = &[
     "jsonl.gz",
     "jsonl.zst",
     "csv",
+    "tsv",
     "tfrecord",
     "tfrecord.gz",
     "array_record",
@@ -26,6 +27,7 @@ pub const FORMATS: &[&str] = &[
     "parquet",
     "arrow",
     "images",
+    "coco",
     "tfds tfrecord",
     "tfds array_record",
 ];
@@ -40,12 +42,24 @@ pub struct Document {
     pub bad: bool,
 }
 
-pub fn write(folder: &Path, format: &str, files: &[Vec<Document>]) {
+/// Returns the steps that read the documents back, as `id` and `text`.
+pub fn write(folder: &Path, format: &str, files: &[Vec<Document>]) -> String {
     fs::create_dir(folder).unwrap();
     let put = |name: String, bytes: &[u8]| fs::write(folder.join(name), bytes).unwrap();
-    if format == "images" {
-        let documents = || files.iter().flatten();
+    let documents = || files.iter().flatten();
+    if matches!(format, "images" | "coco") {
         documents().filter(|d| !d.bad).for_each(|d| put(format!("{}.png", d.id), &[0; 60]));
+    }
+    if format == "coco" {
+        let image = |d: &Document| json!({"id": d.id, "file_name": format!("{}.png", d.id)});
+        let caption = |d: &Document| json!({"id": d.id, "image_id": d.id, "caption": d.text});
+        let (images, captions): (Vec<_>, Vec<_>) =
+            documents().map(|d| (image(d), caption(d))).unzip();
+        let all = json!({"images": images, "annotations": captions});
+        put("captions.json".into(), all.to_string().as_bytes());
+        let file = folder.join("captions.json");
+        return format!("read({file:?}, 'coco') | rename(id='image/id', text='captions/text')");
+    } else if format == "images" {
         let line = |Document { id, text, .. }: &Document| {
             format!("{}\n", json!({"file_name": format!("{id}.png"), "id": id, "text": text}))
         };
@@ -68,6 +82,7 @@ pub fn write(folder: &Path, format: &str, files: &[Vec<Document>]) {
             put(format!("part-{at}.{format}"), &encode(format, file));
         }
     }
+    format!("read({folder:?})")
 }
 
 fn encode(format: &str, documents: &[Document]) -> Vec<u8> {
@@ -89,6 +104,10 @@ fn encode(format: &str, documents: &[Document]) -> Vec<u8> {
                     .into()
             });
             [b"id,text\r\n".to_vec(), rows].concat()
+        }
+        ("tsv", _) => {
+            let tab = |byte| if byte == b',' { b'\t' } else { byte };
+            encode("csv", documents).into_iter().map(tab).collect()
         }
         ("tfrecord", _) => each(tfrecord),
         ("array_record", _) => array_record(documents),
