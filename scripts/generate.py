@@ -63,7 +63,7 @@ def wrap(text: str, indent: int, hang: int = 0) -> str:
 
 
 def method(op: Op) -> str:
-    params = op["params"]
+    name, params = op["name"].removeprefix("scenic."), op["params"]
     signature = "".join(
         f", {p['stars']}{p['name']}: {p['type']}" + (f" = {p['default']}" if p["default"] else "")
         for p in params
@@ -77,7 +77,7 @@ def method(op: Op) -> str:
     keywords = f"_changed({', '.join(optional)})" if optional else "{}"
     keywords = next((p["name"] for p in params if p["stars"] == "**"), keywords)
     return (
-        f'\n    def {op["name"].removeprefix("scenic.")}(self{signature}) -> Pipeline:\n{doc}\n        """\n'
+        f'\n    def {name}(self{signature}) -> Pipeline:\n{doc}\n        """\n'
         f"        return self._step({op['name']!r}, [{', '.join(required)}], {keywords})\n"
     )
 
@@ -95,7 +95,8 @@ def reference(ops: list[Op]) -> str:
     lines = ["# Ops", ""]
     lines += ["<!-- scripts/generate.py writes this page from the declarations in Rust. -->", ""]
     lines += ["Each op is a step in a recipe and a method of `Pipeline`.", ""]
-    lines += [" · ".join(f"[`{op['name']}`](#{op['name'].replace('.', '')})" for op in ops)]
+    names = [op["name"] for op in ops]
+    lines += [" · ".join(f"[`{name}`](#{name.replace('.', '')})" for name in names)]
     for op in ops:
         lines += [
             "",

@@ -17,7 +17,7 @@ os.environ.update(
 
 from helpers import ROOT, T5, hub_file, write_jsonl
 from ray_cluster import ray_cluster  # noqa: F401
-from storage_fixtures import no_cloud, s3, s3_root, serve  # noqa: F401
+from storage_fixtures import no_cloud, s3, serve  # noqa: F401
 
 
 @pytest.fixture(scope="session")

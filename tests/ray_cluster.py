@@ -38,6 +38,7 @@ def ray_cluster():
         "RAY_health_check_timeout_ms": "60000",
         "RAY_raylet_start_wait_time_s": "180",
         "RAY_memory_monitor_refresh_ms": "0",
+        "RAY_worker_niceness": "0",
         # Workers find a test's functions by their module.
         "PYTHONPATH": os.pathsep.join(paths),
     }

@@ -28,16 +28,16 @@ def free_port():
 
 
 @contextlib.contextmanager
-def rclone(root, hashes=True):
+def rclone(root, changing=True):
     """Serves each folder in `root` as a bucket, checking signatures. Yields the port.
 
-    With `hashes` it gives ETags, for which it reads the whole file at each request.
+    With `changing` it sees files that are put beside it, and gives ETags. That costs much CPU: it
+    reads the whole file at each request, and spins on each folder that it has seen.
     """
     port = free_port()
     command = [find_rclone(), "serve", "s3", str(root), "--addr", f"{LOOPBACK}:{port}"]
-    # Without the cache, it sees files that are put beside it.
-    command += ["--auth-key", f"{KEY_ID},{SECRET}", "--dir-cache-time", "0s", "--config", ""]
-    command += [] if hashes else ["--etag-hash", ""]
+    command += ["--auth-key", f"{KEY_ID},{SECRET}", "--config", ""]
+    command += ["--dir-cache-time", "0s"] if changing else ["--etag-hash", ""]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:
         try:
             while server.poll() is None:

@@ -1,14 +1,11 @@
 """Fixtures for the tests that reach a store, each of which is on loopback."""
 
 import contextlib
-import itertools
 import os
 
 import pytest
 
 from s3_server import Proxy, Server, find_rclone, rclone, s3_variables
-
-BUCKETS = itertools.count()
 
 
 @pytest.fixture
@@ -37,21 +34,14 @@ def serve(no_cloud):
         yield lambda handle: servers.enter_context(Server(handle))
 
 
-@pytest.fixture(scope="session")
-def s3_root(tmp_path_factory):
+@pytest.fixture
+def s3(tmp_path_factory, no_cloud):
+    """The proxy to a new bucket, whose URL is its `bucket` and whose files are in its `folder`."""
     if not find_rclone():
         pytest.skip("the S3 tests need rclone, which `scripts/setup.sh` installs")
     root = tmp_path_factory.mktemp("s3")
-    with rclone(root) as port:
-        yield root, port
-
-
-@pytest.fixture
-def s3(s3_root, no_cloud):
-    """The proxy to a new bucket, whose URL is its `bucket` and whose files are in its `folder`."""
-    root, port = s3_root
-    with Proxy(port) as proxy:
-        proxy.folder = root / f"bucket-{next(BUCKETS)}"
+    with rclone(root) as port, Proxy(port) as proxy:
+        proxy.folder = root / "bucket"
         proxy.folder.mkdir()
         proxy.bucket = f"s3://{proxy.folder.name}"
         no_cloud(**s3_variables(proxy.url))

@@ -1,4 +1,4 @@
-"""One rank of a large job, by simulation: its first batch, its resume, and the size of its state."""
+"""One rank of a large job, by simulation: its first batch, its resume, and its state."""
 
 import json
 import os

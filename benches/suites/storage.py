@@ -1,9 +1,7 @@
 """Throughput from an S3 server on loopback, with and without a delay added to each request."""
 
 import os
-import tempfile
 import time
-from pathlib import Path
 from statistics import median
 from unittest import mock
 
@@ -31,15 +29,16 @@ def run(bench: Bench) -> str:
             "Not measured: this needs rclone, which `need_rclone` of `scripts/setup.sh` installs."
         )
     rows = []
+    root = bench.scratch / "buckets"
+    text = corpus.enlarge(bench.plain, root / "text", "plain", ENLARGED)
+    for form in FORMS:
+        fm.read(text).write(root / "data" / form, form, shard_bytes=SHARD_BYTES)
     with (
-        tempfile.TemporaryDirectory(dir=bench.scratch) as root,
-        rclone(root, hashes=False) as port,
+        rclone(root, changing=False) as port,
         Proxy(port) as proxy,
         mock.patch.dict(os.environ, s3_variables(proxy.url), NO_PROXY="127.0.0.1"),
     ):
-        text = corpus.enlarge(bench.plain, Path(root) / "text", "plain", ENLARGED)
         for form in FORMS:
-            fm.read(text).write(Path(root) / "data" / form, form, shard_bytes=SHARD_BYTES)
             for shuffled in (True, False):
                 order = "shuffled" if shuffled else "in order"
                 progress(f"storage: {form}, {order}")
