@@ -143,14 +143,16 @@ impl<'a> Blocks<'a> {
             "BlockType", "Confidence", "Text", "Geometry", "Id", "TextType", "Page", "Relationships"
         ] => match key {
             b"BlockType" => {
-                kind = json.string()?.bytes;
+                json.peek();
+                kind = if json.literal("\"WORD\"") { b"WORD" } else { json.string()?.bytes };
                 if kind != b"WORD" && kind != b"LINE" {
                     json.leave(b'{')?;
                     break;
                 }
             }
             _ if json.null() => {}
-            b"Id" => id = Some(json.string()?.bytes),
+            b"Id" => id = Some(json.id()?),
+            b"TextType" if json.literal("\"PRINTED\"") => {}
             b"Text" => text = Some(json.string()?),
             b"Geometry" if kind != b"LINE" => {
                 members!(json, key ["BoundingBox", "Polygon"] => match key {
@@ -205,7 +207,7 @@ fn add_children<'a>(json: &mut Cursor<'a>, children: &mut Vec<&'a [u8]>) -> Resu
         members!(json, key ["Type", "Ids"] => match key {
             b"Type" => is_child = json.string()?.bytes == b"CHILD",
             b"Ids" => {
-                items!(json => children.push(json.string()?.bytes));
+                items!(json => children.push(json.id()?));
             }
             _ => json.skip()?,
         });

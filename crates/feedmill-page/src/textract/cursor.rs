@@ -168,6 +168,23 @@ impl<'a> Cursor<'a> {
         Err(self.cut_off())
     }
 
+    /// Takes a string that is most likely a UUID. As with [`Cursor::literal`], the step is constant.
+    #[inline(always)]
+    pub fn id(&mut self) -> Result<&'a [u8]> {
+        self.peek();
+        if let Some(text @ [b'"', .., b'"']) = self.file[self.at..].first_chunk::<38>() {
+            let stops = [1, 17, 21].map(|at| {
+                let block = u8x16::from_array(*text[at..].first_chunk().unwrap_or(&[0; 16]));
+                equal(block, b'"') | equal(block, b'\\')
+            });
+            if (stops[0] | stops[1] | stops[2]).to_bitmask() == 0 {
+                self.at += text.len();
+                return Ok(&text[1..37]);
+            }
+        }
+        Ok(self.string()?.bytes)
+    }
+
     /// Takes a number, or whatever else is written without quotes or brackets.
     #[inline(always)]
     pub fn bare(&mut self) -> Result<&'a [u8]> {
