@@ -213,7 +213,10 @@ def test_dropping_a_loader_ends_its_retries(s3):
 
 def test_ctrl_c_ends_a_listing_that_is_being_retried(s3):
     s3.meddle = lambda request: request.answer(503, headers={"Retry-After": "15"})
-    command = [sys.executable, "-c", f"import feedmill; feedmill.read('{s3.bucket}').load()"]
+    # A shell starts a background job with the signal ignored.
+    heeding = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    code = f"{heeding}; import feedmill; feedmill.read('{s3.bucket}').load()"
+    command = [sys.executable, "-c", code]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as child:
         while not s3.log and child.poll() is None:
             time.sleep(0.02)

@@ -46,6 +46,7 @@ pub fn take_flat<T: Element>(record: &mut Record, name: &str) -> Result<Vec<T>> 
 }
 
 /// The field `name`, if it is an array of `T`.
+#[inline]
 pub fn flat<'a, T: Element>(record: &'a Record, name: &str) -> Option<&'a [T]> {
     if let Value::Array(array) = record.get(name)? { array.items() } else { None }
 }
