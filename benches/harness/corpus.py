@@ -59,7 +59,7 @@ def _endless_lines(plain: list[Path]) -> Iterator[bytes]:
 
 
 def _shard_names(folder: Path, count: int, to: str) -> list[Path]:
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     return [folder / f"{number:05}{SUFFIXES[to]}" for number in range(count)]
 
 

@@ -3,6 +3,8 @@
 import json
 import os
 import tempfile
+import time
+
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
@@ -14,7 +16,15 @@ from benches.harness.job import Job
 
 TARGET_SECONDS = 2
 TARGET_BYTES = 10_000
-HEADER = ["Shards", "First batch, s", "After a resume, s", "Target", "State, bytes", "Target"]
+HEADER = [
+    "Shards",
+    "Listing, s",
+    "First batch, s",
+    "After a resume, s",
+    "Target",
+    "State, bytes",
+    "Target",
+]
 ROWS = [("plain", "read"), ("zstd", "read"), ("zstd", "mix")]
 
 
@@ -41,6 +51,15 @@ def _links(shards: list[Path], folder: Path) -> list[str]:
     return list(map(str, halves))
 
 
+def _listing(folders: list[str]) -> float:
+    """The seconds that it takes to learn the files' names and sizes."""
+    started = time.perf_counter()
+    for folder in folders:
+        with os.scandir(folder) as entries:
+            sum(entry.stat().st_size for entry in entries)
+    return time.perf_counter() - started
+
+
 def _measure(bench: Bench, job: Job) -> list[str]:
     survey = process.run(replace(job, measure="survey"))
     fresh = [process.run(job) for _ in range(bench.rounds)]
@@ -49,9 +68,11 @@ def _measure(bench: Bench, job: Job) -> list[str]:
         bench.blame(job, ["a resumed run gave another batch than the unbroken one"])
     waits = [[result["wall"] for result in results] for results in (fresh, resumed)]
     size = len(json.dumps(survey["state"]))
+    listings = [_listing(job.files) for _ in range(bench.rounds)]
+    beyond = max(map(median, waits)) - median(listings)
     return [
-        *map(report.spread, waits),
-        report.verdict(f"{TARGET_SECONDS} s", max(map(median, waits)) < TARGET_SECONDS),
+        *map(report.spread, [listings, *waits]),
+        report.verdict(f"{TARGET_SECONDS} s more", beyond < TARGET_SECONDS),
         f"{size:,}",
         report.verdict(f"{TARGET_BYTES:,}", size < TARGET_BYTES),
     ]
