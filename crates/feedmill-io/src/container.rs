@@ -142,6 +142,10 @@ impl Stream for BlockStream {
         Ok(piece)
     }
 
+    fn prime(&mut self, end: u64) -> Result<()> {
+        if self.records < end { self.load(end) } else { Ok(()) }
+    }
+
     fn pass(&mut self, record: u64) -> Result<Piece> {
         (self.records, self.runs, self.rows) = (record, None, None);
         Ok(Piece { file: self.file, ..Piece::default() })

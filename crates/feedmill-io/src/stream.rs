@@ -16,6 +16,9 @@ const STEP: usize = 64 << 10;
 /// How much content a scan passes over at a time.
 const PASS_BYTES: usize = 512 << 10;
 
+/// How much content is primed: enough for a remote file's reading ahead to be in full swing.
+const PRIMED_BYTES: usize = 2 << 20;
+
 /// An open file, at a record boundary.
 pub trait Stream: Send {
     /// How many records have been read or passed over.
@@ -37,6 +40,12 @@ pub trait Stream: Send {
     /// Moves on toward the index `record`. The piece holds only the damage on the way.
     fn pass(&mut self, record: u64) -> Result<Piece> {
         self.read(PASS_BYTES, record, &|_| false)
+    }
+
+    /// Fetches the start of what reads up to the record `end` will give, without moving on.
+    /// After an error, the stream is of no use.
+    fn prime(&mut self, _end: u64) -> Result<()> {
+        Ok(())
     }
 
     /// How many records the file holds, if it says.
@@ -111,6 +120,11 @@ impl Stream for Scanned {
 
     fn ended(&self) -> bool {
         self.ended
+    }
+
+    fn prime(&mut self, _: u64) -> Result<()> {
+        self.scanner.fill(PRIMED_BYTES);
+        Ok(())
     }
 
     fn read(&mut self, bytes: usize, end: u64, keep: &dyn Fn(u64) -> bool) -> Result<Piece> {

@@ -1,4 +1,4 @@
-//! Keeps several small windows of a remote source under way.
+//! Keeps several small windows, or the next few files, of a remote source under way.
 //!
 //! A lane reads one window ahead, which hides a request's delay only behind a window that takes
 //! longer to work through. An unshuffled one does not. What a window of blocks holds follows from
@@ -9,25 +9,59 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, sync_channel};
 
 use feedmill_core::{Error, Result};
+use feedmill_io::Stream;
 
 use super::Run;
 use super::deal::{Order, take_front};
 use super::pool::spawn;
-use super::window::{Contents, next_reach, read_blocks};
-use crate::state::Job;
+use super::streams::primed;
+use super::window::{Contents, next_reach, read_all, read_blocks};
+use crate::source::Part;
+use crate::state::{Cursor, Job, Span};
 
 /// The most bytes, and the most windows, that are under way.
 const MOST: (u64, u64) = (32 << 20, 8);
 
-/// The windows of one job that have been asked for.
+/// How many streams are opened before their turn, where they are read one at a time.
+const PRIMED: usize = 4;
+
+/// What has been asked for of one job.
 #[derive(Default)]
 pub struct Ahead {
     coming: VecDeque<Receiver<Result<Contents>>>,
     /// The job as it will stand after them.
     later: Option<Job>,
+    primed: VecDeque<(Cursor, Receiver<Box<dyn Stream>>)>,
 }
 
 impl Ahead {
+    /// The stream at `cursor`, if it was opened early. Starts on those that `unread` holds next.
+    pub fn stream(
+        &mut self,
+        run: &Arc<Run>,
+        (order, parts): (&Order, &[Part]),
+        cursor: Cursor,
+        unread: &[Span],
+    ) -> Result<Option<Box<dyn Stream>>> {
+        if !run.plan.source.is_remote() || run.geometry.streams[1] > 1 {
+            return Ok(None);
+        }
+        let own = self.primed.pop_front().filter(|(primed, _)| *primed == cursor);
+        let mut unread = unread.to_vec();
+        let upcoming = std::iter::from_fn(|| order.open_next(&mut unread)).take(PRIMED);
+        for (cursor, _) in upcoming.skip(self.primed.len()) {
+            let (shared, task, (sender, receiver)) =
+                (Arc::clone(run), (parts[cursor.part].clone(), cursor), sync_channel(1));
+            // What fails here is opened again in its turn, and reported then.
+            spawn("feedmill-ahead", move || {
+                let opened = read_all(&shared, vec![task], primed).into_iter().flatten().flatten();
+                opened.for_each(|stream| drop(sender.send(stream)));
+            })?;
+            self.primed.push_back((cursor, receiver));
+        }
+        Ok(own.and_then(|(_, stream)| stream.recv().ok()))
+    }
+
     /// As [`read_blocks`].
     pub fn read(&mut self, run: &Arc<Run>, order: &Order, job: &mut Job) -> Result<Contents> {
         let bytes = run.geometry.window.saturating_mul(run.plan.source.unit_bytes());

@@ -91,7 +91,7 @@ impl Reader {
         }
         let contents = match &run.plan.layout {
             Layout::Line(_) => ahead.read(run, order, job),
-            Layout::Streams(parts) => read_streams(run, (order, parts), job, open),
+            Layout::Streams(parts) => read_streams(run, (order, parts), job, open, ahead),
         };
         let progress = job.open.take();
         let window = match contents {

@@ -12,6 +12,7 @@ use feedmill_core::{Error, Result};
 use feedmill_io::Stream;
 
 use super::Run;
+use super::ahead::Ahead;
 use super::deal::{Order, scale};
 use super::window::{Contents, read_all};
 use crate::source::Part;
@@ -33,6 +34,7 @@ pub fn read_streams(
     (order, parts): (&Order, &[Part]),
     job: &mut Job,
     open: &mut Vec<Option<Open>>,
+    ahead: &mut Ahead,
 ) -> Result<Contents> {
     let (window, [least, most]) = (run.geometry.window, run.geometry.streams);
     let (mut contents, mut filled) = (Contents::default(), 0);
@@ -43,6 +45,8 @@ pub fn read_streams(
         };
         while job.streams.len() < least || (job.streams.len() < most && stored(job) < OPEN_BYTES) {
             let Some((cursor, positions)) = order.open_next(&mut job.unread) else { break };
+            open.resize_with(job.streams.len(), || None);
+            open.push(ahead.stream(run, (order, parts), cursor, &job.unread)?);
             job.streams.push(cursor);
             contents.reach += positions;
         }
@@ -102,6 +106,16 @@ fn advance(
     }
     cursor.records = stream.records();
     Ok((contents, going(&stream, end)?.then_some((cursor, stream))))
+}
+
+/// A stream that has fetched its first records, unless there is damage before them.
+pub(super) fn primed(run: &Run, (part, cursor): (Part, Cursor)) -> Result<Option<Open>> {
+    let mut stream = run.plan.source.stream(part.file, &run.plan.wanted)?;
+    let Range { start, end } = own_records(&part, &cursor, &*stream)?;
+    if part.seeks && start > stream.records() && stream.pass(start)?.broken.is_some() {
+        return Ok(None);
+    }
+    stream.prime(end).map(|()| Some(stream))
 }
 
 /// The records that a lane goes through: of a part that seeks, a run of its own.

@@ -12,7 +12,8 @@ const LONGEST_LEAD: f64 = 4096.0;
 /// Of those that are not ahead of their share, it is the one whose next record falls due first.
 /// That is Balinski and Young's quota method: no count is ever a whole record off its share.
 pub fn next_turn(weights: &[f64], drawn: &[u64]) -> usize {
-    let total = (drawn.iter().sum::<u64>() + 1) as f64;
+    // A share that rounding has put just above a whole number is still that number.
+    let total = (drawn.iter().sum::<u64>() + 1) as f64 * (1.0 - 1e-13);
     let rank = |part: usize| {
         let (weight, drawn) = (weights[part], drawn[part] as f64);
         (drawn >= weight * total, (drawn + 1.0) / weight)

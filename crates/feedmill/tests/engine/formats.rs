@@ -58,7 +58,8 @@ pub fn write(folder: &Path, format: &str, files: &[Vec<Document>]) -> String {
         let all = json!({"images": images, "annotations": captions});
         put("captions.json".into(), all.to_string().as_bytes());
         let file = folder.join("captions.json");
-        return format!("read({file:?}, 'coco') | rename(id='image/id', text='captions/text')");
+        let rename = "rename(id='image/id', text='captions/text')";
+        return format!("read({file:?}, 'coco', images_path={folder:?}) | {rename}");
     } else if format == "images" {
         let line = |Document { id, text, .. }: &Document| {
             format!("{}\n", json!({"file_name": format!("{id}.png"), "id": id, "text": text}))
