@@ -5,6 +5,8 @@ import os
 import signal
 import threading
 import time
+from pathlib import Path
+
 
 import numpy as np
 import pytest
@@ -30,6 +32,14 @@ def whereabouts(record):
     import ray
 
     return {**record, "pid": os.getpid(), "node": ray.get_runtime_context().get_node_id()}
+
+
+def is_running(pid):
+    """Ray may take minutes to collect a process that has ended."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
 
 
 def test_batches_states_origins_and_counts_are_the_local_ones():
@@ -73,7 +83,7 @@ def test_a_killed_workers_lane_goes_on_elsewhere_and_dropping_the_loader_ends_al
     assert len(pids) == 3 and "a Ray worker is lost" in caplog.text
     del remote
     deadline = time.monotonic() + 60
-    while any(os.path.exists(f"/proc/{pid}") for pid in pids):
+    while any(map(is_running, pids)):
         assert time.monotonic() < deadline
         time.sleep(0.1)
 

@@ -18,7 +18,7 @@ from benches.harness.job import Job
 from benches.workloads import pages
 
 HEADER = ["Images", "Pages", "Feedmill, pages/CPU s", "Peer, pages/CPU s", "Ratio", "Target"]
-ROWS = {"None": (None, 80, 10), "Thumbnails": ("thumbnails", 80, 5), "Full": ("images", 20, 2)}
+ROWS = {"None": (None, 240, 10), "Thumbnails": ("thumbnails", 80, 5), "Full": ("images", 20, 2)}
 """Each row's folder of images, its copies of the documents, and its target."""
 DRAWN = {"masked", "mismatched", "covered", "aligned", "pixels"}
 ONE_WORD = re.compile(rb'("Text"\s*:\s*)"[^ "\\]*"')

@@ -33,7 +33,7 @@ class PreprocessFn:
     def apply(self, data: Mapping[str, Any]) -> Record | None:
         """The new record, or `None` if a filter drops it."""
         draws = DRAWS.get()
-        return self._run(data, draws and next(draws) % 2**64)
+        return self._run(data, None if draws is None else next(draws) % 2**64)
 
     def __call__(self, data: Mapping[str, Any]) -> Record:
         record = self.apply(data)

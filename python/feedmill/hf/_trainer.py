@@ -40,6 +40,8 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         strict_state: Whether a resume needs the same pipeline; see `Loader.load_state_dict`.
     """
 
+    gather_function: Any
+
     def __init__(
         self,
         *args: Any,
