@@ -4,7 +4,6 @@ import json
 import os
 import tempfile
 import time
-
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
