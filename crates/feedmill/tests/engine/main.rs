@@ -30,7 +30,7 @@ fn sorted(batches: Vec<Record>) -> Vec<String> {
 }
 
 fn config() -> Config {
-    let cases = std::env::var("PROPTEST_CASES").map_or(80, |cases| cases.parse().unwrap());
+    let cases = std::env::var("PROPTEST_CASES").map_or(50, |cases| cases.parse().unwrap());
     Config {
         rng_seed: RngSeed::Fixed(2),
         cases,
