@@ -37,7 +37,7 @@ class Pretraining(nn.Module):
     ) -> dict[str, Tensor]:
         text = self.backbone(**inputs).last_hidden_state[:, : labels.shape[1]]
         masked = labels != NO_LOSS
-        embeddings = self.backbone.get_input_embeddings().weight
+        embeddings = self.backbone.get_input_embeddings().get_parameter("weight")
         guesses = nn.functional.linear(self.tokens(text[masked]), embeddings, self.token_bias)
         covered = self.alignment(text).flatten(0, 1)
         losses = {

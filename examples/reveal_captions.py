@@ -10,6 +10,7 @@ import argparse
 import functools
 import itertools
 import math
+from typing import Any
 
 from feedmill.compat import big_vision, scenic
 
@@ -19,7 +20,9 @@ PP = (
 )
 
 
-def get_dataset(name, data_dir, batch_size, devices, splits):
+def get_dataset(
+    name: str, data_dir: str, batch_size: int, devices: int, splits: list[str]
+) -> scenic.Dataset:
     """The iterators that Scenic's trainers take."""
     get_data = functools.partial(
         scenic.get_data,
@@ -30,7 +33,7 @@ def get_dataset(name, data_dir, batch_size, devices, splits):
         preprocess_fn=scenic.get_preprocess_fn(PP),
     )
 
-    def finish(batch, train):
+    def finish(batch: dict[str, Any], train: bool) -> Any:
         batch = scenic.map_generation_split(batch, span_len=5, output_max_len=32, add_retr=True)
         batch = scenic.sample_retr_image(batch)
         batch = scenic.maybe_pad_batch(batch, train, batch_size, inputs_key="encoder_input_image")
@@ -46,7 +49,7 @@ def get_dataset(name, data_dir, batch_size, devices, splits):
     )
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data_dir", help="TFDS's folder")
     parser.add_argument("dataset", help="a name in it, such as coco_captions")

@@ -13,7 +13,7 @@ import feedmill as fm
 from feedmill.hf import Trainer
 
 
-def make_trainer(out):
+def make_trainer(out: str) -> Trainer:
     corpus = fm.read(Path(__file__).parent / "corpus" / "*.jsonl")
     task = "causal_lm('openai-community/gpt2', length=32)"
     set_seed(0)
@@ -41,4 +41,4 @@ if __name__ == "__main__":
     out = sys.argv[1]
     trainer = make_trainer(out)
     trainer.train(resume_from_checkpoint=any(Path(out).glob("checkpoint-*")))
-    trainer.end()
+    trainer.end()  # type: ignore[no-untyped-call]

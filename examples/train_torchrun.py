@@ -6,6 +6,7 @@ torchrun --nproc-per-node 2 examples/train_torchrun.py OUT [STEPS]
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -25,12 +26,12 @@ corpus = fm.read(Path(__file__).parent / "corpus" / "*.jsonl")
 pipe = corpus.shuffle().repeat().causal_lm("openai-community/gpt2", length=32).batch(4)
 loader = pipe.load(seed=0, framework="torch", device=device)
 
-model = torch.nn.Sequential(torch.nn.Embedding(50257, 8), torch.nn.Linear(8, 50257))
-model = torch.nn.parallel.DistributedDataParallel(model.to(device))
+layers = torch.nn.Sequential(torch.nn.Embedding(50257, 8), torch.nn.Linear(8, 50257))
+model = torch.nn.parallel.DistributedDataParallel(layers.to(device))
 optimizer = torch.optim.AdamW(model.parameters(), lr=0.05)
 
 
-def state(step):
+def state(step: int) -> dict[str, Any]:
     weights, moments = get_state_dict(model, optimizer)
     return {"model": weights, "optimizer": moments, "data": AllRanks(loader), "step": step}
 

@@ -91,12 +91,18 @@ def python_module(ops: list[Op]) -> str:
     return subprocess.check_output(command, input=source, text=True, cwd=ROOT)
 
 
+def cell(text: str) -> str:
+    return " ".join(text.split()).replace("|", "\\|")
+
+
 def reference(ops: list[Op]) -> str:
     lines = ["# Ops", ""]
     lines += ["<!-- scripts/generate.py writes this page from the declarations in Rust. -->", ""]
-    lines += ["Each op is a step in a recipe and a method of `Pipeline`.", ""]
-    names = [op["name"] for op in ops]
-    lines += [" · ".join(f"[`{name}`](#{name.replace('.', '')})" for name in names)]
+    lines += ["Each op is a step in a [recipe](recipes.md) and a method of `Pipeline`.", ""]
+    lines += ["| Op | Does |", "| --- | --- |"]
+    for op in ops:
+        name, summary = op["name"], op["doc"].split("\n\n")[0]
+        lines += [f"| [`{name}`](#{name.replace('.', '')}) | {cell(summary)} |"]
     for op in ops:
         lines += [
             "",
@@ -110,7 +116,7 @@ def reference(ops: list[Op]) -> str:
         ]
         if op["params"]:
             lines += ["", "| Argument | Meaning |", "| --- | --- |"]
-            lines += [f"| `{p['name']}` | {' '.join(p['doc'].split())} |" for p in op["params"]]
+            lines += [f"| `{p['name']}` | {cell(p['doc'])} |" for p in op["params"]]
     return "\n".join(lines) + "\n"
 
 

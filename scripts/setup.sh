@@ -56,3 +56,22 @@ need_rclone() {
             "to install it with" >&2
     fi
 }
+
+# The browser in which the tests open the pages of `feedmill show`. Without it, those are skipped.
+need_chromium() {
+    if command -v "${CHROMIUM:-chromium}" >/dev/null; then
+        return
+    elif command -v apt-get >/dev/null && [ "$(id -u)" = 0 ]; then
+        apt-get update -qq && apt-get install -qq --yes --no-install-recommends chromium
+    else
+        false
+    fi || echo "warning: the browser tests need Chromium, on the path or named by CHROMIUM" >&2
+}
+
+# cargo-fuzz, and the C++ compiler that builds libFuzzer.
+need_cargo_fuzz() {
+    PATH="$PATH:$PWD/.tools/cargo-fuzz/bin"
+    command -v c++ >/dev/null || fail "a C++ compiler is needed, such as Debian's build-essential"
+    command -v cargo-fuzz >/dev/null ||
+        cargo install --locked --debug --root .tools/cargo-fuzz cargo-fuzz@0.13.2
+}

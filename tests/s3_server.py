@@ -3,9 +3,11 @@
 import contextlib
 import http.client
 import os
+import re
 import shutil
 import socket
 import subprocess
+import tempfile
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -34,21 +36,22 @@ def rclone(root, changing=True):
     With `changing` it sees files that are put beside it, and gives ETags. That costs much CPU: it
     reads the whole file at each request, and spins on each folder that it has seen.
     """
-    port = free_port()
-    command = [find_rclone(), "serve", "s3", str(root), "--addr", f"{LOOPBACK}:{port}"]
+    # It picks the port itself, since another program could take one that was chosen for it.
+    command = [find_rclone(), "serve", "s3", str(root), "--addr", f"{LOOPBACK}:0"]
     command += ["--auth-key", f"{KEY_ID},{SECRET}", "--config", ""]
     command += ["--dir-cache-time", "0s"] if changing else ["--etag-hash", ""]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:
+    with (
+        tempfile.NamedTemporaryFile() as log,
+        subprocess.Popen(command, stderr=log) as server,
+    ):
         try:
-            while server.poll() is None:
-                with contextlib.suppress(OSError), socket.create_connection((LOOPBACK, port)):
-                    break
+            address = re.escape(f"//{LOOPBACK}:") + r"([1-9]\d*)\D"
+            deadline = time.monotonic() + 120
+            while not (found := re.search(address, said := Path(log.name).read_text())):
+                if server.poll() is not None or time.monotonic() > deadline:
+                    raise RuntimeError(f"`rclone serve s3` (1.73 or later) does not start: {said}")
                 time.sleep(0.05)
-            else:
-                raise RuntimeError(
-                    "`rclone serve s3` does not start; it needs rclone 1.73 or later"
-                )
-            yield port
+            yield int(found[1])
         finally:
             server.kill()
 
@@ -64,9 +67,16 @@ class Request(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def dispatch(self):
-        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        length = int(self.headers.get("Content-Length", 0))
+        self.body = self.rfile.read(length)
+        if len(self.body) < length:
+            raise ConnectionError("the client has gone in the middle of its request")
+        self.server.under_way.add(self)
         self.server.log.append((self.command, self.path, self.headers))
-        self.server.handle(self)
+        try:
+            self.server.handle(self)
+        finally:
+            self.server.under_way.remove(self)
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = dispatch
 
@@ -93,9 +103,17 @@ class Server(ThreadingHTTPServer):
 
     def __init__(self, handle):
         super().__init__((LOOPBACK, 0), Request)
-        self.handle, self.log, self.sent = handle, [], []
+        self.handle, self.log, self.sent, self.under_way = handle, [], [], set()
         self.url = f"http://{LOOPBACK}:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def settle(self, quiet=0.3):
+        """Waits until no request is under way, and none has come for `quiet` seconds."""
+        seen, deadline = None, time.monotonic() + 120
+        while self.under_way or seen != len(self.log):
+            assert time.monotonic() < deadline, "the requests do not end"
+            seen = len(self.log)
+            time.sleep(quiet)
 
     def handle_error(self, request, address):
         """A client that has stopped reading is no fault of the server."""

@@ -32,7 +32,9 @@ def test_records_come_back_in_order_with_their_numbers(tmp_path, name, options):
     path = save(tmp_path / f"a.{name}", ROWS, options=options)
     if "csv" not in name:
         path = path.rename(tmp_path / "shard")  # The content alone shows the format.
-    assert records(fm.read(path).keep("id", "text")) == ROWS
+    end = "\n" if name[:3] in ("csv", "tar") else "\r\n"
+    expected = [{**row, "text": row["text"].replace("\r\n", end)} for row in ROWS]
+    assert records(fm.read(path).keep("id", "text")) == expected
     assert column(fm.read(path).skip(13).take(250).shuffle().load(lanes=3)) != list(range(13, 263))
     loader = fm.read(path).skip(13).take(250).shuffle(buffer=40).keep("id").batch(9).load(lanes=3)
     ids = []
@@ -305,12 +307,26 @@ def test_csv_numbers_may_be_missing_or_lack_their_zero(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("second", ["3,4\n5,6\n", "a;b\n3;4\n"])
-def test_a_later_csv_file_without_the_header_is_refused(tmp_path, second):
+def test_a_later_csv_file_without_the_header_is_refused(tmp_path):
     write(tmp_path / "1.csv", "a,b\n1,2\n")
-    write(tmp_path / "2.csv", second)
+    write(tmp_path / "2.csv", "3,4\n5,6\n")
     with pytest.raises(fm.DataError, match=r"2\.csv.*none of the first file's columns"):
         list(fm.read(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("content", "mended"),
+    [
+        ('"a","b"\n"w","x",NA\n"y","z",1\n', ',"a","b"'),
+        ("a,b\nu,,v\nw,x,NA\ny,z,1\n", ",a,b"),
+        (",a,b\nw,x,NA,\ny,z,1,\n", ",a,b,"),
+    ],
+)
+def test_a_header_that_is_a_cell_short_of_its_rows_is_no_title(tmp_path, content, mended):
+    with pytest.raises(fm.DataError, match=r"a\.csv, line 2.*cells.*\n.*that end of the header"):
+        list(fm.read(write(tmp_path / "a.csv", content)))
+    path = write(tmp_path / "a.csv", mended + content[content.index("\n") :])
+    assert column(fm.read(path), "a")[-2:] == ["x", "z"]
 
 
 def test_csv_that_could_be_misread_is_refused(tmp_path):
@@ -318,9 +334,10 @@ def test_csv_that_could_be_misread_is_refused(tmp_path):
         ('a,b\n1,2\n"x,3\n4,5\n', "line 3.*cell 1 never closes"),
         ('a,b\n"x" y,3\n', "line 2.*closes before the cell ends"),
         ("a,b\n1,2,3\n", "line 2.*has 3 cells, but the columns are `a` and `b`"),
-        ("Title,\na,b\n1,2\n", "column 2 has no name"),
-        ("Title\na;b\n1;2\n", "line 2.*has 2 cells"),
+        ("Title,\na,b\nc,d\n", "column 2 has no name"),
+        ("text\nHi, you\nNo, me\n", "line 2.*has 2 cells"),
         ("a,a\n1,2\n", "names `a` twice"),
+        ('a,"b\n1,2\n', r"a\.csv.*the header.*cell 2 never closes"),
     ]:
         with pytest.raises(fm.DataError, match=message):
             list(fm.read(write(tmp_path / "a.csv", content)))

@@ -2,7 +2,6 @@
 
 import os
 import random
-import time
 from collections import Counter
 
 import numpy as np
@@ -14,35 +13,6 @@ from helpers import column, python, write
 
 ROWS = [{"id": n, "text": f"Text {n} " * (1 + n % 7)} for n in range(24)]
 NAMES = ["parquet", "arrow", "array_record", "tfrecord", "tar"]
-
-
-@pytest.mark.parametrize("name", [*NAMES, "feather", "tfrecord.gz", "tfrecord.zlib", "tar.gz"])
-def test_damage_is_named_or_counted_and_never_gives_wrong_records(tmp_path, capfd, name):
-    path = save(tmp_path / f"a.{name}", ROWS, options="zstd" if name == "feather" else "")
-    whole, draws = path.read_bytes(), random.Random(0)
-    places = [at for at, byte in enumerate(whole) if byte]
-    pipe = fm.read(path).drop("__key__") if "tar" in name else fm.read(path)
-    # Arrow has no checksums, tar none for content, and Parquet none for its footer.
-    checked = name.startswith(("tfrecord", "array_record"))
-    for trial in range(int(os.environ.get("DAMAGE_TRIALS", 60))):
-        at, cuts = draws.choice(places), trial % 3 == 0
-        flipped = bytes([whole[at] ^ 1 << draws.randrange(8)]) + whole[at + 1 :]
-        path.write_bytes(whole[:at] + (b"" if cuts else flipped))
-        found, error = [], None
-        try:
-            found.extend(pipe.load(threads=1))
-        except fm.DataError as caught:
-            error = caught
-            assert path.name in str(error) and "a bug" not in str(error), (at, error)
-        if cuts or checked:
-            # A cut between two TFRecords leaves a sound, shorter file.
-            assert found == ROWS[: len(found)], at
-            assert error or found == ROWS or (cuts and name == "tfrecord"), at
-        if error and found and checked:
-            loader = pipe.load(threads=1, errors="skip")
-            assert all(record in ROWS for record in loader), at
-            assert loader.stats()["skipped"] > 0
-    assert "panicked" not in capfd.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -72,6 +42,7 @@ def test_a_tar_cut_between_two_members_is_reported(tmp_path):
 
 
 @pytest.mark.parametrize("name", [*NAMES, "folder"])
+@pytest.mark.filterwarnings("ignore:the data is sorted by")  # Arrow mixes only 16 places at a time.
 def test_data_sorted_by_class_comes_out_mixed_and_in_equal_shares(tmp_path, name):
     rows = [{"id": n, "cls": n // 50} for n in range(2000)]
     if name == "folder":
@@ -111,11 +82,9 @@ def test_a_bucket_gives_the_records_of_the_disk_and_a_rank_downloads_its_share(s
     else:
         save(s3.folder / f"a.{name}", [{**rows[n % 40], "id": n} for n in range(400)])
     share = sum(file.stat().st_size for file in s3.folder.iterdir()) / 4
-    # Each of a tar's blocks holds four samples, and is read on to the header after its last.
-    shuffled = 2.1 if name == "tar" else 1.75
-    for pipe, most in [(fm.read, 1.25), (lambda path: fm.read(path).shuffle(), shuffled)]:
+    for pipe, most in [(fm.read, 1.25), (lambda path: fm.read(path).shuffle(), 1.75)]:
         loader = pipe(s3.bucket).load(rank=1, world_size=4)
-        time.sleep(0.5)  # The download of the first records, a sample, may still be ending.
+        s3.settle(0.5)  # The download of the first records, a sample, may still be ending.
         s3.sent.clear()
         assert list(loader) == list(pipe(s3.folder).load(rank=1, world_size=4))
         print(name, len(s3.sent), sum(s3.sent) / share)

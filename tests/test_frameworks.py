@@ -73,7 +73,10 @@ def test_a_loader_made_before_the_ranks_were_set_up_warns(shards, monkeypatch):
 def test_a_pickled_loader_goes_on_from_the_same_place(shards):
     loader = fm.read(shards).shuffle().batch(4).load(seed=2, lanes=2)
     next(loader)
-    assert column(pickle.loads(pickle.dumps(loader))) == column(loader)
+    loop = iter(loader)
+    copies = [column(pickle.loads(pickle.dumps(each))) for each in (loader, loop)]
+    assert copies == 2 * [column(loop)]
+    assert list(pickle.loads(pickle.dumps(loop))) == []
 
 
 @pytest.mark.parametrize(
@@ -135,6 +138,6 @@ def test_jax_on_two_processes_makes_global_arrays():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     with ThreadPoolExecutor() as pool:
-        runs = [pool.submit(python, JAX, port, process, check=False) for process in range(2)]
+        runs = [pool.submit(python, JAX, port, n, check=False, timeout=300) for n in range(2)]
     for run in runs:
         assert run.result().returncode == 0, run.result().stderr

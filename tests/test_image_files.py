@@ -8,7 +8,7 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw, ImageOps
+from PIL import Image, ImageDraw, ImageOps, TiffImagePlugin
 
 import feedmill as fm
 from helpers import ROOT, write
@@ -87,9 +87,9 @@ def test_every_fax_coding_is_read(compression, tags):
 def test_a_tiff_page_is_chosen_by_its_number():
     pages = [Image.new("L", (4 + n, 3), n) for n in range(3)]
     file = saved(pages[0], "TIFF", save_all=True, append_images=pages[1:])
-    assert decode(file, "channels=0, page=2").tolist() == [[[2]] * 6] * 3
+    assert decode(file, "channels=0, page=3").tolist() == [[[2]] * 6] * 3
     with pytest.raises(fm.DataError, match="there is no page 4: the image has 3"):
-        decode(file, "page=3")
+        decode(file, "page=4")
 
 
 def test_alpha_can_be_laid_over_white():
@@ -113,6 +113,14 @@ def test_exif_orientation_is_applied_only_if_asked_and_crops_follow_it(format, o
 def test_broken_metadata_does_not_block_good_pixels():
     file = saved(PICTURE.convert("RGB"), "JPEG", exif=b"Exif\0\0II*\0\xff\xff\xff\x7f")
     expected = pillows(saved(PICTURE.convert("RGB"), "JPEG"))
+    np.testing.assert_array_equal(decode(file, "precise=True, exif=True"), expected)
+
+
+def test_a_zero_denominator_in_exif_does_not_block_good_pixels():
+    exif = Image.Exif()
+    exif[0x011A], exif[0x0112] = TiffImagePlugin.IFDRational(72, 0), 6
+    expected = np.rot90(pillows(saved(PICTURE.convert("RGB"), "JPEG")), -1)
+    file = saved(PICTURE.convert("RGB"), "JPEG", exif=exif)
     np.testing.assert_array_equal(decode(file, "precise=True, exif=True"), expected)
 
 
@@ -156,8 +164,10 @@ def test_a_bad_image_is_named_or_else_counted(tmp_path, content, words):
         shutil.copy(PHOTOS / "red-disc.jpg", tmp_path / name)
     write(tmp_path / "b.jpg", content)
     pipe = fm.read(tmp_path).then("decode | inception_crop(8) | value_range").batch(2)
-    with pytest.raises(fm.DataError, match=rf"b\.jpg.* in `decode`: .*{words}"):
-        list(pipe)
+    loader = pipe.load()
+    for _ in range(2):  # Whoever catches it never sees a normal end.
+        with pytest.raises(fm.DataError, match=rf"b\.jpg.* in `decode`: .*{words}"):
+            list(loader)
     loader = pipe.load(errors="skip")
     assert [batch["file_name"].tolist() for batch in loader] == [["a.jpg", "c.jpg"]]
     assert loader.stats()["skipped"] == 1
@@ -166,9 +176,13 @@ def test_a_bad_image_is_named_or_else_counted(tmp_path, content, words):
 @pytest.mark.parametrize("format", FORMATS)
 def test_the_pixel_limit_and_a_cut_are_found_in_every_format(format):
     file = saved(PICTURE.convert("RGB"), format)
-    assert decode(file, "max_pixels=3900").shape == (52, 75, 3)
+    assert fm.preprocess("limits(pixels=3900) | decode")({"image": file})["image"].shape == (
+        52,
+        75,
+        3,
+    )
     with pytest.raises(fm.DataError, match="52 x 75 pixels, more than the limit of 3899"):
-        decode(file, "max_pixels=3899")
+        fm.preprocess("decode | limits(pixels=3899)")({"image": file})
     for length in [14, 40, len(file) // 2, len(file) * 9 // 10]:
         with pytest.raises(fm.DataError, match="cannot be decoded"):
             decode(file[:length])
@@ -187,7 +201,7 @@ def test_the_pixel_limit_and_a_cut_are_found_in_every_format(format):
 )
 def test_random_damage_gives_pixels_or_an_error_and_no_panic(format, mode, options, capfd):
     file, rng = saved(PICTURE.convert(mode), format, **options), random.Random(0)
-    step, failures = fm.preprocess("decode(exif=True, max_pixels=1000000)"), 0
+    step, failures = fm.preprocess("limits(pixels=1000000) | decode(exif=True)"), 0
     for _ in range(300):
         damaged = bytearray(file)
         for _ in range(rng.randint(1, 4)):

@@ -164,6 +164,7 @@ def test_pretrained_vit_recognises_the_photos(shared):
     assert (output.logits.argmax(1) == batch["labels"]).sum() >= 5
 
 
+@pytest.mark.filterwarnings("ignore:.*of the tokens are cut off")
 @pytest.mark.parametrize("length", [None, 8])
 @pytest.mark.parametrize("family", ["clip", "siglip"])
 def test_text_equals_the_processors(request, family, length):

@@ -219,7 +219,7 @@ def test_fault_12_an_image_that_two_documents_could_own_is_refused(tmp_path):
         ('{"JobStatus": "IN_PROGRESS"}', "in progress"),
         ('{"Message": "Rate exceeded"}', "no Textract response.*Rate exceeded"),
         (json.dumps(response([ONE]))[:-40], "cut off"),
-        (json.dumps(response([ONE])).encode("utf-16"), "UTF-16"),
+        (json.dumps(response([ONE])).encode("utf-16-le"), "UTF-16"),
         ("", "empty"),
     ],
     ids=range(6),

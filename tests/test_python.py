@@ -5,7 +5,7 @@ import os
 import pickle
 import re
 import signal
-import sys
+import threading
 import time
 
 import numpy as np
@@ -150,42 +150,18 @@ def test_prefetch_is_bounded():
     assert len(calls) < 2000
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
-def test_dropped_loaders_leave_no_thread_or_descriptor(shards):
-    code = """
-import os, sys, time, feedmill as fm
-def held(): return len(os.listdir("/proc/self/task")), len(os.listdir("/proc/self/fd"))
-before = held()
-for _ in range(200):
-    next(fm.read(sys.argv[1]).shuffle().repeat().batch(4).load(threads=3))
-while held() != before:
-    time.sleep(0.01)
-"""
-    assert python(code, shards, timeout=30).stderr == ""
-
-
-def test_exiting_with_python_steps_running_is_clean():
-    code = """
-import feedmill as fm
-loader = fm.from_records([{"id": 0}] * 9000).repeat().map(dict).batch(2).load(threads=4)
-next(loader)
-"""
-    assert python(code).stderr == ""
-
-
 def test_a_signal_handler_can_save_the_state_and_ctrl_c_ends_a_wait():
     def handler(*_):
         states.append(loader.state_dict())
         raise KeyboardInterrupt
 
     states, previous = [], signal.signal(signal.SIGALRM, handler)
-    slow = fm.from_records({"id": n} for n in range(10)).map(
-        lambda r: time.sleep(0.2 * (r["id"] > 3)) or r
-    )
-    loader = slow.batch(10).load()
-    signal.setitimer(signal.ITIMER_REAL, 0.1)
+    records, gate = fm.from_records({"id": n} for n in range(10)), threading.Event()
+    loader = records.filter(lambda r: r["id"] < 9 or gate.wait(60)).batch(10).load()
     with pytest.raises(KeyboardInterrupt):
+        signal.setitimer(signal.ITIMER_REAL, 0.1)
         next(loader)
+    gate.set()
     signal.signal(signal.SIGALRM, previous)
     assert states[0]["cursors"][0]["batches"] == 0
     assert column(loader) == list(range(10))

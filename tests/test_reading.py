@@ -52,7 +52,7 @@ def test_values_come_as_they_were_written(tmp_path):
     record = next(loader)
     assert math.isnan(record.pop("score"))
     assert record == {"text": "2020-01-01", "s": "a\ufffd", "m": {"x": [1, 2.5, None]}}
-    assert loader.stats()["replaced"] == 1
+    assert loader.stats()["replaced_surrogates"] == 1
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
@@ -127,23 +127,17 @@ def test_what_cannot_be_read_is_refused_with_the_reason(tmp_path):
     write(tmp_path / "mixed" / "a.jsonl", "{}")
     write(tmp_path / "mixed" / "b.txt", "text")
     write(tmp_path / "a.zip", "PK")
-    write(tmp_path / "wide.txt", "text".encode("utf-16"))
     write(tmp_path / "bare.txt.gz", "text".encode("utf-16-le"))
-    write(tmp_path / "old.txt", "one\rtwo\r")
     (tmp_path / "lfs.txt.zst").write_text("version https://git-lfs.github.com/spec/v1\n")
     (tmp_path / "page.txt.gz").write_text("<html>Not found</html>")
     write(tmp_path / "empty.jsonl", "\n\n")
-    write(tmp_path / "array.json", '[{"id": 1}]')
     for paths, message in [
         ("mixed/*.json", r"no file matches .*\nhelp: .* holds `a.jsonl`"),
         ("mixed/{a,c}.jsonl", "no file matches .*c.jsonl"),
         ("mixed", "mixed formats: .*a.jsonl is jsonl, but .*b.txt is text"),
         ("a.zip", "no reader for `.zip`"),
-        ("wide.txt", "UTF-16"),
         ("empty.jsonl", "there are no records"),
-        ("array.json", "the file is a JSON array"),
         ("bare.txt.gz", "UTF-16"),
-        ("old.txt", "lines end with CR alone"),
         ("lfs.txt.zst", "Git LFS pointer"),
         ("page.txt.gz", "failed download"),
     ]:

@@ -6,6 +6,7 @@ import random
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import pytest
@@ -62,12 +63,13 @@ def test_a_bucket_gives_the_batches_of_the_disk_and_shares_its_states(s3, suffix
 
 def test_small_windows_are_fetched_side_by_side_and_resume_exactly(s3):
     fill(s3.folder, files=2, each=30, size=4000)
-    waiting, most = [], []
+    waiting, crowded = [], threading.Event()
 
     def meddle(request):
         waiting.append(request)
-        time.sleep(0.02)
-        most.append(len(waiting))
+        if len(waiting) > 4:
+            crowded.set()
+        crowded.wait(0.5)
         waiting.remove(request)
         s3.forward(request)
 
@@ -75,7 +77,7 @@ def test_small_windows_are_fetched_side_by_side_and_resume_exactly(s3):
     loader, resumed, expected = remote.load(), remote.load(), column(local)
     s3.meddle = meddle
     loader.advance(50)
-    assert max(most) > 4
+    assert crowded.is_set()
     state = loader.state_dict()
     del loader
     s3.meddle = s3.forward
@@ -189,6 +191,7 @@ def test_a_rank_downloads_about_its_own_share(s3, suffix):
     share, seen = sum(file.stat().st_size for file in s3.folder.iterdir()) / 4, []
     for rank in range(4):
         loader = fm.read(s3.bucket).keep("id").load(rank=rank, world_size=4)
+        s3.settle()  # The download of the first records, a sample, may still be ending.
         s3.sent.clear()
         seen += column(loader)
         assert 0.9 * share < sum(s3.sent) < 1.25 * share
@@ -200,12 +203,13 @@ def test_dropping_a_loader_ends_its_retries(s3):
     loader = fm.read(s3.bucket).load()
     s3.meddle, s3.log[:] = lambda request: request.answer(503), []
     signal.signal(signal.SIGALRM, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_REAL, 0.15)
     with pytest.raises(KeyboardInterrupt):
+        signal.setitimer(signal.ITIMER_REAL, 0.15)
         next(loader)
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     del loader
-    time.sleep(0.5)
+    # A request that was still being retried would by now pause for at most 1.6 seconds.
+    time.sleep(1.2)
     requests = len(s3.log)
     time.sleep(2)
     assert len(s3.log) == requests
@@ -232,7 +236,7 @@ import os, sys, feedmill as fm
 loader = fm.read(sys.argv[1]).keep("id").load()
 next(loader)
 child = os.fork()
-print(sum(record["id"] for record in loader), flush=True)
+os.write(1, b"%d " % sum(record["id"] for record in loader))
 os.waitpid(child, 0) if child else os._exit(0)
 """
     assert python(code, s3.bucket).stdout.split() == [str(sum(range(1200)))] * 2

@@ -326,6 +326,19 @@ def test_special_tokens_are_added_and_skipped_as_hugging_face_does_it(name):
     assert special <= {"<unk>"}
 
 
+@pytest.mark.parametrize("wrap", [False, True])
+def test_flat_ids_are_each_text_s_ids_end_to_end(wrap):
+    ours = fm.Tokenizer("google-bert/bert-base-uncased")
+    texts = ["Mills grind slowly.", "", "Größe \ud800 磨坊", " "]
+    ids, offsets = ours.encode_flat(iter(texts), add_special_tokens=wrap)
+    assert (ids.dtype, offsets.dtype, offsets[-1]) == ("int32", "int64", len(ids))
+    found = [ids[offsets[i] : offsets[i + 1]].tolist() for i in range(len(texts))]
+    assert found == [ours.encode(text, add_special_tokens=wrap) for text in texts]
+    assert [array.tolist() for array in ours.encode_flat([])] == [[], [0]]
+    with pytest.raises(TypeError, match="`encode_flat` takes a list"):
+        ours.encode_flat("one text")
+
+
 @pytest.mark.parametrize("name", ["google-bert/bert-base-uncased", "google-bert/bert-base-cased"])
 def test_a_vocab_txt_gives_the_ids_of_its_tokenizer_json(name, tmp_path):
     for file in ["vocab.txt", "tokenizer_config.json"]:

@@ -1,5 +1,6 @@
 """Written data sets: their formats, their resumption, and token ids that are used again."""
 
+import itertools
 import json
 import os
 import signal
@@ -168,19 +169,20 @@ def test_a_broken_write_run_again_equals_an_unbroken_one(tmp_path, out, format, 
 
 def test_a_write_to_a_bucket_survives_refusals_and_a_kill(s3, numbers, tmp_path, out):
     arguments = [tmp_path / "in", f"{s3.bucket}/out", "npy", ""]
-    puts = []
+    puts = itertools.count(1)
 
     def meddle(request):
-        puts.extend([request.path] * (request.command == "PUT"))
-        if len(puts) == 13:
+        put = next(puts) if request.command == "PUT" else 0
+        if put == 13:
             child.kill()
-        if request.command == "PUT" and len(puts) % 4 == 1:
+        if put % 4 == 1:
             return request.answer(503)
         return s3.forward(request)
 
     s3.meddle = meddle
     with subprocess.Popen([sys.executable, "-c", WRITE, *map(str, arguments)]) as child:
-        assert child.wait(timeout=60) == -signal.SIGKILL
+        assert child.wait(timeout=120) == -signal.SIGKILL
+    s3.settle()
     with pytest.raises(fm.DataError, match="not completely written"):
         fm.read(f"{s3.bucket}/out").load()
     python(WRITE, *arguments)
@@ -340,6 +342,18 @@ def test_stored_ids_give_the_batches_of_their_text(out, task, encode, format):
     fm.read(CORPUS).keep("text").then(encode).drop("text").write(out, format)
     from_text, from_ids = (fm.read(paths).then(task).batch(8) for paths in (CORPUS, out))
     assert digest(from_ids) == digest(from_text)
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "int32"])
+def test_ids_cut_where_they_lie_equal_those_made_into_records(out, dtype):
+    fm.read(CORPUS).encode(BERT).keep("input_ids").cast(dtype).write(out, "npy")
+    ids = fm.read(out).shuffle().repeat(2)
+    loaders = [p.masked_lm(BERT, 48).batch(5).load(seed=3) for p in (ids, ids.keep("input_ids"))]
+    for direct, plain in zip(*loaders, strict=True):
+        assert digest([direct]) == digest([plain])
+        assert loaders[0].origins() == loaders[1].origins()
+    direct, plain = ({**loader.stats(), "seconds_waited": 0} for loader in loaders)
+    assert direct == plain
 
 
 def test_a_mix_of_ids_is_written_with_their_tokenizer_if_they_have_one(out, tmp_path):

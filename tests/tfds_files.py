@@ -1,4 +1,4 @@
-"""Writes small TFDS folders of whole numbers and texts, without TensorFlow."""
+"""Writes small TFDS folders of whole numbers, texts and bytes, without TensorFlow."""
 
 import json
 import struct
@@ -28,7 +28,9 @@ def _example(record):
     def feature(value):
         if isinstance(value, int):
             return _field(3, _field(1, _varint(value)))
-        return _field(1, _field(1, value.encode()))
+        items = value if isinstance(value, list) else [value]
+        items = [item.encode() if isinstance(item, str) else item for item in items]
+        return _field(1, b"".join(_field(1, item) for item in items))
 
     entries = (_field(1, name.encode()) + _field(2, feature(v)) for name, v in record.items())
     return _field(1, b"".join(_field(1, entry) for entry in entries))
@@ -39,7 +41,7 @@ def _framed(data):
     return length + _checksum(length) + data + _checksum(data)
 
 
-def write_tfds(folder, splits):
+def write_tfds(folder, splits, features=None):
     """`folder` is `.../name/version`, and each split is a list of shards of records."""
     name, listed = folder.parent.name, []
     for split, shards in splits.items():
@@ -51,5 +53,5 @@ def write_tfds(folder, splits):
     write(folder / "dataset_info.json", json.dumps(info))
     number = {"tensor": {"dtype": "int64", "encoding": "none", "shape": {}}}
     first = next(iter(splits.values()))[0][0]
-    features = {k: number if isinstance(v, int) else {"text": {}} for k, v in first.items()}
-    write(folder / "features.json", json.dumps({"featuresDict": {"features": features}}))
+    plain = {k: number if isinstance(v, int) else {"text": {}} for k, v in first.items()}
+    write(folder / "features.json", json.dumps({"featuresDict": {"features": features or plain}}))

@@ -7,12 +7,16 @@ for batch in pipe.batch(256).load(seed=0, framework="torch"):
     model(**batch).loss.backward()
 """
 
+import typing as _typing
+
+from . import _mistakes
 from ._dictionary import Dictionary
 from ._errors import DataError, Error, FeedmillWarning, RecipeError, StateError
 from ._functions import op
 from ._loader import Loader
 from ._native import VERSION as __version__
 from ._pipeline import Pipeline, from_records, mix, preprocess, read
+from ._reports import Report
 from ._tokenizer import Tokenizer
 from ._writing import Written
 
@@ -24,6 +28,7 @@ __all__ = [
     "Loader",
     "Pipeline",
     "RecipeError",
+    "Report",
     "StateError",
     "Tokenizer",
     "Written",
@@ -34,3 +39,8 @@ __all__ = [
     "preprocess",
     "read",
 ]
+
+if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name):
+        raise _mistakes.not_in_package(name, __all__, Pipeline)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import multiprocessing
 import os
 import sys
 from typing import Any
@@ -17,6 +16,13 @@ def worker_info() -> Any:
     data = sys.modules.get("torch.utils.data")
     info = data and data.get_worker_info()
     return info if data and info and isinstance(info.dataset, data.IterableDataset) else None
+
+
+def worker_seed() -> int:
+    """In any worker of a `DataLoader`, the seed that torch gave it for this loop; else 0."""
+    data = sys.modules.get("torch.utils.data")
+    info = data and data.get_worker_info()
+    return int(info.seed) if info else 0
 
 
 def enrol(cls: type) -> None:
@@ -36,7 +42,9 @@ class Copies:
         self._claimed_by = 0
         self._notes: Any = None
         if "torch.utils.data" in sys.modules and not worker_info():
-            self._notes = multiprocessing.RawArray("q", _MOST_WORKERS)
+            from multiprocessing import RawArray
+
+            self._notes = RawArray("q", _MOST_WORKERS)
 
     def claim(self, loader: _native.Loader) -> None:
         """In a worker, narrows `loader` to this one's lanes, once."""
@@ -57,6 +65,8 @@ class Copies:
         return loop - 1
 
     def __getstate__(self) -> dict[str, Any]:
+        from multiprocessing.context import get_spawning_popen
+
         # Shared memory can be pickled only for a process that is being started.
-        spawning = multiprocessing.context.get_spawning_popen()
+        spawning = get_spawning_popen()
         return {"_claimed_by": self._claimed_by, "_notes": self._notes if spawning else None}

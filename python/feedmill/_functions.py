@@ -3,6 +3,7 @@
 import atexit
 import inspect
 import itertools
+import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
@@ -17,6 +18,12 @@ from ._errors import FeedmillWarning, RecipeError
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 atexit.register(_native.shut_down)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_native.before_fork,
+        after_in_parent=_native.after_fork_in_parent,
+        after_in_child=_native.after_fork_in_child,
+    )
 
 DRAWS: ContextVar[Iterator[int] | None] = ContextVar("draws", default=None)
 """While a step runs on a record: keys for the draws of the ops that its function calls."""
@@ -70,7 +77,8 @@ REGISTERED: dict[str, Function] = {}
 def as_step(call: Callable[..., Any], filters: bool) -> Function:
     """The step for `map` or `filter`: the op that `call` is registered as, or an unnamed one."""
     if not callable(call):
-        raise RecipeError(f"`{'filter' if filters else 'map'}` takes a function, not {call!r}")
+        name, other = ("filter", 'where("score", ">", 3)') if filters else ("map", 'then("lower")')
+        raise RecipeError(f"`{name}` takes a function, not {call!r}\nhelp: or write `{other}`")
     for function in REGISTERED.values():
         if function.call is call and function.filters == filters:
             return function

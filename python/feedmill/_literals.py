@@ -19,6 +19,12 @@ def literal(value: object) -> str:
     elif isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
         value = np.dtype(value).name
 
+    if isinstance(name := getattr(value, "name_or_path", None), str):
+        raise RecipeError(
+            f"a step takes a model's name or path, not a {type(value).__name__}\n"
+            f"help: write {literal(name)}; if you have changed it, the folder of `save_pretrained`"
+        )
+
     if isinstance(value, str):
         return json.dumps(value, ensure_ascii=False)
     if isinstance(value, float) and not math.isnan(value):
@@ -35,7 +41,10 @@ def literal(value: object) -> str:
         return "[" + ", ".join(sorted(map(literal, value))) + "]"
     if isinstance(value, Iterable) and not isinstance(value, bytes):
         return "[" + ", ".join(map(literal, value)) + "]"
-    raise RecipeError(f"{value!r} cannot be an argument of a step")
+    raise RecipeError(
+        f"{value!r} cannot be an argument of a step\n"
+        "help: give text, numbers or lists of them; name a model by its hub name or its path"
+    )
 
 
 def _keyword(name: str) -> str:

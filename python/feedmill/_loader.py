@@ -7,6 +7,7 @@ import logging
 import operator
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from . import _dataloader, _native
@@ -38,6 +39,9 @@ def report(notices: list[tuple[bool, str]], stacklevel: int) -> None:
             warnings.warn(text, FeedmillWarning, stacklevel=stacklevel)
         else:
             _log.warning("skipped %s", text)
+
+
+_TELL_FROM_NEXT = partial(report, stacklevel=3)
 
 
 class Loader:
@@ -81,7 +85,7 @@ class Loader:
         self._options = settings | {"framework": framework, "device": device, "workers": workers}
         settings["object_arrays"] = convert is None
         self._loader = _native.Loader(pipeline._steps, settings)
-        self._source = Courier(self._loader, convert) if convert else self._loader
+        self._source = Courier(self._loader, convert) if convert else None
         if workers:
             self._loader.set_host(Cluster(pipeline, settings))
 
@@ -95,7 +99,7 @@ class Loader:
         dealt = in_worker and placed and (self.world_size == 1 or place != find_rank())
         self._copies = None if dealt else _dataloader.Copies()
         _dataloader.enrol(Loader)
-        self._report(stacklevel=4)
+        self._report(stacklevel=5)
 
     def _outline(self) -> tuple[int | None, bool, bool]:
         """The batch size, whether the stream ends, and whether the ranks may end apart."""
@@ -119,21 +123,19 @@ class Loader:
     def __iter__(self) -> Iterator[dict[str, Any]]:
         self._join()
         self._loader.begin()
-        return _Loop(self)
+        return _native.Loop(self._loader, self._source, self._tell)
 
     def __next__(self) -> dict[str, Any]:
         if self._copies:
             self._copies.claim(self._loader)
-        return self._next()
-
-    def _next(self) -> dict[str, Any]:
-        try:
-            batch = self._source.next()
-        finally:
-            self._report(stacklevel=4)
+        batch = self._loader.take(self._source, _TELL_FROM_NEXT)
         if batch is None:
             raise StopIteration
         return batch
+
+    def _tell(self, notices: list[tuple[bool, str]]) -> None:
+        """Reports for a loop, which keeps the loader alive by holding this."""
+        report(notices, stacklevel=3)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _revive, (self._pipeline, self._options, self.state_dict(), self._copies)
@@ -188,25 +190,3 @@ def _revive(
         loader.load_state_dict(state)
     loader._copies = copies
     return loader
-
-
-class _Loop:
-    """One loop over a loader. Unlike the loader it stays exhausted, as an iterator must.
-
-    It is no generator, because one that has raised an error would then report a normal end.
-    """
-
-    def __init__(self, loader: Loader) -> None:
-        self._loader: Loader | None = loader
-
-    def __iter__(self) -> _Loop:
-        return self
-
-    def __next__(self) -> dict[str, Any]:
-        if self._loader is None:
-            raise StopIteration
-        try:
-            return self._loader._next()
-        except StopIteration:
-            self._loader = None
-            raise

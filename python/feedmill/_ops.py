@@ -61,6 +61,8 @@ class Ops:
         columns: str | Sequence[str] | None = None,
         delimiter: str | None = None,
         quotes: bool = True,
+        encoding: str | None = None,
+        lists: str | Sequence[str] | None = None,
     ) -> Pipeline:
         """Reads files as they are, in sorted order.
 
@@ -85,8 +87,12 @@ class Ops:
             split: The split of a data set's folder. For TFDS it may be sliced, as in
                 `train[:90%]+test`.
             columns: The names of the columns of CSV or TSV that has no header.
-            delimiter: What separates the cells of CSV. By default the first line shows it.
+            delimiter: What separates the cells of CSV. By default the header shows it.
             quotes: Whether `"` quotes a cell of CSV or TSV. If not, it is plain text.
+            encoding: The encoding of text that has no byte-order mark, by Python's name or the
+                web's. By default it is UTF-8.
+            lists: The features of a `tf.Example` that are lists even where they hold one value. By
+                default the first records show them.
         """
         return self._step(
             "read",
@@ -102,6 +108,8 @@ class Ops:
                 columns=(columns, None),
                 delimiter=(delimiter, None),
                 quotes=(quotes, True),
+                encoding=(encoding, None),
+                lists=(lists, None),
             ),
         )
 
@@ -236,10 +244,46 @@ class Ops:
         """
         return self._step("batch", [size], _changed(remainder=(remainder, None)))
 
+    def limits(
+        self,
+        record_bytes: int | None = None,
+        decompressed_bytes: int | None = None,
+        depth: int | None = None,
+        pixels: int | None = None,
+        recipe_depth: int | None = None,
+    ) -> Pipeline:
+        """Adjusts the limits on the input, past which a record is a bad one.
+
+        It holds for the whole pipeline, wherever it stands, and for the pipelines in its `mix`. A
+        saved state does not depend on it.
+
+        Example: `limits(record_bytes=1_000_000_000, pixels=400_000_000)`
+
+        Args:
+            record_bytes: The size of one record or image file; 256 MiB unless it is set.
+            decompressed_bytes: The size of what is decompressed in one piece, such as an OCR
+                document; 1 GiB.
+            depth: How deep JSON may nest; 128.
+            pixels: The pixels of an encoded image; 178,956,970, where Pillow stops too.
+            recipe_depth: How deep the brackets after this step may nest in the recipe; 32.
+        """
+        return self._step(
+            "limits",
+            [],
+            _changed(
+                record_bytes=(record_bytes, None),
+                decompressed_bytes=(decompressed_bytes, None),
+                depth=(depth, None),
+                pixels=(pixels, None),
+                recipe_depth=(recipe_depth, None),
+            ),
+        )
+
     def keep(self, *names: str) -> Pipeline:
         """Keeps these fields alone. Readers then decode no others.
 
-        A name that a record lacks is passed over, but a record must have one of them.
+        A name that a record lacks is passed over, but a record must have one of them. One that
+        looks like a misspelling of a field is warned of.
 
         Example: `keep("id", "text")`
 
@@ -522,10 +566,10 @@ class Ops:
 
     def split_sentences(
         self,
-        key: str | None = None,
-        inkey: str = "text",
-        outkey: str = "text",
         keep_space: bool = False,
+        key: str | None = None,
+        inkey: str | None = "text",
+        outkey: str | None = "text",
     ) -> Pipeline:
         """Splits a text into a list of its sentences. A list of texts counts as split already.
 
@@ -535,30 +579,30 @@ class Ops:
         Example: `split_sentences(outkey="sentences")`
 
         Args:
-            key: Sets both `inkey` and `outkey`.
-            inkey: The field to read.
-            outkey: The field to write.
             keep_space: Starts each sentence with the white space before it, as byte-level
                 tokenizers need.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
         """
         return self._step(
             "split_sentences",
             [],
             _changed(
+                keep_space=(keep_space, False),
                 key=(key, None),
                 inkey=(inkey, "text"),
                 outkey=(outkey, "text"),
-                keep_space=(keep_space, False),
             ),
         )
 
     def encode(
         self,
         model: StrPath,
-        key: str | None = None,
-        inkey: str = "text",
-        outkey: str = "input_ids",
         word_starts: bool = False,
+        key: str | None = None,
+        inkey: str | None = "text",
+        outkey: str | None = "input_ids",
     ) -> Pipeline:
         """Turns text into token ids (int32), adding no special tokens.
 
@@ -571,19 +615,19 @@ class Ops:
         Args:
             model: A hub name, a folder, or a `tokenizer.json`, `vocab.txt` or SentencePiece
                 `.model`.
-            key: Sets both `inkey` and `outkey`.
+            word_starts: Adds `word_starts`, which is True at each word's first token.
+            key: Stands for both `inkey` and `outkey`.
             inkey: The field to read.
             outkey: The field to write.
-            word_starts: Adds `word_starts`, which is True at each word's first token.
         """
         return self._step(
             "encode",
             [model],
             _changed(
+                word_starts=(word_starts, False),
                 key=(key, None),
                 inkey=(inkey, "text"),
                 outkey=(outkey, "input_ids"),
-                word_starts=(word_starts, False),
             ),
         )
 
@@ -783,7 +827,7 @@ class Ops:
         return self._step("flash_bounds", [], {})
 
     def split_words(
-        self, key: str | None = None, inkey: str = "text", outkey: str = "words"
+        self, key: str | None = None, inkey: str | None = "text", outkey: str | None = "words"
     ) -> Pipeline:
         """Splits a text, or a list of texts, into one list of words.
 
@@ -793,7 +837,7 @@ class Ops:
         Example: `split_words | where("len(words)", ">", 3)`
 
         Args:
-            key: Sets both `inkey` and `outkey`.
+            key: Stands for both `inkey` and `outkey`.
             inkey: The field to read.
             outkey: The field to write.
         """
@@ -807,8 +851,8 @@ class Ops:
         self,
         dictionary: Dictionary | StrPath,
         key: str | None = None,
-        inkey: str = "text",
-        outkey: str = "input_ids",
+        inkey: str | None = "text",
+        outkey: str | None = "input_ids",
     ) -> Pipeline:
         """Turns a text, or a list of texts, into the ids of its words (int32), adding no special
         ids.
@@ -819,7 +863,7 @@ class Ops:
 
         Args:
             dictionary: A dictionary's file, or in Python a `Dictionary`.
-            key: Sets both `inkey` and `outkey`.
+            key: Stands for both `inkey` and `outkey`.
             inkey: The field to read.
             outkey: The field to write.
         """
@@ -833,8 +877,8 @@ class Ops:
         self,
         dictionary: Dictionary | StrPath,
         key: str | None = None,
-        inkey: str = "words",
-        outkey: str = "input_ids",
+        inkey: str | None = "words",
+        outkey: str | None = "input_ids",
     ) -> Pipeline:
         """Turns tokens into a dictionary's ids (int64), keeping their shape.
 
@@ -845,7 +889,7 @@ class Ops:
 
         Args:
             dictionary: A dictionary's file, or in Python a `Dictionary`.
-            key: Sets both `inkey` and `outkey`.
+            key: Stands for both `inkey` and `outkey`.
             inkey: The field to read.
             outkey: The field to write.
         """
@@ -859,8 +903,8 @@ class Ops:
         self,
         dictionary: Dictionary | StrPath,
         key: str | None = None,
-        inkey: str = "input_ids",
-        outkey: str = "words",
+        inkey: str | None = "input_ids",
+        outkey: str | None = "words",
     ) -> Pipeline:
         """Turns a dictionary's ids into its tokens, as text in lists of the same shape.
 
@@ -870,7 +914,7 @@ class Ops:
 
         Args:
             dictionary: A dictionary's file, or in Python a `Dictionary`.
-            key: Sets both `inkey` and `outkey`.
+            key: Stands for both `inkey` and `outkey`.
             inkey: The field to read.
             outkey: The field to write.
         """
@@ -915,8 +959,8 @@ class Ops:
         self,
         ignore_ids: Sequence[int],
         key: str | None = None,
-        inkey: str = "input_ids",
-        outkey: str = "mask",
+        inkey: str | None = "input_ids",
+        outkey: str | None = "mask",
     ) -> Pipeline:
         """Makes a mask that is True where an id is none of `ignore_ids`. The ids may have any
         shape.
@@ -925,7 +969,7 @@ class Ops:
 
         Args:
             ignore_ids: The ids at which the mask is False.
-            key: Sets both `inkey` and `outkey`.
+            key: Stands for both `inkey` and `outkey`.
             inkey: The field to read.
             outkey: The field to write.
         """
@@ -939,11 +983,11 @@ class Ops:
         self,
         eos_id: int | None = None,
         special_tokens: Sequence[int] = (),
-        key: str | None = None,
-        inkey: str = "input_ids",
-        outkey: str = "input_ids",
         lengths_key: str = "lengths",
         mask_key: str = "mask",
+        key: str | None = None,
+        inkey: str | None = "input_ids",
+        outkey: str | None = "input_ids",
     ) -> Pipeline:
         """Makes a mask that is True within each row's length, and can overwrite the ids beyond it.
 
@@ -956,11 +1000,11 @@ class Ops:
         Args:
             eos_id: What the ids beyond a row's length become; by default they stay.
             special_tokens: Ids at which the mask is False within the length too.
-            key: Sets both `inkey` and `outkey`.
-            inkey: The field to read the ids from.
-            outkey: The field to write the ids to.
             lengths_key: The field that holds the lengths.
             mask_key: The field to write the mask to.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
         """
         return self._step(
             "mask_and_replace_padding",
@@ -968,11 +1012,11 @@ class Ops:
             _changed(
                 eos_id=(eos_id, None),
                 special_tokens=(special_tokens, ()),
+                lengths_key=(lengths_key, "lengths"),
+                mask_key=(mask_key, "mask"),
                 key=(key, None),
                 inkey=(inkey, "input_ids"),
                 outkey=(outkey, "input_ids"),
-                lengths_key=(lengths_key, "lengths"),
-                mask_key=(mask_key, "mask"),
             ),
         )
 
@@ -1001,7 +1045,7 @@ class Ops:
         return self._step("copy", [inkey, outkey], {})
 
     def find_field(
-        self, inkeys: str | Sequence[str], outkey: str, required: bool = True
+        self, inkeys: str | Sequence[str], outkey: str, required: bool = True, numeric: bool = False
     ) -> Pipeline:
         """Renames the first of several fields that a record has, and that is not null.
 
@@ -1012,8 +1056,13 @@ class Ops:
                 copied out.
             outkey: The field to write.
             required: Whether a record that has none of them is an error.
+            numeric: Whether it is an error if the field holds anything but numbers.
         """
-        return self._step("find_field", [inkeys, outkey], _changed(required=(required, True)))
+        return self._step(
+            "find_field",
+            [inkeys, outkey],
+            _changed(required=(required, True), numeric=(numeric, False)),
+        )
 
     def setdefault(self, key: str, value: object) -> Pipeline:
         """Fills in a field that is missing, null or an empty list.
@@ -1621,8 +1670,7 @@ class Ops:
         precise: bool = False,
         exif: bool = False,
         alpha: Literal["drop", "white"] = "drop",
-        page: int = 0,
-        max_pixels: int = 178956970,
+        page: int = 1,
         key: str | None = None,
         inkey: str | None = "image",
         outkey: str | None = "image",
@@ -1642,8 +1690,7 @@ class Ops:
             exif: Turns the image upright as its EXIF orientation says, which TensorFlow does not.
             alpha: Where the result has no alpha: "drop" leaves the colours, "white" lays them over
                 white.
-            page: The page of a TIFF file, from 0.
-            max_pixels: An image with more pixels is an error, found before memory is taken for it.
+            page: The page of a TIFF file, from 1.
             key: Stands for both `inkey` and `outkey`.
             inkey: The field to read.
             outkey: The field to write.
@@ -1656,8 +1703,7 @@ class Ops:
                 precise=(precise, False),
                 exif=(exif, False),
                 alpha=(alpha, "drop"),
-                page=(page, 0),
-                max_pixels=(max_pixels, 178956970),
+                page=(page, 1),
                 key=(key, None),
                 inkey=(inkey, "image"),
                 outkey=(outkey, "image"),
@@ -2315,7 +2361,7 @@ class Ops:
     def pillow_resize(
         self,
         size: int | Sequence[int],
-        resample: Literal[
+        method: Literal[
             "nearest", "lanczos", "bilinear", "bicubic", "box", "hamming", "mks2013", "mks2021"
         ] = "bicubic",
         key: str | None = None,
@@ -2331,7 +2377,7 @@ class Ops:
 
         Args:
             size: Both sides, or (height, width).
-            resample: How pixels are blended.
+            method: How pixels are blended.
             key: Stands for both `inkey` and `outkey`.
             inkey: The field to read.
             outkey: The field to write.
@@ -2340,7 +2386,7 @@ class Ops:
             "pillow_resize",
             [size],
             _changed(
-                resample=(resample, "bicubic"),
+                method=(method, "bicubic"),
                 key=(key, None),
                 inkey=(inkey, "image"),
                 outkey=(outkey, "image"),
@@ -2350,7 +2396,7 @@ class Ops:
     def pillow_resize_small(
         self,
         smaller_size: int,
-        resample: Literal[
+        method: Literal[
             "nearest", "lanczos", "bilinear", "bicubic", "box", "hamming", "mks2013", "mks2021"
         ] = "bicubic",
         key: str | None = None,
@@ -2364,7 +2410,7 @@ class Ops:
 
         Args:
             smaller_size: The shorter side afterwards.
-            resample: How pixels are blended.
+            method: How pixels are blended.
             key: Stands for both `inkey` and `outkey`.
             inkey: The field to read.
             outkey: The field to write.
@@ -2373,7 +2419,7 @@ class Ops:
             "pillow_resize_small",
             [smaller_size],
             _changed(
-                resample=(resample, "bicubic"),
+                method=(method, "bicubic"),
                 key=(key, None),
                 inkey=(inkey, "image"),
                 outkey=(outkey, "image"),
@@ -2417,17 +2463,17 @@ class Ops:
 
     def pick_text(
         self,
-        random: bool = False,
+        sample: bool = False,
         key: str | None = None,
         inkey: str | None = "text",
         outkey: str | None = "text",
     ) -> Pipeline:
         """Takes one text of a list. A single text stays, and bytes are read as UTF-8.
 
-        Example: `split_sentences | pick_text(random=True)`
+        Example: `split_sentences | pick_text(sample=True)`
 
         Args:
-            random: Draws the text afresh each epoch. Otherwise it is the first.
+            sample: Draws the text afresh each epoch. Otherwise it is the first.
             key: Stands for both `inkey` and `outkey`.
             inkey: The field to read.
             outkey: The field to write.
@@ -2436,7 +2482,7 @@ class Ops:
             "pick_text",
             [],
             _changed(
-                random=(random, False),
+                sample=(sample, False),
                 key=(key, None),
                 inkey=(inkey, "text"),
                 outkey=(outkey, "text"),
@@ -2469,7 +2515,7 @@ class Ops:
             ),
         )
 
-    def wrap_row(self, length: int, start: Sequence[int] = [], end: Sequence[int] = []) -> Pipeline:
+    def wrap_row(self, length: int, start: Sequence[int] = (), end: Sequence[int] = ()) -> Pipeline:
         """Puts `input_ids` between special ids, cut so that the whole fits `length`.
 
         The tokens that are cut off are counted in `truncated_tokens`.
@@ -2481,7 +2527,7 @@ class Ops:
             start: The ids to put first.
             end: The ids to put last.
         """
-        return self._step("wrap_row", [length], _changed(start=(start, []), end=(end, [])))
+        return self._step("wrap_row", [length], _changed(start=(start, ()), end=(end, ())))
 
     def layoutlm(
         self,
@@ -2625,13 +2671,13 @@ class Ops:
             "swap_images", [], _changed(probability=(probability, 0.2), dropped=(dropped, 0.25))
         )
 
-    def blank_masked(self) -> Pipeline:
+    def cover_masked(self) -> Pipeline:
         """Blackens the `image` under each token that has a label, so that it cannot be read there.
 
         Example: `read("pages") | page_image | encode_page("FacebookAI/roberta-base") |
-        mask_tokens("FacebookAI/roberta-base") | blank_masked`
+        mask_tokens("FacebookAI/roberta-base") | cover_masked`
         """
-        return self._step("blank_masked", [], {})
+        return self._step("cover_masked", [], {})
 
     def cover_lines(self, probability: float = 0.15) -> Pipeline:
         """Text-image alignment: blackens some of a row's lines in its `image`, and labels the

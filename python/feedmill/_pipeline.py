@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -15,7 +14,10 @@ from ._dictionary import Dictionary
 from ._errors import RecipeError
 from ._functions import REGISTERED, Function, as_step
 from ._loader import Loader
-from ._ops import Ops
+from ._mistakes import explained, no_op, on_misfit, public_names
+from ._ops import Ops, ScenicOps
+from ._reports import Report, check, profile
+from ._show import Rows, State, show
 from ._writing import Written, write
 
 Dialect = Literal["big_vision", "scenic"]
@@ -75,10 +77,13 @@ class Pipeline(Ops):
 
     def __init__(self, text: str | os.PathLike[str] = "", dialect: Dialect = "big_vision") -> None:
         path = None
-        if not isinstance(text, str) or (text.endswith(".mill") and not set(text) & set("|#\n")):
+        if not isinstance(text, str) or (
+            text.lower().endswith(".mill") and not set(text) & set("|#\n")
+        ):
             path = Path(text)
             try:
-                text = path.read_text(encoding="utf-8")
+                is_wide = path.read_bytes()[:2] in (b"\xff\xfe", b"\xfe\xff")
+                text = path.read_text(encoding="utf-16" if is_wide else "utf-8")
             except (OSError, UnicodeError) as error:
                 raise RecipeError(f"{path}: cannot be read: {error}") from None
         self._steps = _build(_Recipe(text, path, dialect, tuple(REGISTERED.values())))
@@ -205,9 +210,62 @@ class Pipeline(Ops):
         shards = {"folder": folder, "format": format, "shard_bytes": shard_bytes}
         return write(self, workers, seed=seed, threads=threads, errors=errors, **places, **shards)
 
+    def show(
+        self,
+        batch: int = 0,
+        *,
+        rows: Rows = None,
+        state: State = None,
+        out: str | os.PathLike[str] | None = None,
+        steps: bool = False,
+        seed: int | None = None,
+        threads: int | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
+        lanes: int | None = None,
+        errors: Literal["raise", "skip"] = "raise",
+    ) -> None:
+        """Draws a batch as the model will see it: in a notebook as a page, elsewhere as text.
+
+        Args:
+            batch: The one that the rank takes after this many others.
+            rows: A count, a slice or "all"; by default 4 as text, 8 in a notebook, 32 in `out`.
+            state: A state to count from, the list of all ranks', its JSON file, or the folder of
+                a `feedmill.hf.Trainer` checkpoint.
+            out: Writes an HTML page to this file instead.
+            steps: Prints what each step made of each row. A page always has that.
+            seed: The run's seed; by default the state's, else 0.
+            threads: Worker threads; by default this process's share of the cores.
+            rank: The rank that takes the batch; by default the state's, else 0.
+            world_size: The run's; by default the state's, else 1. No launcher sets it.
+            lanes: The run's; by default the state's, else the world size.
+            errors: "skip" drops a bad record and logs where it was.
+        """
+        numbers = {"batch": batch, "seed": seed, "threads": threads}
+        numbers |= {"rank": rank, "world_size": world_size, "lanes": lanes}
+        show(self._steps, numbers, rows=rows, state=state, out=out, unfolded=steps, errors=errors)
+
     def count(self, errors: Literal["raise", "skip"] = "raise") -> int:
         """Runs the pipeline on one lane, and returns how many records or batches it gives."""
         return self.load(rank=0, world_size=1, errors=errors)._total()
+
+    def check(self, *, seed: int = 0, threads: int | None = None) -> Report:
+        """Reads all of the data once, lists each bad record, and describes the rest.
+
+        Bad records raise nothing: `["ok"]` says whether there are none, and `["bad"]` lists them.
+        """
+        return check(self._steps, seed, threads)
+
+    def profile(
+        self,
+        seconds: float = 5,
+        *,
+        seed: int = 0,
+        threads: int | None = None,
+        errors: Literal["raise", "skip"] = "raise",
+    ) -> Report:
+        """Runs for `seconds` or to the end, and gives each step's time and the bottleneck."""
+        return profile(self._steps, seconds, seed, threads, errors)
 
     def explain(self) -> str:
         """The ops that the pipeline stands for, with the fields after each, as a recipe."""
@@ -235,11 +293,41 @@ class Pipeline(Ops):
         def __getattr__(self, name: str) -> Callable[..., Pipeline]:
             if name in REGISTERED:
                 return lambda *args, **keywords: self._step(name, args, keywords)
-            known = [*_native.op_names(), *REGISTERED, "load", "map", "filter"]
-            hint = "".join(
-                f"; did you mean `{n}`?" for n in difflib.get_close_matches(name, known, 1)
+            if name in public_names(Loader):
+                help = f"write `loader = pipe.load()`, and then `loader.{name}`"
+                raise AttributeError(f"`{name}` belongs to a loader, not a pipeline\nhelp: {help}")
+            raise no_op(name, [*public_names(Pipeline), *REGISTERED])
+
+        def __or__(self, other: object) -> Pipeline:
+            raise RecipeError(
+                "`|` joins steps only inside a recipe\nhelp: write `pipe.then(steps)`"
             )
-            raise AttributeError(f"there is no op `{name}`{hint}")
+
+
+def _leave_misfits_to_the_parser(ops: type, prefix: str) -> None:
+    """Gives a mistake in an op's call the error that it gets in a recipe, and not a `TypeError`."""
+
+    def parsed(name: str) -> Callable[..., Any]:
+        return lambda self, /, *args, **keywords: self._step(prefix + name, args, keywords)
+
+    for name in public_names(ops):
+        if callable(method := getattr(ops, name)):
+            setattr(
+                ops, name, explained(method) if name == "mix" else on_misfit(method, parsed(name))
+            )
+
+
+def _no_scenic_op(_: ScenicOps, name: str) -> Any:
+    raise no_op(name, public_names(ScenicOps))
+
+
+# Not by decorators, behind which some editors lose a method's signature.
+for _name in ("then", "map", "filter", "load", "write", "show", "count"):
+    setattr(Pipeline, _name, explained(getattr(Pipeline, _name)))
+_leave_misfits_to_the_parser(Ops, "")
+_leave_misfits_to_the_parser(ScenicOps, "scenic.")
+if not TYPE_CHECKING:
+    ScenicOps.__getattr__ = _no_scenic_op
 
 
 def _mixed(pipeline: object) -> Pipeline:
@@ -254,6 +342,7 @@ def _mixed(pipeline: object) -> Pipeline:
 read = Pipeline().read
 
 
+@explained
 def mix(*pipelines: Pipeline | str, weights: Sequence[float] | None = None) -> Pipeline:
     """Interleaves pipelines in exact proportion, until one with weight ends.
 
@@ -264,9 +353,15 @@ def mix(*pipelines: Pipeline | str, weights: Sequence[float] | None = None) -> P
 
 def from_records(records: Iterable[Mapping[str, Any]]) -> Pipeline:
     """A pipeline that starts from dicts of text, bytes, numbers, arrays, lists and dicts."""
+    if isinstance(records, Mapping):
+        help = 'write `from_records([{"text": "a"}, {"text": "b"}])`'
+        raise RecipeError(
+            f"`from_records` takes a dict for each record, not one dict\nhelp: {help}"
+        )
     return _from_parts((tuple(records),))
 
 
+@explained
 def preprocess(
     text: str | Pipeline, dialect: Dialect = "big_vision", seed: int = 0
 ) -> Callable[[Mapping[str, Any]], dict[str, Any] | None]:

@@ -1,11 +1,23 @@
 """The tokenizers that the text tasks use, on their own."""
 
+from __future__ import annotations
+
 import itertools
 import os
 from collections.abc import Iterable
-from typing import Any, SupportsIndex
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from . import _native
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+
+def _listed(texts: Iterable[str], method: str) -> list[str]:
+    if isinstance(texts, str):
+        raise TypeError(f"`{method}` takes a list of texts; `encode` takes one")
+    return list(texts)
 
 
 class Tokenizer:
@@ -41,9 +53,18 @@ class Tokenizer:
         self, texts: Iterable[str], add_special_tokens: bool = False
     ) -> list[list[int]]:
         """The ids of each text."""
-        if isinstance(texts, str):
-            raise TypeError("`encode_batch` takes a list of texts; `encode` takes one")
-        return self._tokenizer.encode_batch(list(texts), add_special_tokens)
+        return self._tokenizer.encode_batch(_listed(texts, "encode_batch"), add_special_tokens)
+
+    def encode_flat(
+        self, texts: Iterable[str], add_special_tokens: bool = False
+    ) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+        """The ids of all texts end to end, and offsets: text i has `ids[offsets[i]:offsets[i+1]]`.
+
+        It makes no Python object for an id, which is most of the time of `encode_batch`.
+        """
+        texts = _listed(texts, "encode_flat")
+        ids, offsets = self._tokenizer.encode_flat(texts, add_special_tokens)
+        return ids.view("int32"), offsets
 
     def word_ids(self, text: str) -> list[int]:
         """For each of the text's ids, the number of its word, from 0."""

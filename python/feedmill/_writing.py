@@ -45,7 +45,7 @@ def write(pipeline: Pipeline, workers: str | None, **settings: Any) -> Written:
             return _on_ray(pipeline, settings, notices)
         return Written(*_native.Writer(pipeline._steps, settings).write(notices))
     finally:
-        report(list(dict.fromkeys(notices)), stacklevel=4)
+        report(list(dict.fromkeys(notices)), stacklevel=5)
 
 
 def _on_ray(pipeline: Pipeline, settings: dict[str, Any], notices: _Notices) -> Written:

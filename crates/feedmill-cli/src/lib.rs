@@ -1,8 +1,12 @@
 //! The `feedmill` command, shared by the Rust binary and the Python package's script.
 
 pub mod allocator;
+mod check;
+mod completions;
 mod ops;
+mod profile;
 mod run;
+pub mod show;
 mod vocab;
 mod write;
 
@@ -13,6 +17,7 @@ use std::path::Path;
 use clap::{Args, Parser, Subcommand};
 use feedmill::recipe::{Dialect, Syntax};
 use feedmill::{Error, ErrorKind, Options, Pipeline};
+use feedmill_core::wording::printable_lines;
 
 /// Turns raw files into model-ready batches.
 #[derive(Parser)]
@@ -27,13 +32,24 @@ struct Cli {
 enum Command {
     /// Run a recipe, with progress and a summary on standard error
     Run(run::Run),
+    /// Draw a batch as the model will see it, here or as an HTML page
+    Show(show::Show),
+    /// Read all of the data, list each bad record, and describe the rest
+    Check(check::Check),
+    /// Measure each step's share of the time, and name the bottleneck
+    Profile(profile::Profile),
     /// Print the ops that a recipe stands for, and the fields after each
     Explain(Recipe),
     /// List the ops, or describe one
     Ops(ops::Ops),
     /// Make a dictionary of the most frequent words
     Vocab(vocab::Vocab),
+    /// Print a shell's completions for this command
+    Completions(completions::Completions),
 }
+
+/// A larger file is data, and is not tried as a recipe.
+const MOST_RECIPE_BYTES: u64 = 64 << 10;
 
 #[derive(Args)]
 struct Recipe {
@@ -59,6 +75,45 @@ impl Recipe {
             Pipeline::parse_with(&self.recipe, None, &syntax)?
         };
         if self.files.is_empty() { Ok(pipeline) } else { pipeline.reading(&self.files) }
+    }
+
+    /// The recipe on its files, or if the first argument is data too, a `read` of all.
+    fn pipeline_or_data(&self) -> Result<Pipeline, Error> {
+        let Recipe { recipe: first, files, .. } = self;
+        let path = Path::new(first);
+        let is_recipe = || {
+            self.pipeline()
+                .is_ok_and(|pipeline| pipeline.step_names().len() > usize::from(!files.is_empty()))
+        };
+        let is_data = match path.metadata() {
+            _ if first.ends_with(".mill") => false,
+            Ok(file) if file.is_file() => file.len() > MOST_RECIPE_BYTES || !is_recipe(),
+            // A folder may have the name of an op.
+            Ok(_) => files.is_empty() || !is_recipe(),
+            Err(_) => {
+                !first.contains(['(', '|']) && first.contains(['/', '.', '*', '{']) && !is_recipe()
+            }
+        };
+        match is_data {
+            true => Pipeline::default().reading(&[std::slice::from_ref(first), files].concat()),
+            false => self.pipeline(),
+        }
+    }
+}
+
+#[derive(Args, Clone, Copy)]
+struct Common {
+    /// The root of every random draw
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// Worker threads [default: all cores]
+    #[arg(long)]
+    threads: Option<usize>,
+}
+
+impl Common {
+    fn options(self) -> Options {
+        Options { seed: self.seed, threads: self.threads, ..Options::default() }
     }
 }
 
@@ -87,16 +142,20 @@ fn explain(recipe: &Recipe) -> Result<(), Failure> {
 
 /// Writes a line to standard error, which may be closed.
 fn tell(line: impl std::fmt::Display) {
-    let _ = writeln!(io::stderr(), "{line}");
+    let _ = writeln!(io::stderr(), "{}", printable_lines(&line.to_string()));
 }
 
 /// Runs the command that `args` spell, the program's name first, and returns its exit status.
 pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
     let result = match Cli::try_parse_from(args).map(|cli| cli.command) {
         Ok(Command::Run(run)) => run.execute(),
+        Ok(Command::Show(show)) => show.execute(),
+        Ok(Command::Check(check)) => check.execute(),
+        Ok(Command::Profile(profile)) => profile.execute(),
         Ok(Command::Explain(recipe)) => explain(&recipe),
         Ok(Command::Ops(ops)) => ops.execute(),
         Ok(Command::Vocab(vocab)) => vocab.execute(),
+        Ok(Command::Completions(completions)) => completions.execute(),
         Err(usage) => {
             let _ = usage.print();
             return usage.exit_code() as u8;

@@ -10,18 +10,14 @@ use feedmill_io::write::json;
 use indicatif::ProgressBar;
 
 use crate::write::{self, Out};
-use crate::{Failure, Recipe, tell};
+use crate::{Common, Failure, Recipe, tell};
 
 #[derive(Args)]
 pub struct Run {
     #[command(flatten)]
     recipe: Recipe,
-    /// The root of every random draw
-    #[arg(long, default_value_t = 0)]
-    seed: u64,
-    /// Worker threads [default: all cores]
-    #[arg(long)]
-    threads: Option<usize>,
+    #[command(flatten)]
+    common: Common,
     /// This process's place among those that share the data
     #[arg(long, default_value_t = 0)]
     rank: usize,
@@ -46,9 +42,8 @@ pub struct Run {
 
 impl Run {
     pub fn execute(self) -> Result<(), Failure> {
-        let Run { seed, threads, rank, world_size, lanes, errors, .. } = self;
-        let options =
-            Options { seed, threads, rank, world_size, lanes, errors, ..Options::default() };
+        let Run { common, rank, world_size, lanes, errors, .. } = self;
+        let options = Options { rank, world_size, lanes, errors, ..common.options() };
         if let Some(target) = self.out.target(self.take) {
             return write::execute(&self.recipe.pipeline()?, options, &target);
         }
@@ -99,9 +94,8 @@ impl Run {
 /// Adds the way round a bad record, unless the error has its own.
 pub fn offer_skipping(error: Error, errors: OnError) -> Error {
     match (error.help(), error.place().and_then(|place| place.position)) {
-        (None, Some(_)) if errors == OnError::Raise => {
-            error.hint("`--errors skip` drops and counts bad records")
-        }
+        (None, Some(_)) if errors == OnError::Raise => error
+            .hint("`feedmill check` lists every bad record; `--errors skip` drops and counts them"),
         _ => error,
     }
 }
@@ -148,7 +142,7 @@ pub fn details(tally: &Tally) -> Vec<String> {
         number(tally.filtered, "filtered out"),
         number(tally.skipped, "skipped as bad"),
         number(tally.empty, "empty"),
-        number(tally.replaced, "lone surrogates replaced"),
+        number(tally.replaced_surrogates, "lone surrogates replaced"),
     ];
     let line =
         |parts: &[Option<String>]| parts.iter().flatten().cloned().collect::<Vec<_>>().join(", ");

@@ -10,7 +10,7 @@ use feedmill_core::wording::{count, thousands};
 use indicatif::ProgressBar;
 
 use crate::run::tell_notice;
-use crate::{Failure, Recipe, tell};
+use crate::{Common, Failure, Recipe, tell};
 
 #[derive(Args)]
 pub struct Vocab {
@@ -25,12 +25,8 @@ pub struct Vocab {
     /// The field that holds the text
     #[arg(long, default_value = "text")]
     key: String,
-    /// The root of every random draw
-    #[arg(long, default_value_t = 0)]
-    seed: u64,
-    /// Worker threads [default: all cores]
-    #[arg(long)]
-    threads: Option<usize>,
+    #[command(flatten)]
+    common: Common,
     /// What a bad record does: raise or skip
     #[arg(long, default_value = "raise")]
     errors: OnError,
@@ -38,12 +34,12 @@ pub struct Vocab {
 
 impl Vocab {
     pub fn execute(self) -> Result<(), Failure> {
-        let Vocab { recipe, size, out, key, seed, threads, errors } = self;
+        let Vocab { recipe, size, out, key, common, errors } = self;
         let pipeline = recipe.pipeline()?;
         // A bad path should show before the count, and an interrupted count should leave no file.
         drop(Draft::new(&out)?);
         let selection = Selection { key: key.into(), size, special: SpecialIds::USUAL };
-        let options = Options { seed, threads, errors, ..Options::default() };
+        let options = Options { errors, ..common.options() };
         let progress = ProgressBar::new_spinner().with_message("counting words");
         progress.enable_steady_tick(Duration::from_millis(100));
         let notify = |notice| progress.suspend(|| tell_notice(notice));

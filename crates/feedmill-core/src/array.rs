@@ -73,10 +73,13 @@ macro_rules! element_types {
 
         $(impl Element for $ty {
             const DTYPE: DType = DType::$tag;
+            #[inline]
             fn wrap(items: Vec<Self>) -> Data { Data::$tag(items) }
+            #[inline]
             fn items(data: &Data) -> Option<&Vec<Self>> {
                 if let Data::$tag(items) = data { Some(items) } else { None }
             }
+            #[inline]
             fn items_mut(data: &mut Data) -> Option<&mut Vec<Self>> {
                 if let Data::$tag(items) = data { Some(items) } else { None }
             }
@@ -175,6 +178,10 @@ impl Data {
     /// # Errors
     /// An item does not fit this type. Floats are cut toward zero, but nothing wraps.
     pub fn extend_from(&mut self, other: &Data) -> Result<()> {
+        if let (Data::I64(items), Data::I32(ids)) = (&mut *self, other) {
+            crate::simd::widen(ids, items);
+            return Ok(());
+        }
         with_items!(other, items => self.extend_from_slice(items))
     }
 

@@ -20,6 +20,11 @@ impl Fields {
         self.names.iter().any(|other| other == name) != self.inverted
     }
 
+    /// Whether `name` was asked for by name, and not only as one of all.
+    pub fn lists(&self, name: &str) -> bool {
+        !self.inverted && self.contains(name)
+    }
+
     /// The set with the field `path`, and with the one that it would be nested in.
     #[must_use]
     pub fn with(self, path: &str) -> Fields {

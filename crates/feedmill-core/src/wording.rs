@@ -1,5 +1,7 @@
 //! Pieces of messages: lists, counts and "did you mean".
 
+use std::borrow::Cow;
+
 /// The candidate closest to `name`, if any is close enough to be a slip of the hand.
 pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let name = name.to_lowercase();
@@ -49,8 +51,38 @@ pub fn thousands(number: u64) -> String {
 pub fn count(number: u64, noun: &str) -> String {
     let ending = match number {
         1 => "",
-        _ if noun.ends_with("ch") => "es",
+        _ if noun.ends_with("ch") || noun.ends_with('x') => "es",
         _ => "s",
     };
     format!("{} {noun}{ending}", thousands(number))
+}
+
+/// Whether a character moves the cursor, starts an escape sequence, reorders the text around it, or
+/// hides. Joiners are left alone, since scripts and emoji are spelt with them.
+fn is_unsafe(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61C}' | '\u{200B}' | '\u{200E}' | '\u{200F}' | '\u{FEFF}')
+        || matches!(c, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
+}
+
+fn escaping(text: &str, escape: fn(char) -> String) -> Cow<'_, str> {
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    text.chars().map(|c| if is_unsafe(c) { escape(c) } else { c.into() }).collect::<String>().into()
+}
+
+/// `text` on one line, with its control codes written as escapes.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    escaping(text, |c| c.escape_default().to_string())
+}
+
+/// The same for a text of several lines, which stay lines.
+pub fn printable_lines(text: &str) -> String {
+    text.split('\n').map(printable).collect::<Vec<_>>().join("\n")
+}
+
+/// The same for JSON without white space, which may hold some control codes as they are.
+pub fn printable_json(json: &str) -> String {
+    escaping(json, |c| format!("\\u{:04x}", c as u32)).into_owned()
 }

@@ -5,14 +5,20 @@
 use cpu_time::ThreadTime;
 use feedmill_core::random::{Key, Rng};
 use feedmill_core::{DType, Data, Result};
-use feedmill_image::{Chain, DecodeOptions, Format, InceptionBox, Method, Resampler, Size};
+use feedmill_image::pillow::Filter;
+use feedmill_image::{
+    Alpha, Chain, DecodeOptions, Format, InceptionBox, Method, Resampler, Scale, Size,
+};
 
 const ROUNDS: usize = 5;
 const SIZE: Size = Size::new(224, 224);
-const WORK: [&str; 7] = ["decode", "precise", "region", "train", "eval", "area", "antialias"];
+const WORK: [&str; 8] =
+    ["decode", "precise", "page", "region", "train", "eval", "area", "antialias"];
 
 fn run(work: &str, file: &[u8], rng: &mut Rng, batch: &mut Data) -> Result<()> {
-    let options = DecodeOptions { precise: work == "precise", ..DecodeOptions::default() };
+    let precise = matches!(work, "precise" | "page");
+    let alpha = if precise { Alpha::OverWhite } else { Alpha::Drop };
+    let options = DecodeOptions { precise, alpha, ..DecodeOptions::default() };
     let mut image = Chain::decode(file, &options)?;
     if matches!(work, "region" | "train") {
         let boxes = InceptionBox { area: [0.05, 1.0], ratio: [0.75, 1.33] };
@@ -21,6 +27,10 @@ fn run(work: &str, file: &[u8], rng: &mut Rng, batch: &mut Data) -> Result<()> {
     let (size, antialias) = (image.size(), work == "antialias");
     let (to, method) = match work {
         "decode" | "precise" | "region" => return image.finish().map(drop),
+        "page" => {
+            image.resize(SIZE, Resampler::Pillow(Filter::Bilinear))?;
+            return image.finish().map(drop);
+        }
         "area" => (size.scaled(256, size.height.min(size.width)), Method::Area),
         _ => (SIZE, Method::Bilinear),
     };
@@ -29,7 +39,7 @@ fn run(work: &str, file: &[u8], rng: &mut Rng, batch: &mut Data) -> Result<()> {
     if work == "train" && rng.chance(0.5) {
         image.mirror();
     }
-    image.map_values(|value, _| value / 127.5 - 1.0)?;
+    image.scale_values(|_| Scale { minus: 0.0, over: 255.0, times: 2.0, plus: -1.0 })?;
     image.write(batch)
 }
 
@@ -44,16 +54,21 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     files.sort();
     let mut batch = Data::with_capacity(DType::F32, 0);
     for work in WORK.into_iter().filter(|&work| only.as_deref().is_none_or(|only| only == work)) {
-        let mut best = f64::INFINITY;
+        // Each file's best time, which other work on the machine disturbs least.
+        let mut best = vec![f64::INFINITY; files.len()];
         for _ in 0..ROUNDS {
-            let (mut rng, start) = (Key::new(0).rng(), ThreadTime::now());
-            for files in files.chunks(64) {
-                feedmill_core::with_items!(&mut batch, items => items.clear());
-                files.iter().try_for_each(|file| run(work, file, &mut rng, &mut batch))?;
+            let mut rng = Key::new(0).rng();
+            for (at, (file, best)) in files.iter().zip(&mut best).enumerate() {
+                if at % 64 == 0 {
+                    feedmill_core::with_items!(&mut batch, items => items.clear());
+                }
+                let start = ThreadTime::now();
+                run(work, file, &mut rng, &mut batch)?;
+                *best = best.min(start.elapsed().as_secs_f64());
             }
-            best = best.min(start.elapsed().as_secs_f64());
         }
-        println!("{work:10} {:6.0} µs an image", best * 1e6 / files.len() as f64);
+        let mean = best.iter().sum::<f64>() / files.len() as f64;
+        println!("{work:10} {:6.0} µs an image", mean * 1e6);
     }
     Ok(())
 }

@@ -10,14 +10,18 @@ pub mod patches;
 pub mod pillow;
 mod pixels;
 mod resize;
-mod simd;
+mod sink;
 
 pub use self::boxes::{Draws, InceptionBox};
-pub use self::chain::{Chain, Resampler};
+pub use self::chain::{Chain, Resampler, Scale};
+#[doc(hidden)]
+pub use self::decode::library_png;
 pub use self::decode::{
     Alpha, DecodeOptions, Format, MAX_PIXELS, decode, decode_region, encoded, page_count, size,
 };
 pub use self::geometry::{Rect, Size};
+#[doc(hidden)]
+pub use self::jpeg::library_jpeg;
 pub use self::jpeg::slow_jpeg_reason;
 pub use self::pixels::{Image, View};
 pub use self::resize::Method;

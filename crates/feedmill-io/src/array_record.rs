@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use feedmill_core::random::Key;
-use feedmill_core::{Error, Fields, Record, Result};
+use feedmill_core::{Error, Fields, Limits, Record, Result};
 use highway::{HighwayHash, HighwayHasher};
 
 use crate::buffered::{Buffered, Recent};
@@ -17,6 +17,7 @@ use crate::container::{Block, Container, Found, Runs};
 use crate::example::Payload;
 use crate::example::wire::{Field, fields, varint};
 use crate::format::not_of_format;
+use crate::opening::Reading;
 use crate::piece::{Rows, is_fatal};
 use crate::storage::Object;
 
@@ -31,6 +32,7 @@ const MAGIC: u64 = 0x7193_0e70_4fda_e05e;
 /// The reader of ArrayRecord files.
 pub struct ArrayRecord {
     payload: Arc<Payload>,
+    limits: Limits,
     /// For each chunk, and for the end of the last, its offset and the records before it.
     indexes: Recent<Vec<(u64, u64)>>,
 }
@@ -59,12 +61,13 @@ fn hash(bytes: &[u8]) -> u64 {
 /// Reads chunks, keeping what is costly to set up.
 struct Chunks {
     file: Buffered,
+    limits: Limits,
     zstd: zstd::bulk::Decompressor<'static>,
 }
 
 impl Chunks {
-    fn new(object: &Object, end: u64) -> Chunks {
-        Chunks { file: Buffered::new(object, end), zstd: Default::default() }
+    fn new(object: &Object, end: u64, limits: Limits) -> Chunks {
+        Chunks { file: Buffered::new(object, end), limits, zstd: Default::default() }
     }
 
     /// The chunk that starts `range`.
@@ -108,6 +111,9 @@ impl Chunks {
         }
         let (mut stored, mut bytes) = (&stored[..], Vec::new());
         let size = varint(&mut stored).ok().filter(|&size| size <= most).ok_or_else(malformed)?;
+        if size > self.limits.decompressed_bytes {
+            return Err(self.limits.large_content("the chunk"));
+        }
         bytes.try_reserve_exact(size as usize).map_err(|_| malformed())?;
         let sound = match method {
             b'z' => self.zstd.decompress_to_buffer(stored, &mut bytes).is_ok(),
@@ -159,7 +165,7 @@ fn numbers(message: &[u8]) -> Result<[u64; 3]> {
 fn read_index(object: &Object) -> Result<Vec<(u64, u64)>> {
     let foreign = || not_of_format(object, SIGNATURE, "ArrayRecord");
     let last = object.size.checked_sub(BLOCK).ok_or_else(foreign)?;
-    let mut chunks = Chunks::new(object, 0);
+    let mut chunks = Chunks::new(object, 0, Limits::DEFAULT);
     let postscript =
         chunks.read(last..object.size).map_err(|e| if is_fatal(&e) { e } else { foreign() })?;
     let Ok([end, MAGIC, _]) = numbers(postscript.records().next().unwrap_or_default()) else {
@@ -183,14 +189,14 @@ impl ArrayRecord {
     ///
     /// # Errors
     /// The storage fails.
-    pub fn new(objects: &[Object]) -> Result<ArrayRecord> {
-        let mut reader = ArrayRecord::of(Payload::Raw { text: false });
+    pub fn new(objects: &[Object], reading: &Reading) -> Result<ArrayRecord> {
+        let mut reader = ArrayRecord::of(Payload::Raw { text: false }, reading.limits);
         let (mut sample, mut bytes) = (Vec::new(), 0);
         // Damage is left for the run to report.
         let passes = |error: Error| if is_fatal(&error) { Err(error) } else { Ok(()) };
         for object in objects.iter().take(4) {
             let index = reader.index(object).or_else(|e| passes(e).map(|()| Arc::default()))?;
-            let mut chunks = Chunks::new(object, object.size);
+            let mut chunks = Chunks::new(object, object.size, reading.limits);
             for pair in index.windows(2).take(1024) {
                 if bytes >= Payload::SAMPLE_BYTES {
                     break;
@@ -205,12 +211,13 @@ impl ArrayRecord {
                 break;
             }
         }
-        reader.payload = Payload::learn(sample.iter().flat_map(Chunk::records)).into();
+        reader.payload =
+            Payload::learn(sample.iter().flat_map(Chunk::records), &reading.lists).into();
         Ok(reader)
     }
 
-    pub(crate) fn of(payload: Payload) -> ArrayRecord {
-        ArrayRecord { payload: payload.into(), indexes: Recent::default() }
+    pub(crate) fn of(payload: Payload, limits: Limits) -> ArrayRecord {
+        ArrayRecord { payload: payload.into(), limits, indexes: Recent::default() }
     }
 
     fn index(&self, object: &Object) -> Result<Arc<Vec<(u64, u64)>>> {
@@ -245,7 +252,7 @@ impl Container for ArrayRecord {
         }
         let first = index.partition_point(|chunk| chunk.1 <= records.start) - 1;
         let last = index.partition_point(|chunk| chunk.1 < records.end).min(index.len() - 1);
-        let mut chunks = Chunks::new(object, index[last].0);
+        let mut chunks = Chunks::new(object, index[last].0, self.limits);
         Ok(Box::new((first..last).map(move |at| {
             let ((start, first), (end, after)) = (index[at], index[at + 1]);
             let chunk = chunks.read(start..end).and_then(|chunk| {

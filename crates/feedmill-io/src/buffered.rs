@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
+use feedmill_core::process::PerProcess;
 use feedmill_core::{Error, Result};
 
 use crate::piece::fatal;
@@ -68,11 +69,13 @@ pub(crate) fn truncated() -> Error {
 }
 
 /// What was learned of the files that were used last, such as their footers.
-pub(crate) struct Recent<T>(Mutex<VecDeque<(PathBuf, Arc<T>)>>);
+pub(crate) struct Recent<T>(PerProcess<Mutex<VecDeque<Known<T>>>>);
+
+type Known<T> = (PathBuf, Arc<T>);
 
 impl<T> Default for Recent<T> {
     fn default() -> Self {
-        Recent(Mutex::default())
+        Recent(PerProcess::new())
     }
 }
 

@@ -1,9 +1,16 @@
-//! Recognises gzip, zlib and zstd, and reads through them.
+//! Recognises gzip, zlib, zstd, bzip2 and xz, and reads through them.
 
 use std::io::{self, BufReader, Read};
 use std::path::Path;
 
+use feedmill_core::{Error, Limits, Result};
+
+use crate::piece::fatal;
 use crate::scanner::tfrecord;
+
+/// Content up to this size is kept as it comes. More is measured first, so that what is past the
+/// limit takes no memory.
+const UNMEASURED: u64 = 64 << 20;
 
 /// How a file is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,6 +23,10 @@ pub enum Compression {
     Zlib,
     /// Zstandard, of one frame or many.
     Zstd,
+    /// bzip2, of one stream or many.
+    Bzip2,
+    /// xz, of one stream or many.
+    Xz,
 }
 
 impl Compression {
@@ -24,7 +35,9 @@ impl Compression {
         match extension(path).as_str() {
             "gz" | "gzip" | "tgz" => Compression::Gzip,
             "zlib" | "zz" => Compression::Zlib,
-            "zst" | "zstd" => Compression::Zstd,
+            "zst" | "zstd" | "tzst" => Compression::Zstd,
+            "bz2" | "bzip2" | "tbz2" => Compression::Bzip2,
+            "xz" | "txz" => Compression::Xz,
             _ => Compression::None,
         }
     }
@@ -42,6 +55,15 @@ impl Compression {
             [0x1f, 0x8b, ..] => Compression::Gzip,
             // The second is a skippable frame, with which `pzstd` opens its files.
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Compression::Zstd,
+            [0xfd, b'7', b'z', b'X', ..] => Compression::Xz,
+            // Text may start so too. What follows is the mark of a block, or that of the end.
+            [b'B', b'Z', b'h', b'1'..=b'9', mark @ ..]
+                if [b"1AY&SY", b"\x17rE8P\x90"]
+                    .iter()
+                    .any(|known| mark.iter().zip(*known).all(|(a, b)| a == b)) =>
+            {
+                Compression::Bzip2
+            }
             _ => Compression::None,
         }
     }
@@ -53,11 +75,16 @@ impl Compression {
             Compression::Gzip => "gzip",
             Compression::Zlib => "zlib",
             Compression::Zstd => "zstd",
+            Compression::Bzip2 => "bzip2",
+            Compression::Xz => "xz",
         }
     }
 
     /// Reads the content of `stored`.
-    pub fn reader(self, stored: impl Read + Send + 'static) -> io::Result<Box<dyn Read + Send>> {
+    pub fn reader<'a>(
+        self,
+        stored: impl Read + Send + 'a,
+    ) -> io::Result<Box<dyn Read + Send + 'a>> {
         let buffered = |stored| BufReader::with_capacity(128 << 10, stored);
         Ok(match self {
             Compression::None => Box::new(stored),
@@ -68,7 +95,35 @@ impl Compression {
                 decoder.window_log_max(if usize::BITS == 64 { 31 } else { 30 })?;
                 Box::new(decoder)
             }
+            Compression::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(buffered(stored))),
+            Compression::Xz => {
+                Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(buffered(stored)))
+            }
         })
+    }
+
+    /// All the content of `stored`, which errors call `what`.
+    pub(crate) fn expand(self, stored: &[u8], limits: &Limits, what: &str) -> Result<Vec<u8>> {
+        let (most, mut content) = (limits.decompressed_bytes, Vec::new());
+        let failed = |error: io::Error| match error.kind() {
+            io::ErrorKind::OutOfMemory => {
+                fatal(Error::data(format!("{what} does not fit in memory")))
+            }
+            _ => Error::data(format!("the {} data is damaged: {error}", self.name())),
+        };
+        let mut reader = self.reader(stored).map_err(failed)?.take(most + 1);
+        let kept = reader.by_ref().take(UNMEASURED).read_to_end(&mut content).map_err(failed)?;
+        let rest = io::copy(&mut reader, &mut io::sink()).map_err(failed)?;
+        if kept as u64 + rest > most {
+            return Err(limits.large_content(what));
+        } else if rest > 0 {
+            content = Vec::new();
+            content.try_reserve_exact(kept + rest as usize).map_err(|e| failed(e.into()))?;
+            self.reader(stored)
+                .and_then(|mut all| all.read_to_end(&mut content))
+                .map_err(failed)?;
+        }
+        Ok(content)
     }
 }
 

@@ -1,22 +1,22 @@
-//! Parses one line of JSON into the fields that are wanted.
+//! Parses one JSON object into the fields that are wanted.
 //!
 //! The parser is our own because scraped corpora hold `NaN` and lone surrogate escapes, which
 //! Python writes and reads but `serde_json` and `simd-json` refuse, and because an error must name
 //! its column. Fields that no step uses are checked but not built.
 
-use feedmill_core::{Error, Fields, Name, Record, Result, Value};
-
-/// Deeper nesting than this is refused, so that no input can overflow the stack.
-const MOST_DEPTH: usize = 128;
+use feedmill_core::{Error, Fields, Limits, Name, Record, Result, Value, text};
 
 /// The `wanted` fields of the object in `line`, and how many lone surrogates became U+FFFD.
-pub fn parse_record(line: &str, wanted: &Fields) -> Result<(Record, u64)> {
-    let mut parser = Parser { text: line, at: 0, replaced: 0 };
+///
+/// # Errors
+/// It is no JSON object, or is nested over `most_depth` deep.
+pub fn parse_record(line: &str, wanted: &Fields, most_depth: usize) -> Result<(Record, u64)> {
+    let mut parser = Parser { text: line, at: 0, replaced: 0, most_depth };
     match parser.peek() {
         Some(b'{') => {}
         Some(b'[') => {
             let cause = "the line holds a JSON array where an object should be";
-            return Err(Error::data(cause).hint("`jq -c '.[]'` writes an array as JSON lines"));
+            return Err(Error::data(cause).hint("a file holds objects, or one array of them"));
         }
         _ => return Err(parser.expected("a JSON object")),
     }
@@ -28,8 +28,8 @@ pub fn parse_record(line: &str, wanted: &Fields) -> Result<(Record, u64)> {
 }
 
 /// The value that is all of `text`, and how many lone surrogates became U+FFFD.
-pub fn parse_value(text: &str) -> Result<(Value, u64)> {
-    let mut parser = Parser { text, at: 0, replaced: 0 };
+pub fn parse_value(text: &str, most_depth: usize) -> Result<(Value, u64)> {
+    let mut parser = Parser { text, at: 0, replaced: 0, most_depth };
     // At the depth of a line's own fields, each string would take room for all that follows it.
     let value = parser.value(true, 2)?;
     match parser.peek() {
@@ -42,6 +42,7 @@ struct Parser<'a> {
     text: &'a str,
     at: usize,
     replaced: u64,
+    most_depth: usize,
 }
 
 impl<'a> Parser<'a> {
@@ -65,15 +66,15 @@ impl<'a> Parser<'a> {
         true
     }
 
-    fn column(&self, at: usize) -> usize {
-        self.text[..at].chars().count() + 1
+    fn column(&self, at: usize) -> String {
+        text::position(&self.text.as_bytes()[..at])
     }
 
     #[cold]
     fn expected(&self, what: &str) -> Error {
         match self.text[self.at..].chars().next() {
             Some(found) => Error::data(format!(
-                "expected {what} at column {}, found `{}`",
+                "expected {what} at {}, found `{}`",
                 self.column(self.at),
                 found.escape_debug().to_string().replace("\\\"", "\"").replace("\\'", "'")
             )),
@@ -120,9 +121,9 @@ impl<'a> Parser<'a> {
 
     /// Reads a value. Unless `build`, the result is only a placeholder.
     fn value(&mut self, build: bool, depth: usize) -> Result<Value> {
-        if depth > MOST_DEPTH {
-            let column = self.column(self.at);
-            return Err(Error::data(format!("nested over {MOST_DEPTH} deep at column {column}")));
+        if depth > self.most_depth {
+            let cause = format!("nested over {} deep at {}", self.most_depth, self.column(self.at));
+            return Err(Limits::passed("depth", cause));
         }
         match self.peek() {
             Some(b'"') if build => {
@@ -130,7 +131,7 @@ impl<'a> Parser<'a> {
                 let room = self.rest().len();
                 self.text_with_capacity(if depth == 1 { room } else { 0 }).map(Value::Text)
             }
-            Some(b'"') => self.string(|_| ()).map(|_| Value::Null),
+            Some(b'"') => self.string(None).map(|_| Value::Null),
             Some(b'{') => self
                 .object(&if build { Fields::ALL } else { Fields::NONE }, depth)
                 .map(Value::Record),
@@ -176,35 +177,35 @@ impl<'a> Parser<'a> {
     }
 
     fn text_with_capacity(&mut self, capacity: usize) -> Result<String> {
-        let mut text = String::new();
-        self.replaced += self.string(|part| {
-            if text.capacity() == 0 {
-                text.reserve(capacity);
-            }
-            text.push_str(part);
-        })?;
+        let mut text = String::with_capacity(capacity);
+        self.replaced += self.string(Some(&mut text))?;
         if text.len() < text.capacity() / 2 {
             text.shrink_to_fit();
         }
         Ok(text)
     }
 
-    /// Passes the string's content to `emit`, part by part, and counts its lone surrogates.
-    fn string(&mut self, mut emit: impl FnMut(&str)) -> Result<u64> {
+    /// Appends the string's content to `out`, and counts its lone surrogates.
+    fn string(&mut self, mut out: Option<&mut String>) -> Result<u64> {
         let (opening, mut replaced) = (self.at, 0);
         self.at += 1;
         loop {
+            if let Some(out) = out.as_mut().filter(|_| !self.rest().starts_with(b"\\")) {
+                self.at += crate::unescape::copy_ordinary(&self.text[self.at..], out);
+            }
             let rest = self.rest();
             // Escapes come in runs, in which a search would cost more than it saves.
             let plain = match rest.first() {
                 Some(b'\\') => 0,
                 _ => memchr::memchr2(b'"', b'\\', rest).ok_or_else(|| {
                     let column = self.column(opening);
-                    Error::data(format!("the string that opens at column {column} never closes"))
+                    Error::data(format!("the string that opens at {column} never closes"))
                 })?,
             };
             if plain > 0 {
-                emit(&self.text[self.at..self.at + plain]);
+                if let Some(out) = &mut out {
+                    out.push_str(&self.text[self.at..self.at + plain]);
+                }
                 self.at += plain;
             }
             if rest[plain] == b'"' {
@@ -215,7 +216,9 @@ impl<'a> Parser<'a> {
                 replaced += 1;
                 char::REPLACEMENT_CHARACTER
             });
-            emit(character.encode_utf8(&mut [0; 4]));
+            if let Some(out) = &mut out {
+                out.push(character);
+            }
         }
     }
 
@@ -239,7 +242,7 @@ impl<'a> Parser<'a> {
             (_, Some(unit)) => (char::from_u32(unit), 6),
             (_, None) => {
                 let column = self.column(self.at);
-                return Err(Error::data(format!("invalid escape at column {column}")));
+                return Err(Error::data(format!("invalid escape at {column}")));
             }
         };
         self.at += length;
@@ -276,7 +279,7 @@ mod tests {
     use super::*;
 
     fn parse(line: &str) -> Result<Record> {
-        parse_record(line, &Fields::ALL).map(|(record, _)| record)
+        parse_record(line, &Fields::ALL, 128).map(|(record, _)| record)
     }
 
     fn convert(json: &Json) -> Value {
@@ -310,13 +313,19 @@ mod tests {
         #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), ..Config::default() })]
 
         #[test]
+        fn long_strings_keep_each_character_and_escape(text in "([a-z é猫😀]{0,70}[\n\"\\\\\t]?){0,9}") {
+            let line = serde_json::json!({ "a": text, "b": text }).to_string();
+            prop_assert!(parse(&line).unwrap().iter().all(|(_, value)| *value == text.as_str().into()));
+        }
+
+        #[test]
         fn reads_what_serde_json_writes_and_no_part_of_it(value in json()) {
             let object = serde_json::json!({ "a": value });
             let line = object.to_string();
             prop_assert_eq!(Value::Record(parse(&line).unwrap()), convert(&object));
             for (cut, _) in line.char_indices() {
                 prop_assert!(parse(&line[..cut]).is_err());
-                prop_assert!(parse_record(&line[..cut], &Fields::NONE).is_err());
+                prop_assert!(parse_record(&line[..cut], &Fields::NONE, 128).is_err());
             }
         }
     }
@@ -324,7 +333,7 @@ mod tests {
     #[test]
     fn reads_what_python_writes() {
         let line = r#"{"a": "x\ud83d\ud83d\ude00\u00e9", "b": NaN, "c": 18446744073709551615}"#;
-        let (record, replaced) = parse_record(line, &Fields::ALL).unwrap();
+        let (record, replaced) = parse_record(line, &Fields::ALL, 128).unwrap();
         assert_eq!(record.get("a"), Some(&"x\u{fffd}😀é".into()));
         assert!(matches!(record.get("b"), Some(Value::Float(b)) if b.is_nan()));
         assert_eq!(record.get("c"), Some(&"18446744073709551615".into()));

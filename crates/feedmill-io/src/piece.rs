@@ -34,6 +34,27 @@ impl Piece {
             Err(_) => Ok(&self.data[entry.bytes.clone()]),
         }
     }
+
+    /// Adds the `next` piece of a scanned file.
+    pub(crate) fn append(&mut self, next: Piece) {
+        let shift =
+            |bytes: Range<usize>| self.data.len() + bytes.start..self.data.len() + bytes.end;
+        self.entries.extend(next.entries.into_iter().map(|e| Entry { bytes: shift(e.bytes), ..e }));
+        self.data.extend(next.data);
+        self.faults.extend(next.faults);
+        self.broken = next.broken;
+    }
+
+    /// Copies `entries` out of `data`, so that what lies between them takes no memory.
+    pub(crate) fn gather(data: &[u8], entries: &mut [Entry]) -> Vec<u8> {
+        let mut kept = Vec::with_capacity(entries.iter().map(|entry| entry.bytes.len()).sum());
+        for entry in entries {
+            let start = kept.len();
+            kept.extend_from_slice(&data[entry.bytes.clone()]);
+            entry.bytes = start..kept.len();
+        }
+        kept
+    }
 }
 
 /// Where one record's bytes are.

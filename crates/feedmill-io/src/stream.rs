@@ -1,12 +1,13 @@
 //! Reads one file's records in order, through its compression.
 
-use std::io::{self, Read};
+use std::io;
 use std::path::PathBuf;
 
-use feedmill_core::{Error, Place, Result};
+use feedmill_core::{Error, Limits, Place, Result};
 
 use crate::compression::Compression;
-use crate::piece::{Entry, Piece};
+use crate::opening::Layer;
+use crate::piece::Piece;
 use crate::scanner::{Cut, Scanner};
 use crate::storage::{is_storage_failure, unreadable};
 
@@ -16,8 +17,9 @@ const STEP: usize = 64 << 10;
 /// How much content a scan passes over at a time.
 const PASS_BYTES: usize = 512 << 10;
 
-/// How much content is primed: enough for a remote file's reading ahead to be in full swing.
-const PRIMED_BYTES: usize = 2 << 20;
+/// How much content is primed: enough for a remote file's reading ahead to be in full swing, and to
+/// last while the next request is answered.
+const PRIMED_BYTES: usize = 4 << 20;
 
 /// An open file, at a record boundary.
 pub trait Stream: Send {
@@ -56,7 +58,7 @@ pub trait Stream: Send {
 
 /// A file whose records are found by scanning its content.
 pub(crate) struct Scanned {
-    scanner: Scanner<Box<dyn Read + Send>>,
+    scanner: Scanner<Layer<'static>>,
     file: usize,
     path: PathBuf,
     compression: Compression,
@@ -67,32 +69,35 @@ pub(crate) struct Scanned {
 
 impl Scanned {
     pub fn new(
-        stored: impl Read + Send + 'static,
+        content: Layer<'static>,
         (file, path): (usize, PathBuf),
-        compression: Compression,
-        cut: Cut,
-    ) -> Result<Scanned> {
-        let reader = compression.reader(stored).map_err(|error| unreadable(&path, &error))?;
-        let scanner = Scanner::new(reader, cut, 0, STEP);
-        Ok(Scanned { scanner, file, path, compression, unit: cut.unit(), records: 0, ended: false })
+        (compression, cut): (Compression, Cut),
+        limits: Limits,
+    ) -> Scanned {
+        let scanner = Scanner::in_order(content, cut, STEP, limits);
+        Scanned { scanner, file, path, compression, unit: cut.unit(), records: 0, ended: false }
     }
 
-    /// Takes the first record as a header, which is not counted.
-    pub fn header(&mut self) -> Option<&[u8]> {
-        let entry = self.scanner.next_record(u64::MAX)?;
-        Some(&self.scanner.buffer()[entry.bytes])
+    /// Makes `error` all that the file gives.
+    pub fn refuse(&mut self, error: Error) {
+        self.scanner.broken = Some((0, error));
     }
 
-    /// Copies out the kept records, so that the others take no memory.
-    fn compact(&mut self, entries: &mut [Entry]) -> Vec<u8> {
-        let mut data = Vec::with_capacity(entries.iter().map(|entry| entry.bytes.len()).sum());
-        for entry in entries {
-            let start = data.len();
-            data.extend_from_slice(&self.scanner.buffer()[entry.bytes.clone()]);
-            entry.bytes = start..data.len();
+    /// Takes the record below so many `titles` as a header. None of them is counted.
+    pub fn header(&mut self, titles: usize) -> Option<&[u8]> {
+        self.scanner.header(titles)
+    }
+
+    /// Says where the file stopped being read.
+    fn lost(&self, line: u64, error: Error) -> Error {
+        if line == 0 {
+            return error;
         }
-        self.scanner.discard();
-        data
+        let lost = format!("nothing after this {} can be read", self.unit);
+        let help = error.help().map_or(lost.clone(), |help| format!("{lost}; {help}"));
+        error
+            .at(Place { path: self.path.clone(), position: Some((self.unit, line)) })
+            .with_help(help)
     }
 
     fn damage(&self, error: &io::Error) -> Error {
@@ -101,11 +106,7 @@ impl Scanned {
             io::ErrorKind::UnexpectedEof => format!("the {method} archive is truncated"),
             _ => format!("the {method} archive is damaged: {error}"),
         };
-        let place =
-            Place { path: self.path.clone(), position: Some((self.unit, self.scanner.line())) };
-        Error::data(cause)
-            .at(place)
-            .with_help(format!("nothing after this {} can be read; copy the file again", self.unit))
+        self.lost(self.scanner.line(), Error::data(cause).hint("copy the file again"))
     }
 }
 
@@ -140,12 +141,23 @@ impl Stream for Scanned {
                 None => self.ended = true,
             }
         }
-        let broken = match self.scanner.failure.take_if(|_| self.ended) {
-            Some(error) if is_storage_failure(&error) => Err(unreadable(&self.path, &error))?,
-            failure => failure.map(|error| self.damage(&error)),
+        let stopped = self.scanner.broken.take_if(|_| self.ended);
+        let broken = match (self.scanner.failure.take_if(|_| self.ended), stopped) {
+            (Some(error), _)
+                if is_storage_failure(&error) || error.kind() == io::ErrorKind::OutOfMemory =>
+            {
+                Err(unreadable(&self.path, &error))?
+            }
+            (_, Some((line, error))) => Some(self.lost(line, error)),
+            (failure, None) => failure.map(|error| self.damage(&error)),
         };
-        let all_kept = entries.len() as u64 == self.records - first;
-        let data = if all_kept { self.scanner.detach() } else { self.compact(&mut entries) };
+        let data = if entries.len() as u64 == self.records - first {
+            self.scanner.detach()
+        } else {
+            let kept = Piece::gather(self.scanner.buffer(), &mut entries);
+            self.scanner.discard();
+            kept
+        };
         let faults = std::mem::take(&mut self.scanner.faults);
         Ok(Piece { file: self.file, data, rows: None, entries, faults, broken })
     }

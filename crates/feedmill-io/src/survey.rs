@@ -1,30 +1,30 @@
 //! Finds out what a set of files holds, from their names and the first bytes of a few.
 
 use std::collections::BTreeMap;
-use std::io::{Cursor, Read};
 use std::path::Path;
 
-use feedmill_core::{Error, Result};
+use feedmill_core::{Error, Fields, Result};
 
 use crate::compression::Compression;
 use crate::format::Format;
-use crate::storage::{Object, fetch_all, unreadable};
+use crate::json;
+use crate::opening::{HEAD, Reading, head};
+use crate::storage::{Object, fetch_all};
 
-/// This many local files, from the first, are looked at before a run; the rest go by their names.
-const SNIFFED: usize = 1024;
-/// The content of this many, spread over the set, is checked for what would be misread.
-const CHECKED: usize = 64;
-/// The same, where each is a request.
-const CHECKED_REMOTE: usize = 16;
-/// The bytes of content in a head.
-const HEAD: u64 = 4096;
-/// The stored bytes that give a head, since zstd yields nothing before the end of its first block.
-const PACKED_HEAD: u64 = 136 << 10;
+/// This many local files, from the first, are looked at before a run. The rest go by their names
+/// until they are reached.
+const FIRST: usize = 1024;
+/// So are this many more, spread over the set.
+const SPREAD: usize = 64;
+/// Both numbers, where each is a request.
+const REMOTE: usize = 16;
+/// This many of those whose names show no format are decompressed, which takes bzip2 a whole block.
+const DECOMPRESSED: usize = 8;
 
 /// The start of a file.
 pub(crate) struct Head {
     pub compression: Compression,
-    /// The first bytes of its content, if more than its compression was asked.
+    /// The first bytes of its content, if it is stored as it is or was decompressed.
     pub content: Option<Vec<u8>>,
 }
 
@@ -34,6 +34,9 @@ pub struct Survey {
     pub objects: Vec<Object>,
     /// What they hold.
     pub format: Format,
+    /// Whether the user named that format.
+    pub(crate) is_named: bool,
+    pub(crate) reading: Reading,
     pub(crate) heads: BTreeMap<usize, Head>,
 }
 
@@ -42,25 +45,55 @@ impl Survey {
     ///
     /// # Errors
     /// The files are of mixed or unknown formats.
-    pub fn new(mut objects: Vec<Object>, format: Option<Format>) -> Result<Survey> {
+    pub fn new(
+        mut objects: Vec<Object>,
+        format: Option<Format>,
+        reading: &Reading,
+    ) -> Result<Survey> {
         let named = |object: &Object| format.or_else(|| Format::from_name(&object.path));
         let is_data = |object: &Object| !is_companion(&object.path);
         if objects.iter().any(|o| is_data(o) && named(o).is_some_and(|f| f != Format::Text)) {
             objects.retain(is_data);
         }
         let remote = objects[0].is_remote();
-        let stride = objects.len().div_ceil(if remote { CHECKED_REMOTE } else { CHECKED });
+        let stride = objects.len().div_ceil(if remote { REMOTE } else { SPREAD });
         let looked_at = |&(index, object): &(usize, &Object)| {
             named(object).is_none_or(Format::is_scanned)
-                && (index % stride == 0 || index < if remote { CHECKED_REMOTE } else { SNIFFED })
+                && (index % stride == 0 || index < if remote { REMOTE } else { FIRST })
         };
         let sample: Vec<_> = objects.iter().enumerate().filter(looked_at).collect();
+        let nameless =
+            sample.iter().filter(|(_, object)| object.size > 0 && named(object).is_none());
+        let decompressed: Vec<_> = nameless.map(|(index, _)| *index).take(DECOMPRESSED).collect();
         let heads = fetch_all(remote, &sample, |&(index, object)| {
-            Ok((index, head(object, index % stride == 0 || named(object).is_none())?))
+            let start = object.read(0..HEAD as u64)?;
+            let compression = Compression::sniff(&start, &object.path);
+            let content = match compression {
+                Compression::None => Some(start),
+                _ if decompressed.contains(&index) => Some(head(object, start, HEAD)?),
+                _ => None,
+            };
+            Ok((index, Head { compression, content }))
         })?;
         let heads: BTreeMap<_, _> = heads.into_iter().collect();
-        let format = format.map_or_else(|| detect(&objects, &heads), Ok)?;
-        Ok(Survey { objects, format, heads })
+        let (is_named, reading) = (format.is_some(), reading.clone());
+        let format = format.map_or_else(|| detect(&objects, &heads, &reading), Ok)?;
+        Ok(Survey { objects, format, is_named, reading, heads })
+    }
+
+    /// A warning if files that are taken for plain text by their names hold JSON.
+    pub fn doubt(&self) -> Option<String> {
+        let (index, head) = self.heads.first_key_value()?;
+        let text =
+            head.content.as_deref().filter(|_| self.format == Format::Text && !self.is_named);
+        let text = self.reading.encoding.to_utf8(text?);
+        let line = String::from_utf8_lossy(text.split(|&byte| byte == b'\n').next()?);
+        json::parse_record(&line, &Fields::NONE, self.reading.limits.depth).ok()?;
+        Some(format!(
+            "{} starts with a line of JSON, but is read as plain text; pass `format=\"jsonl\"`, or \
+             `format=\"text\"` if that is meant",
+            self.objects[*index].path.display()
+        ))
     }
 }
 
@@ -80,11 +113,15 @@ pub fn is_companion(path: &Path) -> bool {
     path.file_name().is_some_and(|name| NAMES.iter().any(|other| name.eq_ignore_ascii_case(other)))
 }
 
-fn detect(objects: &[Object], heads: &BTreeMap<usize, Head>) -> Result<Format> {
+fn detect(objects: &[Object], heads: &BTreeMap<usize, Head>, reading: &Reading) -> Result<Format> {
+    let detect = |path: &Path, content| {
+        Format::detect(path, content, reading.encoding).map_err(|error| error.in_file(path))
+    };
     let mut found: Option<(Format, &Path)> = None;
     for (index, Object { path, .. }) in objects.iter().enumerate().filter(|(_, o)| o.size > 0) {
         let content = heads.get(&index).and_then(|head| head.content.as_deref());
-        let Some(this) = Format::detect(path, content)? else { continue };
+        let content = content.filter(|content| !content.trim_ascii().is_empty());
+        let Some(this) = detect(path, content)? else { continue };
         let first = *found.get_or_insert((this, path));
         if this != first.0 {
             return Err(mixed(first, (this, path)));
@@ -92,25 +129,8 @@ fn detect(objects: &[Object], heads: &BTreeMap<usize, Head>) -> Result<Format> {
     }
     match found {
         Some((format, _)) => Ok(format),
-        None => Ok(Format::detect(&objects[0].path, None)?.unwrap_or(Format::Text)),
+        None => Ok(detect(&objects[0].path, None)?.unwrap_or(Format::Text)),
     }
-}
-
-/// A file's compression, and with `deep` its first bytes. Damage is left for the run to report.
-fn head(object: &Object, deep: bool) -> Result<Head> {
-    let packed = Compression::from_name(&object.path) != Compression::None;
-    let mut stored = object.read(0..if deep && packed { PACKED_HEAD } else { HEAD })?;
-    let compression = Compression::sniff(&stored, &object.path);
-    if !deep {
-        return Ok(Head { compression, content: None });
-    }
-    if compression != Compression::None && !packed && object.size > HEAD {
-        stored.extend(object.read(HEAD..PACKED_HEAD)?);
-    }
-    let reader = compression.reader(Cursor::new(stored));
-    let mut content = Vec::new();
-    let _ = reader.map_err(|e| unreadable(&object.path, &e))?.take(HEAD).read_to_end(&mut content);
-    Ok(Head { compression, content: Some(content) })
 }
 
 fn mixed(a: (Format, &Path), b: (Format, &Path)) -> Error {

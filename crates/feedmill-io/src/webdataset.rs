@@ -1,11 +1,12 @@
 //! Turns the members of a WebDataset sample into a record.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
+use feedmill_core::text::with_lf;
 use feedmill_core::{Error, Fields, Name, Record, Result, Value};
 
-use crate::format::{BOM, utf8};
 use crate::json;
+use crate::opening::Reading;
 use crate::scanner::tar::{Member, Step, header, step};
 use crate::storage::Object;
 
@@ -31,8 +32,8 @@ fn members(sample: &[u8]) -> impl Iterator<Item = Member> {
 }
 
 /// The `wanted` fields of a sample, and how many characters had to be replaced.
-pub(crate) fn decode(sample: &[u8], wanted: &Fields) -> Result<(Record, u64)> {
-    let (mut record, mut replaced, mut seen) = (Record::with_capacity(5), 0, Vec::new());
+pub(crate) fn decode(sample: &[u8], wanted: &Fields, reading: &Reading) -> Result<(Record, u64)> {
+    let (mut record, mut replaced, mut seen) = (Record::with_capacity(5), 0, HashSet::new());
     for member in members(sample) {
         let (key, name) = member.key().unwrap_or_default();
         if seen.is_empty() && wanted.contains("__key__") {
@@ -48,7 +49,7 @@ pub(crate) fn decode(sample: &[u8], wanted: &Fields) -> Result<(Record, u64)> {
         } else if !wanted.contains(&name) {
             Ok(None)
         } else if member.kind.is_file() || member.kind.is_contiguous() {
-            value(&name, bytes).map(Some)
+            value(&name, bytes, reading).map(Some)
         } else {
             Err(Error::data("it is a link or a sparse file, without its content")
                 .hint("make the archive with `tar --dereference --hard-dereference`"))
@@ -58,16 +59,16 @@ pub(crate) fn decode(sample: &[u8], wanted: &Fields) -> Result<(Record, u64)> {
             record.set(name.clone(), value);
             replaced += count;
         }
-        seen.push(name);
+        seen.insert(name);
     }
     Ok((record, replaced))
 }
 
-fn value(name: &str, bytes: &[u8]) -> Result<(Value, u64)> {
-    let text = || utf8(bytes.strip_prefix(BOM).unwrap_or(bytes));
+fn value(name: &str, bytes: &[u8], reading: &Reading) -> Result<(Value, u64)> {
+    let text = || reading.encoding.decode(bytes);
     let value = match name.rsplit('.').next().unwrap_or(name) {
-        "json" | "jsn" => return json::parse_value(text()?),
-        "txt" | "text" | "transcript" => text()?.into(),
+        "json" | "jsn" => return json::parse_value(&text()?, reading.limits.depth),
+        "txt" | "text" | "transcript" => with_lf(&text()?).into(),
         "cls" | "cls2" | "class" | "count" | "index" | "inx" | "id" => {
             let number = text()?.trim().parse();
             Value::Int(number.map_err(|_| Error::data("it holds no whole number"))?)

@@ -22,8 +22,9 @@ fn main() -> std::io::Result<()> {
             assert!(read(file), "{name} refuses a file");
             start.elapsed()
         };
-        let best = files.iter().flat_map(|file| (0..50).map(|_| time(file)).min());
-        println!("{name}: {:.0} MB/s", megabytes / best.sum::<std::time::Duration>().as_secs_f64());
+        // The files take turns, or the processor would learn each one's branches by heart.
+        let rounds = (0..50).map(|_| files.iter().map(time).sum::<std::time::Duration>());
+        println!("{name}: {:.0} MB/s", megabytes / rounds.min().unwrap_or_default().as_secs_f64());
     }
     Ok(())
 }

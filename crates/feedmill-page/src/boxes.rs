@@ -9,9 +9,14 @@ pub const EDGE: i32 = 1000;
 /// Clamps a box to the page and puts its corners in order. Returns whether that changed it.
 #[inline]
 pub fn repair(bounds: &mut Bounds) -> bool {
+    // As unsigned numbers, negative ones are past the edge.
+    let [x0, y0, x1, y1] = bounds.map(i32::cast_unsigned);
+    if x0 <= x1 && y0 <= y1 && x1.max(y1) <= EDGE.cast_unsigned() {
+        return false;
+    }
     let [x0, y0, x1, y1] = bounds.map(|at| at.clamp(0, EDGE));
-    let repaired = [x0.min(x1), y0.min(y1), x0.max(x1), y0.max(y1)];
-    std::mem::replace(bounds, repaired) != repaired
+    *bounds = [x0.min(x1), y0.min(y1), x0.max(x1), y0.max(y1)];
+    true
 }
 
 /// A box in the units of a page of `size`, on the grid. It is cut toward zero, and not clamped.
@@ -46,6 +51,9 @@ pub fn rect(mut bounds: Bounds, size: [usize; 2]) -> [usize; 4] {
 /// Numbers the distinct `lines` from 0 in rising order, and gives each word's number and each
 /// line's box.
 pub fn line_boxes(boxes: &[Bounds], lines: &[i32]) -> (Vec<i32>, Vec<Bounds>) {
+    if lines.is_sorted() {
+        return rising_line_boxes(boxes, lines);
+    }
     let mut distinct = lines.to_vec();
     distinct.sort_unstable();
     distinct.dedup();
@@ -59,6 +67,21 @@ pub fn line_boxes(boxes: &[Bounds], lines: &[i32]) -> (Vec<i32>, Vec<Bounds>) {
         at as i32
     };
     let numbers = lines.iter().zip(boxes).map(number).collect();
+    (numbers, unions)
+}
+
+/// As [`line_boxes`], for words in the order of their lines. It takes no branch at a line's end.
+fn rising_line_boxes(boxes: &[Bounds], lines: &[i32]) -> (Vec<i32>, Vec<Bounds>) {
+    let (mut last, mut at) = (lines.first().copied().unwrap_or(0), 0);
+    let number = |&line: &i32| {
+        at += i32::from(std::mem::replace(&mut last, line) != line);
+        at
+    };
+    let numbers: Vec<_> = lines.iter().map(number).collect();
+    let mut unions = vec![[EDGE, EDGE, 0, 0]; numbers.last().map_or(0, |&last| last as usize + 1)];
+    for (&at, &bounds) in numbers.iter().zip(boxes) {
+        unions[at as usize] = union(unions[at as usize], bounds);
+    }
     (numbers, unions)
 }
 
@@ -107,6 +130,8 @@ mod tests {
     fn lines_in_any_order_get_the_union_of_their_words() {
         let boxes = [[1, 1, 2, 2], [5, 5, 6, 6], [3, 0, 4, 2]];
         assert_eq!(line_boxes(&boxes, &[9, -4, 9]), (vec![1, 0, 1], vec![boxes[1], [1, 0, 4, 2]]));
+        assert_eq!(line_boxes(&boxes, &[-4, 9, 9]), (vec![0, 1, 1], vec![boxes[0], [3, 0, 6, 6]]));
+        assert_eq!(line_boxes(&[], &[]), (vec![], vec![]));
     }
 
     #[test]

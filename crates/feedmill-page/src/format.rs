@@ -1,8 +1,10 @@
 //! The OCR formats, and how each is recognised.
 
+use feedmill_core::text::{self, has_cr_ends};
 use feedmill_core::{Error, Result};
 use memchr::memmem::find;
 
+use crate::markup::declared_encoding;
 use crate::{Page, alto, hocr, textract, tsv};
 
 /// What an OCR engine wrote.
@@ -56,12 +58,11 @@ impl Format {
             }
             b'<' if has("<alto") || has(":alto ") => Some(Format::Alto),
             b'<' => (has("ocr_page") || has("ocr-system")).then_some(Format::Hocr),
-            _ => tsv::is_header(head.split(|&byte| byte == b'\n').next()?)
-                .then_some(Format::Tesseract),
+            _ => tsv::has_header(head).then_some(Format::Tesseract),
         }
     }
 
-    /// The pages of a document, in order. Only Textract writes one as several `parts`.
+    /// The pages of a document in UTF-8, in order. Only Textract writes one as several `parts`.
     ///
     /// # Errors
     /// The document is damaged or incomplete, or is the record of a job that did not succeed.
@@ -76,10 +77,15 @@ impl Format {
         };
         let mut pages = Vec::new();
         for part in parts {
-            pages.extend(parse(simdutf8::compat::from_utf8(part).map_err(|error| {
-                damage(part, error.valid_up_to(), "invalid UTF-8")
-                    .hint("if the file is in another encoding, convert it to UTF-8")
-            })?)?);
+            // A file that was converted to UTF-8 often still declares what it was.
+            let text = text::utf8(part)
+                .map(Into::into)
+                .or_else(|error| declared_encoding(part).ok_or(error)?.decode(part))?;
+            pages.extend(if has_cr_ends(part) {
+                parse(&text::with_lf(&text))
+            } else {
+                parse(&text)
+            }?);
         }
         match pages.is_empty() {
             true => Err(Error::data(format!("there is no page of {} in it", self.title()))),
@@ -93,13 +99,9 @@ fn without_mark(bytes: &[u8]) -> &[u8] {
 }
 
 fn check_start(bytes: &[u8]) -> Result<()> {
-    match bytes {
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, ..] | [_, 0, ..] => {
-            Err(Error::data("the file is in UTF-16 or UTF-32")
-                .hint("convert it to UTF-8, as with `iconv -f UTF-16 -t UTF-8`"))
-        }
-        _ if without_mark(bytes).trim_ascii().is_empty() => Err(Error::data("the file is empty")),
-        _ => Ok(()),
+    match without_mark(bytes).trim_ascii() {
+        [] => Err(Error::data("the file is empty")),
+        start => text::check_start(start),
     }
 }
 

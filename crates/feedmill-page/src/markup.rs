@@ -3,9 +3,11 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 
+use feedmill_core::text::Encoding;
 use feedmill_core::{Error, Result};
+use html_escape::NAMED_ENTITIES;
 use quick_xml::Reader;
-use quick_xml::escape::{resolve_xml_entity, unescape_with};
+use quick_xml::escape::unescape_with;
 use quick_xml::events::{BytesStart, Event};
 
 use crate::format::damage;
@@ -15,6 +17,7 @@ pub struct Markup<'a> {
     reader: Reader<&'a [u8]>,
     /// Where the last event starts.
     at: usize,
+    html: bool,
 }
 
 impl<'a> Markup<'a> {
@@ -24,7 +27,7 @@ impl<'a> Markup<'a> {
         let config = reader.config_mut();
         (config.check_end_names, config.allow_unmatched_ends) = (!html, html);
         (config.allow_dangling_amp, config.expand_empty_elements) = (html, true);
-        Markup { text, reader, at: 0 }
+        Markup { text, reader, at: 0, html }
     }
 
     pub fn next(&mut self) -> Result<Event<'a>> {
@@ -55,7 +58,10 @@ impl<'a> Markup<'a> {
     }
 
     pub fn unescape<'t>(&self, text: &'t str) -> Result<Cow<'t, str>> {
-        let entity = |name: &str| resolve_xml_entity(name).or((name == "nbsp").then_some("\u{a0}"));
+        let entity = |name: &str| {
+            let at = NAMED_ENTITIES.binary_search_by_key(&name.as_bytes(), |(name, _)| name);
+            at.ok().map(|at| NAMED_ENTITIES[at].1)
+        };
         unescape_with(text, entity).map_err(|error| self.fault(error))
     }
 
@@ -64,9 +70,25 @@ impl<'a> Markup<'a> {
         match event {
             Event::Text(plain) => text.push_str(plain),
             Event::CData(plain) => text.push_str(plain),
-            Event::GeneralRef(name) => text.push_str(&self.unescape(&format!("&{};", &**name))?),
+            Event::GeneralRef(name) => {
+                let written = format!("&{};", &**name);
+                match self.unescape(&written) {
+                    // To HTML, as in `AT&T;`, it is text.
+                    Err(_) if self.html => text.push_str(&written),
+                    resolved => text.push_str(&resolved?),
+                }
+            }
             _ => {}
         }
         Ok(())
     }
+}
+
+/// The encoding that the XML declaration or a `meta` tag names.
+pub fn declared_encoding(file: &[u8]) -> Option<Encoding> {
+    let head = String::from_utf8_lossy(&file[..file.len().min(1024)]).to_ascii_lowercase();
+    let (_, value) = head.split_once("encoding=").or_else(|| head.split_once("charset="))?;
+    let name = value.trim_start_matches(['"', '\'']).split(['"', '\'', ';', ' ', '>']).next()?;
+    // What can be read as ASCII is not in UTF-16, whatever it says.
+    Encoding::named(name).filter(|_| !name.starts_with("utf"))
 }

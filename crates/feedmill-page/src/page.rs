@@ -5,7 +5,7 @@ use crate::boxes::{Bounds, repair};
 /// The words of a page in reading order, each with its box and its line.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Page {
-    text: String,
+    pub(crate) text: String,
     ends: Vec<usize>,
     /// Each word's box, on the grid from 0 to 1000.
     pub boxes: Vec<Bounds>,
@@ -33,6 +33,11 @@ impl Page {
         &self.text
     }
 
+    /// Where each word ends in [`Page::text`].
+    pub fn ends(&self) -> &[usize] {
+        &self.ends
+    }
+
     /// About how many bytes of memory it takes.
     pub fn weight(&self) -> usize {
         size_of::<Page>() + self.text.len() + self.ends.len() * 28
@@ -43,14 +48,15 @@ impl Page {
     }
 
     pub(crate) fn reserve(&mut self, words: usize) {
-        self.text.reserve(words * 8);
+        self.text.reserve(words * 7 + 32);
         self.ends.reserve_exact(words);
         self.boxes.reserve_exact(words);
         self.lines.reserve_exact(words);
     }
 
-    pub(crate) fn push(&mut self, word: &str, mut bounds: Bounds, line: i32) {
-        self.text.push_str(word);
+    /// Makes a word of what `text` has gained since the last.
+    #[inline(always)]
+    pub(crate) fn end_word(&mut self, mut bounds: Bounds, line: i32) {
         self.ends.push(self.text.len());
         self.repaired += u32::from(repair(&mut bounds));
         self.boxes.push(bounds);
@@ -60,7 +66,8 @@ impl Page {
     /// Adds a word whose box is in the units of `size`. Engines write blank ones for pictures.
     pub(crate) fn push_measured(&mut self, word: &str, bounds: [f64; 4], line: i32) {
         if let (Some(size), false) = (self.size, word.trim().is_empty()) {
-            self.push(word.trim(), crate::boxes::scale(bounds, size), line);
+            self.text.push_str(word.trim());
+            self.end_word(crate::boxes::scale(bounds, size), line);
         }
     }
 }

@@ -25,16 +25,10 @@ pub fn onto_white(pixels: &[u8], channels: usize) -> Vec<u8> {
 
 /// The red, green and blue planes in turn, or with `bgr` the reverse.
 pub fn planes(pixels: &[u8], bgr: bool) -> Vec<u8> {
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") {
-        #[target_feature(enable = "avx2")]
-        fn with_avx2(pixels: &[u8], bgr: bool) -> Vec<u8> {
-            part(pixels, bgr)
-        }
-        // SAFETY: the CPU has the feature that the function enables.
-        return unsafe { with_avx2(pixels, bgr) };
-    }
-    part(pixels, bgr)
+    feedmill_core::simd::widest(
+        #[inline(always)]
+        || part(pixels, bgr),
+    )
 }
 
 /// Plain SSE2 has no byte shuffle, so the compiler vectorises this only with more.

@@ -1,4 +1,7 @@
-//! Tesseract's TSV: a row for each page, block, paragraph, line and word. Nothing in it is quoted.
+//! Tesseract's TSV: a row for each page, block, paragraph, line and word.
+//!
+//! Tesseract quotes nothing. A copy that a spreadsheet or pandas saved may have quotes, a title,
+//! another delimiter and tidied names.
 
 use feedmill_core::{Error, Result};
 
@@ -22,35 +25,68 @@ const PAGE: f64 = 1.0;
 const LINE: f64 = 4.0;
 const WORD: f64 = 5.0;
 
+const DELIMITERS: [char; 4] = ['\t', ';', ',', '|'];
+
+/// The most rows above the header.
+const TITLES: usize = 16;
+
+/// A column's name without what its spellings differ in, as `page_num` and `Page Num` do.
+fn letters(name: &str) -> impl Iterator<Item = u8> {
+    name.bytes().filter(|byte| !b" _-.".contains(byte)).map(|byte| byte.to_ascii_lowercase())
+}
+
 /// The place of each of [`COLUMNS`] in a header.
-fn places(header: &str) -> Option<[usize; 10]> {
-    let names: Vec<_> = header.split('\t').map(|name| name.trim().trim_matches('"')).collect();
+fn places(header: &str, delimiter: char) -> Option<[usize; 10]> {
+    let names: Vec<_> = header.split(delimiter).map(|name| name.trim().trim_matches('"')).collect();
     let places = COLUMNS
         .iter()
-        .map(|column| names.iter().position(|name| name.eq_ignore_ascii_case(column)));
+        .map(|column| names.iter().position(|name| letters(name).eq(letters(column))));
     places.collect::<Option<Vec<_>>>()?.try_into().ok()
 }
 
-pub fn is_header(line: &[u8]) -> bool {
-    str::from_utf8(line).is_ok_and(|line| places(line).is_some())
+fn is_filled(row: &str) -> bool {
+    !row.trim_matches(|c: char| c.is_whitespace() || DELIMITERS.contains(&c)).is_empty()
+}
+
+/// Takes `rows` up to the header, and gives it with its delimiter and its places.
+fn find_header<'a>(rows: impl Iterator<Item = &'a str>) -> Option<(&'a str, char, [usize; 10])> {
+    for row in rows.take(TITLES + 1) {
+        for delimiter in DELIMITERS {
+            if let Some(places) = places(row, delimiter) {
+                return Some((row, delimiter, places));
+            }
+        }
+        // A row of the table is no title.
+        if row.split(DELIMITERS).filter_map(measure).count() >= COLUMNS.len() - 1 {
+            break;
+        }
+    }
+    None
+}
+
+/// Whether a file that starts with `head` has Tesseract's header.
+pub fn has_header(head: &[u8]) -> bool {
+    let head = String::from_utf8_lossy(head);
+    find_header(head.split(['\r', '\n']).filter(|row| is_filled(row))).is_some()
 }
 
 pub fn parse(text: &str) -> Result<Vec<Page>> {
-    let mut rows = (1..).zip(text.lines()).filter(|(_, row)| !row.trim().is_empty());
-    let header = rows.next().map_or("", |(_, header)| header);
-    let places = places(header).ok_or_else(|| {
-        Error::data("the first line is not Tesseract's header")
-            .hint("it names the columns `level`, `page_num` and so on, with tabs between them")
+    let mut rows = (1..).zip(text.lines()).filter(|(_, row)| is_filled(row));
+    let found = find_header(rows.by_ref().map(|(_, row)| row));
+    let (header, delimiter, places) = found.ok_or_else(|| {
+        Error::data("the file does not start with Tesseract's header")
+            .hint("that names the columns `level`, `page_num` and so on, with tabs between them")
     })?;
     // Tesseract quotes nothing, but a program that quotes the header has quoted the words too.
     let quoted = header.contains('"');
+    let columns = header.split(delimiter).count();
     let (mut pages, mut cells) = (Vec::<Page>::new(), Vec::new());
     // The number of the open page, the numbers that name the open line, and that line's index.
     let (mut open_page, mut open_line, mut line) = (None, None, -1);
     for (number, row) in rows.filter(|(_, row)| row.trim_start_matches('\u{feff}') != header) {
         let fault = |cause: String| Error::data(format!("{cause}, at line {number}"));
         cells.clear();
-        cells.extend(row.split('\t'));
+        cells.extend(row.splitn(columns, delimiter));
         let mut values = [0.0; 9];
         for ((value, place), name) in values.iter_mut().zip(places).zip(COLUMNS) {
             let cell = cells.get(place).ok_or_else(|| fault(format!("`{name}` is missing")))?;
@@ -74,18 +110,25 @@ pub fn parse(text: &str) -> Result<Vec<Page>> {
             line += i32::from(std::mem::replace(&mut open_line, this) != this);
             if level == WORD {
                 let word = match cells.get(places[9]) {
-                    Some(word) if cells.len() <= header.matches('\t').count() + 1 => *word,
+                    Some(word) if !cells[cells.len() - 1].contains(delimiter) => *word,
+                    Some(word) if places[9] == columns - 1 && is_one_cell(word, delimiter) => *word,
                     Some(_) => return Err(fault("there are more cells than columns".into())),
                     // An editor that trims lines takes a blank word's tab away.
                     None if cells.len() == places[9] => "",
                     None => return Err(fault("`text` is missing".into())),
                 };
-                let word = unquoted(word, quoted);
+                let word = unquoted(word, quoted || word.contains(delimiter));
                 page.push_measured(&word, [left, top, left + width, top + height], line);
             }
         }
     }
     Ok(pages)
+}
+
+/// Whether quotes make one cell of a `word` that holds the delimiter. No word holds a tab.
+fn is_one_cell(word: &str, delimiter: char) -> bool {
+    let inner = word.strip_prefix('"').and_then(|word| word.strip_suffix('"'));
+    delimiter != '\t' && inner.is_some_and(|inner| !inner.replace("\"\"", "").contains('"'))
 }
 
 /// A word without the quotes that pandas or a spreadsheet puts around one that holds a quote.

@@ -147,6 +147,30 @@ proptest! {
         }
     }
 
+    /// In a list of blocks each is read by its keys, and under `Blocks` as a copy of an earlier one.
+    #[test]
+    fn a_damaged_block_fares_the_same_after_others_of_its_shape(
+        pages in documents(),
+        indented: bool,
+        damage in prop::collection::vec(any::<(prop::sample::Index, prop::sample::Index)>(), 40),
+    ) {
+        let blocks = json!(blocks(&pages, false));
+        let list = if indented { format!("{blocks:#}") } else { blocks.to_string() };
+        for (at, byte) in damage {
+            let mut list = list.clone().into_bytes();
+            let at = at.index(list.len());
+            list[at] = *byte.get(b"\"\\{}[],:07e-.n \xff");
+            let wrapped = [br#"{"Blocks":"#, &list[..], b"}"].concat();
+            // The second response makes both check each page's children.
+            let other = br#"{"Blocks": []}"#;
+            let [by_keys, by_shape] = [&list, &wrapped].map(|text| Format::Textract.parse(&[text, other]));
+            if let (Ok(by_keys), Ok(by_shape)) = (&by_keys, &by_shape) {
+                prop_assert_eq!(by_keys, by_shape);
+            }
+            prop_assert!(by_keys.is_ok() || by_shape.is_err(), "{}", String::from_utf8_lossy(&list));
+        }
+    }
+
     #[test]
     fn a_lost_part_loses_no_word_silently(pages in documents(), size in 1..9usize, lost: prop::sample::Index) {
         let part = |part| json!({"DocumentMetadata": {"Pages": pages.len()}, "Blocks": part, "NextToken": "t"});

@@ -9,7 +9,7 @@ use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList, PyString};
 
-use crate::errors::{OrRaise, on_signal};
+use crate::errors::{OrRaise, describe_notice, on_signal};
 use crate::pipeline::Pipeline;
 
 /// The unknown id, BOS and EOS.
@@ -97,13 +97,10 @@ impl Dictionary {
         let errors = errors.parse().or_raise()?;
         let options =
             Options { seed, threads, errors, interrupt: on_signal(), ..Options::default() };
-        let mut heard = Vec::new();
+        let mut heard: Vec<(bool, String)> = Vec::new();
         let notify = |notice| match notice {
-            Notice::Warning(warning) => heard.push((true, warning)),
-            Notice::Skipped(error) if heard.len() < MOST_NOTICES => {
-                heard.push((false, error.headline()))
-            }
-            Notice::Skipped(_) => {}
+            Notice::Skipped(_) if heard.len() >= MOST_NOTICES => {}
+            notice => heard.push(describe_notice(notice)),
         };
         let counted =
             py.detach(|| dictionary::from_corpus(&pipeline.0, selection, options, notify));

@@ -3,8 +3,11 @@
 use std::error::Error as _;
 use std::sync::Arc;
 
-use feedmill::{Error, ErrorKind, Interrupt};
+use feedmill::{Error, ErrorKind, Interrupt, Notice};
+use feedmill_core::wording::printable_lines;
 use pyo3::prelude::*;
+
+use crate::entry::outlives_exit;
 
 /// Lets `?` raise a Feedmill error in Python.
 pub trait OrRaise<T> {
@@ -28,7 +31,12 @@ fn exception(py: Python, error: &Error) -> PyResult<PyErr> {
         (ErrorKind::Data, _) => "DataError",
         (ErrorKind::State, _) => "StateError",
     };
-    let value = py.import("feedmill._errors")?.getattr(class)?.call1((error.to_string(),))?;
+    // A traceback prints the message as it is. The attributes keep the data's own characters.
+    let mut message = printable_lines(&error.to_string());
+    if error.kind() == ErrorKind::Stopped && outlives_exit(py) {
+        message.push_str("\nPython is exiting, so steps that call it can no longer run");
+    }
+    let value = py.import("feedmill._errors")?.getattr(class)?.call1((message,))?;
     let place = error.place();
     value.setattr("cause", error.cause())?;
     value.setattr("step", error.step())?;
@@ -37,6 +45,14 @@ fn exception(py: Python, error: &Error) -> PyResult<PyErr> {
     let raised = PyErr::from_value(value);
     raised.set_cause(py, source.map(|source| source.clone_ref(py)));
     Ok(raised)
+}
+
+/// Whether a notice is a warning, and its text, which is safe to print.
+pub fn describe_notice(notice: Notice) -> (bool, String) {
+    match notice {
+        Notice::Warning(warning) => (true, printable_lines(&warning)),
+        Notice::Skipped(error) => (false, printable_lines(&error.headline())),
+    }
 }
 
 /// An exception from the user's code, kept so that its traceback is shown.

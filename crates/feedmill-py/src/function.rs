@@ -1,41 +1,17 @@
 //! Python functions as steps. They run on the worker threads, under Python's lock.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
 
 use feedmill::op::{Context, Function, RecordOp, Traits, Verdict};
 use feedmill::recipe::Arg;
 use feedmill::{Error, ErrorKind, Fields, Record, Result};
+use feedmill_io::storage::poll;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::convert::{literal_to_python, record_from_python, record_to_python};
+use crate::entry::{self, in_python};
 use crate::errors::from_python;
-
-static EXITING: AtomicBool = AtomicBool::new(false);
-static IN_PYTHON: AtomicUsize = AtomicUsize::new(0);
-
-/// Runs `body` under Python's lock, unless Python is exiting: a thread that asks for it then hangs.
-pub fn in_python<T>(body: impl FnOnce(Python) -> T) -> Option<T> {
-    IN_PYTHON.fetch_add(1, Ordering::SeqCst);
-    let result = (!EXITING.load(Ordering::SeqCst)).then(|| Python::attach(body));
-    IN_PYTHON.fetch_sub(1, Ordering::SeqCst);
-    result
-}
-
-/// Keeps the workers out of Python from now on, and gives those inside a moment to leave.
-#[pyfunction]
-pub fn shut_down(py: Python) {
-    EXITING.store(true, Ordering::SeqCst);
-    let started = Instant::now();
-    py.detach(|| {
-        while IN_PYTHON.load(Ordering::SeqCst) > 0 && started.elapsed() < Duration::from_millis(500)
-        {
-            std::thread::sleep(Duration::from_millis(1));
-        }
-    });
-}
 
 /// A `feedmill._functions.Function`.
 #[derive(FromPyObject)]
@@ -52,7 +28,7 @@ impl Function for PyFunction {
     }
 
     fn bind(&self, args: &[Arg]) -> Result<Arc<dyn RecordOp>> {
-        let bound = Python::attach(|py| {
+        let bound = in_python(|py| {
             let (mut positional, keywords) = (Vec::new(), PyDict::new(py));
             for Arg { name, value, .. } in args {
                 let value = literal_to_python(py, value)?;
@@ -63,6 +39,7 @@ impl Function for PyFunction {
             }
             self.bind.call1(py, (positional, keywords))
         });
+        let bound = bound.ok_or_else(Error::stopped)?;
         let call = bound.map_err(|exception| Error::recipe(exception.to_string()))?;
         let traits = Traits {
             random: self.random,
@@ -82,10 +59,12 @@ struct PyStep {
 
 impl RecordOp for PyStep {
     fn apply(&self, record: &mut Record, cx: &mut Context) -> Result<Verdict> {
+        // After Ctrl-C, an abandoned trial would go on calling it for thousands of records.
+        poll()?;
         let mut run = |py: Python| {
             let given = if self.traits.filters { record.clone() } else { std::mem::take(record) };
-            let result =
-                self.call.bind(py).call1((record_to_python(py, given, false)?, cx.key.0))?;
+            let args = (record_to_python(py, given, false)?, cx.key.0).into_pyobject(py)?;
+            let result = entry::call(self.call.bind(py), &args)?;
             if self.traits.filters {
                 return result.is_truthy().map(Verdict::from);
             }

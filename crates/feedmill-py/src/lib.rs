@@ -2,14 +2,18 @@
 
 mod convert;
 mod dictionary;
+mod entry;
 mod errors;
 mod function;
 mod loader;
+mod options;
 mod pages;
 mod partners;
 mod pieces;
 mod pipeline;
 mod remote;
+mod reports;
+mod show;
 mod tfds;
 mod tokenizer;
 mod writer;
@@ -32,14 +36,16 @@ mod _native {
     #[pymodule_export]
     use super::{
         dictionary::Dictionary,
-        function::shut_down,
-        loader::Loader,
+        entry::{after_fork_in_child, after_fork_in_parent, before_fork, shut_down},
+        loader::{Loader, Loop},
         main,
         pages::{page_rect, split_page},
         partners::SentenceBatch,
         pieces::SentencePiece,
-        pipeline::{Pipeline, Preprocessor, op_names},
+        pipeline::{Pipeline, Preprocessor, advice_on_op, did_you_mean, op_names},
         remote::Server,
+        reports::{check, profile},
+        show::View,
         tfds::{find_files, parse_example, tfds_shards},
         tokenizer::Tokenizer,
         writer::Writer,

@@ -4,19 +4,20 @@ use std::cell::Cell;
 use std::ffi::OsString;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
-use feedmill::{Error, Notice, Options, Record, SourceStats};
+use feedmill::{Error, Options, Record, SourceStats};
+use feedmill_io::storage::POLL;
+use feedmill_io::storage::watching;
+use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyDict, PyTuple};
 
 use crate::convert::record_to_python;
-use crate::errors::{OrRaise, on_signal};
+use crate::entry::call;
+use crate::errors::{OrRaise, describe_notice, on_signal};
+use crate::options::options;
 use crate::pipeline::Pipeline;
 use crate::remote::{PyHost, Server, peers};
-
-/// How long signals may go unheard.
-const POLL: Duration = Duration::from_millis(50);
 
 thread_local! {
     /// The address of the loader that this thread is inside.
@@ -40,12 +41,6 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 struct Settings {
-    seed: u64,
-    threads: Option<usize>,
-    rank: usize,
-    world_size: usize,
-    lanes: Option<usize>,
-    errors: String,
     restart: bool,
     object_arrays: bool,
 }
@@ -94,23 +89,12 @@ impl Loader {
 #[pymethods]
 impl Loader {
     #[new]
-    fn new(py: Python, pipeline: &Pipeline, settings: Settings) -> PyResult<Loader> {
-        let Settings { seed, threads, rank, world_size, lanes, restart, .. } = settings;
-        let (errors, interrupt) = (settings.errors.parse().or_raise()?, on_signal());
-        let options = Options {
-            seed,
-            threads,
-            rank,
-            world_size,
-            lanes,
-            errors,
-            restart,
-            interrupt,
-            ..Options::default()
-        };
+    fn new(py: Python, pipeline: &Pipeline, settings: &Bound<PyAny>) -> PyResult<Loader> {
+        let Settings { restart, object_arrays } = settings.extract()?;
+        let options = Options { restart, ..options(settings)? };
         let loader = py.detach(|| feedmill::Loader::new(&pipeline.0, options)).or_raise()?;
         Ok(Loader {
-            columns: settings.object_arrays && loader.is_batched(),
+            columns: object_arrays && loader.is_batched(),
             inner: Mutex::new(loader),
             has_peers: AtomicBool::new(false),
             voting: Mutex::new(None),
@@ -150,27 +134,46 @@ impl Loader {
     }
 
     fn next<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
-        let mut taken =
-            self.at_once(py, |loader| loader.is_ready().then(|| loader.next_batch()))?;
+        let mut came = false;
         let batch = loop {
-            if let Some(batch) = taken {
+            if let Some(batch) = self.at_once(py, |l| l.is_ready().then(|| l.next_batch()))? {
                 break batch.or_raise()?;
+            } else if came {
+                break self.waiting(py, |loader| self.next_batch(loader))?;
             }
-            // Handlers run here, outside the loader, so that one can save its state.
+            came = self.waiting(py, |loader| loader.wait(POLL))?;
+            // Handlers run here, outside the loader, so that one can save its state, and before the
+            // batch is taken, so that one which raises does not lose it.
             py.check_signals()?;
-            taken =
-                self.waiting(py, |loader| Ok(loader.wait(POLL)?.then(|| self.next_batch(loader))))?;
         };
         batch.map(|batch| record_to_python(py, batch, self.columns)).transpose()
     }
 
+    /// The next batch, by way of the `courier` if there is one. Any notices go to `tell` first.
+    fn take<'py>(
+        &self,
+        courier: Option<&Bound<'py, PyAny>>,
+        tell: &Bound<'py, PyAny>,
+    ) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let py = tell.py();
+        let batch = match courier {
+            Some(courier) => call(&courier.getattr(intern!(py, "next"))?, &PyTuple::empty(py))
+                .map(|batch| Some(batch).filter(|batch| !batch.is_none())),
+            None => self.next(py).map(|batch| batch.map(Bound::into_any)),
+        };
+        let notices = self.notices(py)?;
+        if !notices.is_empty() {
+            // Where warnings are errors, one must not hide the stream's own.
+            call(tell, &(notices,).into_pyobject(py)?).inspect_err(|error| {
+                error.set_cause(py, batch.as_ref().err().map(|cause| cause.clone_ref(py)));
+            })?;
+        }
+        batch
+    }
+
     /// Each as whether it is a warning, and its text.
     fn notices(&self, py: Python) -> PyResult<Vec<(bool, String)>> {
-        let describe = |notice| match notice {
-            Notice::Warning(warning) => (true, warning),
-            Notice::Skipped(error) => (false, error.headline()),
-        };
-        Ok(self.at_once(py, feedmill::Loader::notices)?.into_iter().map(describe).collect())
+        Ok(self.at_once(py, feedmill::Loader::notices)?.into_iter().map(describe_notice).collect())
     }
 
     fn advance(&self, py: Python, n: u64) -> PyResult<()> {
@@ -196,7 +199,7 @@ impl Loader {
         let pair = |place: feedmill::Place| {
             (place.path.into(), place.position.map_or(0, |(_, number)| number))
         };
-        let origins = self.waiting(py, |loader| Ok(loader.origins()))?;
+        let origins = self.waiting(py, |loader| watching(on_signal(), || Ok(loader.origins())))?;
         Ok(origins.into_iter().map(|row| row.into_iter().map(pair).collect()).collect())
     }
 
@@ -220,5 +223,49 @@ impl Loader {
             )?;
         }
         Ok(dict)
+    }
+}
+
+/// A loader, and the arguments of its `take`.
+type Taking = (Py<Loader>, Option<Py<PyAny>>, Py<PyAny>);
+
+/// One loop over a loader. Unlike the loader it stays exhausted, as an iterator must, and unlike a
+/// generator it does not report a normal end after an error.
+///
+/// A training step leaves the caches cold, and Python's own frames would then double a batch's cost.
+#[pyclass(frozen, module = "feedmill._native")]
+pub struct Loop(Mutex<Option<Arc<Taking>>>);
+
+#[pymethods]
+impl Loop {
+    #[new]
+    fn new(loader: Py<Loader>, courier: Option<Py<PyAny>>, tell: Py<PyAny>) -> Loop {
+        Loop(Mutex::new(Some(Arc::new((loader, courier, tell)))))
+    }
+
+    fn __iter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    /// A copy is a loop over a copy of the loader that `tell` belongs to.
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        let taking = lock(&self.0).clone();
+        let rest = match taking.as_deref() {
+            Some((_, _, tell)) => tell.bind(py).getattr("__self__")?,
+            None => PyTuple::empty(py).into_any(),
+        };
+        (py.import("builtins")?.getattr("iter")?, (rest,)).into_pyobject(py)
+    }
+
+    fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let Some(taking) = lock(&self.0).clone() else { return Ok(None) };
+        let (loader, courier, tell) = &*taking;
+        // In a loop such as `list`'s, no Python code runs that would notice Ctrl-C.
+        py.check_signals()?;
+        let batch = loader.get().take(courier.as_ref().map(|own| own.bind(py)), tell.bind(py))?;
+        if batch.is_none() {
+            *lock(&self.0) = None;
+        }
+        Ok(batch)
     }
 }

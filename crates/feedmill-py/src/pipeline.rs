@@ -77,6 +77,16 @@ pub fn op_names() -> Vec<&'static str> {
     feedmill::ops().map(|spec| spec.name).collect()
 }
 
+#[pyfunction]
+pub fn did_you_mean(name: &str, known: Vec<String>) -> Option<String> {
+    feedmill_core::wording::did_you_mean(name, known.iter().map(String::as_str))
+}
+
+#[pyfunction]
+pub fn advice_on_op(name: &str, known: Vec<String>) -> String {
+    feedmill::recipe::advice_on_op(name, known.iter().map(String::as_str))
+}
+
 #[pyclass(frozen, module = "feedmill._native")]
 pub struct Preprocessor(feedmill::Preprocessor);
 

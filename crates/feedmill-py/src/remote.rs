@@ -7,8 +7,8 @@ use feedmill::{Error, Host, Peers, Result, Session};
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
+use crate::entry::in_python;
 use crate::errors::OrRaise;
-use crate::function::in_python;
 
 /// How long a worker waits for a batch before it answers with none, and is free for other calls.
 const PATIENCE: Duration = Duration::from_millis(200);

@@ -1,7 +1,10 @@
 //! A tokenizer on its own.
 
+use std::borrow::Cow;
+
 use feedmill::{Error, Model};
 use feedmill_text::tokenizer::{TokenizerError, WORD_START};
+use numpy::PyArray1;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 
@@ -10,6 +13,8 @@ use crate::errors::OrRaise;
 
 #[pyclass(frozen, module = "feedmill._native")]
 pub struct Tokenizer(Model);
+
+type Flat<'py> = (Bound<'py, PyArray1<u32>>, Bound<'py, PyArray1<i64>>);
 
 fn raise<T>(result: Result<T, TokenizerError>) -> PyResult<T> {
     result.map_err(|error| Error::data(error.to_string())).or_raise()
@@ -26,6 +31,27 @@ pub fn decode(
     raise(tokenizer.decode(&ids, skip_special))
 }
 
+/// The texts, of which only one with a lone surrogate is copied.
+fn borrowed<'a>(texts: &'a [Bound<PyString>]) -> PyResult<Vec<Cow<'a, str>>> {
+    let one = |text: &'a Bound<PyString>| match text.to_str() {
+        Ok(text) => Ok(Cow::Borrowed(text)),
+        Err(_) => text_of(text).map(Cow::Owned),
+    };
+    texts.iter().map(one).collect()
+}
+
+impl Tokenizer {
+    /// Appends the ids of `text`, between the model's start and end tokens if `wrap` is set.
+    fn append(&self, text: &str, wrap: bool, ids: &mut Vec<u32>) -> Result<(), TokenizerError> {
+        let tokenizer = self.0.tokenizer();
+        let template = &tokenizer.special().single;
+        ids.extend(template.prefix.iter().filter(|_| wrap));
+        tokenizer.encode(text, ids)?;
+        ids.extend(template.suffix.iter().filter(|_| wrap));
+        Ok(())
+    }
+}
+
 #[pymethods]
 impl Tokenizer {
     #[new]
@@ -39,16 +65,29 @@ impl Tokenizer {
         texts: Vec<Bound<PyString>>,
         wrap: bool,
     ) -> PyResult<Vec<Vec<u32>>> {
-        let (tokenizer, texts) =
-            (self.0.tokenizer(), texts.iter().map(text_of).collect::<PyResult<Vec<_>>>()?);
-        let template = &tokenizer.special().single;
-        let encode = |text: &String| {
-            let mut ids = if wrap { template.prefix.clone() } else { Vec::new() };
-            tokenizer.encode(text, &mut ids)?;
-            ids.extend(template.suffix.iter().filter(|_| wrap));
-            Ok(ids)
+        let texts = borrowed(&texts)?;
+        let encode = |text: &Cow<str>| {
+            let mut ids = Vec::new();
+            self.append(text, wrap, &mut ids).map(|()| ids)
         };
         raise(py.detach(|| texts.iter().map(encode).collect()))
+    }
+
+    fn encode_flat<'py>(
+        &self,
+        py: Python<'py>,
+        texts: Vec<Bound<PyString>>,
+        wrap: bool,
+    ) -> PyResult<Flat<'py>> {
+        let texts = borrowed(&texts)?;
+        // Prose has a token for every four bytes or so.
+        let mut ids = Vec::with_capacity(texts.iter().map(|text| text.len()).sum::<usize>() / 3);
+        let mut offsets = vec![0];
+        let encode = |text: &Cow<str>| {
+            self.append(text, wrap, &mut ids).map(|()| offsets.push(ids.len() as i64))
+        };
+        raise(py.detach(|| texts.iter().try_for_each(encode)))?;
+        Ok((PyArray1::from_vec(py, ids), PyArray1::from_vec(py, offsets)))
     }
 
     fn word_starts(&self, py: Python, text: &Bound<PyString>) -> PyResult<Vec<bool>> {

@@ -1,11 +1,12 @@
 //! Writes a data set. Python's lock is released for all of it.
 
+use feedmill::Notice;
 use feedmill::write::{Event, Summary, Target};
-use feedmill::{Notice, Options};
 use pyo3::prelude::*;
 use pyo3::types::PyList;
 
-use crate::errors::{OrRaise, on_signal};
+use crate::errors::{OrRaise, describe_notice};
+use crate::options::options;
 use crate::pipeline::Pipeline;
 
 const MOST_NOTICES: usize = 10_000;
@@ -19,32 +20,15 @@ struct Settings {
     folder: String,
     format: String,
     shard_bytes: u64,
-    seed: u64,
-    threads: Option<usize>,
-    rank: usize,
-    world_size: usize,
-    lanes: Option<usize>,
-    errors: String,
 }
 
 #[pymethods]
 impl Writer {
     #[new]
-    fn begin(py: Python, pipeline: &Pipeline, settings: Settings) -> PyResult<Writer> {
-        let Settings { folder, shard_bytes, seed, threads, rank, world_size, lanes, .. } = settings;
-        let format = settings.format.parse().or_raise()?;
-        let target = Target { folder, format, shard_bytes, take: None };
-        let (errors, interrupt) = (settings.errors.parse().or_raise()?, on_signal());
-        let options = Options {
-            seed,
-            threads,
-            rank,
-            world_size,
-            lanes,
-            errors,
-            interrupt,
-            ..Options::default()
-        };
+    fn begin(py: Python, pipeline: &Pipeline, settings: &Bound<PyAny>) -> PyResult<Writer> {
+        let Settings { folder, format, shard_bytes } = settings.extract()?;
+        let target = Target { folder, format: format.parse().or_raise()?, shard_bytes, take: None };
+        let options = options(settings)?;
         let begin = || feedmill::write::Writer::begin(&pipeline.0, options, &target);
         py.detach(begin).map(Writer).or_raise()
     }
@@ -57,12 +41,10 @@ impl Writer {
     /// Whether the data set is complete, and its records, shards and bytes. Each notice is added
     /// as whether it is a warning, and its text.
     fn write(&self, py: Python, notices: &Bound<PyList>) -> PyResult<(bool, u64, u64, u64)> {
-        let mut heard = Vec::new();
+        let mut heard: Vec<(bool, String)> = Vec::new();
         let observe = |event| match event {
-            Event::Notice(Notice::Warning(warning)) => heard.push((true, warning)),
-            Event::Notice(Notice::Skipped(error)) if heard.len() < MOST_NOTICES => {
-                heard.push((false, error.headline()));
-            }
+            Event::Notice(Notice::Skipped(_)) if heard.len() >= MOST_NOTICES => {}
+            Event::Notice(notice) => heard.push(describe_notice(notice)),
             _ => {}
         };
         let written = py.detach(|| self.0.write(observe));

@@ -4,8 +4,8 @@
 //! cargo run --release -p feedmill-text --example tokenizer_speed -- TOKENIZER FILE...
 //! ```
 //!
-//! "Cold" is the first pass of a newly loaded tokenizer, "warm" is its second, and "sentences" is a
-//! third through `encode_parts`. Each figure is the median of five rounds.
+//! "Cold" is a newly loaded tokenizer on every other document, "warm" is the same one on the rest,
+//! and "sentences" is those again through `encode_parts`. Each figure is the best of five rounds.
 
 use std::error::Error;
 use std::hint::black_box;
@@ -30,35 +30,32 @@ fn main() -> Result<(), Box<dyn Error>> {
             texts.push(serde_json::from_str::<Record>(line)?.text);
         }
     }
-    let sentences: Vec<Vec<_>> =
-        texts.iter().map(|text| text.split_inclusive(". ").collect()).collect();
-    let megabytes = texts.iter().map(String::len).sum::<usize>() as f64 / 1e6;
+    let half = |first| texts.iter().skip(first).step_by(2);
+    let whole = |first| half(first).map(|text| vec![text.as_str()]).collect();
+    let sentences = half(1).map(|text| text.split_inclusive(". ").collect()).collect();
+    let passes: [Vec<Vec<&str>>; 3] = [whole(0), whole(1), sentences];
 
-    let mut seconds: [Vec<f64>; 4] = Default::default();
+    let (mut load, mut rates) = (f64::MAX, [0.0_f64; 3]);
     let (mut ids, mut ends) = (Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
         let start = ThreadTime::now();
         let tokenizer = Tokenizer::from_file(Path::new(&model), None, None)?;
-        seconds[0].push(start.elapsed().as_secs_f64());
-        for (pass, seconds) in seconds[1..].iter_mut().enumerate() {
+        // The first call makes the thread's cache.
+        tokenizer.encode("a", &mut ids)?;
+        load = load.min(start.elapsed().as_secs_f64());
+        for (documents, rate) in passes.iter().zip(&mut rates) {
+            let bytes: usize = documents.iter().flatten().map(|part| part.len()).sum();
             let start = ThreadTime::now();
-            for (text, parts) in texts.iter().zip(&sentences) {
+            for parts in documents {
                 ids.clear();
                 ends.clear();
-                match pass {
-                    0 | 1 => tokenizer.encode(text, &mut ids)?,
-                    _ => tokenizer.encode_parts(parts, false, &mut ids, &mut ends)?,
-                }
+                tokenizer.encode_parts(parts, false, &mut ids, &mut ends)?;
                 black_box(&ids);
             }
-            seconds.push(start.elapsed().as_secs_f64());
+            *rate = rate.max(bytes as f64 / 1e6 / start.elapsed().as_secs_f64());
         }
     }
-    let [load, cold, warm, parts] = seconds.map(|mut rounds| {
-        rounds.sort_by(f64::total_cmp);
-        rounds[ROUNDS / 2]
-    });
-    let [cold, warm, parts] = [cold, warm, parts].map(|seconds| megabytes / seconds);
+    let [cold, warm, parts] = rates;
     println!(
         "load {:.0} ms; MB per CPU second: cold {cold:.0}, warm {warm:.0}, sentences {parts:.0}",
         load * 1e3

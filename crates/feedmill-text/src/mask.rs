@@ -3,6 +3,7 @@
 use std::hint::select_unpredictable;
 
 use feedmill_core::random::Rng;
+use feedmill_core::simd::widest;
 
 /// The label of a position that has no loss.
 pub const IGNORE: i32 = -100;
@@ -30,7 +31,7 @@ impl Masker {
         self.special.iter().fold(false, |found, &run| found | within(id, run))
     }
 
-    /// Masks `ids` in place and returns the labels.
+    /// Masks `ids` in place, and writes the labels over `labels`.
     ///
     /// The count is `probability` of the ordinary tokens, rounded up or down at random so that the
     /// rate is exact over many rows, and at least one so that the loss is never NaN. With
@@ -38,42 +39,99 @@ impl Masker {
     pub fn mask(
         &self,
         ids: &mut [i32],
+        labels: &mut Vec<i32>,
         word_starts: Option<&[bool]>,
         probability: f64,
         rng: &mut Rng,
-    ) -> Vec<i32> {
-        let mut labels = vec![IGNORE; ids.len()];
-        let in_run = |&run| ids.iter().map(|&id| u32::from(within(id, run))).sum::<u32>() as usize;
-        let ordinary = ids.len() - self.special.iter().map(in_run).sum::<usize>();
-        if ordinary == 0 || probability == 0.0 {
-            return labels;
-        }
-        let mut wanted = ((ordinary as f64 * probability + rng.unit()) as usize).clamp(1, ordinary);
-        if let Some(starts) = word_starts {
-            for at in self.choose_words(ids, starts, wanted, rng) {
-                labels[at] = ids[at];
-                ids[at] = self.disguise(ids[at], rng.bits());
-            }
-            return labels;
-        }
-        while wanted > 0 {
-            let at = rng.below(ids.len());
-            if labels[at] == IGNORE && !self.is_special(ids[at]) {
-                labels[at] = ids[at];
-                ids[at] = self.disguise(ids[at], rng.bits());
-                wanted -= 1;
-            }
-        }
-        labels
+    ) {
+        labels.clear();
+        widest(
+            #[inline(always)]
+            || {
+                labels.resize(ids.len(), IGNORE);
+                let in_run =
+                    |run| ids.iter().map(|&id| u32::from(within(id, run))).sum::<u32>() as usize;
+                let mut ordinary = ids.len();
+                for &run in &self.special {
+                    ordinary -= in_run(run);
+                }
+                if ordinary == 0 || probability == 0.0 {
+                    return;
+                }
+                let wanted =
+                    ((ordinary as f64 * probability + rng.unit()) as usize).clamp(1, ordinary);
+                let row = [&mut *ids, &mut labels[..]];
+                match (word_starts, &self.special[..]) {
+                    (Some(starts), _) => self.mask_words(row, starts, wanted, rng),
+                    _ if ordinary == row[0].len() => self.mask_tokens(row, wanted, rng, |_| false),
+                    (_, &[only]) => self.mask_tokens(row, wanted, rng, |id| within(id, only)),
+                    (_, &[a, b]) => {
+                        self.mask_tokens(row, wanted, rng, |id| within(id, a) | within(id, b))
+                    }
+                    _ => self.mask_tokens(row, wanted, rng, |id| self.is_special(id)),
+                }
+            },
+        );
     }
 
-    /// What the model sees in place of a chosen token.
-    #[inline]
-    fn disguise(&self, id: i32, bits: u64) -> i32 {
-        let tenth = ((bits & 0xffff_ffff) * 10) >> 32;
-        let random = ((bits >> 32) * self.replacements.len() as u64) >> 32;
-        let unmasked = select_unpredictable(tenth == 8, self.replacements[random as usize], id);
-        select_unpredictable(tenth < 8, self.mask_id, unmasked)
+    /// Draws places until `wanted` are masked. One draw gives a place and what becomes of it.
+    #[inline(always)]
+    fn mask_tokens(
+        &self,
+        [ids, labels]: [&mut [i32]; 2],
+        mut wanted: usize,
+        rng: &mut Rng,
+        is_special: impl Fn(i32) -> bool,
+    ) {
+        let (labels, mut draws) = (&mut labels[..ids.len()], rng.clone());
+        let length = ids.len();
+        let place = |bits: u64| ((u128::from(bits) * length as u128) >> 64) as usize;
+        let mut replaced = [0; 16];
+        while wanted > 0 {
+            // The table of replacements has left the cache, so its look-ups are made together.
+            let mut count = 0;
+            while wanted > 0 && count < replaced.len() {
+                let bits = draws.bits();
+                let (at, fate) = (place(bits), Fate(bits as u32));
+                let id = ids[at];
+                if (labels[at] == IGNORE) & !is_special(id) {
+                    labels[at] = id;
+                    ids[at] = select_unpredictable(fate.is_hidden(), self.mask_id, id);
+                    replaced[count] = bits;
+                    count += usize::from(fate.is_replaced());
+                    wanted -= 1;
+                }
+            }
+            for &bits in &replaced[..count] {
+                ids[place(bits)] = self.replacement(Fate(bits as u32));
+            }
+        }
+        *rng = draws;
+    }
+
+    #[inline(never)]
+    fn mask_words(
+        &self,
+        [ids, labels]: [&mut [i32]; 2],
+        starts: &[bool],
+        wanted: usize,
+        rng: &mut Rng,
+    ) {
+        for at in self.choose_words(ids, starts, wanted, rng) {
+            let fate = Fate(rng.bits() as u32);
+            labels[at] = ids[at];
+            if fate.is_hidden() {
+                ids[at] = self.mask_id;
+            } else if fate.is_replaced() {
+                ids[at] = self.replacement(fate);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn replacement(&self, Fate(bits): Fate) -> i32 {
+        let within_tenth = u64::from(bits.wrapping_mul(10));
+        self.replacements[((within_tenth * self.replacements.len() as u64) >> 32) as usize]
     }
 
     /// The positions of random words that hold `wanted` tokens, or as near below as they come.
@@ -105,6 +163,25 @@ impl Masker {
     }
 }
 
+/// Uniform bits that say what the model sees in place of a chosen token.
+#[derive(Clone, Copy)]
+struct Fate(u32);
+
+impl Fate {
+    const HIDDEN: u32 = (8u64 << 32).div_ceil(10) as u32;
+    const CHANGED: u32 = (9u64 << 32).div_ceil(10) as u32;
+
+    #[inline(always)]
+    fn is_hidden(self) -> bool {
+        self.0 < Fate::HIDDEN
+    }
+
+    #[inline(always)]
+    fn is_replaced(self) -> bool {
+        (Fate::HIDDEN..Fate::CHANGED).contains(&self.0)
+    }
+}
+
 #[inline]
 fn within(id: i32, (first, count): (i32, u32)) -> bool {
     (id.wrapping_sub(first) as u32) < count
@@ -116,27 +193,29 @@ mod tests {
 
     use super::*;
 
-    fn masker() -> Masker {
-        Masker::new(3, &[0, 1, 2, 3], (4..1000).collect())
+    fn labels(ids: &mut [i32], starts: Option<&[bool]>, seed: u64) -> Vec<i32> {
+        let (masker, mut labels) = (Masker::new(3, &[0, 1, 2, 3], (4..1000).collect()), Vec::new());
+        masker.mask(ids, &mut labels, starts, 0.15, &mut Key(seed).rng());
+        labels
     }
 
     #[test]
     fn a_short_row_has_a_target_and_a_row_of_special_tokens_has_none() {
         for seed in 0..100 {
-            let labels = masker().mask(&mut [1, 7, 8, 2], None, 0.15, &mut Key(seed).rng());
+            let labels = labels(&mut [1, 7, 8, 2], None, seed);
             assert!(
                 [[IGNORE, 7, IGNORE, IGNORE], [IGNORE, IGNORE, 8, IGNORE]]
                     .map(Vec::from)
                     .contains(&labels)
             );
         }
-        assert_eq!(masker().mask(&mut [1, 2], None, 0.15, &mut Key(0).rng()), [IGNORE; 2]);
+        assert_eq!(labels(&mut [1, 2], None, 0), [IGNORE; 2]);
     }
 
     #[test]
     fn a_word_longer_than_the_quota_is_still_a_target() {
         let starts = [true, true, false, false, true];
-        let labels = masker().mask(&mut [1, 7, 8, 9, 2], Some(&starts), 0.15, &mut Key(0).rng());
+        let labels = labels(&mut [1, 7, 8, 9, 2], Some(&starts), 0);
         assert_eq!(labels, [IGNORE, 7, 8, 9, IGNORE]);
     }
 }

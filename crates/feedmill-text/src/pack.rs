@@ -3,6 +3,11 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
+/// What goes into one row.
+pub type Row = SmallVec<[Span; 2]>;
+
 /// A run of one document's tokens.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Span {
@@ -24,9 +29,9 @@ pub enum Packing {
 }
 
 /// Rows of at most `length` tokens that hold each token of the documents exactly once.
-pub fn pack(lengths: &[usize], length: usize, packing: Packing) -> Vec<Vec<Span>> {
+pub fn pack(lengths: &[usize], length: usize, packing: Packing) -> Vec<Row> {
     assert!(length > 0, "a row has room for a token");
-    let mut rows: Vec<Vec<Span>> = Vec::new();
+    let mut rows: Vec<Row> = Vec::new();
     let mut room = 0;
     let mut rests = Vec::new();
     for (document, &total) in lengths.iter().enumerate() {
@@ -37,7 +42,7 @@ pub fn pack(lengths: &[usize], length: usize, packing: Packing) -> Vec<Vec<Span>
                 break;
             }
             if room == 0 || packing == Packing::None {
-                rows.push(Vec::with_capacity(2));
+                rows.push(Row::new());
                 room = length;
             }
             let end = total.min(start + room);
@@ -51,14 +56,14 @@ pub fn pack(lengths: &[usize], length: usize, packing: Packing) -> Vec<Vec<Span>
     rows
 }
 
-fn fit_decreasing(mut spans: Vec<Span>, length: usize, rows: &mut Vec<Vec<Span>>) {
+fn fit_decreasing(mut spans: Vec<Span>, length: usize, rows: &mut Vec<Row>) {
     spans.sort_by_key(|span| std::cmp::Reverse(span.tokens.len()));
     let mut open: BTreeSet<(usize, usize)> = BTreeSet::new();
     for span in spans {
         let size = span.tokens.len();
         let (room, row) = open.range((size, 0)..).next().copied().unwrap_or((length, rows.len()));
         if !open.remove(&(room, row)) {
-            rows.push(Vec::new());
+            rows.push(Row::new());
         }
         rows[row].push(span);
         open.insert((room - size, row));
@@ -74,7 +79,7 @@ mod tests {
 
     #[test]
     fn best_fit_fills_rows_without_cutting_what_fits() {
-        let sizes = |row: &Vec<Span>| row.iter().map(|span| span.tokens.len()).collect::<Vec<_>>();
+        let sizes = |row: &Row| row.iter().map(|span| span.tokens.len()).collect::<Vec<_>>();
         let rows: Vec<_> = pack(&[4, 2, 3, 1], 3, Packing::BestFit).iter().map(sizes).collect();
         assert_eq!(rows, [vec![3], vec![3], vec![2, 1], vec![1]]);
     }

@@ -1,12 +1,16 @@
 //! Splits text into sentences by rule.
 //!
 //! The rules are ours because they decide the batches, and so may not move with a crate's patch
-//! releases, and for speed: on English they split 1,100 MB a second where `sentencex` splits 80,
-//! which is several times slower than tokenizing.
+//! releases, and for speed: `sentencex` splits 80 MB a second, which is several times slower than
+//! tokenizing.
 
 use std::ops::Range;
 
+use feedmill_core::random::GOLDEN;
+use feedmill_core::simd::widest;
 use wide::u8x16;
+
+use crate::bytes::{bits, within};
 
 /// Appends the byte range of each sentence of `text`, without the white space around it.
 ///
@@ -14,41 +18,121 @@ use wide::u8x16;
 /// the dot belongs to an abbreviation or a lower-case word follows. A line break ends one too,
 /// unless it merely wraps a sentence.
 pub fn split(text: &str, sentences: &mut Vec<Range<usize>>) {
+    widest(
+        #[inline(always)]
+        || find_ends(text, sentences),
+    );
+}
+
+#[inline(always)]
+fn find_ends(text: &str, sentences: &mut Vec<Range<usize>>) {
     let first_letter = text.chars().find(|c| c.is_alphabetic());
     let cased = !first_letter.is_some_and(char::is_lowercase);
     let mut start = skip_space(text, 0);
-    for_each_candidate(text.as_bytes(), |at| {
-        if at >= start
-            && let Some(end) = sentence_end(text, start, at, cased)
-        {
-            sentences.push(start..end);
-            start = skip_space(text, end);
-        }
-    });
+    for_each_candidate(
+        text.as_bytes(),
+        #[inline(always)]
+        |at| {
+            if at >= start
+                && let Some(end) = usual_end(text.as_bytes(), start, at)
+                    .unwrap_or_else(|| sentence_end(text, start, at, cased))
+            {
+                sentences.push(start..end);
+                start = skip_space(text, end);
+            }
+        },
+    );
     if start < text.len() {
         sentences.push(start..text.trim_end().len());
     }
 }
 
 /// Calls `visit` on each byte that may start a line break or a terminator.
+#[inline(always)]
 fn for_each_candidate(bytes: &[u8], mut visit: impl FnMut(usize)) {
-    let (chunks, rest) = bytes.as_chunks::<16>();
-    let mut last = [0; 16];
+    let (blocks, rest) = bytes.as_chunks::<64>();
+    let mut last = [0; 64];
     last[..rest.len()].copy_from_slice(rest);
-    for (index, chunk) in chunks.iter().chain([&last]).enumerate() {
-        let chunk = u8x16::from_array(*chunk);
-        let is = |byte| chunk.simd_eq(u8x16::splat(byte));
-        // Of the lead bytes, these leave out Latin, Greek, Cyrillic, Han and Hangul.
-        let leads = chunk.max(u8x16::splat(0xd6)).min(u8x16::splat(0xe3)).simd_eq(chunk) | is(0xef);
-        let mut found = (is(b'.') | is(b'!') | is(b'?') | is(b'\n') | leads).to_bitmask();
+    for (index, block) in blocks.iter().chain([&last]).enumerate() {
+        let mut found = bits(block, |bytes| {
+            let is = |byte| bytes.simd_eq(u8x16::splat(byte));
+            // Of the lead bytes, these leave out Latin, Greek, Cyrillic, Han and Hangul.
+            is(b'.') | is(b'!') | is(b'?') | is(b'\n') | within(bytes, 0xd6, 0xe3) | is(0xef)
+        });
         while found != 0 {
-            visit(index * 16 + found.trailing_zeros() as usize);
+            visit(index * 64 + found.trailing_zeros() as usize);
             found &= found - 1;
         }
     }
 }
 
+/// What [`sentence_end`] gives, if a glance at the ASCII around `at` is enough to tell.
+#[inline(always)]
+fn usual_end(bytes: &[u8], start: usize, at: usize) -> Option<Option<usize>> {
+    let (before, &[mark, first, second, third]) = (&bytes[start..at], bytes[at..].first_chunk()?);
+    let is_gap = |byte| matches!(byte, b' ' | b'\n');
+    let following = if is_gap(second) { third } else { second };
+    if mark == b'.' && is_gap(first) && following.is_ascii_uppercase() {
+        return is_no_abbreviation(before.last_chunk()?).then_some(Some(at + 1));
+    }
+    let goes_on = match mark {
+        b'.' => first.is_ascii_alphanumeric(),
+        b'\n' => {
+            first.is_ascii_lowercase()
+                && before.last().is_some_and(|&last| last.is_ascii_alphanumeric() || last == b',')
+        }
+        // Dashes, quotes and the like, of which only the ellipsis is a terminator.
+        0xe2 => second != 0xa6,
+        _ => false,
+    };
+    goes_on.then_some(None)
+}
+
+/// Whether the word that `tail` ends with is certainly none.
+#[inline(always)]
+fn is_no_abbreviation(tail: &[u8; 8]) -> bool {
+    let word = u64::from_le_bytes(*tail);
+    let bytes = u8x16::from_array(u128::from(word).to_le_bytes());
+    let in_word = within(bytes | u8x16::splat(0x20), b'a', b'z') | within(bytes, b'0', b'9');
+    let length = (in_word.to_bitmask() as u8).leading_ones();
+    let lower = (word | 0x2020_2020_2020_2020).unbounded_shr(64 - 8 * length);
+    (bytes.to_bitmask() == 0) & (length != 1) & !ABBREVIATED[sieve_place(lower)]
+}
+
+/// Abbreviations that never end a sentence.
+const TITLES: &str = "mr mrs ms dr prof messrs mme mlle rev hon sen rep gov pres gen col capt lt \
+                      lieut sgt maj adm mt vs cf viz sra bzw";
+/// Those that end one unless a number follows.
+const BEFORE_NUMBERS: &str = "no nos nr art sec fig figs vol pp ch op ca eq approx jan feb mar \
+                              apr jun jul aug sep sept oct nov dec";
+/// Those that end one only before a word that often starts one.
+const SELDOM_LAST: &str = "st jr sr inc ltd co corp bros etc al dept univ ave ft esq ph ed eds usw";
+
+/// True at the place of each abbreviation, and so of a few other words.
+static ABBREVIATED: [bool; 1 << 12] = {
+    let (mut sieve, lists) = ([false; 1 << 12], [TITLES, BEFORE_NUMBERS, SELDOM_LAST]);
+    let mut list = 0;
+    while list < lists.len() {
+        let (bytes, mut word) = (lists[list].as_bytes(), 0);
+        let mut at = bytes.len();
+        while at > 0 {
+            at -= 1;
+            word = if bytes[at] == b' ' { 0 } else { word << 8 | bytes[at] as u64 };
+            sieve[sieve_place(word)] |= at == 0 || bytes[at - 1] == b' ';
+        }
+        list += 1;
+    }
+    sieve
+};
+
+/// `word` holds its bytes from the lowest up.
+#[inline(always)]
+const fn sieve_place(word: u64) -> usize {
+    (word.wrapping_mul(GOLDEN) >> 52) as usize
+}
+
 /// Where the sentence from `start` ends, if the character at `at` ends it.
+#[inline(never)]
 fn sentence_end(text: &str, start: usize, at: usize, cased: bool) -> Option<usize> {
     let mark = text[at..].chars().next()?;
     if mark == '\n' {
@@ -89,27 +173,25 @@ fn dot_ends(before: &str, following: &str) -> bool {
     if word.len() == before.len() && word.bytes().all(|byte| byte.is_ascii_digit()) {
         return false; // The number of a list's item.
     }
-    let mut lower = [0; 6];
-    let lower = &mut lower[..word.len()];
-    lower.copy_from_slice(word.as_bytes());
+    let mut lower = [0; 8];
+    lower[..word.len()].copy_from_slice(word.as_bytes());
     lower.make_ascii_lowercase();
+    let may_be = ABBREVIATED[sieve_place(u64::from_le_bytes(lower))];
+    let is_in = |list: &str| {
+        may_be
+            && list
+                .as_bytes()
+                .split(|&byte| byte == b' ')
+                .any(|other| *other == lower[..word.len()])
+    };
     let letter =
         word.chars().count() == 1 && word.chars().all(|c| c.is_lowercase() || c.is_uppercase());
-    match &*lower {
-        b"mr" | b"mrs" | b"ms" | b"dr" | b"prof" | b"messrs" | b"mme" | b"mlle" | b"rev"
-        | b"hon" | b"sen" | b"rep" | b"gov" | b"pres" | b"gen" | b"col" | b"capt" | b"lt"
-        | b"lieut" | b"sgt" | b"maj" | b"adm" | b"mt" | b"vs" | b"cf" | b"viz" | b"sra"
-        | b"bzw" => false,
-        b"no" | b"nos" | b"nr" | b"art" | b"sec" | b"fig" | b"figs" | b"vol" | b"pp" | b"ch"
-        | b"op" | b"ca" | b"eq" | b"approx" | b"jan" | b"feb" | b"mar" | b"apr" | b"jun"
-        | b"jul" | b"aug" | b"sep" | b"sept" | b"oct" | b"nov" | b"dec" => {
-            !following.starts_with(|c: char| c.is_ascii_digit())
-        }
-        b"st" | b"jr" | b"sr" | b"inc" | b"ltd" | b"co" | b"corp" | b"bros" | b"etc" | b"al"
-        | b"dept" | b"univ" | b"ave" | b"ft" | b"esq" | b"ph" | b"ed" | b"eds" | b"usw" => {
-            opens_sentences(following)
-        }
-        _ => !letter || opens_sentences(following),
+    if letter || is_in(SELDOM_LAST) {
+        opens_sentences(following)
+    } else if is_in(BEFORE_NUMBERS) {
+        !following.starts_with(|c: char| c.is_ascii_digit())
+    } else {
+        !is_in(TITLES)
     }
 }
 
@@ -152,7 +234,11 @@ fn opens_sentences(text: &str) -> bool {
     common && !text[length..].starts_with('.')
 }
 
+#[inline(always)]
 fn skip_space(text: &str, from: usize) -> usize {
+    if let [b' ', b'!'..=b'~', ..] = text.as_bytes()[from..] {
+        return from + 1;
+    }
     text.len() - text[from..].trim_start().len()
 }
 
@@ -202,6 +288,18 @@ mod tests {
 
     proptest! {
         #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), cases: 2000, ..Config::default() })]
+
+        #[test]
+        fn a_glance_agrees_with_the_rules(
+            text in "(Mr|approx|FIG|ph|a|B|12|sentence|é|—|…|”|,|[.]|[.] |[.]\n\n| |\n){0,30}",
+            cased: bool,
+        ) {
+            for (at, _) in text.char_indices() {
+                if let Some(end) = super::usual_end(text.as_bytes(), 0, at) {
+                    prop_assert_eq!(end, super::sentence_end(&text, 0, at, cased));
+                }
+            }
+        }
 
         #[test]
         fn only_white_space_is_lost(text in "[aB1é .!?\n\r\"。」と…\u{a0}\u{2003}]{0,60}") {

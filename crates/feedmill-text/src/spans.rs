@@ -1,6 +1,12 @@
 //! T5's span corruption: spans leave the input, each replaced by a sentinel, and become the target.
 
 use feedmill_core::random::Rng;
+use feedmill_core::simd::widest;
+use smallvec::{SmallVec, smallvec};
+
+/// Blocks that hold most gaps, and most spans.
+const LONG: usize = 48;
+const SHORT: usize = 8;
 
 /// How much is removed, and in spans of what size.
 #[derive(Clone, Copy, Debug)]
@@ -32,44 +38,76 @@ impl Noise {
         (length - 1..).take_while(|&tokens| self.lengths(tokens).0 <= length).last().unwrap_or(1)
     }
 
-    /// The input and the target for `ids`. There must be a sentinel for each span.
+    /// Makes `ids` the input, and writes the target over `target`. There must be a sentinel for each span.
     ///
     /// Every arrangement of the spans is equally likely, so a row may begin or end with one or not.
-    pub fn corrupt(self, ids: &[i32], sentinels: &[i32], eos: i32, rng: &mut Rng) -> [Vec<i32>; 2] {
+    pub fn corrupt(
+        self,
+        [ids, target]: [&mut Vec<i32>; 2],
+        sentinels: &[i32],
+        eos: i32,
+        rng: &mut Rng,
+    ) {
         let (removed, spans) = self.counts(ids.len());
-        let (input_length, target_length) = self.lengths(ids.len());
-        let mut input = Vec::with_capacity(input_length);
-        let mut target = Vec::with_capacity(target_length);
+        let tokens = ids.len();
         // The gaps at both ends may be empty: each is drawn one too long, and then shortened.
-        let mut gaps = partition(ids.len() - removed + 2, spans + 1, rng);
+        let mut gaps = partition(tokens - removed + 2, spans + 1, rng);
         gaps[0] -= 1;
-        let mut rest = ids;
-        for (span, size) in partition(removed, spans, rng).into_iter().enumerate() {
-            let (kept, after) = rest.split_at(gaps[span]);
-            input.extend_from_slice(kept);
-            input.push(sentinels[span]);
-            target.push(sentinels[span]);
-            target.extend_from_slice(&after[..size]);
-            rest = &after[size..];
-        }
-        input.extend_from_slice(rest);
-        input.push(eos);
+        let sizes = partition(removed, spans, rng);
+        // The runs are too short for `memcpy` to pay. They are copied in whole blocks, which overshoot,
+        // and so from a copy of the row behind the target.
+        let room = removed + spans + LONG;
+        target.clear();
+        target.resize(room, 0);
+        target.extend_from_slice(ids);
+        target.extend([0; LONG]);
+        ids.extend([0; LONG]);
+        let (out, row) = target.split_at_mut(room);
+        let (mut read, mut kept, mut moved) = (0, 0, 0);
+        widest(
+            #[inline(always)]
+            || {
+                for ((&gap, &size), &sentinel) in gaps.iter().zip(&sizes).zip(&sentinels[..spans]) {
+                    copy_at_least::<LONG>(&row[read..], &mut ids[kept..], gap);
+                    (ids[kept + gap], out[moved]) = (sentinel, sentinel);
+                    copy_at_least::<SHORT>(&row[read + gap..], &mut out[moved + 1..], size);
+                    (read, kept, moved) = (read + gap + size, kept + gap + 1, moved + 1 + size);
+                }
+            },
+        );
+        ids.truncate(kept);
+        ids.extend_from_slice(&row[read..tokens]);
+        target.truncate(moved);
+        ids.push(eos);
         target.push(eos);
-        [input, target]
+    }
+}
+
+/// Copies blocks of `N` until `count` items are covered.
+#[inline(always)]
+fn copy_at_least<const N: usize>(from: &[i32], to: &mut [i32], count: usize) {
+    let mut at = 0;
+    loop {
+        to[at..][..N].copy_from_slice(&from[at..][..N]);
+        at += N;
+        if at >= count {
+            return;
+        }
     }
 }
 
 /// `parts` positive sizes that add up to `total`, uniformly among all such.
-fn partition(total: usize, parts: usize, rng: &mut Rng) -> Vec<usize> {
+fn partition(total: usize, parts: usize, rng: &mut Rng) -> SmallVec<[usize; 64]> {
     // Floyd's sampling of the cuts, into a bit set that then gives them in order.
-    let mut cuts = vec![0u64; total.div_ceil(64)];
+    let mut words: SmallVec<[u64; 32]> = smallvec![0; total.div_ceil(64)];
+    let cuts = &mut words[..];
     for last in total - parts..total - 1 {
         let drawn = rng.below(last + 1);
         let cut = if cuts[drawn / 64] >> (drawn % 64) & 1 == 1 { last } else { drawn };
         cuts[cut / 64] |= 1 << (cut % 64);
     }
-    let (mut sizes, mut start) = (Vec::with_capacity(parts), 0);
-    for (word, mut bits) in cuts.into_iter().enumerate() {
+    let (mut sizes, mut start) = (SmallVec::with_capacity(parts), 0);
+    for (word, mut bits) in cuts.iter().copied().enumerate() {
         while bits != 0 {
             let end = word * 64 + bits.trailing_zeros() as usize + 1;
             sizes.push(end - start);
@@ -99,7 +137,8 @@ mod tests {
         for (density, mean_span) in [(0.15, 3.0), (0.5, 1.0), (0.9, 1.0), (0.01, 8.0)] {
             for tokens in 1..150 {
                 let (noise, ids) = (Noise { density, mean_span }, Vec::from_iter(0..tokens));
-                let [input, target] = noise.corrupt(&ids, &sentinels, -1, &mut Key(7).rng());
+                let (mut input, mut target) = (ids.clone(), Vec::new());
+                noise.corrupt([&mut input, &mut target], &sentinels, -1, &mut Key(7).rng());
                 assert_eq!((input.len(), target.len()), noise.lengths(ids.len()));
                 assert!(input.windows(2).all(|pair| pair[0] < 1000 || pair[1] < 1000));
                 let mut spans = target[1..target.len() - 1].split(|&id| id >= 1000);

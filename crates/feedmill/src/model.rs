@@ -11,6 +11,9 @@ use feedmill_text::tokenizer::{Tokenizer, TokenizerError};
 const TOKENIZER_FILES: [&str; 4] =
     ["tokenizer.json", "spiece.model", "tokenizer.model", "vocab.txt"];
 
+const NAMING: &str = "give a hub name such as \"google-bert/bert-base-uncased\", the folder that \
+                      `save_pretrained` wrote, or a tokenizer's file";
+
 /// A model's tokenizer, and the way to its other files.
 pub struct Model {
     name: String,
@@ -53,7 +56,10 @@ impl Model {
 
     /// The error for a tokenizer that lacks the special token that a step needs.
     pub(crate) fn lacks(&self, what: &str) -> Error {
-        Error::recipe(format!("the tokenizer of `{}` has no {what}", self.name))
+        Error::recipe(format!("the tokenizer of `{}` has no {what}", self.name)).hint(
+            "the task must suit the model: `bert` is for BERT, `masked_lm` for RoBERTa and its like, \
+             `causal_lm` for GPT and Llama, and `span_corruption` for T5",
+        )
     }
 }
 
@@ -67,7 +73,7 @@ impl Home {
         } else if path.is_dir() {
             (Home::Folder(path), None)
         } else if is_file_name || name.starts_with(['/', '.', '~']) {
-            return Err(Error::recipe(format!("there is no file or folder `{name}`")));
+            return Err(Error::recipe(format!("there is no file or folder `{name}`")).hint(NAMING));
         } else {
             (Home::Hub(Box::new(Repo::open(name).map_err(hub_error)?)), None)
         })
@@ -77,7 +83,7 @@ impl Home {
     pub fn first(&self, name: &str, files: &[&str]) -> Result<PathBuf> {
         files.iter().find_map(|file| self.find(file).transpose()).unwrap_or_else(|| {
             let files = wording::list(files.iter().copied(), "or");
-            Err(Error::recipe(format!("`{name}` has no tokenizer: none of {files}")))
+            Err(Error::recipe(format!("`{name}` has no tokenizer: none of {files}")).hint(NAMING))
         })
     }
 
@@ -90,8 +96,11 @@ impl Home {
 
     fn read(&self, file: &str) -> Result<Option<String>> {
         let read = |path: PathBuf| {
-            std::fs::read_to_string(&path)
-                .map_err(|error| Error::recipe(format!("cannot be read: {error}")).in_file(path))
+            let bytes =
+                std::fs::read(&path).map_err(|e| Error::data(format!("cannot be read: {e}")));
+            bytes.and_then(|bytes| feedmill_core::text::of_file(&bytes)).map_err(|error| {
+                Error::recipe(error.cause()).with_help(error.help().map(String::from)).in_file(path)
+            })
         };
         self.find(file)?.map(read).transpose()
     }
@@ -101,13 +110,13 @@ impl Home {
         let Some(text) = self.read(file)? else { return Ok(serde_json::Value::Null) };
         // Python writes these into the configurations of some state-space models.
         let text = text.replace("-Infinity", "null").replace("Infinity", "null");
-        serde_json::from_str(text.trim_start_matches('\u{FEFF}'))
+        serde_json::from_str(&text)
             .map_err(|error| Error::recipe(format!("the {file} of `{name}` is damaged: {error}")))
     }
 }
 
 fn hub_error(error: HubError) -> Error {
-    Error::recipe(error.to_string()).with_help(error.help().map(String::from))
+    Error::recipe(error.to_string()).with_help(error.help())
 }
 
 /// A tokenizer's failure on one text.

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use feedmill_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::trace::Tracer;
+
 /// Called now and then on the caller's thread while it waits. An error ends the wait.
 pub type Interrupt = Arc<dyn Fn() -> Result<()> + Send + Sync>;
 
@@ -76,6 +78,9 @@ pub struct Options {
     /// Replaces the planned sizes, so that a test meets many windows and groups in little data.
     #[doc(hidden)]
     pub geometry: Option<Geometry>,
+    /// Keeps what each step makes of a few records. It needs `fuse` to be off.
+    #[doc(hidden)]
+    pub tracer: Option<Arc<Tracer>>,
 }
 
 impl Default for Options {
@@ -91,6 +96,7 @@ impl Default for Options {
             interrupt: None,
             fuse: true,
             geometry: None,
+            tracer: None,
         }
     }
 }

@@ -33,7 +33,7 @@ tally! {
     /// Documents without a token, which make no row.
     empty,
     /// Lone surrogate escapes that became U+FFFD.
-    replaced,
+    replaced_surrogates,
     /// Rows handed over.
     rows,
     /// Batches handed over.

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import ast
 import functools
+import itertools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from .. import _literals, _native
+from .._dataloader import worker_seed
 from .._functions import DRAWS, REGISTERED, Function
 from .._pipeline import Pipeline, _build, _from_parts, _Recipe
 
@@ -18,22 +20,31 @@ Op = Callable[[Record], Record]
 
 OPS = "preprocess_ops."
 
+# Workers have seeds in a row, and this sets their calls' numbers far apart.
+_STRIDE = 0x9E3779B97F4A7C15
+
 
 class PreprocessFn:
     """A preprocessing string as a function from a record to a new record.
 
-    Each call draws afresh. Inside a pipeline's step, the draws are that record's own.
+    Each call draws afresh, and a pickled copy goes on after the calls made so far. Each worker of
+    torch's `DataLoader` draws apart in each loop. Inside a pipeline's step, the draws are that
+    record's own.
     """
 
-    def __init__(self, pipeline: Pipeline) -> None:
+    def __init__(self, pipeline: Pipeline, calls: int = 0) -> None:
         self.pipeline = pipeline
         """The same steps, which `Pipeline.then` appends to run them without Python."""
         self._run = _native.Preprocessor(pipeline._steps, 0)
+        self._calls, self._numbers = calls, itertools.count(calls)
 
     def apply(self, data: Mapping[str, Any]) -> Record | None:
         """The new record, or `None` if a filter drops it."""
-        draws = DRAWS.get()
-        return self._run(data, None if draws is None else next(draws) % 2**64)
+        if (draws := DRAWS.get()) is not None:
+            return self._run(data, next(draws) % 2**64)
+        number = next(self._numbers)
+        self._calls = number + 1
+        return self._run(data, (number + worker_seed() * _STRIDE) % 2**64)
 
     def __call__(self, data: Mapping[str, Any]) -> Record:
         record = self.apply(data)
@@ -42,7 +53,7 @@ class PreprocessFn:
         return record
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return PreprocessFn, (self.pipeline,)
+        return PreprocessFn, (self.pipeline, self._calls)
 
     def __repr__(self) -> str:
         return f"PreprocessFn({str(self.pipeline)!r})"

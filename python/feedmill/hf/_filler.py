@@ -23,7 +23,7 @@ def strip(batch: Batch) -> tuple[Batch, int]:
     bounds over all its rows, as for flash attention, whose filler has no labels anyway.
     """
     if MASK not in batch:
-        return batch, find_batch_size(batch) or 0  # type: ignore[no-untyped-call]
+        return batch, find_batch_size(batch) or 0
     size, real = len(batch[MASK]), int(batch[MASK].sum())
     batch = {name: value for name, value in batch.items() if name != MASK}
 

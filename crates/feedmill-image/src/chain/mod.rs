@@ -3,15 +3,20 @@
 //! A chain holds a source and what is still to be done to it, always in this order: crop, resize,
 //! crop, mirror, look each value up in a table, lay out. A step that cannot join that order has the
 //! earlier ones done first. So the result is exactly that of doing each step alone, while only the
-//! source pixels that show in it are decoded, and only its own pixels are computed.
+//! source pixels that show in it are decoded, and only its own pixels are computed. Where it can, a
+//! resize takes each row as it is decoded, and the whole source is never stored.
 
 mod render;
+mod scale;
+#[cfg(test)]
+pub(crate) mod tests;
 mod write;
 
 use std::borrow::Cow;
 
 use feedmill_core::{Array, DType, Data, Element, Error, Result, Value, with_items};
 
+pub use self::scale::Scale;
 use crate::decode::Header;
 use crate::pixels::not_an_image;
 use crate::{DecodeOptions, Image, MAX_PIXELS, Method, Rect, Size, pillow};
@@ -35,6 +40,7 @@ enum Source<'a> {
     Pixels { data: Cow<'a, Data>, size: Size },
 }
 
+#[derive(Clone, Copy)]
 struct Resize {
     to: Size,
     resampler: Resampler,
@@ -51,6 +57,8 @@ pub struct Chain<'a> {
     mirrored: bool,
     /// For an 8-bit image, what each value of each channel becomes.
     table: Option<Vec<[f32; 256]>>,
+    /// What makes that table, if it is one scale for each channel.
+    scales: Option<Vec<Scale>>,
     channels_first: bool,
 }
 
@@ -64,6 +72,7 @@ impl<'a> Chain<'a> {
             resize: None,
             mirrored: false,
             table: None,
+            scales: None,
             channels_first,
         }
     }
@@ -102,6 +111,11 @@ impl<'a> Chain<'a> {
     /// The height and width, after the steps so far.
     pub fn size(&self) -> Size {
         self.resize.as_ref().map_or(self.region, |resize| resize.window).size
+    }
+
+    /// The part of the source that a waiting crop keeps, and whether a mirror waits.
+    pub fn kept(&self) -> (Rect, bool) {
+        (self.region, self.mirrored)
     }
 
     /// The values in a pixel.
@@ -166,6 +180,7 @@ impl<'a> Chain<'a> {
     /// # Errors
     /// An earlier step fails.
     pub fn map_values(&mut self, map: impl Fn(f32, usize) -> f32) -> Result<()> {
+        self.scales = None;
         if self.dtype() == DType::U8 && self.channels <= 4 {
             self.table = Some(vec![std::array::from_fn(|value| value as f32); self.channels]);
         }
@@ -180,6 +195,18 @@ impl<'a> Chain<'a> {
             pixel.iter_mut().enumerate().for_each(|(channel, value)| *value = map(*value, channel));
         }
         *self = Image::new(self.size(), self.channels, values).into();
+        Ok(())
+    }
+
+    /// As [`Chain::map_values`], with the scale that `scale` gives for each channel.
+    ///
+    /// # Errors
+    /// An earlier step fails.
+    pub fn scale_values(&mut self, scale: impl Fn(usize) -> Scale) -> Result<()> {
+        let (is_first, scales) =
+            (self.table.is_none(), Vec::from_iter((0..self.channels).map(scale)));
+        self.map_values(|value, channel| scales[channel].of(value))?;
+        self.scales = (is_first && self.table.is_some()).then_some(scales);
         Ok(())
     }
 

@@ -2,10 +2,12 @@
 
 use std::borrow::Cow;
 
-use feedmill_core::{Data, Element, Result, with_items};
+use feedmill_core::simd::widest;
+use feedmill_core::{DType, Data, Element, Result, with_items};
 
 use super::{Chain, Resampler, Resize, Source, to_floats};
-use crate::{Image, Rect, Size, View, pillow, resize};
+use crate::sink::Sink;
+use crate::{DecodeOptions, Image, Rect, Size, View, pillow, resize};
 
 impl Chain<'_> {
     /// The pixels before the table and the layout.
@@ -20,10 +22,23 @@ impl Chain<'_> {
                 copy(View::new(size, channels, items).crop(rect), self.mirrored)
             })));
         };
+        if let Some(grey) = self.in_grey() {
+            let Data::U8(levels) = &*grey.render()? else { unreachable!("it is decoded") };
+            return Ok(Cow::Owned(Data::U8(widest(
+                #[inline(always)]
+                || Vec::from_iter(levels.iter().map(|&level| [level; 3])).into_flattened(),
+            ))));
+        }
         Ok(Cow::Owned(match resampler {
             Resampler::TensorFlow { method, antialias } => {
                 let plan =
                     resize::Plan::new((from, to), (method, antialias), window, self.mirrored);
+                #[cfg(target_arch = "x86_64")]
+                if let Some(linear) =
+                    self.pour(plan.needs(), resize::Linear::new(&plan, channels))?
+                {
+                    return Ok(Cow::Owned(wrap(linear.finish())));
+                }
                 let (data, size, rect) = self.fetch(plan.needs())?;
                 macro_rules! source {
                     ($items:expr) => {
@@ -44,16 +59,49 @@ impl Chain<'_> {
                 let plan = pillow::Resize::new(sides(from), sides(to), filter)
                     .plan_window([window.rows(), window.columns()]);
                 let [rows, columns] = plan.needs();
-                let (data, size, rect) = self.fetch(Rect::spanning(rows, columns))?;
-                let Data::U8(pixels) = &*data else { unreachable!("`resize` checks the type") };
-                let first = (rect.top * size.width + rect.left) * channels;
-                let pixels = plan.run(&pixels[first..], size.width * channels, channels);
+                let needs = Rect::spanning(rows, columns);
+                let pixels = if let Some(bands) = self.pour(needs, plan.start(channels))? {
+                    bands.finish()
+                } else {
+                    let (data, size, rect) = self.fetch(needs)?;
+                    let Data::U8(pixels) = &*data else { unreachable!("`resize` checks the type") };
+                    let first = (rect.top * size.width + rect.left) * channels;
+                    plan.run(&pixels[first..], size.width * channels, channels)
+                };
                 match self.mirrored {
                     true => copy(View::new(window.size, channels, &pixels), true),
                     false => Data::U8(pixels),
                 }
             }
         }))
+    }
+
+    /// The same moves on one channel, if a grey file is wanted as RGB.
+    fn in_grey(&self) -> Option<Chain<'_>> {
+        let Source::Encoded { bytes, options, header } = self.source else { return None };
+        (header.is_grey && self.channels == 3).then(|| {
+            let options = DecodeOptions { channels: 1, ..options };
+            let whole = Chain::new(Source::Encoded { bytes, options, header }, header.size(), 1);
+            Chain { region: self.region, resize: self.resize, mirrored: self.mirrored, ..whole }
+        })
+    }
+
+    /// Gives the sink this box of the region. `None` if there is none, or the source is not 8-bit.
+    fn pour<S: Sink>(&self, rect: Rect, sink: Option<S>) -> Result<Option<S>> {
+        let is_other =
+            matches!(&self.source, Source::Pixels { data, .. } if data.dtype() != DType::U8);
+        let Some(mut sink) = sink.filter(|_| !is_other) else { return Ok(None) };
+        if let Source::Encoded { bytes, options, header } = &self.source {
+            if header.stream(bytes, options, self.region.part(rect), &mut sink).is_some() {
+                return Ok(Some(sink));
+            }
+            sink.restart();
+        }
+        let (data, size, rect) = self.fetch(rect)?;
+        let Data::U8(pixels) = &*data else { unreachable!("it is 8-bit") };
+        let rows = View::new(size, self.channels, pixels).crop(rect).rows();
+        rows.enumerate().for_each(|(y, row)| sink.take(y, row));
+        Ok(Some(sink))
     }
 
     /// Pixels that hold this box of the region, with their size and the box's place in them.

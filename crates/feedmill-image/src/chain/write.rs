@@ -2,7 +2,7 @@
 
 use feedmill_core::{Data, Element, Result, with_items};
 
-use super::Chain;
+use super::{Chain, scale};
 
 impl Chain<'_> {
     /// Does the steps, and appends the result to `out`.
@@ -16,6 +16,12 @@ impl Chain<'_> {
         assert_eq!(out.dtype(), self.dtype());
         let (pixels, channels) = (self.render()?, self.channels);
         match (&self.table, &*pixels, out) {
+            (_, Data::U8(pixels), Data::F32(out))
+                if let Some(scales) = &self.scales
+                    && (!self.channels_first || channels == 1) =>
+            {
+                scale::extend(out, pixels, scales);
+            }
             (Some(table), Data::U8(pixels), Data::F32(out)) => match channels {
                 1 => look_up::<1>(table, pixels, self.channels_first, out),
                 2 => look_up::<2>(table, pixels, self.channels_first, out),

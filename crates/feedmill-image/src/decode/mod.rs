@@ -1,5 +1,6 @@
 //! Turns an encoded image into 8-bit pixels. The format is told by the bytes, never by a name.
 
+mod flatten;
 mod orientation;
 mod others;
 mod png;
@@ -9,13 +10,15 @@ mod tiff;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use feedmill_core::{Error, Result, Value};
+use feedmill_core::{Error, Limits, Result, Value};
 
 use self::orientation::Orientation;
+pub use self::png::library_png;
+use crate::sink::Sink;
 use crate::{Image, Rect, Size, jpeg};
 
 /// The default limit on an image's pixels: the number at which Pillow refuses one.
-pub const MAX_PIXELS: usize = 178_956_970;
+pub const MAX_PIXELS: usize = Limits::DEFAULT.pixels;
 
 /// What becomes of transparency when the result has no channel for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -115,6 +118,8 @@ pub(crate) struct Header {
     format: Format,
     stored: Size,
     orientation: Orientation,
+    /// Whether it is known to have one grey channel, and no transparency.
+    pub is_grey: bool,
 }
 
 impl Header {
@@ -123,11 +128,14 @@ impl Header {
         if options.page > 0 && format != Format::Tiff {
             return Err(no_page(options.page, 1));
         }
-        let (stored, orientation) = guarded(format, || match format {
-            Format::Jpeg => jpeg::header(bytes).map(|(size, exif)| (size, Orientation::of(exif))),
+        let (stored, orientation, is_grey) = guarded(format, || match format {
+            Format::Jpeg => {
+                let (size, components, exif) = jpeg::header(bytes)?;
+                Ok((size, Orientation::of(exif), components == 1))
+            }
             Format::Png => png::header(bytes),
             Format::Tiff => tiff::header(bytes, options.page),
-            _ => others::header(bytes, format),
+            _ => others::header(bytes, format).map(|(size, turn)| (size, turn, false)),
         })?;
         if stored.area() == 0 {
             return Err(format.broken(format_args!("its size is {stored}")));
@@ -137,12 +145,10 @@ impl Header {
                 "the image has {stored} pixels, more than the limit of {}",
                 options.max_pixels
             );
-            return Err(
-                Error::data(cause).hint("if it is meant to be so large, raise `max_pixels`")
-            );
+            return Err(Limits::passed("pixels", cause));
         }
         let orientation = if options.exif { orientation } else { Orientation::default() };
-        Ok(Header { format, stored, orientation })
+        Ok(Header { format, stored, orientation, is_grey })
     }
 
     pub fn size(&self) -> Size {
@@ -158,15 +164,35 @@ impl Header {
         let stored = self.orientation.stored(region, self.size());
         let image = guarded(self.format, || match self.format {
             Format::Jpeg => jpeg::decode(bytes, options, stored),
-            Format::Png => png::decode(bytes)?.convert(stored, options),
+            Format::Png => png::decode(bytes, options)?.convert(stored, options),
             Format::Tiff => tiff::decode(bytes, options)?.convert(stored, options),
             format => others::decode(bytes, format)?.convert(stored, options),
         })?;
         Ok(self.orientation.apply(image))
     }
+
+    /// Gives `sink` the rows of [`Header::decode`] as they are decoded. `None`, perhaps after some
+    /// of them, if the file is unusual or broken, or its pixels must be turned or converted.
+    pub fn stream(
+        &self,
+        bytes: &[u8],
+        options: &DecodeOptions,
+        region: Rect,
+        sink: &mut dyn Sink,
+    ) -> Option<()> {
+        (self.orientation == Orientation::default() && region.fits(self.stored)).then_some(())?;
+        let mut stream = || match self.format {
+            #[cfg(target_arch = "x86_64")]
+            Format::Jpeg => jpeg::stream(bytes, options, region, sink),
+            Format::Png => png::stream(bytes, options, region, sink),
+            _ => None,
+        };
+        guarded(self.format, || Ok(stream())).ok()?
+    }
 }
 
 fn recognise(bytes: &[u8]) -> Result<Format> {
+    feedmill_core::text::refuse_pointer(bytes)?;
     Format::of(bytes).ok_or_else(|| {
         let start = bytes[..bytes.len().min(12)].escape_ascii();
         Error::data(match bytes.len() {

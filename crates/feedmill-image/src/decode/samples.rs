@@ -149,7 +149,7 @@ fn from_luma_and_chroma([y, cb, cr]: [u8; 3]) -> [u8; 4] {
 }
 
 #[inline(always)]
-fn from_rgba<const N: usize>([r, g, b, a]: [u8; 4], options: &DecodeOptions) -> [u8; N] {
+pub(super) fn from_rgba<const N: usize>([r, g, b, a]: [u8; 4], options: &DecodeOptions) -> [u8; N] {
     let flatten = N % 2 == 1 && options.alpha == Alpha::OverWhite;
     let rgb = if flatten { [r, g, b].map(|v| times(v, a) + !a) } else { [r, g, b] };
     let [r, g, b] = rgb.map(u32::from);

@@ -7,24 +7,28 @@ mod markers;
 
 use feedmill_core::Result;
 
+#[cfg(target_arch = "x86_64")]
+pub(crate) use self::baseline::stream;
 pub use self::library::slow_jpeg_reason;
 use self::markers::{Segments, be16};
 use crate::{DecodeOptions, Format, Image, Rect, Size};
 
 const CUT_SHORT: &str = "it is cut short";
 
-/// The size, and the EXIF block if there is one.
-pub(crate) fn header(bytes: &[u8]) -> Result<(Size, Option<&[u8]>)> {
-    let (mut size, mut exif) = (None, None);
+/// The size, the number of components, and the EXIF block if there is one.
+pub(crate) fn header(bytes: &[u8]) -> Result<(Size, u8, Option<&[u8]>)> {
+    let (mut frame, mut exif) = (None, None);
     for (marker, body) in Segments::new(bytes) {
         match (marker, body) {
             (markers::APP1, _) if body.starts_with(b"Exif\0\0") => exif = exif.or(Some(body)),
-            (_, &[_, h1, h0, w1, w0, ..]) if markers::is_frame(marker) => {
-                size = size.or(Some(Size::new(be16(h1, h0), be16(w1, w0))));
+            (_, &[_, h1, h0, w1, w0, ref rest @ ..]) if markers::is_frame(marker) => {
+                let components = rest.first().copied().unwrap_or(0);
+                frame = frame.or(Some((Size::new(be16(h1, h0), be16(w1, w0)), components)));
             }
             (markers::SCAN, _) => {
-                let size = size.ok_or_else(|| Format::Jpeg.broken("it has no frame header"))?;
-                return Ok((size, exif));
+                let (size, components) =
+                    frame.ok_or_else(|| Format::Jpeg.broken("it has no frame header"))?;
+                return Ok((size, components, exif));
             }
             _ => {}
         }
@@ -38,6 +42,11 @@ pub(crate) fn decode(bytes: &[u8], options: &DecodeOptions, region: Rect) -> Res
     if let Some(samples) = baseline::decode(bytes, options, region) {
         return samples.convert(region.size.whole(), options);
     }
+    library_jpeg(bytes, options, region)
+}
+
+/// What libjpeg-turbo makes of a region of a file, which the fuzzer holds our own decoder to.
+pub fn library_jpeg(bytes: &[u8], options: &DecodeOptions, region: Rect) -> Result<Image> {
     // Decoding stops at the region's last row, and would miss a cut below it.
     let mut segments = Segments::new(bytes);
     segments.by_ref().for_each(drop);

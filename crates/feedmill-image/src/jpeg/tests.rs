@@ -74,7 +74,7 @@ fn cases(usual: u64) -> impl Iterator<Item = (u64, Rng)> {
 /// The library's plain C code overflows otherwise than its vector code, which ours follows.
 #[cfg(target_arch = "x86_64")]
 fn comparable() -> bool {
-    crate::simd::has_avx2() && crate::slow_jpeg_reason().is_none()
+    feedmill_core::simd::has_avx2() && crate::slow_jpeg_reason().is_none()
 }
 
 #[test]
@@ -107,7 +107,7 @@ fn our_decoder_takes_baseline_files_and_equals_the_library() {
 #[cfg(target_arch = "x86_64")]
 fn what_our_decoder_makes_of_a_damaged_file_the_library_makes_too() {
     let mut accepted = 0;
-    for (seed, mut rng) in cases(150).filter(|_| comparable()) {
+    for (seed, mut rng) in cases(300).filter(|_| comparable()) {
         let (file, _) = encode(&mut rng, false);
         for round in 0..20 {
             let (mut file, mut options) = (file.clone(), options(&mut rng));
@@ -133,6 +133,19 @@ fn what_our_decoder_makes_of_a_damaged_file_the_library_makes_too() {
         }
     }
     assert!(accepted > 300 || !comparable(), "only {accepted} were compared");
+}
+
+#[test]
+fn a_whole_or_damaged_file_is_resized_as_its_pixels_are() {
+    for (seed, mut rng) in cases(200) {
+        let (mut file, _) = encode(&mut rng, seed % 5 == 0);
+        crate::chain::tests::resizes_as_its_pixels(&file, &mut rng);
+        // Our decoder gives up at a restart marker that has a spare byte before it.
+        if let Some(at) = file.windows(2).rposition(|two| matches!(two, [0xff, 0xd0..=0xd7])) {
+            file.insert(at, 0);
+            crate::chain::tests::resizes_as_its_pixels(&file, &mut rng);
+        }
+    }
 }
 
 #[test]

@@ -1,60 +1,62 @@
-//! Blending and transposing with AVX2.
+//! Blending, comparing and transposing with AVX2.
 //!
 //! A weight is too wide for the 16-bit multiplies, so it is split as `high * 2^16 + low`. The two
 //! sums are joined before they are rounded, which gives the bits of the 32-bit sum.
 
 use std::arch::x86_64::*;
 
-use super::passes::{LANES, blocks};
-use super::weights::{Axis, PRECISION};
+use super::passes::{LANES, Rows, blocks};
+use super::weights::{Axis, PRECISION, Span};
 
-/// Each span's weights two by two, as their low halves and their high bytes, ready to broadcast.
+/// An axis's weights two by two, as their low halves and their high bytes, ready to broadcast.
 pub struct Pairs(Vec<[i32; 2]>);
 
 impl Pairs {
     /// `None` without AVX2, or if two high bytes are so large that their products could saturate.
     pub fn new(axis: &Axis) -> Option<Pairs> {
-        is_x86_feature_detected!("avx2").then_some(())?;
-        let mut pairs = Vec::with_capacity(axis.weights.len() / 2 + axis.spans.len());
-        for pair in axis.spans.iter().flat_map(|span| axis.weights_of(span).chunks(2)) {
-            let (a, b) = (pair[0], pair.get(1).copied().unwrap_or(0));
-            let [high_a, high_b] = [a, b].map(|weight| weight.saturating_add(1 << 15) >> 16);
-            (high_a.abs() + high_b.abs() < 128).then_some(())?;
+        feedmill_core::simd::has_avx2().then_some(())?;
+        let mut most = 0;
+        let pair = |&[a, b]: &[i32; 2]| {
+            let [high_a, high_b] = [a, b].map(|weight| ((weight >> 15) + 1) >> 1);
+            most = most.max(high_a.abs() + high_b.abs());
             let high = (high_a & 0xff) | (high_b & 0xff) << 8;
-            pairs.push([(a & 0xffff) | b << 16, high | high << 16]);
-        }
-        Some(Pairs(pairs))
+            [(a & 0xffff) | b << 16, high | high << 16]
+        };
+        let pairs = axis.weights.as_chunks().0.iter().map(pair).collect();
+        (most < 128).then_some(Pairs(pairs))
     }
 }
 
 /// As [`super::passes::blend`], for a `length` of at least [`LANES`].
+///
+/// # Safety
+/// `length` is that of the rows.
 #[target_feature(enable = "avx2")]
-pub fn blend(
-    source: &[u8],
-    stride: usize,
+pub unsafe fn blend(
+    rows: Rows,
     length: usize,
-    axis: &Axis,
+    spans: &[Span],
     pairs: &Pairs,
     target: &mut [u8],
+    stride: usize,
 ) {
     assert!(length >= LANES);
-    let (zero, mut rest) = (_mm256_setzero_si256(), &pairs.0[..]);
-    for (span, row) in axis.spans.iter().zip(target.chunks_exact_mut(length)) {
-        let pairs;
-        (pairs, rest) = rest.split_at(span.weights.len().div_ceil(2));
-        let last = (span.weights.len() - 1) * stride;
-        let rows = &source[span.first * stride..][..last + length];
+    let zero = _mm256_setzero_si256();
+    for (span, row) in spans.iter().zip(target.chunks_mut(stride)) {
+        let ((source, starts), row) = (rows.of(span), &mut row[..length]);
+        let last = starts.len() - 1;
+        if starts[0] == starts[last] && span.is_whole {
+            row.copy_from_slice(&source[starts[0]..][..length]);
+            continue;
+        }
+        let (twos, pairs) = (starts.as_chunks::<2>().0, &pairs.0[span.weights.start / 2..]);
         for x in blocks(length, LANES) {
-            // SAFETY: `x + LANES <= length` and the offset is at most `last`, so this is in `rows`.
-            let load = |offset: usize| unsafe {
-                _mm256_loadu_si256(rows.as_ptr().add(offset.min(last) + x).cast())
-            };
             let (mut lows, mut highs) = ([_mm256_set1_epi32(1 << (PRECISION - 1)); 4], [zero; 2]);
-            let mut offset = 0;
-            for &[low, high] in pairs {
-                let (a, b) = (load(offset), load(offset + stride));
-                offset += 2 * stride;
-                let (low, high) = (_mm256_set1_epi32(low), _mm256_set1_epi32(high));
+            let mut add = |[a, b]: [usize; 2], [low, high]: &[i32; 2]| {
+                // SAFETY: `x + LANES <= length`, and `Rows` has that many bytes from each start.
+                let load = |at| unsafe { _mm256_loadu_si256(source.as_ptr().add(at + x).cast()) };
+                let (a, b) = (load(a), load(b));
+                let (low, high) = (_mm256_set1_epi32(*low), _mm256_set1_epi32(*high));
                 let mut add = |half: usize, bytes| {
                     highs[half] = _mm256_add_epi16(highs[half], _mm256_maddubs_epi16(bytes, high));
                     let first = _mm256_madd_epi16(_mm256_unpacklo_epi8(bytes, zero), low);
@@ -64,6 +66,12 @@ pub fn blend(
                 };
                 add(0, _mm256_unpacklo_epi8(a, b));
                 add(1, _mm256_unpackhi_epi8(a, b));
+            };
+            for (&two, pair) in twos.iter().zip(pairs) {
+                add(two, pair);
+            }
+            if last % 2 == 0 {
+                add([starts[last]; 2], &pairs[last / 2]);
             }
             let join = |first, second, high| {
                 let (first, second) = (_mm256_srai_epi32(first, 16), _mm256_srai_epi32(second, 16));
@@ -78,12 +86,30 @@ pub fn blend(
     }
 }
 
-/// Writes the columns of `source` as the rows of `target`, for at least 16 rows of [`LANES`].
+/// Whether two rows of at least [`LANES`] bytes differ, with no branch on their content.
+#[inline]
 #[target_feature(enable = "avx2")]
-pub fn transpose(source: &[u8], stride: usize, [height, width]: [usize; 2], target: &mut [u8]) {
-    assert!(height >= 16 && width >= LANES);
-    let source = source[..(height - 1) * stride + width].as_ptr();
-    let target = target[..width * height].as_mut_ptr();
+pub fn differ(a: &[u8], b: &[u8]) -> bool {
+    assert!(a.len() >= LANES && a.len() == b.len());
+    // SAFETY: it is called with `x + LANES <= a.len()`, which is the length of both.
+    let changes = |x: usize| unsafe {
+        let load = |row: &[u8]| _mm256_loadu_si256(row.as_ptr().add(x).cast());
+        _mm256_xor_si256(load(a), load(b))
+    };
+    let (mut x, last) = (0, a.len() - LANES);
+    let mut all = changes(last);
+    while x < last {
+        (all, x) = (_mm256_or_si256(all, changes(x)), x + LANES);
+    }
+    _mm256_testz_si256(all, all) == 0
+}
+
+/// As [`super::passes::transpose`], for at least [`LANES`] rows of 16 bytes.
+#[target_feature(enable = "avx2")]
+pub fn transpose(source: &[u8], [height, width]: [usize; 2], target: &mut [u8]) {
+    assert!(height >= LANES && width >= 16);
+    let (source, target) =
+        (source[..width * height].as_ptr(), target[..width * height].as_mut_ptr());
     // Four rounds of this turn each half of the vectors, a square of 16 bytes, on its side.
     let weave = |rows: [__m256i; 16]| {
         let mut woven = rows;
@@ -93,21 +119,19 @@ pub fn transpose(source: &[u8], stride: usize, [height, width]: [usize; 2], targ
         }
         woven
     };
-    for left in blocks(width, LANES) {
-        for top in blocks(height, 16) {
+    for top in blocks(height, LANES) {
+        for left in blocks(width, 16) {
             let mut rows = [_mm256_setzero_si256(); 16];
-            for (y, row) in (top..top + 16).zip(&mut rows) {
-                // These are more streams than the processor follows by itself.
-                _mm_prefetch(source.wrapping_add(y * stride + left + 192).cast(), _MM_HINT_T1);
-                // SAFETY: `y < height` and `left + LANES <= width`, so this is in `source`.
-                *row = unsafe { _mm256_loadu_si256(source.add(y * stride + left).cast()) };
+            for (y, row) in (top..).zip(&mut rows) {
+                // SAFETY: `left + 16 <= width` and `y + 16 < height`, so this is in `source`.
+                *row = unsafe {
+                    let upper = source.add(y * width + left);
+                    _mm256_loadu2_m128i(upper.add(16 * width).cast(), upper.cast())
+                };
             }
             for (x, column) in (left..left + 16).zip(weave(weave(weave(weave(rows))))) {
-                // SAFETY: `x + 16 < width` and `top + 16 <= height`, so both are in `target`.
-                unsafe {
-                    let near = target.add(x * height + top);
-                    _mm256_storeu2_m128i(near.add(16 * height).cast(), near.cast(), column);
-                }
+                // SAFETY: `x < width` and `top + LANES <= height`, so this is in `target`.
+                unsafe { _mm256_storeu_si256(target.add(x * height + top).cast(), column) };
             }
         }
     }

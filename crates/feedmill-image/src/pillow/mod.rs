@@ -7,14 +7,17 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+mod bands;
 mod filter;
 mod passes;
 mod weights;
 
 use std::ops::Range;
 
+use self::bands::Bands;
 pub use self::filter::Filter;
 use self::weights::Axis;
+use crate::sink::Sink;
 
 /// Resizes an image of `[height, width, channels]` to `[height, width]`.
 ///
@@ -99,20 +102,27 @@ impl Plan {
     pub fn run(&self, pixels: &[u8], stride: usize, channels: usize) -> Vec<u8> {
         let (rows, columns) = (&self.rows, &self.columns);
         let (height, length) = (rows.needs.len(), columns.needs.len() * channels);
-        let down = |pixels: &[u8], stride, length| passes::down(pixels, stride, length, rows);
-        let across = |pixels: &[u8], stride, height| {
-            passes::across(pixels, stride, height, channels, columns)
+        let down = || passes::down(pixels, stride, length, rows);
+        let across = |pixels: &[u8], stride: usize, rows: &Axis| {
+            let mut bands = Bands::new(rows, columns, channels);
+            (0..rows.needs.len()).for_each(|y| bands.take(y, &pixels[y * stride..][..length]));
+            bands.finish()
         };
-        match (rows.spans.len(), columns.spans.len() * channels) {
+        match (rows.spans.len(), columns.spans.len()) {
             (0, 0) => {
                 let rows: Vec<_> = (0..height).map(|y| &pixels[y * stride..][..length]).collect();
                 rows.concat()
             }
-            (_, 0) => down(pixels, stride, length),
-            (0, _) => across(pixels, stride, height),
-            (new, _) if self.height_first => across(&down(pixels, stride, length), length, new),
-            (_, new) => down(&across(pixels, stride, height), new, new),
+            (_, 0) => down(),
+            (new @ 1.., _) if self.height_first => across(&down(), length, &Axis::copy(0..new)),
+            _ => across(pixels, stride, rows),
         }
+    }
+
+    /// What takes the rows of [`Plan::needs`] one by one, if they are first resized across.
+    pub(crate) fn start(&self, channels: usize) -> Option<Bands<'_>> {
+        let across_first = !self.height_first && !self.columns.spans.is_empty();
+        across_first.then(|| Bands::new(&self.rows, &self.columns, channels))
     }
 }
 

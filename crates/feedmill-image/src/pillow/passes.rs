@@ -1,70 +1,81 @@
-//! The two passes of a resize.
-//!
-//! Blending whole rows suits SIMD, and blending along a row does not. So the pass across turns a
-//! strip of rows on its side, blends it as the pass down does, and turns it back.
+//! The two loops of a resize: blending rows, and turning them into columns.
+
+use std::ops::Range;
 
 #[cfg(target_arch = "x86_64")]
 use super::avx2;
-use super::weights::{Axis, PRECISION};
+use super::weights::{Axis, PRECISION, Span};
 
 /// The bytes that are blended at once, and so the rows in a strip.
 pub const LANES: usize = 32;
 
 /// The starts of blocks of `size` that cover `length`, which is no shorter. The last may overlap.
+#[cfg(target_arch = "x86_64")]
 pub fn blocks(length: usize, size: usize) -> impl Iterator<Item = usize> {
     (0..length.div_ceil(size)).map(move |block| (block * size).min(length - size))
 }
 
+/// Rows of one length, in order. Neighbours that are equal may be stored once.
+#[derive(Clone, Copy)]
+pub struct Rows<'a> {
+    bytes: &'a [u8],
+    starts: &'a [usize],
+    /// The number of the first.
+    first: usize,
+    length: usize,
+}
+
+impl<'a> Rows<'a> {
+    /// # Panics
+    /// The starts are out of order, or a row is not within `bytes`.
+    pub fn new(bytes: &'a [u8], starts: &'a [usize], first: usize, length: usize) -> Rows<'a> {
+        assert!(starts.is_sorted() && bytes[starts[starts.len() - 1]..].len() >= length);
+        Rows { bytes, starts, first, length }
+    }
+
+    pub fn row(&self, y: usize) -> &'a [u8] {
+        &self.bytes[self.starts[y - self.first]..][..self.length]
+    }
+
+    /// The bytes, and where the rows of a span start in them. Each has the whole length.
+    #[inline]
+    pub fn of(&self, span: &Span) -> (&'a [u8], &'a [usize]) {
+        (self.bytes, &self.starts[span.first - self.first..][..span.weights.len()])
+    }
+}
+
 /// Resamples the height of rows of `length` bytes.
 pub fn down(pixels: &[u8], stride: usize, length: usize, axis: &Axis) -> Vec<u8> {
-    let mut result = vec![0; axis.spans.len() * length];
-    Blender::new(axis).blend(pixels, stride, length, &mut result);
+    let starts: Vec<_> = (0..axis.needs.len()).map(|y| y * stride).collect();
+    let (rows, mut result) =
+        (Rows::new(pixels, &starts, 0, length), vec![0; axis.spans.len() * length]);
+    Blender::new(axis).blend(rows, 0..axis.spans.len(), &mut result, length);
     result
 }
 
-/// Resamples the width of `height` rows.
-pub fn across(
-    pixels: &[u8],
-    stride: usize,
-    height: usize,
-    channels: usize,
-    axis: &Axis,
-) -> Vec<u8> {
-    let (before, after) = (axis.needs.len() * channels, axis.spans.len() * channels);
-    let (blender, rows) = (Blender::new(axis), height.min(LANES));
-    let mut result = vec![0; height * after];
-    let (mut strip, mut blended) = (vec![0; before * rows], vec![0; after * rows]);
-    for top in blocks(height, rows) {
-        transpose(&pixels[top * stride..], stride, [rows, before], &mut strip);
-        blender.blend(&strip, channels * rows, channels * rows, &mut blended);
-        transpose(&blended, rows, [after, rows], &mut result[top * after..]);
-    }
-    result
-}
-
-/// Writes the columns of `source` as the rows of `target`, end to end.
-fn transpose(source: &[u8], stride: usize, [height, width]: [usize; 2], target: &mut [u8]) {
+/// Writes the columns of `source` as the rows of `target`. Neither has gaps.
+pub fn transpose(source: &[u8], [height, width]: [usize; 2], target: &mut [u8]) {
     #[cfg(target_arch = "x86_64")]
-    if height >= 16 && width >= LANES && is_x86_feature_detected!("avx2") {
+    if height >= LANES && width >= 16 && feedmill_core::simd::has_avx2() {
         // SAFETY: The processor has AVX2.
-        return unsafe { avx2::transpose(source, stride, [height, width], target) };
+        return unsafe { avx2::transpose(source, [height, width], target) };
     }
-    for y in 0..height {
-        for (column, &byte) in target.chunks_exact_mut(height).zip(&source[y * stride..][..width]) {
+    for (y, row) in source.chunks_exact(width).take(height).enumerate() {
+        for (column, &byte) in target.chunks_exact_mut(height).zip(row) {
             column[y] = byte;
         }
     }
 }
 
 /// An axis's weights, in the form that this processor blends fastest.
-struct Blender<'a> {
+pub struct Blender<'a> {
     axis: &'a Axis,
     #[cfg(target_arch = "x86_64")]
     pairs: Option<avx2::Pairs>,
 }
 
 impl Blender<'_> {
-    fn new(axis: &Axis) -> Blender<'_> {
+    pub fn new(axis: &Axis) -> Blender<'_> {
         Blender {
             axis,
             #[cfg(target_arch = "x86_64")]
@@ -72,24 +83,27 @@ impl Blender<'_> {
         }
     }
 
-    /// Writes a row of `length` bytes for each span, from rows that are `stride` apart.
-    fn blend(&self, source: &[u8], stride: usize, length: usize, target: &mut [u8]) {
+    /// Writes a row for each of `spans`, `stride` bytes apart.
+    pub fn blend(&self, rows: Rows, spans: Range<usize>, target: &mut [u8], stride: usize) {
+        let spans = &self.axis.spans[spans];
         #[cfg(target_arch = "x86_64")]
-        if let Some(pairs) = self.pairs.as_ref().filter(|_| length >= LANES) {
-            // SAFETY: `Pairs::new` gives `None` unless the processor has AVX2.
-            return unsafe { avx2::blend(source, stride, length, self.axis, pairs, target) };
+        if let Some(pairs) = self.pairs.as_ref().filter(|_| rows.length >= LANES) {
+            // SAFETY: `Pairs::new` gives `None` unless the processor has AVX2, and this is the
+            // length of the rows.
+            return unsafe { avx2::blend(rows, rows.length, spans, pairs, target, stride) };
         }
-        blend(source, stride, length, self.axis, target);
+        blend(rows, spans, self.axis, target, stride);
     }
 }
 
 /// As [`Blender::blend`], on any processor.
-pub fn blend(source: &[u8], stride: usize, length: usize, axis: &Axis, target: &mut [u8]) {
-    let mut sums = vec![0i32; length];
-    for (span, row) in axis.spans.iter().zip(target.chunks_exact_mut(length)) {
+pub fn blend(rows: Rows, spans: &[Span], axis: &Axis, target: &mut [u8], stride: usize) {
+    let mut sums = vec![0i32; rows.length];
+    for (span, row) in spans.iter().zip(target.chunks_mut(stride)) {
         sums.fill(1 << (PRECISION - 1));
-        for (y, &weight) in (span.first..).zip(axis.weights_of(span)) {
-            for (sum, &byte) in sums.iter_mut().zip(&source[y * stride..][..length]) {
+        let (bytes, starts) = rows.of(span);
+        for (&start, &weight) in starts.iter().zip(axis.weights_of(span)) {
+            for (sum, &byte) in sums.iter_mut().zip(&bytes[start..]) {
                 *sum = sum.wrapping_add(i32::from(byte).wrapping_mul(weight));
             }
         }

@@ -11,8 +11,11 @@ pub const PRECISION: u32 = 22;
 pub struct Span {
     /// The first, counted from the start of [`Axis::needs`].
     pub first: usize,
-    /// Where their weights are in [`Axis::weights`]. It is never empty.
+    /// Where their weights are in [`Axis::weights`]. It is never empty, and starts at an even index.
     pub weights: Range<usize>,
+    /// Whether they sum so nearly to 1 that equal pixels keep their level.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code, reason = "only AVX2 asks"))]
+    pub is_whole: bool,
 }
 
 pub struct Axis {
@@ -58,10 +61,16 @@ impl Axis {
                 axis.push(first.min(from - 1), &weights);
             }
         }
-        let first = axis.spans.iter().map(|span| span.first).min().unwrap_or(0);
-        let end = axis.spans.iter().map(|span| span.first + span.weights.len()).max().unwrap_or(0);
-        axis.spans.iter_mut().for_each(|span| span.first -= first);
-        Axis { needs: first..end, ..axis }
+        let needs = axis.reach(0..axis.spans.len());
+        axis.spans.iter_mut().for_each(|span| span.first -= needs.start);
+        Axis { needs, ..axis }
+    }
+
+    /// The source pixels of these spans.
+    pub fn reach(&self, spans: Range<usize>) -> Range<usize> {
+        let spans = self.spans[spans].iter();
+        let first = spans.clone().map(|span| span.first).min().unwrap_or(0);
+        first..spans.map(|span| span.first + span.weights.len()).max().unwrap_or(0)
     }
 
     /// Adds a span, with its weights scaled to sum to 1.
@@ -76,7 +85,10 @@ impl Axis {
         if weights.is_empty() {
             self.weights.push(0);
         }
-        self.spans.push(Span { first, weights: at..self.weights.len() });
+        let sum: i64 = self.weights[at..].iter().copied().map(i64::from).sum();
+        let is_whole = (sum - (1 << PRECISION)).abs() * 255 < 1 << (PRECISION - 1);
+        self.spans.push(Span { first, weights: at..self.weights.len(), is_whole });
+        self.weights.resize(self.weights.len().next_multiple_of(2), 0);
     }
 
     pub fn weights_of(&self, span: &Span) -> &[i32] {

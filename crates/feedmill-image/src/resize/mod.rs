@@ -10,6 +10,8 @@ mod taps;
 
 use feedmill_core::Element;
 
+#[cfg(target_arch = "x86_64")]
+pub(crate) use self::avx2::Linear;
 pub(crate) use self::passes::Sample;
 use self::taps::Axis;
 use crate::{Image, Rect, Size, View};

@@ -1,12 +1,12 @@
 //! The loops of a resize. Each keeps only a row or two of floats, which stay in the first cache.
 
 use feedmill_core::Element;
+use feedmill_core::simd::widest;
 use wide::f32x4;
 
 use super::Plan;
 use super::taps::Axis;
 use crate::View;
-use crate::simd::widest;
 
 /// Rows of floats are this much too long, so that whole vectors can be read and written.
 pub(super) const SLACK: usize = 8;
@@ -15,11 +15,6 @@ pub(super) const SLACK: usize = 8;
 pub(crate) trait Sample: Element + Into<f32> {
     /// Clips to the type's range, and cuts toward zero.
     fn narrow(value: f32) -> Self;
-
-    /// The values, if they are bytes.
-    fn bytes(_values: &[Self]) -> Option<&[u8]> {
-        None
-    }
 }
 
 impl Sample for u8 {
@@ -30,10 +25,6 @@ impl Sample for u8 {
         let value = if value < 255.0 { value } else { 255.0 };
         // SAFETY: the value is from 0 to 255, and NaN has become 0.
         unsafe { value.to_int_unchecked::<i32>() as u8 }
-    }
-
-    fn bytes(values: &[u8]) -> Option<&[u8]> {
-        Some(values)
     }
 }
 
@@ -65,14 +56,7 @@ impl Recent {
 
 pub(super) fn linear<T: Sample>(plan: &Plan, source: View<T>, out: &mut [T]) {
     let (channels, length) = (source.channels(), plan.columns.len() * source.channels());
-    #[cfg(target_arch = "x86_64")]
-    let shuffles = T::bytes(source.row(0))
-        .and_then(|row| super::avx2::Shuffles::new(&plan.columns, channels, row.len()));
     let across = |row: &[T], out: &mut [f32]| {
-        #[cfg(target_arch = "x86_64")]
-        if let Some((shuffles, row)) = shuffles.as_ref().zip(T::bytes(row)) {
-            return shuffles.across(row, out);
-        }
         for (out, taps) in out.chunks_exact_mut(channels).zip(plan.columns.spans()) {
             let [left, right] = [0, 1].map(|side| &row[taps[side].at * channels..][..channels]);
             for ((out, &a), &b) in out.iter_mut().zip(left).zip(right) {

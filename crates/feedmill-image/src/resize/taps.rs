@@ -32,6 +32,8 @@ impl Axis {
         outputs: &mut dyn Iterator<Item = usize>,
     ) -> Axis {
         let (mut taps, mut bounds, step) = (Vec::new(), vec![0], step((from, to)));
+        taps.reserve(2 * outputs.size_hint().0);
+        bounds.reserve(outputs.size_hint().0);
         let tap = |at: i64, weight| Tap { at: at.clamp(0, from as i64 - 1) as usize, weight };
         for output in outputs {
             let (first, centre) = (taps.len(), output as f32 + 0.5);

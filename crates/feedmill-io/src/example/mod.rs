@@ -1,23 +1,24 @@
 //! What the records of TFRecord and ArrayRecord files hold: mostly `tf.Example` messages.
 //!
 //! A feature is a list of bytes, floats or integers, and nothing says whether a list of one is a
-//! single value, or whether bytes are text. Without TFDS's description, the first records decide.
+//! single value, or whether bytes are text. Without TFDS's description, the first records decide,
+//! and a later one that they did not foresee is an error.
 
 pub(crate) mod wire;
 
 use std::collections::HashSet;
 
-use feedmill_core::{Fields, Name, Record, Result, Value};
+use feedmill_core::text::utf8;
+use feedmill_core::{Error, Fields, Limits, Name, Record, Result, Value};
 
 use self::wire::{Field, fields, malformed, parts, varint};
-use crate::format::utf8;
 use crate::tfds::Features;
 
 /// How a stored record becomes fields.
 pub(crate) enum Payload {
     /// `tf.Example` or `SequenceExample`, with what the first ones showed.
     Examples(Habits),
-    Tfds(Features),
+    Tfds(Features, Limits),
     /// Anything else, which becomes the field `text` or `data`.
     Raw {
         text: bool,
@@ -28,6 +29,8 @@ pub(crate) enum Payload {
 #[derive(Default)]
 pub(crate) struct Habits {
     lists: HashSet<Name>,
+    /// All that were seen. Nothing is known of any other, which is a list where it must be.
+    seen: HashSet<Name>,
     binary: HashSet<Name>,
 }
 
@@ -145,6 +148,7 @@ impl<'a> Feature<'a> {
 impl Habits {
     fn note(&mut self, message: &[u8]) -> Result<()> {
         for feature in features(message)? {
+            self.seen.insert(feature.name.into());
             for items in feature.items()? {
                 self.lists.extend((items.len() != 1).then(|| feature.name.into()));
                 if matches!(items, Items::Bytes(all) if !all.iter().all(|bytes| is_text(bytes))) {
@@ -155,28 +159,36 @@ impl Habits {
         Ok(())
     }
 
-    fn value(&self, name: &str, items: Items) -> Value {
-        let single = items.len() == 1 && !self.lists.contains(name);
+    fn value(&self, name: &str, items: Items) -> Result<Value> {
+        let single = !self.lists.contains(name) && (items.len() == 1 || self.seen.contains(name));
+        if single && items.len() != 1 {
+            let count = items.len();
+            let cause =
+                format!("the feature `{name}` has {count} values, but one in the first records");
+            return Err(Error::data(cause).with_help(format!("pass `lists={name:?}` to `read`")));
+        }
         let string = |bytes: &[u8]| match self.binary.contains(name) {
             true => Value::Bytes(bytes.into()),
             false => text_or_bytes(bytes),
         };
-        match items {
+        Ok(match items {
             Items::Bytes(all) if single => string(all[0]),
             Items::Floats(all) if single => Value::Float(all[0].into()),
             Items::Ints(all) if single => Value::Int(all[0]),
             Items::Bytes(all) => Value::List(all.into_iter().map(string).collect()),
             Items::Floats(all) => all.into(),
             Items::Ints(all) => all.into(),
-        }
+        })
     }
 
     fn decode(&self, message: &[u8], wanted: &Fields) -> Result<Record> {
         let field = |feature: Feature| {
             let value = |items| self.value(feature.name, items);
             let value = match feature.steps {
-                true => Value::List(feature.items()?.into_iter().map(value).collect()),
-                false => value(Items::parse(feature.body)?),
+                true => {
+                    Value::List(feature.items()?.into_iter().map(value).collect::<Result<_>>()?)
+                }
+                false => value(Items::parse(feature.body)?)?,
             };
             Ok((Name::from(feature.name), value))
         };
@@ -189,9 +201,10 @@ impl Payload {
     /// The stored bytes from which a payload is learned.
     pub const SAMPLE_BYTES: usize = 1 << 20;
 
-    /// What these first records of a data set hold.
-    pub fn learn<'a>(records: impl Iterator<Item = &'a [u8]>) -> Payload {
+    /// What these first records of a data set hold. The user has named some `lists`.
+    pub fn learn<'a>(records: impl Iterator<Item = &'a [u8]>, lists: &[Name]) -> Payload {
         let (mut habits, mut examples, mut others, mut text) = (Habits::default(), 0, 0, true);
+        habits.lists.extend(lists.iter().cloned());
         for record in records.filter(|record| !record.is_empty()).take(1024) {
             match habits.note(record) {
                 Ok(()) => examples += 1,
@@ -205,7 +218,7 @@ impl Payload {
     pub fn decode(&self, record: &[u8], wanted: &Fields) -> Result<Record> {
         match self {
             Payload::Examples(habits) => habits.decode(record, wanted),
-            Payload::Tfds(features) => features.decode(record, wanted),
+            Payload::Tfds(features, limits) => features.decode(record, wanted, limits),
             Payload::Raw { text: true } => Ok(Record::of("text".into(), utf8(record)?)),
             Payload::Raw { .. } => Ok(Record::of("data".into(), Value::Bytes(record.into()))),
         }

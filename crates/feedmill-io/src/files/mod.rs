@@ -2,31 +2,32 @@
 
 mod content;
 mod numbering;
+mod ranges;
+mod shape;
 
-use std::io::{self, Cursor, Read, Seek, SeekFrom};
+use std::io::Read;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use feedmill_core::random::hash;
-use feedmill_core::{Error, Fields, Record, Result};
+use feedmill_core::{Fields, Record, Result};
 
 use self::content::Content;
 use self::numbering::Counted;
+use self::shape::Shape;
 use crate::compression::Compression;
 use crate::csv::{Csv, CsvOptions};
 use crate::example::Payload;
-use crate::format::{Format, Framing, check_head};
+use crate::format::{Format, Framing};
+use crate::opening::Reading;
 use crate::piece::{Entry, Piece};
-use crate::scanner::{Cut, Scanner};
-use crate::storage::{Object, fetch_all, unreadable};
+use crate::scanner::Cut;
+use crate::storage::Object;
 use crate::stream::{Scanned, Stream};
 use crate::survey::Survey;
 
-/// The bytes that tell a file's compression.
-const MAGIC: u64 = 16;
-/// How many files are tried for a first sample of records, since some may be empty.
-const SAMPLED: usize = 8;
-/// The least that a request to object storage reads past its range, to spare a second one.
-const REMOTE_OVERRUN: usize = 32 << 10;
+/// How many files are tried for a first sample of records, since Spark leaves many empty ones.
+const SAMPLED: usize = 256;
 
 /// One file of a set.
 #[derive(Clone, Debug)]
@@ -37,10 +38,8 @@ pub struct File {
     stretch: Range<u64>,
     /// Where the file starts when all are laid end to end.
     pub start: u64,
-    /// How it is stored.
-    pub compression: Compression,
-    /// Whether that comes from its first bytes, and not from its name alone.
-    sniffed: bool,
+    /// Known once the file has been looked at.
+    shape: OnceLock<Shape>,
 }
 
 impl File {
@@ -58,7 +57,12 @@ impl File {
 /// Files of one format, in sorted order.
 pub struct Files {
     files: Vec<File>,
+    format: Format,
+    /// Whether the user named the format.
+    is_named: bool,
+    reading: Reading,
     content: Content,
+    has_ranges: bool,
     counted: Counted,
 }
 
@@ -69,64 +73,68 @@ impl Files {
     /// # Errors
     /// The first bytes of a file show that it would be misread.
     pub fn new(survey: Survey, framing: Framing, csv: &CsvOptions) -> Result<Files> {
-        let Survey { objects, format, heads } = survey;
+        let Survey { objects, format, is_named, reading, heads } = survey;
         let framing = if format == Format::Text { framing } else { Framing::Line };
         let content = match format {
             Format::Csv | Format::Tsv => {
-                let mut heads = heads.values().filter_map(|head| head.content.as_deref());
-                let head = heads.find(|head| !head.is_empty()).unwrap_or_default();
-                Content::Csv(Csv::new(csv, format == Format::Tsv, head, objects.len()))
+                Content::Csv(Csv::new(csv, format == Format::Tsv, objects.len()))
             }
             Format::TfRecord => Content::TfRecord(None),
             Format::WebDataset => Content::WebDataset,
             _ => Content::Lines(format, framing),
         };
-        let mut files: Vec<File> = Vec::with_capacity(objects.len());
-        for object in objects {
-            let (path, head) = (&object.path, heads.get(&files.len()));
-            let by_name = Compression::from_name(path);
-            let compression = head.map_or(by_name, |head| head.compression);
-            if let Some(content) = head.and_then(|head| head.content.as_deref()) {
-                check_head(content, format, framing).map_err(|error| error.in_file(path))?;
-                if by_name != compression && content.trim_ascii_start().starts_with(b"<") {
-                    let cause =
-                        "the file is no archive but a web page, as a failed download leaves";
-                    return Err(Error::data(cause).in_file(path));
-                }
-            }
-            let (stretch, sniffed) = (0..object.size, head.is_some());
-            files.push(File { object, stretch, start: 0, compression, sniffed });
+        let whole = |object: Object| (0..object.size, object);
+        let files = lay_out(objects.into_iter().map(whole));
+        let (has_ranges, counted) = (false, Counted::default());
+        let mut set = Files { files, format, is_named, reading, content, has_ranges, counted };
+        let mut has_ranges = !matches!(set.content, Content::Csv(_));
+        for (index, file) in set.files.iter().enumerate() {
+            let Some(head) = heads.get(&index) else {
+                has_ranges &= Compression::from_name(&file.object.path) == Compression::None;
+                continue;
+            };
+            let (Compression::None, Some(start)) = (head.compression, &head.content) else {
+                has_ranges = false;
+                continue;
+            };
+            let shape = set.shape(index, start)?;
+            shape.refusal.clone().map_or(Ok(()), Err)?;
+            has_ranges &= shape.has_ranges();
         }
-        Files::lay_out(files, content)
+        set.has_ranges = has_ranges;
+        set.learn()
     }
 
     /// Stretches of uncompressed TFRecord files, whose `payload` may be known.
     pub(crate) fn of_tfrecords(
         stretches: Vec<(Object, Range<u64>)>,
         payload: Option<Payload>,
+        reading: &Reading,
     ) -> Result<Files> {
-        let compression = Compression::None;
-        let file =
-            |(object, stretch)| File { object, stretch, start: 0, compression, sniffed: true };
-        Files::lay_out(stretches.into_iter().map(file).collect(), Content::TfRecord(payload))
+        let files = lay_out(stretches.into_iter().map(|(object, stretch)| (stretch, object)));
+        let (compression, cut) = (Compression::None, Cut::TfRecord);
+        for file in &files {
+            file.shape.get_or_init(|| Shape { compression, recoded: false, cut, refusal: None });
+        }
+        let (format, content) = (Format::TfRecord, Content::TfRecord(payload));
+        let (reading, counted) = (reading.clone(), Counted::default());
+        Files { files, format, is_named: true, reading, content, has_ranges: true, counted }.learn()
     }
 
-    fn lay_out(mut files: Vec<File>, content: Content) -> Result<Files> {
-        let mut end = 0;
-        for file in &mut files {
-            (file.start, end) = (end, end + file.extent());
-        }
-        let mut set = Files { files, content, counted: Counted::default() };
-        for index in 0..if set.content.needs_sample() { set.files.len().min(SAMPLED) } else { 0 } {
-            let mut stream = set.stream(index, u64::MAX)?;
+    /// Settles what only the first records can show.
+    fn learn(mut self) -> Result<Files> {
+        let tried = if self.content.needs_sample() { self.files.len().min(SAMPLED) } else { 0 };
+        for index in 0..tried {
+            let mut stream = self.stream(index, u64::MAX)?;
             let sample = stream.read(Payload::SAMPLE_BYTES, u64::MAX, &|_| true)?;
-            let object = &set.files[index].object;
-            set.content.learn(&sample, object).map_err(|error| error.in_file(&object.path))?;
+            let object = &self.files[index].object;
+            let learned = self.content.learn(&sample, object, &self.reading);
+            learned.map_err(|error| error.in_file(&object.path))?;
             if !sample.entries.is_empty() {
                 break;
             }
         }
-        Ok(set)
+        Ok(self)
     }
 
     /// The files.
@@ -139,11 +147,19 @@ impl Files {
         self.content.describe()
     }
 
-    /// Whether any range can be read. One compressed file makes streams of all, so that an epoch
-    /// has a single order.
+    /// Warnings of what the first records leave in doubt.
+    pub fn doubts(&self) -> Vec<String> {
+        let Content::Csv(csv) = &self.content else { return Vec::new() };
+        let named = |(file, doubt): &(usize, String)| {
+            format!("{}: {doubt}", self.files[*file].object.path.display())
+        };
+        csv.doubts.iter().map(named).collect()
+    }
+
+    /// Whether any range can be read. One file that is known to need reading from its start makes
+    /// streams of all, so that an epoch has a single order.
     pub fn has_ranges(&self) -> bool {
-        !matches!(self.content, Content::Csv(_))
-            && self.files.iter().all(|file| file.compression == Compression::None)
+        self.has_ranges
     }
 
     /// Whether the records are a binary format's, and so may be large.
@@ -153,7 +169,7 @@ impl Files {
 
     /// The `wanted` fields of a record, and how many characters had to be replaced.
     pub fn record(&self, piece: &Piece, entry: &Entry, wanted: &Fields) -> Result<(Record, u64)> {
-        self.content.decode(piece, entry, wanted)
+        self.content.decode(piece, entry, wanted, &self.reading)
     }
 
     /// A hash of a record.
@@ -170,109 +186,42 @@ impl Files {
         self.files[0].object.is_remote()
     }
 
-    /// The records that belong to `ranges` of the files laid end to end, if they have ranges.
-    pub fn read(&self, ranges: &[Range<u64>]) -> Result<Vec<Piece>> {
-        let mut stretches = Vec::new();
-        for range in ranges {
-            let first = self.files.partition_point(|f| f.start + f.extent() <= range.start);
-            let touched = self.files.iter().enumerate().skip(first);
-            let inside = |file: &File| {
-                range.start.saturating_sub(file.start)..file.extent().min(range.end - file.start)
-            };
-            let touched = touched.take_while(|(_, file)| file.start < range.end);
-            stretches.extend(touched.map(|(index, file)| (index, inside(file))));
-        }
-        fetch_all(self.is_remote(), &stretches, |(index, range)| {
-            let first = self.files[*index].stretch.start;
-            self.read_file(*index, first + range.start..first + range.end, range.start == 0)
-        })
-    }
-
-    /// The records of a range of one file. With `at_record`, one is known to start there.
-    fn read_file(&self, index: usize, range: Range<u64>, at_record: bool) -> Result<Piece> {
-        let cut = self.content.cut();
-        if cut == Cut::Text(Framing::File) && !at_record {
-            return Ok(Piece { file: index, ..Piece::default() });
-        }
-        let File { object, sniffed, .. } = &self.files[index];
-        let Object { path, size, .. } = object;
-        let from = cut.lead(range.start);
-        // How far past its range a reader reads at a time, to finish its last record.
-        let overrun = match object.is_remote() {
-            true => ((range.end - range.start) as usize / 8).clamp(REMOTE_OVERRUN, 256 << 10),
-            false => ((range.end - range.start) as usize / 8).clamp(512, 16 << 10),
-        };
-        // One byte more than the file holds, so that the first read meets its end.
-        let bytes = ((size + 1).min(range.end + overrun as u64) - from) as usize;
-        let mut scanner = Scanner::new(enter(object, from, bytes)?, cut, from, overrun);
-        let last_record = if self.is_binary() { bytes / 2 } else { 2 * overrun };
-        scanner.reserve(bytes + if range.end < *size { last_record } else { 0 });
-        scanner.fill(bytes);
-        if !sniffed && (from == 0 || !object.is_remote()) {
-            let magic = if from == 0 { scanner.buffer() } else { &object.read(0..MAGIC)? };
-            if Compression::sniff(magic, path) != Compression::None {
-                let error = Error::data("the file is compressed, but its name does not say so");
-                return Err(error.in_file(path).hint("add `.gz` or `.zst` to its name"));
-            }
-        }
-        if !at_record {
-            scanner.enter(range.clone());
-        }
-        let entries: Vec<_> = std::iter::from_fn(|| scanner.next_record(range.end)).collect();
-        if let Some(error) = &scanner.failure {
-            return Err(unreadable(path, error));
-        }
-        let data = if entries.is_empty() { Vec::new() } else { scanner.detach() };
-        Ok(Piece { file: index, data, entries, faults: scanner.faults, ..Piece::default() })
-    }
-
     /// Opens a file at its first record, seeing no more than `stored_bytes` of it.
     pub fn stream(&self, index: usize, stored_bytes: u64) -> Result<Box<dyn Stream>> {
-        let object @ Object { path, .. } = &self.files[index].object;
-        let (mut stored, mut magic) = (object.open()?.take(stored_bytes), Vec::new());
-        let read = stored.by_ref().take(MAGIC).read_to_end(&mut magic);
-        read.map_err(|error| unreadable(path, &error))?;
-        let (compression, stored) =
-            (Compression::sniff(&magic, path), Cursor::new(magic).chain(stored));
-        let mut stream =
-            Scanned::new(stored, (index, path.clone()), compression, self.content.cut())?;
-        if let Content::Csv(csv) = &self.content
-            && csv.has_headers()
-            && let Some(header) = stream.header()
-        {
-            csv.set_header(index, header);
+        let File { object, shape: known, .. } = &self.files[index];
+        let (mut content, shape) = self.open(index, object.open()?.take(stored_bytes))?;
+        let table = match &self.content {
+            Content::Csv(csv) if shape.refusal.is_none() => {
+                Some((csv, csv.layout(content.peek(Csv::HEAD))))
+            }
+            _ => None,
+        };
+        let cut = table.map_or(shape.cut, |(_, (dialect, _))| Cut::Csv(dialect));
+        let (place, limits) = ((index, object.path.clone()), self.reading.limits);
+        let mut stream = Scanned::new(content, place, (shape.compression, cut), limits);
+        if let Some(refusal) = &shape.refusal {
+            stream.refuse(refusal.clone());
+        } else if let Some((csv, (dialect, titles))) = table {
+            let opened = csv.opened(index, dialect, || stream.header(titles).map(<[u8]>::to_vec));
+            if let Err(error) = opened {
+                stream.refuse(error.in_file(&object.path));
+            }
+        }
+        // A set with ranges asks for the shape itself, where a failure of the storage shows.
+        if !self.has_ranges {
+            known.get_or_init(|| shape);
         }
         Ok(Box::new(stream))
     }
 }
 
-/// Opens a file at `from`, to read `bytes` and perhaps a little more.
-fn enter(object: &Object, from: u64, bytes: usize) -> Result<Box<dyn Read + '_>> {
-    if object.is_remote() {
-        let held = Cursor::new(object.read(from..from + bytes as u64)?);
-        let (at, next) = (from + bytes as u64, 4 * REMOTE_OVERRUN as u64);
-        return Ok(Box::new(Requests { object, held, at, next }));
-    }
-    let mut file = object.open()?;
-    file.seek(SeekFrom::Start(from)).map_err(|error| unreadable(&object.path, &error))?;
-    Ok(Box::new(file))
-}
-
-/// Reads on in object storage with requests of growing size, so that little goes unused.
-struct Requests<'a> {
-    object: &'a Object,
-    held: Cursor<Vec<u8>>,
-    at: u64,
-    next: u64,
-}
-
-impl Read for Requests<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.held.position() == self.held.get_ref().len() as u64 && self.at < self.object.size {
-            let read = self.object.read(self.at..self.at + self.next);
-            self.held = Cursor::new(read.map_err(|error| io::Error::other(error.cause()))?);
-            (self.at, self.next) = (self.at + self.next, (2 * self.next).min(64 << 20));
-        }
-        self.held.read(buffer)
-    }
+/// Lays stretches of files end to end.
+fn lay_out(stretches: impl Iterator<Item = (Range<u64>, Object)>) -> Vec<File> {
+    let mut end = 0;
+    let place = |(stretch, object)| {
+        let file = File { object, stretch, start: end, shape: OnceLock::new() };
+        end += file.extent();
+        file
+    };
+    stretches.map(place).collect()
 }

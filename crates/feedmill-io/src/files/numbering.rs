@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use std::io::{Read, Seek, SeekFrom};
 use std::sync::{Mutex, PoisonError};
 
+use feedmill_core::process::PerProcess;
 use feedmill_core::{Place, Result};
 
 use super::Files;
@@ -21,18 +22,20 @@ const RECORD_STRIDE: u64 = 4 << 20;
 /// What has been counted of each file, and up to where: the newlines before each `LINE_STRIDE`
 /// bytes, or the offset of each record.
 #[derive(Default)]
-pub(super) struct Counted(Mutex<HashMap<usize, (Vec<u64>, u64)>>);
+pub(super) struct Counted(PerProcess<Mutex<HashMap<usize, Counts>>>);
+
+type Counts = (Vec<u64>, u64);
 
 impl Files {
     /// The place of the record that has `number`, or else that starts at `offset`.
     pub fn place(&self, index: usize, number: Option<u64>, offset: u64) -> Place {
-        let cut = self.content.cut();
+        let cut = self.files[index].shape.get().map_or(self.content.cut(), |shape| shape.cut);
         let number = number.map(Ok).unwrap_or_else(|| {
             let mut counted = self.counted.0.lock().unwrap_or_else(PoisonError::into_inner);
             let (known, reach) = counted.entry(index).or_default();
             match cut {
                 Cut::Text(_) | Cut::Csv(_) => self.line_at(index, offset, known),
-                Cut::TfRecord | Cut::Tar => self.record_at(index, offset, known, reach),
+                _ => self.record_at(index, offset, known, reach),
             }
         });
         let position = Some(number.map_or(("byte", offset + 1), |number| (cut.unit(), number)));

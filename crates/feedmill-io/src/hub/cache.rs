@@ -21,6 +21,17 @@ use super::name::{self, Name};
 const NO_EXIST: &str = ".no_exist";
 const NOT_SERVED: &str = ".not_served";
 
+/// The names of the models in `cache`, sorted.
+pub(super) fn models(cache: &Path) -> Vec<String> {
+    let name = |entry: fs::DirEntry| {
+        Some(entry.file_name().to_str()?.strip_prefix("models--")?.replace("--", "/"))
+    };
+    let mut names: Vec<_> =
+        fs::read_dir(cache).into_iter().flatten().flatten().filter_map(name).collect();
+    names.sort();
+    names
+}
+
 pub(super) struct Cache {
     root: PathBuf,
 }

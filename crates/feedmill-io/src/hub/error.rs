@@ -2,12 +2,30 @@
 
 use std::path::PathBuf;
 
+use feedmill_core::wording::nearest;
+
+/// What a misspelt name may have been, beside the models in the cache.
+const WELL_KNOWN: [&str; 10] = [
+    "FacebookAI/roberta-base",
+    "FacebookAI/xlm-roberta-base",
+    "albert/albert-base-v2",
+    "answerdotai/ModernBERT-base",
+    "google-bert/bert-base-uncased",
+    "google-t5/t5-small",
+    "google/siglip-base-patch16-224",
+    "microsoft/layoutlmv3-base",
+    "openai-community/gpt2",
+    "openai/clip-vit-base-patch32",
+];
+
 /// A failure to get a model's file. It never holds the access token.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot load the model `{model}`: {kind}")]
 pub struct HubError {
     model: String,
     kind: Kind,
+    /// The model with the nearest name that would have served.
+    similar: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -42,11 +60,32 @@ pub(super) enum Kind {
 
 impl HubError {
     pub(super) fn new(model: String, kind: Kind) -> HubError {
-        HubError { model, kind }
+        HubError { model, kind, similar: None }
+    }
+
+    /// Looks for the model that was meant. Without the hub, only a `cached` one would help.
+    pub(super) fn among(mut self, cached: &[String]) -> HubError {
+        let others = match self.kind {
+            Kind::UnknownModel | Kind::Refused(_) => &WELL_KNOWN[..],
+            Kind::Offline(_) | Kind::NoClient(_) | Kind::Network { .. } => &[],
+            _ => return self,
+        };
+        let known = cached.iter().map(String::as_str).chain(others.iter().copied());
+        let id = self.model.split('@').next().unwrap_or_default();
+        self.similar = nearest(id, known).filter(|found| *found != id).map(String::from);
+        self
     }
 
     /// What the user can do about it.
-    pub fn help(&self) -> Option<&str> {
+    pub fn help(&self) -> Option<String> {
+        let remedy = self.remedy()?;
+        Some(match &self.similar {
+            Some(similar) => format!("did you mean `{similar}`? If not, {remedy}"),
+            None => remedy.into(),
+        })
+    }
+
+    fn remedy(&self) -> Option<&str> {
         Some(match self.kind {
             Kind::BadFilename(_) => return None,
             Kind::BadName => {
@@ -76,8 +115,9 @@ impl HubError {
                  and may read this model"
             }
             Kind::Network { .. } => {
-                "check the connection, HF_ENDPOINT, HTTPS_PROXY and SSL_CERT_FILE; or set \
-                 HF_HUB_OFFLINE=1 to use only what is cached; or give the path of the model's folder"
+                "check the connection, HF_ENDPOINT, HTTPS_PROXY and SSL_CERT_FILE; or run \
+                 `hf download NAME --local-dir FOLDER` where there is a network, and give the \
+                 folder's path as the model; HF_HUB_OFFLINE=1 uses only what is cached"
             }
             Kind::Protocol { .. } => "check HF_ENDPOINT and HTTPS_PROXY",
             Kind::Cache { .. } => "point HF_HOME or HF_HUB_CACHE at a writable folder with room",

@@ -163,7 +163,7 @@ fn host(uri: &Uri) -> String {
 }
 
 /// Percent-encodes one segment of a path.
-fn escape(segment: &str) -> String {
+pub(crate) fn escape(segment: &str) -> String {
     segment
         .bytes()
         .map(|byte| match byte {

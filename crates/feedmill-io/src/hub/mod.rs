@@ -10,7 +10,7 @@ mod cache;
 mod download;
 mod error;
 #[cfg(feature = "hub")]
-mod http;
+pub(crate) mod http;
 mod name;
 pub(crate) mod settings;
 #[cfg(test)]
@@ -105,7 +105,7 @@ impl Repo {
     }
 
     fn error(&self, kind: Kind) -> HubError {
-        HubError::new(self.name.to_string(), kind)
+        HubError::new(self.name.to_string(), kind).among(&cache::models(&self.settings.cache))
     }
 }
 

@@ -27,6 +27,7 @@ pub fn header(dtype: DType, shape: &[usize]) -> Vec<u8> {
 
 /// The type, the shape and the header's length, from a file's first bytes.
 pub fn parse(head: &[u8]) -> Result<(DType, Vec<usize>, u64)> {
+    feedmill_core::text::refuse_pointer(head)?;
     let damaged = || Error::data("this is no `.npy` file, or its header is damaged");
     let (start, length) = match head.strip_prefix(MAGIC) {
         Some(&[1, _, a, b, ..]) => (10, u32::from_le_bytes([a, b, 0, 0]) as usize),

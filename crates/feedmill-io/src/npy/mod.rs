@@ -149,6 +149,16 @@ impl Shard {
         self.columns.iter().flat_map(|column| [&column.values].into_iter().chain(&column.offsets))
     }
 
+    /// The name and type of its field, if it has just one and each record is a flat run of that.
+    pub fn only_field(&self) -> Option<(&str, DType)> {
+        match &self.columns[..] {
+            [Column { name, dtype, row: (row, _), offsets: Some(_), .. }] if row.is_empty() => {
+                Some((name, *dtype))
+            }
+            _ => None,
+        }
+    }
+
     /// The length of its line.
     pub fn extent(&self) -> u64 {
         self.columns.iter().map(Column::bytes).sum::<u64>() + self.records

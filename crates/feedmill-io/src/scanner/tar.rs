@@ -132,6 +132,9 @@ impl<R: Read> Scanner<R> {
         let (mut start, mut key, mut fault) = (None, None::<Vec<u8>>, None);
         let mut closed = false;
         while start.is_some() || self.owner < end {
+            if start.is_none() {
+                self.begin();
+            }
             let step = self.tar_step();
             let next = match &step {
                 Step::Member(member) => {
@@ -153,7 +156,7 @@ impl<R: Read> Scanner<R> {
                 Step::Zeros => self.at + BLOCK,
                 Step::Short(needed) => *needed,
             };
-            if self.holds(next) {
+            if let Some(next) = self.reach(next) {
                 (self.at, closed) = (next, matches!(step, Step::Zeros));
                 continue;
             }

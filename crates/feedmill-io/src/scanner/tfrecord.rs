@@ -4,7 +4,6 @@
 //! is reported by whoever reads the record before it, since a search would pass over it.
 
 use std::io::Read;
-use std::sync::LazyLock;
 
 use feedmill_core::{Error, Result};
 use memchr::memmem::Finder;
@@ -57,14 +56,15 @@ impl<R: Read> Scanner<R> {
         if self.searching {
             self.find_header(end)?;
         }
+        self.begin();
         let start = self.at;
         let whole = self.holds(start + HEADER);
         let length = record_length(&self.buffer[start..]);
         if start == self.buffer.len() || (length.is_some() && self.offset() >= end) {
             return None;
         }
-        let (next, fault) = match length {
-            Some(length) if self.holds(start + length) => (start + length, None),
+        let (next, fault) = match length.map(|length| self.reach(start + length)) {
+            Some(Some(next)) => (next, None),
             None if whole => (start + 1, Some(damaged_header())),
             _ if self.failure.is_some() => return None,
             _ => (self.buffer.len(), Some(Error::data("the file is truncated inside this record"))),
@@ -76,14 +76,15 @@ impl<R: Read> Scanner<R> {
     /// Moves to the next sound header, if one starts before `end`.
     fn find_header(&mut self, end: u64) -> Option<()> {
         // The upper half of a length is zero.
-        static ZEROS: LazyLock<Finder> = LazyLock::new(|| Finder::new(&[0; 4]));
+        let zeros = Finder::new(&[0; 4]);
         while self.offset() < end && self.holds(self.at + HEADER) {
             if record_length(&self.buffer[self.at..]).is_some() {
                 self.searching = false;
                 return Some(());
             }
             let rest = &self.buffer[self.at + 5..];
-            self.at += 1 + ZEROS.find(rest).unwrap_or(rest.len() - 3);
+            self.at += 1 + zeros.find(rest).unwrap_or(rest.len() - 3);
+            self.begin();
         }
         None
     }

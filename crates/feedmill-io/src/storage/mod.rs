@@ -12,13 +12,14 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
-use feedmill_core::{Error, Result};
+use feedmill_core::{Alarm, Error, Result};
 
 pub use self::folder::Folder;
 pub use self::paths::expand_home;
 pub use self::secrets::hide_secrets;
-pub use self::wait::{Watch, fetch_all, watching};
+pub use self::wait::{POLL, Watch, fetch_all, poll, watching};
 
 /// One stored file, as it was when it was listed.
 #[derive(Clone, Debug)]
@@ -32,10 +33,39 @@ pub struct Object {
 
 #[derive(Clone, Debug)]
 enum Home {
-    /// The working directory at the time of listing, which a relative path starts from.
-    Local(Arc<Path>),
+    /// With the time at which the file was last written.
+    Local(Arc<Listing>, Option<SystemTime>),
     #[cfg_attr(not(feature = "remote"), allow(dead_code, reason = "nothing remote is listed"))]
     Remote(remote::Location),
+}
+
+/// What the local files of one listing share.
+#[derive(Debug)]
+struct Listing {
+    /// The working directory at the time, which a relative path starts from.
+    base: Arc<Path>,
+    /// Raised for the first file that is found to have been written since.
+    alarm: Alarm,
+}
+
+/// A local file's size, and when it was last written.
+#[derive(Clone, Copy, PartialEq)]
+struct Stamp(u64, Option<SystemTime>);
+
+impl Stamp {
+    fn of(metadata: &fs::Metadata) -> Stamp {
+        Stamp(metadata.len(), metadata.modified().ok())
+    }
+}
+
+impl Listing {
+    fn new() -> Arc<Listing> {
+        Arc::new(Listing { base: working_directory(), alarm: Alarm::default() })
+    }
+
+    fn object(self: &Arc<Listing>, path: PathBuf, Stamp(size, written): Stamp) -> Object {
+        Object { path, size, home: Home::Local(Arc::clone(self), written) }
+    }
 }
 
 /// Whether `path` starts with a scheme, such as `s3://`.
@@ -54,8 +84,8 @@ pub fn list(patterns: &[String]) -> Result<Vec<Object>> {
     }
     let (urls, paths): (Vec<&str>, Vec<&str>) =
         patterns.iter().map(String::as_str).partition(|pattern| is_url(pattern));
-    let base = working_directory();
-    let object = |(path, size)| Object { path, size, home: Home::Local(Arc::clone(&base)) };
+    let listing = Listing::new();
+    let object = |(path, stamp)| listing.object(path, stamp);
     let mut objects: Vec<_> = paths::list(&paths)?.into_iter().map(object).collect();
     objects.extend(remote::list(&urls)?);
     Ok(objects)
@@ -63,21 +93,22 @@ pub fn list(patterns: &[String]) -> Result<Vec<Object>> {
 
 /// The file at exactly `path`, if there is one.
 pub fn find(path: &Path) -> Result<Option<Object>> {
-    locate(path, &Home::Local(working_directory()))
+    // Asking for the working directory is a system call, for each file that a manifest names.
+    let base = if path.is_absolute() { Path::new("").into() } else { working_directory() };
+    locate(path, &Home::Local(Arc::new(Listing { base, alarm: Alarm::default() }), None))
 }
 
 fn locate(path: &Path, beside: &Home) -> Result<Option<Object>> {
     use io::ErrorKind::{NotADirectory, NotFound};
-    let base = match (path.to_str().filter(|path| is_url(path)), beside) {
+    let listing = match (path.to_str().filter(|path| is_url(path)), beside) {
         (Some(url), Home::Remote(location)) => return remote::find(url, Some(location)),
-        (Some(url), Home::Local(_)) => return remote::find(url, None),
+        (Some(url), Home::Local(..)) => return remote::find(url, None),
         // What a remote file says must not reach into this machine's files.
         (None, Home::Remote(_)) => return Ok(None),
-        (None, Home::Local(base)) => base,
+        (None, Home::Local(listing, _)) => listing,
     };
-    let object = |size| Object { path: path.into(), size, home: beside.clone() };
-    match fs::metadata(base.join(path)) {
-        Ok(found) => Ok(found.is_file().then(|| object(found.len()))),
+    match fs::metadata(listing.base.join(path)) {
+        Ok(found) => Ok(found.is_file().then(|| listing.object(path.into(), Stamp::of(&found)))),
         Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
         Err(error) => Err(unreadable(path, &error)),
     }
@@ -98,6 +129,11 @@ impl Object {
         if let Home::Remote(location) = &self.home { location.commit() } else { None }
     }
 
+    /// For a local file, what warns if one that was listed with it has been written to since.
+    pub fn alarm(&self) -> Option<&Alarm> {
+        if let Home::Local(listing, _) = &self.home { Some(&listing.alarm) } else { None }
+    }
+
     /// As [`find`], with a relative `path` starting where this file's own path does.
     pub fn find(&self, path: &Path) -> Result<Option<Object>> {
         locate(path, &self.home)
@@ -106,25 +142,47 @@ impl Object {
     /// Opens the file at its start. Reading it fails unless it is still what was listed.
     pub fn open(&self) -> Result<Reader> {
         Ok(Reader(match &self.home {
-            Home::Local(base) => Open::Local(self.open_local(base)?),
+            Home::Local(listing, written) => Open::Local(self.open_local(listing, *written)?),
             Home::Remote(location) => Open::Remote(location.open()),
         }))
     }
 
-    fn open_local(&self, base: &Path) -> Result<fs::File> {
+    /// As [`Object::open`], at `start`, for a read too short to need a look for Ctrl-C. Unlike a
+    /// [`Reader`], a local file can fill a buffer that was not cleared first.
+    pub(crate) fn open_briefly(&self, start: u64) -> Result<Box<dyn Read>> {
+        let at_start = |file: &mut dyn Seek| {
+            file.seek(SeekFrom::Start(start)).map_err(|error| unreadable(&self.path, &error))
+        };
+        poll()?;
+        Ok(match self.open()? {
+            Reader(Open::Local(mut file)) => at_start(&mut file).map(|_| Box::new(file))?,
+            mut remote => at_start(&mut remote).map(|_| Box::new(remote))?,
+        })
+    }
+
+    fn open_local(&self, listing: &Listing, written: Option<SystemTime>) -> Result<fs::File> {
         let failed = |error| unreadable(&self.path, &error);
-        let file = fs::File::open(base.join(&self.path)).map_err(failed)?;
-        match file.metadata().map_err(failed)?.len() {
-            now if now == self.size => Ok(file),
-            now => Err(Error::data(resized(self.size, now)).in_file(&self.path)),
+        let file = fs::File::open(listing.base.join(&self.path)).map_err(failed)?;
+        let Stamp(size, last_written) = Stamp::of(&file.metadata().map_err(failed)?);
+        if size != self.size {
+            return Err(Error::data(resized(self.size, size)).in_file(&self.path));
         }
+        // It is no error, since a file may be touched, or copied over with the same bytes.
+        if last_written != written {
+            listing.alarm.raise(format!(
+                "{} has been written to since it was listed: if its content changed, this run \
+                 reads some of each version, and cannot be repeated",
+                self.path.display()
+            ));
+        }
+        Ok(file)
     }
 
     /// The part of `range` that lies inside the file.
     pub fn read(&self, range: Range<u64>) -> Result<Vec<u8>> {
         let length = range.end.min(self.size).saturating_sub(range.start);
         let mut file = match &self.home {
-            Home::Local(base) => self.open_local(base)?,
+            Home::Local(listing, written) => self.open_local(listing, *written)?,
             Home::Remote(location) => return location.read(range.start..range.start + length),
         };
         let mut bytes = Vec::with_capacity(length as usize);
@@ -157,8 +215,8 @@ enum Open {
 impl Read for Reader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match &mut self.0 {
-            Open::Local(file) => file.read(buffer),
-            Open::Remote(reader) => reader.fill(buffer).map_err(|e| io::Error::other(Failed(e))),
+            Open::Local(file) => poll().map_err(carry).and_then(|()| file.read(buffer)),
+            Open::Remote(reader) => reader.fill(buffer).map_err(carry),
         }
     }
 }
@@ -172,10 +230,14 @@ impl Seek for Reader {
     }
 }
 
-/// A remote read's error, on its way through decoders that know only `io::Error`.
+/// A remote or stopped read's error, on its way through decoders that know only `io::Error`.
 #[derive(Debug, thiserror::Error)]
 #[error("{}", .0.cause())]
 struct Failed(Error);
+
+fn carry(error: Error) -> io::Error {
+    io::Error::other(Failed(error))
+}
 
 fn carried(error: &io::Error) -> Option<&Error> {
     error.get_ref()?.downcast_ref().map(|Failed(error)| error)

@@ -5,16 +5,16 @@ use std::path::{Path, PathBuf};
 
 use feedmill_core::{Error, Result, wording};
 
-use super::unreadable;
+use super::{Stamp, poll, unreadable};
 
 /// More names than this from one pattern's braces is a slip of the hand.
 const MOST_EXPANSIONS: usize = 10_000_000;
 
-/// Every file that `patterns` name, once each, with its size, in sorted order.
+/// Every file that `patterns` name, once each, with its stamp, in sorted order.
 ///
 /// # Errors
 /// A pattern names no file.
-pub fn list(patterns: &[&str]) -> Result<Vec<(PathBuf, u64)>> {
+pub fn list(patterns: &[&str]) -> Result<Vec<(PathBuf, Stamp)>> {
     let mut files = Vec::new();
     for pattern in patterns {
         let pattern = expand_home(pattern);
@@ -48,7 +48,7 @@ fn split_existing(pattern: &str) -> (&str, &str) {
     pattern.split_at(end.unwrap_or(0))
 }
 
-fn add_matches(pattern: &str, files: &mut Vec<(PathBuf, u64)>) -> Result<()> {
+fn add_matches(pattern: &str, files: &mut Vec<(PathBuf, Stamp)>) -> Result<()> {
     if Path::new(pattern).exists() {
         return add(Path::new(pattern), files);
     }
@@ -69,11 +69,12 @@ fn add_matches(pattern: &str, files: &mut Vec<(PathBuf, u64)>) -> Result<()> {
     Ok(())
 }
 
-fn add(path: &Path, files: &mut Vec<(PathBuf, u64)>) -> Result<()> {
+fn add(path: &Path, files: &mut Vec<(PathBuf, Stamp)>) -> Result<()> {
+    poll()?;
     let failed = |error| unreadable(path, &error);
     let metadata = fs::metadata(path).map_err(failed)?;
     if metadata.is_file() {
-        files.push((path.into(), metadata.len()));
+        files.push((path.into(), Stamp::of(&metadata)));
     } else if metadata.is_dir() {
         for entry in fs::read_dir(path).map_err(failed)? {
             let path = entry.map_err(failed)?.path();
@@ -88,10 +89,11 @@ fn add(path: &Path, files: &mut Vec<(PathBuf, u64)>) -> Result<()> {
     Ok(())
 }
 
-/// Whether this is a hidden file, or one that Spark and Hadoop leave beside their output.
+/// Whether this is a hidden file, or one that Spark, Hadoop or Databricks leave beside their output.
 pub(super) fn is_marker(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().as_encoded_bytes();
-    name.starts_with(b".") || name == b"_SUCCESS"
+    let starts = [".", "_started_", "_committed_"];
+    name == b"_SUCCESS" || starts.iter().any(|start| name.starts_with(start.as_bytes()))
 }
 
 fn no_match(pattern: &str) -> Error {
@@ -100,6 +102,11 @@ fn no_match(pattern: &str) -> Error {
     let names = entries.into_iter().flatten().flatten().filter(|entry| !is_marker(&entry.path()));
     let names = names.map(|entry| entry.file_name().to_string_lossy().into()).collect();
     let error = not_among(pattern, folder, rest, names);
+    if folder.is_empty() && pattern.matches('/').count() == 1 && !pattern.contains(['.', '*']) {
+        let here = error.help().unwrap_or_default();
+        let help = format!("{here}; for files on the hub, write `hf://datasets/{pattern}/...`");
+        return error.with_help(help);
+    }
     if Path::new(pattern).is_dir() { error.hint("the folder holds no files") } else { error }
 }
 

@@ -15,7 +15,7 @@ use feedmill_core::{Error, Result};
 pub type Watch = Arc<dyn Fn() -> Result<()> + Send + Sync>;
 
 /// How often a wait asks whether it should go on.
-const POLL: Duration = Duration::from_millis(50);
+pub const POLL: Duration = Duration::from_millis(50);
 
 /// The most items of a [`fetch_all`] that are under way at once, those of calls inside it included.
 const WIDTH: usize = 64;
@@ -42,7 +42,11 @@ pub fn watching<T>(watch: Option<Watch>, body: impl FnOnce() -> Result<T>) -> Re
     WATCHER.replace(outer).and_then(|watcher| watcher.verdict).map_or(result, Err)
 }
 
-fn poll() -> Result<()> {
+/// Fails if this thread's wait has been called off.
+///
+/// # Errors
+/// That of the watch given to [`watching`].
+pub fn poll() -> Result<()> {
     // It is taken out, because a signal's handler may itself wait for storage.
     let Some(mut watcher) = WATCHER.take() else { return Ok(()) };
     if watcher.verdict.is_none() && watcher.asked.elapsed() >= POLL {
@@ -76,7 +80,7 @@ pub fn fetch_all<T: Sync, U: Send>(
 ) -> Result<Vec<U>> {
     let threads = if remote { SHARE.get().min(items.len()) } else { 1 };
     if threads <= 1 {
-        return items.iter().map(fetch).collect();
+        return items.iter().map(|item| poll().and_then(|()| fetch(item))).collect();
     }
     let share = SHARE.get() / threads;
     // The items from `end` on are no longer wanted.

@@ -14,7 +14,7 @@ use arrow_ipc::{MessageHeader, root_as_message};
 use arrow_schema::SchemaRef;
 use bytes::Bytes;
 use feedmill_core::random::{Key, hash};
-use feedmill_core::{Error, Fields, Result};
+use feedmill_core::{Error, Fields, Limits, Result};
 
 use super::{Table, guard};
 use crate::buffered::{Buffered, Recent};
@@ -29,8 +29,8 @@ const MARKER: [u8; 4] = [0xff; 4];
 const DIGESTED: u64 = 4096;
 
 /// The reader of Arrow files.
-#[derive(Default)]
 pub struct Arrow {
+    limits: Limits,
     indexes: Recent<Vec<Stop>>,
 }
 
@@ -98,6 +98,28 @@ fn schema(object: &Object, file: &mut Buffered) -> Result<(SchemaRef, u64)> {
     Ok((Arc::new(schema), first.body.end))
 }
 
+/// Refuses a compressed batch whose buffers, each of which starts with its size, hold too much.
+fn check_size(batch: Option<arrow_ipc::RecordBatch>, body: &[u8], limits: &Limits) -> Result<()> {
+    let size = |buffer: &arrow_ipc::Buffer| {
+        let stored =
+            body.get(usize::try_from(buffer.offset()).ok()?..).filter(|_| buffer.length() > 0)?;
+        u64::try_from(i64::from_le_bytes(*stored.first_chunk()?)).ok()
+    };
+    let buffers =
+        batch.filter(|batch| batch.compression().is_some()).and_then(|batch| batch.buffers());
+    match buffers.into_iter().flatten().filter_map(size).fold(0, u64::saturating_add) {
+        bytes if bytes > limits.decompressed_bytes => Err(limits.large_content("a record batch")),
+        _ => Ok(()),
+    }
+}
+
+impl Arrow {
+    /// A reader that holds each batch to `limits`.
+    pub fn new(limits: Limits) -> Arrow {
+        Arrow { limits, indexes: Recent::default() }
+    }
+}
+
 impl Container for Arrow {
     fn describe(&self) -> String {
         "Arrow".into()
@@ -128,8 +150,8 @@ impl Container for Arrow {
         let (schema, at) = schema(object, &mut file)?;
         let names = schema.fields().iter().map(|field| field.name()).enumerate();
         let columns = names.filter(|(_, name)| wanted.contains(name)).map(|(at, _)| at).collect();
-        let dictionaries = HashMap::new();
-        let mut batches = Batches { file, at, row: 0, schema, columns, dictionaries };
+        let (dictionaries, limits) = (HashMap::new(), self.limits);
+        let mut batches = Batches { file, at, row: 0, schema, columns, dictionaries, limits };
         // With an index, only the dictionaries on the way are read.
         for Stop { bytes, rows } in self.indexes.get(object).iter().flat_map(|stops| stops.iter()) {
             match rows {
@@ -160,6 +182,7 @@ struct Batches {
     schema: SchemaRef,
     columns: Vec<usize>,
     dictionaries: HashMap<i64, ArrayRef>,
+    limits: Limits,
 }
 
 enum Step {
@@ -186,6 +209,7 @@ impl Batches {
                 })
             })?;
             let body = Buffer::from(self.file.get(body)?);
+            check_size(dictionary.data(), &body, &self.limits)?;
             let (schema, known) = (&self.schema, &mut self.dictionaries);
             let read = || read_dictionary(&body, dictionary, schema, known, &parsed.version());
             return guard("a dictionary", read).map(|()| Step::Passed);
@@ -200,6 +224,7 @@ impl Batches {
         let body = self.file.get(body.start..wanted)?;
         let digest = Key(hash(&header)).with(hash(&body[..body.len().min(DIGESTED as usize)])).0;
         let read = |batch| {
+            check_size(Some(batch), &body, &self.limits)?;
             let (body, schema) = (Buffer::from(body), Arc::clone(&self.schema));
             let (known, columns) = (&self.dictionaries, Some(&self.columns[..]));
             guard("a record batch", || {

@@ -1,8 +1,10 @@
 //! Columnar files: Parquet and Arrow. Both decode to Arrow arrays, of which a row becomes a record.
 
 mod arrow;
+mod claims;
 mod pages;
 mod parquet;
+mod thrift;
 mod values;
 
 use std::cell::Cell;

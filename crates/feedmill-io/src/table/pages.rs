@@ -9,6 +9,7 @@ use feedmill_core::{Error, Result};
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 
+use super::claims::Chunk;
 use crate::buffered::{Buffered, truncated};
 use crate::piece::is_fatal;
 use crate::storage::{Object, fetch_all};
@@ -21,27 +22,35 @@ pub(super) struct Pages(Arc<Columns>);
 
 struct Columns {
     size: u64,
+    /// The wanted columns, in order.
+    chunks: Vec<Chunk>,
     /// The stretches of the file, in order.
     stretches: Vec<(Range<u64>, Mutex<Buffered>)>,
-    /// A failure of the storage, which the crate would pass on as mere text.
+    /// A failure of the storage or a limit passed, which the crate would pass on as mere text.
     failure: OnceLock<Error>,
 }
 
 impl Pages {
-    pub fn new(object: &Object, mut chunks: Vec<Range<u64>>) -> Result<Pages> {
-        chunks.sort_unstable_by_key(|chunk| chunk.start);
-        chunks.dedup_by(|next, last| {
+    pub fn new(object: &Object, mut chunks: Vec<Chunk>) -> Result<Pages> {
+        chunks.sort_unstable_by_key(|chunk| chunk.bytes.start);
+        let mut ranges: Vec<_> = chunks.iter().map(|chunk| chunk.bytes.clone()).collect();
+        ranges.dedup_by(|next, last| {
             let joins = next.start <= last.end && next.end - last.start <= JOINED_BYTES;
             last.end = if joins { last.end.max(next.end) } else { last.end };
             joins
         });
-        let stretches = fetch_all(object.is_remote(), &chunks, |chunk| {
+        let stretches = fetch_all(object.is_remote(), &ranges, |chunk| {
             let mut buffered = Buffered::new(object, chunk.end);
             let whole = chunk.end - chunk.start <= JOINED_BYTES;
             buffered.get(if whole { chunk.clone() } else { chunk.start..chunk.start + 1 })?;
             Ok((chunk.clone(), Mutex::new(buffered)))
         })?;
-        Ok(Pages(Arc::new(Columns { size: object.size, stretches, failure: OnceLock::new() })))
+        Ok(Pages(Arc::new(Columns {
+            size: object.size,
+            chunks,
+            stretches,
+            failure: OnceLock::new(),
+        })))
     }
 
     pub fn failure(&self) -> Option<Error> {
@@ -76,7 +85,7 @@ impl ChunkReader for Pages {
     type T = Onward;
 
     fn get_read(&self, at: u64) -> Result<Onward, ParquetError> {
-        Ok(Onward { pages: self.clone(), at, held: Bytes::new() })
+        Ok(Onward { pages: self.clone(), at, held: Bytes::new(), checked: false })
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
@@ -85,14 +94,27 @@ impl ChunkReader for Pages {
 }
 
 /// Reads a page's header, whose length is not known before.
+#[derive(Clone)]
 pub(super) struct Onward {
     pages: Pages,
     at: u64,
     held: Bytes,
+    /// The check waits for the first read, since the crate also opens readers that it never uses.
+    checked: bool,
 }
 
 impl Read for Onward {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if !std::mem::replace(&mut self.checked, true) {
+            let chunks = &self.pages.0.chunks;
+            let after = chunks.partition_point(|chunk| chunk.bytes.start <= self.at);
+            let checked =
+                chunks[..after].last().map_or(Ok(()), |chunk| chunk.check_page(self.clone()));
+            if let Some(limit) = checked.as_ref().err().and_then(|e| e.get_ref()?.downcast_ref()) {
+                self.pages.0.failure.get_or_init(|| Error::clone(limit));
+            }
+            checked?;
+        }
         if self.held.is_empty() {
             self.held = self.pages.at_least(self.at, 1)?;
             self.at += self.held.len() as u64;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, FieldRef, Schema};
 use feedmill_core::random::hash;
-use feedmill_core::{Error, Fields, Result};
+use feedmill_core::{Error, Fields, Limits, Result};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
@@ -16,6 +16,7 @@ use parquet::basic::Type;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaDataReader, RowGroupMetaData};
 
+use super::claims::{Chunk, check_nesting};
 use super::pages::Pages;
 use super::{Table, guard};
 use crate::buffered::Recent;
@@ -31,8 +32,8 @@ const TAIL_BYTES: u64 = 64 << 10;
 const BATCH_BYTES: u64 = 512 << 10;
 
 /// The reader of Parquet files.
-#[derive(Default)]
 pub struct Parquet {
+    limits: Limits,
     footers: Recent<Footer>,
 }
 
@@ -44,6 +45,11 @@ struct Footer {
 }
 
 impl Parquet {
+    /// A reader that holds each page to `limits`.
+    pub fn new(limits: Limits) -> Parquet {
+        Parquet { limits, footers: Recent::default() }
+    }
+
     fn footer(&self, object: &Object) -> Result<Arc<Footer>> {
         self.footers.get_or(object, || Footer::parse(&footer_bytes(object)?))
     }
@@ -67,6 +73,7 @@ fn footer_bytes(object: &Object) -> Result<Vec<u8>> {
 
 impl Footer {
     fn parse(bytes: &[u8]) -> Result<Footer> {
+        guard("the footer", || check_nesting(bytes))?;
         guard("the footer", || {
             let parsed = Arc::new(ParquetMetaDataReader::decode_metadata(bytes)?);
             let mut starts = vec![0];
@@ -135,6 +142,7 @@ impl Container for Parquet {
         let columns = ProjectionMask::roots(footer.metadata.parquet_schema(), roots);
         Ok(Box::new(Groups {
             object: object.clone(),
+            limits: self.limits,
             footer,
             columns,
             at: records.start,
@@ -146,6 +154,7 @@ impl Container for Parquet {
 /// Goes through a file's row groups.
 struct Groups {
     object: Object,
+    limits: Limits,
     footer: Arc<Footer>,
     columns: ProjectionMask,
     /// The next row.
@@ -161,9 +170,8 @@ impl Groups {
         if self.open.is_none() {
             let all = self.footer.group(group).columns().iter().enumerate();
             let wanted = all.filter(|(leaf, _)| self.columns.leaf_included(*leaf));
-            let chunks = wanted.map(|(_, column)| column.byte_range());
-            let chunks = chunks.map(|(start, length)| start..start + length);
-            let chunks = guard(&what, || Ok::<Vec<_>, Error>(chunks.collect()))?;
+            let chunks = wanted.map(|(_, column)| Chunk::new(column, size, self.limits));
+            let chunks = guard(&what, || chunks.collect::<std::io::Result<Vec<_>>>())?;
             if chunks.is_empty() {
                 return Ok(None);
             }

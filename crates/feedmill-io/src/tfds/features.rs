@@ -1,19 +1,15 @@
 //! `features.json`: how the flat features of a `tf.Example` make a nested record with shapes.
 
-use std::io::Read;
-
 use feedmill_core::{
-    Array, DType, Data, Element, Error, Fields, Name, Record, Result, Value, with_items,
+    Array, DType, Data, Element, Error, Fields, Limits, Name, Record, Result, Value, with_items,
 };
 use serde_json::Value as Json;
 
+use crate::compression::Compression;
 use crate::example::{Feature, Items, features, text_or_bytes};
 
 /// The size of each axis, where it is fixed.
 type Shape = Vec<Option<usize>>;
-
-/// The most bytes that a compressed tensor may hold, as for any protobuf message.
-const MOST_BYTES: u64 = 2 << 30;
 
 /// A data set's fields.
 pub(crate) struct Features(Vec<(Name, Node)>);
@@ -57,16 +53,16 @@ impl Features {
         }
     }
 
-    pub fn decode(&self, message: &[u8], wanted: &Fields) -> Result<Record> {
-        self.record(&features(message)?, wanted)
+    pub fn decode(&self, message: &[u8], wanted: &Fields, limits: &Limits) -> Result<Record> {
+        self.record(&features(message)?, wanted, limits)
     }
 
-    fn record(&self, stored: &[Feature], wanted: &Fields) -> Result<Record> {
+    fn record(&self, stored: &[Feature], wanted: &Fields, limits: &Limits) -> Result<Record> {
         let field = |(name, node): &(Name, Node)| {
             let value = match node {
-                Node::Nested(inner) => inner.record(stored, &Fields::ALL)?.into(),
+                Node::Nested(inner) => inner.record(stored, &Fields::ALL, limits)?.into(),
                 Node::Leaf(leaf) => leaf
-                    .value(stored)
+                    .value(stored, limits)
                     .map_err(|e| e.within(format!("the feature `{}`", leaf.key)))?,
                 Node::Custom(class) => {
                     let error =
@@ -203,20 +199,13 @@ fn numbers(axes: &[usize], data: Data) -> Value {
     }
 }
 
-fn unpack(stored: &[u8], dtype: DType, zlib: bool, shape: &[Option<usize>]) -> Result<Value> {
-    let mut expanded = Vec::new();
-    if zlib {
-        let read =
-            flate2::read::ZlibDecoder::new(stored).take(MOST_BYTES).read_to_end(&mut expanded);
-        read.map_err(|error| Error::data(format!("its zlib data is damaged: {error}")))?;
-    }
-    let bytes = if zlib { &expanded } else { stored };
+fn unpack(bytes: &[u8], dtype: DType, shape: &[Option<usize>]) -> Result<Value> {
     let data = Data::from_le_bytes(dtype, bytes).ok_or_else(misfit)?;
     Ok(numbers(&settle(shape, data.len())?, data))
 }
 
 impl Leaf {
-    fn value(&self, stored: &[Feature]) -> Result<Value> {
+    fn value(&self, stored: &[Feature], limits: &Limits) -> Result<Value> {
         let find = |name: &str| {
             let at = stored.binary_search_by_key(&name, |feature| feature.name);
             at.map_or(Ok(Items::Bytes(Vec::new())), |at| Items::parse(stored[at].body))
@@ -237,7 +226,7 @@ impl Leaf {
         }
         let outer = if ragged { &[None] } else { &self.sequences[..] };
         let shapes = if free { ints(&format!("{}/shape{flat}", self.key))? } else { Vec::new() };
-        let mut value = self.dense(items, outer, &shapes)?;
+        let mut value = self.dense(items, outer, &shapes, limits)?;
         for level in (0..self.sequences.len().saturating_sub(1)).rev() {
             value = rows(value, &ints(&format!("{key}/ragged_row_lengths_{level}"))?)?;
         }
@@ -245,7 +234,13 @@ impl Leaf {
     }
 
     /// The value of `items`, which make the `outer` axes and then the leaf's own.
-    fn dense(&self, items: Items, outer: &[Option<usize>], shapes: &[i64]) -> Result<Value> {
+    fn dense(
+        &self,
+        items: Items,
+        outer: &[Option<usize>],
+        shapes: &[i64],
+        limits: &Limits,
+    ) -> Result<Value> {
         let axes = |count| settle(&[outer, &self.shape].concat(), count);
         let count = items.len();
         match (self.content, items) {
@@ -261,7 +256,13 @@ impl Leaf {
                 let tensor = |stored| {
                     let own =
                         shapes.next().map(|axes| axes.iter().map(|&n| Some(n as usize)).collect());
-                    unpack(stored, dtype, zlib, &own.unwrap_or_else(|| self.shape.clone()))
+                    let shape = own.unwrap_or_else(|| self.shape.clone());
+                    match zlib {
+                        true => {
+                            unpack(&Compression::Zlib.expand(stored, limits, "it")?, dtype, &shape)
+                        }
+                        false => unpack(stored, dtype, &shape),
+                    }
                 };
                 Ok(nest(
                     all.into_iter().map(tensor).collect::<Result<_>>()?,

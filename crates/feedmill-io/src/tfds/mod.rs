@@ -14,6 +14,7 @@ pub(crate) use self::features::Features;
 use crate::array_record::ArrayRecord;
 use crate::example::Payload;
 use crate::files::Files;
+use crate::opening::Reading;
 use crate::piece::is_fatal;
 use crate::scanner::tfrecord;
 use crate::storage::{Object, fetch_all};
@@ -45,7 +46,8 @@ fn is_info(object: &Object) -> bool {
 }
 
 fn read_json(object: &Object) -> Result<Json> {
-    let parsed = serde_json::from_slice(&object.read_all()?);
+    let text = feedmill_core::text::of_file(&object.read_all()?);
+    let parsed = serde_json::from_str(&text.map_err(|error| error.in_file(&object.path))?);
     parsed.map_err(|error| Error::data(format!("invalid JSON: {error}")).in_file(&object.path))
 }
 
@@ -114,7 +116,7 @@ impl Tfds {
     ///
     /// # Errors
     /// There is no such split, or a file that describes or holds it is missing or malformed.
-    pub fn open(objects: &[Object], split: Option<&str>) -> Result<Tfds> {
+    pub fn open(objects: &[Object], split: Option<&str>, reading: &Reading) -> Result<Tfds> {
         let info = only_info(objects)?;
         let known: HashMap<&Path, _> = objects.iter().map(|o| (&*o.path, o)).collect();
         let beside = |name: &str| known.get(&*info.path.with_file_name(name)).copied();
@@ -152,13 +154,15 @@ impl Tfds {
         let features = |object: &Object| {
             Features::parse(&read_json(object)?).map_err(|error| error.in_file(&object.path))
         };
-        let payload = beside("features.json").map(features).transpose()?.map(Payload::Tfds);
+        let payload = beside("features.json").map(features).transpose()?;
+        let payload = payload.map(|features| Payload::Tfds(features, reading.limits));
         if format == "tfrecord" {
             let stretches = fetch_all(info.is_remote(), &shards, stretch)?;
-            return Files::of_tfrecords(stretches, payload).map(Tfds::TfRecord);
+            return Files::of_tfrecords(stretches, payload, reading).map(Tfds::TfRecord);
         }
-        let learn = || ArrayRecord::new(std::slice::from_ref(&shards[0].0));
-        let reader = payload.map_or_else(learn, |payload| Ok(ArrayRecord::of(payload)))?;
+        let learn = || ArrayRecord::new(std::slice::from_ref(&shards[0].0), reading);
+        let reader =
+            payload.map_or_else(learn, |payload| Ok(ArrayRecord::of(payload, reading.limits)))?;
         Ok(Tfds::ArrayRecord(shards, reader))
     }
 }

@@ -42,6 +42,13 @@ const ENCODINGS: [(Encoding, &str); 5] = [
     (Encoding::Npy, "npy"),
 ];
 
+impl Encoding {
+    /// The names that `format=` takes.
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        ENCODINGS.iter().map(|(_, name)| *name)
+    }
+}
+
 impl From<Encoding> for &'static str {
     fn from(encoding: Encoding) -> &'static str {
         ENCODINGS[encoding as usize].1
@@ -155,15 +162,22 @@ fn failed(error: impl std::fmt::Display) -> Error {
 }
 
 fn compress(encoding: Encoding, lines: Vec<u8>) -> std::io::Result<Vec<u8>> {
+    // In parts, because a shard takes seconds and Ctrl-C should not wait for it.
+    let feed = |packer: &mut dyn Write| {
+        let go_on = || crate::storage::poll().map_err(std::io::Error::other);
+        lines.chunks(1 << 20).try_for_each(|part| go_on().and_then(|()| packer.write_all(part)))
+    };
     match encoding {
         Encoding::GzipJsonLines => {
             let mut gzip =
                 flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
-            gzip.write_all(&lines).and_then(|()| gzip.finish())
+            feed(&mut gzip).and_then(|()| gzip.finish())
         }
         Encoding::ZstdJsonLines => {
-            let mut zstd = zstd::bulk::Compressor::new(zstd::DEFAULT_COMPRESSION_LEVEL)?;
-            zstd.include_checksum(true).and_then(|()| zstd.compress(&lines))
+            let mut zstd = zstd::Encoder::new(Vec::new(), zstd::DEFAULT_COMPRESSION_LEVEL)?;
+            zstd.set_pledged_src_size(Some(lines.len() as u64))?;
+            zstd.include_checksum(true)?;
+            feed(&mut zstd).and_then(|()| zstd.finish())
         }
         _ => Ok(lines),
     }

@@ -3,73 +3,157 @@
 //! Three quarters of a Textract response are polygons, confidences, tables and forms. A value that
 //! is passed over is checked only for closing its strings and its own kind of bracket.
 
-use feedmill_core::{Error, Result};
-use wide::u8x16;
+use std::borrow::Cow;
 
+use feedmill_core::Error;
+
+use super::brackets::end_of;
+use super::lanes::{Block, Lanes, Portable, bytes_at};
 use crate::format::damage;
 
 /// A place in a file. It never lies past the end.
 #[derive(Clone, Copy)]
-pub struct Cursor<'a> {
-    file: &'a [u8],
-    at: usize,
+pub struct Cursor<'a, L = Portable> {
+    pub file: &'a [u8],
+    pub at: usize,
+    pub lanes: L,
+}
+
+/// A place where the JSON should have something else. Unlike an [`Error`], it costs nothing to make.
+pub struct Stop<'a>(Cursor<'a>, &'static str);
+
+pub type Result<'a, T> = std::result::Result<T, Stop<'a>>;
+
+impl From<Stop<'_>> for Error {
+    #[cold]
+    fn from(Stop(place, expected): Stop) -> Error {
+        match place.at < place.file.len() {
+            true => place.fault(format_args!("the JSON should have {expected}")),
+            false => place.fault("the JSON is cut off"),
+        }
+    }
 }
 
 /// What lies between a string's quotes.
 #[derive(Clone, Copy, Default)]
 pub struct Raw<'a> {
-    pub bytes: &'a [u8],
-    pub escaped: bool,
+    bytes: &'a [u8],
+    /// The block that starts with them, if they fit in one and are ASCII without escapes.
+    plain: Option<&'a Block>,
 }
 
-#[inline(always)]
-fn equal(block: u8x16, byte: u8) -> u8x16 {
-    block.simd_eq(u8x16::splat(byte))
+/// Some bytes to look for.
+#[derive(Default)]
+#[repr(align(32))]
+pub struct Text {
+    halves: [Block; 2],
+    /// All ones under those bytes.
+    masks: [Block; 2],
+    length: usize,
 }
 
-#[inline(always)]
-fn at_most(block: u8x16, byte: u8) -> u8x16 {
-    block.min(u8x16::splat(byte)).simd_eq(block)
+impl Text {
+    pub const MOST: usize = 64;
+
+    pub fn new(bytes: &[u8]) -> Option<Text> {
+        let mut text = Text { length: bytes.len(), ..Text::default() };
+        text.halves.as_flattened_mut().get_mut(..bytes.len())?.copy_from_slice(bytes);
+        text.masks.as_flattened_mut()[..bytes.len()].fill(u8::MAX);
+        Some(text)
+    }
 }
+
+/// Runs the body for each key of the object at the cursor. The body must take the value.
+macro_rules! members {
+    ($json:ident, $key:ident => $body:expr) => {
+        let mut more = $json.enter(b'{')?;
+        while more {
+            let $key = $json.key()?;
+            $body;
+            more = $json.more(b'}')?;
+        }
+    };
+}
+
+/// Runs the body for each item of the array at the cursor. The body must take the item.
+macro_rules! items {
+    ($json:ident => $body:expr) => {
+        let mut more = $json.enter(b'[')?;
+        while more {
+            $body;
+            more = $json.more(b']')?;
+        }
+    };
+}
+
+pub(super) use {items, members};
 
 impl<'a> Cursor<'a> {
     pub fn new(file: &'a [u8]) -> Cursor<'a> {
-        Cursor { file, at: 0 }
+        Cursor { file, at: 0, lanes: Portable }
     }
 
     #[cold]
     pub fn fault(self, cause: impl std::fmt::Display) -> Error {
         damage(self.file, self.at, cause)
     }
+}
 
-    #[cold]
-    fn cut_off(self) -> Error {
-        damage(self.file, self.file.len(), "the JSON is cut off")
-    }
-
-    #[cold]
-    pub fn expected(self, what: &str) -> Error {
-        match self.at < self.file.len() {
-            true => self.fault(format_args!("the JSON should have {what}")),
-            false => self.cut_off(),
-        }
-    }
-
-    /// The 16 bytes at `at`. Past the end they are a byte that means nothing in JSON.
+impl<'a, L: Lanes> Cursor<'a, L> {
+    /// The same place, read with other instructions.
     #[inline(always)]
-    fn block(&self, at: usize) -> u8x16 {
+    pub fn with<M>(self, lanes: M) -> Cursor<'a, M> {
+        Cursor { file: self.file, at: self.at, lanes }
+    }
+
+    #[inline(always)]
+    fn cut_off(self) -> Stop<'a> {
+        Cursor { at: self.file.len(), ..self }.expected("more")
+    }
+
+    #[inline(always)]
+    pub fn expected(self, what: &'static str) -> Stop<'a> {
+        Stop(self.with(Portable), what)
+    }
+
+    /// The bytes at `at`. Past the end they are a byte that means nothing in JSON.
+    #[inline(always)]
+    fn block(&self, at: usize) -> Block {
         #[cold]
-        fn padded(rest: &[u8]) -> [u8; 16] {
+        fn padded(rest: &[u8]) -> Block {
             std::array::from_fn(|at| rest.get(at).copied().unwrap_or(b'~'))
         }
-        let rest = self.file.get(at..).unwrap_or_default();
-        u8x16::from_array(rest.first_chunk().copied().unwrap_or_else(|| padded(rest)))
+        let rest = || self.file.get(at..).unwrap_or_default();
+        bytes_at(self.file, at).copied().unwrap_or_else(|| padded(rest()))
+    }
+
+    /// Takes something rare in a call, so that the caller's loop stays small.
+    #[inline(always)]
+    pub fn aside<T>(
+        &mut self,
+        take: impl FnOnce(&mut Cursor<'a>) -> Result<'a, T>,
+    ) -> Result<'a, T> {
+        #[cold]
+        #[inline(never)]
+        fn call<R>(work: impl FnOnce() -> R) -> R {
+            work()
+        }
+        let mut rest = self.with(Portable);
+        let taken = call(|| take(&mut rest))?;
+        self.at = rest.at;
+        Ok(taken)
+    }
+
+    /// The next `N` bytes, if there are so many.
+    #[inline(always)]
+    fn ahead<const N: usize>(&self) -> Option<&'a [u8; N]> {
+        bytes_at(self.file, self.at)
     }
 
     /// The next byte that is no white space, which is not taken; 0 at the end.
     #[inline(always)]
     pub fn peek(&mut self) -> u8 {
-        match self.file.get(self.at..self.at + 2) {
+        match self.ahead() {
             Some(&[byte, _]) if byte > b' ' => return byte,
             Some(&[_, byte]) if byte > b' ' => {
                 self.at += 1;
@@ -77,13 +161,17 @@ impl<'a> Cursor<'a> {
             }
             _ => {}
         }
-        loop {
-            let spaces = at_most(self.block(self.at), b' ').to_bitmask().trailing_ones() as usize;
+        while let Some(block) = self.ahead() {
+            let spaces = self.lanes.between(block, 0, b' ').trailing_ones() as usize;
             self.at += spaces;
-            if spaces < 16 {
-                return self.file.get(self.at).copied().unwrap_or(0);
+            if let Some(&byte) = block.get(spaces) {
+                return byte;
             }
         }
+        while self.file.get(self.at).is_some_and(|&byte| byte <= b' ') {
+            self.at += 1;
+        }
+        self.file.get(self.at).copied().unwrap_or(0)
     }
 
     /// Takes `byte` if it comes next.
@@ -105,7 +193,7 @@ impl<'a> Cursor<'a> {
 
     /// Enters an object or an array, and says whether it has a first member. Null has none.
     #[inline(always)]
-    pub fn enter(&mut self, open: u8) -> Result<bool> {
+    pub fn enter(&mut self, open: u8) -> Result<'a, bool> {
         if self.eat(open) {
             Ok(!self.eat(open + 2))
         } else if self.null() {
@@ -117,25 +205,26 @@ impl<'a> Cursor<'a> {
 
     /// After a member, says whether another follows, or else takes `close`.
     #[inline(always)]
-    pub fn more(&mut self, close: u8) -> Result<bool> {
-        match self.peek() {
-            byte if byte == b',' || byte == close => {
-                self.at += 1;
-                Ok(byte == b',')
+    pub fn more(&mut self, close: u8) -> Result<'a, bool> {
+        let more = match self.peek() {
+            b',' => true,
+            byte if byte == close => false,
+            _ => {
+                return Err(self.expected(if close == b'}' { "`,` or `}`" } else { "`,` or `]`" }));
             }
-            _ => Err(self.expected(if close == b'}' { "`,` or `}`" } else { "`,` or `]`" })),
-        }
+        };
+        self.at += 1;
+        Ok(more)
     }
 
     /// Takes a key and its colon.
     #[inline(always)]
-    pub fn key(&mut self) -> Result<&'a [u8]> {
+    pub fn key(&mut self) -> Result<'a, &'a [u8]> {
         let key = self.string()?.bytes;
         if self.eat(b':') { Ok(key) } else { Err(self.expected("`:`")) }
     }
 
-    /// Takes `text` if it comes next. The step is a constant, so the processor can run ahead on its
-    /// guess, where the end of a scan would keep it waiting.
+    /// Takes `text` if it comes next.
     #[inline(always)]
     pub fn literal(&mut self, text: &str) -> bool {
         if self.file.get(self.at..self.at + text.len()) != Some(text.as_bytes()) {
@@ -145,57 +234,108 @@ impl<'a> Cursor<'a> {
         true
     }
 
+    /// Takes `text` if it comes next. The step is known beforehand, so the processor can run ahead,
+    /// where the end of a scan would keep it waiting.
     #[inline(always)]
-    pub fn string(&mut self) -> Result<Raw<'a>> {
+    pub fn repeats(&mut self, text: &Text) -> Option<()> {
+        let halves = self.ahead::<{ Text::MOST }>()?.as_chunks().0;
+        if !self.lanes.same_under(halves, &text.halves, &text.masks) {
+            return None;
+        }
+        self.at += text.length;
+        Some(())
+    }
+
+    /// Takes from 1 to 31 digits and points.
+    #[inline(always)]
+    pub fn digits(&mut self) -> Option<()> {
+        let length = self.lanes.between(self.ahead()?, b'.', b'9').trailing_ones() as usize;
+        self.at += length;
+        (1..32).contains(&length).then_some(())
+    }
+
+    #[inline(always)]
+    pub fn string(&mut self) -> Result<'a, Raw<'a>> {
         if !self.eat(b'"') {
             return Err(self.expected("a string"));
         }
-        let (start, mut at, mut escaped) = (self.at, self.at, false);
+        self.rest_of_string()
+    }
+
+    /// As [`Cursor::string`], after the first quote.
+    #[inline(always)]
+    pub fn rest_of_string(&mut self) -> Result<'a, Raw<'a>> {
+        if let Some(block) = self.ahead() {
+            let stops = self.string_stops(block) | !self.lanes.between(block, b' ', 0x7f);
+            let length = stops.trailing_zeros() as usize;
+            if block.get(length) == Some(&b'"') {
+                self.at += length + 1;
+                return Ok(Raw { bytes: &block[..length], plain: Some(block) });
+            }
+        }
+        Ok(Raw { bytes: self.rest_of_any_string()?, plain: None })
+    }
+
+    #[inline(always)]
+    fn rest_of_any_string(&mut self) -> Result<'a, &'a [u8]> {
+        let (start, mut at) = (self.at, self.at);
         while at < self.file.len() {
-            let block = self.block(at);
-            let stops = (equal(block, b'"') | equal(block, b'\\')).to_bitmask();
+            let stops = match bytes_at(self.file, at) {
+                Some(block) => self.string_stops(block),
+                None => self.string_stops(&self.block(at)),
+            };
             if stops == 0 {
-                at += 16;
+                at += 32;
                 continue;
             }
             at += stops.trailing_zeros() as usize;
             if self.file[at] == b'"' {
                 self.at = at + 1;
-                return Ok(Raw { bytes: &self.file[start..at], escaped });
+                return Ok(&self.file[start..at]);
             }
-            (at, escaped) = (at + 2, true);
+            at += 2;
         }
         Err(self.cut_off())
     }
 
-    /// Takes a string that is most likely a UUID. As with [`Cursor::literal`], the step is constant.
     #[inline(always)]
-    pub fn id(&mut self) -> Result<&'a [u8]> {
-        self.peek();
-        if let Some(text @ [b'"', .., b'"']) = self.file[self.at..].first_chunk::<38>() {
-            let stops = [1, 17, 21].map(|at| {
-                let block = u8x16::from_array(*text[at..].first_chunk().unwrap_or(&[0; 16]));
-                equal(block, b'"') | equal(block, b'\\')
-            });
-            if (stops[0] | stops[1] | stops[2]).to_bitmask() == 0 {
-                self.at += text.len();
-                return Ok(&text[1..37]);
-            }
+    fn string_stops(&self, block: &Block) -> u32 {
+        self.lanes.equal(block, b'"') | self.lanes.equal(block, b'\\')
+    }
+
+    /// Takes a string that is most likely a UUID. As with [`Cursor::repeats`], the step is constant.
+    #[inline(always)]
+    pub fn id(&mut self) -> Result<'a, &'a [u8]> {
+        if !self.eat(b'"') {
+            return Err(self.expected("a string"));
         }
-        Ok(self.string()?.bytes)
+        self.rest_of_id()
+    }
+
+    /// As [`Cursor::id`], after the first quote.
+    #[inline(always)]
+    pub fn rest_of_id(&mut self) -> Result<'a, &'a [u8]> {
+        if let Some([id @ .., b'"']) = self.ahead::<37>()
+            && let (Some(first), Some(last)) = (id.first_chunk(), id.last_chunk())
+            && self.string_stops(first) | self.string_stops(last) == 0
+        {
+            self.at += 37;
+            return Ok(id);
+        }
+        self.aside(Cursor::rest_of_any_string)
     }
 
     /// Takes a number, or whatever else is written without quotes or brackets.
     #[inline(always)]
-    pub fn bare(&mut self) -> Result<&'a [u8]> {
+    pub fn bare(&mut self) -> Result<'a, &'a [u8]> {
         self.peek();
         let start = self.at;
         while self.at < self.file.len() {
-            let block = self.block(self.at);
+            let (lanes, block) = (self.lanes, &self.block(self.at));
             // White space, quotes and the comma lie below the minus sign, and so does the plus.
-            let low = at_most(block, b',') & !equal(block, b'+');
-            let stops = (low | equal(block | u8x16::splat(0x20), b'}')).to_bitmask();
-            self.at = self.file.len().min(self.at + (stops | 1 << 16).trailing_zeros() as usize);
+            let low = lanes.between(block, 0, b',') & !lanes.equal(block, b'+');
+            let stops = low | lanes.equal(block, b'}') | lanes.equal(block, b']');
+            self.at = self.file.len().min(self.at + stops.trailing_zeros() as usize);
             if stops != 0 {
                 break;
             }
@@ -207,36 +347,30 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// Takes `0.` and at least eight digits, if nothing else makes up the next number, and gives
-    /// the first eight.
+    /// Takes `0.` and from 8 to 32 digits, and gives the first eight. The number may go on.
     #[inline(always)]
-    pub fn fraction(&mut self) -> Option<(&'a [u8], u32)> {
-        self.peek();
-        let text: &[u8; 35] = self.file.get(self.at..)?.first_chunk()?;
-        let digits = |at: usize| {
-            let block = u8x16::from_array(*text[at..].first_chunk().unwrap_or(&[0; 16]));
-            at_most(block - u8x16::splat(b'0'), 9).to_bitmask()
-        };
-        let length = (digits(2) | digits(18) << 16).trailing_ones() as usize;
-        if !text.starts_with(b"0.") || !(8..32).contains(&length) || text[2 + length] | 0x20 == b'e'
-        {
+    pub fn fraction(&mut self) -> Option<[u8; 8]> {
+        let (start, digits) = self.ahead::<34>()?.split_last_chunk()?;
+        let length = self.lanes.between(digits, b'0', b'9').trailing_ones() as usize;
+        if start != b"0." || length < 8 {
             return None;
         }
         self.at += 2 + length;
-        let mut value = u64::from_le_bytes(*text[2..].first_chunk()?) & 0x0f0f_0f0f_0f0f_0f0f;
-        value = (value * 10 + (value >> 8)) & 0x00ff_00ff_00ff_00ff;
-        value = (value * 100 + (value >> 16)) & 0x0000_ffff_0000_ffff;
-        Some((&text[..2 + length], (value as u32) * 10_000 + (value >> 32) as u32))
+        digits.first_chunk().copied()
     }
 
     /// Passes over a value.
     #[inline(always)]
-    pub fn skip(&mut self) -> Result<()> {
+    pub fn skip(&mut self) -> Result<'a, ()> {
         match self.peek() {
             b'"' => self.string().map(drop),
-            open @ (b'{' | b'[') => {
+            b'{' => {
                 self.at += 1;
-                self.leave(open)
+                self.leave(b'{')
+            }
+            b'[' => {
+                self.at += 1;
+                self.leave(b'[')
             }
             _ => self.bare().map(drop),
         }
@@ -244,68 +378,37 @@ impl<'a> Cursor<'a> {
 
     /// Passes over the rest of the object or array that was entered with `open`.
     #[inline(always)]
-    pub fn leave(&mut self, open: u8) -> Result<()> {
-        self.at = end_of(self.file, self.at, open).ok_or_else(|| self.cut_off())?;
+    pub fn leave(&mut self, open: u8) -> Result<'a, ()> {
+        self.at = end_of(self.lanes, self.file, self.at, open).ok_or(self.cut_off())?;
         Ok(())
     }
 }
 
-/// The place after the bracket that closes an `open` from before `at`.
-fn end_of(file: &[u8], mut at: usize, open: u8) -> Option<usize> {
-    // Only the parity of the quotes matters, and only at a bracket, so their masks are summed.
-    let (close, mut depth, mut quotes) = (open + 2, 1usize, 0u32);
-    while let Some(bytes) = file[at..].first_chunk::<32>() {
-        let halves = [0, 1].map(|half| u8x16::from_array(bytes.as_chunks().0[half]));
-        let mask = |[low, high]: [u8x16; 2]| low.to_bitmask() | high.to_bitmask() << 16;
-        let stop = |half| equal(half, open) | equal(half, close) | equal(half, b'\\');
-        let (mut stops, here) = (mask(halves.map(stop)), mask(halves.map(|h| equal(h, b'"'))));
-        while stops != 0 {
-            let offset = stops.trailing_zeros() as usize;
-            let quoted = (quotes ^ here & (stops ^ (stops - 1))).count_ones() % 2 == 1;
-            match bytes[offset] {
-                b'\\' => return end_by_bytes(file, at + offset, open, depth, quoted),
-                _ if quoted => {}
-                byte if byte == open => depth += 1,
-                _ if depth == 1 => return Some(at + offset + 1),
-                _ => depth -= 1,
-            }
-            stops &= stops - 1;
-        }
-        (quotes, at) = (quotes ^ here, at + 32);
-    }
-    end_by_bytes(file, at, open, depth, quotes.count_ones() % 2 == 1)
-}
-
-#[cold]
-fn end_by_bytes(
-    file: &[u8],
-    mut at: usize,
-    open: u8,
-    mut depth: usize,
-    mut quoted: bool,
-) -> Option<usize> {
-    while depth > 0 {
-        match *file.get(at)? {
-            b'\\' => at += 1,
-            b'"' => quoted = !quoted,
-            byte if !quoted && byte == open => depth += 1,
-            byte if !quoted && byte == open + 2 => depth -= 1,
-            _ => {}
-        }
-        at += 1;
-    }
-    Some(at)
-}
-
 impl<'a> Raw<'a> {
+    #[inline(always)]
+    pub fn bytes(self) -> &'a [u8] {
+        self.bytes
+    }
+
+    /// Appends the text, if there is one. Most are copied as a whole block, which takes no call.
+    #[inline(always)]
+    pub fn append_to(self, text: &mut String) -> Option<()> {
+        let Some(block) = self.plain else { return self.text().map(|own| text.push_str(&own)) };
+        // SAFETY: what is kept of the block is ASCII, and nothing can unwind before the rest is cut.
+        let bytes = unsafe { text.as_mut_vec() };
+        let end = bytes.len() + self.bytes.len();
+        bytes.extend_from_slice(block);
+        bytes.truncate(end);
+        Some(())
+    }
+
     /// The text, with U+FFFD for each lone surrogate; `None` for bad UTF-8 or a bad escape.
-    #[inline]
-    pub fn text(self) -> Option<std::borrow::Cow<'a, str>> {
+    pub fn text(self) -> Option<Cow<'a, str>> {
         let text = str::from_utf8(self.bytes).ok()?;
-        if !self.escaped {
+        if !text.contains('\\') {
             return Some(text.into());
         }
-        let (mut letters, mut units) = (text.chars(), Vec::new());
+        let (mut letters, mut units) = (text.chars(), Vec::with_capacity(text.len()));
         while let Some(letter) = letters.next() {
             if letter != '\\' {
                 units.extend_from_slice(letter.encode_utf16(&mut [0; 2]));

@@ -3,8 +3,13 @@
 //! A PAGE block owns the blocks up to the next one. Its lines are its LINE blocks in file order,
 //! and a line's words are its children in the order of their ids. Ids resolve across responses.
 
+mod block;
 mod blocks;
+mod brackets;
 mod cursor;
+mod geometry;
+mod lanes;
+mod shapes;
 
 use std::collections::HashMap;
 
@@ -14,7 +19,7 @@ use self::blocks::{Blocks, relations};
 use crate::Page;
 
 pub fn parse(parts: &[&[u8]]) -> Result<Vec<Page>> {
-    let mut blocks = Blocks::default();
+    let mut blocks = Blocks::new();
     for (number, part) in (1..).zip(parts) {
         blocks.add_file(part).map_err(|error| match parts.len() {
             1 => error,
@@ -38,6 +43,10 @@ pub fn parse(parts: &[&[u8]]) -> Result<Vec<Page>> {
         // A last page without lines may be blank, or cut off just after its PAGE block.
         index.check_children(found - 1)?;
     }
+    if used == 0 && !blocks.words.is_empty() {
+        return Err(Error::data("the response has WORD blocks, but no LINE has one as its child"));
+    }
+    blocks.hand_on();
     Ok(pages)
 }
 
@@ -47,6 +56,15 @@ fn incomplete(blocks: &Blocks, cause: String) -> Error {
         true => "its last part has a `NextToken`; fetch the next parts, and save all as one list",
         false => "a part of it is missing, or the job left pages out",
     })
+}
+
+/// Whether two ids are equal. For UUIDs it takes no call.
+#[inline(always)]
+fn same(a: &[u8], b: &[u8]) -> bool {
+    match (a.as_array::<36>(), b.as_array::<36>()) {
+        (Some(a), Some(b)) => [0, 16, 20].iter().all(|&at| a[at..at + 16] == b[at..at + 16]),
+        _ => a == b,
+    }
 }
 
 /// Finds blocks by their ids.
@@ -63,16 +81,23 @@ impl<'a> Index<'a> {
         let Blocks { pages, lines, children, words, .. } = self.blocks;
         let end = pages.get(number + 1).map_or(lines.len(), |next| next.1);
         let lines = &lines[pages[number].1..end];
+        let all =
+            lines.first().zip(lines.last()).map_or(0..0, |(first, last)| first.start..last.end);
         let mut page = Page::default();
-        page.reserve(lines.iter().map(ExactSizeIterator::len).sum());
+        page.reserve(all.len());
+        // A large file has left the nearest caches by now. In a loop this short, the waits overlap.
+        let in_order = words.get(self.next..self.next + all.len()).is_some_and(|words| {
+            words.iter().zip(&children[all]).all(|(word, id)| same(word.id, id))
+        });
         for (line, ids) in (0..).zip(lines) {
             for &id in &children[ids.clone()] {
-                let Some(at) = self.word(id, number)? else { continue };
-                let text = words[at].text.text().ok_or_else(|| {
-                    let text = String::from_utf8_lossy(words[at].text.bytes);
+                let found = if in_order { Some(self.next) } else { self.word(id, number)? };
+                let Some(at) = found else { continue };
+                words[at].text.append_to(&mut page.text).ok_or_else(|| {
+                    let text = String::from_utf8_lossy(words[at].text.bytes());
                     Error::data(format!("the word {text:?} has invalid UTF-8 or a bad escape"))
                 })?;
-                page.push(&text, words[at].bounds, line);
+                page.end_word(words[at].bounds, line);
                 self.next = at + 1;
             }
         }
@@ -80,13 +105,19 @@ impl<'a> Index<'a> {
     }
 
     /// The index of the word that `page` refers to as `id`, unless that is another kind of block.
-    #[inline]
+    #[inline(always)]
     fn word(&mut self, id: &[u8], page: usize) -> Result<Option<usize>> {
         let blocks = self.blocks;
-        let near = blocks.words.iter().skip(self.next).take(8).position(|word| word.id == id);
-        if let Some(ahead) = near {
-            return Ok(Some(self.next + ahead));
+        let near = blocks.words.iter().skip(self.next).take(8).position(|word| same(word.id, id));
+        match near {
+            Some(ahead) => Ok(Some(self.next + ahead)),
+            None => self.look_up(id, page),
         }
+    }
+
+    #[cold]
+    fn look_up(&mut self, id: &[u8], page: usize) -> Result<Option<usize>> {
+        let blocks = self.blocks;
         let by_id = self.by_id.get_or_insert_with(|| {
             blocks.words.iter().enumerate().map(|(at, word)| (word.id, Some(at))).collect()
         });

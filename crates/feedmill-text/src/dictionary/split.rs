@@ -1,6 +1,8 @@
 //! Splits text into words at white space, exactly as Python's `str.split()` does.
 
-use wide::u8x16;
+use feedmill_core::simd::widest;
+
+use crate::bytes::{bits, within};
 
 /// The bytes that are classified at a time, a bit for each.
 const BLOCK: usize = 64;
@@ -20,20 +22,10 @@ pub fn words(text: &str) -> Vec<&str> {
 
 /// Passes the words of `text` to `visit`, in order, up to [`RUN`] at a time.
 pub(super) fn each_run(text: &str, visit: impl FnMut(&[Bounds])) {
-    #[cfg(target_arch = "x86_64")]
-    {
-        #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
-        fn with_bit_instructions(text: &str, visit: impl FnMut(&[Bounds])) {
-            scan(text, visit);
-        }
-
-        use std::arch::is_x86_feature_detected as has;
-        if has!("avx2") && has!("bmi1") && has!("bmi2") && has!("popcnt") {
-            // SAFETY: the processor has each of the features.
-            return unsafe { with_bit_instructions(text, visit) };
-        }
-    }
-    scan(text, visit);
+    widest(
+        #[inline(always)]
+        || scan(text, visit),
+    );
 }
 
 #[inline(always)]
@@ -57,21 +49,6 @@ fn scan(text: &str, mut visit: impl FnMut(&[Bounds])) {
             (edges[0], found) = (edges[found.saturating_sub(1)], found % 2);
         }
     }
-}
-
-#[inline(always)]
-fn within(bytes: u8x16, low: u8, high: u8) -> u8x16 {
-    let above = bytes - u8x16::splat(low);
-    above.min(u8x16::splat(high - low)).simd_eq(above)
-}
-
-/// The top bit of what `test` makes of each byte.
-#[inline(always)]
-fn bits(block: &[u8; BLOCK], test: impl Fn(u8x16) -> u8x16) -> u64 {
-    let parts = block.as_chunks::<16>().0.iter().enumerate();
-    parts.fold(0, |all, (at, part)| {
-        all | u64::from(test(u8x16::from_array(*part)).to_bitmask()) << (16 * at)
-    })
 }
 
 /// A bit for each byte of the spaces beyond ASCII that start in `block`. They may reach past it.

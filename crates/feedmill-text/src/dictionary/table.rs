@@ -6,10 +6,10 @@
 
 use std::hint::select_unpredictable;
 
+use feedmill_core::prefetch::prefetch;
 use feedmill_core::random::hash;
 
 use super::split::{Bounds, RUN, each_run};
-use crate::prefetch::prefetch;
 
 /// The longest word that is its own key.
 const INLINE: usize = 12;

@@ -57,6 +57,7 @@ struct Scratch {
 impl Pipeline {
     /// The contents of the `normalized` tokens must be normalized already.
     pub fn new(stages: Stages, added: Vec<AddedToken>) -> Result<Self, String> {
+        super::unicode::prepare();
         let (normalized, raw) = added.into_iter().partition(|token| token.normalized);
         Ok(Pipeline {
             stages,

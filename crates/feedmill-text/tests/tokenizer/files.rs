@@ -51,7 +51,7 @@ fn an_error_names_the_file_and_the_cause() {
     for (name, bytes, config, cause) in [
         ("tokenizer.json", &b"{\"model\": "[..], None, "line 1 column 10"),
         ("tokenizer.json", b"version https://git-lfs.github.com/spec/v1", None, "Git LFS"),
-        ("vocab.txt", b"[UNK]\n\xFF\n", None, "byte 6 is not valid UTF-8"),
+        ("vocab.txt", b"[UNK]\n\xFF\n", None, "invalid UTF-8: the byte 0xFF"),
         ("vocab.txt", b"", None, "no line is [UNK]"),
         ("vocab.txt", VOCAB_TXT, Some("[1]"), "tokenizer_config.json"),
         ("spiece.model", &model[..model.len() - 3], None, "not a whole one"),

@@ -104,8 +104,19 @@ pub fn byte_level_step(add_prefix_space: bool, use_regex: bool) -> Value {
 }
 
 pub fn byte_level() -> Value {
-    let alphabet = (0..=255).map(|byte| byte_char(byte).to_string()).collect();
-    let words = phrases().into_iter().map(|phrase| phrase.bytes().map(byte_char).collect());
+    byte_level_of(phrases(), b"")
+}
+
+/// One that lacks the tokens of a few bytes, and so drops them.
+pub fn byte_level_with_gaps() -> Value {
+    byte_level_of(phrases(), b"\0x\xA9\xE4")
+}
+
+/// One that can spell `words`, and knows all bytes but the `missing`.
+pub fn byte_level_of(words: Vec<String>, missing: &[u8]) -> Value {
+    let bytes = (0..=255).filter(|byte| !missing.contains(byte));
+    let alphabet = bytes.map(|byte| byte_char(byte).to_string()).collect();
+    let words = words.into_iter().map(|phrase| phrase.bytes().map(byte_char).collect());
     json!({
         "added_tokens": [added("<|endoftext|>", &["special"])],
         "pre_tokenizer": byte_level_step(false, true),

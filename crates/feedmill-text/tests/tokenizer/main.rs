@@ -7,3 +7,5 @@ mod limits;
 #[cfg(feature = "fallback")]
 mod oracle;
 mod sentencepiece;
+#[cfg(feature = "fallback")]
+mod variants;

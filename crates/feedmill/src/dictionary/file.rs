@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use feedmill_core::text::refuse_pointer;
 use feedmill_core::{Error, Result};
 
 use super::Dictionary;
@@ -17,7 +18,9 @@ fn expanded(path: &Path) -> PathBuf {
 pub fn load(path: &Path) -> Result<Dictionary> {
     let bytes = fs::read(expanded(path))
         .map_err(|error| Error::recipe(format!("the dictionary cannot be read: {error}")));
-    bytes.and_then(|bytes| Dictionary::from_bytes(&bytes)).map_err(|error| error.in_file(path))
+    let parse =
+        |bytes: Vec<u8>| refuse_pointer(&bytes).and_then(|()| Dictionary::from_bytes(&bytes));
+    bytes.and_then(parse).map_err(|error| error.in_file(path))
 }
 
 /// A file that takes the place of another once it is whole, and is removed otherwise.

@@ -9,12 +9,11 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, sync_channel};
 
 use feedmill_core::{Error, Result};
-use feedmill_io::Stream;
 
 use super::Run;
 use super::deal::{Order, take_front};
 use super::pool::spawn;
-use super::streams::primed;
+use super::streams::{Open, primed};
 use super::window::{Contents, next_reach, read_all, read_blocks};
 use crate::source::Part;
 use crate::state::{Cursor, Job, Span};
@@ -25,16 +24,22 @@ const MOST: (u64, u64) = (32 << 20, 8);
 /// How many streams are opened before their turn, where they are read one at a time.
 const PRIMED: usize = 4;
 
-/// What has been asked for of one job.
-#[derive(Default)]
-pub struct Ahead {
-    coming: VecDeque<Receiver<Result<Contents>>>,
-    /// The job as it will stand after them.
-    later: Option<Job>,
-    primed: VecDeque<(Cursor, Receiver<Box<dyn Stream>>)>,
+/// Does `work` on a thread of its own.
+fn in_background<T: Send + 'static>(
+    run: &Arc<Run>,
+    work: impl FnOnce(&Arc<Run>) -> T + Send + 'static,
+) -> Result<Receiver<T>> {
+    let (run, (sender, receiver)) = (Arc::clone(run), sync_channel(1));
+    spawn("feedmill-ahead", move || drop(sender.send(work(&run)))).map(|()| receiver)
 }
 
-impl Ahead {
+/// The streams of one job that have been asked for.
+#[derive(Default)]
+pub struct StreamsAhead {
+    primed: VecDeque<(Cursor, Receiver<Option<Open>>)>,
+}
+
+impl StreamsAhead {
     /// The stream at `cursor`, if it was opened early. Starts on those that `unread` holds next.
     pub fn stream(
         &mut self,
@@ -42,7 +47,7 @@ impl Ahead {
         (order, parts): (&Order, &[Part]),
         cursor: Cursor,
         unread: &[Span],
-    ) -> Result<Option<Box<dyn Stream>>> {
+    ) -> Result<Option<Open>> {
         if !run.plan.source.is_remote() || run.geometry.streams[1] > 1 {
             return Ok(None);
         }
@@ -50,18 +55,24 @@ impl Ahead {
         let mut unread = unread.to_vec();
         let upcoming = std::iter::from_fn(|| order.open_next(&mut unread)).take(PRIMED);
         for (cursor, _) in upcoming.skip(self.primed.len()) {
-            let (shared, task, (sender, receiver)) =
-                (Arc::clone(run), (parts[cursor.part].clone(), cursor), sync_channel(1));
+            let task = (parts[cursor.part].clone(), cursor);
             // What fails here is opened again in its turn, and reported then.
-            spawn("feedmill-ahead", move || {
-                let opened = read_all(&shared, vec![task], primed).into_iter().flatten().flatten();
-                opened.for_each(|stream| drop(sender.send(stream)));
-            })?;
-            self.primed.push_back((cursor, receiver));
+            let open = |run: &_| read_all(run, vec![task], primed).ok()?.pop()?;
+            self.primed.push_back((cursor, in_background(run, open)?));
         }
-        Ok(own.and_then(|(_, stream)| stream.recv().ok()))
+        Ok(own.and_then(|(_, stream)| stream.recv().ok().flatten()))
     }
+}
 
+/// The windows of one job that have been asked for.
+#[derive(Default)]
+pub struct WindowsAhead {
+    coming: VecDeque<Receiver<Result<Contents>>>,
+    /// The job as it will stand after them.
+    later: Option<Job>,
+}
+
+impl WindowsAhead {
     /// As [`read_blocks`].
     pub fn read(&mut self, run: &Arc<Run>, order: &Order, job: &mut Job) -> Result<Contents> {
         let bytes = run.geometry.window.saturating_mul(run.plan.source.unit_bytes());
@@ -71,12 +82,9 @@ impl Ahead {
         }
         let later = self.later.get_or_insert_with(|| job.clone());
         while self.coming.len() < depth && (self.coming.is_empty() || !later.unread.is_empty()) {
-            let (shared, mut own, (sender, receiver)) =
-                (Arc::clone(run), later.clone(), sync_channel(1));
-            spawn("feedmill-ahead", move || {
-                drop(sender.send(read_blocks(&shared, &shared.order(own.epoch), &mut own)));
-            })?;
-            self.coming.push_back(receiver);
+            let mut own = later.clone();
+            let read = move |run: &Arc<Run>| read_blocks(run, &run.order(own.epoch), &mut own);
+            self.coming.push_back(in_background(run, read)?);
             pass_window(run, later);
             later.open = None;
         }

@@ -3,12 +3,14 @@
 //! A bad record leaves a fault in its place, and the others go on as if it had never been there.
 //! So the rows are the same whether faults are raised or skipped, and a state fits both.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use feedmill_core::random::Key;
 use feedmill_core::{Error, Fields, Result};
 use feedmill_io::{Entry, Piece, is_fatal};
 
+use super::sheet::Sheet;
 use crate::op::{Action, Context, GroupOp, Verdict, Visit};
 use crate::plan::Node;
 use crate::source::{Origin, Origins, Row, Source};
@@ -66,7 +68,15 @@ impl Scope<'_> {
         Key(self.key.0 ^ node.key.0).with(id)
     }
 
+    /// Puts the rows of a group in their order, given the key of the op that made them.
+    pub fn shuffle_rows<T>(&self, key: Key, rows: &mut [T]) {
+        if self.shuffled {
+            key.named("rows").rng().shuffle(rows);
+        }
+    }
+
     /// What one op may use on one row.
+    #[inline]
     pub fn context<'a>(&self, node: &Node, id: u64, tally: &'a mut Tally) -> Context<'a> {
         let visit = Visit { epoch: self.epoch, parts: [self.seed, node.key.0, id] };
         Context { key: self.key_for(node, id), tally, visit }
@@ -103,13 +113,38 @@ pub(crate) fn apply(node: &Node, slots: &mut Vec<Slot>, scope: Scope, tally: &mu
             run.apply(&mut row.record, (scope, row.id), cx.tally).map(|()| Verdict::Keep)
         }),
         Action::Group(op) => {
-            each_row(node, slots, scope, tally, |row, _| {
-                op.prepare(&mut row.record).map(|()| Verdict::Keep)
-            });
+            prepare(node, &**op, slots, scope, tally);
             *slots = combine(node, &**op, slots, scope, tally);
         }
         _ => {}
     }
+}
+
+/// As [`apply`], for an op whose rows go straight to `batch`. They may come as a sheet instead.
+pub fn apply_last(
+    node: &Node,
+    slots: &mut Vec<Slot>,
+    scope: Scope,
+    tally: &mut Tally,
+) -> Option<Arc<Sheet>> {
+    if let Action::Group(op) = &node.action
+        && let Some(cutter) = op.as_cutter()
+    {
+        prepare(node, &**op, slots, scope, tally);
+        if let Some(sheet) = Sheet::cut((node, cutter), slots, scope, tally) {
+            return Some(Arc::new(sheet));
+        }
+        *slots = combine(node, &**op, slots, scope, tally);
+    } else {
+        apply(node, slots, scope, tally);
+    }
+    None
+}
+
+fn prepare(node: &Node, op: &dyn GroupOp, slots: &mut Vec<Slot>, scope: Scope, tally: &mut Tally) {
+    each_row(node, slots, scope, tally, |row, _| {
+        op.prepare(&mut row.record).map(|()| Verdict::Keep)
+    });
 }
 
 fn each_row(
@@ -145,7 +180,7 @@ fn each_row(
 fn combine(
     node: &Node,
     op: &dyn GroupOp,
-    slots: &[Slot],
+    slots: &mut [Slot],
     scope: Scope,
     tally: &mut Tally,
 ) -> Vec<Slot> {
@@ -153,16 +188,18 @@ fn combine(
     for slot in slots {
         match slot {
             Slot::Row(row) => rows.push(row),
-            Slot::Fault(fault) => faults.push((rows.len(), fault)),
+            Slot::Fault(fault) => faults.push((rows.len(), &*fault)),
         }
     }
-    let records: Vec<_> = rows.iter().map(|row| &row.record).collect();
     let id = rows.first().map_or(0, |row| row.id);
+    let mut records: Vec<_> = rows.iter_mut().map(|row| &mut row.record).collect();
     let cx = &mut scope.context(node, id, tally);
-    let made = match scope.shuffled {
-        true => op.combine_shuffled(&records, cx, cx.key.named("rows").rng()),
-        false => op.combine(&records, cx),
-    };
+    let mut made = op.combine(&mut records, cx);
+    scope.shuffle_rows(cx.key, &mut made);
+    if let Some(error) = op.failure() {
+        let error = error.in_step(node.step.name());
+        return vec![Slot::Fault(Fault { error, origin: None, fatal: true })];
+    }
     let mut faults = faults.into_iter().peekable();
     let mut out = Vec::with_capacity(made.len());
     for (index, (record, sources)) in made.into_iter().enumerate() {

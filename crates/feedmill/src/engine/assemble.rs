@@ -9,12 +9,13 @@ use feedmill_core::{DType, Element, Error, Record, Result, Value, with_items};
 use feedmill_text::mask::IGNORE;
 
 use super::apply::Scope;
-use super::batcher::{Message, Rows};
+use super::batcher::{Message, Planned, Rows};
+use super::sheet;
 use super::stack::Stack;
 use super::{Purpose, Run};
 use crate::op::{Action, Remainder};
 use crate::plan::{Node, Plan};
-use crate::source::Origins;
+use crate::source::{Origin, RowOrigins};
 use crate::tally::Tally;
 
 /// The field that tells real rows from filler.
@@ -27,15 +28,15 @@ pub(crate) struct Output {
     /// The first row's id.
     pub id: u64,
     /// Each row's origins; none for a filler row.
-    pub origins: Vec<Origins>,
+    pub origins: RowOrigins,
 }
 
-pub fn assemble(run: &Run, message: Message<Rows>) -> Message<Output> {
+pub fn assemble(run: &Run, message: Message<Planned>) -> Message<Output> {
     match message {
         Message::End(notes) => Message::End(notes),
         Message::Failed(error) => Message::Failed(error),
         Message::Batch(rows, mark, mut notes) => {
-            notes.tally.rows += rows.len() as u64;
+            notes.tally.rows += rows.count as u64;
             notes.tally.batches += 1;
             match run.purpose {
                 Purpose::Counting(_) => Message::Batch(Output::default(), mark, notes),
@@ -49,26 +50,49 @@ pub fn assemble(run: &Run, message: Message<Rows>) -> Message<Output> {
     }
 }
 
-fn write(run: &Run, mut rows: Rows, tally: &mut Tally) -> Result<Output> {
-    let (plan, epoch, id) = (&*run.plan, rows[0].0, first_id(&rows));
+fn write(run: &Run, planned: Planned, tally: &mut Tally) -> Result<Output> {
+    let (plan, Planned { strips, mut rows, count }) = (&*run.plan, planned);
+    let (epoch, id) = match strips.first() {
+        Some((sheet, range)) => (sheet.epoch, batch_id(sheet.epoch, sheet.row_id(range.start))),
+        None => (rows[0].0, batch_id(rows[0].0, rows[0].1.id)),
+    };
     if !plan.batching.stacks {
         let (_, row) = rows.swap_remove(0);
-        let mut output = Output { record: row.record, id, origins: vec![row.origins] };
+        let mut output =
+            Output { record: row.record, id, origins: RowOrigins::from_iter([row.origins]) };
         if run.purpose == Purpose::Filler {
             output.make_filler_from(0);
         }
         return Ok(output);
     }
-    let real = if run.purpose == Purpose::Filler { 0 } else { rows.len() };
-    let mut output = stack_rows(plan, rows, real, |epoch| run.scope(epoch), tally)?;
+    let real = if run.purpose == Purpose::Filler { 0 } else { count };
+    let pads = plan.batching.remainder == Some(Remainder::Pad);
+    let is_plain = rows.is_empty() && real == if pads { plan.batching.size } else { count };
+    let mut output = match is_plain.then(|| sheet::write(run, (&strips, count), tally)).flatten() {
+        Some((mut record, origins)) => {
+            if pads {
+                record.set(MASK, vec![true; count]);
+            }
+            Output { record, id, origins }
+        }
+        None => {
+            if !strips.is_empty() {
+                let later = std::mem::replace(&mut rows, Vec::with_capacity(count));
+                strips.into_iter().for_each(|(sheet, range)| sheet.rows(range, &mut rows));
+                rows.extend(later);
+            }
+            stack_rows(plan, rows, real, |epoch| run.scope(epoch), tally)?
+        }
+    };
     for node in &plan.batching.after {
-        let locate = |error: Error| match output.origins.iter().flatten().next() {
-            Some(&origin) => {
+        let locate = |error: Error| match output.origins.first() {
+            Some(origin) => {
                 error.within("in the batch that starts here").at(plan.source.locate(origin))
             }
             None => error,
         };
-        run_on(node, &mut output.record, (run.scope(epoch), id), tally).map_err(locate)?;
+        let apply = || run_on(node, &mut output.record, (run.scope(epoch), id), tally);
+        plan.meter.time_late(node, apply).map_err(locate)?;
     }
     Ok(output)
 }
@@ -83,24 +107,26 @@ pub(crate) fn stack_rows<'a>(
 ) -> Result<Output> {
     let batching = &plan.batching;
     let pads = batching.remainder == Some(Remainder::Pad);
-    if let ([Node { action: Action::Record(op), .. }], true) =
-        (&batching.late[..], !pads && real == rows.len())
-        && let Some(record) =
-            op.write_batch(&mut rows.iter().map(|(_, row)| &row.record), &batching.casts, tally)
-    {
-        let (id, origins) = (first_id(&rows), rows.into_iter().map(|(_, row)| row.origins));
-        return Ok(Output { record, id, origins: origins.collect() });
-    }
     if pads && rows.len() < batching.size {
         // Copies of a real row, because a model may give NaN for a row of zeros.
         rows.resize(batching.size, rows[0].clone());
     }
-    let (id, mut origins) = (first_id(&rows), Vec::with_capacity(rows.len()));
+    let (id, mut origins) =
+        (batch_id(rows[0].0, rows[0].1.id), RowOrigins::with_capacity(rows.len()));
     let mut stack = Stack::new(rows.len(), &batching.casts);
     let mut uncounted = Tally::default();
-    let locate = |error: Error, origins: &Origins| match origins.first() {
+    let locate = |error: Error, origins: &[Origin]| match origins.first() {
         Some(&origin) => error.at(plan.source.locate(origin)),
         None => error,
+    };
+    // Where the first two rows disagree, either may be the odd one.
+    let misfit = |error: Error, origins: &RowOrigins, at: usize| match origins.first() {
+        Some(only) if at == 1 && !origins.row(0).is_empty() => {
+            let (first, help) = (plan.source.locate(only), error.help().unwrap_or_default());
+            let help = format!("the row before it, from {first}, may be the one at fault; {help}");
+            error.with_help(help)
+        }
+        _ => error,
     };
     let mut current = (rows[0].0, scope(rows[0].0));
     for (at, (epoch, mut row)) in rows.into_iter().enumerate() {
@@ -109,16 +135,20 @@ pub(crate) fn stack_rows<'a>(
         }
         let tally = if at < real { &mut *tally } else { &mut uncounted };
         let keyed = (current.1, row.id);
-        let finish = |node: &Node| match &node.action {
-            Action::Images(run) => run.apply_into(&mut stack, &mut row.record, keyed, tally),
-            _ => run_on(node, &mut row.record, keyed, tally),
+        let finish = |node: &Node| {
+            plan.meter.time_late(node, || match &node.action {
+                Action::Images(run) => run.apply_into(&mut stack, &mut row.record, keyed, tally),
+                _ => run_on(node, &mut row.record, keyed, tally),
+            })
         };
-        let done = batching.late.iter().try_for_each(finish).and_then(|()| stack.push(row.record));
+        let done = batching.late.iter().try_for_each(finish);
+        let done = done.and_then(|()| stack.push(row.record).map_err(|e| misfit(e, &origins, at)));
         done.map_err(|error| locate(error.in_step("batch"), &row.origins))?;
         origins.push(row.origins);
     }
-    let record =
-        stack.finish().map_err(|(at, error)| locate(error.in_step("batch"), &origins[at]))?;
+    let record = stack.finish().map_err(|(at, error)| {
+        locate(misfit(error, &origins, at).in_step("batch"), origins.row(at))
+    })?;
     let mut output = Output { record, id, origins };
     if pads {
         output.record.set(MASK, vec![true; output.origins.len()]);
@@ -127,15 +157,15 @@ pub(crate) fn stack_rows<'a>(
     Ok(output)
 }
 
-/// The first row's id, which differs by epoch so that the copies in a cache draw apart.
-fn first_id(rows: &Rows) -> u64 {
-    rows[0].1.id.wrapping_add(rows[0].0.wrapping_mul(GOLDEN))
+/// A batch's id, from its first row's. It differs by epoch so that the copies in a cache draw apart.
+fn batch_id(epoch: u64, row: u64) -> u64 {
+    row.wrapping_add(epoch.wrapping_mul(GOLDEN))
 }
 
 impl Output {
     /// Turns the rows of a batch from `first` on into filler.
     fn make_filler_from(&mut self, first: usize) {
-        self.origins.iter_mut().skip(first).for_each(Origins::clear);
+        self.origins.clear_from(first);
         // Beside labels, `mask` says which of them count.
         let labelled = self.record.get("labels").is_some();
         for (name, value) in self.record.iter_mut() {

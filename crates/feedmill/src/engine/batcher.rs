@@ -10,6 +10,7 @@ use super::apply::{Fault, Slot};
 use super::chunk::{Chunk, Item};
 use super::mark::{Group, Mark};
 use super::reader::Closed;
+use super::sheet::Strip;
 use crate::op::Remainder;
 use crate::options::OnError;
 use crate::source::Row;
@@ -17,7 +18,7 @@ use crate::state::Budgets;
 use crate::tally::Tally;
 
 /// About how many bytes of batches one task writes.
-const BUNDLE_BYTES: usize = 2 << 20;
+pub const BUNDLE_BYTES: usize = 4 << 20;
 
 /// Of the bad records behind one batch, this many are logged. All are counted.
 const MOST_LOGGED: usize = 1000;
@@ -57,6 +58,15 @@ impl Notes {
 /// A batch's rows, each with its epoch.
 pub type Rows = Vec<(u64, Row)>;
 
+/// What a batch is to be written from: rows of sheets, and then other rows.
+#[derive(Default)]
+pub struct Planned {
+    pub strips: Vec<Strip>,
+    pub rows: Rows,
+    /// The number of both.
+    pub count: usize,
+}
+
 #[derive(Default)]
 struct Barren {
     epochs: u64,
@@ -69,21 +79,23 @@ pub(crate) struct Batcher<I> {
     lane: usize,
     items: I,
     closed: Closed,
-    /// The size of the last batch written, which tells how many make a task.
+    /// The size of the last batch written, which tells how many make a task. Until then, the worst.
     batch_bytes: Arc<AtomicUsize>,
     budgets: Budgets,
     /// The epoch, the group, and the slots of it that are not taken yet, with their indexes.
     epoch: u64,
     group: Option<Arc<Group>>,
     slots: std::iter::Enumerate<std::vec::IntoIter<Slot>>,
-    rows: Rows,
-    /// The group of the last of `rows`, and how many of its slots are taken.
+    /// The same for a group that is a sheet.
+    strip: Option<Strip>,
+    planned: Planned,
+    /// The group of the last planned row, and how many of its slots are taken.
     last: Option<(Arc<Group>, usize)>,
     notes: Notes,
     /// Whether the epoch has brought the lane any closer to a batch.
     advanced: bool,
     empty_epochs: u64,
-    ready: Vec<Message<Rows>>,
+    ready: Vec<Message<Planned>>,
     ended: bool,
 }
 
@@ -94,12 +106,13 @@ impl<I: Iterator<Item = Result<Item>>> Batcher<I> {
             lane,
             items,
             closed,
-            batch_bytes: Arc::new(AtomicUsize::new(BUNDLE_BYTES)),
+            batch_bytes: Arc::new(AtomicUsize::new(usize::MAX)),
             budgets,
             epoch: 0,
             group: None,
             slots: Vec::new().into_iter().enumerate(),
-            rows: Vec::new(),
+            strip: None,
+            planned: Planned::default(),
             last: None,
             notes: Notes::default(),
             advanced: false,
@@ -113,7 +126,7 @@ impl<I: Iterator<Item = Result<Item>>> Batcher<I> {
         Arc::clone(&self.batch_bytes)
     }
 
-    fn finish(&mut self, message: Message<Rows>) {
+    fn finish(&mut self, message: Message<Planned>) {
         self.ready.push(message);
         self.ended = true;
     }
@@ -132,7 +145,7 @@ impl<I: Iterator<Item = Result<Item>>> Batcher<I> {
         let Some(&index) = plan.batching.counters.iter().rfind(spent) else { return false };
         let scope = plan.counters[index].scope(self.epoch);
         self.closed.close(scope);
-        self.slots = Vec::new().into_iter().enumerate();
+        (self.slots, self.strip) = (Vec::new().into_iter().enumerate(), None);
         if scope.is_none() {
             let notes = std::mem::take(&mut self.notes);
             self.finish(Message::End(notes));
@@ -156,31 +169,48 @@ impl<I: Iterator<Item = Result<Item>>> Batcher<I> {
         let room = MOST_LOGGED.saturating_sub(self.notes.skipped.len());
         self.notes.skipped.extend(chunk.skipped.into_iter().take(room));
         self.slots = chunk.slots.into_iter().enumerate();
-        if let Some(taken) = chunk.replay.and_then(|progress| progress.rows.checked_sub(1)) {
-            self.slots.nth(taken);
+        let taken = chunk.replay.map_or(0, |progress| progress.rows);
+        if taken > 0 {
+            self.slots.nth(taken - 1);
         }
+        let rest = taken..chunk.sheet.as_ref().map_or(0, |sheet| sheet.len());
+        self.strip = chunk.sheet.map(|sheet| (sheet, rest));
+    }
+
+    fn has_more(&self) -> bool {
+        self.slots.len() > 0 || self.strip.as_ref().is_some_and(|(_, rest)| !rest.is_empty())
     }
 
     /// Takes slots of the open group until a batch is full or none is left.
     fn fill(&mut self) {
-        let (size, before) = (self.run.plan.batching.size, self.rows.len());
+        let (size, before) = (self.run.plan.batching.size, self.planned.count);
         let mut taken = 0;
-        while self.rows.len() < size && !self.ended {
+        if let Some((sheet, rest)) = &mut self.strip {
+            taken = rest.end.min(rest.start + size - before);
+            let range = std::mem::replace(&mut rest.start, taken)..taken;
+            self.planned.count += range.len();
+            match self.planned.rows.is_empty() {
+                true => self.planned.strips.push((Arc::clone(sheet), range)),
+                false => sheet.rows(range, &mut self.planned.rows),
+            }
+        }
+        while self.planned.count < size && !self.ended {
             match self.slots.next() {
                 Some((index, Slot::Row(row))) => {
-                    self.rows.push((self.epoch, row));
+                    self.planned.rows.push((self.epoch, row));
+                    self.planned.count += 1;
                     taken = index + 1;
                 }
                 Some((_, Slot::Fault(fault))) => self.fault(fault),
                 None => break,
             }
         }
-        if self.rows.len() > before {
-            self.notes.arrived += (self.rows.len() - before) as u64;
+        if self.planned.count > before {
+            self.notes.arrived += (self.planned.count - before) as u64;
             self.last = self.group.clone().map(|group| (group, taken));
             self.advanced |= !self.run.plan.batching.per_epoch;
         }
-        if self.rows.len() == size {
+        if self.planned.count == size {
             self.emit();
         }
     }
@@ -200,8 +230,9 @@ impl<I: Iterator<Item = Result<Item>>> Batcher<I> {
     /// Makes a batch of the rows, unless a `skip` after `batch` passes over it.
     fn emit(&mut self) {
         let plan = Arc::clone(&self.run.plan);
-        let room = Vec::with_capacity(self.rows.len());
-        let rows = std::mem::replace(&mut self.rows, room);
+        let room =
+            Planned { rows: Vec::with_capacity(self.planned.rows.len()), ..Planned::default() };
+        let rows = std::mem::replace(&mut self.planned, room);
         let Some((group, slots)) = self.last.take() else { return };
         let passes = plan.batching.counters.iter().all(|&index| {
             let (counter, left) = (plan.counters[index], self.left(index));
@@ -220,8 +251,8 @@ impl<I: Iterator<Item = Result<Item>>> Batcher<I> {
     /// Deals with the rows that fill no batch.
     fn flush(&mut self) {
         if self.run.plan.batching.remainder == Some(Remainder::Drop) {
-            (self.rows, self.last) = (Vec::new(), None);
-        } else if !self.rows.is_empty() {
+            (self.planned, self.last) = (Planned::default(), None);
+        } else if self.planned.count > 0 {
             self.emit();
         }
     }
@@ -252,12 +283,12 @@ impl<I: Iterator<Item = Result<Item>>> Batcher<I> {
 
 impl<I: Iterator<Item = Result<Item>>> Iterator for Batcher<I> {
     /// As many messages as make one task.
-    type Item = Result<Vec<Message<Rows>>>;
+    type Item = Vec<Message<Planned>>;
 
     fn next(&mut self) -> Option<Self::Item> {
         let bundle = BUNDLE_BYTES / self.batch_bytes.load(Ordering::Relaxed).max(1);
         while !self.ended && self.ready.len() < bundle.max(1) {
-            if self.slots.len() > 0 {
+            if self.has_more() {
                 self.fill();
                 continue;
             } else if !self.ready.is_empty() {
@@ -277,6 +308,6 @@ impl<I: Iterator<Item = Result<Item>>> Iterator for Batcher<I> {
                 }
             }
         }
-        (!self.ready.is_empty()).then(|| Ok(std::mem::take(&mut self.ready)))
+        (!self.ready.is_empty()).then(|| std::mem::take(&mut self.ready))
     }
 }

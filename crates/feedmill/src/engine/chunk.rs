@@ -6,13 +6,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use feedmill_core::{Error, Result};
+use feedmill_core::{Error, Fields, Result};
 use feedmill_io::storage::fetch_all;
 
 use super::Run;
 use super::apply::{Fault, Slot, decode};
 use super::mixer::Stretch;
 use super::reader::{Closed, Event};
+use super::sheet::Sheet;
 use super::window::{Window, WindowStart};
 use crate::state::Progress;
 use crate::tally::Tally;
@@ -47,6 +48,8 @@ pub struct Chunk {
     /// The places in the window's order that the chunk covers.
     pub records: Range<usize>,
     pub slots: Vec<Slot>,
+    /// What the last op made in place of slots.
+    pub sheet: Option<Arc<Sheet>>,
     pub tally: Tally,
     /// How many chunks of the window come after this one.
     pub chunks_after: usize,
@@ -58,9 +61,9 @@ pub struct Chunk {
 
 impl Chunk {
     /// Fills the slots from the window, unless that is done.
-    pub fn decode(&mut self, run: &Run) {
+    pub fn decode(&mut self, run: &Run, wanted: &Fields) {
         let Some(window) = self.window.take() else { return };
-        let (source, wanted) = (&*run.plan.source, &run.plan.wanted);
+        let source = &*run.plan.source;
         let records = window.records(self.records.clone());
         if !source.waits_to_decode() {
             let slots =

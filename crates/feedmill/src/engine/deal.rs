@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use feedmill_core::random::{Key, Permutation};
 
+use crate::source::scale;
 use crate::source::{Layout, Part};
 use crate::state::{Cursor, Span, WHOLE_SHARE};
 
@@ -115,12 +116,6 @@ impl<'a> Order<'a> {
         take_front(unread, end - start);
         Some((Cursor { part, share, records: records.start }, end - start))
     }
-}
-
-/// `value * numerator / denominator`, without overflow.
-pub(crate) fn scale(value: u64, numerator: u64, denominator: u64) -> u64 {
-    let exact = u128::from(value) * u128::from(numerator) / u128::from(denominator.max(1));
-    exact.try_into().unwrap_or(u64::MAX)
 }
 
 pub(super) fn length(spans: &[Span]) -> u64 {

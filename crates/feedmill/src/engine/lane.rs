@@ -7,25 +7,29 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, channel, sync_channel};
+use std::sync::mpsc::{channel, sync_channel};
 use std::time::Duration;
 
 use feedmill_core::{Error, Result};
+use feedmill_io::storage::POLL;
 
 use super::Run;
-use super::apply::apply;
+
 use super::assemble::{Output, assemble};
-use super::batcher::{Batcher, Message};
+use super::batcher::{BUNDLE_BYTES, Batcher, Message};
 use super::chunk::{Item, chunks};
 use super::mixer::Mixer;
+use super::outbox::{Receiver, Sender, Taken, outbox};
 use super::pool::{Priority, spawn};
 use super::reader::{Closed, Event, Reader};
 use super::sequence::{count, gather};
+use super::work::Stage;
+use crate::meter::Work;
 use crate::plan::Phase;
 use crate::state::{Budgets, LaneState};
 
-/// How often a wait asks whether it should go on.
-const POLL: Duration = Duration::from_millis(50);
+/// Enough batches, over a process's lanes, for the 5 ms that a caller may wait for Python's lock.
+const READY_BYTES: usize = 32 << 20;
 
 type Bundle = Vec<Message<Output>>;
 
@@ -49,15 +53,21 @@ impl Lane {
                 Box::new(chunks(Arc::clone(&run), closed.clone(), events(reader)?))
             }
         };
-        let (sender, receiver) = sync_channel(1);
+        let (sender, receiver) = outbox();
         spawn("feedmill-lane", move || drive(&run, (lane, budgets), &closed, items, &sender))?;
         Ok(Lane { receiver, arrived: VecDeque::new() })
     }
 
     /// A lane that runs elsewhere. A bundle may be empty, so that a dropped lane is noticed.
     pub fn receive(mut bundles: impl Iterator<Item = Bundle> + Send + 'static) -> Result<Lane> {
-        let (sender, receiver) = sync_channel(1);
-        spawn("feedmill-fetch", move || drop(bundles.try_for_each(|bundle| sender.send(bundle))))?;
+        let (sender, receiver) = outbox();
+        spawn("feedmill-fetch", move || {
+            while let Some((place, bundle)) =
+                sender.book(2).and_then(|place| Some((place, bundles.next()?)))
+            {
+                place.fill(bundle);
+            }
+        })?;
         Ok(Lane { receiver, arrived: VecDeque::new() })
     }
 
@@ -74,12 +84,10 @@ impl Lane {
     /// The next message, if it comes within `timeout`.
     pub fn poll(&mut self, timeout: Duration) -> Option<&Message<Output>> {
         if self.arrived.is_empty() {
-            match self.receiver.recv_timeout(timeout) {
-                Ok(bundle) => self.arrived = bundle.into(),
-                Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => {
-                    self.arrived.push_back(Message::Failed(vanished()))
-                }
+            match self.receiver.take(timeout) {
+                Taken::Item(bundle) => self.arrived = bundle.into(),
+                Taken::NotYet => {}
+                Taken::Never => self.arrived.push_back(Message::Failed(vanished())),
             }
         }
         self.arrived.front()
@@ -101,7 +109,7 @@ impl Lane {
 }
 
 /// The reader's events, each read while the last is worked on, or else when it is asked for.
-fn events(reader: Reader) -> Result<impl Iterator<Item = Result<Event>>> {
+pub(super) fn events(reader: Reader) -> Result<impl Iterator<Item = Result<Event>>> {
     let ahead = reader.run.reads_ahead();
     let ((events, received), (ask, asked)) = (sync_channel(0), channel());
     spawn("feedmill-read", move || {
@@ -130,11 +138,11 @@ fn drive(
     (lane, budgets): (usize, Budgets),
     closed: &Closed,
     chunks: Box<dyn Iterator<Item = Result<Item>>>,
-    sender: &SyncSender<Bundle>,
+    sender: &Sender<Bundle>,
 ) {
     let shared = || Arc::clone(run);
     let mut items: Box<dyn Iterator<Item = Result<Item>>> = chunks;
-    for phase in &run.plan.phases {
+    for (at, phase) in run.plan.phases.iter().enumerate() {
         items = match phase {
             Phase::Count(index) => {
                 Box::new(count(shared(), (lane, *index), budgets.clone(), closed.clone(), items))
@@ -142,14 +150,11 @@ fn drive(
             Phase::Gather => Box::new(gather(shared(), items)),
             Phase::Apply(nodes) if nodes.is_empty() && run.plan.mixture.is_some() => items,
             Phase::Apply(nodes) => {
-                let (task_run, nodes) = (shared(), nodes.clone());
+                let (task_run, stage) =
+                    (shared(), Stage::new(run, nodes, at + 1 == run.plan.phases.len()));
                 Box::new(run.pool.map((Priority::Apply, run.depth), items, move |mut item| {
                     if let (Item::Chunk(chunk), false) = (&mut item, task_run.stopped()) {
-                        chunk.decode(&task_run);
-                        let scope = task_run.scope(chunk.epoch);
-                        nodes.iter().for_each(|node| {
-                            apply(node, &mut chunk.slots, scope, &mut chunk.tally)
-                        });
+                        stage.work(&task_run, chunk);
                     }
                     item
                 }))
@@ -157,20 +162,33 @@ fn drive(
         };
     }
     let batcher = Batcher::new(shared(), (lane, budgets), closed.clone(), items);
-    let (task_run, batch_bytes) = (shared(), batcher.batch_bytes());
-    // A batch of images is tens of megabytes, and writing it is a small part of making it.
-    let depth = if run.plan.has_images() { 2 + run.depth / 6 } else { run.depth };
-    let bundles = run.pool.map((Priority::Assemble, depth), batcher, move |planned| {
-        let bundle: Bundle =
-            planned.into_iter().map(|message| assemble(&task_run, message)).collect();
-        if let Some(Message::Batch(output, ..)) = bundle.first() {
-            batch_bytes.store(output.record.weight() + 256, Ordering::Relaxed);
-        }
-        bundle
-    });
-    for bundle in bundles {
-        if sender.send(bundle.unwrap_or_else(|error| vec![Message::Failed(error)])).is_err() {
+    let batch_bytes = batcher.batch_bytes();
+    for planned in batcher {
+        let Some(place) = sender.book(places(run, batch_bytes.load(Ordering::Relaxed))) else {
             return;
-        }
+        };
+        let (run, batch_bytes, pool) = (shared(), Arc::clone(&batch_bytes), &run.pool);
+        let write = move || {
+            let write = || planned.into_iter().map(|message| assemble(&run, message)).collect();
+            let bundle: Bundle = run.plan.meter.time(Work::Batch, write);
+            if let Some(Message::Batch(output, ..)) = bundle.first() {
+                batch_bytes.store(output.record.weight() + 256, Ordering::Relaxed);
+            }
+            bundle
+        };
+        pool.start(Priority::Assemble, write, |bundle| {
+            place.fill(bundle.unwrap_or_else(|error| vec![Message::Failed(error)]));
+        });
+    }
+}
+
+/// How many bundles of such batches a lane keeps ready or under way.
+fn places(run: &Run, batch_bytes: usize) -> usize {
+    // A batch of images is tens of megabytes, and writing it is a small part of making it.
+    let least = 1 + if run.plan.has_images() { 2 + run.depth / 6 } else { run.depth };
+    if run.plan.batching.stacks {
+        least.max(READY_BYTES / run.running / batch_bytes.max(BUNDLE_BYTES))
+    } else {
+        least
     }
 }

@@ -41,7 +41,7 @@ impl Group {
             anchor: window.or(chunk.stretch.clone().map(Anchor::Stretch))?,
             epoch: chunk.epoch,
             records: [chunk.records.start, chunk.records.end],
-            slots: chunk.slots.len(),
+            slots: chunk.sheet.as_ref().map_or(chunk.slots.len(), |sheet| sheet.len()),
             budgets: chunk.budgets.iter().map(before).collect(),
         }))
     }

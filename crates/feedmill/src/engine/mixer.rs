@@ -147,7 +147,7 @@ impl Feed {
             Message::Batch(Output { record, id, origins }, mark, notes) => {
                 note(notes);
                 (self.place.last, self.place.rows) = (Some(mark), self.place.rows + 1);
-                let origins = origins.into_iter().flatten().collect();
+                let origins = origins.pooled();
                 let first_file = outer.plan.parts()[self.part].first_file;
                 let row = Row { record, id, origins, weight: 0 };
                 Ok(Some(row.in_mixture(self.place.start.salt.0, first_file)))

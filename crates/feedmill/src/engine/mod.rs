@@ -15,13 +15,19 @@ mod images;
 mod lane;
 mod mark;
 mod mixer;
+mod outbox;
 mod pool;
 mod reader;
 mod sequence;
+mod sheet;
+mod sorted;
 mod stack;
+mod stored;
 mod streams;
+mod sweep;
 mod turns;
 mod window;
+mod work;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -30,13 +36,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use feedmill_core::random::Key;
 use feedmill_core::{Error, Result};
 
-pub(crate) use self::apply::{Scope, Slot, apply, decode};
+pub(crate) use self::apply::{Fault, Scope, Slot, apply, decode};
 pub(crate) use self::assemble::{Output, stack_rows};
 pub(crate) use self::batcher::{Message, Notes};
-pub(crate) use self::deal::{Order, scale, split, take_front};
+pub(crate) use self::deal::{Order, split, take_front};
 pub(crate) use self::lane::Lane;
 pub(crate) use self::mark::Mark;
 pub(crate) use self::pool::{Pool, Workers};
+pub(crate) use self::sorted::SortedWatch;
+pub(crate) use self::stack::Stack;
+pub(crate) use self::sweep::{Sweeper, sweep};
 use crate::options::{Geometry, OnError};
 use crate::plan::Plan;
 use crate::state::Dealt;
@@ -64,6 +73,8 @@ pub(crate) struct Run {
     pub pool: Pool,
     /// How many tasks each parallel stage of a lane keeps under way.
     pub depth: usize,
+    /// The number of lanes in this process.
+    pub running: usize,
     pub stop: AtomicBool,
 }
 
@@ -95,6 +106,7 @@ impl Run {
             purpose: Purpose::Batches,
             pool: self.pool.clone(),
             depth: self.depth,
+            running: self.running,
             stop: AtomicBool::new(false),
             plan,
         }

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
-use feedmill_core::{Error, Result};
+use feedmill_core::{Error, Result, process};
 
 /// Which waiting task runs first.
 #[derive(Clone, Copy)]
@@ -33,11 +33,13 @@ pub(crate) struct Pool(Arc<(Mutex<Queues>, Condvar)>);
 /// Python's lock, which the dropping thread holds.
 pub(crate) struct Workers {
     pub pool: Pool,
+    /// The process that the threads belong to.
+    process: u32,
 }
 
 impl Workers {
     pub fn start(threads: usize) -> Result<Workers> {
-        let workers = Workers { pool: Pool::default() };
+        let workers = Workers { pool: Pool::default(), process: process::id() };
         for _ in 0..threads {
             let pool = workers.pool.clone();
             spawn("feedmill-work", move || pool.work())?;
@@ -48,6 +50,10 @@ impl Workers {
 
 impl Drop for Workers {
     fn drop(&mut self) {
+        // In a child of `fork`, the lock may be held by a thread that is not there.
+        if self.process != process::id() {
+            return;
+        }
         let closed = Queues { closed: true, ..Queues::default() };
         let waiting = std::mem::replace(&mut *self.pool.queues(), closed);
         self.pool.0.1.notify_all();
@@ -85,14 +91,24 @@ impl Pool {
         task: impl FnOnce() -> T + Send + 'static,
     ) -> Pending<T> {
         let (sender, receiver) = sync_channel(1);
-        let task = move || drop(sender.send(catch_unwind(AssertUnwindSafe(task)).map_err(bug)));
+        self.start(priority, task, move |result| drop(sender.send(result)));
+        Pending { receiver, result: None }
+    }
+
+    /// Runs `task`, and passes its result to `then` on the same thread.
+    pub(super) fn start<T>(
+        &self,
+        priority: Priority,
+        task: impl FnOnce() -> T + Send + 'static,
+        then: impl FnOnce(Result<T>) + Send + 'static,
+    ) {
+        let task = move || then(catch_unwind(AssertUnwindSafe(task)).map_err(bug));
         let mut queues = self.queues();
         if !queues.closed {
             queues.tasks[priority as usize].push_back(Box::new(task));
         }
         drop(queues);
         self.0.1.notify_one();
-        Pending { receiver, result: None }
     }
 
     /// Maps `items` on the pool, with up to `depth` under way, and yields the results in order.
@@ -139,5 +155,18 @@ impl<T> Pending<T> {
 
     pub fn wait(self) -> Result<T> {
         self.result.or_else(|| self.receiver.recv().ok()).unwrap_or_else(|| Err(Error::stopped()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_child_of_fork_drops_its_workers_without_the_lock() {
+        let pool = Pool::default();
+        let held = pool.queues();
+        drop(Workers { pool: pool.clone(), process: process::id() + 1 });
+        assert!(!held.closed);
     }
 }

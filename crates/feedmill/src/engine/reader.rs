@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use feedmill_core::{Error, Result};
 use feedmill_io::Stream;
 
-use super::ahead::Ahead;
+use super::ahead::{StreamsAhead, WindowsAhead};
 use super::deal::Order;
 use super::window::Window;
 use super::{Run, streams::read_streams};
@@ -62,7 +62,7 @@ impl Reader {
                 self.position.next_epoch += 1;
             }
             while self.position.jobs.first().is_some_and(|job| job.epoch == epoch) {
-                let (mut open, mut ahead) = (Vec::new(), Ahead::default());
+                let (mut open, mut ahead) = (Vec::new(), Default::default());
                 while let Some(event) = self.next_window(&order, &mut open, &mut ahead) {
                     if run.stopped() || !emit(event) {
                         return;
@@ -81,7 +81,7 @@ impl Reader {
         &mut self,
         order: &Order,
         open: &mut Vec<Option<Box<dyn Stream>>>,
-        ahead: &mut Ahead,
+        (windows, streams): &mut (WindowsAhead, StreamsAhead),
     ) -> Option<Result<Event>> {
         let (start, job) = (self.position.clone(), &mut self.position.jobs[0]);
         let (run, epoch) = (&self.run, job.epoch);
@@ -90,8 +90,8 @@ impl Reader {
             return None;
         }
         let contents = match &run.plan.layout {
-            Layout::Line(_) => ahead.read(run, order, job),
-            Layout::Streams(parts) => read_streams(run, (order, parts), job, open, ahead),
+            Layout::Line(_) => windows.read(run, order, job),
+            Layout::Streams(parts) => read_streams(run, (order, parts), job, open, streams),
         };
         let progress = job.open.take();
         let window = match contents {

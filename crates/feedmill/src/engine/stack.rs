@@ -3,10 +3,12 @@
 use feedmill_core::{Array, DType, Data, Error, Name, Record, Result, Value};
 
 const ADVICE: &str = "a batch needs the same fields, types and shapes in every row; \
-                      `keep`, `drop` or `where` can leave out what varies, which skipping errors cannot";
+                      a task, `pad_row` or `resize` evens out shapes, and `keep`, `drop` or `where` \
+                      can leave out what varies; skipping errors cannot, since either row may be \
+                      the odd one, but `feedmill check` lists those that differ from most";
 
 /// The most bytes reserved for a field before its rows have come.
-const MOST_RESERVED: usize = 1 << 30;
+pub const MOST_RESERVED: usize = 1 << 30;
 
 pub struct Stack<'a> {
     columns: Vec<(Name, Column<'a>)>,

@@ -12,10 +12,10 @@ use feedmill_core::{Error, Result};
 use feedmill_io::Stream;
 
 use super::Run;
-use super::ahead::Ahead;
-use super::deal::{Order, scale};
+use super::ahead::StreamsAhead;
+use super::deal::Order;
 use super::window::{Contents, read_all};
-use crate::source::Part;
+use crate::source::{Part, scale};
 use crate::state::{Cursor, Job, WHOLE_SHARE};
 
 /// Beyond the least number, files are opened while the open ones store less than this in all.
@@ -26,7 +26,7 @@ const OPEN_BYTES: u64 = 128 << 20;
 /// The most bytes in one piece, which is scanned and hashed while it is in the cache.
 const PIECE_BYTES: u64 = 512 << 10;
 
-type Open = Box<dyn Stream>;
+pub type Open = Box<dyn Stream>;
 
 /// Reads a job's next window. `open` holds the file of each of the job's cursors, once it is opened.
 pub fn read_streams(
@@ -34,10 +34,11 @@ pub fn read_streams(
     (order, parts): (&Order, &[Part]),
     job: &mut Job,
     open: &mut Vec<Option<Open>>,
-    ahead: &mut Ahead,
+    ahead: &mut StreamsAhead,
 ) -> Result<Contents> {
     let (window, [least, most]) = (run.geometry.window, run.geometry.streams);
     let (mut contents, mut filled) = (Contents::default(), 0);
+    open.resize_with(job.streams.len(), || None);
     while filled <= window - window / 4 {
         let stored = |job: &Job| {
             let open = job.streams.iter().map(|cursor| &parts[cursor.part]);
@@ -45,7 +46,7 @@ pub fn read_streams(
         };
         while job.streams.len() < least || (job.streams.len() < most && stored(job) < OPEN_BYTES) {
             let Some((cursor, positions)) = order.open_next(&mut job.unread) else { break };
-            open.resize_with(job.streams.len(), || None);
+
             open.push(ahead.stream(run, (order, parts), cursor, &job.unread)?);
             job.streams.push(cursor);
             contents.reach += positions;
@@ -53,7 +54,7 @@ pub fn read_streams(
         if job.streams.is_empty() {
             break;
         }
-        open.resize_with(job.streams.len(), || None);
+
         let own =
             |c: &Cursor| scale(parts[c.part].weight, c.share[1] - c.share[0], WHOLE_SHARE).max(1);
         let own_total: u64 = job.streams.iter().map(own).sum();

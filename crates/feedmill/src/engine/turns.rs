@@ -2,7 +2,7 @@
 
 use feedmill_core::random::GOLDEN;
 
-use super::deal::scale;
+use crate::source::scale;
 
 /// The longest lead that a lane is given.
 const LONGEST_LEAD: f64 = 4096.0;

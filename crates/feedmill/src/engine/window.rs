@@ -11,6 +11,7 @@ use feedmill_io::{Entry, Piece};
 use super::Run;
 use super::deal::{Order, length, take_front};
 use super::pool::Priority;
+use crate::meter::Work;
 use crate::source::record_id;
 use crate::state::{Job, Position};
 
@@ -70,7 +71,10 @@ impl Window {
         if let Some(first) = first.filter(|_| run.plan.shuffled) {
             run.scope(epoch).key.named("window").with(first).rng().shuffle(&mut order);
         }
-        Window { start: Arc::new(WindowStart { position, reach, digest }), epoch, pieces, order }
+        let start = Arc::new(WindowStart { position, reach, digest });
+        let window = Window { start, epoch, pieces, order };
+        run.plan.sorted.look(&run.plan, &window);
+        window
     }
 
     pub fn len(&self) -> usize {
@@ -137,7 +141,8 @@ pub fn read_all<T: Send + 'static, U: Send + 'static>(
     if run.plan.source.is_remote() {
         let tasks: Vec<_> = tasks.into_iter().map(|task| Mutex::new(Some(task))).collect();
         let fetch = |task: &Mutex<Option<T>>| {
-            read(run, task.lock().ok().and_then(|mut task| task.take()).ok_or_else(Error::stopped)?)
+            let task = task.lock().ok().and_then(|mut task| task.take());
+            run.plan.meter.time(Work::Read, || read(run, task.ok_or_else(Error::stopped)?))
         };
         let shared = Arc::clone(run);
         let watch = move || if shared.stopped() { Err(Error::stopped()) } else { Ok(()) };
@@ -147,8 +152,11 @@ pub fn read_all<T: Send + 'static, U: Send + 'static>(
     let priority = if run.reads_ahead() { Priority::Read } else { Priority::Apply };
     let submit = |task| {
         let shared = Arc::clone(run);
-        run.pool.submit(priority, move || read(&shared, task))
+        run.pool
+            .submit(priority, move || shared.plan.meter.time(Work::Read, || read(&shared, task)))
     };
     let pending: Vec<_> = tasks.into_iter().map(submit).collect();
-    pending.into_iter().map(|task| task.wait().flatten()).collect()
+    // The last task ends last, so this thread is woken once and not for each.
+    let done: Vec<_> = pending.into_iter().rev().map(|task| task.wait().flatten()).collect();
+    done.into_iter().rev().collect()
 }

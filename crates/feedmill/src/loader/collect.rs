@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use feedmill_core::Result;
 
-use super::Report;
 use super::runner::{Runner, Shape};
 use crate::engine::{Notes, Output};
 use crate::options::Options;
 use crate::plan::Plan;
+use crate::report::Report;
 use crate::source::Row;
 use crate::tally::Tally;
 
@@ -25,13 +25,14 @@ pub(crate) fn collect_rows(mut plan: Plan, options: &Options) -> Result<(Vec<Row
         rows.extend(output.map(|Output { record, id, origins }| Row {
             record,
             id,
-            origins: origins.into_iter().flatten().collect(),
+            origins: origins.pooled(),
             weight: 0,
         }));
     })?;
     if rows.is_empty() && !runner.plan.asks_for_nothing {
         return Err(runner.plan.nothing_survives(&seen, 1, None));
     }
+    report.examine(true);
     // The rows are counted again as they are handed over, and as records.
     report.stats.tally = Tally { records: 0, bytes: 0, rows: 0, batches: 0, ..report.stats.tally };
     Ok((rows, report))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use feedmill_core::random::hash;
-use feedmill_core::{Record, Result};
+use feedmill_core::{Record, Result, process};
 
 use super::Loader;
 use super::ending::Peers;
@@ -100,7 +100,7 @@ impl Loader {
     /// Takes the fields out of the next batch, if it is ready, so that they can be sent to a device
     /// early. The loader stays where it is, and hands that batch over, empty, in its turn.
     pub fn take_early(&mut self) -> Option<Record> {
-        if self.process != std::process::id() || self.stride() > 1 || self.failure.is_some() {
+        if self.process != process::id() || self.stride() > 1 || self.failure.is_some() {
             return None;
         }
         self.pass.upcoming().map(std::mem::take).filter(|record| record.iter().len() > 0)

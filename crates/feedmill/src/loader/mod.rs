@@ -5,7 +5,6 @@ mod company;
 mod ending;
 mod pass;
 mod remote;
-mod report;
 mod resume;
 mod runner;
 mod sources;
@@ -15,8 +14,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use feedmill_core::wording::count;
-use feedmill_core::{Error, Place, Record, Result};
-use feedmill_io::storage::watching;
+use feedmill_core::{Error, Place, Record, Result, process};
 
 pub(crate) use self::collect::collect_rows;
 pub use self::company::Outline;
@@ -24,15 +22,15 @@ use self::ending::Ending;
 pub use self::ending::Peers;
 use self::pass::{Pass, Step};
 pub use self::remote::{Host, Server, Session};
-pub(crate) use self::report::Report;
-pub use self::report::{Notice, Stats};
 use self::runner::{Runner, Shape};
 pub use self::sources::SourceStats;
 use crate::engine::{Notes, Output, Purpose};
+use crate::errand::errand;
 use crate::options::Options;
 use crate::plan::Plan;
 use crate::recipe::Pipeline;
-use crate::source::Origins;
+use crate::report::{Notice, Report, Stats};
+use crate::source::RowOrigins;
 use crate::state::Fingerprint;
 
 /// Runs a pipeline. As an iterator it gives batches, or records if the pipeline has no `batch`.
@@ -55,7 +53,7 @@ pub struct Loader {
     /// Whether the pass's end was counted from its start, and did not come with a state.
     counted_from_start: bool,
     filler: Option<Output>,
-    origins: Vec<Origins>,
+    origins: RowOrigins,
     report: Report,
     /// The process that the threads belong to.
     process: u32,
@@ -65,8 +63,9 @@ impl Loader {
     /// Finds the pipeline's files and models, and checks it against its first records.
     pub fn new(pipeline: &Pipeline, options: Options) -> Result<Loader> {
         options.check()?;
+        let pipeline = pipeline.clone();
         let (mut plan, fingerprint) =
-            watching(options.interrupt.clone(), || Plan::new(pipeline, &options))?;
+            errand(&options, move |options| Plan::new(&pipeline, options))?;
         let report = std::mem::take(&mut plan.report);
         let shape = Shape {
             geometry: plan.geometry,
@@ -86,9 +85,9 @@ impl Loader {
             resumed: false,
             counted_from_start: false,
             filler: None,
-            origins: Vec::new(),
+            origins: RowOrigins::default(),
             report,
-            process: std::process::id(),
+            process: process::id(),
         })
     }
 
@@ -123,20 +122,20 @@ impl Loader {
 
     /// Threads do not survive a `fork`, so a child starts its own, from where the parent stood.
     fn survive_fork(&mut self) -> Result<()> {
-        if self.process != std::process::id() {
+        if self.process != process::id() {
             let runner = Runner::new(Arc::clone(&self.runner.plan), self.runner.options.clone())?;
             let pass = runner.pass(self.shape, self.pass.states(false), self.pass.end);
             // The old ones may hold locks that no thread here will ever release.
             std::mem::forget(std::mem::replace(&mut self.runner, runner));
             std::mem::forget(std::mem::replace(&mut self.pass, pass));
-            self.process = std::process::id();
+            self.process = process::id();
         }
         Ok(())
     }
 
     /// Whether the next batch is there already, so that taking it will not wait.
     pub fn is_ready(&mut self) -> bool {
-        let plain = self.process == std::process::id() && !self.lacks_end() && self.stride() == 1;
+        let plain = self.process == process::id() && !self.lacks_end() && self.stride() == 1;
         plain && self.failure.is_none() && self.pass.is_ready()
     }
 
@@ -219,6 +218,7 @@ impl Loader {
     /// Ends the pass. One that gave nothing is an error, or a warning if only `batch` dropped rows.
     fn finish(&mut self) {
         self.pass.halt();
+        self.report.examine(true);
         let split = self.runner.company.splits(self.shape, self.runner.options.world_size);
         match self.seen.take().filter(|_| !split) {
             Some(notes) if notes.arrived > 0 => {
@@ -291,6 +291,10 @@ impl Loader {
         self.runner.plan.is_finite()
     }
 
+    pub(crate) fn plan(&self) -> &Arc<Plan> {
+        &self.runner.plan
+    }
+
     /// Whether what comes out is batches, and not single records.
     pub fn is_batched(&self) -> bool {
         self.runner.plan.batched
@@ -300,9 +304,14 @@ impl Loader {
     pub fn origins(&self) -> Vec<Vec<Place>> {
         let source = &self.runner.plan.source;
         self.origins
-            .iter()
+            .rows()
             .map(|row| row.iter().map(|&origin| source.locate(origin)).collect())
             .collect()
+    }
+
+    /// The plan, and the origins of the last batch's rows as it numbers them.
+    pub(crate) fn last_origins(&self) -> (&Arc<Plan>, &RowOrigins) {
+        (&self.runner.plan, &self.origins)
     }
 
     /// What the loader has done so far.
@@ -312,7 +321,7 @@ impl Loader {
 
     /// Takes the warnings and the skipped records that have come up since the last call.
     pub fn notices(&mut self) -> Vec<Notice> {
-        std::mem::take(&mut self.report.notices)
+        self.report.take()
     }
 }
 

@@ -4,9 +4,10 @@
 //! order. So the batches are the same on every world size that divides the lanes.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use feedmill_core::{Record, Result};
+use feedmill_io::storage::POLL;
 
 use super::remote::Remote;
 use crate::engine::{Lane, Mark, Message, Notes, Output, Run};
@@ -193,17 +194,18 @@ impl Pass {
         options: &Options,
         mut visit: impl FnMut(Option<Output>, Notes),
     ) -> Result<()> {
-        for steps in 0u64.. {
+        let mut asked = Instant::now();
+        loop {
             match self.step(options)?? {
                 Step::Batch(output, notes) => visit(Some(output), notes),
                 Step::Aside(notes) => visit(None, notes),
-                Step::Filler | Step::End => break,
+                Step::Filler | Step::End => return Ok(()),
             }
-            if steps % 1024 == 0 {
+            if asked.elapsed() >= POLL {
                 options.poll_interrupt()?;
+                asked = Instant::now();
             }
         }
-        Ok(())
     }
 
     /// Stops the lanes. Their states stay as they are.

@@ -193,7 +193,7 @@ impl Fetcher {
             Slip::Batch { id, origins, state, notes } => {
                 let record = wire.record().ok_or_else(garbled)?;
                 let origin = |(file, numbered, at)| Origin { file, numbered, at };
-                let origins = origins.into_iter().map(|row| row.into_iter().map(origin).collect());
+                let origins = origins.into_iter().map(|row| row.into_iter().map(origin));
                 let mark = Mark::at(state.position.clone(), state.left.clone());
                 self.job.state = *state;
                 Message::Batch(
@@ -237,7 +237,7 @@ impl Server {
                 Ok(Step::Batch(Output { record, id, origins }, notes)) => {
                     let plain = |origin: &Origin| (origin.file, origin.numbered, origin.at);
                     let origins =
-                        origins.iter().map(|row| row.iter().map(plain).collect()).collect();
+                        origins.rows().map(|row| row.iter().map(plain).collect()).collect();
                     let state = Box::new(self.pass.states(false).swap_remove(0));
                     (Slip::Batch { id, origins, state, notes: notes.into() }, Some(record))
                 }

@@ -56,6 +56,7 @@ impl Runner {
             purpose,
             pool: self.workers.pool.clone(),
             depth: self.options.thread_count().div_ceil(running.max(1)) + 1,
+            running: running.max(1),
             stop: AtomicBool::new(false),
         })
     }

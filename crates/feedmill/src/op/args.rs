@@ -1,10 +1,10 @@
 //! Matches a step's arguments to its op's parameters, as Python would.
 
-use feedmill_core::{Error, Result, wording};
+use feedmill_core::{Error, Result};
 use feedmill_io::storage::hide_secrets;
 
 use super::{FromArg, Role, Spec};
-use crate::recipe::{Arg, Literal, Step, parse_literal};
+use crate::recipe::{Arg, Literal, Step, advice_on_keyword, advice_on_text, parse_literal};
 
 /// A step's arguments, sorted by parameter.
 #[derive(Debug)]
@@ -25,11 +25,12 @@ impl<'a> Args<'a> {
                 return Err(args.error("a positional argument follows a keyword".into(), Some(arg)));
             }
             let Some(at) = spec.param_for(position, keyword) else {
+                let known: Vec<_> = spec.params.iter().map(|param| param.name).collect();
                 return Err(match keyword {
                     None => args.error(format!("`{op}` takes no further argument here"), Some(arg)),
                     Some(name) => args
                         .error(format!("`{op}` has no argument `{name}`"), Some(arg))
-                        .with_help(wording::did_you_mean(name, spec.params.iter().map(|p| p.name))),
+                        .with_help(advice_on_keyword(name, &known)),
                 });
             };
             let repeated = match spec.params[at].role {
@@ -51,7 +52,9 @@ impl<'a> Args<'a> {
     }
 
     pub fn error(&self, cause: String, arg: Option<&Arg>) -> Error {
-        let help = format!("the call is `{}`", self.spec.signature());
+        let example = self.spec.doc.iter().find_map(|line| line.trim().strip_prefix("Example: "));
+        let example = example.map_or(String::new(), |example| format!("\nexample: {example}"));
+        let help = format!("the call is `{}`{example}", self.spec.signature());
         self.step.mark_arg(Error::recipe(hide_secrets(&cause)).with_help(help), arg, "")
     }
 
@@ -70,8 +73,10 @@ impl<'a> Args<'a> {
             (_, None, None) => return Err(self.error(format!("`{op}` needs `{name}`"), None)),
         };
         T::from_arg(&value).ok_or_else(|| {
-            let cause = format!("`{name}` of `{op}` must be {}, not {value}", T::expected());
-            self.error(cause, given.first().copied())
+            let expected = T::expected();
+            let cause = format!("`{name}` of `{op}` must be {expected}, not {value}");
+            let advice = value.as_str().and_then(|text| advice_on_text(name, text, &expected));
+            self.error(cause, given.first().copied()).with_help(advice)
         })
     }
 }

@@ -190,10 +190,11 @@ macro_rules! declare {
 
 /// An op whose arguments are all that it needs builds into itself.
 macro_rules! builds_itself {
-    ($($op:ty),+) => {
+    ($($op:ty),+) => { $crate::op::builds_itself!($($op),+ => record); };
+    ($($op:ty),+ => $action:ident) => {
         $(impl $crate::op::Build for $op {
             fn build(self, _: &mut $crate::op::Builder) -> feedmill_core::Result<$crate::op::Action> {
-                $crate::op::Action::record(self)
+                $crate::op::Action::$action(self)
             }
         })+
     };

@@ -13,7 +13,7 @@ pub(crate) enum Stage {
     Decode(DecodeOptions),
     /// It crops, resizes, mirrors or edits.
     Pixels,
-    /// It only calls `map_values`, so it takes arrays of any rank and can wait for the batch.
+    /// It only maps values, so it takes arrays of any rank and can wait for the batch.
     Values,
     /// It lays the image out, which ends a run and can wait for the batch.
     Layout,

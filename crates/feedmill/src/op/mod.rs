@@ -1,25 +1,35 @@
 //! What an op is: its declaration, and the traits through which the engine runs it.
 
 mod args;
+mod cut;
 mod declare;
+mod draft;
+mod ids;
 mod image;
 mod keys;
+mod row;
+pub(crate) mod tokens;
 mod types;
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use feedmill_core::random::{Key, Rng};
-use feedmill_core::{DType, Fields, Name, Record, Result};
+use feedmill_core::{DType, Fields, Limits, Name, Record, Result};
 use feedmill_text::tokenizer::Library;
 use smallvec::SmallVec;
 
 pub(crate) use self::args::Args;
+pub(crate) use self::cut::{Cuts, Cutter, Cutting, Document, Tokens};
 pub(crate) use self::declare::{Build, builds_itself, declare, keyword};
 pub use self::declare::{Param, Role, Spec};
+pub(crate) use self::draft::{Column, Draft, TokenRow};
+pub(crate) use self::ids::TokenIds;
 pub use self::image::ImageOp;
 pub(crate) use self::image::Stage;
 pub(crate) use self::keys::Keys;
+pub(crate) use self::row::{DraftOp, OnRows, RowOp};
 pub(crate) use self::types::{
     DictionaryName, FolderPath, FromArg, Keywords, ModelName, Names, OneOrMany, Paths, Positive,
     Probability, choices, from_arg,
@@ -30,8 +40,10 @@ use crate::ops::Ids;
 use crate::plan::ImageRun;
 use crate::published::SentencePiece;
 use crate::recipe::Arg;
+use crate::report::Report;
 use crate::source::Source;
 use crate::tally::Tally;
+use crate::trace::Vocabulary;
 
 /// What the planner may assume of an op.
 #[derive(Clone, Copy, Debug, Default)]
@@ -95,7 +107,7 @@ impl From<bool> for Verdict {
 }
 
 /// An op on one record at a time. It must be pure: it may run twice on a record, on any thread.
-pub trait RecordOp: Send + Sync {
+pub trait RecordOp: Any + Send + Sync {
     /// Changes the record. An error states only the cause; the engine adds the step and the place.
     fn apply(&self, record: &mut Record, cx: &mut Context) -> Result<Verdict>;
 
@@ -132,14 +144,9 @@ pub trait RecordOp: Send + Sync {
         None
     }
 
-    /// The batch that this op on each of `rows`, then `casts` and `batch`, would make, if the op can
-    /// write it in one go. With `None` it has counted nothing, and the rows go one by one.
-    fn write_batch(
-        &self,
-        _rows: &mut dyn Iterator<Item = &Record>,
-        _casts: &[(Name, DType)],
-        _tally: &mut Tally,
-    ) -> Option<Record> {
+    /// The op as one on drafts, if it reads and writes nothing but their columns.
+    #[doc(hidden)]
+    fn on_drafts(self: Arc<Self>) -> Option<Arc<dyn DraftOp>> {
         None
     }
 }
@@ -161,18 +168,21 @@ pub(crate) trait GroupOp: Send + Sync {
     /// Checks one record and puts it in the form that `combine` counts on.
     fn prepare(&self, record: &mut Record) -> Result<()>;
 
-    /// The rows for a group of prepared records.
-    fn combine(&self, records: &[&Record], cx: &mut Context) -> Vec<Made>;
+    /// The rows for a group of prepared records. It may take their fields, to spare a copy.
+    fn combine(&self, records: &mut [&mut Record], cx: &mut Context) -> Vec<Made>;
 
-    /// The rows of `combine`, as `order` shuffles them.
-    fn combine_shuffled(&self, records: &[&Record], cx: &mut Context, mut order: Rng) -> Vec<Made> {
-        let mut made = self.combine(records, cx);
-        order.shuffle(&mut made);
-        made
+    /// The op as one whose rows can be written straight into a batch.
+    fn as_cutter(&self) -> Option<&Arc<dyn Cutter>> {
+        None
     }
 
     /// Offers rows from the whole source, to an op that may need one which its group lacks.
     fn offer(&self, _spares: &dyn Fn() -> crate::plan::Spares) {}
+
+    /// Why those rows could not be read, if `combine` has tried. Its own rows are then void.
+    fn failure(&self) -> Option<feedmill_core::Error> {
+        None
+    }
 
     /// The fields that must come in.
     fn needs(&self) -> Fields;
@@ -225,6 +235,14 @@ impl Action {
     pub fn record(op: impl RecordOp + 'static) -> Result<Action> {
         Ok(Action::Record(Arc::new(op)))
     }
+
+    pub fn on_rows(op: impl RowOp) -> Result<Action> {
+        Action::record(OnRows(op))
+    }
+
+    pub fn cutter(op: impl Cutter + 'static) -> Result<Action> {
+        Ok(Action::Group(Arc::new(Cutting(Arc::new(op)))))
+    }
 }
 
 /// A SentencePiece model's name, whose ids it gives, and its extra pieces.
@@ -247,6 +265,12 @@ pub(crate) struct Builder {
     pub ids: Ids,
     /// The commit of each data set that is read from the hub.
     pub commits: BTreeMap<String, String>,
+    /// The one that the step being built has asked for.
+    pub vocabulary: Option<Vocabulary>,
+    /// What the `limits` steps say, which are built before all others.
+    pub limits: Limits,
+    /// What the user should hear of.
+    pub report: Report,
 }
 
 impl Builder {
@@ -262,16 +286,16 @@ impl Builder {
             None => Arc::new(SentencePiece::load(name, library, extra)?),
         };
         self.digests.push(model.tokenizer().digest());
+        self.vocabulary = Some(Vocabulary::SentencePiece(Arc::clone(&model)));
         self.sentencepieces.push((wanted, Arc::clone(&model)));
         Ok(model)
     }
 
     pub fn dictionary(&mut self, DictionaryName(name): &DictionaryName) -> Result<Arc<Dictionary>> {
-        if let Some((_, found)) = self.dictionaries.iter().find(|(other, _)| other == name) {
-            return Ok(Arc::clone(found));
-        }
-        let found = dictionary::find(name)?;
-        self.dictionaries.push((name.clone(), Arc::clone(&found)));
+        let known = self.dictionaries.iter().find(|(other, _)| other == name).cloned();
+        let found = known.as_ref().map_or_else(|| dictionary::find(name), |k| Ok(k.1.clone()))?;
+        self.dictionaries.extend(known.is_none().then(|| (name.clone(), Arc::clone(&found))));
+        self.vocabulary = Some(Vocabulary::Words(Arc::clone(&found)));
         Ok(found)
     }
 
@@ -281,6 +305,7 @@ impl Builder {
         for all in [&mut self.models, &mut self.loaded] {
             all.extend(find(all).is_none().then(|| Arc::clone(&model)));
         }
+        self.vocabulary = Some(Vocabulary::Model(Arc::clone(&model)));
         Ok(model)
     }
 }

@@ -4,6 +4,7 @@ use feedmill_core::Result;
 use serde_json::Value;
 
 use crate::model::Model;
+use crate::op::Builder;
 
 /// Encoders that keep documents apart by `position_ids` alone. Most others do not.
 const ENCODERS_BY_POSITION: &[&str] = &["bert", "roberta", "xlm-roberta"];
@@ -34,6 +35,20 @@ pub struct Family {
     config: Value,
 }
 
+/// Warns if rows of `length` have more tokens than `model` has positions. It is no error, since
+/// the name may stand for the tokenizer alone.
+pub fn check_length(model: &Model, length: usize, builder: &mut Builder) {
+    if let Some(most) = Family::of(model).ok().and_then(|family| family.positions())
+        && length as u64 > most
+    {
+        builder.report.warn(format!(
+            "`length` is {length}, but `{}` has only {most} positions: lower it, unless your model \
+             has more",
+            model.name()
+        ));
+    }
+}
+
 impl Family {
     pub fn of(model: &Model) -> Result<Family> {
         let config = model.config()?;
@@ -47,6 +62,14 @@ impl Family {
         let first_position =
             if offset { config["pad_token_id"].as_u64().unwrap_or(1) + 1 } else { 0 };
         Ok(Family { name, first_position, config })
+    }
+
+    /// The most tokens in a row, if the configuration says.
+    fn positions(&self) -> Option<u64> {
+        let given = |key: &str| self.config[key].as_u64();
+        // T5 names a number too, though its positions are relative.
+        let learned = given("n_positions").filter(|_| self.config["is_encoder_decoder"] != true);
+        given("max_position_embeddings").or(learned)?.checked_sub(self.first_position)
     }
 
     /// Whether restarting `position_ids` is enough to keep documents apart.

@@ -1,16 +1,21 @@
 //! Ops that choose, rename and convert fields.
 
-use feedmill_core::{DType, Error, Fields, Name, Record, Result, Value};
+use std::sync::Arc;
 
+use feedmill_core::wording::thousands;
+use feedmill_core::{Array, DType, Error, Fields, Name, Record, Result, Value};
+
+use super::tokens::INPUT_IDS;
 use crate::op::{
-    Context, Keywords, Names, OneOrMany, RecordOp, Traits, Verdict, builds_itself, declare,
+    Action, Build, Builder, Column, Context, DraftOp, Keywords, Names, OneOrMany, RecordOp, Traits,
+    Verdict, builds_itself, declare,
 };
 use crate::recipe::Quoted;
 
 const ANYWHERE: Traits =
     Traits { random: false, filters: false, takes_batches: true, deferrable: true };
 
-builds_itself!(Keep, DropFields, Rename, Cast);
+builds_itself!(Keep, DropFields, Rename);
 
 /// Refuses a name that leads into a nested record, which these ops would pass over.
 fn top_level(record: &Record, names: &[Name]) -> Result<()> {
@@ -29,7 +34,8 @@ fn top_level(record: &Record, names: &[Name]) -> Result<()> {
 declare! {
     /// Keeps these fields alone. Readers then decode no others.
     ///
-    /// A name that a record lacks is passed over, but a record must have one of them.
+    /// A name that a record lacks is passed over, but a record must have one of them. One that
+    /// looks like a misspelling of a field is warned of.
     ///
     /// Example: `keep("id", "text")`
     Keep as "keep" {
@@ -86,6 +92,10 @@ impl RecordOp for DropFields {
         self.names.0.iter().all(|name| name != field)
     }
 
+    fn on_drafts(self: Arc<Self>) -> Option<Arc<dyn DraftOp>> {
+        Some(Arc::new(Vec::from_iter(self.names.0.iter().filter_map(|name| Column::named(name)))))
+    }
+
     fn traits(&self) -> Traits {
         ANYWHERE
     }
@@ -105,7 +115,11 @@ impl RecordOp for Rename {
     fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
         let names = &self.names.0;
         let mut values = Vec::with_capacity(names.len());
-        for (at, (_, old)) in names.iter().enumerate() {
+        for (at, (new, old)) in names.iter().enumerate() {
+            if record.find(old).is_none() && record.get(new).is_some() {
+                let help = format!("the new name comes first: `rename({old}=\"{new}\")`");
+                return Err(Error::missing_field(old).with_help(help));
+            }
             let needed_again = names[at + 1..].iter().any(|(_, other)| other.starts_with(&**old));
             let moved = if needed_again { None } else { record.remove(old) };
             values.push(moved.map_or_else(|| record.need(old).cloned(), Ok)?);
@@ -139,6 +153,24 @@ declare! {
         dtype: DType,
         /// The field or fields; by default, all that hold numbers.
         key: Option<OneOrMany> = "None",
+    }
+}
+
+impl Build for Cast {
+    fn build(self, builder: &mut Builder) -> Result<Action> {
+        // The high ids are the rare ones, so the error may come late, or be skipped with its record.
+        if let Some((model, size)) = builder.ids.vocabulary()
+            && self.key.as_ref().is_none_or(|names| names.0.contains(&INPUT_IDS))
+            && Array::from(vec![*size as i64 - 1]).cast(self.dtype).is_err()
+        {
+            builder.report.warn(format!(
+                "`{model}` has {} ids, and {} cannot hold the highest: a record with one of them \
+                 is an error, so cast to a wider type",
+                thousands(*size as u64),
+                self.dtype
+            ));
+        }
+        Action::record(self)
     }
 }
 

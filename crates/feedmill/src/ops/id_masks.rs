@@ -25,22 +25,16 @@ declare! {
     /// Makes a mask that is True where an id is none of `ignore_ids`. The ids may have any shape.
     ///
     /// Example: `word_lm("words.dict") | ignore_ids_mask([0, -100], inkey="labels")`
-    IgnoreIdsMask as "ignore_ids_mask" {
+    IgnoreIdsMask as "ignore_ids_mask", keyed "input_ids" => "mask" {
         /// The ids at which the mask is False.
         ignore_ids: Vec<i32>,
-        /// Sets both `inkey` and `outkey`.
-        key: Option<Name> = "None",
-        /// The field to read.
-        inkey: Name = "\"input_ids\"",
-        /// The field to write.
-        outkey: Name = "\"mask\"",
     }
 }
 
 impl Build for IgnoreIdsMask {
     fn build(self, _: &mut Builder) -> Result<Action> {
         let ignored = self.ignore_ids;
-        Derive::action((self.key, self.inkey, self.outkey), true, move |record, name, _| {
+        Derive::action(self.keys, true, move |record, name, _| {
             map_ids(name, record.need(name)?, &|ids| {
                 let mask = with_items!(ids.data(), items => ignore_ids_mask(items, &ignored));
                 Ok(Array::new(ids.shape(), Data::Bool(mask)).into())
@@ -56,17 +50,11 @@ declare! {
     /// negative, or longer than its row.
     ///
     /// Example: `word_lm("words.dict") | batch(8) | mask_and_replace_padding(2, special_tokens=[0, 1])`
-    MaskAndReplacePadding as "mask_and_replace_padding" {
+    MaskAndReplacePadding as "mask_and_replace_padding", keyed "input_ids" => "input_ids" {
         /// What the ids beyond a row's length become; by default they stay.
         eos_id: Option<i32> = "None",
         /// Ids at which the mask is False within the length too.
         special_tokens: Vec<i32> = "()",
-        /// Sets both `inkey` and `outkey`.
-        key: Option<Name> = "None",
-        /// The field to read the ids from.
-        inkey: Name = "\"input_ids\"",
-        /// The field to write the ids to.
-        outkey: Name = "\"input_ids\"",
         /// The field that holds the lengths.
         lengths_key: Name = "\"lengths\"",
         /// The field to write the mask to.
@@ -78,7 +66,7 @@ builds_itself!(MaskAndReplacePadding);
 
 impl RecordOp for MaskAndReplacePadding {
     fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
-        let (input, lengths_key) = (self.key.as_ref().unwrap_or(&self.inkey), &self.lengths_key);
+        let (input, lengths_key) = (&self.keys.input, &self.lengths_key);
         let mut ids = whole_numbers(input, record.need(input)?)?;
         let lengths = whole_numbers(lengths_key, record.need(lengths_key)?)?;
         if ids.shape().split_last().map(|(_, rows)| rows) != Some(lengths.shape()) {
@@ -95,13 +83,13 @@ impl RecordOp for MaskAndReplacePadding {
             mask_and_replace_padding(items, &lengths, self.eos_id, &self.special_tokens)
         });
         let mask = Array::new(ids.shape(), Data::Bool(mask));
-        record.set(self.key.as_ref().unwrap_or(&self.outkey).clone(), ids);
+        record.set(self.keys.output.clone(), ids);
         record.set(self.mask_key.clone(), mask);
         Ok(Verdict::Keep)
     }
 
     fn needs(&self, later: Fields) -> Fields {
-        later.with(self.key.as_ref().unwrap_or(&self.inkey)).with(&self.lengths_key)
+        later.with(&self.keys.input).with(&self.lengths_key)
     }
 
     fn traits(&self) -> Traits {

@@ -1,10 +1,11 @@
 //! Brings rows to one length.
 
-use feedmill_core::{Error, Fields, Name, Record, Result};
+use feedmill_core::simd::append;
+use feedmill_core::{Error, Fields, Record, Result};
 use feedmill_text::mask::IGNORE;
 
-use super::tokens::{ATTENTION_MASK, INPUT_IDS, LABELS, ROW_OP, TOKEN_TYPE_IDS, flat_mut};
-use crate::op::{Context, Positive, RecordOp, Traits, Verdict, builds_itself, declare};
+use super::tokens::INPUT_IDS;
+use crate::op::{Column, Context, Positive, RowOp, TokenRow, builds_itself, declare};
 
 declare! {
     /// Pads `input_ids` on the right, and with it `token_type_ids` and `labels` if there are any.
@@ -26,54 +27,61 @@ declare! {
     }
 }
 
-builds_itself!(PadRow);
+builds_itself!(PadRow => on_rows);
 
 impl PadRow {
     /// Brings a field to `length`, and returns its length before.
-    fn fit(&self, record: &mut Record, name: Name, length: usize, filler: i32) -> Result<usize> {
-        let before = flat_mut::<i32>(record, &name)?.len();
+    #[inline]
+    fn fit(
+        &self,
+        row: &mut impl TokenRow,
+        column: Column,
+        length: usize,
+        filler: i32,
+    ) -> Result<usize> {
+        let before = row.items::<i32>(column)?.len();
         if before > length && !self.truncate {
+            let name = column.name();
             return Err(Error::data(format!("`{name}` has {before} items, more than {length}"))
                 .hint("`pack` splits long documents, and `truncate=True` cuts them"));
         } else if before != length {
-            let mut items = Vec::with_capacity(length);
-            items.extend_from_slice(flat_mut(record, &name)?);
+            let mut items = row.take(column)?;
+            items.reserve_exact(length.saturating_sub(before));
             items.resize(length, filler);
-            record.set(name, items);
+            row.put(column, items);
         }
         Ok(before)
     }
 }
 
-impl RecordOp for PadRow {
-    fn apply(&self, record: &mut Record, cx: &mut Context) -> Result<Verdict> {
+impl RowOp for PadRow {
+    fn run(&self, row: &mut impl TokenRow, cx: &mut Context) -> Result<()> {
         let length = self.length.0;
-        let before = self.fit(record, INPUT_IDS, length, self.pad_id)?;
-        let label_length = self.label_length.map_or(length, |length| length.0);
-        for (name, length, filler) in [(TOKEN_TYPE_IDS, length, 0), (LABELS, label_length, IGNORE)]
-        {
-            if record.get(&name).is_some() {
-                self.fit(record, name, length, filler)?;
-            }
+        let before = self.fit(row, Column::InputIds, length, self.pad_id)?;
+        if row.has(Column::TokenTypeIds) {
+            self.fit(row, Column::TokenTypeIds, length, 0)?;
         }
-        super::pages::pad(record, length)?;
+        if row.has(Column::Labels) {
+            self.fit(row, Column::Labels, self.label_length.map_or(length, |own| own.0), IGNORE)?;
+        }
         let tokens = before.min(length);
         if self.mask {
-            let mut mask = vec![1i32; length];
-            mask[tokens..].fill(0);
-            record.set(ATTENTION_MASK, mask);
+            row.write(Column::AttentionMask, |mask| {
+                let real = tokens as i32;
+                append(mask, length, move |at| i32::from((at as i32) < real));
+            });
         }
         cx.tally.tokens += tokens as u64;
         cx.tally.padding += (length - tokens) as u64;
         cx.tally.truncated_tokens += (before - tokens) as u64;
-        Ok(Verdict::Keep)
+        Ok(())
+    }
+
+    fn run_on_others(&self, record: &mut Record) -> Result<()> {
+        super::pages::pad(record, self.length.0)
     }
 
     fn needs(&self, later: Fields) -> Fields {
         later.with(&INPUT_IDS)
-    }
-
-    fn traits(&self) -> Traits {
-        ROW_OP
     }
 }

@@ -4,35 +4,17 @@
 
 use std::sync::Arc;
 
+use feedmill_core::simd::append;
 use feedmill_core::{Array, Data, Error, Fields, Record, Result, Value};
 
 use super::tokens::{ATTENTION_MASK, DOCUMENT_LENGTHS, INPUT_IDS, POSITION_IDS, ROW_OP, documents};
 use crate::op::{
-    Action, Build, Builder, Context, RecordOp, Traits, Verdict, builds_itself, declare,
+    Action, Build, Builder, Column, Context, RecordOp, RowOp, TokenRow, Traits, Verdict,
+    builds_itself, declare,
 };
 
-/// Implements [`RecordOp`] for an op that derives one field from a row's documents and padding.
-macro_rules! from_documents {
-    ($op:ident => $field:expr) => {
-        builds_itself!($op);
-
-        impl RecordOp for $op {
-            fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
-                let (mut lengths, padding) = documents(record)?;
-                lengths.push(padding);
-                record.set($field, self.derive(&lengths, lengths.iter().sum()));
-                Ok(Verdict::Keep)
-            }
-
-            fn needs(&self, later: Fields) -> Fields {
-                later.with(&INPUT_IDS).with(&DOCUMENT_LENGTHS)
-            }
-
-            fn traits(&self) -> Traits {
-                ROW_OP
-            }
-        }
-    };
+fn with_documents(later: Fields) -> Fields {
+    later.with(&INPUT_IDS).with(&DOCUMENT_LENGTHS)
 }
 
 declare! {
@@ -45,15 +27,21 @@ declare! {
     }
 }
 
-from_documents!(NumberPositions => POSITION_IDS);
+builds_itself!(NumberPositions, NumberDocuments => on_rows);
 
-impl NumberPositions {
-    fn derive(&self, lengths: &[usize], total: usize) -> Vec<i32> {
-        let mut positions = Vec::with_capacity(total);
-        for &length in lengths {
-            positions.extend((0..length as i32).map(|at| self.first.wrapping_add(at)));
-        }
-        positions
+impl RowOp for NumberPositions {
+    fn run(&self, row: &mut impl TokenRow, _: &mut Context) -> Result<()> {
+        let (lengths, first) = (documents(row)?, self.first);
+        row.write(Column::PositionIds, |positions| {
+            for length in lengths {
+                append(positions, length, move |at| first.wrapping_add(at as i32));
+            }
+        });
+        Ok(())
+    }
+
+    fn needs(&self, later: Fields) -> Fields {
+        with_documents(later)
     }
 }
 
@@ -66,15 +54,19 @@ declare! {
     NumberDocuments as "number_documents" {}
 }
 
-from_documents!(NumberDocuments => "document_ids");
+impl RowOp for NumberDocuments {
+    fn run(&self, row: &mut impl TokenRow, _: &mut Context) -> Result<()> {
+        let lengths = documents(row)?;
+        row.write(Column::DocumentIds, |numbers| {
+            for (at, &length) in lengths.iter().enumerate() {
+                numbers.resize(numbers.len() + length, ((at + 1) % lengths.len()) as i32);
+            }
+        });
+        Ok(())
+    }
 
-impl NumberDocuments {
-    fn derive(&self, lengths: &[usize], total: usize) -> Vec<i32> {
-        let mut numbers = Vec::with_capacity(total);
-        for (at, &length) in lengths.iter().enumerate() {
-            numbers.resize(numbers.len() + length, ((at + 1) % lengths.len()) as i32);
-        }
-        numbers
+    fn needs(&self, later: Fields) -> Fields {
+        with_documents(later)
     }
 }
 
@@ -94,7 +86,23 @@ declare! {
     }
 }
 
-from_documents!(DocumentMask => ATTENTION_MASK);
+builds_itself!(DocumentMask);
+
+impl RecordOp for DocumentMask {
+    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
+        let lengths = documents(record)?;
+        record.set(ATTENTION_MASK, self.derive(&lengths, lengths.iter().sum()));
+        Ok(Verdict::Keep)
+    }
+
+    fn needs(&self, later: Fields) -> Fields {
+        with_documents(later)
+    }
+
+    fn traits(&self) -> Traits {
+        ROW_OP
+    }
+}
 
 impl DocumentMask {
     fn derive(&self, lengths: &[usize], total: usize) -> Value {

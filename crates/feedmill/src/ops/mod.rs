@@ -10,6 +10,7 @@ mod id_masks;
 mod images;
 mod inputs;
 mod isolation;
+mod limits;
 mod mix;
 mod pages;
 mod read;
@@ -18,14 +19,14 @@ mod stored_ids;
 mod stream;
 mod targets;
 mod tasks;
-mod text;
-mod tokens;
+pub(crate) mod text;
 mod word_lm;
 mod words;
 
-pub(crate) use self::stored_ids::Ids;
+pub(crate) use self::pages::with_packed_words;
+pub(crate) use self::stored_ids::{Ids, Unvouched};
 pub(crate) use self::text::texts;
-use crate::op::Spec;
+use crate::op::{Spec, tokens};
 
 /// Every built-in op, in the order of the reference.
 pub fn all() -> impl Iterator<Item = &'static Spec> + Clone {
@@ -46,6 +47,7 @@ const BASIC: &[&Spec] = &[
     &stream::Skip::SPEC,
     &stream::Cache::SPEC,
     &stream::Batch::SPEC,
+    &limits::Limits::SPEC,
     &fields::Keep::SPEC,
     &fields::DropFields::SPEC,
     &fields::Rename::SPEC,

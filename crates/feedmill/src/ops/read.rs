@@ -3,13 +3,17 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use feedmill_core::text::Encoding;
 use feedmill_core::{Error, Result};
 use feedmill_io::storage::{self, Object};
 use feedmill_io::write::Written;
-use feedmill_io::{ArrayRecord, Arrow, CsvOptions, Files, Format, Framing, Parquet, Survey, Tfds};
+use feedmill_io::{
+    ArrayRecord, Arrow, CsvOptions, Files, Format, Framing, Parquet, Reading, Survey, Tfds,
+};
 use feedmill_page::Format as Ocr;
 
 use crate::op::{Action, Build, Builder, FolderPath, OneOrMany, Paths, choices, declare, from_arg};
+use crate::report::Report;
 use crate::source::{Arrays, Blocks, Images, PageFiles, PagePlaces, Source, coco, folders};
 
 /// What `format=` can name.
@@ -58,6 +62,14 @@ from_arg!(Delimiter, Plain, "one ASCII character, and no quote or newline", "str
     }
 });
 
+from_arg!(
+    Encoding,
+    Plain,
+    "the name of an encoding, such as \"cp1252\", \"shift_jis\" or \"utf-16le\"",
+    "str",
+    |value| { Encoding::named(value.as_str()?) }
+);
+
 declare! {
     /// Reads files as they are, in sorted order.
     ///
@@ -89,10 +101,16 @@ declare! {
         split: Option<String> = "None",
         /// The names of the columns of CSV or TSV that has no header.
         columns: Option<OneOrMany> = "None",
-        /// What separates the cells of CSV. By default the first line shows it.
+        /// What separates the cells of CSV. By default the header shows it.
         delimiter: Option<Delimiter> = "None",
         /// Whether `"` quotes a cell of CSV or TSV. If not, it is plain text.
         quotes: bool = "True",
+        /// The encoding of text that has no byte-order mark, by Python's name or the web's. By
+        /// default it is UTF-8.
+        encoding: Option<Encoding> = "None",
+        /// The features of a `tf.Example` that are lists even where they hold one value. By
+        /// default the first records show them.
+        lists: Option<OneOrMany> = "None",
     }
 }
 
@@ -101,6 +119,7 @@ impl Build for Read {
         let mut objects = storage::list(&self.paths.0)?;
         let commits: BTreeMap<_, _> = objects.iter().filter_map(Object::commit).collect();
         builder.commits.extend(commits.into_iter().map(|(name, at)| (name.into(), at.into())));
+        objects.iter().filter_map(Object::alarm).take(1).for_each(|it| builder.report.listen(it));
         let written = Written::find(&mut objects)?;
         builder.ids.read(&written, &objects);
         if self.format.is_none()
@@ -108,18 +127,23 @@ impl Build for Read {
         {
             return Ok(Action::Source(Arc::new(arrays)));
         }
-        self.source(objects).map(Action::Source)
+        self.source(objects, builder).map(Action::Source)
     }
 }
 
 impl Read {
     /// The source for what was listed. A folder that says what it holds is recognised first.
-    fn source(&self, mut objects: Vec<Object>) -> Result<Arc<dyn Source>> {
+    fn source(&self, mut objects: Vec<Object>, builder: &mut Builder) -> Result<Arc<dyn Source>> {
+        let reading = &Reading {
+            encoding: self.encoding.unwrap_or_default(),
+            lists: self.lists.as_ref().map_or(Vec::new(), |lists| lists.0.clone()),
+            limits: builder.limits,
+        };
         let is = |kind, shown: bool| self.format.map_or(shown, |format| format == kind);
         let places = self.page_places();
         if is(Kind::Tfds, Tfds::is_in(&objects)) {
             places.check_unused().and_then(|()| self.check_arguments(Kind::Tfds))?;
-            return Ok(match Tfds::open(&objects, self.split.as_deref())? {
+            return Ok(match Tfds::open(&objects, self.split.as_deref(), reading)? {
                 Tfds::TfRecord(files) => Arc::new(files),
                 Tfds::ArrayRecord(shards, reader) => {
                     Arc::new(Blocks::of_runs(shards, Arc::new(reader)))
@@ -128,27 +152,34 @@ impl Read {
         }
         if let Some(split) = &self.split {
             objects = folders::pick_split(objects, split)?;
+        } else if self.paths.0.len() == 1 && !self.paths.0[0].contains('{') {
+            folders::mixed_splits(&objects).into_iter().for_each(|it| builder.report.warn(it));
         }
-        if is(Kind::Coco, self.format.is_none() && coco::is_shown(&objects)?) {
+        if is(Kind::Coco, self.format.is_none() && coco::is_shown(&objects, reading)?) {
             self.check_arguments(Kind::Coco)?;
-            return Ok(Arc::new(coco::open(&objects, places.images_path)?));
+            return Ok(Arc::new(
+                coco::open(&objects, places.images_path, reading)?.within(&reading.limits),
+            ));
         }
         let pages = match self.format {
             Some(Kind::Pages(files)) => Some(files),
-            None if self.document.is_none() => places.recognise(&objects)?,
+            None if self.document.is_none() => places.recognise(&objects, reading)?,
             _ => None,
         };
         if let Some(files) = pages {
             self.check_arguments(Kind::Pages(files))?;
-            return Ok(Arc::new(places.open(objects, files)?));
+            return Ok(Arc::new(places.open(objects, files, reading)?));
         }
         places.check_unused()?;
         if is(Kind::Files(Format::Images), true) && Images::are_listed(&objects) {
-            let open = |list| self.files(Survey::new(vec![list], None)?);
-            return Ok(Arc::new(Images::listed(objects, open)?));
+            let open = |list| {
+                self.files(Survey::new(vec![list], None, reading)?, reading, &mut builder.report)
+            };
+            return Ok(Arc::new(Images::listed(objects, open)?.within(&reading.limits)));
         }
         let format = if let Some(Kind::Files(format)) = self.format { Some(format) } else { None };
-        self.files(Survey::new(folders::saved_arrow(objects)?, format)?)
+        let survey = Survey::new(folders::saved_arrow(objects)?, format, reading)?;
+        self.files(survey, reading, &mut builder.report)
     }
 
     fn page_places(&self) -> PagePlaces<'_> {
@@ -161,14 +192,23 @@ impl Read {
     }
 
     /// The source for files of one format.
-    fn files(&self, survey: Survey) -> Result<Arc<dyn Source>> {
+    fn files(
+        &self,
+        survey: Survey,
+        reading: &Reading,
+        report: &mut Report,
+    ) -> Result<Arc<dyn Source>> {
         self.check_arguments(Kind::Files(survey.format))?;
         Ok(match survey.format {
-            Format::Images => Arc::new(Images::in_classes(survey.objects)?),
-            Format::Parquet => Arc::new(Blocks::new(survey.objects, Arc::<Parquet>::default())?),
-            Format::Arrow => Arc::new(Blocks::new(survey.objects, Arc::<Arrow>::default())?),
+            Format::Images => Arc::new(Images::in_classes(survey.objects)?.within(&reading.limits)),
+            Format::Parquet => {
+                Arc::new(Blocks::new(survey.objects, Arc::new(Parquet::new(reading.limits)))?)
+            }
+            Format::Arrow => {
+                Arc::new(Blocks::new(survey.objects, Arc::new(Arrow::new(reading.limits)))?)
+            }
             Format::ArrayRecord => {
-                let reader = Arc::new(ArrayRecord::new(&survey.objects)?);
+                let reader = Arc::new(ArrayRecord::new(&survey.objects, reading)?);
                 Arc::new(Blocks::new(survey.objects, reader)?)
             }
             _ => {
@@ -177,7 +217,10 @@ impl Read {
                     quotes: self.quotes,
                     columns: self.columns.as_ref().map(|columns| columns.0.clone()),
                 };
-                Arc::new(Files::new(survey, self.document.unwrap_or(Framing::Line), &csv)?)
+                let doubt = survey.doubt().filter(|_| self.document.is_none());
+                let files = Files::new(survey, self.document.unwrap_or(Framing::Line), &csv)?;
+                doubt.into_iter().chain(files.doubts()).for_each(|doubt| report.warn(doubt));
+                Arc::new(files)
             }
         })
     }
@@ -186,7 +229,13 @@ impl Read {
     fn check_arguments(&self, kind: Kind) -> Result<()> {
         let text = (kind == Kind::Files(Format::Text), "plain text", "text");
         let csv = (matches!(kind, Kind::Files(Format::Csv | Format::Tsv)), "CSV and TSV", "csv");
+        let examples =
+            matches!(kind, Kind::Tfds | Kind::Files(Format::TfRecord | Format::ArrayRecord));
+        let is_binary =
+            matches!(kind, Kind::Files(Format::Images | Format::Parquet | Format::Arrow));
         let arguments = [
+            ("encoding", self.encoding.is_some(), (!examples && !is_binary, "text", "text")),
+            ("lists", self.lists.is_some(), (examples, "TFRecord and ArrayRecord", "tfrecord")),
             ("document", self.document.is_some(), text),
             ("columns", self.columns.is_some(), csv),
             ("delimiter", self.delimiter.is_some(), csv),

@@ -1,81 +1,19 @@
 //! Ops that make rows from a group of tokenized documents.
 
-use std::ops::Range;
-use std::sync::Arc;
-
-use feedmill_core::{Error, Fields, Name, Record, Result};
-use feedmill_text::pack::{Packing, Span, pack};
+use feedmill_core::{Error, Fields, Record, Result};
+use feedmill_text::pack::{Packing, pack};
 use feedmill_text::pairs::{Objective, Pair, Segments, pair};
 
-use super::tokens::{
-    DOCUMENT_LENGTHS, INPUT_IDS, SENTENCE_ENDS, TOKEN_TYPE_IDS, WORD_STARTS, check_word_starts,
-    flat, flat_mut,
-};
+use super::tokens::{INPUT_IDS, SENTENCE_ENDS, WORD_STARTS, check_word_starts, flat_mut};
 use crate::op::{
-    Action, Build, Builder, Context, GroupOp, Made, ModelName, Positive, choices, declare,
+    Action, Build, Builder, Column, Context, Cuts, Cutter, Document, Draft, ModelName, Positive,
+    TokenRow, Tokens, builds_itself, choices, declare,
 };
 
-/// A document's tokens, with its word starts if it has them.
-#[derive(Clone, Copy)]
-struct Tokens<'a> {
-    ids: &'a [i32],
-    starts: Option<&'a [bool]>,
-}
-
-impl<'a> Tokens<'a> {
-    fn of(record: &'a Record) -> Tokens<'a> {
-        Tokens {
-            ids: flat(record, &INPUT_IDS).unwrap_or_default(),
-            starts: flat(record, &WORD_STARTS),
-        }
-    }
-
-    /// Special tokens, each a word of its own.
-    fn special(ids: &'a [i32]) -> Tokens<'a> {
-        Tokens { ids, starts: None }
-    }
-}
-
-/// A row being put together.
-struct RowWriter {
-    ids: Vec<i32>,
-    starts: Option<Vec<bool>>,
-}
-
-impl RowWriter {
-    fn new(length: usize, words: bool) -> RowWriter {
-        RowWriter { ids: Vec::with_capacity(length), starts: words.then(Vec::new) }
-    }
-
-    fn push(&mut self, tokens: Tokens, range: Range<usize>) {
-        self.ids.extend_from_slice(&tokens.ids[range.clone()]);
-        match (&mut self.starts, tokens.starts) {
-            (Some(starts), Some(theirs)) => starts.extend_from_slice(&theirs[range]),
-            (Some(starts), None) => starts.resize(self.ids.len(), true),
-            (None, _) => {}
-        }
-    }
-
-    fn push_special(&mut self, ids: &[i32]) {
-        self.push(Tokens::special(ids), 0..ids.len());
-    }
-
-    fn finish(self) -> Record {
-        let mut record = Record::with_capacity(5);
-        record.set(INPUT_IDS, self.ids);
-        if let Some(starts) = self.starts {
-            record.set(WORD_STARTS, starts);
-        }
-        record
-    }
-}
-
-/// Each record's tokens, and whether they come with word starts. Counts the empty ones.
-fn documents<'a>(records: &[&'a Record], cx: &mut Context) -> (Vec<Tokens<'a>>, bool) {
-    let documents: Vec<_> = records.iter().map(|record| Tokens::of(record)).collect();
-    cx.tally.empty += documents.iter().filter(|tokens| tokens.ids.is_empty()).count() as u64;
-    let words = documents.iter().any(|tokens| tokens.starts.is_some());
-    (documents, words)
+/// No rows yet for these documents. Counts the empty ones.
+fn no_cuts(documents: &[Document], cx: &mut Context) -> Cuts {
+    cx.tally.empty += documents.iter().filter(|document| document.ids.is_empty()).count() as u64;
+    Cuts::new(documents.iter().any(|document| document.starts.is_some()))
 }
 
 choices!(Packing {
@@ -104,43 +42,35 @@ declare! {
     }
 }
 
-impl Build for Pack {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        Ok(Action::Group(Arc::new(self)))
-    }
-}
+builds_itself!(Pack => cutter);
 
-impl GroupOp for Pack {
+impl Cutter for Pack {
     fn prepare(&self, record: &mut Record) -> Result<()> {
         let tokens = flat_mut::<i32>(record, &INPUT_IDS)?.len();
         check_word_starts(record, tokens)
     }
 
-    fn combine(&self, records: &[&Record], cx: &mut Context) -> Vec<Made> {
-        let (documents, words) = documents(records, cx);
-        let wrapped = |tokens: &Tokens| match tokens.ids.len() {
+    fn cut(&self, documents: &[Document], cx: &mut Context) -> Cuts {
+        let wrapped = |document: &Document| match document.ids.len() {
             0 => 0,
             length => self.start.len() + length + self.end.len(),
         };
         let lengths: Vec<_> = documents.iter().map(wrapped).collect();
-        let make = |spans: Vec<Span>| {
-            let mut row = RowWriter::new(spans.iter().map(|span| span.tokens.len()).sum(), words);
-            for Span { document, tokens } in &spans {
-                let mut offset = 0;
-                for part in
-                    [Tokens::special(&self.start), documents[*document], Tokens::special(&self.end)]
-                {
-                    let within = |at: usize| at.saturating_sub(offset).min(part.ids.len());
-                    row.push(part, within(tokens.start)..within(tokens.end));
-                    offset += part.ids.len();
-                }
-            }
-            let mut record = row.finish();
-            let lengths: Vec<_> = spans.iter().map(|span| span.tokens.len() as u32).collect();
-            record.set(DOCUMENT_LENGTHS, lengths);
-            (record, spans.iter().map(|span| span.document).collect())
-        };
-        pack(&lengths, self.length.0, self.packing).into_iter().map(make).collect()
+        let mut cuts = no_cuts(documents, cx);
+        pack(&lengths, self.length.0, self.packing)
+            .into_iter()
+            .for_each(|row| cuts.push(row, false));
+        cuts
+    }
+
+    fn fill(&self, documents: &[Document], cuts: &Cuts, at: usize, row: &mut Draft) {
+        let (mut tokens, spans) = (Tokens::begin(row, cuts.words), cuts.spans(at));
+        for span in spans {
+            tokens.push_wrapped([&self.start, &self.end], &documents[span.document], &span.tokens);
+        }
+        tokens.finish(row);
+        let lengths = spans.iter().map(|span| span.tokens.len() as u32);
+        row.write(Column::DocumentLengths, |items| items.extend(lengths));
     }
 
     fn needs(&self) -> Fields {
@@ -149,10 +79,6 @@ impl GroupOp for Pack {
 
     fn row_length(&self) -> usize {
         self.length.0
-    }
-
-    fn is_random(&self) -> bool {
-        false
     }
 }
 
@@ -167,11 +93,11 @@ choices!(Segments {
 });
 
 /// The field that holds the label of `objective`.
-pub(super) fn label_name(objective: Objective) -> Name {
-    Name::new_inline(match objective {
-        Objective::NextSentence => "next_sentence_label",
-        Objective::SentenceOrder => "sentence_order_label",
-    })
+pub(super) fn label_column(objective: Objective) -> Column {
+    match objective {
+        Objective::NextSentence => Column::NextSentenceLabel,
+        Objective::SentenceOrder => Column::SentenceOrderLabel,
+    }
 }
 
 declare! {
@@ -210,7 +136,7 @@ impl Build for PairSentences {
         }
         let (budget, second_type) = (self.length.0 + 2 - least, template.second_type as i32);
         let mode = (self.objective, self.pairs);
-        Ok(Action::Group(Arc::new(Pairer { frame, second_type, budget, mode })))
+        Action::cutter(Pairer { frame, second_type, budget, mode })
     }
 }
 
@@ -222,7 +148,7 @@ struct Pairer {
     mode: (Objective, Segments),
 }
 
-impl GroupOp for Pairer {
+impl Cutter for Pairer {
     fn prepare(&self, record: &mut Record) -> Result<()> {
         let tokens = flat_mut::<i32>(record, &INPUT_IDS)?.len();
         let ends = flat_mut::<u32>(record, &SENTENCE_ENDS)
@@ -233,34 +159,35 @@ impl GroupOp for Pairer {
         check_word_starts(record, tokens)
     }
 
-    fn combine(&self, records: &[&Record], cx: &mut Context) -> Vec<Made> {
-        let (documents, words) = documents(records, cx);
-        let ends: Vec<_> =
-            records.iter().map(|r| flat(r, &SENTENCE_ENDS).unwrap_or_default()).collect();
+    fn cut(&self, documents: &[Document], cx: &mut Context) -> Cuts {
+        let mut cuts = no_cuts(documents, cx);
+        let ends: Vec<_> = documents.iter().map(|document| &*document.ends).collect();
         let (pairs, unused) = pair(&ends, self.budget, self.mode, &mut cx.rng());
         cx.tally.unused_tokens += unused as u64;
         cx.tally.pairs += pairs.len() as u64;
-        cx.tally.true_pairs += pairs.iter().filter(|pair| pair.follows).count() as u64;
+        for Pair { first, second, follows } in pairs {
+            cx.tally.true_pairs += u64::from(follows);
+            cuts.push([first, second], !follows);
+        }
+        cuts
+    }
+
+    fn fill(&self, documents: &[Document], cuts: &Cuts, at: usize, row: &mut Draft) {
+        let (mut tokens, spans) = (Tokens::begin(row, cuts.words), cuts.spans(at));
         let [before, between, after] = &self.frame;
-        let framing = before.len() + between.len() + after.len();
-        let make = |Pair { first, second, follows }| {
-            let mut row = RowWriter::new(framing + first.tokens.len() + second.tokens.len(), words);
-            row.push_special(before);
-            row.push(documents[first.document], first.tokens);
-            row.push_special(between);
-            let boundary = row.ids.len();
-            row.push(documents[second.document], second.tokens);
-            row.push_special(after);
-            let mut types = vec![self.second_type; row.ids.len()];
-            types[..boundary].fill(0);
-            let mut record = row.finish();
-            record.set(TOKEN_TYPE_IDS, types);
-            record.set(label_name(self.mode.0), i64::from(!follows));
-            let mut sources = smallvec::smallvec![first.document, second.document];
-            smallvec::SmallVec::dedup(&mut sources);
-            (record, sources)
-        };
-        pairs.into_iter().map(make).collect()
+        tokens.push_special(before);
+        tokens.push(&documents[spans[0].document], spans[0].tokens.clone());
+        tokens.push_special(between);
+        let boundary = tokens.len();
+        tokens.push(&documents[spans[1].document], spans[1].tokens.clone());
+        tokens.push_special(after);
+        let length = tokens.len();
+        tokens.finish(row);
+        row.write(Column::TokenTypeIds, |types| {
+            types.resize(boundary, 0);
+            types.resize(length, self.second_type);
+        });
+        row.write(label_column(self.mode.0), |label| label.push(i64::from(cuts.rows[at].label)));
     }
 
     fn needs(&self) -> Fields {

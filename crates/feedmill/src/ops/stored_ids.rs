@@ -1,5 +1,8 @@
 //! Lets the text ops take the ids of a written data set in place of the text that it lacks.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use feedmill_core::{Error, Record, Result};
 use feedmill_io::is_companion;
 use feedmill_io::storage::Object;
@@ -13,6 +16,22 @@ use crate::model::Model;
 pub(crate) struct Ids {
     /// For each source, the one that its manifest names, if it has any.
     sources: Vec<Option<Tokens>>,
+    /// The pipelines of a `mix` that have no such source.
+    unvouched: Vec<Unvouched>,
+    /// Whether one `read` has files with such a manifest and files without.
+    blended: bool,
+    /// The last tokenizer's name, and how many ids it has.
+    vocabulary: Option<(String, usize)>,
+}
+
+/// Learns whether a step after a `mix` takes stored ids, which this pipeline's must not pass for.
+#[derive(Clone, Default)]
+pub(crate) struct Unvouched(Arc<AtomicBool>);
+
+impl Unvouched {
+    pub fn would_pass(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
 }
 
 fn tokens_of(model: &Model) -> Tokens {
@@ -26,17 +45,28 @@ impl Ids {
         let known: usize = written.iter().flat_map(|set| &set.shards).map(Vec::len).sum();
         let files = objects.iter().filter(|object| !is_companion(&object.path)).count();
         self.sources.extend((files > known).then_some(None));
+        self.blended = self.are_stored() && self.sources.iter().any(Option::is_none);
     }
 
-    /// Notes the sources of a pipeline that is mixed in.
-    pub fn join(&mut self, other: Ids) {
+    /// Notes the sources of a pipeline that is mixed in. Returns its mark, if it has no stored ids.
+    pub fn join(&mut self, other: Ids) -> Option<Unvouched> {
+        let mark = (!other.are_stored()).then(Unvouched::default);
+        self.unvouched.extend(other.unvouched.into_iter().chain(mark.clone()));
+        self.blended |= other.blended;
+        self.vocabulary = self.vocabulary.take().or(other.vocabulary);
+        // Records in memory are a source too.
+        self.sources.extend(other.sources.is_empty().then_some(None));
         self.sources.extend(other.sources);
+        mark
     }
 
     /// Notes that `model` encodes the text. Returns what it is to do with ids that come instead.
     pub fn encode(&mut self, model: &Model) -> Stored {
         let own = tokens_of(model);
         let sources = std::mem::replace(&mut self.sources, vec![Some(own.clone())]);
+        let (unvouched, blended) =
+            (std::mem::take(&mut self.unvouched), std::mem::take(&mut self.blended));
+        self.vocabulary = Some((own.model.clone(), model.tokenizer().vocab_size()));
         match sources.iter().flatten().find(|theirs| theirs.digest != own.digest) {
             Some(Tokens { model: theirs, .. }) => Stored::Foreign(
                 Error::recipe(format!(
@@ -45,9 +75,21 @@ impl Ids {
                 ))
                 .hint("use the same model, or write the ids again from the text"),
             ),
-            None if sources.iter().any(Option::is_some) => Stored::Usable,
+            None if blended => Stored::Foreign(
+                Error::recipe("only some of the files say which tokenizer their ids are from")
+                    .hint("`read` the written data set on its own, and `mix` it with the others"),
+            ),
+            None if sources.iter().any(Option::is_some) => {
+                unvouched.iter().for_each(|mark| mark.0.store(true, Ordering::Relaxed));
+                Stored::Usable
+            }
             None => Stored::Unknown,
         }
+    }
+
+    /// The name of the tokenizer that last encoded the text, and how many ids it has.
+    pub fn vocabulary(&self) -> Option<&(String, usize)> {
+        self.vocabulary.as_ref()
     }
 
     /// Whether any source has ids that stand for its text.

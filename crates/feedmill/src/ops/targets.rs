@@ -1,16 +1,13 @@
 //! Ops that give a row its `labels`.
 
-use feedmill_core::{Error, Fields, Record, Result};
+use feedmill_core::{Error, Fields, Result};
 use feedmill_text::mask::{IGNORE, Masker};
 use feedmill_text::spans::Noise;
 
-use super::tokens::{
-    DOCUMENT_LENGTHS, INPUT_IDS, LABELS, ROW_OP, WORD_STARTS, check_word_starts, documents,
-    flat_mut, take_flat,
-};
+use super::tokens::{DOCUMENT_LENGTHS, INPUT_IDS, WORD_STARTS, check_word_starts, documents};
 use crate::model::Model;
 use crate::op::{
-    Action, Build, Builder, Context, ModelName, Probability, RecordOp, Traits, Verdict,
+    Action, Build, Builder, Column, Context, ModelName, Probability, RowOp, TokenRow,
     builds_itself, declare,
 };
 
@@ -47,7 +44,7 @@ impl Build for MaskTokens {
             return Err(model.lacks("ordinary token"));
         }
         let masker = Masker::new(mask, &special.all, replacements);
-        Action::record(Masking {
+        Action::on_rows(Masking {
             masker,
             probability: self.probability.0,
             whole_word: self.whole_word,
@@ -61,28 +58,29 @@ struct Masking {
     whole_word: bool,
 }
 
-impl RecordOp for Masking {
-    fn apply(&self, record: &mut Record, cx: &mut Context) -> Result<Verdict> {
+impl RowOp for Masking {
+    const RANDOM: bool = true;
+
+    fn run(&self, row: &mut impl TokenRow, cx: &mut Context) -> Result<()> {
+        let (mut ids, mut labels) = (row.take(Column::InputIds)?, row.blank(Column::Labels));
         let mut starts = None;
         if self.whole_word {
-            let tokens = flat_mut::<i32>(record, &INPUT_IDS)?.len();
-            check_word_starts(record, tokens)?;
-            let taken = take_flat(record, &WORD_STARTS);
+            check_word_starts(row, ids.len())?;
+            let found = row.items(Column::WordStarts);
             starts =
-                Some(taken.map_err(|error| error.hint("pass `word_starts=True` to `encode`"))?);
+                Some(&*found.map_err(|error| error.hint("pass `word_starts=True` to `encode`"))?);
         }
-        let ids = flat_mut(record, &INPUT_IDS)?;
-        let labels = self.masker.mask(ids, starts.as_deref(), self.probability, &mut cx.rng());
-        record.set(LABELS, labels);
-        Ok(Verdict::Keep)
+        self.masker.mask(&mut ids, &mut labels, starts, self.probability, &mut cx.rng());
+        if self.whole_word {
+            row.forget(Column::WordStarts);
+        }
+        row.put(Column::InputIds, ids);
+        row.put(Column::Labels, labels);
+        Ok(())
     }
 
     fn needs(&self, later: Fields) -> Fields {
         later.with(&INPUT_IDS).with(&WORD_STARTS)
-    }
-
-    fn traits(&self) -> Traits {
-        Traits { random: true, ..ROW_OP }
     }
 }
 
@@ -96,30 +94,26 @@ declare! {
     }
 }
 
-builds_itself!(CausalLabels);
+builds_itself!(CausalLabels => on_rows);
 
-impl RecordOp for CausalLabels {
-    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
-        let (lengths, _) = documents(record)?;
-        let mut labels = flat_mut::<i32>(record, &INPUT_IDS)?.to_vec();
+impl RowOp for CausalLabels {
+    fn run(&self, row: &mut impl TokenRow, _: &mut Context) -> Result<()> {
+        let (lengths, mut labels) = (documents(row)?, row.blank(Column::Labels));
+        labels.extend_from_slice(row.items::<i32>(Column::InputIds)?);
         let mut start = 0;
-        for length in lengths {
+        for &length in &lengths[..lengths.len() - 1] {
             if self.isolate && length > 0 {
                 labels[start] = IGNORE;
             }
             start += length;
         }
         labels[start..].fill(IGNORE);
-        record.set(LABELS, labels);
-        Ok(Verdict::Keep)
+        row.put(Column::Labels, labels);
+        Ok(())
     }
 
     fn needs(&self, later: Fields) -> Fields {
         later.with(&INPUT_IDS).with(&DOCUMENT_LENGTHS)
-    }
-
-    fn traits(&self) -> Traits {
-        ROW_OP
     }
 }
 
@@ -141,7 +135,7 @@ declare! {
 
 impl Build for CorruptSpans {
     fn build(self, builder: &mut Builder) -> Result<Action> {
-        Action::record(Corruption::new(
+        Action::on_rows(Corruption::new(
             &*builder.model(&self.model)?,
             self.density,
             self.mean_span,
@@ -186,24 +180,23 @@ impl Corruption {
     }
 }
 
-impl RecordOp for Corruption {
-    fn apply(&self, record: &mut Record, cx: &mut Context) -> Result<Verdict> {
-        let ids = flat_mut::<i32>(record, &INPUT_IDS)?;
-        if let Some(objection) = self.objection(ids.len()) {
+impl RowOp for Corruption {
+    const RANDOM: bool = true;
+
+    fn run(&self, row: &mut impl TokenRow, cx: &mut Context) -> Result<()> {
+        if let Some(objection) = self.objection(row.items::<i32>(Column::InputIds)?.len()) {
             return Err(Error::data(objection));
         }
-        let [input, target] = self.noise.corrupt(ids, &self.sentinels, self.eos, &mut cx.rng());
-        record.retain(|name| *name != DOCUMENT_LENGTHS && *name != WORD_STARTS);
-        record.set(INPUT_IDS, input);
-        record.set(LABELS, target);
-        Ok(Verdict::Keep)
+        let (mut ids, mut labels) = (row.take(Column::InputIds)?, row.blank(Column::Labels));
+        self.noise.corrupt([&mut ids, &mut labels], &self.sentinels, self.eos, &mut cx.rng());
+        row.forget(Column::DocumentLengths);
+        row.forget(Column::WordStarts);
+        row.put(Column::InputIds, ids);
+        row.put(Column::Labels, labels);
+        Ok(())
     }
 
     fn needs(&self, later: Fields) -> Fields {
         later.with(&INPUT_IDS)
-    }
-
-    fn traits(&self) -> Traits {
-        Traits { random: true, ..ROW_OP }
     }
 }

@@ -4,8 +4,8 @@ use feedmill_core::{Error, Name, Result};
 use feedmill_text::pack::Packing;
 use feedmill_text::pairs::{Objective, Segments};
 
-use super::family::Family;
-use super::rows::label_name;
+use super::family::{Family, check_length};
+use super::rows::label_column;
 use super::targets::Corruption;
 use crate::model::{Model, text_error};
 use crate::op::{Action, Build, Builder, ModelName, Positive, Probability, choices, declare};
@@ -187,7 +187,8 @@ declare! {
 impl Build for (PairTask, Objective) {
     fn build(self, builder: &mut Builder) -> Result<Action> {
         let (task, objective) = self;
-        let (model, label) = (builder.model(&task.model)?, label_name(objective));
+        let (model, label) = (builder.model(&task.model)?, label_column(objective).name());
+        check_length(&model, task.length.0, builder);
         let mut steps = Steps::new(&model);
         let space = if needs_leading_space(&model)? { ", keep_space=True" } else { "" };
         steps.steps.push(format!("split_sentences(key={}{space})", Quoted(&task.key)));
@@ -247,6 +248,7 @@ declare! {
 impl Build for MaskedLm {
     fn build(self, builder: &mut Builder) -> Result<Action> {
         let model = builder.model(&self.model)?;
+        check_length(&model, self.length.0, builder);
         let (mut steps, wrap) = (Steps::new(&model), &model.tokenizer().special().single);
         steps.encode(&self.key, self.whole_word);
         steps.pack(self.length.0, [&wrap.prefix, &wrap.suffix], self.packing);
@@ -290,6 +292,7 @@ declare! {
 impl Build for CausalLm {
     fn build(self, builder: &mut Builder) -> Result<Action> {
         let model = builder.model(&self.model)?;
+        check_length(&model, self.length.0, builder);
         let (mut steps, special) = (Steps::new(&model), model.tokenizer().special());
         let start = match self.bos {
             None => special.single.prefix.clone(),

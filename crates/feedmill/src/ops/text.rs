@@ -1,15 +1,16 @@
 //! Ops from text to token ids.
 
+use std::any::Any;
 use std::sync::Arc;
 
-use feedmill_core::{Error, Fields, Name, Record, Result, Value};
+use feedmill_core::{Error, Fields, Name, Record, Result, Value, simd};
 use feedmill_text::sentences;
 use feedmill_text::tokenizer::WORD_START;
 
 use super::stored_ids::{Stored, need, stands_in};
 use super::tokens::{INPUT_IDS, SENTENCE_ENDS, WORD_STARTS, flat_mut};
 use crate::model::{Model, text_error};
-use crate::op::{Action, Build, Builder, Context, ModelName, RecordOp, Verdict, declare};
+use crate::op::{Action, Build, Builder, Context, Keys, ModelName, RecordOp, Verdict, declare};
 
 fn not_text(name: &str, value: &Value) -> Error {
     Error::data(format!("`{name}` holds {}, not text", value.describe()))
@@ -39,13 +40,7 @@ declare! {
     /// Arabic scripts. A line break ends a sentence, unless it only wraps one.
     ///
     /// Example: `split_sentences(outkey="sentences")`
-    SplitSentences as "split_sentences" {
-        /// Sets both `inkey` and `outkey`.
-        key: Option<Name> = "None",
-        /// The field to read.
-        inkey: Name = "\"text\"",
-        /// The field to write.
-        outkey: Name = "\"text\"",
+    SplitSentences as "split_sentences", keyed "text" => "text" {
         /// Starts each sentence with the white space before it, as byte-level tokenizers need.
         keep_space: bool = "False",
     }
@@ -54,8 +49,8 @@ declare! {
 impl Build for SplitSentences {
     fn build(self, builder: &mut Builder) -> Result<Action> {
         Action::record(Splitter {
-            input: self.key.clone().unwrap_or(self.inkey),
-            output: self.key.unwrap_or(self.outkey),
+            input: self.keys.input,
+            output: self.keys.output,
             keep_space: self.keep_space,
             passes_ids: builder.ids.are_stored(),
         })
@@ -70,6 +65,17 @@ struct Splitter {
     passes_ids: bool,
 }
 
+impl Splitter {
+    fn split<'a>(&self, text: &'a str) -> impl Iterator<Item = &'a str> {
+        let (mut ranges, mut previous) = (Vec::with_capacity(text.len() / 96 + 1), 0);
+        sentences::split(text, &mut ranges);
+        ranges.into_iter().map(move |range| {
+            let previous = std::mem::replace(&mut previous, range.end);
+            &text[if self.keep_space { previous } else { range.start }..range.end]
+        })
+    }
+}
+
 impl RecordOp for Splitter {
     fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
         let input = &self.input;
@@ -80,16 +86,7 @@ impl RecordOp for Splitter {
         }
         let list = match record.need(input)? {
             Value::List(items) => parts(input, items)?.into_iter().map(Value::from).collect(),
-            Value::Text(text) => {
-                let mut ranges = Vec::with_capacity(text.len() / 96 + 1);
-                sentences::split(text, &mut ranges);
-                let mut previous = 0;
-                let sentence = |range: std::ops::Range<usize>| {
-                    let previous = std::mem::replace(&mut previous, range.end);
-                    text[if self.keep_space { previous } else { range.start }..range.end].into()
-                };
-                ranges.into_iter().map(sentence).collect()
-            }
+            Value::Text(text) => self.split(text).map(Value::from).collect(),
             other => return Err(not_text(input, other)),
         };
         record.set(self.output.clone(), Value::List(list));
@@ -110,15 +107,9 @@ declare! {
     /// this tokenizer's ids and no text goes on as it is.
     ///
     /// Example: `encode("openai-community/gpt2")`
-    Encode as "encode" {
+    Encode as "encode", keyed "text" => "input_ids" {
         /// A hub name, a folder, or a `tokenizer.json`, `vocab.txt` or SentencePiece `.model`.
         model: ModelName,
-        /// Sets both `inkey` and `outkey`.
-        key: Option<Name> = "None",
-        /// The field to read.
-        inkey: Name = "\"text\"",
-        /// The field to write.
-        outkey: Name = "\"input_ids\"",
         /// Adds `word_starts`, which is True at each word's first token.
         word_starts: bool = "False",
     }
@@ -126,8 +117,7 @@ declare! {
 
 impl Build for Encode {
     fn build(self, builder: &mut Builder) -> Result<Action> {
-        let (model, input) = (builder.model(&self.model)?, self.key.clone().unwrap_or(self.inkey));
-        let output = self.key.unwrap_or(self.outkey);
+        let (model, Keys { input, output }) = (builder.model(&self.model)?, self.keys);
         let stored = if output == INPUT_IDS { builder.ids.encode(&model) } else { Stored::Unknown };
         Action::record(Encoder { model, input, output, words: self.word_starts, stored })
     }
@@ -141,7 +131,47 @@ struct Encoder {
     stored: Stored,
 }
 
+/// Ids, and where the sentences end if there are any.
+type Encoded = (Vec<u32>, Option<Vec<u32>>);
+
+/// Room for the ids of most texts of so many bytes, and for what the tokenizer reserves beyond them.
+fn room_for(bytes: usize) -> Vec<u32> {
+    Vec::with_capacity(bytes / 4 + bytes.min(768) + 8)
+}
+
 impl Encoder {
+    fn encode_text(&self, text: &str) -> Result<Encoded> {
+        let (tokenizer, mut ids) = (self.model.tokenizer(), room_for(text.len()));
+        let done = match self.words {
+            true => tokenizer.encode_words(text, &mut ids),
+            false => tokenizer.encode(text, &mut ids),
+        };
+        done.map(|()| (ids, None)).map_err(text_error)
+    }
+
+    fn encode_parts(&self, parts: &[&str]) -> Result<Encoded> {
+        let mut ids = room_for(parts.iter().map(|part| part.len()).sum());
+        let mut ends = Vec::with_capacity(parts.len());
+        let done = self.model.tokenizer().encode_parts(parts, self.words, &mut ids, &mut ends);
+        done.map(|()| (ids, Some(ends))).map_err(text_error)
+    }
+
+    fn store(&self, (mut ids, ends): Encoded, record: &mut Record, cx: &mut Context) -> Verdict {
+        if let Some(ends) = ends {
+            record.set(SENTENCE_ENDS, ends);
+        }
+        if self.words {
+            record.set(WORD_STARTS, ids.iter().map(|id| id & WORD_START != 0).collect::<Vec<_>>());
+            ids.iter_mut().for_each(|id| *id &= !WORD_START);
+        }
+        cx.tally.text_tokens += ids.len() as u64;
+        if let Some(unknown) = self.model.tokenizer().special().unk {
+            cx.tally.unknown_tokens += simd::count(&ids, unknown);
+        }
+        record.set(self.output.clone(), ids.into_iter().map(u32::cast_signed).collect::<Vec<_>>());
+        Verdict::Keep
+    }
+
     /// Leaves a record with stored ids as encoding its text would have.
     fn pass_on(&self, record: &mut Record, cx: &mut Context) -> Result<Verdict> {
         if self.words {
@@ -161,35 +191,12 @@ impl RecordOp for Encoder {
             Stored::Foreign(error) if stands_in(record, &self.input) => return Err(error.clone()),
             _ => {}
         }
-        let tokenizer = self.model.tokenizer();
-        let value = record.need(&self.input)?;
-        let mut ids = Vec::with_capacity(value.weight() / 4 + 64);
-        match value {
-            Value::Text(text) if self.words => {
-                tokenizer.encode_words(text, &mut ids).map_err(text_error)?
-            }
-            Value::Text(text) => tokenizer.encode(text, &mut ids).map_err(text_error)?,
-            Value::List(items) => {
-                let (parts, mut ends) =
-                    (parts(&self.input, items)?, Vec::with_capacity(items.len()));
-                tokenizer
-                    .encode_parts(&parts, self.words, &mut ids, &mut ends)
-                    .map_err(text_error)?;
-                record.set(SENTENCE_ENDS, ends);
-            }
-            other => return Err(not_text(&self.input, other)),
-        }
-        if self.words {
-            record.set(WORD_STARTS, ids.iter().map(|id| id & WORD_START != 0).collect::<Vec<_>>());
-            ids.iter_mut().for_each(|id| *id &= !WORD_START);
-        }
-        cx.tally.text_tokens += ids.len() as u64;
-        if let Some(unknown) = tokenizer.special().unk {
-            let count: u32 = ids.iter().map(|&id| u32::from(id == unknown)).sum();
-            cx.tally.unknown_tokens += u64::from(count);
-        }
-        record.set(self.output.clone(), ids.into_iter().map(u32::cast_signed).collect::<Vec<_>>());
-        Ok(Verdict::Keep)
+        let encoded = match record.need(&self.input)? {
+            Value::Text(text) => self.encode_text(text),
+            Value::List(items) => self.encode_parts(&parts(&self.input, items)?),
+            other => Err(not_text(&self.input, other)),
+        };
+        Ok(self.store(encoded?, record, cx))
     }
 
     fn needs(&self, later: Fields) -> Fields {
@@ -200,5 +207,48 @@ impl RecordOp for Encoder {
             _ => later.with(&INPUT_IDS),
         }
         .with(&self.input)
+    }
+}
+
+/// Whether `op` is an `encode` that only counts a record's stored ids, if it has nothing else.
+pub(crate) fn hands_on_ids(op: &dyn RecordOp) -> bool {
+    (op as &dyn Any).downcast_ref::<Encoder>().is_some_and(|encoder| {
+        matches!(encoder.stored, Stored::Usable) && !encoder.words && encoder.input != INPUT_IDS
+    })
+}
+
+/// `split_sentences` and `encode` as one op that makes no list of sentences, if they are those two.
+pub(crate) fn join_sentences(
+    first: &Arc<dyn RecordOp>,
+    (second, step): (&Arc<dyn RecordOp>, &str),
+) -> Option<Arc<dyn RecordOp>> {
+    let any = |op: &Arc<dyn RecordOp>| Arc::clone(op) as Arc<dyn Any + Send + Sync>;
+    let splitter = any(first).downcast::<Splitter>().ok()?;
+    let encoder = any(second).downcast::<Encoder>().ok()?;
+    let joins = splitter.output == encoder.input && splitter.input == encoder.input;
+    joins.then(|| Arc::new(Sentences { splitter, step: step.into(), encoder }) as _)
+}
+
+struct Sentences {
+    splitter: Arc<Splitter>,
+    /// The step that the encoder's errors belong to.
+    step: Name,
+    encoder: Arc<Encoder>,
+}
+
+impl RecordOp for Sentences {
+    fn apply(&self, record: &mut Record, cx: &mut Context) -> Result<Verdict> {
+        let blame = |error: Error| error.in_step(&self.step);
+        let Some(Value::Text(text)) = record.get(&self.splitter.input) else {
+            self.splitter.apply(record, cx)?;
+            return self.encoder.apply(record, cx).map_err(blame);
+        };
+        let encoded =
+            self.encoder.encode_parts(&Vec::from_iter(self.splitter.split(text))).map_err(blame)?;
+        Ok(self.encoder.store(encoded, record, cx))
+    }
+
+    fn needs(&self, later: Fields) -> Fields {
+        self.splitter.needs(self.encoder.needs(later))
     }
 }

@@ -1,24 +1,16 @@
 //! Next-word prediction: the task, and the ops that make its rows.
 
-use std::ops::Range;
-use std::sync::Arc;
-
-use feedmill_core::random::Rng;
-use feedmill_core::{Array, DType, Data, Element, Error, Fields, Name, Record, Result, wording};
+use feedmill_core::{Error, Fields, Name, Record, Result, wording};
 use feedmill_text::mask::IGNORE;
-use smallvec::SmallVec;
+use feedmill_text::pack::Span;
 
 use super::tasks::IdType;
-use super::tokens::{INPUT_IDS, LABELS, ROW_OP, flat, flat_mut};
+use super::tokens::{INPUT_IDS, flat_mut};
 use crate::op::{
-    Action, Build, Builder, Context, DictionaryName, GroupOp, Made, Positive, RecordOp, Traits,
-    Verdict, builds_itself, declare,
+    Action, Build, Builder, Column, Context, Cuts, Cutter, DictionaryName, Document, Draft,
+    Positive, RowOp, TokenRow, Tokens, builds_itself, declare,
 };
 use crate::recipe::Quoted;
-use crate::tally::Tally;
-
-const MASK: Name = Name::new_inline("mask");
-const LENGTHS: Name = Name::new_inline("lengths");
 
 declare! {
     /// Next-word prediction with a word dictionary, as for keyboard models.
@@ -77,51 +69,32 @@ declare! {
     }
 }
 
-impl Build for OverlapRows {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        Ok(Action::Group(Arc::new(self)))
-    }
-}
+builds_itself!(OverlapRows => cutter);
 
-impl OverlapRows {
-    fn rows(&self, records: &[&Record], cx: &mut Context, order: Option<Rng>) -> Vec<Made> {
-        let length = self.length.0;
-        let documents = || records.iter().map(|r| flat::<i32>(r, &INPUT_IDS).unwrap_or_default());
-        let framing = self.start.len() + self.end.len();
-        let mut all = Vec::with_capacity(documents().map(|ids| ids.len() + framing).sum());
-        let mut cuts = Vec::with_capacity(all.capacity() / length + records.len());
-        for (document, ids) in documents().enumerate() {
-            if ids.is_empty() || ids.len() + framing < 2 {
-                cx.tally.empty += 1;
-                continue;
-            }
-            let start = all.len();
-            [&self.start, ids, &self.end].into_iter().for_each(|part| all.extend_from_slice(part));
-            let cut = |first: usize| (document, first..all.len().min(first + length + 1));
-            cuts.extend((start..all.len() - 1).step_by(length).map(cut));
-        }
-        if let Some(mut order) = order {
-            order.shuffle(&mut cuts);
-        }
-        let row = |(document, ids): (usize, Range<usize>)| {
-            (Record::of(INPUT_IDS, all[ids].to_vec()), SmallVec::from_buf_and_len([document, 0], 1))
-        };
-        cuts.into_iter().map(row).collect()
-    }
-}
-
-impl GroupOp for OverlapRows {
+impl Cutter for OverlapRows {
     fn prepare(&self, record: &mut Record) -> Result<()> {
         flat_mut::<i32>(record, &INPUT_IDS).map(drop)
     }
 
-    fn combine(&self, records: &[&Record], cx: &mut Context) -> Vec<Made> {
-        self.rows(records, cx, None)
+    fn cut(&self, documents: &[Document], cx: &mut Context) -> Cuts {
+        let (length, mut cuts) = (self.length.0, Cuts::new(false));
+        for (document, Document { ids, .. }) in documents.iter().enumerate() {
+            let total = self.start.len() + ids.len() + self.end.len();
+            if ids.is_empty() || total < 2 {
+                cx.tally.empty += 1;
+                continue;
+            }
+            for first in (0..total - 1).step_by(length) {
+                cuts.push([Span { document, tokens: first..total.min(first + length + 1) }], false);
+            }
+        }
+        cuts
     }
 
-    // Short rows cost more to fetch than to make, so they are made in the order of their use.
-    fn combine_shuffled(&self, records: &[&Record], cx: &mut Context, order: Rng) -> Vec<Made> {
-        self.rows(records, cx, Some(order))
+    fn fill(&self, documents: &[Document], cuts: &Cuts, at: usize, row: &mut Draft) {
+        let (mut tokens, span) = (Tokens::begin(row, false), &cuts.spans(at)[0]);
+        tokens.push_wrapped([&self.start, &self.end], &documents[span.document], &span.tokens);
+        tokens.finish(row);
     }
 
     fn needs(&self) -> Fields {
@@ -131,10 +104,6 @@ impl GroupOp for OverlapRows {
     fn row_length(&self) -> usize {
         // Rows share no documents, so longer ones gain nothing from a larger group.
         1
-    }
-
-    fn is_random(&self) -> bool {
-        false
     }
 }
 
@@ -153,82 +122,36 @@ declare! {
     }
 }
 
-builds_itself!(ShiftLabels);
+builds_itself!(ShiftLabels => on_rows);
 
-impl ShiftLabels {
-    /// The four fields of `rows`, with `outer` as the axes before a row's own.
-    fn write<T: Element>(&self, rows: &[&[i32]], outer: &[usize], tally: &mut Tally) -> Record {
-        let (length, widen) = (self.length.0, |&id: &i32| T::from_i64(id.into()));
-        let size = rows.len() * length;
-        let (mut inputs, mut labels) = (Vec::with_capacity(size), Vec::with_capacity(size));
-        let (mut mask, mut lengths) = (vec![true; size], Vec::with_capacity(rows.len()));
-        for (ids, mask) in rows.iter().zip(mask.chunks_exact_mut(length)) {
-            let (real, end) = (ids.len().saturating_sub(1), inputs.len() + length);
-            inputs.extend(ids[..real].iter().map(widen));
-            labels.extend(ids[ids.len() - real..].iter().map(widen));
-            if real < length {
-                inputs.resize(end, widen(&self.pad_id));
-                labels.resize(end, widen(&IGNORE));
-                mask[real..].fill(false);
-            }
-            lengths.push(T::from_i64(real as i64));
-            tally.tokens += real as u64;
-            tally.padding += (length - real) as u64;
-        }
-        let shape = [outer, &[length]].concat();
-        Record::from_fields(vec![
-            (INPUT_IDS, Array::new(&shape, T::wrap(inputs)).into()),
-            (LABELS, Array::new(&shape, T::wrap(labels)).into()),
-            (MASK, Array::new(&shape, Data::Bool(mask)).into()),
-            (LENGTHS, Array::new(outer, T::wrap(lengths)).into()),
-        ])
-    }
-
-    fn fits(&self, ids: &[i32]) -> bool {
-        ids.len() <= self.length.0 + 1
-    }
-}
-
-impl RecordOp for ShiftLabels {
-    fn apply(&self, record: &mut Record, cx: &mut Context) -> Result<Verdict> {
-        let ids = flat_mut::<i32>(record, &INPUT_IDS)?;
-        if !self.fits(ids) {
-            let (found, most) = (ids.len(), self.length.0 + 1);
+impl RowOp for ShiftLabels {
+    fn run(&self, row: &mut impl TokenRow, cx: &mut Context) -> Result<()> {
+        let (length, found) = (self.length.0, row.items::<i32>(Column::InputIds)?.len());
+        if found > length + 1 {
+            let most = length + 1;
             return Err(Error::data(format!("`input_ids` has {found} items, more than {most}"))
                 .hint("`overlap_rows` splits long documents"));
         }
-        for (name, value) in self.write::<i32>(&[ids], &[], cx.tally) {
-            record.set(name, value);
-        }
-        Ok(Verdict::Keep)
+        let (mut ids, real) = (row.take(Column::InputIds)?, found.saturating_sub(1));
+        row.write(Column::Labels, |labels| {
+            labels.extend_from_slice(&ids[found - real..]);
+            labels.resize(length, IGNORE);
+        });
+        ids.truncate(real);
+        ids.resize(length, self.pad_id);
+        row.put(Column::InputIds, ids);
+        row.write(Column::Mask, |mask| {
+            mask.resize(real, true);
+            mask.resize(length, false);
+        });
+        row.write(Column::Lengths, |lengths| lengths.push(real as i32));
+        cx.tally.tokens += real as u64;
+        cx.tally.padding += (length - real) as u64;
+        Ok(())
     }
 
     fn needs(&self, later: Fields) -> Fields {
-        later.without(&LABELS).without(&MASK).without(&LENGTHS).with(&INPUT_IDS)
-    }
-
-    fn traits(&self) -> Traits {
-        ROW_OP
-    }
-
-    fn write_batch(
-        &self,
-        records: &mut dyn Iterator<Item = &Record>,
-        casts: &[(Name, DType)],
-        tally: &mut Tally,
-    ) -> Option<Record> {
-        let dtype = casts.first()?.1;
-        if casts != [INPUT_IDS, LABELS, LENGTHS].map(|name| (name, dtype)) {
-            return None;
-        }
-        let mut rows = Vec::with_capacity(records.size_hint().0);
-        for row in records {
-            rows.push(flat(row, &INPUT_IDS).filter(|ids| self.fits(ids) && row.iter().len() == 1)?);
-        }
-        match dtype {
-            DType::I32 => Some(self.write::<i32>(&rows, &[rows.len()], tally)),
-            DType::I64 => Some(self.write::<i64>(&rows, &[rows.len()], tally)),
-            _ => None,
-        }
+        let made = [Column::Labels, Column::Mask, Column::Lengths];
+        made.iter().fold(later, |later, column| later.without(&column.name())).with(&INPUT_IDS)
     }
 }

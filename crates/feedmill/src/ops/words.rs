@@ -1,43 +1,40 @@
 //! Ops between text, words and a dictionary's ids.
 
-use feedmill_core::{Array, Error, Fields, Name, Record, Result, Value};
+use feedmill_core::{Array, Error, Fields, Record, Result, Value, simd};
 use feedmill_text::dictionary::{Dictionary, words};
 
+use super::captions::nest;
 use super::id_masks::whole_numbers;
 use super::text::texts;
 use crate::op::{
-    Action, Build, Builder, Context, DictionaryName, RecordOp, Traits, Verdict, declare,
+    Action, Build, Builder, Context, DictionaryName, Keys, RecordOp, Traits, Verdict, declare,
 };
 use crate::tally::Tally;
 
 /// An op that makes one field from another.
 pub(super) struct Derive<F> {
-    input: Name,
-    output: Name,
+    keys: Keys,
     takes_batches: bool,
     make: F,
 }
 
 impl<F: Fn(&Record, &str, &mut Tally) -> Result<Value> + Send + Sync + 'static> Derive<F> {
     /// `make` gets the record and the name of the field to read.
-    pub fn action(
-        (key, inkey, outkey): (Option<Name>, Name, Name),
-        takes_batches: bool,
-        make: F,
-    ) -> Result<Action> {
-        let (input, output) = (key.clone().unwrap_or(inkey), key.unwrap_or(outkey));
-        Action::record(Derive { input, output, takes_batches, make })
+    pub fn action(keys: Keys, takes_batches: bool, make: F) -> Result<Action> {
+        Action::record(Derive { keys, takes_batches, make })
     }
 }
 
-impl<F: Fn(&Record, &str, &mut Tally) -> Result<Value> + Send + Sync> RecordOp for Derive<F> {
+impl<F: Fn(&Record, &str, &mut Tally) -> Result<Value> + Send + Sync + 'static> RecordOp
+    for Derive<F>
+{
     fn apply(&self, record: &mut Record, cx: &mut Context) -> Result<Verdict> {
-        record.set(self.output.clone(), (self.make)(record, &self.input, cx.tally)?);
+        record.set(self.keys.output.clone(), (self.make)(record, &self.keys.input, cx.tally)?);
         Ok(Verdict::Keep)
     }
 
     fn needs(&self, later: Fields) -> Fields {
-        later.without(&self.output).with(&self.input)
+        self.keys.needs(later)
     }
 
     fn traits(&self) -> Traits {
@@ -52,19 +49,12 @@ declare! {
     /// and punctuation. `word_lm` and `feedmill vocab` split by the same rule.
     ///
     /// Example: `split_words | where("len(words)", ">", 3)`
-    SplitWords as "split_words" {
-        /// Sets both `inkey` and `outkey`.
-        key: Option<Name> = "None",
-        /// The field to read.
-        inkey: Name = "\"text\"",
-        /// The field to write.
-        outkey: Name = "\"words\"",
-    }
+    SplitWords as "split_words", keyed "text" => "words" {}
 }
 
 impl Build for SplitWords {
     fn build(self, _: &mut Builder) -> Result<Action> {
-        Derive::action((self.key, self.inkey, self.outkey), false, |record, name, _| {
+        Derive::action(self.keys, false, |record, name, _| {
             Ok(Value::List(
                 texts(record, name)?.into_iter().flat_map(words).map(Value::from).collect(),
             ))
@@ -78,26 +68,20 @@ declare! {
     /// It gives the ids of `split_words | dictionary_lookup`, many times faster.
     ///
     /// Example: `encode_words("words.dict")`
-    EncodeWords as "encode_words" {
+    EncodeWords as "encode_words", keyed "text" => "input_ids" {
         /// A dictionary's file, or in Python a `Dictionary`.
         dictionary: DictionaryName,
-        /// Sets both `inkey` and `outkey`.
-        key: Option<Name> = "None",
-        /// The field to read.
-        inkey: Name = "\"text\"",
-        /// The field to write.
-        outkey: Name = "\"input_ids\"",
     }
 }
 
 impl Build for EncodeWords {
     fn build(self, builder: &mut Builder) -> Result<Action> {
         let dictionary = builder.dictionary(&self.dictionary)?;
-        Derive::action((self.key, self.inkey, self.outkey), false, move |record, name, tally| {
+        Derive::action(self.keys, false, move |record, name, tally| {
             let (ids, unknown) = (dictionary.encode(&texts(record, name)?), dictionary.unknown());
             tally.text_tokens += ids.len() as u64;
             tally.unknown_tokens +=
-                u64::from(ids.iter().map(|&id| u32::from(id == unknown)).sum::<u32>());
+                simd::count(bytemuck::cast_slice(&ids), unknown.cast_unsigned());
             Ok(ids.into())
         })
     }
@@ -110,22 +94,16 @@ declare! {
     /// one gives the unknown id, or -1 if there is none. Lists of unequal lengths stay lists.
     ///
     /// Example: `split_words | dictionary_lookup("words.dict")`
-    DictionaryLookup as "dictionary_lookup" {
+    DictionaryLookup as "dictionary_lookup", keyed "words" => "input_ids" {
         /// A dictionary's file, or in Python a `Dictionary`.
         dictionary: DictionaryName,
-        /// Sets both `inkey` and `outkey`.
-        key: Option<Name> = "None",
-        /// The field to read.
-        inkey: Name = "\"words\"",
-        /// The field to write.
-        outkey: Name = "\"input_ids\"",
     }
 }
 
 impl Build for DictionaryLookup {
     fn build(self, builder: &mut Builder) -> Result<Action> {
         let dictionary = builder.dictionary(&self.dictionary)?;
-        Derive::action((self.key, self.inkey, self.outkey), true, move |record, name, tally| {
+        Derive::action(self.keys, true, move |record, name, tally| {
             look_up(&dictionary, record.need(name)?, tally).map_err(|found| {
                 Error::data(format!("`{name}` holds {}, not a token", found.describe()))
             })
@@ -160,22 +138,16 @@ declare! {
     /// A special id, a negative one and one beyond the dictionary give "".
     ///
     /// Example: `encode_words("words.dict") | dictionary_reverse_lookup("words.dict")`
-    DictionaryReverseLookup as "dictionary_reverse_lookup" {
+    DictionaryReverseLookup as "dictionary_reverse_lookup", keyed "input_ids" => "words" {
         /// A dictionary's file, or in Python a `Dictionary`.
         dictionary: DictionaryName,
-        /// Sets both `inkey` and `outkey`.
-        key: Option<Name> = "None",
-        /// The field to read.
-        inkey: Name = "\"input_ids\"",
-        /// The field to write.
-        outkey: Name = "\"words\"",
     }
 }
 
 impl Build for DictionaryReverseLookup {
     fn build(self, builder: &mut Builder) -> Result<Action> {
         let dictionary = builder.dictionary(&self.dictionary)?;
-        Derive::action((self.key, self.inkey, self.outkey), true, move |record, name, _| {
+        Derive::action(self.keys, true, move |record, name, _| {
             map_ids(name, record.need(name)?, &|ids| {
                 let shape = ids.shape().to_vec();
                 let ids = ids.into_vec::<i64>()?;
@@ -198,13 +170,5 @@ pub(super) fn map_ids(
             .collect::<Result<_>>()
             .map(Value::List),
         (array, _) => map(array?),
-    }
-}
-
-/// Lists within lists, of this shape.
-fn nest(shape: &[usize], items: &mut dyn Iterator<Item = Value>) -> Value {
-    match shape.split_first() {
-        Some((&length, inner)) => Value::List((0..length).map(|_| nest(inner, items)).collect()),
-        None => items.next().unwrap_or_default(),
     }
 }

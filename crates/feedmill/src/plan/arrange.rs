@@ -7,10 +7,13 @@ use std::sync::Arc;
 
 use feedmill_core::{Error, Fields, Result};
 
-use super::{Batching, Counter, Mixture, Node, Phase, Plan, fuse, geometry, scan};
-use crate::loader::{Report, collect_rows};
+use super::{Batching, Counter, Mixture, Node, Phase, Plan, fuse, fuse_text, geometry, scan};
+use crate::engine::SortedWatch;
+use crate::loader::collect_rows;
+use crate::meter::Meter;
 use crate::op::Action;
 use crate::options::{OnError, Options};
+use crate::report::Report;
 use crate::source::{Layout, Memory, Source};
 
 pub(super) fn arrange(nodes: &[Node], later: Fields, options: &Options) -> Result<Plan> {
@@ -64,6 +67,8 @@ pub(super) fn arrange(nodes: &[Node], later: Fields, options: &Options) -> Resul
     let gathers = phases.iter().any(|phase| matches!(phase, Phase::Gather));
     let geometry =
         options.geometry.map_or_else(|| geometry::choose(&*source, &layout, &rest, gathers), Ok)?;
+    let sorted = SortedWatch::default();
+    report.listen(&sorted.alarm);
     Ok(Plan {
         wanted: Node::needs(&rest, later),
         grouped: rest.iter().any(|node| matches!(node.action, Action::Group(_))),
@@ -79,6 +84,9 @@ pub(super) fn arrange(nodes: &[Node], later: Fields, options: &Options) -> Resul
         asks_for_nothing,
         mixture,
         report,
+        tracer: options.tracer.clone(),
+        meter: Meter::default(),
+        sorted,
     })
 }
 
@@ -101,7 +109,7 @@ fn plan_cached(before: &[Node], cache: &Node, wanted: Fields, options: &Options)
             "move `cache` before that step, or pass `freeze=True` if you mean it",
         ));
     }
-    let plan = Plan::checked(before, wanted, options)?;
+    let (plan, _) = Plan::checked(before, wanted, options)?;
     if !plan.is_finite() {
         return Err(
             cache.refuse("an endless stream cannot be cached", "put `cache` before `repeat`")
@@ -257,18 +265,14 @@ fn phases(nodes: &[Node], mixed: bool, options: &Options) -> (Vec<Phase>, Vec<Co
     }
     if options.fuse {
         fuse::fuse_images(&mut phases, &mut batching);
+        fuse_text::fuse(&mut phases, &mut batching);
     }
     (phases, counters, batching)
 }
 
 /// Moves the ops after the last group op, or a `mix`, to where batches are written, if all can wait.
 fn defer(ops: &mut Vec<Node>, batching: &mut Batching, mixed: bool, errors: OnError) {
-    // A row cannot be skipped once it has a place in a batch. A task's own ops never fail on one.
-    let waits = |node: &Node| {
-        matches!(&node.action, Action::Record(op) if op.traits().deferrable)
-            && (errors == OnError::Raise || node.is_of_task())
-    };
-    match ops.iter().rposition(|node| !waits(node)) {
+    match ops.iter().rposition(|node| !node.can_wait(errors)) {
         Some(last) if matches!(ops[last].action, Action::Group(_)) => {
             batching.late = ops.split_off(last + 1);
         }

@@ -2,14 +2,14 @@
 
 use std::ops::ControlFlow;
 
-use feedmill_core::wording::{did_you_mean, list};
+use feedmill_core::wording::{did_you_mean, list, nearest};
 use feedmill_core::{Error, ErrorKind, Fields, Result, Schema};
 
 use super::scan::outside;
-use super::{Node, Phase, Plan};
+use super::{Node, Plan};
 use crate::engine::{Slot, apply, decode};
 use crate::op::Action;
-use crate::source::scan;
+use crate::source::{Row, scan};
 use crate::tally::Tally;
 
 /// How many records, or else bytes, a trial takes.
@@ -21,22 +21,38 @@ pub(super) const QUICK: Sample = (4, 32 << 10);
 /// Enough to be sure that a field is not merely rare.
 pub(super) const THOROUGH: Sample = (4096, 1 << 20);
 
-pub(super) fn check(plan: &Plan) -> Result<()> {
-    let trial = |sample| Trial::new(plan, sample)?.run_all().map(drop);
-    trial(QUICK).or_else(|_| trial(THOROUGH))
+/// What a trial that passed has found.
+pub(super) struct Tried {
+    /// The digest of the first record, which tells apart sources whose files look alike.
+    pub head: u64,
+    /// What the ops before `batch` made of the first records.
+    pub rows: Vec<Row>,
+    /// The warnings for names that look misspelt.
+    pub doubts: Vec<String>,
+}
+
+pub(super) fn check(plan: &Plan) -> Result<Tried> {
+    let trial = |sample| Trial::new(plan, sample)?.run_all();
+    let quick = trial(QUICK).ok().filter(|trial| trial.doubts.is_empty());
+    let Trial { head, slots, doubts, .. } = quick.map_or_else(|| trial(THOROUGH), Ok)?;
+    let rows = slots.iter().filter_map(Slot::row).cloned().collect();
+    Ok(Tried { head: head.unwrap_or(0), rows, doubts })
 }
 
 /// The first records, at some step of the pipeline.
 pub(super) struct Trial<'a> {
     plan: &'a Plan,
     pub slots: Vec<Slot>,
+    head: Option<u64>,
+    doubts: Vec<String>,
 }
 
 impl<'a> Trial<'a> {
     pub fn new(plan: &'a Plan, (records, bytes): Sample) -> Result<Trial<'a>> {
-        let (mut slots, mut tally) = (Vec::new(), Tally::default());
+        let (mut slots, mut tally, mut head) = (Vec::new(), Tally::default(), None);
         let scanned = scan(&*plan.source, &plan.layout, &Fields::ALL, |piece, _| {
             for entry in &piece.entries {
+                head.get_or_insert_with(|| plan.source.digest(piece, entry));
                 slots.extend(decode(&*plan.source, (piece, Some(entry)), &Fields::ALL, &mut tally));
                 if tally.records >= records || tally.bytes >= bytes {
                     return Ok(ControlFlow::Break(()));
@@ -45,7 +61,7 @@ impl<'a> Trial<'a> {
             Ok(ControlFlow::Continue(()))
         });
         scanned.map_err(|error| error.in_step("read"))?;
-        Ok(Trial { plan, slots })
+        Ok(Trial { plan, slots, head, doubts: Vec::new() })
     }
 
     pub fn schema(&self) -> Schema {
@@ -55,11 +71,10 @@ impl<'a> Trial<'a> {
     /// Runs the ops that come before `batch`.
     pub fn run_all(mut self) -> Result<Trial<'a>> {
         let plan = self.plan;
-        let phases = plan.phases.iter().filter_map(|phase| match phase {
-            Phase::Apply(nodes) => Some(nodes),
-            _ => None,
-        });
-        phases.flatten().chain(&plan.batching.late).try_for_each(|node| self.run(node))?;
+        plan.ops().chain(&plan.batching.late).try_for_each(|node| self.run(node))?;
+        if let Some(first) = plan.batching.after.first() {
+            self.doubts.extend(misspelt(first, &self.schema()));
+        }
         Ok(self)
     }
 
@@ -67,6 +82,7 @@ impl<'a> Trial<'a> {
     pub fn run(&mut self, node: &Node) -> Result<()> {
         self.slots.retain(|slot| slot.row().is_some());
         let (schema, tried) = (self.schema(), self.slots.len());
+        self.doubts.extend(misspelt(node, &schema));
         apply(node, &mut self.slots, outside(), &mut Tally::default());
         if matches!(node.action, Action::Group(_)) {
             // A few rows show the schema, and a long document may have made thousands.
@@ -98,4 +114,31 @@ impl<'a> Trial<'a> {
         let label = format!("the fields are {}", list(schema.names(), "and"));
         Err(node.step.mark_arg(error, node.step.args.iter().find(names_field), &label))
     }
+}
+
+/// The warnings for a `keep` or `drop` that names no field, but nearly does. Those ops pass over
+/// absent fields, as big_vision's strings need.
+fn misspelt(node: &Node, schema: &Schema) -> Vec<String> {
+    let step = node.step.name();
+    if !matches!(step, "keep" | "drop") || node.is_of_task() {
+        return Vec::new();
+    }
+    let args = node.step.args.iter().map(|arg| &arg.value);
+    let values = args.flat_map(|value| value.items().unwrap_or(std::slice::from_ref(value)));
+    let named: Vec<_> = values.filter_map(|value| value.as_str()).collect();
+    let fields = schema.names().flat_map(|name| [name, name.split('/').next().unwrap_or(name)]);
+    let doubt = |name: &&str| {
+        // A slip changes the length little: `image_page` is no misspelling of `page`.
+        let others = fields.clone().filter(|field| !named.contains(field));
+        let near = nearest(name, others.filter(|field| field.len().abs_diff(name.len()) <= 2))?;
+        let (name, near) = (name.escape_debug(), near.escape_debug());
+        Some(format!(
+            "`{step}` names `{name}`, which the first records lack: did you mean `{near}`?"
+        ))
+    };
+    named
+        .iter()
+        .filter(|name| fields.clone().all(|field| field != **name))
+        .filter_map(doubt)
+        .collect()
 }

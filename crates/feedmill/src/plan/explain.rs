@@ -2,31 +2,33 @@
 
 use std::fmt::Write;
 
-use feedmill_core::wording::count;
+use feedmill_core::wording::{count, printable};
 use feedmill_core::{Fields, Result, Schema};
-use feedmill_io::storage::{hide_secrets, watching};
+use feedmill_io::storage::hide_secrets;
 
 use super::check::{THOROUGH, Trial};
 use super::scan::outside;
 use super::{Expanded, Node, Plan, arrange, expand};
 use crate::engine::{Slot, apply, stack_rows};
-use crate::loader::Notice;
+use crate::errand::errand;
 use crate::op::Action;
 use crate::options::Options;
 use crate::recipe::Pipeline;
+use crate::report::Notice;
 use crate::source::Layout;
 use crate::tally::Tally;
 
 /// The pipeline with its tasks expanded, and in comments the fields after each step.
 pub fn explain(pipeline: &Pipeline, options: &Options) -> Result<String> {
-    let text = watching(options.interrupt.clone(), || describe_steps(pipeline, options))?;
+    let pipeline = pipeline.clone();
+    let text = errand(options, move |options| describe_steps(&pipeline, options))?;
     Ok(hide_secrets(&text))
 }
 
 fn describe_steps(pipeline: &Pipeline, options: &Options) -> Result<String> {
-    let Expanded { nodes, models, .. } = expand(pipeline)?;
+    let Expanded { nodes, models, mut report, .. } = expand(pipeline)?;
     let options = &Options { fuse: false, ..options.clone() };
-    let plan = Plan::checked(&nodes, Fields::ALL, options)?;
+    let (mut plan, _) = Plan::checked(&nodes, Fields::ALL, options)?;
     // The pipelines in a `mix` may have ops that wait for this `batch`.
     let stacks = nodes.iter().find(|node| matches!(node.action, Action::Batch { .. }));
     let first: Vec<_> = nodes[..1].iter().chain(stacks).cloned().collect();
@@ -34,7 +36,7 @@ fn describe_steps(pipeline: &Pipeline, options: &Options) -> Result<String> {
     let mut trial = Trial::new(&unprocessed, THOROUGH)?.run_all()?;
     let (mut text, mut last_schema) = (String::new(), Schema::default());
     let comment = |text: &mut String, comment: &str| {
-        comment.lines().for_each(|line| _ = writeln!(text, "    # {line}"));
+        comment.lines().for_each(|line| _ = writeln!(text, "    # {}", printable(line)));
     };
     for (at, node) in nodes.iter().enumerate() {
         if node.is_of_task() && !std::sync::Arc::ptr_eq(&node.step, &nodes[at - 1].step) {
@@ -85,10 +87,12 @@ fn describe_steps(pipeline: &Pipeline, options: &Options) -> Result<String> {
             tokenizer.kind()
         );
     }
-    for notice in &plan.report.notices {
-        if let Notice::Warning(warning) = notice {
-            _ = writeln!(text, "# warning: {warning}");
-        }
+    for step in pipeline.steps.iter().filter(|step| step.is_limits()) {
+        _ = writeln!(text, "| {step}");
+    }
+    report.absorb(std::mem::take(&mut plan.report));
+    for warning in report.take().into_iter().filter_map(Notice::into_warning) {
+        _ = writeln!(text, "# warning: {}", printable(&warning));
     }
     Ok(text)
 }

@@ -1,19 +1,17 @@
 //! Plans a `mix`: each of its pipelines gets a plan of its own, and the steps after it another.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use feedmill_core::random::Key;
 use feedmill_core::{Error, Fields, Result};
 
-use super::check::{QUICK, Trial};
-use super::{Node, Plan, expand_with};
-use crate::engine::Slot;
-use crate::loader::Report;
+use super::{Node, Plan, expand, expand_with};
 use crate::op::{Action, Builder};
-use crate::options::Options;
+use crate::ops::Unvouched;
+use crate::options::{OnError, Options};
 use crate::recipe::{Pipeline, join};
-use crate::source::{Memory, Mixed, Source, scan};
+use crate::report::Report;
+use crate::source::{Memory, Mixed, Source};
 use crate::state::{Hex, PartPrint, Steps};
 
 /// One argument of `mix`. Without weight it has no ops, and none of its files is looked for.
@@ -22,20 +20,40 @@ pub(crate) struct Branch {
     pub weight: f64,
     pub(super) nodes: Vec<Node>,
     pub(super) steps: Steps,
+    /// Set if nothing says which tokenizer made the ids that its records may have.
+    unvouched: Option<Unvouched>,
 }
 
 impl Branch {
     pub fn new(pipeline: &Pipeline, weight: f64, outer: &mut Builder) -> Result<Branch> {
         if weight == 0.0 {
-            return Ok(Branch { weight, nodes: Vec::new(), steps: Steps::default() });
+            return Ok(Branch {
+                weight,
+                nodes: Vec::new(),
+                steps: Steps::default(),
+                unvouched: None,
+            });
         }
-        let mut builder =
-            Builder { loaded: std::mem::take(&mut outer.loaded), ..Builder::default() };
+        let mut builder = Builder {
+            loaded: std::mem::take(&mut outer.loaded),
+            limits: outer.limits,
+            ..Builder::default()
+        };
         let expanded = expand_with(pipeline, &mut builder)?;
         outer.loaded = builder.loaded;
-        outer.ids.join(builder.ids);
+        let unvouched = outer.ids.join(builder.ids);
+        outer.report.absorb(expanded.report);
         outer.commits.extend(builder.commits);
-        Ok(Branch { weight, nodes: expanded.nodes, steps: expanded.steps })
+        Ok(Branch { weight, nodes: expanded.nodes, steps: expanded.steps, unvouched })
+    }
+
+    /// The op that takes its ids away, if a later step would take them for stored ones.
+    pub(super) fn guard(&self, mix: &Node) -> Result<Vec<Node>> {
+        if !self.unvouched.as_ref().is_some_and(Unvouched::would_pass) {
+            return Ok(Vec::new());
+        }
+        let nodes = expand(&Pipeline::parse("drop(\"input_ids\")")?)?.nodes;
+        Ok(nodes.into_iter().map(|node| Node { step: Arc::clone(&mix.step), ..node }).collect())
     }
 }
 
@@ -73,11 +91,12 @@ impl Mixture {
         let mut mixed = Mixed::default();
         for branch in weighted {
             let own = &branch.nodes[..branch.nodes.len() - shared.len()];
-            let mut plan = Plan::checked(&[own, &inherited].concat(), wanted.clone(), options)?;
+            let nodes = [own, &branch.guard(mix)?, &inherited].concat();
+            let (mut plan, tried) = Plan::checked(&nodes, wanted.clone(), options)?;
             report.absorb(std::mem::take(&mut plan.report));
             let print = PartPrint {
                 weight: branch.weight,
-                head: Hex(first_digest(&plan)?),
+                head: Hex(tried.head),
                 counts: plan.counts(),
                 pipeline: plan.fingerprint(branch.steps.clone()),
             };
@@ -85,9 +104,7 @@ impl Mixture {
             let salt = Key(print.head.0).with(twins as u64).0;
             let first_file = mixed.push(Arc::clone(&plan.source));
             if !plan.batched {
-                let slots = Trial::new(&plan, QUICK)?.run_all()?.slots;
-                let rows = slots.iter().filter_map(Slot::row).cloned();
-                sample.extend(rows.map(|row| row.in_mixture(salt, first_file)));
+                sample.extend(tried.rows.into_iter().map(|row| row.in_mixture(salt, first_file)));
             }
             parts.push(Part { plan: Arc::new(plan), salt, first_file, print });
         }
@@ -113,15 +130,6 @@ impl Mixture {
     }
 }
 
-/// A hash of the first record, which tells apart sources whose files have equal names and sizes.
-fn first_digest(plan: &Plan) -> Result<u64> {
-    let found = scan(&*plan.source, &plan.layout, &Fields::ALL, |piece, _| {
-        let digest = piece.entries.first().map(|entry| plan.source.digest(piece, entry));
-        Ok(digest.map_or(ControlFlow::Continue(()), ControlFlow::Break))
-    });
-    Ok(found?.unwrap_or(0))
-}
-
 /// Removes the `shuffle` and `repeat` steps, which a mixture leaves to its parts.
 fn take_inherited(after: &mut Vec<Node>) -> Result<Vec<Node>> {
     let inherited = |node: &Node| matches!(node.action, Action::Shuffle { .. } | Action::Repeat(_));
@@ -140,10 +148,9 @@ fn take_inherited(after: &mut Vec<Node>) -> Result<Vec<Node>> {
 
 /// The last ops of a task that all branches end with. They wait for `batch`, as without a mix.
 fn shared_ending<'a>(branches: &[&'a Branch]) -> &'a [Node] {
-    let waits = |node: &Node| match &node.action {
-        Action::Record(op) => op.traits().deferrable && node.is_of_task(),
-        action => matches!(action, Action::OnBatches(_)),
-    };
+    // The draws follow from where an op runs, so that must not depend on `errors`.
+    let waits =
+        |node: &Node| node.can_wait(OnError::Skip) || matches!(node.action, Action::OnBatches(_));
     let first = &branches[0].nodes;
     let shared = |branch: &&Branch| {
         let pairs = branch.nodes.iter().rev().zip(first.iter().rev());

@@ -1,10 +1,12 @@
 //! Turns a pipeline into a plan: finds its files and models, checks it, and arranges its steps.
 
+mod apart;
 mod arrange;
 mod axes;
 mod check;
 mod explain;
 mod fuse;
+mod fuse_text;
 mod geometry;
 mod mix;
 mod preprocess;
@@ -18,19 +20,24 @@ use feedmill_core::random::Key;
 use feedmill_core::wording::count;
 use feedmill_core::{DType, Error, ErrorKind, Fields, Name, Result};
 
+pub(crate) use self::apart::{Apart, apart};
+use self::check::Tried;
 pub use self::explain::explain;
 pub(crate) use self::fuse::ImageRun;
 pub(crate) use self::mix::{Branch, Mixture, Part};
 pub use self::preprocess::Preprocessor;
+pub(crate) use self::scan::outside;
 pub(crate) use self::spares::Spares;
-use crate::engine::Notes;
-use crate::loader::Report;
+use crate::engine::{Notes, SortedWatch};
+use crate::meter::Meter;
 use crate::model::Model;
-use crate::op::{Action, Builder, Remainder};
-use crate::options::{Geometry, Options};
+use crate::op::{Action, Builder, DraftOp, Remainder};
+use crate::options::{Geometry, OnError, Options};
 use crate::recipe::{Pipeline, Step};
+use crate::report::Report;
 use crate::source::{Layout, Source};
 use crate::state::{Fingerprint, Steps};
+use crate::trace::{Tracer, Vocabulary};
 
 /// The epochs set aside for a pass of an endless pipeline, which only a `take` can end.
 const ENDLESS: u64 = 1 << 32;
@@ -45,6 +52,8 @@ pub(crate) struct Node {
     /// Keys the op's draws by its name and occurrence, so that other steps leave them alone.
     pub key: Key,
     pub action: Action,
+    /// The vocabulary that the op names.
+    pub vocabulary: Option<Vocabulary>,
 }
 
 /// One stage of a lane.
@@ -91,6 +100,8 @@ pub(crate) struct Batching {
     pub per_epoch: bool,
     /// The ops that run on each row as it is stacked.
     pub late: Vec<Node>,
+    /// The same ops, if rows come from a cutter and all of these can finish them as drafts.
+    pub on_drafts: Option<Vec<Arc<dyn DraftOp>>>,
     /// The casts that are done as rows are copied.
     pub casts: Vec<(Name, DType)>,
     /// The ops on whole batches.
@@ -121,6 +132,9 @@ pub(crate) struct Plan {
     pub asks_for_nothing: bool,
     /// What came up in planning, for the loader to pass on.
     pub report: Report,
+    pub tracer: Option<Arc<Tracer>>,
+    pub meter: Meter,
+    pub sorted: SortedWatch,
 }
 
 /// A pipeline's ops, with their files and models found.
@@ -128,13 +142,15 @@ struct Expanded {
     nodes: Vec<Node>,
     models: Vec<Arc<Model>>,
     steps: Steps,
+    report: Report,
 }
 
 impl Plan {
     /// The plan for `pipeline`, checked against its first records, and what a state keeps of it.
     pub fn new(pipeline: &Pipeline, options: &Options) -> Result<(Plan, Fingerprint)> {
-        let Expanded { nodes, models, steps } = expand(pipeline)?;
-        let mut plan = Plan::checked(&nodes, Fields::ALL, options)?;
+        let Expanded { nodes, models, steps, report } = expand(pipeline)?;
+        let (mut plan, _) = Plan::checked(&nodes, Fields::ALL, options)?;
+        plan.report.absorb(report);
         let batch = nodes.iter().rfind(|node| matches!(node.action, Action::Batch { .. }));
         // Batches without a `batch` are those of the pipelines in a `mix`.
         if let Some(batch) = batch.or(nodes.first().filter(|_| plan.batched)) {
@@ -181,11 +197,21 @@ impl Plan {
         if self.mixture.is_some() { pass } else { pass % (1 << 30) * ENDLESS }
     }
 
-    fn checked(nodes: &[Node], later: Fields, options: &Options) -> Result<Plan> {
-        let plan = arrange::arrange(nodes, later, options)?;
-        check::check(&plan)?;
+    /// The plan for `nodes`, and what its ops made of the first records.
+    fn checked(nodes: &[Node], later: Fields, options: &Options) -> Result<(Plan, Tried)> {
+        let mut plan = arrange::arrange(nodes, later, options)?;
+        let mut tried = check::check(&plan)?;
+        tried.doubts.drain(..).for_each(|doubt| plan.report.warn(doubt));
         spares::offer(&plan);
-        Ok(plan)
+        Ok((plan, tried))
+    }
+
+    /// The ops that run on chunks, in order.
+    pub fn ops(&self) -> impl Iterator<Item = &Node> {
+        self.phases.iter().flat_map(|phase| match phase {
+            Phase::Apply(nodes) => &nodes[..],
+            _ => &[],
+        })
     }
 
     /// Whether the stream ends at all.
@@ -238,7 +264,8 @@ impl Plan {
             let cause = "one document alone cannot make next-sentence pairs, nor one sentence an ordered pair";
             (
                 cause.into(),
-                "add documents, or check that `read` splits them as you mean with `document=`",
+                "add documents, or check that `read` splits them as you mean with `document=`; \
+                 documents of many megabytes need `shuffle`, with a `buffer` of several",
             )
         } else if tally.records == 0 {
             ("there are no records".into(), "check the files, and any `take` or `skip`")
@@ -279,7 +306,10 @@ fn expand(pipeline: &Pipeline) -> Result<Expanded> {
 fn expand_with(pipeline: &Pipeline, builder: &mut Builder) -> Result<Expanded> {
     let (mut nodes, mut steps) = (Vec::<Node>::new(), Vec::new());
     let mut occurrences: HashMap<String, u64> = HashMap::new();
-    for step in &pipeline.steps {
+    for step in pipeline.steps.iter().filter(|step| step.is_limits()) {
+        step.build(builder)?;
+    }
+    for step in pipeline.steps.iter().filter(|step| !step.is_limits()) {
         let written = Arc::new(step.clone());
         let mut pending = vec![step.clone()];
         while let Some(step) = pending.pop() {
@@ -287,6 +317,7 @@ fn expand_with(pipeline: &Pipeline, builder: &mut Builder) -> Result<Expanded> {
                 ErrorKind::Recipe => written.mark(error),
                 _ => error.in_step(written.name()),
             })?;
+            let vocabulary = builder.vocabulary.take();
             if let Action::Preset(steps) = &action {
                 pending.extend(Pipeline::parse(&steps.join(" | "))?.steps.into_iter().rev());
                 continue;
@@ -294,7 +325,8 @@ fn expand_with(pipeline: &Pipeline, builder: &mut Builder) -> Result<Expanded> {
             let occurrence =
                 occurrences.entry(step.name().into()).and_modify(|n| *n += 1).or_default();
             let key = Key::new(*occurrence).named(step.name());
-            nodes.push(Node { step: Arc::clone(&written), text: step.to_string(), key, action });
+            let text = step.to_string();
+            nodes.push(Node { step: Arc::clone(&written), text, key, action, vocabulary });
         }
         steps.push(match nodes.last().map(|node| &node.action) {
             Some(Action::Mix(branches)) if step.name() == "mix" => mix::describe(branches),
@@ -306,7 +338,9 @@ fn expand_with(pipeline: &Pipeline, builder: &mut Builder) -> Result<Expanded> {
     let tokenizers = builder.models.iter().map(|model| model.tokenizer().digest());
     let files = tokenizers.chain(dictionaries).chain(builder.digests.iter().copied());
     let steps = Steps { steps, tokenizers: files.collect(), commits: builder.commits.clone() };
-    Ok(Expanded { nodes, models: builder.loaded.clone(), steps })
+    let mut report = std::mem::take(&mut builder.report);
+    report.counts_words |= !builder.dictionaries.is_empty();
+    Ok(Expanded { nodes, models: builder.loaded.clone(), steps, report })
 }
 
 impl Node {
@@ -319,6 +353,21 @@ impl Node {
         self.text != self.step.to_string()
     }
 
+    /// The name of the op itself, or those of the text ops that are joined in it.
+    pub fn op_names(&self) -> impl Iterator<Item = &str> {
+        let names = self.text.split(" | ").filter_map(|op| op.split('(').next());
+        // A bar may also be inside an argument.
+        let is_op = |name: &&str| crate::ops().any(|spec| spec.name == *name);
+        names.clone().take(1).chain(names.skip(1).filter(is_op))
+    }
+
+    /// Whether it can wait until its row's batch is written. A row cannot be skipped once it has a
+    /// place there, but a task's own ops never fail on one.
+    fn can_wait(&self, errors: OnError) -> bool {
+        matches!(&self.action, Action::Record(op) if op.traits().deferrable)
+            && (errors == OnError::Raise || self.is_of_task())
+    }
+
     fn is_random(&self) -> bool {
         match &self.action {
             Action::Record(op) | Action::OnBatches(op) => op.traits().random,
@@ -329,7 +378,7 @@ impl Node {
     }
 
     /// The fields that must come into `nodes`, for `later` to come out of them.
-    fn needs(nodes: &[Node], later: Fields) -> Fields {
+    pub fn needs(nodes: &[Node], later: Fields) -> Fields {
         nodes.iter().rfold(later, |later, node| match &node.action {
             Action::Record(op) | Action::OnBatches(op) => op.needs(later),
             Action::Group(op) => op.needs(),

@@ -14,7 +14,7 @@ use crate::source::{Layout, Part, Source, scan};
 use crate::tally::Tally;
 
 /// The scope of ops that run outside any epoch.
-pub(super) fn outside() -> Scope<'static> {
+pub(crate) fn outside() -> Scope<'static> {
     static NEVER: AtomicBool = AtomicBool::new(false);
     Scope { key: Key(0), seed: 0, epoch: 0, shuffled: false, stop: &NEVER }
 }

@@ -3,10 +3,10 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use feedmill_core::{Fields, Record};
+use feedmill_core::{Fields, Record, Result};
 
 use super::scan::outside;
-use super::{Node, Phase, Plan};
+use super::{Node, Plan};
 use crate::engine::{Slot, apply, decode};
 use crate::op::Action;
 use crate::source::{Layout, Source, scan};
@@ -28,11 +28,7 @@ pub(crate) struct Spares {
 
 /// Offers each group op of a plan the rows that come to it.
 pub(super) fn offer(plan: &Plan) {
-    let phases = plan.phases.iter().filter_map(|phase| match phase {
-        Phase::Apply(nodes) => Some(nodes),
-        _ => None,
-    });
-    let nodes: Vec<_> = phases.flatten().cloned().collect();
+    let nodes: Vec<_> = plan.ops().cloned().collect();
     for (at, node) in nodes.iter().enumerate() {
         if let Action::Group(op) = &node.action {
             op.offer(&|| Spares {
@@ -47,10 +43,10 @@ pub(super) fn offer(plan: &Plan) {
 
 impl Spares {
     /// The first row at each of a few places that are spread over the source.
-    pub fn spread(&self) -> Vec<Record> {
+    pub fn spread(&self) -> Result<Vec<Record>> {
         let places: Vec<_> = match &self.layout {
             Layout::Line(units) => {
-                let at = |n| units.start + crate::engine::scale(units.end - units.start, n, PLACES);
+                let at = |n| units.start + crate::source::scale(units.end - units.start, n, PLACES);
                 (0..PLACES).map(|n| Layout::Line(at(n)..at(n + 1))).collect()
             }
             Layout::Streams(parts) => {
@@ -58,22 +54,27 @@ impl Spares {
                 runs.map(|parts| Layout::Streams(parts.into())).collect()
             }
         };
-        places.iter().filter_map(|place| self.first(place, &|_| true)).collect()
+        places.iter().filter_map(|place| self.first(place, &|_| true).transpose()).collect()
     }
 
     /// The first row of the source that passes `test`.
-    pub fn find(&self, test: &dyn Fn(&Record) -> bool) -> Option<Record> {
+    pub fn find(&self, test: &dyn Fn(&Record) -> bool) -> Result<Option<Record>> {
         self.first(&self.layout, test)
     }
 
-    /// Bad records, and a failure to read, are left for the run to report when it comes to them.
-    fn first(&self, place: &Layout, test: &dyn Fn(&Record) -> bool) -> Option<Record> {
+    /// Bad records are left for the run to report when it comes to them. A failure to read is an
+    /// error here, since passing over it would make the rows depend on chance.
+    fn first(&self, place: &Layout, test: &dyn Fn(&Record) -> bool) -> Result<Option<Record>> {
         let (source, mut tally) = (&*self.source, Tally::default());
         let found = scan(source, place, &self.wanted, |piece, _| {
             for entry in &piece.entries {
                 let mut slots =
                     Vec::from_iter(decode(source, (piece, Some(entry)), &self.wanted, &mut tally));
                 self.before.iter().for_each(|node| apply(node, &mut slots, outside(), &mut tally));
+                if let Some(fault) = slots.iter().filter_map(Slot::fault).find(|fault| fault.fatal)
+                {
+                    return Err(fault.clone().located(source));
+                }
                 let found = slots.iter().filter_map(Slot::row).find(|row| test(&row.record));
                 if found.is_some() || tally.records >= MOST_TRIED {
                     return Ok(ControlFlow::Break(found.map(|row| row.record.clone())));
@@ -81,6 +82,6 @@ impl Spares {
             }
             Ok(ControlFlow::Continue(()))
         });
-        found.ok()??
+        Ok(found?.flatten())
     }
 }

@@ -35,6 +35,11 @@ impl<'a> Lexer<'a> {
         }
     }
 
+    /// Whether what comes next can only be a path or a glob.
+    pub fn starts_a_path(&self) -> bool {
+        ["./", "../", "/", "~/", "*.", "*/"].iter().any(|start| self.rest().starts_with(start))
+    }
+
     pub fn eat(&mut self, expected: char) -> bool {
         if self.peek() != Some(expected) {
             return false;

@@ -1,5 +1,6 @@
 //! The recipe language: a pipeline is steps between bars, as in `read("a.jsonl") | batch(8)`.
 
+mod advice;
 mod lex;
 mod literal;
 mod parse;
@@ -12,6 +13,8 @@ use std::sync::Arc;
 
 use feedmill_core::{Error, Record, Result};
 
+pub use self::advice::advice_on_op;
+pub(crate) use self::advice::{advice_on_keyword, advice_on_text};
 pub(crate) use self::literal::join;
 pub use self::literal::{Literal, Quoted};
 pub(crate) use self::parse::{parse_call, parse_literal};
@@ -87,8 +90,11 @@ impl Pipeline {
 
     /// Parses a recipe file.
     pub fn from_file(path: &Path, syntax: &Syntax) -> Result<Pipeline> {
-        let text = std::fs::read_to_string(path)
-            .map_err(|error| Error::recipe(format!("cannot be read: {error}")).in_file(path))?;
+        let bytes = std::fs::read(path).map_err(|e| Error::recipe(format!("cannot be read: {e}")));
+        let text =
+            bytes.and_then(|bytes| feedmill_core::text::of_file(&bytes)).map_err(|error| {
+                Error::recipe(error.cause()).with_help(error.help().map(String::from)).in_file(path)
+            })?;
         Pipeline::parse_with(&text, Some(path), syntax)
     }
 
@@ -127,8 +133,9 @@ impl Pipeline {
             [only] => Quoted(only).to_string(),
             _ => format!("[{}]", join(paths.iter().map(|path| Quoted(path)))),
         };
-        let Some((read, rest)) =
-            self.steps.split_first().filter(|(first, _)| first.name() == "read")
+        let (limits, steps) =
+            self.steps.split_at(self.steps.iter().take_while(|step| step.is_limits()).count());
+        let Some((read, rest)) = steps.split_first().filter(|(first, _)| first.name() == "read")
         else {
             return Ok(Pipeline::parse(&format!("read({paths})"))?.then(self));
         };
@@ -136,7 +143,8 @@ impl Pipeline {
         let others =
             args.filter(|(at, arg)| arg.name.as_deref().map_or(*at > 0, |name| name != "paths"));
         let args = join([paths].into_iter().chain(others.map(|(_, arg)| arg.to_string())));
-        Ok(Pipeline::parse(&format!("read({args})"))?.then(&Pipeline { steps: rest.to_vec() }))
+        Ok(Pipeline::parse(&format!("read({args})"))?
+            .then(&Pipeline { steps: [limits, rest].concat() }))
     }
 
     /// The name of each step, those of nested pipelines included.

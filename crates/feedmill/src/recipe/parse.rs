@@ -3,26 +3,34 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use feedmill_core::{Error, Result, wording};
+use feedmill_core::{Error, Limits, Result};
 
+use super::advice::{advice_on_op, left_out};
 use super::lex::Lexer;
 use super::text::Text;
 use super::{Arg, Literal, Pipeline, Step, Syntax, Target};
+use crate::op::Builder;
 use crate::ops;
 
-/// Deeper brackets than this are refused, so that no recipe can overflow the stack.
-const MOST_DEPTH: usize = 32;
-
 const QUOTES: &str = "text goes in quotes";
+const COMPARISON: &str = "a test is three arguments, as in `where(\"score\", \">\", 3)`";
 
 pub(super) fn parse(text: Text, syntax: &Syntax) -> Result<Pipeline> {
     let text = Arc::new(text);
-    let mut parser = Parser { words: Lexer { text: &text, at: 0 }, text: &text, syntax, depth: 0 };
+    let mut parser = Parser::new(&text, syntax);
     let pipeline = parser.pipeline()?;
     match parser.words.peek() {
         None => Ok(pipeline),
         Some(_) if pipeline.steps.is_empty() => Err(parser.words.expected("a step")),
-        Some(_) => Err(parser.words.expected("`|` and a step")),
+        Some(next) => {
+            let error = parser.words.expected("`|` and a step");
+            let joins = next.is_alphabetic() || matches!(next, '.' | ',' | ';');
+            Err(if joins {
+                error.hint("put `|` between steps, as in `shuffle | batch(8)`")
+            } else {
+                error
+            })
+        }
     }
 }
 
@@ -30,14 +38,14 @@ pub(super) fn parse(text: Text, syntax: &Syntax) -> Result<Pipeline> {
 pub(crate) fn parse_literal(content: &str) -> Result<Literal> {
     let text = Arc::new(Text { content: content.into(), path: None });
     let syntax = &Syntax::default();
-    Parser { words: Lexer { text: &text, at: 0 }, text: &text, syntax, depth: 0 }.value()
+    Parser::new(&text, syntax).value()
 }
 
 /// Parses a name with optional arguments that is no op, such as a tokenizer's `sp("a.model")`.
 pub(crate) fn parse_call(content: &str) -> Result<(String, Vec<Arg>)> {
     let (text, syntax) =
         (Arc::new(Text { content: content.into(), path: None }), &Syntax::default());
-    let mut parser = Parser { words: Lexer { text: &text, at: 0 }, text: &text, syntax, depth: 0 };
+    let mut parser = Parser::new(&text, syntax);
     let (name, _) = parser.words.name().ok_or_else(|| parser.words.expected("a name"))?;
     let args = parser.args()?;
     match parser.words.peek() {
@@ -46,30 +54,20 @@ pub(crate) fn parse_call(content: &str) -> Result<(String, Vec<Arg>)> {
     }
 }
 
-/// Why an op of big_vision's configs is missing here, and what to do. `rest` follows its name.
-fn left_out(name: &str, rest: &str) -> Option<(&'static str, &'static str)> {
-    let quoted = |args: &str| args.trim_start().starts_with(['"', '\'']);
-    match name.strip_prefix("big_vision.").unwrap_or(name) {
-        "render_unifont" => Some((
-            "`render_unifont` is left out of Feedmill: it serves CLIPPO alone, and needs GNU Unifont",
-            "render the text in Python, in a function that `@fm.op` gives a name",
-        )),
-        "map" if rest.trim_start().strip_prefix('(').is_some_and(quoted) => Some((
-            "`map(\"...\")` is left out of Feedmill: big_vision publishes neither it nor its tables",
-            "map the labels in Python, in a function that `@fm.op` gives a name",
-        )),
-        _ => None,
-    }
-}
-
 struct Parser<'a> {
     words: Lexer<'a>,
     text: &'a Arc<Text>,
     syntax: &'a Syntax,
     depth: usize,
+    /// Deeper brackets than they allow are refused, so that no recipe can overflow the stack.
+    limits: Limits,
 }
 
-impl Parser<'_> {
+impl<'a> Parser<'a> {
+    fn new(text: &'a Arc<Text>, syntax: &'a Syntax) -> Parser<'a> {
+        Parser { words: Lexer { text, at: 0 }, text, syntax, depth: 0, limits: Limits::DEFAULT }
+    }
+
     fn pipeline(&mut self) -> Result<Pipeline> {
         let mut steps = Vec::new();
         loop {
@@ -86,12 +84,20 @@ impl Parser<'_> {
         let target = self.target(name).ok_or_else(|| self.unknown(name, span.clone()))?;
         let step = Step { target, args: self.args()?, text: Arc::clone(self.text), span };
         step.check()?;
+        if step.is_limits() {
+            let mut builder = Builder { limits: self.limits, ..Builder::default() };
+            step.build(&mut builder)?;
+            self.limits = builder.limits;
+        }
         Ok(step)
     }
 
     fn args(&mut self) -> Result<Vec<Arg>> {
         match self.words.peek() {
             Some('(') => Ok(self.bracketed(')', Self::arg)?.0),
+            Some('0'..='9' | '"' | '\'') => {
+                Err(self.words.expected("`(`").hint("arguments go in brackets, as in `batch(8)`"))
+            }
             _ => Ok(Vec::new()),
         }
     }
@@ -111,22 +117,24 @@ impl Parser<'_> {
     fn unknown(&self, name: &str, span: Range<usize>) -> Error {
         let functions = self.syntax.functions.iter().map(|function| function.name());
         let known = ops::all().map(|spec| spec.name).chain(functions);
-        if let Some((cause, help)) = left_out(name, &self.words.text.content[span.end..]) {
+        let rest = &self.words.text.content[span.end..];
+        if let Some((cause, help)) = left_out(name, rest) {
             return self.words.error(cause, span).hint(help);
         }
+        let (inside, next) = (self.depth > 0, rest.trim_start());
+        let is_path = rest.starts_with(['/', '*', '-']) || rest.starts_with("://");
+        let is_file = name.contains('.') && !name.starts_with("scenic.") && next.is_empty();
         let help = match name {
-            "map" | "filter" | "from_records" => {
-                format!("`{name}` exists in Python alone; `@fm.op` gives a function a name here")
+            "true" | "false" | "null" | "none" if inside => {
+                "write `True`, `False` or `None`".into()
             }
-            _ if self.depth > 0
-                && self.words.text.content[span.end..].starts_with([',', ')', ']']) =>
-            {
-                match name {
-                    "true" | "false" | "null" | "none" => "write `True`, `False` or `None`".into(),
-                    _ => QUOTES.into(),
-                }
+            _ if inside && next.starts_with([',', ')', ']']) => QUOTES.into(),
+            _ if inside && next.starts_with(':') => format!("a keyword is written `{name}=`"),
+            _ if inside && next.starts_with(['<', '>', '=', '!']) => COMPARISON.into(),
+            _ if is_path || is_file => {
+                "a recipe names its files as in `read(\"data/*.jsonl\")`".into()
             }
-            _ => wording::did_you_mean(name, known).unwrap_or("`feedmill ops` lists them".into()),
+            _ => advice_on_op(name, known),
         };
         self.words.error(format!("there is no op `{name}`"), span).with_help(help)
     }
@@ -138,8 +146,10 @@ impl Parser<'_> {
         item: impl Fn(&mut Self) -> Result<T>,
     ) -> Result<(Vec<T>, bool)> {
         let opening = self.words.at..self.words.at + 1;
-        if self.depth == MOST_DEPTH {
-            return Err(self.words.error(format!("brackets nest over {MOST_DEPTH} deep"), opening));
+        if self.depth >= self.limits.recipe_depth {
+            let cause = format!("brackets nest over {} deep", self.limits.recipe_depth);
+            let help = "if that is meant, start the recipe with `limits(recipe_depth=...)`";
+            return Err(self.words.error(cause, opening).hint(help));
         }
         (self.words.at, self.depth) = (opening.end, self.depth + 1);
         let (mut items, mut comma) = (Vec::new(), true);
@@ -168,6 +178,9 @@ impl Parser<'_> {
 
     fn value(&mut self) -> Result<Literal> {
         match self.words.peek() {
+            Some(_) if self.words.starts_a_path() => {
+                Err(self.words.expected("a value").hint(QUOTES))
+            }
             Some('"' | '\'') => self.words.string(false).map(Literal::Str),
             Some('0'..='9' | '-' | '+' | '.') => self.words.number(),
             Some('[') => Ok(Literal::List(self.bracketed(']', Self::value)?.0)),

@@ -65,6 +65,11 @@ impl Step {
         }
     }
 
+    /// Whether it is the built-in `limits`, which does nothing where it stands.
+    pub fn is_limits(&self) -> bool {
+        matches!(self.target, Target::Op(spec) if spec.name == "limits")
+    }
+
     /// Shows `error` under this step's name.
     pub fn mark(&self, error: Error) -> Error {
         self.mark_arg(error, None, "")

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use feedmill_core::random::hash;
-use feedmill_core::{Error, Fields, Place, Result};
+use feedmill_core::{DType, Error, Fields, Place, Result};
 use feedmill_io::npy::Shard;
 use feedmill_io::storage::{Object, fetch_all};
 use feedmill_io::write::{Encoding, MANIFEST, Written};
@@ -72,6 +72,11 @@ impl Source for Arrays {
 
     fn is_remote(&self) -> bool {
         self.shards[0].object().is_remote()
+    }
+
+    fn only_field(&self) -> Option<(&str, DType)> {
+        let first = self.shards[0].only_field();
+        first.filter(|_| self.shards.iter().all(|shard| shard.only_field() == first))
     }
 
     fn read(&self, ranges: &[Range<u64>], _: &Fields) -> Result<Vec<Piece>> {

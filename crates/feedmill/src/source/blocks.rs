@@ -11,8 +11,8 @@ use feedmill_core::{Error, Fields, Place, Result};
 use feedmill_io::storage::{Object, fetch_all};
 use feedmill_io::{Block, BlockStream, Container, Entry, Piece, Shard, Stream, is_fatal};
 
+use super::scale;
 use super::{Layout, Origin, Part, Row, Source, describe, listing};
-use crate::engine::scale;
 use crate::tally::Tally;
 
 /// Small blocks are joined into about this many parts...
@@ -126,6 +126,10 @@ impl Source for Blocks {
 
     fn listing(&self) -> Vec<(String, u64)> {
         listing(self.objects.iter())
+    }
+
+    fn file_count(&self) -> usize {
+        self.objects.len()
     }
 
     fn describe(&self) -> String {

@@ -6,42 +6,79 @@ use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use feedmill_core::{Error, Place, Record, Result, Value};
+use feedmill_core::text::{check_start, utf8};
+use feedmill_core::{Error, Fields, Place, Record, Result, Value};
 use feedmill_io::storage::{self, Object};
-use serde::Deserialize;
+use feedmill_io::{Reading, parse_record};
 
 use super::Images;
 
-#[derive(Deserialize)]
-struct Captions {
-    images: Vec<Image>,
-    annotations: Vec<Annotation>,
-}
-
-#[derive(Deserialize)]
 struct Image {
     id: i64,
     file_name: String,
     coco_url: Option<String>,
 }
 
-#[derive(Deserialize)]
 struct Annotation {
     id: i64,
     image_id: i64,
     caption: Option<String>,
 }
 
+/// An id. pandas writes a column with gaps as floats.
+fn id(item: &Record, name: &str) -> Result<i64> {
+    match item.get(name) {
+        Some(&Value::Int(id)) => Ok(id),
+        Some(&Value::Float(id)) if id.fract() == 0.0 && id.abs() < 9e15 => Ok(id as i64),
+        Some(other) => {
+            Err(Error::data(format!("`{name}` holds {}, not a whole number", other.describe())))
+        }
+        None => Err(Error::data(format!("there is no `{name}`"))),
+    }
+}
+
+fn text(item: &mut Record, name: &str) -> Option<String> {
+    if let Value::Text(text) = item.remove(name)? { Some(text) } else { None }
+}
+
+/// The objects in the list `name` of the file.
+fn list<T>(file: &mut Record, name: &str, parse: fn(Record) -> Result<T>) -> Result<Vec<T>> {
+    let Some(Value::List(items)) = file.remove(name) else {
+        return Err(Error::data(format!("there is no list `{name}`")));
+    };
+    let parse = |item| match item {
+        Value::Record(item) => parse(item),
+        _ => Err(Error::data("it is no object")),
+    };
+    let within = |at: usize, error: Error| error.within(format!("item {at} of `{name}`"));
+    (1..).zip(items).map(|(at, item)| parse(item).map_err(|error| within(at, error))).collect()
+}
+
+fn parse(text_of_file: &str, reading: &Reading) -> Result<(Vec<Image>, Vec<Annotation>)> {
+    let wanted = Fields::NONE.with("images").with("annotations");
+    let (mut file, _) = parse_record(text_of_file, &wanted, reading.limits.depth)?;
+    let images = list(&mut file, "images", |mut item| {
+        let file_name = text(&mut item, "file_name")
+            .ok_or_else(|| Error::data("there is no text in `file_name`"))?;
+        Ok(Image { id: id(&item, "id")?, file_name, coco_url: text(&mut item, "coco_url") })
+    })?;
+    let annotations = list(&mut file, "annotations", |mut item| {
+        let caption = text(&mut item, "caption");
+        Ok(Annotation { id: id(&item, "id")?, image_id: id(&item, "image_id")?, caption })
+    })?;
+    Ok((images, annotations))
+}
+
 /// Whether this is one JSON document that starts as COCO's do, and no JSON lines.
-pub fn is_shown(objects: &[Object]) -> Result<bool> {
+pub fn is_shown(objects: &[Object], reading: &Reading) -> Result<bool> {
     let head = match objects {
         [only] if only.path.extension().is_some_and(|e| e.eq_ignore_ascii_case("json")) => {
-            only.read(0..4096)?
+            reading.text_head(only, 4096)?
         }
         _ => return Ok(false),
     };
     let head = String::from_utf8_lossy(&head);
-    let inside = head.trim_start_matches('\u{feff}').trim_start().strip_prefix('{');
+    let inside = head.trim_start().strip_prefix('{');
     let first_key = inside.and_then(|inside| inside.split('"').nth(1));
     // A first line that is a whole object is a JSON line, unless it is all that COCO needs.
     let is_line = head.lines().next().is_some_and(|line| {
@@ -54,17 +91,20 @@ pub fn is_shown(objects: &[Object]) -> Result<bool> {
 }
 
 /// A record for each image that the one file lists. They are in `folder`, or else in one nearby.
-pub fn open(objects: &[Object], folder: Option<&str>) -> Result<Images> {
+pub fn open(objects: &[Object], folder: Option<&str>, reading: &Reading) -> Result<Images> {
     let [file] = objects else {
         return Err(Error::recipe("COCO captions are read from one JSON file"));
     };
     let faulty = |cause: String| Error::data(cause).in_file(&file.path);
-    let bytes = file.read_all()?;
-    let parsed = serde_json::from_slice(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes));
-    let Captions { images: listed, annotations } = parsed.map_err(|error| {
-        faulty(format!("this is no COCO captions file: {error}"))
-            .hint("for JSON lines, pass `format=\"jsonl\"`")
-    })?;
+    let bytes = reading.whole_text(file).map_err(|error| error.in_file(&file.path))?;
+    let text = check_start(&bytes)
+        .and_then(|()| utf8(&bytes))
+        .map_err(|error| error.in_file(&file.path))?;
+    let (listed, annotations) =
+        parse(text.trim_start_matches('\u{feff}'), reading).map_err(|error| {
+            let error = error.within("this is no COCO captions file").in_file(&file.path);
+            error.hint("for JSON lines, pass `format=\"jsonl\"`")
+        })?;
     let places: HashMap<_, _> =
         listed.iter().enumerate().map(|(at, image)| (image.id, at)).collect();
     if places.len() < listed.len() {

@@ -5,8 +5,8 @@ use std::ops::Range;
 use feedmill_core::{Fields, Place, Result};
 use feedmill_io::{Entry, Files, Piece, Stream};
 
+use super::scale;
 use super::{Layout, Origin, Part, Row, Source, describe, listing};
-use crate::engine::scale;
 use crate::tally::Tally;
 
 /// The stored bytes from which the records in a compressed file are estimated.
@@ -62,7 +62,7 @@ impl Source for Files {
         tally: &mut Tally,
     ) -> Result<Row> {
         let (record, replaced) = self.record(piece, entry, wanted)?;
-        tally.replaced += replaced;
+        tally.replaced_surrogates += replaced;
         Ok(Row::read(record, piece, entry))
     }
 
@@ -76,6 +76,10 @@ impl Source for Files {
 
     fn listing(&self) -> Vec<(String, u64)> {
         listing(self.files().iter().map(|file| &file.object))
+    }
+
+    fn file_count(&self) -> usize {
+        self.files().len()
     }
 
     fn describe(&self) -> String {

@@ -1,12 +1,16 @@
 //! Picks the files that count from a folder with splits, or from one that `save_to_disk` wrote.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use feedmill_core::{Error, Result, wording};
 use feedmill_io::storage::Object;
 
+use super::images::SPLITS;
 use super::{Images, common_folder};
+
+/// What parts the words of a file's name.
+const BREAKS: [char; 3] = ['-', '.', '_'];
 
 fn named<'a>(objects: &'a [Object], name: &'a str) -> impl Iterator<Item = &'a Object> {
     objects.iter().filter(move |object| object.path.ends_with(name))
@@ -26,12 +30,16 @@ pub fn pick_split(mut objects: Vec<Object>, split: &str) -> Result<Vec<Object>> 
         let below = object.path.strip_prefix(root).ok().and_then(Path::parent);
         below.is_some_and(|folders| folders.iter().any(|folder| folder == split))
     };
-    let in_name = |object: &Object| {
+    let in_name = |object: &Object, breaks: &[char]| {
         let name = object.path.file_name().unwrap_or_default().to_string_lossy();
-        name.split(['-', '.']).any(|word| word == split)
+        name.split(breaks).any(|word| word == split)
     };
-    let (by_folder, were_listed) = (objects.iter().any(in_folder), Images::are_listed(&objects));
-    objects.retain(|object| if by_folder { in_folder(object) } else { in_name(object) });
+    let were_listed = Images::are_listed(&objects);
+    // `train_extra` is a split of its own, unless nothing is called `train` more plainly.
+    let tests: [&dyn Fn(&Object) -> bool; 3] =
+        [&in_folder, &|o| in_name(o, &BREAKS[..2]), &|o| in_name(o, &BREAKS)];
+    let test = tests.into_iter().find(|test| objects.iter().any(test));
+    objects.retain(|object| test.is_some_and(|test| test(object)));
     if objects.is_empty() {
         let cause = format!("no folder or file in `{}` is named for `{split}`", folder.display());
         return Err(Error::recipe(cause));
@@ -40,6 +48,24 @@ pub fn pick_split(mut objects: Vec<Object>, split: &str) -> Result<Vec<Object>> 
             .hint("leave `split` out, and select its records with `where`"));
     }
     Ok(objects)
+}
+
+/// A warning if the names of `objects` show that they are of several splits.
+pub fn mixed_splits(objects: &[Object]) -> Option<String> {
+    let root = common_folder(objects);
+    let split = |object: &Object| {
+        let name = object.path.strip_prefix(root).ok()?.to_str()?;
+        let words =
+            name.split(|letter| BREAKS.contains(&letter) || std::path::is_separator(letter));
+        words.rev().find_map(|word| SPLITS.into_iter().find(|split| *split == word))
+    };
+    let splits: Vec<_> = objects.iter().filter_map(split).collect();
+    let names: BTreeSet<_> = splits.iter().copied().collect();
+    // Among many files with names of their own, a few hold such a word by chance.
+    (names.len() > 1 && 2 * splits.len() > objects.len()).then(|| {
+        let names = wording::list(names, "and");
+        format!("the files of the splits {names} are read together; `split=` picks one, and a list of paths takes several")
+    })
 }
 
 /// Of a folder from Hugging Face's `save_to_disk` or `load_dataset`, the data set's own Arrow files,

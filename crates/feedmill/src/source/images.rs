@@ -9,7 +9,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use feedmill_core::random::{Key, hash};
-use feedmill_core::{Error, Fields, Place, Record, Result, Value, wording};
+use feedmill_core::{Error, Fields, Limits, Place, Record, Result, Value, wording};
 use feedmill_io::storage::{Object, fetch_all};
 use feedmill_io::{Entry, Format, Piece, fatal};
 
@@ -18,7 +18,8 @@ use super::{Layout, Origin, Row, Source, common_folder, name_in, scan};
 use crate::tally::Tally;
 
 /// Folders by these names hold splits, and no classes.
-const SPLITS: [&str; 7] = ["train", "training", "val", "valid", "validation", "test", "testing"];
+pub(super) const SPLITS: [&str; 7] =
+    ["train", "training", "val", "valid", "validation", "test", "testing"];
 
 pub(crate) struct Images {
     /// Each record's file, or why it has none.
@@ -28,6 +29,7 @@ pub(crate) struct Images {
     root: PathBuf,
     mean_size: u64,
     remote: bool,
+    limits: Limits,
 }
 
 /// Where the fields beside `image` come from.
@@ -66,7 +68,7 @@ impl Images {
     /// The images that the metadata files among `objects` list. `open` reads one of those.
     pub fn listed(
         objects: Vec<Object>,
-        open: impl Fn(Object) -> Result<Arc<dyn Source>>,
+        mut open: impl FnMut(Object) -> Result<Arc<dyn Source>>,
     ) -> Result<Images> {
         let root = common_folder(&objects).to_owned();
         let (lists, images): (Vec<_>, Vec<_>) = objects.into_iter().partition(is_metadata);
@@ -102,11 +104,17 @@ impl Images {
         Images::new(files, Notes::Listed(records.into_iter().map(Ok).collect(), vec![list]), root)
     }
 
+    /// Makes a bad record of each file that is too large to be read.
+    pub fn within(mut self, limits: &Limits) -> Images {
+        self.limits = *limits;
+        self
+    }
+
     fn new(files: Vec<Result<Object>>, notes: Notes, root: PathBuf) -> Images {
         let bytes: u64 = files.iter().flatten().map(|file| file.size).sum();
         let mean_size = (bytes / files.len().max(1) as u64).max(1024);
         let remote = files.iter().flatten().next().is_some_and(Object::is_remote);
-        Images { files, notes, root, mean_size, remote }
+        Images { files, notes, root, mean_size, remote, limits: Limits::DEFAULT }
     }
 
     fn fields(&self, index: usize, wanted: &Fields) -> Result<Record> {
@@ -152,7 +160,10 @@ fn is_image(object: &Object) -> bool {
 
 fn is_metadata(object: &Object) -> bool {
     let names = ["metadata.jsonl", "metadata.csv", "metadata.tsv", "metadata.parquet"];
-    object.path.file_name().is_some_and(|name| names.iter().any(|other| name == *other))
+    object
+        .path
+        .file_name()
+        .is_some_and(|name| names.iter().any(|other| name.eq_ignore_ascii_case(other)))
 }
 
 /// The folder of `root` that a file is in.
@@ -205,7 +216,10 @@ impl Source for Images {
         let fetches = self.remote && wanted.contains("image");
         let indexes: Vec<_> = ranges.iter().cloned().flatten().map(|at| at as usize).collect();
         fetch_all(fetches, &indexes, |&index| {
-            let file = self.files[index].as_ref().ok();
+            let file = self.files[index]
+                .as_ref()
+                .ok()
+                .filter(|file| file.size <= self.limits.record_bytes);
             let bytes = 0..file.map_or(0, |file| file.size as usize);
             let data = file.filter(|_| fetches).map_or(Ok(Vec::new()), Object::read_all)?;
             let entries = vec![Entry { offset: 0, line: 1, bytes }];
@@ -220,6 +234,9 @@ impl Source for Images {
     fn decode(&self, piece: &Piece, entry: &Entry, wanted: &Fields, _: &mut Tally) -> Result<Row> {
         let mut record = self.fields(piece.file, wanted)?;
         if wanted.contains("image") {
+            if self.file(piece.file)?.size > self.limits.record_bytes {
+                return Err(self.limits.large_record());
+            }
             let bytes = match piece.data.is_empty() {
                 true => self.file(piece.file)?.read_all().map_err(fatal)?,
                 false => piece.data.clone(),
@@ -255,6 +272,10 @@ impl Source for Images {
         let missing = |_| ("a missing image".into(), 0);
         let images = self.files.iter().map(|file| file.as_ref().map_or_else(missing, named));
         images.chain(lists.iter().map(named)).collect()
+    }
+
+    fn file_count(&self) -> usize {
+        self.files.len() + if let Notes::Listed(_, lists) = &self.notes { lists.len() } else { 0 }
     }
 
     fn describe(&self) -> String {

@@ -102,6 +102,10 @@ impl Source for Memory {
         }
     }
 
+    fn file_count(&self) -> usize {
+        self.cached.as_ref().map_or(1, |cached| cached.source.file_count())
+    }
+
     fn describe(&self) -> String {
         match &self.cached {
             Some(cached) if cached.sample => cached.source.describe(),

@@ -15,7 +15,7 @@ pub(crate) struct Mixed(Vec<(u32, Arc<dyn Source>)>);
 impl Mixed {
     /// Adds a source, and returns the number that its first file gets.
     pub fn push(&mut self, source: Arc<dyn Source>) -> u32 {
-        let first = self.0.last().map_or(0, |(first, last)| first + last.listing().len() as u32);
+        let first = self.file_count() as u32;
         self.0.push((first, source));
         first
     }
@@ -24,6 +24,10 @@ impl Mixed {
         let (first, source) =
             &self.0[self.0.partition_point(|(first, _)| *first <= origin.file) - 1];
         source.locate(Origin { file: origin.file - first, ..origin })
+    }
+
+    pub fn file_count(&self) -> usize {
+        self.0.last().map_or(0, |(first, last)| *first as usize + last.file_count())
     }
 
     pub fn listing(&self) -> Vec<(String, u64)> {

@@ -8,6 +8,7 @@ pub(crate) mod folders;
 mod images;
 mod memory;
 mod mixed;
+mod origins;
 mod pages;
 mod scan;
 
@@ -15,30 +16,19 @@ use std::ops::Range;
 use std::path::Path;
 
 use feedmill_core::random::Key;
-use feedmill_core::{Error, Fields, Place, Record, Result, wording};
+use feedmill_core::{DType, Error, Fields, Place, Record, Result, wording};
 use feedmill_io::storage::Object;
 use feedmill_io::{Entry, Piece, Stream};
-use smallvec::SmallVec;
 
 pub(crate) use self::arrays::Arrays;
 pub(crate) use self::blocks::Blocks;
 pub(crate) use self::images::Images;
 pub(crate) use self::memory::Memory;
 pub(crate) use self::mixed::Mixed;
-pub(crate) use self::pages::{PageFiles, PagePlaces};
+pub(crate) use self::origins::{Origin, Origins, RowOrigins};
+pub(crate) use self::pages::{PageFiles, PagePlaces, packed};
 pub(crate) use self::scan::scan;
 use crate::tally::Tally;
-
-/// Which source record something came from. It becomes a [`Place`] only when someone asks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Origin {
-    pub file: u32,
-    /// Whether `at` is the record's number. If not, it is its offset, and lines must be counted.
-    pub numbered: bool,
-    pub at: u64,
-}
-
-pub(crate) type Origins = SmallVec<[Origin; 2]>;
 
 /// A record on its way through a pipeline.
 #[derive(Clone, Debug)]
@@ -122,6 +112,11 @@ pub(crate) trait Source: Send + Sync {
         false
     }
 
+    /// The name and type of the records' one field, if an entry's bytes are its little-endian items.
+    fn only_field(&self) -> Option<(&str, DType)> {
+        None
+    }
+
     /// The bytes of source that a record stands for, if that is not its weight.
     fn stored_bytes(&self, _piece: &Piece, entry: &Entry) -> u64 {
         entry.bytes.len() as u64
@@ -165,6 +160,11 @@ pub(crate) trait Source: Send + Sync {
     /// The name and the size of each file, with names that stay the same when the folder moves.
     fn listing(&self) -> Vec<(String, u64)>;
 
+    /// The length of the listing.
+    fn file_count(&self) -> usize {
+        self.listing().len()
+    }
+
     /// What the source is, in a few words.
     fn describe(&self) -> String;
 }
@@ -186,6 +186,12 @@ impl Row {
         let origins = smallvec::smallvec![Origin::of(piece, entry)];
         Row { record, id: record_id(piece, entry), origins, weight: entry.bytes.len() }
     }
+}
+
+/// `value * numerator / denominator`, without overflow.
+pub(crate) fn scale(value: u64, numerator: u64, denominator: u64) -> u64 {
+    let exact = u128::from(value) * u128::from(numerator) / u128::from(denominator.max(1));
+    exact.try_into().unwrap_or(u64::MAX)
 }
 
 pub(crate) fn record_id(piece: &Piece, entry: &Entry) -> u64 {

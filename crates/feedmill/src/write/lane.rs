@@ -8,8 +8,9 @@ use feedmill_io::write::{Encoder, OWN_FILES, Shard};
 use serde::{Deserialize, Serialize};
 
 use super::{Event, Writer};
-use crate::loader::{Loader, Notice};
+use crate::loader::Loader;
 use crate::options::Options;
+use crate::report::Notice;
 use crate::tally::Tally;
 
 /// How often the caller hears of progress, and may interrupt.

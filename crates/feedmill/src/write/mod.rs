@@ -17,9 +17,10 @@ use feedmill_io::write::{MANIFEST, Manifest, OWN_FILES};
 
 use self::lane::{Progress, done_name};
 use self::recipe::Recipe;
-use crate::loader::Notice;
+pub(crate) use self::recipe::{digest as digest_value, digest_record};
 use crate::options::Options;
 use crate::recipe::Pipeline;
+use crate::report::Notice;
 use crate::tally::Tally;
 
 /// Where and how a data set is written.

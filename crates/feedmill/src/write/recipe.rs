@@ -212,11 +212,11 @@ fn tokens(steps: &[Step]) -> Result<Option<Tokens>> {
     Ok(all.pop().filter(|_| all.is_empty()))
 }
 
-fn digest_record(key: Key, record: &Record) -> Key {
+pub(crate) fn digest_record(key: Key, record: &Record) -> Key {
     record.iter().fold(key.with(0), |key, (name, value)| digest(key.named(name), value))
 }
 
-fn digest(key: Key, value: &Value) -> Key {
+pub(crate) fn digest(key: Key, value: &Value) -> Key {
     match value {
         Value::Null => key.with(0),
         Value::Bool(value) => key.with(u64::from(*value)),

@@ -85,7 +85,7 @@ pub fn cases(counted: bool) -> impl Strategy<Value = Case> {
 /// A case's files on disk, and its pipeline.
 pub struct World {
     pub case: Case,
-    pipeline: Pipeline,
+    pub pipeline: Pipeline,
     _folder: TempDir,
 }
 

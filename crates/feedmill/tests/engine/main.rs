@@ -1,5 +1,6 @@
 //! The engine's promises, for every reader, on random pipelines cut into many small windows.
 
+mod accounts;
 mod cases;
 mod formats;
 mod images;

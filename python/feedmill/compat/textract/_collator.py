@@ -240,7 +240,7 @@ class TextractLayoutLMDataCollatorForLanguageModelling:
     ) -> list[dict[str, Any]]:
         reader = image_reader(image_side(self.processor))
         images = [run(reader, {"image": _pixels(row["images"])})["image"] for row in rows]
-        finish = Pipeline().blank_masked()
+        finish = Pipeline().cover_masked()
         if self.aligns:
             finish = finish.cover_lines(self.tiam_probability)
         if self._family == "v3":

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import tempfile
+import warnings
 from collections import UserDict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -169,7 +170,10 @@ def prepare_dataset(
         )
         unused = ["image", *_TOKEN_FIELDS, *(() if images_path else _IMAGE_FIELDS)]
         pipeline = source.encode_page(model).drop(*unused)
-        loader = pipeline.load(threads=num_workers or None, rank=0, world_size=1)
+        with warnings.catch_warnings():
+            # Only some pages have these fields, so their absence is no slip of the hand.
+            warnings.filterwarnings("ignore", "`drop` names")
+            loader = pipeline.load(threads=num_workers or None, rank=0, world_size=1)
     pages: list[Page] = []
     chunks: list[tuple[int, int, int]] = []
     for record in loader:

@@ -53,9 +53,13 @@ pub(super) fn page_count(bytes: &[u8]) -> Result<usize> {
     Ok(pages)
 }
 
-pub(super) fn header(bytes: &[u8], page: usize) -> Result<(Size, Orientation)> {
+/// The size, the orientation, and whether the page is grey.
+pub(super) fn header(bytes: &[u8], page: usize) -> Result<(Size, Orientation, bool)> {
     let (mut decoder, size) = open(bytes, page)?;
-    Ok((size, Orientation::from_tag(decoder.get_tag_unsigned(Tag::Orientation).unwrap_or(1))))
+    let tag = decoder.get_tag_unsigned(Tag::Orientation).unwrap_or(1);
+    let is_grey = matches!(decoder.get_tag_unsigned(Tag::PhotometricInterpretation), Ok(0u32 | 1))
+        && matches!(decoder.colortype(), Ok(ColorType::Gray(_)));
+    Ok((size, Orientation::from_tag(tag), is_grey))
 }
 
 pub(super) fn decode(bytes: &[u8], options: &DecodeOptions) -> Result<Samples> {

@@ -1,11 +1,13 @@
 //! Turns samples into rows of pixels: spreads the chroma, and converts YCbCr to RGB.
 
 use std::arch::x86_64::*;
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use super::frame::Frame;
 use super::idct::Lines;
 use crate::decode::samples::{Model, Samples};
+use crate::sink::Sink;
 use crate::{Rect, Size};
 
 /// The pixels that are converted at once. Rows have room for as many too much.
@@ -115,36 +117,49 @@ impl Planes {
     }
 }
 
-/// The pixels of a region, so far.
-pub(super) struct Rows {
-    region: Rect,
-    channels: usize,
+/// The pixels of a region: all so far, or only a row that is on its way to a sink.
+pub(super) struct Rows<'a> {
+    pub region: Rect,
+    pub channels: usize,
     next: usize,
     data: Vec<u8>,
+    sink: Option<&'a mut dyn Sink>,
 }
 
-impl Rows {
-    pub fn new(region: Rect, channels: usize) -> Rows {
-        let data = Vec::with_capacity((region.size.area() + WIDE) * channels);
-        Rows { region, channels, next: region.top, data }
+impl<'a> Rows<'a> {
+    pub fn new(region: Rect, channels: usize, sink: Option<&'a mut dyn Sink>) -> Rows<'a> {
+        let pixels = if sink.is_some() { region.size.width } else { region.size.area() };
+        let data = Vec::with_capacity((pixels + WIDE) * channels);
+        Rows { region, channels, next: region.top, data, sink }
     }
 
     /// Adds the region's rows before `end`.
     #[target_feature(enable = "avx2")]
     pub fn extend_to(&mut self, end: usize, planes: &mut Planes) {
         let (left, width) = (self.region.left - planes.left, self.region.size.width);
-        while self.next < end.min(self.region.rows().end) {
-            if self.channels == 1 {
-                self.data.extend_from_slice(&planes.planes[0].row(self.next)[left..][..width]);
-            } else {
-                let length = self.data.len() + 3 * width;
-                let [y, cb, cr] = planes.full_row(self.next).map(|row| row[left..].as_chunks().0);
-                for at in 0..width.div_ceil(WIDE) {
-                    self.data.extend_from_slice(&to_rgb(&y[at], &cb[at], &cr[at]));
-                }
-                self.data.truncate(length);
-            }
+        for row in self.next..end.min(self.region.rows().end) {
             self.next += 1;
+            if self.sink.as_ref().is_some_and(|sink| !sink.wants(row - self.region.top)) {
+                continue;
+            }
+            if self.channels == 1 {
+                self.data.extend_from_slice(&planes.planes[0].row(row)[left..][..width]);
+            } else {
+                let (length, steps) = (self.data.len() + 3 * width, width.div_ceil(WIDE));
+                let [y, cb, cr] = planes.full_row(row);
+                let (y, cb, cr) =
+                    (blocks(y, left, steps), blocks(cb, left, steps), blocks(cr, left, steps));
+                let room = &mut self.data.spare_capacity_mut().as_chunks_mut().0[..steps];
+                for (at, target) in room.iter_mut().enumerate() {
+                    *target = to_rgb(&y[at], &cb[at], &cr[at]);
+                }
+                // SAFETY: whole steps have been written, which cover the row.
+                unsafe { self.data.set_len(length) };
+            }
+            if let Some(sink) = &mut self.sink {
+                sink.take(row - self.region.top, &self.data);
+                self.data.clear();
+            }
         }
     }
 
@@ -156,6 +171,12 @@ impl Rows {
             data: self.data,
         }
     }
+}
+
+/// So many steps of a row, from `left`.
+#[inline(always)]
+fn blocks(row: &[u8], left: usize, steps: usize) -> &[[u8; WIDE]] {
+    &row[left..].as_chunks().0[..steps]
 }
 
 /// For each third of 16 RGB pixels and each channel, which of its samples go where.
@@ -171,7 +192,7 @@ static WEAVE: [[[u8; WIDE]; 3]; 3] = {
 
 #[inline]
 #[target_feature(enable = "avx2")]
-fn to_rgb(y: &[u8; WIDE], cb: &[u8; WIDE], cr: &[u8; WIDE]) -> [u8; 3 * WIDE] {
+fn to_rgb(y: &[u8; WIDE], cb: &[u8; WIDE], cr: &[u8; WIDE]) -> [MaybeUninit<u8>; 3 * WIDE] {
     // SAFETY: it reads exactly the array.
     let load = |bytes: &[u8; WIDE]| unsafe { _mm256_loadu_si256(bytes.as_ptr().cast()) };
     let (y, cb, cr, zero) = (load(y), load(cb), load(cr), _mm256_setzero_si256());

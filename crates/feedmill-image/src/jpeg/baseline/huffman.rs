@@ -7,6 +7,12 @@
 /// The bits that a look-up sees.
 pub(super) const AHEAD: u32 = 10;
 
+/// The bits that a look-up sees when it only passes over coefficients.
+pub(super) const FAR_AHEAD: u32 = 12;
+
+/// The most bits that a look-up takes. Two of them and the sight of a third fit in one load.
+const MOST_TAKEN: u32 = 22;
+
 /// What the end of a block adds to the position, which is then past any that a run can reach.
 pub(super) const END: u8 = 96;
 
@@ -39,6 +45,17 @@ impl Code {
             (next, taken) = ((next + count) << 1, taken + count);
         }
         Some(code)
+    }
+
+    /// Every code with its length and its symbol, shortest first.
+    fn all(&self) -> impl Iterator<Item = (u32, u32, u8)> {
+        let mut at = 0;
+        (0..).zip(&self.symbols).map(move |(index, &symbol)| {
+            while (index - self.offsets[at]) as u32 >= self.limits[at] >> (15 - at) {
+                at += 1;
+            }
+            ((index - self.offsets[at]) as u32, at as u32 + 1, symbol)
+        })
     }
 
     /// The length and the symbol of the code at the top of `bits`.
@@ -104,6 +121,12 @@ impl Entry {
         self.0 as u32 & 0xff
     }
 
+    /// `bits` past both. A shift heeds only the low bits of its count, which saves a step.
+    #[inline(always)]
+    pub fn past(self, bits: u64) -> u64 {
+        bits.wrapping_shl(self.0 as u32)
+    }
+
     pub fn first_bits(self) -> u32 {
         ((self.0 >> 48) as u8).wrapping_neg().into()
     }
@@ -144,7 +167,9 @@ impl Ac {
         let code = Code::new(table, |code, length, symbol| {
             let (size, step) = (u32::from(symbol & 15), step(symbol));
             let (bits, signs) = ((length + size) as u8, size.min(1));
-            for sign in (0..=signs).filter(|_| length + signs <= AHEAD) {
+            for sign in
+                (0..=signs).filter(|_| length + signs <= AHEAD && size <= MOST_TAKEN - AHEAD)
+            {
                 let below = if sign == 0 { (1 << size) - 1 } else { 0 };
                 let offsets = [((code << size) + below).wrapping_neg() as i16; 2];
                 let entry = Coded { bits, step, first_bits: bits, first_step: step, offsets };
@@ -172,5 +197,70 @@ impl Ac {
             }
         }
         Some(ac)
+    }
+}
+
+/// As many coefficients as a look-up can pass over. The value of the last need not be in sight.
+#[derive(Clone, Copy)]
+pub(super) struct Stride(u16);
+
+impl Stride {
+    fn new(bits: u32, step: u8) -> Stride {
+        Stride(bits as u16 | u16::from(step) << 8)
+    }
+
+    pub fn bits(self) -> u32 {
+        u32::from(self.0 & 0xff)
+    }
+
+    /// How far they move the position in the block: under 64, and [`END`] more if they end it.
+    pub fn step(self) -> usize {
+        usize::from(self.0 >> 8)
+    }
+
+    /// This and then `rest`, unless they are more than a block holds.
+    #[inline(always)]
+    fn then(self, rest: Stride) -> Stride {
+        let (both, end) = (self.0 + rest.0, u16::from(END) << 8);
+        let moved = if rest.0 >= end { both.wrapping_sub(end) } else { both };
+        Stride(if moved < 64 << 8 { both } else { self.0 })
+    }
+}
+
+/// The strides by the next [`FAR_AHEAD`] bits. One that takes no bits has the step [`LONG`].
+pub(super) struct Strides(Box<[Stride; 2 << FAR_AHEAD]>);
+
+impl Strides {
+    #[target_feature(enable = "avx2")]
+    pub fn new(code: &Code) -> Strides {
+        // The table for each narrower sight is made first, at the place that is its length.
+        let mut table = Box::new([Stride(0); 2 << FAR_AHEAD]);
+        table[1 << FAR_AHEAD..].fill(Stride::new(0, LONG));
+        let codes: Vec<_> = code.all().take_while(|code| code.1 <= FAR_AHEAD).collect();
+        for sight in 1..=FAR_AHEAD {
+            let (narrower, this) = table.split_at_mut(1 << sight);
+            for &(bits, length, symbol) in codes.iter().take_while(|code| code.1 <= sight) {
+                let (size, strides) =
+                    (u32::from(symbol & 15), &mut this[starting_with(bits, length, sight)]);
+                let first = Stride::new(length + size, step(symbol));
+                if size > MOST_TAKEN - FAR_AHEAD {
+                    continue;
+                } else if step(symbol) == END || first.bits() >= sight {
+                    strides.fill(first);
+                    continue;
+                }
+                let rests = &narrower[1 << (sight - first.bits())..2 << (sight - first.bits())];
+                for strides in strides.chunks_exact_mut(rests.len()) {
+                    strides.iter_mut().zip(rests).for_each(|(to, &rest)| *to = first.then(rest));
+                }
+            }
+        }
+        Strides(table)
+    }
+
+    /// The stride at the top of `bits`.
+    #[inline(always)]
+    pub fn at(&self, bits: u64) -> Stride {
+        self.0[(1 << FAR_AHEAD) + (bits >> (64 - FAR_AHEAD)) as usize]
     }
 }

@@ -72,7 +72,10 @@ impl Pair {
     #[target_feature(enable = "avx2")]
     pub fn transform(&mut self, multipliers: &Multipliers) -> Lines {
         let (coefficients, steps) = (self.lines(), multipliers.steps.lines());
-        let lines = each(|at| _mm256_mullo_epi16(coefficients[at], steps[at]));
+        let mut lines = each(|at| _mm256_mullo_epi16(coefficients[at], steps[at]));
+        if multipliers.precise {
+            lines[0] = wrap_if_alone(lines[0], coefficients);
+        }
         self.0[..128].fill(0);
         if multipliers.precise {
             transpose(accurate::<18>(transpose(accurate::<11>(lines))))
@@ -81,6 +84,18 @@ impl Pair {
             transpose(each(|at| _mm256_srai_epi16::<5>(lines[at])))
         }
     }
+}
+
+/// For a block with only its first row, the library takes a short cut, on which the row's top two
+/// bits are lost where they would otherwise saturate. Only a damaged file has them.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn wrap_if_alone(first: __m256i, coefficients: &Lines) -> __m256i {
+    let (or, [_, a, b, c, d, e, f, g]) = (|a, b| _mm256_or_si256(a, b), *coefficients);
+    let others = or(or(or(a, b), or(c, d)), or(or(e, f), g));
+    let others = or(others, _mm256_shuffle_epi32::<0b01_00_11_10>(others));
+    let alone = _mm256_cmpeq_epi64(others, _mm256_setzero_si256());
+    _mm256_blendv_epi8(first, _mm256_srai_epi16::<2>(_mm256_slli_epi16::<2>(first)), alone)
 }
 
 /// `array::from_fn`, which cannot inline a closure that needs AVX2.

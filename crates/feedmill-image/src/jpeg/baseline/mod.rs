@@ -2,7 +2,7 @@
 //!
 //! It takes 8-bit baseline files of one scan: grey, or YCbCr at 4:4:4, 4:2:2 or 4:2:0. Its gain is
 //! in Huffman decoding, which is most of the work, and in passing over the blocks outside a region
-//! without working out their values. It reports no errors: at anything unusual or broken it gives
+//! several coefficients at a time. It reports no errors: at anything unusual or broken it gives
 //! up, and the library decides.
 
 mod colour;
@@ -13,13 +13,15 @@ mod stream;
 
 use std::ops::Range;
 
+use feedmill_core::simd::{has_avx2, widest};
+
 use self::colour::{Planes, Rows};
 use self::frame::Frame;
-use self::huffman::{Ac, Dc};
+use self::huffman::{Ac, Dc, Strides};
 use self::idct::{Multipliers, Pair};
 use self::stream::{Reader, Stream};
 use crate::decode::samples::Samples;
-use crate::simd::{has_avx2, widest};
+use crate::sink::Sink;
 use crate::{DecodeOptions, Rect};
 
 /// How many units (MCUs) are decoded before they are transformed. They stay in the first cache.
@@ -29,10 +31,34 @@ const RUN: usize = 8;
 const MOST_BLOCKS: usize = 6;
 
 pub(super) fn decode(bytes: &[u8], options: &DecodeOptions, region: Rect) -> Option<Samples> {
+    decode_to(bytes, options, region, None).map(Rows::finish)
+}
+
+/// Gives `sink` the rows of a region, if they need no converting to have the channels asked for.
+pub(crate) fn stream(
+    bytes: &[u8],
+    options: &DecodeOptions,
+    region: Rect,
+    sink: &mut dyn Sink,
+) -> Option<()> {
+    decode_to(bytes, options, region, Some(sink)).map(drop)
+}
+
+fn decode_to<'a>(
+    bytes: &[u8],
+    options: &DecodeOptions,
+    region: Rect,
+    sink: Option<&'a mut dyn Sink>,
+) -> Option<Rows<'a>> {
     let (frame, scan) = Frame::read(bytes).filter(|_| has_avx2())?;
-    let stream = Stream::new(scan).filter(|_| region.fits(frame.size))?;
+    let kept = if options.channels == 1 { 1 } else { frame.components.len() };
+    if !region.fits(frame.size) || (sink.is_some() && kept != options.channels) {
+        return None;
+    }
+    let (stream, mut out) = (Stream::new(scan)?, Rows::new(region, kept, sink));
     // SAFETY: the processor has these features.
-    unsafe { decode_scan(&frame, &stream, options, region) }
+    unsafe { decode_scan(&frame, &stream, options, &mut out) }?;
+    Some(out)
 }
 
 /// One block of every unit.
@@ -42,6 +68,8 @@ struct Block<'a> {
     place: (usize, usize),
     dc: &'a Dc,
     ac: &'a Ac,
+    /// For an image of which some blocks are passed over.
+    strides: Option<&'a Strides>,
 }
 
 /// The units along one axis that hold these pixels, and the chroma that is blended into them.
@@ -55,13 +83,15 @@ fn decode_scan(
     frame: &Frame,
     stream: &Stream,
     options: &DecodeOptions,
-    region: Rect,
-) -> Option<Samples> {
-    let (down, across) = frame.sampling;
+    out: &mut Rows,
+) -> Option<()> {
+    let ((down, across), region, kept) = (frame.sampling, out.region, out.channels);
     let rows = units(region.rows(), down, frame.size.height);
     let columns = units(region.columns(), across, frame.size.width);
     let units_across = frame.size.width.div_ceil(8 * across);
-    let kept = if options.channels == 1 { 1 } else { frame.components.len() };
+    let passes = rows.start > 0 || columns.len() < units_across;
+    let strides =
+        frame.ac.each_ref().map(|ac| Some(Strides::new(&ac.as_ref().filter(|_| passes)?.code)));
     let mut blocks = Vec::with_capacity(MOST_BLOCKS);
     for (component, tables) in frame.components.iter().enumerate() {
         let (dc, ac) = (frame.dc[tables.dc].as_deref()?, frame.ac[tables.ac].as_deref()?);
@@ -70,6 +100,7 @@ fn decode_scan(
             place: (at / across * 8, at % across * 8),
             dc,
             ac,
+            strides: strides[tables.ac].as_ref(),
         }));
     }
     let multipliers = |tables: &frame::Component| Multipliers::new(&tables.steps, options.precise);
@@ -77,7 +108,6 @@ fn decode_scan(
 
     let mut reader = Reader::new(stream, frame.restart_interval);
     let mut planes = Planes::new(frame, kept, &columns);
-    let mut out = Rows::new(region, kept);
     let mut run = [[Pair::ZERO; MOST_BLOCKS]; RUN / 2];
     pass(&mut reader, &blocks, rows.start * units_across + columns.start)?;
     for row in rows.clone() {
@@ -99,7 +129,7 @@ fn decode_scan(
             if row + 1 == rows.end { usize::MAX } else { (row + 1) * 8 * down - (down - 1) };
         out.extend_to(ready, &mut planes);
     }
-    Some(out.finish())
+    Some(())
 }
 
 /// Passes over units. This and [`read`] stand apart so that their loops get all the registers.

@@ -1,6 +1,6 @@
 //! The coded bits of a scan, and the loop that decodes them.
 
-use super::huffman::{AHEAD, END, Entry, LONG, step};
+use super::huffman::{AHEAD, Ac, Dc, END, LONG, Strides, step};
 use super::idct::{PLACES, Pair};
 use super::{Block, MOST_BLOCKS};
 use crate::jpeg::markers;
@@ -55,8 +55,8 @@ pub(super) struct Reader<'a> {
 struct Bits<'a> {
     bytes: &'a [u8],
     at: usize,
-    /// The next [`AHEAD`] bits. They come from the last load, so a look-up never waits for one.
-    ahead: usize,
+    /// At least the next 35 bits, from the top. They were loaded a step ago, so none waits for them.
+    next: u64,
 }
 
 impl<'a> Reader<'a> {
@@ -83,20 +83,20 @@ impl<'a> Reader<'a> {
             self.interval += 1;
         }
         let end = *self.stream.ends.get(self.interval)?;
-        let mut bits = Bits { bytes: &self.stream.bytes, at: self.at, ahead: 0 };
-        bits.take(bits.load(), 0);
+        let mut bits = Bits { bytes: &self.stream.bytes, at: self.at, next: 0 };
+        bits.next = bits.load();
         for (at, block) in blocks.iter().enumerate() {
             let last = &mut self.last[block.component];
-            *last = last.wrapping_add(bits.difference(block)?);
+            *last = last.wrapping_add(bits.difference(block.dc)?);
             if KEEP {
                 let (pair, last) = (pairs[at].half(half), *last);
                 pair[0] = last;
-                bits.rest(block, |place, value| {
+                bits.rest(block.ac, 0, |place, value| {
                     // SAFETY: a half reaches to the last of `PLACES`.
                     unsafe { *pair.get_unchecked_mut(usize::from(place)) = value }
                 })?;
-            } else {
-                bits.rest(block, |_, _| {})?;
+            } else if let Some(position) = bits.stride(block.strides?) {
+                bits.rest(block.ac, position, |_, _| {})?;
             }
         }
         (bits.at <= end).then(|| (self.at, self.left) = (bits.at, self.left - 1))
@@ -121,64 +121,91 @@ impl Bits<'_> {
         u64::from_be(word) << (self.at % 8)
     }
 
+    /// Takes up to 22 bits, and gives what follows them, of which 13 bits are sure.
     #[inline(always)]
-    fn take(&mut self, loaded: u64, bits: u32) {
-        self.ahead = (loaded.wrapping_shl(bits) >> (64 - AHEAD)) as usize;
+    fn take(&mut self, bits: u32) -> u64 {
+        let soon = self.next.wrapping_shl(bits);
+        self.next = self.load().wrapping_shl(bits);
         self.at += bits as usize;
+        soon
+    }
+
+    /// Takes any number of bits.
+    #[inline(always)]
+    fn go_to(&mut self, at: usize) {
+        self.at = at;
+        self.next = self.load();
     }
 
     /// A block's first coefficient, less that of the block before.
     #[inline(always)]
-    fn difference(&mut self, block: &Block) -> Option<i16> {
-        let loaded = self.load();
-        let [length, size] = match block.dc.short[self.ahead >> (AHEAD - 8)] {
-            [0, _] => block.dc.code.find(loaded).map(|(code, size)| [code as u8 + size, size])?,
-            found => found,
+    fn difference(&mut self, dc: &Dc) -> Option<i16> {
+        let next = self.next;
+        let [length, size] = dc.short[(next >> 56) as usize].map(u32::from);
+        if length == 0 {
+            let (code, size) = dc.code.find(next)?;
+            let length = code + u32::from(size);
+            self.go_to(self.at + length as usize);
+            return Some(value(next, length, size.into()));
+        }
+        self.take(length);
+        Some(value(next, length, size))
+    }
+
+    /// Passes over the other coefficients. It gives the position if it stops short of the block's
+    /// end, at a long code or where a stride would go past the last coefficient.
+    #[inline(always)]
+    fn stride(&mut self, strides: &Strides) -> Option<usize> {
+        let (mut position, mut stride) = (0, strides.at(self.next));
+        while position + stride.step() < 63 {
+            position += stride.step();
+            stride = strides.at(self.take(stride.bits()));
+        }
+        if stride.step() < END.into() || position + stride.step() >= usize::from(END) + 63 {
+            return Some(position);
+        }
+        self.take(stride.bits());
+        None
+    }
+
+    /// Calls `put` with the place in a [`Pair`] and the value of the coefficients after `position`.
+    #[inline(always)]
+    fn rest(&mut self, ac: &Ac, mut position: usize, mut put: impl FnMut(u8, i16)) -> Option<()> {
+        // SAFETY: a reference is valid to read. It is read where it is asked for, and not put off.
+        let look_up = |bits: u64| unsafe {
+            std::ptr::read_volatile(&ac.entries[(bits >> (64 - AHEAD)) as usize])
         };
-        self.take(loaded, length.into());
-        Some(value(loaded, length.into(), size.into()))
-    }
-
-    /// The entry for what comes next. It is read where it is asked for, and not put off.
-    #[inline(always)]
-    fn look_up(&self, block: &Block) -> (Entry, u64) {
-        // SAFETY: a reference is valid to read.
-        let entry = unsafe { std::ptr::read_volatile(&block.ac.entries[self.ahead]) };
-        (entry, self.load())
-    }
-
-    /// Calls `put` with the place in a [`Pair`] and the value of the other coefficients.
-    #[inline(always)]
-    fn rest(&mut self, block: &Block, mut put: impl FnMut(u8, i16)) -> Option<()> {
-        let (mut position, mut next) = (0, self.look_up(block));
+        let mut next = look_up(self.next);
         loop {
-            let ((entry, loaded), before) = (next, position);
-            self.take(loaded, entry.bits());
-            position += entry.step();
-            let first = before + entry.first_step();
+            let (entry, bits) = (next, self.next);
             // Loads come before the stores, so that none waits to learn where a store goes.
-            next = self.look_up(block);
-            let places = [PLACES[first % 256], PLACES[position % 256]];
-            let values = entry.values(loaded);
+            next = look_up(entry.past(bits));
+            self.next = entry.past(self.load());
+            self.at += entry.bits() as usize;
+            let first = position + entry.first_step();
+            position += entry.step();
+            // SAFETY: the position was under 63, and a step is at most `LONG`.
+            let places = unsafe { [*PLACES.get_unchecked(first), *PLACES.get_unchecked(position)] };
+            let values = entry.values(bits);
             put(places[0], values[0]);
             put(places[1], values[1]);
             if position < 63 {
                 continue;
             }
             if position >= usize::from(LONG) {
-                let (code, symbol) = block.ac.code.find(loaded)?;
+                let bits = self.next;
+                let (code, symbol) = ac.code.find(bits)?;
                 let size = u32::from(symbol & 15);
-                self.take(loaded, code + size);
-                position = before + usize::from(step(symbol));
-                next = self.look_up(block);
-                put(PLACES[position % 256], value(loaded, code + size, size));
+                self.go_to(self.at + (code + size) as usize);
+                position = position - usize::from(LONG) + usize::from(step(symbol));
+                next = look_up(self.next);
+                put(PLACES[position % 256], value(bits, code + size, size));
                 if position < 63 {
                     continue;
                 }
             } else if first == 63 {
                 // The block is full, so a second coefficient was really the next block's bits.
-                self.at -= entry.bits() as usize;
-                self.take(loaded, entry.first_bits());
+                self.go_to(self.at - (entry.bits() - entry.first_bits()) as usize);
                 return Some(());
             } else if (64..usize::from(END)).contains(&first) {
                 return None;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use feedmill_core::{Error, Result};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::percent_decode_str;
 use reqwest::RequestBuilder;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -15,9 +15,8 @@ use serde::de::DeserializeOwned;
 use super::failure::{Failure, Kind, Outcome, unless_missing};
 use super::runtime::{lock, shared};
 use super::{Body, Page, Site, Stat, call, http, invalid};
+use crate::hub::http::escape;
 use crate::hub::settings::Settings;
-
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// How many files' storage addresses are remembered.
 const MOST_REDIRECTS: usize = 16_384;
@@ -61,10 +60,6 @@ fn split(rest: &str) -> Option<(&str, Option<&str>, &str)> {
     let end = rest.match_indices('/').nth(if is_special { 2 } else { 0 });
     let (revision, key) = rest.split_at(end.map_or(rest.len(), |(at, _)| at));
     (!revision.is_empty()).then_some((id, Some(revision), key.trim_start_matches('/')))
-}
-
-fn escape(segment: &str) -> String {
-    utf8_percent_encode(segment, ESCAPED).to_string()
 }
 
 impl DataSet {

@@ -4,10 +4,10 @@
 //! the sockets, so it makes its own and never touches its parent's, not even to drop them.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
+use feedmill_core::process::PerProcess;
 use feedmill_core::{Error, Result};
 use tokio::sync::Semaphore;
 
@@ -34,24 +34,10 @@ pub struct Shared {
     pub redirects: Mutex<HashMap<String, reqwest::Url>>,
 }
 
-struct Process {
-    id: u32,
-    shared: OnceLock<Outcome<Shared>>,
-}
-
-/// This process's share. It is found without a lock, which a `fork` could leave taken.
+/// This process's share.
 pub fn shared() -> Outcome<&'static Shared> {
-    static CURRENT: AtomicPtr<Process> = AtomicPtr::new(std::ptr::null_mut());
-    let id = std::process::id();
-    loop {
-        let seen = CURRENT.load(Ordering::Acquire);
-        // SAFETY: `CURRENT` is null or points to a leaked box, which lives for ever.
-        if let Some(process) = unsafe { seen.as_ref() }.filter(|process| process.id == id) {
-            return process.shared.get_or_init(Shared::start).as_ref().map_err(Failure::clone);
-        }
-        let fresh = Box::into_raw(Box::new(Process { id, shared: OnceLock::new() }));
-        let _ = CURRENT.compare_exchange(seen, fresh, Ordering::AcqRel, Ordering::Acquire);
-    }
+    static SHARED: PerProcess<OnceLock<Outcome<Shared>>> = PerProcess::new();
+    SHARED.get_or_init(Shared::start).as_ref().map_err(Failure::clone)
 }
 
 impl Shared {

@@ -63,7 +63,7 @@ pub fn load_sentencepiece(
 }
 
 fn refuse_pointer(bytes: &[u8]) -> Result<(), String> {
-    if bytes.starts_with(b"version https://git-lfs") {
+    if feedmill_core::text::refuse_pointer(bytes).is_err() {
         return Err("this is a Git LFS pointer; `git lfs pull` fetches the file itself".into());
     }
     Ok(())
@@ -79,11 +79,11 @@ fn read(path: &Path, bytes: &[u8], config: &Config) -> Result<Loaded, String> {
     }
     match extension {
         "model" => Err(NO_MODEL.into()),
-        "json" => json::load(utf8(bytes)?, config),
-        "txt" => vocab_txt::load(utf8(bytes)?, config),
+        "json" => json::load(&utf8(bytes)?, config),
+        "txt" => vocab_txt::load(&utf8(bytes)?, config),
         _ => match utf8(bytes) {
-            Ok(text) if text.trim_start().starts_with('{') => json::load(text, config),
-            Ok(text) => vocab_txt::load(text, config),
+            Ok(text) if text.trim_start().starts_with('{') => json::load(&text, config),
+            Ok(text) => vocab_txt::load(&text, config),
             Err(_) => {
                 Err("not a tokenizer.json, a vocab.txt or a whole SentencePiece model".into())
             }
@@ -103,10 +103,8 @@ fn added_settings(tokens: &[AddedToken]) -> Vec<u8> {
     bytes
 }
 
-pub fn utf8(bytes: &[u8]) -> Result<&str, String> {
-    let text = std::str::from_utf8(bytes)
-        .map_err(|error| format!("byte {} is not valid UTF-8", error.valid_up_to()))?;
-    Ok(text.strip_prefix('\u{FEFF}').unwrap_or(text))
+pub fn utf8(bytes: &[u8]) -> Result<String, String> {
+    feedmill_core::text::of_file(bytes).map_err(|error| error.cause().into())
 }
 
 /// Saved states hold this, so neither what goes in nor its order may change.

@@ -1,8 +1,16 @@
 //! Byte-level BPE, as in GPT-2, RoBERTa, Llama 3 and Qwen.
+//!
+//! A word falls apart between any two bytes that no merge joins. In a script that the model hardly
+//! knows, that leaves mostly pieces of one to three bytes, and a branch on the length of each would
+//! cost more than merging it. So many words are laid end to end, and their pieces are sorted by
+//! length with masks.
 
-use super::Work;
-use super::merges::Merges;
+use std::hint::select_unpredictable;
+use std::ops::Range;
+
+use super::merges::{self, GONE, Merge, Merges, NO_MERGE, NO_RANK};
 use super::pattern::Pattern;
+use crate::bytes::bits;
 use crate::tokenizer::WORD_START;
 use crate::tokenizer::vocab::Vocab;
 
@@ -31,16 +39,46 @@ pub fn char_to_byte(c: char) -> Option<u8> {
     *BYTES.get(c as usize)?
 }
 
+/// Something for each pair of bytes.
+type ByPair<T> = Box<[T; 1 << 16]>;
+
+fn by_pair<T: Copy>(value: T) -> ByPair<T> {
+    vec![value; 1 << 16].try_into().unwrap_or_else(|_| unreachable!())
+}
+
+#[inline(always)]
+fn pair(left: u8, right: u8) -> usize {
+    usize::from(u16::from_le_bytes([left, right]))
+}
+
+const JOINED: u8 = 0xFF;
+
 pub struct ByteBpe {
     pattern: Pattern,
-    /// A byte that the vocabulary lacks is dropped.
-    byte_ids: [Option<u32>; 256],
+    /// [`GONE`] for a byte that the vocabulary lacks, which is dropped.
+    byte_ids: [u32; 256],
+    drops_bytes: bool,
     merges: Merges,
-    /// A bit for each pair of bytes that some merge joins. A word falls apart between any others,
-    /// which keeps a long run of a script that the model hardly knows from being one long word.
-    joins: [[u64; 4]; 256],
+    /// [`JOINED`] if the two bytes meet in the middle of some merge.
+    joins: ByPair<u8>,
+    /// The merge of the two bytes themselves.
+    first_merges: ByPair<Merge>,
     /// With `ignore_merges`, the tokens that a whole word is looked up in first.
     whole_words: Option<Vocab>,
+}
+
+/// Words that wait to be encoded.
+#[derive(Default)]
+pub struct Batch {
+    bytes: Vec<u8>,
+    /// Where each word starts.
+    starts: Vec<usize>,
+    /// The place and id of each word that is a token as a whole. One byte stands for it.
+    whole: Vec<(usize, u32)>,
+    /// Whether each byte is [`JOINED`] to the one before it.
+    joins: Vec<u8>,
+    spelled: String,
+    merges: merges::Work,
 }
 
 impl ByteBpe {
@@ -52,56 +90,121 @@ impl ByteBpe {
         pairs: impl Iterator<Item = (&'a str, &'a str)>,
         whole_words: Option<Vocab>,
     ) -> Self {
-        let mut joins = [[0; 4]; 256];
+        let byte_ids = BYTE_CHARS.map(|c| id(c.encode_utf8(&mut [0; 4])).unwrap_or(GONE));
+        let drops_bytes = (0..0xC0).chain(0xC2..=0xF4).any(|byte| byte_ids[byte] == GONE);
+        let (mut joins, mut first_merges) = (by_pair(0), by_pair(NO_MERGE));
         for (left, right) in pairs {
             let last = left.chars().next_back().and_then(char_to_byte);
-            if let (Some(last), Some(first)) = (last, right.chars().next().and_then(char_to_byte)) {
-                joins[usize::from(last)][usize::from(first / 64)] |= 1 << (first % 64);
+            if let (Some(last), Some(first)) = (last, right.chars().next().and_then(char_to_byte))
+                && std::mem::replace(&mut joins[pair(last, first)], JOINED) != JOINED
+            {
+                let [left, right] = [last, first].map(|byte| byte_ids[usize::from(byte)]);
+                first_merges[pair(last, first)] = merges.get(left, right);
             }
         }
-        let byte_ids = BYTE_CHARS.map(|c| id(c.encode_utf8(&mut [0; 4])));
-        ByteBpe { pattern, byte_ids, merges, joins, whole_words }
+        ByteBpe { pattern, byte_ids, drops_bytes, merges, joins, first_merges, whole_words }
     }
 
     /// Whether every byte that UTF-8 can hold has a token.
     pub fn knows_every_byte(&self) -> bool {
-        (0..0xC0).chain(0xC2..=0xF4).all(|byte| self.byte_ids[byte].is_some())
+        !self.drops_bytes
     }
 
-    /// Completes the words that [`encode`](Self::encode) left unmerged.
-    pub fn finish(&self, work: &mut Work, ids: &mut [u32]) {
-        self.merges.finish(ids, &mut work.merges);
+    /// Adds a chunk to a batch, and returns where it will be among the batch's ids.
+    #[inline(always)]
+    pub fn add(&self, chunk: &str, batch: &mut Batch) -> Range<usize> {
+        let from = batch.bytes.len();
+        self.pattern.each_word(chunk, |word| self.add_word(word, batch));
+        from..batch.bytes.len()
     }
 
-    pub fn encode(&self, chunk: &str, work: &mut Work, ids: &mut Vec<u32>) {
-        self.pattern.each_word(chunk, |word| {
-            let first = ids.len();
-            self.encode_word(word, work, ids);
-            if let Some(id) = ids.get_mut(first) {
-                *id |= WORD_START;
-            }
+    #[inline(always)]
+    fn add_word(&self, word: &str, Batch { bytes, starts, whole, spelled, .. }: &mut Batch) {
+        let start = bytes.len();
+        let whole_id = self.whole_words.as_ref().and_then(|vocab| {
+            spelled.clear();
+            spelled.extend(word.bytes().map(|byte| BYTE_CHARS[usize::from(byte)]));
+            vocab.id(spelled)
         });
+        if let Some(id) = whole_id {
+            whole.push((start, id));
+            bytes.push(0);
+        } else if self.drops_bytes {
+            bytes.extend(word.bytes().filter(|&byte| self.byte_ids[usize::from(byte)] != GONE));
+        } else {
+            bytes.extend_from_slice(word.as_bytes());
+        }
+        if bytes.len() > start {
+            starts.push(start);
+        }
     }
 
-    #[inline]
-    fn encode_word(&self, word: &str, work: &mut Work, ids: &mut Vec<u32>) {
-        if let Some(vocab) = &self.whole_words {
-            work.word.clear();
-            work.word.extend(word.bytes().map(|byte| BYTE_CHARS[usize::from(byte)]));
-            if let Some(id) = vocab.id(&work.word) {
-                return ids.push(id);
+    /// Empties a batch, and appends an id or [`GONE`] for each of its bytes.
+    #[inline(always)]
+    pub fn encode(&self, batch: &mut Batch, ids: &mut Vec<u32>) {
+        let Batch { bytes, starts, whole, joins, merges: work, .. } = batch;
+        let base = ids.len();
+        ids.extend(bytes.iter().map(|&byte| self.byte_ids[usize::from(byte)]));
+        let ids = &mut ids[base..];
+        joins.clear();
+        joins.push(0);
+        joins.extend(bytes.array_windows().map(|&[left, right]| self.joins[pair(left, right)]));
+        joins.extend([0; 64 + 3]);
+        starts.iter().for_each(|&start| joins[start] = 0);
+
+        let first = |at: usize| self.first_merges[pair(bytes[at], bytes[at + 1])];
+        for block in (0..bytes.len()).step_by(64) {
+            let joined = |ahead: usize| {
+                bits(joins[block + ahead..].first_chunk().expect("it is padded"), |joins| joins)
+            };
+            // The starts of the pieces of at least two, three and four bytes.
+            let two = !joined(0) & joined(1);
+            let three = two & joined(2);
+            let four = three & joined(3);
+            for at in places(two & !three, block) {
+                let ids = ids[at..].first_chunk_mut().expect("the piece has two bytes");
+                *ids = merged(*ids, first(at));
+            }
+            for at in places(three & !four, block) {
+                let ids = ids[at..].first_chunk_mut().expect("the piece has three bytes");
+                *ids = self.merge_three(*ids, first(at), first(at + 1));
+            }
+            for at in places(four, block) {
+                let len = 4 + joins[at + 4..].iter().take_while(|&&join| join == JOINED).count();
+                self.merges.start(ids, at..at + len, work, |at, _, _| first(at));
             }
         }
-        let (mut from, mut joins) = (ids.len(), &[u64::MAX; 4]);
-        for byte in word.bytes().map(usize::from) {
-            let Some(id) = self.byte_ids[byte] else { continue };
-            if joins[byte / 64] >> (byte % 64) & 1 == 0 {
-                self.merges.start(ids, from, &mut work.merges);
-                from = ids.len();
-            }
-            ids.push(id);
-            joins = &self.joins[byte];
-        }
-        self.merges.start(ids, from, &mut work.merges);
+        self.merges.finish(ids, work);
+        whole.drain(..).for_each(|(at, id)| ids[at] = id);
+        starts.drain(..).for_each(|at| ids[at] |= WORD_START);
+        bytes.clear();
     }
+
+    /// `left` is the merge of the first two symbols, and `right` that of the last two.
+    #[inline(always)]
+    fn merge_three(&self, [a, b, c]: [u32; 3], left: Merge, right: Merge) -> [u32; 3] {
+        let goes_left = left.rank <= right.rank;
+        let first = select_unpredictable(goes_left, left.id, a);
+        let last = select_unpredictable(goes_left, c, right.id);
+        let [first, last] = merged([first, last], self.merges.get(first, last));
+        let is_stuck = left.rank.min(right.rank) == NO_RANK;
+        [(a, first), (b, GONE), (c, last)]
+            .map(|(old, new)| select_unpredictable(is_stuck, old, new))
+    }
+}
+
+#[inline(always)]
+fn merged([left, right]: [u32; 2], merge: Merge) -> [u32; 2] {
+    let is_merge = merge.rank < NO_RANK;
+    [select_unpredictable(is_merge, merge.id, left), select_unpredictable(is_merge, GONE, right)]
+}
+
+/// `base` plus the position of each set bit.
+#[inline(always)]
+fn places(mut bits: u64, base: usize) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let at = (bits != 0).then(|| base + bits.trailing_zeros() as usize);
+        bits &= bits.wrapping_sub(1);
+        at
+    })
 }

@@ -32,13 +32,18 @@ pub enum Unknown {
 }
 
 impl CharBpe {
+    fn start(&self, ids: &mut [u32], from: usize, work: &mut Work) {
+        self.merges
+            .start(ids, from..ids.len(), work, |_, left, right| self.merges.get(left, right));
+    }
+
     pub fn encode(&self, word: &str, work: &mut Work, ids: &mut Vec<u32>) {
         let first = ids.len();
         let (mut from, mut rest) = (first, word);
         while let Some(c) = rest.chars().next() {
             if let Some((len, id)) = self.frozen.as_ref().and_then(|f| f.at_start(rest.as_bytes()))
             {
-                self.merges.start(ids, from, work);
+                self.start(ids, from, work);
                 ids.push(id);
                 (from, rest) = (ids.len(), &rest[len..]);
             } else {
@@ -46,7 +51,7 @@ impl CharBpe {
                 rest = &rest[c.len_utf8()..];
             }
         }
-        self.merges.start(ids, from, work);
+        self.start(ids, from, work);
         self.merges.finish(ids, work);
 
         // The symbols are rewritten behind themselves, since one may become several ids.

@@ -3,10 +3,13 @@
 //! Each merge of a word waits for the table look-ups of the one before. So words are queued and
 //! take turns, one merge each, which lets the CPU overlap their waits.
 
+use std::ops::Range;
+
+use feedmill_core::simd::widest;
+
 use super::agenda::Agenda;
-pub use super::pair_table::Merge;
-use super::pair_table::{Lookup, NO_MERGE, NO_RANK, PairTable};
-use crate::tokenizer::WORD_START;
+use super::pair_table::{Lookup, PairTable};
+pub use super::pair_table::{Merge, NO_MERGE, NO_RANK};
 
 /// Marks the place of a symbol that was merged into the one before it. It merges with nothing.
 pub const GONE: u32 = u32::MAX;
@@ -34,6 +37,8 @@ struct Lane<const N: usize> {
     made: [u32; N],
     /// A bit for each symbol that is still there.
     live: u64,
+    /// The position of the one before each.
+    before: [u8; N],
     /// The two positions that the last merge changed, whose ranks are on their way.
     awaited: [(usize, Lookup); 2],
     /// Where the word is among the ids.
@@ -69,14 +74,14 @@ impl<const N: usize> Lane<N> {
         let later = self.live & !1 << at;
         let gone = later.trailing_zeros() as usize % N;
         let after = (later & later.wrapping_sub(1)).trailing_zeros() as usize % N;
-        let before = (self.live & ((1 << at) - 1) | 1).ilog2() as usize % N;
+        let before = usize::from(self.before[at]) % N;
         let id = self.made[at];
         self.live ^= 1 << gone;
+        self.before[after] = at as u8;
         self.symbols[at] = id;
         self.order[gone] = priority(NO_RANK, 0);
         ids[self.from + gone - 1] = GONE;
-        let merged = &mut ids[self.from + at - 1];
-        *merged = id | *merged & WORD_START;
+        ids[self.from + at - 1] = id;
         self.awaited = [
             (before, table.start(self.symbols[before], id)),
             (at, table.start(id, self.symbols[after])),
@@ -90,19 +95,29 @@ impl Merges {
         PairTable::new(list).map(Merges)
     }
 
-    /// Has the symbols in `ids[from..]` merged by the end of the next [`finish`](Self::finish),
-    /// which may leave [`GONE`] among them. Until then they must stay where they are, but they may
-    /// gain `WORD_START`.
-    #[inline]
-    pub fn start(&self, ids: &mut Vec<u32>, from: usize, work: &mut Work) {
-        match ids.len() - from {
+    #[inline(always)]
+    pub fn get(&self, left: u32, right: u32) -> Merge {
+        self.0.get(left, right)
+    }
+
+    /// Has the symbols in `ids[word]` merged by the end of the next [`finish`](Self::finish), which
+    /// may leave [`GONE`] among them. Until then they must stay as they are.
+    ///
+    /// `first` stands in for [`get`](Self::get) before any merge, and is also told where the left
+    /// symbol is.
+    #[inline(always)]
+    pub fn start(
+        &self,
+        ids: &mut [u32],
+        word: Range<usize>,
+        work: &mut Work,
+        first: impl Fn(usize, u32, u32) -> Merge,
+    ) {
+        match word.len() {
             0 | 1 => {}
-            2..=14 => self.enqueue(&mut work.short, ids, from),
-            15..=62 => self.enqueue(&mut work.long, ids, from),
-            _ => {
-                let len = self.merge_long(&mut ids[from..], work);
-                ids.truncate(from + len);
-            }
+            2..=14 => self.enqueue(&mut work.short, ids, word, first),
+            15..=62 => self.enqueue(&mut work.long, ids, word, first),
+            _ => self.merge_long(&mut ids[word], work),
         }
     }
 
@@ -111,22 +126,29 @@ impl Merges {
         self.run(&mut work.long, ids);
     }
 
-    #[inline]
-    fn enqueue<const N: usize>(&self, queue: &mut Vec<Lane<N>>, ids: &mut [u32], from: usize) {
-        let word = &ids[from..];
+    #[inline(always)]
+    fn enqueue<const N: usize>(
+        &self,
+        queue: &mut Vec<Lane<N>>,
+        ids: &mut [u32],
+        word: Range<usize>,
+        first: impl Fn(usize, u32, u32) -> Merge,
+    ) {
+        let (from, word) = (word.start, &ids[word]);
         let (order, live) = ([priority(NO_RANK, 0); N], u64::MAX >> (62 - word.len()));
         let lane = queue.push_mut(Lane {
             symbols: [GONE; N],
             order,
             made: [0; N],
             live,
+            before: std::array::from_fn(|at| at.saturating_sub(1) as u8),
             awaited: Default::default(),
             from,
         });
         lane.symbols[1] = word[0];
         for (at, pair) in (1..N - 1).zip(word.windows(2)) {
             lane.symbols[at + 1] = pair[1];
-            lane.rank(at, self.0.get(pair[0], pair[1]));
+            lane.rank(at, first(from + at - 1, pair[0], pair[1]));
         }
         if queue.len() == QUEUE {
             self.run(queue, ids);
@@ -134,9 +156,17 @@ impl Merges {
     }
 
     fn run<const N: usize>(&self, queue: &mut Vec<Lane<N>>, ids: &mut [u32]) {
-        if queue.is_empty() {
-            return;
+        if !queue.is_empty() {
+            widest(
+                #[inline(always)]
+                || self.take_turns(queue, ids),
+            );
+            queue.clear();
         }
+    }
+
+    #[inline(always)]
+    fn take_turns<const N: usize>(&self, queue: &mut [Lane<N>], ids: &mut [u32]) {
         // The unfinished lanes, each with the position of its next merge.
         let mut active: [[u8; 2]; QUEUE] = std::array::from_fn(|lane| [lane as u8, 0]);
         let mut count = queue.len();
@@ -159,11 +189,10 @@ impl Merges {
                 }
             }
         }
-        queue.clear();
     }
 
-    /// Merges a word in O(n log n), moves the result to its start and returns its length.
-    fn merge_long(&self, symbols: &mut [u32], Work { links, agenda, .. }: &mut Work) -> usize {
+    /// Merges a word in O(n log n).
+    fn merge_long(&self, symbols: &mut [u32], Work { links, agenda, .. }: &mut Work) {
         let len = symbols.len();
         links.clear();
         links.extend((0..len).map(|at| [at.wrapping_sub(1), at + 1]));
@@ -182,7 +211,7 @@ impl Merges {
             if merge.rank != rank {
                 continue;
             }
-            symbols[at] = merge.id;
+            (symbols[at], symbols[gone]) = (merge.id, GONE);
             let right = std::mem::replace(&mut links[gone][1], usize::MAX);
             links[at][1] = right;
             if let Some(link) = links.get_mut(right) {
@@ -191,11 +220,5 @@ impl Merges {
             offer(agenda, symbols, left, at);
             offer(agenda, symbols, at, right);
         }
-        let (mut count, mut at) = (0, 0);
-        while at < len {
-            symbols[count] = symbols[at];
-            (count, at) = (count + 1, links[at][1]);
-        }
-        count
     }
 }

@@ -46,10 +46,12 @@ impl Model {
     }
 
     /// Appends a chunk's ids. `cached` tells whether they will be kept for another time.
+    ///
+    /// Byte-level BPE has [its own way](ByteBpe::add) instead.
     pub fn encode(&self, chunk: &str, cached: bool, work: &mut Work, ids: &mut Vec<u32>) {
         match self {
             Model::WordPiece(model) => model.encode(chunk, &mut work.normalized, ids),
-            Model::ByteBpe(model) => model.encode(chunk, work, ids),
+            Model::ByteBpe(_) => unreachable!("it takes its chunks in batches"),
             Model::Unigram(split, model) => split.each_word(chunk, &mut work.word, |word| {
                 model.encode(word.as_bytes(), &mut work.lattice, ids);
             }),
@@ -59,19 +61,6 @@ impl Model {
             Model::CharBpe(split, model) => split.each_word(chunk, &mut work.word, |word| {
                 model.encode(word, &mut work.merges, ids);
             }),
-        }
-    }
-
-    /// Whether [`encode`](Self::encode) only starts the work, which is faster for many chunks at
-    /// once. [`finish`](Self::finish) then completes it in place, leaving gaps of [`merges::GONE`].
-    #[inline]
-    pub fn works_in_batches(&self) -> bool {
-        matches!(self, Model::ByteBpe(_))
-    }
-
-    pub fn finish(&self, work: &mut Work, ids: &mut [u32]) {
-        if let Model::ByteBpe(model) = self {
-            model.finish(work, ids);
         }
     }
 

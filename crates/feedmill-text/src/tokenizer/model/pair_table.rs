@@ -6,7 +6,7 @@
 
 use std::hint::select_unpredictable;
 
-use crate::prefetch::prefetch;
+use feedmill_core::prefetch::prefetch;
 
 /// Ranks stay below this.
 pub const NO_RANK: u32 = 1 << 24;

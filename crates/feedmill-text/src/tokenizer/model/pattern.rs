@@ -36,9 +36,19 @@ fn run(text: &str, from: usize, wanted: u16) -> usize {
 }
 
 impl Pattern {
-    /// Hands over the matches, which cover the text.
-    #[inline]
+    /// Hands over the matches, which cover the text. A run of letters at its start must reach its
+    /// end, as in any chunk.
+    #[inline(always)]
     pub fn each_word(self, text: &str, mut each: impl FnMut(&str)) {
+        let first = text.strip_prefix(' ').unwrap_or(text).chars().next();
+        if first.is_some_and(|c| unicode::flags(c) & (LETTER | NUMBER | DIGIT) == LETTER) {
+            each(text);
+        } else {
+            self.each_match(text, &mut each);
+        }
+    }
+
+    fn each_match(self, text: &str, mut each: &mut dyn FnMut(&str)) {
         match self {
             Pattern::Gpt2 => split(text, gpt2, each),
             Pattern::Llama { digits } => split(text, |text, c| llama(text, c, digits), each),

@@ -44,6 +44,50 @@ static FIRST_PLANE: LazyLock<Vec<u16>> = LazyLock::new(|| {
     plane
 });
 
+/// Tells the common characters apart by their UTF-8, which need not be decoded.
+///
+/// The first two bytes choose an entry, and the third a bit in it. A character of two bytes has all
+/// the bits of its entry, so whatever follows it will do.
+pub struct ByLead([[u64; 2]; 4096]);
+
+impl ByLead {
+    #[inline(always)]
+    fn entry(first: u8, second: u8) -> usize {
+        usize::from(first % 64) * 64 + usize::from(second % 64)
+    }
+
+    /// For the character that is not ASCII and starts with `bytes`: 1 if it is a plain letter, and
+    /// 1 if only [`flags`] can tell, as for numbers, spaces and characters of four bytes.
+    #[inline(always)]
+    pub fn get(&self, [first, second, third]: [u8; 3]) -> [u64; 2] {
+        self.0[Self::entry(first, second)].map(|bits| bits >> (third % 64) & 1)
+    }
+}
+
+#[inline]
+pub fn by_lead() -> &'static ByLead {
+    static TABLE: LazyLock<Box<ByLead>> = LazyLock::new(|| {
+        let mut table = Box::new(ByLead([[0, u64::MAX]; 4096]));
+        for c in '\u{80}'..='\u{FFFF}' {
+            let mut bytes = [0; 3];
+            let is_short = c.encode_utf8(&mut bytes).len() == 2;
+            let bits = if is_short { u64::MAX } else { 1 << (bytes[2] % 64) };
+            if !is(c, NUMBER | DIGIT | SPACE) {
+                let [letter, rare] = &mut table.0[ByLead::entry(bytes[0], bytes[1])];
+                *letter |= if is(c, LETTER) { bits } else { 0 };
+                *rare &= !bits;
+            }
+        }
+        table
+    });
+    &TABLE
+}
+
+/// Builds the tables now. A child that is forked while a worker builds one would wait for it for ever.
+pub fn prepare() {
+    by_lead();
+}
+
 fn run_of<T: Copy>(runs: &[(u32, T)], c: char) -> T {
     runs[runs.partition_point(|run| run.0 <= c as u32) - 1].1
 }
@@ -66,5 +110,23 @@ pub fn push_lowercase(capital: char, out: &mut String) {
     out.extend(char::from_u32((capital as u32).wrapping_add_signed(shift)));
     if capital == 'İ' {
         out.push('\u{307}');
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_table_by_lead_agrees_with_the_flags() {
+        for c in '\u{80}'..=char::MAX {
+            let is_rare = c.len_utf8() == 4 || is(c, NUMBER | DIGIT | SPACE);
+            let expected = [!is_rare && is(c, LETTER), is_rare].map(u64::from);
+            for next in [0, b'a', 0xFF] {
+                let mut bytes = [next; 4];
+                c.encode_utf8(&mut bytes);
+                assert_eq!(by_lead().get([bytes[0], bytes[1], bytes[2]]), expected, "{c:?}");
+            }
+        }
     }
 }

@@ -1,90 +1,165 @@
-//! Chunks that missed the cache and wait to be encoded together. Their ids are spliced in after.
+//! Byte-level BPE's way through the cache, which puts off each chunk that is not a plain hit.
+//!
+//! Outside English that can be every third chunk: its ids have spilled, or it is long, or new. One
+//! at a time, each would wait for memory. Together they go through a few passes, each of which
+//! fetches what the next needs, and their ids are then spliced in among those of the plain hits.
 
 use std::ops::Range;
 
+use feedmill_core::simd::widest;
+
 use super::Job;
-use super::cache::{Cache, Probe};
-use crate::tokenizer::model::Work;
+use super::cache::{Cache, Probe, append};
+use crate::tokenizer::model::byte_bpe::{Batch, ByteBpe};
 use crate::tokenizer::model::merges::GONE;
 
-/// Enough chunks for the model to overlap its work on them.
-const FULL: usize = 32;
+/// Enough chunks for the model to overlap its work on the new ones.
+const HOLES: usize = 128;
+/// As many ids as stay in the nearest cache.
+const HITS: usize = 2048;
+const RECENT: usize = 1024;
 
-struct Chunk {
+/// A chunk that was put off.
+struct Hole {
+    /// Its place among the job's ids, before any hole is filled.
+    at: usize,
     bytes: Range<usize>,
     probe: Option<Probe>,
-    /// Its part of [`Backlog::fresh`].
+    /// The hole that has its ids: itself, or an earlier one with the same new chunk.
+    owner: usize,
+    /// Its part of [`Backlog::fillings`]. Until a new chunk is merged, its part of the batch.
     ids: Range<usize>,
 }
 
 pub struct Backlog {
-    chunks: Vec<Chunk>,
-    /// Each place in the output that waits for a chunk's ids, and the chunk.
-    holes: Vec<(usize, usize)>,
-    /// By hash, a chunk that may be waiting. A new word often comes twice in a paragraph.
-    recent: [u8; 256],
-    fresh: Vec<u32>,
+    /// The job's ids after the first hole, while they are being moved.
+    hits: Vec<u32>,
+    holes: Vec<Hole>,
+    fillings: Vec<u32>,
+    /// The holes whose chunks are in the batch.
+    new: Vec<usize>,
+    /// By hash, a hole that may be among those. A new word often comes twice in a paragraph.
+    recent: [u16; RECENT],
+    batch: Batch,
 }
 
 impl Backlog {
     pub fn new() -> Self {
-        Backlog { chunks: Vec::new(), holes: Vec::new(), recent: [0; 256], fresh: Vec::new() }
+        let (hits, holes, fillings, new, batch) = Default::default();
+        Backlog { hits, holes, fillings, new, recent: [0; RECENT], batch }
     }
 
-    /// Starts on a chunk whose ids belong at the present end of the output.
-    #[inline]
-    pub fn push(&mut self, bytes: Range<usize>, probe: Option<Probe>, job: &Job, work: &mut Work) {
-        let text = &job.text[bytes.clone()];
-        let recent = &mut self.recent[usize::from(probe.map_or(0, |probe| probe.short_hash()))];
-        let twin = self.chunks.get(usize::from(*recent));
-        if !twin.is_some_and(|twin| twin.probe == probe && job.text[twin.bytes.clone()] == *text) {
-            *recent = self.chunks.len() as u8;
-            let from = self.fresh.len();
-            job.model.encode(text, probe.is_some(), work, &mut self.fresh);
-            self.chunks.push(Chunk { bytes, probe, ids: from..self.fresh.len() });
+    /// Takes the chunks between `cuts`, whose probes are ready.
+    #[inline(always)]
+    pub fn extend(&mut self, probes: &[Probe], cuts: &[usize], job: &mut Job, cache: &mut Cache) {
+        let mut next = cache.copy_hits(probes, job.keep, job.ids);
+        while next < probes.len() {
+            let bytes = cuts[next]..cuts[next + 1];
+            let chunk = &job.text.as_bytes()[bytes.clone()];
+            let probe = probes[next].complete(chunk);
+            // Nothing is put off before a new chunk, which spares most short texts a flush.
+            if !self.is_empty()
+                || !probe.is_some_and(|key| cache.copy(&key, chunk, job.keep, job.ids))
+            {
+                probe.inspect(|probe| cache.prefetch(probe));
+                let (at, owner) = (job.ids.len(), self.holes.len());
+                self.holes.push(Hole { at, bytes, probe, owner, ids: 0..0 });
+            }
+            next += 1 + cache.copy_hits(&probes[next + 1..], job.keep, job.ids);
         }
-        self.holes.push((job.ids.len(), usize::from(*recent)));
     }
 
     pub fn is_empty(&self) -> bool {
         self.holes.is_empty()
     }
 
-    pub fn is_full(&self) -> bool {
-        self.holes.len() >= FULL
+    /// Whether it should be flushed, now that the job has `len` ids.
+    pub fn is_full(&self, len: usize) -> bool {
+        self.holes.len() >= HOLES || self.holes.first().is_some_and(|hole| len - hole.at >= HITS)
     }
 
-    /// Finishes the chunks, caches their ids and fills the holes.
-    pub fn flush(&mut self, job: &mut Job, work: &mut Work, cache: &mut Cache) {
-        job.model.finish(work, &mut self.fresh);
-        for chunk in &mut self.chunks {
-            let ids = &mut self.fresh[chunk.ids.clone()];
+    /// Fills the holes in the job's ids, of which there must be one.
+    #[inline(never)]
+    pub fn flush(&mut self, model: &ByteBpe, job: &mut Job, cache: &mut Cache) {
+        widest(
+            #[inline(always)]
+            || {
+                self.find(model, job.text, cache);
+                if !self.new.is_empty() {
+                    self.merge(model, job.text, cache);
+                }
+                self.splice(job);
+            },
+        );
+    }
+
+    /// Fills the holes whose chunks are in the cache, and adds the others to the batch.
+    #[inline(always)]
+    fn find(&mut self, model: &ByteBpe, text: &str, cache: &mut Cache) {
+        for probe in self.holes.iter().filter_map(|hole| hole.probe.as_ref()) {
+            cache.prefetch_spilled(probe);
+        }
+        for index in 0..self.holes.len() {
+            let Hole { probe, ref bytes, .. } = self.holes[index];
+            let (chunk, from) = (&text.as_bytes()[bytes.clone()], self.fillings.len());
+            if let Some(key) = &probe {
+                if cache.copy(key, chunk, u32::MAX, &mut self.fillings) {
+                    self.holes[index].ids = from..self.fillings.len();
+                    continue;
+                }
+                let recent = &mut self.recent[key.hash() % RECENT];
+                if let Some(twin) = self.holes[..index].get(usize::from(*recent))
+                    && twin.probe == probe
+                    && text.as_bytes()[twin.bytes.clone()] == *chunk
+                {
+                    self.holes[index].owner = twin.owner;
+                    continue;
+                }
+                *recent = index as u16;
+            }
+            self.holes[index].ids = model.add(&text[bytes.clone()], &mut self.batch);
+            self.new.push(index);
+        }
+    }
+
+    /// Fills the holes of the new chunks, and caches their ids.
+    #[inline(always)]
+    fn merge(&mut self, model: &ByteBpe, text: &str, cache: &mut Cache) {
+        let base = self.fillings.len();
+        model.encode(&mut self.batch, &mut self.fillings);
+        for index in self.new.drain(..) {
+            let hole = &mut self.holes[index];
+            let start = base + hole.ids.start;
+            let ids = &mut self.fillings[start..][..hole.ids.len()];
             let mut len = 0;
             for at in 0..ids.len() {
                 let id = ids[at];
                 ids[len] = id;
                 len += usize::from(id != GONE);
             }
-            chunk.ids.end = chunk.ids.start + len;
-            if let Some(probe) = &chunk.probe {
-                cache.insert(probe, &job.text[chunk.bytes.clone()], &ids[..len]);
+            hole.ids = start..start + len;
+            if let Some(probe) = &hole.probe {
+                let chunk = &text.as_bytes()[hole.bytes.clone()];
+                cache.insert(probe, chunk, &self.fillings[start..], len);
             }
         }
-        self.fresh.iter_mut().for_each(|id| *id &= job.keep);
+    }
 
-        // From the back, so that each id of the output moves once.
-        let mut end = job.ids.len();
-        let mut shift: usize =
-            self.holes.iter().map(|&(_, chunk)| self.chunks[chunk].ids.len()).sum();
-        job.ids.resize(end + shift, 0);
-        for (at, chunk) in self.holes.drain(..).rev() {
-            let ids = &self.fresh[self.chunks[chunk].ids.clone()];
-            job.ids.copy_within(at..end, at + shift);
-            shift -= ids.len();
-            job.ids[at + shift..][..ids.len()].copy_from_slice(ids);
-            end = at;
+    #[inline(always)]
+    fn splice(&mut self, job: &mut Job) {
+        let first = self.holes[0].at;
+        self.hits.extend_from_slice(&job.ids[first..]);
+        job.ids.truncate(first);
+        let mut done = first;
+        for hole in &self.holes {
+            append(&self.hits[done - first..], hole.at - done, u32::MAX, job.ids);
+            let ids = &self.holes[hole.owner].ids;
+            append(&self.fillings[ids.start..], ids.len(), job.keep, job.ids);
+            done = hole.at;
         }
-        self.chunks.clear();
-        self.fresh.clear();
+        job.ids.extend_from_slice(&self.hits[done - first..]);
+        self.hits.clear();
+        self.holes.clear();
+        self.fillings.clear();
     }
 }

@@ -83,17 +83,6 @@ mod x86 {
     #[derive(Clone, Copy)]
     pub struct Avx2(__m256i, __m256i);
 
-    impl Avx2 {
-        /// Whether the CPU has AVX2, and the bit instructions that came with it.
-        #[inline]
-        pub fn is_supported() -> bool {
-            is_x86_feature_detected!("avx2")
-                && is_x86_feature_detected!("bmi1")
-                && is_x86_feature_detected!("bmi2")
-                && is_x86_feature_detected!("popcnt")
-        }
-    }
-
     impl Block for Avx2 {
         #[inline(always)]
         unsafe fn load(bytes: &[u8; 64]) -> Self {
@@ -183,7 +172,7 @@ mod tests {
         // SAFETY: portable blocks work on any CPU.
         unsafe { check::<Portable>() };
         #[cfg(target_arch = "x86_64")]
-        if Avx2::is_supported() {
+        if feedmill_core::simd::has_avx2() {
             // SAFETY: the CPU has AVX2.
             unsafe { check::<Avx2>() };
         }

@@ -5,9 +5,10 @@
 //! second and move up on their first hit, so that a word seen once never evicts a common one.
 
 use std::alloc::{self, Layout};
+use std::hint::select_unpredictable;
 use std::ptr::NonNull;
 
-use crate::prefetch::prefetch;
+use feedmill_core::prefetch::prefetch;
 
 const BUCKET_BITS: u32 = 18;
 const BUCKETS: usize = 1 << BUCKET_BITS;
@@ -15,6 +16,8 @@ const BUCKETS: usize = 1 << BUCKET_BITS;
 const LONGEST: usize = 64;
 const SPILLED_IDS: usize = 1 << 21;
 const SPILLED_BYTES: usize = 1 << 21;
+/// How many ids [`append`] copies at once.
+const GROUP: usize = 16;
 /// Set in the first of a slot's values if they are the ids themselves. Their count is below it.
 const INLINE: u32 = 1 << 27;
 const COUNT_SHIFT: u32 = 24;
@@ -69,18 +72,33 @@ impl Probe {
         Probe { key, bucket: (mixed >> (64 - BUCKET_BITS)) as usize }
     }
 
-    pub fn short_hash(&self) -> u8 {
-        self.bucket as u8
+    pub fn hash(&self) -> usize {
+        self.bucket
     }
 
     /// The probe for a chunk of any length, or `None` if it is too long to keep.
     #[inline]
-    pub fn complete(self, chunk: &str) -> Option<Self> {
+    pub fn complete(self, chunk: &[u8]) -> Option<Self> {
         match chunk.len() {
             ..=16 => Some(self),
-            17..=LONGEST => Some(Probe::of([0, xxhash_rust::xxh3::xxh3_64(chunk.as_bytes()) | 1])),
+            17..=LONGEST => Some(Probe::of([0, xxhash_rust::xxh3::xxh3_64(chunk) | 1])),
             _ => None,
         }
+    }
+}
+
+/// Appends the `keep` bits of `source[..len]`.
+///
+/// It copies a fixed number where it can, since a loop over so few would be mispredicted.
+#[inline(always)]
+pub fn append(source: &[u32], len: usize, keep: u32, ids: &mut Vec<u32>) {
+    match source.first_chunk::<GROUP>() {
+        Some(group) if len <= GROUP => {
+            let end = ids.len() + len;
+            ids.extend_from_slice(&group.map(|id| id & keep));
+            ids.truncate(end);
+        }
+        _ => ids.extend(source[..len].iter().map(|id| id & keep)),
     }
 }
 
@@ -102,6 +120,20 @@ impl Cache {
     #[inline(always)]
     pub fn prefetch(&self, probe: &Probe) {
         prefetch(self.table.get(probe));
+    }
+
+    /// Starts to fetch what a probe's chunk has spilled, once its bucket has arrived.
+    #[inline(always)]
+    pub fn prefetch_spilled(&self, probe: &Probe) {
+        let [first, second] = self.table.get(probe);
+        let slot = select_unpredictable(second.key == probe.key, second, first);
+        let [bytes_at, _, ids_at, _] = slot.values.map(|value| value as usize);
+        // For any other slot these are past the end, or some harmless place.
+        let last = |len: usize| len.wrapping_sub(1);
+        self.bytes.get(bytes_at.min(last(self.bytes.len()))).inspect(|byte| prefetch(*byte));
+        for at in [ids_at, ids_at + GROUP - 1] {
+            self.ids.get(at.min(last(self.ids.len()))).inspect(|id| prefetch(*id));
+        }
     }
 
     /// Appends the `keep` bits of each probe's ids, for as long as they are in their bucket's first
@@ -127,8 +159,8 @@ impl Cache {
     }
 
     /// Appends the `keep` bits of a chunk's ids, wherever they are. Returns false if nowhere.
-    #[inline]
-    pub fn copy(&mut self, probe: &Probe, chunk: &str, keep: u32, ids: &mut Vec<u32>) -> bool {
+    #[inline(always)]
+    pub fn copy(&mut self, probe: &Probe, chunk: &[u8], keep: u32, ids: &mut Vec<u32>) -> bool {
         let bucket = self.table.get_mut(probe);
         if bucket[1].key == probe.key {
             bucket.swap(0, 1);
@@ -143,42 +175,48 @@ impl Cache {
             return true;
         }
         let [bytes_at, bytes_len, ids_at, ids_len] = values.map(|value| value as usize);
-        if probe.key[0] == 0 && &self.bytes[bytes_at..][..bytes_len] != chunk.as_bytes() {
+        if probe.key[0] == 0 && &self.bytes[bytes_at..][..bytes_len] != chunk {
             return false;
         }
-        ids.extend(self.ids[ids_at..][..ids_len].iter().map(|id| id & keep));
+        append(&self.ids[ids_at..], ids_len, keep, ids);
         true
     }
 
-    #[inline]
-    pub fn insert(&mut self, probe: &Probe, chunk: &str, ids: &[u32]) {
+    /// Keeps `ids[..len]` for a chunk. That is quicker if more ids follow them.
+    #[inline(always)]
+    pub fn insert(&mut self, probe: &Probe, chunk: &[u8], ids: &[u32], len: usize) {
         let is_long = probe.key[0] == 0;
-        let values = if is_long || ids.len() > 4 {
-            self.spill(if is_long { chunk.as_bytes() } else { &[] }, ids)
+        let values = if is_long || len > 4 {
+            self.spill(if is_long { chunk } else { &[] }, ids, len)
         } else {
             let mut values = std::array::from_fn(|i| ids.get(i).copied().unwrap_or(0));
-            values[0] |= INLINE | (ids.len() as u32) << COUNT_SHIFT;
+            values[0] = select_unpredictable(len == 0, 0, values[0]);
+            values[0] |= INLINE | (len as u32) << COUNT_SHIFT;
             values
         };
         let bucket = self.table.get_mut(probe);
         bucket[usize::from(bucket[0].key != [0; 2])] = Slot { key: probe.key, values };
     }
 
-    fn spill(&mut self, bytes: &[u8], ids: &[u32]) -> [u32; 4] {
+    #[inline(always)]
+    fn spill(&mut self, bytes: &[u8], ids: &[u32], len: usize) -> [u32; 4] {
         if self.bytes.len() + bytes.len() > SPILLED_BYTES
-            || self.ids.len() + ids.len() > SPILLED_IDS
+            || self.ids.len() + len.max(GROUP) > SPILLED_IDS
         {
-            let slots = self.table.all().as_flattened_mut().iter_mut();
-            slots
-                .filter(|slot| slot.values[0] & INLINE == 0)
-                .for_each(|slot| *slot = Slot::default());
-            self.bytes.clear();
-            self.ids.clear();
+            self.forget_spilled();
         }
-        let values = [self.bytes.len(), bytes.len(), self.ids.len(), ids.len()].map(|n| n as u32);
+        let values = [self.bytes.len(), bytes.len(), self.ids.len(), len].map(|n| n as u32);
         self.bytes.extend_from_slice(bytes);
-        self.ids.extend_from_slice(ids);
+        append(ids, len, u32::MAX, &mut self.ids);
         values
+    }
+
+    #[cold]
+    fn forget_spilled(&mut self) {
+        let slots = self.table.all().as_flattened_mut().iter_mut();
+        slots.filter(|slot| slot.values[0] & INLINE == 0).for_each(|slot| *slot = Slot::default());
+        self.bytes.clear();
+        self.ids.clear();
     }
 }
 

@@ -2,12 +2,15 @@
 //!
 //! A rule here need not find every boundary between words, because the model splits each chunk
 //! again, exactly. It must only never cut where the two sides, encoded apart, would give other ids.
+//! The byte-level rules promise one thing more: they cut after every run of letters.
 
 use super::block::Block;
 use crate::tokenizer::unicode;
 
 /// A cut depends on the bytes on both sides, so blocks overlap and each decides this many places.
 pub const STRIDE: usize = 62;
+/// How many bytes are read for a block: its own, and two more of its last character.
+pub const WINDOW: usize = 66;
 
 /// The rule for one family of tokenizers.
 pub enum Cutter {
@@ -130,9 +133,20 @@ impl Classes {
             return classes;
         }
         // Each character is looked up at its first byte in the block, and the others copy that.
-        let mut firsts = block.leads() | high & 1;
-        let followers = high & !firsts;
+        let window: &[u8; WINDOW] =
+            text.as_bytes()[at..].first_chunk().expect("the text is padded");
+        let (mut leads, table) = (block.leads(), unicode::by_lead());
         let (mut letter, mut number, mut white) = (0, 0, 0);
+        // The block may start inside a character.
+        let mut firsts = high & !leads & 1;
+        let followers = high & !leads & !1;
+        while leads != 0 {
+            let offset = leads.trailing_zeros() as usize;
+            let [is_letter, is_rare] = table.get([0, 1, 2].map(|byte| window[offset + byte]));
+            letter |= is_letter << offset;
+            firsts |= is_rare << offset;
+            leads &= leads - 1;
+        }
         while firsts != 0 {
             let offset = firsts.trailing_zeros();
             let start = text.floor_char_boundary(at + offset as usize);

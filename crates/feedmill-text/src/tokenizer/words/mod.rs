@@ -19,7 +19,7 @@ use super::model::{Model, Work};
 use super::vocab::ID_LIMIT;
 
 /// Follows a text, so that whole blocks and keys can be loaded at any of its bytes.
-const PADDING: &str = match str::from_utf8(&[b' '; 64]) {
+const PADDING: &str = match str::from_utf8(&[b' '; cuts::WINDOW]) {
     Ok(spaces) => spaces,
     Err(_) => unreachable!(),
 };
@@ -54,7 +54,7 @@ struct Job<'a> {
 
 /// Cuts in a text at which the caller wants to know the length of the ids.
 ///
-/// They suit only a model that neither works in batches nor needs a running score.
+/// They suit only a model that neither uses the backlog nor needs a running score.
 pub struct Ends<'a> {
     /// In rising order.
     pub offsets: &'a [usize],
@@ -94,7 +94,7 @@ impl Words {
         let keep = (ID_LIMIT - 1) | if mark_words { WORD_START } else { 0 };
         let job = &mut Job { text, cutter, model, keep, score: 0.0, ids, ends };
         #[cfg(target_arch = "x86_64")]
-        if block::Avx2::is_supported() {
+        if feedmill_core::simd::has_avx2() {
             // SAFETY: the CPU has the features that the function enables.
             return unsafe { self.run_avx2(job) };
         }
@@ -131,13 +131,16 @@ impl Words {
             }
             self.look_up(count, job);
             self.cuts[0] = self.cuts[count];
-        }
-        if !self.backlog.is_empty() {
-            self.backlog.flush(job, &mut self.work, &mut self.cache);
+            if let Model::ByteBpe(model) = job.model
+                && !self.backlog.is_empty()
+                && (at >= len || self.backlog.is_full(job.ids.len()))
+            {
+                self.backlog.flush(model, job, &mut self.cache);
+            }
         }
     }
 
-    /// Appends the ids of the `count` chunks between `self.cuts`.
+    /// Appends the ids of the `count` chunks between `self.cuts`, or leaves that to the backlog.
     #[inline(always)]
     fn look_up(&mut self, count: usize, job: &mut Job) {
         let bytes = job.text.as_bytes();
@@ -146,6 +149,9 @@ impl Words {
             let window = unsafe { &*bytes.as_ptr().add(cut[0]).cast() };
             *probe = Probe::new(window, cut[1] - cut[0]);
             self.cache.prefetch(probe);
+        }
+        if let Model::ByteBpe(_) = job.model {
+            return self.backlog.extend(&self.probes[..count], &self.cuts, job, &mut self.cache);
         }
         if job.model.needs_running_score() {
             for next in 0..count {
@@ -181,23 +187,16 @@ impl Words {
     /// Handles a chunk whose ids are not in the first place that the cache tries.
     #[inline(never)]
     fn miss(&mut self, index: usize, job: &mut Job) {
-        let bytes = self.cuts[index]..self.cuts[index + 1];
-        let chunk = &job.text[bytes.clone()];
-        let probe = self.probes[index].complete(chunk);
-        if probe.is_some_and(|probe| self.cache.copy(&probe, chunk, job.keep, job.ids)) {
-            return;
-        }
-        if job.model.works_in_batches() {
-            self.backlog.push(bytes, probe, job, &mut self.work);
-            if self.backlog.is_full() {
-                self.backlog.flush(job, &mut self.work, &mut self.cache);
-            }
+        let chunk = &job.text[self.cuts[index]..self.cuts[index + 1]];
+        let bytes = chunk.as_bytes();
+        let probe = self.probes[index].complete(bytes);
+        if probe.is_some_and(|probe| self.cache.copy(&probe, bytes, job.keep, job.ids)) {
             return;
         }
         self.fresh.clear();
         job.model.encode(chunk, probe.is_some(), &mut self.work, &mut self.fresh);
         if let Some(probe) = probe {
-            self.cache.insert(&probe, chunk, &self.fresh);
+            self.cache.insert(&probe, bytes, &self.fresh, self.fresh.len());
         }
         job.ids.extend(self.fresh.iter().map(|id| id & job.keep));
     }

@@ -2,10 +2,10 @@
 
 use feedmill_core::{Error, Fields, Record, Result, Value};
 
+use crate::op::tokens::{INPUT_IDS, take_flat};
 use crate::op::{
     Action, Build, Builder, Context, Positive, RecordOp, Traits, Verdict, builds_itself, declare,
 };
-use crate::ops::tokens::{INPUT_IDS, take_flat};
 
 builds_itself!(PickText, CleanText);
 
@@ -22,10 +22,10 @@ fn text(value: &Value) -> Result<&str> {
 declare! {
     /// Takes one text of a list. A single text stays, and bytes are read as UTF-8.
     ///
-    /// Example: `split_sentences | pick_text(random=True)`
+    /// Example: `split_sentences | pick_text(sample=True)`
     PickText as "pick_text", keyed "text" => "text" {
         /// Draws the text afresh each epoch. Otherwise it is the first.
-        random: bool = "False",
+        sample: bool = "False",
     }
 }
 
@@ -33,7 +33,7 @@ impl RecordOp for PickText {
     fn apply(&self, record: &mut Record, cx: &mut Context) -> Result<Verdict> {
         self.keys.map(record, |value| {
             let Value::List(items) = value else { return text(value).map(Value::from) };
-            let item = items.get(if self.random { cx.rng().below(items.len()) } else { 0 });
+            let item = items.get(if self.sample { cx.rng().below(items.len()) } else { 0 });
             text(item.ok_or_else(|| Error::data("the list of texts is empty"))?).map(Value::from)
         })
     }
@@ -43,7 +43,7 @@ impl RecordOp for PickText {
     }
 
     fn traits(&self) -> Traits {
-        Traits { random: self.random, ..Traits::default() }
+        Traits { random: self.sample, ..Traits::default() }
     }
 }
 
@@ -85,9 +85,9 @@ declare! {
         /// The most ids afterwards.
         length: Positive,
         /// The ids to put first.
-        start: Vec<i32> = "[]",
+        start: Vec<i32> = "()",
         /// The ids to put last.
-        end: Vec<i32> = "[]",
+        end: Vec<i32> = "()",
     }
 }
 

@@ -102,7 +102,12 @@ impl Build for ImageText {
             .is_some_and(|class| class.contains("ForImageClassification"));
         if self.label_key.is_some() || classifies {
             let more = if self.label_key.is_some() { "" } else { ", required=False" };
-            steps.push(find(&self.label_key, LABEL_FIELDS, "labels", more));
+            steps.push(find(
+                &self.label_key,
+                LABEL_FIELDS,
+                "labels",
+                &format!("{more}, numeric=True"),
+            ));
             kept.push("labels");
         }
         if reads_text && !classifies {
@@ -219,7 +224,7 @@ impl ImageText {
         let keeps_case = settings["do_lower_case"] == false;
 
         let mut steps =
-            vec![if self.train { "pick_text(random=True)" } else { "pick_text" }.into()];
+            vec![if self.train { "pick_text(sample=True)" } else { "pick_text" }.into()];
         let (start, end, pad) = if settings["tokenizer_class"] == "SiglipTokenizer" {
             // This class cleans the text in Python, and never reads `tokenizer.json`.
             let model = builder.sentencepiece(name, Library::SentencePiece, &[])?;

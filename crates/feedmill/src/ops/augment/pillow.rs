@@ -37,14 +37,14 @@ declare! {
         /// Both sides, or (height, width).
         size: Size,
         /// How pixels are blended.
-        resample: Filter = r#""bicubic""#,
+        method: Filter = r#""bicubic""#,
     }
 }
 
 impl Build for PillowResize {
     fn build(self, _: &mut Builder) -> Result<Action> {
         Action::image(self.keys, Stage::Pixels, move |image| {
-            image.resize(self.size, Resampler::Pillow(self.resample))
+            image.resize(self.size, Resampler::Pillow(self.method))
         })
     }
 }
@@ -57,7 +57,7 @@ declare! {
         /// The shorter side afterwards.
         smaller_size: Positive,
         /// How pixels are blended.
-        resample: Filter = r#""bicubic""#,
+        method: Filter = r#""bicubic""#,
     }
 }
 
@@ -66,7 +66,7 @@ impl Build for PillowResizeSmall {
         Action::image(self.keys, Stage::Pixels, move |image| {
             let Size { height, width } = image.size();
             let scaled = |side: usize| side.saturating_mul(self.smaller_size.0) / height.min(width);
-            image.resize(Size::new(scaled(height), scaled(width)), Resampler::Pillow(self.resample))
+            image.resize(Size::new(scaled(height), scaled(width)), Resampler::Pillow(self.method))
         })
     }
 }

@@ -14,6 +14,7 @@ use crate::op::{
 use crate::published::{self, Ends, SentencePiece};
 use crate::recipe::Quoted;
 use crate::tally::Tally;
+use crate::trace::Vocabulary;
 
 /// The length of a row.
 #[derive(Clone, Copy)]
@@ -268,6 +269,7 @@ impl Build for BertTokenize {
     fn build(self, builder: &mut Builder) -> Result<Action> {
         let tokenizer = published::bert(&self.vocab_path.0)?;
         builder.digests.push(tokenizer.digest);
+        builder.vocabulary = Some(Vocabulary::Named(self.vocab_path.0.clone()));
         Action::record(BertTokenizing { op: self, tokenizer })
     }
 }

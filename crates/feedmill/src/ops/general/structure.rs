@@ -104,6 +104,8 @@ declare! {
         outkey: Name,
         /// Whether a record that has none of them is an error.
         required: bool = "True",
+        /// Whether it is an error if the field holds anything but numbers.
+        numeric: bool = "False",
     }
 }
 
@@ -113,6 +115,11 @@ impl RecordOp for FindField {
         let present = |name: &&Name| record.find(name).is_some_and(|value| *value != Value::Null);
         if let Some(name) = names.iter().find(present) {
             let value = record.remove(name).map_or_else(|| record.need(name).cloned(), Ok)?;
+            if self.numeric && !value.is_numeric() {
+                let cause = format!("`{name}` holds {}, not a number", value.describe());
+                return Err(Error::data(cause)
+                    .hint("name a field that holds the class's number, or `drop` this one"));
+            }
             record.set(self.outkey.clone(), value);
         } else if self.required {
             if let Some(name) = names.iter().find(|name| record.find(name).is_some()) {

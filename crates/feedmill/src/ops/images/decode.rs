@@ -23,17 +23,15 @@ declare! {
         exif: bool = "False",
         /// Where the result has no alpha: "drop" leaves the colours, "white" lays them over white.
         alpha: Alpha = r#""drop""#,
-        /// The page of a TIFF file, from 0.
-        page: u64 = "0",
-        /// An image with more pixels is an error, found before memory is taken for it.
-        max_pixels: Positive = "178956970",
+        /// The page of a TIFF file, from 1.
+        page: Positive = "1",
     }
 }
 
 impl Build for Decode {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        let Decode { channels, precise, exif, alpha, page, max_pixels, keys } = self;
-        let (channels, page, max_pixels) = (channels.0, page as usize, max_pixels.0);
+    fn build(self, builder: &mut Builder) -> Result<Action> {
+        let Decode { channels, precise, exif, alpha, page, keys } = self;
+        let (channels, page, max_pixels) = (channels.0, page.0 - 1, builder.limits.pixels);
         let options = DecodeOptions { channels, precise, exif, alpha, page, max_pixels };
         Action::image(keys, Stage::Decode(options), |_| Ok(()))
     }

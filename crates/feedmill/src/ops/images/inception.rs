@@ -106,10 +106,14 @@ declare! {
     }
 }
 
+fn decoding(builder: &Builder) -> Stage {
+    Stage::Decode(DecodeOptions { max_pixels: builder.limits.pixels, ..DecodeOptions::default() })
+}
+
 impl Build for DecodeAndCrop {
-    fn build(self, _: &mut Builder) -> Result<Action> {
+    fn build(self, builder: &mut Builder) -> Result<Action> {
         let boxes = ([self.area_min, self.area_max], [self.ratio_min, self.ratio_max]);
-        let stage = Stage::Decode(DecodeOptions::default());
+        let stage = decoding(builder);
         crop((self.keys, stage), boxes, (self.size, self.method, self.antialias))
     }
 }
@@ -135,10 +139,10 @@ declare! {
 }
 
 impl Build for ScenicDecodeAndCrop {
-    fn build(self, _: &mut Builder) -> Result<Action> {
+    fn build(self, builder: &mut Builder) -> Result<Action> {
         let boxes = ([self.area_min, self.area_max], self.aspect_ratio_range.unwrap_or(RATIOS));
         let resize = (self.resize_size, self.resize_method, self.resize_antialias);
-        crop((self.keys, Stage::Decode(DecodeOptions::default())), boxes, resize)
+        crop((self.keys, decoding(builder)), boxes, resize)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Ops that scale an image's values and lay it out. Their arithmetic is TensorFlow's, in float32.
 
 use feedmill_core::{Error, Result};
+use feedmill_image::Scale;
 
 use super::types::PerChannel;
 use crate::op::{Action, Build, Builder, Keys, Stage, declare};
@@ -36,11 +37,17 @@ impl Build for ValueRange {
         Action::image(keys, Stage::Values, move |image| {
             let least = in_min.spread("in_min", image.channels())?;
             let most = in_max.spread("in_max", image.channels())?;
-            image.map_values(|value, channel| {
-                let value =
-                    low + (value - least[channel]) / (most[channel] - least[channel]) * span;
-                if clip_values && !value.is_nan() { value.min(high).max(low) } else { value }
-            })
+            let scale = |channel: usize| {
+                let (minus, over) = (least[channel], most[channel] - least[channel]);
+                Scale { minus, over, times: span, plus: low }
+            };
+            match clip_values {
+                false => image.scale_values(scale),
+                true => image.map_values(|value, channel| match scale(channel).of(value) {
+                    value if value.is_nan() => value,
+                    value => value.min(high).max(low),
+                }),
+            }
         })
     }
 }
@@ -52,7 +59,7 @@ fn standardize(keys: Keys, mean: PerChannel, std: PerChannel) -> Result<Action> 
     Action::image(keys, Stage::Values, move |image| {
         let mean = mean.spread("mean", image.channels())?;
         let std = std.spread("std", image.channels())?;
-        image.map_values(|value, channel| (value - mean[channel]) / std[channel])
+        image.scale_values(|channel| Scale::standardizing(mean[channel], std[channel]))
     })
 }
 

@@ -8,14 +8,14 @@ use super::fields::{
     BBOX, IMAGE, IMAGE_MASK_LABEL, IMLINE_MASK_LABEL, LINE_BOXES, TOKEN_LINES, boxes, boxes_mut,
     check_length, check_lines, pixels_mut,
 };
+use crate::op::tokens::{LABELS, ROW_OP, flat, flat_mut};
 use crate::op::{Context, Probability, RecordOp, Traits, Verdict, builds_itself, declare};
-use crate::ops::tokens::{LABELS, ROW_OP, flat, flat_mut};
 
 declare! {
     /// Blackens the `image` under each token that has a label, so that it cannot be read there.
     ///
-    /// Example: `read("pages") | page_image | encode_page("FacebookAI/roberta-base") | mask_tokens("FacebookAI/roberta-base") | blank_masked`
-    BlankMasked as "blank_masked" {}
+    /// Example: `read("pages") | page_image | encode_page("FacebookAI/roberta-base") | mask_tokens("FacebookAI/roberta-base") | cover_masked`
+    CoverMasked as "cover_masked" {}
 }
 
 declare! {
@@ -32,9 +32,9 @@ declare! {
     }
 }
 
-builds_itself!(BlankMasked, CoverLines);
+builds_itself!(CoverMasked, CoverLines);
 
-impl RecordOp for BlankMasked {
+impl RecordOp for CoverMasked {
     fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
         let tokens = ("bbox", boxes_mut(record, &BBOX)?.len());
         let labels =

@@ -5,7 +5,7 @@ use feedmill_image::View;
 use feedmill_page::boxes::Bounds;
 use feedmill_text::mask::IGNORE;
 
-use crate::ops::tokens::{flat, flat_mut};
+use crate::op::tokens::{flat, flat_mut};
 
 pub const WORDS: Name = Name::new_inline("words");
 /// Each word's box.

@@ -4,14 +4,16 @@ use std::borrow::Cow;
 use std::path::Path;
 
 use feedmill_core::{Array, DType, Data, Error, Fields, Name, Record, Result, Value};
-use feedmill_image::pillow::{self, Filter};
-use feedmill_image::{Alpha, DecodeOptions, Format, Image, Size, encoded};
+use feedmill_image::pillow::Filter;
+use feedmill_image::{Alpha, Chain, DecodeOptions, Format, Image, Resampler, Size, encoded};
 use feedmill_io::storage::{self, hide_secrets};
 use feedmill_page::pixels::{centred, onto_white, planes};
 
 use super::fields::{DOCUMENT, IMAGE, pixels_mut};
-use crate::op::{Context, Positive, RecordOp, Traits, Verdict, builds_itself, declare};
-use crate::ops::tokens::ROW_OP;
+use crate::op::tokens::ROW_OP;
+use crate::op::{
+    Action, Build, Builder, Context, Positive, RecordOp, Traits, Verdict, builds_itself, declare,
+};
 
 /// The fields that say what a page's image is.
 pub(super) const IMAGE_FIELDS: [&str; 6] =
@@ -61,7 +63,7 @@ fn page_in_unread(record: &Record, file: &[u8]) -> usize {
 }
 
 /// How to decode a page's file so that its pixels are in the frame of its boxes.
-fn options(record: &Record, file: &[u8]) -> Result<DecodeOptions> {
+fn options(record: &Record, file: &[u8], max_pixels: usize) -> Result<DecodeOptions> {
     let page = match record.get("image_page") {
         None | Some(Value::Null) => page_in_unread(record, file),
         Some(&Value::Int(page)) if page > 0 => page as usize - 1,
@@ -71,7 +73,8 @@ fn options(record: &Record, file: &[u8]) -> Result<DecodeOptions> {
         }
     };
     let (precise, exif, alpha) = (true, true, Alpha::OverWhite);
-    let upright = DecodeOptions { precise, exif, alpha, page, ..DecodeOptions::default() };
+    let upright =
+        DecodeOptions { precise, exif, alpha, page, max_pixels, ..DecodeOptions::default() };
     let seen = record.get("ocr_size").and_then(|size| size.clone().into_array().ok());
     let seen = seen.and_then(|size| <[f64; 2]>::try_from(size.into_vec().ok()?).ok());
     let Some([width, height]) = seen else { return Ok(upright) };
@@ -116,7 +119,9 @@ pub(super) fn size_of_page(record: &Record) -> Result<[f64; 2]> {
         Some(array) => array?.1,
         None => {
             let file = file(record)?;
-            let size = options(record, &file).and_then(|how| feedmill_image::size(&file, &how));
+            // Only the header is read.
+            let size = options(record, &file, usize::MAX)
+                .and_then(|how| feedmill_image::size(&file, &how));
             size.map_err(|error| naming_file(record, error))?
         }
     };
@@ -137,30 +142,39 @@ declare! {
     }
 }
 
-builds_itself!(PageImage);
+struct SquareImage {
+    size: Option<Positive>,
+    max_pixels: usize,
+}
 
-impl RecordOp for PageImage {
+impl Build for PageImage {
+    fn build(self, builder: &mut Builder) -> Result<Action> {
+        Action::record(SquareImage { size: self.size, max_pixels: builder.limits.pixels })
+    }
+}
+
+impl RecordOp for SquareImage {
     fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
+        if self.size.is_some_and(|side| side.0 > MOST_SIDE) {
+            return Err(Error::recipe(format!("`size` must be {MOST_SIDE} or less")));
+        }
+        let square = |mut image: Chain| {
+            let to = self.size.map(|Positive(side)| Size::new(side, side));
+            if let Some(to) = to.filter(|&to| to != image.size()) {
+                image.resize(to, Resampler::Pillow(Filter::Bilinear))?;
+            }
+            image.finish()
+        };
         let image = match decoded(record).transpose()? {
-            Some((pixels, size, channels)) => Image::new(size, 3, onto_white(pixels, channels)),
+            Some((pixels, size, channels)) => {
+                square(Image::new(size, 3, onto_white(pixels, channels)).into())?
+            }
             None => {
                 let file = file(record)?;
-                let image =
-                    options(record, &file).and_then(|how| feedmill_image::decode(&file, &how));
+                let image = options(record, &file, self.max_pixels)
+                    .and_then(|how| square(Chain::decode(&file, &how)?));
                 image.map_err(|error| naming_file(record, error))?
             }
-        };
-        let Size { height, width } = image.size();
-        let image = match self.size {
-            Some(Positive(side)) if side > MOST_SIDE => {
-                return Err(Error::recipe(format!("`size` must be {MOST_SIDE} or less")));
-            }
-            Some(Positive(side)) if [height, width] != [side; 2] => {
-                let pixels =
-                    pillow::resize(image.pixels(), [height, width, 3], [side; 2], Filter::Bilinear);
-                Image::new(Size::new(side, side), 3, pixels)
-            }
-            _ => image,
         };
         record.set(IMAGE, image);
         Ok(Verdict::Keep)

@@ -4,6 +4,7 @@ use feedmill_core::{Error, Result};
 
 use crate::model::Model;
 use crate::op::{Action, Build, Builder, ModelName, Positive, Probability, choices, declare};
+use crate::ops::family::check_length;
 use crate::ops::tasks::{IdType, Steps};
 use crate::recipe::{Quoted, join};
 
@@ -66,6 +67,7 @@ fn family_of(model: &Model, config: &serde_json::Value) -> Result<Family> {
 impl Build for LayoutLm {
     fn build(self, builder: &mut Builder) -> Result<Action> {
         let model = builder.model(&self.model)?;
+        check_length(&model, self.length.0, builder);
         let config = model.config()?;
         let family = self.family.map_or_else(|| family_of(&model, &config), Ok)?;
         let (mut steps, wrap) = (Steps::new(&model), &model.tokenizer().special().single);
@@ -90,7 +92,7 @@ impl Build for LayoutLm {
         }
         steps.mask(self.probability, false);
         if has_image && self.probability.0 > 0.0 {
-            steps.steps.push("blank_masked".into());
+            steps.steps.push("cover_masked".into());
         }
         if tia > 0.0 {
             steps.steps.push(format!("cover_lines({tia:?})"));

@@ -9,6 +9,7 @@ mod swap;
 mod words;
 
 pub(super) use self::fields::pad;
+pub(crate) use self::words::with_packed_words;
 use crate::op::Spec;
 
 pub(super) const ALL: &[&Spec] = &[
@@ -18,7 +19,7 @@ pub(super) const ALL: &[&Spec] = &[
     &image::PageImage::SPEC,
     &split::SplitPage::SPEC,
     &swap::SwapImages::SPEC,
-    &cover::BlankMasked::SPEC,
+    &cover::CoverMasked::SPEC,
     &cover::CoverLines::SPEC,
     &image::PagePixels::SPEC,
 ];

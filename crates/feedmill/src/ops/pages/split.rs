@@ -10,10 +10,10 @@ use super::fields::{
     BBOX, LINE_BOXES, TOKEN_LINES, WORD_LENGTHS, box_value, boxes, boxes_mut, check_length,
     check_lines,
 };
+use crate::op::tokens::{INPUT_IDS, flat, flat_mut};
 use crate::op::{
     Action, Build, Builder, Context, GroupOp, Made, OneOrMany, Positive, declare, from_arg,
 };
-use crate::ops::tokens::{INPUT_IDS, flat, flat_mut};
 
 /// The box of a special token.
 pub(super) struct TokenBox(Bounds);
@@ -67,7 +67,7 @@ impl SplitPage {
         row
     }
 
-    fn rows(&self, page: &Record, cx: &mut Context) -> Vec<Record> {
+    fn rows(&self, page: &mut Record, cx: &mut Context) -> Vec<Record> {
         let lengths: &[u32] = flat(page, &WORD_LENGTHS).unwrap_or_default();
         let ids: &[i32] = flat(page, &INPUT_IDS).unwrap_or_default();
         let lines: &[i32] = flat(page, &TOKEN_LINES).unwrap_or_default();
@@ -85,14 +85,17 @@ impl SplitPage {
             let bbox = self.framed([0; 4], &boxes(page, &BBOX)[tokens.clone()], self.end_box.0);
             row.set(BBOX, box_value(bbox));
             row.set(TOKEN_LINES, self.framed(-1, &lines[tokens], -1));
-            for name in std::iter::once(&LINE_BOXES).chain(&self.carry.0) {
-                if let Some(value) = page.get(name) {
-                    row.set(name.clone(), value.clone());
-                }
-            }
             row
         };
-        split(lengths, budget).into_iter().map(row).collect()
+        let mut rows: Vec<_> = split(lengths, budget).into_iter().map(row).collect();
+        for name in std::iter::once(&LINE_BOXES).chain(&self.carry.0) {
+            let Some(value) = page.remove(name) else { continue };
+            // The last row gets the value itself, so a page of one row is not copied.
+            for (value, row) in std::iter::repeat_n(value, rows.len()).zip(&mut rows) {
+                row.set(name.clone(), value);
+            }
+        }
+        rows
     }
 }
 
@@ -108,9 +111,9 @@ impl GroupOp for SplitPage {
         check_length((&TOKEN_LINES, flat_mut::<i32>(record, &TOKEN_LINES)?.len()), tokens)
     }
 
-    fn combine(&self, pages: &[&Record], cx: &mut Context) -> Vec<Made> {
+    fn combine(&self, pages: &mut [&mut Record], cx: &mut Context) -> Vec<Made> {
         let mut made = Vec::new();
-        for (at, page) in pages.iter().enumerate() {
+        for (at, page) in pages.iter_mut().enumerate() {
             made.extend(self.rows(page, cx).into_iter().map(|row| (row, smallvec::smallvec![at])));
         }
         made

@@ -2,8 +2,10 @@
 
 use std::sync::{Arc, OnceLock};
 
+use feedmill_core::process::PerProcess;
 use feedmill_core::random::Rng;
-use feedmill_core::{Array, Data, Fields, Record, Result, Value};
+use feedmill_core::{Array, Data, Error, Fields, Record, Result, Value};
+use smallvec::SmallVec;
 
 use super::fields::{DOCUMENT, IMAGE, IMAGE_MASK_LABEL, pixels_mut};
 use crate::op::{Action, Build, Builder, Context, GroupOp, Made, Probability, declare};
@@ -37,7 +39,7 @@ struct Swapper {
     shares: SwapImages,
     source: OnceLock<Spares>,
     /// Rows of at least two documents, if the data has two. They are read when first needed.
-    spares: OnceLock<Vec<Record>>,
+    spares: PerProcess<OnceLock<Result<Vec<Record>>>>,
 }
 
 fn image(row: &Record) -> Option<&Array> {
@@ -61,16 +63,16 @@ impl Swapper {
     fn spares(&self) -> Vec<&Record> {
         let Some(source) = self.source.get() else { return Vec::new() };
         let read = || {
-            let mut rows = source.spread();
+            let mut rows = source.spread()?;
             if let Some(first) = rows.first()
                 && !rows.iter().any(|row| are_strangers(first, row))
             {
-                rows.extend(source.find(&|row| are_strangers(first, row)));
+                rows.extend(source.find(&|row| are_strangers(first, row))?);
             }
             rows.retain_mut(|row| self.prepare(row).is_ok());
-            rows
+            Ok(rows)
         };
-        self.spares.get_or_init(read).iter().collect()
+        self.spares.get_or_init(read).iter().flatten().collect()
     }
 }
 
@@ -79,15 +81,16 @@ impl GroupOp for Swapper {
         pixels_mut(record).map(drop)
     }
 
-    fn combine(&self, rows: &[&Record], cx: &mut Context) -> Vec<Made> {
-        let key = cx.key;
-        let swap = |(at, &row): (usize, &&Record)| {
-            let (mut rng, mut sources) = (key.with(at as u64).rng(), smallvec::smallvec![at]);
-            let (mismatched, mut shown) = (rng.chance(self.shares.probability.0), image(row));
-            if mismatched && rng.chance(self.shares.dropped.0) {
-                shown = None;
-            } else if mismatched {
-                let near = draw(row, rows, &mut rng);
+    fn combine(&self, records: &mut [&mut Record], cx: &mut Context) -> Vec<Made> {
+        let (key, rows) = (cx.key, Vec::from_iter(records.iter().map(|row| &**row)));
+        let choose = |(at, &row): (usize, &&Record)| {
+            let (mut rng, mut sources) = (key.with(at as u64).rng(), SmallVec::from_elem(at, 1));
+            if !rng.chance(self.shares.probability.0) {
+                return (None, sources);
+            }
+            let mut shown = None;
+            if !rng.chance(self.shares.dropped.0) {
+                let near = draw(row, &rows, &mut rng);
                 sources.extend(near);
                 let far = || {
                     let spares = self.spares();
@@ -97,24 +100,26 @@ impl GroupOp for Swapper {
                 cx.tally.lone_images += u64::from(shown.is_none());
             }
             let black = |own: &Array| Array::new(own.shape(), Data::U8(vec![0; own.data().len()]));
-            let field = |value: &Value, is_image: bool| match value {
-                Value::Array(own) if is_image => {
-                    shown.cloned().unwrap_or_else(|| black(own)).into()
-                }
-                _ => value.clone(),
-            };
-            let mut row: Record = row
-                .iter()
-                .map(|(name, value)| (name.clone(), field(value, *name == IMAGE)))
-                .collect();
-            row.set(IMAGE_MASK_LABEL, i64::from(mismatched));
-            (row, sources)
+            (shown.cloned().or_else(|| image(row).map(black)), sources)
         };
-        rows.iter().enumerate().map(swap).collect()
+        // Every row chooses before any is changed.
+        let chosen: Vec<_> = rows.iter().enumerate().map(choose).collect();
+        let swap = |(row, (other, sources)): (&mut &mut Record, (Option<Array>, _))| {
+            row.set(IMAGE_MASK_LABEL, i64::from(other.is_some()));
+            if let Some(other) = other {
+                row.set(IMAGE, other);
+            }
+            (std::mem::take(*row), sources)
+        };
+        records.iter_mut().zip(chosen).map(swap).collect()
     }
 
     fn offer(&self, spares: &dyn Fn() -> Spares) {
         self.source.get_or_init(spares);
+    }
+
+    fn failure(&self) -> Option<Error> {
+        self.spares.get()?.as_ref().err().cloned()
     }
 
     fn needs(&self) -> Fields {

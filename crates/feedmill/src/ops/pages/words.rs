@@ -1,8 +1,9 @@
 //! Ops on a page's words and their boxes.
 
+use std::any::Any;
 use std::sync::Arc;
 
-use feedmill_core::{Error, Fields, Record, Result, Value};
+use feedmill_core::{Error, Fields, Record, Result, Value, simd};
 use feedmill_page::boxes::{Bounds, guess_lines, line_boxes, repair, scale};
 
 use super::fields::{
@@ -11,11 +12,13 @@ use super::fields::{
 };
 use super::image::{IMAGE_FIELDS, size_of_page};
 use crate::model::{Model, text_error};
+use crate::op::tokens::{INPUT_IDS, flat, flat_mut};
 use crate::op::{
     Action, Build, Builder, Context, ModelName, RecordOp, Verdict, builds_itself, declare, from_arg,
 };
 use crate::ops::texts;
-use crate::ops::tokens::{INPUT_IDS, flat, flat_mut};
+use crate::plan::Node;
+use crate::source::packed::{PACKED_WORDS, unpack};
 
 /// A page's width and height, or `None` for those of its image.
 pub(super) struct PageSize(Option<[f64; 2]>);
@@ -103,6 +106,20 @@ struct PageEncoder {
     spaced: bool,
 }
 
+/// The `wanted` fields, with leave to pack `words` if `encode_page` alone of `nodes` looks at them.
+pub(crate) fn with_packed_words(wanted: Fields, nodes: &[Node]) -> Fields {
+    for (at, node) in nodes.iter().enumerate() {
+        let Action::Record(op) = &node.action else { break };
+        let ends_here = || !Node::needs(&nodes[at + 1..], Fields::ALL).contains(&WORDS);
+        if (&**op as &dyn Any).is::<PageEncoder>() && ends_here() {
+            return wanted.with(&PACKED_WORDS);
+        } else if !op.passes(&WORDS) {
+            break;
+        }
+    }
+    wanted
+}
+
 impl PageEncoder {
     /// The ids, and how many each word has.
     fn encode(&self, words: &[&str]) -> Result<(Vec<u32>, Vec<u32>)> {
@@ -145,9 +162,13 @@ fn check_unit(record: &mut Record) -> Result<()> {
 
 /// Each word's item, once for each of its tokens.
 fn by_token<T: Copy>(items: &[T], lengths: &[u32], tokens: usize) -> Vec<T> {
-    let mut repeated = Vec::with_capacity(tokens);
+    // Writing this many and cutting them back takes no branch on a word's length.
+    const USUAL: usize = 4;
+    let mut repeated = Vec::with_capacity(tokens + USUAL);
     for (&item, &length) in items.iter().zip(lengths) {
-        repeated.extend(std::iter::repeat_n(item, length as usize));
+        let end = repeated.len() + length as usize;
+        repeated.extend_from_slice(&[item; USUAL]);
+        repeated.resize(end, item);
     }
     repeated
 }
@@ -159,7 +180,7 @@ impl RecordOp for PageEncoder {
         }
         let (ids, lengths) = match record.need(&WORDS)? {
             Value::Array(array) if array.data().is_empty() => Default::default(),
-            _ => self.encode(&texts(record, &WORDS)?)?,
+            words => self.encode(&unpack(words).map_or_else(|| texts(record, &WORDS), Ok)?)?,
         };
         let words = ("words", lengths.len());
         check_unit(record)?;
@@ -180,7 +201,7 @@ impl RecordOp for PageEncoder {
         let token_lines = by_token(&lines, &lengths, ids.len());
         let unknown = self.model.tokenizer().special().unk;
         cx.tally.text_tokens += ids.len() as u64;
-        cx.tally.unknown_tokens += ids.iter().filter(|&&id| Some(id) == unknown).count() as u64;
+        cx.tally.unknown_tokens += unknown.map_or(0, |unknown| simd::count(&ids, unknown));
         record.set(INPUT_IDS, ids.into_iter().map(u32::cast_signed).collect::<Vec<_>>());
         record.set(BBOX, box_value(bbox));
         record.set(WORD_LENGTHS, lengths);

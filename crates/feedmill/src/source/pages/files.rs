@@ -1,9 +1,7 @@
 //! OCR files that a glob or a folder names, among which their images may lie.
 
-use std::io::{Cursor, Read};
-
 use feedmill_core::{Error, Result};
-use feedmill_io::Compression;
+use feedmill_io::Reading;
 use feedmill_io::storage::Object;
 use feedmill_page::Format;
 
@@ -12,10 +10,7 @@ use super::{Document, Item, Pages, Request, Stored, split, stem_and_extension};
 use crate::source::{common_folder, name_in};
 
 /// The bytes of content that show a file's format.
-const HEAD: u64 = 8 << 10;
-
-/// The stored bytes that give them, since zstd yields nothing before the end of its first block.
-const PACKED_HEAD: u64 = 136 << 10;
+const HEAD: usize = 8 << 10;
 
 /// The number of a part of a job's output. Textract names those `1`, `2` and so on.
 pub fn part_number(name: &str) -> Option<u64> {
@@ -26,7 +21,7 @@ pub fn part_number(name: &str) -> Option<u64> {
 pub fn named_format(name: &str) -> Option<Format> {
     let (stem, extension) = stem_and_extension(name);
     match extension.as_str() {
-        "gz" | "zst" => named_format(stem),
+        "gz" | "zst" | "bz2" | "xz" => named_format(stem),
         "json" => Some(Format::Textract),
         "hocr" | "html" | "htm" | "xhtml" => Some(Format::Hocr),
         "alto" | "xml" => Some(Format::Alto),
@@ -40,10 +35,10 @@ fn file_name(object: &Object) -> std::borrow::Cow<'_, str> {
 }
 
 /// The format of the OCR output among `objects`, if the first that may be some is.
-pub fn recognise(objects: &[Object]) -> Result<Option<Format>> {
+pub fn recognise(objects: &[Object], reading: &Reading) -> Result<Option<Format>> {
     let may_be = |object: &&Object| object.size > 0 && named_format(&file_name(object)).is_some();
     let Some(first) = objects.iter().find(may_be) else { return Ok(None) };
-    let Some(format) = sniff(first)? else { return Ok(None) };
+    let Some(format) = Format::detect(&reading.text_head(first, HEAD)?) else { return Ok(None) };
     let kind = |object: &Object| named_format(&file_name(object));
     match objects.iter().filter(may_be).find(|other| kind(other) != kind(first)) {
         None => Ok(Some(format)),
@@ -57,19 +52,14 @@ pub fn recognise(objects: &[Object]) -> Result<Option<Format>> {
     }
 }
 
-fn sniff(object: &Object) -> Result<Option<Format>> {
-    let compression = Compression::from_name(&object.path);
-    let stored =
-        object.read(0..if compression == Compression::None { HEAD } else { PACKED_HEAD })?;
-    let mut head = Vec::new();
-    // Damage is left for the run to report.
-    let _ = compression.reader(Cursor::new(stored)).map(|r| r.take(HEAD).read_to_end(&mut head));
-    Ok(Format::detect(&head))
-}
-
 impl Pages {
     /// The documents among `objects`. Their images are in the folder `images`, or else beside them.
-    pub fn of_files(mut objects: Vec<Object>, format: Format, images: Option<&str>) -> Pages {
+    pub fn of_files(
+        mut objects: Vec<Object>,
+        format: Format,
+        images: Option<&str>,
+        reading: &Reading,
+    ) -> Pages {
         let kind = |object: &Object| named_format(&file_name(object));
         // Engines write text, PDFs and their other formats beside it. A file whose name says
         // nothing is taken only where no name says more.
@@ -96,7 +86,7 @@ impl Pages {
             file += parts.len();
         }
         let finder = Finder::new(images, &root.to_string_lossy(), &documents);
-        Pages::new((objects, Some(format)), (documents, items), finder)
+        Pages::new((objects, Some(format)), (documents, items), finder, reading)
     }
 }
 

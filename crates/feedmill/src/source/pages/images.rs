@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use feedmill_core::process::PerProcess;
 use feedmill_core::{Error, Result, wording};
 use feedmill_io::fatal;
 use feedmill_io::storage::{self, Folder, hide_secrets};
@@ -32,7 +33,7 @@ pub struct Finder {
     root: String,
     /// What each document is called, with and without the extension of what was scanned.
     titles: HashSet<String>,
-    listings: Mutex<HashMap<String, Arc<Listed>>>,
+    listings: PerProcess<Mutex<HashMap<String, Arc<Listed>>>>,
 }
 
 /// A folder is listed once, by whoever needs it first.
@@ -93,7 +94,7 @@ impl Finder {
             fetches_named: true,
             root: anchored(root),
             titles: titles.flat_map(|title| [title, stem(title)]).map(String::from).collect(),
-            listings: Mutex::default(),
+            listings: PerProcess::new(),
         }
     }
 

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use feedmill_core::{Error, Fields, Record, Result, Value};
 use feedmill_io::storage::{Object, fetch_all, hide_secrets, is_url};
-use feedmill_io::{Files, Format, Framing, Survey, is_fatal};
+use feedmill_io::{Files, Format, Framing, Reading, Survey, is_fatal};
 
 use super::images::Finder;
 use super::shelf::find_parts;
@@ -121,8 +121,12 @@ fn page_number(fields: &Record) -> Result<Option<usize>> {
 
 impl Pages {
     /// The pages that the manifests `objects` list. A bad line is reported in its turn.
-    pub(super) fn of_manifests(objects: Vec<Object>, mirrors: [Mirror; 2]) -> Result<Pages> {
-        let survey = Survey::new(objects, Some(Format::JsonLines))?;
+    pub(super) fn of_manifests(
+        objects: Vec<Object>,
+        mirrors: [Mirror; 2],
+        reading: &Reading,
+    ) -> Result<Pages> {
+        let survey = Survey::new(objects, Some(Format::JsonLines), reading)?;
         let (manifests, lines) =
             (survey.objects.clone(), Files::new(survey, Framing::Line, &Default::default())?);
         let home = |manifest: &Object| anchored(split(&manifest.path.to_string_lossy()).0);
@@ -155,7 +159,7 @@ impl Pages {
         let mut finder = Finder::new(folders[1].as_deref(), "", &reader.documents);
         // With a copy of the results alone, the images may be out of reach and not be wanted.
         finder.fetches_named = folders[0].is_none() || folders[1].is_some();
-        Ok(Pages::new((manifests, None), (reader.documents, items), finder))
+        Ok(Pages::new((manifests, None), (reader.documents, items), finder, reading))
     }
 }
 

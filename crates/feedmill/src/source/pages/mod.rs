@@ -8,6 +8,7 @@ mod files;
 mod images;
 mod manifest;
 mod open;
+pub(crate) mod packed;
 mod record;
 mod shelf;
 mod stream;
@@ -18,7 +19,7 @@ use std::sync::Arc;
 
 use feedmill_core::{Error, Fields, Place, Record, Result, wording};
 use feedmill_io::storage::Object;
-use feedmill_io::{Entry, Piece, Stream};
+use feedmill_io::{Entry, Piece, Reading, Stream};
 use feedmill_page::Format;
 
 use self::images::Finder;
@@ -42,6 +43,7 @@ struct Corpus {
     files: Vec<Object>,
     /// What the files hold, unless they are manifests.
     format: Option<Format>,
+    reading: Reading,
     documents: Vec<Document>,
     items: Vec<Item>,
     /// The items of each stream: first in their own order, then with each document's together.
@@ -102,6 +104,7 @@ impl Pages {
         (files, format): (Vec<Object>, Option<Format>),
         (documents, items): (Vec<Document>, Vec<Item>),
         finder: Finder,
+        reading: &Reading,
     ) -> Pages {
         let mut order: Vec<_> = (0..items.len()).collect();
         let mut runs = cut(&order, &items);
@@ -117,9 +120,19 @@ impl Pages {
         });
         let mut named = items.iter().flat_map(|item| item.request.as_ref().ok()?.image.as_deref());
         let remote = [far, finder.folder.as_deref().map_or(far, is_url) || named.any(is_url)];
-        let shelf = Shelf::default();
-        let corpus =
-            Corpus { files, format, documents, items, runs, ordered, finder, shelf, remote };
+        let (shelf, reading) = (Shelf::default(), reading.clone());
+        let corpus = Corpus {
+            files,
+            format,
+            reading,
+            documents,
+            items,
+            runs,
+            ordered,
+            finder,
+            shelf,
+            remote,
+        };
         Pages(Arc::new(corpus))
     }
 
@@ -182,7 +195,7 @@ impl Source for Pages {
     fn weigh(&self, run: usize, records: &Range<u64>) -> Result<u64> {
         let length = self.stream(run, &Fields::NONE)?.length()?.unwrap_or(u64::MAX);
         let taken = records.end.min(length).saturating_sub(records.start);
-        Ok(crate::engine::scale(self.weight(run), taken, length))
+        Ok(super::scale(self.weight(run), taken, length))
     }
 
     fn stored_bytes(&self, piece: &Piece, _: &Entry) -> u64 {

@@ -1,6 +1,7 @@
 //! Decides whether what `read` is given is pages, and opens them.
 
 use feedmill_core::{Error, Result};
+use feedmill_io::Reading;
 use feedmill_io::storage::Object;
 use feedmill_page::Format;
 
@@ -26,9 +27,9 @@ pub(crate) struct PagePlaces<'a> {
 
 impl PagePlaces<'_> {
     /// What `objects` are, if they are OCR output, or if these places make them manifests.
-    pub fn recognise(&self, objects: &[Object]) -> Result<Option<PageFiles>> {
+    pub fn recognise(&self, objects: &[Object], reading: &Reading) -> Result<Option<PageFiles>> {
         let manifests = (*self != PagePlaces::default()).then_some(PageFiles::Manifests);
-        Ok(recognise(objects)?.map(PageFiles::Ocr).or(manifests))
+        Ok(recognise(objects, reading)?.map(PageFiles::Ocr).or(manifests))
     }
 
     /// Refuses any place, for files that are no pages.
@@ -41,17 +42,17 @@ impl PagePlaces<'_> {
         }
     }
 
-    pub fn open(&self, objects: Vec<Object>, files: PageFiles) -> Result<Pages> {
+    pub fn open(&self, objects: Vec<Object>, files: PageFiles, reading: &Reading) -> Result<Pages> {
         let mirrors = [
             Mirror { of: "textract", folder: self.textract_path, prefix: self.textract_prefix },
             Mirror { of: "images", folder: self.images_path, prefix: self.images_prefix },
         ];
         match files {
-            PageFiles::Manifests => Pages::of_manifests(objects, mirrors),
+            PageFiles::Manifests => Pages::of_manifests(objects, mirrors, reading),
             PageFiles::Ocr(format)
                 if *self == PagePlaces { images_path: self.images_path, ..Default::default() } =>
             {
-                Ok(Pages::of_files(objects, format, self.images_path))
+                Ok(Pages::of_files(objects, format, self.images_path, reading))
             }
             PageFiles::Ocr(format) => Err(Error::recipe(format!(
                 "`textract_path` and the prefixes are for a manifest, but this is {}",

@@ -10,6 +10,7 @@ use feedmill_io::storage::{self, hide_secrets};
 use feedmill_io::{Rows, fatal, is_fatal};
 
 use super::images::Scan;
+use super::packed::{PACKED_WORDS, pack};
 use super::shelf::{Outcome, Parsed};
 use super::{Corpus, Request};
 use crate::source::memory::digest_record;
@@ -96,7 +97,10 @@ impl Sheets {
         };
         set("document", &|| self.corpus.documents[request.document].name.as_str().into());
         set("page", &|| (index as i64 + 1).into());
-        set("words", &|| Value::List(page.words().map(Value::from).collect()));
+        set("words", &|| match wanted.lists(&PACKED_WORDS) {
+            true => pack(page),
+            false => Value::List(page.words().map(Value::from).collect()),
+        });
         let boxes = || Data::I32(page.boxes.as_flattened().into());
         set("boxes", &|| Array::new(&[page.boxes.len(), 4], boxes()).into());
         set("line_ids", &|| page.lines.clone().into());

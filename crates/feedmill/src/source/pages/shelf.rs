@@ -3,14 +3,15 @@
 //! A manifest may name a document's pages far apart, and several lanes may share one. A document
 //! leaves when its last page is read, so nothing is kept from one epoch for the next.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
-use std::io::{Cursor, Read};
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
+use feedmill_core::process::PerProcess;
 use feedmill_core::{Error, Result};
 use feedmill_io::storage::{self, Folder, Object, hide_secrets};
-use feedmill_io::{Compression, fatal, is_fatal};
+use feedmill_io::{Reading, fatal, is_fatal};
 use feedmill_page::{Format, Page};
 
 use super::files::part_number;
@@ -19,8 +20,10 @@ use super::{Corpus, Stored, join};
 /// Beyond this many bytes of parsed pages, some 25,000 of them, the oldest documents are let go.
 const MOST_BYTES: usize = 256 << 20;
 
-/// A compressed file that holds more than this is refused. Textract writes less for 3,000 pages.
-const MOST_CONTENT: u64 = 4 << 30;
+thread_local! {
+    /// What this thread reads one document after another into.
+    static ROOM: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
 
 pub struct Parsed {
     pub pages: Vec<Page>,
@@ -31,7 +34,7 @@ pub struct Parsed {
 pub type Outcome = Result<Arc<Parsed>>;
 
 #[derive(Default)]
-pub struct Shelf(Mutex<Held>);
+pub struct Shelf(PerProcess<Mutex<Held>>);
 
 #[derive(Default)]
 struct Held {
@@ -92,8 +95,12 @@ impl Corpus {
     pub fn parsed(&self, document: usize) -> Outcome {
         self.shelf.get(document, || {
             let parsed = match &self.documents[document].stored {
-                Stored::Listed(parts) => parse(&self.files[parts.clone()], self.format),
-                Stored::At(path) => find_parts(path).and_then(|parts| parse(&parts, None)),
+                Stored::Listed(parts) => {
+                    parse(&self.files[parts.clone()], self.format, &self.reading)
+                }
+                Stored::At(path) => {
+                    find_parts(path).and_then(|parts| parse(&parts, None, &self.reading))
+                }
             };
             parsed.map_err(|error| self.in_document(document, error))
         })
@@ -129,33 +136,26 @@ pub fn find_parts(path: &str) -> Result<Vec<Object>> {
 }
 
 /// Without a `format`, the content tells.
-fn parse(parts: &[Object], format: Option<Format>) -> Outcome {
+fn parse(parts: &[Object], format: Option<Format>, reading: &Reading) -> Outcome {
     let numbers = parts.iter().filter_map(|part| part_number(part.path.file_name()?.to_str()?));
     if let Some((due, _)) = (1..).zip(numbers).find(|(due, found)| due != found && parts.len() > 1)
     {
         return Err(Error::data(format!("the response is incomplete: its part {due} is missing")));
     }
-    let contents: Vec<_> = parts.iter().map(content).collect::<Result<_>>()?;
-    let contents: Vec<_> = contents.iter().map(Vec::as_slice).collect();
+    let mut room = ROOM.take();
+    let contents: Vec<_> = match parts {
+        [file] => vec![reading.whole_text_in(file, &mut room)?],
+        _ => {
+            parts.iter().map(|part| Ok(reading.whole_text(part)?.into())).collect::<Result<_>>()?
+        }
+    };
+    let contents: Vec<_> = contents.iter().map(|content| &**content).collect();
     let head = &contents[0][..contents[0].len().min(8 << 10)];
     let format = format.or_else(|| Format::detect(head)).unwrap_or(Format::Textract);
     let stored_bytes = parts.iter().map(|part| part.size).sum();
-    Ok(Arc::new(Parsed { pages: format.parse(&contents)?, stored_bytes }))
-}
-
-fn content(file: &Object) -> Result<Vec<u8>> {
-    let stored = file.read_all().map_err(fatal)?;
-    let compression = Compression::sniff(&stored, &file.path);
-    if compression == Compression::None {
-        return Ok(stored);
-    }
-    let (mut content, name) = (Vec::new(), compression.name());
-    let reader = compression.reader(Cursor::new(stored));
-    match reader.and_then(|reader| reader.take(MOST_CONTENT).read_to_end(&mut content)) {
-        Ok(length) if (length as u64) < MOST_CONTENT => Ok(content),
-        Ok(_) => Err(Error::data("the file holds 4 GiB or more, which is too much for a document")),
-        Err(error) => Err(Error::data(format!("the {name} data is damaged: {error}"))),
-    }
+    let pages = format.parse(&contents);
+    ROOM.set(room);
+    Ok(Arc::new(Parsed { pages: pages?, stored_bytes }))
 }
 
 #[cfg(test)]

@@ -1,8 +1,9 @@
 //! The fields through which the text ops pass tokens to each other.
 
 use feedmill_core::{DType, Element, Error, Name, Record, Result, Value};
+use smallvec::{SmallVec, smallvec};
 
-use crate::op::Traits;
+use super::{Column, TokenRow, Traits};
 
 pub const INPUT_IDS: Name = Name::new_inline("input_ids");
 pub const LABELS: Name = Name::new_inline("labels");
@@ -51,25 +52,26 @@ pub fn flat<'a, T: Element>(record: &'a Record, name: &str) -> Option<&'a [T]> {
     if let Value::Array(array) = record.get(name)? { array.items() } else { None }
 }
 
-/// Checks `word_starts`, if the record has it, against a row of `tokens`.
-pub fn check_word_starts(record: &mut Record, tokens: usize) -> Result<()> {
-    if record.get(&WORD_STARTS).is_some() && flat_mut::<bool>(record, &WORD_STARTS)?.len() != tokens
-    {
+/// Checks `word_starts`, if the row has it, against its `tokens`.
+pub fn check_word_starts(row: &mut impl TokenRow, tokens: usize) -> Result<()> {
+    if row.has(Column::WordStarts) && row.items::<bool>(Column::WordStarts)?.len() != tokens {
         return Err(Error::data("`word_starts` and `input_ids` differ in length"));
     }
     Ok(())
 }
 
-/// The length of each document in the row, and of the padding after them, which may be 0.
+/// The length of each document in the row, and last of the padding after them, which may be 0.
 ///
 /// A row that was not packed is one document.
-pub fn documents(record: &mut Record) -> Result<(Vec<usize>, usize)> {
-    let tokens = flat_mut::<i32>(record, &INPUT_IDS)?.len();
-    if record.get(&DOCUMENT_LENGTHS).is_none() {
-        return Ok((vec![tokens], 0));
+#[inline]
+pub fn documents(row: &mut impl TokenRow) -> Result<SmallVec<[usize; 16]>> {
+    let tokens = row.items::<i32>(Column::InputIds)?.len();
+    if !row.has(Column::DocumentLengths) {
+        return Ok(smallvec![tokens, 0]);
     }
-    let lengths = flat_mut::<u32>(record, &DOCUMENT_LENGTHS)?;
-    let lengths: Vec<_> = lengths.iter().map(|&length| length as usize).collect();
+    let lengths = row.items::<u32>(Column::DocumentLengths)?;
+    let mut lengths: SmallVec<_> = lengths.iter().map(|&length| length as usize).collect();
     let padding = tokens.checked_sub(lengths.iter().sum());
-    Ok((lengths, padding.ok_or_else(|| Error::data("`document_lengths` exceed `input_ids`"))?))
+    lengths.push(padding.ok_or_else(|| Error::data("`document_lengths` exceed `input_ids`"))?);
+    Ok(lengths)
 }

@@ -1,0 +1,252 @@
+//! Follows each field back through the steps, to learn how to draw it.
+//!
+//! A batch holds only numbers. The steps tell whose ids they are, where the padding starts, which
+//! photo an image was cut from, and how its values were scaled.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use feedmill::trace::{Cut, Step, Vocabulary, same};
+use feedmill::{Model, Name, Place, Record, Value};
+use feedmill_core::{Element, with_items};
+
+use super::pixels::{Levels, Pixels};
+use super::view::Frame;
+
+/// What ops that name a vocabulary write beside its ids.
+const NOT_IDS: [&str; 8] = [
+    "token_type_ids",
+    "sentence_ends",
+    "document_lengths",
+    "bbox",
+    "token_lines",
+    "line_boxes",
+    "word_lengths",
+    "attention_mask",
+];
+
+/// A record as one step left it.
+pub(super) struct Stage<'a> {
+    pub text: &'a str,
+    pub place: Option<&'a Place>,
+    pub before: Vec<Stage<'a>>,
+    pub fields: Vec<Field<'a>>,
+}
+
+pub(super) struct Field<'a> {
+    /// A nested field is named `outer/inner`.
+    pub name: String,
+    pub value: &'a Value,
+    /// Whether the step set it.
+    pub changed: bool,
+    pub look: Look<'a>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Look<'a> {
+    pub vocabulary: Option<Vocabulary>,
+    /// How many of its items are no padding, if a step added some.
+    pub unpadded: Option<usize>,
+    pub levels: Levels,
+    pub source: Option<Source<'a>>,
+}
+
+/// The image that another was made from.
+#[derive(Clone, Copy)]
+pub(super) struct Source<'a> {
+    pub image: &'a Value,
+    /// The part that is left of it, unless a step did what cannot be followed.
+    pub frame: Option<Frame>,
+    pub mirrored: bool,
+}
+
+/// The vocabularies that were only named, once they are loaded.
+#[derive(Default)]
+pub(super) struct Loaded(HashMap<String, Option<Vocabulary>>);
+
+impl Loaded {
+    fn get(&mut self, vocabulary: &Vocabulary) -> Option<Vocabulary> {
+        let Vocabulary::Named(name) = vocabulary else { return Some(vocabulary.clone()) };
+        // Without it, the ids are drawn as numbers.
+        let load = || Some(Vocabulary::Model(Arc::new(Model::load(name).ok()?)));
+        self.0.entry(name.clone()).or_insert_with(load).clone()
+    }
+}
+
+/// The fields with those of nested records in their place. An encoded image stays whole.
+pub(super) fn flatten<'a>(
+    fields: impl Iterator<Item = (&'a Name, &'a Value)>,
+) -> Vec<(String, &'a Value)> {
+    let mut flat = Vec::new();
+    for (name, value) in fields {
+        match value {
+            Value::Record(inner) if inner.iter().len() > 0 && Pixels::file(value).is_none() => {
+                let inner = flatten(inner.iter()).into_iter();
+                flat.extend(inner.map(|(inner, value)| (format!("{name}/{inner}"), value)));
+            }
+            _ => flat.push((name.to_string(), value)),
+        }
+    }
+    flat
+}
+
+/// The items of a number, or of an array or list of whole numbers or truth values.
+pub(super) fn integers(value: &Value) -> Option<Vec<i64>> {
+    match value {
+        Value::Int(number) => Some(vec![*number]),
+        Value::Bool(truth) => Some(vec![i64::from(*truth)]),
+        Value::Array(array) if !array.dtype().is_float() => Some(
+            with_items!(array.data(), items => items.iter().map(|item| item.to_i64()).collect()),
+        ),
+        Value::List(items) => {
+            items.iter().map(integers).collect::<Option<Vec<_>>>().map(|items| items.concat())
+        }
+        _ => None,
+    }
+}
+
+/// Whether the value is one row of whole numbers, or several.
+pub(super) fn may_be_ids(value: &Value) -> bool {
+    match value {
+        Value::Array(array) => {
+            !array.dtype().is_float() && array.dtype().size() > 1 && !array.shape().is_empty()
+        }
+        Value::List(items) => items.iter().all(|v| matches!(v, Value::Int(_)) || may_be_ids(v)),
+        _ => false,
+    }
+}
+
+impl<'a> Stage<'a> {
+    pub fn of(step: &'a Step, loaded: &mut Loaded) -> Stage<'a> {
+        let before = step.before.iter().map(|step| Stage::of(step, loaded)).collect();
+        let stage = Stage { text: &step.text, place: step.place.as_ref(), before, fields: vec![] };
+        let fields = flatten(step.fields.iter().map(|(name, value)| (name, &**value)));
+        let vocabulary = step.vocabulary.as_ref().and_then(|named| loaded.get(named));
+        stage.with(fields, vocabulary, step.cut.as_ref())
+    }
+
+    /// A row of a batch, which the steps in `text` made of `last`.
+    pub fn of_row(text: &'a str, row: &'a Record, last: Option<Stage<'a>>) -> Stage<'a> {
+        let stage = Stage { text, place: None, before: Vec::from_iter(last), fields: vec![] };
+        stage.with(flatten(row.iter()), None, None)
+    }
+
+    fn with(
+        mut self,
+        fields: Vec<(String, &'a Value)>,
+        vocabulary: Option<Vocabulary>,
+        cut: Option<&Cut>,
+    ) -> Stage<'a> {
+        let field = |(name, value): (String, &'a Value)| {
+            let equal = |old: &&Field| std::ptr::eq(old.value, value) || same(old.value, value);
+            let namesake = self.before.first().and_then(|before| before.field(&name));
+            if let Some(old) = namesake.filter(equal) {
+                let changed = self.before.len() > 1 && may_be_ids(value);
+                let mut look = old.look.clone();
+                // A step says what ids are even if it leaves them alone, as it does stored ones.
+                if name == "input_ids" {
+                    look.vocabulary = look.vocabulary.or(vocabulary.clone());
+                    let full = integers(value).filter(|_| self.op() == "pad_row");
+                    look.unpadded = look.unpadded.or(full.map(|ids| ids.len()));
+                }
+                return Field { name, value, changed, look };
+            }
+            let look = match (self.earlier().find(equal), Pixels::of(value)) {
+                (Some(old), _) if vocabulary.is_none() => old.look.clone(),
+                (_, Some(pixels)) => self.image_look((value, pixels), namesake, cut),
+                _ => self.id_look((&name, value), namesake, vocabulary.as_ref()),
+            };
+            Field { name, value, changed: true, look }
+        };
+        self.fields = fields.into_iter().map(field).collect();
+        self
+    }
+
+    /// The fields that came into the step.
+    fn earlier(&self) -> impl Iterator<Item = &Field<'a>> {
+        self.before.iter().flat_map(|before| &before.fields)
+    }
+
+    fn id_look(
+        &self,
+        (name, value): (&str, &Value),
+        old: Option<&Field<'a>>,
+        named: Option<&Vocabulary>,
+    ) -> Look<'a> {
+        if !may_be_ids(value) || NOT_IDS.contains(&name) {
+            return Look::default();
+        }
+        let by_name = ["input_ids", "labels", "retr_texts"].contains(&name)
+            || name.ends_with("_tokens") && old.is_none();
+        let nearby = self.earlier().filter(|_| by_name);
+        let vocabulary = old.into_iter().chain(nearby).find_map(|old| old.look.vocabulary.as_ref());
+        let length = |value| integers(value).map(|items| items.len());
+        let unpadded = old.and_then(|old| match (length(old.value)?, length(value)?) {
+            (was, is) if was == is => old.look.unpadded,
+            (was, is) if was < is && ["pad_row", "pad_to_shape"].contains(&self.op()) => Some(was),
+            _ => None,
+        });
+        Look { vocabulary: named.or(vocabulary).cloned(), unpadded, ..Look::default() }
+    }
+
+    fn image_look(
+        &self,
+        (value, pixels): (&'a Value, Pixels),
+        namesake: Option<&Field<'a>>,
+        cut: Option<&Cut>,
+    ) -> Look<'a> {
+        let images = self.earlier().filter(|old| Pixels::of(old.value).is_some());
+        let read = cut.and_then(|cut| self.earlier().find(|old| old.name == cut.input));
+        let moved = || self.earlier().find(|old| old.name == "image" && self.op() == "page_pixels");
+        let parent = read.or(namesake).or_else(moved);
+        let old = parent.or_else(|| images.last());
+        let old_pixels = old.and_then(|old| Some((Pixels::of(old.value)?, &old.look.levels)));
+        let levels = pixels.levels(old_pixels, parent.is_some(), self.text.contains("bgr=True"));
+
+        let whole = |image| Source { image, frame: Some([0.0, 0.0, 1.0, 1.0]), mirrored: false };
+        let source = match (parent, cut) {
+            // The decoded image is the better source, since it is turned as the crops see it.
+            (Some(parent), Some(cut)) if Pixels::file(parent.value).is_some() => {
+                let is_whole = cut.kept.size == cut.whole && pixels.size() == cut.whole;
+                Some(if is_whole { whole(value) } else { whole(parent.value).after(cut) })
+            }
+            (Some(parent), Some(cut)) => {
+                Some(parent.look.source.unwrap_or(whole(parent.value)).after(cut))
+            }
+            (Some(parent), None) => parent.look.source.map(|old| Source { frame: None, ..old }),
+            (None, _) => None,
+        };
+        Look { levels, source, ..Look::default() }
+    }
+
+    /// The op's name.
+    pub fn op(&self) -> &str {
+        self.text.split('(').next().unwrap_or_default()
+    }
+
+    pub fn field(&self, name: &str) -> Option<&Field<'a>> {
+        self.fields.iter().find(|field| field.name == name)
+    }
+
+    /// The items of a field of whole numbers.
+    pub fn integers(&self, name: &str) -> Option<Vec<i64>> {
+        integers(self.field(name)?.value)
+    }
+
+    /// This stage and those before it. Of records that were joined, it follows the first.
+    pub fn history(&self) -> impl Iterator<Item = &Stage<'a>> {
+        std::iter::successors(Some(self), |stage| stage.before.first())
+    }
+}
+
+impl Source<'_> {
+    fn after(self, Cut { whole, kept, mirrored, .. }: &Cut) -> Self {
+        let kept = if self.mirrored { kept.mirrored(whole.width) } else { *kept };
+        let frame = self.frame.map(|[left, top, right, bottom]| {
+            let x = |x: usize| left + (right - left) * x as f64 / whole.width as f64;
+            let y = |y: usize| top + (bottom - top) * y as f64 / whole.height as f64;
+            [x(kept.left), y(kept.top), x(kept.columns().end), y(kept.rows().end)]
+        });
+        Source { frame, mirrored: self.mirrored ^ mirrored, ..self }
+    }
+}

@@ -1,0 +1,92 @@
+//! Draws images, each beside the photo that it was cut from.
+
+use feedmill::Value;
+use feedmill_image::{Image, Size};
+
+use super::lineage::{Field, Look, Source, Stage};
+use super::pixels::{Levels, Pixels, first_image, fit, resized};
+use super::values;
+use super::view::Picture;
+
+/// The most room that a picture takes in a row, and in a step.
+pub(super) const IN_ROW: Size = Size::new(224, 300);
+pub(super) const IN_STEP: Size = Size::new(128, 256);
+
+/// The most pixels a side that are kept of an image that the model gets.
+const EXACT_SIDE: usize = 1024;
+
+/// The most images that are drawn of one field.
+const MOST: usize = 4;
+
+impl Picture {
+    /// A picture that fills `room`. Unless it is `exact`, it keeps few more pixels than that shows.
+    pub(super) fn new(name: &str, note: String, image: Image, room: Size, exact: bool) -> Picture {
+        let most = match exact {
+            true => Size::new(EXACT_SIDE, EXACT_SIDE),
+            false => Size::new(room.height * 3 / 2, room.width * 3 / 2),
+        };
+        let (drawn, reduced) = (fit(image.size(), room), fit(image.size(), most));
+        let pixels = Some(if reduced.area() < image.size().area() {
+            resized(&image, reduced)
+        } else {
+            image
+        });
+        Picture { name: name.into(), note, pixels, drawn, exact, crop: None, words: Vec::new() }
+    }
+}
+
+/// The first few images of a field.
+pub(super) fn of_field(field: &Field, room: Size, exact: bool) -> Vec<Picture> {
+    let images = images(field.value, &field.look.levels);
+    let note = || match field.value {
+        Value::Array(_) => values::summary(field.value),
+        other => values::kind(other),
+    };
+    let picture = |image| Picture::new(&field.name, note(), image, room, exact);
+    images.into_iter().map(picture).collect()
+}
+
+fn images(value: &Value, levels: &Levels) -> Vec<Image> {
+    match (value, Pixels::of(value)) {
+        (_, Some(pixels)) => {
+            (0..pixels.count().min(MOST)).map(|at| pixels.rgb(at, levels)).collect()
+        }
+        (Value::List(items), _) => {
+            items.iter().take(MOST).filter_map(|item| first_image(item, levels)).collect()
+        }
+        _ => Vec::from_iter(first_image(value, levels)),
+    }
+}
+
+/// The photo that a field was made from, with the part that is left of it.
+pub(super) fn source_of(field: &Field) -> Option<Picture> {
+    let Look { source: Some(Source { image, frame, mirrored }), .. } = field.look else {
+        return None;
+    };
+    if feedmill::trace::same(image, field.value) {
+        return None;
+    }
+    let image = first_image(image, &Levels::default())?;
+    let crop = frame.filter(|frame| *frame != [0.0, 0.0, 1.0, 1.0]);
+    let mut note = image.size().to_string();
+    if let Some([left, top, right, bottom]) = crop {
+        note += &format!(", {:.0}% kept", 100.0 * (right - left) * (bottom - top));
+    }
+    note += if mirrored { ", then mirrored" } else { "" };
+    Some(Picture { crop, ..Picture::new("source", note, image, IN_ROW, false) })
+}
+
+/// The last image on the way to a row that has none, such as one that was cut into patches.
+pub(super) fn last_seen(row: &Stage) -> Vec<Picture> {
+    let last = row.history().zip(row.history().skip(1)).find_map(|(after, before)| {
+        let field = before.fields.iter().find(|field| Pixels::of(field.value).is_some())?;
+        Some((after.op(), field))
+    });
+    let Some((op, field)) = last.filter(|(op, _)| !["keep", "drop"].contains(op)) else {
+        return Vec::new();
+    };
+    let name = format!("{} before {op}", field.name);
+    let own = of_field(field, IN_ROW, true).into_iter();
+    let own = own.map(|picture| Picture { name: name.clone(), ..picture });
+    source_of(field).into_iter().chain(own).collect()
+}

@@ -1,0 +1,185 @@
+//! Draws one row: its fields, what its labels mean, and the steps that made it.
+
+use feedmill::Place;
+use feedmill::trace::{self, Trace};
+use feedmill_io::storage::hide_secrets;
+
+use super::lineage::{Field, Loaded, Stage};
+use super::pixels::Pixels;
+use super::tokens::{PAIR_LABELS, PER_TOKEN};
+use super::view::{Badge, Figure, Origin, Row, Step, Story};
+use super::{pages, pictures, tokens, values};
+
+/// The most tokens that are drawn of a line, in a row and in a step.
+const ROW_TOKENS: usize = 32_768;
+const STEP_TOKENS: usize = 160;
+
+/// The most records of a row whose own steps are drawn.
+const MOST_JOINED: usize = 8;
+
+/// The fields of which a row has one, with what 0 and 1 mean.
+const LABELS: [(&str, [&str; 2]); 3] = [
+    (PAIR_LABELS[0], ["B follows A", "B is from another document"]),
+    (PAIR_LABELS[1], ["in order", "swapped"]),
+    ("image_mask_label", ["its own image", "another document's image"]),
+];
+
+/// Draws a row of `trace`. Its number counts from `first`.
+pub(super) fn draw(row: &trace::Row, trace: &Trace, first: u64, loaded: &mut Loaded) -> Row {
+    let last = row.last.as_deref().map(|step| Stage::of(step, loaded));
+    let steps = ["batch"].into_iter().chain(trace.after.iter().map(String::as_str));
+    let text = steps.collect::<Vec<_>>().join(" | ");
+    let (noun, stage) = match (trace.size, last) {
+        (None, Some(last)) => ("Record", last),
+        (None, None) => ("Record", Stage::of_row("record", &row.record, None)),
+        (Some(_), last) => ("Row", Stage::of_row(&text, &row.record, last)),
+    };
+    let mut story = story(&stage);
+    if let (Some(step), Some(_)) = (story.steps.last_mut(), trace.size) {
+        let raw = |field: &Field| {
+            let most = if Pixels::of(field.value).is_some() { values::BRIEF } else { values::FULL };
+            values::draw(field.name.clone(), field.value, most)
+        };
+        (step.effect, step.figures) =
+            ("the row's numbers".into(), stage.fields.iter().map(raw).collect());
+    }
+    let (badges, figures) = (badges(&stage), figures(&stage));
+    Row {
+        title: format!("{noun} {}", first.saturating_add(row.index as u64)),
+        origins: origins(&row.origins, &stage),
+        badges,
+        figures,
+        story,
+    }
+}
+
+fn place(place: &Place) -> String {
+    let path = hide_secrets(&place.path.to_string_lossy());
+    Place { path: path.into(), ..*place }.to_string()
+}
+
+fn origins(places: &[Place], row: &Stage) -> Vec<Origin> {
+    let has = |name: &str| row.field(name).is_some();
+    let tag = |at: usize| match places.len() {
+        1 => None,
+        2 if PAIR_LABELS.into_iter().any(has) => Some(["A", "B"][at].into()),
+        2 if has("image_mask_label") => Some(["text", "image"][at].into()),
+        _ => Some((at + 1).to_string()),
+    };
+    places.iter().enumerate().map(|(at, one)| Origin { tag: tag(at), place: place(one) }).collect()
+}
+
+fn badges(row: &Stage) -> Vec<Badge> {
+    let label = |(name, meanings): (&str, [&str; 2])| {
+        let [value @ (0 | 1)] = row.integers(name)?[..] else { return None };
+        let text = match name == "image_mask_label" && value == 1 && pages::is_blank(row) {
+            true => "image dropped",
+            false => meanings[value as usize],
+        };
+        Some(Badge { text: text.into(), field: format!("{name} {value}"), altered: value == 1 })
+    };
+    let filler = (row.integers("_mask") == Some(vec![0])).then(|| Badge {
+        text: "filler, with no loss".into(),
+        field: "_mask False".into(),
+        altered: true,
+    });
+    filler.into_iter().chain(LABELS.into_iter().filter_map(label)).collect()
+}
+
+/// A finished row: its pictures, then its tokens, then each field that those do not stand for.
+fn figures(row: &Stage) -> Vec<Figure> {
+    let page = pages::draw(row);
+    let length = row.integers("input_ids").map(|ids| ids.len());
+    let badges = badges(row);
+    let is_told = |Field { name, .. }: &&Field| {
+        // Of a mask, only padding on the right is drawn.
+        let is_mask = ["attention_mask", "mask"].contains(&&**name);
+        let fits = |items: Vec<i64>| {
+            Some(items.len()) == length && (!is_mask || items.is_sorted_by(|a, b| a >= b))
+        };
+        PER_TOKEN.contains(&&**name) && row.integers(name).is_some_and(fits)
+            || page.is_some() && pages::FIELDS.contains(&&**name)
+            || badges.iter().any(|badge| badge.field.split(' ').next() == Some(name))
+            || name == "_mask"
+    };
+    let (mut images, mut lines, mut others) = (Vec::new(), Vec::new(), Vec::new());
+    for field in row.fields.iter().filter(|field| !is_told(field)) {
+        let own = pictures::of_field(field, pictures::IN_ROW, Pixels::of(field.value).is_some());
+        if !own.is_empty() {
+            images.extend(pictures::source_of(field).into_iter().chain(own));
+        } else if let Some(drawn) = tokens::draw(row, field, ROW_TOKENS) {
+            lines.extend(drawn);
+        } else {
+            let most = if field.value.is_numeric() { values::BRIEF } else { values::LONG };
+            others.push(values::draw(field.name.clone(), field.value, most));
+        }
+    }
+    let mut images: Vec<_> = page.into_iter().flatten().chain(images).collect();
+    if images.is_empty() {
+        images = pictures::last_seen(row);
+    }
+    let images = (!images.is_empty()).then_some(Figure::Pictures(images));
+    images.into_iter().chain(lines).chain(others).collect()
+}
+
+fn story(stage: &Stage) -> Story {
+    let mut story = match &stage.before[..] {
+        [only] => story(only),
+        all => {
+            let joined = |one: &Stage| {
+                (
+                    one.history().find_map(|stage| stage.place).map(place).unwrap_or_default(),
+                    story(one),
+                )
+            };
+            let more = all.len().saturating_sub(MOST_JOINED);
+            Story {
+                joined: all.iter().take(MOST_JOINED).map(joined).collect(),
+                more,
+                steps: vec![],
+            }
+        }
+    };
+    story.steps.push(step(stage));
+    story
+}
+
+/// What one step changed.
+fn step(stage: &Stage) -> Step {
+    let changed = || stage.fields.iter().filter(|field| field.changed);
+    let earlier = stage.before.iter().take(1).flat_map(|before| &before.fields);
+    let dropped = earlier.filter(|old| stage.field(&old.name).is_none());
+    let list = |verb: &str, names: Vec<&str>| {
+        (!names.is_empty()).then(|| format!("{verb} {}", names.join(", ")))
+    };
+    let effects = [
+        list(if stage.before.is_empty() { "gives" } else { "sets" }, changed().map(name).collect()),
+        list("drops", dropped.map(name).collect()),
+    ];
+    let effect = effects.into_iter().flatten().collect::<Vec<_>>().join("; ");
+
+    let (mut images, mut figures) = (Vec::new(), Vec::new());
+    let relabelled = changed().any(|field| field.name == "labels");
+    for field in stage.fields.iter().filter(|_| stage.op() != "cast") {
+        // Labels are drawn on the ids that they go with.
+        if !(field.changed || relabelled && field.name == "input_ids") {
+            continue;
+        }
+        let own = pictures::of_field(field, pictures::IN_STEP, false);
+        match tokens::draw(stage, field, STEP_TOKENS) {
+            _ if !own.is_empty() => images.extend(own),
+            Some(lines) => figures.extend(lines),
+            None => figures.push(values::draw(field.name.clone(), field.value, values::BRIEF)),
+        }
+    }
+    let images = (!images.is_empty()).then_some(Figure::Pictures(images));
+    Step {
+        text: hide_secrets(stage.text),
+        effect: if effect.is_empty() { "changes nothing".into() } else { effect },
+        figures: images.into_iter().chain(figures).collect(),
+    }
+}
+
+fn name<'f>(field: &'f Field) -> &'f str {
+    &field.name
+}

@@ -1,0 +1,326 @@
+//! Draws rows of ids, with what their labels and masks say of each.
+//!
+//! What a row is for is read from its own numbers, so that hand-made rows are drawn as a task's are.
+
+use feedmill::Value;
+use feedmill_core::wording::count;
+use feedmill_text::mask::IGNORE;
+
+use super::lineage::{Field, Stage, integers, may_be_ids};
+use super::spelling::{MOST_PIECES, Speller};
+use super::values;
+use super::view::{Figure, Mark, Token};
+
+const NO_LABEL: i64 = IGNORE as i64;
+
+/// The fields that say whether a row's two segments belong together.
+pub(super) const PAIR_LABELS: [&str; 2] = ["next_sentence_label", "sentence_order_label"];
+
+/// The fields that the drawing of `input_ids` stands for, if they have an item for each token.
+pub(super) const PER_TOKEN: [&str; 6] = [
+    "attention_mask",
+    "mask",
+    "token_type_ids",
+    "position_ids",
+    "document_ids",
+    "imline_mask_label",
+];
+
+/// The most rows of ids that are drawn of one field.
+const MOST_LINES: usize = 10;
+
+/// What `labels` are to `input_ids`.
+#[derive(Clone, Copy, PartialEq)]
+enum Objective {
+    Masked,
+    /// The same ids, which the model shifts.
+    Causal,
+    Spans,
+    /// They are drawn on their own, or there are none.
+    Apart,
+}
+
+/// One row of ids.
+struct Line<'a> {
+    speller: Speller<'a>,
+    ids: Vec<i64>,
+    /// Where the padding starts.
+    real: usize,
+    objective: Objective,
+    labels: Vec<i64>,
+    covered: Vec<i64>,
+    /// Whether the ids are what the model is to predict.
+    is_target: bool,
+}
+
+impl<'a> Line<'a> {
+    fn new(field: &'a Field, ids: Vec<i64>) -> Line<'a> {
+        let speller = Speller(field.look.vocabulary.as_ref());
+        let last = ids.last().copied().unwrap_or(NO_LABEL);
+        let run = ids.iter().rev().take_while(|&&id| id == last).count();
+        let padding = match speller.token(last).1 {
+            _ if last == NO_LABEL || speller.is_pad(last) => run,
+            // Where EOS pads a row, the first one still ends the text.
+            Mark::Special => run - 1,
+            _ => 0,
+        };
+        let real = field.look.unpadded.unwrap_or(ids.len() - padding).min(ids.len());
+        let (objective, labels, covered) = (Objective::Apart, Vec::new(), Vec::new());
+        Line { speller, ids, real, objective, labels, covered, is_target: false }
+    }
+
+    /// The line of `input_ids`, if that is one row.
+    fn of_inputs(stage: &'a Stage) -> Option<Line<'a>> {
+        let field = stage.field("input_ids")?;
+        let [ids] = <[_; 1]>::try_from(lines(field.value)).ok()?;
+        let mut line = Line::new(field, ids);
+        let length = line.ids.len();
+        let mask = per_token(stage, "attention_mask", length).or(per_token(stage, "mask", length));
+        if let Some(mask) = mask {
+            line.real = mask.iter().rposition(|&on| on != 0).map_or(0, |last| last + 1);
+        }
+        line.covered = per_token(stage, "imline_mask_label", length).unwrap_or_default();
+        let labels = stage.field("labels").filter(|labels| may_be_ids(labels.value));
+        line.labels = labels.and_then(|labels| integers(labels.value)).unwrap_or_default();
+        line.objective = line.find_objective(stage.history().any(|s| s.op() == "mask_tokens"));
+        Some(line)
+    }
+
+    fn find_objective(&self, was_masked: bool) -> Objective {
+        let Line { ids, labels, .. } = self;
+        let sentinel = |id: &i64| self.speller.token(*id).1 == Mark::Sentinel;
+        let labelled = || labels.iter().enumerate().filter(|(_, label)| **label != NO_LABEL);
+        let is_dense = labelled().count() * 2 >= self.real;
+        let is_next = |(at, label)| at + 1 >= self.real || ids.get(at + 1) == Some(label);
+        if labels.first().is_some_and(|first| sentinel(first) && ids.contains(first)) {
+            Objective::Spans
+        } else if labels.len() != ids.len() {
+            Objective::Apart
+        } else if was_masked || !is_dense {
+            Objective::Masked
+        } else if labelled().all(|(at, label)| ids[at] == *label) {
+            Objective::Causal
+        } else if labelled().all(is_next) || labelled().count() >= self.real {
+            Objective::Apart
+        } else {
+            Objective::Masked
+        }
+    }
+
+    /// The label of a position, if labels go with positions.
+    fn label(&self, at: usize) -> Option<i64> {
+        let aligned = matches!(self.objective, Objective::Masked | Objective::Causal);
+        self.labels.get(at).copied().filter(|_| aligned)
+    }
+
+    /// The ids that follow a sentinel in the labels.
+    fn span(&self, sentinel: i64) -> &[i64] {
+        let start = self.labels.iter().position(|&label| label == sentinel).map(|at| at + 1);
+        let rest = start.map_or(&[][..], |start| &self.labels[start..]);
+        let ends = |&id: &i64| {
+            id == NO_LABEL || matches!(self.speller.token(id).1, Mark::Sentinel | Mark::Special)
+        };
+        &rest[..rest.iter().position(ends).unwrap_or(rest.len())]
+    }
+
+    fn numbers(&self, start: usize, end: usize) -> String {
+        let place =
+            if end - start > 1 { format!("{start}-{}", end - 1) } else { start.to_string() };
+        let end = if start >= self.real { start + 1 } else { end };
+        let list = |items: &[i64]| items.iter().map(|item| format!(" {item}")).collect::<String>();
+        let labels =
+            self.label(start).map(|_| format!(", label{}", list(&self.labels[start..end])));
+        format!("{place}: id{}{}", list(&self.ids[start..end]), labels.unwrap_or_default())
+    }
+
+    fn token(&self, at: usize) -> Token {
+        let (id, label) = (self.ids[at], self.label(at));
+        let (text, kind) =
+            if id == NO_LABEL { (format!(" {id}"), Mark::NoLoss) } else { self.speller.token(id) };
+        let spell = |id| self.speller.token(id).0;
+        let (mark, hidden) = match (self.objective, label) {
+            (Objective::Spans, _) if kind == Mark::Sentinel => {
+                let span = self.span(id);
+                let each = || span.iter().map(|&id| spell(id)).collect();
+                (kind, Some(self.speller.whole(span).unwrap_or_else(each)))
+            }
+            (Objective::Causal, Some(NO_LABEL)) => (Mark::NoLoss, None),
+            (Objective::Masked, Some(label)) if label != NO_LABEL => match id {
+                _ if label == id => (Mark::Kept, None),
+                _ if self.speller.is_mask(id) => (Mark::Masked, Some(spell(label))),
+                _ => (Mark::Replaced, Some(spell(label))),
+            },
+            _ => (kind, None),
+        };
+        let (covered, numbers) = (self.covered.get(at) == Some(&1), self.numbers(at, at + 1));
+        Token { text, hidden, mark, covered, numbers, ..Token::default() }
+    }
+
+    /// The token at `at`, and where the next starts. It stands for a run of equal padding, or for
+    /// all the pieces of a character.
+    fn run(&self, at: usize) -> (Token, usize) {
+        let token = self.token(at);
+        if at >= self.real {
+            let same = |&other: &usize| {
+                (self.ids[other], self.label(other)) == (self.ids[at], self.label(at))
+            };
+            let end = at + (at..self.ids.len()).take_while(same).count();
+            let label = self.label(at).filter(|&label| label != NO_LABEL);
+            let text = format!(" {} × {}", token.text.trim_start(), end - at);
+            let (hidden, numbers) =
+                (label.map(|id| self.speller.token(id).0), self.numbers(at, end));
+            return (Token { text, hidden, mark: Mark::Padding, numbers, ..token }, end);
+        }
+        let mut plain =
+            (at..self.real).take(3 * MOST_PIECES).take_while(|&next| match next == at {
+                true => token.mark == Mark::Plain,
+                false => self.token(next).mark == Mark::Plain,
+            });
+        let whole = |last: usize| Some((self.speller.whole(&self.ids[at..=last])?, last + 1));
+        match plain.find_map(whole) {
+            Some((text, end)) if end > at + 1 => {
+                (Token { text, numbers: self.numbers(at, end), ..token }, end)
+            }
+            _ => (token, at + 1),
+        }
+    }
+
+    /// Draws at most `most` tokens. `parts` has the position and the name of each part's start.
+    fn draw(&self, name: String, parts: &[(usize, String)], most: usize) -> Figure {
+        let (mut tokens, mut at, mut part) = (Vec::new(), 0, None);
+        while at < self.ids.len() && tokens.len() < most {
+            let (mut token, end) = self.run(at);
+            let now = parts.partition_point(|(start, _)| *start <= at).checked_sub(1);
+            if now != std::mem::replace(&mut part, now) {
+                token.heading = now.map(|now| parts[now].1.clone());
+            }
+            token.part = now.unwrap_or(0);
+            if self.is_target && token.mark == Mark::Plain {
+                token.mark = Mark::Target;
+            }
+            tokens.push(token);
+            at = end;
+        }
+        let predicted = (0..self.ids.len()).filter_map(|at| self.label(at));
+        let predicted = predicted.filter(|&label| label != NO_LABEL).count();
+        let notes = [
+            (name == "encoder_input_tokens").then(|| "the prefix".into()),
+            (name == "decoder_target_tokens").then(|| "the target".into()),
+            Some(count(self.real as u64, "token")),
+            self.label(0).map(|_| format!("{predicted} with a label")),
+            (self.real < self.ids.len())
+                .then(|| format!("{} of padding", self.ids.len() - self.real)),
+            (at < self.ids.len()).then(|| format!("the first {at} shown")),
+        ];
+        let note = notes.into_iter().flatten().collect::<Vec<_>>().join(", ");
+        Figure::Tokens { name, note, tokens }
+    }
+
+    /// Where each segment or document starts, if the row has several.
+    fn parts(&self, stage: &Stage) -> Vec<(usize, String)> {
+        let field = |name| per_token(stage, name, self.ids.len());
+        let changes = |items: Vec<i64>, step: i64| -> Vec<usize> {
+            (1..self.real).filter(|&at| items[at] != items[at - 1].wrapping_add(step)).collect()
+        };
+        let types = field("token_type_ids").map(|types| changes(types, 0));
+        if types.as_ref().is_some_and(|starts| starts.len() == 1)
+            || PAIR_LABELS.iter().any(|label| stage.field(label).is_some())
+        {
+            // RoBERTa gives both segments one type.
+            let special = |at: usize| self.token(at).mark == Mark::Special;
+            let after_separator = || (2..self.real).find(|&at| special(at - 1) && !special(at));
+            let second = types.and_then(|types| types.first().copied()).or_else(after_separator);
+            return second.map_or(Vec::new(), |second| vec![(0, "A".into()), (second, "B".into())]);
+        }
+        let starts = field("document_ids")
+            .map(|ids| changes(ids, 0))
+            .or_else(|| field("position_ids").map(|positions| changes(positions, 1)))
+            .or_else(|| self.packed_starts(stage));
+        let starts =
+            starts.filter(|starts| !starts.is_empty()).map(|starts| [vec![0], starts].concat());
+        starts.into_iter().flatten().zip(1..).map(|(at, n)| (at, format!("{n}"))).collect()
+    }
+
+    /// Where the documents after the first start, by what `pack` said.
+    fn packed_starts(&self, stage: &Stage) -> Option<Vec<usize>> {
+        let lengths = stage.history().find_map(|stage| stage.integers("document_lengths"))?;
+        // A sentinel stands for all of its span.
+        let width = |at: usize| match (self.objective, self.speller.token(self.ids[at]).1) {
+            (Objective::Spans, Mark::Sentinel) => self.span(self.ids[at]).len() as i64,
+            _ => 1,
+        };
+        let (mut at, mut owed, mut starts) = (0, 0i64, Vec::new());
+        for &length in lengths.split_last()?.1 {
+            owed = owed.saturating_add(length);
+            while owed > 0 && at < self.real {
+                (owed, at) = (owed - width(at), at + 1);
+            }
+            starts.push(at);
+        }
+        Some(starts)
+    }
+}
+
+fn per_token(stage: &Stage, name: &str, length: usize) -> Option<Vec<i64>> {
+    stage.integers(name).filter(|items| items.len() == length)
+}
+
+/// The rows of ids in a value.
+fn lines(value: &Value) -> Vec<Vec<i64>> {
+    match value {
+        _ if !may_be_ids(value) => Vec::new(),
+        Value::List(items) if items.iter().any(may_be_ids) => {
+            items.iter().flat_map(lines).collect()
+        }
+        Value::Array(array) if array.shape().len() > 1 => {
+            let width = array.shape().last().map_or(1, |&width| width.max(1));
+            integers(value).unwrap_or_default().chunks(width).map(Vec::from).collect()
+        }
+        _ => Vec::from_iter(integers(value)),
+    }
+}
+
+/// The drawing of a field of ids, of at most `most` tokens a line. `None` for any other field, and
+/// nothing for labels that are drawn with `input_ids`.
+pub(super) fn draw(stage: &Stage, field: &Field, most: usize) -> Option<Vec<Figure>> {
+    let inputs = matches!(&*field.name, "input_ids" | "labels").then(|| Line::of_inputs(stage));
+    let inputs = inputs.flatten();
+    let is_target = field.name == "decoder_target_tokens" || inputs.is_some();
+    match inputs {
+        Some(line) if field.name == "input_ids" => {
+            return Some(vec![line.draw(field.name.clone(), &line.parts(stage), most)]);
+        }
+        Some(line) if matches!(line.objective, Objective::Masked | Objective::Causal) => {
+            return Some(Vec::new());
+        }
+        _ => {}
+    }
+    let lines = field.look.vocabulary.as_ref().map(|_| lines(field.value))?;
+    let several = lines.len() > 1;
+    let figure = |(at, ids): (usize, Vec<i64>)| {
+        let name = if several { format!("{}[{at}]", field.name) } else { field.name.clone() };
+        Line { is_target, ..Line::new(field, ids) }.draw(name, &[], most)
+    };
+    let more = lines.len().checked_sub(MOST_LINES).filter(|&more| more > 0);
+    let more = more.map(|more| values::remark(&field.name, format!("and {more} more rows")));
+    let figures: Vec<_> =
+        lines.into_iter().enumerate().take(MOST_LINES).map(figure).chain(more).collect();
+    (!figures.is_empty()).then_some(figures)
+}
+
+/// Each token of `input_ids` as the page has it, with the mark for its box.
+pub(super) fn for_boxes(stage: &Stage) -> Option<Vec<(String, Mark)>> {
+    let line = Line::of_inputs(stage)?;
+    let token = |at: usize| {
+        let Token { text, hidden, mark, covered, .. } = line.token(at);
+        let mark = match mark {
+            _ if at >= line.real => Mark::Padding,
+            Mark::Masked | Mark::Replaced | Mark::Kept => Mark::Masked,
+            Mark::Special => mark,
+            _ if covered => Mark::Covered,
+            _ => Mark::Plain,
+        };
+        (hidden.unwrap_or(text), mark)
+    };
+    Some((0..line.ids.len()).map(token).collect())
+}

@@ -1,0 +1,19 @@
+//! A warning that any thread may raise, for the caller's thread to pass on.
+
+use std::sync::{Arc, OnceLock};
+
+/// It keeps the first warning that it is given. Its clones are the same alarm.
+#[derive(Clone, Debug, Default)]
+pub struct Alarm(Arc<OnceLock<String>>);
+
+impl Alarm {
+    /// Sets the warning, unless there is one.
+    pub fn raise(&self, warning: String) {
+        self.0.get_or_init(|| warning);
+    }
+
+    /// The warning, once it is raised.
+    pub fn warning(&self) -> Option<&str> {
+        self.0.get().map(String::as_str)
+    }
+}

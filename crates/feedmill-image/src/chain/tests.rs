@@ -1,0 +1,35 @@
+//! A resize of rows as they are decoded, against the plain way.
+
+use feedmill_core::random::Rng;
+
+use crate::pillow::{self, Filter};
+use crate::resize::Plan;
+use crate::{Alpha, Chain, DecodeOptions, Method, Resampler, Size, decode_region};
+
+/// Holds both kinds of resize, of a random box of `file`, to those of its decoded pixels.
+pub fn resizes_as_its_pixels(file: &[u8], rng: &mut Rng) {
+    let (channels, alpha) = ([3, 3, 3, 1, 4][rng.below(5)], [Alpha::Drop, Alpha::OverWhite]);
+    let (alpha, precise) = (alpha[rng.below(2)], rng.chance(0.5));
+    let options = DecodeOptions { channels, alpha, precise, ..DecodeOptions::default() };
+    let size = crate::size(file, &options).unwrap();
+    let part = Size::new(size.height - rng.below(size.height) / 4, 1 + rng.below(size.width));
+    let rect = size.random_box(part, rng).unwrap();
+    let to = Size::new(1 + rng.below(2 * part.height), 1 + rng.below(2 * part.width));
+    let joined = |resampler| {
+        let mut chain = Chain::decode(file, &options).unwrap();
+        chain.crop(rect);
+        chain.resize(to, resampler).unwrap();
+        chain.finish().ok().map(|image| image.into_vec::<u8>().unwrap())
+    };
+    // Whether a damaged file decodes can depend on the rows that are needed.
+    let Ok(image) = decode_region(file, &options, rect) else { return };
+
+    let (method, antialias) = (Method::Bilinear, false);
+    let plan = Plan::new((part, to), (method, antialias), to.whole(), false);
+    let plain = plan.blend(image.view().crop(plan.needs())).into_pixels();
+    assert!(joined(Resampler::TensorFlow { method, antialias }) == Some(plain), "{rect:?} to {to}");
+
+    let (filter, shape) = (Filter::ALL[rng.below(8)].0, [part.height, part.width, channels]);
+    let plain = pillow::resize(image.pixels(), shape, [to.height, to.width], filter);
+    assert!(joined(Resampler::Pillow(filter)) == Some(plain), "{rect:?} to {to}");
+}

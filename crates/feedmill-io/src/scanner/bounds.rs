@@ -1,0 +1,120 @@
+//! Keeps a scan's memory within the limit on a record.
+//!
+//! A record that passes the limit is still scanned to its end, but its bytes are let go on the way,
+//! and it becomes a bad record. What comes of it depends on its length alone, and not on how much
+//! of it a buffer happened to hold.
+
+use std::io::Read;
+use std::ops::Range;
+
+use super::{Cut, Scanner};
+use crate::format::Framing;
+use crate::piece::Entry;
+
+/// More than the line ends and the mark that are scanned with a record, and are no part of it.
+const SLACK: u64 = 64 << 10;
+
+/// The most bytes that are read at a time, and that are held between two records.
+const STRIDE: usize = 1 << 20;
+
+/// Where the record that is being scanned starts.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Start {
+    /// In the buffer.
+    pub at: usize,
+    pub offset: u64,
+    pub line: u64,
+}
+
+impl<R: Read> Scanner<R> {
+    /// Notes that a record may start here.
+    pub(super) fn begin(&mut self) {
+        if self.at - self.taken > STRIDE {
+            self.forget(self.taken..self.at);
+        }
+        self.start = Start { at: self.at, offset: self.offset(), line: self.line };
+    }
+
+    /// Lets go of these bytes, and goes on from their end.
+    fn forget(&mut self, bytes: Range<usize>) {
+        (self.base, self.at) = (self.base + bytes.len() as u64, bytes.start);
+        self.buffer.drain(bytes);
+    }
+
+    fn is_far(&self, at: usize) -> bool {
+        self.base + at as u64 - self.start.offset > self.limits.record_bytes + SLACK
+    }
+
+    /// Whether it is worth decompressing the record up to `at`, only to find the next one.
+    fn tolerates(&mut self, at: usize) -> bool {
+        let most = self.limits.record_bytes + self.limits.decompressed_bytes;
+        let has_next = self.in_order && self.cut != Cut::Text(Framing::File);
+        if has_next && self.base + at as u64 - self.start.offset > most {
+            self.give_up(self.limits.large_record());
+        }
+        self.broken.is_none()
+    }
+
+    /// Reads on in a record that fills the buffer. Returns where the new bytes start, if any came.
+    pub(super) fn extend(&mut self) -> Option<usize> {
+        let length = self.buffer.len();
+        if self.is_far(length) {
+            self.tolerates(length).then_some(())?;
+            // One byte stands for the open line, so that it still shows whether that is blank.
+            if !self.buffer[self.at..].trim_ascii().is_empty() {
+                self.buffer[length - 1] = b'x';
+                // What follows a range's last record is another's to find.
+                self.ended |=
+                    !self.in_order || matches!(self.cut, Cut::Csv(_) | Cut::Text(Framing::File));
+            }
+            self.forget(self.start.at..self.at.max(length.saturating_sub(1)));
+        }
+        let (held, own) = (self.buffer.len(), self.buffer.len() - self.start.at);
+        let bytes = self.step.max(own / 2).min(STRIDE);
+        if own > STRIDE && !self.ended && self.buffer.capacity() - held < bytes {
+            // Doubling could take twice the limit. If this fails, so does the read.
+            let left = (self.limits.record_bytes + SLACK).saturating_sub(own as u64);
+            let _ = self.buffer.try_reserve_exact(bytes + left.min(own as u64) as usize);
+        }
+        self.fill(bytes).then_some(held)
+    }
+
+    /// Reads on until the buffer holds a record's bytes up to `end`, and returns where that is now.
+    pub(super) fn reach(&mut self, mut end: usize) -> Option<usize> {
+        if !self.is_far(end) {
+            return self.holds(end).then_some(end);
+        }
+        self.tolerates(end).then_some(())?;
+        while end > self.buffer.len() || end - self.start.at > STRIDE {
+            let passed = self.start.at..end.min(self.buffer.len());
+            end -= passed.len();
+            self.forget(passed);
+            (end <= self.buffer.len() || self.fill(STRIDE)).then_some(())?;
+        }
+        Some(end)
+    }
+
+    /// The record that was just scanned, or a bad one in its place if it is past the limit.
+    #[cold]
+    pub(super) fn bounded(&mut self, entry: Entry) -> Option<Entry> {
+        let Start { at, offset, line } = self.start;
+        let is_whole = offset == self.base + at as u64;
+        if is_whole && entry.bytes.len() as u64 <= self.limits.record_bytes {
+            return Some(entry);
+        }
+        let fault = self.limits.large_record();
+        if let Cut::Csv(_) = self.cut {
+            // The lines of its cells would pass for rows.
+            self.give_up(fault.within("a quote never closes, or else"));
+            return None;
+        }
+        self.tolerates(self.at).then_some(())?;
+        if self.faults.last().is_none_or(|(other, _)| *other != offset) {
+            self.faults.push((offset, fault));
+        }
+        if self.in_order {
+            self.forget(at..self.at);
+        }
+        Some(Entry { offset, line, bytes: at..at })
+    }
+}

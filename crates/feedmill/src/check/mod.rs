@@ -1,0 +1,194 @@
+//! `feedmill check`: reads all of a pipeline's data once, finds each bad record, and describes the rest.
+//!
+//! The workers run the ops and measure (`inspect`). The caller's thread adds up what they found, in
+//! the data's order, so the result does not depend on the threads.
+
+mod census;
+mod duplicates;
+mod fit;
+mod inspect;
+mod lengths;
+mod summary;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use feedmill_core::{Error, ErrorKind, Record, Result};
+
+use self::census::Census;
+pub use self::census::{FieldTypes, TypeCount};
+use self::duplicates::Contents;
+pub use self::duplicates::Duplicates;
+use self::inspect::{Found, Inspector};
+pub use self::lengths::Lengths;
+use self::lengths::Measures;
+pub use self::summary::{Checked, CheckedSource, bad_record_json};
+use crate::engine::{Notes, sweep};
+use crate::errand::errand;
+use crate::options::Options;
+use crate::plan::{Apart, Node, Plan, apart};
+use crate::recipe::Pipeline;
+use crate::report::{Notice, Report};
+use crate::source::Row;
+use crate::tally::Tally;
+
+/// Files are read side by side, so bad records are held and sorted: up to this many, or for as long
+/// as it takes to read this many bytes.
+const MOST_HELD: (usize, u64) = (10_000, 1 << 30);
+
+/// What a check tells as it goes.
+pub enum Event {
+    /// A bad record, with its place and its cause.
+    Bad(Error),
+    /// The counts of the source that is being read.
+    Progress(Tally),
+}
+
+/// Reads each source of `pipeline` to its end, and runs its ops on every record.
+///
+/// `shuffle`, `repeat`, `cache` and a `mix`'s weights play no part, nor does a `take` or `skip`
+/// unless it comes straight after the source. Of the options, `seed` and `threads` count.
+///
+/// # Errors
+/// The recipe is wrong, its files cannot be opened, or `observe` fails. A bad record is no error.
+pub fn check(
+    pipeline: &Pipeline,
+    options: &Options,
+    mut observe: impl FnMut(Event) -> Result<()>,
+) -> Result<Checked> {
+    options.check()?;
+    let started = Instant::now();
+    let pipeline = pipeline.clone();
+    let (sources, mut report) = errand(options, move |options| apart(&pipeline, options))?;
+    let (mut contents, mut checked) = (Contents::default(), Vec::new());
+    let (mut usual_rows, several) = (Vec::<(Node, Record)>::new(), sources.len() > 1);
+    for (number, mut source) in (1..).zip(sources) {
+        let mut own = std::mem::take(&mut source.plan.report);
+        own.counts_words = report.counts_words;
+        let inspector = Arc::new(inspector(source, &mut usual_rows));
+        let mut sum = Sum::new(&inspector, &mut contents, &mut observe);
+        let outcome = sweep(&inspector.plan, options, &inspector, |found| {
+            options.poll_interrupt().and_then(|()| sum.add(found))
+        });
+        let source = sum.finish(outcome)?;
+        own.stats.tally = source.tally;
+        pass_on(own, several.then_some(number), &mut report);
+        checked.push(source);
+    }
+    let warnings = report.take().into_iter().filter_map(Notice::into_warning).collect();
+    Ok(Checked { sources: checked, warnings, elapsed: started.elapsed() })
+}
+
+/// Rows are held to the usual one of the first source that goes to the same `batch`.
+fn inspector(source: Apart, usual_rows: &mut Vec<(Node, Record)>) -> Inspector {
+    let Apart { plan, batch, records, rows } = source;
+    let usual = batch.and_then(|batch| {
+        let known = usual_rows.iter().find(|(other, _)| Arc::ptr_eq(&other.step, &batch.step));
+        let usual = known.map(|(_, row)| row).or(fit::commonest(rows.iter()))?.clone();
+        usual_rows.push((batch, usual.clone()));
+        Some(usual)
+    });
+    Inspector::new(plan, &records, usual)
+}
+
+fn pass_on(mut own: Report, source: Option<usize>, report: &mut Report) {
+    own.examine(true);
+    for warning in own.take().into_iter().filter_map(Notice::into_warning) {
+        report.warn(source.map_or(warning.clone(), |n| format!("in source {n}, {warning}")));
+    }
+}
+
+/// What has been found of one source.
+struct Sum<'a> {
+    inspector: &'a Inspector,
+    plan: &'a Plan,
+    contents: &'a mut Contents,
+    observe: &'a mut dyn FnMut(Event) -> Result<()>,
+    tally: Tally,
+    census: Census,
+    measures: Measures,
+    /// The bad records that are not told yet, and the bytes read when the last were.
+    held: Vec<Error>,
+    told_at: u64,
+    /// The rows that have not filled a batch yet.
+    rows: Vec<Row>,
+    /// The failure of the storage that ended the reading.
+    failure: Option<Error>,
+}
+
+impl<'a> Sum<'a> {
+    fn new(
+        inspector: &'a Inspector,
+        contents: &'a mut Contents,
+        observe: &'a mut dyn FnMut(Event) -> Result<()>,
+    ) -> Sum<'a> {
+        contents.begin(Arc::clone(&inspector.plan.source));
+        Sum {
+            inspector,
+            plan: &inspector.plan,
+            contents,
+            observe,
+            tally: Tally::default(),
+            census: Census::default(),
+            measures: Measures::default(),
+            held: Vec::new(),
+            told_at: 0,
+            rows: Vec::new(),
+            failure: None,
+        }
+    }
+
+    fn add(&mut self, mut found: Found) -> Result<()> {
+        self.rows.append(&mut found.rows);
+        self.inspector.on_batches(&mut self.rows, false, &mut found);
+        self.tally += found.tally;
+        self.census.absorb(found.census);
+        found.lengths.into_iter().for_each(|length| self.measures.add(length));
+        found.contents.into_iter().for_each(|(digest, origin)| self.contents.add(digest, origin));
+        for fault in found.faults {
+            // A file that holds one record can be passed over, but not a window of many.
+            let ends = fault.fatal && fault.origin.is_none();
+            let error = fault.located(&*self.plan.source);
+            if error.kind() != ErrorKind::Data {
+                return Err(error);
+            } else if ends {
+                self.failure.get_or_insert(error);
+            } else {
+                self.held.push(error);
+            }
+        }
+        if self.held.len() >= MOST_HELD.0 || self.tally.bytes - self.told_at >= MOST_HELD.1 {
+            self.tell()?;
+        }
+        (self.observe)(Event::Progress(self.tally))
+    }
+
+    fn tell(&mut self) -> Result<()> {
+        self.held.sort_by_cached_key(|e| e.place().map(|at| (at.path.clone(), at.position)));
+        // Several rows of one record may fail alike.
+        self.held.dedup_by(|a, b| a.place() == b.place() && a.cause() == b.cause());
+        (self.tally.skipped, self.told_at) =
+            (self.tally.skipped + self.held.len() as u64, self.tally.bytes);
+        self.held.drain(..).try_for_each(|error| (self.observe)(Event::Bad(error)))
+    }
+
+    fn finish(mut self, outcome: Result<()>) -> Result<CheckedSource> {
+        outcome?;
+        let mut last = Found::default();
+        self.inspector.on_batches(&mut self.rows, true, &mut last);
+        self.add(last)?;
+        self.tell()?;
+        let (plan, tally) = (self.plan, self.tally);
+        let barren = tally.rows == 0 && tally.skipped == 0 && !plan.asks_for_nothing;
+        let nothing = || plan.nothing_survives(&Notes { tally, ..Notes::default() }, 1, None);
+        Ok(CheckedSource {
+            source: plan.source.describe(),
+            tally,
+            fields: self.census.finish(&*plan.source),
+            content: self.inspector.content.clone(),
+            lengths: self.measures.finish(&*plan.source),
+            duplicates: self.contents.finish(),
+            error: self.failure.or_else(|| barren.then(nothing)),
+        })
+    }
+}

@@ -1,0 +1,223 @@
+//! What a check has found, as text and as JSON.
+
+use std::fmt;
+use std::time::Duration;
+
+use feedmill_core::wording::{count, printable, thousands};
+use feedmill_core::{Error, Name, Place};
+use serde_json::{Map, Value, json};
+
+use super::{Duplicates, FieldTypes, Lengths};
+use crate::tally::Tally;
+
+/// The text names this many duplicates, and this many fields.
+const SHOWN: (usize, usize) = (3, 24);
+
+/// The result of [`check`](super::check). It prints as the command's summary.
+#[derive(Clone, Debug)]
+pub struct Checked {
+    /// One for each source: several if the pipeline is a `mix`.
+    pub sources: Vec<CheckedSource>,
+    /// What would ruin a run quietly.
+    pub warnings: Vec<String>,
+    /// How long it took.
+    pub elapsed: Duration,
+}
+
+/// What was found in one source.
+#[derive(Clone, Debug)]
+pub struct CheckedSource {
+    /// Its files, in a few words.
+    pub source: String,
+    /// Its counts, of which `skipped` is the bad records.
+    pub tally: Tally,
+    /// The fields that the recipe uses, or all if it does not say.
+    pub fields: Vec<FieldTypes>,
+    /// The field whose lengths and duplicates are counted. Without one, whole records are compared.
+    pub content: Option<Name>,
+    /// The lengths, in each unit that applies.
+    pub lengths: Vec<Lengths>,
+    /// The exact duplicates.
+    pub duplicates: Duplicates,
+    /// Why it could not be read to its end, or gives no row.
+    pub error: Option<Error>,
+}
+
+impl Checked {
+    /// The counts of all sources together.
+    pub fn tally(&self) -> Tally {
+        let mut tally = Tally::default();
+        self.sources.iter().for_each(|source| tally += source.tally);
+        tally
+    }
+
+    /// What is wrong with the data, in a line, if anything is.
+    pub fn failure(&self) -> Option<Error> {
+        let Tally { skipped, records, .. } = self.tally();
+        let verb = if skipped == 1 { "is" } else { "are" };
+        let bad = || format!("{} of {} {verb} bad", thousands(skipped), count(records, "record"));
+        let error = self.sources.iter().find_map(|source| source.error.clone());
+        error.or_else(|| (skipped > 0).then(|| Error::data(bad())))
+    }
+
+    /// What `--json` prints, less the list of bad records.
+    pub fn to_json(&self) -> Map<String, Value> {
+        let Tally { records, skipped, .. } = self.tally();
+        let sources: Vec<_> = self.sources.iter().map(CheckedSource::to_json).collect();
+        let fields = [
+            ("ok", json!(self.failure().is_none())),
+            ("records", json!(records)),
+            ("bad_records", json!(skipped)),
+            ("sources", json!(sources)),
+            ("warnings", json!(self.warnings)),
+            ("seconds", json!(self.elapsed.as_secs_f64())),
+        ];
+        fields.into_iter().map(|(name, value)| (name.into(), value)).collect()
+    }
+}
+
+fn place_json(place: Option<&Place>) -> Value {
+    let (unit, line) = place.and_then(|place| place.position).unzip();
+    json!({"path": place.map(|place| place.path.to_string_lossy()), "line": line, "unit": unit})
+}
+
+/// A bad record, as `--json` lists it.
+pub fn bad_record_json(error: &Error) -> Value {
+    let mut entry = place_json(error.place());
+    (entry["step"], entry["cause"]) = (json!(error.step()), json!(error.cause()));
+    entry["help"] = json!(error.help());
+    entry
+}
+
+impl CheckedSource {
+    fn to_json(&self) -> Value {
+        let field = |FieldTypes { name, types, absent }: &FieldTypes| {
+            let types = types.iter().map(|kind| (kind.name, kind.records));
+            let types = types.chain((*absent > 0).then_some(("absent", *absent)));
+            (name.to_string(), types.collect::<Value>())
+        };
+        let spread = |lengths: &Lengths| {
+            let Lengths { unit, min, median, p90, p99, max, mean, longest } = lengths;
+            let spread = json!({
+                "min": min, "median": median, "p90": p90, "p99": p99, "max": max, "mean": mean,
+                "longest": place_json(Some(longest)),
+            });
+            (*unit, spread)
+        };
+        let Duplicates { records, estimated, examples } = &self.duplicates;
+        let example = |(copy, first): &(Place, Place)| json!({"record": place_json(Some(copy)), "repeats": place_json(Some(first))});
+        let examples: Vec<_> = examples.iter().map(example).collect();
+        json!({
+            "source": self.source,
+            "stats": self.tally.counts().filter(|(name, _)| *name != "batches").collect::<Value>(),
+            "fields": self.fields.iter().map(field).collect::<Value>(),
+            "content": self.content.as_deref(),
+            "lengths": self.lengths.iter().map(spread).collect::<Value>(),
+            "duplicates": {"records": records, "estimated": estimated, "examples": examples},
+            "error": self.error.as_ref().map(Error::headline),
+        })
+    }
+
+    /// Each line of its summary, with a heading.
+    fn lines(&self) -> Vec<(&str, String)> {
+        let tally = &self.tally;
+        let some = |number: u64, what: &str| {
+            (number > 0).then(|| format!(", {} {what}", thousands(number)))
+        };
+        let fates = [
+            some(tally.filtered, "filtered out"),
+            some(tally.empty, "empty"),
+            some(tally.replaced_surrogates, "lone surrogates replaced"),
+        ];
+        let (read, bad) = (thousands(tally.records), thousands(tally.skipped));
+        let fates: String = fates.into_iter().flatten().collect();
+        let mut lines = vec![("records", format!("{read} read, {bad} bad{fates}"))];
+        let fields = self.fields.iter().take(SHOWN.1).map(describe_field);
+        let more =
+            self.fields.len().checked_sub(SHOWN.1 + 1).map(|n| format!("and {} more", n + 1));
+        lines.extend(fields.chain(more).map(|line| ("fields", line)));
+        lines.extend(self.lengths.iter().map(|lengths| {
+            let [min, median, p90, p99, max] =
+                [lengths.min, lengths.median, lengths.p90, lengths.p99, lengths.max].map(thousands);
+            let longest = &lengths.longest;
+            let line = format!(
+                "least {min}, median {median}, 90% {p90}, 99% {p99}, most {max} ({longest})"
+            );
+            (lengths.unit, line)
+        }));
+        let (tokens, positions) = (tally.uncut_tokens(), tally.tokens + tally.padding);
+        let shares = [
+            ("unknown", tally.unknown_tokens, tally.text_tokens, "token"),
+            ("truncated", tally.truncated_tokens, tokens, "token"),
+            ("in no pair", tally.unused_tokens, if tally.pairs > 0 { tokens } else { 0 }, "token"),
+            ("in order", tally.true_pairs, tally.pairs, "pair"),
+            ("padding", tally.padding, positions, "position"),
+            ("repaired", tally.repaired_boxes, tally.boxes, "word box"),
+        ];
+        for (heading, part, whole, noun) in shares.into_iter().filter(|share| share.2 > 0) {
+            lines.push((heading, format!("{} of {}", share(part, whole), count(whole, noun))));
+        }
+        lines.extend(self.describe_duplicates().into_iter().map(|line| ("duplicates", line)));
+        lines
+    }
+
+    fn describe_duplicates(&self) -> Vec<String> {
+        let Duplicates { records, estimated, examples } = &self.duplicates;
+        let by = self.content.as_ref().map_or("whole records".into(), |name| format!("`{name}`"));
+        let about = if *estimated { "about " } else { "" };
+        let total = format!("{about}{}, comparing {by}", share(*records, self.tally.records));
+        let examples =
+            examples.iter().take(SHOWN.0).map(|(copy, first)| format!("{copy} repeats {first}"));
+        [total].into_iter().chain(examples).collect()
+    }
+}
+
+/// "none", or as in "1,234 (0.12%)".
+fn share(part: u64, whole: u64) -> String {
+    match 100.0 * part as f64 / whole.max(1) as f64 {
+        _ if part == 0 => "none".into(),
+        ..0.01 => format!("{} (under 0.01%)", thousands(part)),
+        percent => format!("{} ({percent:.2}%)", thousands(part)),
+    }
+}
+
+fn describe_field(FieldTypes { name, types, absent }: &FieldTypes) -> String {
+    let rarer = types.iter().skip(1).map(|kind| {
+        let such = if kind.records == 1 { "" } else { "such as " };
+        format!("; {} in {} ({such}{})", kind.name, thousands(kind.records), kind.example)
+    });
+    let absent = (*absent > 0).then(|| format!("; absent from {}", thousands(*absent)));
+    format!("`{name}`: {}{}", types[0].name, rarer.chain(absent).collect::<String>())
+}
+
+impl fmt::Display for Checked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (number, source) in (1..).zip(&self.sources) {
+            if self.sources.len() > 1 {
+                write!(f, "source {number}: ")?;
+            }
+            writeln!(f, "{}", printable(&source.source))?;
+            let mut above = "";
+            for (heading, line) in source.lines() {
+                let repeated = std::mem::replace(&mut above, heading) == heading;
+                writeln!(f, "  {:<12}{}", if repeated { "" } else { heading }, printable(&line))?;
+            }
+            if let Some(error) = &source.error {
+                writeln!(f, "  {:<12}{}", "error", printable(&error.headline()))?;
+            }
+            writeln!(f)?;
+        }
+        self.warnings
+            .iter()
+            .try_for_each(|warning| writeln!(f, "warning: {}", printable(warning)))?;
+        let (Tally { records, skipped, bytes, .. }, seconds) =
+            (self.tally(), self.elapsed.as_secs_f64());
+        let bad = if skipped == 0 { "none".into() } else { thousands(skipped) };
+        let rate = bytes as f64 / seconds / 1e6;
+        write!(
+            f,
+            "checked {} in {seconds:.2} s ({rate:.1} MB/s): {bad} bad",
+            count(records, "record")
+        )
+    }
+}

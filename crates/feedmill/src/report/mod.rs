@@ -1,0 +1,116 @@
+//! What a loader tells its user on the side: counts, skipped records and warnings.
+
+mod symptoms;
+
+use std::time::Duration;
+
+use feedmill_core::{Alarm, Error};
+
+use self::symptoms::{Evidence, SYMPTOMS};
+use crate::engine::Notes;
+use crate::tally::Tally;
+
+/// Notices beyond this many are dropped until the waiting ones are taken.
+const MOST_WAITING: usize = 10_000;
+
+/// What a loader has done since it was made.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Stats {
+    /// The counts, for the batches handed over and the groups that they came from.
+    pub tally: Tally,
+    /// How long the caller has waited for batches.
+    pub waited: Duration,
+}
+
+/// Something that the user should hear of, though the run goes on.
+#[derive(Clone, Debug)]
+pub enum Notice {
+    /// A bad record was dropped.
+    Skipped(Error),
+    /// The run is probably not what was meant. Each warning comes once.
+    Warning(String),
+}
+
+#[derive(Default)]
+pub(crate) struct Report {
+    pub stats: Stats,
+    notices: Vec<Notice>,
+    /// A warning that is due only if a second epoch is run.
+    pub of_second_epoch: Option<String>,
+    /// Whether a dictionary makes the tokens.
+    pub counts_words: bool,
+    /// Those that have not been raised yet.
+    alarms: Vec<Alarm>,
+    /// Which of the symptoms have shown.
+    shown: [bool; SYMPTOMS.len()],
+}
+
+impl Report {
+    /// Adds a warning, unless the same one is waiting.
+    pub fn warn(&mut self, warning: String) {
+        if !self.notices.iter().any(|other| matches!(other, Notice::Warning(w) if *w == warning)) {
+            self.notices.push(Notice::Warning(warning));
+        }
+    }
+
+    /// Passes on the warning of `alarm`, if it is ever raised.
+    pub fn listen(&mut self, alarm: &Alarm) {
+        self.alarms.push(alarm.clone());
+    }
+
+    /// Takes on what came up in another part of planning.
+    pub fn absorb(&mut self, other: Report) {
+        self.stats.tally += other.stats.tally;
+        for notice in other.notices {
+            match notice {
+                Notice::Warning(warning) => self.warn(warning),
+                skipped => self.notices.push(skipped),
+            }
+        }
+        self.of_second_epoch = self.of_second_epoch.take().or(other.of_second_epoch);
+        self.counts_words |= other.counts_words;
+        self.alarms.extend(other.alarms);
+        self.shown.iter_mut().zip(other.shown).for_each(|(shown, there)| *shown |= there);
+    }
+
+    pub fn second_epoch(&mut self) {
+        self.notices.extend(self.of_second_epoch.take().map(Notice::Warning));
+    }
+
+    pub fn add(&mut self, notes: Notes) {
+        self.stats.tally += notes.tally;
+        let room = MOST_WAITING.saturating_sub(self.notices.len());
+        self.notices.extend(notes.skipped.into_iter().take(room).map(Notice::Skipped));
+        // Most batches come from a group that an earlier one has brought the counts of.
+        if notes.tally.records > 0 {
+            self.examine(false);
+        }
+    }
+
+    /// Warns of what the counts show. `ended` is whether they are those of all the data.
+    pub fn examine(&mut self, ended: bool) {
+        let seen = Evidence { tally: self.stats.tally, words: self.counts_words, ended };
+        for (symptom, shown) in SYMPTOMS.iter().zip(&mut self.shown).filter(|(_, shown)| !**shown) {
+            if let Some(warning) = symptom(&seen) {
+                self.notices.push(Notice::Warning(warning));
+                *shown = true;
+            }
+        }
+    }
+
+    /// Takes what has come up since the last call.
+    pub fn take(&mut self) -> Vec<Notice> {
+        while let Some(at) = self.alarms.iter().position(|alarm| alarm.warning().is_some()) {
+            let raised = self.alarms.remove(at);
+            self.warn(raised.warning().unwrap_or_default().into());
+        }
+        std::mem::take(&mut self.notices)
+    }
+}
+
+impl Notice {
+    /// The text, if it is a warning.
+    pub(crate) fn into_warning(self) -> Option<String> {
+        if let Notice::Warning(warning) = self { Some(warning) } else { None }
+    }
+}

@@ -1,0 +1,240 @@
+//! Finds one batch of a run, with what each step made of its rows, for `feedmill show`.
+//!
+//! The batch comes from an ordinary loader. A second one then starts from the state just before it,
+//! runs the steps one by one, and keeps what they make of the records that the batch came from.
+
+mod rows;
+mod tracer;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use feedmill_core::wording::count;
+use feedmill_core::{Error, Name, Place, Record, Result, Value};
+use feedmill_image::{Rect, Size};
+
+pub use self::rows::same;
+pub use self::tracer::Tracer;
+use crate::dictionary::Dictionary;
+use crate::published::SentencePiece;
+use crate::source::Origins;
+use crate::state::State;
+use crate::{Loader, Model, Notice, Options, Pipeline};
+
+/// Which rows of which batch to trace.
+#[derive(Clone, Debug)]
+pub struct Choice {
+    /// A saved state to count from, or a list of all ranks' states.
+    pub state: Option<serde_json::Value>,
+    /// How many of the rank's batches come before it. The count goes on into later passes.
+    pub batch: u64,
+    /// The rows. A pipeline without `batch` gives its records instead, counted from `batch`.
+    pub rows: Range<usize>,
+    /// The most such records, since they may never end.
+    pub most_records: usize,
+}
+
+/// A batch, and the history of some of its rows.
+pub struct Trace {
+    /// What the loader gave, or the first of the records.
+    pub batch: Record,
+    /// The rows in the batch; `None` if the pipeline makes no batches.
+    pub size: Option<usize>,
+    /// The chosen rows.
+    pub rows: Vec<Row>,
+    /// The fields that belong to the whole batch, and to no row.
+    pub shared: Record,
+    /// The steps that ran on the whole batch, as recipe text.
+    pub after: Vec<String>,
+    /// How often a finite stream ended, and began again, on the way to the batch.
+    pub passes: u64,
+    /// The loader's warnings, and the bad records that it skipped.
+    pub notices: Vec<Notice>,
+}
+
+/// One row of a batch.
+pub struct Row {
+    /// Its place in the batch, from 0.
+    pub index: usize,
+    /// Its part of each field of the batch.
+    pub record: Record,
+    /// The records that it came from; none for filler.
+    pub origins: Vec<Place>,
+    /// The last step that ran on it before `batch`.
+    pub last: Option<Arc<Step>>,
+}
+
+/// A record as one op left it.
+#[derive(Default)]
+pub struct Step {
+    /// The op, as recipe text.
+    pub text: String,
+    /// The steps that gave the op its input: several if it joins records, and none for `read`.
+    pub before: Vec<Arc<Step>>,
+    /// The fields afterwards. One that the op left alone shares its value with the step before.
+    pub fields: Vec<(Name, Arc<Value>)>,
+    /// Where the record was read, for the first step.
+    pub place: Option<Place>,
+    /// The vocabulary that the op names.
+    pub vocabulary: Option<Vocabulary>,
+    /// What the op took of an image.
+    pub cut: Option<Cut>,
+}
+
+/// The part of an image that an op kept.
+#[derive(Clone, Debug)]
+pub struct Cut {
+    /// The field that it read.
+    pub input: Name,
+    /// The size of that image.
+    pub whole: Size,
+    /// The part.
+    pub kept: Rect,
+    /// Whether left and right were then swapped.
+    pub mirrored: bool,
+}
+
+/// What tells the text of an id.
+#[derive(Clone)]
+pub enum Vocabulary {
+    /// A model's tokenizer.
+    Model(Arc<Model>),
+    /// A tokenizer of big_vision's or Scenic's ops.
+    SentencePiece(Arc<SentencePiece>),
+    /// A word dictionary.
+    Words(Arc<Dictionary>),
+    /// What [`Model::load`] finds by this name, for an op that keeps no way back from its ids.
+    Named(String),
+}
+
+/// The seed, the rank and the world size of the run that saved `state`. Of a list, the first rank.
+///
+/// # Errors
+/// It is no state.
+pub fn saved_run(state: &serde_json::Value) -> Result<(u64, usize, usize)> {
+    let State { run, cursors, .. } = State::from_json(state)?;
+    let rank = cursors.first().map_or(0, |cursor| cursor.lane % run.world_size);
+    Ok((run.seed.0, rank, run.world_size))
+}
+
+/// What a loader gave, with each row's origins.
+type Taken = (Record, Vec<Origins>);
+
+/// Runs `pipeline` up to the chosen batch, and traces its rows.
+///
+/// # Errors
+/// Those of a [`Loader`] up to that batch, or the batch has none of the rows.
+pub fn trace(pipeline: &Pipeline, options: Options, choice: &Choice) -> Result<Trace> {
+    let mut loader = Loader::new(pipeline, options.clone())?;
+    if let Some(state) = &choice.state {
+        loader.load_state(state, true)?;
+        loader.begin()?;
+    }
+    let batched = loader.is_batched();
+    let (skipped, wanted) = match batched {
+        true => (choice.batch, 1),
+        false => (choice.batch.saturating_add(choice.rows.start as u64), choice.rows.len()),
+    };
+    let (state, first, passes) = seek(&mut loader, &options, skipped)?;
+    let mut taken = vec![first];
+    while taken.len() < wanted.min(choice.most_records)
+        && let Some(next) = take(&mut loader)?
+    {
+        taken.push(next);
+    }
+    let mut notices = loader.notices();
+    let plan = Arc::clone(loader.last_origins().0);
+    drop(loader);
+
+    // The batches of a `mix` or a `cache` name the origins of all their rows together.
+    let pooled = batched && !plan.batching.stacks;
+    let size = rows::count(&taken[0], batched, pooled);
+    let chosen = match size {
+        Some(size) if choice.rows.start >= size => {
+            let (row, rows) = (choice.rows.start, count(size as u64, "row"));
+            return Err(Error::recipe(format!("there is no row {row} in a batch of {rows}")));
+        }
+        Some(size) => choice.rows.start..choice.rows.end.min(size),
+        None => 0..taken.len(),
+    };
+    let all = |taken: &[Taken]| taken.iter().flat_map(|(_, rows)| rows.clone()).collect::<Vec<_>>();
+    let mut origins = all(&taken);
+    let followed = if pooled { &origins[..] } else { &origins[chosen.clone()] };
+    let tracer = Arc::new(Tracer::of(followed.iter().flatten(), &*plan.source));
+
+    let options = Options { fuse: false, tracer: Some(Arc::clone(&tracer)), ..options };
+    let mut again = Loader::new(pipeline, options)?;
+    again.load_state(&state, true)?;
+    let traced: Result<Vec<_>> = taken.iter().map_while(|_| take(&mut again).transpose()).collect();
+    drop(again);
+    let traced = traced?;
+    let agree = |(a, b): (&Taken, &Taken)| rows::same_records(&a.0, &b.0);
+    if traced.len() == taken.len() && taken.iter().zip(&traced).all(agree) {
+        origins = all(&traced);
+        if pooled {
+            origins = origins[0].split_inclusive(tracer::is_tag).map(Origins::from).collect();
+        }
+    } else {
+        origins.retain(|_| !pooled);
+        notices.push(Notice::Warning(
+            "the steps are left out, because running them again gave other rows: a function in the \
+             pipeline is not pure, or the files have changed"
+                .into(),
+        ));
+    }
+
+    let row = |at: usize| {
+        let (origins, last) = tracer.untag(origins.get(at).map_or(&[], |origins| origins));
+        let origins = origins.into_iter().map(|origin| plan.source.locate(origin)).collect();
+        match size {
+            Some(size) => {
+                Row { index: at, record: rows::row(&taken[0].0, at, size), origins, last }
+            }
+            None => {
+                Row { index: choice.rows.start + at, record: taken[at].0.clone(), origins, last }
+            }
+        }
+    };
+    Ok(Trace {
+        rows: chosen.map(row).collect(),
+        shared: size.map(|size| rows::shared(&taken[0].0, size)).unwrap_or_default(),
+        after: plan.batching.after.iter().map(|node| node.text.clone()).collect(),
+        batch: taken.swap_remove(0).0,
+        size,
+        passes,
+        notices,
+    })
+}
+
+fn take(loader: &mut Loader) -> Result<Option<Taken>> {
+    Ok(loader
+        .next_batch()?
+        .map(|record| (record, loader.last_origins().1.rows().map(Origins::from).collect())))
+}
+
+/// Passes over `n` batches as a training loop does, which starts a new pass at each end. Returns
+/// the state there, the next batch, and [`Trace::passes`].
+fn seek(
+    loader: &mut Loader,
+    options: &Options,
+    mut n: u64,
+) -> Result<(serde_json::Value, Taken, u64)> {
+    let (mut passes, mut in_pass) = (0, 0);
+    loop {
+        options.poll_interrupt()?;
+        let state = (n == 0).then(|| loader.state());
+        match (take(loader)?, state) {
+            (Some(taken), Some(state)) => return Ok((state, taken, passes)),
+            (Some(_), None) => (n, in_pass) = (n - 1, in_pass + 1),
+            // A state may stand at the very end of its pass, so only a second empty one is final.
+            (None, _) if in_pass == 0 && passes > 0 => {
+                return Err(Error::data("there is nothing to show: the stream ends with no batch")
+                    .hint("check any `take` or `skip`, and that the rows fill a batch"));
+            }
+            (None, _) => {
+                (passes, in_pass) = (passes + 1, 0);
+                loader.begin()?;
+            }
+        }
+    }
+}
