@@ -1,29 +1,28 @@
-"""The command line: picks suites, runs them and prints their tables."""
+"""The command line: picks rows, runs them, and prints and stores their tables."""
 
 import argparse
+import importlib
+import shutil
 import sys
 import tempfile
+import time
+import traceback
+from collections.abc import Callable
 from pathlib import Path
 
-from benches.contenders import PEERS
-from benches.harness import corpus, report
-from benches.harness.bench import Bench
-from benches.harness.process import WorkerError
-from benches.suites import images, pages, scale, scaling, speed, start, storage, words
-from benches.workloads.text import TASKS
+from benches.harness import process, report, store
+from benches.harness.bench import Bench, CheckError, progress
+from benches.harness.outcome import Outcome, Unmeasurable
 
 ROOT = Path(__file__).resolve().parent.parent
-PAGE = ROOT / "docs" / "benchmarks.md"
-SUITES = {
-    "speed": speed.run,
-    "scaling": scaling.run,
-    "start": start.run,
-    "scale": scale.run,
-    "words": words.run,
-    "images": images.run,
-    "pages": pages.run,
-    "storage": storage.run,
+SPEED = ["text", "tokenizers", "ids", "images", "pages", "words", "engine", "instructions"]
+OTHERS = ["start", "scale", "storage"]
+ROWS: dict[str, Callable[[Bench], Outcome]] = {
+    f"{suite}/{name}": measure
+    for suite in SPEED + OTHERS
+    for name, measure in importlib.import_module(f"benches.suites.{suite}").ROWS.items()
 }
+ROUNDS = 3
 
 
 def positive(text: str) -> int:
@@ -34,52 +33,95 @@ def positive(text: str) -> int:
 
 def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("benches/run", description="Feedmill beside tuned peers.")
-    add = parser.add_argument
-    add("--data", type=Path, default=ROOT.parent / "shared/data/text", help="folder of shards")
-    add("--files", default="english-*.jsonl.zst", help="the shards in it (default: %(default)s)")
-    add("--photos", type=Path, default=ROOT.parent / "shared/data/photos", help="folder of JPEGs")
-    add("--documents", type=Path, default=ROOT.parent / "shared/data/documents", help="OCR pages")
-    add("--suites", nargs="+", choices=SUITES, default=list(SUITES))
-    add("--tasks", nargs="+", choices=TASKS, default=list(TASKS), help="`start` takes the first")
-    add("--peers", nargs="*", choices=PEERS, default=list(PEERS))
-    add("--rounds", type=positive, default=3, help="timed runs of each row (default: %(default)s)")
+    add, data = parser.add_argument, ROOT.parent / "shared/data"
+    add("rows", nargs="*", default=SPEED, help=f"suites or rows (default: {' '.join(SPEED)})")
+    add("--list", action="store_true", help="name the rows, and stop")
+    add("--data", type=Path, default=data / "text", help="folder of shards")
+    add("--english", default="english-*.jsonl.zst", help="shards in it (default: %(default)s)")
+    add("--multilingual", default="multilingual.jsonl.zst", help="likewise (default: %(default)s)")
+    add("--photos", type=Path, default=data / "photos", help="folder of JPEGs")
+    add("--documents", type=Path, default=data / "documents", help="folder of OCR pages")
+    add("--rounds", type=positive, help=f"timed runs of each contender (default: {ROUNDS})")
+    add("--seconds", type=float, default=1.5, help="least length of a run (default: %(default)s)")
     add("--all-shards", action="store_true", help="give the slow peers the whole corpus too")
-    add("--write", action="store_true", help="put the tables into docs/benchmarks.md")
+    add("--quick", action="store_true", help="try it out: one short round on little data")
+    add("--record", action="store_true", help="store the instruction counts as the new baseline")
+    add("--no-write", action="store_true", help=f"only print, as with under {ROUNDS} rounds")
+    add("--into", type=Path, help="write the page, plot and results below this folder instead")
     return parser
+
+
+def chosen(arguments: argparse.ArgumentParser, names: list[str]) -> list[str]:
+    rows = []
+    for name in names:
+        found = [row for row in ROWS if f"{row}/".startswith(f"{name.rstrip('/')}/")]
+        rows += found or arguments.error(f"no suite or row is called `{name}`; see --list")
+    return list(dict.fromkeys(rows))
+
+
+def destination(options: argparse.Namespace, rounds: int) -> Path | None:
+    """The tree to write to. Only a full measurement goes into the project's own."""
+    if options.into and not (options.into / store.PAGE).exists():
+        (options.into / store.PAGE).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(ROOT / store.PAGE, options.into / store.PAGE)
+    full = rounds >= ROUNDS and not options.quick
+    return None if options.no_write else options.into or (ROOT if full else None)
+
+
+def run(bench: Bench, rows: list[str], root: Path | None) -> list[str]:
+    """Measures each row and stores it at once, going on past any that fail. Returns the errors."""
+    errors = []
+    for suite in dict.fromkeys(row.split("/")[0] for row in rows):
+        outcomes = []
+        for row in (row for row in rows if row.startswith(f"{suite}/")):
+            started = time.perf_counter()
+            try:
+                outcome = ROWS[row](bench)
+                outcome.conditions = report.conditions(bench.rounds)
+                outcomes.append(outcome)
+                errors += [f"{row}: {alarm}" for alarm in outcome.alarms]
+                if root:
+                    store.save(root, ROWS, row, outcome)
+                progress(f"{row}: {time.perf_counter() - started:.0f} s")
+            except Exception as error:
+                known = isinstance(error, CheckError | Unmeasurable | process.WorkerError)
+                progress(f"{row} failed: {error if known else traceback.format_exc()}")
+                errors.append(f"{row}: {str(error).partition(chr(10))[0]}")
+        process.end_kept()
+        if outcomes:
+            print(f"## {suite.capitalize()}\n\n{report.section(outcomes)}\n", flush=True)
+    return errors
 
 
 def main() -> int:
     arguments = parser()
     options = arguments.parse_args()
-    stored = sorted(options.data.resolve().glob(options.files))
-    if not stored:
-        arguments.error(f"no file matches {options.data / options.files}; see --data and --files")
-
+    rows = chosen(arguments, options.rows)
+    if options.list:
+        print("\n".join(ROWS))
+        return 0
+    started, rounds = time.perf_counter(), options.rounds or (1 if options.quick else ROUNDS)
     with tempfile.TemporaryDirectory(prefix="feedmill-bench-") as scratch:
         bench = Bench(
-            stored=stored,
-            plain=corpus.unpack(stored, Path(scratch) / "plain"),
+            data=options.data.resolve(),
+            patterns={"English": options.english, "Multilingual": options.multilingual},
             photos=options.photos.resolve(),
-            scratch=Path(scratch),
-            tasks=[TASKS[name] for name in options.tasks],
-            peers=[PEERS[name] for name in options.peers],
-            rounds=options.rounds,
-            all_shards=options.all_shards,
             documents=options.documents.resolve(),
+            scratch=Path(scratch),
+            rounds=rounds,
+            seconds=0.05 if options.quick else options.seconds,
+            quick=options.quick,
+            all_shards=options.all_shards,
+            record=options.record,
         )
-        for suite in options.suites:
-            try:
-                section = f"{SUITES[suite](bench)}\n\n{report.conditions(bench)}"
-            except WorkerError as error:
-                print(f"error: {error}", file=sys.stderr)
-                return 1
-            print(f"## {suite.capitalize()}\n\n{section}\n", flush=True)
-            if options.write and not bench.faults:
-                report.replace_section(PAGE, suite, section)
-
-    for fault in bench.faults:
-        print(f"error: the figures do not count, because {fault}", file=sys.stderr)
-    return 1 if bench.faults else 0
+        try:
+            errors = run(bench, rows, destination(options, rounds))
+        finally:
+            process.end_kept()
+    progress(f"in all: {(time.perf_counter() - started) / 60:.1f} minutes")
+    for error in errors:
+        progress(f"error: {error}")
+    return 1 if errors else 0
 
 
 if __name__ == "__main__":

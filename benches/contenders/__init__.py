@@ -1,7 +1,7 @@
 """The programs that are compared.
 
-Each has a module with `prepare(job) -> Iterable[Batch]`, which loads the tokenizer and builds the
-pipeline. Iterating over the result reads the files for one epoch.
+Each has a module with `prepare(job)`. For a pipeline, that loads the tokenizer and gives an
+iterable of batches, which reads the files for one epoch. It keeps nothing from call to call.
 """
 
 from dataclasses import dataclass
@@ -11,14 +11,13 @@ from benches.workloads.text import TASKS
 
 @dataclass(frozen=True)
 class Peer:
-    """A contender other than Feedmill."""
+    """A contender other than Feedmill in the text tasks."""
 
     module: str
     title: str
     packages: tuple[str, ...]
-    tasks: tuple[str, ...]
-    target: float
-    """How many times as fast Feedmill is meant to be."""
+    targets: dict[tuple[str, str], float | None]
+    """The tasks and languages that it runs, and how many times as fast Feedmill is meant to be."""
     shards: int | None = None
     """How many shards it reads, if all would take too long."""
     tolerance: float = 0.0
@@ -26,18 +25,27 @@ class Peer:
 
 
 FEEDMILL = "mill"
-PEERS = {
-    "huggingface": Peer(
-        "huggingface", "Hugging Face + NumPy", ("tokenizers",), tuple(TASKS), target=20, shards=1
+PEERS = [
+    Peer(
+        "giga",
+        "gigatoken + NumPy",
+        ("gigatoken",),
+        {("causal_lm", "English"): 1.3, ("causal_lm", "Multilingual"): None},
     ),
-    "tf.data": Peer(
+    Peer(
+        "huggingface",
+        "Hugging Face + NumPy",
+        ("tokenizers",),
+        {(task, "English"): 35 for task in TASKS if task != "causal_lm"}
+        | {(task, "Multilingual"): 15 for task in TASKS},
+        shards=1,
+    ),
+    Peer(
         "tfdata",
         "tf.data",
         ("tensorflow", "tensorflow-text"),
-        ("bert", "masked_lm"),
-        target=5,
+        {("bert", "English"): 8, ("masked_lm", "English"): 8},
         shards=2,
         tolerance=0.005,
     ),
-    "gigatoken": Peer("giga", "gigatoken + NumPy", ("gigatoken",), ("causal_lm",), target=1),
-}
+]

@@ -9,11 +9,12 @@ import numpy as np
 
 from benches.contenders import numpy_tasks
 from benches.harness.job import Job
-from benches.workloads.text import TASKS, Array, Batch
+from benches.workloads.text import FIRST_CALL, TASKS, Array, Batch
 
 
 def prepare(job: Job) -> Iterator[Batch]:
     tokenizer = gigatoken.Tokenizer(job.tokenizer)
+    tokenizer.encode_batch([FIRST_CALL], parallel=False)
 
     def encode(path: str) -> list[Array]:
         source = gigatoken.JsonlFileSource([path], field="text")

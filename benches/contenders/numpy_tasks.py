@@ -10,6 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from benches.contenders import numpy_pairs, numpy_spans
+from benches.harness import memory
 from benches.workloads import text
 from benches.workloads.text import BATCH_SIZE, MASK_RATE, NO_LOSS, SEED, Array, Batch, Task
 
@@ -18,7 +19,8 @@ Shards = Iterable[list[Array]]
 
 def epoch(task: Task, files: list[str], encode: Callable[[str], list[Array]]) -> Iterator[Batch]:
     """The batches of `task`, given a function from a file to the ids of its documents."""
-    rng = np.random.default_rng(SEED)
+    memory.keep_freed()
+    rng = np.random.Generator(np.random.SFC64(SEED))
 
     def shards() -> Shards:
         for file in rng.permutation(len(files)):
@@ -31,7 +33,7 @@ def epoch(task: Task, files: list[str], encode: Callable[[str], list[Array]]) ->
 def _bert(shards: Shards, length: int, rng: Generator) -> Iterator[Batch]:
     pairs = (numpy_pairs.pairs(documents, length, rng) for documents in shards)
     for rows in _batches(pairs, rng):
-        masked = _mask(rows.pop("input_ids"), rng)
+        masked = mask(rows.pop("input_ids"), rng)
         yield masked | {key: value.astype(np.int64) for key, value in rows.items()}
 
 
@@ -42,7 +44,7 @@ def _masked_lm(shards: Shards, length: int, rng: Generator) -> Iterator[Batch]:
         for shard in shards
     )
     for rows in _batches(packed, rng):
-        yield _mask(rows["ids"], rng)
+        yield mask(rows["ids"], rng)
 
 
 def _causal_lm(shards: Shards, length: int, rng: Generator) -> Iterator[Batch]:
@@ -103,17 +105,18 @@ def _rows(batch: Batch) -> int:
     return len(next(iter(batch.values()), ()))
 
 
-def _mask(rows: Array, rng: Generator) -> Batch:
-    """BERT's 80/10/10 masking, with one draw per token and more only for those replaced."""
-    ids = rows.astype(np.int64)
-    flat = ids.reshape(-1)
-    draws = rng.random(flat.size, np.float32)
-    chosen = np.flatnonzero((draws < MASK_RATE) & (flat >= text.BERT_FIRST_WORD))
-    labels = np.full_like(ids, NO_LOSS)
-    labels.reshape(-1)[chosen] = flat[chosen]
-    fate = draws[chosen] / MASK_RATE
-    flat[chosen[fate < 0.8]] = text.BERT_MASK
-    replaced = chosen[fate >= 0.9]
-    flat[replaced] = rng.integers(text.BERT_FIRST_WORD, text.BERT_VOCAB_SIZE, len(replaced))
-    attention = (rows != text.BERT_PAD).astype(np.int64)
+def mask(rows: Array, rng: Generator) -> Batch:
+    """BERT's 80/10/10 masking, with 16 random bits a token and more only for those replaced."""
+    narrow, limit = rows.reshape(-1), round(MASK_RATE * 2**16)
+    draws = rng.bit_generator.random_raw(-(-narrow.size // 4)).view(np.uint16)[: narrow.size]
+    chosen = np.flatnonzero((draws < limit) & (narrow >= text.BERT_FIRST_WORD))
+    original, fate = narrow.take(chosen), draws.take(chosen)
+    shown = np.where(fate < int(0.9 * limit), text.BERT_MASK, original).astype(np.int64)
+    replaced = np.flatnonzero(fate < int(0.1 * limit))
+    shown[replaced] = rng.integers(text.BERT_FIRST_WORD, text.BERT_VOCAB_SIZE, len(replaced))
+    ids, labels = rows.astype(np.int64), np.full(rows.shape, NO_LOSS, np.int64)
+    ids.reshape(-1)[chosen] = shown
+    labels.reshape(-1)[chosen] = original.astype(np.int64)
+    padded = not rows[:, -1].all()
+    attention = (rows != text.BERT_PAD).astype(np.int64) if padded else np.ones_like(ids)
     return {"input_ids": ids, "attention_mask": attention, "labels": labels}

@@ -1,64 +1,115 @@
-"""What the suites share: the corpus, the chosen rows, and the audits taken so far."""
+"""What the suites share: the data, the length of a run, and the audits taken so far."""
 
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 from huggingface_hub import hf_hub_download
 
-from benches.contenders import Peer
-from benches.harness import process
-from benches.harness.job import Job
-from benches.harness.worker import Result
+from benches.harness import corpus, process
+from benches.harness.job import Job, Result
+from benches.harness.outcome import Unmeasurable
 from benches.workloads import text_audit
 from benches.workloads.text import TASKS, Task
 from benches.workloads.text_audit import Audit
+
+QUICK_BYTES = 700_000
+
+
+class CheckError(Exception):
+    """Two contenders did not do the same work, which voids their row."""
 
 
 @dataclass
 class Bench:
     """One run of the command."""
 
-    stored: list[Path]
-    """The shards as they were given."""
-    plain: list[Path]
-    """The same shards, decompressed."""
+    data: Path
+    patterns: dict[str, str]
+    """The shards of each language in `data`."""
     photos: Path
     """A folder of JPEG files."""
-    scratch: Path
-    tasks: list[Task]
-    peers: list[Peer]
-    rounds: int
-    all_shards: bool
     documents: Path
     """The folder of Textract results and page images."""
-    faults: list[str] = field(default_factory=list)
-    """Failed checks, any of which voids the figures."""
+    scratch: Path
+    rounds: int
+    seconds: float
+    """The least timed length of a run."""
+    quick: bool
+    """Whether to use little data, to try the command out."""
+    all_shards: bool
+    record: bool
+    """Whether instruction counts replace the stored ones."""
+    _plain: dict[str, list[Path]] = field(default_factory=dict)
     _audits: dict[tuple[str, ...], Audit] = field(default_factory=dict)
 
+    def stored(self, language: str) -> list[Path]:
+        """The shards as they were given."""
+        if files := sorted(self.data.glob(self.patterns[language])):
+            return files
+        raise Unmeasurable(f"no file matches {self.data / self.patterns[language]}; see --data")
+
+    def shards(self, language: str) -> list[Path]:
+        """The shards, decompressed."""
+        if language not in self._plain:
+            files = corpus.unpack(self.stored(language), self.scratch / language)
+            if self.quick:
+                files = [corpus.sample(file, file, QUICK_BYTES) for file in files[:2]]
+            self._plain[language] = files
+        return self._plain[language]
+
+    @cached_property
+    def plain(self) -> list[Path]:
+        return self.shards("English")
+
+    def describe(self, language: str) -> str:
+        files = self.shards(language)
+        return f"{language}: {corpus.size(files) / 1e6:.1f} MB of JSON lines, shards: {len(files)}."
+
     def job(self, contender: str, task: Task, files: list[Path], **options: Any) -> Job:
-        paths = [str(file) for file in files]
-        return Job(contender, task.name, paths, _tokenizer_file(task.model), **options)
+        """A text task, on one core unless `options` say otherwise."""
+        paths, options = [str(file) for file in files], {"cores": process.cores(1)} | options
+        return Job(contender, task.name, paths, hub_file(task.model), **options)
 
     def audit(self, job: Job) -> Audit:
         """What an epoch of `job` holds, from an untimed run that also warms the page cache."""
         key = (job.contender, job.task, *job.files)
         if key not in self._audits:
-            found = self._audits[key] = Audit(**process.run(replace(job, measure="audit")))
-            self.blame(job, text_audit.faults(TASKS[job.task], found))
+            found = Audit(**process.run(replace(job, measure="audits.text")))
+            check(job, text_audit.faults(TASKS[job.task], found))
+            self._audits[key] = found
         return self._audits[key]
 
     def tokens(self, job: Job, timed: Result) -> int:
         """The non-padding tokens of a timed epoch, which its seed makes the same as the audit's."""
         audit = self.audit(job)
-        if timed["rows"] != audit.rows:
-            self.blame(job, [f"one epoch had {audit.rows} rows and another {timed['rows']}"])
+        check_rows(job, [timed], audit.rows)
         return audit.tokens
 
-    def blame(self, job: Job, faults: list[str]) -> None:
-        self.faults += [f"in {job.contender} on {job.task}, {fault}" for fault in faults]
+    def briefer(self) -> "Bench":
+        """With shorter runs, for a suite that has many."""
+        return replace(self, seconds=self.seconds * 2 / 3)
+
+    def race(self, jobs: Mapping[str, Job]) -> dict[str, list[Result]]:
+        """Each job's result in each round. They take turns, in an order that flips each round."""
+        results: dict[str, list[Result]] = {name: [] for name in jobs}
+        for number in range(self.rounds):
+            for name in list(jobs)[:: -1 if number % 2 else 1]:
+                results[name].append(process.run(replace(jobs[name], seconds=self.seconds)))
+        return results
+
+
+def check(job: Job, faults: list[str]) -> None:
+    if faults:
+        raise CheckError(f"in {job.contender} on {job.task}, {'; '.join(faults)}")
+
+
+def check_rows(job: Job, results: list[Result], rows: int) -> None:
+    counts = {result["rows"] for result in results} - {rows}
+    check(job, [f"one epoch had {rows} rows and another {count:g}" for count in counts])
 
 
 def progress(message: str) -> None:
@@ -66,5 +117,5 @@ def progress(message: str) -> None:
 
 
 @cache
-def _tokenizer_file(model: str) -> str:
-    return str(hf_hub_download(model, "tokenizer.json"))
+def hub_file(model: str, name: str = "tokenizer.json") -> str:
+    return str(hf_hub_download(model, name))

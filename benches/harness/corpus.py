@@ -2,10 +2,11 @@
 
 import gzip
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import orjson
 import zstandard
 
 SUFFIXES = {"plain": ".jsonl", "zstd": ".jsonl.zst", "gzip": ".jsonl.gz"}
@@ -14,6 +15,20 @@ SHARD_BYTES = 100_000_000
 
 def size(files: list[Path]) -> int:
     return sum(file.stat().st_size for file in files)
+
+
+def texts(files: Iterable[str | Path]) -> Iterator[str]:
+    """The documents of plain shards."""
+    for file in files:
+        with Path(file).open("rb") as lines:
+            yield from (orjson.loads(line)["text"] for line in lines)
+
+
+def sample(file: Path, to: Path, size: int) -> Path:
+    """Writes about `size` bytes of a plain shard's lines, taken evenly from all of it."""
+    lines = file.read_bytes().splitlines(keepends=True)
+    to.write_bytes(b"".join(lines[:: max(file.stat().st_size // size, 1)]))
+    return to
 
 
 def form(file: Path) -> str:

@@ -1,7 +1,10 @@
 """What a worker process is asked to do."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
+
+Result = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -13,9 +16,11 @@ class Job:
     task: str
     files: list[str]
     tokenizer: str
-    """The path of the model's `tokenizer.json`, for peers, or of a word dictionary."""
-    measure: str = "epoch"
-    """A function of `benches.harness.worker`."""
+    """The path of the model's tokenizer file, or of a word dictionary."""
+    measure: str = "pipelines.epoch"
+    """A module of `benches.measures`, and a function in it."""
+    seconds: float = 0
+    """For how long to make passes, of which there is at least one."""
     threads: int | None = 1
     cores: list[int] | None = None
     """The cores that the process may use; all if `None`."""
@@ -23,3 +28,8 @@ class Job:
     """Only the storage suite turns it off."""
     state: Any = None
     """A loader state to resume from."""
+    packages: str | None = None
+    """A folder of packages that take the place of those installed."""
+
+
+Prepare = Callable[[Job], Any]

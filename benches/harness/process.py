@@ -8,8 +8,13 @@ import tempfile
 from contextlib import ExitStack, suppress
 from dataclasses import asdict
 
-from benches.harness.job import Job
-from benches.harness.worker import Result
+from benches.harness.job import Job, Result
+
+SLOW_TO_IMPORT = {"tfdata", "tfdata_images", "tfdata_words", "vision", "huggingface_pages"}
+"""Peers whose process serves all of a suite's runs, which can only be to their gain."""
+
+_kept: dict[str, "_Worker"] = {}
+_keeper = ExitStack()
 
 
 class WorkerError(Exception):
@@ -27,12 +32,17 @@ def run(job: Job) -> Result:
     return run_together([job])[0]
 
 
+def end_kept() -> None:
+    _kept.clear()
+    _keeper.close()
+
+
 def run_together(jobs: list[Job]) -> list[Result]:
     """Runs each job in its own process, starting them all once all have done their imports."""
     with ExitStack() as stack:
-        workers = [_Worker(job, stack) for job in jobs]
-        for worker in workers:
-            worker.send(json.dumps(asdict(worker.job)))
+        workers = [_worker(job.contender, stack) for job in jobs]
+        for worker, job in zip(workers, jobs, strict=True):
+            worker.send(json.dumps(asdict(job)))
         for worker in workers:
             worker.receive()
         for worker in workers:
@@ -40,11 +50,19 @@ def run_together(jobs: list[Job]) -> list[Result]:
         return [json.loads(worker.receive()) for worker in workers]
 
 
+def _worker(contender: str, stack: ExitStack) -> "_Worker":
+    if contender not in SLOW_TO_IMPORT:
+        return _Worker(contender, stack)
+    if contender not in _kept or _kept[contender].process.poll() is not None:
+        _kept[contender] = _Worker(contender, _keeper)
+    return _kept[contender]
+
+
 class _Worker:
     """A process that lives no longer than `stack`. Its log is shown only if it fails."""
 
-    def __init__(self, job: Job, stack: ExitStack) -> None:
-        self.job = job
+    def __init__(self, contender: str, stack: ExitStack) -> None:
+        self.contender = contender
         self.log = stack.enter_context(tempfile.TemporaryFile("w+"))  # noqa: SIM115
         command = [sys.executable, "-m", "benches.harness.worker"]
         pipe = subprocess.PIPE
@@ -64,5 +82,5 @@ class _Worker:
             return line
         status = self.process.wait()
         self.log.seek(0)
-        who = f"benches.contenders.{self.job.contender}"
-        raise WorkerError(f"{who} ended with status {status} on {self.job.task}\n{self.log.read()}")
+        who = f"benches.contenders.{self.contender}"
+        raise WorkerError(f"{who} ended with status {status}\n{self.log.read()}")

@@ -5,13 +5,15 @@ import os
 import tempfile
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 from benches.contenders.mill_scale import FILES
 from benches.harness import corpus, process, report
-from benches.harness.bench import Bench, progress
+from benches.harness.bench import Bench, check
 from benches.harness.job import Job
+from benches.harness.outcome import Outcome
 
 TARGET_SECONDS = 2
 TARGET_BYTES = 10_000
@@ -22,21 +24,16 @@ HEADER = [
     "After a resume, s",
     "Target",
     "State, bytes",
-    "Target",
+    "Bound",
 ]
-ROWS = [("plain", "read"), ("zstd", "read"), ("zstd", "mix")]
 
 
-def run(bench: Bench) -> str:
-    rows = []
-    for form, source in ROWS:
-        title = form if source == "read" else f"{form}, as a `mix` of two halves"
-        progress(f"scale: {title}")
-        with tempfile.TemporaryDirectory(dir=bench.scratch) as folder:
-            halves = _links(corpus.convert(bench.plain, Path(folder), form), Path(folder))
-            job = Job("mill_scale", source, halves, "", measure="first_batch", threads=None)
-            rows.append([title, *_measure(bench, job)])
-    return report.table(HEADER, rows)
+def measure(form: str, source: str, bench: Bench) -> Outcome:
+    title = form if source == "read" else f"{form}, as a `mix` of two halves"
+    with tempfile.TemporaryDirectory(dir=bench.scratch) as folder:
+        halves = _links(corpus.convert(bench.plain, Path(folder), form), Path(folder))
+        job = Job("mill_scale", source, halves, "", "pipelines.first_batch", threads=None)
+        return Outcome([dict(zip(HEADER, [title, *_measure(bench, job)], strict=True))])
 
 
 def _links(shards: list[Path], folder: Path) -> list[str]:
@@ -60,11 +57,11 @@ def _listing(folders: list[str]) -> float:
 
 
 def _measure(bench: Bench, job: Job) -> list[str]:
-    survey = process.run(replace(job, measure="survey"))
+    survey = process.run(replace(job, measure="pipelines.survey"))
     fresh = [process.run(job) for _ in range(bench.rounds)]
     resumed = [process.run(replace(job, state=survey["state"])) for _ in range(bench.rounds)]
-    if any(result["digest"] != survey["digest"] for result in resumed):
-        bench.blame(job, ["a resumed run gave another batch than the unbroken one"])
+    same = all(result["digest"] == survey["digest"] for result in resumed)
+    check(job, [] if same else ["a resumed run gave another batch than the unbroken one"])
     waits = [[result["wall"] for result in results] for results in (fresh, resumed)]
     size = len(json.dumps(survey["state"]))
     listings = [_listing(job.files) for _ in range(bench.rounds)]
@@ -75,3 +72,10 @@ def _measure(bench: Bench, job: Job) -> list[str]:
         f"{size:,}",
         report.verdict(f"{TARGET_BYTES:,}", size < TARGET_BYTES),
     ]
+
+
+ROWS = {
+    "plain": partial(measure, "plain", "read"),
+    "zstd": partial(measure, "zstd", "read"),
+    "mix": partial(measure, "zstd", "mix"),
+}

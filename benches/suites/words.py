@@ -8,45 +8,73 @@ from statistics import median
 import orjson
 
 import feedmill as fm
-from benches.harness import process, report
-from benches.harness.bench import Bench, progress
-from benches.harness.job import Job
-from benches.harness.worker import Result
+from benches.harness import corpus, process, report
+from benches.harness.bench import Bench, check, check_rows
+from benches.harness.job import Job, Result
+from benches.harness.outcome import Goal, Outcome, ratios
 from benches.workloads.words import LENGTH, SIZE
 
-RACES = ["Work", "Peer", "Feedmill, M words/CPU s", "Peer, M words/CPU s", "Ratio", "Target"]
-BUILDS = ["Work", "Wall s", "Target"]
 WORD_LM_TARGET, VOCAB_TARGET, BUILD_SECONDS = 10, 5, 1
+LISTS = "pipelines.word_list"
 
 
-def run(bench: Bench) -> str:
-    files = [_with_ascii_spaces(file, bench.scratch) for file in bench.plain]
+def word_lm(bench: Bench) -> Outcome:
+    files, peer = _files(bench), "tf.data"
     dictionary = fm.Dictionary.from_corpus(files, SIZE)
     saved, listed = bench.scratch / "words.dict", bench.scratch / "words.txt"
     dictionary.save(saved)
     listed.write_text("\n".join(dictionary.tokens), encoding="utf-8")
-    loader = fm.read(files).encode_words(dictionary).load(rank=0, world_size=1)
-    words = sum(len(record["input_ids"]) for record in loader)
+    job = Job("mill_words", "word_lm", files, str(saved), cores=process.cores(1))
+    jobs = {"Feedmill": job, peer: replace(job, contender="tfdata_words", tokenizer=str(listed))}
 
-    ours = Job("mill_words", "word_lm", files, str(saved), cores=process.cores(1))
-    theirs = replace(ours, contender="tfdata_words", tokenizer=str(listed))
-    word_lm = _cells(_word_lm(bench, ours, theirs), words, WORD_LM_TARGET)
-    ours = replace(ours, task="vocab", measure="word_list")
-    vocab = _cells(_vocab(bench, ours, replace(ours, contender="counter")), words, VOCAB_TARGET)
-    races = [
-        [f"`word_lm` {LENGTH}", "tf.data + `StaticHashTable`", *word_lm],
-        ["`vocab`", "`collections.Counter`", *vocab],
-    ]
+    ours, theirs = (process.run(replace(job, measure="audits.word_lm")) for job in jobs.values())
+    differing = [name for name in ours if ours[name] != theirs[name]]
+    check(jobs[peer], [f"the {n} sum to {theirs[n]:,}, not {ours[n]:,}" for n in differing])
+    results = bench.race(jobs)
+    for name, job in jobs.items():
+        check_rows(job, results[name], ours["rows"])
+    outcome = _outcome(bench, f"`word_lm` {LENGTH}", results, WORD_LM_TARGET)
+    return replace(outcome, versions=report.versions("tensorflow"))
 
-    waits = [result["wall"] for result in _race(bench, replace(ours, task="from_tokens"))[0]]
+
+def vocab(bench: Bench) -> Outcome:
+    job = Job("mill_words", "vocab", _files(bench), "", LISTS, cores=process.cores(1))
+    counter = replace(job, contender="counter")
+    results = bench.race({"Feedmill": job, "`collections.Counter`": counter})
+    digests = {run["digest"] for runs in results.values() for run in runs}
+    check(counter, ["the words are not Feedmill's"] if len(digests) > 1 else [])
+    return _outcome(bench, "`vocab`", results, VOCAB_TARGET)
+
+
+def from_tokens(bench: Bench) -> Outcome:
+    job = Job("mill_words", "from_tokens", [], "", LISTS, cores=process.cores(1))
+    waits = [process.run(job)["wall"] for _ in range(bench.rounds)]
     verdict = report.verdict(f"{BUILD_SECONDS} s", median(waits) < BUILD_SECONDS)
-    build = ["A million words, half of them blocked", report.spread(waits), verdict]
-    return f"{report.table(RACES, races)}\n\n{report.table(BUILDS, [build])}"
+    work = "A million words, half of them blocked"
+    return Outcome([{"Work": work, "Wall s": report.spread(waits), "Target": verdict}])
+
+
+def _outcome(bench: Bench, workload: str, results: dict[str, list[Result]], target: int) -> Outcome:
+    words = sum(len(text.split()) for text in corpus.texts(bench.plain))
+    rates = {name: [words / 1e6 / run["cpu"] for run in runs] for name, runs in results.items()}
+    lines = [
+        {"Workload": workload, "Contender": name, "M words/CPU s": report.spread(rate)}
+        | {"Run, s": report.run_length(results[name])}
+        for name, rate in rates.items()
+    ]
+    goal = Goal(workload, "peer", list(rates)[1], ratios(*rates.values()), target)
+    return Outcome(lines, [goal], note=bench.describe("English"))
+
+
+def _files(bench: Bench) -> list[str]:
+    return [_with_ascii_spaces(file, bench.scratch) for file in bench.plain]
 
 
 def _with_ascii_spaces(shard: Path, folder: Path) -> str:
     """A copy with only the white space that `tf.strings.split` knows, so that all can be exact."""
     copy = folder / f"words-{shard.name}"
+    if copy.exists():
+        return str(copy)
     with shard.open("rb") as lines, copy.open("wb") as out:
         for record in map(orjson.loads, lines):
             record["text"] = re.sub(r"[^\S \t-\r]", " ", record["text"])
@@ -54,36 +82,4 @@ def _with_ascii_spaces(shard: Path, folder: Path) -> str:
     return str(copy)
 
 
-def _race(bench: Bench, *jobs: Job) -> list[list[Result]]:
-    """Each job's results, taking turns."""
-    runs: list[tuple[Job, list[Result]]] = [(job, []) for job in jobs]
-    for number in range(bench.rounds):
-        progress(f"words: {jobs[0].task}: round {number + 1} of {bench.rounds}")
-        for job, results in runs[:: -1 if number % 2 else 1]:
-            results.append(process.run(job))
-    return [results for _, results in runs]
-
-
-def _word_lm(bench: Bench, *jobs: Job) -> list[list[Result]]:
-    ours, theirs = audits = [process.run(replace(job, measure="word_audit")) for job in jobs]
-    differing = [name for name in ours if ours[name] != theirs[name]]
-    bench.blame(jobs[1], [f"the {n} sum to {theirs[n]:,}, not {ours[n]:,}" for n in differing])
-    raced = _race(bench, *jobs)
-    for job, audit, results in zip(jobs, audits, raced, strict=True):
-        if any(result["rows"] != audit["rows"] for result in results):
-            bench.blame(job, ["two epochs had different numbers of rows"])
-    return raced
-
-
-def _vocab(bench: Bench, *jobs: Job) -> list[list[Result]]:
-    raced = _race(bench, *jobs)
-    if len({result["digest"] for results in raced for result in results}) > 1:
-        bench.blame(jobs[1], ["the words are not Feedmill's"])
-    return raced
-
-
-def _cells(raced: list[list[Result]], words: int, target: int) -> list[str]:
-    ours, theirs = ([words / 1e6 / result["cpu"] for result in results] for results in raced)
-    ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
-    verdict = report.verdict(f"{target}x", median(ratios) >= target)
-    return [*map(report.spread, [ours, theirs, ratios]), verdict]
+ROWS = {"word_lm": word_lm, "vocab": vocab, "from_tokens": from_tokens}

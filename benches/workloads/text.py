@@ -13,9 +13,14 @@ BATCH_SIZE = 256
 NO_LOSS = -100
 MASK_RATE = 0.15
 MEAN_SPAN = 3
+FIRST_CALL = "Grist. " * 100
+"""What a tokenizer is given off the clock, since some finish their set-up in the first call."""
 
-BERT = "google-bert/bert-base-uncased"
-BERT_PAD, BERT_CLS, BERT_SEP, BERT_MASK = 0, 101, 102, 103
+LANGUAGES = {"English": "English", "Multilingual": "multilingual"}
+"""Each corpus, and its name within a phrase."""
+
+BERT, GPT2, T5 = "google-bert/bert-base-uncased", "openai-community/gpt2", "google-t5/t5-small"
+BERT_PAD, BERT_UNK, BERT_CLS, BERT_SEP, BERT_MASK = 0, 100, 101, 102, 103
 BERT_FIRST_WORD, BERT_VOCAB_SIZE = 999, 30522
 BERT_SENTENCE_ENDS = (999, 1012, 1029)  # ! . ?
 GPT2_EOS = 50256
@@ -41,7 +46,7 @@ TASKS = {
     for task in [
         Task("bert", BERT, 128, (*_MASKED, "token_type_ids", "next_sentence_label")),
         Task("masked_lm", BERT, 512, _MASKED),
-        Task("causal_lm", "openai-community/gpt2", 1024, ("input_ids", "labels", "position_ids")),
-        Task("span_corruption", "google-t5/t5-small", 512, _MASKED),
+        Task("causal_lm", GPT2, 1024, ("input_ids", "labels", "position_ids")),
+        Task("span_corruption", T5, 512, _MASKED),
     ]
 }

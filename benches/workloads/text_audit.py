@@ -18,6 +18,8 @@ class Audit:
     text_tokens: int = 0
     text_id_sum: int = 0
     targets: int = 0
+    unmaskable: int = 0
+    misplaced: int = 0
     random_pairs: int = 0
     short_batches: int = 0
 
@@ -31,7 +33,12 @@ def audit(task: Task, batches: Iterable[Batch]) -> Audit:
             raise ValueError(f"not a batch of {task}: {dtypes}, with ids of shape {ids.shape}")
         inputs, targets = _text_ids(task, batch)
         totals.rows += len(ids)
-        totals.tokens += int(np.count_nonzero(_not_padding(batch)))
+        real = _not_padding(batch)
+        totals.tokens += int(np.count_nonzero(real))
+        if task.model == text.BERT:
+            totals.unmaskable += int(np.count_nonzero(inputs == text.BERT_UNK))
+        if "position_ids" in batch:
+            totals.misplaced += int(np.count_nonzero(_misplaced(batch) & real))
         totals.text_tokens += inputs.size + targets.size
         totals.text_id_sum += int(inputs.sum() + targets.sum())
         totals.targets += targets.size
@@ -47,6 +54,14 @@ def _not_padding(batch: Batch) -> Array:
     real: Array = (batch["input_ids"] != text.GPT2_EOS) | (batch["labels"] != NO_LOSS)
     real[:, 0] = True
     return real
+
+
+def _misplaced(batch: Batch) -> Array:
+    """The tokens whose position or label does not follow from the token before."""
+    ids, positions = batch["input_ids"], batch["position_ids"]
+    expected = np.zeros_like(positions)
+    expected[:, 1:] = np.where(ids[:, :-1] == text.GPT2_EOS, 0, positions[:, :-1] + 1)
+    return (positions != expected) | (batch["labels"] != np.where(expected == 0, NO_LOSS, ids))
 
 
 def _text_ids(task: Task, batch: Batch) -> tuple[Array, Array]:
@@ -67,7 +82,9 @@ def faults(task: Task, found: Audit) -> list[str]:
     problems = []
     if found.short_batches > 1:
         problems.append(f"{found.short_batches} batches do not have {BATCH_SIZE} rows")
-    rate = found.targets / found.text_tokens
+    if found.misplaced:
+        problems.append(f"{found.misplaced} tokens have the wrong position or label")
+    rate = found.targets / (found.text_tokens - found.unmaskable)
     if task.name != "causal_lm" and abs(rate - MASK_RATE) > 0.01:
         problems.append(f"{rate:.1%} of the tokens are targets")
     share = found.random_pairs / found.rows

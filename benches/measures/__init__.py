@@ -1,0 +1,1 @@
+"""What runs inside a worker. Each takes a contender's `prepare` and the job."""
