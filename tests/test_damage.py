@@ -8,6 +8,7 @@ import json
 import logging
 import os
 import random
+import re
 import sys
 
 import numpy as np
@@ -268,6 +269,37 @@ print(re.search(r"VmHWM:\s*(\d+)", open("/proc/self/status").read())[1])
     *pages, nesting, peak = map(json.loads, python(code, *paths).stdout.splitlines())
     assert len(pages) == 5 and all("a page claims 2,147,483,647" in cause for cause in pages)
     assert "nest" in nesting and peak < 300 << 10
+
+
+def delta_strings(words, encoding, **options):
+    options |= {"use_dictionary": False, "column_encoding": {"words.list.element": encoding}}
+    return specimens.parquet(pa.table({"words": [words]}), compression="none", **options)
+
+
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+@pytest.mark.parametrize("count", [1, 129, 300])
+@pytest.mark.parametrize(
+    ("encoding", "which"),
+    [("DELTA_LENGTH_BYTE_ARRAY", 0), ("DELTA_BYTE_ARRAY", 0), ("DELTA_BYTE_ARRAY", 1)],
+)
+def test_a_count_inside_a_page_is_not_believed(tmp_path, version, count, encoding, which):
+    words = [None, *(f"windmill {7**n % 1000}" for n in range(count))]
+    whole = delta_strings(words, encoding, data_page_version=version)
+    assert records(fm.read(write(tmp_path / "a.parquet", whole))) == [{"words": words}]
+    # A list of lengths begins with the size of a block, the runs in one, and its count.
+    at = [found.end() for found in re.finditer(b"\x80\x01\x04", whole)][which]
+    claim = varint(2**50) + b"\0"
+    path = write(tmp_path / "b.parquet", whole[:at] + claim + whole[at + len(claim) :])
+    with pytest.raises(fm.DataError, match=f"row group 1.*a page claims {2**50:,} strings"):
+        list(fm.read(path))
+
+
+def test_the_lengths_of_delta_encoded_strings_count_as_decompressed(tmp_path):
+    content = delta_strings([""] * 3_000_000, "DELTA_LENGTH_BYTE_ARRAY")
+    pipe = fm.read(write(tmp_path / "a.parquet", content))
+    assert [len(record["words"]) for record in pipe] == [3_000_000]
+    with pytest.raises(fm.DataError, match="a page decompresses to more than the limit"):
+        list(pipe.limits(decompressed_bytes=1 << 20))
 
 
 @pytest.mark.parametrize("method", ["none", "snappy", "gzip", "zstd", "lz4", "brotli"])

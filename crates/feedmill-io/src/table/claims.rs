@@ -1,6 +1,6 @@
 //! Checks the sizes that a Parquet file states, before the Parquet crate believes them.
 //!
-//! The crate makes room for whatever a page's header claims, and goes down a schema by recursion.
+//! The crate makes room for whatever a page claims, and goes down a schema by recursion.
 //! Running out of memory or stack is an abort, which no guard can catch.
 
 use std::io::{self, Read};
@@ -9,8 +9,11 @@ use std::ops::Range;
 use feedmill_core::Limits;
 use feedmill_core::wording::thousands;
 use parquet::basic::{Compression, Type};
+use parquet::column::page::Page;
 use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::schema::types::ColumnDescriptor;
 
+use super::delta::claimed_lengths;
 use super::thrift::{LIST, STRUCT, Thrift};
 
 /// How many groups may hold a column. A list or a map takes two.
@@ -24,6 +27,10 @@ const WIDEST_BATCH: u64 = 1 << 30;
 
 fn refuse<T>(cause: String) -> io::Result<T> {
     Err(io::Error::other(cause))
+}
+
+fn has_room(bytes: u64) -> bool {
+    bytes <= SMALL_PAGE || Vec::<u8>::new().try_reserve(bytes as usize).is_ok()
 }
 
 /// Refuses a footer whose schema is too deep.
@@ -47,6 +54,27 @@ pub(super) fn check_nesting(footer: &[u8]) -> io::Result<()> {
         break;
     }
     Ok(())
+}
+
+/// Refuses a decompressed page that claims too many delta-encoded strings. A few bytes can stand
+/// for any number of them, and the crate unpacks all their lengths at once.
+pub(super) fn check_strings(
+    page: &Page,
+    column: &ColumnDescriptor,
+    limits: Limits,
+) -> io::Result<()> {
+    let Some(count) = claimed_lengths(page, column) else { return Ok(()) };
+    // A string has up to two lengths of four bytes.
+    let bytes = count.saturating_mul(8);
+    if count > page.num_values().into() {
+        refuse(format!("a page claims {} strings, which it cannot hold", thousands(count)))
+    } else if bytes > limits.decompressed_bytes.max(SMALL_PAGE) {
+        Err(io::Error::other(limits.large_content("a page")))
+    } else if !has_room(bytes) {
+        refuse(format!("a page claims {} strings, for which there is no memory", thousands(count)))
+    } else {
+        Ok(())
+    }
 }
 
 /// One column of one row group.
@@ -102,7 +130,7 @@ impl Chunk {
             refuse(format!("a page claims {} values in {} bytes", thousands(entries), size()))
         } else if content > stored.max(self.limits.decompressed_bytes) {
             Err(io::Error::other(self.limits.large_content("a page")))
-        } else if content > SMALL_PAGE && Vec::<u8>::new().try_reserve(content as usize).is_err() {
+        } else if !has_room(content) {
             refuse(format!("a page claims {} bytes, for which there is no memory", size()))
         } else {
             Ok(())

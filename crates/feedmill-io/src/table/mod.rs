@@ -2,6 +2,8 @@
 
 mod arrow;
 mod claims;
+mod delta;
+mod group;
 mod pages;
 mod parquet;
 mod thrift;

@@ -57,6 +57,14 @@ impl Pages {
         self.0.failure.get().cloned()
     }
 
+    /// Passes on the outcome of a check, and keeps it as the failure if it is a limit passed.
+    pub fn noting_limit(&self, checked: io::Result<()>) -> io::Result<()> {
+        if let Some(limit) = checked.as_ref().err().and_then(|e| e.get_ref()?.downcast_ref()) {
+            self.0.failure.get_or_init(|| Error::clone(limit));
+        }
+        checked
+    }
+
     /// At least `length` bytes from `start`.
     fn at_least(&self, start: u64, length: usize) -> io::Result<Bytes> {
         let Columns { stretches, failure, .. } = &*self.0;
@@ -110,10 +118,7 @@ impl Read for Onward {
             let after = chunks.partition_point(|chunk| chunk.bytes.start <= self.at);
             let checked =
                 chunks[..after].last().map_or(Ok(()), |chunk| chunk.check_page(self.clone()));
-            if let Some(limit) = checked.as_ref().err().and_then(|e| e.get_ref()?.downcast_ref()) {
-                self.pages.0.failure.get_or_init(|| Error::clone(limit));
-            }
-            checked?;
+            self.pages.noting_limit(checked)?;
         }
         if self.held.is_empty() {
             self.held = self.pages.at_least(self.at, 1)?;

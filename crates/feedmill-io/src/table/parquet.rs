@@ -7,16 +7,16 @@ use arrow_array::RecordBatch;
 use arrow_schema::{DataType, FieldRef, Schema};
 use feedmill_core::random::hash;
 use feedmill_core::{Error, Fields, Limits, Result};
-use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
-    ParquetRecordBatchReaderBuilder,
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, RowSelector,
 };
+use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::basic::Type;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaDataReader, RowGroupMetaData};
 
 use super::claims::{Chunk, check_nesting};
+use super::group::Group;
 use super::pages::Pages;
 use super::{Table, guard};
 use crate::buffered::Recent;
@@ -164,6 +164,31 @@ struct Groups {
 }
 
 impl Groups {
+    /// A reader of a group from the next row on, which gives `size` rows at a time.
+    fn reader(
+        &self,
+        index: usize,
+        pages: &Pages,
+        size: u64,
+    ) -> Result<ParquetRecordBatchReader, ParquetError> {
+        let Footer { metadata, starts, .. } = &*self.footer;
+        let (columns, kinds) = (self.columns.clone(), metadata.schema().fields());
+        let levels =
+            parquet_to_arrow_field_levels(metadata.parquet_schema(), columns, Some(kinds))?;
+        let (file, limits) = (metadata.metadata(), self.limits);
+        let group = Group { file, group: file.row_group(index), pages, limits };
+        let (before, rest) =
+            ((self.at - starts[index]) as usize, (starts[index + 1] - self.at) as usize);
+        let rows =
+            (before > 0).then(|| vec![RowSelector::skip(before), RowSelector::select(rest)].into());
+        ParquetRecordBatchReader::try_new_with_row_groups(
+            &levels,
+            &group,
+            rest.min(size as usize),
+            rows,
+        )
+    }
+
     /// The next `rows` of a group, which is read `size` at a time; `None` if no column is wanted.
     fn batch(&mut self, group: usize, size: u64, rows: u64) -> Result<Option<RecordBatch>> {
         let what = format!("row group {}", group + 1);
@@ -176,17 +201,7 @@ impl Groups {
                 return Ok(None);
             }
             let pages = Pages::new(&self.object, chunks)?;
-            let metadata = self.footer.metadata.clone();
-            let reader =
-                ParquetRecordBatchReaderBuilder::new_with_metadata(pages.clone(), metadata)
-                    .with_row_groups(vec![group])
-                    .with_projection(self.columns.clone())
-                    .with_batch_size(size as usize);
-            let reader = match self.at - self.footer.starts[group] {
-                0 => reader,
-                offset => reader.with_offset(offset as usize),
-            };
-            self.open = Some((guard(&what, || reader.build())?, pages));
+            self.open = Some((guard(&what, || self.reader(group, &pages, size))?, pages));
         }
         let Some((reader, pages)) = &mut self.open else { return Ok(None) };
         let batch = guard(&what, || reader.next().transpose());

@@ -21,7 +21,7 @@ impl<R: Read> Thrift<R> {
         self.0.read_exact(&mut byte).map(|()| byte[0])
     }
 
-    fn varint(&mut self) -> io::Result<u64> {
+    pub fn varint(&mut self) -> io::Result<u64> {
         let mut number = 0;
         for shift in (0..64).step_by(7) {
             let byte = self.byte()?;
