@@ -271,6 +271,14 @@ print(re.search(r"VmHWM:\s*(\d+)", open("/proc/self/status").read())[1])
     assert "nest" in nesting and peak < 300 << 10
 
 
+def test_a_parquet_file_whose_total_of_rows_was_left_at_zero_is_read(tmp_path):
+    table = pa.table({"id": range(5)})
+    # The total comes just before the list of row groups.
+    content, found = re.subn(b"\x16\x0a(?=\x19\x1c\x19)", b"\x16\x00", specimens.parquet(table))
+    assert found == 1
+    assert records(fm.read(write(tmp_path / "a.parquet", content))) == table.to_pylist()
+
+
 def delta_strings(words, encoding, **options):
     options |= {"use_dictionary": False, "column_encoding": {"words.list.element": encoding}}
     return specimens.parquet(pa.table({"words": [words]}), compression="none", **options)
