@@ -136,6 +136,19 @@ fn what_our_decoder_makes_of_a_damaged_file_the_library_makes_too() {
 }
 
 #[test]
+fn a_segment_with_no_body_is_taken_or_refused_as_the_library_does() {
+    let (file, size) = encode(&mut Key::new(0).rng(), false);
+    let options = DecodeOptions::default();
+    for (marker, length) in
+        (0xc0..=0xfe).flat_map(|marker| [0, 1, 2].map(|length| (marker, length)))
+    {
+        let file = [&file[..2], &[0xff, marker, 0, length], &file[2..]].concat();
+        let theirs = super::library_jpeg(&file, &options, size.whole());
+        assert!(decode(&file, &options).ok() == theirs.ok(), "{marker:x}, length {length}");
+    }
+}
+
+#[test]
 fn a_whole_or_damaged_file_is_resized_as_its_pixels_are() {
     for (seed, mut rng) in cases(200) {
         let (mut file, _) = encode(&mut rng, seed % 5 == 0);

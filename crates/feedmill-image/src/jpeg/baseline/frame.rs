@@ -31,6 +31,8 @@ impl Frame {
         let scan = loop {
             match segments.next()? {
                 (0xc0 | 0xc1, body) if header.is_none() => header = Some(body),
+                // An empty body may stand for a length under 2, which the library refuses here.
+                (0xc4 | 0xdb, []) => return None,
                 (0xc4, mut body) => {
                     while let Some((&name, rest)) = body.split_first() {
                         let symbols: usize = rest.get(..16)?.iter().map(|&n| usize::from(n)).sum();
