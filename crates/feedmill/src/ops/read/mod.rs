@@ -1,19 +1,19 @@
 //! `read`, which finds the files and the reader for their format.
 
+mod formats;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use feedmill_core::Result;
 use feedmill_core::text::Encoding;
-use feedmill_core::{Error, Result};
 use feedmill_io::storage::{self, Object};
 use feedmill_io::write::Written;
-use feedmill_io::{
-    ArrayRecord, Arrow, CsvOptions, Files, Format, Framing, Parquet, Reading, Survey, Tfds,
-};
+use feedmill_io::{Format, Framing, Reading, Survey, Tfds};
 use feedmill_page::Format as Ocr;
 
-use crate::op::{Action, Build, Builder, FolderPath, OneOrMany, Paths, choices, declare, from_arg};
-use crate::report::Report;
+use self::formats::Delimiter;
+use crate::op::{Action, Build, Builder, FolderPath, OneOrMany, Paths, choices, declare};
 use crate::source::{Arrays, Blocks, Images, PageFiles, PagePlaces, Source, coco, folders};
 
 /// What `format=` can name.
@@ -45,30 +45,6 @@ choices!(Kind {
     "\"tfds\"" => Kind::Tfds,
     "\"coco\"" => Kind::Coco,
 });
-
-choices!(Framing {
-    "\"line\"" => Framing::Line,
-    "\"block\"" => Framing::Block,
-    "\"file\"" => Framing::File,
-});
-
-/// What separates the cells of a row.
-struct Delimiter(u8);
-
-from_arg!(Delimiter, Plain, "one ASCII character, and no quote or newline", "str", |value| {
-    match value.as_str()?.as_bytes() {
-        &[byte] if !b"\"\r\n".contains(&byte) => Some(Delimiter(byte)),
-        _ => None,
-    }
-});
-
-from_arg!(
-    Encoding,
-    Plain,
-    "the name of an encoding, such as \"cp1252\", \"shift_jis\" or \"utf-16le\"",
-    "str",
-    |value| { Encoding::named(value.as_str()?) }
-);
 
 declare! {
     /// Reads files as they are, in sorted order.
@@ -188,65 +164,6 @@ impl Read {
             textract_prefix: &self.textract_prefix,
             images_path: self.images_path.as_ref().map(|path| path.0.as_str()),
             images_prefix: &self.images_prefix,
-        }
-    }
-
-    /// The source for files of one format.
-    fn files(
-        &self,
-        survey: Survey,
-        reading: &Reading,
-        report: &mut Report,
-    ) -> Result<Arc<dyn Source>> {
-        self.check_arguments(Kind::Files(survey.format))?;
-        Ok(match survey.format {
-            Format::Images => Arc::new(Images::in_classes(survey.objects)?.within(&reading.limits)),
-            Format::Parquet => {
-                Arc::new(Blocks::new(survey.objects, Arc::new(Parquet::new(reading.limits)))?)
-            }
-            Format::Arrow => {
-                Arc::new(Blocks::new(survey.objects, Arc::new(Arrow::new(reading.limits)))?)
-            }
-            Format::ArrayRecord => {
-                let reader = Arc::new(ArrayRecord::new(&survey.objects, reading)?);
-                Arc::new(Blocks::new(survey.objects, reader)?)
-            }
-            _ => {
-                let csv = CsvOptions {
-                    delimiter: self.delimiter.as_ref().map(|delimiter| delimiter.0),
-                    quotes: self.quotes,
-                    columns: self.columns.as_ref().map(|columns| columns.0.clone()),
-                };
-                let doubt = survey.doubt().filter(|_| self.document.is_none());
-                let files = Files::new(survey, self.document.unwrap_or(Framing::Line), &csv)?;
-                doubt.into_iter().chain(files.doubts()).for_each(|doubt| report.warn(doubt));
-                Arc::new(files)
-            }
-        })
-    }
-
-    /// Refuses an argument that the files, which are of `kind`, have no use for.
-    fn check_arguments(&self, kind: Kind) -> Result<()> {
-        let text = (kind == Kind::Files(Format::Text), "plain text", "text");
-        let csv = (matches!(kind, Kind::Files(Format::Csv | Format::Tsv)), "CSV and TSV", "csv");
-        let examples =
-            matches!(kind, Kind::Tfds | Kind::Files(Format::TfRecord | Format::ArrayRecord));
-        let is_binary =
-            matches!(kind, Kind::Files(Format::Images | Format::Parquet | Format::Arrow));
-        let arguments = [
-            ("encoding", self.encoding.is_some(), (!examples && !is_binary, "text", "text")),
-            ("lists", self.lists.is_some(), (examples, "TFRecord and ArrayRecord", "tfrecord")),
-            ("document", self.document.is_some(), text),
-            ("columns", self.columns.is_some(), csv),
-            ("delimiter", self.delimiter.is_some(), csv),
-            ("quotes", !self.quotes, csv),
-        ];
-        match arguments.into_iter().find(|&(_, given, (applies, ..))| given && !applies) {
-            Some((name, _, (_, what, format))) => {
-                Err(Error::recipe(format!("`{name}` is for {what}, which these files are not"))
-                    .with_help(format!("`format=\"{format}\"` reads them as such")))
-            }
-            None => Ok(()),
         }
     }
 }

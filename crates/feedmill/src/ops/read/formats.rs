@@ -1,0 +1,99 @@
+//! The reader for files of one format, and the arguments of `read` that belong to a format.
+
+use std::sync::Arc;
+
+use feedmill_core::text::Encoding;
+use feedmill_core::{Error, Result};
+use feedmill_io::{
+    ArrayRecord, Arrow, CsvOptions, Files, Format, Framing, Parquet, Reading, Survey,
+};
+
+use super::{Kind, Read};
+use crate::op::{choices, from_arg};
+use crate::report::Report;
+use crate::source::{Blocks, Images, Source};
+
+choices!(Framing {
+    "\"line\"" => Framing::Line,
+    "\"block\"" => Framing::Block,
+    "\"file\"" => Framing::File,
+});
+
+/// What separates the cells of a row.
+pub(super) struct Delimiter(u8);
+
+from_arg!(Delimiter, Plain, "one ASCII character, and no quote or newline", "str", |value| {
+    match value.as_str()?.as_bytes() {
+        &[byte] if !b"\"\r\n".contains(&byte) => Some(Delimiter(byte)),
+        _ => None,
+    }
+});
+
+from_arg!(
+    Encoding,
+    Plain,
+    "the name of an encoding, such as \"cp1252\", \"shift_jis\" or \"utf-16le\"",
+    "str",
+    |value| { Encoding::named(value.as_str()?) }
+);
+
+impl Read {
+    /// The source for files of one format.
+    pub(super) fn files(
+        &self,
+        survey: Survey,
+        reading: &Reading,
+        report: &mut Report,
+    ) -> Result<Arc<dyn Source>> {
+        self.check_arguments(Kind::Files(survey.format))?;
+        Ok(match survey.format {
+            Format::Images => Arc::new(Images::in_classes(survey.objects)?.within(&reading.limits)),
+            Format::Parquet => {
+                Arc::new(Blocks::new(survey.objects, Arc::new(Parquet::new(reading.limits)))?)
+            }
+            Format::Arrow => {
+                Arc::new(Blocks::new(survey.objects, Arc::new(Arrow::new(reading.limits)))?)
+            }
+            Format::ArrayRecord => {
+                let reader = Arc::new(ArrayRecord::new(&survey.objects, reading)?);
+                Arc::new(Blocks::new(survey.objects, reader)?)
+            }
+            _ => {
+                let csv = CsvOptions {
+                    delimiter: self.delimiter.as_ref().map(|delimiter| delimiter.0),
+                    quotes: self.quotes,
+                    columns: self.columns.as_ref().map(|columns| columns.0.clone()),
+                };
+                let doubt = survey.doubt().filter(|_| self.document.is_none());
+                let files = Files::new(survey, self.document.unwrap_or(Framing::Line), &csv)?;
+                doubt.into_iter().chain(files.doubts()).for_each(|doubt| report.warn(doubt));
+                Arc::new(files)
+            }
+        })
+    }
+
+    /// Refuses an argument that the files, which are of `kind`, have no use for.
+    pub(super) fn check_arguments(&self, kind: Kind) -> Result<()> {
+        let text = (kind == Kind::Files(Format::Text), "plain text", "text");
+        let csv = (matches!(kind, Kind::Files(Format::Csv | Format::Tsv)), "CSV and TSV", "csv");
+        let examples =
+            matches!(kind, Kind::Tfds | Kind::Files(Format::TfRecord | Format::ArrayRecord));
+        let is_binary =
+            matches!(kind, Kind::Files(Format::Images | Format::Parquet | Format::Arrow));
+        let arguments = [
+            ("encoding", self.encoding.is_some(), (!examples && !is_binary, "text", "text")),
+            ("lists", self.lists.is_some(), (examples, "TFRecord and ArrayRecord", "tfrecord")),
+            ("document", self.document.is_some(), text),
+            ("columns", self.columns.is_some(), csv),
+            ("delimiter", self.delimiter.is_some(), csv),
+            ("quotes", !self.quotes, csv),
+        ];
+        match arguments.into_iter().find(|&(_, given, (applies, ..))| given && !applies) {
+            Some((name, _, (_, what, format))) => {
+                Err(Error::recipe(format!("`{name}` is for {what}, which these files are not"))
+                    .with_help(format!("`format=\"{format}\"` reads them as such")))
+            }
+            None => Ok(()),
+        }
+    }
+}
