@@ -10,6 +10,7 @@ use feedmill_io::{
 
 use super::{Kind, Read};
 use crate::op::{choices, from_arg};
+use crate::recipe::Literal;
 use crate::report::Report;
 use crate::source::{Blocks, Images, Source};
 
@@ -36,6 +37,16 @@ from_arg!(
     "str",
     |value| { Encoding::named(value.as_str()?) }
 );
+
+/// The types of CSV columns, by name.
+pub(super) struct ColumnTypes(Vec<(String, String)>);
+
+from_arg!(ColumnTypes, Plain, "a dict of columns and their types", "Mapping[str, str]", |value| {
+    let Literal::Dict(items) = value else { return None };
+    let pair =
+        |(name, kind): &(Literal, Literal)| Some((name.as_str()?.into(), kind.as_str()?.into()));
+    items.iter().map(pair).collect::<Option<_>>().map(ColumnTypes)
+});
 
 impl Read {
     /// The source for files of one format.
@@ -84,6 +95,8 @@ impl Read {
             ("encoding", self.encoding.is_some(), (!examples && !is_binary, "text", "text")),
             ("lists", self.lists.is_some(), (examples, "TFRecord and ArrayRecord", "tfrecord")),
             ("document", self.document.is_some(), text),
+            ("separator", self.separator.is_some(), text),
+            ("types", self.types.is_some(), csv),
             ("columns", self.columns.is_some(), csv),
             ("delimiter", self.delimiter.is_some(), csv),
             ("quotes", !self.quotes, csv),

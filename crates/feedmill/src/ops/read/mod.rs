@@ -12,7 +12,7 @@ use feedmill_io::write::Written;
 use feedmill_io::{Format, Framing, Reading, Survey, Tfds};
 use feedmill_page::Format as Ocr;
 
-use self::formats::Delimiter;
+use self::formats::{ColumnTypes, Delimiter};
 use crate::op::{Action, Build, Builder, FolderPath, OneOrMany, Paths, choices, declare};
 use crate::source::{Arrays, Blocks, Images, PageFiles, PagePlaces, Source, coco, folders};
 
@@ -87,6 +87,11 @@ declare! {
         /// The features of a `tf.Example` that are lists even where they hold one value. By
         /// default the first records show them.
         lists: Option<OneOrMany> = "None",
+        /// A line that ends a document of plain text, such as `<|endoftext|>`.
+        separator: Option<String> = "None",
+        /// The types of CSV columns by name, as in `{"version": "str"}`. By default the first rows
+        /// show them.
+        types: Option<ColumnTypes> = "None",
     }
 }
 
