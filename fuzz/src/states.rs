@@ -67,6 +67,9 @@ pub fn resume(input: &[u8]) {
     let [which, flags, edits @ ..] = input else { return };
     let (pipeline, state) = &SAVED[usize::from(*which) % SAVED.len()];
     let mut state = state.clone();
+    // Version 1 has no checksum, which would refuse every edit.
+    state["version"] = json!(1);
+    state["checksum"] = Value::Null;
     for &[place, how, amount] in edits.as_chunks().0.iter().take(6) {
         let mut all = Vec::new();
         pointers(&state, String::new(), &mut all);

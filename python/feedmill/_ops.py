@@ -63,6 +63,8 @@ class Ops:
         quotes: bool = True,
         encoding: str | None = None,
         lists: str | Sequence[str] | None = None,
+        separator: str | None = None,
+        types: Mapping[str, str] | None = None,
     ) -> Pipeline:
         """Reads files as they are, in sorted order.
 
@@ -93,6 +95,9 @@ class Ops:
                 web's. By default it is UTF-8.
             lists: The features of a `tf.Example` that are lists even where they hold one value. By
                 default the first records show them.
+            separator: A line that ends a document of plain text, such as `<|endoftext|>`.
+            types: The types of CSV columns by name, as in `{"version": "str"}`. By default the
+                first rows show them.
         """
         return self._step(
             "read",
@@ -110,10 +115,17 @@ class Ops:
                 quotes=(quotes, True),
                 encoding=(encoding, None),
                 lists=(lists, None),
+                separator=(separator, None),
+                types=(types, None),
             ),
         )
 
-    def mix(self, *pipelines: Pipeline | str, weights: Sequence[float] | None = None) -> Pipeline:
+    def mix(
+        self,
+        *pipelines: Pipeline | str,
+        weights: Sequence[float] | None = None,
+        restart_changed: bool = False,
+    ) -> Pipeline:
         """Interleaves pipelines in exact proportion, until one with weight ends.
 
         It weights what the pipelines give: records, or after a task rows and so tokens, or whole
@@ -126,8 +138,14 @@ class Ops:
             pipelines: The pipelines, each with its own source.
             weights: One for each, on any scale; equal by default. A pipeline without weight is
                 never read.
+            restart_changed: Lets a resume with `strict=False` start a source from its beginning, if
+                its files or steps have changed. Its records then come again.
         """
-        return self._step("mix", [*pipelines], _changed(weights=(weights, None)))
+        return self._step(
+            "mix",
+            [*pipelines],
+            _changed(weights=(weights, None), restart_changed=(restart_changed, False)),
+        )
 
     def where(
         self,
@@ -194,7 +212,7 @@ class Ops:
         """
         return self._step("repeat", [], _changed(times=(times, None)))
 
-    def take(self, n: int) -> Pipeline:
+    def take(self, n: int, resample: bool = False) -> Pipeline:
         """Keeps the first `n` records, rows or batches.
 
         Straight after `read`, or before `shuffle`, these are the first in file order, whatever the
@@ -204,18 +222,24 @@ class Ops:
 
         Args:
             n: How many.
+            resample: After `shuffle`, lets each epoch count other records. Without it a second
+                epoch is refused there, since a split made that way leaks; `holdout` makes one that
+                does not.
         """
-        return self._step("take", [n], {})
+        return self._step("take", [n], _changed(resample=(resample, False)))
 
-    def skip(self, n: int) -> Pipeline:
+    def skip(self, n: int, resample: bool = False) -> Pipeline:
         """Passes over the first `n` records, rows or batches, counted as by `take`.
 
         Example: `skip(10)`
 
         Args:
             n: How many.
+            resample: After `shuffle`, lets each epoch count other records. Without it a second
+                epoch is refused there, since a split made that way leaks; `holdout` makes one that
+                does not.
         """
-        return self._step("skip", [n], {})
+        return self._step("skip", [n], _changed(resample=(resample, False)))
 
     def cache(self, freeze: bool = False) -> Pipeline:
         """Keeps what flows here in memory, so that the steps before it run once.

@@ -40,7 +40,7 @@ class _Mix:
     """A `mix`, whose pipelines may hold records and functions that no text can name."""
 
     pipelines: tuple[Pipeline, ...]
-    weights: str
+    keywords: tuple[tuple[str, str], ...]
 
 
 _Part = _Recipe | _Mix | Function | tuple[Mapping[str, Any], ...]
@@ -50,7 +50,7 @@ def _build(part: _Part) -> _native.Pipeline:
     if isinstance(part, _Recipe):
         return _native.Pipeline(part.text, part.path, part.dialect, part.functions)
     if isinstance(part, _Mix):
-        return _native.Pipeline.mix([each._steps for each in part.pipelines], part.weights)
+        return _native.Pipeline.mix([each._steps for each in part.pipelines], part.keywords)
     if isinstance(part, Function):
         return _native.Pipeline.from_function(part)
     return _native.Pipeline.from_records(part)
@@ -99,8 +99,8 @@ class Pipeline(Ops):
 
     def _step(self, name: str, args: Iterable[object], keywords: Mapping[str, object]) -> Pipeline:
         if name == "mix":
-            weights = _literals.literal(keywords.get("weights"))
-            return self.then(_from_parts((_Mix(tuple(map(_mixed, args)), weights),)))
+            named_values = tuple((k, _literals.literal(v)) for k, v in keywords.items())
+            return self.then(_from_parts((_Mix(tuple(map(_mixed, args)), named_values),)))
         held: list[Dictionary] = []
 
         def named(value: object) -> object:
@@ -278,7 +278,7 @@ class Pipeline(Ops):
         return str(self._steps)
 
     def __repr__(self) -> str:
-        return f"Pipeline({str(self)!r})"
+        return f"Pipeline({self._steps.without_secrets()!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _from_parts, (self._parts,)
@@ -343,12 +343,17 @@ read = Pipeline().read
 
 
 @explained
-def mix(*pipelines: Pipeline | str, weights: Sequence[float] | None = None) -> Pipeline:
+def mix(
+    *pipelines: Pipeline | str,
+    weights: Sequence[float] | None = None,
+    restart_changed: bool = False,
+) -> Pipeline:
     """Interleaves pipelines in exact proportion, until one with weight ends.
 
     A `shuffle` or `repeat` that follows applies to each of them. One without weight is never read.
+    `restart_changed` lets a resume with `strict=False` start a changed source from its beginning.
     """
-    return Pipeline()._step("mix", pipelines, {"weights": weights})
+    return Pipeline().mix(*pipelines, weights=weights, restart_changed=restart_changed)
 
 
 def from_records(records: Iterable[Mapping[str, Any]]) -> Pipeline:

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 use feedmill::{Error, Loader, Notice, OnError, Options, Schema, Tally};
-use feedmill_core::wording::{count, thousands};
+use feedmill_core::wording::{count, printable_json, thousands};
 use feedmill_io::write::json;
 use indicatif::ProgressBar;
 
@@ -79,8 +79,9 @@ impl Run {
             let Some(batch) = batch? else { break };
             schema.get_or_insert_with(|| Schema::of([&batch]));
             if self.print {
-                json::write_record(&mut out, &batch)?;
-                out.write_all(b"\n")?;
+                let mut line = Vec::new();
+                json::write_record(&mut line, &batch)?;
+                writeln!(out, "{}", printable_json(&String::from_utf8_lossy(&line)))?;
             } else if shown.elapsed() > Duration::from_millis(100) {
                 progress.set_message(throughput(loader, started));
                 shown = Instant::now();

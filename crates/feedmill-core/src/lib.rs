@@ -6,6 +6,7 @@ mod error;
 mod fields;
 mod filling;
 mod limits;
+pub mod memory;
 pub mod prefetch;
 pub mod process;
 pub mod random;

@@ -49,9 +49,9 @@ impl Pipeline {
     }
 
     #[staticmethod]
-    fn mix(pipelines: Vec<PyRef<Pipeline>>, weights: &str) -> PyResult<Pipeline> {
+    fn mix(pipelines: Vec<PyRef<Pipeline>>, keywords: Vec<(String, String)>) -> PyResult<Pipeline> {
         let pipelines: Vec<_> = pipelines.iter().map(|pipeline| pipeline.0.clone()).collect();
-        feedmill::Pipeline::mix(&pipelines, weights).map(Pipeline).or_raise()
+        feedmill::Pipeline::mix(&pipelines, &keywords).map(Pipeline).or_raise()
     }
 
     fn then(&self, next: &Pipeline) -> Pipeline {
@@ -65,6 +65,10 @@ impl Pipeline {
     fn explain(&self, py: Python) -> PyResult<String> {
         let options = Options { interrupt: on_signal(), ..Options::default() };
         py.detach(|| feedmill::explain(&self.0, &options)).or_raise()
+    }
+
+    fn without_secrets(&self) -> String {
+        feedmill::recipe::without_secrets(&self.0.to_string())
     }
 
     fn __str__(&self) -> String {

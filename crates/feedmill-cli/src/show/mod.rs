@@ -23,7 +23,6 @@ use std::ops::Range;
 use feedmill::trace::{Choice, Trace, saved_run, trace};
 use feedmill::{Error, Notice, Options, Pipeline, Result};
 use feedmill_core::wording::{count, thousands};
-use feedmill_io::storage::hide_secrets;
 
 pub(crate) use self::command::Show;
 pub use self::command::read_state;
@@ -77,7 +76,7 @@ impl View {
         let view = View {
             title: title(&trace, batch),
             facts: facts(&trace, &options, &choice),
-            recipe: hide_secrets(&pipeline.to_string()),
+            recipe: feedmill::recipe::without_secrets(&pipeline.to_string()),
             fields: flatten(trace.batch.iter()).into_iter().map(field).collect(),
             shared: shared.map(|(name, value)| values::draw(name, value, values::BRIEF)).collect(),
             rows: trace.rows.iter().map(row).collect(),

@@ -174,7 +174,7 @@ fn step(stage: &Stage) -> Step {
     }
     let images = (!images.is_empty()).then_some(Figure::Pictures(images));
     Step {
-        text: hide_secrets(stage.text),
+        text: feedmill::recipe::without_secrets(stage.text),
         effect: if effect.is_empty() { "changes nothing".into() } else { effect },
         figures: images.into_iter().chain(figures).collect(),
     }

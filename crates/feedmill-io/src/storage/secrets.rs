@@ -2,21 +2,23 @@
 
 use std::ops::Range;
 
-/// `text` with stars for the password and the query of each URL in it. No byte moves.
+/// One value, such as a path, with stars for the password and the query of its URL. No byte moves.
+///
+/// A secret may hold any character, so the URL runs to the end of `text`. Star a value before it
+/// goes into a message.
 pub fn hide_secrets(text: &str) -> String {
-    let mut hidden = text.to_owned();
+    let mut hidden = text.as_bytes().to_vec();
     for (at, separator) in text.match_indices("://") {
         let start = at + separator.len();
         let is_web = ["http", "https"].iter().any(|scheme| {
             let before = at.checked_sub(scheme.len()).and_then(|from| text.get(from..at));
             before.is_some_and(|before| before.eq_ignore_ascii_case(scheme))
         });
-        let rest = text[start..].split(|c: char| c.is_whitespace() || "\"'`".contains(c)).next();
-        for part in secret_parts(rest.unwrap_or_default(), is_web).into_iter().flatten() {
-            hidden.replace_range(start + part.start..start + part.end, &"*".repeat(part.len()));
+        for part in secret_parts(&text[start..], is_web).into_iter().flatten() {
+            hidden[start + part.start..start + part.end].fill(b'*');
         }
     }
-    hidden
+    String::from_utf8_lossy(&hidden).into()
 }
 
 /// The user and the query in what follows a URL's scheme. In a bucket's URL, `?` is a wildcard and
@@ -30,7 +32,10 @@ fn secret_parts(rest: &str, is_web: bool) -> [Option<Range<usize>>; 2] {
         true => host.rfind('@').or_else(|| rest.rfind('@').filter(|_| is_cut)),
         false => rest.find('@').filter(|_| host.contains(':')),
     };
-    let query = rest.find('?').filter(|&at| is_web || rest[at..].contains('='));
+    let query = match is_web {
+        true => rest.find(['?', '#']),
+        false => rest.find('?').filter(|&at| rest[at..].contains('=')),
+    };
     [user.map(|end| 0..end), query.map(|at| at + 1..rest.len())]
 }
 
@@ -40,8 +45,8 @@ mod tests {
 
     #[test]
     fn only_passwords_and_queries_are_hidden() {
-        let hidden = hide_secrets("read(['https://me:pé@a.b/c?sig=1&d', 's3://k:a/b@c/d']) | e?f");
-        assert_eq!(hidden, "read(['https://******@a.b/c?*******', 's3://*****@c/d']) | e?f");
+        assert_eq!(hide_secrets("https://me:p'é@a.b/c?s='' &d"), "https://*******@a.b/c?*******");
+        assert_eq!(hide_secrets("s3://k:a/b@c/d"), "s3://*****@c/d");
         assert_eq!(hide_secrets("http://me:p/q@a.b/c"), "http://******@a.b/c");
         assert_eq!(hide_secrets("http://a.b:80/c@d"), "http://a.b:80/c@d");
         for plain in ["s3://b/day=1/p-??.gz", "hf://datasets/a/b@v1/*", "abfs://c@a.net/d", "é://"]

@@ -170,6 +170,11 @@ impl<I: Iterator<Item = Result<Item>>> Batcher<I> {
         self.notes.skipped.extend(chunk.skipped.into_iter().take(room));
         self.slots = chunk.slots.into_iter().enumerate();
         let taken = chunk.replay.map_or(0, |progress| progress.rows);
+        if taken > chunk.sheet.as_ref().map_or(self.slots.len(), |sheet| sheet.len()) {
+            let cause = "the state has passed more rows than its open group holds, so it is damaged \
+                         or a Python step has changed";
+            return self.finish(Message::Failed(Error::state(cause)));
+        }
         if taken > 0 {
             self.slots.nth(taken - 1);
         }

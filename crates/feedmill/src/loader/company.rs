@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use feedmill_core::random::hash;
 use feedmill_core::{Record, Result, process};
 
 use super::Loader;
@@ -68,9 +67,8 @@ impl Loader {
     /// Lets the ranks agree on the end of a finite stream without counting it first. They must then
     /// take batches and load states together, under `remainder="drop"` or `"pad"`.
     pub fn set_peers(&mut self, peers: Peers) {
-        let fingerprint = serde_json::to_vec(&self.fingerprint).unwrap_or_default();
-        (self.runner.company.peers, self.runner.company.pipeline) =
-            (Some(peers), hash(&fingerprint));
+        self.runner.company.peers = Some(peers);
+        self.runner.company.pipeline = self.fingerprint.digest();
     }
 
     /// Has `host` run the lanes from here on. The batches and the states stay the same.

@@ -102,6 +102,9 @@ impl Loader {
         if !replays && !self.ended {
             return Ok(());
         }
+        if let Some(leak) = self.runner.plan.second_loop.as_ref().filter(|_| !replays) {
+            return Err(leak.clone());
+        }
         let lanes = self.runner.lanes_after(self.shape.lanes);
         let first_epoch =
             if replays { 0 } else { self.shape.first_epoch + self.runner.plan.epochs_a_pass() };
@@ -110,9 +113,6 @@ impl Loader {
         let end = self.pass.end.filter(|_| replays && self.counted_from_start);
         self.replace_pass(shape, self.runner.pass(shape, shape.fresh(), end));
         (self.seen, self.inherited) = (Some(Notes::default()), None);
-        if !replays {
-            self.report.second_epoch();
-        }
         Ok(())
     }
 
@@ -227,6 +227,8 @@ impl Loader {
                     "no batch is handed over: the {rows} are all dropped or skipped"
                 ));
             }
+            // Under `remainder="keep"`, the other ranks have the few batches that are taken.
+            Some(_) if self.runner.plan.takes_less_than(self.runner.options.world_size) => {}
             Some(notes) if !self.runner.plan.asks_for_nothing => {
                 let (plan, Options { rank, world_size, .. }) =
                     (&self.runner.plan, &self.runner.options);

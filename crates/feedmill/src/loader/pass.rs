@@ -69,7 +69,7 @@ impl Pass {
                 Some(mark) => (mark.position(), mark.budgets.clone()),
                 None => (start.position.clone(), start.left.clone()),
             };
-            LaneState { lane: start.lane, batches: *batches, ended, position, left }
+            LaneState { batches: *batches, ended, position, left, ..*start }
         };
         self.tracks.iter().map(state).collect()
     }

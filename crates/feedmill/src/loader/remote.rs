@@ -19,7 +19,7 @@ use super::wire::{Wire, put_bytes, put_record};
 use crate::engine::{Lane, Mark, Message, Notes, Output, Purpose, Run};
 use crate::options::{Geometry, Options};
 use crate::source::Origin;
-use crate::state::{Fingerprint, Fit, LaneState};
+use crate::state::{Fingerprint, LaneState};
 use crate::tally::Tally;
 
 /// Carries jobs to workers, and their parcels back. It need not understand either.
@@ -217,8 +217,7 @@ impl Loader {
     /// Starts the lane that another process's loader asks for, on this one's threads.
     pub fn serve(&self, job: &str) -> Result<Server> {
         let Job { pipeline, geometry, lanes, first_epoch, state } = decode(job)?;
-        let plan = &*self.runner.plan;
-        if let Err(error) = Fit::new((plan, &self.fingerprint), (&pipeline, &plan.counts()), true) {
+        if let Err(error) = self.check_fingerprint(&pipeline) {
             let cause = format!("a worker sees other data than its loader: {}", error.cause());
             return Err(Error::data(cause).hint("all nodes need the same files and models"));
         }

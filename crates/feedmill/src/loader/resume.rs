@@ -9,7 +9,7 @@ use super::ending::Ending;
 use super::runner::Shape;
 use crate::engine::{Notes, Purpose};
 use crate::op::Remainder;
-use crate::state::{Change, Fit, Header, Hex, LaneState, State, fit, rescale, settle};
+use crate::state::{Change, Fingerprint, Fit, Header, Hex, LaneState, State, fit, rescale, settle};
 
 impl Loader {
     /// Where this rank stands, after the batches handed over, as plain JSON data.
@@ -54,6 +54,14 @@ impl Loader {
         let saved = Shape { geometry, lanes, first_epoch };
         let old_run = self.runner.run(saved, Purpose::Batches, 1);
         fit(&mut state.cursors, &old_run, &how)?;
+        if strict {
+            state.check_in_step()?;
+        }
+        let same_ranks = options.world_size == state.run.world_size && state.counts_steps();
+        let some_ended = state.cursors.iter().any(|lane| lane.ended);
+        if !same_ranks || some_ended || change != Change::None || state.check_in_step().is_err() {
+            state.cursors.iter_mut().for_each(|lane| lane.inherited = lane.batches);
+        }
         let ended = change != Change::Length && state.cursors.iter().all(|lane| lane.ended);
         let begun = state.cursors.iter().any(LaneState::has_begun);
 
@@ -93,6 +101,17 @@ impl Loader {
         (self.ended, self.resumed, self.counted_from_start) = (ended, true, false);
         ending.into_iter().for_each(|ending| self.warn_of_dropped(ending));
         Ok(())
+    }
+
+    /// What a state records of the pipeline.
+    pub(crate) fn fingerprint(&self) -> &Fingerprint {
+        &self.fingerprint
+    }
+
+    /// Checks that `saved` is the fingerprint of the same steps, files and tokenizers.
+    pub(crate) fn check_fingerprint(&self, saved: &Fingerprint) -> Result<()> {
+        let plan = &*self.runner.plan;
+        Fit::new((plan, &self.fingerprint), (saved, &plan.counts()), true).map(drop)
     }
 }
 

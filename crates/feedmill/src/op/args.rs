@@ -1,10 +1,11 @@
 //! Matches a step's arguments to its op's parameters, as Python would.
 
 use feedmill_core::{Error, Result};
-use feedmill_io::storage::hide_secrets;
 
 use super::{FromArg, Role, Spec};
-use crate::recipe::{Arg, Literal, Step, advice_on_keyword, advice_on_text, parse_literal};
+use crate::recipe::{
+    Arg, Literal, Step, advice_on_keyword, advice_on_text, parse_literal, without_secrets,
+};
 
 /// A step's arguments, sorted by parameter.
 #[derive(Debug)]
@@ -55,7 +56,7 @@ impl<'a> Args<'a> {
         let example = self.spec.doc.iter().find_map(|line| line.trim().strip_prefix("Example: "));
         let example = example.map_or(String::new(), |example| format!("\nexample: {example}"));
         let help = format!("the call is `{}`{example}", self.spec.signature());
-        self.step.mark_arg(Error::recipe(hide_secrets(&cause)).with_help(help), arg, "")
+        self.step.mark_arg(Error::recipe(cause).with_help(help), arg, "")
     }
 
     /// The value of the parameter `name`, or its default.
@@ -73,8 +74,8 @@ impl<'a> Args<'a> {
             (_, None, None) => return Err(self.error(format!("`{op}` needs `{name}`"), None)),
         };
         T::from_arg(&value).ok_or_else(|| {
-            let expected = T::expected();
-            let cause = format!("`{name}` of `{op}` must be {expected}, not {value}");
+            let (expected, shown) = (T::expected(), without_secrets(&value.to_string()));
+            let cause = format!("`{name}` of `{op}` must be {expected}, not {shown}");
             let advice = value.as_str().and_then(|text| advice_on_text(name, text, &expected));
             self.error(cause, given.first().copied()).with_help(advice)
         })

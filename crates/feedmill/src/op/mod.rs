@@ -42,6 +42,7 @@ use crate::published::SentencePiece;
 use crate::recipe::Arg;
 use crate::report::Report;
 use crate::source::Source;
+use crate::state::{PathHashes, Upgrade};
 use crate::tally::Tally;
 use crate::trace::Vocabulary;
 
@@ -202,6 +203,14 @@ pub(crate) enum Remainder {
     Pad,
 }
 
+/// The arguments of `take` and `skip`.
+#[derive(Clone, Copy)]
+pub(crate) struct Count {
+    pub n: u64,
+    /// Whether each epoch may count other records.
+    pub resample: bool,
+}
+
 /// What a step does, once its files and models are found.
 #[derive(Clone)]
 pub(crate) enum Action {
@@ -220,8 +229,8 @@ pub(crate) enum Action {
         files: Option<usize>,
     },
     Repeat(Option<u64>),
-    Take(u64),
-    Skip(u64),
+    Take(Count),
+    Skip(Count),
     Cache {
         freeze: bool,
     },
@@ -269,6 +278,10 @@ pub(crate) struct Builder {
     pub vocabulary: Option<Vocabulary>,
     /// What the `limits` steps say, which are built before all others.
     pub limits: Limits,
+    /// The paths of the files that are read.
+    pub paths: PathHashes,
+    /// How the steps differ from what a state of version 1 means by them.
+    pub upgrade: Upgrade,
     /// What the user should hear of.
     pub report: Report,
 }

@@ -46,6 +46,9 @@ declare! {
         pipelines: Pipelines,
         /// One for each, on any scale; equal by default. A pipeline without weight is never read.
         weights: Option<Weights> = "None",
+        /// Lets a resume with `strict=False` start a source from its beginning, if its files or steps
+        /// have changed. Its records then come again.
+        restart_changed: bool = "False",
     }
 }
 
@@ -61,8 +64,9 @@ impl Build for Mix {
             )));
         }
         let total: f64 = weights.iter().sum();
-        let branch =
-            |(pipeline, weight): (Pipeline, f64)| Branch::new(&pipeline, weight / total, builder);
+        let branch = |(pipeline, weight): (Pipeline, f64)| {
+            Branch::new(&pipeline, weight / total, self.restart_changed, builder)
+        };
         Ok(Action::Mix(pipelines.into_iter().zip(weights).map(branch).collect::<Result<_>>()?))
     }
 }

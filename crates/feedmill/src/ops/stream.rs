@@ -2,7 +2,7 @@
 
 use feedmill_core::Result;
 
-use crate::op::{Action, Build, Builder, Positive, Remainder, choices, declare};
+use crate::op::{Action, Build, Builder, Count, Positive, Remainder, choices, declare};
 
 choices!(Remainder {
     "\"keep\"" => Remainder::Keep,
@@ -63,12 +63,15 @@ declare! {
     Take as "take" {
         /// How many.
         n: u64,
+        /// After `shuffle`, lets each epoch count other records. Without it a second epoch is refused
+        /// there, since a split made that way leaks; `holdout` makes one that does not.
+        resample: bool = "False",
     }
 }
 
 impl Build for Take {
     fn build(self, _: &mut Builder) -> Result<Action> {
-        Ok(Action::Take(self.n))
+        Ok(Action::Take(Count { n: self.n, resample: self.resample }))
     }
 }
 
@@ -79,12 +82,15 @@ declare! {
     Skip as "skip" {
         /// How many.
         n: u64,
+        /// After `shuffle`, lets each epoch count other records. Without it a second epoch is refused
+        /// there, since a split made that way leaks; `holdout` makes one that does not.
+        resample: bool = "False",
     }
 }
 
 impl Build for Skip {
     fn build(self, _: &mut Builder) -> Result<Action> {
-        Ok(Action::Skip(self.n))
+        Ok(Action::Skip(Count { n: self.n, resample: self.resample }))
     }
 }
 

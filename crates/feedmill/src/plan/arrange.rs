@@ -7,11 +7,13 @@ use std::sync::Arc;
 
 use feedmill_core::{Error, Fields, Result};
 
-use super::{Batching, Counter, Mixture, Node, Phase, Plan, fuse, fuse_text, geometry, scan};
+use super::{
+    Batching, Counter, Mixture, Node, Phase, Plan, fuse, fuse_text, geometry, leaks, scan,
+};
 use crate::engine::SortedWatch;
 use crate::loader::collect_rows;
 use crate::meter::Meter;
-use crate::op::Action;
+use crate::op::{Action, Count};
 use crate::options::{OnError, Options};
 use crate::report::Report;
 use crate::source::{Layout, Memory, Source};
@@ -45,22 +47,19 @@ pub(super) fn arrange(nodes: &[Node], later: Fields, options: &Options) -> Resul
         None => trim(&*source, &rest, options)?,
     };
     check_order(&rest, cached_batches.is_some())?;
-    report.of_second_epoch = leak_warning(&rest).or(report.of_second_epoch);
+    let second_loop = leaks::check(&rest, mixture.as_ref())?;
     let any_part = |test: fn(&Plan) -> bool| mixture.as_ref().map(|mixture| mixture.any(test));
     let shuffles = |node: &Node| matches!(node.action, Action::Shuffle { .. });
     let shuffled = any_part(|part| part.shuffled).unwrap_or(rest.iter().any(shuffles));
     let is_whole = || layout.digest() == source.layout().digest();
     let layout = source.layout_to_shuffle().filter(|_| shuffled && is_whole()).unwrap_or(layout);
     let asks_for_nothing = any_part(|part| part.asks_for_nothing) == Some(true)
-        || nodes.iter().any(|node| matches!(node.action, Action::Take(0)));
+        || nodes.iter().any(|node| matches!(node.action, Action::Take(Count { n: 0, .. })));
     let epochs = rest.iter().try_fold(1u64, |epochs, node| match node.action {
         Action::Repeat(times) => Some(epochs.saturating_mul(times?).min(1 << 32)),
         _ => Some(epochs),
     });
     let epochs = epochs.filter(|_| any_part(Plan::is_finite) != Some(false));
-    if epochs != Some(1) {
-        report.second_epoch();
-    }
     fuse::slow_warning(&rest).into_iter().for_each(|warning| report.warn(warning));
     let (phases, counters, mut batching) = phases(&rest, mixture.is_some(), options);
     batching.remainder = batching.remainder.or(cached_batches.flatten());
@@ -82,6 +81,7 @@ pub(super) fn arrange(nodes: &[Node], later: Fields, options: &Options) -> Resul
         batching,
         geometry,
         asks_for_nothing,
+        second_loop,
         mixture,
         report,
         tracer: options.tracer.clone(),
@@ -129,7 +129,9 @@ fn trim(source: &dyn Source, nodes: &[Node], options: &Options) -> Result<(Layou
     for (at, node) in nodes.iter().enumerate() {
         let before_shuffle = !kept.iter().any(is_shuffle) && nodes[at..].iter().any(is_shuffle);
         match node.action {
-            Action::Take(n) | Action::Skip(n) if kept.is_empty() || before_shuffle => {
+            Action::Take(Count { n, .. }) | Action::Skip(Count { n, .. })
+                if kept.is_empty() || before_shuffle =>
+            {
                 if let Some(other) = kept
                     .iter()
                     .find(|node| !matches!(node.action, Action::Record(_)) || node.is_random())
@@ -202,19 +204,6 @@ fn check_order(nodes: &[Node], cached_batches: bool) -> Result<()> {
     }
 }
 
-fn leak_warning(nodes: &[Node]) -> Option<String> {
-    let shuffle = nodes.iter().position(|node| matches!(node.action, Action::Shuffle { .. }))?;
-    let in_epoch = |node: &&Node| !matches!(node.action, Action::Repeat(_) | Action::Batch { .. });
-    let mut after_shuffle = nodes.iter().take_while(in_epoch).skip(shuffle);
-    let counter =
-        after_shuffle.find(|node| matches!(node.action, Action::Take(_) | Action::Skip(_)))?;
-    Some(format!(
-        "`shuffle | {}` picks other records each epoch, so the parts of a split made this way leak into \
-         each other from the second epoch on; split with `holdout` instead",
-        counter.text
-    ))
-}
-
 fn phases(nodes: &[Node], mixed: bool, options: &Options) -> (Vec<Phase>, Vec<Counter>, Batching) {
     let position = |test: fn(&Action) -> bool| nodes.iter().position(|node| test(&node.action));
     let repeat = position(|action| matches!(action, Action::Repeat(_)));
@@ -238,7 +227,7 @@ fn phases(nodes: &[Node], mixed: bool, options: &Options) -> (Vec<Phase>, Vec<Co
             (Action::Record(_) | Action::Group(_), _) => {
                 phases.push(Phase::Apply(vec![node.clone()]))
             }
-            (&(Action::Take(n) | Action::Skip(n)), _) => {
+            (&(Action::Take(Count { n, .. }) | Action::Skip(Count { n, .. })), _) => {
                 if batching.stacks {
                     batching.counters.push(counters.len())
                 } else {

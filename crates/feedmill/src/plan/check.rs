@@ -2,13 +2,13 @@
 
 use std::ops::ControlFlow;
 
-use feedmill_core::wording::{did_you_mean, list, nearest};
-use feedmill_core::{Error, ErrorKind, Fields, Result, Schema};
+use feedmill_core::wording::{count, did_you_mean, list, nearest};
+use feedmill_core::{Error, ErrorKind, Fields, Result, Schema, memory};
 
 use super::scan::outside;
-use super::{Node, Plan};
+use super::{Batching, Node, Plan};
 use crate::engine::{Slot, apply, decode};
-use crate::op::Action;
+use crate::op::{Action, Remainder};
 use crate::source::{Row, scan};
 use crate::tally::Tally;
 
@@ -37,6 +37,23 @@ pub(super) fn check(plan: &Plan) -> Result<Tried> {
     let Trial { head, slots, doubts, .. } = quick.map_or_else(|| trial(THOROUGH), Ok)?;
     let rows = slots.iter().filter_map(Slot::row).cloned().collect();
     Ok(Tried { head: head.unwrap_or(0), rows, doubts })
+}
+
+/// Refuses a batch that memory cannot hold, going by the smallest of the first `rows`. A finite
+/// stream's batch is as large as its data at most, unless it is padded.
+pub(super) fn batch_fits(plan: &Plan, nodes: &[Node], rows: &[Row]) -> Result<()> {
+    let Batching { stacks, size, remainder, per_epoch, .. } = plan.batching;
+    let cut_short = per_epoch || plan.epochs.is_some() || plan.takes_rows();
+    let row_bytes = rows.iter().map(|row| row.record.weight() + size_of::<Row>()).min();
+    let batch = nodes.iter().rfind(|node| matches!(node.action, Action::Batch { .. }));
+    match row_bytes.zip(batch) {
+        Some((row_bytes, batch)) if stacks && (!cut_short || remainder == Some(Remainder::Pad)) => {
+            let what = format!("a batch of {}", count(size as u64, "row"));
+            memory::check((size as u64).saturating_mul(row_bytes as u64), what)
+                .map_err(|error| batch.step.mark(error.hint("lower the size")))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// The first records, at some step of the pipeline.

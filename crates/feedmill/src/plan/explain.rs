@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use feedmill_core::wording::{count, printable};
+use feedmill_core::wording::{count, printable, printable_json};
 use feedmill_core::{Fields, Result, Schema};
 use feedmill_io::storage::hide_secrets;
 
@@ -13,7 +13,7 @@ use crate::engine::{Slot, apply, stack_rows};
 use crate::errand::errand;
 use crate::op::Action;
 use crate::options::Options;
-use crate::recipe::Pipeline;
+use crate::recipe::{Pipeline, without_secrets};
 use crate::report::Notice;
 use crate::source::Layout;
 use crate::tally::Tally;
@@ -21,8 +21,7 @@ use crate::tally::Tally;
 /// The pipeline with its tasks expanded, and in comments the fields after each step.
 pub fn explain(pipeline: &Pipeline, options: &Options) -> Result<String> {
     let pipeline = pipeline.clone();
-    let text = errand(options, move |options| describe_steps(&pipeline, options))?;
-    Ok(hide_secrets(&text))
+    errand(options, move |options| describe_steps(&pipeline, options))
 }
 
 fn describe_steps(pipeline: &Pipeline, options: &Options) -> Result<String> {
@@ -40,14 +39,14 @@ fn describe_steps(pipeline: &Pipeline, options: &Options) -> Result<String> {
     };
     for (at, node) in nodes.iter().enumerate() {
         if node.is_of_task() && !std::sync::Arc::ptr_eq(&node.step, &nodes[at - 1].step) {
-            _ = writeln!(text, "# {} stands for:", node.step);
+            _ = writeln!(text, "# {} stands for:", shown(&node.step));
         }
-        _ = writeln!(text, "{}{}", if at == 0 { "" } else { "| " }, node.text);
+        _ = writeln!(text, "{}{}", if at == 0 { "" } else { "| " }, shown(&node.text));
         match &node.action {
             Action::Source(source) => comment(&mut text, &source.describe()),
             Action::Mix(branches) => {
                 for branch in branches.iter().filter(|branch| branch.weight > 0.0) {
-                    let ops: Vec<_> = branch.nodes.iter().map(|node| &*node.text).collect();
+                    let ops: Vec<_> = branch.nodes.iter().map(|node| shown(&node.text)).collect();
                     let share = 100.0 * branch.weight;
                     comment(&mut text, &format!("{share:.1}% from {}", ops.join(" | ")));
                 }
@@ -83,7 +82,7 @@ fn describe_steps(pipeline: &Pipeline, options: &Options) -> Result<String> {
         _ = writeln!(
             text,
             "# {}: {}, {size}, {path}",
-            model.name().escape_debug(),
+            hide_secrets(model.name()).escape_debug(),
             tokenizer.kind()
         );
     }
@@ -95,6 +94,11 @@ fn describe_steps(pipeline: &Pipeline, options: &Options) -> Result<String> {
         _ = writeln!(text, "# warning: {}", printable(&warning));
     }
     Ok(text)
+}
+
+/// A step's text, safe to print. The recipe language reads JSON's escapes.
+fn shown(step: &impl ToString) -> String {
+    printable_json(&without_secrets(&step.to_string()))
 }
 
 /// The node in a form that a trial runs on whatever it holds.

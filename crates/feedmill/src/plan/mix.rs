@@ -12,12 +12,14 @@ use crate::options::{OnError, Options};
 use crate::recipe::{Pipeline, join};
 use crate::report::Report;
 use crate::source::{Memory, Mixed, Source};
-use crate::state::{Hex, PartPrint, Steps};
+use crate::state::{Hex, PartPrint, PathHashes, Steps};
 
 /// One argument of `mix`. Without weight it has no ops, and none of its files is looked for.
 pub(crate) struct Branch {
     /// Its part of 1.
     pub weight: f64,
+    /// Whether it may start afresh at a resume, once it has changed.
+    restarts: bool,
     pub(super) nodes: Vec<Node>,
     pub(super) steps: Steps,
     /// Set if nothing says which tokenizer made the ids that its records may have.
@@ -25,10 +27,16 @@ pub(crate) struct Branch {
 }
 
 impl Branch {
-    pub fn new(pipeline: &Pipeline, weight: f64, outer: &mut Builder) -> Result<Branch> {
+    pub fn new(
+        pipeline: &Pipeline,
+        weight: f64,
+        restarts: bool,
+        outer: &mut Builder,
+    ) -> Result<Branch> {
         if weight == 0.0 {
             return Ok(Branch {
                 weight,
+                restarts,
                 nodes: Vec::new(),
                 steps: Steps::default(),
                 unvouched: None,
@@ -44,7 +52,9 @@ impl Branch {
         let unvouched = outer.ids.join(builder.ids);
         outer.report.absorb(expanded.report);
         outer.commits.extend(builder.commits);
-        Ok(Branch { weight, nodes: expanded.nodes, steps: expanded.steps, unvouched })
+        outer.upgrade.absorb(&expanded.steps.upgrade);
+        outer.paths.absorb(&expanded.steps.paths);
+        Ok(Branch { weight, restarts, nodes: expanded.nodes, steps: expanded.steps, unvouched })
     }
 
     /// The op that takes its ids away, if a later step would take them for stored ones.
@@ -71,6 +81,9 @@ pub(crate) struct Part {
     /// What its files' indexes start from, among those of the whole mixture.
     pub first_file: u32,
     pub print: PartPrint,
+    pub paths: PathHashes,
+    /// Whether it may start afresh at a resume, once it has changed.
+    pub restarts: bool,
 }
 
 impl Mixture {
@@ -98,6 +111,7 @@ impl Mixture {
                 weight: branch.weight,
                 head: Hex(tried.head),
                 counts: plan.counts(),
+                paths: branch.steps.paths.sample(),
                 pipeline: plan.fingerprint(branch.steps.clone()),
             };
             let twins = parts.iter().filter(|part| part.print.head == print.head).count();
@@ -106,7 +120,8 @@ impl Mixture {
             if !plan.batched {
                 sample.extend(tried.rows.into_iter().map(|row| row.in_mixture(salt, first_file)));
             }
-            parts.push(Part { plan: Arc::new(plan), salt, first_file, print });
+            let (paths, restarts) = (branch.steps.paths.clone(), branch.restarts);
+            parts.push(Part { plan: Arc::new(plan), salt, first_file, print, paths, restarts });
         }
         if parts.iter().any(|part| part.plan.batched != parts[0].plan.batched) {
             let help = "put one `batch` after `mix`, or one in each of its pipelines";

@@ -8,6 +8,7 @@ mod explain;
 mod fuse;
 mod fuse_text;
 mod geometry;
+mod leaks;
 mod mix;
 mod preprocess;
 mod scan;
@@ -130,6 +131,8 @@ pub(crate) struct Plan {
     pub geometry: Geometry,
     /// Whether there is a `take(0)`, after which an empty stream is no surprise.
     pub asks_for_nothing: bool,
+    /// The error for a loop after the first, if its epoch would leak.
+    pub second_loop: Option<Error>,
     /// What came up in planning, for the loader to pass on.
     pub report: Report,
     pub tracer: Option<Arc<Tracer>>,
@@ -201,6 +204,7 @@ impl Plan {
     fn checked(nodes: &[Node], later: Fields, options: &Options) -> Result<(Plan, Tried)> {
         let mut plan = arrange::arrange(nodes, later, options)?;
         let mut tried = check::check(&plan)?;
+        check::batch_fits(&plan, nodes, &tried.rows)?;
         tried.doubts.drain(..).for_each(|doubt| plan.report.warn(doubt));
         spares::offer(&plan);
         Ok((plan, tried))
@@ -235,15 +239,34 @@ impl Plan {
         })
     }
 
+    /// Whether a `take` before `batch` ends the stream.
+    fn takes_rows(&self) -> bool {
+        self.is_finite() && self.epochs.is_none() && !self.ends_by_taking_batches()
+    }
+
+    /// Whether an endless stream is cut to fewer than so many `batches`.
+    pub fn takes_less_than(&self, batches: usize) -> bool {
+        self.ends_by_taking_batches() && self.taken_batches(|_, counter| counter.n) < batches as u64
+    }
+
     fn check_remainder(&self, options: &Options) -> Result<()> {
-        let divides = |total: u64| total.is_multiple_of(options.world_size as u64);
+        let (ranks, remainder) = (options.world_size, self.batching.remainder);
+        let taken = self.taken_batches(|_, counter| counter.n);
+        let whole_steps = matches!(remainder, None | Some(Remainder::Drop));
+        if whole_steps && self.takes_less_than(ranks) && !self.asks_for_nothing {
+            let (taken, ranks) = (count(taken, "batch"), count(ranks as u64, "rank"));
+            return Err(Error::recipe(format!(
+                "`take` leaves {taken}, which is no step for {ranks}"
+            ))
+            .hint(
+                "`take` counts the batches of all ranks, so multiply the steps by their number",
+            ));
+        }
+        // A last `take` is rounded down to whole steps, so that a run can move to any world size.
+        let takes_last = self.batching.counters.last().is_some_and(|&at| self.counters[at].takes);
         let ends_evenly =
-            self.ends_by_taking_batches() && divides(self.taken_batches(|_, counter| counter.n));
-        if options.world_size == 1
-            || self.batching.remainder.is_some()
-            || !self.is_finite()
-            || ends_evenly
-        {
+            self.ends_by_taking_batches() && (takes_last || taken.is_multiple_of(ranks as u64));
+        if ranks == 1 || remainder.is_some() || !self.is_finite() || ends_evenly {
             return Ok(());
         }
         Err(Error::recipe("on several ranks, a finite stream needs `remainder`, or they end at different steps")
@@ -330,14 +353,20 @@ fn expand_with(pipeline: &Pipeline, builder: &mut Builder) -> Result<Expanded> {
         }
         steps.push(match nodes.last().map(|node| &node.action) {
             Some(Action::Mix(branches)) if step.name() == "mix" => mix::describe(branches),
-            _ => step.fingerprint()?,
+            _ => step.fingerprint(&mut builder.upgrade)?,
         });
     }
     axes::check(&nodes)?;
     let dictionaries = builder.dictionaries.iter().map(|(_, found)| found.digest());
     let tokenizers = builder.models.iter().map(|model| model.tokenizer().digest());
     let files = tokenizers.chain(dictionaries).chain(builder.digests.iter().copied());
-    let steps = Steps { steps, tokenizers: files.collect(), commits: builder.commits.clone() };
+    let steps = Steps {
+        steps,
+        tokenizers: files.collect(),
+        commits: builder.commits.clone(),
+        paths: std::mem::take(&mut builder.paths),
+        upgrade: std::mem::take(&mut builder.upgrade),
+    };
     let mut report = std::mem::take(&mut builder.report);
     report.counts_words |= !builder.dictionaries.is_empty();
     Ok(Expanded { nodes, models: builder.loaded.clone(), steps, report })

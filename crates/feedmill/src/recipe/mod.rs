@@ -4,6 +4,7 @@ mod advice;
 mod lex;
 mod literal;
 mod parse;
+mod secrets;
 mod step;
 mod text;
 
@@ -18,6 +19,7 @@ pub(crate) use self::advice::{advice_on_keyword, advice_on_text};
 pub(crate) use self::literal::join;
 pub use self::literal::{Literal, Quoted};
 pub(crate) use self::parse::{parse_call, parse_literal};
+pub use self::secrets::without_secrets;
 pub use self::step::Arg;
 pub(crate) use self::step::{Step, Target};
 use self::text::Text;
@@ -108,14 +110,14 @@ impl Pipeline {
         Pipeline { steps: vec![Step::unwritten(Target::Function(function), Vec::new())] }
     }
 
-    /// A pipeline that starts with a `mix` of `pipelines`. `weights` is a literal, as in a recipe.
-    pub fn mix(pipelines: &[Pipeline], weights: &str) -> Result<Pipeline> {
+    /// A pipeline that starts with a `mix` of `pipelines`. Each keyword's value is a literal.
+    pub fn mix(pipelines: &[Pipeline], keywords: &[(String, String)]) -> Result<Pipeline> {
         let arg = |name, value| Arg { name, value, span: 0..0 };
         let mut args: Vec<_> =
             pipelines.iter().map(|part| arg(None, Literal::Pipeline(part.clone()))).collect();
-        args.extend(
-            (weights != "None").then_some(arg(Some("weights".into()), parse_literal(weights)?)),
-        );
+        for (name, value) in keywords {
+            args.push(arg(Some(name.clone()), parse_literal(value)?));
+        }
         let step = Step::unwritten(Target::Op(crate::ops::MIX), args);
         step.check()?;
         Ok(Pipeline { steps: vec![step] })

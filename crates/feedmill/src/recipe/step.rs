@@ -8,9 +8,10 @@ use std::sync::Arc;
 use feedmill_core::{Error, Record, Result, wording};
 
 use super::text::Text;
-use super::{Literal, join, parse_literal};
+use super::{Literal, join, parse_literal, without_secrets};
 use crate::op::{Action, Args, Builder, Function, Role, Spec};
 use crate::source::Memory;
+use crate::state::Upgrade;
 
 /// An argument as it was written.
 #[derive(Clone, Debug)]
@@ -102,7 +103,7 @@ impl Step {
 
     /// The step as a state records it. Defaults are left out, so that an op can gain arguments, and
     /// so are paths and models, which are compared by their content.
-    pub fn fingerprint(&self) -> Result<String> {
+    pub fn fingerprint(&self, upgrade: &mut Upgrade) -> Result<String> {
         let spec = match &self.target {
             Target::Op(spec) => spec,
             Target::Function(_) => return Ok(self.to_string()),
@@ -113,10 +114,14 @@ impl Step {
             let default = param.default.map(parse_literal).transpose()?.map(|d| d.to_string());
             match (param.role, &args[..]) {
                 (Role::Paths | Role::Model, _) => {}
-                (Role::Plain, [arg]) if Some(arg.value.to_string()) != default => {
-                    parts.push(format!("{}={}", param.name, arg.value));
+                (Role::Plain, args) => {
+                    let given = args.first().map(|arg| arg.value.to_string());
+                    let Some(value) = given.or(default.clone()) else { continue };
+                    let is_default = Some(&value) == default.as_ref();
+                    if upgrade.note(spec.name, (param.name, &value), is_default) || !is_default {
+                        parts.push(format!("{}={value}", param.name));
+                    }
                 }
-                (Role::Plain, _) => {}
                 _ => parts.extend(args.iter().map(ToString::to_string)),
             }
         }
@@ -166,6 +171,6 @@ impl fmt::Display for Step {
 
 impl fmt::Debug for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
+        f.write_str(&without_secrets(&self.to_string()))
     }
 }

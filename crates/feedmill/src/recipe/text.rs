@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use feedmill_core::Error;
-use feedmill_io::storage::hide_secrets;
+
+use super::without_secrets;
 
 /// What the user wrote.
 #[derive(Debug)]
@@ -19,7 +20,7 @@ impl Text {
     pub fn mark(&self, error: Error, span: Range<usize>, label: &str) -> Error {
         let annotation =
             AnnotationKind::Primary.span(span).label(Some(label).filter(|l| !l.is_empty()));
-        let content = hide_secrets(&self.content);
+        let content = without_secrets(&self.content);
         let snippet = Snippet::source(&content).path(self.path.as_deref()).annotation(annotation);
         let report = Renderer::plain().render(&[Level::ERROR.primary_title("").element(snippet)]);
         let (_title, excerpt) = report.split_once('\n').unwrap_or_default();

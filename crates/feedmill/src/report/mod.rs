@@ -35,8 +35,6 @@ pub enum Notice {
 pub(crate) struct Report {
     pub stats: Stats,
     notices: Vec<Notice>,
-    /// A warning that is due only if a second epoch is run.
-    pub of_second_epoch: Option<String>,
     /// Whether a dictionary makes the tokens.
     pub counts_words: bool,
     /// Those that have not been raised yet.
@@ -67,14 +65,9 @@ impl Report {
                 skipped => self.notices.push(skipped),
             }
         }
-        self.of_second_epoch = self.of_second_epoch.take().or(other.of_second_epoch);
         self.counts_words |= other.counts_words;
         self.alarms.extend(other.alarms);
         self.shown.iter_mut().zip(other.shown).for_each(|(shown, there)| *shown |= there);
-    }
-
-    pub fn second_epoch(&mut self) {
-        self.notices.extend(self.of_second_epoch.take().map(Notice::Warning));
     }
 
     pub fn add(&mut self, notes: Notes) {

@@ -17,6 +17,9 @@ pub(crate) struct LaneState {
     pub lane: usize,
     /// The batches handed over in this pass, since the lanes were last dealt.
     pub batches: u64,
+    /// How many of those came before a resume that left the ranks with different numbers of them.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub inherited: u64,
     /// Whether the lane's rank has met the end of the pass.
     pub ended: bool,
     pub position: Position,
@@ -24,10 +27,21 @@ pub(crate) struct LaneState {
     pub left: Budgets,
 }
 
+fn is_zero(number: &u64) -> bool {
+    *number == 0
+}
+
 impl LaneState {
     pub fn fresh(lane: usize, epoch: u64) -> LaneState {
         let position = Position { jobs: Vec::new(), next_epoch: epoch, mix: None };
-        LaneState { lane, batches: 0, ended: false, position, left: Budgets::default() }
+        LaneState {
+            lane,
+            batches: 0,
+            inherited: 0,
+            ended: false,
+            position,
+            left: Budgets::default(),
+        }
     }
 
     /// Whether the lane is anywhere but at the start of its pass.

@@ -7,7 +7,8 @@ use feedmill_core::wording::{count, thousands};
 use feedmill_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Hex, PartPrint};
+use super::{Hex, PartPrint, PathHashes, Upgrade, VERSION};
+use crate::recipe::without_secrets;
 
 /// A step whose text is longer than this is stored cut, with a hash of the whole.
 const LONGEST_STEP: usize = 120;
@@ -18,10 +19,16 @@ pub(crate) struct Steps {
     pub steps: Vec<String>,
     pub tokenizers: Vec<u64>,
     pub commits: BTreeMap<String, String>,
+    pub paths: PathHashes,
+    pub upgrade: Upgrade,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Fingerprint {
+    /// The version of the state that first held it, whose defaults its steps leave out. An idle
+    /// source's outlives that state.
+    #[serde(default = "first_version")]
+    version: u64,
     steps: Vec<String>,
     tokenizers: Vec<Hex>,
     files: Files,
@@ -33,6 +40,33 @@ pub(crate) struct Fingerprint {
     /// The sources of a mixture, which has no files of its own.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) parts: Vec<PartPrint>,
+    /// The steps in full, and how version 1 would have recorded them.
+    #[serde(skip)]
+    source: (Vec<String>, Upgrade),
+}
+
+fn first_version() -> u64 {
+    1
+}
+
+/// `step`, or its start with a hash of the whole if it is long.
+fn shortened(step: &str) -> String {
+    match step.len() {
+        ..=LONGEST_STEP => step.into(),
+        _ => format!(
+            "{}… #{:x}",
+            &step[..step.floor_char_boundary(LONGEST_STEP / 2)],
+            hash(step.as_bytes())
+        ),
+    }
+}
+
+/// `step` as a state holds it. A hash stands for the secrets of its URLs.
+fn recorded(step: &str) -> String {
+    match without_secrets(step) {
+        shown if shown == step => shortened(step),
+        shown => shortened(&format!("{shown} #{:x}", hash(step.as_bytes()))),
+    }
 }
 
 /// Sums over the files, which stay small for any number, yet can name a single file that differs.
@@ -65,24 +99,18 @@ impl Fingerprint {
     }
 
     pub fn new(
-        Steps { steps, tokenizers, commits }: Steps,
+        Steps { steps, tokenizers, commits, upgrade, .. }: Steps,
         listing: &[(String, u64)],
         extent: u64,
     ) -> Fingerprint {
-        let shorten = |step: String| match step.len() {
-            ..=LONGEST_STEP => step,
-            _ => format!(
-                "{}… #{:x}",
-                &step[..step.floor_char_boundary(LONGEST_STEP / 2)],
-                hash(step.as_bytes())
-            ),
-        };
         let sum = |term: fn(u64, u64) -> u64| {
             let terms = listing.iter().map(|(name, size)| term(hash(name.as_bytes()), *size));
             terms.fold(0, u64::wrapping_add)
         };
         Fingerprint {
-            steps: steps.into_iter().map(shorten).collect(),
+            version: VERSION,
+            steps: steps.iter().map(|step| recorded(step)).collect(),
+            source: (steps, upgrade),
             extent: Hex(extent),
             parts: Vec::new(),
             commits,
@@ -94,6 +122,44 @@ impl Fingerprint {
                 sizes: Hex(sum(u64::wrapping_mul)),
             },
         }
+    }
+
+    /// A hash that is the same wherever the files lie.
+    pub fn digest(&self) -> u64 {
+        let own = (&self.steps, &self.tokenizers, &self.files, &self.commits, self.extent);
+        let part = |it: &PartPrint| (it.weight, it.head, it.pipeline.digest());
+        let parts: Vec<_> = self.parts.iter().map(part).collect();
+        hash(&serde_json::to_vec(&(own, parts)).unwrap_or_default())
+    }
+
+    /// `saved` as this version would have recorded it, and warnings of the new defaults in force.
+    pub(super) fn upgraded(&self, saved: &Fingerprint) -> Result<(Fingerprint, Vec<String>)> {
+        let (mut saved, mut warnings) = (saved.clone(), Vec::new());
+        let (steps, upgrade) = &self.source;
+        if saved.version > 1 {
+            return Ok((saved, warnings));
+        }
+        upgrade.check()?;
+        for (step, was) in steps.iter().zip(&mut saved.steps) {
+            let mut spellings = upgrade.former_spellings(step).into_iter();
+            if let Some((_, due)) = spellings.find(|(text, _)| shortened(text) == *was) {
+                *was = recorded(step);
+                warnings.extend(due);
+            }
+        }
+        Ok((saved, warnings))
+    }
+
+    pub(super) fn is_of_first_version(&self) -> bool {
+        self.version == 1
+    }
+
+    /// Whether the files are those of `saved`, but for one that has come or gone.
+    pub(super) fn differs_by_one_file(&self, saved: &Fingerprint) -> bool {
+        let (is, was) = (&self.files, &saved.files);
+        let (name, size) = (is.names.0.wrapping_sub(was.names.0), is.bytes.abs_diff(was.bytes));
+        is.count.abs_diff(was.count) == 1
+            && is.sizes.0.wrapping_sub(was.sizes.0) == name.wrapping_mul(size)
     }
 
     /// The error for a data set on the hub that is at another commit than in `saved`, if one is.

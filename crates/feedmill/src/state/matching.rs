@@ -3,8 +3,9 @@
 use feedmill_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
+use super::paths::PathSample;
 use super::{Change, Fingerprint, Hex};
-use crate::plan::Plan;
+use crate::plan::{Part, Plan};
 use crate::recipe::join;
 
 /// A source of a mixture, as a state remembers it. One without weight is idle.
@@ -14,6 +15,8 @@ pub(crate) struct PartPrint {
     /// A hash of its first record.
     pub head: Hex,
     pub counts: Vec<u64>,
+    #[serde(default, skip_serializing_if = "PathSample::is_empty")]
+    pub paths: PathSample,
     pub pipeline: Fingerprint,
 }
 
@@ -38,8 +41,17 @@ impl Fit {
         (saved, counts): (&Fingerprint, &[u64]),
         strict: bool,
     ) -> Result<Fit> {
-        let change = own.compare(saved, || plan.source.listing(), strict)?;
-        let mut fit = Fit::alone(change, counts, own);
+        let (saved, warnings) = &own.upgraded(saved)?;
+        let change = own.compare(saved, || plan.source.listing(), strict).map_err(|error| {
+            match error.help() {
+                None if saved.is_of_first_version() => error.hint(
+                    "an earlier Feedmill saved this state; if only Feedmill has changed, its \
+                     changelog gives the arguments that restore each former default",
+                ),
+                _ => error,
+            }
+        })?;
+        let mut fit = Fit { warnings: warnings.clone(), ..Fit::alone(change, counts, own) };
         let (parts, old) = (plan.parts(), &saved.parts);
         let try_fit = |new: usize, at: usize, strict: bool| {
             let (part, was) = (&parts[new], &old[at]);
@@ -83,22 +95,11 @@ impl Fit {
         let idle: Vec<_> = (0..old.len()).filter(|&at| is_free(&fit, at)).collect();
         let places = fit.parts.iter().map(|part| part.as_ref().map(|part| part.0));
         fit.reweighted = !weights().eq(old_weights()) || !places.eq((0..parts.len()).map(Some));
-        for new in (0..parts.len()).filter(|&new| fit.parts[new].is_none()) {
-            let print = &parts[new].print;
-            let moved = idle.iter().find_map(|&at| print.pipeline.moved_from(&old[at].pipeline));
-            if let Some(moved) = moved {
-                fit.warnings.push(format!(
-                    "{}, so the mix takes it for a new source, and its records may come again; to \
-                     go on where it was, {}",
-                    moved.cause(),
-                    moved.help().unwrap_or_default()
-                ));
-            } else if idle.iter().any(|&at| old[at].head == print.head) {
-                fit.warnings.push(format!(
-                    "{} has other files or steps than in the state, so the mix takes it for a new \
-                     source, and its records will come again",
-                    parts[new].plan.source.describe()
-                ));
+        for new in (0..parts.len()).filter(|&new| fit.parts[new].is_none() && !parts[new].restarts)
+        {
+            if let Some(&at) = idle.iter().find(|&&at| may_have_become(&old[at], &parts[new])) {
+                let cause = try_fit(new, at, false).err();
+                return Err(changed_source(&parts[new], cause));
             }
         }
         for (print, part) in fit.pipeline.parts.iter_mut().zip(&mut fit.parts) {
@@ -119,4 +120,27 @@ impl Fit {
         let (counts, pipeline) = (counts.to_vec(), pipeline.clone());
         Fit { change, counts, parts: Vec::new(), reweighted: false, pipeline, warnings: Vec::new() }
     }
+}
+
+/// Whether `part`, which no source of the state fits, would give records that `old` has given.
+fn may_have_become(old: &PartPrint, part: &Part) -> bool {
+    let (was, is) = (&old.pipeline, &part.print.pipeline);
+    old.head == part.print.head
+        || part.paths.overlap(&old.paths)
+        || is.differs_by_one_file(was)
+        || is.moved_from(was).is_some()
+        // Such a state has no paths, so nothing shows that the source is another.
+        || was.is_of_first_version() && old.weight > 0.0
+}
+
+fn changed_source(part: &Part, misfit: Option<Error>) -> Error {
+    let source = part.plan.source.describe();
+    let cause = misfit.as_ref().map_or("it has changed", Error::cause);
+    let back = misfit.as_ref().and_then(Error::help).unwrap_or("undo the change");
+    Error::state(format!("the mix cannot go on where it was in {source}: {cause}")).with_help(
+        format!(
+            "{back}; or `mix(..., restart_changed=True)` starts that source from its beginning, so \
+             that its records come again"
+        ),
+    )
 }

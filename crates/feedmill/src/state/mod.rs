@@ -4,8 +4,14 @@ mod cursor;
 mod fingerprint;
 mod matching;
 mod mix;
+mod paths;
 mod rescale;
+mod upgrade;
 
+use std::collections::BTreeMap;
+
+use feedmill_core::random::hash;
+use feedmill_core::wording::count;
 use feedmill_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -16,24 +22,29 @@ pub(crate) use self::cursor::{
 pub(crate) use self::fingerprint::{Change, Fingerprint, Steps};
 pub(crate) use self::matching::{Fit, PartPrint};
 pub(crate) use self::mix::{Blend, Dealt, Draw, Open, settle};
+pub(crate) use self::paths::PathHashes;
 pub(crate) use self::rescale::rescale;
+pub(crate) use self::upgrade::Upgrade;
 use crate::engine::{Order, Run};
 use crate::options::{Geometry, MOST};
 use crate::plan::Counter;
 use crate::source::Layout;
 
-/// The version of the format, which covers the order of the data and the draws too.
-const VERSION: u64 = 1;
+/// The version of the format, which covers the order of the data and the draws too. Version 2
+/// has version 1's order and draws, a checksum, and other defaults, which `upgrade.rs` lists.
+const VERSION: u64 = 2;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct State {
     version: u64,
     #[serde(flatten)]
     pub run: Header,
-
     /// Under `remainder="drop"` or `"pad"`, the number of batches on all ranks in this pass.
     pub end: Option<u64>,
     pub cursors: Vec<LaneState>,
+    /// A hash of all the above.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    checksum: Option<Hex>,
 }
 
 /// What all ranks of a run have in common.
@@ -56,7 +67,47 @@ fn damaged(what: impl std::fmt::Display) -> Error {
 
 impl State {
     pub fn new(run: Header, end: Option<u64>, cursors: Vec<LaneState>) -> State {
-        State { version: VERSION, run, end, cursors }
+        let mut state = State { version: VERSION, run, end, cursors, checksum: None };
+        state.checksum = Some(state.digest());
+        state
+    }
+
+    fn digest(&self) -> Hex {
+        Hex(hash(&serde_json::to_vec(self).unwrap_or_default()))
+    }
+
+    /// Whether its ranks are known to have handed over as many batches each, if they kept in step.
+    pub fn counts_steps(&self) -> bool {
+        self.version > 1
+    }
+
+    /// Refuses a list whose ranks stand at different steps. One that has ended may be behind.
+    pub fn check_in_step(&self) -> Result<()> {
+        let Header { world_size, lanes, .. } = self.run;
+        let mut ranks: BTreeMap<usize, Vec<&LaneState>> = BTreeMap::new();
+        for cursor in &self.cursors {
+            ranks.entry(cursor.lane % world_size).or_default().push(cursor);
+        }
+        ranks.retain(|_, own| own.len() * world_size == lanes && self.counts_steps());
+        let step = |own: &[&LaneState]| {
+            own.iter().map(|lane| lane.batches.saturating_sub(lane.inherited)).sum::<u64>()
+        };
+        let ahead = ranks.iter().max_by_key(|(_, own)| step(own));
+        let behind = ranks.iter().filter(|(_, own)| !own[0].ended).min_by_key(|(_, own)| step(own));
+        match ahead.zip(behind) {
+            Some(((a, ahead), (b, behind))) if step(ahead) != step(behind) => {
+                let lead = count(step(ahead) - step(behind), "step");
+                Err(Error::state(format!(
+                    "the states in the list come from different steps: rank {a} is {lead} ahead of \
+                     rank {b}"
+                ))
+                .hint(
+                    "take them all from one checkpoint; if the ranks do not keep in step, \
+                     `strict=False` goes on from where each was",
+                ))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn to_json(&self) -> Value {
@@ -91,7 +142,7 @@ impl State {
 
     fn from_one(json: &Value) -> Result<State> {
         match json["version"].as_u64() {
-            Some(VERSION) => {}
+            Some(1..=VERSION) => {}
             Some(newer) if newer > VERSION => {
                 let cause = format!(
                     "the state has version {newer}, and this Feedmill reads up to {VERSION}"
@@ -100,7 +151,11 @@ impl State {
             }
             _ => return Err(damaged("it has no version")),
         }
-        let state = State::deserialize(json).map_err(damaged)?;
+        let mut state = State::deserialize(json).map_err(damaged)?;
+        let checksum = state.checksum.take();
+        if checksum != (state.version > 1).then(|| state.digest()) {
+            return Err(damaged("it has been changed since it was saved, as its checksum shows"));
+        }
         let Header { world_size, lanes, geometry, .. } = state.run;
         let sane = geometry.is_sane()
             && [world_size, lanes].iter().all(|count| (1..=MOST).contains(count))

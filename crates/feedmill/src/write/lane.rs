@@ -62,7 +62,7 @@ impl Writer {
         let options =
             Options { rank: lane, world_size: lanes, lanes: Some(lanes), ..self.options.clone() };
         let mut loader = Loader::new(&self.pipeline, options)?;
-        self.recipe.check_steps(&mut loader).map_err(|error| error.in_file(folder.path()))?;
+        self.recipe.check_steps(&loader).map_err(|error| error.in_file(folder.path()))?;
         let mut progress = Progress::read(folder, &progress_name(lane))?.unwrap_or_default();
         if let Some(state) = progress.state.take() {
             loader.load_state(&state, true)?;

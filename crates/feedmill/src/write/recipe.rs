@@ -13,7 +13,7 @@ use crate::loader::Loader;
 use crate::op::{Action, Builder};
 use crate::options::{MOST, Options};
 use crate::recipe::{Literal, Pipeline, Step, Target as Callee};
-use crate::state::Hex;
+use crate::state::{Fingerprint, Hex};
 
 /// The records, or else the bytes, from which the columns are settled.
 const SAMPLE: (usize, usize) = (4096, 8 << 20);
@@ -33,7 +33,7 @@ pub struct Recipe {
     pub lanes: usize,
     pub shard_bytes: u64,
     /// The fingerprint that a loader's state holds.
-    pipeline: serde_json::Value,
+    pipeline: Fingerprint,
     /// A hash of the first records. It shows what a fingerprint cannot: another function under the
     /// same name, or other content in files of the same sizes.
     sample: Hex,
@@ -127,7 +127,7 @@ impl<'a> Trial<'a> {
             seed: Hex(options.seed),
             lanes: options.lanes.unwrap_or(options.world_size),
             shard_bytes: target.shard_bytes,
-            pipeline: loader.state()["pipeline"].take(),
+            pipeline: loader.fingerprint().clone(),
             sample: Hex(sample.iter().fold(Key(0), digest_record).0),
         };
         Ok(Trial { pipeline, target, loader, sample, recipe, insists: options.lanes.is_some() })
@@ -146,11 +146,11 @@ impl<'a> Trial<'a> {
     }
 
     /// The recipe of `manifest`, if it is this one.
-    pub fn agree(&mut self, manifest: &Manifest) -> Result<Recipe> {
+    pub fn agree(&self, manifest: &Manifest) -> Result<Recipe> {
         let saved = Recipe::deserialize(&manifest.recipe).ok();
         let saved = saved.filter(|saved| (1..=MOST).contains(&saved.lanes));
         let saved = saved.ok_or_else(|| Error::data("the manifest's recipe is damaged"))?;
-        saved.check_steps(&mut self.loader)?;
+        saved.check_steps(&self.loader)?;
         let own = &self.recipe;
         Err(another(if manifest.format != self.target.format {
             format!("its format is `{}`", manifest.format.name())
@@ -170,14 +170,8 @@ impl<'a> Trial<'a> {
 
 impl Recipe {
     /// Checks that `loader` has these steps, files and tokenizers.
-    pub fn check_steps(&self, loader: &mut Loader) -> Result<()> {
-        let mut state = loader.state();
-        if std::mem::replace(&mut state["pipeline"], self.pipeline.clone()) == self.pipeline {
-            return Ok(());
-        }
-        // A loader can say how a state's pipeline differs from its own.
-        let refusal = loader.load_state(&state, true).err();
-        Err(another(refusal.map_or("its steps are others".into(), |error| error.cause().into())))
+    pub fn check_steps(&self, loader: &Loader) -> Result<()> {
+        loader.check_fingerprint(&self.pipeline).map_err(|error| another(error.cause().into()))
     }
 }
 

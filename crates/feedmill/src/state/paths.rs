@@ -1,0 +1,48 @@
+//! Recognises a source of a mixture by its files' paths, after its data has changed.
+
+use feedmill_core::random::hash;
+use serde::{Deserialize, Serialize};
+
+/// So many paths are sampled. Few changes to a source remove them all.
+const SAMPLED: usize = 8;
+
+/// Hashes of some of a source's paths, spread evenly from the first to the last.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct PathSample(Vec<u32>);
+
+/// Where the files lie is no part of a pipeline: they may move, and differ from rank to rank.
+impl PartialEq for PathSample {
+    fn eq(&self, _: &PathSample) -> bool {
+        true
+    }
+}
+
+/// Hashes of all of a source's paths.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct PathHashes(Vec<u32>);
+
+impl PathHashes {
+    pub fn extend<'a>(&mut self, paths: impl Iterator<Item = &'a std::path::Path>) {
+        self.0.extend(paths.map(|path| hash(path.as_os_str().as_encoded_bytes()) as u32));
+    }
+
+    pub fn absorb(&mut self, other: &PathHashes) {
+        self.0.extend(&other.0);
+    }
+
+    pub fn sample(&self) -> PathSample {
+        let (all, count) = (&self.0, self.0.len().min(SAMPLED));
+        let spread = |at: usize| all[at * (all.len() - 1) / (count - 1).max(1)];
+        PathSample((0..count).map(spread).collect())
+    }
+
+    pub fn overlap(&self, sample: &PathSample) -> bool {
+        self.0.iter().any(|path| sample.0.contains(path))
+    }
+}
+
+impl PathSample {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
