@@ -67,7 +67,7 @@ def test_pretrained_gpt2_predicts_the_next_token(shard):
     model = tf.GPT2LMHeadModel.from_pretrained(GPT2)
     batch = first(fm.read(shard).shuffle().causal_lm(GPT2, 512, dtype="int32"), 3)
     assert (batch["input_ids"].dtype, batch["labels"].dtype) == (torch.int32, torch.int64)
-    loss, shifted = losses(model, batch, use_cache=False)
+    loss, shifted = losses(model, batch)
     print(f"loss {loss:.2f}, shifted {shifted:.2f}")
     assert loss < 4.2 < 8 < shifted
 

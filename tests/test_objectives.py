@@ -204,8 +204,17 @@ def test_text_that_looks_special_stays_text(model, text):
     assert model != GPT2 or 50256 not in record["input_ids"]
 
 
-def test_positions_restart_at_each_document_from_the_models_first():
+def test_documents_follow_each_other_by_default():
     [row] = texts("a b", "", "c").causal_lm(GPT2, 7)
+    assert {name: values.tolist() for name, values in row.items()} == {
+        "input_ids": [64, 275, 50256, 66, 50256, 50256, 50256],
+        "attention_mask": [1, 1, 1, 1, 1, 0, 0],
+        "labels": [64, 275, 50256, 66, 50256, -100, -100],
+    }
+
+
+def test_positions_restart_at_each_document_from_the_models_first():
+    [row] = texts("a b", "", "c").causal_lm(GPT2, 7, isolate="positions")
     assert row["input_ids"].tolist() == [64, 275, 50256, 66, 50256, 50256, 50256]
     assert row["labels"].tolist() == [-100, 275, 50256, -100, 50256, -100, -100]
     assert row["position_ids"].tolist() == [0, 1, 2, 0, 1, 0, 1]

@@ -261,9 +261,8 @@ impl Build for MaskedLm {
 declare! {
     /// Next-token prediction on packed documents, as for GPT and Llama.
     ///
-    /// A row holds `input_ids`, `labels` and `position_ids`. Each document ends with EOS. Positions
-    /// restart at each document and row, where the label is -100. Call the model with
-    /// `use_cache=False`, or it ignores the restarts.
+    /// A row holds `input_ids`, `attention_mask` and `labels`. Each document ends with EOS, and the
+    /// next follows it, as in GPT-2's training.
     ///
     /// Example: `causal_lm("openai-community/gpt2", length=1024) | batch(8)`
     CausalLm as "causal_lm" {
@@ -279,7 +278,7 @@ declare! {
         /// and is refused for a model that needs more. "flash" adds flash attention's bounds, and
         /// "mask" the model's 4-D masks. True picks "positions" if that is enough, else "mask".
         /// False gives a 2-D `attention_mask` instead.
-        isolate: Isolate = "\"positions\"",
+        isolate: Isolate = "False",
         /// Adds each token's document number; see `number_documents`.
         document_ids: bool = "False",
         /// The field that holds the text.
