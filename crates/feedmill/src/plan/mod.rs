@@ -356,7 +356,7 @@ fn expand_with(pipeline: &Pipeline, builder: &mut Builder) -> Result<Expanded> {
             _ => step.fingerprint(&mut builder.upgrade)?,
         });
     }
-    axes::check(&nodes)?;
+    axes::check(&mut nodes)?;
     let dictionaries = builder.dictionaries.iter().map(|(_, found)| found.digest());
     let tokenizers = builder.models.iter().map(|model| model.tokenizer().digest());
     let files = tokenizers.chain(dictionaries).chain(builder.digests.iter().copied());

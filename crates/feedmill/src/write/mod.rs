@@ -90,7 +90,7 @@ impl Writer {
                 (Folder::new(&target.folder)?, recipe::of_records(pipeline, target.take)?);
             let found = find_manifest(&folder)?;
             recipe::check_apart(&pipeline.steps, &target.folder)?;
-            let mut trial = recipe::Trial::run(&pipeline, &options, target)?;
+            let trial = recipe::Trial::run(&pipeline, &options, target)?;
             let manifest = match found {
                 Some(manifest) => manifest,
                 None => {
