@@ -266,14 +266,14 @@ def test_new_weights_finish_the_open_group_of_a_task(source):
     assert digest(resumed(pipe([1, 2]), saved(loader), strict=False)) == digest(loader)
 
 
-def test_a_changed_source_is_named_or_warned_of(source):
+def test_a_changed_source_is_named(source):
     loader = fm.mix(source(0, 9), source(1, 9)).load()
     first(loader, 4)
     grown = fm.mix(source(0, 9), source(1, 12))
     with pytest.raises(fm.StateError, match=r"in source 2 of the mix: .*`part.jsonl` had"):
         resumed(grown, saved(loader))
-    with pytest.warns(fm.FeedmillWarning, match="will come again"):
-        assert column(first(resumed(grown, saved(loader), strict=False), 2)) == [2, 1000]
+    with pytest.raises(fm.StateError, match=r"cannot go on where it was .*`part.jsonl` had"):
+        resumed(grown, saved(loader), strict=False)
 
 
 def test_a_finite_mix_keeps_its_rows_on_any_number_of_ranks(source):

@@ -111,13 +111,53 @@ def test_take_elsewhere_is_a_total_dealt_over_the_lanes():
     assert list(numbered(10).take(0)) == []
 
 
-def test_a_split_by_shuffle_and_take_warns_of_its_leak():
-    with pytest.warns(fm.FeedmillWarning, match="leak .* `holdout`"):
-        numbered(50).shuffle().skip(20).repeat().load()
-    loader = numbered(50).shuffle().take(20).load()
-    list(loader)
-    with pytest.warns(fm.FeedmillWarning, match="leak"):
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "shuffle | take(20) | repeat",
+        "shuffle | skip(20) | repeat(2)",
+        "shuffle | where('id', '>', 1) | take(20) | shuffle | batch(2) | repeat",
+        "shuffle | batch(2) | take(3) | repeat",
+    ],
+)
+def test_a_repeat_of_a_split_by_shuffle_is_refused(steps):
+    with pytest.raises(fm.RecipeError, match=r"leak(?s:.*)holdout"):
+        numbered(50).then(steps).load()
+
+
+@pytest.mark.parametrize(
+    "pipe",
+    [
+        numbered(50).shuffle().take(20),
+        numbered(50).shuffle().batch(2).skip(5),
+        fm.mix(numbered(50).shuffle().skip(20)),
+        fm.mix(numbered(50)).shuffle().take(20),
+    ],
+)
+def test_a_second_loop_over_such_a_split_is_refused(pipe):
+    loader, replayed = pipe.load(), pipe.load(restart=True)
+    assert len(column(loader)) == len(column(replayed))
+    assert column(replayed) == column(replayed)
+    with pytest.raises(fm.RecipeError, match=r"leak(?s:.*)holdout"):
         list(loader)
+
+
+def test_the_advice_on_such_a_split_holds():
+    shuffled = numbered(50).shuffle()
+    sides = [shuffled.take(20), shuffled.skip(20)]
+    a, b = (set(column(side.cache(freeze=True).shuffle().repeat(5))) for side in sides)
+    assert (len(a), len(b), a & b) == (20, 30, set())
+    assert len(set(column(shuffled.take(20, resample=True).repeat(5)))) > 20
+    steps = shuffled.batch(2).take(3).load()
+    assert len(column(steps)) == len(column(steps)) == 6
+
+
+@pytest.mark.parametrize("steps", ["batch(2147483648, 'pad')", "repeat | batch(2147483648)"])
+def test_a_batch_that_memory_cannot_hold_is_refused(steps):
+    records = fm.from_records([{"text": "a" * 100_000}])
+    with pytest.raises(fm.RecipeError, match=r"2,147,483,648 rows takes [\d,]+ MB"):
+        records.then(steps).load()
+    assert len(list(records.batch(2**31))) == 1
 
 
 def test_keep_drop_rename_and_cast():

@@ -76,7 +76,11 @@ impl Loader {
             redealt || options.world_size != state.run.world_size || change != Change::None;
         let settles_end =
             self.runner.must_agree(shape) && !ended && (begun || state.end.is_some()) && reshaped;
-        let needed = |&lane: &usize| redealt || settles_end || self.runner.runs(saved, lane);
+        let own = |lane| {
+            self.runner.runs(saved, lane)
+                && self.runner.company.works_on(saved, options.world_size, lane)
+        };
+        let needed = |&lane: &usize| redealt || settles_end || own(lane);
         check_present(&state, (0..saved.lanes).filter(needed), options.rank)?;
 
         let mut cursors =

@@ -12,6 +12,20 @@ pub(super) struct Lexer<'a> {
     pub at: usize,
 }
 
+/// If `text` starts with a string that closes: where its closing quote is, and that quote.
+pub(super) fn closing_quote(text: &str) -> Option<(usize, &'static str)> {
+    let quote = ["\"\"\"", "'''", "\"", "'"].into_iter().find(|quote| text.starts_with(quote))?;
+    let mut characters = text.char_indices().skip(quote.len());
+    loop {
+        match characters.next()? {
+            (at, _) if text[at..].starts_with(quote) => return Some((at, quote)),
+            (_, '\n') if quote.len() == 1 => return None,
+            (_, '\\') => _ = characters.next(),
+            _ => {}
+        }
+    }
+}
+
 impl<'a> Lexer<'a> {
     fn rest(&self) -> &'a str {
         &self.text.content[self.at..]
@@ -96,16 +110,15 @@ impl<'a> Lexer<'a> {
     /// A string, with the lexer on its opening quote. A `raw` one keeps its backslashes.
     pub fn string(&mut self, raw: bool) -> Result<String> {
         let start = self.at;
-        let triple = ["\"\"\"", "'''"].iter().any(|quote| self.rest().starts_with(quote));
-        let quote = &self.rest()[..if triple { 3 } else { 1 }];
+        let Some((end, quote)) = closing_quote(self.rest()) else {
+            return Err(self.error("this string never closes", start..start + 1));
+        };
         self.at += quote.len();
         let mut content = String::new();
-        while !self.rest().starts_with(quote) {
-            match self.next_char().filter(|&c| triple || c != '\n') {
-                None => return Err(self.error("this string never closes", start..start + 1)),
-                Some('\\') if raw => content.extend(['\\'].into_iter().chain(self.next_char())),
-                Some('\\') => self.escape(&mut content)?,
-                Some(other) => content.push(other),
+        while self.at < start + end {
+            match self.next_char() {
+                Some('\\') if !raw => self.escape(&mut content)?,
+                other => content.extend(other),
             }
         }
         self.at += quote.len();

@@ -2,31 +2,32 @@
 
 use feedmill_io::storage::hide_secrets;
 
-use super::lex::Lexer;
-use super::text::Text;
+use super::lex::closing_quote;
 
 /// `recipe` with stars for the secrets of its URLs. No byte moves, so spans stay where they are.
 ///
-/// A URL may hold quotes and spaces, so it ends only where the lexer ends its string. In a comment,
-/// or where the quotes are missing or wrong, it is taken to run to the end of the line.
+/// A URL may hold quotes and spaces, so it ends only where its string does. In a comment, or where
+/// the quotes are missing or wrong, it is taken to run to the end of the line.
 pub fn without_secrets(recipe: &str) -> String {
-    let text = Text { content: recipe.into(), path: None };
-    let (mut lexer, mut shown) = (Lexer { text: &text, at: 0 }, String::new());
-    while let Some(next) = recipe[lexer.at..].chars().next() {
-        let start = lexer.at;
-        let line_end = recipe[start..].find('\n').map_or(recipe.len(), |end| start + end);
-        let is_quote = matches!(next, '"' | '\'');
-        if is_quote && lexer.string(true).is_ok() && ends_a_value(&recipe[lexer.at..]) {
-            let content = recipe[start..lexer.at].trim_end_matches(next);
-            shown += &hide_secrets(content);
-            shown += &recipe[start + content.len()..lexer.at];
-        } else if is_quote || next == '#' || starts_a_url(&recipe[start..line_end]) {
-            shown += &hide_secrets(&recipe[start..line_end]);
-            lexer.at = line_end;
-        } else {
-            shown.push(next);
-            lexer.at += next.len_utf8();
-        }
+    let (mut rest, mut shown) = (recipe, String::new());
+    while let Some(next) = rest.chars().next() {
+        let length = match closing_quote(rest) {
+            Some((end, quote)) if ends_a_value(&rest[end + quote.len()..]) => {
+                shown += &hide_secrets(&rest[..end]);
+                shown += quote;
+                end + quote.len()
+            }
+            _ if matches!(next, '"' | '\'' | '#') || starts_a_url(rest) => {
+                let line = rest.split('\n').next().unwrap_or(rest);
+                shown += &hide_secrets(line);
+                line.len()
+            }
+            _ => {
+                shown.push(next);
+                next.len_utf8()
+            }
+        };
+        rest = &rest[length..];
     }
     shown
 }

@@ -1,0 +1,1 @@
+<alto><Layout><Page WIDTH="200" HEIGHT="100"><TextLine><String CONTENT="oat0" HPOS="5" VPOS="5" WIDTH="40" HEIGHT="15"/></TextLine></Page></Layout></alto>
