@@ -84,15 +84,15 @@ pub trait Rows: Any + Send + Sync {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the storage failed")]
-struct StorageFailure;
+#[error("no record is at fault")]
+struct Fatal;
 
-/// Marks an error as the storage's, so that it is not taken for a bad record and skipped.
+/// Marks an error that must not be taken for a bad record and skipped, such as the storage's.
 pub fn fatal(error: Error) -> Error {
-    error.caused_by(StorageFailure)
+    error.caused_by(Fatal)
 }
 
 /// Whether [`fatal`] has marked the error.
 pub fn is_fatal(error: &Error) -> bool {
-    std::error::Error::source(error).is_some_and(|source| source.is::<StorageFailure>())
+    std::error::Error::source(error).is_some_and(|source| source.is::<Fatal>())
 }

@@ -10,6 +10,7 @@ use crate::opening::Layer;
 use crate::piece::Piece;
 use crate::scanner::{Cut, Scanner};
 use crate::storage::{is_storage_failure, unreadable};
+use crate::text::Separator;
 
 /// How much is decompressed at a time.
 const STEP: usize = 64 << 10;
@@ -76,6 +77,11 @@ impl Scanned {
     ) -> Scanned {
         let scanner = Scanner::in_order(content, cut, STEP, limits);
         Scanned { scanner, file, path, compression, unit: cut.unit(), records: 0, ended: false }
+    }
+
+    /// Sets the line that parts the records of [`Cut::Separated`].
+    pub fn separate_by(&mut self, separator: Separator) {
+        self.scanner.separator = separator;
     }
 
     /// Makes `error` all that the file gives.

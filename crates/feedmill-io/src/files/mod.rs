@@ -20,11 +20,12 @@ use crate::csv::{Csv, CsvOptions};
 use crate::example::Payload;
 use crate::format::{Format, Framing};
 use crate::opening::Reading;
-use crate::piece::{Entry, Piece};
+use crate::piece::{Entry, Piece, is_fatal};
 use crate::scanner::Cut;
 use crate::storage::Object;
 use crate::stream::{Scanned, Stream};
 use crate::survey::Survey;
+use crate::text::{Documents, Text};
 
 /// How many files are tried for a first sample of records, since Spark leaves many empty ones.
 const SAMPLED: usize = 256;
@@ -67,21 +68,21 @@ pub struct Files {
 }
 
 impl Files {
-    /// The files of a `survey`, whose format must be one that is scanned. `framing` applies to
+    /// The files of a `survey`, whose format must be one that is scanned. `documents` applies to
     /// plain text, and `csv` to CSV and TSV.
     ///
     /// # Errors
     /// The first bytes of a file show that it would be misread.
-    pub fn new(survey: Survey, framing: Framing, csv: &CsvOptions) -> Result<Files> {
+    pub fn new(survey: Survey, documents: impl Into<Documents>, csv: &CsvOptions) -> Result<Files> {
         let Survey { objects, format, is_named, reading, heads } = survey;
-        let framing = if format == Format::Text { framing } else { Framing::Line };
         let content = match format {
             Format::Csv | Format::Tsv => {
                 Content::Csv(Csv::new(csv, format == Format::Tsv, objects.len()))
             }
             Format::TfRecord => Content::TfRecord(None),
             Format::WebDataset => Content::WebDataset,
-            _ => Content::Lines(format, framing),
+            Format::Text => Content::Text(Text::new(documents.into(), &objects)),
+            _ => Content::Json,
         };
         let whole = |object: Object| (0..object.size, object);
         let files = lay_out(objects.into_iter().map(whole));
@@ -102,7 +103,19 @@ impl Files {
             has_ranges &= shape.has_ranges();
         }
         set.has_ranges = has_ranges;
+        set.look_at_first_text()?;
         set.learn()
+    }
+
+    /// Looks into the first file of plain text, also if it is compressed, so that a marker in it
+    /// is refused before the run.
+    fn look_at_first_text(&self) -> Result<()> {
+        match &self.content {
+            Content::Text(text) if !matches!(text.documents, Documents::Framed(_)) => {
+                self.shape(0, &[])?.refusal.clone().filter(is_fatal).map_or(Ok(()), Err)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Stretches of uncompressed TFRecord files, whose `payload` may be known.
@@ -144,7 +157,20 @@ impl Files {
 
     /// What they hold, in words.
     pub fn describe_format(&self) -> &'static str {
-        self.content.describe()
+        let is_seen = |index: &usize| self.files[*index].shape.get().is_some();
+        let seen = (0..self.files.len()).filter(|index| *index == 0 || is_seen(index));
+        self.content.describe(seen.map(|index| self.cut(index)))
+    }
+
+    /// Whether these are files of plain text of which one is known not to be a document a line.
+    pub fn differs_from_lines(&self) -> bool {
+        let is_lines = |index| self.cut(index) == Cut::Text(Framing::Line);
+        matches!(self.content, Content::Text(_)) && !(0..self.files.len()).all(is_lines)
+    }
+
+    /// How the records of a file are told apart, as far as it has been looked at.
+    fn cut(&self, index: usize) -> Cut {
+        self.files[index].shape.get().map_or_else(|| self.content.cut(index), |shape| shape.cut)
     }
 
     /// Warnings of what the first records leave in doubt.
@@ -169,15 +195,15 @@ impl Files {
 
     /// The `wanted` fields of a record, and how many characters had to be replaced.
     pub fn record(&self, piece: &Piece, entry: &Entry, wanted: &Fields) -> Result<(Record, u64)> {
-        self.content.decode(piece, entry, wanted, &self.reading)
+        self.content.decode((piece, entry), || self.cut(piece.file), wanted, &self.reading)
     }
 
     /// A hash of a record.
     pub fn record_hash(&self, piece: &Piece, entry: &Entry) -> u64 {
         let bytes = &piece.data[entry.bytes.clone()];
         // A TFRecord ends with a checksum of its own.
-        let skipped =
-            if self.content.cut() == Cut::TfRecord { bytes.len().saturating_sub(4) } else { 0 };
+        let is_tfrecord = matches!(self.content, Content::TfRecord(_));
+        let skipped = if is_tfrecord { bytes.len().saturating_sub(4) } else { 0 };
         hash(&bytes[skipped..])
     }
 
@@ -199,6 +225,7 @@ impl Files {
         let cut = table.map_or(shape.cut, |(_, (dialect, _))| Cut::Csv(dialect));
         let (place, limits) = ((index, object.path.clone()), self.reading.limits);
         let mut stream = Scanned::new(content, place, (shape.compression, cut), limits);
+        stream.separate_by(self.content.separator());
         if let Some(refusal) = &shape.refusal {
             stream.refuse(refusal.clone());
         } else if let Some((csv, (dialect, titles))) = table {

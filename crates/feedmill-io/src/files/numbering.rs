@@ -10,7 +10,6 @@ use feedmill_core::process::PerProcess;
 use feedmill_core::{Place, Result};
 
 use super::Files;
-use crate::scanner::Cut;
 use crate::storage::unreadable;
 
 /// The distance between remembered line counts.
@@ -29,13 +28,13 @@ type Counts = (Vec<u64>, u64);
 impl Files {
     /// The place of the record that has `number`, or else that starts at `offset`.
     pub fn place(&self, index: usize, number: Option<u64>, offset: u64) -> Place {
-        let cut = self.files[index].shape.get().map_or(self.content.cut(), |shape| shape.cut);
+        let cut = self.cut(index);
         let number = number.map(Ok).unwrap_or_else(|| {
             let mut counted = self.counted.0.lock().unwrap_or_else(PoisonError::into_inner);
             let (known, reach) = counted.entry(index).or_default();
-            match cut {
-                Cut::Text(_) | Cut::Csv(_) => self.line_at(index, offset, known),
-                _ => self.record_at(index, offset, known, reach),
+            match cut.counts_lines() {
+                true => self.line_at(index, offset, known),
+                false => self.record_at(index, offset, known, reach),
             }
         });
         let position = Some(number.map_or(("byte", offset + 1), |number| (cut.unit(), number)));

@@ -6,11 +6,13 @@ use std::ops::Range;
 use feedmill_core::{Error, Result};
 
 use super::Files;
+use super::content::Content;
 use crate::format::Framing;
 use crate::opening::Requests;
 use crate::piece::Piece;
 use crate::scanner::{Cut, Scanner};
 use crate::storage::{Object, fetch_all, unreadable};
+use crate::text::{Documents, Text};
 
 /// The least that a request to object storage reads past its range, to spare a second one.
 const REMOTE_OVERRUN: usize = 32 << 10;
@@ -43,8 +45,8 @@ impl Files {
         range: Range<u64>,
         at_record: bool,
     ) -> Result<Piece> {
-        let (cut, nothing) = (self.content.cut(), Piece { file: index, ..Piece::default() });
-        if cut == Cut::Text(Framing::File) && !at_record {
+        let (cut, nothing) = (self.content.cut(index), Piece { file: index, ..Piece::default() });
+        if cut == Cut::Text(Framing::File) && !at_record && self.is_one_document(index)? {
             return Ok(nothing);
         }
         let object @ Object { path, size, .. } = &self.files[index].object;
@@ -69,6 +71,7 @@ impl Files {
         } else if !shape.has_ranges() {
             return self.read_whole(index, range);
         }
+        (scanner.cut, scanner.separator) = (shape.cut, self.content.separator());
         if !at_record {
             scanner.enter(range.clone());
         }
@@ -78,6 +81,13 @@ impl Files {
         }
         let data = if entries.is_empty() { Vec::new() } else { scanner.detach() };
         Ok(Piece { data, entries, faults: scanner.faults, ..nothing })
+    }
+
+    /// Whether a file that its name or the user makes one document holds no articles instead.
+    fn is_one_document(&self, index: usize) -> Result<bool> {
+        let is_shown =
+            matches!(self.content, Content::Text(Text { documents: Documents::Shown, .. }));
+        Ok(!is_shown || self.shape(index, &[])?.cut != Cut::Articles)
     }
 
     /// A range of a file that the survey did not see, and that can only be read from its start.
@@ -104,7 +114,7 @@ impl Files {
             piece.faults.extend(fault.map(|(_, fault)| (entry.offset, fault)));
         }
         piece.entries.retain(|entry| range.contains(&entry.offset));
-        let last = if self.content.cut() == Cut::Text(Framing::File) { 0 } else { size - 1 };
+        let last = if self.cut(index) == Cut::Text(Framing::File) { 0 } else { size - 1 };
         piece.broken.take_if(|_| !range.contains(&last));
         piece.data = Piece::gather(&piece.data, &mut piece.entries);
         Ok(piece)

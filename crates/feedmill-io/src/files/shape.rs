@@ -17,6 +17,9 @@ use crate::scanner::{Cut, json};
 /// bytes has CR for its line ends.
 const FIRST_LINE: usize = 1 << 20;
 
+/// How much of the first local file of plain text is searched for what parts its documents.
+const FIRST_DOCUMENTS: usize = 64 << 10;
+
 /// How one file is laid out.
 #[derive(Clone, Debug)]
 pub(super) struct Shape {
@@ -61,7 +64,8 @@ impl Files {
         let (mut content, compression) = Layer::unpacked(stored, path)?;
         let refusal = self.check(index, content.peek(HEAD), compression).err();
         let refusal = refusal.map(|error| error.in_file(path));
-        let mut shape = Shape { compression, recoded: false, cut: self.content.cut(), refusal };
+        let mut shape =
+            Shape { compression, recoded: false, cut: self.content.cut(index), refusal };
         if self.is_binary() || shape.refusal.is_some() {
             return Ok((content, shape));
         }
@@ -71,6 +75,13 @@ impl Files {
         }
         if self.format == Format::JsonLines && self.spans_lines(&mut content, path) {
             shape.cut = Cut::JsonValues;
+        } else if let Content::Text(text) = &self.content {
+            let bytes = if index == 0 && !self.is_remote() { FIRST_DOCUMENTS } else { HEAD };
+            let head = content.peek(bytes);
+            match text.cut_of(index, head, head.len() < bytes, self.is_named) {
+                Ok(cut) => shape.cut = cut,
+                Err(error) => shape.refusal = Some(error.in_file(path)),
+            }
         }
         Ok((content, shape))
     }

@@ -10,6 +10,7 @@ use std::ops::Range;
 use super::{Cut, Scanner};
 use crate::format::Framing;
 use crate::piece::Entry;
+use crate::text::articles::LONGEST_TAG;
 
 /// More than the line ends and the mark that are scanned with a record, and are no part of it.
 const SLACK: u64 = 64 << 10;
@@ -60,14 +61,18 @@ impl<R: Read> Scanner<R> {
         let length = self.buffer.len();
         if self.is_far(length) {
             self.tolerates(length).then_some(())?;
-            // One byte stands for the open line, so that it still shows whether that is blank.
-            if !self.buffer[self.at..].trim_ascii().is_empty() {
+            // A short open line is kept, since it may be the one that ends the record.
+            let has_boundaries = matches!(self.cut, Cut::Separated | Cut::Articles);
+            let is_kept = has_boundaries && length - self.at <= LONGEST_TAG;
+            // One byte stands for any other, so that it still shows whether that is blank.
+            if !is_kept && !self.buffer[self.at..].trim_ascii().is_empty() {
                 self.buffer[length - 1] = b'x';
                 // What follows a range's last record is another's to find.
                 self.ended |=
                     !self.in_order || matches!(self.cut, Cut::Csv(_) | Cut::Text(Framing::File));
             }
-            self.forget(self.start.at..self.at.max(length.saturating_sub(1)));
+            let end = if is_kept { self.at } else { self.at.max(length.saturating_sub(1)) };
+            self.forget(self.start.at..end);
         }
         let (held, own) = (self.buffer.len(), self.buffer.len() - self.start.at);
         let bytes = self.step.max(own / 2).min(STRIDE);

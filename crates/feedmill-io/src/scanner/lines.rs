@@ -1,4 +1,4 @@
-//! Finds the records of text: lines, blocks of lines, rows of a table, or the whole file.
+//! Finds the records of text: lines, runs of lines, rows of a table, or the whole file.
 
 use std::io::Read;
 
@@ -8,18 +8,31 @@ use super::{Cut, Scanner};
 use crate::csv::Dialect;
 use crate::format::Framing;
 use crate::piece::Entry;
+use crate::text::articles;
 
 impl<R: Read> Scanner<R> {
     pub(super) fn enter_lines(&mut self, end: u64) {
         let range = &self.buffer[..((end - self.base) as usize).min(self.buffer.len())];
         self.at = memchr::memchr(b'\n', range).map_or(range.len(), |newline| newline + 1);
-        while self.cut == Cut::Text(Framing::Block) && self.offset() < end {
+        let has_runs =
+            matches!(self.cut, Cut::Text(Framing::Block) | Cut::Separated | Cut::Articles);
+        while has_runs && self.offset() < end {
             self.begin();
             match self.next_line() {
-                Some(line) if !self.is_blank(&line) => {}
-                Some(blank) => return self.step_back_to(&blank),
+                Some(line) if !self.is_boundary(&line) => {}
+                Some(boundary) => return self.step_back_to(&boundary),
                 None => return,
             }
+        }
+    }
+
+    /// Whether `line` parts one run of lines from the next.
+    fn is_boundary(&self, line: &Entry) -> bool {
+        let bytes = &self.buffer[line.bytes.clone()];
+        match self.cut {
+            Cut::Separated => self.separator.matches(bytes),
+            Cut::Articles => articles::is_opening(bytes),
+            _ => self.is_blank(line),
         }
     }
 
@@ -81,6 +94,38 @@ impl<R: Read> Scanner<R> {
             block.bytes.end = line.bytes.end;
         }
         self.failure.is_none().then_some(block)
+    }
+
+    pub(super) fn next_separated(&mut self, end: u64) -> Option<Entry> {
+        let mut owner = self.offset();
+        loop {
+            self.begin();
+            let start = self.offset();
+            let line = (owner < end).then(|| self.next_line())??;
+            if self.is_boundary(&line) {
+                owner = start;
+            } else if !self.is_blank(&line) {
+                return self.up_to_boundary(line);
+            }
+        }
+    }
+
+    pub(super) fn next_article(&mut self, end: u64) -> Option<Entry> {
+        let first = self.next_filled_line(end)?;
+        self.up_to_boundary(first)
+    }
+
+    /// The lines from `first` to the last filled one before a boundary.
+    fn up_to_boundary(&mut self, mut first: Entry) -> Option<Entry> {
+        while let Some(line) = self.next_line() {
+            if self.is_boundary(&line) {
+                self.step_back_to(&line);
+                return Some(first);
+            } else if !self.is_blank(&line) {
+                first.bytes.end = line.bytes.end;
+            }
+        }
+        self.failure.is_none().then_some(first)
     }
 
     pub(super) fn whole_file(&mut self) -> Option<Entry> {

@@ -1,9 +1,9 @@
 //! Finds the records in a run of bytes.
 //!
 //! A line belongs to the range that holds its first byte, and a block of lines to the range that
-//! holds the first byte of the blank line before it. So a file can be cut anywhere without being
-//! scanned: the reader of a range passes over the record that it starts inside, and runs past its
-//! end to finish its last one.
+//! holds the first byte of the blank line or the separator before it. So a file can be cut anywhere
+//! without being scanned: the reader of a range passes over the record that it starts inside, and
+//! runs past its end to finish its last one.
 
 mod bounds;
 pub(crate) mod json;
@@ -20,11 +20,16 @@ use self::bounds::Start;
 use crate::csv::Dialect;
 use crate::format::Framing;
 use crate::piece::Entry;
+use crate::text::Separator;
 
 /// How records are told apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Cut {
     Text(Framing),
+    /// The lines between those that are the scanner's separator.
+    Separated,
+    /// WikiExtractor's articles, each of which belongs to the range that holds its first byte.
+    Articles,
     /// Rows, which only a scan from the file's start can find, since a cell may hold newlines.
     Csv(Dialect),
     /// JSON objects that are not one to a line, which take such a scan too.
@@ -36,7 +41,12 @@ pub(crate) enum Cut {
 impl Cut {
     /// What a record's number counts.
     pub fn unit(self) -> &'static str {
-        if matches!(self, Cut::Text(_) | Cut::Csv(_)) { "line" } else { "record" }
+        if self.counts_lines() { "line" } else { "record" }
+    }
+
+    /// Whether a record is named by the line that it starts on.
+    pub fn counts_lines(self) -> bool {
+        !matches!(self, Cut::JsonValues | Cut::TfRecord | Cut::Tar)
     }
 
     /// Where the reader of a range that begins at `start` must start.
@@ -54,7 +64,9 @@ impl Cut {
 
 pub(crate) struct Scanner<R> {
     reader: R,
-    cut: Cut,
+    pub cut: Cut,
+    /// What parts the records of [`Cut::Separated`].
+    pub separator: Separator,
     limits: Limits,
     /// Whether the scan goes through the whole file, and not through one range.
     in_order: bool,
@@ -97,6 +109,7 @@ impl<R: Read> Scanner<R> {
         Scanner {
             reader,
             cut,
+            separator: Separator::default(),
             limits,
             in_order: false,
             buffer: Vec::new(),
@@ -215,6 +228,8 @@ impl<R: Read> Scanner<R> {
             Cut::Text(Framing::Line) => self.next_filled_line(end),
             Cut::Text(Framing::Block) => self.next_block(end),
             Cut::Text(Framing::File) => self.whole_file(),
+            Cut::Separated => self.next_separated(end),
+            Cut::Articles => self.next_article(end),
             Cut::Csv(dialect) => self.next_row(dialect),
             Cut::JsonValues => self.next_value(),
             Cut::TfRecord => self.next_tfrecord(end),

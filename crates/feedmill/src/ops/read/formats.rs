@@ -5,7 +5,8 @@ use std::sync::Arc;
 use feedmill_core::text::Encoding;
 use feedmill_core::{Error, Result};
 use feedmill_io::{
-    ArrayRecord, Arrow, CsvOptions, Files, Format, Framing, Parquet, Reading, Survey,
+    ArrayRecord, Arrow, CsvOptions, Documents, Files, Format, Framing, Parquet, Reading, Separator,
+    Survey,
 };
 
 use super::{Kind, Read};
@@ -75,12 +76,27 @@ impl Read {
                     quotes: self.quotes,
                     columns: self.columns.as_ref().map(|columns| columns.0.clone()),
                 };
-                let doubt = survey.doubt().filter(|_| self.document.is_none());
-                let files = Files::new(survey, self.document.unwrap_or(Framing::Line), &csv)?;
-                doubt.into_iter().chain(files.doubts()).for_each(|doubt| report.warn(doubt));
+                let files = Files::new(survey, self.documents()?, &csv)?;
+                files.doubts().into_iter().for_each(|doubt| report.warn(doubt));
                 Arc::new(files)
             }
         })
+    }
+
+    /// What the arguments say that a document of plain text is.
+    fn documents(&self) -> Result<Documents> {
+        match (self.document, &self.separator) {
+            (None, None) => Ok(Documents::Shown),
+            (Some(framing), None) => Ok(Documents::Framed(framing)),
+            (None, Some(line)) => Separator::new(line).map(Documents::Separated).ok_or_else(|| {
+                Error::recipe("`separator` must be one short line that is not blank")
+                    .hint("for documents between blank lines, pass `document=\"block\"` instead")
+            }),
+            (Some(_), Some(_)) => {
+                Err(Error::recipe("`document` and `separator` both say where a document ends")
+                    .hint("leave out `document`"))
+            }
+        }
     }
 
     /// Refuses an argument that the files, which are of `kind`, have no use for.
