@@ -1,10 +1,12 @@
 //! The set of fields that later steps use, so that a reader can pass over the rest.
 
 use crate::Name;
+use crate::lookup::FEW;
 
 /// A set of top-level field names, or everything but such a set.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fields {
+    /// In sorted order.
     names: Vec<Name>,
     inverted: bool,
 }
@@ -17,7 +19,15 @@ impl Fields {
 
     /// Whether `name` is in the set.
     pub fn contains(&self, name: &str) -> bool {
-        self.names.iter().any(|other| other == name) != self.inverted
+        let is_named = match self.names.len() {
+            ..=FEW => self.names.iter().any(|other| other == name),
+            _ => self.search(name).is_ok(),
+        };
+        is_named != self.inverted
+    }
+
+    fn search(&self, name: &str) -> Result<usize, usize> {
+        self.names.binary_search_by(|other| other.as_str().cmp(name))
     }
 
     /// Whether `name` was asked for by name, and not only as one of all.
@@ -49,9 +59,10 @@ impl Fields {
     }
 
     fn set(mut self, name: &str, present: bool) -> Fields {
-        self.names.retain(|other| other != name);
-        if present != self.inverted {
-            self.names.push(name.into());
+        match (self.search(name), present != self.inverted) {
+            (Err(at), true) => self.names.insert(at, name.into()),
+            (Ok(at), false) => drop(self.names.remove(at)),
+            _ => {}
         }
         self
     }

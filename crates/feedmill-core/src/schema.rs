@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Name, Record, Value};
+use crate::{Lookup, Name, Record, Value};
 
 /// Each field seen, with its type in words. Nested fields are named `outer/inner`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -20,18 +20,18 @@ struct Type {
 impl Schema {
     /// What `records` have in common.
     pub fn of<'a>(records: impl IntoIterator<Item = &'a Record>) -> Schema {
-        let mut schema = Schema::default();
-        records.into_iter().for_each(|record| schema.add("", record));
+        let (mut schema, mut lookup) = (Schema::default(), Lookup::default());
+        records.into_iter().for_each(|record| schema.add("", record, &mut lookup));
         schema
     }
 
-    fn add(&mut self, prefix: &str, record: &Record) {
+    fn add(&mut self, prefix: &str, record: &Record, lookup: &mut Lookup) {
         for (name, value) in record.iter() {
             let path = format!("{prefix}{name}");
             let plain = |name| Type { name, shape: Vec::new() };
             let seen = match value {
                 Value::Record(inner) => {
-                    self.add(&format!("{path}/"), inner);
+                    self.add(&format!("{path}/"), inner, lookup);
                     continue;
                 }
                 Value::Null => plain("null"),
@@ -46,8 +46,8 @@ impl Schema {
                     shape: array.shape().iter().copied().map(Some).collect(),
                 },
             };
-            match self.fields.iter_mut().find(|(other, _)| *other == path) {
-                Some((_, known)) => known.merge(seen),
+            match lookup.find(&self.fields, |(name, _)| name, &path) {
+                Some(at) => self.fields[at].1.merge(seen),
                 None => self.fields.push((path.into(), seen)),
             }
         }

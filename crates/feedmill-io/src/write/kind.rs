@@ -3,7 +3,7 @@
 
 use std::fmt;
 
-use feedmill_core::{Array, DType, Element, Error, Record, Result, Value, with_items};
+use feedmill_core::{Array, DType, Element, Error, Lookup, Record, Result, Value, with_items};
 use serde::{Deserialize, Serialize};
 
 /// One column.
@@ -62,8 +62,9 @@ pub fn fields_of(records: &[Record]) -> Result<Vec<Field>> {
 }
 
 fn widen_fields(fields: &mut Vec<Field>, record: &Record) -> Result<()> {
-    for (name, value) in record.iter() {
-        let at = fields.iter().position(|field| field.name == **name).unwrap_or_else(|| {
+    let mut lookup = Lookup::default();
+    for (own, (name, value)) in record.iter().enumerate() {
+        let at = column_of(fields, (own, name), &mut lookup).unwrap_or_else(|| {
             fields.push(Field { name: name.to_string(), kind: Kind::Null });
             fields.len() - 1
         });
@@ -72,11 +73,20 @@ fn widen_fields(fields: &mut Vec<Field>, record: &Record) -> Result<()> {
     Ok(())
 }
 
+/// The column of the field that has this place in its record, which is mostly the same.
+fn column_of(fields: &[Field], (own, name): (usize, &str), lookup: &mut Lookup) -> Option<usize> {
+    match fields.get(own) {
+        Some(field) if field.name == name => Some(own),
+        _ => lookup.find(fields, |field| &field.name, name),
+    }
+}
+
 /// The values of `record` in the order of `fields`, each of exactly its column's type or null.
 pub fn conform(fields: &[Field], record: Record) -> Result<Vec<Value>> {
     let mut values = vec![Value::Null; fields.len()];
-    for (name, value) in record {
-        let Some(at) = fields.iter().position(|field| field.name == *name) else {
+    let mut lookup = Lookup::default();
+    for (own, (name, value)) in record.into_iter().enumerate() {
+        let Some(at) = column_of(fields, (own, &name), &mut lookup) else {
             let cause =
                 format!("the field `{name}` has no column, since the first records lack it");
             return Err(Error::data(cause).hint(HELP));

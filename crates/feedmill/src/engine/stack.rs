@@ -1,6 +1,6 @@
 //! Stacks records into a batch, field by field, converting arrays as they are copied.
 
-use feedmill_core::{Array, DType, Data, Error, Name, Record, Result, Value};
+use feedmill_core::{Array, DType, Data, Error, Lookup, Name, Record, Result, Value};
 
 const ADVICE: &str = "a batch needs the same fields, types and shapes in every row; \
                       a task, `pad_row` or `resize` evens out shapes, and `keep`, `drop` or `where` \
@@ -12,6 +12,8 @@ pub const MOST_RESERVED: usize = 1 << 30;
 
 pub struct Stack<'a> {
     columns: Vec<(Name, Column<'a>)>,
+    /// Finds the column of a field that is not in its usual place.
+    lookup: Lookup,
     rows: usize,
     capacity: usize,
     casts: &'a [(Name, DType)],
@@ -34,7 +36,8 @@ enum Column<'a> {
 
 impl<'a> Stack<'a> {
     pub fn new(capacity: usize, casts: &'a [(Name, DType)]) -> Stack<'a> {
-        Stack { columns: Vec::new(), rows: 0, capacity, casts, ahead: Vec::new() }
+        let (columns, lookup) = (Vec::new(), Lookup::default());
+        Stack { columns, lookup, rows: 0, capacity, casts, ahead: Vec::new() }
     }
 
     /// The items of a column of such arrays, to which the caller appends the next row's. The next
@@ -71,8 +74,11 @@ impl<'a> Stack<'a> {
                 self.columns.push((name.clone(), column));
             }
             let same_place = self.columns.get(at).is_some_and(|(other, _)| *other == name);
-            let at =
-                if same_place { Some(at) } else { self.columns.iter().position(|c| c.0 == name) };
+            let at = if same_place {
+                Some(at)
+            } else {
+                self.lookup.find(&self.columns, |(other, _)| other, &name)
+            };
             let at =
                 at.ok_or_else(|| within(Error::data("the records before this one lack it")))?;
             if !self.ahead.contains(&at) {
