@@ -135,14 +135,18 @@ def seeds():
 
     text = "\ufeffa line\r\nand one\n \n\nlast é"
     arrays = [np.arange(6).astype(dtype).reshape(3, 2) for dtype in ["u1", "i8", "f4", "?"]]
+    arrays += [np.ones((3, 2, 2), dtype, order="F") for dtype in [">f2", "u8"]]
     words = b"".join(field(1, word.encode()) for word in ["the", "mill", "é", "'s", "x" * 20])
     return {
         "recipe": recipes(),
         "state": [bytes([which, lanes, 9, 1, 1]) for which in range(5) for lanes in range(4)],
         "jsonl": led(specimens.records("jsonl", FEW), JSON, '[{"a": 1},\n {"a": 2}]'),
-        "text": led(
-            text, text.encode("utf-16-le"), text.encode("utf-16-be"), gzip.compress(text.encode())
-        ),
+        "text": [
+            *led(*(text.encode(f"utf-{name}") for name in ["8", "16-le", "16-be"])),
+            *led(gzip.compress(text.encode()), "<s>\na\n\nb\n</s>\n\n</s>\nc"),
+            b"\x81" + specimens.records("wiki", FEW),
+            b"\x7e" + text.encode(),
+        ],
         "csv": led('a,b\r\n1,"x""\ny"\r\n.5,NA\n', "Title\n\na;b\nTrue;007\n", "a\tb\n1\t2"),
         "tfrecord": led(*tfrecords()),
         "array_record": led(*array_records()),

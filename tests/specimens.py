@@ -54,6 +54,12 @@ PAGES = {
 }
 
 
+def article(number, title, text):
+    """An article as WikiExtractor writes it."""
+    tag = f'<doc id="{number}" url="https://example.org/wiki?curid={number}" title="{title}">'
+    return f"{tag}\n{title}\n\n{text}\n\n</doc>\n"
+
+
 def records(kind, rows=ROWS, options=""):
     """The bytes of `rows` in a format, named by its extension, such as `tar.gz`."""
     kind, _, packer = kind.partition(".")
@@ -63,6 +69,12 @@ def records(kind, rows=ROWS, options=""):
         return "".join(json.dumps(row) + "\n" for row in rows).encode()
     if kind == "txt":
         return "".join(row["text"] + "\n" for row in rows).encode()
+    if kind == "wiki":
+        return "".join(article(row["id"], "Title", row["text"]) for row in rows).encode()
+    if kind == "stories":
+        return "".join(row["text"] + "\n<|endoftext|>\n" for row in rows).encode()
+    if kind == "fortran":
+        return array(np.array([[row["id"], 7] for row in rows], ">f2", order="F"))
     if kind == "npy":
         return array(np.array([[row["id"], 7] for row in rows], np.uint16))
     with tempfile.TemporaryDirectory() as folder:

@@ -73,7 +73,10 @@ NOTHING = "only what breaks its syntax"
 
 SCANNED = ["jsonl", "txt", "csv", "tfrecord", "tar"]
 CASES = [
-    *[(kind, "", NOTHING) for kind in ["jsonl", "txt", "csv"]],
+    *[(kind, "", NOTHING) for kind in ["jsonl", "txt", "csv", "wiki", "stories"]],
+    ("wiki.bz2", "", STREAM),
+    ("stories.gz", "", STREAM),
+    ("fortran", "", LENGTHS),
     *[(kind, "", LENGTHS) for kind in ["tar", "npy", "arrow", "feather"]],
     *[("feather", method, LENGTHS) for method in ["lz4", "zstd"]],
     *[
@@ -94,12 +97,13 @@ CASES = [
     ("kind", "method", "tells"), CASES, ids=[f"{kind} {method}" for kind, method, _ in CASES]
 )
 def test_damaged_records_are_named_or_counted(tmp_path, kind, method, tells):
-    path = tmp_path / f"a.{kind}"
+    path = tmp_path / f"a.{kind}".replace("fortran", "npy")
     if kind == "parquet":
         path.write_bytes(specimens.parquet(compression=method, write_page_checksum=True))
     else:
         path.write_bytes(specimens.records(kind, options=method))
-    pipe, errors = fm.read(path), 0
+    separator = "<|endoftext|>" if "stories" in kind else None
+    pipe, errors = fm.read(path, separator=separator), 0
     sound = records(pipe)
     assert len(sound) == len(ROWS)
     for how, at in spoiled(path):

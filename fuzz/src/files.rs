@@ -7,7 +7,8 @@ use feedmill_core::{Error, Fields, Limits, Result, Value};
 use feedmill_io::npy::Shard;
 use feedmill_io::storage::{self, Object};
 use feedmill_io::{ArrayRecord, Arrow, BlockStream, Container, Parquet, Stream};
-use feedmill_io::{CsvOptions, Files, Format, Framing, Piece, Reading, Survey};
+use feedmill_io::{ColumnType, CsvOptions, Documents, Files, Format, Framing, Piece};
+use feedmill_io::{Reading, Separator, Survey};
 use tempfile::TempDir;
 
 use crate::checksums;
@@ -52,9 +53,9 @@ fn assert_agree(whole: &Outcomes, parts: &Outcomes) {
 }
 
 /// Reads a file as a stream, and in ranges if it has them.
-fn scan(content: &[u8], format: Format, framing: Framing, csv: &CsvOptions, cut: u8) -> Result<()> {
+fn scan(content: &[u8], format: Format, documents: Documents, csv: &CsvOptions, cut: u8) -> Result<()> {
     let survey = Survey::new(vec![store("scanned", content)], Some(format), &reading())?;
-    let files = Files::new(survey, framing, csv)?;
+    let files = Files::new(survey, documents, csv)?;
     let decode = |piece: Piece| {
         let record = |entry| Ok(format!("{:?}", files.record(&piece, entry, &Fields::ALL)?.0));
         piece.entries.iter().map(record).chain(piece.broken.clone().map(Err)).collect::<Outcomes>()
@@ -71,7 +72,7 @@ fn scan(content: &[u8], format: Format, framing: Framing, csv: &CsvOptions, cut:
 }
 
 fn scan_plainly(content: &[u8], format: Format, cut: u8) {
-    _ = scan(content, format, Framing::Line, &CsvOptions::default(), cut);
+    _ = scan(content, format, Documents::Shown, &CsvOptions::default(), cut);
 }
 
 /// Whether we read a JSON value as `serde_json` does. Lists of numbers are only counted.
@@ -116,16 +117,23 @@ pub fn jsonl(input: &[u8]) {
 
 pub fn text(input: &[u8]) {
     let [cut, content @ ..] = input else { return };
-    let framing = [Framing::Line, Framing::Block, Framing::File][usize::from(cut % 3)];
-    _ = scan(content, Format::Text, framing, &CsvOptions::default(), *cut);
+    let documents = match cut % 5 {
+        0 => Framing::Line.into(),
+        1 => Framing::Block.into(),
+        2 => Framing::File.into(),
+        3 => Documents::Separated(Separator::new("</s>").unwrap()),
+        _ => Documents::Shown,
+    };
+    _ = scan(content, Format::Text, documents, &CsvOptions::default(), *cut);
 }
 
 pub fn csv(input: &[u8]) {
     let [flags, content @ ..] = input else { return };
     let columns = (flags & 4 != 0).then(|| vec!["a".into(), "b".into()]);
-    let options = CsvOptions { quotes: flags & 2 == 0, columns, ..CsvOptions::default() };
+    let types = Vec::from_iter((flags & 8 != 0).then(|| ("a".into(), ColumnType::Int)));
+    let options = CsvOptions { quotes: flags & 2 == 0, columns, types, ..CsvOptions::default() };
     let format = if flags & 1 == 0 { Format::Csv } else { Format::Tsv };
-    _ = scan(content, format, Framing::Line, &options, 0);
+    _ = scan(content, format, Documents::Shown, &options, 0);
 }
 
 pub fn tfrecord(input: &[u8]) {

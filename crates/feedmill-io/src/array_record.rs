@@ -93,10 +93,14 @@ impl Chunks {
         let length = varint(&mut rest).map_err(|_| malformed())?;
         let (sizes, values) = rest.split_at_checked(length as usize).ok_or_else(malformed)?;
         let records = word(3) >> 8;
+        // A record that takes no bytes here still takes a place in `bounds`.
+        if records > self.limits.decompressed_bytes / size_of::<usize>() as u64 {
+            return Err(self.limits.large_content("the chunk"));
+        }
         let sizes = self.expand(method, bytes.slice_ref(sizes), 10 * records)?;
         let values = self.expand(method, bytes.slice_ref(values), word(4))?;
         let (mut sizes, mut bounds) = (&sizes[..], vec![0usize]);
-        while !sizes.is_empty() {
+        while !sizes.is_empty() && bounds.len() as u64 <= records + 1 {
             let size = varint(&mut sizes).map_err(|_| malformed())?;
             bounds.push(bounds[bounds.len() - 1].saturating_add(size as usize));
         }
@@ -211,8 +215,7 @@ impl ArrayRecord {
                 break;
             }
         }
-        reader.payload =
-            Payload::learn(sample.iter().flat_map(Chunk::records), &reading.lists).into();
+        reader.payload = Payload::learn(sample.iter().flat_map(Chunk::records), reading).into();
         Ok(reader)
     }
 
@@ -265,6 +268,7 @@ impl Container for ArrayRecord {
                     chunk,
                     first,
                     payload: Arc::clone(&payload),
+                    limits: chunks.limits,
                 }))),
                 Err(error) if is_fatal(&error) => Err(error),
                 Err(error) => Ok(Found::Lost(after, error)),
@@ -278,6 +282,7 @@ struct Placed {
     chunk: Chunk,
     first: u64,
     payload: Arc<Payload>,
+    limits: Limits,
 }
 
 impl Placed {
@@ -301,6 +306,6 @@ impl Rows for Placed {
     }
 
     fn decode(&self, record: u64, wanted: &Fields) -> Result<Record> {
-        self.payload.decode(self.bytes(record), wanted)
+        self.payload.decode(self.bytes(record), wanted, &self.limits)
     }
 }

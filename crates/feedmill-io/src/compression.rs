@@ -1,9 +1,11 @@
 //! Recognises gzip, zlib, zstd, bzip2 and xz, and reads through them.
 
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
+use bzip2::bufread::BzDecoder;
 use feedmill_core::{Error, Limits, Result};
+use flate2::bufread::{GzDecoder, ZlibDecoder};
 
 use crate::piece::fatal;
 use crate::scanner::tfrecord;
@@ -88,14 +90,20 @@ impl Compression {
         let buffered = |stored| BufReader::with_capacity(128 << 10, stored);
         Ok(match self {
             Compression::None => Box::new(stored),
-            Compression::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(buffered(stored))),
-            Compression::Zlib => Box::new(flate2::bufread::ZlibDecoder::new(buffered(stored))),
+            Compression::Gzip => {
+                Box::new(Parts::new(buffered(stored), GzDecoder::new, GzDecoder::into_inner))
+            }
+            Compression::Zlib => {
+                Box::new(Parts::new(buffered(stored), ZlibDecoder::new, ZlibDecoder::into_inner))
+            }
             Compression::Zstd => {
                 let mut decoder = zstd::Decoder::with_buffer(buffered(stored))?;
                 decoder.window_log_max(if usize::BITS == 64 { 31 } else { 30 })?;
                 Box::new(decoder)
             }
-            Compression::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(buffered(stored))),
+            Compression::Bzip2 => {
+                Box::new(Parts::new(buffered(stored), BzDecoder::new, BzDecoder::into_inner))
+            }
             Compression::Xz => {
                 Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(buffered(stored)))
             }
@@ -124,6 +132,49 @@ impl Compression {
                 .map_err(failed)?;
         }
         Ok(content)
+    }
+}
+
+/// Reads the parts of an archive one after another, and passes over the zeros with which tapes,
+/// `tar` and `dd` pad a part to a whole block.
+struct Parts<R, D> {
+    /// The decoder of the open part; `None` after the last.
+    part: Option<D>,
+    open: fn(R) -> D,
+    close: fn(D) -> R,
+}
+
+impl<R, D> Parts<R, D> {
+    fn new(stored: R, open: fn(R) -> D, close: fn(D) -> R) -> Parts<R, D> {
+        Parts { part: Some(open(stored)), open, close }
+    }
+}
+
+impl<R: BufRead, D: Read> Read for Parts<R, D> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(part) = &mut self.part {
+            let read = part.read(buffer)?;
+            if read > 0 || buffer.is_empty() {
+                return Ok(read);
+            }
+            if let Some(mut stored) = self.part.take().map(self.close)
+                && pass_zeros(&mut stored)?
+            {
+                self.part = Some((self.open)(stored));
+            }
+        }
+        Ok(0)
+    }
+}
+
+/// Moves to the next byte that is not zero. Returns whether there is one.
+fn pass_zeros(stored: &mut impl BufRead) -> io::Result<bool> {
+    loop {
+        let held = stored.fill_buf()?;
+        match held.iter().take_while(|&&byte| byte == 0).count() {
+            0 => return Ok(!held.is_empty()),
+            zeros => stored.consume(zeros),
+        }
     }
 }
 

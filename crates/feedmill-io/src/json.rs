@@ -6,6 +6,8 @@
 
 use feedmill_core::{Error, Fields, Limits, Name, Record, Result, Value, text};
 
+use crate::budget::Budget;
+
 /// The `wanted` fields of the object in `line`, and how many lone surrogates became U+FFFD.
 ///
 /// # Errors
@@ -36,6 +38,45 @@ pub fn parse_value(text: &str, most_depth: usize) -> Result<(Value, u64)> {
         None => Ok((value, parser.replaced)),
         Some(_) => Err(parser.expected("the end of the text")),
     }
+}
+
+/// Takes from `budget` what the `wanted` fields of the JSON in `text` take once they are parsed.
+/// Only strings and brackets are followed, and the parser checks the rest.
+///
+/// # Errors
+/// The budget is too small.
+#[cold]
+pub(crate) fn measure(text: &[u8], wanted: &Fields, budget: &mut Budget) -> Result<()> {
+    let text = String::from_utf8_lossy(text);
+    let mut parser = Parser { text: &text, at: 0, replaced: 0, most_depth: 0 };
+    let (mut depth, mut is_wanted) = (0usize, true);
+    while let Some(byte) = parser.peek() {
+        let values = match byte {
+            b'"' if depth == 1 => {
+                let Ok(name) = parser.name() else { break };
+                if parser.peek() == Some(b':') {
+                    is_wanted = wanted.contains(&name);
+                }
+                continue;
+            }
+            b'"' if parser.string(None).is_ok() => continue,
+            b'"' => break,
+            // A list or an object starts with room for four items.
+            b'[' | b'{' => {
+                depth += 1;
+                2
+            }
+            b']' | b'}' => {
+                depth = depth.saturating_sub(1);
+                0
+            }
+            b',' | b':' => 1,
+            _ => 0,
+        };
+        budget.spend(if is_wanted { values } else { 0 }, Budget::VALUE)?;
+        parser.at += 1;
+    }
+    Ok(())
 }
 
 struct Parser<'a> {

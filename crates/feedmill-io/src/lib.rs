@@ -1,6 +1,7 @@
 //! Storage and file formats for Feedmill.
 
 mod array_record;
+mod budget;
 mod buffered;
 mod compression;
 mod container;
@@ -9,6 +10,7 @@ mod example;
 mod files;
 mod format;
 pub mod hub;
+mod items;
 mod json;
 pub mod npy;
 mod opening;
@@ -27,7 +29,7 @@ pub mod write;
 pub use array_record::ArrayRecord;
 pub use compression::Compression;
 pub use container::{Block, BlockStream, Container, Found, Runs};
-pub use csv::CsvOptions;
+pub use csv::{ColumnType, CsvOptions};
 pub use example::parse_example;
 pub use files::{File, Files};
 pub use format::{Format, Framing};

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use feedmill_core::text::with_lf;
 use feedmill_core::{Error, Fields, Name, Record, Result, Value};
 
+use crate::budget::Budget;
 use crate::json;
 use crate::opening::Reading;
 use crate::scanner::tar::{Member, Step, header, step};
@@ -34,6 +35,7 @@ fn members(sample: &[u8]) -> impl Iterator<Item = Member> {
 /// The `wanted` fields of a sample, and how many characters had to be replaced.
 pub(crate) fn decode(sample: &[u8], wanted: &Fields, reading: &Reading) -> Result<(Record, u64)> {
     let (mut record, mut replaced, mut seen) = (Record::with_capacity(5), 0, HashSet::new());
+    let mut budget = Budget::for_record(sample.len(), &reading.limits);
     for member in members(sample) {
         let (key, name) = member.key().unwrap_or_default();
         if seen.is_empty() && wanted.contains("__key__") {
@@ -49,9 +51,12 @@ pub(crate) fn decode(sample: &[u8], wanted: &Fields, reading: &Reading) -> Resul
         } else if !wanted.contains(&name) {
             Ok(None)
         } else if member.kind.is_file() || member.kind.is_contiguous() {
-            value(&name, bytes, reading).map(Some)
+            value(&name, bytes, reading, budget.as_mut()).map(Some)
+        } else if member.kind.is_gnu_sparse() {
+            Err(Error::data("it is a sparse file, which is stored without its runs of zeros")
+                .hint("make the archive with GNU `tar`, and without `--sparse`"))
         } else {
-            Err(Error::data("it is a link or a sparse file, without its content")
+            Err(Error::data("it is a link, without its content")
                 .hint("make the archive with `tar --dereference --hard-dereference`"))
         };
         let path = || format!("the member `{}`", String::from_utf8_lossy(&member.name));
@@ -64,12 +69,26 @@ pub(crate) fn decode(sample: &[u8], wanted: &Fields, reading: &Reading) -> Resul
     Ok((record, replaced))
 }
 
-fn value(name: &str, bytes: &[u8], reading: &Reading) -> Result<(Value, u64)> {
+fn value(
+    name: &str,
+    bytes: &[u8],
+    reading: &Reading,
+    budget: Option<&mut Budget>,
+) -> Result<(Value, u64)> {
     let text = || reading.encoding.decode(bytes);
     let value = match name.rsplit('.').next().unwrap_or(name) {
-        "json" | "jsn" => return json::parse_value(&text()?, reading.limits.depth),
+        "json" | "jsn" => {
+            let text = text()?;
+            budget.map_or(Ok(()), |budget| json::measure(text.as_bytes(), &Fields::ALL, budget))?;
+            return json::parse_value(&text, reading.limits.depth);
+        }
         "txt" | "text" | "transcript" => with_lf(&text()?).into(),
-        "cls" | "cls2" | "class" | "count" | "index" | "inx" | "id" => {
+        // WebDataset does not decode these two, so they may hold a name.
+        "class" | "count" => {
+            let text = with_lf(&text()?);
+            text.trim().parse().map_or(Value::Text(text), Value::Int)
+        }
+        "cls" | "cls2" | "index" | "inx" | "id" => {
             let number = text()?.trim().parse();
             Value::Int(number.map_err(|_| Error::data("it holds no whole number"))?)
         }
@@ -110,13 +129,17 @@ fn share_key(a: &Member, b: &Member) -> bool {
     a.key().map(|(key, _)| key) == b.key().map(|(key, _)| key)
 }
 
+fn names(members: &[Member]) -> HashSet<&[u8]> {
+    members.iter().map(|member| &member.name[..]).collect()
+}
+
 fn check_members(members: &[Member]) -> Result<()> {
     let mut earlier: HashMap<&[u8], &[Member]> = HashMap::new();
     for sample in members.chunk_by(share_key) {
         let (key, _) = sample[0].key().unwrap_or_default();
         // The same names again are a second sample with the same key.
         if let Some(before) = earlier.insert(key, sample)
-            && !sample.iter().any(|this| before.iter().any(|that| this.name == that.name))
+            && names(sample).is_disjoint(&names(before))
         {
             let this = String::from_utf8_lossy(&sample[0].name);
             let that = String::from_utf8_lossy(&before[0].name);

@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use feedmill_core::text::{BOM, utf8};
 use feedmill_core::{Error, Limits, Result, Value};
 
-use super::{CsvOptions, typed};
+use super::CsvOptions;
+use super::types::typed;
 use crate::scanner::{Cut, Scanner};
 
 /// From the least likely to the most.
@@ -98,6 +99,21 @@ impl Dialect {
     /// Whether a line has more than one cell.
     pub fn parts(self, line: &[u8]) -> bool {
         count(line, self.delimiter) > 0
+    }
+
+    /// How many delimiters part the cells of `row`.
+    pub(super) fn delimiters(self, row: &[u8]) -> usize {
+        let (mut open, mut found, mut closed_at) = (false, 0, None);
+        for at in memchr::memchr2_iter(b'"', self.delimiter, row) {
+            match (row[at] == self.delimiter, open) {
+                (true, _) => found += usize::from(!open),
+                (false, true) => (open, closed_at) = (false, Some(at + 1)),
+                (false, false) => {
+                    open = self.quotes && (closed_at == Some(at) || self.starts_cell(&row[..at]));
+                }
+            }
+        }
+        found
     }
 
     /// Whether a cell starts after `before`, which is the start of a line.
@@ -246,7 +262,9 @@ fn header_below_titles(rows: &[Row]) -> Option<usize> {
     let is_short_header = |pair: &[Row]| {
         pair[0].cells.len() + 1 == width && pair[1].cells.len() == width && !pair[1].apart
     };
-    if width > 2 && rows[..=at].windows(2).any(is_short_header) {
+    // A title above two columns is a cell short too, so there it takes a sign of data, such as `NA`.
+    let has_null = header.cells.iter().any(|cell| typed(cell).is_some());
+    if (width > 2 || has_null) && rows[..=at].windows(2).any(is_short_header) {
         return None;
     }
     (at + 1 < rows.len() && !header.has_number() && is_shown).then_some(at)

@@ -4,17 +4,20 @@
 //! error that names the line.
 
 mod dialect;
+mod types;
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
 use feedmill_core::text::{BOM, without_crlf};
-use feedmill_core::{Error, Fields, Name, Record, Result, Value, wording};
+use feedmill_core::{Error, Fields, Limits, Name, Record, Result, Value, wording};
 
 pub(crate) use self::dialect::Dialect;
 use self::dialect::first_row_end;
-use crate::json::number;
+pub use self::types::ColumnType;
+use self::types::{Column, Sample};
+use crate::budget::Budget;
 
 /// What the user has said of delimited files.
 #[derive(Clone, Debug)]
@@ -25,56 +28,13 @@ pub struct CsvOptions {
     pub quotes: bool,
     /// The names of the columns, for files without a header.
     pub columns: Option<Vec<Name>>,
+    /// The types of some columns. The first rows show those of the rest.
+    pub types: Vec<(Name, ColumnType)>,
 }
 
 impl Default for CsvOptions {
     fn default() -> CsvOptions {
-        CsvOptions { delimiter: None, quotes: true, columns: None }
-    }
-}
-
-/// What a column holds, going by the first rows.
-#[derive(Clone, Copy, PartialEq)]
-enum Kind {
-    Text,
-    Int,
-    Float,
-    Bool,
-}
-
-/// How near a column comes to holding numbers.
-#[derive(Default)]
-struct Tally {
-    cells: usize,
-    /// The cells that are numbers, also as other countries write them.
-    numbers: usize,
-    /// The first that cannot be read as one, and is no code such as `007` or `1.2.3`.
-    odd: Option<String>,
-}
-
-impl Tally {
-    fn add(&mut self, cell: &str, kind: Kind) {
-        let digits = cell.trim().trim_start_matches('-');
-        let is_of = |marks: &str| digits.chars().all(|c| c.is_ascii_digit() || marks.contains(c));
-        let is_local = digits.starts_with(|c: char| c.is_ascii_digit())
-            && digits.matches(',').count() == 1
-            && is_of(",.\u{a0}");
-        self.cells += 1;
-        if is_local || matches!(kind, Kind::Int | Kind::Float) {
-            self.numbers += 1;
-        }
-        let is_code = is_of(".") && digits.contains(|c: char| c.is_ascii_digit());
-        if kind == Kind::Text && !is_code && self.odd.is_none() {
-            self.odd = Some(cell.chars().take(40).collect());
-        }
-    }
-
-    fn doubt(&self, name: &str) -> Option<String> {
-        let odd = self.odd.as_ref().filter(|_| 4 * self.numbers >= 3 * self.cells)?;
-        let name = name.escape_debug();
-        Some(format!(
-            "the column `{name}` holds numbers, but is read as text because of the cell {odd:?}"
-        ))
+        CsvOptions { delimiter: None, quotes: true, columns: None, types: Vec::new() }
     }
 }
 
@@ -84,31 +44,17 @@ type Columns = Arc<[Name]>;
 pub(crate) struct Csv {
     options: CsvOptions,
     tabs: bool,
+    limits: Limits,
     /// The dialect of the first file, which holds for all if they have no headers.
     shared: OnceLock<Dialect>,
     /// The header of the first file that has one.
     first: OnceLock<Columns>,
     /// Each file's dialect and columns, once the file has been opened.
     tables: Vec<OnceLock<(Dialect, Result<Columns>)>>,
-    kinds: BTreeMap<Name, Kind>,
+    /// The columns that have a type. Any other is text.
+    types: BTreeMap<Name, Column>,
     /// Warnings, each with the index of its file.
     pub doubts: Vec<(usize, String)>,
-}
-
-/// A cell as a number or a truth value. `007` is neither, since its zeros would be lost.
-fn typed(cell: &str) -> Option<Value> {
-    match cell.trim() {
-        "" | "NA" | "N/A" | "n/a" | "#N/A" | "NULL" | "null" => Some(Value::Null),
-        "True" | "true" | "TRUE" => Some(Value::Bool(true)),
-        "False" | "false" | "FALSE" => Some(Value::Bool(false)),
-        "nan" | "NaN" => Some(Value::Float(f64::NAN)),
-        "inf" => Some(Value::Float(f64::INFINITY)),
-        "-inf" => Some(Value::Float(f64::NEG_INFINITY)),
-        cell if cell.starts_with('.') || cell.starts_with("-.") => {
-            cell.parse().ok().map(Value::Float)
-        }
-        cell => number(cell).filter(Value::is_numeric),
-    }
 }
 
 impl Csv {
@@ -116,16 +62,18 @@ impl Csv {
     pub const HEAD: usize = 64 << 10;
 
     /// For so many `files`, whose names say that they have `tabs`.
-    pub fn new(options: &CsvOptions, tabs: bool, files: usize) -> Csv {
+    pub fn new(options: &CsvOptions, tabs: bool, files: usize, limits: Limits) -> Csv {
         let (shared, first, tables) =
             (OnceLock::new(), OnceLock::new(), vec![OnceLock::new(); files]);
+        let named = |(name, kind): &(Name, ColumnType)| (name.clone(), Column::Named(*kind));
         Csv {
             options: options.clone(),
             tabs,
+            limits,
             shared,
             first,
             tables,
-            kinds: BTreeMap::new(),
+            types: options.types.iter().map(named).collect(),
             doubts: Vec::new(),
         }
     }
@@ -171,8 +119,16 @@ impl Csv {
         Ok(())
     }
 
+    /// The cells of a row, unless they are too many to hold.
+    fn cells<'a>(&self, dialect: Dialect, row: &'a [u8]) -> Result<Vec<Cow<'a, str>>> {
+        if let Some(mut budget) = Budget::for_record(row.len(), &self.limits) {
+            budget.spend(dialect.delimiters(row) as u64, 2 * Budget::VALUE)?;
+        }
+        dialect.cells(row)
+    }
+
     fn columns(&self, dialect: Dialect, header: &[u8]) -> Result<Columns> {
-        let cells = dialect.cells(header).map_err(|error| error.within("the header"))?;
+        let cells = self.cells(dialect, header).map_err(|error| error.within("the header"))?;
         let names: Columns =
             cells.iter().map(|cell| Name::new(without_crlf(cell.trim()))).collect();
         let mut sorted: Vec<_> = names.iter().filter(|name| !name.is_empty()).collect();
@@ -200,7 +156,7 @@ impl Csv {
             Some((_, Err(error))) => return Err(error.clone().hint(help)),
             None => return Err(Error::data("the file has no header")),
         };
-        let cells = dialect.cells(row)?;
+        let cells = self.cells(*dialect, row)?;
         if cells.len() != names.len() {
             let help = if cells.len() == names.len() + 1 && self.options.columns.is_none() {
                 "quote a cell that holds the delimiter; if all rows start with a row name or end \
@@ -223,43 +179,46 @@ impl Csv {
     }
 
     /// Settles the types of the columns from the first `rows` of a file.
-    pub fn learn<'a>(&mut self, file: usize, rows: impl Iterator<Item = &'a [u8]>) {
-        let (mut kinds, mut tallies) = (BTreeMap::new(), BTreeMap::<Name, Tally>::new());
-        for (name, cell) in rows.take(10_000).filter_map(|row| self.named(file, row).ok()).flatten()
-        {
-            let kind = match typed(&cell) {
-                _ if name.eq_ignore_ascii_case("text") => continue,
-                Some(Value::Null) => continue,
-                Some(Value::Int(_)) => Kind::Int,
-                Some(Value::Float(_)) => Kind::Float,
-                Some(Value::Bool(_)) => Kind::Bool,
-                _ => Kind::Text,
-            };
-            tallies.entry(name.clone()).or_default().add(&cell, kind);
-            let known = kinds.entry(name.clone()).or_insert(kind);
-            *known = match (*known, kind) {
-                _ if *known == kind => kind,
-                (Kind::Int | Kind::Float, Kind::Int | Kind::Float) => Kind::Float,
-                _ => Kind::Text,
-            };
+    ///
+    /// # Errors
+    /// The user has given a type to a column that the file lacks.
+    pub fn learn<'a>(&mut self, file: usize, rows: impl Iterator<Item = &'a [u8]>) -> Result<()> {
+        self.check_typed(file)?;
+        let mut samples = BTreeMap::<Name, Sample>::new();
+        let cells = rows.take(10_000).filter_map(|row| self.named(file, row).ok()).flatten();
+        for (name, cell) in cells {
+            if !name.eq_ignore_ascii_case("text") && !self.types.contains_key(name) {
+                samples.entry(name.clone()).or_default().add(&cell);
+            }
         }
-        let doubts = tallies.iter().filter_map(|(name, tally)| Some((file, tally.doubt(name)?)));
+        let doubts = samples.iter().filter_map(|(name, sample)| Some((file, sample.doubt(name)?)));
         self.doubts = doubts.collect();
-        kinds.retain(|_, kind| *kind != Kind::Text);
-        self.kinds = kinds;
+        let inferred = |(name, sample): (Name, Sample)| Some((name, sample.column()?));
+        self.types.extend(samples.into_iter().filter_map(inferred));
+        Ok(())
+    }
+
+    fn check_typed(&self, file: usize) -> Result<()> {
+        let Some((_, Ok(names))) = self.tables[file].get() else { return Ok(()) };
+        let known: BTreeSet<_> = names.iter().collect();
+        let mut typed = self.options.types.iter().map(|(name, _)| name);
+        let Some(absent) = typed.find(|name| !known.contains(name)) else { return Ok(()) };
+        let names = || names.iter().map(Name::as_str);
+        let (name, columns) = (absent.escape_debug(), wording::list(names(), "and"));
+        let cause = format!("`types` names `{name}`, but the columns are {columns}");
+        Err(Error::recipe(cause).with_help(wording::did_you_mean(absent, names())))
     }
 
     pub fn decode(&self, file: usize, row: &[u8], wanted: &Fields) -> Result<Record> {
-        let field = |(name, cell): (&Name, Cow<str>)| {
-            let kind = self.kinds.get(name).copied();
-            let value = match (kind, kind.and_then(|_| typed(&cell))) {
-                (Some(Kind::Float), Some(Value::Int(whole))) => Value::Float(whole as f64),
-                (_, Some(value)) => value,
-                (_, None) => Value::Text(without_crlf(&cell)),
+        let cells = self.named(file, row)?;
+        let mut fields = Vec::with_capacity(cells.len());
+        for (name, cell) in cells.iter().filter(|(name, _)| wanted.contains(name)) {
+            let value = match self.types.get(*name) {
+                Some(column) => column.value(name, cell)?,
+                None => Value::Text(without_crlf(cell)),
             };
-            (name.clone(), value)
-        };
-        let cells = self.named(file, row)?.into_iter();
-        Ok(cells.filter(|(name, _)| wanted.contains(name)).map(field).collect())
+            fields.push((Name::clone(name), value));
+        }
+        Ok(Record::from_fields(fields))
     }
 }

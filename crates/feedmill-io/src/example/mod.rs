@@ -12,13 +12,15 @@ use feedmill_core::text::utf8;
 use feedmill_core::{Error, Fields, Limits, Name, Record, Result, Value};
 
 use self::wire::{Field, fields, malformed, parts, varint};
+use crate::budget::Budget;
+use crate::opening::Reading;
 use crate::tfds::Features;
 
 /// How a stored record becomes fields.
 pub(crate) enum Payload {
     /// `tf.Example` or `SequenceExample`, with what the first ones showed.
     Examples(Habits),
-    Tfds(Features, Limits),
+    Tfds(Features),
     /// Anything else, which becomes the field `text` or `data`.
     Raw {
         text: bool,
@@ -67,6 +69,43 @@ pub(crate) fn features(message: &[u8]) -> Result<Vec<Feature<'_>>> {
     }
     all.sort_by_key(|feature| feature.name);
     Ok(all)
+}
+
+/// Refuses a message whose `wanted` features take too much memory once they are parsed. What is
+/// malformed is left for the parser.
+#[inline]
+fn measure(message: &[u8], wanted: &Fields, limits: &Limits) -> Result<()> {
+    fn inside(message: &[u8]) -> impl Iterator<Item = (u64, &[u8])> {
+        parts(message).map_while(Result::ok)
+    }
+    fn spend_on(feature: &[u8], budget: &mut Budget) -> Result<()> {
+        let Some((kind, list)) = inside(feature).next() else { return Ok(()) };
+        fields(list).map_while(Result::ok).try_for_each(|(_, field)| match (kind, field) {
+            (1, _) => budget.spend(1, Budget::VALUE),
+            (3, Field::Bytes(packed)) => {
+                budget.spend(packed.iter().filter(|&&byte| byte < 0x80).count() as u64, 8)
+            }
+            (3, _) => budget.spend(1, 16),
+            // Floats take what they do in the message.
+            _ => Ok(()),
+        })
+    }
+    let Some(mut budget) = Budget::for_record(message.len(), limits) else { return Ok(()) };
+    for (part, map) in inside(message) {
+        for (_, entry) in inside(map) {
+            budget.spend(1, Budget::VALUE)?;
+            let last = |number| inside(entry).filter(|field| field.0 == number).last();
+            let [name, body] = [1, 2].map(|number| last(number).unwrap_or_default().1);
+            match part {
+                _ if !wanted.contains(&String::from_utf8_lossy(name)) => {}
+                1 => spend_on(body, &mut budget)?,
+                _ => inside(body).try_for_each(|(_, step)| {
+                    budget.spend(2, Budget::VALUE).and_then(|()| spend_on(step, &mut budget))
+                })?,
+            }
+        }
+    }
+    Ok(())
 }
 
 /// One `tf.Example`, with each feature as it is stored: a list of bytes, or an array.
@@ -201,11 +240,14 @@ impl Payload {
     /// The stored bytes from which a payload is learned.
     pub const SAMPLE_BYTES: usize = 1 << 20;
 
-    /// What these first records of a data set hold. The user has named some `lists`.
-    pub fn learn<'a>(records: impl Iterator<Item = &'a [u8]>, lists: &[Name]) -> Payload {
+    /// What these first records of a data set hold.
+    pub fn learn<'a>(records: impl Iterator<Item = &'a [u8]>, reading: &Reading) -> Payload {
         let (mut habits, mut examples, mut others, mut text) = (Habits::default(), 0, 0, true);
-        habits.lists.extend(lists.iter().cloned());
+        habits.lists.extend(reading.lists.iter().cloned());
         for record in records.filter(|record| !record.is_empty()).take(1024) {
+            if measure(record, &Fields::ALL, &reading.limits).is_err() {
+                continue;
+            }
             match habits.note(record) {
                 Ok(()) => examples += 1,
                 Err(_) => others += 1,
@@ -215,10 +257,13 @@ impl Payload {
         if others > examples { Payload::Raw { text } } else { Payload::Examples(habits) }
     }
 
-    pub fn decode(&self, record: &[u8], wanted: &Fields) -> Result<Record> {
+    pub fn decode(&self, record: &[u8], wanted: &Fields, limits: &Limits) -> Result<Record> {
         match self {
-            Payload::Examples(habits) => habits.decode(record, wanted),
-            Payload::Tfds(features, limits) => features.decode(record, wanted, limits),
+            Payload::Examples(habits) => {
+                measure(record, wanted, limits).and_then(|()| habits.decode(record, wanted))
+            }
+            Payload::Tfds(features) => measure(record, &Fields::ALL, limits)
+                .and_then(|()| features.decode(record, wanted, limits)),
             Payload::Raw { text: true } => Ok(Record::of("text".into(), utf8(record)?)),
             Payload::Raw { .. } => Ok(Record::of("data".into(), Value::Bytes(record.into()))),
         }

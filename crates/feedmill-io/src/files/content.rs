@@ -2,6 +2,7 @@
 
 use feedmill_core::{Fields, Record, Result};
 
+use crate::budget::Budget;
 use crate::csv::{Csv, Dialect};
 use crate::example::Payload;
 use crate::format::{Format, Framing};
@@ -10,7 +11,7 @@ use crate::piece::{Entry, Piece};
 use crate::scanner::{Cut, tfrecord};
 use crate::storage::Object;
 use crate::text::{Documents, Separator, Text};
-use crate::webdataset;
+use crate::{json, webdataset};
 
 pub(crate) enum Content {
     Json,
@@ -70,11 +71,11 @@ impl Content {
         let records = sample.entries.iter().filter_map(|entry| sample.bytes(entry).ok());
         match self {
             Content::Json | Content::Text(_) => {}
-            Content::Csv(csv) => csv.learn(sample.file, records),
+            Content::Csv(csv) => csv.learn(sample.file, records)?,
             Content::TfRecord(payload) => {
                 *payload = Some(Payload::learn(
                     records.filter_map(|r| tfrecord::content(r).ok()),
-                    &reading.lists,
+                    reading,
                 ));
             }
             Content::WebDataset => webdataset::check_order(records, file)?,
@@ -92,12 +93,17 @@ impl Content {
     ) -> Result<(Record, u64)> {
         let bytes = piece.bytes(entry)?;
         match self {
-            Content::Json => Format::JsonLines.decode(bytes, wanted, &reading.limits),
+            Content::Json => {
+                if let Some(mut budget) = Budget::for_record(bytes.len(), &reading.limits) {
+                    json::measure(bytes, wanted, &mut budget)?;
+                }
+                Format::JsonLines.decode(bytes, wanted, &reading.limits)
+            }
             Content::Text(text) => Ok((text.decode(cut(), bytes, wanted, &reading.limits)?, 0)),
             Content::Csv(csv) => Ok((csv.decode(piece.file, bytes, wanted)?, 0)),
             Content::TfRecord(payload) => {
                 let payload = payload.as_ref().unwrap_or(&Payload::Raw { text: false });
-                Ok((payload.decode(tfrecord::content(bytes)?, wanted)?, 0))
+                Ok((payload.decode(tfrecord::content(bytes)?, wanted, &reading.limits)?, 0))
             }
             Content::WebDataset => webdataset::decode(bytes, wanted, reading),
         }

@@ -21,7 +21,7 @@ use crate::example::Payload;
 use crate::format::{Format, Framing};
 use crate::opening::Reading;
 use crate::piece::{Entry, Piece, is_fatal};
-use crate::scanner::Cut;
+use crate::scanner::{Cut, tfrecord};
 use crate::storage::Object;
 use crate::stream::{Scanned, Stream};
 use crate::survey::Survey;
@@ -77,7 +77,7 @@ impl Files {
         let Survey { objects, format, is_named, reading, heads } = survey;
         let content = match format {
             Format::Csv | Format::Tsv => {
-                Content::Csv(Csv::new(csv, format == Format::Tsv, objects.len()))
+                Content::Csv(Csv::new(csv, format == Format::Tsv, objects.len(), reading.limits))
             }
             Format::TfRecord => Content::TfRecord(None),
             Format::WebDataset => Content::WebDataset,
@@ -143,11 +143,20 @@ impl Files {
             let object = &self.files[index].object;
             let learned = self.content.learn(&sample, object, &self.reading);
             learned.map_err(|error| error.in_file(&object.path))?;
+            let nests = |entry| sample.bytes(entry).is_ok_and(tfrecord::holds_header);
+            if self.format == Format::TfRecord && self.is_whole() {
+                self.has_ranges &= !sample.entries.iter().any(nests);
+            }
             if !sample.entries.is_empty() {
                 break;
             }
         }
         Ok(self)
+    }
+
+    /// Whether all of each file is read, as a stream must be.
+    fn is_whole(&self) -> bool {
+        self.files.iter().all(|file| file.stretch == (0..file.object.size))
     }
 
     /// The files.

@@ -2,6 +2,8 @@
 
 use feedmill_core::{DType, Data, Error, Result};
 
+use crate::items::ItemType;
+
 const MAGIC: &[u8] = b"\x93NUMPY";
 
 /// The length of every header that Feedmill writes.
@@ -25,8 +27,37 @@ pub fn header(dtype: DType, shape: &[usize]) -> Vec<u8> {
     [MAGIC, &[1, 0], &(length as u16).to_le_bytes(), dict.as_bytes()].concat()
 }
 
-/// The type, the shape and the header's length, from a file's first bytes.
-pub fn parse(head: &[u8]) -> Result<(DType, Vec<usize>, u64)> {
+/// How a file stores its items.
+#[derive(Clone, Copy)]
+pub struct Storage {
+    pub items: ItemType,
+    pub is_big_endian: bool,
+    /// Whether the first axis varies fastest, so that a row's items lie apart.
+    pub is_fortran: bool,
+}
+
+impl Storage {
+    /// How Feedmill writes arrays of `dtype`.
+    pub fn written(dtype: DType) -> Storage {
+        Storage { items: ItemType::Plain(dtype), is_big_endian: false, is_fortran: false }
+    }
+}
+
+/// The type that a header spells as `f4` or the like, after the mark of its byte order.
+fn item_type(code: &str) -> Option<ItemType> {
+    match code {
+        "f2" => Some(ItemType::Float16),
+        "u8" => Some(ItemType::UInt64),
+        _ => DType::ALL
+            .iter()
+            .find(|&&dtype| descr(dtype)[1..] == *code)
+            .copied()
+            .map(ItemType::Plain),
+    }
+}
+
+/// The storage, the shape and the header's length, from a file's first bytes.
+pub fn parse(head: &[u8]) -> Result<(Storage, Vec<usize>, u64)> {
     feedmill_core::text::refuse_pointer(head)?;
     let damaged = || Error::data("this is no `.npy` file, or its header is damaged");
     let (start, length) = match head.strip_prefix(MAGIC) {
@@ -41,21 +72,23 @@ pub fn parse(head: &[u8]) -> Result<(DType, Vec<usize>, u64)> {
     let shape: Vec<usize> =
         sizes.map(str::parse).collect::<Result<_, _>>().map_err(|_| damaged())?;
     let name = value("'descr':'", '\'').unwrap_or("structured");
-    let Some(&dtype) = DType::ALL.iter().find(|&&dtype| descr(dtype) == name) else {
-        let names = feedmill_core::wording::list(DType::ALL.iter().map(|dtype| dtype.name()), "or");
+    let Some(items) = name.strip_prefix(['<', '>', '|']).and_then(item_type) else {
         let error =
             Error::data(format!("arrays of the type `{}` are not read", name.escape_debug()));
-        return Err(error.with_help(format!("save it as little-endian {names}")));
+        return Err(error.hint("save truth values, whole numbers, or floats of up to 64 bits"));
     };
-    if !dict.contains("'fortran_order':False") && shape.len() > 1 {
-        let error = Error::data("the array is in Fortran order, so its rows are not stored whole");
-        return Err(error.hint("save `numpy.ascontiguousarray` of it"));
-    }
-    Ok((dtype, shape, (start + length) as u64))
+    let is_fortran =
+        match value("'fortran_order':", ',').map(|word| word.trim_end_matches(['}', '\n'])) {
+            Some("True") => shape.len() > 1,
+            Some("False") => false,
+            _ => return Err(damaged()),
+        };
+    let storage = Storage { items, is_big_endian: name.starts_with('>'), is_fortran };
+    Ok((storage, shape, (start + length) as u64))
 }
 
 macro_rules! little_endian {
-    ($($tag:ident $ty:ident),*) => {
+    ($($tag:ident),*) => {
         /// Appends the items as they are stored.
         pub fn to_bytes(data: &Data, out: &mut Vec<u8>) {
             match data {
@@ -63,17 +96,7 @@ macro_rules! little_endian {
                 $(Data::$tag(items) => out.extend(items.iter().flat_map(|item| item.to_le_bytes())),)*
             }
         }
-
-        /// The items in stored `bytes`. On a little-endian machine this compiles to a copy.
-        pub fn from_bytes(dtype: DType, bytes: &[u8]) -> Data {
-            match dtype {
-                DType::Bool => Data::Bool(bytes.iter().map(|&byte| byte != 0).collect()),
-                $(DType::$tag => {
-                    Data::$tag(bytes.as_chunks().0.iter().map(|&b| $ty::from_le_bytes(b)).collect())
-                })*
-            }
-        }
     };
 }
 
-little_endian!(U8 u8, I8 i8, U16 u16, I16 i16, U32 u32, I32 i32, I64 i64, F32 f32, F64 f64);
+little_endian!(U8, I8, U16, I16, U32, I32, I64, F32, F64);

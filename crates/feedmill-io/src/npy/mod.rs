@@ -7,17 +7,22 @@ mod header;
 
 use std::ops::Range;
 
-use feedmill_core::{Array, DType, Error, Fields, Name, Record, Result, Value};
+use feedmill_core::{DType, Error, Fields, Name, Record, Result, Value};
 
 pub(crate) use self::header::{HEADER_BYTES, header, to_bytes};
-use self::header::{MOST_HEADER_BYTES, from_bytes, parse};
+use self::header::{MOST_HEADER_BYTES, Storage, parse};
+use crate::buffered::Buffered;
+use crate::items::ItemType;
 use crate::piece::{Entry, Piece};
 use crate::storage::{Object, fetch_all};
 use crate::write::npy::{endings, layout};
-use crate::write::{self, Field, Written, number};
+use crate::write::{self, Field, Written};
 
 /// The field that a plain array's rows become.
 const PLAIN_FIELD: &str = "array";
+
+/// Strips of a Fortran array that are up to this long share their reads.
+const SHORT_STRIP: u64 = 256 << 10;
 
 /// Some records, with a file or two for each field.
 pub struct Shard {
@@ -29,7 +34,7 @@ pub struct Shard {
 
 struct Column {
     name: Name,
-    dtype: DType,
+    storage: Storage,
     values: Object,
     /// Where in that file the items start.
     start: u64,
@@ -44,9 +49,10 @@ fn damaged(object: &Object, cause: &str) -> Error {
 }
 
 impl Column {
-    fn new(name: &str, dtype: DType, row: Vec<usize>, values: Object, start: u64) -> Column {
-        let bytes = row.iter().fold(dtype.size() as u64, |all, &n| all.saturating_mul(n as u64));
-        Column { name: name.into(), dtype, values, start, row: (row, bytes), offsets: None }
+    fn new(name: &str, storage: Storage, row: Vec<usize>, values: Object, start: u64) -> Column {
+        let bytes =
+            row.iter().fold(storage.items.size() as u64, |all, &n| all.saturating_mul(n as u64));
+        Column { name: name.into(), storage, values, start, row: (row, bytes), offsets: None }
     }
 
     fn bytes(&self) -> u64 {
@@ -80,16 +86,53 @@ impl Column {
         if fits { Ok(bounds) } else { Err(damaged(file, "its offsets do not fit the values")) }
     }
 
-    fn value(&self, bytes: &[u8]) -> Value {
-        let ((row, row_bytes), data) = (&self.row, from_bytes(self.dtype, bytes));
-        match (&self.offsets, &row[..]) {
-            (Some(_), []) => Array::new(&[data.len()], data).into(),
-            (Some(_), _) => {
-                let rows = bytes.len().checked_div(*row_bytes as usize).unwrap_or(0);
-                Array::new(&[&[rows], &row[..]].concat(), data).into()
+    /// The items of some whole rows, little-endian and row by row. `bytes` counts them that way.
+    fn read(&self, bytes: Range<u64>) -> Result<Vec<u8>> {
+        let mut items = match self.storage.is_fortran {
+            true => self.gather(bytes.start / self.row.1..bytes.end / self.row.1)?,
+            false => self.values.read(self.start + bytes.start..self.start + bytes.end)?,
+        };
+        if self.storage.is_big_endian {
+            items.chunks_exact_mut(self.storage.items.size()).for_each(<[u8]>::reverse);
+        }
+        Ok(items)
+    }
+
+    /// The items of `rows` of an array in Fortran order, which stores each place in a row as a
+    /// strip through all rows.
+    fn gather(&self, rows: Range<u64>) -> Result<Vec<u8>> {
+        if rows.is_empty() {
+            return Ok(Vec::new());
+        }
+        let ((axes, row_bytes), size) = (&self.row, self.storage.items.size());
+        let strips = *row_bytes / size as u64;
+        let strip_bytes = self.bytes() / strips;
+        let mut file = match strip_bytes > SHORT_STRIP {
+            true => Buffered::sparse(&self.values),
+            false => Buffered::new(&self.values, self.values.size),
+        };
+        let mut items = vec![0; ((rows.end - rows.start) * row_bytes) as usize];
+        for strip in 0..strips {
+            let at = |row: u64| self.start + strip * strip_bytes + row * size as u64;
+            let stored = file.get(at(rows.start)..at(rows.end));
+            let stored = stored.map_err(|error| error.in_file(&self.values.path))?;
+            let step = |(place, rest), &axis| (place * axis + rest % axis, rest / axis);
+            let (place, _) = axes.iter().fold((0, strip as usize), step);
+            for (row, item) in items.chunks_exact_mut(*row_bytes as usize).zip(stored.chunks(size))
+            {
+                row[place * size..][..size].copy_from_slice(item);
             }
-            (None, []) => number(&Array::new(&[], data)),
-            (None, _) => Array::new(row, data).into(),
+        }
+        Ok(items)
+    }
+
+    fn value(&self, bytes: &[u8]) -> Value {
+        let ((row, row_bytes), items) = (&self.row, self.storage.items);
+        let rows = || bytes.len().checked_div(*row_bytes as usize).unwrap_or(0);
+        match (&self.offsets, &row[..]) {
+            (Some(_), []) => items.value(&[rows()], bytes),
+            (Some(_), _) => items.value(&[&[rows()], &row[..]].concat(), bytes),
+            (None, _) => items.value(row, bytes),
         }
     }
 }
@@ -98,11 +141,11 @@ impl Shard {
     /// A plain array, each row of which is a record.
     pub fn plain(object: &Object) -> Result<Shard> {
         let head = parse(&object.read(0..MOST_HEADER_BYTES)?);
-        let (dtype, shape, start) = head.map_err(|error| error.in_file(&object.path))?;
+        let (storage, shape, start) = head.map_err(|error| error.in_file(&object.path))?;
         let Some((&records, row)) = shape.split_first().filter(|(_, row)| !row.contains(&0)) else {
             return Err(Error::data("the array has no rows with items").in_file(&object.path));
         };
-        let column = Column::new(PLAIN_FIELD, dtype, row.into(), object.clone(), start);
+        let column = Column::new(PLAIN_FIELD, storage, row.into(), object.clone(), start);
         let records = records as u64;
         Ok(Shard { records, columns: vec![column.holds(records)?], marks: Vec::new() })
     }
@@ -127,8 +170,13 @@ impl Shard {
             });
             let (values, (dtype, shape)) = values.zip(layout(kind)).ok_or_else(misfit)?;
             let row: Option<_> = shape.into_iter().skip(offsets.is_some().into()).collect();
-            let column =
-                Column::new(name, dtype, row.ok_or_else(misfit)?, values, HEADER_BYTES as u64);
+            let column = Column::new(
+                name,
+                Storage::written(dtype),
+                row.ok_or_else(misfit)?,
+                values,
+                HEADER_BYTES as u64,
+            );
             Column { offsets, ..column }.holds(*records)
         };
         let columns: Vec<_> = fields.iter().map(column).collect::<Result<_>>()?;
@@ -152,8 +200,9 @@ impl Shard {
     /// The name and type of its field, if it has just one and each record is a flat run of that.
     pub fn only_field(&self) -> Option<(&str, DType)> {
         match &self.columns[..] {
-            [Column { name, dtype, row: (row, _), offsets: Some(_), .. }] if row.is_empty() => {
-                Some((name, *dtype))
+            [Column { name, storage, row: (row, _), offsets: Some(_), .. }] if row.is_empty() => {
+                let ItemType::Plain(dtype) = storage.items else { return None };
+                Some((name, dtype))
             }
             _ => None,
         }
@@ -188,8 +237,8 @@ impl Shard {
         let from = |start| (0..count).find(|&at| position(at) >= start).unwrap_or(count);
         let own = from(range.start)..from(range.end);
         let columns: Vec<_> = self.columns.iter().zip(&bounds).collect();
-        let mut stored = fetch_all(remote, &columns, |(Column { values, start, .. }, bounds)| {
-            values.read(start + bounds[own.start]..start + bounds[own.end])
+        let mut stored = fetch_all(remote, &columns, |(column, bounds)| {
+            column.read(bounds[own.start]..bounds[own.end])
         })?;
         let span = |bounds: &[u64], at: usize| {
             (bounds[at] - bounds[own.start]) as usize..(bounds[at + 1] - bounds[own.start]) as usize

@@ -52,9 +52,11 @@ impl Member {
     }
 }
 
-/// The header that `bytes` start with, if it has its signature and its checksum.
+/// The header that `bytes` start with, if it has its checksum, and its signature or the zeros
+/// that a v7 archive has in that place.
 pub(crate) fn header(bytes: &[u8]) -> Option<&Header> {
-    let block = bytes.get(..BLOCK).filter(|block| block[257..].starts_with(b"ustar"))?;
+    let is_marked = |mark: &[u8]| mark.starts_with(b"ustar") || mark == [0; 8];
+    let block = bytes.get(..BLOCK).filter(|block| is_marked(&block[257..265]))?;
     let sum = |bytes: &[u8]| bytes.iter().map(|&byte| u32::from(byte)).sum::<u32>();
     let header = Header::from_byte_slice(block);
     (header.cksum().ok()? == sum(block) - sum(&block[148..156]) + sum(&[b' '; 8])).then_some(header)
@@ -62,6 +64,7 @@ pub(crate) fn header(bytes: &[u8]) -> Option<&Header> {
 
 pub(crate) fn step(bytes: &[u8], start: usize) -> Step {
     let (mut at, mut name, mut long_size) = (start, None, None);
+    let (mut is_sparse, mut sparse_name) = (false, None);
     loop {
         let Some(block) = bytes.get(at..at + BLOCK) else { return Step::Short(at + BLOCK) };
         let Some((header, size)) = header(block).and_then(|h| Some((h, h.entry_size().ok()?)))
@@ -75,7 +78,8 @@ pub(crate) fn step(bytes: &[u8], start: usize) -> Step {
         let size = long_size.filter(|_| !extends).unwrap_or(size).min(1 << 48) as usize;
         let data = at + BLOCK..at + BLOCK + size;
         if !extends {
-            let name = name.unwrap_or_else(|| header.path_bytes().into_owned());
+            let name = sparse_name.or(name).unwrap_or_else(|| header.path_bytes().into_owned());
+            let kind = if is_sparse { EntryType::GNUSparse } else { kind };
             return Step::Member(Member { name, kind, header: at, data });
         }
         at += BLOCK + size.next_multiple_of(BLOCK);
@@ -91,7 +95,9 @@ pub(crate) fn step(bytes: &[u8], start: usize) -> Step {
             match extension.key_bytes() {
                 b"path" => name = Some(extension.value_bytes().to_vec()),
                 b"size" => long_size = extension.value().ok().and_then(|size| size.parse().ok()),
-                _ => {}
+                b"GNU.sparse.name" => sparse_name = Some(extension.value_bytes().to_vec()),
+                // The data of such a member lacks its holes, and may start with a map of them.
+                key => is_sparse |= key.starts_with(b"GNU.sparse."),
             }
         }
     }

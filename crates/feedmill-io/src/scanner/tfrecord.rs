@@ -35,6 +35,14 @@ pub(crate) fn content(record: &[u8]) -> Result<&[u8]> {
     }
 }
 
+/// Whether a whole record holds the header of another, which a reader that starts inside it would
+/// take for one of the file's.
+pub(crate) fn holds_header(record: &[u8]) -> bool {
+    // Testing the checksum at each byte of a tensor of zeros would take long.
+    let may_be_one = |bytes: &&[u8]| bytes[4..8] == [0; 4] && bytes[8..] != [0; 4];
+    record.windows(HEADER).skip(1).filter(may_be_one).any(|bytes| record_length(bytes).is_some())
+}
+
 fn damaged_header() -> Error {
     Error::data("the checksum of the record's length is wrong").hint("copy the file again")
 }

@@ -233,7 +233,7 @@ impl Batches {
         };
         let batch = parsed.header_as_record_batch().filter(|_| !self.columns.is_empty());
         Ok(Step::Found(match batch.map(read).transpose() {
-            Ok(batch) => Table::found(batch, records, bytes / rows, digest),
+            Ok(batch) => Table::found(batch, records, bytes / rows, digest, self.limits),
             Err(error) => Found::Lost(records.end, error),
         }))
     }

@@ -1,5 +1,7 @@
 //! One Parquet row group as the crate's reader takes it, with each decompressed page checked first.
 
+use std::io;
+
 use feedmill_core::Limits;
 use parquet::arrow::arrow_reader::RowGroups;
 use parquet::column::page::{Page, PageIterator, PageMetadata, PageReader};
@@ -9,7 +11,15 @@ use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::schema::types::ColumnDescPtr;
 
 use super::claims::check_strings;
+use super::levels::longest_row;
 use super::pages::Pages;
+use crate::budget::Budget;
+
+/// About what the crate holds for each item of a list: its two levels, and a number or a view.
+const ITEM_BYTES: u64 = 16;
+
+/// The rows of a column are measured once its pages have had this many items.
+const UNMEASURED_ITEMS: u64 = 16 << 20;
 
 pub(super) struct Group<'a> {
     pub file: &'a ParquetMetaData,
@@ -27,7 +37,15 @@ impl RowGroups for Group<'_> {
         let (chunk, pages) = (self.group.column(leaf), self.pages.clone());
         let reader = SerializedPageReader::new(pages.clone().into(), chunk, self.num_rows(), None)?;
         let column = chunk.column_descr_ptr();
-        Ok(Box::new(OneChunk(Some(Checked { reader, column, pages, limits: self.limits }))))
+        let limits = self.limits;
+        Ok(Box::new(OneChunk(Some(Checked {
+            reader,
+            column,
+            pages,
+            limits,
+            items: 0,
+            open_row: 0,
+        }))))
     }
 
     fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
@@ -57,12 +75,32 @@ struct Checked {
     column: ColumnDescPtr,
     pages: Pages,
     limits: Limits,
+    /// The items of the pages so far.
+    items: u64,
+    /// Those of the row that the last page left open, since rows are measured.
+    open_row: u64,
+}
+
+impl Checked {
+    /// Refuses a page of lists that holds a row too large to be unpacked.
+    fn check_rows(&mut self, page: &Page) -> io::Result<()> {
+        let deepest = self.column.max_rep_level();
+        self.items += u64::from(page.num_values());
+        if deepest == 0 || (self.items < UNMEASURED_ITEMS && self.column.type_length() <= 16) {
+            return Ok(());
+        }
+        let size = ITEM_BYTES.max(self.column.type_length().max(0) as u64);
+        let longest = longest_row(page, deepest, &mut self.open_row);
+        Budget::new(&self.limits).spend(longest, size).map_err(io::Error::other)
+    }
 }
 
 impl PageReader for Checked {
     fn get_next_page(&mut self) -> Result<Option<Page>> {
         let Some(page) = self.reader.get_next_page()? else { return Ok(None) };
         self.pages.noting_limit(check_strings(&page, &self.column, self.limits))?;
+        let checked = self.check_rows(&page);
+        self.pages.noting_limit(checked)?;
         Ok(Some(page))
     }
 

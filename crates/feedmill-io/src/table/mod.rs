@@ -4,6 +4,7 @@ mod arrow;
 mod claims;
 mod delta;
 mod group;
+mod levels;
 mod pages;
 mod parquet;
 mod thrift;
@@ -17,10 +18,11 @@ use std::sync::{Arc, Once};
 
 use arrow_array::{ArrayRef, RecordBatch};
 use feedmill_core::random::Key;
-use feedmill_core::{Error, Fields, Name, Record, Result};
+use feedmill_core::{Error, Fields, Limits, Name, Record, Result};
 
 pub use self::arrow::Arrow;
 pub use self::parquet::Parquet;
+use crate::budget::Budget;
 use crate::container::Found;
 use crate::piece::Rows;
 
@@ -31,17 +33,24 @@ struct Table {
     weight: usize,
     /// A hash of what the file says of the block.
     digest: u64,
+    limits: Limits,
 }
 
 impl Table {
     /// `batch`, as the `records` of its file. Without one, they have no fields.
-    fn found(batch: Option<RecordBatch>, records: Range<u64>, weight: u64, digest: u64) -> Found {
+    fn found(
+        batch: Option<RecordBatch>,
+        records: Range<u64>,
+        weight: u64,
+        digest: u64,
+        limits: Limits,
+    ) -> Found {
         let columns = batch.iter().flat_map(|batch| {
             let names = batch.schema_ref().fields().iter().map(|field| field.name().into());
             names.zip(batch.columns().iter().cloned())
         });
         let weight = weight.clamp(1, 1 << 30) as usize;
-        Found::Rows(Arc::new(Table { records, columns: columns.collect(), weight, digest }))
+        Found::Rows(Arc::new(Table { records, columns: columns.collect(), weight, digest, limits }))
     }
 }
 
@@ -60,10 +69,12 @@ impl Rows for Table {
 
     fn decode(&self, record: u64, _: &Fields) -> Result<Record> {
         let row = (record - self.records.start) as usize;
-        let field = |(name, column): &(Name, ArrayRef)| match values::value(column, row) {
-            Ok(value) => Ok((name.clone(), value)),
-            Err(error) => Err(error.within(format_args!("the column `{name}`"))),
-        };
+        let mut budget = Budget::new(&self.limits);
+        let field =
+            |(name, column): &(Name, ArrayRef)| match values::value(column, row, &mut budget) {
+                Ok(value) => Ok((name.clone(), value)),
+                Err(error) => Err(error.within(format_args!("the column `{name}`"))),
+            };
         self.columns.iter().map(field).collect::<Result<_>>().map(Record::from_fields)
     }
 }

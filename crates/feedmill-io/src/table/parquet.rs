@@ -223,7 +223,10 @@ impl Iterator for Groups {
         self.at -= (self.at - first) % size;
         let rows = self.at..end.min(self.at + size);
         let (found, next) = match self.batch(group, size, rows.end - rows.start) {
-            Ok(batch) => (Table::found(batch, rows.clone(), weight, self.footer.digest), rows.end),
+            Ok(batch) => (
+                Table::found(batch, rows.clone(), weight, self.footer.digest, self.limits),
+                rows.end,
+            ),
             Err(error) if is_fatal(&error) => return Some(Err(error)),
             Err(error) => (Found::Lost(end, error), end),
         };

@@ -6,9 +6,11 @@ use arrow_array::{Array, ArrayRef, StructArray, downcast_dictionary_array};
 use arrow_schema::DataType;
 use feedmill_core::{Element, Error, Name, Record, Result, Value};
 
+use crate::budget::Budget;
+use crate::items::uint64;
 use crate::write::AXIS;
 
-pub(super) fn value(array: &dyn Array, row: usize) -> Result<Value> {
+pub(super) fn value(array: &dyn Array, row: usize, budget: &mut Budget) -> Result<Value> {
     use DataType::*;
     if array.is_null(row) {
         return Ok(Value::Null);
@@ -28,11 +30,7 @@ pub(super) fn value(array: &dyn Array, row: usize) -> Result<Value> {
         UInt8 => Value::Int(cell!(UInt8Type).into()),
         UInt16 => Value::Int(cell!(UInt16Type).into()),
         UInt32 => Value::Int(cell!(UInt32Type).into()),
-        // As in JSON, an integer beyond 64 signed bits is text, since a float would change it.
-        UInt64 => {
-            let number = cell!(UInt64Type);
-            i64::try_from(number).map_or_else(|_| number.to_string().into(), Value::Int)
-        }
+        UInt64 => uint64(cell!(UInt64Type)),
         Float16 => Value::Float(cell!(Float16Type).into()),
         Float32 => Value::Float(cell!(Float32Type).into()),
         Float64 => Value::Float(cell!(Float64Type)),
@@ -52,17 +50,17 @@ pub(super) fn value(array: &dyn Array, row: usize) -> Result<Value> {
         BinaryView => Value::Bytes(array.as_binary_view().value(row).into()),
         FixedSizeBinary(_) => Value::Bytes(array.as_fixed_size_binary().value(row).into()),
         List(item) if item.metadata().contains_key(AXIS) => {
-            tensor(array.as_list::<i32>().value(row))?
+            tensor(array.as_list::<i32>().value(row), budget)?
         }
-        List(_) => list(&array.as_list::<i32>().value(row))?,
-        LargeList(_) => list(&array.as_list::<i64>().value(row))?,
-        ListView(_) => list(&array.as_list_view::<i32>().value(row))?,
-        LargeListView(_) => list(&array.as_list_view::<i64>().value(row))?,
-        FixedSizeList(..) => list(&array.as_fixed_size_list().value(row))?,
-        Struct(_) => nested(array.as_struct(), row)?,
-        Map(..) => map(&array.as_map().value(row))?,
+        List(_) => list(&array.as_list::<i32>().value(row), budget)?,
+        LargeList(_) => list(&array.as_list::<i64>().value(row), budget)?,
+        ListView(_) => list(&array.as_list_view::<i32>().value(row), budget)?,
+        LargeListView(_) => list(&array.as_list_view::<i64>().value(row), budget)?,
+        FixedSizeList(..) => list(&array.as_fixed_size_list().value(row), budget)?,
+        Struct(_) => nested(array.as_struct(), row, budget)?,
+        Map(..) => map(&array.as_map().value(row), budget)?,
         other => downcast_dictionary_array!(
-            array => array.key(row).map_or(Ok(Value::Null), |key| value(array.values(), key))?,
+            array => array.key(row).map_or(Ok(Value::Null), |key| value(array.values(), key, budget))?,
             _ => {
                 let error = Error::data(format!("there is no value for the type {other}"));
                 return Err(error.hint("leave the column out with `drop`"));
@@ -71,12 +69,24 @@ pub(super) fn value(array: &dyn Array, row: usize) -> Result<Value> {
     })
 }
 
+/// One item of a list or a map. Any number of them may stand for one long string.
+fn item(items: &dyn Array, at: usize, budget: &mut Budget) -> Result<Value> {
+    let value = value(items, at, budget)?;
+    let is_counted = matches!(value, Value::List(_) | Value::Array(_));
+    budget.spend(if is_counted { 0 } else { value.weight() as u64 }, 1)?;
+    Ok(value)
+}
+
 /// Numbers without nulls become an array, in one copy.
-fn list(items: &ArrayRef) -> Result<Value> {
+fn list(items: &ArrayRef, budget: &mut Budget) -> Result<Value> {
     fn dense<T: ArrowPrimitiveType<Native: Element>>(items: &ArrayRef) -> Value {
         items.as_primitive::<T>().values().to_vec().into()
     }
-    let each = || (0..items.len()).map(|at| value(items, at)).collect::<Result<_>>();
+    budget.spend(items.len() as u64, items.data_type().primitive_width().unwrap_or(1) as u64)?;
+    let mut each = || {
+        budget.spend(items.len() as u64, Budget::VALUE)?;
+        (0..items.len()).map(|at| item(items, at, budget)).collect::<Result<_>>()
+    };
     Ok(match items.data_type() {
         _ if items.null_count() > 0 => Value::List(each()?),
         DataType::Boolean => items.as_boolean().values().iter().collect::<Vec<_>>().into(),
@@ -98,7 +108,7 @@ fn list(items: &ArrayRef) -> Result<Value> {
 }
 
 /// Nested lists that were written from one array, as that array again.
-fn tensor(mut items: ArrayRef) -> Result<Value> {
+fn tensor(mut items: ArrayRef, budget: &mut Budget) -> Result<Value> {
     let mut shape = vec![items.len()];
     while let Some(lists) = items.as_list_opt::<i32>() {
         let (start, end) = (lists.value_offsets()[0], lists.value_offsets()[lists.len()]);
@@ -106,7 +116,7 @@ fn tensor(mut items: ArrayRef) -> Result<Value> {
         items = lists.values().slice(start as usize, (end - start) as usize);
     }
     let size = shape.iter().try_fold(1usize, |size, &axis| size.checked_mul(axis));
-    match list(&items)? {
+    match list(&items, budget)? {
         Value::Array(flat) if size == Some(items.len()) => {
             Ok(feedmill_core::Array::new(&shape, flat.into_data()).into())
         }
@@ -115,9 +125,11 @@ fn tensor(mut items: ArrayRef) -> Result<Value> {
 }
 
 /// A nested record, or the encoded file of a Hugging Face image or audio column.
-fn nested(array: &StructArray, row: usize) -> Result<Value> {
+fn nested(array: &StructArray, row: usize, budget: &mut Budget) -> Result<Value> {
+    budget.spend(array.num_columns() as u64, Budget::VALUE)?;
     let fields = array.fields().iter().zip(array.columns());
-    let fields = fields.map(|(field, column)| Ok((Name::from(field.name()), value(column, row)?)));
+    let fields =
+        fields.map(|(field, column)| Ok((Name::from(field.name()), value(column, row, budget)?)));
     let mut record = Record::from_fields(fields.collect::<Result<_>>()?);
     let holds_bytes = |column: &ArrayRef| column.data_type().is_binary();
     if array.num_columns() != 2 || !array.column_by_name("bytes").is_some_and(holds_bytes) {
@@ -135,9 +147,11 @@ fn nested(array: &StructArray, row: usize) -> Result<Value> {
 }
 
 /// A nested record if the keys are text, and else a list of pairs.
-fn map(entries: &StructArray) -> Result<Value> {
+fn map(entries: &StructArray, budget: &mut Budget) -> Result<Value> {
+    budget.spend(entries.len() as u64, 2 * Budget::VALUE)?;
     let (keys, items) = (entries.column(0), entries.column(1));
-    let pairs = (0..entries.len()).map(|at| Ok((value(keys, at)?, value(items, at)?)));
+    let pairs =
+        (0..entries.len()).map(|at| Ok((item(keys, at, budget)?, item(items, at, budget)?)));
     let pairs = pairs.collect::<Result<Vec<_>>>()?.into_iter();
     if !keys.data_type().is_string() {
         return Ok(Value::List(pairs.map(|(key, item)| Value::List(vec![key, item])).collect()));

@@ -1,12 +1,14 @@
 //! `features.json`: how the flat features of a `tf.Example` make a nested record with shapes.
 
 use feedmill_core::{
-    Array, DType, Data, Element, Error, Fields, Limits, Name, Record, Result, Value, with_items,
+    Array, DType, Element, Error, Fields, Limits, Name, Record, Result, Value, with_items,
 };
 use serde_json::Value as Json;
 
+use crate::budget::Budget;
 use crate::compression::Compression;
 use crate::example::{Feature, Items, features, text_or_bytes};
+use crate::items::{ItemType, array_or_number, nest, unsigned};
 
 /// The size of each axis, where it is fixed.
 type Shape = Vec<Option<usize>>;
@@ -37,8 +39,10 @@ enum Content {
     /// An image, a frame or a sound, left encoded.
     File,
     Numbers(DType),
+    /// `uint64`, whose bits are stored as those of `int64`.
+    Unsigned,
     /// Numbers as their bytes, compressed if `true`.
-    Packed(DType, bool),
+    Packed(ItemType, bool),
 }
 
 fn size(json: &Json) -> Option<usize> {
@@ -159,9 +163,9 @@ fn tensor(body: &Json) -> Option<(Shape, Content)> {
     let content = match (body["dtype"].as_str()?, packed) {
         ("string" | "str" | "object", None) => Content::Text,
         ("float16" | "bfloat16", None) => Content::Numbers(DType::F32),
-        ("uint64", None) => Content::Numbers(DType::I64),
+        ("uint64", None) => Content::Unsigned,
         (name, None) => Content::Numbers(DType::from_name(name)?),
-        (name, Some(zlib)) => Content::Packed(DType::from_name(name)?, zlib),
+        (name, Some(zlib)) => Content::Packed(ItemType::named(name)?, zlib),
     };
     Some((axes.into_iter().flatten().map(size).collect(), content))
 }
@@ -179,29 +183,9 @@ fn settle(shape: &[Option<usize>], count: usize) -> Result<Vec<usize>> {
     (product(&mut axes.iter()) == count).then_some(axes).ok_or_else(misfit)
 }
 
-/// `values` as lists in lists with these axes.
-fn nest(mut values: Vec<Value>, axes: &[usize]) -> Value {
-    for &size in axes.iter().skip(1).rev() {
-        let (lists, mut items) = (values.len() / size.max(1), values.into_iter());
-        values = (0..lists).map(|_| Value::List(items.by_ref().take(size).collect())).collect();
-    }
-    if axes.is_empty() { values.pop().unwrap_or_default() } else { Value::List(values) }
-}
-
-fn numbers(axes: &[usize], data: Data) -> Value {
-    match (axes, data.dtype()) {
-        ([], DType::Bool) => Value::Bool(with_items!(&data, items => items[0].to_i64() != 0)),
-        ([], dtype) if dtype.is_float() => {
-            Value::Float(with_items!(&data, items => items[0].to_f64()))
-        }
-        ([], _) => Value::Int(with_items!(&data, items => items[0].to_i64())),
-        _ => Array::new(axes, data).into(),
-    }
-}
-
-fn unpack(bytes: &[u8], dtype: DType, shape: &[Option<usize>]) -> Result<Value> {
-    let data = Data::from_le_bytes(dtype, bytes).ok_or_else(misfit)?;
-    Ok(numbers(&settle(shape, data.len())?, data))
+fn unpack(bytes: &[u8], items: ItemType, shape: &[Option<usize>]) -> Result<Value> {
+    let count = bytes.len().is_multiple_of(items.size()).then(|| bytes.len() / items.size());
+    Ok(items.value(&settle(shape, count.ok_or_else(misfit)?)?, bytes))
 }
 
 impl Leaf {
@@ -228,7 +212,9 @@ impl Leaf {
         let shapes = if free { ints(&format!("{}/shape{flat}", self.key))? } else { Vec::new() };
         let mut value = self.dense(items, outer, &shapes, limits)?;
         for level in (0..self.sequences.len().saturating_sub(1)).rev() {
-            value = rows(value, &ints(&format!("{key}/ragged_row_lengths_{level}"))?)?;
+            let lengths = ints(&format!("{key}/ragged_row_lengths_{level}"))?;
+            Budget::new(limits).spend(lengths.len() as u64, Budget::VALUE)?;
+            value = rows(value, &lengths)?;
         }
         Ok(value)
     }
@@ -253,22 +239,25 @@ impl Leaf {
             )),
             (Content::Packed(dtype, zlib), Items::Bytes(all)) => {
                 let mut shapes = shapes.chunks(self.shape.len().max(1));
-                let tensor = |stored| {
+                let mut budget = Budget::new(limits);
+                let tensor = |stored: &[u8]| {
                     let own =
                         shapes.next().map(|axes| axes.iter().map(|&n| Some(n as usize)).collect());
                     let shape = own.unwrap_or_else(|| self.shape.clone());
-                    match zlib {
-                        true => {
-                            unpack(&Compression::Zlib.expand(stored, limits, "it")?, dtype, &shape)
-                        }
-                        false => unpack(stored, dtype, &shape),
+                    if !zlib {
+                        return unpack(stored, dtype, &shape);
                     }
+                    let bytes = Compression::Zlib.expand(stored, limits, "it")?;
+                    budget.spend(bytes.len() as u64, 1)?;
+                    unpack(&bytes, dtype, &shape)
                 };
                 Ok(nest(
                     all.into_iter().map(tensor).collect::<Result<_>>()?,
                     &settle(outer, count)?,
                 ))
             }
+            (Content::Unsigned, Items::Ints(all)) => Ok(unsigned(&axes(count)?, all)),
+            (Content::Unsigned, _) if count == 0 => Ok(unsigned(&axes(0)?, Vec::new())),
             (Content::Numbers(dtype), items) => {
                 let array = match items {
                     Items::Ints(all) => Array::from(all),
@@ -276,7 +265,7 @@ impl Leaf {
                     Items::Bytes(_) if count == 0 => Array::from(Vec::<i64>::new()),
                     Items::Bytes(_) => return Err(misfit()),
                 };
-                Ok(numbers(&axes(count)?, array.cast(dtype)?.into_data()))
+                Ok(array_or_number(&axes(count)?, array.cast(dtype)?.into_data()))
             }
             _ => Err(misfit()),
         }

@@ -155,7 +155,7 @@ impl Tfds {
             Features::parse(&read_json(object)?).map_err(|error| error.in_file(&object.path))
         };
         let payload = beside("features.json").map(features).transpose()?;
-        let payload = payload.map(|features| Payload::Tfds(features, reading.limits));
+        let payload = payload.map(Payload::Tfds);
         if format == "tfrecord" {
             let stretches = fetch_all(info.is_remote(), &shards, stretch)?;
             return Files::of_tfrecords(stretches, payload, reading).map(Tfds::TfRecord);

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use feedmill_core::text::Encoding;
-use feedmill_core::{Error, Result};
+use feedmill_core::{Error, Name, Result};
 use feedmill_io::{
-    ArrayRecord, Arrow, CsvOptions, Documents, Files, Format, Framing, Parquet, Reading, Separator,
-    Survey,
+    ArrayRecord, Arrow, ColumnType, CsvOptions, Documents, Files, Format, Framing, Parquet,
+    Reading, Separator, Survey,
 };
 
 use super::{Kind, Read};
@@ -40,14 +40,21 @@ from_arg!(
 );
 
 /// The types of CSV columns, by name.
-pub(super) struct ColumnTypes(Vec<(String, String)>);
+pub(super) struct ColumnTypes(Vec<(Name, ColumnType)>);
 
-from_arg!(ColumnTypes, Plain, "a dict of columns and their types", "Mapping[str, str]", |value| {
-    let Literal::Dict(items) = value else { return None };
-    let pair =
-        |(name, kind): &(Literal, Literal)| Some((name.as_str()?.into(), kind.as_str()?.into()));
-    items.iter().map(pair).collect::<Option<_>>().map(ColumnTypes)
-});
+from_arg!(
+    ColumnTypes,
+    Plain,
+    "a dict that gives columns the type \"str\", \"int\", \"float\" or \"bool\"",
+    "Mapping[str, str]",
+    |value| {
+        let Literal::Dict(items) = value else { return None };
+        let pair = |(name, kind): &(Literal, Literal)| {
+            Some((name.as_str()?.into(), ColumnType::named(kind.as_str()?)?))
+        };
+        items.iter().map(pair).collect::<Option<_>>().map(ColumnTypes)
+    }
+);
 
 impl Read {
     /// The source for files of one format.
@@ -75,6 +82,7 @@ impl Read {
                     delimiter: self.delimiter.as_ref().map(|delimiter| delimiter.0),
                     quotes: self.quotes,
                     columns: self.columns.as_ref().map(|columns| columns.0.clone()),
+                    types: self.types.as_ref().map_or(Vec::new(), |types| types.0.clone()),
                 };
                 let files = Files::new(survey, self.documents()?, &csv)?;
                 files.doubts().into_iter().for_each(|doubt| report.warn(doubt));
