@@ -154,7 +154,7 @@ def test_documents_are_the_same_in_a_bucket(s3):
         write(s3.folder / f"c/{n:02}.py", story)
     for folder, how in ("s", {"separator": EOT}), ("w", {}), ("c", {}):
         local = texts(fm.read(s3.folder / folder, **how))
-        check_every_way(fm.read(f"s3://data/{folder}", **how), local)
+        check_every_way(fm.read(f"{s3.bucket}/{folder}", **how), local)
 
 
 @pytest.mark.parametrize("name", ["a.txt", "a.txt.gz"])

@@ -28,6 +28,9 @@ const MARKER: [u8; 4] = [0xff; 4];
 /// How much of a batch's body goes into its digest.
 const DIGESTED: u64 = 4096;
 
+/// The crate searches the wanted columns for each of the file's, so more are picked afterwards.
+const MOST_PROJECTED: usize = 1024;
+
 /// The reader of Arrow files.
 pub struct Arrow {
     limits: Limits,
@@ -226,9 +229,12 @@ impl Batches {
         let read = |batch| {
             check_size(Some(batch), &body, &self.limits)?;
             let (body, schema) = (Buffer::from(body), Arc::clone(&self.schema));
-            let (known, columns) = (&self.dictionaries, Some(&self.columns[..]));
-            guard("a record batch", || {
-                read_record_batch(&body, batch, schema, known, columns, &parsed.version())
+            let (known, version) = (&self.dictionaries, parsed.version());
+            let decode =
+                |columns| read_record_batch(&body, batch, schema, known, columns, &version);
+            guard("a record batch", || match self.columns.len() {
+                ..=MOST_PROJECTED => decode(Some(&self.columns)),
+                _ => decode(None)?.project(&self.columns),
             })
         };
         let batch = parsed.header_as_record_batch().filter(|_| !self.columns.is_empty());

@@ -10,13 +10,12 @@ mod parquet;
 mod thrift;
 mod values;
 
-use std::cell::Cell;
 use std::fmt::Display;
 use std::ops::Range;
-use std::panic::{self, AssertUnwindSafe};
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch};
+use feedmill_core::panics::catch_quietly;
 use feedmill_core::random::Key;
 use feedmill_core::{Error, Fields, Limits, Name, Record, Result};
 
@@ -79,29 +78,13 @@ impl Rows for Table {
     }
 }
 
-thread_local! {
-    static GUARDED: Cell<bool> = const { Cell::new(false) };
-}
-
 /// Calls into the Arrow crates, which meet some damage with a panic. That becomes an error about
 /// `what`, as their own errors do, and is not printed.
 fn guard<T, E: Display>(what: &str, call: impl FnOnce() -> Result<T, E>) -> Result<T> {
-    static QUIET: Once = Once::new();
-    QUIET.call_once(|| {
-        let report = panic::take_hook();
-        panic::set_hook(Box::new(move |info| {
-            if !GUARDED.get() {
-                report(info);
-            }
-        }));
-    });
-    let outer = GUARDED.replace(true);
-    let result = panic::catch_unwind(AssertUnwindSafe(call));
-    GUARDED.set(outer);
-    let cause = match result {
-        Ok(Ok(value)) => return Ok(value),
-        Ok(Err(error)) => error.to_string(),
-        Err(_) => "its parts do not agree".into(),
+    let cause = match catch_quietly(call) {
+        Some(Ok(value)) => return Ok(value),
+        Some(Err(error)) => error.to_string(),
+        None => "its parts do not agree".into(),
     };
     // The crates put the name of each layer before a message.
     let cause = cause.rsplit("error: ").next().unwrap_or_default();
