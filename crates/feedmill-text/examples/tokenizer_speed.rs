@@ -12,7 +12,7 @@ use std::hint::black_box;
 use std::path::Path;
 
 use cpu_time::ThreadTime;
-use feedmill_text::tokenizer::Tokenizer;
+use feedmill_text::tokenizer::{Configs, Spelled, Tokenizer};
 
 const ROUNDS: usize = 5;
 
@@ -39,7 +39,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let (mut ids, mut ends) = (Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
         let start = ThreadTime::now();
-        let tokenizer = Tokenizer::from_file(Path::new(&model), None, None)?;
+        let tokenizer =
+            Tokenizer::from_file(Path::new(&model), &Configs::default(), Spelled::AsText)?;
         // The first call makes the thread's cache.
         tokenizer.encode("a", &mut ids)?;
         load = load.min(start.elapsed().as_secs_f64());

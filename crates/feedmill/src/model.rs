@@ -1,10 +1,11 @@
 //! Finds a model's tokenizer and configuration from a hub name, a folder or a file.
 
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use feedmill_core::{Error, Result, wording};
 use feedmill_io::hub::{HubError, Repo};
-use feedmill_text::tokenizer::{Tokenizer, TokenizerError};
+use feedmill_text::tokenizer::{Configs, Spelled, Tokenizer, TokenizerError};
 
 /// The files that hold a tokenizer, in order of preference. `sentencepiece.bpe.model` is not among
 /// them, because the models that ship one shift its ids.
@@ -18,7 +19,11 @@ const NAMING: &str = "give a hub name such as \"google-bert/bert-base-uncased\",
 pub struct Model {
     name: String,
     home: Home,
-    tokenizer: Tokenizer,
+    /// The tokenizer's own file, and those beside it.
+    files: (PathBuf, Configs),
+    tokenizer: Arc<Tokenizer>,
+    /// The same under [`Spelled::AsToken`], once a step has asked for it.
+    matching_special: OnceLock<Result<Arc<Tokenizer>>>,
 }
 
 /// Where a model's files are.
@@ -32,11 +37,13 @@ impl Model {
     pub fn load(name: &str) -> Result<Model> {
         let (home, file) = Home::of(name)?;
         let file = file.map_or_else(|| home.first(name, &TOKENIZER_FILES), Ok)?;
-        let config = home.read("tokenizer_config.json")?;
-        let special = home.read("special_tokens_map.json")?;
-        let tokenizer = Tokenizer::from_file(&file, config.as_deref(), special.as_deref())
-            .map_err(|error| Error::recipe(error.to_string()))?;
-        Ok(Model { name: name.into(), home, tokenizer })
+        let configs = Configs {
+            tokenizer_config: home.read("tokenizer_config.json")?,
+            special_tokens_map: home.read("special_tokens_map.json")?,
+        };
+        let files = (file, configs);
+        let tokenizer = load_tokenizer(&files, Spelled::AsText)?;
+        Ok(Model { name: name.into(), home, files, tokenizer, matching_special: OnceLock::new() })
     }
 
     /// The name that it was loaded by.
@@ -44,9 +51,19 @@ impl Model {
         &self.name
     }
 
-    /// Its tokenizer.
+    /// Its tokenizer, for which text that spells a special token stays text.
     pub fn tokenizer(&self) -> &Tokenizer {
         &self.tokenizer
+    }
+
+    /// Its tokenizer, for which text that spells a special token becomes what `spelled` says.
+    pub fn tokenizer_for(&self, spelled: Spelled) -> Result<Arc<Tokenizer>> {
+        match spelled {
+            Spelled::AsText => Ok(Arc::clone(&self.tokenizer)),
+            Spelled::AsToken => {
+                self.matching_special.get_or_init(|| load_tokenizer(&self.files, spelled)).clone()
+            }
+        }
     }
 
     /// The content of `config.json`, or null if the model has none.
@@ -113,6 +130,14 @@ impl Home {
         serde_json::from_str(&text)
             .map_err(|error| Error::recipe(format!("the {file} of `{name}` is damaged: {error}")))
     }
+}
+
+fn load_tokenizer(
+    (file, configs): &(PathBuf, Configs),
+    spelled: Spelled,
+) -> Result<Arc<Tokenizer>> {
+    let tokenizer = Tokenizer::from_file(file, configs, spelled);
+    tokenizer.map(Arc::new).map_err(|error| Error::recipe(error.to_string()))
 }
 
 fn hub_error(error: HubError) -> Error {

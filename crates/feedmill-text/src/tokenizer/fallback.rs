@@ -26,6 +26,7 @@ mod present {
     }
 
     impl Fallback {
+        /// No text becomes one of the `special` tokens. With none, it matches every added token.
         pub fn new(
             text: &str,
             file: &Contents,
@@ -42,7 +43,7 @@ mod present {
                     .map(|token| AddedToken::from(token, true))
                     .collect();
                 inner.add_special_tokens(missing)?;
-                inner.set_encode_special_tokens(true);
+                inner.set_encode_special_tokens(!special.all.is_empty());
                 if let ModelWrapper::Unigram(model) = inner.get_model() {
                     // A unigram model would still match a special token as an ordinary piece, so
                     // each gets a spelling that holds noncharacters.

@@ -40,6 +40,24 @@ pub enum Library {
     TensorFlowText = 1,
 }
 
+/// The texts of the files beside a tokenizer's own, as far as the model has them.
+#[derive(Clone, Debug, Default)]
+pub struct Configs {
+    /// `tokenizer_config.json`.
+    pub tokenizer_config: Option<String>,
+    /// `special_tokens_map.json`.
+    pub special_tokens_map: Option<String>,
+}
+
+/// What becomes of text that spells a special token, such as `<|endoftext|>`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Spelled {
+    /// It is encoded as the characters that it is made of.
+    AsText,
+    /// It becomes that token, as it does in Hugging Face.
+    AsToken,
+}
+
 /// Why a tokenizer could not be loaded or used.
 #[derive(Debug, Clone)]
 pub struct TokenizerError {
@@ -74,18 +92,15 @@ enum Engine {
 impl Tokenizer {
     /// Loads a `tokenizer.json`, a `vocab.txt` or a SentencePiece `.model`.
     ///
-    /// `config` and `special_map` are the texts of the model's `tokenizer_config.json` and
-    /// `special_tokens_map.json`, if it has them.
-    ///
     /// # Errors
     ///
     /// If a file is unreadable or damaged, or needs the `fallback` feature and it is off.
     pub fn from_file(
         path: &Path,
-        config: Option<&str>,
-        special_map: Option<&str>,
+        configs: &Configs,
+        spelled: Spelled,
     ) -> Result<Tokenizer, TokenizerError> {
-        load::load(path, config, special_map)
+        load::load(path, configs, spelled)
             .map_err(|cause| TokenizerError { path: path.to_owned(), cause })
     }
 
@@ -121,9 +136,7 @@ impl Tokenizer {
         done.ok_or_else(|| self.error("the text is not valid UTF-8"))
     }
 
-    /// Appends the ids of `text`, without special tokens, truncation or padding.
-    ///
-    /// Text that looks like a special token stays text.
+    /// Appends the ids of `text`, without start and end tokens, truncation or padding.
     ///
     /// # Errors
     ///

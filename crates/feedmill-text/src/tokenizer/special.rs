@@ -1,5 +1,7 @@
 //! Which tokens are special, and where a model expects them.
 
+use super::Spelled;
+
 /// A tokenizer's special ids.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Special {
@@ -27,6 +29,14 @@ impl Special {
     /// Whether `id` is in [`all`](Self::all).
     pub fn contains(&self, id: u32) -> bool {
         self.all.binary_search(&id).is_ok()
+    }
+
+    /// The special tokens that no text may become.
+    pub(super) fn withheld(&self, spelled: Spelled) -> Special {
+        match spelled {
+            Spelled::AsText => self.clone(),
+            Spelled::AsToken => Special::default(),
+        }
     }
 }
 

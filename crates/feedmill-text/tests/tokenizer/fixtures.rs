@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use feedmill_text::tokenizer::{Tokenizer, TokenizerError};
+use feedmill_text::tokenizer::{Configs, Spelled, Tokenizer, TokenizerError};
 use serde_json::{Value, json};
 
 /// Fragments at which one stage or another takes a different branch, between bars.
@@ -18,7 +18,8 @@ pub fn fragments() -> Vec<&'static str> {
 pub fn load(name: &str, bytes: &[u8], config: Option<&str>) -> Result<Tokenizer, TokenizerError> {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join(name), bytes).unwrap();
-    Tokenizer::from_file(&folder.path().join(name), config, None)
+    let configs = Configs { tokenizer_config: config.map(String::from), ..Configs::default() };
+    Tokenizer::from_file(&folder.path().join(name), &configs, Spelled::AsText)
 }
 
 pub fn load_json(file: &Value) -> Tokenizer {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use feedmill_core::{Error, Fields, Name, Record, Result, Value, simd};
 use feedmill_text::sentences;
-use feedmill_text::tokenizer::WORD_START;
+use feedmill_text::tokenizer::{Spelled, Tokenizer, WORD_START};
 
 use super::stored_ids::{Stored, need, stands_in};
 use super::tokens::{INPUT_IDS, SENTENCE_ENDS, WORD_STARTS, flat_mut};
-use crate::model::{Model, text_error};
+use crate::model::text_error;
 use crate::op::{Action, Build, Builder, Context, Keys, ModelName, RecordOp, Verdict, declare};
 
 fn not_text(name: &str, value: &Value) -> Error {
@@ -102,9 +102,9 @@ impl RecordOp for Splitter {
 declare! {
     /// Turns text into token ids (int32), adding no special tokens.
     ///
-    /// Text that looks like a special token stays text. A list of texts gives their ids end to end,
-    /// and in `sentence_ends` the token count after each. A record of a written data set that has
-    /// this tokenizer's ids and no text goes on as it is.
+    /// A list of texts gives their ids end to end, and in `sentence_ends` the token count after
+    /// each. A record of a written data set that has this tokenizer's ids and no text goes on as
+    /// it is.
     ///
     /// Example: `encode("openai-community/gpt2")`
     Encode as "encode", keyed "text" => "input_ids" {
@@ -112,6 +112,9 @@ declare! {
         model: ModelName,
         /// Adds `word_starts`, which is True at each word's first token.
         word_starts: bool = "False",
+        /// Lets text spell control tokens such as `<|im_start|>`, as a rendered chat template
+        /// does. By default such text stays text.
+        special: bool = "False",
     }
 }
 
@@ -119,12 +122,14 @@ impl Build for Encode {
     fn build(self, builder: &mut Builder) -> Result<Action> {
         let (model, Keys { input, output }) = (builder.model(&self.model)?, self.keys);
         let stored = if output == INPUT_IDS { builder.ids.encode(&model) } else { Stored::Unknown };
-        Action::record(Encoder { model, input, output, words: self.word_starts, stored })
+        let tokenizer =
+            model.tokenizer_for(if self.special { Spelled::AsToken } else { Spelled::AsText })?;
+        Action::record(Encoder { tokenizer, input, output, words: self.word_starts, stored })
     }
 }
 
 struct Encoder {
-    model: Arc<Model>,
+    tokenizer: Arc<Tokenizer>,
     input: Name,
     output: Name,
     words: bool,
@@ -141,7 +146,7 @@ fn room_for(bytes: usize) -> Vec<u32> {
 
 impl Encoder {
     fn encode_text(&self, text: &str) -> Result<Encoded> {
-        let (tokenizer, mut ids) = (self.model.tokenizer(), room_for(text.len()));
+        let (tokenizer, mut ids) = (&self.tokenizer, room_for(text.len()));
         let done = match self.words {
             true => tokenizer.encode_words(text, &mut ids),
             false => tokenizer.encode(text, &mut ids),
@@ -152,7 +157,7 @@ impl Encoder {
     fn encode_parts(&self, parts: &[&str]) -> Result<Encoded> {
         let mut ids = room_for(parts.iter().map(|part| part.len()).sum());
         let mut ends = Vec::with_capacity(parts.len());
-        let done = self.model.tokenizer().encode_parts(parts, self.words, &mut ids, &mut ends);
+        let done = self.tokenizer.encode_parts(parts, self.words, &mut ids, &mut ends);
         done.map(|()| (ids, Some(ends))).map_err(text_error)
     }
 
@@ -165,7 +170,7 @@ impl Encoder {
             ids.iter_mut().for_each(|id| *id &= !WORD_START);
         }
         cx.tally.text_tokens += ids.len() as u64;
-        if let Some(unknown) = self.model.tokenizer().special().unk {
+        if let Some(unknown) = self.tokenizer.special().unk {
             cx.tally.unknown_tokens += simd::count(&ids, unknown);
         }
         record.set(self.output.clone(), ids.into_iter().map(u32::cast_signed).collect::<Vec<_>>());

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use crate::tokenizer::text::added::AddedToken;
 use crate::tokenizer::vocab::Vocab;
-use crate::tokenizer::{Special, Template};
+use crate::tokenizer::{Configs, Special, Template};
 
 /// Both files' settings in one map.
 pub struct Config(Map<String, Value>);
@@ -33,14 +33,15 @@ fn content(token: &Value) -> Option<&str> {
 }
 
 impl Config {
-    pub fn parse(config: Option<&str>, special_map: Option<&str>) -> Result<Self, String> {
+    pub fn parse(configs: &Configs) -> Result<Self, String> {
         let object = |text: Option<&str>, name: &str| match text {
             Some(text) => serde_json::from_str(text.trim_start_matches('\u{FEFF}'))
                 .map_err(|error| format!("its {name} is not a JSON object: {error}")),
             None => Ok(Map::new()),
         };
-        let config: Map<_, _> = object(config, "tokenizer_config.json")?;
-        let map = object(special_map, "special_tokens_map.json")?;
+        let config: Map<_, _> =
+            object(configs.tokenizer_config.as_deref(), "tokenizer_config.json")?;
+        let map = object(configs.special_tokens_map.as_deref(), "special_tokens_map.json")?;
         // As in transformers, the map yields only to a config that lists the added tokens.
         let listed = config.contains_key("added_tokens_decoder");
         let (mut under, over) = if listed { (map, config) } else { (config, map) };

@@ -14,10 +14,10 @@ use serde_json::value::RawValue;
 
 use super::config::{Config, Hints};
 use super::{Loaded, recognise, template};
-use crate::tokenizer::Engine;
 use crate::tokenizer::fallback::Fallback;
 use crate::tokenizer::text::added::AddedToken;
 use crate::tokenizer::vocab::Vocab;
+use crate::tokenizer::{Engine, Spelled};
 
 /// A parsed file.
 pub struct Contents<'a> {
@@ -77,7 +77,7 @@ struct File<'a> {
     decoder: Value,
 }
 
-pub(super) fn load(text: &str, config: &Config) -> Result<Loaded, String> {
+pub(super) fn load(text: &str, config: &Config, spelled: Spelled) -> Result<Loaded, String> {
     let File { model, added_tokens, normalizer, pre_tokenizer, post_processor, decoder } =
         serde_json::from_str(text).map_err(|error| format!("not a tokenizer.json: {error}"))?;
     let Model { tokens, scores, merges, fields } = model;
@@ -118,15 +118,16 @@ pub(super) fn load(text: &str, config: &Config) -> Result<Loaded, String> {
     let templates = template::read(&post_processor).ok_or("its post_processor is damaged")?;
     let hints = Hints { unk: file.unk(), marked: marked.clone(), ..Hints::default() };
     let special = config.special(&file.vocab, hints, |id| marked.contains(&id), |_| templates);
+    let withheld = special.withheld(spelled);
     let fast = if ids_collide {
         Err("an added token has the id of one of the model's tokens".into())
     } else {
-        recognise::fast_engine(&file, &special)
+        recognise::fast_engine(&file, &withheld)
     };
     let engine = match fast {
         Ok(engine) => engine,
         Err(reason) => {
-            Engine::Slow { tokenizer: Fallback::new(text, &file, &special, &reason)?, reason }
+            Engine::Slow { tokenizer: Fallback::new(text, &file, &withheld, &reason)?, reason }
         }
     };
     Ok(Loaded { vocab: file.vocab, special, engine, settings: Vec::new() })

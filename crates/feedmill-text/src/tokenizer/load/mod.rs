@@ -16,7 +16,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::text::added::AddedToken;
 use super::vocab::Vocab;
-use super::{Engine, Library, Special, Tokenizer};
+use super::{Configs, Engine, Library, Special, Spelled, Tokenizer};
 use config::Config;
 use proto::ModelProto;
 
@@ -31,14 +31,10 @@ struct Loaded {
     settings: Vec<u8>,
 }
 
-pub fn load(
-    path: &Path,
-    config: Option<&str>,
-    special_map: Option<&str>,
-) -> Result<Tokenizer, String> {
+pub fn load(path: &Path, configs: &Configs, spelled: Spelled) -> Result<Tokenizer, String> {
     let bytes = std::fs::read(path).map_err(|error| error.to_string())?;
-    let config = Config::parse(config, special_map)?;
-    let Loaded { vocab, special, engine, settings } = read(path, &bytes, &config)?;
+    let config = Config::parse(configs)?;
+    let Loaded { vocab, special, engine, settings } = read(path, &bytes, &config, spelled)?;
     let placed = [special.single.sections(), special.pair.sections()].concat().concat();
     if let Some(id) = placed.iter().find(|&&id| id as usize >= vocab.size()) {
         return Err(format!("its post_processor adds the id {id}, which is not in the vocabulary"));
@@ -69,26 +65,38 @@ fn refuse_pointer(bytes: &[u8]) -> Result<(), String> {
     Ok(())
 }
 
-fn read(path: &Path, bytes: &[u8], config: &Config) -> Result<Loaded, String> {
+fn read(path: &Path, bytes: &[u8], config: &Config, spelled: Spelled) -> Result<Loaded, String> {
     refuse_pointer(bytes)?;
     let extension = path.extension().and_then(|extension| extension.to_str()).unwrap_or("");
     if !matches!(extension, "json" | "txt")
         && let Some(proto) = ModelProto::parse(bytes)
     {
-        return sentencepiece::load(&proto, config);
+        return sentencepiece::load(&proto, config, spelled);
     }
     match extension {
         "model" => Err(NO_MODEL.into()),
-        "json" => json::load(&utf8(bytes)?, config),
-        "txt" => vocab_txt::load(&utf8(bytes)?, config),
+        "json" => json::load(&utf8(bytes)?, config, spelled),
+        "txt" => vocab_txt::load(&utf8(bytes)?, config, spelled),
         _ => match utf8(bytes) {
-            Ok(text) if text.trim_start().starts_with('{') => json::load(&text, config),
-            Ok(text) => vocab_txt::load(&text, config),
+            Ok(text) if text.trim_start().starts_with('{') => json::load(&text, config, spelled),
+            Ok(text) => vocab_txt::load(&text, config, spelled),
             Err(_) => {
                 Err("not a tokenizer.json, a vocab.txt or a whole SentencePiece model".into())
             }
         },
     }
+}
+
+/// Makes an added token of each special one that is none yet, so that text can match it.
+fn add_special(added: &mut Vec<AddedToken>, special: &Special, vocab: &Vocab) {
+    let mut listed: Vec<_> = added.iter().map(|token| token.id).collect();
+    listed.sort_unstable();
+    let missing = special.all.iter().filter(|id| listed.binary_search(id).is_err());
+    added.extend(missing.filter_map(|&id| {
+        // T5's own model spells its sentinels with the space before them.
+        let content = vocab.token(id)?.trim_start_matches('▁').into();
+        Some(AddedToken { id, content, special: true, ..AddedToken::default() })
+    }));
 }
 
 /// The tokens that a config adds, as bytes for the digest.

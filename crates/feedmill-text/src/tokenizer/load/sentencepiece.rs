@@ -3,7 +3,7 @@
 use super::config::{Config, Hints};
 use super::pieces::{self, Pieces};
 use super::proto::{ModelProto, NormalizerSpec, Piece};
-use super::{Loaded, added_settings, template};
+use super::{Loaded, add_special, added_settings, template};
 use crate::tokenizer::decode::PieceKind::{self, Control, Normal, Unused, UserDefined};
 use crate::tokenizer::decode::{Decoder, SentencePieceDecoder};
 use crate::tokenizer::model::char_bpe::{CharBpe, Unknown, stranger};
@@ -17,7 +17,7 @@ use crate::tokenizer::text::matcher::Matcher;
 use crate::tokenizer::text::normalizer::{Normalizer, Step};
 use crate::tokenizer::text::sentencepiece::SentencePieceRules;
 use crate::tokenizer::vocab::Vocab;
-use crate::tokenizer::{Engine, Library, Special, Template};
+use crate::tokenizer::{Engine, Library, Special, Spelled, Template};
 
 /// A model with its vocabulary and its special tokens.
 struct Source<'a> {
@@ -44,7 +44,11 @@ fn vocabulary(proto: &ModelProto) -> Result<Vocab, String> {
     Ok(vocab)
 }
 
-pub(super) fn load(proto: &ModelProto, config: &Config) -> Result<Loaded, String> {
+pub(super) fn load(
+    proto: &ModelProto,
+    config: &Config,
+    spelling: Spelled,
+) -> Result<Loaded, String> {
     let mut vocab = vocabulary(proto)?;
     let mut added = config.add_tokens(&mut vocab)?;
     let special = special(proto, config, &vocab, &added);
@@ -54,6 +58,10 @@ pub(super) fn load(proto: &ModelProto, config: &Config) -> Result<Loaded, String
         (token.normalized, token.special) = (false, special.contains(token.id));
     }
     let settings = added_settings(&added);
+    if spelling == Spelled::AsToken {
+        add_special(&mut added, &special, &vocab);
+        added.iter_mut().for_each(|token| token.special = false);
+    }
 
     let library = Library::SentencePiece;
     let engine = Source { proto, vocab: &vocab, special: &special, library }.engine(added)?;

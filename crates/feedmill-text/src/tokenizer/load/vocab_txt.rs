@@ -2,19 +2,19 @@
 
 use super::config::{Config, Hints};
 use super::recognise::{normalize_tokens, wordpiece};
-use super::{Loaded, added_settings, template};
-use crate::tokenizer::Engine;
+use super::{Loaded, add_special, added_settings, template};
 use crate::tokenizer::decode::{Decoder, Step};
 use crate::tokenizer::model::wordpiece::WordPiece;
 use crate::tokenizer::pipeline::Pipeline;
 use crate::tokenizer::text::normalizer::Normalizer;
 use crate::tokenizer::trie::Trie;
 use crate::tokenizer::vocab::Vocab;
+use crate::tokenizer::{Engine, Spelled};
 
 const PREFIX: &str = "##";
 const LONGEST_WORD: usize = 100;
 
-pub(super) fn load(text: &str, config: &Config) -> Result<Loaded, String> {
+pub(super) fn load(text: &str, config: &Config, spelled: Spelled) -> Result<Loaded, String> {
     let tokens: Vec<_> = text.lines().map(str::trim_end).zip(0..).collect();
     let mut vocab = Vocab::with_capacity(tokens.len());
     tokens.iter().try_for_each(|&(token, id)| vocab.insert(token, id))?;
@@ -22,7 +22,7 @@ pub(super) fn load(text: &str, config: &Config) -> Result<Loaded, String> {
     let unk =
         vocab.id(unk).ok_or_else(|| format!("not a WordPiece vocabulary: no line is {unk}"))?;
 
-    let added = config.add_tokens(&mut vocab)?;
+    let mut added = config.add_tokens(&mut vocab)?;
     let marked = added.iter().filter(|token| token.special).map(|token| token.id).collect();
     let hints = Hints { unk: Some(unk), marked, ..Hints::default() };
     let special = config.special(
@@ -45,7 +45,10 @@ pub(super) fn load(text: &str, config: &Config) -> Result<Loaded, String> {
     settings.extend(added_settings(&added));
 
     let normalizer = Normalizer::bert(true, ideographs, Some(strip), lower);
-    let (added, respelled) = normalize_tokens(added, &normalizer, &special);
+    if spelled == Spelled::AsToken {
+        add_special(&mut added, &special, &vocab);
+    }
+    let (added, respelled) = normalize_tokens(added, &normalizer, &special.withheld(spelled));
     let needs_normalized_text = added.iter().any(|token| token.normalized && !token.special);
     let trie = Trie::new(tokens)?;
     let stages = wordpiece(normalizer, needs_normalized_text, |normalizer| {
