@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use feedmill_core::{Error, Result, wording};
 use feedmill_io::hub::{HubError, Repo};
 use feedmill_text::tokenizer::{Configs, Spelled, Tokenizer, TokenizerError};
+use serde_json::Value;
 
 /// The files that hold a tokenizer, in order of preference. `sentencepiece.bpe.model` is not among
 /// them, because the models that ship one shift its ids.
@@ -36,10 +37,15 @@ impl Model {
     /// Loads the tokenizer of `name`: a file or folder if there is one, else a model on the hub.
     pub fn load(name: &str) -> Result<Model> {
         let (home, file) = Home::of(name)?;
+        // A `tokenizer.json` that is named by itself keeps its own stages.
+        let ignore_class = file.is_some() && name.ends_with(".json");
         let file = file.map_or_else(|| home.first(name, &TOKENIZER_FILES), Ok)?;
         let configs = Configs {
             tokenizer_config: home.read("tokenizer_config.json")?,
             special_tokens_map: home.read("special_tokens_map.json")?,
+            added_tokens: home.read("added_tokens.json")?,
+            model: if ignore_class { Value::Null } else { home.json(name, "config.json")? },
+            ignore_class,
         };
         let files = (file, configs);
         let tokenizer = load_tokenizer(&files, Spelled::AsText)?;
@@ -67,8 +73,13 @@ impl Model {
     }
 
     /// The content of `config.json`, or null if the model has none.
-    pub(crate) fn config(&self) -> Result<serde_json::Value> {
-        self.home.json(&self.name, "config.json")
+    pub(crate) fn config(&self) -> Result<Value> {
+        self.json("config.json")
+    }
+
+    /// The content of one of its JSON files, or null if it has none of that name.
+    pub(crate) fn json(&self, file: &str) -> Result<Value> {
+        self.home.json(&self.name, file)
     }
 
     /// The error for a tokenizer that lacks the special token that a step needs.
@@ -123,10 +134,11 @@ impl Home {
     }
 
     /// The content of a JSON file of the model `name`, or null if it has none.
-    pub fn json(&self, name: &str, file: &str) -> Result<serde_json::Value> {
-        let Some(text) = self.read(file)? else { return Ok(serde_json::Value::Null) };
+    pub fn json(&self, name: &str, file: &str) -> Result<Value> {
+        let Some(text) = self.read(file)? else { return Ok(Value::Null) };
         // Python writes these into the configurations of some state-space models.
         let text = text.replace("-Infinity", "null").replace("Infinity", "null");
+        let text = text.replace(": NaN", ": null");
         serde_json::from_str(&text)
             .map_err(|error| Error::recipe(format!("the {file} of `{name}` is damaged: {error}")))
     }

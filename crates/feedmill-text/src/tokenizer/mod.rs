@@ -40,13 +40,19 @@ pub enum Library {
     TensorFlowText = 1,
 }
 
-/// The texts of the files beside a tokenizer's own, as far as the model has them.
+/// The files beside a tokenizer's own, as far as the model has them.
 #[derive(Clone, Debug, Default)]
 pub struct Configs {
     /// `tokenizer_config.json`.
     pub tokenizer_config: Option<String>,
     /// `special_tokens_map.json`.
     pub special_tokens_map: Option<String>,
+    /// `added_tokens.json`.
+    pub added_tokens: Option<String>,
+    /// The content of `config.json`, whose model type may decide the tokenizer's class.
+    pub model: serde_json::Value,
+    /// Whether to pass over the tokenizer's class, and so over the settings that only it reads.
+    pub ignore_class: bool,
 }
 
 /// What becomes of text that spells a special token, such as `<|endoftext|>`.

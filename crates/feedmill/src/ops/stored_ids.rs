@@ -34,8 +34,18 @@ impl Unvouched {
     }
 }
 
-fn tokens_of(model: &Model) -> Tokens {
-    Tokens { model: model.name().into(), digest: format!("{:016x}", model.tokenizer().digest()) }
+/// Ends the digest of ids for which text was allowed to spell control tokens.
+const SPECIAL: &str = "+special";
+
+fn tokens_of(model: &Model, special: bool) -> Tokens {
+    let digest =
+        format!("{:016x}{}", model.tokenizer().digest(), if special { SPECIAL } else { "" });
+    Tokens { model: model.name().into(), digest }
+}
+
+/// The digest of the tokenizer itself.
+fn tokenizer_digest(tokens: &Tokens) -> &str {
+    tokens.digest.trim_end_matches(SPECIAL)
 }
 
 impl Ids {
@@ -61,19 +71,28 @@ impl Ids {
     }
 
     /// Notes that `model` encodes the text. Returns what it is to do with ids that come instead.
-    pub fn encode(&mut self, model: &Model) -> Stored {
-        let own = tokens_of(model);
+    pub fn encode(&mut self, model: &Model, special: bool) -> Stored {
+        let own = tokens_of(model, special);
         let sources = std::mem::replace(&mut self.sources, vec![Some(own.clone())]);
         let (unvouched, blended) =
             (std::mem::take(&mut self.unvouched), std::mem::take(&mut self.blended));
         self.vocabulary = Some((own.model.clone(), model.tokenizer().vocab_size()));
-        match sources.iter().flatten().find(|theirs| theirs.digest != own.digest) {
+        let mut stored = sources.iter().flatten();
+        let is_spelt_out = special && stored.clone().any(|theirs| theirs.digest != own.digest);
+        match stored.find(|theirs| tokenizer_digest(theirs) != tokenizer_digest(&own)) {
             Some(Tokens { model: theirs, .. }) => Stored::Foreign(
                 Error::recipe(format!(
                     "the stored ids are from the tokenizer of `{theirs}`, and that of `{}` differs",
                     own.model
                 ))
-                .hint("use the same model, or write the ids again from the text"),
+                .hint(
+                    "use the same model, or write the ids again from the text; to keep a \
+                     tokenizer.json's own settings, name that file in place of its model",
+                ),
+            ),
+            None if is_spelt_out => Stored::Foreign(
+                Error::recipe("the ids were stored without `special=True`, so any control tokens in them are spelt out")
+                    .hint("write them again from the text, with `encode(..., special=True)`"),
             ),
             None if blended => Stored::Foreign(
                 Error::recipe("only some of the files say which tokenizer their ids are from")

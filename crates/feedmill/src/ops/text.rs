@@ -121,7 +121,11 @@ declare! {
 impl Build for Encode {
     fn build(self, builder: &mut Builder) -> Result<Action> {
         let (model, Keys { input, output }) = (builder.model(&self.model)?, self.keys);
-        let stored = if output == INPUT_IDS { builder.ids.encode(&model) } else { Stored::Unknown };
+        let stored = if output == INPUT_IDS {
+            builder.ids.encode(&model, self.special)
+        } else {
+            Stored::Unknown
+        };
         let tokenizer =
             model.tokenizer_for(if self.special { Spelled::AsToken } else { Spelled::AsText })?;
         Action::record(Encoder { tokenizer, input, output, words: self.word_starts, stored })

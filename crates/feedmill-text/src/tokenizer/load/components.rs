@@ -118,7 +118,7 @@ fn unsupported(role: &str, component: &Value) -> String {
 }
 
 /// A component's steps, with each `Sequence` opened.
-fn flatten<'a>(component: &'a Value, list: &str) -> Vec<&'a Value> {
+pub fn flatten<'a>(component: &'a Value, list: &str) -> Vec<&'a Value> {
     match component[list].as_array() {
         Some(steps) if component["type"] == "Sequence" => {
             steps.iter().flat_map(|step| flatten(step, list)).collect()

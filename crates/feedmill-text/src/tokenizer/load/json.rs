@@ -4,20 +4,22 @@
 //! become `serde_json::Value`s.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 
 use serde::Deserialize;
 use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
-use serde_json::Value;
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value, json};
 
+use super::class::Class;
 use super::config::{Config, Hints};
-use super::{Loaded, recognise, template};
+use super::{Loaded, add_special, added_settings, recognise, settings, template};
 use crate::tokenizer::fallback::Fallback;
 use crate::tokenizer::text::added::AddedToken;
 use crate::tokenizer::vocab::Vocab;
-use crate::tokenizer::{Engine, Spelled};
+use crate::tokenizer::{Engine, Special, Spelled};
 
 /// A parsed file.
 pub struct Contents<'a> {
@@ -59,6 +61,57 @@ impl Contents<'_> {
             None => self.model_id(self.model["unk_token"].as_str()?),
         }
     }
+
+    /// Adds tokens as Hugging Face does, which numbers them in order whatever ids they state.
+    /// Returns whether one of them took the id of one of the model's.
+    fn add(&mut self, tokens: Vec<AddedToken>) -> Result<bool, String> {
+        let (mut ids_collide, mut places) = (false, BTreeMap::new());
+        for mut token in tokens.into_iter().filter(|token| !token.content.is_empty()) {
+            if let Some(id) = self.vocab.id(&token.content) {
+                token.id = id;
+            } else {
+                token.id = self.extra_ids.end;
+                self.extra_ids.end += 1;
+                ids_collide |= self.vocab.token(token.id).is_some();
+                self.vocab.insert(&token.content, token.id)?;
+            }
+            let place = *places.entry(token.content.clone()).or_insert(self.added.len());
+            match self.added.get_mut(place) {
+                Some(old) => *old = AddedToken { special: old.special || token.special, ..token },
+                None => self.added.push(token),
+            }
+        }
+        Ok(ids_collide)
+    }
+
+    /// What decides the ids of a text, beyond the model, if the added tokens were `added`.
+    fn stages(&self, added: &[AddedToken], special: &Special) -> Value {
+        let flags = |token: &AddedToken| {
+            let normalized = token.normalized && !self.normalizer.is_null();
+            [normalized, token.single_word, token.lstrip, token.rstrip]
+        };
+        let id = |token: &AddedToken| self.vocab.id(&token.content);
+        let matched: BTreeMap<_, _> = added
+            .iter()
+            .filter(|token| !token.content.is_empty())
+            .filter(|token| !id(token).is_some_and(|id| special.contains(id)))
+            .map(|token| (&token.content, flags(token)))
+            .collect();
+        json!([self.normalizer, self.pre_tokenizer, matched])
+    }
+
+    /// The file's `text` with these stages and added tokens, for the `tokenizers` crate.
+    fn rewrite(&self, text: &str) -> serde_json::Result<String> {
+        let changed = [
+            ("added_tokens", to_raw_value(&self.added)?),
+            ("normalizer", to_raw_value(&self.normalizer)?),
+            ("pre_tokenizer", to_raw_value(&self.pre_tokenizer)?),
+            ("decoder", to_raw_value(&self.decoder)?),
+        ];
+        let mut fields: BTreeMap<String, &RawValue> = serde_json::from_str(text)?;
+        fields.extend(changed.iter().map(|(name, value)| ((*name).into(), &**value)));
+        serde_json::to_string(&fields)
+    }
 }
 
 #[derive(Deserialize)]
@@ -84,40 +137,38 @@ pub(super) fn load(text: &str, config: &Config, spelled: Spelled) -> Result<Load
     let mut vocab = Vocab::with_capacity(tokens.len());
     tokens.iter().try_for_each(|(token, id)| vocab.insert(&token.0, *id))?;
 
-    // Hugging Face numbers the added tokens in order, whatever ids the file gives them.
     let first_extra = vocab.distinct().max(scores.len()) as u32;
-    let mut extra_ids = first_extra..first_extra;
-    let mut added = added_tokens;
-    added.retain(|token| !token.content.is_empty());
-    let mut ids_collide = false;
-    for token in &mut added {
-        if let Some(id) = vocab.id(&token.content) {
-            token.id = id;
-        } else {
-            token.id = extra_ids.end;
-            extra_ids.end += 1;
-            ids_collide |= vocab.token(token.id).is_some();
-            vocab.insert(&token.content, token.id)?;
-        }
-    }
-
-    let marked: Vec<_> = added.iter().filter(|token| token.special).map(|token| token.id).collect();
-    let model = Value::Object(fields);
-    let file = Contents {
+    let mut file = Contents {
         vocab,
         tokens,
-        extra_ids,
+        extra_ids: first_extra..first_extra,
         scores,
         merges,
-        model,
-        added,
+        model: Value::Object(fields),
+        added: Vec::new(),
         normalizer,
         pre_tokenizer,
         decoder,
     };
-    let templates = template::read(&post_processor).ok_or("its post_processor is damaged")?;
+    let mut added = config.merge_added(&added_tokens);
+    let is_own = |text: &str| added_tokens.iter().any(|token| token.content == text);
+    added.extend(config.unlisted(&added, |text| file.vocab.id(text).is_some() || is_own(text)));
+    let ids_collide = file.add(added)?;
+
+    let marked: Vec<_> =
+        file.added.iter().filter(|token| token.special).map(|token| token.id).collect();
+    let own = template::read(&post_processor).ok_or("its post_processor is damaged")?;
+    let templates = |special: &_| settings::templates(config, &file.vocab, special).unwrap_or(own);
     let hints = Hints { unk: file.unk(), marked: marked.clone(), ..Hints::default() };
-    let special = config.special(&file.vocab, hints, |id| marked.contains(&id), |_| templates);
+    let special = config.special(&file.vocab, hints, |id| marked.contains(&id), templates);
+
+    let as_written = file.stages(&added_tokens, &special);
+    settings::apply(config, spelled, &mut file);
+    let settings = settings_for_digest(&file, &special, &as_written);
+    if spelled == Spelled::AsToken && config.class != Class::Plain {
+        add_special(&mut file.added, &special, &file.vocab);
+    }
+
     let withheld = special.withheld(spelled);
     let fast = if ids_collide {
         Err("an added token has the id of one of the model's tokens".into())
@@ -127,10 +178,21 @@ pub(super) fn load(text: &str, config: &Config, spelled: Spelled) -> Result<Load
     let engine = match fast {
         Ok(engine) => engine,
         Err(reason) => {
-            Engine::Slow { tokenizer: Fallback::new(text, &file, &withheld, &reason)?, reason }
+            let text = file.rewrite(text).map_err(|error| error.to_string())?;
+            Engine::Slow { tokenizer: Fallback::new(&text, &file, &withheld, &reason)?, reason }
         }
     };
-    Ok(Loaded { vocab: file.vocab, special, engine, settings: Vec::new() })
+    Ok(Loaded { vocab: file.vocab, special, engine, settings })
+}
+
+/// Nothing if the configs leave the file's ids as they are, so that it keeps its digest.
+fn settings_for_digest(file: &Contents, special: &Special, as_written: &Value) -> Vec<u8> {
+    let mut stages = file.stages(&file.added, special);
+    if stages == *as_written {
+        return Vec::new();
+    }
+    stages.sort_all_objects();
+    [stages.to_string().into_bytes(), added_settings(&file.added)].concat()
 }
 
 /// A string that borrows from the file unless it holds an escape.

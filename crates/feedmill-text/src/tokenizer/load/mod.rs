@@ -1,5 +1,6 @@
 //! Reads tokenizer files, and picks the engine that runs them.
 
+mod class;
 mod components;
 mod config;
 pub mod json;
@@ -7,6 +8,7 @@ mod pieces;
 mod proto;
 mod recognise;
 mod sentencepiece;
+mod settings;
 mod template;
 mod vocab_txt;
 
@@ -35,6 +37,7 @@ pub fn load(path: &Path, configs: &Configs, spelled: Spelled) -> Result<Tokenize
     let bytes = std::fs::read(path).map_err(|error| error.to_string())?;
     let config = Config::parse(configs)?;
     let Loaded { vocab, special, engine, settings } = read(path, &bytes, &config, spelled)?;
+    config.check_names(&vocab)?;
     let placed = [special.single.sections(), special.pair.sections()].concat().concat();
     if let Some(id) = placed.iter().find(|&&id| id as usize >= vocab.size()) {
         return Err(format!("its post_processor adds the id {id}, which is not in the vocabulary"));

@@ -1,5 +1,6 @@
 //! Builds the tokenizer of a SentencePiece `.model`.
 
+use super::class::Class;
 use super::config::{Config, Hints};
 use super::pieces::{self, Pieces};
 use super::proto::{ModelProto, NormalizerSpec, Piece};
@@ -14,10 +15,10 @@ use crate::tokenizer::pipeline::{Pipeline, Prefix, Stages};
 use crate::tokenizer::text::added::AddedToken;
 use crate::tokenizer::text::charsmap::Charsmap;
 use crate::tokenizer::text::matcher::Matcher;
-use crate::tokenizer::text::normalizer::{Normalizer, Step};
+use crate::tokenizer::text::normalizer::{Form, Normalizer, Step};
 use crate::tokenizer::text::sentencepiece::SentencePieceRules;
 use crate::tokenizer::vocab::Vocab;
-use crate::tokenizer::{Engine, Library, Special, Spelled, Template};
+use crate::tokenizer::{Engine, Library, Special, Spelled, Template, unicode};
 
 /// A model with its vocabulary and its special tokens.
 struct Source<'a> {
@@ -25,6 +26,51 @@ struct Source<'a> {
     vocab: &'a Vocab,
     special: &'a Special,
     library: Library,
+    changes: Changes,
+}
+
+/// What the tokenizer's class in Transformers does otherwise than the model alone.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Changes {
+    /// ALBERT's: doubled quotes become one.
+    join_quotes: bool,
+    strip_accents: bool,
+    lower: bool,
+    /// Stands in for the model's own space before each run of text.
+    prefix: Option<Prefix>,
+}
+
+impl Changes {
+    fn of(config: &Config, proto: &ModelProto, spelling: Spelled) -> Changes {
+        let (lower, strip_accents) = config.case_and_accents();
+        let is_llama = config.class == Class::Llama && proto.normalizer.add_dummy_prefix;
+        let prefix = match (config.llama_scheme(), spelling) {
+            _ if !is_llama => None,
+            ("never", _) => Some(Prefix::Never),
+            (_, Spelled::AsText) => None,
+            ("first", Spelled::AsToken) => Some(Prefix::MissingAtStart),
+            (_, Spelled::AsToken) => Some(Prefix::Missing),
+        };
+        Changes { join_quotes: config.class == Class::Albert, strip_accents, lower, prefix }
+    }
+
+    /// The steps that come before the model's own normalization.
+    fn steps(self) -> impl Iterator<Item = Step> {
+        let steps = [
+            self.join_quotes.then(|| Step::replace("``", "\"")),
+            self.join_quotes.then(|| Step::replace("''", "\"")),
+            self.strip_accents.then_some(Step::Form(Form::Nfkd)),
+            self.strip_accents.then_some(Step::Remove(unicode::MARK)),
+            self.lower.then_some(Step::Lowercase),
+        ];
+        steps.into_iter().flatten()
+    }
+
+    /// Their bytes for the digest: none if there are no changes.
+    fn settings(self) -> Vec<u8> {
+        let flags = [self.join_quotes, self.strip_accents, self.lower, self.prefix.is_some()];
+        if self == Changes::default() { Vec::new() } else { flags.map(u8::from).to_vec() }
+    }
 }
 
 fn vocabulary(proto: &ModelProto) -> Result<Vocab, String> {
@@ -49,6 +95,11 @@ pub(super) fn load(
     config: &Config,
     spelling: Spelled,
 ) -> Result<Loaded, String> {
+    if matches!(config.class, Class::XlmRoberta | Class::Renumbering) {
+        return Err("the model beside it gives its pieces other ids than this file does; use the \
+                    model's tokenizer.json, which `save_pretrained` writes"
+            .into());
+    }
     let mut vocab = vocabulary(proto)?;
     let mut added = config.add_tokens(&mut vocab)?;
     let special = special(proto, config, &vocab, &added);
@@ -57,14 +108,16 @@ pub(super) fn load(
     for token in &mut added {
         (token.normalized, token.special) = (false, special.contains(token.id));
     }
-    let settings = added_settings(&added);
+    let changes = Changes::of(config, proto, spelling);
+    let settings = [added_settings(&added), changes.settings()].concat();
     if spelling == Spelled::AsToken {
         add_special(&mut added, &special, &vocab);
         added.iter_mut().for_each(|token| token.special = false);
     }
 
     let library = Library::SentencePiece;
-    let engine = Source { proto, vocab: &vocab, special: &special, library }.engine(added)?;
+    let source = Source { proto, vocab: &vocab, special: &special, library, changes };
+    let engine = source.engine(added)?;
     Ok(Loaded { vocab, special, engine, settings })
 }
 
@@ -94,7 +147,8 @@ pub(super) fn load_bare<'a>(
     all.extend(unk);
     all.sort_unstable();
     let special = Special { pad, unk, bos, eos, all, ..Special::default() };
-    let source = Source { proto: &proto, vocab: &vocab, special: &special, library };
+    let changes = Changes::default();
+    let source = Source { proto: &proto, vocab: &vocab, special: &special, library, changes };
     let engine = source.engine(Vec::new())?;
     Ok(Loaded { vocab, special, engine, settings })
 }
@@ -153,7 +207,8 @@ impl Source<'_> {
         let decoder = Decoder::SentencePiece(SentencePieceDecoder {
             kinds: proto.pieces.iter().map(|piece| piece.kind).collect(),
             unk_surface: proto.unk_surface.to_owned(),
-            add_dummy_prefix: proto.normalizer.add_dummy_prefix,
+            add_dummy_prefix: proto.normalizer.add_dummy_prefix
+                && self.changes.prefix != Some(Prefix::Never),
             remove_extra_whitespaces: proto.normalizer.remove_extra_whitespaces,
             denormalizer: if has_denormalizer {
                 normalizer(proto.denormalizer, None)?
@@ -191,9 +246,12 @@ impl Source<'_> {
             _ => return Err("only unigram and BPE models are supported".into()),
         };
         let protected = Matcher::new(self.matchable(&[UserDefined]).collect())?;
+        let mut spec = proto.normalizer;
+        spec.add_dummy_prefix &= self.changes.prefix.is_none();
+        let steps = self.changes.steps().chain(normalizer(spec, protected)?.0);
         Ok(Stages {
-            normalizer: normalizer(proto.normalizer, protected)?,
-            prefix: Prefix::Never,
+            normalizer: Normalizer(steps.collect()),
+            prefix: self.changes.prefix.unwrap_or(Prefix::Never),
             plain_spaces: true,
             cutter: pieces.cutter(Split::Never, proto.byte_fallback),
             model,

@@ -10,6 +10,12 @@ pub fn bert((cls, sep): (u32, u32)) -> (Template, Template) {
     (single.clone(), Template { middle: vec![sep], second_type: 1, ..single })
 }
 
+/// RoBERTa's layout: `<s> A </s>` and `<s> A </s> </s> B </s>`.
+pub fn roberta((cls, sep): (u32, u32)) -> (Template, Template) {
+    let (single, pair) = bert((cls, sep));
+    (single, Template { middle: vec![sep, sep], second_type: 0, ..pair })
+}
+
 /// The templates of a model that adds nothing.
 pub fn bare() -> (Template, Template) {
     (Template::default(), Template { second_type: 1, ..Template::default() })
@@ -32,12 +38,8 @@ pub fn read(processor: &Value) -> Option<(Template, Template)> {
     } else if processor["single"].is_array() {
         Some((pattern(processor, "single")?, pattern(processor, "pair")?))
     } else if processor["cls"].is_array() {
-        let sep = id(&processor["sep"][1])?;
-        let (single, pair) = bert((id(&processor["cls"][1])?, sep));
-        if processor["type"] == "RobertaProcessing" {
-            return Some((single, Template { middle: vec![sep, sep], second_type: 0, ..pair }));
-        }
-        Some((single, pair))
+        let ids = (id(&processor["cls"][1])?, id(&processor["sep"][1])?);
+        Some(if processor["type"] == "RobertaProcessing" { roberta(ids) } else { bert(ids) })
     } else {
         (processor.is_null() || processor["type"] == "ByteLevel").then(bare)
     }

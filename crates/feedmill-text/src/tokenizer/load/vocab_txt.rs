@@ -37,10 +37,7 @@ pub(super) fn load(text: &str, config: &Config, spelled: Spelled) -> Result<Load
         },
     );
 
-    let flag = |key| config.get(key).as_bool();
-    let lower = flag("do_lower_case").unwrap_or(true);
-    let strip = flag("strip_accents").unwrap_or(lower);
-    let ideographs = flag("tokenize_chinese_chars").unwrap_or(true);
+    let (lower, strip, ideographs) = config.bert_settings();
     let mut settings = [lower, strip, ideographs].map(u8::from).to_vec();
     settings.extend(added_settings(&added));
 

@@ -1,14 +1,13 @@
 //! Splits a text at its added tokens, as Hugging Face does with `split_special_tokens`.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::matcher::Matcher;
 
 /// A token that is matched before the model sees the text.
-#[derive(Deserialize, Clone, Default)]
+#[derive(Deserialize, Serialize, Clone, Default)]
 #[serde(default)]
 pub struct AddedToken {
-    #[serde(skip)]
     pub id: u32,
     pub content: String,
     pub special: bool,

@@ -1,0 +1,91 @@
+//! Which of Transformers' tokenizer classes `AutoTokenizer` picks for a model.
+//!
+//! The class decides which settings of `tokenizer_config.json` count, and their defaults.
+
+use serde_json::Value;
+
+/// Classes that take the same settings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    /// Takes a `tokenizer.json` as it is. Also stands for the classes that are not listed.
+    Plain,
+    Bert,
+    MpNet,
+    Gpt2,
+    Roberta,
+    Qwen2,
+    Llama,
+    Gemma,
+    T5,
+    Albert,
+    DebertaV2,
+    XlmRoberta,
+    /// Like XLM-RoBERTa's, it gives a SentencePiece model's pieces other ids than the model does.
+    Renumbering,
+}
+
+/// Each with its names, less `Tokenizer`, and the model types whose default it is.
+const CLASSES: [(Class, &str, &str); 12] = [
+    (
+        Class::Bert,
+        "Bert ConvBert DistilBert Electra LayoutLM LayoutLMv2 Lxmert MobileBert SqueezeBert \
+         DPRContextEncoder DPRQuestionEncoder",
+        "align bert blip bros chinese_clip convbert distilbert dpr electra ernie flava git \
+         layoutlm layoutlmv2 lxmert megatron-bert mobilebert nomic_bert squeezebert vilt visual_bert",
+    ),
+    (Class::MpNet, "MPNet", "mpnet"),
+    (
+        Class::Gpt2,
+        "GPT2 GPTNeoX CodeGen Deberta Whisper",
+        "blip-2 codegen dbrx deberta falcon_mamba gpt2 gpt_neo gpt_neox gptj mamba mamba2 mpt olmo \
+         olmoe opt phi rwkv starcoder2 whisper xlstm",
+    ),
+    (
+        Class::Roberta,
+        "Roberta Bart LED Longformer Mvp",
+        "bart clap data2vec-text ibert led lilt longformer mvp roberta roberta-prelayernorm",
+    ),
+    (Class::Qwen2, "Qwen2 Qwen3_5", "qwen2 qwen2_moe qwen3 qwen3_5 qwen3_moe qwen3_next"),
+    (Class::Llama, "Llama", "idefics idefics2"),
+    (Class::Gemma, "Gemma", "gemma gemma2 gemma3 gemma3_text recurrent_gemma t5gemma"),
+    (Class::T5, "T5 MT5", "mt5 switch_transformers t5"),
+    (Class::Albert, "Albert", "albert yoso"),
+    (Class::DebertaV2, "DebertaV2", "deberta-v2"),
+    (Class::XlmRoberta, "XLMRoberta", "xlm-roberta xmod"),
+    (
+        Class::Renumbering,
+        "Barthez Bartpho Camembert LayoutXLM M2M100 MBart MBart50 MLuke Marian Nllb PLBart Pegasus \
+         SeamlessM4T XGLM",
+        "barthez camembert layoutxlm m2m_100 marian mbart nllb-moe pegasus plbart xglm",
+    ),
+];
+
+/// The model types for which Transformers passes over the class that the config names.
+const PLAIN_TYPES: &str = "arctic aria bigbird_pegasus ernie4_5 ernie4_5_moe flex_olmo fuyu glm \
+    glm4 glm4_moe gpt_bigcode granite granitemoe granitemoehybrid granitemoeshared hyperclovax \
+    internlm2 internlm3 jamba kimi_linear llava llava_next minicpm3 minimax_m2 ministral \
+    ministral3 mistral mistral3 mixtral modernbert modernbert-decoder molmo molmo2 nemotron \
+    nystromformer olmo2 olmo3 olmo_hybrid pegasus_x persimmon phi3 phi3_v phimoe pixtral smolvlm \
+    stablelm umt5 vipllava xlm-roberta-xl";
+
+fn lists(words: &str, word: &str) -> bool {
+    words.split(' ').any(|listed| listed == word)
+}
+
+impl Class {
+    /// The class for the `tokenizer_class` of a tokenizer's config, and the model's own config.
+    pub fn of(named: Option<&str>, model: &Value) -> Class {
+        let model_type = model["model_type"].as_str().unwrap_or_default();
+        if lists(PLAIN_TYPES, model_type) {
+            return Class::Plain;
+        }
+        let found = match named.or(model["tokenizer_class"].as_str()) {
+            Some(name) => {
+                let name = name.trim_end_matches("Fast").trim_end_matches("Tokenizer");
+                CLASSES.iter().find(|(_, names, _)| lists(names, name))
+            }
+            None => CLASSES.iter().find(|(_, _, types)| lists(types, model_type)),
+        };
+        found.map_or(Class::Plain, |&(class, ..)| class)
+    }
+}
