@@ -17,7 +17,7 @@ END = {"content": "<|end|>", "normalized": False, "special": True}
 END_OF_TEXT = {"content": "<|endoftext|>", "normalized": False, "special": True}
 
 
-def model_folder(folder, source, config, **others):
+def model_folder(folder, source, config, /, **others):
     """A tokenizer's file, from the hub or a small trained one, with these configs beside it."""
     folder.mkdir(exist_ok=True)
     if source in TRAINED:
@@ -128,6 +128,7 @@ CONFIGS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*no fast path")
 @pytest.mark.parametrize("case", CONFIGS)
 def test_the_configs_give_the_ids_of_transformers(tmp_path, case):
     source, config, others = CONFIGS[case]

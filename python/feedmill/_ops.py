@@ -480,16 +480,15 @@ class Ops:
         length: int = 1024,
         packing: Literal["concat", "best_fit", "none"] = "concat",
         bos: bool | None = None,
-        isolate: Literal[False, True, "positions", "flash", "mask"] = "positions",
+        isolate: Literal[False, True, "positions", "flash", "mask"] = False,
         document_ids: bool = False,
         key: str = "text",
         dtype: Literal["int64", "int32"] = "int64",
     ) -> Pipeline:
         """Next-token prediction on packed documents, as for GPT and Llama.
 
-        A row holds `input_ids`, `labels` and `position_ids`. Each document ends with EOS. Positions
-        restart at each document and row, where the label is -100. Call the model with
-        `use_cache=False`, or it ignores the restarts.
+        A row holds `input_ids`, `attention_mask` and `labels`. Each document ends with EOS, and the
+        next follows it, as in GPT-2's training.
 
         Example: `causal_lm("openai-community/gpt2", length=1024) | batch(8)`
 
@@ -513,7 +512,7 @@ class Ops:
                 length=(length, 1024),
                 packing=(packing, "concat"),
                 bos=(bos, None),
-                isolate=(isolate, "positions"),
+                isolate=(isolate, False),
                 document_ids=(document_ids, False),
                 key=(key, "text"),
                 dtype=(dtype, "int64"),
@@ -624,15 +623,16 @@ class Ops:
         self,
         model: StrPath,
         word_starts: bool = False,
+        special: bool = False,
         key: str | None = None,
         inkey: str | None = "text",
         outkey: str | None = "input_ids",
     ) -> Pipeline:
         """Turns text into token ids (int32), adding no special tokens.
 
-        Text that looks like a special token stays text. A list of texts gives their ids end to end,
-        and in `sentence_ends` the token count after each. A record of a written data set that has
-        this tokenizer's ids and no text goes on as it is.
+        A list of texts gives their ids end to end, and in `sentence_ends` the token count after
+        each. A record of a written data set that has this tokenizer's ids and no text goes on as it
+        is.
 
         Example: `encode("openai-community/gpt2")`
 
@@ -640,6 +640,8 @@ class Ops:
             model: A hub name, a folder, or a `tokenizer.json`, `vocab.txt` or SentencePiece
                 `.model`.
             word_starts: Adds `word_starts`, which is True at each word's first token.
+            special: Lets text spell control tokens such as `<|im_start|>`, as a rendered chat
+                template does. By default such text stays text.
             key: Stands for both `inkey` and `outkey`.
             inkey: The field to read.
             outkey: The field to write.
@@ -649,6 +651,7 @@ class Ops:
             [model],
             _changed(
                 word_starts=(word_starts, False),
+                special=(special, False),
                 key=(key, None),
                 inkey=(inkey, "text"),
                 outkey=(outkey, "input_ids"),
