@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use feedmill_core::{Error, Record, Result};
-use feedmill_io::is_companion;
 use feedmill_io::storage::Object;
 use feedmill_io::write::{Tokens, Written};
 
@@ -53,8 +52,7 @@ impl Ids {
     pub fn read(&mut self, written: &[Written], objects: &[Object]) {
         self.sources.extend(written.iter().map(|set| set.manifest.tokens.clone()));
         let known: usize = written.iter().flat_map(|set| &set.shards).map(Vec::len).sum();
-        let files = objects.iter().filter(|object| !is_companion(&object.path)).count();
-        self.sources.extend((files > known).then_some(None));
+        self.sources.extend((objects.len() > known).then_some(None));
         self.blended = self.are_stored() && self.sources.iter().any(Option::is_none);
     }
 
