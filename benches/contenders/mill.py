@@ -10,5 +10,5 @@ from benches.workloads.text import BATCH_SIZE, SEED, TASKS
 def prepare(job: Job) -> Any:
     task = TASKS[job.task]
     documents = fm.read(job.files).shuffle()
-    rows = getattr(documents, task.name)(task.model, length=task.length)
+    rows = task.on(documents)
     return rows.batch(BATCH_SIZE).load(seed=SEED, threads=job.threads)

@@ -12,7 +12,7 @@ EPOCHS = 2
 def prepare(job: Job) -> Any:
     task, documents = TASKS[job.task], fm.read(job.files)
     documents = (documents.shuffle() if job.shuffled else documents).repeat(EPOCHS)
-    rows = getattr(documents, task.name)(task.model, length=task.length)
+    rows = task.on(documents)
     loader = rows.batch(BATCH_SIZE).load(seed=SEED, threads=job.threads)
     next(loader)
     return loader

@@ -15,7 +15,7 @@ def prepare(job: Job) -> Any:
     task = TASKS["causal_lm"]
 
     def rows(folders: list[str]) -> fm.Pipeline:
-        return fm.read(folders).shuffle().repeat().causal_lm(task.model, length=task.length)
+        return task.on(fm.read(folders).shuffle().repeat())
 
     mixed = job.task == "mix"
     pipe = fm.mix(*(rows([folder]) for folder in job.files)) if mixed else rows(job.files)

@@ -34,8 +34,8 @@ def _pipelines(folder: Path) -> Iterator[tuple[str, fm.Pipeline]]:
     yield "JSON lines", text.where("len(text)", "<", 1000).keep("text")
     yield "`bert`, from text", text.shuffle().bert(BERT)
     for name in ("masked_lm", "causal_lm", "span_corruption"):
-        model = TASKS[name].model
-        yield f"`{name}`, from ids", getattr(fm.read(folder / "ids" / model).shuffle(), name)(model)
+        task = TASKS[name]
+        yield f"`{name}`, from ids", task.on(fm.read(folder / "ids" / task.model).shuffle())
     yield (
         "`word_lm`",
         text.shuffle().word_lm(fm.Dictionary.from_corpus(folder / "English.jsonl", 10_000)),

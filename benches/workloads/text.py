@@ -35,18 +35,24 @@ class Task:
     model: str
     length: int
     keys: tuple[str, ...]
+    arguments: tuple[tuple[str, object], ...] = ()
+
+    def on(self, documents: Any) -> Any:
+        """The task's rows of the pipeline `documents`."""
+        return getattr(documents, self.name)(self.model, self.length, **dict(self.arguments))
 
     def __str__(self) -> str:
         return f"`{self.name}` {self.length}"
 
 
 _MASKED = ("input_ids", "attention_mask", "labels")
+_POSITIONED = ("input_ids", "labels", "position_ids")
 TASKS = {
     task.name: task
     for task in [
         Task("bert", BERT, 128, (*_MASKED, "token_type_ids", "next_sentence_label")),
         Task("masked_lm", BERT, 512, _MASKED),
-        Task("causal_lm", GPT2, 1024, ("input_ids", "labels", "position_ids")),
+        Task("causal_lm", GPT2, 1024, _POSITIONED, (("isolate", "positions"),)),
         Task("span_corruption", T5, 512, _MASKED),
     ]
 }
