@@ -49,7 +49,7 @@ def test_a_state_of_records_in_memory_goes_on():
     assert digest(list(itertools.islice(loader, AFTER))) == SAVED["from_records"]["rest"]
 
 
-@pytest.mark.parametrize("name", ["causal_lm", "mix of causal_lm", "cached mix of causal_lm"])
+@pytest.mark.parametrize("name", ["causal_lm", "mix of causal_lm"])
 def test_causal_lm_goes_on_under_its_new_default_with_the_same_ids_and_one_warning(name):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -70,7 +70,12 @@ def test_image_text_warns_of_its_new_default():
 
 @pytest.mark.parametrize("strict", [True, False])
 @pytest.mark.parametrize(
-    ("name", "advice"), [("holdout of captions", 'key="text"'), ("source code", 'document="line"')]
+    ("name", "advice"),
+    [
+        ("holdout of captions", 'key="text"'),
+        ("source code", 'document="line"'),
+        ("cached mix of causal_lm", 'isolate="positions"'),
+    ],
 )
 def test_a_default_that_gives_other_records_is_refused_with_the_former_spelling(
     name, advice, strict
@@ -99,7 +104,7 @@ def test_a_written_data_set_opens_and_counts_as_complete(name, tmp_path):
     recipe, format = WRITTEN[name]
     copy = shutil.copytree(f"written/{name}", tmp_path / name)
     before = {path: path.read_bytes() for path in copy.iterdir()}
-    assert fm.Pipeline(recipe).write(copy, format)["complete"]
+    assert fm.Pipeline(recipe).write(copy, format).complete
     assert {path: path.read_bytes() for path in copy.iterdir()} == before
 
 

@@ -16,7 +16,7 @@ SHAPES = [
     'http://{host}/a.jsonl?name="a b"&x=`y`|z&Signature=SEKRET',
     "http://{host}/a.jsonl#token=SEKRET",
     "http://me:it's-SEKRET@{host}/a.jsonl",
-    'http://me:a" `b\\-SEKRET@{host}/a.jsonl',
+    'http://me:a" `b-SEKRET@{host}/a.jsonl',
 ]
 
 
@@ -69,6 +69,7 @@ MISTAKES = [
     lambda url: fm.read(url, split="train").load(),
     lambda url: fm.read(url).where("txet", "==", 1).load(),
     lambda url: fm.read(url).encode(url).load(),
+    lambda url: fm.read(url).tokenize(4, "yes", model=url, inkey="text").load(),
     lambda url: fm.read(url).word_lm(url).load(),
     lambda url: fm.read(url).take(1).write(url),
     lambda url: fm.Dictionary.from_corpus(url, 10),

@@ -41,7 +41,9 @@ def edits(value):
 
 
 def test_any_edit_to_a_state_is_refused(shards):
-    pipe = fm.mix(fm.read(shards), numbered(9), weights=[5, 2]).shuffle().repeat().batch(4)
+    pipe = (
+        fm.mix(fm.read(shards), numbered(9), weights=[5, 2]).keep("id").shuffle().repeat().batch(4)
+    )
     [state], loader = states_after(pipe, [3]), pipe.load()
     assert len(list(edits(state))) > 100
     for edited in [*edits(state), {k: v for k, v in state.items() if k != "checksum"}]:

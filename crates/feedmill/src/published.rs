@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use feedmill_core::{Error, Result, wording};
 use feedmill_io::hub::assets::Asset;
-use feedmill_io::storage;
+use feedmill_io::storage::{self, hide_secrets};
 use feedmill_text::tokenizer::{Library, TensorFlowBert, Tokenizer, TokenizerError};
 
 use crate::model::{Home, text_error};
@@ -47,7 +47,7 @@ impl SentencePiece {
         };
         let tokenizer =
             Tokenizer::from_sentencepiece(&path, &bytes, library, extra).map_err(load_error)?;
-        Ok(SentencePiece { name: model.into(), tokenizer })
+        Ok(SentencePiece { name: hide_secrets(model), tokenizer })
     }
 
     /// Its tokenizer.
@@ -121,12 +121,12 @@ fn read_model(name: &str, usual: &[&str]) -> Result<(PathBuf, Vec<u8>)> {
     };
     let read = || match storage::find(&path)? {
         Some(object) => object.read_all(),
-        None => Err(Error::recipe(format!("there is no file `{name}`"))),
+        None => Err(Error::recipe(format!("there is no file `{}`", hide_secrets(name)))),
     };
     let bytes = read().map_err(|error| {
         Error::recipe(error.headline()).with_help(error.help().map(String::from))
     })?;
-    Ok((path, bytes))
+    Ok((hide_secrets(&path.to_string_lossy()).into(), bytes))
 }
 
 pub(crate) fn bert(vocabulary: &str) -> Result<TensorFlowBert> {

@@ -7,11 +7,17 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use feedmill_core::text::refuse_pointer;
 use feedmill_core::{Error, Result};
+use feedmill_io::storage::hide_secrets;
 
 use super::Dictionary;
 
 fn expanded(path: &Path) -> PathBuf {
     path.to_str().map_or_else(|| path.into(), |path| feedmill_io::expand_home(path).into())
+}
+
+/// A path for an error. What was taken for one may be a URL.
+fn shown(path: &Path) -> String {
+    hide_secrets(&path.to_string_lossy())
 }
 
 /// The dictionary in the file at `path`.
@@ -20,7 +26,7 @@ pub fn load(path: &Path) -> Result<Dictionary> {
         .map_err(|error| Error::recipe(format!("the dictionary cannot be read: {error}")));
     let parse =
         |bytes: Vec<u8>| refuse_pointer(&bytes).and_then(|()| Dictionary::from_bytes(&bytes));
-    bytes.and_then(parse).map_err(|error| error.in_file(path))
+    bytes.and_then(parse).map_err(|error| error.in_file(shown(path)))
 }
 
 /// A file that takes the place of another once it is whole, and is removed otherwise.
@@ -31,7 +37,7 @@ pub struct Draft {
 }
 
 fn unwritable(path: &Path, error: impl std::fmt::Display) -> Error {
-    Error::recipe(format!("cannot be written: {error}")).in_file(path)
+    Error::recipe(format!("cannot be written: {error}")).in_file(shown(path))
 }
 
 impl Draft {

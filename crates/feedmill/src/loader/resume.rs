@@ -96,7 +96,8 @@ impl Loader {
         let mut pass =
             self.runner.pass(shape, cursors, ending.map(|ending| ending.end).or(known_end));
         if !ended {
-            pass.verify(options)?;
+            // A `cache` holds what the steps give, so a new default shows as other data.
+            pass.verify(options).map_err(|error| error.with_help(how.warnings.first().cloned()))?;
         }
         self.seen = (!begun && options.world_size == 1).then(Notes::default);
         self.replace_pass(shape, pass);
