@@ -95,6 +95,10 @@ impl Home {
     /// The home of `name`, and the file that it names, if it names one.
     pub fn of(name: &str) -> Result<(Home, Option<PathBuf>)> {
         let path = PathBuf::from(feedmill_io::expand_home(name));
+        if name.contains("://") && !path.exists() {
+            let shown = feedmill_io::storage::hide_secrets(name);
+            return Err(Error::recipe(format!("`{shown}` is a URL, and no model")).hint(NAMING));
+        }
         let is_file_name = [".json", ".txt", ".model"].iter().any(|end| name.ends_with(end));
         Ok(if path.is_file() {
             (Home::Folder(path.parent().unwrap_or(Path::new("")).into()), Some(path))

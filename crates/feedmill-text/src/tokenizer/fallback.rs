@@ -7,8 +7,7 @@ pub use present::Fallback;
 
 #[cfg(feature = "fallback")]
 mod present {
-    use std::panic::{AssertUnwindSafe, catch_unwind};
-
+    use feedmill_core::panics::catch_quietly;
     use tokenizers::models::unigram::Unigram;
     use tokenizers::{AddedToken, ModelWrapper};
 
@@ -19,9 +18,9 @@ mod present {
 
     /// The crate panics on some damaged files, and callers are promised errors.
     fn guarded<T>(call: impl FnOnce() -> tokenizers::Result<T>) -> Result<T, String> {
-        match catch_unwind(AssertUnwindSafe(call)) {
-            Ok(result) => result.map_err(|error| error.to_string()),
-            Err(_) => Err("the tokenizer file is inconsistent".into()),
+        match catch_quietly(call) {
+            Some(result) => result.map_err(|error| error.to_string()),
+            None => Err("the tokenizer file is inconsistent".into()),
         }
     }
 

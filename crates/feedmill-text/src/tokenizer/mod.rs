@@ -24,7 +24,7 @@ use std::path::{Path, PathBuf};
 use decode::Decoder;
 use fallback::Fallback;
 use pipeline::Pipeline;
-pub use special::{Special, Template};
+pub use special::{Special, SpecialFinder, Template};
 pub use tensorflow_bert::TensorFlowBert;
 use vocab::Vocab;
 
@@ -87,6 +87,7 @@ pub struct Tokenizer {
     vocab: Vocab,
     special: Special,
     digest: u64,
+    digested_eos: Option<u32>,
     engine: Engine,
 }
 
@@ -236,6 +237,12 @@ impl Tokenizer {
     /// version of Feedmill, because saved states hold it.
     pub fn digest(&self) -> u64 {
         self.digest
+    }
+
+    /// The EOS that the digest covers. It is another than [`Special::eos`] if only a config adds
+    /// that token, and a step that places it must then add it to what a state remembers.
+    pub fn digested_eos(&self) -> Option<u32> {
+        self.digested_eos
     }
 
     /// `"WordPiece"`, `"byte-level BPE"`, `"unigram"`, `"SentencePiece BPE"` or

@@ -1,6 +1,7 @@
 //! Which tokens are special, and where a model expects them.
 
-use super::Spelled;
+use super::text::matcher::Matcher;
+use super::{Spelled, Tokenizer};
 
 /// A tokenizer's special ids.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -37,6 +38,28 @@ impl Special {
             Spelled::AsText => self.clone(),
             Spelled::AsToken => Special::default(),
         }
+    }
+}
+
+/// Finds the places where a text spells a special token.
+pub struct SpecialFinder(Option<Matcher>);
+
+impl SpecialFinder {
+    /// For the special tokens of `tokenizer`.
+    pub fn new(tokenizer: &Tokenizer) -> SpecialFinder {
+        let spelling = |&id: &u32| Some((tokenizer.id_to_token(id)?.trim_start_matches('▁'), id));
+        let tokens = tokenizer.special().all.iter().filter_map(spelling);
+        SpecialFinder(Matcher::new(tokens.collect()).ok().flatten())
+    }
+
+    /// Each such part of `text`, in order.
+    pub fn find<'a>(&'a self, text: &'a str) -> impl Iterator<Item = &'a str> {
+        let (mut search, mut from) = (self.0.as_ref().map(|matcher| matcher.search(text)), 0);
+        std::iter::from_fn(move || {
+            let found = search.as_mut()?.find(from)?;
+            from = found.end;
+            text.get(found.start..found.end)
+        })
     }
 }
 

@@ -112,16 +112,20 @@ impl Config {
         content(self.get(role))
     }
 
+    /// The special tokens that have no role.
+    fn extra(&self) -> impl Iterator<Item = &Value> {
+        let lists = ["additional_special_tokens", "extra_special_tokens"].map(|key| self.get(key));
+        lists.into_iter().filter_map(Value::as_array).flatten()
+    }
+
     /// Every token that the configs call special: the usual roles, a model's own such as
     /// `image_token`, and the extra ones.
     fn named(&self) -> impl Iterator<Item = &Value> {
         let is_own_role = |key: &str| key.ends_with("_token") && !ROLES.contains(&key);
         let own = self.settings.iter().filter(move |(key, _)| is_own_role(key));
         let own = own.chain(self.get("extra_special_tokens").as_object().into_iter().flatten());
-        let lists = ["additional_special_tokens", "extra_special_tokens"].map(|key| self.get(key));
-        let extra = lists.into_iter().filter_map(Value::as_array).flatten();
         let roles = ROLES.map(|role| self.get(role)).into_iter();
-        let all = roles.chain(own.map(|(_, token)| token)).chain(extra);
+        let all = roles.chain(own.map(|(_, token)| token)).chain(self.extra());
         all.filter(|token| content(token).is_some_and(|text| !text.is_empty()))
     }
 
@@ -227,25 +231,25 @@ impl Config {
         Ok(tokens)
     }
 
-    /// Finds the special ids. A role that the configs do not mention goes to the file's own hint,
+    /// Finds the special ids among those that `id` knows. A role that the configs do not mention goes to the file's own hint,
     /// or else to a token of the usual name that `plausible` accepts.
     pub fn special(
         &self,
-        vocab: &Vocab,
+        id: &dyn Fn(&str) -> Option<u32>,
         hints: Hints,
         plausible: impl Fn(u32) -> bool,
         templates: impl FnOnce(&Special) -> (Template, Template),
     ) -> Special {
-        let named = |role: &str| vocab.id(self.name(role)?);
+        let named = |role: &str| id(self.name(role)?);
         let find = |roles: &[&str], hint: Option<u32>, usual: &[&str]| {
             let denied = self.settings.get(roles[0]).is_some_and(Value::is_null);
-            let guess = || usual.iter().filter_map(|name| vocab.id(name)).find(|&id| plausible(id));
+            let guess = || usual.iter().filter_map(|name| id(name)).find(|&id| plausible(id));
             let given = roles.iter().find_map(|role| named(role));
             given.or_else(|| if denied { None } else { hint.or_else(guess) })
         };
         let sentinel = |n: usize| {
             let name = format!("<extra_id_{n}>");
-            vocab.id(&name).or_else(|| vocab.id(&format!("▁{name}")))
+            id(&name).or_else(|| id(&format!("▁{name}")))
         };
         let mut special = Special {
             pad: find(&["pad_token"], hints.pad, PAD_NAMES),
@@ -261,7 +265,8 @@ impl Config {
         let mut all = hints.marked;
         let roles = [special.pad, special.unk, special.mask, special.bos, special.eos, hints.unk];
         all.extend(roles.into_iter().flatten());
-        all.extend(self.named().filter_map(|token| vocab.id(content(token)?)));
+        let named = ROLES.iter().map(|role| self.get(role)).chain(self.extra());
+        all.extend(named.filter_map(|token| id(content(token)?)));
         all.extend(&special.sentinels);
         all.sort_unstable();
         all.dedup();

@@ -4,7 +4,7 @@
 //! become `serde_json::Value`s.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::ops::Range;
 
@@ -19,7 +19,7 @@ use super::{Loaded, add_special, added_settings, recognise, settings, template};
 use crate::tokenizer::fallback::Fallback;
 use crate::tokenizer::text::added::AddedToken;
 use crate::tokenizer::vocab::Vocab;
-use crate::tokenizer::{Engine, Special, Spelled};
+use crate::tokenizer::{Engine, Special, Spelled, Template};
 
 /// A parsed file.
 pub struct Contents<'a> {
@@ -82,6 +82,24 @@ impl Contents<'_> {
             }
         }
         Ok(ids_collide)
+    }
+
+    /// The special tokens, if the added tokens were `added`.
+    fn special(
+        &self,
+        config: &Config,
+        added: &[AddedToken],
+        templates: impl FnOnce(&Special) -> (Template, Template),
+    ) -> Special {
+        let listed: HashSet<_> = added.iter().map(|token| token.content.as_str()).collect();
+        let id = |token: &str| match listed.contains(token) {
+            true => self.vocab.id(token),
+            false => self.model_id(token),
+        };
+        let marked = added.iter().filter(|token| token.special);
+        let marked: Vec<_> = marked.filter_map(|token| id(&token.content)).collect();
+        let hints = Hints { unk: self.unk(), marked: marked.clone(), ..Hints::default() };
+        config.special(&id, hints, |id| marked.contains(&id), templates)
     }
 
     /// What decides the ids of a text, beyond the model, if the added tokens were `added`.
@@ -155,14 +173,13 @@ pub(super) fn load(text: &str, config: &Config, spelled: Spelled) -> Result<Load
     added.extend(config.unlisted(&added, |text| file.vocab.id(text).is_some() || is_own(text)));
     let ids_collide = file.add(added)?;
 
-    let marked: Vec<_> =
-        file.added.iter().filter(|token| token.special).map(|token| token.id).collect();
     let own = template::read(&post_processor).ok_or("its post_processor is damaged")?;
-    let templates = |special: &_| settings::templates(config, &file.vocab, special).unwrap_or(own);
-    let hints = Hints { unk: file.unk(), marked: marked.clone(), ..Hints::default() };
-    let special = config.special(&file.vocab, hints, |id| marked.contains(&id), templates);
+    let templates = |special: &_| settings::templates(config, &file.vocab, special);
+    let special = file.special(config, &file.added, |s| templates(s).unwrap_or(own.clone()));
+    let (single, pair) = (special.single.clone(), special.pair.clone());
+    let digested = file.special(config, &added_tokens, |_| (single, pair));
 
-    let as_written = file.stages(&added_tokens, &special);
+    let as_written = file.stages(&added_tokens, &digested);
     settings::apply(config, spelled, &mut file);
     let settings = settings_for_digest(&file, &special, &as_written);
     if spelled == Spelled::AsToken && config.class != Class::Plain {
@@ -182,7 +199,7 @@ pub(super) fn load(text: &str, config: &Config, spelled: Spelled) -> Result<Load
             Engine::Slow { tokenizer: Fallback::new(&text, &file, &withheld, &reason)?, reason }
         }
     };
-    Ok(Loaded { vocab: file.vocab, special, engine, settings })
+    Ok(Loaded { vocab: file.vocab, special, engine, digested, settings })
 }
 
 /// Nothing if the configs leave the file's ids as they are, so that it keeps its digest.

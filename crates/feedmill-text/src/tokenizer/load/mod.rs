@@ -29,21 +29,32 @@ struct Loaded {
     vocab: Vocab,
     special: Special,
     engine: Engine,
-    /// What the configs add to the file's meaning, beyond `special`. The digest covers it.
+    /// The special tokens that the digest covers. It leaves out those that only a config adds to a
+    /// `tokenizer.json`, since they change the ids of no text.
+    digested: Special,
+    /// What the configs add to the file's meaning, beyond `digested`. The digest covers it.
     settings: Vec<u8>,
+}
+
+impl Loaded {
+    fn finish(self, path: &Path, file: &[u8]) -> Tokenizer {
+        let Loaded { vocab, special, engine, digested, settings } = self;
+        let (digest, digested_eos) = (digest(file, &settings, &digested), digested.eos);
+        Tokenizer { path: path.to_owned(), vocab, special, digest, digested_eos, engine }
+    }
 }
 
 pub fn load(path: &Path, configs: &Configs, spelled: Spelled) -> Result<Tokenizer, String> {
     let bytes = std::fs::read(path).map_err(|error| error.to_string())?;
     let config = Config::parse(configs)?;
-    let Loaded { vocab, special, engine, settings } = read(path, &bytes, &config, spelled)?;
-    config.check_names(&vocab)?;
+    let loaded = read(path, &bytes, &config, spelled)?;
+    let Loaded { vocab, special, .. } = &loaded;
+    config.check_names(vocab)?;
     let placed = [special.single.sections(), special.pair.sections()].concat().concat();
     if let Some(id) = placed.iter().find(|&&id| id as usize >= vocab.size()) {
         return Err(format!("its post_processor adds the id {id}, which is not in the vocabulary"));
     }
-    let digest = digest(&bytes, &settings, &special);
-    Ok(Tokenizer { path: path.to_owned(), vocab, special, digest, engine })
+    Ok(loaded.finish(path, &bytes))
 }
 
 pub fn load_sentencepiece(
@@ -55,10 +66,7 @@ pub fn load_sentencepiece(
     refuse_pointer(bytes)?;
     let extra: Vec<_> = extra.iter().map(|piece| piece.replace(' ', "▁")).collect();
     let proto = ModelProto::parse(bytes).ok_or(NO_MODEL)?;
-    let Loaded { vocab, special, engine, settings } =
-        sentencepiece::load_bare(proto, library, &extra)?;
-    let digest = digest(bytes, &settings, &special);
-    Ok(Tokenizer { path: path.to_owned(), vocab, special, digest, engine })
+    Ok(sentencepiece::load_bare(proto, library, &extra)?.finish(path, bytes))
 }
 
 fn refuse_pointer(bytes: &[u8]) -> Result<(), String> {

@@ -118,7 +118,7 @@ pub(super) fn load(
     let library = Library::SentencePiece;
     let source = Source { proto, vocab: &vocab, special: &special, library, changes };
     let engine = source.engine(added)?;
-    Ok(Loaded { vocab, special, engine, settings })
+    Ok(Loaded { vocab, digested: special.clone(), special, engine, settings })
 }
 
 /// The model as `library` alone reads it, with `extra` as user-defined pieces. No name makes a
@@ -150,7 +150,7 @@ pub(super) fn load_bare<'a>(
     let changes = Changes::default();
     let source = Source { proto: &proto, vocab: &vocab, special: &special, library, changes };
     let engine = source.engine(Vec::new())?;
-    Ok(Loaded { vocab, special, engine, settings })
+    Ok(Loaded { vocab, digested: special.clone(), special, engine, settings })
 }
 
 fn ids_of(proto: &ModelProto, kind: PieceKind) -> impl Iterator<Item = u32> {
@@ -187,7 +187,7 @@ fn special(proto: &ModelProto, config: &Config, vocab: &Vocab, added: &[AddedTok
         let single = Template { prefix, suffix, ..Template::default() };
         (single.clone(), Template { middle, second_type: special.bos.is_some().into(), ..single })
     };
-    config.special(vocab, hints, |id| kind(id) != Some(Normal), templates)
+    config.special(&|token| vocab.id(token), hints, |id| kind(id) != Some(Normal), templates)
 }
 
 fn normalizer(spec: NormalizerSpec, protected: Option<Matcher>) -> Result<Normalizer, String> {

@@ -26,7 +26,7 @@ pub(super) fn load(text: &str, config: &Config, spelled: Spelled) -> Result<Load
     let marked = added.iter().filter(|token| token.special).map(|token| token.id).collect();
     let hints = Hints { unk: Some(unk), marked, ..Hints::default() };
     let special = config.special(
-        &vocab,
+        &|token| vocab.id(token),
         hints,
         |_| true,
         |special| {
@@ -54,5 +54,5 @@ pub(super) fn load(text: &str, config: &Config, spelled: Spelled) -> Result<Load
     let steps = Some(vec![Step::WordPiece { prefix: PREFIX.into(), cleanup: true }]);
     let decoder = Decoder::HuggingFace { steps, respelled };
     let engine = Engine::Fast { pipeline: Box::new(Pipeline::new(stages, added)?), decoder };
-    Ok(Loaded { vocab, special, engine, settings })
+    Ok(Loaded { vocab, digested: special.clone(), special, engine, settings })
 }
