@@ -132,6 +132,19 @@ impl<'a> Chain<'a> {
         }
     }
 
+    /// The least and the greatest of the values as they are stored, and whether any is not whole.
+    /// `None` if one is further than `limit` from 0, or they are yet to be decoded or scaled.
+    pub fn stored_span(&self, limit: f64) -> Option<(f64, f64, bool)> {
+        let (Source::Pixels { data, .. }, None) = (&self.source, &self.table) else { return None };
+        let widen = |(low, high, fractional): (f64, f64, bool), value: f64| {
+            let fractional = fractional || value.fract() != 0.0;
+            (value.abs() <= limit).then(|| (low.min(value), high.max(value), fractional))
+        };
+        with_items!(&**data, items => {
+            items.iter().map(|item| item.to_f64()).try_fold((limit, -limit, false), widen)
+        })
+    }
+
     /// The shape of the result.
     pub fn shape(&self) -> [usize; 3] {
         let (Size { height, width }, channels) = (self.size(), self.channels);

@@ -1,6 +1,7 @@
 //! Turns an encoded image into 8-bit pixels. The format is told by the bytes, never by a name.
 
 mod flatten;
+mod metadata;
 mod orientation;
 mod others;
 mod png;
@@ -8,8 +9,8 @@ pub(crate) mod samples;
 mod tiff;
 
 use std::fmt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use feedmill_core::panics::catch_quietly;
 use feedmill_core::{Error, Limits, Result, Value};
 
 use self::orientation::Orientation;
@@ -128,14 +129,11 @@ impl Header {
         if options.page > 0 && format != Format::Tiff {
             return Err(no_page(options.page, 1));
         }
-        let (stored, orientation, is_grey) = guarded(format, || match format {
-            Format::Jpeg => {
-                let (size, components, exif) = jpeg::header(bytes)?;
-                Ok((size, Orientation::of(exif), components == 1))
-            }
+        let (stored, is_grey) = guarded(format, || match format {
+            Format::Jpeg => jpeg::header(bytes).map(|(size, components)| (size, components == 1)),
             Format::Png => png::header(bytes),
             Format::Tiff => tiff::header(bytes, options.page),
-            _ => others::header(bytes, format).map(|(size, turn)| (size, turn, false)),
+            _ => others::size(bytes, format).map(|size| (size, false)),
         })?;
         if stored.area() == 0 {
             return Err(format.broken(format_args!("its size is {stored}")));
@@ -147,7 +145,9 @@ impl Header {
             );
             return Err(Limits::passed("pixels", cause));
         }
-        let orientation = if options.exif { orientation } else { Orientation::default() };
+        let tag = || guarded(format, || Ok(metadata::orientation_tag(bytes, format, options.page)));
+        let tag = if options.exif { tag()? } else { None };
+        let orientation = tag.map(Orientation::from_tag).unwrap_or_default();
         Ok(Header { format, stored, orientation, is_grey })
     }
 
@@ -210,7 +210,7 @@ fn no_page(page: usize, pages: usize) -> Error {
 
 /// A bad file that makes a decoder panic is still only a bad file.
 fn guarded<T>(format: Format, run: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| Err(format.broken("it is malformed")))
+    catch_quietly(run).unwrap_or_else(|| Err(format.broken("it is malformed")))
 }
 
 /// The size that [`decode`] would give, from the header alone.

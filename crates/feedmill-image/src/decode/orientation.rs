@@ -12,19 +12,12 @@ pub(super) struct Orientation {
 
 impl Orientation {
     /// From the value of the tag. One outside 1 to 8 turns nothing.
-    pub fn from_tag(value: u16) -> Orientation {
+    pub fn from_tag(value: u32) -> Orientation {
         Orientation {
             transpose: matches!(value, 5..=8),
             left_right: matches!(value, 2 | 3 | 6 | 7),
             up_down: matches!(value, 3 | 4 | 7 | 8),
         }
-    }
-
-    /// From an EXIF block. A missing or broken one turns nothing: the pixels are still good.
-    pub fn of(exif: Option<&[u8]>) -> Orientation {
-        let exif = exif.map(|exif| exif.strip_prefix(b"Exif\0\0").unwrap_or(exif));
-        let tag = exif.and_then(image::metadata::Orientation::from_exif_chunk);
-        Orientation::from_tag(tag.map_or(1, |tag| tag.to_exif().into()))
     }
 
     pub fn turn(self, size: Size) -> Size {

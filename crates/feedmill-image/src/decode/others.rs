@@ -6,8 +6,8 @@ use feedmill_core::{Error, Result};
 use image::codecs::{bmp::BmpDecoder, gif::GifDecoder, webp::WebPDecoder};
 use image::{ImageDecoder, ImageError, Limits};
 
+use super::Format;
 use super::samples::{Model, Samples};
-use super::{Format, Orientation};
 use crate::Size;
 
 fn broken(format: Format, error: ImageError) -> Error {
@@ -31,9 +31,8 @@ fn open(bytes: &[u8], format: Format) -> Result<(Box<dyn ImageDecoder + '_>, Siz
     Ok((decoder, Size::new(height as usize, width as usize)))
 }
 
-pub(super) fn header(bytes: &[u8], format: Format) -> Result<(Size, Orientation)> {
-    let (mut decoder, size) = open(bytes, format)?;
-    Ok((size, Orientation::of(decoder.exif_metadata().ok().flatten().as_deref())))
+pub(super) fn size(bytes: &[u8], format: Format) -> Result<Size> {
+    Ok(open(bytes, format)?.1)
 }
 
 pub(super) fn decode(bytes: &[u8], format: Format) -> Result<Samples> {

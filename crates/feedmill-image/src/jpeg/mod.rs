@@ -15,20 +15,22 @@ use crate::{DecodeOptions, Format, Image, Rect, Size};
 
 const CUT_SHORT: &str = "it is cut short";
 
-/// The size, the number of components, and the EXIF block if there is one.
-pub(crate) fn header(bytes: &[u8]) -> Result<(Size, u8, Option<&[u8]>)> {
-    let (mut frame, mut exif) = (None, None);
+/// The bodies of the segments that may hold EXIF or XMP.
+pub(crate) fn metadata(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    Segments::new(bytes).filter(|(marker, _)| *marker == markers::APP1).map(|(_, body)| body)
+}
+
+/// The size, and the number of components.
+pub(crate) fn header(bytes: &[u8]) -> Result<(Size, u8)> {
+    let mut frame = None;
     for (marker, body) in Segments::new(bytes) {
         match (marker, body) {
-            (markers::APP1, _) if body.starts_with(b"Exif\0\0") => exif = exif.or(Some(body)),
             (_, &[_, h1, h0, w1, w0, ref rest @ ..]) if markers::is_frame(marker) => {
                 let components = rest.first().copied().unwrap_or(0);
                 frame = frame.or(Some((Size::new(be16(h1, h0), be16(w1, w0)), components)));
             }
             (markers::SCAN, _) => {
-                let (size, components) =
-                    frame.ok_or_else(|| Format::Jpeg.broken("it has no frame header"))?;
-                return Ok((size, components, exif));
+                return frame.ok_or_else(|| Format::Jpeg.broken("it has no frame header"));
             }
             _ => {}
         }

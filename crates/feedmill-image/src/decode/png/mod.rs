@@ -14,7 +14,7 @@ use png::{BitDepth, ColorType, Decoder, DecodingError, Info, Reader, Transformat
 use self::filters::SLACK;
 use super::flatten::flatten;
 use super::samples::{Model, Samples};
-use super::{DecodeOptions, Format, Orientation};
+use super::{DecodeOptions, Format};
 use crate::sink::Sink;
 use crate::{Image, Rect, Size};
 
@@ -33,13 +33,13 @@ fn open(bytes: &[u8], transformations: Transformations) -> Result<Reader<Cursor<
     decoder.read_info().map_err(broken)
 }
 
-/// The size, the orientation, and whether the image is grey and opaque.
-pub(super) fn header(bytes: &[u8]) -> Result<(Size, Orientation, bool)> {
+/// The size, and whether the image is grey and opaque.
+pub(super) fn header(bytes: &[u8]) -> Result<(Size, bool)> {
     let reader = open(bytes, Transformations::IDENTITY)?;
     let info = reader.info();
     let size = Size::new(info.height as usize, info.width as usize);
     let is_grey = info.color_type == ColorType::Grayscale && info.trns.is_none();
-    Ok((size, Orientation::of(info.exif_metadata.as_deref()), is_grey))
+    Ok((size, is_grey))
 }
 
 pub(super) fn decode(bytes: &[u8], options: &DecodeOptions) -> Result<Samples> {

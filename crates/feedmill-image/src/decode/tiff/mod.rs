@@ -1,25 +1,25 @@
-//! TIFF, through the `tiff` crate, and around it for palettes, reversed bits and fax codings.
+//! TIFF, through the `tiff` crate, and around it for reversed bits and fax codings.
 
 mod fax;
+mod samples;
 
 use std::borrow::Cow;
 use std::io::Cursor;
 use std::ops::Range;
 
 use feedmill_core::{Error, Result};
-use tiff::decoder::{ChunkType, Decoder, DecodingResult, Limits};
+use tiff::decoder::{ChunkType, Decoder};
 use tiff::tags::Tag;
 use tiff::{ColorType, TiffError};
 
 use self::fax::Coding;
+use self::samples::{BLACK_IS_ZERO, WHITE_IS_ZERO};
 use super::samples::{Model, Samples};
-use super::{DecodeOptions, Format, Orientation, no_page};
+use super::{DecodeOptions, Format, no_page};
 use crate::Size;
 
-/// The photometric interpretation of a page with a palette.
-const PALETTE: u32 = 3;
-
 const T4_OPTIONS: Tag = Tag::Unknown(292);
+const XMP: Tag = Tag::Unknown(700);
 
 type Page<'a> = Decoder<Cursor<&'a [u8]>>;
 
@@ -53,13 +53,24 @@ pub(super) fn page_count(bytes: &[u8]) -> Result<usize> {
     Ok(pages)
 }
 
-/// The size, the orientation, and whether the page is grey.
-pub(super) fn header(bytes: &[u8], page: usize) -> Result<(Size, Orientation, bool)> {
+/// The size, and whether the page is grey.
+pub(super) fn header(bytes: &[u8], page: usize) -> Result<(Size, bool)> {
     let (mut decoder, size) = open(bytes, page)?;
-    let tag = decoder.get_tag_unsigned(Tag::Orientation).unwrap_or(1);
-    let is_grey = matches!(decoder.get_tag_unsigned(Tag::PhotometricInterpretation), Ok(0u32 | 1))
+    let photometric = decoder.get_tag_unsigned(Tag::PhotometricInterpretation);
+    let is_grey = matches!(photometric, Ok(WHITE_IS_ZERO | BLACK_IS_ZERO))
         && matches!(decoder.colortype(), Ok(ColorType::Gray(_)));
-    Ok((size, Orientation::from_tag(tag), is_grey))
+    Ok((size, is_grey))
+}
+
+/// The page's own orientation, or else what `in_xmp` finds in its XMP packet.
+pub(super) fn orientation_tag(
+    bytes: &[u8],
+    page: usize,
+    in_xmp: fn(&[u8]) -> Option<u32>,
+) -> Option<u32> {
+    let mut decoder = open(bytes, page).ok()?.0;
+    let own = decoder.get_tag_unsigned(Tag::Orientation).ok();
+    own.or_else(|| in_xmp(&decoder.get_tag_u8_vec(XMP).ok()?))
 }
 
 pub(super) fn decode(bytes: &[u8], options: &DecodeOptions) -> Result<Samples> {
@@ -83,14 +94,7 @@ pub(super) fn decode(bytes: &[u8], options: &DecodeOptions) -> Result<Samples> {
         let chunks = chunks.into_iter().map(|chunk| &bytes[chunk]);
         return faxed(&page, size, chunks, coding, if photometric == Some(0) { 255 } else { 0 });
     }
-    if photometric != Some(PALETTE) {
-        return read(&bytes, options.page);
-    }
-    let map = page.get_tag_u16_vec(Tag::ColorMap).map_err(broken)?;
-    let colour = |at| [0, 1, 2].map(|channel| (map[channel * (map.len() / 3) + at] >> 8) as u8);
-    let colours = (0..map.len() / 3).map(colour).map(|[r, g, b]| [r, g, b, 255]);
-    call_grey(bytes.to_mut(), &mut page).ok_or_else(|| Format::Tiff.broken("it is malformed"))?;
-    Ok(Samples { model: Model::palette(colours, 3), ..read(&bytes, options.page)? })
+    samples::read(bytes, &mut page, options.page)
 }
 
 /// Where the strips or tiles are in a file of this length.
@@ -107,15 +111,15 @@ fn chunks(page: &mut Page, length: usize) -> Result<Vec<Range<usize>>> {
     offsets?.into_iter().zip(counts?).map(range).collect()
 }
 
-/// Relabels a page with a palette as grey, so that the crate gives its indexes.
-fn call_grey(bytes: &mut [u8], page: &mut Page) -> Option<()> {
+/// Changes the photometric interpretation of a page in the file's `bytes`.
+fn relabel(bytes: &mut [u8], page: &mut Page, from: u8, to: u8) -> Option<()> {
     let (little, big_tiff) = (bytes[0] == b'I', bytes[2] + bytes[3] == 43);
     let short = |value: u16| if little { value.to_le_bytes() } else { value.to_be_bytes() };
     let (count_bytes, entry_bytes, value_at) = if big_tiff { (8, 20, 12) } else { (2, 12, 8) };
     let entries = bytes.get_mut(page.ifd_pointer()?.0 as usize + count_bytes..)?;
     let tag = short(Tag::PhotometricInterpretation.to_u16());
     let entry = entries.chunks_exact_mut(entry_bytes).find(|entry| entry.starts_with(&tag))?;
-    entry[value_at..].iter_mut().find(|byte| u32::from(**byte) == PALETTE).map(|byte| *byte = 1)
+    entry[value_at..].iter_mut().find(|byte| **byte == from).map(|byte| *byte = to)
 }
 
 /// A page of one bit a pixel, on which the coding's white stands for the level `paper`.
@@ -142,34 +146,4 @@ fn faxed<'a>(
         }
     }
     Ok(Samples { size, bits: 8, model: Model::Direct(1), data })
-}
-
-fn read(bytes: &[u8], page: usize) -> Result<Samples> {
-    let (decoder, size) = open(bytes, page)?;
-    let mut limits = Limits::default();
-    limits.decoding_buffer_size = size.area() * 8 + (1 << 20);
-    let mut decoder = decoder.with_limits(limits);
-    let (model, bits) = match decoder.colortype().map_err(broken)? {
-        ColorType::Gray(bits @ (1 | 2 | 4 | 8 | 16)) => (Model::grey(bits.into()), bits),
-        ColorType::Multiband { bit_depth: bits @ (8 | 16), num_samples: 2 } => {
-            (Model::Direct(2), bits)
-        }
-        ColorType::RGB(bits @ (8 | 16)) => (Model::Direct(3), bits),
-        ColorType::RGBA(bits @ (8 | 16)) => (Model::Direct(4), bits),
-        ColorType::CMYK(bits @ (8 | 16)) => (Model::Cmyk, bits),
-        ColorType::YCbCr(8) => (Model::YCbCr, 8),
-        other => return Err(Format::Tiff.broken(format_args!("{other:?} is not supported"))),
-    };
-    let mut samples = DecodingResult::U8(Vec::new());
-    let planes = decoder.read_image_to_buffer(&mut samples).map_err(broken)?.planes;
-    let mut data = match samples {
-        DecodingResult::U8(data) => data,
-        DecodingResult::U16(data) => data.iter().map(|sample| (sample >> 8) as u8).collect(),
-        _ => return Err(Format::Tiff.broken("only unsigned whole samples are supported")),
-    };
-    if planes > 1 {
-        let length = data.len() / planes;
-        data = (0..data.len()).map(|at| data[at % planes * length + at / planes]).collect();
-    }
-    Ok(Samples { size, bits: usize::from(bits).min(8), model, data })
 }
