@@ -180,7 +180,8 @@ def test_the_digest_changes_with_the_ids_and_only_then(tmp_path):
     same = folder("same", add_prefix_space=False, added_tokens_decoder=listed)
     spaced = folder("spaced", add_prefix_space=True)
     added = folder("added", added_tokens_decoder=listed | {"50257": ADDED})
-    assert digest(GPT2) == digest(same) == digest(spaced / "tokenizer.json")
+    ended = folder("ended", added_tokens_decoder=listed | {"50257": END}, eos_token="<|end|>")
+    assert digest(GPT2) == digest(same) == digest(ended) == digest(spaced / "tokenizer.json")
     assert digest(GPT2) != digest(spaced) != digest(added) != digest(GPT2)
     assert encoded(spaced / "tokenizer.json", PLAIN) == encoded(GPT2, PLAIN)
 
@@ -194,3 +195,13 @@ def test_ids_stored_as_text_do_not_pass_for_control_tokens(tmp_path):
     assert len(list(fm.read(tmp_path / "True").encode(GPT2, special=True))) == 1
     with pytest.raises(fm.RecipeError, match="stored without `special=True`"):
         list(fm.read(tmp_path / "False").encode(GPT2, special=True))
+
+
+def test_check_counts_the_control_tokens_that_stay_text():
+    pipe = texts("Plain.", "<|endoftext|>Hello<|endoftext|>", "Bye.<|endoftext|>")
+    report = pipe.causal_lm(GPT2, 16).check()
+    assert report["ok"] and report["sources"][0]["spelt_out"] == {"tokens": 3, "records": 2}
+    assert "3 control tokens in 2 records, such as `<|endoftext|>`" in str(report)
+    (warning,) = report["warnings"]
+    assert "`chat`" in warning and "`special=True`" in warning
+    assert not pipe.encode(GPT2, special=True).check()["warnings"]

@@ -174,14 +174,15 @@ class Ops:
         """Keeps one side of a split into training and validation data.
 
         The side follows from a hash of one field, so it is the same for every seed, epoch and rank,
-        and duplicates fall on one side.
+        and duplicates fall on one side. So do a document's pages, and an image's captions.
 
         Example: `holdout("train", fraction=0.05)`
 
         Args:
             part: The side to keep.
             fraction: The share of records on the validation side.
-            key: The field to hash; by default `text`, else `image`.
+            key: The field to hash. By default it is the record's `document` if it has one, else its
+                image (`image`, `jpg`, `png`, `images`, `image_id` and the like), else its `text`.
         """
         return self._step("holdout", [part], _changed(fraction=(fraction, 0.01), key=(key, None)))
 
@@ -2101,7 +2102,7 @@ class Ops:
         Example: `read("photos") | decode | resize(224) | vgg_value_range`
 
         Args:
-            mean: On the image's own scale, for all channels or for each.
+            mean: On the image's own scale, such as 0 to 255, for all channels or for each.
             std: Likewise.
             key: Stands for both `inkey` and `outkey`.
             inkey: The field to read.
@@ -2345,6 +2346,7 @@ class Ops:
         key: str | None = None,
         label_key: str | None = None,
         dtype: Literal["int64", "int32"] = "int64",
+        exif: bool = True,
     ) -> Pipeline:
         """Images, and captions if the model reads text, as its Hugging Face processor makes them.
 
@@ -2369,6 +2371,8 @@ class Ops:
             label_key: The field that becomes `labels`; by default, for a classifier, `labels`,
                 `label` or `cls`.
             dtype: The type of the ids.
+            exif: Turns each image upright as its EXIF orientation says, as the processor does with
+                a path.
         """
         return self._step(
             "image_text",
@@ -2382,6 +2386,7 @@ class Ops:
                 key=(key, None),
                 label_key=(label_key, None),
                 dtype=(dtype, "int64"),
+                exif=(exif, True),
             ),
         )
 
@@ -2470,7 +2475,7 @@ class Ops:
         Example: `read("photos") | decode | normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))`
 
         Args:
-            mean: For all channels, or for each.
+            mean: On the scale after `rescale`, such as 0 to 1, for all channels or for each.
             std: Likewise.
             rescale: The factor that comes first; by default, 1/255.
             key: Stands for both `inkey` and `outkey`.
@@ -2565,13 +2570,14 @@ class Ops:
         tia: float = 0.15,
         family: Literal["v1", "v2", "xlm", "v3"] | None = None,
         dtype: Literal["int64", "int32"] = "int64",
+        boxes: Literal["pixels", "fractions", "thousandths"] | None = None,
     ) -> Pipeline:
         """LayoutLM's pretraining on pages: masked tokens, text-image matching and alignment.
 
-        A page has `words`, their `boxes` from 0 to 1000, and an `image`, as the readers of OCR
-        formats give it. A row holds `input_ids`, `bbox`, `attention_mask` and `labels`. But for
-        "v1" it also holds the image (`image`, or `pixel_values` for "v3"), with `tim`
-        `image_mask_label`, and with `tia` `imline_mask_label`.
+        A page has `words`, their `boxes`, and an `image`, as the readers of OCR formats give it. A
+        row holds `input_ids`, `bbox`, `attention_mask` and `labels`. But for "v1" it also holds the
+        image (`image`, or `pixel_values` for "v3"), with `tim` `image_mask_label`, and with `tia`
+        `imline_mask_label`.
 
         Example: `read("pages") | layoutlm("FacebookAI/roberta-base", family="v3") | batch(2)`
 
@@ -2584,6 +2590,10 @@ class Ops:
             tia: The share of lines to cover in the image.
             family: The kind of model; by default what its `config.json` says.
             dtype: The type of the ids, the boxes and the labels.
+            boxes: The unit of the boxes: pixels of the upright image, or fractions or thousandths
+                of the page. By default they are thousandths, and a page on which they could be
+                pixels is an error, unless it comes from a reader of OCR formats or from
+                `scale_boxes`.
         """
         return self._step(
             "layoutlm",
@@ -2595,6 +2605,7 @@ class Ops:
                 tia=(tia, 0.15),
                 family=(family, None),
                 dtype=(dtype, "int64"),
+                boxes=(boxes, None),
             ),
         )
 
@@ -2612,12 +2623,24 @@ class Ops:
         """
         return self._step("scale_boxes", [], _changed(size=(size, "image")))
 
+    def check_boxes(self) -> Pipeline:
+        """Refuses a page whose `boxes` may be in pixels, and not in thousandths of the page.
+
+        That is so if they fit the page's image, or its `width` and `height`, and would mean other
+        places there, or if many lie past 1000. After a reader of OCR formats or `scale_boxes` the
+        unit is known, and this step is left out.
+
+        Example: `read("pages") | check_boxes`
+        """
+        return self._step("check_boxes", [], {})
+
     def encode_page(self, model: StrPath) -> Pipeline:
         """Turns a page's `words` into `input_ids`, and gives each token its word's box in `bbox`.
 
         `boxes` are left, top, right and bottom, from 0 to 1000. One that is not is clamped and put
-        in order, and counted in `repaired_boxes`. Each word is encoded alone, with a space before
-        it if the tokenizer tells, and never gives a special token.
+        in order, and counted in `repaired_boxes`; a page of mostly such boxes is an error. Each
+        word is encoded alone, with a space before it if the tokenizer tells, and never gives a
+        special token.
 
         It also adds `word_lengths`, `line_boxes` and each token's index among those, `token_lines`.
         Lines are the words' `line_ids`; without these, a line is a run of words side by side.

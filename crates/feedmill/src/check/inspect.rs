@@ -7,6 +7,7 @@ use feedmill_core::{Error, ErrorKind, Name, Record, Result, Value};
 use feedmill_image::{DecodeOptions, encoded};
 
 use super::census::Census;
+use super::control::{Sightings, Watch};
 use super::fit;
 use super::lengths::{Length, Unit};
 use crate::engine::{Fault, Scope, Slot, Sweeper, apply, stack_rows};
@@ -27,6 +28,7 @@ pub struct Found {
     pub faults: Vec<Fault>,
     pub census: Census,
     pub lengths: Vec<Length>,
+    pub spelt_out: Sightings,
     /// The digest of each good record that the filters keep.
     pub contents: Vec<(u64, Origin)>,
     /// The rows that fill no batch within the chunk, if any op works on batches.
@@ -40,6 +42,8 @@ pub struct Inspector {
     /// The ops before the first that looks across records, and the rest.
     alone: Vec<Node>,
     together: Vec<Node>,
+    /// One for each op of `alone`, if it is an `encode`.
+    watches: Vec<Option<Watch>>,
     /// A row that all others must stack with.
     usual: Option<Record>,
 }
@@ -50,7 +54,8 @@ impl Inspector {
         let mut alone: Vec<_> = plan.ops().cloned().collect();
         let group = alone.iter().position(|node| matches!(node.action, Action::Group(_)));
         let together = alone.split_off(group.unwrap_or(alone.len()));
-        Inspector { content: content(&plan, records), plan: Arc::new(plan), alone, together, usual }
+        let (content, watches) = (content(&plan, records), alone.iter().map(Watch::of).collect());
+        Inspector { content, plan: Arc::new(plan), alone, together, watches, usual }
     }
 
     /// Takes one record through the ops. Returns what is left of it.
@@ -82,7 +87,10 @@ impl Inspector {
             }
         }
         let mut slots = vec![Slot::Row(row)];
-        for node in &self.alone {
+        for (node, watch) in self.alone.iter().zip(&self.watches) {
+            if let Some((watch, row)) = watch.as_ref().zip(slots.first()?.row()) {
+                found.spelt_out.look(watch, &row.record, origin);
+            }
             if let Some(op) = node.image_op()
                 && let Stage::Decode(options) = &op.stage
                 && let Some(value) =

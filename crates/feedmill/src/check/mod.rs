@@ -4,6 +4,7 @@
 //! the data's order, so the result does not depend on the threads.
 
 mod census;
+mod control;
 mod duplicates;
 mod fit;
 mod inspect;
@@ -17,6 +18,8 @@ use feedmill_core::{Error, ErrorKind, Record, Result};
 
 use self::census::Census;
 pub use self::census::{FieldTypes, TypeCount};
+use self::control::Sightings;
+pub use self::control::SpeltOut;
 use self::duplicates::Contents;
 pub use self::duplicates::Duplicates;
 use self::inspect::{Found, Inspector};
@@ -72,6 +75,9 @@ pub fn check(
         });
         let source = sum.finish(outcome)?;
         own.stats.tally = source.tally;
+        if let Some(warning) = source.spelt_out.warning() {
+            own.warn(warning);
+        }
         pass_on(own, several.then_some(number), &mut report);
         checked.push(source);
     }
@@ -107,6 +113,7 @@ struct Sum<'a> {
     tally: Tally,
     census: Census,
     measures: Measures,
+    spelt_out: Sightings,
     /// The bad records that are not told yet, and the bytes read when the last were.
     held: Vec<Error>,
     told_at: u64,
@@ -131,6 +138,7 @@ impl<'a> Sum<'a> {
             tally: Tally::default(),
             census: Census::default(),
             measures: Measures::default(),
+            spelt_out: Sightings::default(),
             held: Vec::new(),
             told_at: 0,
             rows: Vec::new(),
@@ -143,6 +151,7 @@ impl<'a> Sum<'a> {
         self.inspector.on_batches(&mut self.rows, false, &mut found);
         self.tally += found.tally;
         self.census.absorb(found.census);
+        self.spelt_out.absorb(found.spelt_out);
         found.lengths.into_iter().for_each(|length| self.measures.add(length));
         found.contents.into_iter().for_each(|(digest, origin)| self.contents.add(digest, origin));
         for fault in found.faults {
@@ -187,6 +196,7 @@ impl<'a> Sum<'a> {
             fields: self.census.finish(&*plan.source),
             content: self.inspector.content.clone(),
             lengths: self.measures.finish(&*plan.source),
+            spelt_out: self.spelt_out.finish(&*plan.source),
             duplicates: self.contents.finish(),
             error: self.failure.or_else(|| barren.then(nothing)),
         })

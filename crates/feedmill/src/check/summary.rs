@@ -7,7 +7,7 @@ use feedmill_core::wording::{count, printable, thousands};
 use feedmill_core::{Error, Name, Place};
 use serde_json::{Map, Value, json};
 
-use super::{Duplicates, FieldTypes, Lengths};
+use super::{Duplicates, FieldTypes, Lengths, SpeltOut};
 use crate::tally::Tally;
 
 /// The text names this many duplicates, and this many fields.
@@ -37,6 +37,8 @@ pub struct CheckedSource {
     pub content: Option<Name>,
     /// The lengths, in each unit that applies.
     pub lengths: Vec<Lengths>,
+    /// The control tokens that its texts spell out.
+    pub spelt_out: SpeltOut,
     /// The exact duplicates.
     pub duplicates: Duplicates,
     /// Why it could not be read to its end, or gives no row.
@@ -113,6 +115,7 @@ impl CheckedSource {
             "fields": self.fields.iter().map(field).collect::<Value>(),
             "content": self.content.as_deref(),
             "lengths": self.lengths.iter().map(spread).collect::<Value>(),
+            "spelt_out": {"tokens": self.spelt_out.tokens, "records": self.spelt_out.records},
             "duplicates": {"records": records, "estimated": estimated, "examples": examples},
             "error": self.error.as_ref().map(Error::headline),
         })
@@ -156,6 +159,11 @@ impl CheckedSource {
         ];
         for (heading, part, whole, noun) in shares.into_iter().filter(|share| share.2 > 0) {
             lines.push((heading, format!("{} of {}", share(part, whole), count(whole, noun))));
+        }
+        if let SpeltOut { tokens, records, example: Some((token, place)) } = &self.spelt_out {
+            let (tokens, records) = (count(*tokens, "control token"), count(*records, "record"));
+            lines
+                .push(("spelt out", format!("{tokens} in {records}, such as `{token}` ({place})")));
         }
         lines.extend(self.describe_duplicates().into_iter().map(|line| ("duplicates", line)));
         lines

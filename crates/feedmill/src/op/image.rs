@@ -1,9 +1,12 @@
 //! An op that is one step on an image. The planner joins neighbouring ones (`plan/fuse.rs`).
 
+use std::sync::Arc;
+
 use feedmill_core::random::Rng;
 use feedmill_core::{Array, Data, Element, Error, Fields, Record, Result, Value, with_items};
 use feedmill_image::{Chain, DecodeOptions, encoded};
 
+use super::scaling::{Arguments, Scaling};
 use super::{Action, Context, Keys, RecordOp, Traits, Verdict};
 
 /// What kind of step it is, which tells the planner where it can stand in a run.
@@ -26,6 +29,8 @@ pub struct ImageOp {
     pub(crate) keys: Keys,
     pub(crate) stage: Stage,
     pub(crate) step: Box<Step>,
+    /// What it takes the values to be, if it scales them.
+    pub(crate) scaling: Option<Arc<Scaling>>,
     random: bool,
 }
 
@@ -37,7 +42,23 @@ impl Action {
         step: impl Fn(&mut Chain) -> Result<()> + Send + Sync + 'static,
     ) -> Result<Action> {
         let step = Box::new(move |image: &mut Chain, _: &mut Rng| step(image));
-        Action::record(ImageOp { keys, stage, step, random: false })
+        Action::record(ImageOp { keys, stage, step, scaling: None, random: false })
+    }
+
+    /// An image op that scales values, and refuses those in another unit than its `arguments`.
+    pub fn scaling_image(
+        keys: Keys,
+        arguments: Arguments,
+        step: impl Fn(&mut Chain) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<Action> {
+        let scaling = Arc::new(Scaling::new(arguments));
+        let own = Arc::clone(&scaling);
+        let step = Box::new(move |image: &mut Chain, _: &mut Rng| {
+            own.check_image(image)?;
+            step(image)
+        });
+        let scaling = Some(scaling);
+        Action::record(ImageOp { keys, stage: Stage::Values, step, scaling, random: false })
     }
 
     /// An image op that draws. Its stage is `Decode` or `Pixels`.
@@ -46,7 +67,7 @@ impl Action {
         stage: Stage,
         step: impl Fn(&mut Chain, &mut Rng) -> Result<()> + Send + Sync + 'static,
     ) -> Result<Action> {
-        Action::record(ImageOp { keys, stage, step: Box::new(step), random: true })
+        Action::record(ImageOp { keys, stage, step: Box::new(step), scaling: None, random: true })
     }
 }
 

@@ -8,6 +8,7 @@ mod ids;
 mod image;
 mod keys;
 mod row;
+mod scaling;
 pub(crate) mod tokens;
 mod types;
 
@@ -30,6 +31,7 @@ pub use self::image::ImageOp;
 pub(crate) use self::image::Stage;
 pub(crate) use self::keys::Keys;
 pub(crate) use self::row::{DraftOp, OnRows, RowOp};
+pub(crate) use self::scaling::{Arguments, Span};
 pub(crate) use self::types::{
     DictionaryName, FolderPath, FromArg, Keywords, ModelName, Names, OneOrMany, Paths, Positive,
     Probability, choices, from_arg,

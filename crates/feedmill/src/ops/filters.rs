@@ -1,17 +1,13 @@
-//! Ops that drop records by their content.
+//! `where`, which drops records by their content.
 
 use std::cmp::Ordering;
 
-use feedmill_core::random::hash;
 use feedmill_core::{Element, Error, Fields, Name, Record, Result, Value, with_items};
 
-use crate::op::{
-    Action, Build, Builder, Context, Probability, RecordOp, Traits, Verdict, builds_itself,
-    choices, declare,
-};
+use crate::op::{Action, Build, Builder, Context, RecordOp, Traits, Verdict, choices, declare};
 use crate::recipe::Literal;
 
-const FILTER: Traits =
+pub(super) const FILTER: Traits =
     Traits { random: false, filters: true, takes_batches: false, deferrable: false };
 
 #[derive(Clone, Copy)]
@@ -155,78 +151,5 @@ impl RecordOp for Comparison {
 
     fn traits(&self) -> Traits {
         FILTER
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Side {
-    Train,
-    Validation,
-}
-
-choices!(Side {
-    "\"train\"" => Side::Train,
-    "\"validation\"" => Side::Validation,
-});
-
-declare! {
-    /// Keeps one side of a split into training and validation data.
-    ///
-    /// The side follows from a hash of one field, so it is the same for every seed, epoch and rank,
-    /// and duplicates fall on one side.
-    ///
-    /// Example: `holdout("train", fraction=0.05)`
-    Holdout as "holdout" {
-        /// The side to keep.
-        part: Side,
-        /// The share of records on the validation side.
-        fraction: Probability = "0.01",
-        /// The field to hash; by default `text`, else `image`.
-        key: Option<Name> = "None",
-    }
-}
-
-builds_itself!(Holdout);
-
-impl RecordOp for Holdout {
-    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
-        let value = match &self.key {
-            Some(key) => record.need(key)?,
-            None => record.need("text").or_else(|error| record.get("image").ok_or(error))?,
-        };
-        let point = (content_hash(value)? >> 11) as f64 / (1u64 << 53) as f64;
-        Ok(((point < self.fraction.0) == (self.part == Side::Validation)).into())
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        match &self.key {
-            Some(key) => later.with(key),
-            None => later.with("text").with("image"),
-        }
-    }
-
-    fn traits(&self) -> Traits {
-        FILTER
-    }
-}
-
-/// Splits made with one release must hold in the next, so this may never change.
-fn content_hash(value: &Value) -> Result<u64> {
-    let of_parts =
-        |parts: Vec<u64>| hash(&parts.iter().flat_map(|p| p.to_le_bytes()).collect::<Vec<_>>());
-    let of_int = |number: i64| hash(number.to_string().as_bytes());
-    match value {
-        Value::Text(text) => Ok(hash(text.as_bytes())),
-        Value::Bytes(bytes) => Ok(hash(bytes)),
-        Value::Int(number) => Ok(of_int(*number)),
-        Value::List(items) => items.iter().map(content_hash).collect::<Result<_>>().map(of_parts),
-        Value::Array(array) if !array.dtype().is_float() => {
-            let parts: Vec<_> = with_items!(array.data(), items => {
-                items.iter().map(|item| of_int(item.to_i64())).collect()
-            });
-            Ok(if array.shape().is_empty() { parts[0] } else { of_parts(parts) })
-        }
-        other => Err(Error::data(format!("the field to split by holds {}", other.describe()))
-            .hint("name a field of text, bytes or whole numbers with `key=`")),
     }
 }

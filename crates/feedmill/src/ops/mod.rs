@@ -6,6 +6,7 @@ mod family;
 mod fields;
 mod filters;
 mod general;
+mod holdout;
 mod id_masks;
 mod images;
 mod inputs;
@@ -23,7 +24,8 @@ pub(crate) mod text;
 mod word_lm;
 mod words;
 
-pub(crate) use self::pages::with_packed_words;
+pub(crate) use self::holdout::{former_key, splits_by};
+pub(crate) use self::pages::{BoxStep, box_step, with_packed_words};
 pub(crate) use self::stored_ids::{Ids, Unvouched};
 pub(crate) use self::text::texts;
 use crate::op::{Spec, tokens};
@@ -40,7 +42,7 @@ const BASIC: &[&Spec] = &[
     &read::Read::SPEC,
     MIX,
     &filters::Where::SPEC,
-    &filters::Holdout::SPEC,
+    &holdout::Holdout::SPEC,
     &stream::Shuffle::SPEC,
     &stream::Repeat::SPEC,
     &stream::Take::SPEC,

@@ -126,14 +126,22 @@ impl Build for Encode {
         } else {
             Stored::Unknown
         };
-        let tokenizer =
-            model.tokenizer_for(if self.special { Spelled::AsToken } else { Spelled::AsText })?;
-        Action::record(Encoder { tokenizer, input, output, words: self.word_starts, stored })
+        let spelled = if self.special { Spelled::AsToken } else { Spelled::AsText };
+        let tokenizer = model.tokenizer_for(spelled)?;
+        Action::record(Encoder {
+            tokenizer,
+            spelled,
+            input,
+            output,
+            words: self.word_starts,
+            stored,
+        })
     }
 }
 
 struct Encoder {
     tokenizer: Arc<Tokenizer>,
+    spelled: Spelled,
     input: Name,
     output: Name,
     words: bool,
@@ -224,6 +232,12 @@ pub(crate) fn hands_on_ids(op: &dyn RecordOp) -> bool {
     (op as &dyn Any).downcast_ref::<Encoder>().is_some_and(|encoder| {
         matches!(encoder.stored, Stored::Usable) && !encoder.words && encoder.input != INPUT_IDS
     })
+}
+
+/// The field that `op` encodes and its tokenizer, if it is an `encode` that keeps text as text.
+pub(crate) fn encodes_as_text(op: &dyn RecordOp) -> Option<(&Name, &Tokenizer)> {
+    let encoder = (op as &dyn Any).downcast_ref::<Encoder>()?;
+    (encoder.spelled == Spelled::AsText).then_some((&encoder.input, &*encoder.tokenizer))
 }
 
 /// `split_sentences` and `encode` as one op that makes no list of sentences, if they are those two.

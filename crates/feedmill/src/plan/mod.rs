@@ -2,9 +2,9 @@
 
 mod apart;
 mod arrange;
-mod axes;
 mod check;
 mod explain;
+mod flow;
 mod fuse;
 mod fuse_text;
 mod geometry;
@@ -356,7 +356,7 @@ fn expand_with(pipeline: &Pipeline, builder: &mut Builder) -> Result<Expanded> {
             _ => step.fingerprint(&mut builder.upgrade)?,
         });
     }
-    axes::check(&mut nodes)?;
+    flow::check(&mut nodes)?;
     let dictionaries = builder.dictionaries.iter().map(|(_, found)| found.digest());
     let tokenizers = builder.models.iter().map(|model| model.tokenizer().digest());
     let files = tokenizers.chain(dictionaries).chain(builder.digests.iter().copied());

@@ -165,6 +165,11 @@ pub(crate) trait Source: Send + Sync {
         self.listing().len()
     }
 
+    /// Whether its records are OCR pages, whose `boxes` are in thousandths of the page.
+    fn gives_pages(&self) -> bool {
+        false
+    }
+
     /// What the source is, in a few words.
     fn describe(&self) -> String;
 }

@@ -34,7 +34,7 @@ enum Crop {
 from_arg!(
     Crop,
     Plain,
-    "True, False, or the least and the greatest share of the area, above 0 and up to 1",
+    "True, False, or the least and the greatest share of the area, from 0.01 to 1",
     "bool | Sequence[float]",
     |value| {
         if let Literal::Bool(on) = value {
@@ -42,7 +42,7 @@ from_arg!(
         }
         let [least, most] = value.items()? else { return None };
         let (least, most) = (Probability::from_arg(least)?.0, Probability::from_arg(most)?.0);
-        (0.0 < least && least <= most).then_some(Crop::Area([least, most]))
+        (0.01 <= least && least <= most && 0.01 < most).then_some(Crop::Area([least, most]))
     }
 );
 
@@ -76,6 +76,8 @@ declare! {
         label_key: Option<Name> = "None",
         /// The type of the ids.
         dtype: IdType = "\"int64\"",
+        /// Turns each image upright as its EXIF orientation says, as the processor does with a path.
+        exif: bool = "True",
     }
 }
 
@@ -170,7 +172,8 @@ impl ImageText {
         };
 
         let alpha = if processor.over_white { ", alpha=\"white\"" } else { "" };
-        push("decode", &[format!("precise=True{alpha}")]);
+        let exif = if self.exif { ", exif=True" } else { "" };
+        push("decode", &[format!("precise=True{exif}{alpha}")]);
         if let Crop::Area(shares) = crop {
             let size = processor.size().ok_or_else(|| {
                 Error::recipe("the processor has no fixed size to resize a random crop to")

@@ -4,7 +4,7 @@ use feedmill_core::{Error, Result};
 use feedmill_image::pillow::Filter;
 use feedmill_image::{Resampler, Size};
 
-use crate::op::{Action, Build, Builder, FromArg, Positive, Stage, declare};
+use crate::op::{Action, Arguments, Build, Builder, FromArg, Positive, Stage, declare};
 use crate::ops::images::PerChannel;
 use crate::recipe::{Literal, Quoted, join};
 
@@ -78,7 +78,7 @@ declare! {
     ///
     /// Example: `read("photos") | decode | normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))`
     Normalize as "normalize", keyed "image" => "image" {
-        /// For all channels, or for each.
+        /// On the scale after `rescale`, such as 0 to 1, for all channels or for each.
         mean: PerChannel,
         /// Likewise.
         std: PerChannel,
@@ -93,7 +93,9 @@ impl Build for Normalize {
         if std.0.contains(&0.0) {
             return Err(Error::recipe("`std` must not be 0"));
         }
-        Action::image(keys, Stage::Values, move |image| {
+        let units =
+            Arguments::Moments { mean: mean.0.clone(), std: std.0.clone(), rescale: Some(rescale) };
+        Action::scaling_image(keys, units, move |image| {
             let mean = mean.spread("mean", image.channels())?;
             let std = std.spread("std", image.channels())?;
             image.map_values(|value, channel| {

@@ -14,6 +14,21 @@ fn crop(
     (area, ratio): ([Percent; 2], [Ratio; 2]),
     (size, method, antialias): (Option<Size>, Method, bool),
 ) -> Result<Action> {
+    if let [Percent(least), Percent(most)] = area
+        && (least < 1.0 || most <= 1.0)
+    {
+        let percent = |share: f64| if share <= 1.0 { (share * 1e8).round() / 1e6 } else { share };
+        let cause = format!(
+            "`area_min` and `area_max` are in percent, from 1 to 100, and {} looks like a fraction",
+            if least < 1.0 { least } else { most }
+        );
+        // The default of 5 may be above a greatest share that was given as a fraction.
+        let (least, most) = (percent(least), percent(most));
+        return Err(Error::recipe(cause).with_help(format!(
+            "write `area_min={}, area_max={most}`",
+            least.clamp(1.0, most.max(1.0))
+        )));
+    }
     let (area, ratio) = (area.map(|share| (share.0 / 100.0) as f32), ratio.map(|ratio| ratio.0));
     for (what, [least, most]) in [("area", area), ("ratio", ratio)] {
         if least > most {

@@ -45,7 +45,7 @@ from_arg!(PerChannel, Plain, "a number, or one a channel", "float | Sequence[flo
     let numbers: Option<Vec<_>> = numbers.map(|n| f64::from_arg(n).map(|n| n as f32)).collect();
     numbers.filter(|numbers| !numbers.is_empty()).map(PerChannel)
 });
-from_arg!(Percent, Plain, "a number above 0, up to 100", "float", |value| {
+from_arg!(Percent, Plain, "a percentage, from 1 to 100", "float", |value| {
     f64::from_arg(value).filter(|&share| share > 0.0 && share <= 100.0).map(Percent)
 });
 from_arg!(Ratio, Plain, "a number above 0", "float", |value| {

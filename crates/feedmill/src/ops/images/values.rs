@@ -4,7 +4,7 @@ use feedmill_core::{Error, Result};
 use feedmill_image::Scale;
 
 use super::types::PerChannel;
-use crate::op::{Action, Build, Builder, Keys, Stage, declare};
+use crate::op::{Action, Arguments, Build, Builder, Keys, Span, Stage, declare};
 
 declare! {
     /// Maps values from `in_min` to `in_max` onto `vmin` to `vmax`, as float32.
@@ -34,7 +34,9 @@ impl Build for ValueRange {
             return Err(Error::recipe("`in_min` and `in_max` must differ"));
         }
         let (low, high, span) = (vmin as f32, vmax as f32, (vmax - vmin) as f32);
-        Action::image(keys, Stage::Values, move |image| {
+        let from = Span::around(in_min.0.iter().chain(&in_max.0).copied().map(f64::from));
+        let units = Arguments::Spans { from, to: Span::around([vmin, vmax]), clips: clip_values };
+        Action::scaling_image(keys, units, move |image| {
             let least = in_min.spread("in_min", image.channels())?;
             let most = in_max.spread("in_max", image.channels())?;
             let scale = |channel: usize| {
@@ -56,7 +58,8 @@ fn standardize(keys: Keys, mean: PerChannel, std: PerChannel) -> Result<Action> 
     if std.0.contains(&0.0) {
         return Err(Error::recipe("`std` must not be 0"));
     }
-    Action::image(keys, Stage::Values, move |image| {
+    let units = Arguments::Moments { mean: mean.0.clone(), std: std.0.clone(), rescale: None };
+    Action::scaling_image(keys, units, move |image| {
         let mean = mean.spread("mean", image.channels())?;
         let std = std.spread("std", image.channels())?;
         image.scale_values(|channel| Scale::standardizing(mean[channel], std[channel]))
@@ -68,7 +71,7 @@ declare! {
     ///
     /// Example: `read("photos") | decode | resize(224) | vgg_value_range`
     VggValueRange as "vgg_value_range", keyed "image" => "image" {
-        /// On the image's own scale, for all channels or for each.
+        /// On the image's own scale, such as 0 to 255, for all channels or for each.
         mean: PerChannel = "(123.675, 116.28, 103.53)",
         /// Likewise.
         std: PerChannel = "(58.395, 57.12, 57.375)",

@@ -23,11 +23,21 @@ choices!(Family {
     "\"v3\"" => Family::V3,
 });
 
+/// The unit of the boxes, as the step that brings them to thousandths.
+#[derive(Clone, Copy)]
+struct BoxUnit(Option<&'static str>);
+
+choices!(BoxUnit {
+    "\"pixels\"" => BoxUnit(Some("scale_boxes")),
+    "\"fractions\"" => BoxUnit(Some("scale_boxes(1)")),
+    "\"thousandths\"" => BoxUnit(None),
+});
+
 declare! {
     /// LayoutLM's pretraining on pages: masked tokens, text-image matching and alignment.
     ///
-    /// A page has `words`, their `boxes` from 0 to 1000, and an `image`, as the readers of OCR
-    /// formats give it. A row holds `input_ids`, `bbox`, `attention_mask` and `labels`. But for
+    /// A page has `words`, their `boxes`, and an `image`, as the readers of OCR formats give
+    /// it. A row holds `input_ids`, `bbox`, `attention_mask` and `labels`. But for
     /// "v1" it also holds the image (`image`, or `pixel_values` for "v3"), with `tim`
     /// `image_mask_label`, and with `tia` `imline_mask_label`.
     ///
@@ -48,6 +58,10 @@ declare! {
         family: Option<Family> = "None",
         /// The type of the ids, the boxes and the labels.
         dtype: IdType = "\"int64\"",
+        /// The unit of the boxes: pixels of the upright image, or fractions or thousandths of the
+        /// page. By default they are thousandths, and a page on which they could be pixels is an
+        /// error, unless it comes from a reader of OCR formats or from `scale_boxes`.
+        boxes: Option<BoxUnit> = "None",
     }
 }
 
@@ -74,6 +88,7 @@ impl Build for LayoutLm {
         let has_image = family != Family::V1 && config["visual_embed"] != false;
         let [tim, tia] = [self.tim.0, self.tia.0].map(|share| if has_image { share } else { 0.0 });
         steps.fields.extend(["bbox".into(), "attention_mask".into()]);
+        steps.steps.extend(self.boxes.map_or(Some("check_boxes"), |unit| unit.0).map(String::from));
         if has_image {
             let side = config["input_size"].as_u64().filter(|_| family == Family::V3);
             steps.steps.push(format!("page_image({})", side.unwrap_or(224)));

@@ -4,79 +4,27 @@ use std::any::Any;
 use std::sync::Arc;
 
 use feedmill_core::{Error, Fields, Record, Result, Value, simd};
-use feedmill_page::boxes::{Bounds, guess_lines, line_boxes, repair, scale};
+use feedmill_page::boxes::{Bounds, guess_lines, line_boxes, repair};
 
 use super::fields::{
     BBOX, BOXES, LINE_BOXES, LINE_IDS, TOKEN_LINES, WORD_LENGTHS, WORDS, box_array, box_value,
     boxes, boxes_mut, check_length,
 };
-use super::image::{IMAGE_FIELDS, size_of_page};
+use super::units::are_fractions;
 use crate::model::{Model, text_error};
 use crate::op::tokens::{INPUT_IDS, flat, flat_mut};
-use crate::op::{
-    Action, Build, Builder, Context, ModelName, RecordOp, Verdict, builds_itself, declare, from_arg,
-};
+use crate::op::{Action, Build, Builder, Context, ModelName, RecordOp, Verdict, declare};
 use crate::ops::texts;
 use crate::plan::Node;
 use crate::source::packed::{PACKED_WORDS, unpack};
-
-/// A page's width and height, or `None` for those of its image.
-pub(super) struct PageSize(Option<[f64; 2]>);
-
-from_arg!(
-    PageSize,
-    Plain,
-    "\"image\", a number above 0, or a width and a height",
-    "Literal[\"image\"] | float | Sequence[float]",
-    |value| {
-        let side = |side| f64::from_arg(side).filter(|side| *side > 0.0 && side.is_finite());
-        match value.items() {
-            Some([width, height]) => Some(PageSize(Some([side(width)?, side(height)?]))),
-            _ if value.as_str() == Some("image") => Some(PageSize(None)),
-            _ => side(value).map(|side| PageSize(Some([side; 2]))),
-        }
-    }
-);
-
-declare! {
-    /// Brings `boxes` from pixels or fractions to the grid from 0 to 1000 that layout models use.
-    ///
-    /// The readers of OCR formats give that grid already.
-    ///
-    /// Example: `read("pages") | scale_boxes((2000, 1000))`
-    ScaleBoxes as "scale_boxes" {
-        /// The page's size in the boxes' unit: "image" for pixels of the upright `image`, 1 for
-        /// fractions, or a width and a height.
-        size: PageSize = "\"image\"",
-    }
-}
-
-builds_itself!(ScaleBoxes);
-
-impl RecordOp for ScaleBoxes {
-    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
-        let size = self.size.0.map_or_else(|| size_of_page(record), Ok)?;
-        let corners: Vec<f64> = box_array(record, &BOXES)?.clone().into_vec()?;
-        if !corners.iter().all(|corner| corner.is_finite()) {
-            return Err(Error::data("`boxes` holds a number that is not finite"));
-        }
-        let scaled = corners.as_chunks().0.iter().map(|&bounds| scale(bounds, size));
-        record.set(BOXES, box_value(scaled.collect()));
-        Ok(Verdict::Keep)
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        let image = IMAGE_FIELDS.into_iter().filter(|_| self.size.0.is_none());
-        image.fold(later.with(&BOXES), Fields::with)
-    }
-}
 
 declare! {
     /// Turns a page's `words` into `input_ids`, and gives each token its word's box in `bbox`.
     ///
     /// `boxes` are left, top, right and bottom, from 0 to 1000. One that is not is clamped and put
-    /// in order, and counted in `repaired_boxes`. Each word is encoded alone, with a space before
-    /// it if the tokenizer tells, and never gives a special token.
+    /// in order, and counted in `repaired_boxes`; a page of mostly such boxes is an error. Each word
+    /// is encoded alone, with a space before it if the tokenizer tells, and never gives a special
+    /// token.
     ///
     /// It also adds `word_lengths`, `line_boxes` and each token's index among those, `token_lines`.
     /// Lines are the words' `line_ids`; without these, a line is a run of words side by side.
@@ -152,12 +100,25 @@ fn check_unit(record: &mut Record) -> Result<()> {
     let array = box_array(record, &BOXES)?;
     if array.dtype().is_float() {
         let corners: Vec<f64> = array.clone().into_vec()?;
-        if corners.iter().all(|&at| at < 2.0) && corners.iter().any(|at| at.fract() != 0.0) {
+        if are_fractions(&corners) {
             return Err(Error::data("`boxes` holds fractions, not numbers from 0 to 1000")
-                .hint("put `scale_boxes(1)` before this step"));
+                .hint("pass `boxes=\"fractions\"` to `layoutlm`, or put `scale_boxes(1)` first"));
         }
     }
     Ok(())
+}
+
+/// Refuses a page most of whose boxes are wrong, since those are no slips but another convention.
+fn check_repairs(repaired: usize, boxes: usize) -> Result<()> {
+    const FEWEST: usize = 16;
+    if boxes < FEWEST || repaired * 2 <= boxes {
+        return Ok(());
+    }
+    let cause = format!("{repaired} of the {boxes} `boxes` lie off the page or are out of order");
+    Err(Error::data(cause).hint(
+        "a box is left, top, right and bottom, with no width or height; for pixels, pass \
+         `boxes=\"pixels\"` to `layoutlm`, or put `scale_boxes` first",
+    ))
 }
 
 /// Each word's item, once for each of its tokens.
@@ -186,8 +147,10 @@ impl RecordOp for PageEncoder {
         check_unit(record)?;
         let bounds = boxes_mut(record, &BOXES)?;
         check_length((&BOXES, bounds.len()), words)?;
+        let repaired = bounds.iter_mut().map(|bounds| usize::from(repair(bounds))).sum();
+        check_repairs(repaired, bounds.len())?;
         cx.tally.boxes += bounds.len() as u64;
-        cx.tally.repaired_boxes += bounds.iter_mut().map(|b| u64::from(repair(b))).sum::<u64>();
+        cx.tally.repaired_boxes += repaired as u64;
         let has_lines = !matches!(record.get(&LINE_IDS), None | Some(Value::Null));
         if has_lines && !lengths.is_empty() {
             check_length((&LINE_IDS, flat_mut::<i32>(record, &LINE_IDS)?.len()), words)?;

@@ -172,6 +172,10 @@ fn sheets(piece: &Piece) -> Option<&Sheets> {
 }
 
 impl Source for Pages {
+    fn gives_pages(&self) -> bool {
+        true
+    }
+
     fn layout(&self) -> Layout {
         self.parts(0..self.0.ordered)
     }

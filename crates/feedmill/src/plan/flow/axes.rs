@@ -2,8 +2,8 @@
 
 use feedmill_core::{Name, Result};
 
-use super::Node;
 use crate::op::{Action, Stage};
+use crate::plan::Node;
 
 pub(super) fn check(nodes: &[Node]) -> Result<()> {
     // The fields that are known to have their channels first.

@@ -1,0 +1,79 @@
+//! Counts the control tokens that texts spell out, and that `encode` keeps as text.
+
+use feedmill_core::wording::count;
+use feedmill_core::{Name, Place, Record};
+use feedmill_text::tokenizer::SpecialFinder;
+
+use crate::op::Action;
+use crate::ops::text::{encodes_as_text, texts};
+use crate::plan::Node;
+use crate::source::{Origin, Source};
+
+/// The control tokens that a source's texts spell out.
+#[derive(Clone, Debug, Default)]
+pub struct SpeltOut {
+    /// How many there are.
+    pub tokens: u64,
+    /// The records that have any.
+    pub records: u64,
+    /// The first of them, and where it is.
+    pub example: Option<(String, Place)>,
+}
+
+impl SpeltOut {
+    /// What to do about them, if there are any.
+    pub(super) fn warning(&self) -> Option<String> {
+        let (token, _) = self.example.as_ref()?;
+        Some(format!(
+            "the text spells out {}, such as `{token}`, and they stay text: if it is a rendered \
+             `chat` template that you trust, pass `special=True` to `causal_lm` or `encode`",
+            count(self.tokens, "control token")
+        ))
+    }
+}
+
+/// Looks at the texts that one `encode` is about to get.
+pub struct Watch {
+    field: Name,
+    finder: SpecialFinder,
+}
+
+impl Watch {
+    pub fn of(node: &Node) -> Option<Watch> {
+        let Action::Record(op) = &node.action else { return None };
+        let (field, tokenizer) = encodes_as_text(&**op)?;
+        Some(Watch { field: field.clone(), finder: SpecialFinder::new(tokenizer) })
+    }
+}
+
+/// A [`SpeltOut`] while it is added up.
+#[derive(Default)]
+pub struct Sightings {
+    tokens: u64,
+    records: u64,
+    first: Option<(String, Origin)>,
+}
+
+impl Sightings {
+    /// Adds what `watch` sees in one record.
+    pub fn look(&mut self, watch: &Watch, record: &Record, origin: Origin) {
+        let texts = texts(record, &watch.field).unwrap_or_default();
+        let mut found = texts.iter().flat_map(|text| watch.finder.find(text));
+        if let Some(token) = found.next() {
+            self.tokens += 1 + found.count() as u64;
+            self.records += 1;
+            self.first.get_or_insert_with(|| (token.into(), origin));
+        }
+    }
+
+    pub fn absorb(&mut self, later: Sightings) {
+        self.tokens += later.tokens;
+        self.records += later.records;
+        self.first = self.first.take().or(later.first);
+    }
+
+    pub fn finish(self, source: &dyn Source) -> SpeltOut {
+        let example = self.first.map(|(token, origin)| (token, source.locate(origin)));
+        SpeltOut { tokens: self.tokens, records: self.records, example }
+    }
+}
