@@ -61,15 +61,6 @@ def test_a_pipeline_that_ray_cannot_send_keeps_its_secrets():
     assert "hush" not in str(caught.value) and caught.value.__context__ is None
 
 
-def test_a_loader_made_before_the_ranks_were_set_up_warns(shards, monkeypatch):
-    loader, alone = fm.read(shards).load(), fm.read(shards).load(world_size=1)
-    monkeypatch.setenv("RANK", "0")
-    monkeypatch.setenv("WORLD_SIZE", "2")
-    with pytest.warns(fm.FeedmillWarning, match="before the ranks were set up"):
-        iter(loader)
-    assert len(list(alone)) == 50
-
-
 def test_a_pickled_loader_goes_on_from_the_same_place(shards):
     loader = fm.read(shards).shuffle().batch(4).load(seed=2, lanes=2)
     next(loader)

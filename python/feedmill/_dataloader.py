@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import json
 import os
 import sys
 from typing import Any
 
 from . import _native
+from ._errors import RecipeError, StateError
 
 _MOST_WORKERS = 512
+
+# The places in `Copies._shared`: whether workers have run since the parent last knew its place, how
+# many states the parent has loaded, and the first epochs of the latest even and odd loops.
+_OVERTAKEN, _LOADS, _EPOCHS = 0, 1, 2
 
 
 def worker_info() -> Any:
@@ -32,29 +38,47 @@ def enrol(cls: type) -> None:
 
 
 class Copies:
-    """Deals a loader's lanes among its copies, and moves each new set of workers an epoch on.
+    """Deals a loader's lanes among its copies, and moves each new loop of theirs an epoch on.
 
     Unless they are persistent, workers start every loop from the parent's loader, which never
-    moves. So they note their loop in memory that they share with it.
+    moves. So they note their loop and its epoch in memory that they share with it.
     """
 
-    def __init__(self) -> None:
-        self._claimed_by = 0
+    def __init__(self, finite: bool, restart: bool) -> None:
+        self._finite, self._restart = finite, restart
+        self._made_by, self._claimed_by = os.getpid(), 0
+        self._loop = 1
+        self._loads_seen = 0
+        self._begun = self._resumed = False
         self._notes: Any = None
+        self._shared: Any = None
         if "torch.utils.data" in sys.modules and not worker_info():
             from multiprocessing import RawArray
 
-            self._notes = RawArray("q", _MOST_WORKERS)
+            self._notes, self._shared = RawArray("q", _MOST_WORKERS), RawArray("q", _EPOCHS + 2)
 
-    def claim(self, loader: _native.Loader) -> None:
-        """In a worker, narrows `loader` to this one's lanes, once."""
-        if self._claimed_by != os.getpid() and (info := worker_info()):
-            self._claimed_by = os.getpid()
-            loader.set_copy(info.id, info.num_workers, self._earlier_loops(info))
+    def claim(self, loader: _native.Loader, resuming: bool = False) -> bool:
+        """Says whether this is a worker. In one, narrows `loader` to its lanes, once."""
+        if self._claimed_by == os.getpid():
+            return True
+        if not (info := worker_info()):
+            return False
+        if self._shared is None and self._made_by != os.getpid():
+            raise RecipeError(
+                "a `DataLoader`'s workers cannot share a loader that was made before torch was "
+                "imported\nhelp: `import torch` before `load`"
+            )
+        loader.set_copy(info.id, info.num_workers)
+        if self._shared is not None:
+            self._loop, self._loads_seen = self._count_loop(info), self._shared[_LOADS]
+            self._shared[_OVERTAKEN] = True
+            if self._loop > 1 and not resuming:
+                self._begin_after(loader, self._shared[_EPOCHS + (self._loop - 1) % 2])
+            self._note_epoch(loader)
+        self._claimed_by = os.getpid()
+        return True
 
-    def _earlier_loops(self, info: Any) -> int:
-        if self._notes is None:
-            return 0
+    def _count_loop(self, info: Any) -> int:
         # A note holds the loop's number and its workers' common seed, by which one that a `break`
         # kept from starting last time catches up with the others.
         seed, slot = (info.seed - info.id) % 2**32, info.id % _MOST_WORKERS
@@ -62,11 +86,67 @@ class Copies:
         joined = [loop for loop, other in notes if other == seed and loop > notes[slot][0]]
         loop = max(joined, default=max(notes)[0] + 1)
         self._notes[slot] = loop * 2**32 + seed
-        return loop - 1
+        return loop
 
-    def __getstate__(self) -> dict[str, Any]:
-        from multiprocessing.context import get_spawning_popen
+    def _begin_after(self, loader: _native.Loader, first_epoch: int) -> None:
+        if not self._finite and not self._restart:
+            raise RecipeError(
+                "a second loop over a `DataLoader` with workers cannot go on where the first left "
+                "an endless stream, since the workers had read ahead\nhelp: make one iterator, "
+                "`batches = iter(dataloader)`, for all loops, or iterate over the loader itself"
+            )
+        loader.begin_after(first_epoch)
 
-        # Shared memory can be pickled only for a process that is being started.
-        spawning = get_spawning_popen()
-        return {"_claimed_by": self._claimed_by, "_notes": self._notes if spawning else None}
+    def _note_epoch(self, loader: _native.Loader) -> None:
+        if self._shared is not None:
+            self._shared[_EPOCHS + self._loop % 2] = _first_epoch(loader)
+
+    def begin(self, loader: _native.Loader, by_dataloader: bool) -> None:
+        """Starts a loop over `loader`, in a worker or in the parent."""
+        if not self.claim(loader):
+            if self._restart and self._shared is not None:
+                self._shared[_OVERTAKEN] = False
+            self.check_current()
+            loader.begin()
+            return
+        if self._shared is not None:
+            if self._shared[_LOADS] != self._loads_seen:
+                raise StateError(
+                    "the loader has loaded a state, which its persistent workers do not have"
+                    "\nhelp: make a new `DataLoader` after `load_state_dict`"
+                )
+            self._shared[_OVERTAKEN] = True
+        # A resumed worker that had ended stays so, since the others may have batches left.
+        if not self._resumed:
+            if self._begun and by_dataloader:
+                self._begin_after(loader, _first_epoch(loader))
+            else:
+                loader.begin()
+        self._begun, self._resumed = True, False
+        self._note_epoch(loader)
+
+    def load_state(self, loader: _native.Loader, state: str, strict: bool) -> None:
+        """Loads a worker's own state, as `StatefulDataLoader` does, or the parent's."""
+        in_worker = self.claim(loader, resuming=True)
+        loader.load_state(state, strict)
+        if in_worker:
+            self._resumed = True
+            self._note_epoch(loader)
+        elif self._shared is not None:
+            self._notes[:] = [0] * _MOST_WORKERS
+            self._shared[_OVERTAKEN] = False
+            self._shared[_LOADS] += 1
+
+    def check_current(self) -> None:
+        """Raises in a parent whose place is no longer that of the batches handed over."""
+        if self._shared is not None and self._shared[_OVERTAKEN] and not worker_info():
+            raise StateError(
+                "a `DataLoader`'s workers have taken the batches from copies of this loader, so it "
+                "knows neither its place nor its counts\nhelp: use torchdata's "
+                "`StatefulDataLoader` and save its `state_dict()`, or iterate over the loader "
+                "itself; it runs Python steps on threads, as there is no `load(processes=)` yet"
+            )
+
+
+def _first_epoch(loader: _native.Loader) -> int:
+    return int(json.loads(loader.state())["first_epoch"])

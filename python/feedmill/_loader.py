@@ -10,17 +10,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from . import _dataloader, _native
+from . import _callers, _dataloader, _native
 from ._courier import Courier
-from ._errors import FeedmillWarning, RecipeError, StateError
+from ._errors import Error, FeedmillWarning, RecipeError, StateError
 from ._frameworks import converter
-from ._ranks import find_peers, find_rank
+from ._peers import find_peers
+from ._ranks import FoundRank, find_rank, local_ranks, torch_distributed
 from ._ray import Cluster
 
 if TYPE_CHECKING:
     from ._pipeline import Pipeline
 
 _log = logging.getLogger("feedmill")
+
+_ONE_STATE_FOR_ALL = (
+    "each rank must load the state that it saved, unless all save `feedmill.torch.AllRanks(loader)`"
+)
 
 
 def _count(name: str, value: int | None) -> int | None:
@@ -42,6 +47,12 @@ def report(notices: list[tuple[bool, str]], stacklevel: int) -> None:
 
 
 _TELL_FROM_NEXT = partial(report, stacklevel=3)
+
+
+def _failing(error: Exception) -> Iterator[Any]:
+    """An iterator whose first item is this error."""
+    yield from ()
+    raise error
 
 
 class Loader:
@@ -76,28 +87,35 @@ class Loader:
                 "\nhelp: `threads` sets the number of workers in this process"
             )
         convert = converter(framework, device)
-        self.rank, self.world_size = place = find_rank(rank, world_size, group, device)
+        self.rank, self.world_size = place = find_rank(rank, world_size, group, device, framework)
         counts = {"seed": seed, "threads": threads, "lanes": lanes}
         counts |= {"rank": self.rank, "world_size": self.world_size}
         settings: dict[str, Any] = {name: _count(name, n) for name, n in counts.items()}
         settings |= {"errors": str(errors), "restart": bool(restart)}
         self._pipeline, self._group = pipeline, group
         self._options = settings | {"framework": framework, "device": device, "workers": workers}
-        settings["object_arrays"] = convert is None
+        settings |= {
+            "object_arrays": convert is None,
+            "local_ranks": 1 if workers else local_ranks(),
+        }
         self._loader = _native.Loader(pipeline._steps, settings)
         self._source = Courier(self._loader, convert) if convert else None
         if workers:
             self._loader.set_host(Cluster(pipeline, settings))
 
         placed = world_size == 1 or (rank is not None and world_size is not None and group is None)
-        self._assumes_alone = not placed and self.world_size == 1 and group is None
+        self._found: FoundRank | None = None
+        if rank is None and world_size is None and group is None:
+            self._watch()
         in_worker, (_, finite, _) = _dataloader.worker_info(), self._outline()
         talks = finite and self.world_size > 1 and not placed and not in_worker
         if talks and (peers := find_peers(group, place)):
             self._loader.set_peers(peers)
         # A worker that names a rank of its own making has dealt the data itself.
         dealt = in_worker and placed and (self.world_size == 1 or place != find_rank())
-        self._copies = None if dealt else _dataloader.Copies()
+        self._copies = None if dealt else _dataloader.Copies(finite, bool(restart))
+        # The state in which the last loop began, if its caller holds a batch back.
+        self._read_ahead_from: str | None = None
         _dataloader.enrol(Loader)
         self._report(stacklevel=5)
 
@@ -105,29 +123,66 @@ class Loader:
         """The batch size, whether the stream ends, and whether the ranks may end apart."""
         return self._loader.outline()
 
-    def _join(self) -> None:
-        """Looks at what has come up around the loader since it was made."""
-        if self._copies:
-            self._copies.claim(self._loader)
-        if self._assumes_alone and find_rank(device=self._options["device"])[1] > 1:
-            self._assumes_alone = False
-            warning = (
-                "this loader was made before the ranks were set up, so it reads all of the data; "
-                "call `load` after that, or pass `world_size=1` if this is meant"
+    def _require_common_end(self, trainer: str, remainder: str) -> None:
+        if self._outline()[2] and self.world_size > 1:
+            raise RecipeError(
+                f'with `remainder="keep"` the ranks end at different steps, and {trainer} would '
+                f'hang\nhelp: use "{remainder}"'
             )
-            report([(True, warning)], stacklevel=4)
+
+    def _watch(self) -> None:
+        """Makes it an error to take a batch once the job's ranks are others than the loader's."""
+        self._found = FoundRank((self.rank, self.world_size), self._options["device"])
+        self._loader.set_watch(self._found.signs, self._found.check)
+
+    def _is_midway(self) -> bool:
+        """Whether a pass has given batches, and has not ended."""
+        lanes = json.loads(self._loader.state())["cursors"]
+        return any(lane["batches"] and not lane["ended"] for lane in lanes)
+
+    def _check_place(self) -> None:
+        """Raises unless the loader stands after the batches that the program has been given."""
+        if self._copies and not self._copies.claim(self._loader):
+            self._copies.check_current()
+        if self._holds_back() and not _callers.Callers().is_dataloader():
+            raise _callers.read_ahead()
+
+    def _holds_back(self) -> bool:
+        """Whether Accelerate has taken a batch that it has not passed on."""
+        start = self._read_ahead_from
+        return start is not None and start != self._loader.state() and self._is_midway()
 
     def _report(self, stacklevel: int = 3) -> None:
         report(self._loader.notices(), stacklevel + 1)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        self._join()
-        self._loader.begin()
+        callers = _callers.Callers()
+        try:
+            self._begin(callers)
+        except Error as error:
+            # An error from `iter` kills a persistent worker, and Lightning buries it under its own.
+            if _dataloader.worker_info() or callers.is_lightning():
+                return _failing(error)
+            raise
         return _native.Loop(self._loader, self._source, self._tell)
 
-    def __next__(self) -> dict[str, Any]:
+    def _begin(self, callers: _callers.Callers) -> None:
+        restart = self._options["restart"]
+        callers.check_loop(self.world_size, lambda: not restart and self._is_midway())
+        if self._found:
+            self._found.check_with_launcher()
+        if not restart and self._holds_back():
+            raise _callers.read_ahead()
         if self._copies:
-            self._copies.claim(self._loader)
+            self._copies.begin(self._loader, callers.is_dataloader())
+        else:
+            self._loader.begin()
+        reads_ahead = callers.is_accelerate() and not _dataloader.worker_info()
+        self._read_ahead_from = self._loader.state() if reads_ahead else None
+
+    def __next__(self) -> dict[str, Any]:
+        if self._copies and not self._copies.claim(self._loader):
+            self._copies.check_current()
         batch = self._loader.take(self._source, _TELL_FROM_NEXT)
         if batch is None:
             raise StopIteration
@@ -138,18 +193,45 @@ class Loader:
         report(notices, stacklevel=3)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _revive, (self._pipeline, self._options, self.state_dict(), self._copies)
+        from multiprocessing.context import get_spawning_popen
+
+        callers = _callers.Callers()
+        for_worker = bool(get_spawning_popen()) and callers.starts_workers()
+        if for_worker:
+            # A spawned worker sees neither the process group nor who takes its batches.
+            if self._found:
+                self._found.check_with_launcher()
+            callers.check_loop(self.world_size, lambda: False)
+        else:
+            self._check_place()
+        state, copies = json.loads(self._loader.state()), self._copies if for_worker else None
+        watches = bool(self._found) and not for_worker
+        return _revive, (self._pipeline, self._options, state, copies, watches)
+
+    if not TYPE_CHECKING:
+
+        @property
+        def set_epoch(self):
+            """Accelerate looks for this on every rank before it starts a loop or a worker."""
+            _callers.Callers().check_data_set(self.world_size)
+            raise AttributeError("a loader needs no `set_epoch`: each loop is the next epoch")
 
     def _total(self) -> int:
         return self._loader.total()
 
     def advance(self, n: int) -> None:
         """Passes over `n` batches, such as those behind a loss spike."""
+        if self._found:
+            self._found.check()
+        self._check_place()
         self._loader.advance(_count("n", n) or 0)
         self._report()
 
     def state_dict(self) -> dict[str, Any]:
         """Where this rank stands after the batches handed over, as plain JSON data."""
+        self._check_place()
+        if self.world_size > 1:
+            _callers.Callers().check_saver()
         state: dict[str, Any] = json.loads(self._loader.state())
         return state
 
@@ -166,15 +248,26 @@ class Loader:
             text = json.dumps(state)
         except (TypeError, ValueError) as error:
             raise StateError(f"this is no Feedmill state: {error}") from None
-        self._loader.load_state(text, strict)
+        try:
+            if self._copies:
+                self._copies.load_state(self._loader, text, strict)
+            else:
+                self._loader.load_state(text, strict)
+        except StateError as error:
+            if "needs the state that rank" in str(error) and torch_distributed():
+                error.args = (f"{error}; {_ONE_STATE_FOR_ALL}",)
+            raise
+        self._read_ahead_from = None
         self._report()
 
     def origins(self) -> list[list[tuple[str, int]]]:
         """For each row of the last batch, the path and the line (from 1) of each of its records."""
+        self._check_place()
         return self._loader.origins()
 
     def stats(self) -> dict[str, Any]:
         """Counts since the loader was made, the time spent waiting, and a `mix`'s `sources`."""
+        self._check_place()
         return self._loader.stats()
 
 
@@ -183,10 +276,13 @@ def _revive(
     options: dict[str, Any],
     state: dict[str, Any],
     copies: _dataloader.Copies | None,
+    watches: bool = False,
 ) -> Loader:
     loader = pipeline.load(**options)
     # Loading a state starts the lanes, which a worker's copy may not be the one to run.
-    if state != loader.state_dict():
+    if state != json.loads(loader._loader.state()):
         loader.load_state_dict(state)
-    loader._copies = copies
+    loader._copies = copies or loader._copies
+    if watches:
+        loader._watch()
     return loader

@@ -1,30 +1,31 @@
-"""Which of the processes that share the data this one is, and how they talk."""
+"""Which of the processes that share the data this one is."""
 
-import atexit
+import gc
 import os
+import re
 import sys
-import weakref
-from collections.abc import Callable
 from typing import Any
 
 from ._errors import RecipeError
+from ._launchers import from_launcher
 
-# The variables of torchrun, Open MPI and Slurm's srun.
-_LAUNCHERS = [
-    ("RANK", "WORLD_SIZE"),
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
-]
+# Each is a module, and a global of it that is empty until the framework knows its ranks.
+_TORCH_SIGN = ("torch.distributed.distributed_c10d", "_pg_map")
+_JAX_SIGN = ("jax._src.xla_bridge", "_backends")
+
+# The names of a mesh's dimensions along which ranks work on the same batch.
+_MODEL_PARALLEL = re.compile(r"([tcspm]p|tensor|context|seq|pipe|model)", re.IGNORECASE)
 
 
-def _distributed() -> Any:
+def torch_distributed() -> Any:
     """`torch.distributed`, if it is up. It is not in a program that has not imported torch."""
     module = sys.modules.get("torch.distributed")
     return module if module and module.is_available() and module.is_initialized() else None
 
 
-def _from_torch(group: Any) -> tuple[int, int] | None:
-    if distributed := _distributed():
+def from_torch(group: Any) -> tuple[int, int] | None:
+    """This process's place in `group`, by default that of all, if `torch.distributed` is up."""
+    if distributed := torch_distributed():
         if (rank := distributed.get_rank(group)) < 0:
             raise RecipeError("this process is not in `group`")
         return rank, distributed.get_world_size(group)
@@ -33,9 +34,19 @@ def _from_torch(group: Any) -> tuple[int, int] | None:
     return None
 
 
-def _from_jax(device: Any) -> tuple[int, int] | None:
+def _jax_is_up() -> bool:
+    """Whether JAX has a backend. Asking for its ranks would start one, which takes the devices."""
+    module, name = _JAX_SIGN
+    return "jax" in sys.modules and bool(getattr(sys.modules.get(module), name, True))
+
+
+def _from_jax(device: Any, start: bool = False) -> tuple[int, int] | None:
     jax = sys.modules.get("jax")
-    if not jax or not jax.distributed.is_initialized():
+    if not jax:
+        return None
+    # The hosts of a TPU pod know each other without `jax.distributed.initialize`.
+    in_pod = (start or _jax_is_up()) and jax.process_count() > 1
+    if not in_pod and not jax.distributed.is_initialized():
         return None
     if not isinstance(device, jax.sharding.NamedSharding) or device.is_fully_addressable:
         return jax.process_index(), jax.process_count()
@@ -48,79 +59,88 @@ def _from_jax(device: Any) -> tuple[int, int] | None:
     return shares.index(tuple(sorted(rows[jax.process_index()]))), len(shares)
 
 
-def _from_launcher() -> tuple[int, int] | None:
-    for names in _LAUNCHERS:
-        rank, world_size = (os.environ.get(name, "") for name in names)
-        if rank.isdigit() and world_size.isdigit():
-            return int(rank), int(world_size)
-    return None
-
-
 def find_rank(
-    rank: int | None = None, world_size: int | None = None, group: Any = None, device: Any = None
+    rank: int | None = None,
+    world_size: int | None = None,
+    group: Any = None,
+    device: Any = None,
+    framework: str = "numpy",
 ) -> tuple[int, int]:
     """The rank and world size: as given, else the group's, the framework's or the launcher's."""
     if rank is not None and world_size is not None:
         return rank, world_size
     if world_size == 1:
         return 0, 1
-    found = _from_torch(group) or _from_jax(device) or _from_launcher()
+    found = from_torch(group) or _from_jax(device) or from_launcher()
+    found = found or _from_jax(device, start=framework == "jax")
     if found is None and world_size is not None:
         raise RecipeError("`world_size` is given without `rank`, and no launcher has set one")
     found = found or (0, 1)
     return (found[0] if rank is None else rank, found[1] if world_size is None else world_size)
 
 
-_PRIVATE: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
-# A thread of gloo's that frees a tensor while Python exits would abort the process.
-atexit.register(_PRIVATE.clear)
+def local_ranks() -> int:
+    """How many of torch's ranks share this machine, as far as that shows without asking them."""
+    if not (distributed := torch_distributed()):
+        return 1
+    ranks: int = distributed.get_world_size()
+    if os.environ.get("MASTER_ADDR") in ("127.0.0.1", "localhost", "::1"):
+        return ranks
+    gpus: int = sys.modules["torch"].cuda.device_count()
+    return min(ranks, max(gpus, 1))
 
 
-def _private(group: Any) -> Any:
-    """A gloo group of the same ranks as `group`, which all of them must ask for together.
+def _refuse_model_parallelism() -> None:
+    """Raises if a `DeviceMesh` shows that some of torch's ranks need the same batches."""
+    if not (module := sys.modules.get("torch.distributed.device_mesh")):
+        return
+    # Torch keeps no list of its meshes, but each instance refers to its class.
+    for mesh in gc.get_referrers(module.DeviceMesh):
+        names = mesh.mesh_dim_names if type(mesh) is module.DeviceMesh else None
+        for index, name in enumerate(names or ()):
+            if _MODEL_PARALLEL.match(name) and mesh.size(index) > 1:
+                raise RecipeError(
+                    f"the ranks along the mesh dimension {name!r} need the same batches, but this "
+                    "loader gives each rank its own\nhelp: pass the data-parallel group, as in "
+                    '`load(group=mesh["dp"].get_group())`, or `world_size=1` if there is none'
+                )
 
-    It is made by hand because `new_group` needs the ranks outside `group` too, and changes the
-    names of the groups that the program makes later.
+
+class FoundRank:
+    """A place that `load` has found by itself, and that frameworks which come up later must share.
+
+    The native loader calls `check` before a batch if one of the `signs` shows.
     """
-    distributed = _distributed()
-    if not distributed:
-        raise RecipeError("the ranks' process group has been destroyed")
-    group = group or distributed.group.WORLD
-    if group not in _PRIVATE:
-        store, size = group.get_group_store(), group.size()
-        # A store can outlive its group, and then holds the addresses of the last one.
-        generation = (store.add("feedmill/joined", 1) - 1) // size
-        store = distributed.PrefixStore(f"feedmill/{generation}", store)
-        timeout = distributed.constants.default_pg_timeout
-        _PRIVATE[group] = distributed.ProcessGroupGloo(store, group.rank(), size, timeout)
-    return _PRIVATE[group]
 
+    def __init__(self, place: tuple[int, int], device: Any) -> None:
+        self._place, self._device = place, device
+        self.signs = [_TORCH_SIGN, _JAX_SIGN]
 
-def _largest(group: Any, numbers: list[int]) -> list[int]:
-    import torch
+    def check(self) -> None:
+        """Raises if the job's ranks are by now others than the loader's."""
+        if not self.signs:
+            return
+        found = from_torch(None) or _from_jax(self._device)
+        if found is None and _JAX_SIGN in self.signs and _jax_is_up():
+            self.signs.remove(_JAX_SIGN)
+        if found is None:
+            return
+        if found != self._place:
+            raise self._outdated(found)
+        if found[1] > 1 and torch_distributed():
+            _refuse_model_parallelism()
+        self.signs.clear()
 
-    tensor = torch.tensor(numbers, dtype=torch.int64, device="cpu")
-    _private(group).allreduce([tensor], torch.distributed.ReduceOp.MAX).wait()
-    return tensor.tolist()
+    def check_with_launcher(self) -> None:
+        """Also looks at the environment, which a program that starts its own ranks fills in."""
+        self.check()
+        if self.signs and self._place == (0, 1) and (found := from_launcher()) and found[1] > 1:
+            raise self._outdated(found)
 
-
-def find_peers(group: Any, place: tuple[int, int]) -> Callable[[list[int]], list[int]] | None:
-    """The largest of each number over all ranks, if those are the ranks of torch's `group`."""
-    distributed = _distributed()
-    if not distributed or not distributed.is_gloo_available() or _from_torch(group) != place:
-        return None
-    return lambda numbers: _largest(group, numbers)
-
-
-def gather(text: str, group: Any = None) -> list[str]:
-    """The `text` of every process in torch's `group`, by default all, which call this together."""
-    if not _distributed():
-        raise RecipeError("gathering the ranks' states needs `torch.distributed` to be initialized")
-    import torch
-
-    data = text.encode()
-    [longest] = _largest(group, [len(data)])
-    own = torch.frombuffer(bytearray(data.ljust(longest, b"\0")), dtype=torch.uint8)
-    gathered = [torch.empty_like(own) for _ in range(_private(group).size())]
-    _private(group).allgather([gathered], [own]).wait()
-    return [part.numpy().tobytes().rstrip(b"\0").decode() for part in gathered]
+    def _outdated(self, found: tuple[int, int]) -> RecipeError:
+        return RecipeError(
+            "this loader was made before the ranks were set up, or by another rank: it reads as "
+            f"rank {self._place[0]} of {self._place[1]}, and this is rank {found[0]} of {found[1]}"
+            "\nhelp: call `load` after the ranks are set up, or pass it `world_size=1` to read all "
+            "of the data here"
+        )

@@ -6,7 +6,7 @@ from typing import Any
 
 from ._errors import StateError
 from ._loader import Loader
-from ._ranks import gather
+from ._peers import gather
 
 __all__ = ["AllRanks"]
 

@@ -21,6 +21,13 @@ from feedmill.lightning import DataModule
 from helpers import ROOT
 
 RANKS = int(os.environ.get("WORLD_SIZE", 1))
+QUIET = {
+    "accelerator": "cpu",
+    "logger": False,
+    "enable_checkpointing": False,
+    "enable_progress_bar": False,
+    "enable_model_summary": False,
+}
 make_example = runpy.run_path(str(ROOT / "examples" / "train_hf.py"))["make_trainer"]
 
 
@@ -78,7 +85,7 @@ def the_example_stopped_and_resumed_ends_with_the_same_loss(folder):
         rank=0, world_size=1, lanes=RANKS, framework="torch"
     )
     with torch.no_grad():
-        parts = [(whole.model.eval()(**b).loss, (b["labels"] != -100).sum()) for b in rows]
+        parts = [(whole.model.eval()(**b).loss, (b["labels"][:, 1:] != -100).sum()) for b in rows]
     assert abs(sum(loss * n for loss, n in parts) / sum(n for _, n in parts) - late) < 1e-4
 
 
@@ -164,17 +171,12 @@ def lightning_resumes_batch_for_batch(folder):
         module, data = Module(), DataModule(train, numbers(7).batch(2, "pad"), seed=1)
         saver = ModelCheckpoint(folder, "{step}", every_n_train_steps=1, save_top_k=-1)
         lightning.Trainer(
-            accelerator="cpu",
             devices=RANKS,
             strategy="ddp" if RANKS > 1 else "auto",
             max_steps=10,
             callbacks=[] if checkpoint else [saver],
-            enable_checkpointing=not checkpoint,
-            logger=False,
-            enable_progress_bar=False,
-            enable_model_summary=False,
             num_sanity_val_steps=0,
-            **settings,
+            **QUIET | {"enable_checkpointing": not checkpoint} | settings,
         ).fit(module, data, ckpt_path=checkpoint)
         return module
 
@@ -198,12 +200,42 @@ def lightning_resumes_batch_for_batch(folder):
             assert resumed.inner.seen == expected[step:10], (index, step)
 
 
+class Unaware(Module):
+    """It knows nothing of filler."""
+
+    def validation_step(self, batch):
+        loss = self.inner(batch["x"], batch["labels"])["loss"]
+        self.log_dict({"loss": loss, "x": batch["x"].float().mean()}, sync_dist=True)
+        self.log("rows", float(len(batch["x"])), reduce_fx="sum", sync_dist=True)
+
+    def predict_step(self, batch):
+        return batch["x"][:, 0].tolist()
+
+
+def lightning_logs_and_predicts_no_filler(folder):
+    module = Unaware()
+    trainer = lightning.Trainer(devices=RANKS, strategy="ddp" if RANKS > 1 else "auto", **QUIET)
+    # On two ranks, the second's last batch is nothing but filler.
+    for n in [7, 1]:
+        pipe = numbers(n).batch(3, "pad")
+        [everything] = numbers(n).batch(n).load(world_size=1, framework="torch")
+        data = DataModule(validation=pipe, predict=pipe)
+        [result] = trainer.validate(module, data, verbose=False)
+        assert abs(result["loss"] - module.inner(**everything)["loss"]) < 1e-6
+        assert abs(result["x"] - (n - 1) / 2) < 1e-6 and result["rows"] == n
+        own = [x for batch in pipe for x in batch["x"][batch["_mask"], 0]]
+        assert [x for batch in trainer.predict(module, data) or [] for x in batch] == own
+    kept = DataModule(predict=pipe, keep_filler=True)
+    assert trainer.predict(module, kept) == [[0, 0, 0]]
+
+
 CHECKS = [
     the_example_stopped_and_resumed_ends_with_the_same_loss,
     a_padded_evaluation_counts_each_record_once,
     filler_has_no_part_in_a_gradient,
     a_finite_pipeline_resumes_across_its_epochs,
     lightning_resumes_batch_for_batch,
+    lightning_logs_and_predicts_no_filler,
 ]
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ mod reports;
 mod show;
 mod tfds;
 mod tokenizer;
+mod watch;
 mod writer;
 
 use pyo3::prelude::*;

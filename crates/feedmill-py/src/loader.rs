@@ -3,14 +3,14 @@
 use std::cell::Cell;
 use std::ffi::OsString;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use feedmill::{Error, Options, Record, SourceStats};
 use feedmill_io::storage::POLL;
 use feedmill_io::storage::watching;
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::{PyDict, PyList, PyTuple};
 
 use crate::convert::record_to_python;
 use crate::entry::call;
@@ -18,6 +18,7 @@ use crate::errors::{OrRaise, describe_notice, on_signal};
 use crate::options::options;
 use crate::pipeline::Pipeline;
 use crate::remote::{PyHost, Server, peers};
+use crate::watch::Watch;
 
 thread_local! {
     /// The address of the loader that this thread is inside.
@@ -32,6 +33,7 @@ pub struct Loader {
     has_peers: AtomicBool,
     /// The state while the ranks vote. That runs Python, and so may run a signal's handler.
     voting: Mutex<Option<String>>,
+    watch: OnceLock<Watch>,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -43,6 +45,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 struct Settings {
     restart: bool,
     object_arrays: bool,
+    local_ranks: usize,
 }
 
 impl Loader {
@@ -90,14 +93,15 @@ impl Loader {
 impl Loader {
     #[new]
     fn new(py: Python, pipeline: &Pipeline, settings: &Bound<PyAny>) -> PyResult<Loader> {
-        let Settings { restart, object_arrays } = settings.extract()?;
-        let options = Options { restart, ..options(settings)? };
+        let Settings { restart, object_arrays, local_ranks } = settings.extract()?;
+        let options = Options { restart, local_ranks, ..options(settings)? };
         let loader = py.detach(|| feedmill::Loader::new(&pipeline.0, options)).or_raise()?;
         Ok(Loader {
             columns: object_arrays && loader.is_batched(),
             inner: Mutex::new(loader),
             has_peers: AtomicBool::new(false),
             voting: Mutex::new(None),
+            watch: OnceLock::new(),
         })
     }
 
@@ -116,8 +120,18 @@ impl Loader {
         self.at_once(py, |loader| loader.set_host(Arc::new(PyHost(host))))
     }
 
-    fn set_copy(&self, py: Python, index: usize, copies: usize, loops: u64) -> PyResult<()> {
-        self.at_once(py, |loader| loader.set_copy(index, copies, loops))?.or_raise()
+    fn set_copy(&self, py: Python, index: usize, copies: usize) -> PyResult<()> {
+        self.at_once(py, |loader| loader.set_copy(index, copies))?.or_raise()
+    }
+
+    fn begin_after(&self, py: Python, first_epoch: u64) -> PyResult<()> {
+        self.at_once(py, |loader| loader.begin_after(first_epoch))?.or_raise()
+    }
+
+    fn set_watch(&self, signs: Bound<PyList>, check: Py<PyAny>) -> PyResult<()> {
+        let watch = Watch::new(signs, check)?;
+        self.watch.get_or_init(|| watch);
+        Ok(())
     }
 
     fn serve(&self, py: Python, job: &str) -> PyResult<Server> {
@@ -156,6 +170,7 @@ impl Loader {
         tell: &Bound<'py, PyAny>,
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
         let py = tell.py();
+        self.watch.get().map_or(Ok(()), |watch| watch.look(py))?;
         let batch = match courier {
             Some(courier) => call(&courier.getattr(intern!(py, "next"))?, &PyTuple::empty(py))
                 .map(|batch| Some(batch).filter(|batch| !batch.is_none())),

@@ -14,13 +14,16 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 import transformers
-from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR
+from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR, unwrap_peft_model
 
 from .._errors import RecipeError, StateError
+from .._filler import MASK
 from .._loader import Loader
 from .._pipeline import Pipeline
 from ..torch import AllRanks
-from ._filler import MASK, Evaluation, strip
+from . import _parallelism
+from ._evaluation import Evaluation, strip
 
 STATE_NAME = "feedmill_state.json"
 
@@ -28,6 +31,25 @@ if TYPE_CHECKING:
     _Base: Any = object
 else:
     _Base = object
+
+
+def _is_batched(pipeline: Pipeline) -> bool:
+    names = pipeline._steps.step_names()
+    if "batch" in names or "mix" not in names:
+        return "batch" in names
+    # A mix may be one of batches. A loader that is never asked for one reads only a few records.
+    try:
+        return pipeline.load(rank=0, world_size=1, errors="skip")._outline()[0] is not None
+    except RecipeError as error:
+        if "needs whole batches" in str(error):
+            return False
+        raise
+
+
+def _is_causal(model: Any) -> bool:
+    names = {kind.__name__ for kind in type(unwrap_peft_model(model)).__mro__}
+    is_listed = not names.isdisjoint(MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.values())
+    return is_listed and not model.config.is_encoder_decoder
 
 
 class TrainerMixin(_Base):  # type: ignore[misc]
@@ -41,6 +63,7 @@ class TrainerMixin(_Base):  # type: ignore[misc]
     """
 
     gather_function: Any
+    _loss_shifts_labels: bool
 
     def __init__(
         self,
@@ -58,12 +81,11 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         self._loss_weight = 1.0
         super().__init__(*args, **keywords)
 
-    def _replicas(self) -> int:
-        """How many neighbouring ranks work on the same batch."""
-        return int(self.get_tp_size() * self.get_cp_size() * self.get_sp_size())
-
     def _load(self, pipeline: Pipeline, size: int, remainder: str, restart: bool) -> Loader:
-        args, replicas = self.args, self._replicas()
+        args, replicas = self.args, _parallelism.count_replicas(self)
+        # `Trainer` goes by "CausalLM" in a class's name, so for `GPT2LMHeadModel` it would divide
+        # the loss by each row's first label too, which nothing predicts.
+        self._loss_shifts_labels |= _is_causal(self.model)
         seed = args.seed if args.data_seed is None else args.data_seed
         options: dict[str, Any] = {"seed": seed, "framework": "torch", "restart": restart}
         if args.device.type == "cuda":
@@ -74,24 +96,20 @@ class TrainerMixin(_Base):  # type: ignore[misc]
             options["rank"] = args.process_index // replicas
             options["world_size"] = max(args.world_size // replicas, 1)
         options |= self._load_options
-        batched = "batch" in pipeline._steps.step_names()
-        # A loader that is never asked for a batch has read only the first records.
-        if not batched and "mix" in pipeline._steps.step_names():
-            batched = pipeline.load(rank=0, world_size=1, errors="skip")._outline()[0] is not None
-        loader = (pipeline if batched else pipeline.then(f"batch({size}, {remainder!r})")).load(
-            **options
-        )
-        _, finite, ragged = loader._outline()
-        if ragged and loader.world_size > 1:
-            raise RecipeError(
-                'with `remainder="keep"` the ranks end at different steps, and `Trainer` would hang'
-                f'\nhelp: use "{remainder}"'
-            )
-        if restart and not finite:
+        if not _is_batched(pipeline):
+            pipeline = pipeline.then(f"batch({size}, {remainder!r})")
+        loader = pipeline.load(**options)
+        loader._require_common_end("`Trainer`", remainder)
+        if restart and not loader._outline()[1]:
             raise RecipeError(
                 "an endless pipeline cannot be evaluated\nhelp: remove `repeat`, or add `take`"
             )
         return loader
+
+    def _prepare_context_parallel_inputs(self, model: Any, inputs: Any) -> Any:
+        if self._evaluation or self.train_loader:
+            _parallelism.check_batch(self, inputs)
+        return super()._prepare_context_parallel_inputs(model, inputs)
 
     # Training.
 
@@ -183,8 +201,7 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         if name not in self._eval_loaders or self._eval_loaders[name][0] is not pipeline:
             loader = self._load(pipeline, self.args.eval_batch_size, "pad", True)
             self._eval_loaders[name] = pipeline, loader
-        counts = self.args.process_index % self._replicas() == 0
-        return Evaluation(self._eval_loaders[name][1], self.accelerator, counts)
+        return Evaluation(self._eval_loaders[name][1], self, _parallelism.count_replicas(self))
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
         name = eval_dataset if isinstance(eval_dataset, str) else None
@@ -210,6 +227,8 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         options = description, prediction_loss_only, ignore_keys, metric_key_prefix
         if not isinstance(dataloader, Evaluation):
             return super().evaluation_loop(dataloader, *options)
+        if self.get_cp_size() > 1:
+            _parallelism.check_context_parallel_evaluation(self, prediction_loss_only)
         before = self.gather_function, self.args.average_tokens_across_devices
         # Each rank's loss must be the mean over its own labels, to be weighted by their number.
         self.gather_function, self.args.average_tokens_across_devices = dataloader.gather, False
@@ -222,6 +241,13 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         if f"{metric_key_prefix}_loss" in output.metrics:
             output.metrics[f"{metric_key_prefix}_loss"] = dataloader.loss()
         return output._replace(num_samples=dataloader.rows)
+
+    def _get_num_items_in_batch(self, *args: Any, **keywords: Any) -> Any:
+        items = super()._get_num_items_in_batch(*args, **keywords)
+        if self._evaluation is None or not torch.is_tensor(items):
+            return items
+        # `Trainer` divides by the replicas even if it has not added up their counts.
+        return items * _parallelism.count_replicas(self)
 
     def prediction_step(self, *args: Any, **keywords: Any) -> Any:
         result = super().prediction_step(*args, **keywords)

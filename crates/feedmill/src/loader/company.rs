@@ -78,17 +78,17 @@ impl Loader {
     }
 
     /// Makes this copy number `index` of `copies` of one loader, which deal its lanes among them.
-    /// Earlier sets of copies have run so many `loops`, whose epochs are passed over.
-    pub fn set_copy(&mut self, index: usize, copies: usize, loops: u64) -> Result<()> {
+    pub fn set_copy(&mut self, index: usize, copies: usize) -> Result<()> {
         self.survive_fork()?;
         (self.runner.company.peers, self.runner.company.copies) = (None, Some((index, copies)));
         self.renew_pass();
-        if loops > 0 && !self.runner.options.restart {
-            self.shape.first_epoch +=
-                (loops - u64::from(!self.ended)) * self.runner.plan.epochs_a_pass();
-            self.ended = true;
-        }
         Ok(())
+    }
+
+    /// Starts the pass that follows the one which began with `first_epoch`, wherever the loader is.
+    pub fn begin_after(&mut self, first_epoch: u64) -> Result<()> {
+        (self.shape.first_epoch, self.ended) = (first_epoch, true);
+        self.begin()
     }
 
     fn renew_pass(&mut self) {

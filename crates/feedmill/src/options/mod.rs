@@ -1,5 +1,7 @@
 //! How a pipeline is run.
 
+mod cores;
+
 use std::sync::Arc;
 
 use feedmill_core::{Error, Result};
@@ -64,6 +66,8 @@ pub struct Options {
     pub rank: usize,
     /// How many processes share the data.
     pub world_size: usize,
+    /// How many ranks share this machine's cores, where no launcher's variable says so.
+    pub local_ranks: usize,
     /// How many parts the data is dealt into; by default a state's number, else the world size.
     pub lanes: Option<usize>,
     /// What a bad record does.
@@ -90,6 +94,7 @@ impl Default for Options {
             threads: None,
             rank: 0,
             world_size: 1,
+            local_ranks: 1,
             lanes: None,
             errors: OnError::Raise,
             restart: false,
@@ -123,11 +128,7 @@ impl Options {
 
     /// The threads asked for, or the cores divided among the processes that the launcher put here.
     pub(crate) fn thread_count(&self) -> usize {
-        self.threads.unwrap_or_else(|| {
-            let cores = std::thread::available_parallelism().map_or(1, usize::from);
-            let local = std::env::var("LOCAL_WORLD_SIZE").ok().and_then(|n| n.parse().ok());
-            cores.checked_div(local.unwrap_or(1)).unwrap_or(cores).max(1)
-        })
+        self.threads.unwrap_or_else(|| cores::share(self.world_size, self.local_ranks))
     }
 
     pub(crate) fn poll_interrupt(&self) -> Result<()> {

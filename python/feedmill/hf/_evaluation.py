@@ -9,33 +9,19 @@ import torch
 from accelerate.utils import recursively_apply
 from transformers.trainer_pt_utils import find_batch_size
 
+from .._filler import MASK, cut_filler, real_rows
 from .._frameworks import Batch
 from .._loader import Loader
 
-MASK = "_mask"
 IGNORE = -100
 
 
 def strip(batch: Batch) -> tuple[Batch, int]:
-    """The batch without `_mask` and its filler rows, and the number of real ones.
-
-    A batch of nothing but filler stays whole, since each rank must run the model. So does one with
-    bounds over all its rows, as for flash attention, whose filler has no labels anyway.
-    """
+    """The batch without `_mask` and its filler rows, and the number of real ones."""
     if MASK not in batch:
         return batch, find_batch_size(batch) or 0
-    size, real = len(batch[MASK]), int(batch[MASK].sum())
-    batch = {name: value for name, value in batch.items() if name != MASK}
-
-    def cut(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {name: cut(item) for name, item in value.items()}
-        if isinstance(value, tuple):
-            return tuple(map(cut, value))
-        has_rows = isinstance(value, list) or (torch.is_tensor(value) and value.ndim > 0)
-        return value[:real] if has_rows and len(value) == size else value
-
-    return (cut(batch) if 0 < real < size and "cu_seq_lens_q" not in batch else batch), real
+    fields = {name: value for name, value in cut_filler(batch).items() if name != MASK}
+    return fields, real_rows(batch)
 
 
 class Evaluation:
@@ -48,9 +34,14 @@ class Evaluation:
     end_of_dataloader = False
     remainder = -1
 
-    def __init__(self, loader: Loader, accelerator: Any, counts: bool) -> None:
-        """The rows count unless another rank, under tensor parallelism, has the same."""
-        self._loader, self._accelerator, self._counts = loader, accelerator, counts
+    def __init__(self, loader: Loader, trainer: Any, replicas: int) -> None:
+        """So many `replicas`, under tensor or context parallelism, work on the same rows."""
+        self._loader, self._accelerator = loader, trainer.accelerator
+        self._counts = trainer.args.process_index % replicas == 0
+        # Each of these ranks has the loss of its own part of the rows, and those add up.
+        self._parts: int = trainer.get_cp_size()
+        # A causal model's loss leaves out each row's first label.
+        self._first_label = int(trainer._loss_shifts_labels)
         self.rows = 0
         """The real rows so far, on all ranks."""
         self._real: list[int] = []
@@ -65,16 +56,20 @@ class Evaluation:
         try:
             while following is not None:
                 (batch, real), following = strip(following), next(batches, None)
-                real, labels = real * self._counts, batch.get("labels")
-                per_token = torch.is_tensor(labels) and labels.ndim > 1
-                per_token = per_token and not batch["labels"].is_floating_point()
-                self._weight = int((batch["labels"][:real] != IGNORE).sum()) if per_token else real
-                self._real = self._everywhere([real], torch.int64).flatten().tolist()
+                self._weight = self._count_labels(batch.get("labels"), real)
+                counted = real if self._counts else 0
+                self._real = self._everywhere([counted], torch.int64).flatten().tolist()
                 self.rows += sum(self._real)
                 self.end_of_dataloader = following is None
                 yield batch
         finally:
             accelerator.gradient_state._remove_dataloader(self)
+
+    def _count_labels(self, labels: Any, real: int) -> int:
+        """What a batch's mean loss is a mean of: its tokens' labels, or else its rows."""
+        if not torch.is_tensor(labels) or labels.ndim < 2 or labels.is_floating_point():
+            return real
+        return int((labels[:real, self._first_label :] != IGNORE).sum())
 
     def _everywhere(self, numbers: list[Any], dtype: torch.dtype) -> Any:
         own = torch.tensor([numbers], dtype=dtype, device=self._accelerator.device)
@@ -89,7 +84,7 @@ class Evaluation:
     def loss(self) -> float:
         """The mean over all ranks' labels, or rows if a row has one."""
         total, weight = self._everywhere(self._sums, torch.float32).cpu().double().sum(0)
-        return float(total / weight)
+        return float(total / weight) * self._parts
 
     def gather(self, data: Any) -> Any:
         """The real rows of all ranks. The loop calls this on the loss first, if there is one."""
@@ -97,7 +92,7 @@ class Evaluation:
         if self._loss is not None:
             data, self._loss = self._loss.repeat(most), None
 
-        def real_rows(tensor: torch.Tensor) -> Any:
+        def from_all_ranks(tensor: torch.Tensor) -> Any:
             if tensor.ndim == 0:
                 return self._accelerator.gather(tensor)
             rows = tensor.new_zeros((most, *tensor.shape[1:]))
@@ -105,4 +100,4 @@ class Evaluation:
             ranks = self._accelerator.gather(rows).unflatten(0, (len(self._real), most))
             return torch.cat([own[:real] for own, real in zip(ranks, self._real, strict=True)])
 
-        return recursively_apply(real_rows, data)
+        return recursively_apply(from_all_ranks, data)

@@ -1,0 +1,35 @@
+"""Cuts the filler rows of `remainder="pad"` from a batch of torch's tensors."""
+
+from typing import Any
+
+import torch
+
+from ._frameworks import Batch
+
+MASK = "_mask"
+# Flash attention's bounds of the documents, in all of a batch's rows laid end to end.
+_BOUNDS = ("cu_seq_lens_q", "cu_seq_lens_k")
+
+
+def real_rows(batch: Batch) -> int:
+    """How many rows of a padded batch are no filler. They come first."""
+    return int(batch[MASK].sum())
+
+
+def cut_filler(batch: Batch) -> Batch:
+    """The real rows. A batch of nothing but filler stays whole, as each rank must run the model."""
+    size, real = len(batch[MASK]), real_rows(batch)
+    if real in (0, size):
+        return batch
+
+    def cut(name: str, value: Any) -> Any:
+        if name in _BOUNDS:
+            return value[value <= value[-1] // size * real]
+        if isinstance(value, dict):
+            return {key: cut(key, item) for key, item in value.items()}
+        if isinstance(value, tuple):
+            return tuple(cut(name, item) for item in value)
+        has_rows = isinstance(value, list) or (torch.is_tensor(value) and value.ndim > 0)
+        return value[:real] if has_rows and len(value) == size else value
+
+    return {name: cut(name, value) for name, value in batch.items()}
