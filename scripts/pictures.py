@@ -38,7 +38,7 @@ PICTURES = {
     ),
     "masked_lm": (f"{TEXT} | masked_lm({ROBERTA}, length=128) | batch(1)", ['"tag p1"']),
     "causal_lm": (
-        f'{TEXT} | causal_lm("openai-community/gpt2", length=192) | batch(1)',
+        f'{TEXT} | causal_lm("openai-community/gpt2", 192, isolate="positions") | batch(1)',
         ['"tag p2"'],
     ),
     "span_corruption": (

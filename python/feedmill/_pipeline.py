@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from . import _literals, _native
+from ._callers import Callers
 from ._dictionary import Dictionary
 from ._errors import RecipeError
 from ._functions import REGISTERED, Function, as_step
@@ -293,7 +294,9 @@ class Pipeline(Ops):
         def __getattr__(self, name: str) -> Callable[..., Pipeline]:
             if name in REGISTERED:
                 return lambda *args, **keywords: self._step(name, args, keywords)
-            if name in public_names(Loader):
+            if name == "set_epoch":
+                Callers().check_data_set(world_size=1)
+            elif name in public_names(Loader):
                 help = f"write `loader = pipe.load()`, and then `loader.{name}`"
                 raise AttributeError(f"`{name}` belongs to a loader, not a pipeline\nhelp: {help}")
             raise no_op(name, [*public_names(Pipeline), *REGISTERED])
