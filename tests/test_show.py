@@ -217,10 +217,10 @@ def test_control_codes_stay_out_of_exceptions_warnings_logs_and_explain(tmp_path
     list(fm.read(path).load(errors="skip"))
     fm.read(path).write(tmp_path / "out", errors="skip")
     fm.Dictionary.from_corpus(fm.read(path), 8, errors="skip")
-    write(path.with_suffix(".txt"), '{"text": "a"}\n' * 5)
+    table = write(path.with_suffix(".csv"), "n\n1\n2\n3\nTotal\n")
     with pytest.warns(fm.FeedmillWarning) as warned:
-        list(fm.read(path.with_suffix(".txt")))
-    explain = [sys.executable, "-m", "feedmill", "explain", "", path.with_suffix(".txt")]
+        list(fm.read(table))
+    explain = [sys.executable, "-m", "feedmill", "explain", "", table]
     explained = subprocess.run(explain, capture_output=True, encoding="utf-8", check=True).stdout
     assert len(caplog.messages) == 3
     for text in [str(caught.value), *caplog.messages, str(warned[0].message), explained]:

@@ -18,6 +18,8 @@ def literal(value: object) -> str:
         value = os.fspath(value)
     elif isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
         value = np.dtype(value).name
+    elif isinstance(value, type) and value in (str, int, float, bool):
+        value = value.__name__
 
     if isinstance(name := getattr(value, "name_or_path", None), str):
         raise RecipeError(

@@ -40,6 +40,16 @@ pub fn parse_value(text: &str, most_depth: usize) -> Result<(Value, u64)> {
     }
 }
 
+/// Refuses the JSON object in `text` if its `wanted` fields take too much memory once parsed.
+///
+/// # Errors
+/// They take more than the limit on what is decompressed in one piece.
+#[inline]
+pub fn check_size(text: &[u8], wanted: &Fields, limits: &Limits) -> Result<()> {
+    let budget = Budget::for_record(text.len(), limits);
+    budget.map_or(Ok(()), |mut budget| measure(text, wanted, &mut budget))
+}
+
 /// Takes from `budget` what the `wanted` fields of the JSON in `text` take once they are parsed.
 /// Only strings and brackets are followed, and the parser checks the rest.
 ///

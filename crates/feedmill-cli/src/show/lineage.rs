@@ -25,12 +25,18 @@ const NOT_IDS: [&str; 8] = [
     "attention_mask",
 ];
 
+/// How many of a record's fields are searched for the one that a new field was made from.
+const MOST_SEARCHED: usize = 256;
+
 /// A record as one step left it.
+#[derive(Default)]
 pub(super) struct Stage<'a> {
     pub text: &'a str,
     pub place: Option<&'a Place>,
     pub before: Vec<Stage<'a>>,
     pub fields: Vec<Field<'a>>,
+    /// The place of each field by its name.
+    places: HashMap<String, usize>,
 }
 
 pub(super) struct Field<'a> {
@@ -119,7 +125,8 @@ pub(super) fn may_be_ids(value: &Value) -> bool {
 impl<'a> Stage<'a> {
     pub fn of(step: &'a Step, loaded: &mut Loaded) -> Stage<'a> {
         let before = step.before.iter().map(|step| Stage::of(step, loaded)).collect();
-        let stage = Stage { text: &step.text, place: step.place.as_ref(), before, fields: vec![] };
+        let stage =
+            Stage { text: &step.text, place: step.place.as_ref(), before, ..Stage::default() };
         let fields = flatten(step.fields.iter().map(|(name, value)| (name, &**value)));
         let vocabulary = step.vocabulary.as_ref().and_then(|named| loaded.get(named));
         stage.with(fields, vocabulary, step.cut.as_ref())
@@ -127,7 +134,7 @@ impl<'a> Stage<'a> {
 
     /// A row of a batch, which the steps in `text` made of `last`.
     pub fn of_row(text: &'a str, row: &'a Record, last: Option<Stage<'a>>) -> Stage<'a> {
-        let stage = Stage { text, place: None, before: Vec::from_iter(last), fields: vec![] };
+        let stage = Stage { text, before: Vec::from_iter(last), ..Stage::default() };
         stage.with(flatten(row.iter()), None, None)
     }
 
@@ -159,12 +166,14 @@ impl<'a> Stage<'a> {
             Field { name, value, changed: true, look }
         };
         self.fields = fields.into_iter().map(field).collect();
+        let places = self.fields.iter().enumerate().rev();
+        self.places = places.map(|(at, field)| (field.name.clone(), at)).collect();
         self
     }
 
     /// The fields that came into the step.
     fn earlier(&self) -> impl Iterator<Item = &Field<'a>> {
-        self.before.iter().flat_map(|before| &before.fields)
+        self.before.iter().flat_map(|before| before.fields.iter().take(MOST_SEARCHED))
     }
 
     fn id_look(
@@ -225,7 +234,7 @@ impl<'a> Stage<'a> {
     }
 
     pub fn field(&self, name: &str) -> Option<&Field<'a>> {
-        self.fields.iter().find(|field| field.name == name)
+        self.places.get(name).map(|&at| &self.fields[at])
     }
 
     /// The items of a field of whole numbers.

@@ -2,7 +2,6 @@
 
 use feedmill_core::{Fields, Record, Result};
 
-use crate::budget::Budget;
 use crate::csv::{Csv, Dialect};
 use crate::example::Payload;
 use crate::format::{Format, Framing};
@@ -94,9 +93,7 @@ impl Content {
         let bytes = piece.bytes(entry)?;
         match self {
             Content::Json => {
-                if let Some(mut budget) = Budget::for_record(bytes.len(), &reading.limits) {
-                    json::measure(bytes, wanted, &mut budget)?;
-                }
+                json::check_size(bytes, wanted, &reading.limits)?;
                 Format::JsonLines.decode(bytes, wanted, &reading.limits)
             }
             Content::Text(text) => Ok((text.decode(cut(), bytes, wanted, &reading.limits)?, 0)),

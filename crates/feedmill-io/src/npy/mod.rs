@@ -5,6 +5,7 @@
 
 mod header;
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use feedmill_core::{DType, Error, Fields, Name, Record, Result, Value};
@@ -161,13 +162,13 @@ impl Shard {
     fn written(fields: &[Field], shard: &write::Shard, files: &[Object]) -> Result<Shard> {
         let misfit = || Error::data("the manifest is damaged: its fields do not fit its shards");
         let write::Shard { records, marks, .. } = shard;
+        let named = shard.files.iter().zip(files);
+        let by_ending: HashMap<_, _> = named
+            .filter_map(|(file, object)| Some((file.name.split_once('.')?.1, object)))
+            .collect();
         let column = |Field { name, kind }: &Field| {
-            let [values, offsets] = endings(name).map(|ending| {
-                let is_it = |file: &write::ShardFile| {
-                    file.name.split_once('.').is_some_and(|(_, rest)| rest == ending)
-                };
-                shard.files.iter().position(is_it).map(|at| files[at].clone())
-            });
+            let [values, offsets] =
+                endings(name).map(|ending| by_ending.get(&*ending).map(|&file| file.clone()));
             let (values, (dtype, shape)) = values.zip(layout(kind)).ok_or_else(misfit)?;
             let row: Option<_> = shape.into_iter().skip(offsets.is_some().into()).collect();
             let column = Column::new(

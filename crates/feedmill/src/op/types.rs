@@ -1,5 +1,7 @@
 //! The types that arguments can have.
 
+use std::collections::BTreeSet;
+
 use feedmill_core::{DType, Name};
 
 use super::Role;
@@ -64,7 +66,15 @@ pub(crate) struct Paths(pub Vec<String>);
 pub(crate) struct OneOrMany(pub Vec<Name>);
 
 /// Field names, as all positional arguments.
-pub(crate) struct Names(pub Vec<Name>);
+pub(crate) struct Names(pub Vec<Name>, BTreeSet<Name>);
+
+impl Names {
+    pub fn contains(&self, name: &Name) -> bool {
+        /// Up to this many are searched in order, which is faster.
+        const FEW: usize = 16;
+        if self.0.len() <= FEW { self.0.contains(name) } else { self.1.contains(name) }
+    }
+}
 
 /// Field names, as all keyword arguments.
 pub(crate) struct Keywords(pub Vec<(Name, Name)>);
@@ -121,7 +131,8 @@ from_arg!(OneOrMany, Plain, "a field's name or a list of names", "str | Sequence
 });
 from_arg!(Names, Rest, "one or more field names", "str", |value| {
     let names: Option<Vec<Vec<Name>>> = value.items()?.iter().map(one_or_many).collect();
-    Some(names?.concat()).filter(|names| !names.is_empty()).map(Names)
+    let names = Some(names?.concat()).filter(|names| !names.is_empty())?;
+    Some(Names(names.clone(), names.into_iter().collect()))
 });
 from_arg!(Keywords, Keywords, "one or more of new=\"old\"", "str", |value| {
     let Literal::Dict(items) = value else { return None };

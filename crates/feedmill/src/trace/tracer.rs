@@ -93,8 +93,11 @@ impl Tracer {
 
     /// Completes `step` with the row's fields, and makes it the row's last.
     fn add(&self, row: &mut Row, step: Step) {
+        /// So many fields of each earlier record may share their values, since each takes a search.
+        const MOST_SHARED: usize = 256;
         let field = |(name, value): (&Name, &Value)| {
-            let mut earlier = step.before.iter().flat_map(|before| &before.fields);
+            let mut earlier =
+                step.before.iter().flat_map(|before| before.fields.iter().take(MOST_SHARED));
             let kept = earlier.find(|(_, old)| same(old, value)).map(|(_, old)| Arc::clone(old));
             (name.clone(), kept.unwrap_or_else(|| Arc::new(value.clone())))
         };
