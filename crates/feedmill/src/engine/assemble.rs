@@ -63,12 +63,12 @@ fn write(run: &Run, planned: Planned, tally: &mut Tally) -> Result<Output> {
         if run.purpose == Purpose::Filler {
             output.make_filler_from(0);
         }
-        return Ok(output);
+        return finish(run, output, epoch, tally);
     }
     let real = if run.purpose == Purpose::Filler { 0 } else { count };
     let pads = plan.batching.remainder == Some(Remainder::Pad);
     let is_plain = rows.is_empty() && real == if pads { plan.batching.size } else { count };
-    let mut output = match is_plain.then(|| sheet::write(run, (&strips, count), tally)).flatten() {
+    let output = match is_plain.then(|| sheet::write(run, (&strips, count), tally)).flatten() {
         Some((mut record, origins)) => {
             if pads {
                 record.set(MASK, vec![true; count]);
@@ -84,6 +84,13 @@ fn write(run: &Run, planned: Planned, tally: &mut Tally) -> Result<Output> {
             stack_rows(plan, rows, real, |epoch| run.scope(epoch), tally)?
         }
     };
+    finish(run, output, epoch, tally)
+}
+
+/// Runs the ops on whole batches.
+#[inline]
+fn finish(run: &Run, mut output: Output, epoch: u64, tally: &mut Tally) -> Result<Output> {
+    let (plan, id) = (&*run.plan, output.id);
     for node in &plan.batching.after {
         let locate = |error: Error| match output.origins.first() {
             Some(origin) => {

@@ -193,7 +193,9 @@ fn check_order(nodes: &[Node], cached_batches: bool) -> Result<()> {
         repeated |= matches!(node.action, Action::Repeat(_));
         counted_since_repeat |= repeated
             && matches!(node.action, Action::Take(_) | Action::Skip(_) | Action::Batch { .. });
-        waiting = waiting.or(matches!(node.action, Action::OnBatches(_)).then_some(node));
+        // An op that also works on a single row does so where there are no batches.
+        let needs_batch = matches!(&node.action, Action::OnBatches(op) if !op.traits().deferrable);
+        waiting = waiting.or(needs_batch.then_some(node));
     }
     match waiting.filter(|_| !batched) {
         Some(node) => {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use feedmill_core::random::Key;
 use feedmill_core::{Error, Fields, Result};
 
-use super::{Node, Plan, expand, expand_with};
+use super::{Node, Plan, expand, expand_with, waiting};
 use crate::op::{Action, Builder};
 use crate::ops::Unvouched;
 use crate::options::{OnError, Options};
@@ -21,6 +21,8 @@ pub(crate) struct Branch {
     /// Whether it may start afresh at a resume, once it has changed.
     restarts: bool,
     pub(super) nodes: Vec<Node>,
+    /// The ops that wait for a `batch` after the mix.
+    pub(super) waiting: Vec<Node>,
     pub(super) steps: Steps,
     /// Set if nothing says which tokenizer made the ids that its records may have.
     unvouched: Option<Unvouched>,
@@ -38,6 +40,7 @@ impl Branch {
                 weight,
                 restarts,
                 nodes: Vec::new(),
+                waiting: Vec::new(),
                 steps: Steps::default(),
                 unvouched: None,
             });
@@ -47,14 +50,22 @@ impl Branch {
             limits: outer.limits,
             ..Builder::default()
         };
-        let expanded = expand_with(pipeline, &mut builder)?;
+        let mut expanded = expand_with(pipeline, &mut builder)?;
+        let waiting = waiting::take(&mut expanded.nodes);
         outer.loaded = builder.loaded;
         let unvouched = outer.ids.join(builder.ids);
         outer.report.absorb(expanded.report);
         outer.commits.extend(builder.commits);
         outer.upgrade.absorb(&expanded.steps.upgrade);
         outer.paths.absorb(&expanded.steps.paths);
-        Ok(Branch { weight, restarts, nodes: expanded.nodes, steps: expanded.steps, unvouched })
+        Ok(Branch {
+            weight,
+            restarts,
+            nodes: expanded.nodes,
+            waiting,
+            steps: expanded.steps,
+            unvouched,
+        })
     }
 
     /// The op that takes its ids away, if a later step would take them for stored ones.
@@ -164,8 +175,7 @@ fn take_inherited(after: &mut Vec<Node>) -> Result<Vec<Node>> {
 /// The last ops of a task that all branches end with. They wait for `batch`, as without a mix.
 fn shared_ending<'a>(branches: &[&'a Branch]) -> &'a [Node] {
     // The draws follow from where an op runs, so that must not depend on `errors`.
-    let waits =
-        |node: &Node| node.can_wait(OnError::Skip) || matches!(node.action, Action::OnBatches(_));
+    let waits = |node: &Node| node.can_wait(OnError::Skip);
     let first = &branches[0].nodes;
     let shared = |branch: &&Branch| {
         let pairs = branch.nodes.iter().rev().zip(first.iter().rev());

@@ -13,6 +13,7 @@ mod mix;
 mod preprocess;
 mod scan;
 mod spares;
+mod waiting;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -357,6 +358,7 @@ fn expand_with(pipeline: &Pipeline, builder: &mut Builder) -> Result<Expanded> {
         });
     }
     flow::check(&mut nodes)?;
+    waiting::move_on(&mut nodes)?;
     let dictionaries = builder.dictionaries.iter().map(|(_, found)| found.digest());
     let tokenizers = builder.models.iter().map(|model| model.tokenizer().digest());
     let files = tokenizers.chain(dictionaries).chain(builder.digests.iter().copied());
