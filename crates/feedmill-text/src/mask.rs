@@ -15,6 +15,7 @@ pub struct Masker {
     /// The special ids, as runs of (first, count). There are few, so a row is checked in SIMD.
     special: Vec<(i32, u32)>,
     replacements: Vec<i32>,
+    unknown: Option<i32>,
 }
 
 impl Masker {
@@ -23,7 +24,13 @@ impl Masker {
         assert!(!replacements.is_empty(), "there is a token to draw");
         let runs = special.chunk_by(|a, b| a + 1 == *b);
         let special = runs.map(|run| (run[0] as i32, run.len() as u32)).collect();
-        Masker { mask_id: mask_id as i32, special, replacements }
+        Masker { mask_id: mask_id as i32, special, replacements, unknown: None }
+    }
+
+    /// Lets the special id `unknown` be chosen in a row that has no ordinary token.
+    #[must_use]
+    pub fn with_unknown(self, unknown: Option<u32>) -> Masker {
+        Masker { unknown: unknown.map(u32::cast_signed), ..self }
     }
 
     #[inline]
@@ -55,8 +62,10 @@ impl Masker {
                 for &run in &self.special {
                     ordinary -= in_run(run);
                 }
-                if ordinary == 0 || probability == 0.0 {
+                if probability == 0.0 {
                     return;
+                } else if ordinary == 0 {
+                    return self.mask_an_unknown([&mut *ids, &mut labels[..]], rng);
                 }
                 let wanted =
                     ((ordinary as f64 * probability + rng.unit()) as usize).clamp(1, ordinary);
@@ -72,6 +81,14 @@ impl Masker {
                 }
             },
         );
+    }
+
+    /// Makes one of the `unknown` tokens the target of a row that has no ordinary token.
+    #[cold]
+    fn mask_an_unknown(&self, [ids, labels]: [&mut [i32]; 2], rng: &mut Rng) {
+        if let Some(unknown) = self.unknown.filter(|unknown| ids.contains(unknown)) {
+            self.mask_tokens([ids, labels], 1, rng, |id| id != unknown);
+        }
     }
 
     /// Draws places until `wanted` are masked. One draw gives a place and what becomes of it.

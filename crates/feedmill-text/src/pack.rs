@@ -70,6 +70,40 @@ fn fit_decreasing(mut spans: Vec<Span>, length: usize, rows: &mut Vec<Row>) {
     }
 }
 
+/// Mends each of [`pack`]'s rows that holds nothing but the `end` ids that close its documents: it
+/// takes over what comes before one of them. The rows keep their number and their order.
+///
+/// `length` must exceed twice `end`, so that the row which gives up tokens has enough.
+pub fn accompany_ends(rows: &mut [Row], lengths: &[usize], length: usize, end: usize) {
+    let text_length = |span: &Span| lengths[span.document] - end;
+    for at in 0..rows.len() {
+        if rows[at].iter().any(|span| span.tokens.start < text_length(span)) {
+            continue;
+        }
+        let (earlier, later) = rows.split_at_mut(at);
+        let row = &mut later[0];
+        let (document, start) = (row[0].document, row[0].tokens.start);
+        let ends_there = |other: &&mut Row| other.last().is_some_and(|it| it.document == document);
+        let Some(giver) = earlier.iter_mut().rfind(ends_there) else { continue };
+        let needed = start + 1 - text_length(&row[0]);
+        // A row that is full of ends makes room by handing some of them over in exchange.
+        let mut handed = Row::new();
+        while tokens_in(row) + needed > length {
+            handed.extend(row.pop());
+        }
+        let cut = start - needed.max(tokens_in(&handed));
+        row[0].tokens.start = cut;
+        let last = giver.len() - 1;
+        giver[last].tokens.end = cut;
+        giver.retain(|span| !span.tokens.is_empty());
+        giver.extend(handed);
+    }
+}
+
+fn tokens_in(row: &Row) -> usize {
+    row.iter().map(|span| span.tokens.len()).sum()
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -1,13 +1,13 @@
 //! Ops that make rows from a group of tokenized documents.
 
 use feedmill_core::{Error, Fields, Record, Result};
-use feedmill_text::pack::{Packing, pack};
+use feedmill_text::pack::{Packing, accompany_ends, pack};
 use feedmill_text::pairs::{Objective, Pair, Segments, pair};
 
 use super::tokens::{INPUT_IDS, SENTENCE_ENDS, WORD_STARTS, check_word_starts, flat_mut};
 use crate::op::{
     Action, Build, Builder, Column, Context, Cuts, Cutter, Document, Draft, ModelName, Positive,
-    TokenRow, Tokens, builds_itself, choices, declare,
+    TokenRow, Tokens, choices, declare,
 };
 
 /// No rows yet for these documents. Counts the empty ones.
@@ -39,10 +39,24 @@ declare! {
         /// "concat" fills every row but a group's last. "best_fit" splits only documents longer
         /// than a row. "none" gives each document rows of its own.
         packing: Packing = "\"concat\"",
+        /// Whether a row may hold nothing but `end` ids, which leave nothing to predict. If not,
+        /// such a row takes over the token before them.
+        end_alone: bool = "True",
     }
 }
 
-builds_itself!(Pack => cutter);
+impl Build for Pack {
+    fn build(self, _: &mut Builder) -> Result<Action> {
+        // The row that gives up a token must keep one of its own.
+        let least = self.start.len() + 2 * self.end.len() + 1;
+        if !self.end_alone && self.length.0 < least {
+            return Err(Error::recipe(format!(
+                "for each row to have a label, `length` must be {least} or more"
+            )));
+        }
+        Action::cutter(self)
+    }
+}
 
 impl Cutter for Pack {
     fn prepare(&self, record: &mut Record) -> Result<()> {
@@ -57,9 +71,11 @@ impl Cutter for Pack {
         };
         let lengths: Vec<_> = documents.iter().map(wrapped).collect();
         let mut cuts = no_cuts(documents, cx);
-        pack(&lengths, self.length.0, self.packing)
-            .into_iter()
-            .for_each(|row| cuts.push(row, false));
+        let mut rows = pack(&lengths, self.length.0, self.packing);
+        if !self.end_alone {
+            accompany_ends(&mut rows, &lengths, self.length.0, self.end.len());
+        }
+        rows.into_iter().for_each(|row| cuts.push(row, false));
         cuts
     }
 

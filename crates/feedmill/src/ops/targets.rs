@@ -15,7 +15,8 @@ declare! {
     /// Masks `input_ids` as BERT does, and adds `labels`: the original where chosen, else -100.
     ///
     /// Of the chosen tokens 80% become the mask token, 10% a random ordinary token, and 10% stay.
-    /// Special tokens are never chosen, and a row with any other token has a target.
+    /// A row with any text has a target. Special tokens are never chosen, but for one unknown token
+    /// in a row whose text is all unknown.
     ///
     /// Example: `encode("FacebookAI/roberta-base") | mask_tokens("FacebookAI/roberta-base")`
     MaskTokens as "mask_tokens" {
@@ -43,7 +44,7 @@ impl Build for MaskTokens {
         if replacements.is_empty() {
             return Err(model.lacks("ordinary token"));
         }
-        let masker = Masker::new(mask, &special.all, replacements);
+        let masker = Masker::new(mask, &special.all, replacements).with_unknown(special.unk);
         Action::on_rows(Masking {
             masker,
             probability: self.probability.0,
