@@ -1,11 +1,11 @@
 //! Brings rows to one length.
 
 use feedmill_core::simd::append;
-use feedmill_core::{Error, Fields, Record, Result};
+use feedmill_core::{Error, Fields, Record, Result, memory};
 use feedmill_text::mask::IGNORE;
 
 use super::tokens::INPUT_IDS;
-use crate::op::{Column, Context, Positive, RowOp, TokenRow, builds_itself, declare};
+use crate::op::{Action, Build, Builder, Column, Context, Positive, RowOp, TokenRow, declare};
 
 declare! {
     /// Pads `input_ids` on the right, and with it `token_type_ids` and `labels` if there are any.
@@ -27,7 +27,28 @@ declare! {
     }
 }
 
-builds_itself!(PadRow => on_rows);
+/// The most tokens in a row. Planning pads several rows at once.
+const LONGEST: usize = 1 << 24;
+
+/// The bytes that a token may take in a finished row: four fields of `int64`.
+const TOKEN_BYTES: u64 = 32;
+
+/// Refuses to pad rows to a `length` that memory cannot hold.
+pub(super) fn check_padding(length: usize) -> Result<()> {
+    if length > LONGEST {
+        return Err(Error::recipe(format!("a row of {length} tokens is too long to pad"))
+            .hint("lower `length` to 2^24 or less"));
+    }
+    memory::check(length as u64 * TOKEN_BYTES, format_args!("a row of {length} tokens"))
+        .map_err(|error| error.hint("lower `length`"))
+}
+
+impl Build for PadRow {
+    fn build(self, _: &mut Builder) -> Result<Action> {
+        check_padding(self.length.0.max(self.label_length.map_or(0, |own| own.0)))?;
+        Action::on_rows(self)
+    }
+}
 
 impl PadRow {
     /// Brings a field to `length`, and returns its length before.

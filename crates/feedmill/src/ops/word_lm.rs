@@ -4,6 +4,7 @@ use feedmill_core::{Error, Fields, Name, Record, Result, wording};
 use feedmill_text::mask::IGNORE;
 use feedmill_text::pack::Span;
 
+use super::inputs::check_padding;
 use super::tasks::IdType;
 use super::tokens::{INPUT_IDS, flat_mut};
 use crate::op::{
@@ -122,7 +123,12 @@ declare! {
     }
 }
 
-builds_itself!(ShiftLabels => on_rows);
+impl Build for ShiftLabels {
+    fn build(self, _: &mut Builder) -> Result<Action> {
+        check_padding(self.length.0)?;
+        Action::on_rows(self)
+    }
+}
 
 impl RowOp for ShiftLabels {
     fn run(&self, row: &mut impl TokenRow, cx: &mut Context) -> Result<()> {
