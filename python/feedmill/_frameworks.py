@@ -11,6 +11,8 @@ from ._errors import DataError, RecipeError
 
 Batch = dict[str, Any]
 
+_MASKS = ("attention_mask", "full_attention", "sliding_attention")
+
 
 def need(module: str, user: str) -> Any:
     """Imports an optional dependency, or says that `user` needs it."""
@@ -59,7 +61,12 @@ class _Torch(Converter):
         # Torch's losses refuse labels of any other integer type.
         if tensor.dtype is self._torch.int32 and name.endswith(("labels", "label")):
             tensor = tensor.long()
-        return self._move(tensor)
+        tensor = self._move(tensor)
+        if name in _MASKS and tensor.ndim > 2 and tensor.dtype is self._torch.float32:
+            from ._attention_mask import AttentionMask
+
+            return tensor.as_subclass(AttentionMask)
+        return tensor
 
     def _move(self, tensor: Any) -> Any:
         return tensor if self._device is None else tensor.to(self._device)
@@ -118,6 +125,9 @@ class _Jax(Converter):
                     f"`{name}` holds {wide[wide != array].flat[0]}, which JAX would cut to {dtype}"
                     '\nhelp: drop the field, or call `jax.config.update("jax_enable_x64", True)`'
                 )
+        # Flash attention's bounds have no axis of rows, and describe this process's rows alone.
+        if name.startswith("cu_seq_lens") and isinstance(place, jax.sharding.Sharding):
+            return jax.device_put(array)
         if isinstance(place, jax.sharding.NamedSharding) and len(place.spec) > array.ndim:
             spec = jax.sharding.PartitionSpec(*place.spec[: array.ndim])
             place = jax.sharding.NamedSharding(place.mesh, spec, memory_kind=place.memory_kind)

@@ -485,6 +485,8 @@ class Ops:
         document_ids: bool = False,
         key: str = "text",
         dtype: Literal["int64", "int32"] = "int64",
+        eos: str | int | None = None,
+        special: bool = False,
     ) -> Pipeline:
         """Next-token prediction on packed documents, as for GPT and Llama.
 
@@ -498,13 +500,16 @@ class Ops:
             length: The tokens in a row.
             packing: How documents share rows; see `pack`.
             bos: Whether each document starts with BOS; by default, if the tokenizer adds one.
-            isolate: Keeps a row's documents from attending to each other. "positions" gives
-                `position_ids`, and is refused for a model that needs more. "flash" adds flash
-                attention's bounds, and "mask" the model's 4-D masks. True picks "positions" if that
-                is enough, else "mask". False gives a 2-D `attention_mask` instead.
+            isolate: Keeps a row's documents from attending to each other. True adds all that the
+                model needs for that, and is refused for a model where it is not known to work.
+                "positions", "mask" and "flash" add only `position_ids`, and with them the 4-D mask
+                or flash attention's bounds, for code that reads those keys itself.
             document_ids: Adds each token's document number; see `number_documents`.
             key: The field that holds the text.
             dtype: The type of the ids.
+            eos: The token that ends a document, or its id. By default it is the tokenizer's EOS, or
+                the one in the model's configuration if the tokenizer's ends a chat's turn.
+            special: Lets the text spell control tokens, as a rendered chat template does.
         """
         return self._step(
             "causal_lm",
@@ -517,6 +522,8 @@ class Ops:
                 document_ids=(document_ids, False),
                 key=(key, "text"),
                 dtype=(dtype, "int64"),
+                eos=(eos, None),
+                special=(special, False),
             ),
         )
 
@@ -665,6 +672,7 @@ class Ops:
         start: Sequence[int] = (),
         end: Sequence[int] = (),
         packing: Literal["concat", "best_fit", "none"] = "concat",
+        end_alone: bool = True,
     ) -> Pipeline:
         """Packs documents' `input_ids` into rows, splitting long ones and losing no token.
 
@@ -679,11 +687,18 @@ class Ops:
             end: Ids to put after each document.
             packing: "concat" fills every row but a group's last. "best_fit" splits only documents
                 longer than a row. "none" gives each document rows of its own.
+            end_alone: Whether a row may hold nothing but `end` ids, which leave nothing to predict.
+                If not, such a row takes over the token before them.
         """
         return self._step(
             "pack",
             [length],
-            _changed(start=(start, ()), end=(end, ()), packing=(packing, "concat")),
+            _changed(
+                start=(start, ()),
+                end=(end, ()),
+                packing=(packing, "concat"),
+                end_alone=(end_alone, True),
+            ),
         )
 
     def pair_sentences(
@@ -724,8 +739,9 @@ class Ops:
     ) -> Pipeline:
         """Masks `input_ids` as BERT does, and adds `labels`: the original where chosen, else -100.
 
-        Of the chosen tokens 80% become the mask token, 10% a random ordinary token, and 10% stay.
-        Special tokens are never chosen, and a row with any other token has a target.
+        Of the chosen tokens 80% become the mask token, 10% a random ordinary token, and 10% stay. A
+        row with any text has a target. Special tokens are never chosen, but for one unknown token
+        in a row whose text is all unknown.
 
         Example: `encode("FacebookAI/roberta-base") | mask_tokens("FacebookAI/roberta-base")`
 
@@ -823,7 +839,11 @@ class Ops:
         return self._step("number_documents", [], {})
 
     def document_mask(
-        self, causal: bool = False, reach: int | None = None, per_layer: bool = False
+        self,
+        causal: bool = False,
+        reach: int | None = None,
+        per_layer: bool = False,
+        on_batches: bool = False,
     ) -> Pipeline:
         """Adds a float32 `attention_mask` of shape [1, L, L] that keeps packed documents apart.
 
@@ -836,11 +856,18 @@ class Ops:
             reach: The greatest distance between tokens that attend, for sliding-window attention.
             per_layer: Makes two masks, `full_attention` and `sliding_attention`, for a model with
                 both layers.
+            on_batches: Waits for `batch`, if there is one, and reads the documents from
+                `position_ids`. The steps in between then hold no masks.
         """
         return self._step(
             "document_mask",
             [],
-            _changed(causal=(causal, False), reach=(reach, None), per_layer=(per_layer, False)),
+            _changed(
+                causal=(causal, False),
+                reach=(reach, None),
+                per_layer=(per_layer, False),
+                on_batches=(on_batches, False),
+            ),
         )
 
     def flash_bounds(self) -> Pipeline:
@@ -853,6 +880,17 @@ class Ops:
         keep("position_ids") | flash_bounds | batch(2)`
         """
         return self._step("flash_bounds", [], {})
+
+    def disable_cache(self) -> Pipeline:
+        """Adds `use_cache=False` to each batch.
+
+        A decoder of Transformers finds the documents in `position_ids` only when it keeps no cache.
+        Written before `batch`, it runs after it.
+
+        Example: `encode("openai-community/gpt2") | pack(64) | pad_row(64) | keep("input_ids") |
+        disable_cache | batch(2)`
+        """
+        return self._step("disable_cache", [], {})
 
     def split_words(
         self, key: str | None = None, inkey: str | None = "text", outkey: str | None = "words"

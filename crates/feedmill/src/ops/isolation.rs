@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use feedmill_core::simd::append;
-use feedmill_core::{Array, Data, Error, Fields, Record, Result, Value};
+use feedmill_core::{Array, Data, Error, Fields, Record, Result, Value, memory};
 
 use super::tokens::{ATTENTION_MASK, DOCUMENT_LENGTHS, INPUT_IDS, POSITION_IDS, ROW_OP, documents};
 use crate::op::{
@@ -83,48 +83,78 @@ declare! {
         reach: Option<u64> = "None",
         /// Makes two masks, `full_attention` and `sliding_attention`, for a model with both layers.
         per_layer: bool = "False",
+        /// Waits for `batch`, if there is one, and reads the documents from `position_ids`. The
+        /// steps in between then hold no masks.
+        on_batches: bool = "False",
     }
 }
 
-builds_itself!(DocumentMask);
+impl Build for DocumentMask {
+    fn build(self, _: &mut Builder) -> Result<Action> {
+        if self.on_batches { Ok(Action::OnBatches(Arc::new(self))) } else { Action::record(self) }
+    }
+}
 
 impl RecordOp for DocumentMask {
     fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
-        let lengths = documents(record)?;
-        record.set(ATTENTION_MASK, self.derive(&lengths, lengths.iter().sum()));
+        let (shape, lengths) = if self.on_batches {
+            documents_by_position(record)?
+        } else {
+            let lengths = documents(record)?.into_vec();
+            (vec![lengths.iter().sum()], lengths)
+        };
+        record.set(ATTENTION_MASK, self.masks(&shape, &lengths)?);
         Ok(Verdict::Keep)
     }
 
     fn needs(&self, later: Fields) -> Fields {
-        with_documents(later)
+        if self.on_batches { later.with(&POSITION_IDS) } else { with_documents(later) }
     }
 
     fn traits(&self) -> Traits {
-        ROW_OP
+        Traits { takes_batches: self.on_batches, ..ROW_OP }
     }
 }
 
 impl DocumentMask {
-    fn derive(&self, lengths: &[usize], total: usize) -> Value {
+    /// The masks for tokens of this `shape`, whose rows hold documents of these `lengths` in turn.
+    fn masks(&self, shape: &[usize], lengths: &[usize]) -> Result<Value> {
+        let (&width, rows) = shape.split_last().unwrap_or((&1, &[]));
+        let tokens: usize = shape.iter().product();
+        let bytes =
+            (tokens as u64).saturating_mul(width as u64 * 4 * (1 + u64::from(self.per_layer)));
+        let shape = [rows, &[1, width, width]].concat();
+        memory::check(bytes, format_args!("a mask of shape {shape:?}"))
+            .map_err(|error| error.hint("lower `length`, or the size of `batch`"))?;
         let mask = |reach: Option<u64>| {
-            let reach = reach.map_or(total, |reach| total.min(reach as usize));
-            let (mut mask, mut start) = (vec![f32::MIN; total * total], 0);
+            let reach = reach.map_or(width, |reach| width.min(reach as usize));
+            let (mut mask, mut first) = (vec![f32::MIN; tokens * width], 0);
             for &length in lengths {
-                for query in start..start + length {
-                    let end = query + 1 + if self.causal { 0 } else { reach };
-                    let keys = start.max(query.saturating_sub(reach))..end.min(start + length);
-                    mask[query * total..][keys].fill(0.0);
+                let ahead = if self.causal { 0 } else { reach };
+                for at in 0..length {
+                    let keys = at.saturating_sub(reach)..length.min(at + ahead + 1);
+                    mask[(first + at) * width + first % width..][keys].fill(0.0);
                 }
-                start += length;
+                first += length;
             }
-            Value::Array(Array::new(&[1, total, total], Data::F32(mask)))
+            Value::Array(Array::new(&shape, Data::F32(mask)))
         };
         if !self.per_layer {
-            return mask(self.reach);
+            return Ok(mask(self.reach));
         }
-        Record::from_iter([("full_attention", mask(None)), ("sliding_attention", mask(self.reach))])
-            .into()
+        let masks = [("full_attention", mask(None)), ("sliding_attention", mask(self.reach))];
+        Ok(Record::from_iter(masks).into())
     }
+}
+
+/// The shape of `position_ids`, and the length of each document in them, row after row.
+fn documents_by_position(batch: &Record) -> Result<(Vec<usize>, Vec<usize>)> {
+    let positions = batch.need(&POSITION_IDS)?.clone().into_array()?;
+    let shape = positions.shape().to_vec();
+    let width = shape.last().map_or(1, |&width| width.max(1));
+    let positions: Vec<i64> = positions.into_vec()?;
+    let runs = positions.chunks(width).flat_map(|row| row.chunk_by(|a, b| a.wrapping_add(1) == *b));
+    Ok((shape, runs.map(<[i64]>::len).collect()))
 }
 
 declare! {
@@ -145,15 +175,15 @@ impl Build for FlashBounds {
 
 impl RecordOp for FlashBounds {
     fn apply(&self, batch: &mut Record, _: &mut Context) -> Result<Verdict> {
-        let positions = batch.need(&POSITION_IDS)?.clone().into_array()?;
-        let length = positions.shape().last().map_or(1, |&length| length.max(1));
-        let positions: Vec<i64> = positions.into_vec()?;
-        let total = i32::try_from(positions.len())
-            .map_err(|_| Error::data("the batch has too many tokens for 32-bit bounds"))?;
-        let starts = |&at: &usize| at % length == 0 || positions[at] != positions[at - 1] + 1;
-        let starts = (0..positions.len()).filter(starts).map(|at| at as i32);
-        let bounds: Vec<_> = starts.chain([total]).collect();
-        let longest = bounds.windows(2).map(|pair| i64::from(pair[1] - pair[0])).max().unwrap_or(0);
+        let (_, lengths) = documents_by_position(batch)?;
+        if i32::try_from(lengths.iter().sum::<usize>()).is_err() {
+            return Err(Error::data("the batch has too many tokens for 32-bit bounds"));
+        }
+        let mut bounds = vec![0];
+        for &length in &lengths {
+            bounds.push(bounds[bounds.len() - 1] + length as i32);
+        }
+        let longest = lengths.iter().max().map_or(0, |&longest| longest as i64);
         batch.set("cu_seq_lens_q", bounds.clone());
         batch.set("cu_seq_lens_k", bounds);
         batch.set("max_length_q", longest);
@@ -163,6 +193,37 @@ impl RecordOp for FlashBounds {
 
     fn needs(&self, later: Fields) -> Fields {
         later.with(&POSITION_IDS)
+    }
+
+    fn traits(&self) -> Traits {
+        Traits { takes_batches: true, ..Traits::default() }
+    }
+}
+
+declare! {
+    /// Adds `use_cache=False` to each batch.
+    ///
+    /// A decoder of Transformers finds the documents in `position_ids` only when it keeps no cache.
+    /// Written before `batch`, it runs after it.
+    ///
+    /// Example: `encode("openai-community/gpt2") | pack(64) | pad_row(64) | keep("input_ids") | disable_cache | batch(2)`
+    DisableCache as "disable_cache" {}
+}
+
+impl Build for DisableCache {
+    fn build(self, _: &mut Builder) -> Result<Action> {
+        Ok(Action::OnBatches(Arc::new(self)))
+    }
+}
+
+impl RecordOp for DisableCache {
+    fn apply(&self, batch: &mut Record, _: &mut Context) -> Result<Verdict> {
+        batch.set("use_cache", Value::Bool(false));
+        Ok(Verdict::Keep)
+    }
+
+    fn needs(&self, later: Fields) -> Fields {
+        later
     }
 
     fn traits(&self) -> Traits {

@@ -72,6 +72,7 @@ const BASIC: &[&Spec] = &[
     &isolation::NumberDocuments::SPEC,
     &isolation::DocumentMask::SPEC,
     &isolation::FlashBounds::SPEC,
+    &isolation::DisableCache::SPEC,
     &words::SplitWords::SPEC,
     &words::EncodeWords::SPEC,
     &words::DictionaryLookup::SPEC,

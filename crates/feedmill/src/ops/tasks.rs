@@ -4,7 +4,9 @@ use feedmill_core::{Error, Name, Result};
 use feedmill_text::pack::Packing;
 use feedmill_text::pairs::{Objective, Segments};
 
-use super::family::{Family, check_length};
+use super::family::{
+    Isolate, Token, check_default_length, check_length, document_end, isolation_steps,
+};
 use super::rows::label_column;
 use super::targets::Corruption;
 use crate::model::{Model, text_error};
@@ -20,35 +22,21 @@ choices!(IdType {
     "\"int32\"" => IdType("int32"),
 });
 
-#[derive(Clone, Copy, PartialEq)]
-enum Isolate {
-    No,
-    /// By positions where they are enough, else by a mask.
-    Yes,
-    Positions,
-    Flash,
-    Mask,
-}
-
-choices!(Isolate {
-    "False" => Isolate::No,
-    "True" => Isolate::Yes,
-    "\"positions\"" => Isolate::Positions,
-    "\"flash\"" => Isolate::Flash,
-    "\"mask\"" => Isolate::Mask,
-});
-
 /// The steps of a task, as recipe text.
 pub(super) struct Steps<'a> {
     model: &'a Model,
     pub steps: Vec<String>,
     /// The integer fields of the batch.
     pub fields: Vec<Name>,
+    /// The id that rows are padded with, if the model has one.
+    pad: Option<u32>,
 }
 
 impl<'a> Steps<'a> {
     pub fn new(model: &'a Model) -> Steps<'a> {
-        Steps { model, steps: Vec::new(), fields: vec!["input_ids".into(), "labels".into()] }
+        let special = model.tokenizer().special();
+        let fields = vec!["input_ids".into(), "labels".into()];
+        Steps { model, steps: Vec::new(), fields, pad: special.pad.or(special.eos) }
     }
 
     /// Adds an op whose first argument is the model.
@@ -60,18 +48,22 @@ impl<'a> Steps<'a> {
         ));
     }
 
-    fn encode(&mut self, key: &str, words: bool) {
-        self.with_model("encode", &[format!("inkey={}", Quoted(key)), flag("word_starts", words)]);
+    /// Adds `encode`, with one more argument unless that is empty.
+    fn encode(&mut self, key: &str, more: String) {
+        self.with_model("encode", &[format!("inkey={}", Quoted(key)), more]);
     }
 
+    /// Adds `pack`. A row of nothing but `end` would have no label.
     fn pack(&mut self, length: usize, [start, end]: [&[u32]; 2], packing: Packing) {
         let packing = match packing {
             Packing::Concat => "concat",
             Packing::BestFit => "best_fit",
             Packing::None => "none",
         };
-        self.steps
-            .push(format!("pack({length}, start={start:?}, end={end:?}, packing={packing:?})"));
+        let alone = if end.is_empty() { "" } else { ", end_alone=False" };
+        self.steps.push(format!(
+            "pack({length}, start={start:?}, end={end:?}, packing={packing:?}{alone})"
+        ));
     }
 
     pub fn mask(&mut self, Probability(probability): Probability, whole_word: bool) {
@@ -80,9 +72,7 @@ impl<'a> Steps<'a> {
     }
 
     pub fn pad(&mut self, length: usize, more: &str) -> Result<()> {
-        let special = self.model.tokenizer().special();
-        let pad =
-            special.pad.or(special.eos).ok_or_else(|| self.model.lacks("pad or EOS token"))?;
+        let pad = self.pad.ok_or_else(|| self.model.lacks("pad or EOS token"))?;
         self.steps.push(format!("pad_row({length}, pad_id={pad}{more})"));
         Ok(())
     }
@@ -100,7 +90,8 @@ impl<'a> Steps<'a> {
             self.fields.push("attention_mask".into());
         } else {
             self.pad(length, ", mask=False")?;
-            self.isolate(isolate, causal)?;
+            self.steps.extend(isolation_steps(self.model, isolate, causal, length)?);
+            self.fields.push("position_ids".into());
         }
         if numbered {
             self.steps.push("number_documents".into());
@@ -110,34 +101,25 @@ impl<'a> Steps<'a> {
         Ok(())
     }
 
-    fn isolate(&mut self, isolate: Isolate, causal: bool) -> Result<()> {
-        let family = Family::of(self.model)?;
-        let by_position = family.isolates_by_position(causal);
-        if isolate == Isolate::Positions && !by_position {
-            let name = family.name.unwrap_or_default();
-            return Err(Error::recipe(format!(
-                "positions alone are not known to keep documents apart in a model of type `{name}`"
-            ))
-            .hint("use `isolate=\"mask\"`, \"flash\" under flash attention, or False"));
-        }
-        self.steps.push(format!("number_positions(first={})", family.first_position));
-        self.fields.push("position_ids".into());
-        if isolate == Isolate::Flash {
-            self.steps.push("flash_bounds".into());
-        } else if isolate == Isolate::Mask || !by_position {
-            let window = family.sliding_window().map_or(String::new(), |(reach, per_layer)| {
-                format!(", reach={reach}, per_layer={}", Literal::Bool(per_layer))
-            });
-            self.steps.push(format!("document_mask(causal={}{window})", Literal::Bool(causal)));
-        }
-        Ok(())
-    }
-
     pub fn finish(mut self, IdType(dtype): IdType) -> Result<Action> {
         let fields = join(self.fields.iter().map(|field| Quoted(field)));
         self.steps.push(format!("cast({dtype:?}, key=[{fields}])"));
         Ok(Action::Preset(self.steps))
     }
+}
+
+/// Checks a task's `length`, whose default is `default`, against the model's positions.
+fn check_positions(
+    model: &Model,
+    Positive(length): Positive,
+    default: usize,
+    builder: &mut Builder,
+) -> Result<()> {
+    if length == default {
+        return check_default_length(model, length);
+    }
+    check_length(model, length, builder);
+    Ok(())
 }
 
 fn flag(name: &str, on: bool) -> String {
@@ -188,11 +170,11 @@ impl Build for (PairTask, Objective) {
     fn build(self, builder: &mut Builder) -> Result<Action> {
         let (task, objective) = self;
         let (model, label) = (builder.model(&task.model)?, label_column(objective).name());
-        check_length(&model, task.length.0, builder);
+        check_positions(&model, task.length, 128, builder)?;
         let mut steps = Steps::new(&model);
         let space = if needs_leading_space(&model)? { ", keep_space=True" } else { "" };
         steps.steps.push(format!("split_sentences(key={}{space})", Quoted(&task.key)));
-        steps.encode(&task.key, task.whole_word);
+        steps.encode(&task.key, flag("word_starts", task.whole_word));
         let pairs = if task.pairs == Segments::Runs { "segments" } else { "sentences" };
         let objective = label.trim_end_matches("_label");
         let args = format!("length={}, objective={objective:?}, pairs={pairs:?}", task.length.0);
@@ -248,9 +230,9 @@ declare! {
 impl Build for MaskedLm {
     fn build(self, builder: &mut Builder) -> Result<Action> {
         let model = builder.model(&self.model)?;
-        check_length(&model, self.length.0, builder);
+        check_positions(&model, self.length, 512, builder)?;
         let (mut steps, wrap) = (Steps::new(&model), &model.tokenizer().special().single);
-        steps.encode(&self.key, self.whole_word);
+        steps.encode(&self.key, flag("word_starts", self.whole_word));
         steps.pack(self.length.0, [&wrap.prefix, &wrap.suffix], self.packing);
         steps.mask(self.probability, self.whole_word);
         steps.bound(self.length.0, self.isolate, false, self.document_ids)?;
@@ -274,10 +256,10 @@ declare! {
         packing: Packing = "\"concat\"",
         /// Whether each document starts with BOS; by default, if the tokenizer adds one.
         bos: Option<bool> = "None",
-        /// Keeps a row's documents from attending to each other. "positions" gives `position_ids`,
-        /// and is refused for a model that needs more. "flash" adds flash attention's bounds, and
-        /// "mask" the model's 4-D masks. True picks "positions" if that is enough, else "mask".
-        /// False gives a 2-D `attention_mask` instead.
+        /// Keeps a row's documents from attending to each other. True adds all that the model
+        /// needs for that, and is refused for a model where it is not known to work. "positions",
+        /// "mask" and "flash" add only `position_ids`, and with them the 4-D mask or flash
+        /// attention's bounds, for code that reads those keys itself.
         isolate: Isolate = "False",
         /// Adds each token's document number; see `number_documents`.
         document_ids: bool = "False",
@@ -285,21 +267,31 @@ declare! {
         key: Name = "\"text\"",
         /// The type of the ids.
         dtype: IdType = "\"int64\"",
+        /// The token that ends a document, or its id. By default it is the tokenizer's EOS, or the
+        /// one in the model's configuration if the tokenizer's ends a chat's turn.
+        eos: Option<Token> = "None",
+        /// Lets the text spell control tokens, as a rendered chat template does.
+        special: bool = "False",
     }
 }
 
 impl Build for CausalLm {
     fn build(self, builder: &mut Builder) -> Result<Action> {
         let model = builder.model(&self.model)?;
-        check_length(&model, self.length.0, builder);
         let (mut steps, special) = (Steps::new(&model), model.tokenizer().special());
         let start = match self.bos {
             None => special.single.prefix.clone(),
             Some(true) => vec![special.bos.ok_or_else(|| model.lacks("BOS token"))?],
             Some(false) => Vec::new(),
         };
-        let eos = special.eos.ok_or_else(|| model.lacks("EOS token"))?;
-        steps.encode(&self.key, false);
+        let eos = document_end(&model, self.eos.as_ref(), builder)?;
+        check_positions(&model, self.length, 1024, builder)?;
+        // A shorter row may hold the last token of one document and the first of the next alone.
+        if self.isolate != Isolate::No && self.length.0 < 4 {
+            return Err(Error::recipe("for each row to have a label, `length` must be 4 or more"));
+        }
+        steps.pad = steps.pad.or(Some(eos));
+        steps.encode(&self.key, flag("special", self.special));
         steps.pack(self.length.0, [&start, &[eos]], self.packing);
         steps
             .steps
@@ -349,7 +341,7 @@ impl Build for SpanCorruption {
             );
         }
         let mut steps = Steps::new(&model);
-        steps.encode(&self.key, false);
+        steps.encode(&self.key, String::new());
         steps.pack(tokens, [&[], &[]], self.packing);
         steps.with_model(
             "corrupt_spans",
