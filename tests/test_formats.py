@@ -136,7 +136,7 @@ def test_a_saved_data_set_gives_the_shards_that_it_lists(tmp_path):
         write(tmp_path / split / "state.json", '{"_data_files": [{"filename": "data-0.arrow"}]}')
     assert records(fm.read(tmp_path, split="test")) == records(fm.read(tmp_path / "test"))
     assert records(fm.read(tmp_path, split="train")) == ROWS[:5]
-    with pytest.raises(fm.RecipeError, match="the splits are `test` and `train`"):
+    with pytest.raises(fm.RecipeError, match="holds the splits `train` and `test`"):
         fm.read(tmp_path).load()
     (tmp_path / "test" / "data-0.arrow").unlink()
     with pytest.raises(fm.DataError, match=r"`data-0\.arrow` is missing"):
@@ -223,7 +223,7 @@ def test_class_folders_give_labels_in_sorted_order(tmp_path):
         (0, "cat", "cat/deep/2.PNG", b"train/cat/deep/2.PNG"),
         (1, "dog", "dog/1.jpg", b"train/dog/1.jpg"),
     ]
-    with pytest.raises(fm.DataError, match="are splits, not classes"):
+    with pytest.raises(fm.RecipeError, match="holds the splits"):
         fm.read(tmp_path).load()
     loader = fm.read(tmp_path / "train").load(errors="skip")
     (tmp_path / "train/dog/1.jpg").unlink()

@@ -54,7 +54,8 @@ def test_a_file_of_source_code_is_one_document(tmp_path, variant):
 def test_a_corpus_beside_source_code_is_still_a_document_a_line(tmp_path):
     for name in "corpus.txt", "news.cs-en.cs", "prepare.py", "wiki.tokens":
         write(tmp_path / name, "a\nb\n")
-    assert texts(fm.read(tmp_path)) == ["a", "b", "a", "b", "a\nb\n", "a", "b"]
+    assert texts(fm.read(tmp_path)) == ["a", "b"] * 3
+    assert texts(fm.read(tmp_path, format="text")) == ["a", "b", "a", "b", "a\nb\n", "a", "b"]
     assert texts(fm.read(tmp_path / "*.py", document="line")) == ["a", "b"]
 
 

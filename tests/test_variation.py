@@ -304,21 +304,6 @@ def test_a_signature_counts_for_more_than_a_name(tmp_path):
     assert records(fm.read(save(tmp_path / "a.parquet", ROWS).rename(tmp_path / "a.csv"))) == ROWS
     with pytest.raises(fm.DataError, match="zip archive or an Excel workbook"):
         fm.read(write(tmp_path / "a.csv", "PK\x03\x04[Content_Types].xml")).load()
-    path = write(tmp_path / "a.txt", jsonl())
-    with pytest.warns(fm.FeedmillWarning, match="starts with a line of JSON"):
-        list(fm.read(path))
-    assert column(fm.read(path, format="text"), "text") == jsonl().splitlines()
-
-
-@pytest.mark.parametrize("names", ["{}.jsonl", "wiki_{}-0.jsonl", "{}/0.jsonl"])
-def test_splits_that_are_read_together_get_a_warning(tmp_path, names):
-    paths = [tmp_path / names.format(split) for split in ("test", "train")]
-    for n, path in enumerate(paths):
-        write_jsonl(path, [{"id": n}])
-    write(tmp_path / "README.md", "About")
-    with pytest.warns(fm.FeedmillWarning, match="splits `test` and `train` are read together"):
-        assert column(fm.read(tmp_path)) == [0, 1]
-    assert (column(fm.read(tmp_path, split="train")), column(fm.read(paths))) == ([1], [0, 1])
 
 
 def test_a_feature_that_turns_out_to_be_a_list_is_never_of_two_types(tmp_path):

@@ -65,29 +65,33 @@ class Ops:
         lists: str | Sequence[str] | None = None,
         separator: str | None = None,
         types: Mapping[str, str] | None = None,
+        config: str | None = None,
+        classes: Sequence[str] | None = None,
     ) -> Pipeline:
         """Reads files as they are, in sorted order.
 
         It opens JSON lines, plain text, CSV and TSV, Parquet, Arrow, TFRecord, ArrayRecord,
         WebDataset, image folders, COCO captions, OCR pages, `.npy`, and the folders that TFDS and
-        Hugging Face `datasets` prepare. It is an error if nothing matches, or if the files are of
-        mixed formats.
+        Hugging Face `datasets` prepare. It is an error if nothing matches, or if a folder or a glob
+        holds several splits or formats and none is chosen.
 
         Example: `read("corpus/part-{0..1}.jsonl")`
 
         Args:
             paths: Files, folders, globs or brace ranges.
-            format: By default it follows from each file's name and first bytes.
-            document: What a document of plain text is: a line (the default), a block of lines
-                between blank ones as in BERT's corpus layout, or a whole file.
+            format: The files' format, which also picks its files from mixed ones. By default it
+                follows from each file's name and first bytes.
+            document: What a document of plain text is: a line, a block of lines between blank ones
+                as in BERT's corpus layout, or a whole file. By default it is a file of source code
+                or Markdown, an article of WikiExtractor's output, and else a line.
             textract_path: The folder that holds a SageMaker manifest's Textract results. Without
                 it, each reference is read from where it points.
             textract_prefix: The start of the S3 keys that `textract_path` stands for.
             images_path: The folder that holds the images of OCR pages or of COCO captions. Without
                 it, they are where the manifest says, or else nearby.
             images_prefix: The start of the S3 keys that `images_path` stands for.
-            split: The split of a data set's folder. For TFDS it may be sliced, as in
-                `train[:90%]+test`.
+            split: The split to read, as Hugging Face `datasets` finds them, or `"all"` for all
+                together. For TFDS it may be sliced, as in `train[:90%]+test`.
             columns: The names of the columns of CSV or TSV that has no header.
             delimiter: What separates the cells of CSV. By default the header shows it.
             quotes: Whether `"` quotes a cell of CSV or TSV. If not, it is plain text.
@@ -96,8 +100,11 @@ class Ops:
             lists: The features of a `tf.Example` that are lists even where they hold one value. By
                 default the first records show them.
             separator: A line that ends a document of plain text, such as `<|endoftext|>`.
-            types: The types of CSV columns by name, as in `{"version": "str"}`. By default the
-                first rows show them.
+            types: The types of CSV columns by name, as in `{"version": "str"}`: `"str"`, `"int"`,
+                `"float"` or `"bool"`. By default the first rows show them.
+            config: A config of the data set's card. By default it is the card's default config.
+            classes: The names of the images' class folders in label order, or `[]` for no labels.
+                By default they are sorted over all splits.
         """
         return self._step(
             "read",
@@ -117,6 +124,8 @@ class Ops:
                 lists=(lists, None),
                 separator=(separator, None),
                 types=(types, None),
+                config=(config, None),
+                classes=(classes, None),
             ),
         )
 

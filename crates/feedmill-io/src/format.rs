@@ -47,16 +47,34 @@ pub enum Framing {
     File,
 }
 
-/// Extensions of formats that would be misread as text.
-const OTHER_FORMATS: &[&str] = &["7z", "lz4", "lzma", "npy", "pdf", "xls", "xlsx", "zip"];
+/// What files that no reader opens are called in a message, and their extensions.
+const UNREADABLE: &[(&str, &[&str])] = &[
+    ("a Netpbm image", &["pam", "pbm", "pgm", "pnm", "ppm"]),
+    (
+        "an image in a format that has no decoder",
+        &["avif", "dcm", "exr", "heic", "heif", "ico", "jp2", "jxl", "psd", "tga"],
+    ),
+    ("a sound file", &["aac", "flac", "m4a", "mp3", "ogg", "opus", "wav"]),
+    ("a video", &["avi", "mkv", "mov", "mp4", "mpeg", "mpg", "webm"]),
+    ("compiled Python", &["pyc", "pyd", "pyo"]),
+    ("compiled code", &["class", "dll", "dylib", "exe", "jar", "o", "rlib", "so", "wasm"]),
+    ("an archive", &["7z", "lz4", "lzma", "rar", "whl", "zip"]),
+    ("a PDF document", &["pdf"]),
+    ("an office document", &["docx", "ods", "odt", "ppt", "pptx", "xls", "xlsx"]),
+    ("a font", &["otf", "ttf", "woff", "woff2"]),
+    ("a Python pickle or a model's weights", &["ckpt", "pickle", "pkl", "pth", "safetensors"]),
+    ("a table in a format that has no reader", &["avro", "h5", "hdf5", "orc", "sqlite"]),
+    ("NumPy arrays", &["npy", "npz"]),
+];
 
-/// How such files start, whatever they are called.
+/// How files that would be misread as text start, whatever they are called.
 const OTHER_SIGNATURES: &[(&[u8], &str)] = &[
     (b"PK\x03\x04", "a zip archive or an Excel workbook"),
     (b"\xd0\xcf\x11\xe0", "an Excel or Word document"),
     (b"7z\xbc\xaf", "a 7z archive"),
     (b"\x04\x22\x4d\x18", "an LZ4 archive"),
     (b"%PDF-1.", "a PDF document"),
+    (b"\x7fELF", "compiled code"),
 ];
 
 /// Extensions that stand for `.tar` and that of a compression.
@@ -99,6 +117,7 @@ impl Format {
             "jpg" | "jpeg" | "jfif" | "png" | "webp" | "gif" | "bmp" | "tif" | "tiff" => {
                 Format::Images
             }
+            _ if crate::text::is_source_code(path) => Format::Text,
             _ => return None,
         })
     }
@@ -115,9 +134,7 @@ impl Format {
                 Format::Arrow
             }
             _ => match OTHER_SIGNATURES.iter().find(|(signature, _)| head.starts_with(signature)) {
-                Some((_, what)) => {
-                    return Err(Error::data(format!("the file is {what}, which has no reader")));
-                }
+                Some((_, what)) => return Err(no_reader(what)),
                 None => return Ok(None),
             },
         }))
@@ -129,20 +146,15 @@ impl Format {
         head: Option<&[u8]>,
         encoding: Encoding,
     ) -> Result<Option<Format>> {
-        let unknown = |cause: String| {
-            let help = "name only files that `read` opens, or say what they are with `format=`";
-            Err(Error::data(cause).hint(help))
-        };
-        let extension = inner_extension(path);
-        if OTHER_FORMATS.contains(&extension.as_str()) {
-            return unknown(format!("there is no reader for `.{extension}` files"));
-        }
+        refuse_by_name(path)?;
         let shown = head.map_or(Ok(None), Format::from_signature)?.or(Format::from_name(path));
         let (None, Some(head)) = (shown, head) else { return Ok(shown) };
         let text = encoding.to_utf8(head);
+        if is_binary(&text) {
+            return Err(no_reader("binary data"));
+        }
         text::check_start(&text)?;
         Ok(Some(match text.trim_ascii_start() {
-            _ if text.contains(&0) => return unknown("this is binary data".into()),
             [b'{', ..] => Format::JsonLines,
             [b'[', rest @ ..] if rest.trim_ascii_start().starts_with(b"{") => Format::JsonLines,
             _ => Format::Text,
@@ -166,8 +178,36 @@ impl Format {
     }
 }
 
+/// What a file is, if its name shows that no reader opens it.
+pub(crate) fn what_it_is(path: &Path) -> Option<&'static str> {
+    let extension = inner_extension(path);
+    UNREADABLE.iter().find(|(_, all)| all.contains(&extension.as_str())).map(|(what, _)| *what)
+}
+
+fn no_reader(what: &str) -> Error {
+    Error::data(format!("the file is {what}, which has no reader"))
+}
+
+/// Refuses a file whose name shows that no reader opens it.
+pub(crate) fn refuse_by_name(path: &Path) -> Result<()> {
+    what_it_is(path).map_or(Ok(()), |what| {
+        let extension = inner_extension(path);
+        Err(Error::data(format!(
+            "the file is {what}, and there is no reader for `.{extension}` files"
+        )))
+    })
+}
+
+/// Whether `head` has zero bytes, and not just at the even or the odd places, as UTF-16 has them.
+fn is_binary(head: &[u8]) -> bool {
+    let zeros =
+        |first: usize| head.iter().skip(first).step_by(2).filter(|&&byte| byte == 0).count();
+    let (fewer, more) = (zeros(0).min(zeros(1)), zeros(0).max(zeros(1)));
+    more > 0 && (more < head.len() / 4 || fewer > more / 8)
+}
+
 /// The extension before that of the compression, without a shard's `-00000-of-00002`.
-fn inner_extension(path: &Path) -> String {
+pub(crate) fn inner_extension(path: &Path) -> String {
     let mut extension = match (Compression::from_name(path), extension(path)) {
         (Compression::None, last) => last,
         (_, last) if PACKED_TARS.contains(&last.as_str()) => "tar".into(),
@@ -188,14 +228,14 @@ pub(crate) fn check_tar(head: &[u8]) -> Result<()> {
     if head.len() < tar::BLOCK || head.chunks(tar::BLOCK).any(is_tar) {
         return Ok(());
     }
-    Err(Error::data("this is no POSIX or GNU tar archive, or its start is damaged")
-        .hint("copy the file again"))
+    Err(Error::data("this is no tar archive, or its start is damaged").hint("copy the file again"))
 }
 
 /// Why a file lacks the marks of the format called `name`, whose files start with `signature`.
 pub(crate) fn not_of_format(object: &Object, signature: &[u8], name: &str) -> Error {
     match object.read(0..64) {
         Err(error) => fatal(error),
+        Ok(_) if let Err(other) = refuse_by_name(&object.path) => other,
         Ok(head) if let Err(pointer) = text::refuse_pointer(&head) => pointer,
         Ok(head) if head.iter().zip(signature).all(|(a, b)| a == b) => {
             Error::data(format!("the {name} file is truncated, or damaged at its end"))

@@ -1,15 +1,14 @@
 //! Finds out what a set of files holds, from their names and the first bytes of a few.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
-use feedmill_core::{Error, Fields, Result};
+use feedmill_core::{Error, Result, wording};
 
 use crate::compression::Compression;
-use crate::format::Format;
-use crate::json;
+use crate::format::{Format, refuse_by_name};
 use crate::opening::{HEAD, Reading, head};
 use crate::storage::{Object, fetch_all};
+use crate::text::is_source_code;
 
 /// This many local files, from the first, are looked at before a run. The rest go by their names
 /// until they are reached.
@@ -34,6 +33,8 @@ pub struct Survey {
     pub objects: Vec<Object>,
     /// What they hold.
     pub format: Format,
+    /// The few files among them that are something else, and what. Each is one bad record.
+    pub strays: BTreeMap<usize, Error>,
     /// Whether the user named that format.
     pub(crate) is_named: bool,
     pub(crate) reading: Reading,
@@ -41,20 +42,12 @@ pub struct Survey {
 }
 
 impl Survey {
-    /// Looks over `objects`, of which there is at least one, and leaves out a README and the like.
+    /// Looks over `objects`, of which there is at least one.
     ///
     /// # Errors
     /// The files are of mixed or unknown formats.
-    pub fn new(
-        mut objects: Vec<Object>,
-        format: Option<Format>,
-        reading: &Reading,
-    ) -> Result<Survey> {
+    pub fn new(objects: Vec<Object>, format: Option<Format>, reading: &Reading) -> Result<Survey> {
         let named = |object: &Object| format.or_else(|| Format::from_name(&object.path));
-        let is_data = |object: &Object| !is_companion(&object.path);
-        if objects.iter().any(|o| is_data(o) && named(o).is_some_and(|f| f != Format::Text)) {
-            objects.retain(is_data);
-        }
         let remote = objects[0].is_remote();
         let stride = objects.len().div_ceil(if remote { REMOTE } else { SPREAD });
         let looked_at = |&(index, object): &(usize, &Object)| {
@@ -75,66 +68,105 @@ impl Survey {
             };
             Ok((index, Head { compression, content }))
         })?;
-        let heads: BTreeMap<_, _> = heads.into_iter().collect();
+        let mut heads: BTreeMap<_, _> = heads.into_iter().collect();
         let (is_named, reading) = (format.is_some(), reading.clone());
-        let format = format.map_or_else(|| detect(&objects, &heads, &reading), Ok)?;
-        Ok(Survey { objects, format, is_named, reading, heads })
-    }
-
-    /// A warning if files that are taken for plain text by their names hold JSON.
-    pub fn doubt(&self) -> Option<String> {
-        let (index, head) = self.heads.first_key_value()?;
-        let text =
-            head.content.as_deref().filter(|_| self.format == Format::Text && !self.is_named);
-        let text = self.reading.encoding.to_utf8(text?);
-        let line = String::from_utf8_lossy(text.split(|&byte| byte == b'\n').next()?);
-        json::parse_record(&line, &Fields::NONE, self.reading.limits.depth).ok()?;
-        Some(format!(
-            "{} starts with a line of JSON, but is read as plain text; pass `format=\"jsonl\"`, or \
-             `format=\"text\"` if that is meant",
-            self.objects[*index].path.display()
-        ))
+        let (format, strays) = match format {
+            Some(format) => (format, unreadable_among(&objects, format)),
+            None => detect(&objects, &heads, &reading)?,
+        };
+        // A reader refuses the whole set for a head that it is shown, and else only that file.
+        heads.retain(|index, _| !strays.contains_key(index));
+        Ok(Survey { objects, format, strays, is_named, reading, heads })
     }
 }
 
-/// Whether this is a file that is left beside data, and is none itself.
-pub fn is_companion(path: &Path) -> bool {
-    const NAMES: [&str; 9] = [
-        "readme",
-        "readme.md",
-        "readme.txt",
-        "license",
-        "license.txt",
-        "thumbs.db",
-        "desktop.ini",
-        "_metadata",
-        "_common_metadata",
-    ];
-    path.file_name().is_some_and(|name| NAMES.iter().any(|other| name.eq_ignore_ascii_case(other)))
+/// The files whose names show that they have no reader, if others are named for `format`.
+fn unreadable_among(objects: &[Object], format: Format) -> BTreeMap<usize, Error> {
+    if !objects.iter().any(|object| Format::from_name(&object.path) == Some(format)) {
+        return BTreeMap::new();
+    }
+    let refusal =
+        |(index, object): (usize, &Object)| Some((index, refuse_by_name(&object.path).err()?));
+    objects.iter().enumerate().filter_map(refusal).collect()
 }
 
-fn detect(objects: &[Object], heads: &BTreeMap<usize, Head>, reading: &Reading) -> Result<Format> {
-    let detect = |path: &Path, content| {
-        Format::detect(path, content, reading.encoding).map_err(|error| error.in_file(path))
-    };
-    let mut found: Option<(Format, &Path)> = None;
+/// The files of one format, by their places.
+type Group = (Format, Vec<usize>);
+
+/// The format of most files, and the strays among them.
+fn detect(
+    objects: &[Object],
+    heads: &BTreeMap<usize, Head>,
+    reading: &Reading,
+) -> Result<(Format, BTreeMap<usize, Error>)> {
+    let (mut groups, mut strays) = (Vec::<Group>::new(), BTreeMap::new());
     for (index, Object { path, .. }) in objects.iter().enumerate().filter(|(_, o)| o.size > 0) {
         let content = heads.get(&index).and_then(|head| head.content.as_deref());
         let content = content.filter(|content| !content.trim_ascii().is_empty());
-        let Some(this) = detect(path, content)? else { continue };
-        let first = *found.get_or_insert((this, path));
-        if this != first.0 {
-            return Err(mixed(first, (this, path)));
+        match Format::detect(path, content, reading.encoding) {
+            Ok(None) => {}
+            Ok(Some(format)) => match groups.iter_mut().find(|group| group.0 == format) {
+                Some(group) => group.1.push(index),
+                None => groups.push((format, vec![index])),
+            },
+            // An error with advice is about a file that is meant as data, as is a known name.
+            Err(error) if error.help().is_some() || Format::from_name(path).is_some() => {
+                return Err(error.in_file(path));
+            }
+            Err(error) => _ = strays.insert(index, error),
         }
     }
-    match found {
-        Some((format, _)) => Ok(format),
-        None => Ok(detect(&objects[0].path, None)?.unwrap_or(Format::Text)),
+    let main = groups.iter().max_by_key(|group| group.1.len());
+    if let Some((&index, error)) = strays.first_key_value()
+        && main.is_none_or(|main| main.1.len() < strays.len())
+    {
+        let help = main.map(|main| advice(objects, main, &groups));
+        return Err(error.clone().in_file(&objects[index].path).with_help(help));
     }
+    let Some((format, members)) = main else {
+        let path = &objects[0].path;
+        let format = Format::detect(path, None, reading.encoding).map_err(|it| it.in_file(path))?;
+        return Ok((format.unwrap_or(Format::Text), strays));
+    };
+    let is_code = |&index: &usize| is_source_code(&objects[index].path);
+    let are_code = || 2 * members.iter().filter(|index| is_code(index)).count() > members.len();
+    for (own, places) in groups.iter().filter(|group| group.0 != *format) {
+        // Where a file is a record, a few others are strays. A shard may hold as much as the rest.
+        let is_stray = match format {
+            Format::Images => *own == Format::Text,
+            _ => *own == Format::Images || are_code(),
+        };
+        if !is_stray || places.len() >= members.len() {
+            return Err(mixed(objects, [(*format, members[0]), (*own, places[0])], &groups));
+        }
+        let cause = format!("the file is {}, while the others are {}", own.name(), format.name());
+        let error =
+            Error::data(cause).with_help(format!("`format={:?}` leaves it out", format.name()));
+        strays.extend(places.iter().map(|&index| (index, error.clone())));
+    }
+    Ok((*format, strays))
 }
 
-fn mixed(a: (Format, &Path), b: (Format, &Path)) -> Error {
-    let show = |(format, path): (Format, &Path)| format!("{} is {}", path.display(), format.name());
-    Error::data(format!("the files are of mixed formats: {}, but {}", show(a), show(b)))
-        .hint("name one kind with a glob, such as `*.jsonl`, or set `format=`")
+fn mixed(objects: &[Object], mut examples: [(Format, usize); 2], groups: &[Group]) -> Error {
+    examples.sort_by_key(|example| example.1);
+    let [a, b] =
+        examples.map(|(format, at)| format!("{} is {}", objects[at].path.display(), format.name()));
+    // Beside tars or images, a table usually just describes them.
+    let weight = |(format, places): &&Group| {
+        let bytes: u64 = places.iter().map(|&at| objects[at].size).sum();
+        (*format == Format::WebDataset || (*format == Format::Images && places.len() > 1), bytes)
+    };
+    let help = groups.iter().max_by_key(weight).map(|group| advice(objects, group, groups));
+    Error::data(format!("the files are of mixed formats: {a}, but {b}")).with_help(help)
+}
+
+/// How to read only the files of `group`. `format=` goes by names, so it needs them to tell.
+fn advice(objects: &[Object], (format, places): &Group, groups: &[Group]) -> String {
+    let shows = |at: usize, format| Format::from_name(&objects[at].path) == Some(format);
+    let do_names_tell = groups.iter().all(|group| group.1.iter().all(|&at| shows(at, group.0)));
+    let files = wording::count(places.len() as u64, "file");
+    match do_names_tell {
+        true => format!("`format={:?}` reads only the {files} of that format", format.name()),
+        false => "name the files of one format with a glob, or with a list of paths".into(),
+    }
 }

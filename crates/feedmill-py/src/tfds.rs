@@ -1,6 +1,6 @@
 //! What Scenic's `get_data` must know of a TFDS folder, and single `tf.Example` messages.
 
-use feedmill_io::{Tfds, storage};
+use feedmill_io::{Tfds, data_files};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -10,7 +10,7 @@ use crate::errors::OrRaise;
 /// The files that a pattern names, which may be none.
 #[pyfunction]
 pub fn find_files(py: Python, pattern: String) -> PyResult<Vec<String>> {
-    let objects = match py.detach(|| storage::list(&[pattern])) {
+    let objects = match py.detach(|| data_files::list(&[pattern])) {
         Err(error) if error.cause().starts_with("no file matches") => Vec::new(),
         listed => listed.or_raise()?,
     };
@@ -20,7 +20,7 @@ pub fn find_files(py: Python, pattern: String) -> PyResult<Vec<String>> {
 /// For each shard that `split` touches, the name of its split and the slice of that.
 #[pyfunction]
 pub fn tfds_shards(py: Python, folder: &str, split: &str) -> PyResult<Vec<(String, u64, u64)>> {
-    let find = || Tfds::slices(&storage::list(&[format!("{folder}/dataset_info.json")])?, split);
+    let find = || Tfds::slices(&data_files::list(&[format!("{folder}/dataset_info.json")])?, split);
     let slices = py.detach(find).or_raise()?;
     Ok(slices.into_iter().map(|(name, records)| (name, records.start, records.end)).collect())
 }

@@ -74,7 +74,7 @@ impl Files {
     /// # Errors
     /// The first bytes of a file show that it would be misread.
     pub fn new(survey: Survey, documents: impl Into<Documents>, csv: &CsvOptions) -> Result<Files> {
-        let Survey { objects, format, is_named, reading, heads } = survey;
+        let Survey { objects, format, is_named, reading, heads, .. } = survey;
         let content = match format {
             Format::Csv | Format::Tsv => {
                 Content::Csv(Csv::new(csv, format == Format::Tsv, objects.len(), reading.limits))

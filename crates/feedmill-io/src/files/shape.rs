@@ -9,7 +9,7 @@ use feedmill_core::{Error, Result};
 use super::Files;
 use super::content::Content;
 use crate::compression::Compression;
-use crate::format::{Format, check_tar, is_named_json_lines};
+use crate::format::{Format, check_tar, is_named_json_lines, refuse_by_name};
 use crate::opening::{HEAD, Layer, Requests};
 use crate::scanner::{Cut, json};
 
@@ -115,6 +115,9 @@ impl Files {
     fn check(&self, index: usize, head: &[u8], compression: Compression) -> Result<()> {
         let path = &self.files[index].object.path;
         text::refuse_pointer(head)?;
+        if self.is_binary() && !self.is_named {
+            refuse_by_name(path)?;
+        }
         let start = head.strip_prefix(BOM).unwrap_or(head).trim_ascii_start();
         let is_html = ["<!doctype html", "<html"].iter().any(|tag| {
             start.get(..tag.len()).is_some_and(|start| start.eq_ignore_ascii_case(tag.as_bytes()))

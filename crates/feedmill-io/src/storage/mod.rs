@@ -1,6 +1,7 @@
 //! Stored files, wherever they are. Every reader gets its bytes here.
 
 mod folder;
+mod matches;
 mod paths;
 #[cfg_attr(not(feature = "remote"), path = "no_remote.rs")]
 mod remote;
@@ -17,6 +18,7 @@ use std::time::SystemTime;
 use feedmill_core::{Alarm, Error, Result};
 
 pub use self::folder::Folder;
+pub(crate) use self::matches::{Match, Prune, Reach, matches, sort_unique};
 pub use self::paths::expand_home;
 pub use self::secrets::hide_secrets;
 pub use self::wait::{POLL, Watch, fetch_all, poll, watching};
@@ -33,8 +35,8 @@ pub struct Object {
 
 #[derive(Clone, Debug)]
 enum Home {
-    /// With the time at which the file was last written.
-    Local(Arc<Listing>, Option<SystemTime>),
+    /// With the time at which the file was last written, and whether its name is a symbolic link.
+    Local(Arc<Listing>, Option<SystemTime>, bool),
     #[cfg_attr(not(feature = "remote"), allow(dead_code, reason = "nothing remote is listed"))]
     Remote(remote::Location),
 }
@@ -63,8 +65,8 @@ impl Listing {
         Arc::new(Listing { base: working_directory(), alarm: Alarm::default() })
     }
 
-    fn object(self: &Arc<Listing>, path: PathBuf, Stamp(size, written): Stamp) -> Object {
-        Object { path, size, home: Home::Local(Arc::clone(self), written) }
+    fn object(self: &Arc<Listing>, path: PathBuf, stamp: Stamp, is_link: bool) -> Object {
+        Object { path, size: stamp.0, home: Home::Local(Arc::clone(self), stamp.1, is_link) }
     }
 }
 
@@ -74,28 +76,11 @@ pub fn is_url(path: &str) -> bool {
     path.split_once("://").is_some_and(|(scheme, _)| !scheme.is_empty() && is_scheme(scheme))
 }
 
-/// Every file that `patterns` (files, folders, globs, braces) name, once each, in sorted order.
-///
-/// # Errors
-/// A pattern names no file.
-pub fn list(patterns: &[String]) -> Result<Vec<Object>> {
-    if patterns.is_empty() {
-        return Err(Error::data("the list of paths is empty"));
-    }
-    let (urls, paths): (Vec<&str>, Vec<&str>) =
-        patterns.iter().map(String::as_str).partition(|pattern| is_url(pattern));
-    let listing = Listing::new();
-    let object = |(path, stamp)| listing.object(path, stamp);
-    let mut objects: Vec<_> = paths::list(&paths)?.into_iter().map(object).collect();
-    objects.extend(remote::list(&urls)?);
-    Ok(objects)
-}
-
 /// The file at exactly `path`, if there is one.
 pub fn find(path: &Path) -> Result<Option<Object>> {
     // Asking for the working directory is a system call, for each file that a manifest names.
     let base = if path.is_absolute() { Path::new("").into() } else { working_directory() };
-    locate(path, &Home::Local(Arc::new(Listing { base, alarm: Alarm::default() }), None))
+    locate(path, &Home::Local(Arc::new(Listing { base, alarm: Alarm::default() }), None, false))
 }
 
 fn locate(path: &Path, beside: &Home) -> Result<Option<Object>> {
@@ -105,10 +90,12 @@ fn locate(path: &Path, beside: &Home) -> Result<Option<Object>> {
         (Some(url), Home::Local(..)) => return remote::find(url, None),
         // What a remote file says must not reach into this machine's files.
         (None, Home::Remote(_)) => return Ok(None),
-        (None, Home::Local(listing, _)) => listing,
+        (None, Home::Local(listing, ..)) => listing,
     };
     match fs::metadata(listing.base.join(path)) {
-        Ok(found) => Ok(found.is_file().then(|| listing.object(path.into(), Stamp::of(&found)))),
+        Ok(found) => {
+            Ok(found.is_file().then(|| listing.object(path.into(), Stamp::of(&found), false)))
+        }
         Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
         Err(error) => Err(unreadable(path, &error)),
     }
@@ -131,7 +118,7 @@ impl Object {
 
     /// For a local file, what warns if one that was listed with it has been written to since.
     pub fn alarm(&self) -> Option<&Alarm> {
-        if let Home::Local(listing, _) = &self.home { Some(&listing.alarm) } else { None }
+        if let Home::Local(listing, ..) = &self.home { Some(&listing.alarm) } else { None }
     }
 
     /// As [`find`], with a relative `path` starting where this file's own path does.
@@ -139,10 +126,27 @@ impl Object {
         locate(path, &self.home)
     }
 
+    /// The names that begin with `start` in a `folder` of this file's storage, with a slash after a
+    /// folder's. A bucket gives no more than one page of them, unless `all` are wanted.
+    pub(crate) fn names_in(&self, folder: &Path, start: &str, all: bool) -> Result<Vec<String>> {
+        match &self.home {
+            Home::Local(listing, ..) => paths::names_in(&listing.base.join(folder), start),
+            Home::Remote(location) => location.names_in(folder, start, all),
+        }
+    }
+
+    /// A `folder` of this file's storage, with a path that does not depend on the working directory.
+    pub(crate) fn absolute(&self, folder: &Path) -> PathBuf {
+        match &self.home {
+            Home::Local(listing, ..) => listing.base.join(folder).components().collect(),
+            Home::Remote(_) => folder.into(),
+        }
+    }
+
     /// Opens the file at its start. Reading it fails unless it is still what was listed.
     pub fn open(&self) -> Result<Reader> {
         Ok(Reader(match &self.home {
-            Home::Local(listing, written) => Open::Local(self.open_local(listing, *written)?),
+            Home::Local(listing, written, _) => Open::Local(self.open_local(listing, *written)?),
             Home::Remote(location) => Open::Remote(location.open()),
         }))
     }
@@ -182,7 +186,7 @@ impl Object {
     pub fn read(&self, range: Range<u64>) -> Result<Vec<u8>> {
         let length = range.end.min(self.size).saturating_sub(range.start);
         let mut file = match &self.home {
-            Home::Local(listing, written) => self.open_local(listing, *written)?,
+            Home::Local(listing, written, _) => self.open_local(listing, *written)?,
             Home::Remote(location) => return location.read(range.start..range.start + length),
         };
         let mut bytes = Vec::with_capacity(length as usize);

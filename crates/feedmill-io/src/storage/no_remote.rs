@@ -2,10 +2,11 @@
 
 use std::io::{self, SeekFrom};
 use std::ops::Range;
+use std::path::Path;
 
 use feedmill_core::{Error, Result};
 
-use super::{Object, hide_secrets};
+use super::{Match, Object, Prune, hide_secrets};
 
 #[derive(Clone, Debug)]
 pub enum Location {}
@@ -20,7 +21,7 @@ fn refuse<T>(url: &str) -> Result<T> {
     Err(Error::recipe(cause).hint("build Feedmill with the `remote` feature"))
 }
 
-pub fn list(urls: &[&str]) -> Result<Vec<Object>> {
+pub fn list(urls: &[&str], _: Prune) -> Result<Vec<Match>> {
     urls.first().map_or(Ok(Vec::new()), |url| refuse(url))
 }
 
@@ -44,6 +45,14 @@ impl Location {
     }
 
     pub fn commit(&self) -> Option<(&str, &str)> {
+        match *self {}
+    }
+
+    pub fn query(&self) -> &str {
+        match *self {}
+    }
+
+    pub fn names_in(&self, _: &Path, _: &str, _: bool) -> Result<Vec<String>> {
         match *self {}
     }
 

@@ -1,36 +1,37 @@
-//! Turns what the user typed (files, folders, globs, braces) into a sorted list of files.
+//! Turns what the user typed (files, folders, globs, braces) into local files.
 
 use std::fs;
+use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use feedmill_core::{Error, Result, wording};
 
-use super::{Stamp, poll, unreadable};
+use super::{Listing, Match, Prune, Reach, Stamp, poll, unreadable};
 
 /// More names than this from one pattern's braces is a slip of the hand.
 const MOST_EXPANSIONS: usize = 10_000_000;
 
-/// Every file that `patterns` name, once each, with its stamp, in sorted order.
+/// What each of `patterns` names, with a match for each choice in its braces.
 ///
 /// # Errors
 /// A pattern names no file.
-pub fn list(patterns: &[&str]) -> Result<Vec<(PathBuf, Stamp)>> {
-    let mut files = Vec::new();
+pub fn list(patterns: &[&str], prune: Prune) -> Result<Vec<Match>> {
+    let (listing, mut matches) = (Listing::new(), Vec::new());
     for pattern in patterns {
         let pattern = expand_home(pattern);
         let exists = Path::new(&pattern).exists();
         for pattern in if exists { vec![pattern] } else { expand_braces(&pattern)? } {
-            let before = files.len();
-            add_matches(&pattern, &mut files)?;
-            if files.len() == before {
-                return Err(no_match(&pattern));
+            let found = Match::new(PathBuf::new(), Reach::Folder);
+            let mut walk = Walk { listing: &listing, prune, found, links: Vec::new() };
+            walk.add_matches(&pattern)?;
+            if walk.found.objects.is_empty() {
+                return Err(no_match(&pattern, prune));
             }
+            matches.push(walk.found);
         }
     }
-    let base = std::env::current_dir().unwrap_or_default();
-    files.sort_by_cached_key(|(path, _)| base.join(path));
-    files.dedup_by(|a, b| a.1 == b.1 && base.join(&a.0) == base.join(&b.0));
-    Ok(files)
+    Ok(matches)
 }
 
 /// Replaces a leading `~/` with the user's home folder.
@@ -48,63 +49,106 @@ fn split_existing(pattern: &str) -> (&str, &str) {
     pattern.split_at(end.unwrap_or(0))
 }
 
-fn add_matches(pattern: &str, files: &mut Vec<(PathBuf, Stamp)>) -> Result<()> {
-    if Path::new(pattern).exists() {
-        return add(Path::new(pattern), files);
-    }
-    // Brackets in the name of a folder that exists are no wildcards.
-    let (folder, rest) = split_existing(pattern);
-    // To the `glob` crate a last `**` means folders alone.
-    let escaped =
-        glob::Pattern::escape(folder) + rest + if rest.ends_with("**") { "/*" } else { "" };
-    let options = glob::MatchOptions { require_literal_leading_dot: true, ..Default::default() };
-    let matches = glob::glob_with(&escaped, options)
-        .map_err(|error| Error::data(format!("`{pattern}` is no valid glob: {}", error.msg)))?;
-    for path in matches {
-        let path = path.map_err(|error| unreadable(error.path(), error.error()))?;
-        if !is_marker(&path) {
-            add(&path, files)?;
-        }
-    }
-    Ok(())
+/// The search for the files of one pattern.
+struct Walk<'a> {
+    listing: &'a Arc<Listing>,
+    prune: Prune,
+    found: Match,
+    /// Where the links lead that the walk is inside of. To enter one again would be a loop.
+    links: Vec<PathBuf>,
 }
 
-fn add(path: &Path, files: &mut Vec<(PathBuf, Stamp)>) -> Result<()> {
-    poll()?;
-    let failed = |error| unreadable(path, &error);
-    let metadata = fs::metadata(path).map_err(failed)?;
-    if metadata.is_file() {
-        files.push((path.into(), Stamp::of(&metadata)));
-    } else if metadata.is_dir() {
-        for entry in fs::read_dir(path).map_err(failed)? {
-            let path = entry.map_err(failed)?.path();
-            if !is_marker(&path) {
-                add(&path, files)?;
+impl Walk<'_> {
+    fn add_matches(&mut self, pattern: &str) -> Result<()> {
+        let path = Path::new(pattern);
+        if let Ok(metadata) = fs::metadata(path) {
+            self.found = match metadata.is_dir() {
+                true => Match::new(path.into(), Reach::Folder),
+                false => Match::new(path.parent().unwrap_or(path).into(), Reach::File),
+            };
+            return self.add(path.into());
+        }
+        // Brackets in the name of a folder that exists are no wildcards.
+        let (folder, rest) = split_existing(pattern);
+        self.found = Match::new(folder.into(), Reach::Glob(rest.into()));
+        // To the `glob` crate a last `**` means folders alone.
+        let escaped =
+            glob::Pattern::escape(folder) + rest + if rest.ends_with("**") { "/*" } else { "" };
+        let options =
+            glob::MatchOptions { require_literal_leading_dot: true, ..Default::default() };
+        let matches = glob::glob_with(&escaped, options)
+            .map_err(|error| Error::data(format!("`{pattern}` is no valid glob: {}", error.msg)))?;
+        for path in matches {
+            self.add_unless_pruned(path.map_err(|error| unreadable(error.path(), error.error()))?)?;
+        }
+        Ok(())
+    }
+
+    fn add_unless_pruned(&mut self, path: PathBuf) -> Result<()> {
+        if !(self.prune)(&path.file_name().unwrap_or_default().to_string_lossy()) {
+            return self.add(path);
+        }
+        self.found.pruned.push(path);
+        Ok(())
+    }
+
+    fn add(&mut self, path: PathBuf) -> Result<()> {
+        poll()?;
+        let failed = |error| unreadable(&path, &error);
+        let own = fs::symlink_metadata(&path).map_err(failed)?;
+        let is_link = own.is_symlink();
+        let metadata = if is_link { fs::metadata(&path).map_err(failed)? } else { own };
+        if metadata.is_file() {
+            self.found.objects.push(self.listing.object(path, Stamp::of(&metadata), is_link));
+            return Ok(());
+        } else if !metadata.is_dir() {
+            let cause = "this is a pipe or a device, which cannot be read again for a resume";
+            return Err(Error::data(cause).in_file(path).hint("save the data to a file first"));
+        }
+        let depth = self.links.len();
+        if is_link {
+            let target = fs::canonicalize(&path).map_err(failed)?;
+            if self.links.contains(&target) {
+                return Ok(());
             }
+            self.links.push(target);
         }
-    } else {
-        let cause = "this is a pipe or a device, which cannot be read again for a resume";
-        return Err(Error::data(cause).in_file(path).hint("save the data to a file first"));
+        for entry in fs::read_dir(&path).map_err(failed)? {
+            self.add_unless_pruned(entry.map_err(failed)?.path())?;
+        }
+        self.links.truncate(depth);
+        Ok(())
     }
-    Ok(())
 }
 
-/// Whether this is a hidden file, or one that Spark, Hadoop or Databricks leave beside their output.
-pub(super) fn is_marker(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
-    let starts = [".", "_started_", "_committed_"];
-    name == b"_SUCCESS" || starts.iter().any(|start| name.starts_with(start.as_bytes()))
+/// The names in `folder` that begin with `start`, with a slash after a folder's.
+pub(super) fn names_in(folder: &Path, start: &str) -> Result<Vec<String>> {
+    let entries = match fs::read_dir(folder) {
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => return Ok(Vec::new()),
+        entries => entries.map_err(|error| unreadable(folder, &error))?,
+    };
+    let mut names = Vec::new();
+    for entry in entries {
+        let entry = entry.map_err(|error| unreadable(folder, &error))?;
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if name.starts_with(start) {
+            let is_file = entry.file_type().is_ok_and(|kind| kind.is_file());
+            names.push(if !is_file && entry.path().is_dir() { name + "/" } else { name });
+        }
+    }
+    Ok(names)
 }
 
-fn no_match(pattern: &str) -> Error {
+fn no_match(pattern: &str, prune: Prune) -> Error {
     let (folder, rest) = split_existing(pattern);
     let entries = fs::read_dir(if folder.is_empty() { "." } else { folder });
-    let names = entries.into_iter().flatten().flatten().filter(|entry| !is_marker(&entry.path()));
-    let names = names.map(|entry| entry.file_name().to_string_lossy().into()).collect();
+    let names = entries.into_iter().flatten().flatten();
+    let names = names.map(|entry| entry.file_name().to_string_lossy().into_owned());
+    let names = names.filter(|name| !prune(name)).collect();
     let error = not_among(pattern, folder, rest, names);
     if folder.is_empty() && pattern.matches('/').count() == 1 && !pattern.contains(['.', '*']) {
         let here = error.help().unwrap_or_default();
-        let help = format!("{here}; for files on the hub, write `hf://datasets/{pattern}/...`");
+        let help = format!("{here}; for files on the hub, write `hf://datasets/{pattern}`");
         return error.with_help(help);
     }
     if Path::new(pattern).is_dir() { error.hint("the folder holds no files") } else { error }

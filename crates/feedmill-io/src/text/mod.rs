@@ -13,6 +13,11 @@ use crate::format::{Format, Framing};
 use crate::scanner::Cut;
 use crate::storage::Object;
 
+/// Whether the file is source code or Markdown, and no corpus whose language is its extension.
+pub(crate) fn is_program(object: &Object) -> bool {
+    Named::of(object) == Named::SourceCode
+}
+
 /// What the user has said a document of plain text is.
 #[derive(Clone, Debug)]
 pub enum Documents {

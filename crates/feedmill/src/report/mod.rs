@@ -51,6 +51,11 @@ impl Report {
         }
     }
 
+    /// Logs why a file that could be data is not read. It is no bad record, and is not counted.
+    pub fn pass_over(&mut self, note: Error) {
+        self.notices.push(Notice::Skipped(note));
+    }
+
     /// Passes on the warning of `alarm`, if it is ever raised.
     pub fn listen(&mut self, alarm: &Alarm) {
         self.alarms.push(alarm.clone());

@@ -34,6 +34,13 @@ impl Arrays {
         } else if objects.iter().all(is_npy) {
             refuse_loose_shards(&objects[0])?;
             shards = fetch_all(objects[0].is_remote(), objects, Shard::plain)?;
+        } else if 2 * objects.iter().filter(|object| is_npy(object)).count() >= objects.len()
+            && let Some(other) = objects.iter().find(|object| !is_npy(object))
+        {
+            let error = Error::data("the file is no `.npy` file, while the others are");
+            return Err(error
+                .in_file(&other.path)
+                .hint("name the arrays with a glob that ends in `.npy`"));
         } else {
             return Ok(None);
         }
@@ -47,8 +54,7 @@ impl Arrays {
 fn refuse_strangers(objects: &[Object], shards: &[Shard]) -> Result<()> {
     let own: HashSet<_> =
         shards.iter().flat_map(Shard::objects).map(|object| &object.path).collect();
-    let is_data = |object: &&Object| !feedmill_io::is_companion(&object.path);
-    objects.iter().filter(is_data).find(|o| !own.contains(&o.path)).map_or(Ok(()), |stranger| {
+    objects.iter().find(|o| !own.contains(&o.path)).map_or(Ok(()), |stranger| {
         let error = Error::data("the file is not part of the `.npy` data set that is read with it");
         Err(error.in_file(&stranger.path).hint("move it away, or `mix` the two"))
     })

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use feedmill_core::text::{check_start, utf8};
 use feedmill_core::{Error, Fields, Place, Record, Result, Value};
-use feedmill_io::storage::{self, Object};
-use feedmill_io::{Reading, parse_record};
+use feedmill_io::storage::Object;
+use feedmill_io::{Reading, data_files, parse_record};
 
 use super::Images;
 
@@ -122,7 +122,7 @@ pub fn open(objects: &[Object], folder: Option<&str>, reading: &Reading) -> Resu
         captions[*place].1.push(Value::Text(caption));
     }
     let found = match folder {
-        Some(folder) => storage::list(&[folder.into()])?,
+        Some(folder) => data_files::list(&[folder.into()])?,
         None => search(file, &listed),
     };
     let mut by_name: HashMap<&OsStr, Vec<&Object>> = HashMap::new();
@@ -184,6 +184,6 @@ fn search(file: &Object, listed: &[Image]) -> Vec<Object> {
     let names = names.filter(|name| !name.is_empty() && name.chars().all(char::is_alphanumeric));
     let folders = names
         .flat_map(|name| [beside.join(name), above.join(name), above.join("images").join(name)]);
-    let list = |folder: PathBuf| storage::list(&[folder.to_str()?.into()]).ok();
+    let list = |folder: PathBuf| data_files::list(&[folder.to_str()?.into()]).ok();
     folders.into_iter().find_map(list).unwrap_or_default()
 }

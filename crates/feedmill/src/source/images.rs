@@ -3,23 +3,20 @@
 //! A unit is a file, so a shuffle permutes all of them. A local file is read only when its record
 //! is decoded, straight into the value, and not at all if no step uses `image`.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::ops::{ControlFlow, Range};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use feedmill_core::random::{Key, hash};
-use feedmill_core::{Error, Fields, Limits, Place, Record, Result, Value, wording};
+use feedmill_core::{Error, Fields, Limits, Place, Record, Result, Value, text, wording};
+use feedmill_io::data_files::{self, Captions, Classes, is_image, is_metadata};
 use feedmill_io::storage::{Object, fetch_all};
-use feedmill_io::{Entry, Format, Piece, fatal};
+use feedmill_io::{Entry, Piece, Reading, Survey, fatal};
 
 use super::memory::digest_record;
 use super::{Layout, Origin, Row, Source, common_folder, name_in, scan};
 use crate::tally::Tally;
-
-/// Folders by these names hold splits, and no classes.
-pub(super) const SPLITS: [&str; 7] =
-    ["train", "training", "val", "valid", "validation", "test", "testing"];
 
 pub(crate) struct Images {
     /// Each record's file, or why it has none.
@@ -34,8 +31,8 @@ pub(crate) struct Images {
 
 /// Where the fields beside `image` come from.
 enum Notes {
-    /// The sorted names of the folders in the root, if the images are in such.
-    Classes(Vec<String>),
+    /// The folders' names, and text files beside the images, which are read so.
+    Folders(Classes, Captions, Reading),
     /// Each record's own, and the files that gave them.
     Listed(Vec<Result<Record>>, Vec<Object>),
 }
@@ -43,35 +40,39 @@ enum Notes {
 impl Images {
     /// Whether these are images and the metadata files that list them.
     pub fn are_listed(objects: &[Object]) -> bool {
-        objects.iter().any(is_metadata) && objects.iter().any(is_image)
+        objects.iter().any(|it| is_metadata(&it.path))
+            && objects.iter().any(|it| is_image(&it.path))
     }
 
-    /// The images, each labelled by the folder of the root that it is in.
-    pub fn in_classes(objects: Vec<Object>) -> Result<Images> {
-        let root = common_folder(&objects).to_owned();
-        let classes: BTreeSet<_> = objects.iter().filter_map(|o| class(&root, o)).collect();
-        if let Some(stray) = objects.iter().find(|object| class(&root, object).is_none())
-            && !classes.is_empty()
-        {
-            let error = Error::data("this image is in no class folder, while others are");
-            return Err(error.in_file(&stray.path).hint("move it into one, or name the folders"));
-        }
-        let classes: Vec<_> = classes.into_iter().map(String::from).collect();
-        if !classes.is_empty() && classes.iter().all(|name| SPLITS.contains(&name.as_str())) {
-            let names = wording::list(classes.iter().map(String::as_str), "and");
-            let error = Error::data(format!("the folders {names} are splits, not classes"));
-            return Err(error.in_file(root).hint("pick one with `split=`, or name its folder"));
-        }
-        Ok(Images::new(objects.into_iter().map(Ok).collect(), Notes::Classes(classes), root))
+    /// The images of a `survey`, with their `classes` and `captions`.
+    pub fn in_folders(
+        survey: Survey,
+        classes: Classes,
+        captions: Captions,
+        reading: &Reading,
+    ) -> Images {
+        let Survey { objects, strays, .. } = survey;
+        let images = objects.iter().enumerate().filter(|(at, _)| !strays.contains_key(at));
+        let root = common_folder(images.map(|(_, image)| image)).to_owned();
+        let file = |(at, object): (usize, Object)| match strays.get(&at) {
+            Some(error) => Err(error.clone().in_file(object.path)),
+            None => Ok(object),
+        };
+        let files = objects.into_iter().enumerate().map(file).collect();
+        Images::new(files, Notes::Folders(classes, captions, reading.clone()), root)
     }
 
-    /// The images that the metadata files among `objects` list. `open` reads one of those.
+    /// The images that the metadata files among `objects` list, less those of `other_splits`, and
+    /// a note on any that they do not list. `open` reads a metadata file.
     pub fn listed(
         objects: Vec<Object>,
+        other_splits: &[Object],
         mut open: impl FnMut(Object) -> Result<Arc<dyn Source>>,
-    ) -> Result<Images> {
+    ) -> Result<(Images, Option<Error>)> {
         let root = common_folder(&objects).to_owned();
-        let (lists, images): (Vec<_>, Vec<_>) = objects.into_iter().partition(is_metadata);
+        let (lists, images): (Vec<_>, Vec<_>) =
+            objects.into_iter().partition(|it| is_metadata(&it.path));
+        let elsewhere: HashSet<_> = other_splits.iter().map(|file| &*file.path).collect();
         let known: HashMap<_, _> = images.iter().map(|image| (&*image.path, image)).collect();
         let (mut files, mut records) = (Vec::new(), Vec::new());
         for list in &lists {
@@ -85,6 +86,12 @@ impl Images {
                         Ok((name, record)) => (Ok(name), Ok(record)),
                         Err(error) => (Err(error.clone()), Err(error)),
                     };
+                    if name
+                        .as_ref()
+                        .is_ok_and(|name| elsewhere.contains(&*list.path.with_file_name(name)))
+                    {
+                        continue;
+                    }
                     files.push(match name {
                         Ok(name) => find(list, &name, &known)?.map_err(located),
                         Err(error) => Err(error),
@@ -94,8 +101,8 @@ impl Images {
                 piece.broken.clone().map_or(Ok(ControlFlow::Continue(())), Err)
             })?;
         }
-        check_described(&images, &lists, &files)?;
-        Ok(Images::new(files, Notes::Listed(records, lists), root))
+        let unlisted = check_described(&images, &lists, &files)?;
+        Ok((Images::new(files, Notes::Listed(records, lists), root), unlisted))
     }
 
     /// Images with the `records` that `list` gives them.
@@ -118,8 +125,8 @@ impl Images {
     }
 
     fn fields(&self, index: usize, wanted: &Fields) -> Result<Record> {
-        let classes = match &self.notes {
-            Notes::Classes(classes) => classes,
+        let (classes, captions, reading) = match &self.notes {
+            Notes::Folders(classes, captions, reading) => (classes, captions, reading),
             Notes::Listed(records, _) => {
                 let fields = records[index].as_ref().map_err(Error::clone)?.iter();
                 let fields = fields.filter(|(name, _)| wanted.contains(name));
@@ -127,13 +134,29 @@ impl Images {
             }
         };
         let (file, mut record) = (self.file(index)?, Record::with_capacity(4));
-        if let Some(class) = class(&self.root, file) {
-            record.set("label", classes.partition_point(|other| **other < *class) as i64);
-            record.set("class_name", &*class);
+        if let Some(label) = classes.label(&file.path) {
+            record.set("label", label as i64);
+            record.set("class_name", &*classes.names[label]);
+        }
+        if let Some(caption) = captions.of(file).filter(|_| wanted.contains("text")) {
+            record.set(
+                "text",
+                read_caption(caption, reading).map_err(|it| it.in_file(&caption.path))?,
+            );
         }
         record.set("file_name", name_in(&self.root, file));
         record.retain(|name| wanted.contains(name));
         Ok(record)
+    }
+
+    /// The files that the fields beside `image` are read from.
+    fn note_files(&self) -> Vec<&Object> {
+        match &self.notes {
+            Notes::Folders(_, captions, _) => {
+                self.files.iter().flatten().filter_map(|it| captions.of(it)).collect()
+            }
+            Notes::Listed(_, lists) => lists.iter().collect(),
+        }
     }
 
     fn file(&self, index: usize) -> Result<&Object> {
@@ -141,34 +164,35 @@ impl Images {
     }
 }
 
-/// Refuses `images` in a folder that none of the `lists` is for, which would be left out unsaid.
-fn check_described(images: &[Object], lists: &[Object], listed: &[Result<Object>]) -> Result<()> {
+/// A caption's text, without the line end that an editor puts after it.
+fn read_caption(caption: &Object, reading: &Reading) -> Result<String> {
+    if caption.size > reading.limits.record_bytes {
+        return Err(reading.limits.large_record());
+    }
+    let bytes = reading.whole_text(caption)?;
+    text::check_start(&bytes)?;
+    let content = text::utf8(&bytes)?.trim_start_matches('\u{feff}');
+    Ok(text::with_lf(content.trim_end_matches(['\r', '\n'])))
+}
+
+/// Refuses `images` in a folder that none of the `lists` is for. Returns a note on those that a
+/// list is for, and leaves out.
+fn check_described(
+    images: &[Object],
+    lists: &[Object],
+    listed: &[Result<Object>],
+) -> Result<Option<Error>> {
     let folders: HashSet<&Path> = lists.iter().filter_map(|list| list.path.parent()).collect();
     let listed: HashSet<&Path> = listed.iter().flatten().map(|file| file.path.as_path()).collect();
-    for image in images.iter().filter(|image| !listed.contains(image.path.as_path())) {
-        if is_image(image) && !image.path.ancestors().any(|folder| folders.contains(folder)) {
+    let paths = images.iter().map(|image| image.path.as_path());
+    let unlisted: Vec<_> = paths.filter(|path| !listed.contains(path) && is_image(path)).collect();
+    match unlisted.iter().find(|path| !path.ancestors().any(|folder| folders.contains(folder))) {
+        Some(path) => {
             let error = Error::data("this image's folder has no metadata file, while another has");
-            return Err(error.in_file(&image.path).hint("name one folder, or pass `split=`"));
+            Err(error.in_file(path).hint("name one of the folders"))
         }
+        None => Ok(data_files::passed_over(unlisted, "no metadata file lists this image")),
     }
-    Ok(())
-}
-
-fn is_image(object: &Object) -> bool {
-    Format::from_name(&object.path) == Some(Format::Images)
-}
-
-fn is_metadata(object: &Object) -> bool {
-    let names = ["metadata.jsonl", "metadata.csv", "metadata.tsv", "metadata.parquet"];
-    object
-        .path
-        .file_name()
-        .is_some_and(|name| names.iter().any(|other| name.eq_ignore_ascii_case(other)))
-}
-
-/// The folder of `root` that a file is in.
-fn class<'a>(root: &Path, object: &'a Object) -> Option<std::borrow::Cow<'a, str>> {
-    Some(object.path.strip_prefix(root).ok()?.parent()?.iter().next()?.to_string_lossy())
 }
 
 fn file_name(record: &Record) -> Result<String> {
@@ -212,6 +236,10 @@ impl Source for Images {
         self.remote
     }
 
+    fn waits_to_decode(&self) -> bool {
+        self.remote && matches!(&self.notes, Notes::Folders(_, captions, _) if !captions.is_empty())
+    }
+
     fn read(&self, ranges: &[Range<u64>], wanted: &Fields) -> Result<Vec<Piece>> {
         let fetches = self.remote && wanted.contains("image");
         let indexes: Vec<_> = ranges.iter().cloned().flatten().map(|at| at as usize).collect();
@@ -250,7 +278,7 @@ impl Source for Images {
         let name = self.file(piece.file).ok().and_then(|file| file.path.file_name());
         let key = Key(hash(name.unwrap_or_default().as_encoded_bytes()));
         match &self.notes {
-            Notes::Classes(_) => key.0,
+            Notes::Folders(..) => key.0,
             Notes::Listed(records, _) => {
                 key.with(records[piece.file].as_ref().map_or(0, digest_record)).0
             }
@@ -258,30 +286,40 @@ impl Source for Images {
     }
 
     fn locate(&self, origin: Origin) -> Place {
-        match &self.files[origin.file as usize] {
-            Ok(file) => Place { path: file.path.clone(), position: Some(("record", 1)) },
-            Err(error) => {
-                error.place().cloned().unwrap_or(Place { path: self.root.clone(), position: None })
+        let place = match self.files.get(origin.file as usize) {
+            Some(Ok(file)) => {
+                Some(Place { path: file.path.clone(), position: Some(("record", 1)) })
             }
-        }
+            Some(Err(error)) => error.place().cloned(),
+            None => None,
+        };
+        place.unwrap_or_else(|| Place { path: self.root.clone(), position: None })
     }
 
     fn listing(&self) -> Vec<(String, u64)> {
         let named = |file: &Object| (name_in(&self.root, file), file.size);
-        let lists = if let Notes::Listed(_, lists) = &self.notes { &lists[..] } else { &[] };
         let missing = |_| ("a missing image".into(), 0);
         let images = self.files.iter().map(|file| file.as_ref().map_or_else(missing, named));
-        images.chain(lists.iter().map(named)).collect()
+        images.chain(self.note_files().into_iter().map(named)).collect()
     }
 
     fn file_count(&self) -> usize {
-        self.files.len() + if let Notes::Listed(_, lists) = &self.notes { lists.len() } else { 0 }
+        self.files.len() + self.note_files().len()
+    }
+
+    fn classes(&self) -> &[String] {
+        if let Notes::Folders(classes, ..) = &self.notes { &classes.names } else { &[] }
     }
 
     fn describe(&self) -> String {
         let notes = match &self.notes {
-            Notes::Classes(classes) if classes.is_empty() => "no labels".into(),
-            Notes::Classes(classes) => wording::count(classes.len() as u64, "class folder"),
+            Notes::Folders(classes, captions, _) => {
+                let labels = match classes.names.len() {
+                    0 => "no labels".into(),
+                    count => wording::count(count as u64, "class folder"),
+                };
+                if captions.is_empty() { labels } else { labels + ", with captions" }
+            }
             Notes::Listed(_, lists) => format!("listed in {}", lists[0].path.display()),
         };
         let bytes = wording::count(self.files.iter().flatten().map(|file| file.size).sum(), "byte");

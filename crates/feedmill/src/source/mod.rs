@@ -4,12 +4,12 @@ mod arrays;
 mod blocks;
 pub(crate) mod coco;
 mod files;
-pub(crate) mod folders;
 mod images;
 mod memory;
 mod mixed;
 mod origins;
 mod pages;
+mod partitioned;
 mod scan;
 
 use std::ops::Range;
@@ -18,7 +18,7 @@ use std::path::Path;
 use feedmill_core::random::Key;
 use feedmill_core::{DType, Error, Fields, Place, Record, Result, wording};
 use feedmill_io::storage::Object;
-use feedmill_io::{Entry, Piece, Stream};
+use feedmill_io::{Entry, Piece, Stream, data_files};
 
 pub(crate) use self::arrays::Arrays;
 pub(crate) use self::blocks::Blocks;
@@ -27,6 +27,7 @@ pub(crate) use self::memory::Memory;
 pub(crate) use self::mixed::Mixed;
 pub(crate) use self::origins::{Origin, Origins, RowOrigins};
 pub(crate) use self::pages::{PageFiles, PagePlaces, packed};
+pub(crate) use self::partitioned::Partitioned;
 pub(crate) use self::scan::scan;
 use crate::tally::Tally;
 
@@ -170,6 +171,11 @@ pub(crate) trait Source: Send + Sync {
         false
     }
 
+    /// The names of the classes that `label` numbers, if folders give them.
+    fn classes(&self) -> &[String] {
+        &[]
+    }
+
     /// What the source is, in a few words.
     fn describe(&self) -> String;
 }
@@ -206,10 +212,7 @@ pub(crate) fn record_id(piece: &Piece, entry: &Entry) -> u64 {
 /// The deepest folder that holds all of `objects`.
 pub(crate) fn common_folder<'a>(objects: impl IntoIterator<Item = &'a Object>) -> &'a Path {
     let parents = objects.into_iter().map(|object| object.path.parent().unwrap_or(Path::new("")));
-    let shared = |folder: &'a Path, other: &'a Path| {
-        folder.ancestors().find(|above| other.starts_with(above)).unwrap_or(Path::new(""))
-    };
-    parents.reduce(shared).unwrap_or(Path::new(""))
+    data_files::common_ancestor(parents)
 }
 
 /// A file's name below `folder`.

@@ -65,7 +65,7 @@ fn split(rest: &str) -> Option<(&str, Option<&str>, &str)> {
 impl DataSet {
     /// The data set of `url`, at the commit that its revision stands for now, and the key in it.
     pub fn open<'a>(url: &str, rest: &'a str) -> Result<(DataSet, &'a str)> {
-        let form = "the form is `hf://datasets/OWNER/NAME/PATH`, or `NAME@REVISION`";
+        let form = "the form is `hf://datasets/OWNER/NAME`, then `@REVISION` or `/PATH` if need be";
         let (id, revision, key) = split(rest).ok_or_else(|| invalid(url, form))?;
         let at = revision.map_or(String::new(), |revision| format!("@{revision}"));
         let (name, settings) = (format!("hf://datasets/{id}{at}/"), Settings::from_env());
@@ -160,8 +160,7 @@ impl Site for DataSet {
         let mut page = Page { next, ..Page::default() };
         for Entry { r#type, path, size } in entries {
             match r#type.as_str() {
-                // The data set's card is no data.
-                _ if !path.starts_with(prefix) || path == "README.md" => {}
+                _ if !path.starts_with(prefix) => {}
                 "file" => page.files.push((path, Stat::new(size, None))),
                 _ if deep => {}
                 _ => page.folders.push(path),

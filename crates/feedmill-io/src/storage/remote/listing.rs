@@ -3,7 +3,7 @@
 //! A glob is matched a folder at a time, so that `bucket/*.jsonl` does not list the whole bucket.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use feedmill_core::{Error, Result};
@@ -11,15 +11,15 @@ use glob::{MatchOptions, Pattern};
 
 use super::failure::{Kind, unless_missing};
 use super::{Location, Page, Site, Stat, call, open, unreadable};
-use crate::storage::paths::{expand_after, is_marker, not_among};
-use crate::storage::{Object, fetch_all, hide_secrets};
+use crate::storage::paths::{expand_after, not_among};
+use crate::storage::{Match, Object, Prune, Reach, fetch_all, hide_secrets};
 
 type Files = Vec<(String, Stat)>;
 
 const WILDCARDS: [char; 3] = ['*', '?', '['];
 
-/// Every file that `urls` name, once each, in sorted order.
-pub fn list(urls: &[&str]) -> Result<Vec<Object>> {
+/// What each of `urls` names, with a match for each choice in its braces.
+pub fn list(urls: &[&str], prune: Prune) -> Result<Vec<Match>> {
     let (mut sites, mut patterns) = (Vec::new(), Vec::new());
     for url in urls {
         let too_many = || format!("the braces in `{}` name too many files", hide_secrets(url));
@@ -31,15 +31,28 @@ pub fn list(urls: &[&str]) -> Result<Vec<Object>> {
             patterns.push((site, key));
         }
     }
-    let found = fetch_all(true, &patterns, |(site, key)| matches(site, key))?;
-    let mut seen = HashSet::new();
-    let mut objects = Vec::new();
-    for ((site, _), files) in patterns.iter().zip(found) {
-        let files = files.into_iter().map(|(key, stat)| object(site, &key, stat));
-        objects.extend(files.filter(|file| seen.insert((file.path.clone(), site.query()))));
+    fetch_all(true, &patterns, |(site, key)| matches(site, key, prune))
+}
+
+impl Location {
+    /// As [`Object::names_in`]. A folder outside the site holds nothing.
+    pub fn names_in(&self, folder: &Path, start: &str, all: bool) -> Result<Vec<String>> {
+        let key = folder.strip_prefix(self.site.name()).ok().filter(|_| self.site.lists());
+        let Some(key) = key else { return Ok(Vec::new()) };
+        let folder: String = key.iter().map(|name| format!("{}/", name.display())).collect();
+        let prefix = format!("{folder}{start}");
+        let Page { files, folders, .. } = if all {
+            entries(&self.site, &prefix, false)?
+        } else {
+            first_page(&self.site, &prefix)
+        };
+        let keys = files.into_iter().map(|(key, _)| key);
+        let keys = keys.chain(folders.into_iter().map(|key| key + "/"));
+        Ok(keys
+            .filter(|key| key.starts_with(&prefix))
+            .map(|key| key[folder.len()..].into())
+            .collect())
     }
-    objects.sort_by(|a, b| a.path.cmp(&b.path));
-    Ok(objects)
 }
 
 /// The file at exactly `url`. On the site of a file `beside` it, that one's commit or query holds.
@@ -80,21 +93,48 @@ fn stat(site: &Arc<dyn Site>, key: &str) -> Result<super::Outcome<Stat>> {
 }
 
 /// The files of one pattern without braces, of which there is at least one.
-fn matches(site: &Arc<dyn Site>, pattern: &str) -> Result<Files> {
+fn matches(site: &Arc<dyn Site>, pattern: &str, prune: Prune) -> Result<Match> {
+    let path = |key: &str| PathBuf::from(format!("{}{key}", site.name()));
+    let named = |key: &str, stat| Match {
+        objects: vec![object(site, key, stat)],
+        ..Match::new(path(key.rsplit_once('/').map_or("", |(folder, _)| folder)), Reach::File)
+    };
     if !site.lists() {
         let stat = stat(site, pattern)?.map_err(|failure| {
             let help = "a web server does not list its files: name them, as with `{000..127}.tar`";
             let names_many = pattern.contains('*') || pattern.ends_with('/');
             unreadable(&**site, pattern, if names_many { failure.hint(help) } else { failure })
         })?;
-        return Ok(vec![(pattern.into(), stat)]);
+        return Ok(named(pattern, stat));
     }
     let names: Vec<_> = pattern.split('/').filter(|name| !name.is_empty()).collect();
-    let files = match pattern.contains(WILDCARDS) {
-        true => walk(site, "", &names)?,
-        false => literal(site, &names.join("/"))?,
+    let plain = names.iter().take_while(|name| !name.contains(WILDCARDS)).count();
+    let (root, rest) = (names[..plain].join("/"), &names[plain..]);
+    let (files, reach) = match rest {
+        [] => (literal(site, &root)?, Reach::Folder),
+        _ => (walk(site, "", &names, prune)?, Reach::Glob(rest.join("/"))),
     };
-    if files.is_empty() { Err(no_match(site, pattern)) } else { Ok(files) }
+    if let [(key, stat)] = &files[..]
+        && *key == root
+    {
+        return Ok(named(key, stat.clone()));
+    }
+    let mut found = Match::new(path(&root), reach);
+    found.has_seen_all |= rest.first() == Some(&"**");
+    for (key, stat) in files {
+        // A name that the pattern spells out is never pruned.
+        let is_pruned = |name: &&str| prune(name) && !rest.contains(name);
+        let below = key.split('/').skip(plain);
+        match below.clone().find(is_pruned) {
+            None => found.objects.push(object(site, &key, stat)),
+            Some(name) => {
+                let folders = below.take_while(|other| *other != name);
+                found.pruned.push(found.root.join(PathBuf::from_iter(folders)).join(name));
+            }
+        }
+    }
+    found.pruned.dedup();
+    if found.objects.is_empty() { Err(no_match(site, pattern, prune)) } else { Ok(found) }
 }
 
 /// The file `key`, or else all in the folder of that name.
@@ -120,10 +160,10 @@ fn literal(site: &Arc<dyn Site>, key: &str) -> Result<Files> {
 }
 
 /// What the parts of a glob match in `folder`, which is empty or ends with a slash.
-fn walk(site: &Arc<dyn Site>, folder: &str, names: &[&str]) -> Result<Files> {
+fn walk(site: &Arc<dyn Site>, folder: &str, names: &[&str], prune: Prune) -> Result<Files> {
     let Some((&name, rest)) = names.split_first() else { return all_in(site, folder) };
     if !name.contains(WILDCARDS) && !rest.is_empty() {
-        return walk(site, &format!("{folder}{name}/"), rest);
+        return walk(site, &format!("{folder}{name}/"), rest, prune);
     }
     let text = if name == "**" { names.join("/") } else { name.into() };
     let glob = Pattern::new(&text).map_err(|error| {
@@ -139,7 +179,9 @@ fn walk(site: &Arc<dyn Site>, folder: &str, names: &[&str]) -> Result<Files> {
         let (glob, mut files) = (glob?, all_in(site, folder)?);
         files.retain(|(key, _)| {
             let ends = key.match_indices('/').map(|(at, _)| at).chain([key.len()]);
-            ends.filter(|&end| end > folder.len()).any(|end| is_match(&glob, &key[..end]))
+            // The caller notes the folders that it prunes, such as a table's log.
+            key[folder.len()..].split('/').any(|name| prune(name) && !rest.contains(&name))
+                || ends.filter(|&end| end > folder.len()).any(|end| is_match(&glob, &key[..end]))
         });
         return Ok(files);
     }
@@ -150,21 +192,20 @@ fn walk(site: &Arc<dyn Site>, folder: &str, names: &[&str]) -> Result<Files> {
     let exists = files.iter().map(|(key, _)| key).chain(&folders).any(|key| is_named(key));
     let glob = if exists { None } else { Some(glob?) };
     let is_wanted = |key: &str| match &glob {
-        Some(glob) => is_match(glob, key) && !is_marker(Path::new(key)),
+        Some(glob) => is_match(glob, key) && !prune(&key[folder.len()..]),
         None => is_named(key),
     };
     files.retain(|(key, _)| rest.is_empty() && is_wanted(key));
     folders.retain(|key| is_wanted(key));
-    let deeper = fetch_all(true, &folders, |folder| walk(site, &format!("{folder}/"), rest))?;
+    let deeper =
+        fetch_all(true, &folders, |folder| walk(site, &format!("{folder}/"), rest, prune))?;
     files.extend(deeper.into_iter().flatten());
     Ok(files)
 }
 
-/// All files under `folder` but the hidden ones.
+/// All files under `folder`.
 fn all_in(site: &Arc<dyn Site>, folder: &str) -> Result<Files> {
-    let mut files = entries(site, folder, true)?.files;
-    files.retain(|(key, _)| !key[folder.len()..].split('/').map(Path::new).any(is_marker));
-    Ok(files)
+    Ok(entries(site, folder, true)?.files)
 }
 
 /// All pages of a listing, without the empty objects that consoles make to stand for folders.
@@ -201,18 +242,23 @@ pub(super) fn entries(site: &Arc<dyn Site>, prefix: &str, deep: bool) -> Result<
     Ok(all)
 }
 
-fn no_match(site: &Arc<dyn Site>, pattern: &str) -> Error {
+/// The start of a shallow listing, or nothing if it cannot be had.
+fn first_page(site: &Arc<dyn Site>, prefix: &str) -> Page {
+    let prefix: Arc<str> = prefix.into();
+    let page = call(site, move |site| {
+        let prefix = Arc::clone(&prefix);
+        async move { site.page(&prefix, false, None).await }
+    });
+    page.ok().and_then(Result::ok).unwrap_or_default()
+}
+
+fn no_match(site: &Arc<dyn Site>, pattern: &str, prune: Prune) -> Error {
     let plain = pattern.trim_end_matches('/').split(WILDCARDS).next().unwrap_or_default();
     let (folder, rest) = pattern.split_at(plain.rfind('/').map_or(0, |at| at + 1));
-    let asked: Arc<str> = folder.into();
-    let first_page = call(site, move |site| {
-        let folder = Arc::clone(&asked);
-        async move { site.page(&folder, false, None).await }
-    });
-    let Page { files, folders, .. } = first_page.ok().and_then(Result::ok).unwrap_or_default();
+    let Page { files, folders, .. } = first_page(site, folder);
     let keys = files.into_iter().map(|(key, _)| key).chain(folders);
     let names = keys.filter_map(|key| Some(key.strip_prefix(folder)?.to_owned()));
-    let names = names.filter(|name| !is_marker(Path::new(name))).collect();
+    let names = names.filter(|name: &String| !prune(name)).collect();
     not_among(
         &format!("{}{pattern}", site.name()),
         &format!("{}{folder}", site.name()),

@@ -115,6 +115,10 @@ impl Location {
         self.site.commit()
     }
 
+    pub fn query(&self) -> &str {
+        self.site.query()
+    }
+
     pub fn open(&self) -> Reader {
         Reader::new(self.clone())
     }

@@ -10,10 +10,9 @@ use feedmill_io::{
 };
 
 use super::{Kind, Read};
-use crate::op::{choices, from_arg};
+use crate::op::{Builder, choices, from_arg};
 use crate::recipe::Literal;
-use crate::report::Report;
-use crate::source::{Blocks, Images, Source};
+use crate::source::{Blocks, Source};
 
 choices!(Framing {
     "\"line\"" => Framing::Line,
@@ -62,11 +61,10 @@ impl Read {
         &self,
         survey: Survey,
         reading: &Reading,
-        report: &mut Report,
+        builder: &mut Builder,
     ) -> Result<Arc<dyn Source>> {
         self.check_arguments(Kind::Files(survey.format))?;
         Ok(match survey.format {
-            Format::Images => Arc::new(Images::in_classes(survey.objects)?.within(&reading.limits)),
             Format::Parquet => {
                 Arc::new(Blocks::new(survey.objects, Arc::new(Parquet::new(reading.limits)))?)
             }
@@ -85,7 +83,11 @@ impl Read {
                     types: self.types.as_ref().map_or(Vec::new(), |types| types.0.clone()),
                 };
                 let files = Files::new(survey, self.documents()?, &csv)?;
-                files.doubts().into_iter().for_each(|doubt| report.warn(doubt));
+                files.doubts().into_iter().for_each(|doubt| builder.report.warn(doubt));
+                if self.document.is_none() && self.separator.is_none() && files.differs_from_lines()
+                {
+                    builder.upgrade.require("read(..., document=\"line\")".into());
+                }
                 Arc::new(files)
             }
         })

@@ -1,0 +1,137 @@
+//! What the keywords in the names of a set of files show, taken together.
+
+use std::collections::HashSet;
+
+use super::File;
+use super::kinds::Kind;
+use super::split_names::{Splits, is_plain};
+use crate::format::Format;
+use crate::write::MANIFEST;
+
+/// The folder and the name of each file, as far as they can show a split.
+pub(super) struct Names<'a>(Vec<(&'a str, &'a str)>);
+
+impl<'a> Names<'a> {
+    pub fn new(files: &'a [File], lists: &[File], classes: &[String]) -> Names<'a> {
+        // The shards of a written data set are named for their fields.
+        let manifests = lists.iter().filter(|list| list.base_name() == MANIFEST);
+        let written: HashSet<_> = manifests.map(File::folder).collect();
+        let classes: HashSet<_> = classes.iter().map(String::as_str).collect();
+        let name = |file: &'a File| {
+            let folder = file.folder();
+            let folders = folder.split_inclusive('/');
+            let is_class = |name: &&str| classes.contains(name.trim_end_matches('/'));
+            // The last such folder is the class, since `train/train/` is the class of a split.
+            match folders.clone().rev().find(is_class) {
+                Some(class) => (&folder[..folder.rfind(class).unwrap_or(0)], ""),
+                None if written.contains(folder) => (folder, ""),
+                None => (folder, file.base_name()),
+            }
+        };
+        Names(files.iter().map(name).collect())
+    }
+
+    /// The names below the folders that all share, down to one that says nothing but a split.
+    pub fn below_shared(&self) -> Names<'a> {
+        let first = self.0.first().map_or("", |name| name.0);
+        let mut shared = 0;
+        for folder in first.split_inclusive('/') {
+            let start = &first[..shared + folder.len()];
+            if is_plain(folder.trim_end_matches('/'))
+                || !self.0.iter().all(|it| it.0.starts_with(start))
+            {
+                break;
+            }
+            shared = start.len();
+        }
+        Names(self.0.iter().map(|(folder, name)| (&folder[shared..], *name)).collect())
+    }
+
+    /// What the keywords show: those in folders if there are any, or else those in files' names.
+    pub fn keywords(&self) -> Keywords {
+        let exact = Keywords::new(self.0.iter().copied());
+        if exact.all.count() > 0
+            || !self
+                .0
+                .iter()
+                .any(|(a, b)| [a, b].iter().any(|it| it.contains(['T', 'V', 'D', 'E'])))
+        {
+            return exact;
+        }
+        // `datasets` takes `Train/` and `Test/` for one split, which trains on the test set.
+        let lower: Vec<_> =
+            self.0.iter().map(|(a, b)| (a.to_lowercase(), b.to_lowercase())).collect();
+        let loose = Keywords::new(lower.iter().map(|(folder, name)| (&**folder, &**name)));
+        if loose.all.count() > 1 && loose.are_most_named() { loose } else { exact }
+    }
+}
+
+/// The splits that keywords give to files.
+pub(super) struct Keywords {
+    pub of_file: Vec<Splits>,
+    pub all: Splits,
+    pub are_in_folders: bool,
+    /// The splits that some name says and nothing else.
+    plain: Splits,
+}
+
+impl Keywords {
+    fn new<'a>(names: impl Iterator<Item = (&'a str, &'a str)> + Clone) -> Keywords {
+        // Files come a folder at a time.
+        let mut last = ("", None);
+        let mut in_folder = |folder: &'a str| {
+            if last.0 != folder {
+                last = (folder, Splits::in_folders(folder));
+            }
+            last.1
+        };
+        let mut shown: Vec<_> = names.clone().map(|(folder, _)| in_folder(folder)).collect();
+        let are_in_folders = shown.iter().any(Option::is_some);
+        if !are_in_folders {
+            let stem = |name: &'a str| name.split('.').next().unwrap_or(name);
+            shown = names.map(|(_, name)| Some((Splits::in_name(name), stem(name)))).collect();
+        }
+        let of_file: Vec<_> =
+            shown.iter().map(|it| it.map_or(Splits::default(), |it| it.0)).collect();
+        let plain =
+            shown.iter().flatten().filter(|(splits, name)| splits.count() > 0 && is_plain(name));
+        let plain = plain.map(|it| it.0).fold(Splits::default(), Splits::with);
+        let all = of_file.iter().copied().fold(Splits::default(), Splits::with);
+        Keywords { of_file, all, are_in_folders, plain }
+    }
+
+    pub fn named(&self) -> usize {
+        self.of_file.iter().filter(|splits| splits.count() > 0).count()
+    }
+
+    fn are_most_named(&self) -> bool {
+        2 * self.named() > self.of_file.len()
+    }
+
+    /// Whether the keywords are there by chance, as in `bullet_train.jpg` or `test_parser.py`. That
+    /// is likely where each file is one document with a name of its own, and not a shard.
+    pub fn are_chance(&self, files: &[File]) -> bool {
+        let are_most =
+            |is: fn(&File) -> bool| 2 * files.iter().filter(|file| is(file)).count() > files.len();
+        let is_layout = self.all.count() > 1 && self.are_most_named();
+        if are_most(|file| file.kind == Kind::Code) {
+            !(is_layout && self.named() == files.len())
+        } else if are_most(is_shard) {
+            // To read `wiki-train.jsonl` with its neighbours leaks nothing.
+            !self.all.is_held_out() && self.plain.count() == 0
+        } else {
+            let has_images = files.iter().any(|file| file.kind == Kind::Data(Format::Images));
+            !is_layout && !(self.plain.is_held_out() && (self.are_in_folders || !has_images))
+        }
+    }
+}
+
+/// Whether files of its kind hold many records each.
+pub(super) fn is_shard(file: &File) -> bool {
+    match file.kind {
+        Kind::Data(format) => {
+            !matches!(format, Format::Images | Format::Text) && !file.name.ends_with(".json")
+        }
+        _ => file.name.ends_with(".npy"),
+    }
+}
