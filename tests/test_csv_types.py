@@ -28,6 +28,7 @@ def test_ordinary_numbers_load_as_floats(tmp_path, cells):
     [
         ("1.1", "1.10"),
         ("1.10", "1.1"),
+        ("3.9", "3.10"),
         ("7", "1e5"),
         ("0.5", "9007199254740993"),
         ("1.5", "-9007199254740993"),
@@ -50,7 +51,7 @@ def test_a_later_file_cannot_put_text_among_numbers(tmp_path, odd):
         fm.DataError, match=r"b\.csv\.gz, line 2.*no plain whole number.*\n.*types="
     ):
         values(tmp_path)
-    assert values(tmp_path, types={"v": "str"}) == ["7", "8", odd]
+    assert values(tmp_path, types={"v": str}) == ["7", "8", odd]
 
 
 def test_long_ids_stay_whole_numbers(tmp_path):

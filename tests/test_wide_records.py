@@ -99,3 +99,19 @@ def test_a_record_that_is_huge_once_parsed_is_a_bad_one(tmp_path, kind):
     assert column(pipe.load(errors="skip")) == [0, 2]
     if kind != "csv.zst":
         assert column(pipe.keep("id")) == [0, 1, 2]
+
+
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+def test_a_long_parquet_row_is_refused_before_it_is_unpacked(tmp_path, version):
+    items = np.zeros(17_000_000, np.int8)
+    for ends, ids in ([0, 1, 3, len(items)], []), (range(0, len(items) + 1, 100_000), range(170)):
+        lists = pa.ListArray.from_arrays(ends, items)
+        table = pa.table({"id": range(len(lists)), "v": lists})
+        pq.write_table(table, tmp_path / "a.parquet", data_page_version=version)
+        # The long row is 17 MB as a value, and 16 times that in the Parquet crate.
+        pipe = fm.read(tmp_path / "a.parquet").limits(decompressed_bytes=64 << 20)
+        if ids:
+            assert column(pipe) == list(ids)
+        else:
+            with pytest.raises(fm.DataError, match="once parsed"):
+                list(pipe)

@@ -262,7 +262,7 @@ fn header_below_titles(rows: &[Row]) -> Option<usize> {
     let is_short_header = |pair: &[Row]| {
         pair[0].cells.len() + 1 == width && pair[1].cells.len() == width && !pair[1].apart
     };
-    // A title above two columns is a cell short too, so there it takes a sign of data, such as `NA`.
+    // A title above two columns is a cell short too, so there it takes a sign of data, like `NA`.
     let has_null = header.cells.iter().any(|cell| typed(cell).is_some());
     if (width > 2 || has_null) && rows[..=at].windows(2).any(is_short_header) {
         return None;

@@ -111,13 +111,18 @@ pub(super) struct Spellings {
 }
 
 impl Spellings {
-    /// The cell of the first rows that is the same `number` as `cell`, but is spelt otherwise.
-    fn rival(&self, number: f64, cell: &str) -> Option<String> {
+    /// Why `cell` may be no `number`, but a version or a section, going by the first rows.
+    fn conflict(&self, number: f64, cell: &str) -> Option<String> {
         if !self.is_padded && !cell.trim_end().ends_with('0') {
             return None;
         }
-        let (own, first) = (decimals(cell)?.len(), *self.decimals.get(&number.to_bits())?);
-        (own != first).then(|| format!("{number:.first$}"))
+        let (own, first) = (decimals(cell)?, |number: f64| self.decimals.get(&number.to_bits()));
+        if let Some(&first) = first(number).filter(|&&first| first != own.len()) {
+            return Some(format!("and the cell \"{number:.first$}\" would be one number"));
+        }
+        let ninth = format!("{}.9", cell.trim().strip_suffix(".10")?);
+        (first(ninth.parse().ok()?) == Some(&1))
+            .then(|| format!("may be the version after {ninth:?}, or the number {number}"))
     }
 }
 
@@ -146,8 +151,8 @@ impl Column {
                 ("is a float, among whole numbers that are too long for floats".into(), true)
             }
             (ColumnType::Int | ColumnType::Float, Some(Value::Float(number))) => {
-                match spellings.rival(number, cell) {
-                    Some(rival) => (format!("and the cell {rival:?} would be one number"), true),
+                match spellings.conflict(number, cell) {
+                    Some(conflict) => (conflict, true),
                     None => return Ok(Value::Float(number)),
                 }
             }
@@ -229,7 +234,8 @@ impl Sample {
         let odd = self.odd.as_ref().filter(|_| 4 * self.numbers >= 3 * self.cells)?;
         Some(format!(
             "the column `{}` holds numbers, but is read as text because of the cell {odd:?}; \
-             `types={{{name:?}: \"float\"}}` makes such a cell a bad record, and `\"str\"` keeps it",
+             `types={{{name:?}: \"float\"}}` makes such a cell a bad record, and `\"str\"` \
+             keeps it",
             name.escape_debug()
         ))
     }
