@@ -52,9 +52,13 @@ class Callers:
         """Whether a `DataLoader` calls, with no data set of the program's in between."""
         return any(name.startswith(_DATALOADERS) for name in self._modules[:1])
 
-    def starts_workers(self) -> bool:
+    def has_dataloader(self) -> bool:
         """Whether a `DataLoader` is anywhere among the callers."""
         return any(name.startswith(_DATALOADERS) for name in self._modules)
+
+    def has_stateful_dataloader(self) -> bool:
+        """Whether torchdata's `StatefulDataLoader` is anywhere among the callers."""
+        return any(name.startswith("torchdata.") for name in self._modules)
 
     def is_accelerate(self) -> bool:
         """Whether the batches go to a `DataLoader` that Accelerate has prepared."""

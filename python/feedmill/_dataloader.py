@@ -8,6 +8,7 @@ import sys
 from typing import Any
 
 from . import _native
+from ._callers import Callers
 from ._errors import RecipeError, StateError
 
 _MOST_WORKERS = 512
@@ -57,7 +58,7 @@ class Copies:
 
             self._notes, self._shared = RawArray("q", _MOST_WORKERS), RawArray("q", _EPOCHS + 2)
 
-    def claim(self, loader: _native.Loader, resuming: bool = False) -> bool:
+    def _claim(self, loader: _native.Loader, resuming: bool = False) -> bool:
         """Says whether this is a worker. In one, narrows `loader` to its lanes, once."""
         if self._claimed_by == os.getpid():
             return True
@@ -103,10 +104,10 @@ class Copies:
 
     def begin(self, loader: _native.Loader, by_dataloader: bool) -> None:
         """Starts a loop over `loader`, in a worker or in the parent."""
-        if not self.claim(loader):
+        if not self._claim(loader):
             if self._restart and self._shared is not None:
                 self._shared[_OVERTAKEN] = False
-            self.check_current()
+            self.check_current(loader)
             loader.begin()
             return
         if self._shared is not None:
@@ -116,7 +117,7 @@ class Copies:
                     "\nhelp: make a new `DataLoader` after `load_state_dict`"
                 )
             self._shared[_OVERTAKEN] = True
-        # A resumed worker that had ended stays so, since the others may have batches left.
+        # A worker that is resumed after its end stays there: the others may have batches left.
         if not self._resumed:
             if self._begun and by_dataloader:
                 self._begin_after(loader, _first_epoch(loader))
@@ -127,19 +128,21 @@ class Copies:
 
     def load_state(self, loader: _native.Loader, state: str, strict: bool) -> None:
         """Loads a worker's own state, as `StatefulDataLoader` does, or the parent's."""
-        in_worker = self.claim(loader, resuming=True)
+        in_worker = self._claim(loader, resuming=True)
         loader.load_state(state, strict)
         if in_worker:
-            self._resumed = True
+            self._resumed = Callers().has_stateful_dataloader()
             self._note_epoch(loader)
         elif self._shared is not None:
             self._notes[:] = [0] * _MOST_WORKERS
             self._shared[_OVERTAKEN] = False
             self._shared[_LOADS] += 1
 
-    def check_current(self) -> None:
-        """Raises in a parent whose place is no longer that of the batches handed over."""
-        if self._shared is not None and self._shared[_OVERTAKEN] and not worker_info():
+    def check_current(self, loader: _native.Loader) -> None:
+        """Gives a worker its own lanes, and raises in a parent that workers have overtaken."""
+        if worker_info():
+            self._claim(loader)
+        elif self._shared is not None and self._shared[_OVERTAKEN]:
             raise StateError(
                 "a `DataLoader`'s workers have taken the batches from copies of this loader, so it "
                 "knows neither its place nor its counts\nhelp: use torchdata's "

@@ -142,8 +142,8 @@ class Loader:
 
     def _check_place(self) -> None:
         """Raises unless the loader stands after the batches that the program has been given."""
-        if self._copies and not self._copies.claim(self._loader):
-            self._copies.check_current()
+        if self._copies:
+            self._copies.check_current(self._loader)
         if self._holds_back() and not _callers.Callers().is_dataloader():
             raise _callers.read_ahead()
 
@@ -181,8 +181,8 @@ class Loader:
         self._read_ahead_from = self._loader.state() if reads_ahead else None
 
     def __next__(self) -> dict[str, Any]:
-        if self._copies and not self._copies.claim(self._loader):
-            self._copies.check_current()
+        if self._copies:
+            self._copies.check_current(self._loader)
         batch = self._loader.take(self._source, _TELL_FROM_NEXT)
         if batch is None:
             raise StopIteration
@@ -196,7 +196,7 @@ class Loader:
         from multiprocessing.context import get_spawning_popen
 
         callers = _callers.Callers()
-        for_worker = bool(get_spawning_popen()) and callers.starts_workers()
+        for_worker = bool(get_spawning_popen()) and callers.has_dataloader()
         if for_worker:
             # A spawned worker sees neither the process group nor who takes its batches.
             if self._found:

@@ -14,7 +14,7 @@ _TORCH_SIGN = ("torch.distributed.distributed_c10d", "_pg_map")
 _JAX_SIGN = ("jax._src.xla_bridge", "_backends")
 
 # The names of a mesh's dimensions along which ranks work on the same batch.
-_MODEL_PARALLEL = re.compile(r"([tcspm]p|tensor|context|seq|pipe|model)", re.IGNORECASE)
+_MODEL_PARALLEL = re.compile(r"[tcspm]p(?![a-z])|tensor|context|seq|pipe|model", re.IGNORECASE)
 
 
 def torch_distributed() -> Any:

@@ -122,11 +122,13 @@ class _RealRows:
 class _UnloggedFiller(Callback):
     """Gives no weight to what a step logs about a batch of nothing but filler, such as a NaN."""
 
-    def _start(self, trainer: Any, module: Any, batch: Any, *_: Any) -> None:
+    def _start(self, *args: Any, **_: Any) -> None:
+        module, batch = args[1:3]
         if _is_all_filler(batch):
             module.log = partial(_log_without_weight, module.log)
 
-    def _end(self, trainer: Any, module: Any, *_: Any) -> None:
+    def _end(self, *args: Any, **_: Any) -> None:
+        module = args[1]
         if getattr(module.log, "func", None) is _log_without_weight:
             del module.log
 
