@@ -64,9 +64,9 @@ class DataModule(LightningDataModule):
         options: dict[str, Any] = {"framework": "torch", "restart": restart} | self._place()
         if device is not None and device.type == "cuda":
             options["device"] = device
-        callbacks = getattr(self.trainer, "callbacks", None)
-        if callbacks is not None and _UnloggedFiller not in map(type, callbacks):
-            callbacks.append(_UnloggedFiller())
+        callbacks = None if self._keep_filler else getattr(self.trainer, "callbacks", None)
+        if callbacks is not None and _RowWeights not in map(type, callbacks):
+            callbacks.append(_RowWeights())
         return pipeline.load(**options | self._options)
 
     def _evaluation(self, name: str) -> Any:
@@ -100,8 +100,8 @@ class DataModule(LightningDataModule):
         return self._evaluation("predict")
 
 
-def _is_all_filler(batch: Any) -> bool:
-    return isinstance(batch, dict) and MASK in batch and real_rows(batch) == 0
+def _is_padded(batch: Any) -> bool:
+    return isinstance(batch, dict) and MASK in batch
 
 
 class _RealRows:
@@ -115,35 +115,50 @@ class _RealRows:
 
     def __iter__(self) -> Iterator[Batch]:
         for batch in self.loader:
-            if self._in_step or not _is_all_filler(batch):
-                yield cut_filler(batch) if MASK in batch else batch
+            if not _is_padded(batch):
+                yield batch
+            elif self._in_step or real_rows(batch):
+                yield cut_filler(batch)
 
 
-class _UnloggedFiller(Callback):
-    """Gives no weight to what a step logs about a batch of nothing but filler, such as a NaN."""
+class _RowWeights(Callback):
+    """Weights what a step logs about a padded batch by the batch's real rows."""
 
     def _start(self, *args: Any, **_: Any) -> None:
-        module, batch = args[1:3]
-        if _is_all_filler(batch):
-            module.log = partial(_log_without_weight, module.log)
+        trainer, module, batch = args[:3]
+        self._end(trainer, module)
+        if _is_padded(batch):
+            module.log = partial(_log_weighted, module.log, real_rows(batch), trainer.world_size)
 
     def _end(self, *args: Any, **_: Any) -> None:
         module = args[1]
-        if getattr(module.log, "func", None) is _log_without_weight:
+        if getattr(module.log, "func", None) is _log_weighted:
             del module.log
 
     on_train_batch_start = on_validation_batch_start = on_test_batch_start = _start
-    on_train_batch_end = on_validation_batch_end = on_test_batch_end = _end
+    on_train_batch_end = on_validation_batch_end = on_test_batch_end = on_exception = _end
 
 
-def _log_without_weight(
-    log: Callable[..., None], name: str, value: Any, *args: Any, **keywords: Any
+def _log_weighted(
+    log: Callable[..., None],
+    rows: int,
+    ranks: int,
+    /,
+    name: str,
+    value: Any,
+    *args: Any,
+    **keywords: Any,
 ) -> None:
-    # The call is not skipped, since the other ranks may wait in it.
-    adds_up = keywords.get("reduce_fx", "mean") in ("mean", "sum", torch.mean, torch.sum)
-    if adds_up and (torch.is_tensor(value) or isinstance(value, int | float)):
-        value = torch.zeros_like(value) if torch.is_tensor(value) else 0.0
-    log(name, value, *args, **keywords | {"batch_size": 0})
+    # A mean over no rows is NaN. The call is not skipped, since the other ranks may wait in it.
+    if rows == 0 and keywords.get("reduce_fx", "mean") in ("mean", "sum", torch.mean, torch.sum):
+        if torch.is_tensor(value):
+            value = torch.zeros_like(value)
+        elif isinstance(value, int | float):
+            value = 0.0
+    given = keywords.get("batch_size")
+    # Lightning averages the ranks' weights as whole numbers, which is exact for these multiples.
+    weight = (rows if given is None or rows == 0 else given) * ranks
+    log(name, value, *args, **keywords | {"batch_size": weight})
 
 
 class _Training(AllRanks):
