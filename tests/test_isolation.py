@@ -236,12 +236,12 @@ def test_the_trainer_takes_the_keys_and_its_loss_is_the_models(tmp_path):
 
     model = tf.GPT2LMHeadModel(tf.GPT2Config(n_embd=8, n_layer=1, n_head=2, initializer_range=0.5))
     rows = fm.read(CORPUS).take(2).causal_lm(GPT2, 32, isolate=True)
-    args = tf.TrainingArguments(tmp_path, max_steps=1, per_device_eval_batch_size=5, use_cpu=True)
+    args = tf.TrainingArguments(tmp_path, max_steps=1, per_device_eval_batch_size=4, use_cpu=True)
     trainer = Trainer(model, args, train_dataset=fm.mix(rows, rows), eval_dataset=rows)
     with torch.enable_grad():
         trainer.train()
     [whole] = rows.batch(100).load(framework="torch")
-    assert len(whole["labels"]) % 5
+    assert len(whole["labels"]) % 4
     expected = float(model.eval()(**whole).loss)
     assert trainer.evaluate()["eval_loss"] == pytest.approx(expected, abs=1e-4)
 
