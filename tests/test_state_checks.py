@@ -138,7 +138,9 @@ def test_a_changed_source_of_a_mix_starts_again_only_if_asked(tmp_path, change, 
         source = fm.mix(fm.read(path), **options) if nested else fm.read(path)
         return fm.mix(source, numbered(9).map(lambda r: {"id": -1}), **options).repeat().batch(2)
 
-    folder = [shard(tmp_path / "web", at) for at in range(1, 13)][0].parent
+    folder = tmp_path / "web"
+    for at in range(1, 13):
+        shard(folder, at)
     state = states_after(mixed(folder), [40])
     path = CHANGES[change](folder)
     with pytest.raises(

@@ -399,7 +399,7 @@ def test_a_mix_says_when_one_of_its_data_sets_has_moved(hub):
     for moved, saved in [(pipe, state), (pipe.cache(), cached)]:
         with pytest.raises(fm.StateError, match=f"lab/wiki@{'a' * 40}"):
             moved.load().load_state_dict(saved)
-    with pytest.warns(fm.FeedmillWarning, match=f"may come again.*lab/wiki@{'a' * 40}"):
+    with pytest.raises(fm.StateError, match=f"cannot go on(?s:.*)lab/wiki@{'a' * 40}"):
         pipe.load().load_state_dict(state, strict=False)
 
 

@@ -272,6 +272,11 @@ class Pipeline(Ops):
         """The ops that the pipeline stands for, with the fields after each, as a recipe."""
         return self._steps.explain()
 
+    @property
+    def classes(self) -> list[str] | None:
+        """The names of an image folder's classes in label order, or None if it has none."""
+        return self._steps.classes()
+
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return iter(self.load())
 

@@ -67,6 +67,11 @@ impl Pipeline {
         py.detach(|| feedmill::explain(&self.0, &options)).or_raise()
     }
 
+    fn classes(&self, py: Python) -> PyResult<Option<Vec<String>>> {
+        let options = Options { interrupt: on_signal(), ..Options::default() };
+        py.detach(|| feedmill::classes(&self.0, &options)).or_raise()
+    }
+
     fn without_secrets(&self) -> String {
         feedmill::recipe::without_secrets(&self.0.to_string())
     }

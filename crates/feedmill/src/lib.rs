@@ -69,7 +69,7 @@ pub use loader::{Host, Loader, Outline, Peers, Server, Session, SourceStats};
 pub use model::Model;
 pub use ops::all as ops;
 pub use options::{Geometry, Interrupt, OnError, Options};
-pub use plan::{Preprocessor, explain};
+pub use plan::{Preprocessor, classes, explain};
 pub use recipe::Pipeline;
 pub use report::{Notice, Stats};
 pub use tally::Tally;

@@ -47,7 +47,7 @@ declare! {
 impl RecordOp for Keep {
     fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
         top_level(record, &self.names.0)?;
-        record.retain(|name| self.names.0.contains(name));
+        record.retain(|name| self.names.contains(name));
         match record.iter().len() {
             0 => Err(Error::missing_field(&self.names.0[0])),
             _ => Ok(Verdict::Keep),
@@ -80,7 +80,7 @@ declare! {
 impl RecordOp for DropFields {
     fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
         top_level(record, &self.names.0)?;
-        record.retain(|name| !self.names.0.contains(name));
+        record.retain(|name| !self.names.contains(name));
         Ok(Verdict::Keep)
     }
 

@@ -22,12 +22,14 @@ pub(super) fn arrange(nodes: &[Node], later: Fields, options: &Options) -> Resul
     let cache = nodes.iter().rposition(|node| matches!(node.action, Action::Cache { .. }));
     // If a cache or a mix gives batches, how they end.
     let (mut cached_batches, mut report) = (None, Report::default());
+    let mut former_call = None;
     let (mut mixture, mut rest) =
         (None, nodes.get(cache.unwrap_or(0) + 1..).unwrap_or(&[]).to_vec());
     let source = match (cache, nodes.first()) {
         (Some(at), _) => {
             let wanted = Node::needs(&nodes[at + 1..], later.clone());
             let before = plan_cached(&nodes[..at], &nodes[at], wanted, options)?;
+            former_call = before.former_call.clone();
             cached_batches = before.batched.then_some(before.batching.remainder);
             let (origin, rows) = (Arc::clone(&before.source), collect_rows(before, options)?);
             report = rows.1;
@@ -82,6 +84,7 @@ pub(super) fn arrange(nodes: &[Node], later: Fields, options: &Options) -> Resul
         geometry,
         asks_for_nothing,
         second_loop,
+        former_call,
         mixture,
         report,
         tracer: options.tracer.clone(),

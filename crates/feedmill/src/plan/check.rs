@@ -1,5 +1,6 @@
 //! Tries a plan on its first records, to find a wrong field before the run and to learn schemas.
 
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use feedmill_core::wording::{count, did_you_mean, list, nearest};
@@ -9,6 +10,7 @@ use super::scan::outside;
 use super::{Batching, Node, Plan};
 use crate::engine::{Slot, apply, decode};
 use crate::op::{Action, Remainder};
+use crate::ops::former_key;
 use crate::source::{Row, scan};
 use crate::tally::Tally;
 
@@ -29,14 +31,17 @@ pub(super) struct Tried {
     pub rows: Vec<Row>,
     /// The warnings for names that look misspelt.
     pub doubts: Vec<String>,
+    /// The `holdout` that splits these records as version 1 of the state did, if the default does not.
+    pub former_call: Option<String>,
 }
 
 pub(super) fn check(plan: &Plan) -> Result<Tried> {
     let trial = |sample| Trial::new(plan, sample)?.run_all();
     let quick = trial(QUICK).ok().filter(|trial| trial.doubts.is_empty());
-    let Trial { head, slots, doubts, .. } = quick.map_or_else(|| trial(THOROUGH), Ok)?;
+    let Trial { head, slots, doubts, former_call, .. } =
+        quick.map_or_else(|| trial(THOROUGH), Ok)?;
     let rows = slots.iter().filter_map(Slot::row).cloned().collect();
-    Ok(Tried { head: head.unwrap_or(0), rows, doubts })
+    Ok(Tried { head: head.unwrap_or(0), rows, doubts, former_call })
 }
 
 /// Refuses a batch that memory cannot hold, going by the smallest of the first `rows`. A finite
@@ -62,6 +67,7 @@ pub(super) struct Trial<'a> {
     pub slots: Vec<Slot>,
     head: Option<u64>,
     doubts: Vec<String>,
+    former_call: Option<String>,
 }
 
 impl<'a> Trial<'a> {
@@ -78,7 +84,7 @@ impl<'a> Trial<'a> {
             Ok(ControlFlow::Continue(()))
         });
         scanned.map_err(|error| error.in_step("read"))?;
-        Ok(Trial { plan, slots, head, doubts: Vec::new() })
+        Ok(Trial { plan, slots, head, doubts: Vec::new(), former_call: None })
     }
 
     pub fn schema(&self) -> Schema {
@@ -100,6 +106,15 @@ impl<'a> Trial<'a> {
         self.slots.retain(|slot| slot.row().is_some());
         let (schema, tried) = (self.schema(), self.slots.len());
         self.doubts.extend(misspelt(node, &schema));
+        if let Action::Record(op) = &node.action
+            && let Some(key) = self
+                .slots
+                .iter()
+                .filter_map(Slot::row)
+                .find_map(|row| former_key(&**op, &row.record))
+        {
+            self.former_call = Some(format!("holdout(..., key={key:?})"));
+        }
         apply(node, &mut self.slots, outside(), &mut Tally::default());
         if matches!(node.action, Action::Group(_)) {
             // A few rows show the schema, and a long document may have made thousands.
@@ -143,19 +158,20 @@ fn misspelt(node: &Node, schema: &Schema) -> Vec<String> {
     let args = node.step.args.iter().map(|arg| &arg.value);
     let values = args.flat_map(|value| value.items().unwrap_or(std::slice::from_ref(value)));
     let named: Vec<_> = values.filter_map(|value| value.as_str()).collect();
+    let is_named: HashSet<_> = named.iter().collect();
     let fields = schema.names().flat_map(|name| [name, name.split('/').next().unwrap_or(name)]);
     let doubt = |name: &&str| {
         // A slip changes the length little: `image_page` is no misspelling of `page`.
-        let others = fields.clone().filter(|field| !named.contains(field));
+        let others = fields.clone().filter(|field| !is_named.contains(field));
         let near = nearest(name, others.filter(|field| field.len().abs_diff(name.len()) <= 2))?;
         let (name, near) = (name.escape_debug(), near.escape_debug());
         Some(format!(
             "`{step}` names `{name}`, which the first records lack: did you mean `{near}`?"
         ))
     };
-    named
-        .iter()
-        .filter(|name| fields.clone().all(|field| field != **name))
-        .filter_map(doubt)
-        .collect()
+    // Each absent name is compared with every field.
+    const MOST_DOUBTED: usize = 64;
+    let present: HashSet<_> = fields.clone().collect();
+    let absent = named.iter().filter(|name| !present.contains(**name));
+    absent.take(MOST_DOUBTED).filter_map(doubt).collect()
 }

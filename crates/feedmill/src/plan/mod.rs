@@ -3,6 +3,7 @@
 mod apart;
 mod arrange;
 mod check;
+mod classes;
 mod explain;
 mod flow;
 mod fuse;
@@ -24,6 +25,7 @@ use feedmill_core::{DType, Error, ErrorKind, Fields, Name, Result};
 
 pub(crate) use self::apart::{Apart, apart};
 use self::check::Tried;
+pub use self::classes::classes;
 pub use self::explain::explain;
 pub(crate) use self::fuse::ImageRun;
 pub(crate) use self::mix::{Branch, Mixture, Part};
@@ -134,6 +136,8 @@ pub(crate) struct Plan {
     pub asks_for_nothing: bool,
     /// The error for a loop after the first, if its epoch would leak.
     pub second_loop: Option<Error>,
+    /// A call that a state of version 1 needs, because of the fields that the first records have.
+    pub former_call: Option<String>,
     /// What came up in planning, for the loader to pass on.
     pub report: Report,
     pub tracer: Option<Arc<Tracer>>,
@@ -172,7 +176,10 @@ impl Plan {
         Ok((plan, fingerprint))
     }
 
-    fn fingerprint(&self, steps: Steps) -> Fingerprint {
+    fn fingerprint(&self, mut steps: Steps) -> Fingerprint {
+        if let Some(call) = &self.former_call {
+            steps.upgrade.require(call.clone());
+        }
         match &self.mixture {
             Some(mixture) => {
                 Fingerprint::of_mix(steps, mixture.parts.iter().map(|p| p.print.clone()))
@@ -205,6 +212,7 @@ impl Plan {
     fn checked(nodes: &[Node], later: Fields, options: &Options) -> Result<(Plan, Tried)> {
         let mut plan = arrange::arrange(nodes, later, options)?;
         let mut tried = check::check(&plan)?;
+        plan.former_call = plan.former_call.or(tried.former_call.take());
         check::batch_fits(&plan, nodes, &tried.rows)?;
         tried.doubts.drain(..).for_each(|doubt| plan.report.warn(doubt));
         spares::offer(&plan);

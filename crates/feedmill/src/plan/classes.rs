@@ -1,0 +1,39 @@
+//! Finds the names of the classes that a pipeline's `label` numbers.
+
+use feedmill_core::{Error, Result};
+
+use super::{Node, expand};
+use crate::errand::errand;
+use crate::op::Action;
+use crate::options::Options;
+use crate::recipe::Pipeline;
+
+/// The names of the classes in label order, if the source's folders give any.
+///
+/// # Errors
+/// The files cannot be listed, or the pipelines of a `mix` have different classes.
+pub fn classes(pipeline: &Pipeline, options: &Options) -> Result<Option<Vec<String>>> {
+    // The later steps are left out, so that no model is loaded.
+    let mut source = pipeline.clone();
+    source.steps.truncate(pipeline.steps.iter().take_while(|step| step.is_limits()).count() + 1);
+    errand(options, move |_| of_source(&expand(&source)?.nodes))
+}
+
+fn of_source(nodes: &[Node]) -> Result<Option<Vec<String>>> {
+    match nodes.first().map(|node| &node.action) {
+        Some(Action::Source(source)) => {
+            Ok(Some(source.classes().to_vec()).filter(|names| !names.is_empty()))
+        }
+        Some(Action::Mix(branches)) => {
+            let each = branches.iter().filter_map(|branch| of_source(&branch.nodes).transpose());
+            let mut all = each.collect::<Result<Vec<_>>>()?;
+            all.dedup();
+            if all.len() > 1 {
+                return Err(Error::recipe("the pipelines of the mix number different classes")
+                    .hint("give each `read` the same `classes=`"));
+            }
+            Ok(all.pop())
+        }
+        _ => Ok(None),
+    }
+}
