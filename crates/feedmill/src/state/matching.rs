@@ -122,15 +122,19 @@ impl Fit {
     }
 }
 
-/// Whether `part`, which no source of the state fits, would give records that `old` has given.
+/// Whether `part`, which no source of the state fits, may give records that `old` has given.
 fn may_have_become(old: &PartPrint, part: &Part) -> bool {
-    let (was, is) = (&old.pipeline, &part.print.pipeline);
-    old.head == part.print.head
-        || part.paths.overlap(&old.paths)
+    // Version 1 has no paths, so nothing there shows that a source is another.
+    let is_unknown = old.pipeline.is_of_first_version() && old.weight > 0.0;
+    is_unknown || part.paths.overlap(&old.paths) || shares_data(old, &part.print)
+}
+
+fn shares_data(old: &PartPrint, new: &PartPrint) -> bool {
+    let (was, is) = (&old.pipeline, &new.pipeline);
+    old.head == new.head
         || is.differs_by_one_file(was)
         || is.moved_from(was).is_some()
-        // Such a state has no paths, so nothing shows that the source is another.
-        || was.is_of_first_version() && old.weight > 0.0
+        || was.parts.iter().any(|old| is.parts.iter().any(|new| shares_data(old, new)))
 }
 
 fn changed_source(part: &Part, misfit: Option<Error>) -> Error {
