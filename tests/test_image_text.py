@@ -13,7 +13,7 @@ import pytest
 import tokenizers
 import torch
 import transformers
-from PIL import Image
+from PIL import Image, ImageOps
 
 import feedmill as fm
 from helpers import CORPUS, ROOT, digest, hub_file, stacked, write
@@ -63,7 +63,7 @@ def image_processor(model):
 
 
 def processed(processor, files):
-    images = [Image.open(io.BytesIO(file)) for file in files]
+    images = [ImageOps.exif_transpose(Image.open(io.BytesIO(file))) for file in files]
     if not processor.do_convert_rgb:
         images = [image.convert("RGB") for image in images]
     return processor(images, return_tensors="np")["pixel_values"]

@@ -92,7 +92,8 @@ def test_splits_equal_the_references(vectors):
 def test_pixels_equal_the_processors(documents, vectors):
     images = [{"image": (documents / case["image"]).read_bytes()} for case in vectors["images"]]
     pages = [page(grid(["a"]), **image) for image in images]
-    v2, v3 = stacked(rows(*pages))["image"], stacked(rows(*pages, family="v3"))["pixel_values"]
+    v2 = stacked(rows(*pages, boxes="thousandths"))["image"]
+    v3 = stacked(rows(*pages, family="v3", boxes="thousandths"))["pixel_values"]
     for case, bgr, rgb in zip(vectors["images"], v2, v3, strict=True):
         assert case["image"].endswith(".jpg") or zlib.crc32(bgr.tobytes()) == case["v2_crc32"]
         assert bgr.mean((1, 2)) == pytest.approx(case["v2_mean_bgr"], abs=0.01)
@@ -242,7 +243,7 @@ def test_boxes_in_other_units_are_not_taken_silently():
     image = np.zeros((4000, 2000), np.uint8)
     pixels = {"words": ["a"] * 200, "boxes": [[1000, 2000, 1500, 4000]] * 200, "image": image}
     fractions = {"words": ["a"], "boxes": [[0.5, 0.5, 0.75, 1.0]]}
-    with pytest.warns(fm.FeedmillWarning, match="scale_boxes"):
+    with pytest.raises(fm.RecipeError, match="scale_boxes"):
         list(rows(pixels, family="v1"))
     with pytest.raises(fm.DataError, match=r"scale_boxes\(1\)"):
         list(rows(fractions, family="v1"))
@@ -294,7 +295,7 @@ def test_faults_17_and_19_the_config_tells_the_family(tmp_path, kind, vocabulary
     tf.AutoTokenizer.from_pretrained(vocabulary).save_pretrained(tmp_path)
     getattr(tf, f"{kind}Config")().save_pretrained(tmp_path)
     pages = [page(grid(["a"]), image=np.full((n, 500 - n, 3), n, "u1")) for n in (50, 224, 250)]
-    batch = next(fm.from_records(pages).layoutlm(tmp_path, 8).batch(3).load())
+    batch = next(fm.from_records(pages).layoutlm(tmp_path, 8, boxes="thousandths").batch(3).load())
     labels = {image, "image_mask_label", "imline_mask_label"} if image else set()
     assert set(batch) == TEXT | labels and (batch["bbox"][:, 2] == end).all()
     for name, array in batch.items():

@@ -130,3 +130,9 @@ def test_the_boxes_of_ocr_formats_are_known():
     for twice in pages, fm.mix(pages, fm.from_records([page([[1, 2, 3, 4]])])):
         with pytest.raises(fm.RecipeError, match="in thousandths already"):
             first_box(twice, boxes="pixels")
+
+
+@pytest.mark.parametrize("op", ["resize_to_sequence", "central_crop_to_sequence"])
+def test_more_patches_than_an_image_can_hold_are_refused(op):
+    with pytest.raises(fm.RecipeError, match="lower `max_sequence_len`"):
+        fm.preprocess(f"{op}(16, 2147483647)")

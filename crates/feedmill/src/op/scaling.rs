@@ -143,7 +143,7 @@ impl Scaling {
             (Arguments::Moments { rescale, .. }, (true, _)) => (
                 "this step takes values from 0 to 255".into(),
                 match rescale {
-                    Some(_) if span.0 >= 0.0 && span.1 <= 1.0 => {
+                    Some(factor) if *factor < 1.0 && span.0 >= 0.0 && span.1 <= 1.0 => {
                         "`normalize` divides by 255 itself: leave out the scaling before it, or \
                          pass `rescale=1`"
                     }

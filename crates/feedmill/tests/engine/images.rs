@@ -30,7 +30,7 @@ const STEPS: &[&str] = &[
     "resize_small(32)",
     "resize_long(45, 'bilinear')",
     "value_range(0, 255)",
-    "vgg_value_range",
+    "vgg_value_range(0, (1, 1.5, 2))",
     "copy('image', 'n')",
 ];
 
@@ -40,7 +40,7 @@ const ENDINGS: &[&str] = &[
     "channels_first",
     "value_range",
     "flip_lr | value_range | channels_first | keep('image')",
-    "clip_value_range | value_range(0, 1) | onehot(9, 'id') | drop('n')",
+    "clip_value_range | value_range(0, 1, -2, 2) | onehot(9, 'id') | drop('n')",
     "value_range | cast('float64')",
     "value_range(outkey='scaled') | take(5)",
     "value_range | rename(pixels='image')",

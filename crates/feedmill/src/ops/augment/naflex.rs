@@ -27,6 +27,17 @@ macro_rules! declare_sequence {
         }
 
         impl $op {
+            /// Refuses patches that together are more than an image may hold.
+            fn check_size(&self, builder: &Builder) -> Result<()> {
+                let (patch, limit) = (self.patch_size.0, builder.limits.pixels.min(MAX_PIXELS));
+                let pixels = Size::new(patch, patch).area().saturating_mul(self.max_sequence_len.0);
+                if pixels <= limit {
+                    return Ok(());
+                }
+                Err(Error::recipe(format!("so many patches would hold more than {limit} pixels"))
+                    .hint("lower `max_sequence_len` or `patch_size`"))
+            }
+
             fn size_for(&self, size: Size) -> Result<Size> {
                 let (patch, most) = (self.patch_size.0, self.max_sequence_len.0);
                 if self.eps <= 0.0 {
@@ -50,7 +61,8 @@ declare_sequence! {
 }
 
 impl Build for ResizeToSequence {
-    fn build(self, _: &mut Builder) -> Result<Action> {
+    fn build(self, builder: &mut Builder) -> Result<Action> {
+        self.check_size(builder)?;
         let resampler = Resampler::TensorFlow { method: Method::Bilinear, antialias: true };
         Action::image(self.keys.clone(), Stage::Pixels, move |image| {
             if image.dtype() != DType::F32 {
@@ -71,7 +83,8 @@ declare_sequence! {
 }
 
 impl Build for CropToSequence {
-    fn build(self, _: &mut Builder) -> Result<Action> {
+    fn build(self, builder: &mut Builder) -> Result<Action> {
+        self.check_size(builder)?;
         Action::image(self.keys.clone(), Stage::Pixels, move |image| {
             image.crop(image.size().central_box(self.size_for(image.size())?)?);
             Ok(())

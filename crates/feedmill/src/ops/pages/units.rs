@@ -5,7 +5,7 @@ use std::any::Any;
 use feedmill_core::{Error, ErrorKind, Fields, Record, Result, Value};
 use feedmill_page::boxes::{EDGE, scale};
 
-use super::fields::{BOXES, IMAGE, box_array, box_value};
+use super::fields::{BOXES, IMAGE, WORDS, box_array, box_value};
 use super::image::{IMAGE_FIELDS, size_of_page};
 use crate::op::{Context, RecordOp, Verdict, builds_itself, declare, from_arg};
 
@@ -131,8 +131,10 @@ impl RecordOp for CheckBoxes {
                  put `scale_boxes((width, height))` before it",
             ));
         }
-        // Fractions are for `encode_page` to refuse.
-        if boxes.is_empty() || are_fractions(&corners) {
+        // These faults are for `encode_page` to name.
+        let is_uneven =
+            matches!(record.get(&WORDS), Some(Value::List(words)) if words.len() != boxes.len());
+        if boxes.is_empty() || is_uneven || are_fractions(&corners) {
             return Ok(Verdict::Keep);
         }
         match known_size(record)? {
@@ -151,7 +153,10 @@ impl RecordOp for CheckBoxes {
     }
 
     fn needs(&self, later: Fields) -> Fields {
-        IMAGE_FIELDS.into_iter().chain(["width", "height"]).fold(later.with(&BOXES), Fields::with)
+        IMAGE_FIELDS
+            .into_iter()
+            .chain(["width", "height"])
+            .fold(later.with(&BOXES).with(&WORDS), Fields::with)
     }
 }
 
