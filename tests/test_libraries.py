@@ -34,6 +34,12 @@ def test_the_batch_that_accelerate_reads_ahead_is_not_skipped():
             go_on()
 
 
+def test_accelerate_is_not_given_bounds_that_it_would_cut():
+    loader = PIPE.map(lambda batch: batch | {"cu_seq_lens_q": np.arange(5)}).load(framework="torch")
+    with pytest.raises(fm.RecipeError, match="as if they were rows"):
+        list(Accelerator(cpu=True).prepare(DataLoader(loader, batch_size=None)))
+
+
 def test_accelerates_stateful_dataloader_resumes():
     settings = DataLoaderConfiguration(use_stateful_dataloader=True)
     accelerator = Accelerator(cpu=True, dataloader_config=settings)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from types import FrameType
 
 from ._errors import RecipeError, StateError
+from ._frameworks import Batch
 
 _DATALOADERS = ("torch.utils.data.", "torchdata.")
 # What only passes batches and states on. A forked worker still has its parent's stack.
@@ -22,15 +23,28 @@ _SAVERS = (
     "lightning.fabric.",
     "lightning_fabric.",
 )
+_UNPREPARED = (
+    "do not `prepare` it, but iterate over "
+    '`pipe.load(framework="torch", device=accelerator.device)` itself'
+)
 
 
 def read_ahead() -> StateError:
     """The error for a loader that stands one batch further than its program."""
     return StateError(
-        "Accelerate has read a batch ahead of the loop, and going on from here would skip it"
-        "\nhelp: do not `prepare` the loader, but iterate over "
-        '`pipe.load(framework="torch", device=accelerator.device)` itself'
+        "Accelerate has read a batch ahead in this loader, and going on from here would skip it"
+        f"\nhelp: {_UNPREPARED}"
     )
+
+
+def check_prepared_batch(batch: Batch) -> Batch:
+    """Passes a batch on to Accelerate, which cuts every tensor to the number of rows."""
+    if "cu_seq_lens_q" in batch:
+        raise RecipeError(
+            "Accelerate would cut this loader's `cu_seq_lens_q`, the documents' bounds, as if they "
+            f"were rows\nhelp: {_UNPREPARED}"
+        )
+    return batch
 
 
 class Callers:
@@ -79,9 +93,8 @@ class Callers:
         if self.is_accelerate() and world_size > 1:
             raise RecipeError(
                 f"this loader reads one rank's share of {world_size}, which Accelerate would deal "
-                "among the ranks again\nhelp: do not `prepare` it, but iterate over "
-                '`pipe.load(framework="torch", device=accelerator.device)` itself; for '
-                "Transformers, give the pipeline to `feedmill.hf.Trainer`"
+                f"among the ranks again\nhelp: {_UNPREPARED}; for Transformers, give the pipeline "
+                "to `feedmill.hf.Trainer`"
             )
 
     def check_loop(self, world_size: int, goes_on_midway: Callable[[], bool]) -> None:

@@ -164,7 +164,8 @@ class Loader:
             if _dataloader.worker_info() or callers.is_lightning():
                 return _failing(error)
             raise
-        return _native.Loop(self._loader, self._source, self._tell)
+        loop = _native.Loop(self._loader, self._source, self._tell)
+        return map(_callers.check_prepared_batch, loop) if callers.is_accelerate() else loop
 
     def _begin(self, callers: _callers.Callers) -> None:
         restart = self._options["restart"]
