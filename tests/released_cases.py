@@ -110,7 +110,7 @@ CASES = {
         "0.3, key='text'",
     ),
     "shuffle and skip": respelt(
-        f"{LINES} | shuffle | skip(20) | repeat | batch(3)", "skip(20)", "skip(20, resample=True)"
+        f"{LINES} | shuffle | skip(20) | repeat | batch(3)", "shuffle", "shuffle(resample=True)"
     ),
 }
 

@@ -119,7 +119,7 @@ def test_a_type_error_from_inside_a_call_is_left_as_it_is():
 @pytest.mark.parametrize("method", ["load", "show"])
 def test_a_warning_names_the_callers_line(method):
     with warnings.catch_warnings(record=True, action="always") as heard:
-        getattr(fm.read(CORPUS).shuffle().take(20).repeat(2), method)()
+        getattr(fm.read(CORPUS).keep("id", "txet").take(2), method)()
     assert {warning.filename for warning in heard} == {__file__}
 
 

@@ -147,7 +147,7 @@ def test_the_advice_on_such_a_split_holds():
     sides = [shuffled.take(20), shuffled.skip(20)]
     a, b = (set(column(side.cache(freeze=True).shuffle().repeat(5))) for side in sides)
     assert (len(a), len(b), a & b) == (20, 30, set())
-    assert len(set(column(shuffled.take(20, resample=True).repeat(5)))) > 20
+    assert len(set(column(numbered(50).shuffle(resample=True).take(20).repeat(5)))) > 20
     steps = shuffled.batch(2).take(3).load()
     assert len(column(steps)) == len(column(steps)) == 6
 

@@ -195,7 +195,9 @@ class Ops:
         """
         return self._step("holdout", [part], _changed(fraction=(fraction, 0.01), key=(key, None)))
 
-    def shuffle(self, buffer: int | None = None, files: int | None = None) -> Pipeline:
+    def shuffle(
+        self, buffer: int | None = None, files: int | None = None, resample: bool = False
+    ) -> Pipeline:
         """Puts the records in a new order each epoch. Epochs never mix.
 
         Each epoch permutes the files' blocks, fills a window from many of them and permutes the
@@ -207,8 +209,15 @@ class Ops:
             buffer: About how many records a window holds; by default, as many as take 32 MiB.
             files: How many compressed files fill a window; by default 4 large ones or up to 16
                 small ones. More mix sorted shards better, and make a resume slower.
+            resample: Lets a later `take` or `skip` pick other records each epoch. Without it their
+                second epoch is refused, since a split made that way leaks; `holdout` makes one that
+                does not.
         """
-        return self._step("shuffle", [], _changed(buffer=(buffer, None), files=(files, None)))
+        return self._step(
+            "shuffle",
+            [],
+            _changed(buffer=(buffer, None), files=(files, None), resample=(resample, False)),
+        )
 
     def repeat(self, times: int | None = None) -> Pipeline:
         """Runs the steps before it again, epoch after epoch.
@@ -222,7 +231,7 @@ class Ops:
         """
         return self._step("repeat", [], _changed(times=(times, None)))
 
-    def take(self, n: int, resample: bool = False) -> Pipeline:
+    def take(self, n: int) -> Pipeline:
         """Keeps the first `n` records, rows or batches.
 
         Straight after `read`, or before `shuffle`, these are the first in file order, whatever the
@@ -232,24 +241,18 @@ class Ops:
 
         Args:
             n: How many.
-            resample: After `shuffle`, lets each epoch count other records. Without it a second
-                epoch is refused there, since a split made that way leaks; `holdout` makes one that
-                does not.
         """
-        return self._step("take", [n], _changed(resample=(resample, False)))
+        return self._step("take", [n], {})
 
-    def skip(self, n: int, resample: bool = False) -> Pipeline:
+    def skip(self, n: int) -> Pipeline:
         """Passes over the first `n` records, rows or batches, counted as by `take`.
 
         Example: `skip(10)`
 
         Args:
             n: How many.
-            resample: After `shuffle`, lets each epoch count other records. Without it a second
-                epoch is refused there, since a split made that way leaks; `holdout` makes one that
-                does not.
         """
-        return self._step("skip", [n], _changed(resample=(resample, False)))
+        return self._step("skip", [n], {})
 
     def cache(self, freeze: bool = False) -> Pipeline:
         """Keeps what flows here in memory, so that the steps before it run once.

@@ -16,7 +16,7 @@ from ._errors import RecipeError
 from ._functions import REGISTERED, Function, as_step
 from ._loader import Loader
 from ._mistakes import explained, no_op, on_misfit, public_names
-from ._ops import Ops, ScenicOps
+from ._ops import Ops, ScenicOps, _changed
 from ._reports import Report, check, profile
 from ._show import Rows, State, show
 from ._writing import Written, write
@@ -361,7 +361,8 @@ def mix(
     A `shuffle` or `repeat` that follows applies to each of them. One without weight is never read.
     `restart_changed` lets a resume with `strict=False` start a changed source from its beginning.
     """
-    return Pipeline().mix(*pipelines, weights=weights, restart_changed=restart_changed)
+    keywords = _changed(weights=(weights, None), restart_changed=(restart_changed, False))
+    return Pipeline()._step("mix", pipelines, keywords)
 
 
 def from_records(records: Iterable[Mapping[str, Any]]) -> Pipeline:

@@ -102,7 +102,7 @@ impl Loader {
         if !replays && !self.ended {
             return Ok(());
         }
-        if let Some(leak) = self.runner.plan.second_loop.as_ref().filter(|_| !replays) {
+        if let Some(leak) = self.runner.plan.leaks.second_loop.as_ref().filter(|_| !replays) {
             return Err(leak.clone());
         }
         let lanes = self.runner.lanes_after(self.shape.lanes);

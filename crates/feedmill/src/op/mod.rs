@@ -205,14 +205,6 @@ pub(crate) enum Remainder {
     Pad,
 }
 
-/// The arguments of `take` and `skip`.
-#[derive(Clone, Copy)]
-pub(crate) struct Count {
-    pub n: u64,
-    /// Whether each epoch may count other records.
-    pub resample: bool,
-}
-
 /// What a step does, once its files and models are found.
 #[derive(Clone)]
 pub(crate) enum Action {
@@ -229,10 +221,12 @@ pub(crate) enum Action {
     Shuffle {
         buffer: Option<u64>,
         files: Option<usize>,
+        /// Whether a later `take` or `skip` may pick other records each epoch.
+        resample: bool,
     },
     Repeat(Option<u64>),
-    Take(Count),
-    Skip(Count),
+    Take(u64),
+    Skip(u64),
     Cache {
         freeze: bool,
     },

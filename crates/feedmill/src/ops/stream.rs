@@ -2,7 +2,7 @@
 
 use feedmill_core::Result;
 
-use crate::op::{Action, Build, Builder, Count, Positive, Remainder, choices, declare};
+use crate::op::{Action, Build, Builder, Positive, Remainder, choices, declare};
 
 choices!(Remainder {
     "\"keep\"" => Remainder::Keep,
@@ -23,6 +23,9 @@ declare! {
         /// How many compressed files fill a window; by default 4 large ones or up to 16 small ones.
         /// More mix sorted shards better, and make a resume slower.
         files: Option<Positive> = "None",
+        /// Lets a later `take` or `skip` pick other records each epoch. Without it their second epoch
+        /// is refused, since a split made that way leaks; `holdout` makes one that does not.
+        resample: bool = "False",
     }
 }
 
@@ -31,6 +34,7 @@ impl Build for Shuffle {
         Ok(Action::Shuffle {
             buffer: self.buffer.map(|n| n.0 as u64),
             files: self.files.map(|n| n.0),
+            resample: self.resample,
         })
     }
 }
@@ -63,15 +67,12 @@ declare! {
     Take as "take" {
         /// How many.
         n: u64,
-        /// After `shuffle`, lets each epoch count other records. Without it a second epoch is refused
-        /// there, since a split made that way leaks; `holdout` makes one that does not.
-        resample: bool = "False",
     }
 }
 
 impl Build for Take {
     fn build(self, _: &mut Builder) -> Result<Action> {
-        Ok(Action::Take(Count { n: self.n, resample: self.resample }))
+        Ok(Action::Take(self.n))
     }
 }
 
@@ -82,15 +83,12 @@ declare! {
     Skip as "skip" {
         /// How many.
         n: u64,
-        /// After `shuffle`, lets each epoch count other records. Without it a second epoch is refused
-        /// there, since a split made that way leaks; `holdout` makes one that does not.
-        resample: bool = "False",
     }
 }
 
 impl Build for Skip {
     fn build(self, _: &mut Builder) -> Result<Action> {
-        Ok(Action::Skip(Count { n: self.n, resample: self.resample }))
+        Ok(Action::Skip(self.n))
     }
 }
 

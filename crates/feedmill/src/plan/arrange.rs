@@ -13,7 +13,7 @@ use super::{
 use crate::engine::SortedWatch;
 use crate::loader::collect_rows;
 use crate::meter::Meter;
-use crate::op::{Action, Count};
+use crate::op::Action;
 use crate::options::{OnError, Options};
 use crate::report::Report;
 use crate::source::{Layout, Memory, Source};
@@ -49,14 +49,14 @@ pub(super) fn arrange(nodes: &[Node], later: Fields, options: &Options) -> Resul
         None => trim(&*source, &rest, options)?,
     };
     check_order(&rest, cached_batches.is_some())?;
-    let second_loop = leaks::check(&rest, mixture.as_ref())?;
+    let leaks = leaks::check(&rest, mixture.as_ref())?;
     let any_part = |test: fn(&Plan) -> bool| mixture.as_ref().map(|mixture| mixture.any(test));
     let shuffles = |node: &Node| matches!(node.action, Action::Shuffle { .. });
     let shuffled = any_part(|part| part.shuffled).unwrap_or(rest.iter().any(shuffles));
     let is_whole = || layout.digest() == source.layout().digest();
     let layout = source.layout_to_shuffle().filter(|_| shuffled && is_whole()).unwrap_or(layout);
     let asks_for_nothing = any_part(|part| part.asks_for_nothing) == Some(true)
-        || nodes.iter().any(|node| matches!(node.action, Action::Take(Count { n: 0, .. })));
+        || nodes.iter().any(|node| matches!(node.action, Action::Take(0)));
     let epochs = rest.iter().try_fold(1u64, |epochs, node| match node.action {
         Action::Repeat(times) => Some(epochs.saturating_mul(times?).min(1 << 32)),
         _ => Some(epochs),
@@ -83,7 +83,7 @@ pub(super) fn arrange(nodes: &[Node], later: Fields, options: &Options) -> Resul
         batching,
         geometry,
         asks_for_nothing,
-        second_loop,
+        leaks,
         former_call,
         mixture,
         report,
@@ -132,9 +132,7 @@ fn trim(source: &dyn Source, nodes: &[Node], options: &Options) -> Result<(Layou
     for (at, node) in nodes.iter().enumerate() {
         let before_shuffle = !kept.iter().any(is_shuffle) && nodes[at..].iter().any(is_shuffle);
         match node.action {
-            Action::Take(Count { n, .. }) | Action::Skip(Count { n, .. })
-                if kept.is_empty() || before_shuffle =>
-            {
+            Action::Take(n) | Action::Skip(n) if kept.is_empty() || before_shuffle => {
                 if let Some(other) = kept
                     .iter()
                     .find(|node| !matches!(node.action, Action::Record(_)) || node.is_random())
@@ -232,7 +230,7 @@ fn phases(nodes: &[Node], mixed: bool, options: &Options) -> (Vec<Phase>, Vec<Co
             (Action::Record(_) | Action::Group(_), _) => {
                 phases.push(Phase::Apply(vec![node.clone()]))
             }
-            (&(Action::Take(Count { n, .. }) | Action::Skip(Count { n, .. })), _) => {
+            (&(Action::Take(n) | Action::Skip(n)), _) => {
                 if batching.stacks {
                     batching.counters.push(counters.len())
                 } else {

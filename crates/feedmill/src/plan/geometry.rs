@@ -42,7 +42,7 @@ pub(super) fn choose(
     for node in nodes {
         match &node.action {
             Action::Group(op) => row = row.max(Some(op.row_length() as u64)),
-            &Action::Shuffle { buffer, files } => shuffle = shuffle.max(Some((buffer, files))),
+            &Action::Shuffle { buffer, files, .. } => shuffle = shuffle.max(Some((buffer, files))),
             _ => {}
         }
     }

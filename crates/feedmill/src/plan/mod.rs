@@ -28,6 +28,7 @@ use self::check::Tried;
 pub use self::classes::classes;
 pub use self::explain::explain;
 pub(crate) use self::fuse::ImageRun;
+use self::leaks::Leaks;
 pub(crate) use self::mix::{Branch, Mixture, Part};
 pub use self::preprocess::Preprocessor;
 pub(crate) use self::scan::outside;
@@ -134,8 +135,7 @@ pub(crate) struct Plan {
     pub geometry: Geometry,
     /// Whether there is a `take(0)`, after which an empty stream is no surprise.
     pub asks_for_nothing: bool,
-    /// The error for a loop after the first, if its epoch would leak.
-    pub second_loop: Option<Error>,
+    pub leaks: Leaks,
     /// A call that a state of version 1 needs, because of the fields that the first records have.
     pub former_call: Option<String>,
     /// What came up in planning, for the loader to pass on.

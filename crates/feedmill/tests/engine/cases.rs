@@ -35,8 +35,8 @@ pub fn cases(counted: bool) -> impl Strategy<Value = Case> {
     let steps = (
         counter(&["", "", "skip(3)", "take(40)", "skip(2) | take(30)"]),
         select(&["", "", "where('id', '>', 4)", "holdout('train', 0.6)", "cache"][..]),
-        select(&["", "shuffle", "shuffle"][..]),
-        counter(&["", "", "", "skip(5, True)", "take(25, True)"]),
+        select(&["", "shuffle(resample=True)", "shuffle(resample=True)"][..]),
+        counter(&["", "", "", "skip(5)", "take(25)"]),
         select(
             [
                 "keep('id')",
@@ -48,7 +48,7 @@ pub fn cases(counted: bool) -> impl Strategy<Value = Case> {
             ][if counted { 0..6 } else { 0..4 }]
             .to_vec(),
         ),
-        counter(&["", "", "", "skip(4, True)", "take(33, True)"]),
+        counter(&["", "", "", "skip(4)", "take(33)"]),
         select(
             [
                 "batch(3, 'keep')",
@@ -57,7 +57,7 @@ pub fn cases(counted: bool) -> impl Strategy<Value = Case> {
                 "repeat(3) | batch(2, 'pad')",
                 "batch(3, 'drop') | repeat(2)",
                 "repeat(2) | skip(7) | take(50) | batch(3, 'keep')",
-                "batch(2, 'keep') | skip(1, True) | take(9, True) | repeat(2)",
+                "batch(2, 'keep') | skip(1) | take(9) | repeat(2)",
                 "repeat(3) | batch(2, 'keep') | take(20)",
             ][if counted { 0..8 } else { 0..4 }]
             .to_vec(),
