@@ -248,6 +248,53 @@ def test_labels_mean_the_same_in_every_split(s3):
         fm.read(s3.folder / "val", classes=["a"]).load()
 
 
+@pytest.mark.parametrize(
+    ("folders", "split", "expected"),
+    [
+        ("a/train b/train c/train a/val c/val", "val", {"a": 0, "c": 2}),
+        ("fold1/a fold1/c fold2/b", "fold1", {"a": 0, "c": 2}),
+        ("fold1/c fold2/a fold2/b", "fold1", {"c": 2}),
+        ("train/n1/images train/n2/images val/images", "train", {"n1": 0, "n2": 1}),
+        ("train/x/b train/x/c test Extra/x/a", "train", {"b": 0, "c": 1}),
+        ("train/b train/c test/b more/a", "all", {"a": 0, "b": 1, "c": 2}),
+        ("train/bus train/train test/train", "test", {"train": 1}),
+        ("lang=de/a lang=en/b", None, {"a": 0, "b": 1}),
+        ("bus test_tube train", None, None),
+    ],
+)
+def test_classes_are_found_beside_splits_and_partitions(tmp_path, folders, split, expected):
+    fill(tmp_path, *(f"{folder}/1.jpg" for folder in folders.split()))
+    if expected is None:
+        classes = folders.split()
+        assert labels(tmp_path, classes=classes) == labels(tmp_path, split="all")
+    else:
+        assert labels(tmp_path, split=split) == expected
+
+
+@pytest.mark.parametrize(
+    "names",
+    ["my_train/0.jsonl test.jsonl", "train/0.txt val.txt", "a_train.txt a_test.txt b.txt c.txt"],
+)
+def test_a_held_out_file_is_not_read_with_its_neighbours(tmp_path, names):
+    fill(tmp_path, *names.split())
+    assert ids(tmp_path, **advice(tmp_path)) == [0]
+
+
+def test_a_loading_script_is_no_data(tmp_path):
+    write(fill(tmp_path, "wiki.py") / "README.md", "---\nlicense: mit\n---\n")
+    with pytest.raises(fm.DataError, match="there is no data here"):
+        fm.read(tmp_path, split="train").load()
+
+
+def test_a_pipeline_gives_its_classes_in_label_order(tmp_path):
+    fill(tmp_path, "pets/train/b/1.jpg", "pets/val/a/1.jpg", "cars/x/1.jpg", "cars/y/1.jpg")
+    train, val = (fm.read(tmp_path / "pets", split=split) for split in ("train", "val"))
+    assert train.classes == fm.mix(train, val).classes == ["a", "b"]
+    assert fm.read(tmp_path / "cars" / "x").classes is None
+    with pytest.raises(fm.RecipeError, match="classes="):
+        _ = fm.mix(train, fm.read(tmp_path / "cars")).classes
+
+
 def test_one_metadata_file_serves_all_splits(tmp_path, caplog):
     fill(tmp_path, "test/0.jpg", "train/1.jpg", "train/2.jpg")
     rows = [{"file_name": "train/1.jpg", "id": 1}, {"file_name": "test/0.jpg", "id": 0}]

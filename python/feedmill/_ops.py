@@ -64,7 +64,7 @@ class Ops:
         encoding: str | None = None,
         lists: str | Sequence[str] | None = None,
         separator: str | None = None,
-        types: Mapping[str, str] | None = None,
+        types: Mapping[str, str | type] | None = None,
         config: str | None = None,
         classes: Sequence[str] | None = None,
     ) -> Pipeline:

@@ -34,7 +34,7 @@ pub use csv::{ColumnType, CsvOptions};
 pub use example::parse_example;
 pub use files::{File, Files};
 pub use format::{Format, Framing};
-pub use json::parse_record;
+pub use json::{check_size, parse_record};
 pub use opening::Reading;
 pub use piece::{Entry, Piece, Rows, fatal, is_fatal};
 pub use storage::expand_home;

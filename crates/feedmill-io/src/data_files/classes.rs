@@ -11,6 +11,9 @@ use super::split_names::{Splits, is_plain, words};
 use super::{DataFiles, below, common_ancestor, is_image, list, side_files};
 use crate::storage::{Object, fetch_all};
 
+/// What a split without labels calls the one folder of its images, as Tiny ImageNet's `val` does.
+const NO_CLASS: &str = "images";
+
 /// The names of the classes in label order, and the label of each folder's images.
 #[derive(Default)]
 pub struct Classes {
@@ -31,7 +34,7 @@ fn image_folders(objects: &[Object], are_all_images: bool) -> Vec<(&Path, &Objec
 }
 
 impl Classes {
-    /// The classes of `images`, which are from `data`: those that are `given`, or else the folders' names.
+    /// The classes of `images`, which are from `data`: those `given`, or else the folders' names.
     ///
     /// # Errors
     /// Some images are in a class's folder and others are not.
@@ -41,32 +44,38 @@ impl Classes {
         if let Some(given) = given {
             return Classes::given(&own, given, &data.root);
         }
-        let others = image_folders(&data.other_splits, false);
-        let folders: Vec<_> = own.iter().chain(&others).map(|(folder, _)| *folder).collect();
+        let (paths, others) =
+            class_paths(&own, &image_folders(&data.other_splits, false), &data.root);
         let nested = own.iter().find(|(folder, _)| data.is_whole && *folder != data.root);
-        let siblings =
-            nested.map_or(Ok(Vec::new()), |(_, image)| sibling_splits(&data.root, image))?;
-        let paths = class_paths(&folders, &data.root, !others.is_empty());
-        // A folder around all images is no class, unless other splits show that it is one of several.
-        let shared = common_ancestor(paths.iter().map(PathBuf::as_path));
-        let mut names = BTreeSet::new();
-        let mut depth = shared.iter().count();
-        if let Some((_, image)) = own.first() {
-            let own_paths = || paths.iter().filter_map(|path| path.iter().nth(depth)?.to_str());
-            names = classes_beside(image, &siblings, shared, &own_paths().collect())?;
-            if names.is_empty() && own_paths().next().is_none() && depth > 0 {
-                let known = shared.file_name().and_then(|name| name.to_str()).into_iter().collect();
-                names =
-                    classes_beside(image, &siblings, shared.parent().unwrap_or(shared), &known)?;
-                depth -= usize::from(!names.is_empty());
-            }
+        let siblings = nested.map(|(_, image)| Siblings::of(&data.root, image)).transpose()?;
+        let class_at =
+            |path: &Path, depth| Some(path.iter().nth(depth)?.to_string_lossy().into_owned());
+        // The names of the folders in `parent`, over all splits.
+        let names_in = |parent: &Path| -> Result<BTreeSet<String>> {
+            let depth = parent.iter().count();
+            let own: BTreeSet<_> = paths.iter().filter_map(|path| class_at(path, depth)).collect();
+            let mut names =
+                siblings.as_ref().map_or(Ok(BTreeSet::new()), |it| it.classes(parent, &own))?;
+            names.extend(others.iter().filter_map(|path| class_at(path, depth)));
+            names.retain(|name| name != NO_CLASS);
+            names.extend(own);
+            Ok(names)
+        };
+        let mut parent = common_ancestor(paths.iter().map(PathBuf::as_path));
+        let mut names = names_in(parent)?;
+        // The one folder of all images is a class if other splits have more beside it.
+        if let Some(above) = parent.parent()
+            && paths.iter().all(|path| path == parent)
+            && !parent.ends_with(NO_CLASS)
+            && let beside = names_in(above)?
+            && beside.len() > 1
+        {
+            (parent, names) = (above, beside);
         }
-        let class =
-            |path: &PathBuf| path.iter().nth(depth).map(|name| name.to_string_lossy().into_owned());
-        names.extend(paths.iter().filter_map(class));
+        let class = |path: &PathBuf| class_at(path, parent.iter().count());
         let names: Vec<_> = names.into_iter().collect();
         let label = |path| names.binary_search(&class(path)?).ok();
-        let labels: Vec<_> = paths[..own.len()].iter().map(label).collect();
+        let labels: Vec<_> = paths.iter().map(label).collect();
         if let Some(at) =
             labels.iter().position(Option::is_none).filter(|_| labels.iter().any(Option::is_some))
         {
@@ -115,77 +124,98 @@ impl Classes {
     }
 }
 
-/// Each of `folders` below `root`, without the folders that are partitions or stand for its split.
-fn class_paths(folders: &[&Path], root: &Path, has_other_splits: bool) -> Vec<PathBuf> {
-    let paths: Vec<_> =
-        folders.iter().map(|folder| below(root, folder).to_string_lossy()).collect();
-    let splits: Vec<_> = paths.iter().map(|path| Splits::in_folders(path).map(|it| it.1)).collect();
-    // `train` beside `bus` is a class. It is a split if every image is in one, or if one was picked.
-    let are_splits = has_other_splits || splits.iter().all(Option::is_some);
-    let strip = |(path, split): (&std::borrow::Cow<str>, &Option<&str>)| {
-        let mut names: Vec<_> = path.split('/').collect();
-        // A folder such as `bullet_train`, with nothing but images in it, is a class.
-        if let Some(at) = names.iter().position(|name| Some(*name) == *split)
-            && are_splits
-            && (has_other_splits || is_plain(names[at]) || at + 1 < names.len())
-        {
-            names.remove(at);
-        }
-        names.into_iter().filter(|name| !is_partition(name)).collect()
+/// The `own` folders and those of `others` splits, below `root` and without the folders that are
+/// partitions or stand for a split.
+fn class_paths(
+    own: &[(&Path, &Object)],
+    others: &[(&Path, &Object)],
+    root: &Path,
+) -> (Vec<PathBuf>, Vec<PathBuf>) {
+    let parse = |(folder, _): &(&Path, &Object)| {
+        let names = below(root, folder).iter().map(|name| name.to_string_lossy().into_owned());
+        let names: Vec<_> = names.collect();
+        let split = names.iter().position(|name| Splits::in_name(name).count() == 1);
+        (names, split)
     };
-    paths.iter().zip(&splits).map(strip).collect()
+    let (own, others): (Vec<_>, Vec<_>) =
+        (own.iter().map(parse).collect(), others.iter().map(parse).collect());
+    // `train` beside `bus` is a class. It is a split if it was picked as one, or if each image is in
+    // such a folder, or if there are several with classes in them.
+    let nests =
+        |(names, split): &(Vec<String>, Option<usize>)| split.filter(|at| at + 1 < names.len());
+    let is_split = |path: &(Vec<String>, Option<usize>)| {
+        path.1
+            .is_some_and(|at| !others.is_empty() || is_plain(&path.0[at]) || nests(path).is_some())
+    };
+    let nesting = own.iter().filter_map(|path| nests(path).map(|at| (at, &path.0[at])));
+    let nesting: BTreeSet<_> = nesting.filter(|(_, name)| is_plain(name)).collect();
+    let depth = nesting.first().map(|(at, _)| *at).filter(|_| nesting.len() > 1);
+    let are_splits = depth.is_some() || own.iter().all(is_split);
+    let strip = |(names, split): &(Vec<String>, Option<usize>)| -> PathBuf {
+        let split = split.or(depth).filter(|_| are_splits);
+        let kept =
+            names.iter().enumerate().filter(|&(at, name)| Some(at) != split && !is_partition(name));
+        kept.map(|(_, name)| name).collect()
+    };
+    // A folder at the top that a card or `split=` has picked is a split, whatever its name.
+    let is_top_split =
+        !are_splits && own.iter().all(|path| path.0.len() == 1 && path.0 == own[0].0);
+    let counts =
+        |path: &&(Vec<String>, Option<usize>)| !is_top_split && (!are_splits || path.1.is_some());
+    (own.iter().map(strip).collect(), others.iter().filter(counts).map(strip).collect())
 }
 
-/// If one split's folder was named, as `val` is, the folders of the other splits beside it.
-fn sibling_splits(root: &Path, image: &Object) -> Result<Vec<PathBuf>> {
-    let root = image.absolute(root);
-    let name = root.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-    let (Some(parent), 1) = (root.parent(), Splits::in_name(name).count()) else {
-        return Ok(Vec::new());
-    };
-    // `pets_val` goes with `pets_train`, and not with `cars_train`.
-    let rest = |name: &str| -> Vec<String> {
-        words(name).filter(|word| Splits::of_word(word).count() == 0).map(String::from).collect()
-    };
-    let is_sibling = |other: &&str| {
-        let splits = Splits::in_name(other);
-        splits.count() == 1 && splits != Splits::in_name(name) && rest(other) == rest(name)
-    };
-    let names = image.names_in(parent, "", true).map_err(cannot_look)?;
-    let folders = names.iter().filter_map(|name| name.strip_suffix('/')).filter(is_sibling);
-    Ok(folders.map(|name| parent.join(name)).collect())
+/// The folders of the other splits, beside one that was named as `pets/val` is.
+struct Siblings<'a> {
+    folders: Vec<PathBuf>,
+    /// A file in the same storage.
+    image: &'a Object,
 }
 
-/// The names of the folders with images in `inside` of each of `splits`, apart from the `known`.
-fn classes_beside(
-    image: &Object,
-    splits: &[PathBuf],
-    inside: &Path,
-    known: &BTreeSet<&str>,
-) -> Result<BTreeSet<String>> {
-    let mut folders = Vec::new();
-    for split in splits {
-        let names = image.names_in(&split.join(inside), "", true).map_err(cannot_look)?;
-        let is_class = |name: &&str| {
-            !known.contains(name)
-                && !side_files::is_never_data(name)
-                && !name.starts_with("__")
-                && !is_partition(name)
+impl<'a> Siblings<'a> {
+    fn of(root: &Path, image: &'a Object) -> Result<Siblings<'a>> {
+        let root = image.absolute(root);
+        let name = root.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+        let (Some(parent), 1) = (root.parent(), Splits::in_name(name).count()) else {
+            return Ok(Siblings { folders: Vec::new(), image });
         };
-        let names = names.iter().filter_map(|name| name.strip_suffix('/')).filter(is_class);
-        folders.extend(names.map(|name| (name.to_owned(), split.join(inside).join(name))));
+        // `pets_val` goes with `pets_train`, and not with `cars_train`.
+        let rest = |name: &str| -> Vec<String> {
+            words(name)
+                .filter(|word| Splits::of_word(word).count() == 0)
+                .map(String::from)
+                .collect()
+        };
+        let is_sibling = |other: &&str| {
+            let splits = Splits::in_name(other);
+            splits.count() == 1 && splits != Splits::in_name(name) && rest(other) == rest(name)
+        };
+        let names = image.names_in(parent, true).map_err(cannot_look)?;
+        let folders = names.iter().filter_map(|name| name.strip_suffix('/')).filter(is_sibling);
+        Ok(Siblings { folders: folders.map(|name| parent.join(name)).collect(), image })
     }
-    let has_images = fetch_all(image.is_remote(), &folders, |(_, folder)| {
-        let is_found = image
-            .names_in(folder, "", false)?
-            .iter()
-            .any(|name| is_image(Path::new(name)) && !side_files::is_never_data(name));
-        // A listing fails for a folder that is empty.
-        let all = || list(&[folder.to_string_lossy().into()]).unwrap_or_default();
-        Ok(is_found || all().iter().any(|object| is_image(&object.path)))
-    });
-    let found = folders.into_iter().zip(has_images.map_err(cannot_look)?);
-    Ok(found.filter(|(_, has_images)| *has_images).map(|((name, _), _)| name).collect())
+
+    /// The names of the folders with images in `parent` of each, apart from the `known`.
+    fn classes(&self, parent: &Path, known: &BTreeSet<String>) -> Result<BTreeSet<String>> {
+        let is_seen = |name: &str| !side_files::is_never_data(name) && !name.starts_with("__");
+        let mut folders = Vec::new();
+        for parent in self.folders.iter().map(|split| split.join(parent)) {
+            let names = self.image.names_in(&parent, true).map_err(cannot_look)?;
+            let names = names.iter().filter_map(|name| name.strip_suffix('/'));
+            let names =
+                names.filter(|&name| !known.contains(name) && is_seen(name) && !is_partition(name));
+            folders.extend(names.map(|name| (name.to_owned(), parent.join(name))));
+        }
+        let have_images = fetch_all(self.image.is_remote(), &folders, |(_, folder)| {
+            let first = self.image.names_in(folder, false)?;
+            // A listing fails for a folder that is empty.
+            let all = || list(&[folder.to_string_lossy().into()]).unwrap_or_default();
+            Ok(first.iter().any(|name| is_seen(name) && is_image(Path::new(name)))
+                || all().iter().any(|object| is_image(&object.path)))
+        });
+        let found = folders.into_iter().zip(have_images.map_err(cannot_look)?);
+        Ok(found.filter(|(_, has_images)| *has_images).map(|((name, _), _)| name).collect())
+    }
 }
 
 fn cannot_look(error: Error) -> Error {

@@ -73,6 +73,8 @@ pub(super) struct Keywords {
     pub are_in_folders: bool,
     /// The splits that some name says and nothing else.
     plain: Splits,
+    /// The splits in the names of files that are outside the splits' folders.
+    outside: Splits,
 }
 
 impl Keywords {
@@ -87,6 +89,10 @@ impl Keywords {
         };
         let mut shown: Vec<_> = names.clone().map(|(folder, _)| in_folder(folder)).collect();
         let are_in_folders = shown.iter().any(Option::is_some);
+        let apart =
+            names.clone().zip(&shown).filter(|(_, shown)| are_in_folders && shown.is_none());
+        let outside =
+            apart.map(|((_, name), _)| Splits::in_name(name)).fold(Splits::default(), Splits::with);
         if !are_in_folders {
             let stem = |name: &'a str| name.split('.').next().unwrap_or(name);
             shown = names.map(|(_, name)| Some((Splits::in_name(name), stem(name)))).collect();
@@ -97,7 +103,7 @@ impl Keywords {
             shown.iter().flatten().filter(|(splits, name)| splits.count() > 0 && is_plain(name));
         let plain = plain.map(|it| it.0).fold(Splits::default(), Splits::with);
         let all = of_file.iter().copied().fold(Splits::default(), Splits::with);
-        Keywords { of_file, all, are_in_folders, plain }
+        Keywords { of_file, all, are_in_folders, plain, outside }
     }
 
     pub fn named(&self) -> usize {
@@ -118,10 +124,18 @@ impl Keywords {
             !(is_layout && self.named() == files.len())
         } else if are_most(is_shard) {
             // To read `wiki-train.jsonl` with its neighbours leaks nothing.
-            !self.all.is_held_out() && self.plain.count() == 0
+            !self.all.with(self.outside).is_held_out() && self.plain.count() == 0
         } else {
             let has_images = files.iter().any(|file| file.kind == Kind::Data(Format::Images));
-            !is_layout && !(self.plain.is_held_out() && (self.are_in_folders || !has_images))
+            if has_images {
+                return !is_layout && !(self.plain.is_held_out() && self.are_in_folders);
+            }
+            let are_over = |share: usize| share * self.named() >= files.len();
+            let is_plain =
+                self.plain.is_held_out() || (self.plain.count() > 0 && self.outside.is_held_out());
+            !(is_plain
+                || (self.all.count() > 1 && are_over(10))
+                || (self.all.is_held_out() && are_over(3)))
         }
     }
 }

@@ -83,6 +83,10 @@ pub(super) fn leave_out(
     let unknown = count(|file| file.kind == Kind::Unknown);
     let is_corpus = match setting.format {
         _ if code == 0 => false,
+        // One script under a card is an old data set's loader.
+        _ if setting.has_card && code == 1 && files.iter().any(|it| it.name.ends_with(".py")) => {
+            false
+        }
         _ if setting.is_data_set => known + unknown == 0,
         Some(Format::Text) => true,
         _ => code > known + unknown || (known == 0 && code == unknown),
@@ -140,7 +144,7 @@ fn leave_out_underscores(files: &mut Vec<File>, reach: &Reach, notes: &mut Vec<E
     let is_table_part = |file: &File| {
         !file.base_name().starts_with('_')
             && (matches!(file.kind, Kind::Data(Format::Parquet | Format::Arrow))
-                || file.base_name().starts_with("part-"))
+                || (file.kind != Kind::Code && file.base_name().starts_with("part-")))
     };
     let is_table = files.iter().any(is_table_part);
     let is_image = |file: &File| file.kind == Kind::Data(Format::Images);

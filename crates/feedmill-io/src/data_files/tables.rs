@@ -60,7 +60,7 @@ pub(super) fn refuse(matches: &[Match]) -> Result<()> {
     fetch_all(is_remote, &unseen, |((folder, table), file)| {
         let table = &TABLES[*table];
         // What may not be listed, as above the prefix that a key opens, is taken for no log.
-        let names = file.names_in(&folder.join(table.log), "", false).unwrap_or_default();
+        let names = file.names_in(&folder.join(table.log), false).unwrap_or_default();
         match names.iter().any(|name| (table.is_entry)(name)) {
             true => Err(refusal(table, folder)),
             false => Ok(()),
@@ -71,10 +71,18 @@ pub(super) fn refuse(matches: &[Match]) -> Result<()> {
 
 /// Refuses a log that the listing has met.
 fn refuse_listed(found: &Match) -> Result<()> {
+    // A glob may pass a table by, on its way to other files.
+    let is_data_of = |file: &Object, folder: &Path| {
+        file.path.starts_with(folder)
+            && (found.reach == Reach::Folder
+                || Format::from_name(&file.path) == Some(Format::Parquet))
+    };
     for path in &found.pruned {
         let (folder, name) = (path.parent().unwrap_or(path), name_of(path));
         let name = if name.starts_with(HUDI_PARTITION) { ".hoodie" } else { name };
-        if let Some(table) = TABLES.iter().find(|table| table.log == name) {
+        if let Some(table) = TABLES.iter().find(|table| table.log == name)
+            && found.objects.iter().any(|file| is_data_of(file, folder))
+        {
             return Err(refusal(table, folder));
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use feedmill_core::{Error, Result};
 
@@ -60,24 +60,38 @@ pub fn matches(patterns: &[String], prune: Prune) -> Result<Vec<Match>> {
 /// Each file once, under whichever names it was found: the local ones in sorted order, then the rest.
 pub fn sort_unique(objects: Vec<Object>) -> Result<Vec<Object>> {
     let (mut far, mut near): (Vec<_>, Vec<_>) = objects.into_iter().partition(Object::is_remote);
-    near.sort_by_cached_key(in_full);
-    near.dedup_by(|a, b| a.size == b.size && in_full(a) == in_full(b));
+    near.sort_by_cached_key(sort_key);
+    near.dedup_by(|a, b| {
+        a.size == b.size && a.path.file_name() == b.path.file_name() && sort_key(a) == sort_key(b)
+    });
     let mut objects = without_aliases(near)?;
     let mut seen = HashSet::new();
     far.retain(|object| match &object.home {
         Home::Remote(location) => seen.insert((object.path.clone(), location.query().to_owned())),
         Home::Local(..) => true,
     });
-    far.sort_by(|a, b| a.path.cmp(&b.path));
+    far.sort_by_cached_key(sort_key);
     objects.extend(far);
     Ok(objects)
 }
 
-fn in_full(object: &Object) -> PathBuf {
-    match &object.home {
-        Home::Local(listing, ..) => listing.base.join(&object.path),
-        Home::Remote(_) => object.path.clone(),
+/// Bytes that sort as the file's full path does, a name at a time, and far more cheaply.
+fn sort_key(object: &Object) -> Vec<u8> {
+    let base = match &object.home {
+        Home::Local(listing, ..) if object.path.is_relative() => &*listing.base,
+        _ => Path::new(""),
+    };
+    let mut key = Vec::with_capacity(base.as_os_str().len() + object.path.as_os_str().len() + 2);
+    for part in base.components().chain(object.path.components()) {
+        match part {
+            Component::CurDir => continue,
+            // It sorts before any name.
+            Component::ParentDir => key.push(1),
+            _ => key.extend_from_slice(part.as_os_str().as_encoded_bytes()),
+        }
+        key.push(0);
     }
+    key
 }
 
 fn is_link(object: &Object) -> bool {

@@ -126,12 +126,12 @@ impl Object {
         locate(path, &self.home)
     }
 
-    /// The names that begin with `start` in a `folder` of this file's storage, with a slash after a
-    /// folder's. A bucket gives no more than one page of them, unless `all` are wanted.
-    pub(crate) fn names_in(&self, folder: &Path, start: &str, all: bool) -> Result<Vec<String>> {
+    /// The names in a `folder` of this file's storage, with a slash after a folder's. A bucket gives
+    /// no more than one page of them, unless `all` are wanted.
+    pub(crate) fn names_in(&self, folder: &Path, all: bool) -> Result<Vec<String>> {
         match &self.home {
-            Home::Local(listing, ..) => paths::names_in(&listing.base.join(folder), start),
-            Home::Remote(location) => location.names_in(folder, start, all),
+            Home::Local(listing, ..) => paths::names_in(&listing.base.join(folder)),
+            Home::Remote(location) => location.names_in(folder, all),
         }
     }
 

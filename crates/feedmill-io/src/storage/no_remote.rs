@@ -52,7 +52,7 @@ impl Location {
         match *self {}
     }
 
-    pub fn names_in(&self, _: &Path, _: &str, _: bool) -> Result<Vec<String>> {
+    pub fn names_in(&self, _: &Path, _: bool) -> Result<Vec<String>> {
         match *self {}
     }
 

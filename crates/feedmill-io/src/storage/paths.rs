@@ -121,8 +121,8 @@ impl Walk<'_> {
     }
 }
 
-/// The names in `folder` that begin with `start`, with a slash after a folder's.
-pub(super) fn names_in(folder: &Path, start: &str) -> Result<Vec<String>> {
+/// The names in `folder`, with a slash after a folder's.
+pub(super) fn names_in(folder: &Path) -> Result<Vec<String>> {
     let entries = match fs::read_dir(folder) {
         Err(error) if matches!(error.kind(), NotFound | NotADirectory) => return Ok(Vec::new()),
         entries => entries.map_err(|error| unreadable(folder, &error))?,
@@ -131,10 +131,8 @@ pub(super) fn names_in(folder: &Path, start: &str) -> Result<Vec<String>> {
     for entry in entries {
         let entry = entry.map_err(|error| unreadable(folder, &error))?;
         let name = entry.file_name().to_string_lossy().into_owned();
-        if name.starts_with(start) {
-            let is_file = entry.file_type().is_ok_and(|kind| kind.is_file());
-            names.push(if !is_file && entry.path().is_dir() { name + "/" } else { name });
-        }
+        let is_file = entry.file_type().is_ok_and(|kind| kind.is_file());
+        names.push(if !is_file && entry.path().is_dir() { name + "/" } else { name });
     }
     Ok(names)
 }

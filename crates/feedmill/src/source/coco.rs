@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use feedmill_core::text::{check_start, utf8};
 use feedmill_core::{Error, Fields, Place, Record, Result, Value};
 use feedmill_io::storage::Object;
-use feedmill_io::{Reading, data_files, parse_record};
+use feedmill_io::{Reading, check_size, data_files, parse_record};
 
 use super::Images;
 
@@ -56,6 +56,7 @@ fn list<T>(file: &mut Record, name: &str, parse: fn(Record) -> Result<T>) -> Res
 
 fn parse(text_of_file: &str, reading: &Reading) -> Result<(Vec<Image>, Vec<Annotation>)> {
     let wanted = Fields::NONE.with("images").with("annotations");
+    check_size(text_of_file.as_bytes(), &wanted, &reading.limits)?;
     let (mut file, _) = parse_record(text_of_file, &wanted, reading.limits.depth)?;
     let images = list(&mut file, "images", |mut item| {
         let file_name = text(&mut item, "file_name")

@@ -36,22 +36,18 @@ pub fn list(urls: &[&str], prune: Prune) -> Result<Vec<Match>> {
 
 impl Location {
     /// As [`Object::names_in`]. A folder outside the site holds nothing.
-    pub fn names_in(&self, folder: &Path, start: &str, all: bool) -> Result<Vec<String>> {
+    pub fn names_in(&self, folder: &Path, all: bool) -> Result<Vec<String>> {
         let key = folder.strip_prefix(self.site.name()).ok().filter(|_| self.site.lists());
         let Some(key) = key else { return Ok(Vec::new()) };
         let folder: String = key.iter().map(|name| format!("{}/", name.display())).collect();
-        let prefix = format!("{folder}{start}");
         let Page { files, folders, .. } = if all {
-            entries(&self.site, &prefix, false)?
+            entries(&self.site, &folder, false)?
         } else {
-            first_page(&self.site, &prefix)
+            first_page(&self.site, &folder)
         };
         let keys = files.into_iter().map(|(key, _)| key);
         let keys = keys.chain(folders.into_iter().map(|key| key + "/"));
-        Ok(keys
-            .filter(|key| key.starts_with(&prefix))
-            .map(|key| key[folder.len()..].into())
-            .collect())
+        Ok(keys.filter_map(|key| key.strip_prefix(&folder).map(String::from)).collect())
     }
 }
 
@@ -120,8 +116,13 @@ fn matches(site: &Arc<dyn Site>, pattern: &str, prune: Prune) -> Result<Match> {
         return Ok(named(key, stat.clone()));
     }
     let mut found = Match::new(path(&root), reach);
-    found.has_seen_all |= rest.first() == Some(&"**");
+    found.has_seen_all |=
+        rest.first() == Some(&"**") || rest.iter().all(|name| name.starts_with('*'));
     for (key, stat) in files {
+        if key.ends_with('/') {
+            found.pruned.push(path(&key));
+            continue;
+        }
         // A name that the pattern spells out is never pruned.
         let is_pruned = |name: &&str| prune(name) && !rest.contains(name);
         let below = key.split('/').skip(plain);
@@ -159,7 +160,8 @@ fn literal(site: &Arc<dyn Site>, key: &str) -> Result<Files> {
     }
 }
 
-/// What the parts of a glob match in `folder`, which is empty or ends with a slash.
+/// What the parts of a glob match in `folder`, which is empty or ends with a slash. The folders
+/// that are pruned on the way come too, with a slash at their end.
 fn walk(site: &Arc<dyn Site>, folder: &str, names: &[&str], prune: Prune) -> Result<Files> {
     let Some((&name, rest)) = names.split_first() else { return all_in(site, folder) };
     if !name.contains(WILDCARDS) && !rest.is_empty() {
@@ -196,6 +198,8 @@ fn walk(site: &Arc<dyn Site>, folder: &str, names: &[&str], prune: Prune) -> Res
         None => is_named(key),
     };
     files.retain(|(key, _)| rest.is_empty() && is_wanted(key));
+    let pruned = folders.iter().filter(|key| prune(&key[folder.len()..]) && !is_named(key));
+    files.extend(pruned.map(|key| (format!("{key}/"), Stat::new(0, None))));
     folders.retain(|key| is_wanted(key));
     let deeper =
         fetch_all(true, &folders, |folder| walk(site, &format!("{folder}/"), rest, prune))?;

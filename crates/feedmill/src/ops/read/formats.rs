@@ -45,7 +45,7 @@ from_arg!(
     ColumnTypes,
     Plain,
     "a dict that gives columns the type \"str\", \"int\", \"float\" or \"bool\"",
-    "Mapping[str, str]",
+    "Mapping[str, str | type]",
     |value| {
         let Literal::Dict(items) = value else { return None };
         let pair = |(name, kind): &(Literal, Literal)| {
@@ -129,8 +129,16 @@ impl Read {
         ];
         match arguments.into_iter().find(|&(_, given, (applies, ..))| given && !applies) {
             Some((name, _, (_, what, format))) => {
+                // Only plain text may be of another format than it seems.
+                let help = match (kind, name) {
+                    (Kind::Files(Format::Text), _) => {
+                        format!("`format=\"{format}\"` reads them as such")
+                    }
+                    (_, "columns") => "leave it out; `keep` selects fields".into(),
+                    _ => "leave it out".into(),
+                };
                 Err(Error::recipe(format!("`{name}` is for {what}, which these files are not"))
-                    .with_help(format!("`format=\"{format}\"` reads them as such")))
+                    .with_help(help))
             }
             None => Ok(()),
         }
