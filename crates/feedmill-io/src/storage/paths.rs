@@ -146,7 +146,8 @@ fn no_match(pattern: &str, prune: Prune) -> Error {
     let error = not_among(pattern, folder, rest, names);
     if folder.is_empty() && pattern.matches('/').count() == 1 && !pattern.contains(['.', '*']) {
         let here = error.help().unwrap_or_default();
-        let help = format!("{here}; for files on the hub, write `hf://datasets/{pattern}`");
+        let url = format!("hf://datasets/{pattern}");
+        let help = format!("{here}; on the hub, write `{url}`, or `{url}/...` for some files");
         return error.with_help(help);
     }
     if Path::new(pattern).is_dir() { error.hint("the folder holds no files") } else { error }
