@@ -9,6 +9,7 @@ import pytest
 
 import feedmill as fm
 from helpers import GPT2, column, digest, write, write_jsonl
+from page_files import write_image
 
 
 @pytest.fixture
@@ -299,3 +300,18 @@ def test_a_damaged_state_is_refused(source):
         except fm.StateError:
             refused += 1
     assert refused > 15
+
+
+def test_one_label_never_stands_for_two_classes(tmp_path):
+    for name in ["pets/cat", "pets/dog", "farm/dog", "farm/hen"]:
+        write_image(tmp_path / name / "0.png")
+
+    def mixed(**options):
+        return fm.mix(*(fm.read(tmp_path / name, **options) for name in ["pets", "farm"]))
+
+    for mistake in [mixed().load, lambda: mixed().classes]:
+        with pytest.raises(fm.RecipeError, match="different classes"):
+            mistake()
+    assert mixed().keep("image").count() == 4
+    shared = mixed(classes=["cat", "dog", "hen"])
+    assert [shared.classes[record["label"]] for record in shared] == ["cat", "dog", "dog", "hen"]

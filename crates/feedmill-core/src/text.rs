@@ -177,8 +177,10 @@ fn invalid(bytes: &[u8], at: usize) -> Error {
         return Error::data(format!("the bytes at {position} are invalid in the file's encoding"))
             .hint("check `encoding=`");
     }
-    Error::data(format!("invalid UTF-8: the byte 0x{:02X} at {position}", bytes[at]))
-        .hint("if the file is in another encoding, name it, as in `encoding=\"cp1252\"`")
+    Error::data(format!("invalid UTF-8: the byte 0x{:02X} at {position}", bytes[at])).hint(
+        "if all the files are in another encoding, name it, as in `encoding=\"cp1252\"`; if only \
+         this one is, convert it",
+    )
 }
 
 /// Where in a document the character after `before` is, in words.

@@ -2,11 +2,13 @@
 
 use feedmill_core::{Error, Result};
 
-use super::{Node, expand};
+use super::{Branch, Node, Part, expand};
 use crate::errand::errand;
 use crate::op::Action;
 use crate::options::Options;
 use crate::recipe::Pipeline;
+
+const DIFFERENT: &str = "the pipelines of the mix number different classes";
 
 /// The names of the classes in label order, if the source's folders give any.
 ///
@@ -29,11 +31,31 @@ fn of_source(nodes: &[Node]) -> Result<Option<Vec<String>>> {
             let mut all = each.collect::<Result<Vec<_>>>()?;
             all.dedup();
             if all.len() > 1 {
-                return Err(Error::recipe("the pipelines of the mix number different classes")
-                    .hint("give each `read` the same `classes=`"));
+                return Err(Error::recipe(DIFFERENT).hint("give each `read` the same `classes=`"));
             }
             Ok(all.pop())
         }
         _ => Ok(None),
     }
+}
+
+/// Refuses a mix in which one `label` would stand for two classes. A `read` that names its classes
+/// has chosen its labels.
+pub(super) fn check_alike(mix: &Node, branches: &[&Branch], parts: &[Part]) -> Result<()> {
+    let is_chosen = |branch: &Branch| {
+        branch.nodes[0].step.args.iter().any(|arg| arg.name.as_deref() == Some("classes"))
+    };
+    let labelled = branches.iter().zip(parts).filter(|(_, part)| part.plan.wanted.contains("label"));
+    let all: Vec<_> = labelled
+        .map(|(branch, part)| (part.plan.source.classes(), is_chosen(branch)))
+        .filter(|(classes, _)| !classes.is_empty())
+        .collect();
+    if all.iter().all(|(classes, _)| *classes == all[0].0) || all.iter().all(|(_, chosen)| *chosen)
+    {
+        return Ok(());
+    }
+    Err(mix.refuse(
+        DIFFERENT,
+        "give each `read` the same `classes=`, with the names of all; `classes=[]` gives no labels",
+    ))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use feedmill_core::random::Key;
 use feedmill_core::{Error, Fields, Result};
 
-use super::{Node, Plan, expand, expand_with, waiting};
+use super::{Node, Plan, classes, expand, expand_with, waiting};
 use crate::op::{Action, Builder};
 use crate::ops::Unvouched;
 use crate::options::{OnError, Options};
@@ -113,7 +113,7 @@ impl Mixture {
         let wanted = Node::needs(after, later);
         let (mut parts, mut sample) = (Vec::<Part>::new(), Vec::new());
         let mut mixed = Mixed::default();
-        for branch in weighted {
+        for branch in &weighted {
             let own = &branch.nodes[..branch.nodes.len() - shared.len()];
             let nodes = [own, &branch.guard(mix)?, &inherited].concat();
             let (mut plan, tried) = Plan::checked(&nodes, wanted.clone(), options)?;
@@ -134,6 +134,7 @@ impl Mixture {
             let (paths, restarts) = (branch.steps.paths.clone(), branch.restarts);
             parts.push(Part { plan: Arc::new(plan), salt, first_file, print, paths, restarts });
         }
+        classes::check_alike(mix, &weighted, &parts)?;
         if parts.iter().any(|part| part.plan.batched != parts[0].plan.batched) {
             let help = "put one `batch` after `mix`, or one in each of its pipelines";
             return Err(mix.refuse("`mix` is given both records and batches", help));
