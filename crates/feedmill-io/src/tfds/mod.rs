@@ -28,7 +28,7 @@ pub type Shard = (Object, Range<u64>, u64);
 /// The records that a split string names, in the order of their shards.
 pub enum Tfds {
     /// Stored as TFRecord.
-    TfRecord(Files),
+    TfRecord(Box<Files>),
     /// Stored as ArrayRecord.
     ArrayRecord(Vec<Shard>, ArrayRecord),
 }
@@ -158,7 +158,7 @@ impl Tfds {
         let payload = payload.map(Payload::Tfds);
         if format == "tfrecord" {
             let stretches = fetch_all(info.is_remote(), &shards, stretch)?;
-            return Files::of_tfrecords(stretches, payload, reading).map(Tfds::TfRecord);
+            return Ok(Tfds::TfRecord(Box::new(Files::of_tfrecords(stretches, payload, reading)?)));
         }
         let learn = || ArrayRecord::new(std::slice::from_ref(&shards[0].0), reading);
         let reader =

@@ -81,7 +81,7 @@ pub fn check(
         pass_on(own, several.then_some(number), &mut report);
         checked.push(source);
     }
-    let warnings = report.take().into_iter().filter_map(Notice::into_warning).collect();
+    let warnings = report.take().into_iter().map(Notice::into_remark).collect();
     Ok(Checked { sources: checked, warnings, elapsed: started.elapsed() })
 }
 

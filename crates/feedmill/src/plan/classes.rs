@@ -45,7 +45,8 @@ pub(super) fn check_alike(mix: &Node, branches: &[&Branch], parts: &[Part]) -> R
     let is_chosen = |branch: &Branch| {
         branch.nodes[0].step.args.iter().any(|arg| arg.name.as_deref() == Some("classes"))
     };
-    let labelled = branches.iter().zip(parts).filter(|(_, part)| part.plan.wanted.contains("label"));
+    let labelled =
+        branches.iter().zip(parts).filter(|(_, part)| part.plan.wanted.contains("label"));
     let all: Vec<_> = labelled
         .map(|(branch, part)| (part.plan.source.classes(), is_chosen(branch)))
         .filter(|(classes, _)| !classes.is_empty())

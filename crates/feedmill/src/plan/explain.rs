@@ -89,8 +89,9 @@ fn describe_steps(pipeline: &Pipeline, options: &Options) -> Result<String> {
     for step in pipeline.steps.iter().filter(|step| step.is_limits()) {
         _ = writeln!(text, "| {step}");
     }
-    report.absorb(std::mem::take(&mut plan.report));
-    for warning in report.take().into_iter().filter_map(Notice::into_warning) {
+    let of_plan = plan.report.take().into_iter().filter_map(Notice::into_warning);
+    of_plan.for_each(|warning| report.warn(warning));
+    for warning in report.take().into_iter().map(Notice::into_remark) {
         _ = writeln!(text, "# warning: {}", printable(&warning));
     }
     Ok(text)

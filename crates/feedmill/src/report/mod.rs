@@ -107,6 +107,14 @@ impl Report {
 }
 
 impl Notice {
+    /// The text for a report that lists bad records apart, where all that is skipped is files.
+    pub(crate) fn into_remark(self) -> String {
+        match self {
+            Notice::Warning(warning) => warning,
+            Notice::Skipped(files) => files.headline(),
+        }
+    }
+
     /// The text, if it is a warning.
     pub(crate) fn into_warning(self) -> Option<String> {
         if let Notice::Warning(warning) = self { Some(warning) } else { None }

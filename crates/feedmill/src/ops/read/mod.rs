@@ -192,7 +192,7 @@ impl Read {
         if is(Kind::Tfds, Tfds::is_in(objects)) {
             places.check_unused().and_then(|()| self.check_arguments(Kind::Tfds))?;
             return Ok(match Tfds::open(objects, self.split.as_deref(), reading)? {
-                Tfds::TfRecord(files) => Arc::new(files),
+                Tfds::TfRecord(files) => Arc::new(*files),
                 Tfds::ArrayRecord(shards, reader) => {
                     Arc::new(Blocks::of_runs(shards, Arc::new(reader)))
                 }
