@@ -76,6 +76,52 @@ def test_a_folder_around_the_splits_does_not_join_them(tmp_path, around):
         assert ids(folder, **advice(folder)) == [1]
 
 
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["training_data/test.jsonl", "training_data/train.jsonl"],
+        ["train_test_split/test.jsonl", "train_test_split/train.jsonl"],
+        ["testset.jsonl", "trainset.jsonl"],
+        ["testData.csv", "trainData.csv"],
+        ["testA/1.jpg", "trainA/1.jpg"],
+        ["set=test/0.parquet", "set=train/0.parquet"],
+        ["Val/a/1.jpg", "train/a/1.jpg"],
+        ["test.csv", "Train.csv"],
+        ["test.txt", "train.txt", "prep.py", "run.sh", "train.py"],
+        ["test/a.py", "train/a.py", "README.md"],
+    ],
+)
+def test_the_advice_reads_the_training_files_alone(tmp_path, names):
+    assert ids(fill(tmp_path, *names), **advice(tmp_path)) == [1]
+
+
+def test_no_advice_picks_the_held_out_files(tmp_path):
+    with pytest.raises(fm.RecipeError, match="name the files for that") as caught:
+        fm.read(fill(tmp_path, "data.jsonl", "data_test.jsonl")).load()
+    assert 'split="test"' not in str(caught.value)
+
+
+def test_scripts_and_figures_beside_data_are_none_and_notices_among_texts_are(tmp_path):
+    write(fill(tmp_path / "scripts", "a.py", "b.py") / "corpus.txt", "7\n" * 20)
+    assert ids(tmp_path / "scripts") == [7] * 20
+    write(fill(tmp_path / "clone", "corpus.jsonl", "assets/a.png") / "README.md", "---\n---\n")
+    assert ids(tmp_path / "clone") == [0]
+    assert ids(fill(tmp_path / "law", "NOTICE_2019.txt", "contract.txt")) == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "named"),
+    [
+        ("Train", "Test", "Test"),
+        *(("a_train/a_train", "a_test/a_test", n) for n in ["a_test", "a_test/a_test"]),
+    ],
+)
+def test_a_split_that_is_named_has_the_labels_of_the_others(tmp_path, train, test, named):
+    fill(tmp_path, *(f"{train}/{c}/1.jpg" for c in "abc"), *(f"{test}/{c}/1.jpg" for c in "ac"))
+    assert labels(tmp_path / named) == {"a": 0, "c": 2}
+    assert fm.read(tmp_path / named).classes == ["a", "b", "c"]
+
+
 def test_a_split_has_synonyms_and_any_name_picks_the_files_that_spell_it(tmp_path):
     fill(tmp_path, "eval.jsonl", "test.jsonl", "train.jsonl", "train2.jsonl", "valid.jsonl")
     expected = {"train": [2, 3], "validation": [4], "val": [4], "test": [0, 1], "eval": [0]}

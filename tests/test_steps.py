@@ -130,7 +130,7 @@ def test_a_repeat_of_a_split_by_shuffle_is_refused(steps):
     [
         numbered(50).shuffle().take(20),
         numbered(50).shuffle().batch(2).skip(5),
-        fm.mix(numbered(50).shuffle().skip(20)),
+        fm.mix(numbered(50).shuffle().take(20)),
         fm.mix(numbered(50)).shuffle().take(20),
     ],
 )
@@ -140,6 +140,14 @@ def test_a_second_loop_over_such_a_split_is_refused(pipe):
     assert column(replayed) == column(replayed)
     with pytest.raises(fm.RecipeError, match=r"leak(?s:.*)holdout"):
         list(loader)
+
+
+def test_such_a_split_is_refused_where_the_order_is_not_that_of_one_lane():
+    train = numbered(50).shuffle().skip(20)
+    for pipe, options in [(train, {"lanes": 2}), (fm.mix(train), {})]:
+        with pytest.raises(fm.RecipeError, match=r"leak(?s:.*)holdout"):
+            pipe.load(**options)
+    assert sorted(column(fm.mix(train.cache(freeze=True)).load(lanes=2))) == sorted(column(train))
 
 
 def test_the_advice_on_such_a_split_holds():

@@ -154,7 +154,7 @@ fn mixed(objects: &[Object], mut examples: [(Format, usize); 2], groups: &[Group
     // Beside tars or images, a table usually just describes them.
     let weight = |(format, places): &&Group| {
         let bytes: u64 = places.iter().map(|&at| objects[at].size).sum();
-        (*format == Format::WebDataset || (*format == Format::Images && places.len() > 1), bytes)
+        (*format == Format::WebDataset || (*format == Format::Images && places.len() > 10), bytes)
     };
     let help = groups.iter().max_by_key(weight).map(|group| advice(objects, group, groups));
     Error::data(format!("the files are of mixed formats: {a}, but {b}")).with_help(help)

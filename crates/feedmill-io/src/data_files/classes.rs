@@ -175,8 +175,10 @@ struct Siblings<'a> {
 impl<'a> Siblings<'a> {
     fn of(root: &Path, image: &'a Object) -> Result<Siblings<'a>> {
         let root = image.absolute(root);
-        let name = root.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-        let (Some(parent), 1) = (root.parent(), Splits::in_name(name).count()) else {
+        // An archive is often unpacked into a folder of its own name: `seg_test/seg_test`.
+        let root = root.parent().filter(|it| it.file_name() == root.file_name()).unwrap_or(&root);
+        let name = root.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let (Some(parent), 1) = (root.parent(), Splits::in_name(&name).count()) else {
             return Ok(Siblings { folders: Vec::new(), image });
         };
         // `pets_val` goes with `pets_train`, and not with `cars_train`.
@@ -187,12 +189,20 @@ impl<'a> Siblings<'a> {
                 .collect()
         };
         let is_sibling = |other: &&str| {
-            let splits = Splits::in_name(other);
-            splits.count() == 1 && splits != Splits::in_name(name) && rest(other) == rest(name)
+            let other = other.to_lowercase();
+            let splits = Splits::in_name(&other);
+            splits.count() == 1 && splits != Splits::in_name(&name) && rest(&other) == rest(&name)
+        };
+        let unwrapped = |name: &str| {
+            let folder = parent.join(name);
+            let inside = image.names_in(&folder, true).map_err(cannot_look)?;
+            let mut inside = inside.iter().filter_map(|name| name.strip_suffix('/'));
+            let is_wrapper = inside.next() == Some(name) && inside.next().is_none();
+            Ok(if is_wrapper { folder.join(name) } else { folder })
         };
         let names = image.names_in(parent, true).map_err(cannot_look)?;
         let folders = names.iter().filter_map(|name| name.strip_suffix('/')).filter(is_sibling);
-        Ok(Siblings { folders: folders.map(|name| parent.join(name)).collect(), image })
+        Ok(Siblings { folders: folders.map(unwrapped).collect::<Result<_>>()?, image })
     }
 
     /// The names of the folders with images in `parent` of each, apart from the `known`.

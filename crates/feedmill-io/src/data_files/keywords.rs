@@ -1,12 +1,15 @@
 //! What the keywords in the names of a set of files show, taken together.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::File;
 use super::kinds::Kind;
-use super::split_names::{Splits, is_plain};
+use super::split_names::{KEYWORDS, Splits, is_plain};
 use crate::format::Format;
 use crate::write::MANIFEST;
+
+/// A file of text with this many bytes is taken for a shard.
+const LONGEST_DOCUMENT: u64 = 1 << 20;
 
 /// The folder and the name of each file, as far as they can show a split.
 pub(super) struct Names<'a>(Vec<(&'a str, &'a str)>);
@@ -50,11 +53,9 @@ impl<'a> Names<'a> {
     /// What the keywords show: those in folders if there are any, or else those in files' names.
     pub fn keywords(&self) -> Keywords {
         let exact = Keywords::new(self.0.iter().copied());
-        if exact.all.count() > 0
-            || !self
-                .0
-                .iter()
-                .any(|(a, b)| [a, b].iter().any(|it| it.contains(['T', 'V', 'D', 'E'])))
+        let has_capital = |name: &&str| name.contains(['T', 'V', 'D', 'E']);
+        if exact.named() == self.0.len()
+            || !self.0.iter().any(|it| [it.0, it.1].iter().any(has_capital))
         {
             return exact;
         }
@@ -62,7 +63,31 @@ impl<'a> Names<'a> {
         let lower: Vec<_> =
             self.0.iter().map(|(a, b)| (a.to_lowercase(), b.to_lowercase())).collect();
         let loose = Keywords::new(lower.iter().map(|(folder, name)| (&**folder, &**name)));
-        if loose.all.count() > 1 && loose.are_most_named() { loose } else { exact }
+        let shows_more = loose.all.count() > exact.all.count().max(1);
+        if shows_more && loose.are_most_named() { loose } else { exact }
+    }
+
+    /// Each file's folder or stem that differs from another only in a keyword inside a word, as
+    /// `trainset` does from `testset`. `None` unless most files have one.
+    pub fn lookalike_splits(&self) -> Option<Vec<Option<&'a str>>> {
+        let parts =
+            |&(folder, name): &(&'a str, &'a str)| folder.split('/').chain(name.split('.').take(1));
+        let may_train = |part: &&str| part.contains("rain") || part.contains("RAIN");
+        let trains: BTreeSet<_> = self.0.iter().flat_map(parts).filter(may_train).collect();
+        trains.first()?;
+        let all: HashSet<_> = self.0.iter().flat_map(parts).map(str::to_lowercase).collect();
+        let mut splits = HashSet::new();
+        for train in trains.into_iter().map(str::to_lowercase) {
+            let held_out = KEYWORDS[1..].iter().flat_map(|(_, words)| *words);
+            let twins =
+                held_out.map(|word| train.replace("training", "train").replace("train", word));
+            for twin in twins.filter(|twin| *twin != train && all.contains(twin)) {
+                splits.extend([train.clone(), twin]);
+            }
+        }
+        let of_file = |name| parts(name).find(|part| splits.contains(&part.to_lowercase()));
+        let of_file: Vec<_> = self.0.iter().map(of_file).collect();
+        (2 * of_file.iter().flatten().count() > of_file.len()).then_some(of_file)
     }
 }
 
@@ -121,7 +146,8 @@ impl Keywords {
             |is: fn(&File) -> bool| 2 * files.iter().filter(|file| is(file)).count() > files.len();
         let is_layout = self.all.count() > 1 && self.are_most_named();
         if are_most(|file| file.kind == Kind::Code) {
-            !(is_layout && self.named() == files.len())
+            let are_plain = self.are_in_folders && self.plain.is_train_and_held_out();
+            !(is_layout && (are_plain || self.named() == files.len()))
         } else if are_most(is_shard) {
             // To read `wiki-train.jsonl` with its neighbours leaks nothing.
             !self.all.with(self.outside).is_held_out() && self.plain.count() == 0
@@ -143,9 +169,8 @@ impl Keywords {
 /// Whether files of its kind hold many records each.
 pub(super) fn is_shard(file: &File) -> bool {
     match file.kind {
-        Kind::Data(format) => {
-            !matches!(format, Format::Images | Format::Text) && !file.name.ends_with(".json")
-        }
+        Kind::Data(Format::Text) => file.object.size >= LONGEST_DOCUMENT,
+        Kind::Data(format) => format != Format::Images && !file.name.ends_with(".json"),
         _ => file.name.ends_with(".npy"),
     }
 }

@@ -6,7 +6,9 @@ use std::path::Path;
 use feedmill_core::Error;
 use glob::Pattern;
 
-use super::kinds::Kind;
+use super::keywords::is_shard;
+use super::kinds::{Kind, is_metadata};
+use super::split_names::{Splits, is_plain};
 use super::{File, passed_over};
 use crate::format::Format;
 use crate::storage::Reach;
@@ -45,6 +47,12 @@ const PAPERS: [&str; 11] = [
     "sha256sums",
 ];
 
+/// Files that hold this many times the bytes of the source code beside them are the data.
+const DATA_TIMES_CODE: u64 = 10;
+
+/// A card is illustrated by this many pictures at most.
+const MOST_FIGURES: usize = 10;
+
 /// Whether a listing need not enter, or even name, the file or folder called `name`.
 pub(super) fn is_never_data(name: &str) -> bool {
     [".", "_started_", "_committed_"].iter().any(|start| name.starts_with(start))
@@ -77,6 +85,9 @@ pub(super) fn leave_out(
         leave_out_underscores(&mut files, setting.reach, notes);
     }
     leave_out_statistics(&mut files);
+    if setting.has_card && setting.format.is_none() && !setting.are_declared {
+        leave_out_figures(&mut files, notes);
+    }
     let count = |is: fn(&File) -> bool| files.iter().filter(|file| is(file)).count();
     let code = count(|file| file.kind == Kind::Code);
     let known = count(|file| matches!(file.kind, Kind::Data(_)) || is_array(file));
@@ -89,6 +100,7 @@ pub(super) fn leave_out(
         }
         _ if setting.is_data_set => known + unknown == 0,
         Some(Format::Text) => true,
+        _ if are_scripts_beside_data(&files) => false,
         _ => code > known + unknown || (known == 0 && code == unknown),
     };
     if is_corpus {
@@ -111,6 +123,30 @@ pub(super) fn leave_out(
     files
 }
 
+/// Whether the other files are splits, or hold far more than the source code does.
+fn are_scripts_beside_data(files: &[File]) -> bool {
+    let data = || files.iter().filter(|file| matches!(file.kind, Kind::Data(_) | Kind::Unknown));
+    let code = files.iter().filter(|file| file.kind == Kind::Code);
+    let stems = data().filter_map(|file| file.base_name().split('.').next());
+    let splits = stems.filter(|stem| is_plain(stem)).map(Splits::in_name);
+    splits.fold(Splits::default(), Splits::with).is_train_and_held_out()
+        || data().map(|file| file.object.size).sum::<u64>()
+            > DATA_TIMES_CODE * code.map(|file| file.object.size).sum::<u64>()
+}
+
+/// Leaves out the few pictures that illustrate the card of a data set of tables or text.
+fn leave_out_figures(files: &mut Vec<File>, notes: &mut Vec<Error>) {
+    let is_image = |file: &File| file.kind == Kind::Data(Format::Images);
+    if files.iter().filter(|file| is_image(file)).count() <= MOST_FIGURES
+        && files.iter().any(is_shard)
+        && !files.iter().any(|file| is_metadata(&file.object.path))
+    {
+        let figures: Vec<_> = files.extract_if(.., |file| is_image(file)).collect();
+        let paths = figures.iter().map(|file| &*file.object.path);
+        notes.extend(passed_over(paths, "a picture beside a card's data is not read"));
+    }
+}
+
 fn is_array(file: &File) -> bool {
     file.name.ends_with(".npy")
 }
@@ -120,9 +156,11 @@ fn is_side_file(file: &File) -> bool {
     let is_among =
         |name: &str, names: &[&str]| names.iter().any(|it| name.eq_ignore_ascii_case(it));
     let (stem, extension) = name.rsplit_once('.').unwrap_or((name, "txt"));
-    // `README_zh.md` and `LICENSE-MIT` are papers, while `notice.txt` may be one text of many.
-    let word = stem.split(['-', '_', '.']).next().unwrap_or(stem);
-    let is_paper = is_among(stem, &["readme", "license", "licence"])
+    // `README_zh.md` and `LICENSE-MIT` are papers, while `notice.txt` and `NOTICE_2019.txt` may
+    // be texts among many.
+    let word = stem.split(['-', '.']).next().unwrap_or(stem);
+    let is_paper = is_among(stem, &["readme", "license", "licence", "dataset_card"])
+        || stem.starts_with("README_")
         || (is_among(word, &PAPERS) && !word.contains(char::is_lowercase));
     is_among(name, &SIDE_FILES) || (is_paper && is_among(extension, &["md", "rst", "txt"]))
 }

@@ -47,6 +47,10 @@ impl Splits {
     pub fn is_held_out(self) -> bool {
         self.0 > 1
     }
+
+    pub fn is_train_and_held_out(self) -> bool {
+        self.0 & 1 == 1 && self.is_held_out()
+    }
 }
 
 fn is_break(letter: char) -> bool {

@@ -116,7 +116,7 @@ struct Found {
 
 #[derive(PartialEq)]
 enum Source {
-    /// A card, or the names of shards. Only the exact name picks such a split.
+    /// A card, the names of shards, or names such as `trainset`. Only the exact name picks such a split.
     Names,
     Keywords,
     /// Nothing shows a split.
@@ -128,7 +128,9 @@ impl Found {
         if let Some(Declared { names, members }) = &place.declared {
             let members = files.iter().map(|file| members[&file.object.path].clone()).collect();
             return Found { names: names.clone(), members, source: Source::Names };
-        } else if let Some(found) = Found::of_shards(files) {
+        }
+        let of_shards = files.iter().map(|file| of_shard(&file.name)).collect();
+        if let Some(found) = Found::of_names(of_shards) {
             return found;
         }
         let wanted = asked.map(Splits::of_word).unwrap_or_default();
@@ -136,9 +138,17 @@ impl Found {
         let mut keywords =
             if asked.is_some() { names.keywords() } else { names.below_shared().keywords() };
         // A folder around all files, such as `eval_suite`, may hold splits of its own.
-        if asked.is_some() && keywords.are_in_folders && !has_wanted(keywords.all) {
+        if asked.is_some() && keywords.are_in_folders {
             let deeper = names.below_shared().keywords();
-            keywords = if has_wanted(deeper.all) { deeper } else { keywords };
+            let has_several = deeper.all.count() > 1 && !deeper.are_chance(files);
+            if has_several || (has_wanted(deeper.all) && !has_wanted(keywords.all)) {
+                keywords = deeper;
+            }
+        }
+        if keywords.all.count() == 0
+            && let Some(found) = names.lookalike_splits().and_then(Found::of_names)
+        {
+            return found;
         }
         // A root such as `~/dev` is named by chance if its files have clear splits of their own.
         let are_clear = keywords.named() == files.len() || files.iter().any(is_shard);
@@ -162,13 +172,14 @@ impl Found {
         Found { names, members, source: Source::Keywords }
     }
 
-    fn of_shards(files: &[File]) -> Option<Found> {
-        let mut names: Vec<_> = files.iter().filter_map(|file| of_shard(&file.name)).collect();
+    /// The splits of files that each have the name of one, or of none.
+    fn of_names(of_file: Vec<Option<&str>>) -> Option<Found> {
+        let mut names: Vec<_> = of_file.iter().flatten().copied().collect();
         names.sort_unstable();
         names.dedup();
-        let place = |file: &File| names.binary_search(&of_shard(&file.name)?).ok();
+        let place = |name: &Option<&str>| names.binary_search(name.as_ref()?).ok();
         (!names.is_empty()).then(|| Found {
-            members: files.iter().map(|file| place(file).into_iter().collect()).collect(),
+            members: of_file.iter().map(|name| place(name).into_iter().collect()).collect(),
             names: names.iter().map(|&name| name.into()).collect(),
             source: Source::Names,
         })
@@ -263,11 +274,14 @@ fn refuse_several(files: &[File], names: &Names, place: &Place) -> Result<()> {
     if let Some(path) = members().filter(|(_, own)| own.is_empty()).map(|it| &it.0.name).min() {
         cause += &format!(", and files outside any split, such as `{path}`");
     }
-    let help = match present.iter().find(|&&name| name == "train").or(present.first()) {
-        Some(name) => {
-            format!("pick one, as with `split={name:?}`; `split=\"all\"` reads all files together")
+    let trains = |name: &&&str| name.to_lowercase().contains("train");
+    let train = present.iter().find(|&&name| name == "train").or(present.iter().find(trains));
+    let pick = match train {
+        Some(name) => format!("pick one, as with `split={name:?}`"),
+        None => {
+            "to train, name the files for that with a glob or a list; `split=` picks a split".into()
         }
-        None => "`split=\"all\"` reads all files together".into(),
     };
+    let help = format!("{pick}; `split=\"all\"` reads all files together");
     Err(Error::recipe(cause).with_help(help))
 }

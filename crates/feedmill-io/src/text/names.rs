@@ -83,7 +83,13 @@ fn is_corpus(stem: &str, language: &str, size: u64) -> bool {
     let is_pair = |part: &str| {
         part.split_once('-').is_some_and(|(from, to)| from == language || to == language)
     };
-    size >= CORPUS_BYTES || stem.split('.').any(is_pair) || matches!(stem, "corpus" | "valid")
+    let is_split = match stem {
+        "corpus" | "valid" => true,
+        // `train.sh` and `dev.ts` are far more often programs.
+        "train" | "dev" => !matches!(language, "mk" | "sh" | "ts"),
+        _ => false,
+    };
+    size >= CORPUS_BYTES || stem.split('.').any(is_pair) || is_split
 }
 
 #[cfg(test)]

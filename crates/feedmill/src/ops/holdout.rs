@@ -1,16 +1,18 @@
 //! `holdout`, which splits records into training and validation data.
 
 use std::any::Any;
+use std::path::Path;
 
 use feedmill_core::random::hash;
 use feedmill_core::{Element, Error, Fields, Name, Record, Result, Value, with_items};
+use feedmill_io::data_files::is_image;
 
 use super::filters::FILTER;
 use crate::op::{Context, Probability, RecordOp, Traits, Verdict, builds_itself, choices, declare};
 
 /// The fields to split by, from the one that most records share to the one that fewest do: the
 /// document, the image or what names it, and the text.
-const KEYS: [&str; 16] = [
+const KEYS: [&str; 23] = [
     "document",
     "image",
     "jpg",
@@ -25,6 +27,13 @@ const KEYS: [&str; 16] = [
     "images",
     "image_id",
     "image_path",
+    "image_file",
+    "image_name",
+    "image/filename",
+    "img",
+    "img_path",
+    "file_name",
+    "filename",
     "image_url",
     "text",
 ];
@@ -64,11 +73,19 @@ builds_itself!(Holdout);
 fn default_key(record: &Record) -> Option<(&'static str, &Value)> {
     // Most records have few fields, and most of those are no key.
     let rank = |(name, value): (&Name, _)| Some((KEYS.iter().position(|key| key == name)?, value));
-    let usable = record
-        .iter()
-        .filter_map(rank)
-        .filter(|&(at, value)| KEYS[at] == "text" || !is_blank(value));
+    let usable = record.iter().filter_map(rank).filter(|&(at, value)| identifies(KEYS[at], value));
     usable.min_by_key(|(at, _)| *at).map(|(at, value)| (KEYS[at], value))
+}
+
+/// Whether the field `key` says which document, image or text a record is of.
+fn identifies(key: &str, value: &Value) -> bool {
+    match (key, value) {
+        ("text", _) => true,
+        ("images", Value::Int(_)) => false,
+        ("file_name" | "filename", Value::Text(name)) => is_image(Path::new(&**name)),
+        ("file_name" | "filename", _) => false,
+        _ => !is_blank(value),
+    }
 }
 
 /// Whether the value only marks that there is none, as tables must.

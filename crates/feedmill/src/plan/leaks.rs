@@ -1,7 +1,7 @@
-//! Refuses a second epoch of `shuffle | take` and `shuffle | skip`.
+//! Refuses `shuffle | take` and `shuffle | skip` where they would leak.
 //!
-//! Other loaders split data that way. Here each epoch has a new order, so the two sides would get
-//! each other's records.
+//! Other loaders split data that way. Here the order differs by epoch, by the number of lanes and in
+//! a mix, so the two sides would get each other's records.
 
 use feedmill_core::{Error, Result};
 
@@ -12,6 +12,8 @@ use crate::op::Action;
 pub(crate) struct Leaks {
     /// The error for a loop after the first, if its epoch would leak.
     pub second_loop: Option<Error>,
+    /// The error for a `skip` whose records no `take` would match, on several lanes or in a mix.
+    pub if_dealt: Option<Error>,
     /// Whether a `take` or `skip` after the whole plan would.
     if_counted: bool,
 }
@@ -21,6 +23,10 @@ pub(super) fn check(nodes: &[Node], mixture: Option<&Mixture>) -> Result<Leaks> 
     let is_repeat = |node: &Node| matches!(node.action, Action::Repeat(times) if times != Some(1));
     let repeat = nodes.iter().position(is_repeat);
     let parts = || mixture.iter().flat_map(|mixture| &mixture.parts).map(|part| &part.plan.leaks);
+    if let Some(error) = parts().find_map(|part| part.if_dealt.clone()) {
+        return Err(error);
+    }
+    let mut if_dealt = None;
     let mut second_loop = parts().find_map(|part| part.second_loop.clone());
     let (mut shuffled, mut batched) = (parts().any(|part| part.if_counted), false);
     for node in &nodes[..repeat.unwrap_or(nodes.len())] {
@@ -29,24 +35,29 @@ pub(super) fn check(nodes: &[Node], mixture: Option<&Mixture>) -> Result<Leaks> 
             Action::Batch { .. } => batched = true,
             // This only limits the steps of each loop.
             Action::Take(_) if batched && repeat.is_none() => {}
-            Action::Take(_) | Action::Skip(_) if shuffled => match repeat {
-                Some(_) => return Err(leak(node)),
-                None => second_loop = Some(leak(node)),
-            },
+            Action::Take(_) | Action::Skip(_) if shuffled => {
+                let error = leak(node, "in a second epoch");
+                if repeat.is_some() {
+                    return Err(error);
+                }
+                second_loop = Some(error);
+                if matches!(node.action, Action::Skip(_)) && !batched {
+                    if_dealt = Some(leak(node, "on several lanes, and in a mix"));
+                }
+            }
             _ => {}
         }
     }
-    Ok(Leaks { second_loop, if_counted: shuffled && repeat.is_none() })
+    Ok(Leaks { second_loop, if_dealt, if_counted: shuffled && repeat.is_none() })
 }
 
-fn leak(node: &Node) -> Error {
+fn leak(node: &Node, when: &str) -> Error {
     node.refuse(
         format!(
-            "after `shuffle`, `{}` picks other records in a second epoch, so a split made this way \
-             would leak",
+            "after `shuffle`, `{}` picks other records {when}, so a split made this way would leak",
             node.step.name()
         ),
         "split with `holdout(\"train\")` and `holdout(\"validation\")`; `cache(freeze=True)` after \
-         this step keeps its records, and `shuffle(resample=True)` asks for others each epoch",
+         this step keeps its records, and `shuffle(resample=True)` accepts others",
     )
 }

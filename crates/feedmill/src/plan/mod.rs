@@ -159,6 +159,10 @@ impl Plan {
         let Expanded { nodes, models, steps, report } = expand(pipeline)?;
         let (mut plan, _) = Plan::checked(&nodes, Fields::ALL, options)?;
         plan.report.absorb(report);
+        let is_dealt = options.lanes.unwrap_or(options.world_size) > 1;
+        if let Some(leak) = plan.leaks.if_dealt.take().filter(|_| is_dealt) {
+            return Err(leak);
+        }
         let batch = nodes.iter().rfind(|node| matches!(node.action, Action::Batch { .. }));
         // Batches without a `batch` are those of the pipelines in a `mix`.
         if let Some(batch) = batch.or(nodes.first().filter(|_| plan.batched)) {
