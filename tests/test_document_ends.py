@@ -115,14 +115,14 @@ def test_a_document_that_fills_a_row_leaves_its_last_token_to_the_next():
 def test_every_row_has_a_label_and_every_token_comes_once(
     task, model, start, end, isolate, packing
 ):
+    if (isolate, packing) == ("positions", "concat"):
+        isolate = True
     draws = random.Random(0)
     # Many documents of one length leave enough lone ends to fill rows under "best_fit".
     corpora = [[4 - len(start)] * 9, [8 - len(start)], draws.choices(range(1, 10), k=60)]
     for lengths in corpora:
         documents = texts(*(" ".join(draws.choices("abcdefgh", k=n)) for n in lengths))
-        batch = stacked(
-            getattr(documents, task)(model, 4, packing=packing, isolate=isolate).batch(8)
-        )
+        [batch] = getattr(documents, task)(model, 4, packing=packing, isolate=isolate).batch(999)
         predicted = batch["labels"][:, 1:] if task == "causal_lm" else batch["labels"]
         assert (predicted != -100).any(axis=1).all()
         plain = documents.encode(model).pack(4, start, end, packing)
@@ -151,6 +151,21 @@ def test_no_row_holds_only_part_of_a_longer_end(packing, length):
 def test_a_row_of_unknown_tokens_has_a_label(whole_word):
     [row] = texts("🙂 🙂").masked_lm(BERT, 8, whole_word=whole_word)
     assert row["labels"][row["labels"] != -100].tolist() == [100]
+
+
+@pytest.mark.parametrize(
+    "task", [f"causal_lm('{GPT2}', 4, isolate=False)", f"masked_lm('{BERT}', 5)"]
+)
+def test_a_run_from_the_first_version_keeps_its_rows_without_a_label(task):
+    pipe = texts("a b c d").then(task).repeat().batch(2)
+    state = pipe.load().state_dict() | {"version": 1, "checksum": None}
+    del state["geometry"]["mends_rows"]
+    for _ in range(2):
+        loader = pipe.load()
+        loader.load_state_dict(state)
+        assert next(loader)["attention_mask"][1].sum() == 1
+        state = loader.state_dict()
+    assert next(pipe.load())["attention_mask"][1].sum() == 2
 
 
 def test_a_last_token_alone_makes_a_span():

@@ -43,6 +43,19 @@ def test_a_record_without_a_document_or_an_image_goes_by_its_text(blank):
     assert held_out(blanked) == held_out(records) == held_out(records, key="text")
 
 
+def test_an_image_decides_only_as_it_is_stored():
+    photos = fm.read(ROOT / "examples" / "photos").decode()
+    with pytest.raises(fm.RecipeError, match="both sides"):
+        photos.holdout("train").load()
+    assert photos.holdout("train", key="image").count() == 6
+
+
+@pytest.mark.parametrize(("name", "decides"), [("{}.jpg", True), ("{}.py", False)])
+def test_a_file_name_decides_if_it_is_an_images(name, decides):
+    records = [{"id": n, "file_name": name.format(n // 5), "text": str(n)} for n in range(100)]
+    assert held_out(records) == held_out(records, key="file_name" if decides else "text")
+
+
 def test_an_image_that_was_cropped_at_random_cannot_decide():
     photos = fm.read(ROOT / "examples" / "photos").then("decode | inception_crop(8) | resize(4)")
     with pytest.raises(fm.RecipeError, match="both sides"):

@@ -127,13 +127,18 @@ CHANGES = {
     "one is put in front": lambda folder: shard(folder, 0).parent,
     "the first is rewritten": lambda f: write_jsonl(f / "1.jsonl", [{"id": 7}]).parent,
     "a narrower pattern": lambda folder: folder / "{4..9}.jsonl",
+    "it is spelt otherwise": lambda folder: f"./{without(1, 2)(folder).name}",
     "it moves too": lambda folder: without(1)(folder.rename(folder.with_name("moved"))),
 }
 
 
 @pytest.mark.parametrize("change", CHANGES)
 @pytest.mark.parametrize("nested", [False, True])
-def test_a_changed_source_of_a_mix_starts_again_only_if_asked(tmp_path, change, nested):
+def test_a_changed_source_of_a_mix_starts_again_only_if_asked(
+    tmp_path, monkeypatch, change, nested
+):
+    monkeypatch.chdir(tmp_path)
+
     def mixed(path, **options):
         source = fm.mix(fm.read(path), **options) if nested else fm.read(path)
         return fm.mix(source, numbered(9).map(lambda r: {"id": -1}), **options).repeat().batch(2)

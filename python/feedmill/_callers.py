@@ -16,9 +16,10 @@ _DATALOADERS = ("torch.utils.data.", "torchdata.")
 _CARRIERS = (*_DATALOADERS, "multiprocessing.")
 _ACCELERATE = "accelerate.data_loader"
 _LIGHTNING = ("lightning.pytorch.", "pytorch_lightning.")
+_DCP = "torch.distributed.checkpoint."
 # These keep one rank's copy of a state that holds no tensor.
 _SAVERS = (
-    "torch.distributed.checkpoint.",
+    _DCP,
     "accelerate.checkpointing",
     "lightning.fabric.",
     "lightning_fabric.",
@@ -116,10 +117,19 @@ class Callers:
                 "\nhelp: pass `restart=True` to `load`, or use `feedmill.lightning.DataModule`"
             )
 
-    def check_saver(self) -> None:
-        """Raises if the caller would keep one rank's state for all."""
-        if (user := self._user()).startswith(_SAVERS):
+    def check_saver(self, world_size: int) -> None:
+        """Raises if the caller would keep one rank's state for all, or could not load it again."""
+        user = self._user()
+        remedy = "pass `feedmill.torch.AllRanks(loader)` in the loader's place"
+        if self.has_stateful_dataloader():
+            remedy = "have each rank save the `DataLoader`'s `state_dict()` with `torch.save`"
+        if world_size == 1 and user.startswith(_DCP):
+            raise StateError(
+                "`dcp` loads only the keys that a new loader's state has, and those change as it "
+                f"runs\nhelp: {remedy}"
+            )
+        if world_size > 1 and user.startswith(_SAVERS):
             raise StateError(
                 f"each rank has a state of its own, and `{user}` would keep only one"
-                "\nhelp: pass `feedmill.torch.AllRanks(loader)` in the loader's place"
+                f"\nhelp: {remedy}"
             )

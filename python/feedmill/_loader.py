@@ -231,8 +231,7 @@ class Loader:
     def state_dict(self) -> dict[str, Any]:
         """Where this rank stands after the batches handed over, as plain JSON data."""
         self._check_place()
-        if self.world_size > 1:
-            _callers.Callers().check_saver()
+        _callers.Callers().check_saver(self.world_size)
         state: dict[str, Any] = json.loads(self._loader.state())
         return state
 

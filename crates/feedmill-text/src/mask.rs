@@ -15,7 +15,6 @@ pub struct Masker {
     /// The special ids, as runs of (first, count). There are few, so a row is checked in SIMD.
     special: Vec<(i32, u32)>,
     replacements: Vec<i32>,
-    unknown: Option<i32>,
 }
 
 impl Masker {
@@ -24,13 +23,7 @@ impl Masker {
         assert!(!replacements.is_empty(), "there is a token to draw");
         let runs = special.chunk_by(|a, b| a + 1 == *b);
         let special = runs.map(|run| (run[0] as i32, run.len() as u32)).collect();
-        Masker { mask_id: mask_id as i32, special, replacements, unknown: None }
-    }
-
-    /// Lets the special id `unknown` be chosen in a row that has no ordinary token.
-    #[must_use]
-    pub fn with_unknown(self, unknown: Option<u32>) -> Masker {
-        Masker { unknown: unknown.map(u32::cast_signed), ..self }
+        Masker { mask_id: mask_id as i32, special, replacements }
     }
 
     #[inline]
@@ -43,6 +36,8 @@ impl Masker {
     /// The count is `probability` of the ordinary tokens, rounded up or down at random so that the
     /// rate is exact over many rows, and at least one so that the loss is never NaN. With
     /// `word_starts`, which flags each word's first token, a word is chosen whole or not at all.
+    ///
+    /// Returns whether the row has an ordinary token.
     pub fn mask(
         &self,
         ids: &mut [i32],
@@ -50,7 +45,7 @@ impl Masker {
         word_starts: Option<&[bool]>,
         probability: f64,
         rng: &mut Rng,
-    ) {
+    ) -> bool {
         labels.clear();
         widest(
             #[inline(always)]
@@ -62,10 +57,8 @@ impl Masker {
                 for &run in &self.special {
                     ordinary -= in_run(run);
                 }
-                if probability == 0.0 {
-                    return;
-                } else if ordinary == 0 {
-                    return self.mask_an_unknown([&mut *ids, &mut labels[..]], rng);
+                if ordinary == 0 || probability == 0.0 {
+                    return ordinary > 0;
                 }
                 let wanted =
                     ((ordinary as f64 * probability + rng.unit()) as usize).clamp(1, ordinary);
@@ -79,14 +72,15 @@ impl Masker {
                     }
                     _ => self.mask_tokens(row, wanted, rng, |id| self.is_special(id)),
                 }
+                true
             },
-        );
+        )
     }
 
     /// Makes one of the `unknown` tokens the target of a row that has no ordinary token.
     #[cold]
-    fn mask_an_unknown(&self, [ids, labels]: [&mut [i32]; 2], rng: &mut Rng) {
-        if let Some(unknown) = self.unknown.filter(|unknown| ids.contains(unknown)) {
+    pub fn mask_an_unknown(&self, [ids, labels]: [&mut [i32]; 2], unknown: i32, rng: &mut Rng) {
+        if ids.contains(&unknown) {
             self.mask_tokens([ids, labels], 1, rng, |id| id != unknown);
         }
     }

@@ -9,7 +9,7 @@ use crate::format::Format;
 use crate::write::MANIFEST;
 
 /// A file of text with this many bytes is taken for a shard.
-const LONGEST_DOCUMENT: u64 = 1 << 20;
+pub(super) const LONGEST_DOCUMENT: u64 = 1 << 20;
 
 /// The folder and the name of each file, as far as they can show a split.
 pub(super) struct Names<'a>(Vec<(&'a str, &'a str)>);

@@ -6,7 +6,7 @@ use std::path::Path;
 use feedmill_core::Error;
 use glob::Pattern;
 
-use super::keywords::is_shard;
+use super::keywords::{LONGEST_DOCUMENT, is_shard};
 use super::kinds::{Kind, is_metadata};
 use super::split_names::{Splits, is_plain};
 use super::{File, passed_over};
@@ -125,7 +125,11 @@ pub(super) fn leave_out(
 
 /// Whether the other files are splits, or hold far more than the source code does.
 fn are_scripts_beside_data(files: &[File]) -> bool {
-    let data = || files.iter().filter(|file| matches!(file.kind, Kind::Data(_) | Kind::Unknown));
+    let is_data = |file: &&File| match file.kind {
+        Kind::Unknown => file.object.size >= LONGEST_DOCUMENT,
+        kind => matches!(kind, Kind::Data(_)),
+    };
+    let data = || files.iter().filter(is_data);
     let code = files.iter().filter(|file| file.kind == Kind::Code);
     let stems = data().filter_map(|file| file.base_name().split('.').next());
     let splits = stems.filter(|stem| is_plain(stem)).map(Splits::in_name);

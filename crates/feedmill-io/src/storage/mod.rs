@@ -136,7 +136,7 @@ impl Object {
     }
 
     /// A `folder` of this file's storage, with a path that does not depend on the working directory.
-    pub(crate) fn absolute(&self, folder: &Path) -> PathBuf {
+    pub fn absolute(&self, folder: &Path) -> PathBuf {
         match &self.home {
             Home::Local(listing, ..) => listing.base.join(folder).components().collect(),
             Home::Remote(_) => folder.into(),

@@ -59,6 +59,7 @@ pub(crate) struct Scope<'a> {
     pub epoch: u64,
     /// Whether the rows of a group are shuffled.
     pub shuffled: bool,
+    pub mends_rows: bool,
     pub stop: &'a AtomicBool,
 }
 
@@ -79,7 +80,7 @@ impl Scope<'_> {
     #[inline]
     pub fn context<'a>(&self, node: &Node, id: u64, tally: &'a mut Tally) -> Context<'a> {
         let visit = Visit { epoch: self.epoch, parts: [self.seed, node.key.0, id] };
-        Context { key: self.key_for(node, id), tally, visit }
+        Context { key: self.key_for(node, id), tally, visit, mends_rows: self.mends_rows }
     }
 }
 

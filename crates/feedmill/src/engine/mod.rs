@@ -120,7 +120,8 @@ impl Run {
 
     fn scope(&self, epoch: u64) -> Scope<'_> {
         let key = Key::new(self.seed).with(epoch);
-        Scope { key, seed: self.seed, epoch, shuffled: self.plan.shuffled, stop: &self.stop }
+        let (shuffled, mends_rows) = (self.plan.shuffled, self.geometry.mends_rows);
+        Scope { key, seed: self.seed, epoch, shuffled, mends_rows, stop: &self.stop }
     }
 
     pub fn order(&self, epoch: u64) -> Order<'_> {

@@ -97,7 +97,8 @@ impl Loader {
             self.runner.pass(shape, cursors, ending.map(|ending| ending.end).or(known_end));
         if !ended {
             // A `cache` holds what the steps give, so a new default shows as other data.
-            pass.verify(options).map_err(|error| error.with_help(how.warnings.first().cloned()))?;
+            let hint = |error| state.run.pipeline.with_upgrade_hint(error);
+            pass.verify(options).map_err(|e| hint(e.with_help(how.warnings.first().cloned())))?;
         }
         self.seen = (!begun && options.world_size == 1).then(Notes::default);
         self.replace_pass(shape, pass);

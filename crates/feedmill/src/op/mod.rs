@@ -69,6 +69,8 @@ pub struct Context<'a> {
     pub tally: &'a mut Tally,
     /// For an op whose draws in one epoch depend on those in another.
     pub visit: Visit,
+    /// See [`Geometry::mends_rows`](crate::Geometry::mends_rows).
+    pub(crate) mends_rows: bool,
 }
 
 /// One of the times that an op sees a record.

@@ -110,12 +110,18 @@ pub(crate) fn former_key(op: &dyn RecordOp, record: &Record) -> Option<&'static 
     default_key(record).is_some_and(|(key, _)| key != former).then_some(former)
 }
 
-/// Whether `op` is a `holdout` that may split by `field`.
-pub(crate) fn splits_by(op: &dyn RecordOp, field: &str) -> bool {
-    (op as &dyn Any).downcast_ref::<Holdout>().is_some_and(|holdout| match &holdout.key {
-        Some(key) => key == field,
-        None => KEYS.contains(&field),
-    })
+/// Why a `holdout` may split by a field.
+pub(crate) enum SplitKey {
+    Default,
+    Named,
+}
+
+/// Whether, and why, `op` is a `holdout` that may split by `field`.
+pub(crate) fn splits_by(op: &dyn RecordOp, field: &str) -> Option<SplitKey> {
+    match &(op as &dyn Any).downcast_ref::<Holdout>()?.key {
+        Some(key) => (key == field).then_some(SplitKey::Named),
+        None => KEYS.contains(&field).then_some(SplitKey::Default),
+    }
 }
 
 impl RecordOp for Holdout {

@@ -24,7 +24,7 @@ pub(crate) mod text;
 mod word_lm;
 mod words;
 
-pub(crate) use self::holdout::{former_key, splits_by};
+pub(crate) use self::holdout::{SplitKey, former_key, splits_by};
 pub(crate) use self::pages::{BoxStep, box_step, with_packed_words};
 pub(crate) use self::stored_ids::{Ids, Unvouched};
 pub(crate) use self::text::texts;

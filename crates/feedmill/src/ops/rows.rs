@@ -72,7 +72,7 @@ impl Cutter for Pack {
         let lengths: Vec<_> = documents.iter().map(wrapped).collect();
         let mut cuts = no_cuts(documents, cx);
         let mut rows = pack(&lengths, self.length.0, self.packing);
-        if !self.end_alone {
+        if !self.end_alone && cx.mends_rows {
             accompany_ends(&mut rows, &lengths, self.length.0, self.end.len());
         }
         rows.into_iter().for_each(|row| cuts.push(row, false));

@@ -44,9 +44,10 @@ impl Build for MaskTokens {
         if replacements.is_empty() {
             return Err(model.lacks("ordinary token"));
         }
-        let masker = Masker::new(mask, &special.all, replacements).with_unknown(special.unk);
+        let masker = Masker::new(mask, &special.all, replacements);
         Action::on_rows(Masking {
             masker,
+            unknown: special.unk.map(u32::cast_signed),
             probability: self.probability.0,
             whole_word: self.whole_word,
         })
@@ -55,6 +56,7 @@ impl Build for MaskTokens {
 
 struct Masking {
     masker: Masker,
+    unknown: Option<i32>,
     probability: f64,
     whole_word: bool,
 }
@@ -71,7 +73,12 @@ impl RowOp for Masking {
             starts =
                 Some(&*found.map_err(|error| error.hint("pass `word_starts=True` to `encode`"))?);
         }
-        self.masker.mask(&mut ids, &mut labels, starts, self.probability, &mut cx.rng());
+        let (probability, rng) = (self.probability, &mut cx.rng());
+        if !self.masker.mask(&mut ids, &mut labels, starts, probability, rng)
+            && let Some(unknown) = self.unknown.filter(|_| probability > 0.0 && cx.mends_rows)
+        {
+            self.masker.mask_an_unknown([&mut ids, &mut labels], unknown, rng);
+        }
         if self.whole_word {
             row.forget(Column::WordStarts);
         }

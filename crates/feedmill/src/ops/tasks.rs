@@ -53,14 +53,20 @@ impl<'a> Steps<'a> {
         self.with_model("encode", &[format!("inkey={}", Quoted(key)), more]);
     }
 
-    /// Adds `pack`. A row of nothing but `end` would have no label.
-    fn pack(&mut self, length: usize, [start, end]: [&[u32]; 2], packing: Packing) {
+    /// Adds `pack`. Unless `end_alone`, no row is left with nothing but `end`, which has no label.
+    fn pack(
+        &mut self,
+        length: usize,
+        [start, end]: [&[u32]; 2],
+        packing: Packing,
+        end_alone: bool,
+    ) {
         let packing = match packing {
             Packing::Concat => "concat",
             Packing::BestFit => "best_fit",
             Packing::None => "none",
         };
-        let alone = if end.is_empty() { "" } else { ", end_alone=False" };
+        let alone = if end_alone || end.is_empty() { "" } else { ", end_alone=False" };
         self.steps.push(format!(
             "pack({length}, start={start:?}, end={end:?}, packing={packing:?}{alone})"
         ));
@@ -233,7 +239,7 @@ impl Build for MaskedLm {
         check_positions(&model, self.length, 512, builder)?;
         let (mut steps, wrap) = (Steps::new(&model), &model.tokenizer().special().single);
         steps.encode(&self.key, flag("word_starts", self.whole_word));
-        steps.pack(self.length.0, [&wrap.prefix, &wrap.suffix], self.packing);
+        steps.pack(self.length.0, [&wrap.prefix, &wrap.suffix], self.packing, false);
         steps.mask(self.probability, self.whole_word);
         steps.bound(self.length.0, self.isolate, false, self.document_ids)?;
         steps.finish(self.dtype)
@@ -292,7 +298,9 @@ impl Build for CausalLm {
         }
         steps.pad = steps.pad.or(Some(eos));
         steps.encode(&self.key, flag("special", self.special));
-        steps.pack(self.length.0, [&start, &[eos]], self.packing);
+        // These two are promised to give the batches of the former default, to the last row.
+        let end_alone = self.isolate == Isolate::Positions && self.packing == Packing::Concat;
+        steps.pack(self.length.0, [&start, &[eos]], self.packing, end_alone);
         steps
             .steps
             .push(format!("causal_labels(isolate={})", Literal::Bool(self.isolate != Isolate::No)));
@@ -342,7 +350,7 @@ impl Build for SpanCorruption {
         }
         let mut steps = Steps::new(&model);
         steps.encode(&self.key, String::new());
-        steps.pack(tokens, [&[], &[]], self.packing);
+        steps.pack(tokens, [&[], &[]], self.packing, true);
         steps.with_model(
             "corrupt_spans",
             &[format!("density={density:?}, mean_span={mean_span:?}")],

@@ -34,7 +34,7 @@ impl std::str::FromStr for OnError {
     }
 }
 
-/// The sizes that decide the order of the data. A state records them, and a resume uses its own.
+/// The sizes and rules that decide the rows and their order. A state records them, and a resume uses its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Geometry {
     /// What a shuffle moves as one, in the source's units: bytes of files, or records in memory.
@@ -45,6 +45,9 @@ pub struct Geometry {
     pub group: u64,
     /// The least and the most compressed files that are open at a time.
     pub streams: [usize; 2],
+    /// Whether a row that would have no label is given one. A run from version 1 goes on without.
+    #[serde(default)]
+    pub mends_rows: bool,
 }
 
 impl Geometry {

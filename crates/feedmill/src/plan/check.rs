@@ -37,11 +37,17 @@ pub(super) struct Tried {
 
 pub(super) fn check(plan: &Plan) -> Result<Tried> {
     let trial = |sample| Trial::new(plan, sample)?.run_all();
-    let quick = trial(QUICK).ok().filter(|trial| trial.doubts.is_empty());
+    // A mix holds a few rows of each source, and all count for how `holdout` splits.
+    let first = if plan.mixture.is_some() && plan.ops().any(is_holdout) { THOROUGH } else { QUICK };
+    let quick = trial(first).ok().filter(|trial| trial.doubts.is_empty());
     let Trial { head, slots, doubts, former_call, .. } =
         quick.map_or_else(|| trial(THOROUGH), Ok)?;
     let rows = slots.iter().filter_map(Slot::row).cloned().collect();
     Ok(Tried { head: head.unwrap_or(0), rows, doubts, former_call })
+}
+
+fn is_holdout(node: &Node) -> bool {
+    node.step.name() == "holdout"
 }
 
 /// Refuses a batch that memory cannot hold, going by the smallest of the first `rows`. A finite
@@ -101,6 +107,23 @@ impl<'a> Trial<'a> {
         Ok(self)
     }
 
+    /// Applies an op, at first to one record alone if it can, to see that memory holds them all.
+    fn apply(&mut self, node: &Node) -> Result<()> {
+        if matches!(node.action, Action::Group(_)) {
+            apply(node, &mut self.slots, outside(), &mut Tally::default());
+            return Ok(());
+        }
+        let mut rest = self.slots.split_off(self.slots.len().min(1));
+        apply(node, &mut self.slots, outside(), &mut Tally::default());
+        if let Some(row) = self.slots.first().and_then(Slot::row) {
+            memory::check(row.record.weight() as u64 * QUICK.0, "a run of a few such rows")
+                .map_err(|error| node.step.mark(error))?;
+        }
+        apply(node, &mut rest, outside(), &mut Tally::default());
+        self.slots.append(&mut rest);
+        Ok(())
+    }
+
     /// Runs one op. Bad records are left for the run to report, in order, unless all lack a field.
     pub fn run(&mut self, node: &Node) -> Result<()> {
         self.slots.retain(|slot| slot.row().is_some());
@@ -115,7 +138,7 @@ impl<'a> Trial<'a> {
         {
             self.former_call = Some(format!("holdout(..., key={key:?})"));
         }
-        apply(node, &mut self.slots, outside(), &mut Tally::default());
+        self.apply(node)?;
         if matches!(node.action, Action::Group(_)) {
             // A few rows show the schema, and a long document may have made thousands.
             let mut rows = 0..8;

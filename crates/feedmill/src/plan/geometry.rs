@@ -73,7 +73,7 @@ pub(super) fn choose(
     let streams =
         shuffle.map_or([1, 1], |(_, files)| files.map_or(STREAMS, |files| [files.min(1024); 2]));
     let block = if source.counts_records() { 1 } else { block.max(1) };
-    Ok(Geometry { block, window: window.clamp(1, 1 << 55), group, streams })
+    Ok(Geometry { block, window: window.clamp(1, 1 << 55), group, streams, mends_rows: true })
 }
 
 /// The mean bytes of a record, from samples spread over the source.

@@ -42,8 +42,12 @@ impl Preprocessor {
         for node in &self.nodes {
             let Action::Record(op) = &node.action else { continue };
             let visit = Visit { epoch, parts: [self.key.0, node.key.0, 0] };
-            let cx =
-                &mut Context { key: call.with(node.key.0), tally: &mut Tally::default(), visit };
+            let cx = &mut Context {
+                key: call.with(node.key.0),
+                tally: &mut Tally::default(),
+                visit,
+                mends_rows: true,
+            };
             if op.apply(&mut record, cx).map_err(|error| error.in_step(node.step.name()))?
                 == Verdict::Drop
             {

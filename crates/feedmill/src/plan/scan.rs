@@ -16,7 +16,7 @@ use crate::tally::Tally;
 /// The scope of ops that run outside any epoch.
 pub(crate) fn outside() -> Scope<'static> {
     static NEVER: AtomicBool = AtomicBool::new(false);
-    Scope { key: Key(0), seed: 0, epoch: 0, shuffled: false, stop: &NEVER }
+    Scope { key: Key(0), seed: 0, epoch: 0, shuffled: false, mends_rows: true, stop: &NEVER }
 }
 
 /// The part of `layout` that `take(n)` or `skip(n)` leaves, counting the records that pass `ops`.

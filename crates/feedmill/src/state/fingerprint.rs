@@ -150,6 +150,17 @@ impl Fingerprint {
         Ok((saved, warnings))
     }
 
+    /// `error`, about the state that holds this, with advice if it has none and an upgrade may be why.
+    pub fn with_upgrade_hint(&self, error: Error) -> Error {
+        if error.help().is_some() || !self.is_of_first_version() {
+            return error;
+        }
+        error.hint(
+            "an earlier Feedmill saved this state; if only Feedmill has changed, its changelog says \
+             how to go on",
+        )
+    }
+
     pub(super) fn is_of_first_version(&self) -> bool {
         self.version == 1
     }

@@ -42,15 +42,8 @@ impl Fit {
         strict: bool,
     ) -> Result<Fit> {
         let (saved, warnings) = &own.upgraded(saved)?;
-        let change = own.compare(saved, || plan.source.listing(), strict).map_err(|error| {
-            match error.help() {
-                None if saved.is_of_first_version() => error.hint(
-                    "an earlier Feedmill saved this state; if only Feedmill has changed, its \
-                     changelog gives the arguments that restore each former default",
-                ),
-                _ => error,
-            }
-        })?;
+        let change = own.compare(saved, || plan.source.listing(), strict);
+        let change = change.map_err(|error| saved.with_upgrade_hint(error))?;
         let mut fit = Fit { warnings: warnings.clone(), ..Fit::alone(change, counts, own) };
         let (parts, old) = (plan.parts(), &saved.parts);
         let try_fit = |new: usize, at: usize, strict: bool| {

@@ -1,6 +1,7 @@
 //! Recognises a source of a mixture by its files' paths, after its data has changed.
 
-use feedmill_core::random::hash;
+use feedmill_core::random::{Key, hash};
+use feedmill_io::storage::Object;
 use serde::{Deserialize, Serialize};
 
 /// So many paths are sampled. Few changes to a source remove them all.
@@ -22,8 +23,18 @@ impl PartialEq for PathSample {
 pub(crate) struct PathHashes(Vec<u32>);
 
 impl PathHashes {
-    pub fn extend<'a>(&mut self, paths: impl Iterator<Item = &'a std::path::Path>) {
-        self.0.extend(paths.map(|path| hash(path.as_os_str().as_encoded_bytes()) as u32));
+    /// Adds `files`, so that neither the spelling of a folder nor a file's extensions count.
+    pub fn extend(&mut self, files: &[Object]) {
+        for run in files.chunk_by(|a, b| a.path.parent() == b.path.parent()) {
+            let file = run[0].absolute(&run[0].path);
+            let folder = hash(file.parent().unwrap_or(&file).as_os_str().as_encoded_bytes());
+            let path = |file: &Object| {
+                let name = file.path.file_name().unwrap_or_default().as_encoded_bytes();
+                let stem = name.split(|&byte| byte == b'.').next().unwrap_or(name);
+                Key(folder).with(hash(stem)).0 as u32
+            };
+            self.0.extend(run.iter().map(path));
+        }
     }
 
     pub fn absorb(&mut self, other: &PathHashes) {

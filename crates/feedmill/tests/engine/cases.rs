@@ -64,7 +64,13 @@ pub fn cases(counted: bool) -> impl Strategy<Value = Case> {
         ),
     );
     let geometry = (20..400u64, 300..4000u64, 100..1500u64, 1..4usize).prop_map(
-        |(block, window, group, streams)| Geometry { block, window, group, streams: [streams; 2] },
+        |(block, window, group, streams)| Geometry {
+            block,
+            window,
+            group,
+            streams: [streams; 2],
+            mends_rows: true,
+        },
     );
     let files = (prop::collection::vec(prop_oneof![0..3usize, 0..40usize], 0..6), 40..80usize);
     (0..1000u64, files, select(FORMATS), any::<bool>(), steps, geometry).prop_map(

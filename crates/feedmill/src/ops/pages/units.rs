@@ -116,7 +116,8 @@ fn known_size(record: &Record) -> Result<Option<[f64; 2]>> {
         Value::Float(side) => Some(*side),
         _ => None,
     };
-    Ok(side("width").zip(side("height")).map(Into::into))
+    let of_image = side("image_width").zip(side("image_height"));
+    Ok(side("width").zip(side("height")).or(of_image).map(Into::into))
 }
 
 impl RecordOp for CheckBoxes {
@@ -139,7 +140,7 @@ impl RecordOp for CheckBoxes {
         }
         match known_size(record)? {
             Some(size @ [width, height])
-                if !boxes.iter().any(|bounds| is_past(bounds, size))
+                if !are_often_past(boxes, size)
                     && boxes.iter().any(|&bounds| scale(bounds, size) != scale(bounds, grid)) =>
             {
                 Err(Error::recipe(format!(
@@ -155,7 +156,7 @@ impl RecordOp for CheckBoxes {
     fn needs(&self, later: Fields) -> Fields {
         IMAGE_FIELDS
             .into_iter()
-            .chain(["width", "height"])
+            .chain(["width", "height", "image_width", "image_height"])
             .fold(later.with(&BOXES).with(&WORDS), Fields::with)
     }
 }

@@ -124,7 +124,7 @@ impl Build for Read {
         builder.commits.extend(commits.into_iter().map(|(name, at)| (name.into(), at.into())));
         objects.iter().filter_map(Object::alarm).take(1).for_each(|it| builder.report.listen(it));
         let written = Written::find(objects)?;
-        builder.paths.extend(objects.iter().map(|object| &*object.path));
+        builder.paths.extend(objects);
         builder.ids.read(&written, objects);
         let partitions = Partitions::of(&data)?;
         let arrays =
