@@ -66,7 +66,7 @@ MISTAKES = [
     lambda url: fm.read("a.jsonl", url),
     lambda url: fm.read([url, 3]),
     lambda url: fm.read([url, object()]),
-    lambda url: fm.read(url, split="train").load(),
+    lambda url: fm.read(url, split="test").load(),
     lambda url: fm.read(url).where("txet", "==", 1).load(),
     lambda url: fm.read(url).encode(url).load(),
     lambda url: fm.read(url).tokenize(4, "yes", model=url, inkey="text").load(),

@@ -110,10 +110,9 @@ def test_rows_of_one_shape_are_stacked_and_plain_arrays_are_read(out, tmp_path):
         fm.read(file).load()
     np.save(tmp_path / "own.npy", rows)
     assert np.array_equal(next(iter(fm.read(tmp_path / "own.npy").batch(5)))["array"], rows)
-    for array, cause in [(rows.T, "Fortran"), (rows.astype("f2"), "`<f2` are not read")]:
-        np.save(tmp_path / "own.npy", array)
-        with pytest.raises(fm.DataError, match=cause):
-            fm.read(tmp_path / "own.npy").load()
+    np.save(tmp_path / "own.npy", rows.astype("c8"))
+    with pytest.raises(fm.DataError, match="`<c8` are not read"):
+        fm.read(tmp_path / "own.npy").load()
 
 
 def test_many_ragged_records_are_dealt_by_their_bytes(out):

@@ -13,7 +13,7 @@ const UNITS: &str = "tell `layoutlm` what they are, with `boxes=\"pixels\"` or \
                      `boxes=\"thousandths\"`; for another unit, put `scale_boxes` before it";
 
 /// OCR engines let a box reach a little past the page: by up to this factor.
-const SLACK: f64 = 1.02;
+const SLACK: f64 = 1.05;
 
 /// A page's width and height, or `None` for those of its image.
 pub(super) struct PageSize(Option<[f64; 2]>);
@@ -140,7 +140,7 @@ impl RecordOp for CheckBoxes {
         }
         match known_size(record)? {
             Some(size @ [width, height])
-                if !are_often_past(boxes, size)
+                if !boxes.iter().any(|bounds| is_past(bounds, size))
                     && boxes.iter().any(|&bounds| scale(bounds, size) != scale(bounds, grid)) =>
             {
                 Err(Error::recipe(format!(
