@@ -154,7 +154,7 @@ impl Keywords {
         } else {
             let has_images = files.iter().any(|file| file.kind == Kind::Data(Format::Images));
             if has_images {
-                return !is_layout && !(self.plain.is_held_out() && self.are_in_folders);
+                return !(is_layout || (self.plain.is_held_out() && self.are_in_folders));
             }
             let are_over = |share: usize| share * self.named() >= files.len();
             let is_plain =
