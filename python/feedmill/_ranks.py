@@ -134,7 +134,9 @@ class FoundRank:
     def check_with_launcher(self) -> None:
         """Also looks at the environment, which a program that starts its own ranks fills in."""
         self.check()
-        if self.signs and self._place == (0, 1) and (found := from_launcher()) and found[1] > 1:
+        # A launcher's own variables were there at `load`. Only torch's are set by a program.
+        is_alone = self.signs and self._place == (0, 1)
+        if is_alone and "RANK" in os.environ and (found := from_launcher()) and found[1] > 1:
             raise self._outdated(found)
 
     def _outdated(self, found: tuple[int, int]) -> RecipeError:
