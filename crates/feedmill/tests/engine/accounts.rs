@@ -30,7 +30,7 @@ proptest! {
     #[test]
     fn skipping_accounts_for_each_record_on_any_threads_and_across_a_resume(
         mut case in cases(false),
-        filter in select(&["", "where('id', '>', 4)", "holdout('train', 0.4)"][..]),
+        filter in select(&["", "where('id', '>', 4)", "holdout('train', 0.4, 'text')"][..]),
         (lanes, stop) in (1..4usize, 0..12usize),
     ) {
         // Ids above 127 are bad records too, in every format and after the filter.
