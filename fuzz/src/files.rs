@@ -53,7 +53,13 @@ fn assert_agree(whole: &Outcomes, parts: &Outcomes) {
 }
 
 /// Reads a file as a stream, and in ranges if it has them.
-fn scan(content: &[u8], format: Format, documents: Documents, csv: &CsvOptions, cut: u8) -> Result<()> {
+fn scan(
+    content: &[u8],
+    format: Format,
+    documents: Documents,
+    csv: &CsvOptions,
+    cut: u8,
+) -> Result<()> {
     let survey = Survey::new(vec![store("scanned", content)], Some(format), &reading())?;
     let files = Files::new(survey, documents, csv)?;
     let decode = |piece: Piece| {
