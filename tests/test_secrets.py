@@ -65,6 +65,7 @@ MISTAKES = [
     lambda url: fm.read(url, format="typo"),
     lambda url: fm.read("a.jsonl", url),
     lambda url: fm.read([url, 3]),
+    lambda url: fm.read(url.encode()),
     lambda url: fm.read([url, object()]),
     lambda url: fm.read(url, split="test").load(),
     lambda url: fm.read(url).where("txet", "==", 1).load(),

@@ -43,8 +43,10 @@ def literal(value: object) -> str:
         return "[" + ", ".join(sorted(map(literal, value))) + "]"
     if isinstance(value, Iterable) and not isinstance(value, bytes):
         return "[" + ", ".join(map(literal, value)) + "]"
+    # Bytes, or another library's URL, may hold secrets.
+    shown = f"a URL of the type {type(value).__name__}" if "://" in repr(value) else repr(value)
     raise RecipeError(
-        f"{value!r} cannot be an argument of a step\n"
+        f"{shown} cannot be an argument of a step\n"
         "help: give text, numbers or lists of them; name a model by its hub name or its path"
     )
 
