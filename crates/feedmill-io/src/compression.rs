@@ -34,7 +34,12 @@ pub enum Compression {
 impl Compression {
     /// What the file's extension claims.
     pub fn from_name(path: &Path) -> Compression {
-        match extension(path).as_str() {
+        Compression::from_extension(&extension(path))
+    }
+
+    /// What an extension in lower case shows.
+    pub(crate) fn from_extension(extension: &str) -> Compression {
+        match extension {
             "gz" | "gzip" | "tgz" => Compression::Gzip,
             "zlib" | "zz" => Compression::Zlib,
             "zst" | "zstd" | "tzst" => Compression::Zstd,
@@ -178,7 +183,16 @@ fn pass_zeros(stored: &mut impl BufRead) -> io::Result<bool> {
     }
 }
 
-/// The last extension, in lower case.
+/// The last extension of a file's path, in lower case.
+///
+/// `Path::extension` parses the path's components, which took a tenth of a large listing's time.
 pub(crate) fn extension(path: &Path) -> String {
-    path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
+    let path = path.as_os_str().as_encoded_bytes();
+    match path.iter().rposition(|&byte| byte == b'.' || byte == b'/') {
+        // The dot that starts a hidden file's name opens no extension.
+        Some(at) if path[at] == b'.' && at > 0 && path[at - 1] != b'/' => {
+            String::from_utf8(path[at + 1..].to_ascii_lowercase()).unwrap_or_default()
+        }
+        _ => String::new(),
+    }
 }

@@ -208,9 +208,10 @@ fn is_binary(head: &[u8]) -> bool {
 
 /// The extension before that of the compression, without a shard's `-00000-of-00002`.
 pub(crate) fn inner_extension(path: &Path) -> String {
-    let mut extension = match (Compression::from_name(path), extension(path)) {
-        (Compression::None, last) => last,
-        (_, last) if PACKED_TARS.contains(&last.as_str()) => "tar".into(),
+    let last = extension(path);
+    let mut extension = match Compression::from_extension(&last) {
+        Compression::None => last,
+        _ if PACKED_TARS.contains(&last.as_str()) => "tar".into(),
         _ => extension(&path.with_extension("")),
     };
     extension.truncate(extension.find('-').unwrap_or(extension.len()));
