@@ -4,11 +4,11 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use feedmill_core::{Error, Fields, Limits, Result, Value};
-use feedmill_io::npy::Shard;
-use feedmill_io::storage::{self, Object};
-use feedmill_io::{ArrayRecord, Arrow, BlockStream, Container, Parquet, Stream};
-use feedmill_io::{ColumnType, CsvOptions, Documents, Files, Format, Framing, Piece};
-use feedmill_io::{Reading, Separator, Survey};
+use feedmill_formats::npy::Shard;
+use feedmill_formats::{ArrayRecord, Arrow, BlockStream, Container, Parquet, Stream};
+use feedmill_formats::{ColumnType, CsvOptions, Documents, Files, Format, Framing, Piece};
+use feedmill_formats::{Reading, Separator, Survey};
+use feedmill_storage::{self as storage, Object};
 use tempfile::TempDir;
 
 use crate::checksums;
@@ -146,7 +146,9 @@ pub fn tfrecord(input: &[u8]) {
     let [cut, content @ ..] = input else { return };
     let mut content = content.to_vec();
     let nests = checksums::tfrecord(&mut content);
-    _ = feedmill_io::parse_example(content.get(12..content.len().max(4) - 4).unwrap_or_default());
+    _ = feedmill_formats::parse_example(
+        content.get(12..content.len().max(4) - 4).unwrap_or_default(),
+    );
     if let Some(byte) = content.get_mut(usize::from(cut / 2)).filter(|_| cut % 4 == 3) {
         *byte ^= 1;
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use clap::Args;
 use feedmill::{Error, Loader, Notice, OnError, Options, Schema, Tally};
 use feedmill_core::wording::{count, printable_json, thousands};
-use feedmill_io::write::json;
+use feedmill_formats::write::json;
 use indicatif::ProgressBar;
 
 use crate::write::{self, Out};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use feedmill::op::{Context, Function, RecordOp, Traits, Verdict};
 use feedmill::recipe::Arg;
 use feedmill::{Error, ErrorKind, Fields, Record, Result};
-use feedmill_io::storage::poll;
+use feedmill_storage::poll;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 

@@ -1,6 +1,6 @@
 //! What Scenic's `get_data` must know of a TFDS folder, and single `tf.Example` messages.
 
-use feedmill_io::{Tfds, data_files};
+use feedmill_formats::{Tfds, data_files};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -27,5 +27,5 @@ pub fn tfds_shards(py: Python, folder: &str, split: &str) -> PyResult<Vec<(Strin
 
 #[pyfunction]
 pub fn parse_example<'py>(py: Python<'py>, message: &[u8]) -> PyResult<Bound<'py, PyDict>> {
-    record_to_python(py, feedmill_io::parse_example(message).or_raise()?, false)
+    record_to_python(py, feedmill_formats::parse_example(message).or_raise()?, false)
 }

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 
 use feedmill_core::{Error, Result};
-use feedmill_io::storage::POLL;
-use feedmill_io::storage::watching;
+use feedmill_storage::POLL;
+use feedmill_storage::watching;
 
 use crate::options::{Interrupt, Options};
 

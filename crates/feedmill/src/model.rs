@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use feedmill_core::{Error, Result, wording};
-use feedmill_io::hub::{HubError, Repo};
+use feedmill_storage::hub::{HubError, Repo};
 use feedmill_text::tokenizer::{Configs, Spelled, Tokenizer, TokenizerError};
 use serde_json::Value;
 
@@ -94,9 +94,9 @@ impl Model {
 impl Home {
     /// The home of `name`, and the file that it names, if it names one.
     pub fn of(name: &str) -> Result<(Home, Option<PathBuf>)> {
-        let path = PathBuf::from(feedmill_io::expand_home(name));
+        let path = PathBuf::from(feedmill_storage::expand_home(name));
         if name.contains("://") && !path.exists() {
-            let shown = feedmill_io::storage::hide_secrets(name);
+            let shown = feedmill_storage::hide_secrets(name);
             return Err(Error::recipe(format!("`{shown}` is a URL, and no model")).hint(NAMING));
         }
         let is_file_name = [".json", ".txt", ".model"].iter().any(|end| name.ends_with(end));

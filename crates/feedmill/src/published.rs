@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use feedmill_core::{Error, Result, wording};
-use feedmill_io::hub::assets::Asset;
-use feedmill_io::storage::{self, hide_secrets};
+use feedmill_storage::hub::assets::Asset;
+use feedmill_storage::{self as storage, hide_secrets};
 use feedmill_text::tokenizer::{Library, TensorFlowBert, Tokenizer, TokenizerError};
 
 use crate::model::{Home, text_error};

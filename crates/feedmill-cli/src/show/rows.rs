@@ -2,7 +2,7 @@
 
 use feedmill::Place;
 use feedmill::trace::{self, Trace};
-use feedmill_io::storage::hide_secrets;
+use feedmill_storage::hide_secrets;
 
 use super::lineage::{Field, Loaded, Stage};
 use super::pixels::Pixels;

@@ -7,12 +7,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use feedmill_core::text::refuse_pointer;
 use feedmill_core::{Error, Result};
-use feedmill_io::storage::hide_secrets;
+use feedmill_storage::hide_secrets;
 
 use super::Dictionary;
 
 fn expanded(path: &Path) -> PathBuf {
-    path.to_str().map_or_else(|| path.into(), |path| feedmill_io::expand_home(path).into())
+    path.to_str().map_or_else(|| path.into(), |path| feedmill_storage::expand_home(path).into())
 }
 
 /// A path for an error. What was taken for one may be a URL.

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use feedmill_core::random::Key;
 use feedmill_core::{Error, Fields, Result};
-use feedmill_io::{Entry, Piece, is_fatal};
+use feedmill_formats::{Entry, Piece, is_fatal};
 
 use super::sheet::Sheet;
 use crate::op::{Action, Context, GroupOp, Verdict, Visit};

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use feedmill_core::{Error, Fields, Result};
-use feedmill_io::storage::fetch_all;
+use feedmill_storage::fetch_all;
 
 use super::Run;
 use super::apply::{Fault, Slot, decode};

@@ -11,7 +11,7 @@ use std::sync::mpsc::{channel, sync_channel};
 use std::time::Duration;
 
 use feedmill_core::{Error, Result};
-use feedmill_io::storage::POLL;
+use feedmill_storage::POLL;
 
 use super::Run;
 

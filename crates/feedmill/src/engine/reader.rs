@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use feedmill_core::{Error, Result};
-use feedmill_io::Stream;
+use feedmill_formats::Stream;
 
 use super::ahead::{StreamsAhead, WindowsAhead};
 use super::deal::Order;

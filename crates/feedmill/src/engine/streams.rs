@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use feedmill_core::random::GOLDEN;
 use feedmill_core::{Error, Result};
-use feedmill_io::Stream;
+use feedmill_formats::Stream;
 
 use super::Run;
 use super::ahead::StreamsAhead;

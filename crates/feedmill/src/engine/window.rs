@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use feedmill_core::{Error, Result, wording};
-use feedmill_io::storage::{fetch_all, watching};
-use feedmill_io::{Entry, Piece};
+use feedmill_formats::{Entry, Piece};
+use feedmill_storage::{fetch_all, watching};
 
 use super::Run;
 use super::deal::{Order, length, take_front};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use feedmill_core::{Record, Result};
-use feedmill_io::storage::POLL;
+use feedmill_storage::POLL;
 
 use super::remote::Remote;
 use crate::engine::{Lane, Mark, Message, Notes, Output, Run};

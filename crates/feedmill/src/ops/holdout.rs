@@ -5,7 +5,7 @@ use std::path::Path;
 
 use feedmill_core::random::hash;
 use feedmill_core::{Element, Error, Fields, Name, Record, Result, Value, with_items};
-use feedmill_io::data_files::is_image;
+use feedmill_formats::data_files::is_image;
 
 use super::filters::FILTER;
 use crate::op::{Context, Probability, RecordOp, Traits, Verdict, builds_itself, choices, declare};

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use feedmill_core::{Error, Record, Result};
-use feedmill_io::storage::Object;
-use feedmill_io::write::{Tokens, Written};
+use feedmill_formats::write::{Tokens, Written};
+use feedmill_storage::Object;
 
 use super::tokens::INPUT_IDS;
 use crate::model::Model;

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use feedmill_core::wording::{count, printable, printable_json};
 use feedmill_core::{Fields, Result, Schema};
-use feedmill_io::storage::hide_secrets;
+use feedmill_storage::hide_secrets;
 
 use super::check::{THOROUGH, Trial};
 use super::scan::outside;

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use feedmill_core::{Fields, Result};
-use feedmill_io::storage::fetch_all;
+use feedmill_storage::fetch_all;
 
 use super::Node;
 use crate::op::Action;

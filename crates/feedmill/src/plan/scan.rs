@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 
 use feedmill_core::random::Key;
 use feedmill_core::{Fields, Result};
-use feedmill_io::Piece;
+use feedmill_formats::Piece;
 
 use super::Node;
 use crate::engine::{Scope, Slot, apply, decode};

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use cpu_time::ProcessTime;
 use feedmill_core::Result;
-use feedmill_io::storage::POLL;
+use feedmill_storage::POLL;
 
 use self::advice::{Measured, diagnose};
 pub use self::summary::{Profile, Share};

@@ -1,6 +1,6 @@
 //! Stars the passwords and signatures of the URLs in recipe text.
 
-use feedmill_io::storage::hide_secrets;
+use feedmill_storage::hide_secrets;
 
 use super::lex::closing_quote;
 

@@ -5,10 +5,10 @@ use std::ops::Range;
 
 use feedmill_core::random::hash;
 use feedmill_core::{DType, Error, Fields, Place, Result};
-use feedmill_io::npy::Shard;
-use feedmill_io::storage::{Object, fetch_all};
-use feedmill_io::write::{Encoding, MANIFEST, Written};
-use feedmill_io::{Entry, Piece};
+use feedmill_formats::npy::Shard;
+use feedmill_formats::write::{Encoding, MANIFEST, Written};
+use feedmill_formats::{Entry, Piece};
+use feedmill_storage::{Object, fetch_all};
 
 use super::{Layout, Origin, Row, Source, describe, listing};
 use crate::tally::Tally;

@@ -8,8 +8,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use feedmill_core::{Error, Fields, Place, Result};
-use feedmill_io::storage::{Object, fetch_all};
-use feedmill_io::{Block, BlockStream, Container, Entry, Piece, Shard, Stream, is_fatal};
+use feedmill_formats::{Block, BlockStream, Container, Entry, Piece, Shard, Stream, is_fatal};
+use feedmill_storage::{Object, fetch_all};
 
 use super::scale;
 use super::{Layout, Origin, Part, Row, Source, describe, listing};

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use feedmill_core::text::{check_start, utf8};
 use feedmill_core::{Error, Fields, Place, Record, Result, Value};
-use feedmill_io::storage::Object;
-use feedmill_io::{Reading, check_size, data_files, parse_record};
+use feedmill_formats::{Reading, check_size, data_files, parse_record};
+use feedmill_storage::Object;
 
 use super::Images;
 

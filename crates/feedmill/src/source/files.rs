@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use feedmill_core::{Fields, Place, Result};
-use feedmill_io::{Entry, Files, Piece, Stream};
+use feedmill_formats::{Entry, Files, Piece, Stream};
 
 use super::scale;
 use super::{Layout, Origin, Part, Row, Source, describe, listing};

@@ -10,9 +10,9 @@ use std::sync::Arc;
 
 use feedmill_core::random::{Key, hash};
 use feedmill_core::{Error, Fields, Limits, Place, Record, Result, Value, text, wording};
-use feedmill_io::data_files::{self, Captions, Classes, is_image, is_metadata};
-use feedmill_io::storage::{Object, fetch_all};
-use feedmill_io::{Entry, Piece, Reading, Survey, fatal};
+use feedmill_formats::data_files::{self, Captions, Classes, is_image, is_metadata};
+use feedmill_formats::{Entry, Piece, Reading, Survey, fatal};
+use feedmill_storage::{Object, fetch_all};
 
 use super::memory::digest_record;
 use super::{Layout, Origin, Row, Source, common_folder, name_in, scan};

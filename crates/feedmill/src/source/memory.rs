@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use feedmill_core::random::{Key, hash};
 use feedmill_core::{Fields, Place, Record, Result, Value, with_items, wording};
-use feedmill_io::{Entry, Piece};
+use feedmill_formats::{Entry, Piece};
 
 use super::{Layout, Mixed, Origin, Origins, Row, Source};
 use crate::tally::Tally;

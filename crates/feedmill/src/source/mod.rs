@@ -17,8 +17,8 @@ use std::path::Path;
 
 use feedmill_core::random::Key;
 use feedmill_core::{DType, Error, Fields, Place, Record, Result, wording};
-use feedmill_io::storage::Object;
-use feedmill_io::{Entry, Piece, Stream, data_files};
+use feedmill_formats::{Entry, Piece, Stream, data_files};
+use feedmill_storage::Object;
 
 pub(crate) use self::arrays::Arrays;
 pub(crate) use self::blocks::Blocks;
@@ -144,7 +144,7 @@ pub(crate) trait Source: Send + Sync {
     }
 
     /// A record's `wanted` fields, and perhaps others. An error makes it a bad record, unless
-    /// [`feedmill_io::fatal`] marks it.
+    /// [`feedmill_formats::fatal`] marks it.
     fn decode(
         &self,
         piece: &Piece,

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use feedmill_core::{Fields, Name, Place, Result, Value};
-use feedmill_io::data_files::Partitions;
-use feedmill_io::{Entry, Piece, Stream};
+use feedmill_formats::data_files::Partitions;
+use feedmill_formats::{Entry, Piece, Stream};
 
 use super::{Layout, Origin, Row, Source};
 use crate::tally::Tally;

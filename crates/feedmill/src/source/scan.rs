@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use feedmill_core::{Fields, Result};
-use feedmill_io::Piece;
+use feedmill_formats::Piece;
 
 use super::{Layout, Part, Source};
 

@@ -1,7 +1,7 @@
 //! Recognises a source of a mixture by its files' paths, after its data has changed.
 
 use feedmill_core::random::{Key, hash};
-use feedmill_io::storage::Object;
+use feedmill_storage::Object;
 use serde::{Deserialize, Serialize};
 
 /// So many paths are sampled. Few changes to a source remove them all.

@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use feedmill_core::{Error, Result};
-use feedmill_io::storage::Folder;
-use feedmill_io::write::{Encoder, OWN_FILES, Shard};
+use feedmill_formats::write::{Encoder, OWN_FILES, Shard};
+use feedmill_storage::Folder;
 use serde::{Deserialize, Serialize};
 
 use super::{Event, Writer};

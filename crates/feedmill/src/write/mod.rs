@@ -11,9 +11,9 @@ mod recipe;
 use std::collections::{HashMap, HashSet};
 
 use feedmill_core::{Error, Result};
-use feedmill_io::storage::{Folder, fetch_all, watching};
-pub use feedmill_io::write::Encoding;
-use feedmill_io::write::{MANIFEST, Manifest, OWN_FILES};
+pub use feedmill_formats::write::Encoding;
+use feedmill_formats::write::{MANIFEST, Manifest, OWN_FILES};
+use feedmill_storage::{Folder, fetch_all, watching};
 
 use self::lane::{Progress, done_name};
 use self::recipe::Recipe;

@@ -4,8 +4,8 @@ use std::path::absolute;
 
 use feedmill_core::random::{Key, hash};
 use feedmill_core::{Element, Error, Record, Result, Value, with_items};
-use feedmill_io::storage::expand_home;
-use feedmill_io::write::{Manifest, Tokens};
+use feedmill_formats::write::{Manifest, Tokens};
+use feedmill_storage::expand_home;
 use serde::{Deserialize, Serialize};
 
 use super::Target;

@@ -6,8 +6,8 @@ use std::path::Path;
 use feedmill_core::{Array, DType, Data, Error, Fields, Name, Record, Result, Value};
 use feedmill_image::pillow::Filter;
 use feedmill_image::{Alpha, Chain, DecodeOptions, Format, Image, Resampler, Size, encoded};
-use feedmill_io::storage::{self, hide_secrets};
 use feedmill_page::pixels::{centred, onto_white, planes};
+use feedmill_storage::{self as storage, hide_secrets};
 
 use super::fields::{DOCUMENT, IMAGE, pixels_mut};
 use crate::op::tokens::ROW_OP;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use feedmill_core::text::Encoding;
 use feedmill_core::{Error, Name, Result};
-use feedmill_io::{
+use feedmill_formats::{
     ArrayRecord, Arrow, ColumnType, CsvOptions, Documents, Files, Format, Framing, Parquet,
     Reading, Separator, Survey,
 };

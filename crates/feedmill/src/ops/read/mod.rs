@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use feedmill_core::text::Encoding;
 use feedmill_core::{Error, Result};
-use feedmill_io::data_files::{Captions, Choice, Classes, DataFiles, Partitions, ReadOptions};
-use feedmill_io::storage::Object;
-use feedmill_io::write::Written;
-use feedmill_io::{Format, Framing, Reading, Survey, Tfds};
+use feedmill_formats::data_files::{Captions, Choice, Classes, DataFiles, Partitions, ReadOptions};
+use feedmill_formats::write::Written;
+use feedmill_formats::{Format, Framing, Reading, Survey, Tfds};
 use feedmill_page::Format as Ocr;
+use feedmill_storage::Object;
 
 use self::formats::{ColumnTypes, Delimiter};
 use crate::op::{

@@ -1,9 +1,9 @@
 //! OCR files that a glob or a folder names, among which their images may lie.
 
 use feedmill_core::{Error, Result};
-use feedmill_io::Reading;
-use feedmill_io::storage::Object;
+use feedmill_formats::Reading;
 use feedmill_page::Format;
+use feedmill_storage::Object;
 
 use super::images::{Finder, is_scan};
 use super::{Document, Item, Pages, Request, Stored, split, stem_and_extension};

@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use feedmill_core::process::PerProcess;
 use feedmill_core::{Error, Result, wording};
-use feedmill_io::fatal;
-use feedmill_io::storage::{self, Folder, hide_secrets};
+use feedmill_formats::fatal;
 use feedmill_page::Page;
+use feedmill_storage::{self as storage, Folder, hide_secrets};
 
 use super::files::named_format;
 use super::{Corpus, Document, Request, Stored, anchored, join, split, stem_and_extension};

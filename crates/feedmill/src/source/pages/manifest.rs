@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use feedmill_core::{Error, Fields, Record, Result, Value};
-use feedmill_io::storage::{Object, fetch_all, hide_secrets, is_url};
-use feedmill_io::{Files, Format, Framing, Reading, Survey, is_fatal};
+use feedmill_formats::{Files, Format, Framing, Reading, Survey, is_fatal};
+use feedmill_storage::{Object, fetch_all, hide_secrets, is_url};
 
 use super::images::Finder;
 use super::shelf::find_parts;

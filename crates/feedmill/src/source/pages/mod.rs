@@ -18,9 +18,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use feedmill_core::{Error, Fields, Place, Record, Result, wording};
-use feedmill_io::storage::Object;
-use feedmill_io::{Entry, Piece, Reading, Stream};
+use feedmill_formats::{Entry, Piece, Reading, Stream};
 use feedmill_page::Format;
+use feedmill_storage::Object;
 
 use self::images::Finder;
 pub(crate) use self::open::{PageFiles, PagePlaces};
@@ -113,7 +113,7 @@ impl Pages {
             order.sort_by_key(|&item| items[item].document());
             runs.extend(cut(&order, &items));
         }
-        let is_url = |path: &str| feedmill_io::storage::is_url(path);
+        let is_url = |path: &str| feedmill_storage::is_url(path);
         let far = documents.iter().any(|document| match &document.stored {
             Stored::Listed(parts) => files[parts.start].is_remote(),
             Stored::At(path) => is_url(path),
@@ -261,9 +261,9 @@ fn stem_and_extension(name: &str) -> (&str, String) {
 
 /// A folder that stays the same if the working directory changes.
 fn anchored(folder: &str) -> String {
-    let local = feedmill_io::expand_home(if folder.is_empty() { "." } else { folder });
+    let local = feedmill_storage::expand_home(if folder.is_empty() { "." } else { folder });
     match std::path::absolute(&local) {
-        Ok(path) if !feedmill_io::storage::is_url(folder) => path.to_string_lossy().into(),
+        Ok(path) if !feedmill_storage::is_url(folder) => path.to_string_lossy().into(),
         _ => folder.into(),
     }
 }

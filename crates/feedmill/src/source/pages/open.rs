@@ -1,9 +1,9 @@
 //! Decides whether what `read` is given is pages, and opens them.
 
 use feedmill_core::{Error, Result};
-use feedmill_io::Reading;
-use feedmill_io::storage::Object;
+use feedmill_formats::Reading;
 use feedmill_page::Format;
+use feedmill_storage::Object;
 
 use super::Pages;
 use super::files::recognise;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use feedmill_core::random::{Key, hash};
 use feedmill_core::{Array, Data, Error, Fields, Record, Result, Value, wording};
-use feedmill_io::storage::{self, hide_secrets};
-use feedmill_io::{Rows, fatal, is_fatal};
+use feedmill_formats::{Rows, fatal, is_fatal};
+use feedmill_storage::{self as storage, hide_secrets};
 
 use super::images::Scan;
 use super::packed::{PACKED_WORDS, pack};

@@ -10,9 +10,9 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use feedmill_core::process::PerProcess;
 use feedmill_core::{Error, Result};
-use feedmill_io::storage::{self, Folder, Object, hide_secrets};
-use feedmill_io::{Reading, fatal, is_fatal};
+use feedmill_formats::{Reading, fatal, is_fatal};
 use feedmill_page::{Format, Page};
+use feedmill_storage::{self as storage, Folder, Object, hide_secrets};
 
 use super::files::part_number;
 use super::{Corpus, Stored, join};

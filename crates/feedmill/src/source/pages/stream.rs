@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use feedmill_core::Result;
-use feedmill_io::storage::fetch_all;
-use feedmill_io::{Entry, Piece, Rows, Stream, is_fatal};
+use feedmill_formats::{Entry, Piece, Rows, Stream, is_fatal};
+use feedmill_storage::fetch_all;
 
 use super::Corpus;
 use super::record::{PAGE_WEIGHT, Sheets};

@@ -1,0 +1,287 @@
+//! Which split each file is of, and which files `split=` picks.
+//!
+//! The first of these that applies to any file decides for all, as in Hugging Face `datasets`: the
+//! card, the names of `push_to_hub`'s shards, keywords in folders' names, keywords in files' names.
+//! Files that show no split at all are `train`.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use feedmill_core::{Error, Result, wording};
+
+use super::keywords::{Names, is_shard};
+use super::kinds::{Kind, is_metadata};
+use super::split_names::{KEYWORDS, Splits, has_phrase, is_plain, of_shard};
+use super::{Choice, File, below, or_here, passed_over};
+use crate::format::Format;
+use crate::write::OWN_FILES;
+use feedmill_storage::Object;
+
+/// The `split` that reads all files together.
+pub(super) const ALL: &str = "all";
+
+/// The splits that a card gives.
+pub(super) struct Declared {
+    pub names: Vec<String>,
+    /// For each file, the places in `names` of its splits.
+    pub members: HashMap<PathBuf, Vec<usize>>,
+}
+
+/// Where the files of one pattern are.
+pub(super) struct Place<'a> {
+    /// The folder that the pattern spells out.
+    pub root: &'a Path,
+    /// The deepest folder that all patterns spell out.
+    pub top: &'a Path,
+    pub declared: Option<Declared>,
+}
+
+/// The files of one pattern, parted by a choice of split.
+#[derive(Default)]
+pub(super) struct Parted {
+    pub chosen: Vec<Object>,
+    pub others: Vec<Object>,
+    pub passed_over: Option<Error>,
+    /// Why none was chosen.
+    pub absence: Option<Error>,
+}
+
+/// Refuses a split in TFDS's syntax, for files that are no TFDS data set.
+pub(super) fn check_name(split: Option<&str>) -> Result<()> {
+    match split {
+        Some("") => Err(Error::recipe("`split` is empty")),
+        Some(split) if split.contains(['[', '+']) => {
+            let error = Error::recipe("only the splits of a TFDS data set can be sliced or added");
+            Err(error.hint("`take`, `skip` and `holdout` select records, and `mix` joins splits"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Parts `files` into those of the chosen split and the rest.
+///
+/// # Errors
+/// None is chosen, and they are not all of one.
+pub(super) fn part(mut files: Vec<File>, place: &Place, choice: Choice) -> Result<Parted> {
+    let all = |files: Vec<File>| files.into_iter().map(|file| file.object).collect();
+    if choice.split == Some(ALL) {
+        return Ok(Parted { chosen: all(files), ..Parted::default() });
+    }
+    // A list of images and a manifest go with the files in their folder, whatever those are called.
+    let has_images = files.iter().any(|file| file.kind == Kind::Data(Format::Images));
+    let is_list = |file: &mut File| {
+        file.base_name().starts_with(OWN_FILES) || (has_images && is_metadata(&file.object.path))
+    };
+    let mut lists: Vec<_> =
+        if place.declared.is_some() { Vec::new() } else { files.extract_if(.., is_list).collect() };
+    let names = Names::new(&files, &lists, choice.classes);
+    let Some(asked) = choice.split else {
+        refuse_several(&files, &names, place)?;
+        files.extend(lists);
+        return Ok(Parted { chosen: all(files), ..Parted::default() });
+    };
+    let found = Found::new(&files, &names, place, Some(asked));
+    let picks = found.pick(&files, asked);
+    if !picks.contains(&true) {
+        let absence = Some(found.absence(&files, asked, place.root));
+        return Ok(Parted { others: all(files), absence, ..Parted::default() });
+    }
+    let picked = || files.iter().zip(&picks).filter(|(_, is_picked)| **is_picked).map(|it| it.0);
+    let kind = picked().next().map(|file| file.kind);
+    let is_left = |&(at, file): &(usize, &File)| {
+        !picks[at] && found.members[at].is_empty() && Some(file.kind) == kind
+    };
+    let left = files.iter().enumerate().filter(is_left).map(|(_, file)| &*file.object.path);
+    let passed_over =
+        passed_over(left, &format!("this file is of no split, so `{asked}` lacks it"));
+    if !lists.is_empty() {
+        let folders: HashSet<_> = picked().map(|file| Path::new(file.folder())).collect();
+        let above: HashSet<_> = folders.into_iter().flat_map(Path::ancestors).collect();
+        lists.retain(|list| above.contains(Path::new(list.folder())));
+    }
+    let mut parted = Parted { chosen: all(lists), passed_over, ..Parted::default() };
+    for (file, is_picked) in files.into_iter().zip(picks) {
+        if is_picked { &mut parted.chosen } else { &mut parted.others }.push(file.object);
+    }
+    Ok(parted)
+}
+
+/// The splits of some files.
+struct Found {
+    names: Vec<String>,
+    /// For each file, the places in `names` of its splits.
+    members: Vec<Vec<usize>>,
+    source: Source,
+}
+
+#[derive(PartialEq)]
+enum Source {
+    /// A card, the names of shards, or names such as `trainset`. Only the exact name picks such a split.
+    Names,
+    Keywords,
+    /// Nothing shows a split.
+    Nothing,
+}
+
+impl Found {
+    fn new(files: &[File], names: &Names, place: &Place, asked: Option<&str>) -> Found {
+        if let Some(Declared { names, members }) = &place.declared {
+            let members = files.iter().map(|file| members[&file.object.path].clone()).collect();
+            return Found { names: names.clone(), members, source: Source::Names };
+        }
+        let of_shards = files.iter().map(|file| of_shard(&file.name)).collect();
+        if let Some(found) = Found::of_names(of_shards) {
+            return found;
+        }
+        let wanted = asked.map(Splits::of_word).unwrap_or_default();
+        let has_wanted = |splits: Splits| wanted.count() > 0 && splits.with(wanted) == splits;
+        let mut keywords =
+            if asked.is_some() { names.keywords() } else { names.below_shared().keywords() };
+        // A folder around all files, such as `eval_suite`, may hold splits of its own.
+        if asked.is_some() && keywords.are_in_folders {
+            let deeper = names.below_shared().keywords();
+            let has_several = deeper.all.count() > 1 && !deeper.are_chance(files);
+            if has_several || (has_wanted(deeper.all) && !has_wanted(keywords.all)) {
+                keywords = deeper;
+            }
+        }
+        if keywords.all.count() == 0
+            && let Some(found) = names.lookalike_splits().and_then(Found::of_names)
+        {
+            return found;
+        }
+        // A root such as `~/dev` is named by chance if its files have clear splits of their own.
+        let are_clear = keywords.named() == files.len() || files.iter().any(is_shard);
+        let is_overruled = |own: Splits| {
+            are_clear
+                && (keywords.all.count() > 1 || (has_wanted(keywords.all) && !has_wanted(own)))
+        };
+        let of_root = place.root_splits(files).filter(|&own| !is_overruled(own));
+        let of_file = match of_root {
+            Some(splits) => vec![splits; files.len()],
+            None if keywords.all.count() == 0
+                || (asked.is_none() && keywords.are_chance(files)) =>
+            {
+                let members = vec![vec![0]; files.len()];
+                return Found { names: vec!["train".into()], members, source: Source::Nothing };
+            }
+            None => keywords.of_file,
+        };
+        let names = KEYWORDS.iter().map(|(name, _)| (*name).into()).collect();
+        let members = of_file.into_iter().map(|splits| splits.places().collect()).collect();
+        Found { names, members, source: Source::Keywords }
+    }
+
+    /// The splits of files that each have the name of one, or of none.
+    fn of_names(of_file: Vec<Option<&str>>) -> Option<Found> {
+        let mut names: Vec<_> = of_file.iter().flatten().copied().collect();
+        names.sort_unstable();
+        names.dedup();
+        let place = |name: &Option<&str>| names.binary_search(name.as_ref()?).ok();
+        (!names.is_empty()).then(|| Found {
+            members: of_file.iter().map(|name| place(name).into_iter().collect()).collect(),
+            names: names.iter().map(|&name| name.into()).collect(),
+            source: Source::Names,
+        })
+    }
+
+    /// The names of the splits that have files.
+    fn present(&self) -> Vec<&str> {
+        let places: HashSet<_> = self.members.iter().flatten().collect();
+        let present = self.names.iter().enumerate().filter(|(at, _)| places.contains(at));
+        present.map(|(_, name)| name.as_str()).collect()
+    }
+
+    /// Whether each file is of the split called `asked`.
+    fn pick(&self, files: &[File], asked: &str) -> Vec<bool> {
+        let of = |name: &str| -> Vec<bool> {
+            let place = self.names.iter().position(|other| other == name);
+            self.members.iter().map(|own| place.is_some_and(|it| own.contains(&it))).collect()
+        };
+        if self.source == Source::Names || KEYWORDS.iter().any(|(name, _)| *name == asked) {
+            return of(asked);
+        }
+        // Any other name picks the files that spell it, so `eval` is apart from `test` beside it.
+        let synonym = Splits::of_word(asked).places().next().map(|at| of(KEYWORDS[at].0));
+        let tests: [&dyn Fn(&File) -> bool; 3] = [
+            &|file| file.folder().split('/').any(|folder| folder == asked),
+            &|file| file.folder().split('/').any(|folder| has_phrase(folder, asked)),
+            &|file| has_phrase(file.base_name(), asked),
+        ];
+        let is_candidate =
+            |at: usize| synonym.as_ref().is_none_or(|all| all[at] || self.members[at].is_empty());
+        let spelt = |test: &dyn Fn(&File) -> bool| -> Vec<bool> {
+            files.iter().enumerate().map(|(at, file)| is_candidate(at) && test(file)).collect()
+        };
+        let found = tests.into_iter().map(spelt).find(|picks| picks.contains(&true));
+        found.or(synonym).unwrap_or_default()
+    }
+
+    fn absence(&self, files: &[File], asked: &str, root: &Path) -> Error {
+        let (root, present) = (or_here(root).display(), self.present());
+        if self.source == Source::Nothing {
+            let cause = format!("no folder or file in `{root}` is named for the split `{asked}`");
+            return Error::recipe(cause).hint("the files are one split, which `holdout` can part");
+        }
+        let names = wording::list(present.iter().copied(), "and");
+        let error = Error::recipe(format!("`{root}` has no split `{asked}`; it has {names}"));
+        let wanted = Splits::of_word(asked);
+        let is_wanted = |name: &str| wanted.count() > 0 && Splits::in_name(name) == wanted;
+        let outside = files.iter().zip(&self.members).filter(|(_, own)| own.is_empty());
+        if let Some(near) = present.iter().find(|name| is_wanted(name)) {
+            error.with_help(format!("did you mean `split={near:?}`?"))
+        } else if let Some(file) = outside
+            .map(|it| &it.0.object.path)
+            .filter(|it| is_wanted(&it.file_name().unwrap_or_default().to_string_lossy()))
+            .min()
+        {
+            error.with_help(format!(
+                "files such as `{}` are outside the splits; to read those, name them",
+                file.display()
+            ))
+        } else {
+            error
+        }
+    }
+}
+
+impl Place<'_> {
+    /// The split that the root's own name gives to all its `files`. Among several patterns, the
+    /// folders that tell them apart count as any below a root do.
+    fn root_splits(&self, files: &[File]) -> Option<Splits> {
+        let apart = below(self.top, self.root).to_string_lossy();
+        let root = files.first()?.object.absolute(self.root);
+        let name = root.file_name().and_then(|name| name.to_str()).filter(|name| is_plain(name));
+        Splits::in_folders(&apart).map(|(splits, _)| splits).or(name.map(Splits::in_name))
+    }
+}
+
+/// Refuses `files` that are not all of the same split.
+fn refuse_several(files: &[File], names: &Names, place: &Place) -> Result<()> {
+    let found = Found::new(files, names, place, None);
+    // What no reader opens is a bad record or an error of its own.
+    let counts = |at: &usize| files[*at].kind != Kind::Unreadable || is_shard(&files[*at]);
+    let members = || (0..files.len()).filter(counts).map(|at| (&files[at], &found.members[at]));
+    let first = members().next().map(|(_, own)| own);
+    if members().all(|(_, own)| Some(own) == first) {
+        return Ok(());
+    }
+    let present = found.present();
+    let (root, names) =
+        (or_here(place.root).display(), wording::list(present.iter().copied(), "and"));
+    let noun = if present.len() == 1 { "split" } else { "splits" };
+    let mut cause = format!("`{root}` holds the {noun} {names}");
+    if let Some(path) = members().filter(|(_, own)| own.is_empty()).map(|it| &it.0.name).min() {
+        cause += &format!(", and files outside any split, such as `{path}`");
+    }
+    let trains = |name: &&&str| name.to_lowercase().contains("train");
+    let train = present.iter().find(|&&name| name == "train").or(present.iter().find(trains));
+    let pick = match train {
+        Some(name) => format!("pick one, as with `split={name:?}`"),
+        None => {
+            "to train, name the files for that with a glob or a list; `split=` picks a split".into()
+        }
+    };
+    let help = format!("{pick}; `split=\"all\"` reads all files together");
+    Err(Error::recipe(cause).with_help(help))
+}

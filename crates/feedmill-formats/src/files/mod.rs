@@ -1,0 +1,263 @@
+//! A set of files of one format, read by byte range or as streams.
+
+mod content;
+mod numbering;
+mod ranges;
+mod shape;
+
+use std::io::Read;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use feedmill_core::random::hash;
+use feedmill_core::{Fields, Record, Result};
+
+use self::content::Content;
+use self::numbering::Counted;
+use self::shape::Shape;
+use crate::compression::Compression;
+use crate::csv::{Csv, CsvOptions};
+use crate::example::Payload;
+use crate::format::{Format, Framing};
+use crate::opening::Reading;
+use crate::piece::{Entry, Piece, is_fatal};
+use crate::scanner::{Cut, tfrecord};
+use crate::stream::{Scanned, Stream};
+use crate::survey::Survey;
+use crate::text::{Documents, Text};
+use feedmill_storage::Object;
+
+/// How many files are tried for a first sample of records, since Spark leaves many empty ones.
+const SAMPLED: usize = 256;
+
+/// One file of a set.
+#[derive(Clone, Debug)]
+pub struct File {
+    /// The stored file.
+    pub object: Object,
+    /// The bytes of it that are read, from the start of a record.
+    stretch: Range<u64>,
+    /// Where the file starts when all are laid end to end.
+    pub start: u64,
+    /// Known once the file has been looked at.
+    shape: OnceLock<Shape>,
+}
+
+impl File {
+    /// The room that the file takes when all are laid end to end. An empty one has a place too.
+    pub fn extent(&self) -> u64 {
+        (self.stretch.end - self.stretch.start).max(1)
+    }
+
+    /// Where the byte at `offset` lies when all files are laid end to end.
+    pub fn position(&self, offset: u64) -> u64 {
+        self.start + offset - self.stretch.start
+    }
+}
+
+/// Files of one format, in sorted order.
+pub struct Files {
+    files: Vec<File>,
+    format: Format,
+    /// Whether the user named the format.
+    is_named: bool,
+    reading: Reading,
+    content: Content,
+    has_ranges: bool,
+    counted: Counted,
+}
+
+impl Files {
+    /// The files of a `survey`, whose format must be one that is scanned. `documents` applies to
+    /// plain text, and `csv` to CSV and TSV.
+    ///
+    /// # Errors
+    /// The first bytes of a file show that it would be misread.
+    pub fn new(survey: Survey, documents: impl Into<Documents>, csv: &CsvOptions) -> Result<Files> {
+        let Survey { objects, format, is_named, reading, heads, .. } = survey;
+        let content = match format {
+            Format::Csv | Format::Tsv => {
+                Content::Csv(Csv::new(csv, format == Format::Tsv, objects.len(), reading.limits))
+            }
+            Format::TfRecord => Content::TfRecord(None),
+            Format::WebDataset => Content::WebDataset,
+            Format::Text => Content::Text(Text::new(documents.into(), &objects)),
+            _ => Content::Json,
+        };
+        let whole = |object: Object| (0..object.size, object);
+        let files = lay_out(objects.into_iter().map(whole));
+        let (has_ranges, counted) = (false, Counted::default());
+        let mut set = Files { files, format, is_named, reading, content, has_ranges, counted };
+        let mut has_ranges = !matches!(set.content, Content::Csv(_));
+        for (index, file) in set.files.iter().enumerate() {
+            let Some(head) = heads.get(&index) else {
+                has_ranges &= Compression::from_name(&file.object.path) == Compression::None;
+                continue;
+            };
+            let (Compression::None, Some(start)) = (head.compression, &head.content) else {
+                has_ranges = false;
+                continue;
+            };
+            let shape = set.shape(index, start)?;
+            shape.refusal.clone().map_or(Ok(()), Err)?;
+            has_ranges &= shape.has_ranges();
+        }
+        set.has_ranges = has_ranges;
+        set.look_at_first_text()?;
+        set.learn()
+    }
+
+    /// Looks into the first file of plain text, also if it is compressed, so that a marker in it
+    /// is refused before the run.
+    fn look_at_first_text(&self) -> Result<()> {
+        match &self.content {
+            Content::Text(text) if !matches!(text.documents, Documents::Framed(_)) => {
+                self.shape(0, &[])?.refusal.clone().filter(is_fatal).map_or(Ok(()), Err)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Stretches of uncompressed TFRecord files, whose `payload` may be known.
+    pub(crate) fn of_tfrecords(
+        stretches: Vec<(Object, Range<u64>)>,
+        payload: Option<Payload>,
+        reading: &Reading,
+    ) -> Result<Files> {
+        let files = lay_out(stretches.into_iter().map(|(object, stretch)| (stretch, object)));
+        let (compression, cut) = (Compression::None, Cut::TfRecord);
+        for file in &files {
+            file.shape.get_or_init(|| Shape { compression, recoded: false, cut, refusal: None });
+        }
+        let (format, content) = (Format::TfRecord, Content::TfRecord(payload));
+        let (reading, counted) = (reading.clone(), Counted::default());
+        Files { files, format, is_named: true, reading, content, has_ranges: true, counted }.learn()
+    }
+
+    /// Settles what only the first records can show.
+    fn learn(mut self) -> Result<Files> {
+        let tried = if self.content.needs_sample() { self.files.len().min(SAMPLED) } else { 0 };
+        for index in 0..tried {
+            let mut stream = self.stream(index, u64::MAX)?;
+            let sample = stream.read(Payload::SAMPLE_BYTES, u64::MAX, &|_| true)?;
+            let object = &self.files[index].object;
+            let learned = self.content.learn(&sample, object, &self.reading);
+            learned.map_err(|error| error.in_file(&object.path))?;
+            let nests = |entry| sample.bytes(entry).is_ok_and(tfrecord::holds_header);
+            if self.format == Format::TfRecord && self.is_whole() {
+                self.has_ranges &= !sample.entries.iter().any(nests);
+            }
+            if !sample.entries.is_empty() {
+                break;
+            }
+        }
+        Ok(self)
+    }
+
+    /// Whether all of each file is read, as a stream must be.
+    fn is_whole(&self) -> bool {
+        self.files.iter().all(|file| file.stretch == (0..file.object.size))
+    }
+
+    /// The files.
+    pub fn files(&self) -> &[File] {
+        &self.files
+    }
+
+    /// What they hold, in words.
+    pub fn describe_format(&self) -> &'static str {
+        let is_seen = |index: &usize| self.files[*index].shape.get().is_some();
+        let seen = (0..self.files.len()).filter(|index| *index == 0 || is_seen(index));
+        self.content.describe(seen.map(|index| self.cut(index)))
+    }
+
+    /// Whether these are files of plain text of which one is known not to be a document a line.
+    pub fn differs_from_lines(&self) -> bool {
+        let is_lines = |index| self.cut(index) == Cut::Text(Framing::Line);
+        matches!(self.content, Content::Text(_)) && !(0..self.files.len()).all(is_lines)
+    }
+
+    /// How the records of a file are told apart, as far as it has been looked at.
+    fn cut(&self, index: usize) -> Cut {
+        self.files[index].shape.get().map_or_else(|| self.content.cut(index), |shape| shape.cut)
+    }
+
+    /// Warnings of what the first records leave in doubt.
+    pub fn doubts(&self) -> Vec<String> {
+        let Content::Csv(csv) = &self.content else { return Vec::new() };
+        let named = |(file, doubt): &(usize, String)| {
+            format!("{}: {doubt}", self.files[*file].object.path.display())
+        };
+        csv.doubts.iter().map(named).collect()
+    }
+
+    /// Whether any range can be read. One file that is known to need reading from its start makes
+    /// streams of all, so that an epoch has a single order.
+    pub fn has_ranges(&self) -> bool {
+        self.has_ranges
+    }
+
+    /// Whether the records are a binary format's, and so may be large.
+    pub fn is_binary(&self) -> bool {
+        matches!(self.content, Content::TfRecord(_) | Content::WebDataset)
+    }
+
+    /// The `wanted` fields of a record, and how many characters had to be replaced.
+    pub fn record(&self, piece: &Piece, entry: &Entry, wanted: &Fields) -> Result<(Record, u64)> {
+        self.content.decode((piece, entry), || self.cut(piece.file), wanted, &self.reading)
+    }
+
+    /// A hash of a record.
+    pub fn record_hash(&self, piece: &Piece, entry: &Entry) -> u64 {
+        let bytes = &piece.data[entry.bytes.clone()];
+        // A TFRecord ends with a checksum of its own.
+        let is_tfrecord = matches!(self.content, Content::TfRecord(_));
+        let skipped = if is_tfrecord { bytes.len().saturating_sub(4) } else { 0 };
+        hash(&bytes[skipped..])
+    }
+
+    /// Whether each read is a request.
+    pub fn is_remote(&self) -> bool {
+        self.files[0].object.is_remote()
+    }
+
+    /// Opens a file at its first record, seeing no more than `stored_bytes` of it.
+    pub fn stream(&self, index: usize, stored_bytes: u64) -> Result<Box<dyn Stream>> {
+        let File { object, shape: known, .. } = &self.files[index];
+        let (mut content, shape) = self.open(index, object.open()?.take(stored_bytes))?;
+        let table = match &self.content {
+            Content::Csv(csv) if shape.refusal.is_none() => {
+                Some((csv, csv.layout(content.peek(Csv::HEAD))))
+            }
+            _ => None,
+        };
+        let cut = table.map_or(shape.cut, |(_, (dialect, _))| Cut::Csv(dialect));
+        let (place, limits) = ((index, object.path.clone()), self.reading.limits);
+        let mut stream = Scanned::new(content, place, (shape.compression, cut), limits);
+        stream.separate_by(self.content.separator());
+        if let Some(refusal) = &shape.refusal {
+            stream.refuse(refusal.clone());
+        } else if let Some((csv, (dialect, titles))) = table {
+            let opened = csv.opened(index, dialect, || stream.header(titles).map(<[u8]>::to_vec));
+            if let Err(error) = opened {
+                stream.refuse(error.in_file(&object.path));
+            }
+        }
+        // A set with ranges asks for the shape itself, where a failure of the storage shows.
+        if !self.has_ranges {
+            known.get_or_init(|| shape);
+        }
+        Ok(Box::new(stream))
+    }
+}
+
+/// Lays stretches of files end to end.
+fn lay_out(stretches: impl Iterator<Item = (Range<u64>, Object)>) -> Vec<File> {
+    let mut end = 0;
+    let place = |(stretch, object)| {
+        let file = File { object, stretch, start: end, shape: OnceLock::new() };
+        end += file.extent();
+        file
+    };
+    stretches.map(place).collect()
+}

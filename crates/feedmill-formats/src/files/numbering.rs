@@ -1,0 +1,81 @@
+//! Finds the line or the number of a record that was read from the middle of its file.
+//!
+//! It takes a pass over the file up to there, so it is done only for an error or for `origins()`.
+
+use std::collections::HashMap;
+use std::io::{Read, Seek, SeekFrom};
+use std::sync::{Mutex, PoisonError};
+
+use feedmill_core::process::PerProcess;
+use feedmill_core::{Place, Result};
+
+use super::Files;
+use feedmill_storage::unreadable;
+
+/// The distance between remembered line counts.
+const LINE_STRIDE: u64 = 64 << 10;
+
+/// The bytes searched for records at a time.
+const RECORD_STRIDE: u64 = 4 << 20;
+
+/// What has been counted of each file, and up to where: the newlines before each `LINE_STRIDE`
+/// bytes, or the offset of each record.
+#[derive(Default)]
+pub(super) struct Counted(PerProcess<Mutex<HashMap<usize, Counts>>>);
+
+type Counts = (Vec<u64>, u64);
+
+impl Files {
+    /// The place of the record that has `number`, or else that starts at `offset`.
+    pub fn place(&self, index: usize, number: Option<u64>, offset: u64) -> Place {
+        let cut = self.cut(index);
+        let number = number.map(Ok).unwrap_or_else(|| {
+            let mut counted = self.counted.0.lock().unwrap_or_else(PoisonError::into_inner);
+            let (known, reach) = counted.entry(index).or_default();
+            match cut.counts_lines() {
+                true => self.line_at(index, offset, known),
+                false => self.record_at(index, offset, known, reach),
+            }
+        });
+        let position = Some(number.map_or(("byte", offset + 1), |number| (cut.unit(), number)));
+        Place { path: self.files[index].object.path.clone(), position }
+    }
+
+    fn line_at(&self, index: usize, offset: u64, counts: &mut Vec<u64>) -> Result<u64> {
+        let failed = |error| unreadable(&self.files[index].object.path, &error);
+        counts.resize(counts.len().max(1), 0);
+        let mut stride = ((offset / LINE_STRIDE) as usize).min(counts.len() - 1);
+        let mut file = self.files[index].object.open()?;
+        file.seek(SeekFrom::Start(stride as u64 * LINE_STRIDE)).map_err(failed)?;
+        let mut buffer = vec![0; LINE_STRIDE as usize];
+        loop {
+            let length = (offset - stride as u64 * LINE_STRIDE).min(LINE_STRIDE) as usize;
+            file.read_exact(&mut buffer[..length]).map_err(failed)?;
+            let count =
+                counts[stride] + memchr::memchr_iter(b'\n', &buffer[..length]).count() as u64;
+            if length < buffer.len() {
+                return Ok(count + 1);
+            }
+            stride += 1;
+            if stride == counts.len() {
+                counts.push(count);
+            }
+        }
+    }
+
+    fn record_at(
+        &self,
+        index: usize,
+        offset: u64,
+        starts: &mut Vec<u64>,
+        reach: &mut u64,
+    ) -> Result<u64> {
+        while *reach <= offset {
+            let end = (*reach + RECORD_STRIDE).min(self.files[index].object.size.max(offset + 1));
+            let piece = self.read_file(index, *reach..end, *reach == 0)?;
+            starts.extend(piece.entries.iter().map(|entry| entry.offset));
+            *reach = end;
+        }
+        Ok(starts.partition_point(|&start| start < offset) as u64 + 1)
+    }
+}

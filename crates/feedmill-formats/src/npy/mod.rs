@@ -1,0 +1,282 @@
+//! Reads `.npy` files: the shards of a written data set, or plain arrays, a record a row.
+//!
+//! A shard's records lie on a line, each as long as its values and one byte more. A record belongs
+//! to the range that holds its start, so shares are even in bytes however the lengths vary.
+
+mod header;
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use feedmill_core::{DType, Error, Fields, Name, Record, Result, Value};
+
+pub(crate) use self::header::{HEADER_BYTES, header, to_bytes};
+use self::header::{MOST_HEADER_BYTES, Storage, parse};
+use crate::buffered::Buffered;
+use crate::items::ItemType;
+use crate::piece::{Entry, Piece};
+use crate::write::npy::{endings, layout};
+use crate::write::{self, Field, Written};
+use feedmill_storage::{Object, fetch_all};
+
+/// The field that a plain array's rows become.
+const PLAIN_FIELD: &str = "array";
+
+/// Strips of a Fortran array that are up to this long share their reads.
+const SHORT_STRIP: u64 = 256 << 10;
+
+/// Some records, with a file or two for each field.
+pub struct Shard {
+    records: u64,
+    columns: Vec<Column>,
+    /// See [`write::Shard::marks`].
+    marks: Vec<u64>,
+}
+
+struct Column {
+    name: Name,
+    storage: Storage,
+    values: Object,
+    /// Where in that file the items start.
+    start: u64,
+    /// The shape of what lies along the file's first axis, and its bytes.
+    row: (Vec<usize>, u64),
+    /// Which rows each record has. Without it, a record has one.
+    offsets: Option<Object>,
+}
+
+fn damaged(object: &Object, cause: &str) -> Error {
+    Error::data(format!("the file is damaged: {cause}")).in_file(&object.path)
+}
+
+impl Column {
+    fn new(name: &str, storage: Storage, row: Vec<usize>, values: Object, start: u64) -> Column {
+        let bytes =
+            row.iter().fold(storage.items.size() as u64, |all, &n| all.saturating_mul(n as u64));
+        Column { name: name.into(), storage, values, start, row: (row, bytes), offsets: None }
+    }
+
+    fn bytes(&self) -> u64 {
+        self.values.size.saturating_sub(self.start)
+    }
+
+    /// Checks the files' sizes against the number of records.
+    fn holds(self, records: u64) -> Result<Column> {
+        let offsets =
+            records.saturating_add(1).saturating_mul(8).saturating_add(HEADER_BYTES as u64);
+        match &self.offsets {
+            None if self.row.1.checked_mul(records) == Some(self.bytes()) => Ok(self),
+            Some(file) if file.size == offsets => Ok(self),
+            file => Err(damaged(
+                file.as_ref().unwrap_or(&self.values),
+                "its size does not fit its shape",
+            )),
+        }
+    }
+
+    /// Where among the items' bytes each of `records` starts, and the last one ends.
+    fn bounds(&self, records: &Range<u64>) -> Result<Vec<u64>> {
+        let Some(file) = &self.offsets else {
+            return Ok((records.start..=records.end).map(|record| record * self.row.1).collect());
+        };
+        let at = |record: u64| HEADER_BYTES as u64 + 8 * record;
+        let stored = file.read(at(records.start)..at(records.end + 1))?;
+        let rows = stored.as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes));
+        let bounds: Vec<_> = rows.map(|rows| rows.saturating_mul(self.row.1)).collect();
+        let fits = bounds.is_sorted() && bounds.last().is_some_and(|&end| end <= self.bytes());
+        if fits { Ok(bounds) } else { Err(damaged(file, "its offsets do not fit the values")) }
+    }
+
+    /// The items of some whole rows, little-endian and row by row. `bytes` counts them that way.
+    fn read(&self, bytes: Range<u64>) -> Result<Vec<u8>> {
+        let mut items = match self.storage.is_fortran {
+            true => self.gather(bytes.start / self.row.1..bytes.end / self.row.1)?,
+            false => self.values.read(self.start + bytes.start..self.start + bytes.end)?,
+        };
+        if self.storage.is_big_endian {
+            items.chunks_exact_mut(self.storage.items.size()).for_each(<[u8]>::reverse);
+        }
+        Ok(items)
+    }
+
+    /// The items of `rows` of an array in Fortran order, which stores each place in a row as a
+    /// strip through all rows.
+    fn gather(&self, rows: Range<u64>) -> Result<Vec<u8>> {
+        if rows.is_empty() {
+            return Ok(Vec::new());
+        }
+        let ((axes, row_bytes), size) = (&self.row, self.storage.items.size());
+        let strips = *row_bytes / size as u64;
+        let strip_bytes = self.bytes() / strips;
+        let mut file = match strip_bytes > SHORT_STRIP {
+            true => Buffered::sparse(&self.values),
+            false => Buffered::new(&self.values, self.values.size),
+        };
+        let mut items = vec![0; ((rows.end - rows.start) * row_bytes) as usize];
+        for strip in 0..strips {
+            let at = |row: u64| self.start + strip * strip_bytes + row * size as u64;
+            let stored = file.get(at(rows.start)..at(rows.end));
+            let stored = stored.map_err(|error| error.in_file(&self.values.path))?;
+            let step = |(place, rest), &axis| (place * axis + rest % axis, rest / axis);
+            let (place, _) = axes.iter().fold((0, strip as usize), step);
+            for (row, item) in items.chunks_exact_mut(*row_bytes as usize).zip(stored.chunks(size))
+            {
+                row[place * size..][..size].copy_from_slice(item);
+            }
+        }
+        Ok(items)
+    }
+
+    fn value(&self, bytes: &[u8]) -> Value {
+        let ((row, row_bytes), items) = (&self.row, self.storage.items);
+        let rows = || bytes.len().checked_div(*row_bytes as usize).unwrap_or(0);
+        match (&self.offsets, &row[..]) {
+            (Some(_), []) => items.value(&[rows()], bytes),
+            (Some(_), _) => items.value(&[&[rows()], &row[..]].concat(), bytes),
+            (None, _) => items.value(row, bytes),
+        }
+    }
+}
+
+impl Shard {
+    /// A plain array, each row of which is a record.
+    pub fn plain(object: &Object) -> Result<Shard> {
+        let head = parse(&object.read(0..MOST_HEADER_BYTES)?);
+        let (storage, shape, start) = head.map_err(|error| error.in_file(&object.path))?;
+        let Some((&records, row)) = shape.split_first().filter(|(_, row)| !row.contains(&0)) else {
+            return Err(Error::data("the array has no rows with items").in_file(&object.path));
+        };
+        let column = Column::new(PLAIN_FIELD, storage, row.into(), object.clone(), start);
+        let records = records as u64;
+        Ok(Shard { records, columns: vec![column.holds(records)?], marks: Vec::new() })
+    }
+
+    /// The shards of a data set in `.npy`.
+    pub fn all_of(written: &Written) -> Result<Vec<Shard>> {
+        let shards = written.manifest.shards.iter().zip(&written.shards);
+        shards
+            .map(|(shard, files)| Shard::written(&written.manifest.fields, shard, files))
+            .collect()
+    }
+
+    fn written(fields: &[Field], shard: &write::Shard, files: &[Object]) -> Result<Shard> {
+        let misfit = || Error::data("the manifest is damaged: its fields do not fit its shards");
+        let write::Shard { records, marks, .. } = shard;
+        let named = shard.files.iter().zip(files);
+        let by_ending: HashMap<_, _> = named
+            .filter_map(|(file, object)| Some((file.name.split_once('.')?.1, object)))
+            .collect();
+        let column = |Field { name, kind }: &Field| {
+            let [values, offsets] =
+                endings(name).map(|ending| by_ending.get(&*ending).map(|&file| file.clone()));
+            let (values, (dtype, shape)) = values.zip(layout(kind)).ok_or_else(misfit)?;
+            let row: Option<_> = shape.into_iter().skip(offsets.is_some().into()).collect();
+            let column = Column::new(
+                name,
+                Storage::written(dtype),
+                row.ok_or_else(misfit)?,
+                values,
+                HEADER_BYTES as u64,
+            );
+            Column { offsets, ..column }.holds(*records)
+        };
+        let columns: Vec<_> = fields.iter().map(column).collect::<Result<_>>()?;
+        let marks_fit = marks.is_sorted() && marks.last().is_none_or(|last| last <= records);
+        if columns.is_empty() || !marks_fit || *records >= 1 << 48 {
+            return Err(misfit());
+        }
+        Ok(Shard { records: *records, columns, marks: marks.clone() })
+    }
+
+    /// The file of its first field, which stands for it in messages.
+    pub fn object(&self) -> &Object {
+        &self.columns[0].values
+    }
+
+    /// All of its files.
+    pub fn objects(&self) -> impl Iterator<Item = &Object> + Clone {
+        self.columns.iter().flat_map(|column| [&column.values].into_iter().chain(&column.offsets))
+    }
+
+    /// The name and type of its field, if it has just one and each record is a flat run of that.
+    pub fn only_field(&self) -> Option<(&str, DType)> {
+        match &self.columns[..] {
+            [Column { name, storage, row: (row, _), offsets: Some(_), .. }] if row.is_empty() => {
+                let ItemType::Plain(dtype) = storage.items else { return None };
+                Some((name, dtype))
+            }
+            _ => None,
+        }
+    }
+
+    /// The length of its line.
+    pub fn extent(&self) -> u64 {
+        self.columns.iter().map(Column::bytes).sum::<u64>() + self.records
+    }
+
+    /// Records among which are all that start in `range`.
+    fn around(&self, range: &Range<u64>) -> Range<u64> {
+        if self.columns.iter().all(|column| column.offsets.is_none()) {
+            let length = self.columns.iter().map(|column| column.row.1).sum::<u64>() + 1;
+            return range.start.div_ceil(length)..range.end.div_ceil(length);
+        }
+        let step = self.extent().div_ceil(self.marks.len() as u64 + 1).max(1);
+        let mark = |run: u64| match run.checked_sub(1) {
+            Some(at) => self.marks.get(at as usize).copied().unwrap_or(self.records),
+            None => 0,
+        };
+        mark(range.start / step)..mark(range.end.div_ceil(step))
+    }
+
+    /// The records that start in `range` of its line. The shard is the `file`th of its source.
+    pub fn read(&self, file: usize, range: &Range<u64>) -> Result<Piece> {
+        let (near, remote) = (self.around(range), self.object().is_remote());
+        let bounds = fetch_all(remote, &self.columns, |column| column.bounds(&near))?;
+        let position =
+            |at: usize| near.start + at as u64 + bounds.iter().map(|b| b[at]).sum::<u64>();
+        let count = (near.end - near.start) as usize;
+        let from = |start| (0..count).find(|&at| position(at) >= start).unwrap_or(count);
+        let own = from(range.start)..from(range.end);
+        let columns: Vec<_> = self.columns.iter().zip(&bounds).collect();
+        let mut stored = fetch_all(remote, &columns, |(column, bounds)| {
+            column.read(bounds[own.start]..bounds[own.end])
+        })?;
+        let span = |bounds: &[u64], at: usize| {
+            (bounds[at] - bounds[own.start]) as usize..(bounds[at + 1] - bounds[own.start]) as usize
+        };
+        let entry =
+            |at, bytes| Entry { offset: position(at), line: near.start + at as u64 + 1, bytes };
+        // One field, as token ids have, is read straight into place.
+        if let [bounds] = &bounds[..] {
+            let entries = own.clone().map(|at| entry(at, span(bounds, at))).collect();
+            return Ok(Piece { file, data: stored.swap_remove(0), entries, ..Piece::default() });
+        }
+        let mut piece = Piece { file, ..Piece::default() };
+        for at in own.clone() {
+            let start = piece.data.len();
+            for (bounds, stored) in bounds.iter().zip(&stored) {
+                let value = &stored[span(bounds, at)];
+                piece.data.extend_from_slice(&value.len().to_le_bytes());
+                piece.data.extend_from_slice(value);
+            }
+            piece.entries.push(entry(at, start..piece.data.len()));
+        }
+        Ok(piece)
+    }
+
+    /// The `wanted` fields in the bytes of an entry that [`Shard::read`] made.
+    pub fn decode(&self, mut bytes: &[u8], wanted: &Fields) -> Record {
+        let mut record = Record::with_capacity(self.columns.len());
+        for column in &self.columns {
+            let value;
+            (value, bytes) = match bytes.split_first_chunk().filter(|_| self.columns.len() > 1) {
+                Some((length, rest)) => rest.split_at(usize::from_le_bytes(*length)),
+                None => (bytes, &[][..]),
+            };
+            if wanted.contains(&column.name) {
+                record.set(column.name.clone(), column.value(value));
+            }
+        }
+        record
+    }
+}

@@ -1,0 +1,237 @@
+//! Parquet: row groups, of which only the wanted columns are read, a few pages at a time.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::{DataType, FieldRef, Schema};
+use feedmill_core::random::hash;
+use feedmill_core::{Error, Fields, Limits, Result};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, RowSelector,
+};
+use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
+use parquet::basic::Type;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaDataReader, RowGroupMetaData};
+
+use super::claims::{Chunk, check_nesting};
+use super::group::Group;
+use super::pages::Pages;
+use super::{Table, guard};
+use crate::buffered::Recent;
+use crate::container::{Block, Container, Found, Runs};
+use crate::format::not_of_format;
+use crate::piece::{fatal, is_fatal};
+use feedmill_storage::Object;
+
+/// The end of a file that is read first, in the hope that the whole footer is in it.
+const TAIL_BYTES: u64 = 64 << 10;
+
+/// About how many bytes are decoded at a time.
+const BATCH_BYTES: u64 = 512 << 10;
+
+/// The reader of Parquet files.
+pub struct Parquet {
+    limits: Limits,
+    footers: Recent<Footer>,
+}
+
+struct Footer {
+    metadata: ArrowReaderMetadata,
+    /// The first row of each group, and the number of rows in all.
+    starts: Vec<u64>,
+    digest: u64,
+}
+
+impl Parquet {
+    /// A reader that holds each page to `limits`.
+    pub fn new(limits: Limits) -> Parquet {
+        Parquet { limits, footers: Recent::default() }
+    }
+
+    fn footer(&self, object: &Object) -> Result<Arc<Footer>> {
+        self.footers.get_or(object, || Footer::parse(&footer_bytes(object)?))
+    }
+}
+
+fn footer_bytes(object: &Object) -> Result<Vec<u8>> {
+    let read = |from| object.read(from..object.size).map_err(fatal);
+    let mut tail = read(object.size.saturating_sub(TAIL_BYTES))?;
+    let length = match tail[..] {
+        [.., a, b, c, d, b'P', b'A', b'R', b'1'] => u32::from_le_bytes([a, b, c, d]) as usize + 8,
+        [.., b'P', b'A', b'R', b'E'] => return Err(Error::data("the Parquet file is encrypted")),
+        _ => return Err(not_of_format(object, b"PAR1", "Parquet")),
+    };
+    if length as u64 > object.size {
+        return Err(Error::data("the footer is damaged: it is longer than the file"));
+    } else if length > tail.len() {
+        tail = read(object.size - length as u64)?;
+    }
+    Ok(tail[tail.len() - length..tail.len() - 8].to_vec())
+}
+
+impl Footer {
+    fn parse(bytes: &[u8]) -> Result<Footer> {
+        guard("the footer", || check_nesting(bytes))?;
+        guard("the footer", || {
+            let parsed = Arc::new(ParquetMetaDataReader::decode_metadata(bytes)?);
+            let mut starts = vec![0];
+            for group in parsed.row_groups() {
+                let rows = u32::try_from(group.num_rows())?;
+                starts.push(starts[starts.len() - 1] + u64::from(rows));
+            }
+            // Some writers leave the total at 0.
+            if ![0, starts[starts.len() - 1] as i64].contains(&parsed.file_metadata().num_rows()) {
+                return Err(ParquetError::General("its counts of rows do not add up".into()));
+            }
+            let load = |options| ArrowReaderMetadata::try_new(Arc::clone(&parsed), options);
+            let plain = load(ArrowReaderOptions::new())?;
+            let fields: Vec<_> = plain.schema().fields().iter().map(with_views).collect();
+            let views = load(ArrowReaderOptions::new().with_schema(Schema::new(fields).into()));
+            Ok(Footer { metadata: views.unwrap_or(plain), starts, digest: hash(bytes) })
+        })
+    }
+
+    fn group(&self, index: usize) -> &RowGroupMetaData {
+        self.metadata.metadata().row_group(index)
+    }
+}
+
+/// The field with its strings as views, which point into their page and so spare a copy.
+fn with_views(field: &FieldRef) -> FieldRef {
+    let kind = match field.data_type() {
+        DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
+        DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(with_views).collect()),
+        DataType::List(item) => DataType::List(with_views(item)),
+        other => other.clone(),
+    };
+    Arc::new(field.as_ref().clone().with_data_type(kind))
+}
+
+/// The mean bytes of a row once it is decoded. A dictionary can make its stored form far smaller.
+fn row_weight(group: &RowGroupMetaData) -> u64 {
+    let decoded = |column: &ColumnChunkMetaData| {
+        let width = if column.column_type() == Type::INT32 { 4 } else { 8 };
+        let strings = column.unencoded_byte_array_data_bytes().unwrap_or(0);
+        column.uncompressed_size().max(column.num_values().saturating_mul(width)).max(strings)
+    };
+    let bytes = group.columns().iter().map(decoded).fold(0, i64::saturating_add);
+    (bytes / group.num_rows().max(1)).max(1) as u64
+}
+
+impl Container for Parquet {
+    fn describe(&self) -> String {
+        "Parquet".into()
+    }
+
+    fn blocks(&self, object: &Object) -> Result<Vec<Block>> {
+        let block = |group: &RowGroupMetaData| {
+            let sizes = group.columns().iter().map(ColumnChunkMetaData::compressed_size);
+            let bytes = sizes.fold(0, i64::saturating_add).clamp(0, object.size as i64) as u64;
+            Block { records: group.num_rows() as u64, bytes }
+        };
+        Ok(self.footer(object)?.metadata.metadata().row_groups().iter().map(block).collect())
+    }
+
+    fn open(&self, object: &Object, records: Range<u64>, wanted: &Fields) -> Result<Runs> {
+        let footer = self.footer(object)?;
+        let names = footer.metadata.schema().fields().iter().map(|field| field.name());
+        let roots = (0..).zip(names).filter(|(_, name)| wanted.contains(name)).map(|root| root.0);
+        let columns = ProjectionMask::roots(footer.metadata.parquet_schema(), roots);
+        Ok(Box::new(Groups {
+            object: object.clone(),
+            limits: self.limits,
+            footer,
+            columns,
+            at: records.start,
+            open: None,
+        }))
+    }
+}
+
+/// Goes through a file's row groups.
+struct Groups {
+    object: Object,
+    limits: Limits,
+    footer: Arc<Footer>,
+    columns: ProjectionMask,
+    /// The next row.
+    at: u64,
+    /// The group that holds it, once that is begun.
+    open: Option<(ParquetRecordBatchReader, Pages)>,
+}
+
+impl Groups {
+    /// A reader of a group from the next row on, which gives `size` rows at a time.
+    fn reader(
+        &self,
+        index: usize,
+        pages: &Pages,
+        size: u64,
+    ) -> Result<ParquetRecordBatchReader, ParquetError> {
+        let Footer { metadata, starts, .. } = &*self.footer;
+        let (columns, kinds) = (self.columns.clone(), metadata.schema().fields());
+        let levels =
+            parquet_to_arrow_field_levels(metadata.parquet_schema(), columns, Some(kinds))?;
+        let (file, limits) = (metadata.metadata(), self.limits);
+        let group = Group { file, group: file.row_group(index), pages, limits };
+        let (before, rest) =
+            ((self.at - starts[index]) as usize, (starts[index + 1] - self.at) as usize);
+        let rows =
+            (before > 0).then(|| vec![RowSelector::skip(before), RowSelector::select(rest)].into());
+        ParquetRecordBatchReader::try_new_with_row_groups(
+            &levels,
+            &group,
+            rest.min(size as usize),
+            rows,
+        )
+    }
+
+    /// The next `rows` of a group, which is read `size` at a time; `None` if no column is wanted.
+    fn batch(&mut self, group: usize, size: u64, rows: u64) -> Result<Option<RecordBatch>> {
+        let what = format!("row group {}", group + 1);
+        if self.open.is_none() {
+            let all = self.footer.group(group).columns().iter().enumerate();
+            let wanted = all.filter(|(leaf, _)| self.columns.leaf_included(*leaf));
+            let chunks = wanted.map(|(_, column)| Chunk::new(column, size, self.limits));
+            let chunks = guard(&what, || chunks.collect::<std::io::Result<Vec<_>>>())?;
+            if chunks.is_empty() {
+                return Ok(None);
+            }
+            let pages = Pages::new(&self.object, chunks)?;
+            self.open = Some((guard(&what, || self.reader(group, &pages, size))?, pages));
+        }
+        let Some((reader, pages)) = &mut self.open else { return Ok(None) };
+        let batch = guard(&what, || reader.next().transpose());
+        match pages.failure().map_or(batch, Err)? {
+            Some(batch) if batch.num_rows() as u64 == rows => Ok(Some(batch)),
+            _ => Err(Error::data(format!("{what} is damaged: its count of rows is wrong"))),
+        }
+    }
+}
+
+impl Iterator for Groups {
+    type Item = Result<Found>;
+
+    fn next(&mut self) -> Option<Result<Found>> {
+        let group = self.footer.starts.partition_point(|&start| start <= self.at) - 1;
+        let (first, end) = (self.footer.starts[group], *self.footer.starts.get(group + 1)?);
+        let weight = row_weight(self.footer.group(group));
+        let size = (BATCH_BYTES / weight).clamp(1, 4096);
+        self.at -= (self.at - first) % size;
+        let rows = self.at..end.min(self.at + size);
+        let (found, next) = match self.batch(group, size, rows.end - rows.start) {
+            Ok(batch) => (
+                Table::found(batch, rows.clone(), weight, self.footer.digest, self.limits),
+                rows.end,
+            ),
+            Err(error) if is_fatal(&error) => return Some(Err(error)),
+            Err(error) => (Found::Lost(end, error), end),
+        };
+        self.at = next;
+        self.open.take_if(|_| next == end);
+        Some(Ok(found))
+    }
+}

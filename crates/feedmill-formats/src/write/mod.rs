@@ -1,0 +1,199 @@
+//! The files of a written data set: shards in one of a few formats, and their manifest.
+//!
+//! A shard's bytes depend on its records alone, so one that is written again is the same.
+
+pub mod json;
+mod kind;
+mod manifest;
+pub(crate) mod npy;
+mod parquet;
+
+use std::io::Write;
+
+use feedmill_core::{Error, Record, Result, Value};
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::kind::number;
+pub use self::kind::{Field, Kind};
+pub use self::manifest::{MANIFEST, Manifest, OWN_FILES, Shard, ShardFile, Tokens, Written};
+pub(crate) use self::parquet::AXIS;
+
+/// The format of the shards.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "&str", try_from = "String")]
+pub enum Encoding {
+    /// Any values, in columns.
+    Parquet,
+    /// A JSON object a line.
+    JsonLines,
+    /// The same in gzip.
+    GzipJsonLines,
+    /// The same in zstd.
+    ZstdJsonLines,
+    /// Numbers only, in an array for each field.
+    Npy,
+}
+
+const ENCODINGS: [(Encoding, &str); 5] = [
+    (Encoding::Parquet, "parquet"),
+    (Encoding::JsonLines, "jsonl"),
+    (Encoding::GzipJsonLines, "jsonl.gz"),
+    (Encoding::ZstdJsonLines, "jsonl.zst"),
+    (Encoding::Npy, "npy"),
+];
+
+impl Encoding {
+    /// The names that `format=` takes.
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        ENCODINGS.iter().map(|(_, name)| *name)
+    }
+}
+
+impl From<Encoding> for &'static str {
+    fn from(encoding: Encoding) -> &'static str {
+        ENCODINGS[encoding as usize].1
+    }
+}
+
+impl std::str::FromStr for Encoding {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Encoding> {
+        let found = ENCODINGS.iter().find(|(_, other)| *other == name);
+        found.map(|(encoding, _)| *encoding).ok_or_else(|| {
+            let names = feedmill_core::wording::list(ENCODINGS.map(|(_, name)| name), "or");
+            Error::recipe(format!("the format to write is {names}, not {name:?}"))
+        })
+    }
+}
+
+impl TryFrom<String> for Encoding {
+    type Error = Error;
+
+    fn try_from(name: String) -> Result<Encoding> {
+        name.parse()
+    }
+}
+
+impl Encoding {
+    /// The name that `format=` takes, which is also the shards' extension.
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+
+    /// The columns that all shards get, judged by a `sample` of the records. JSON has none.
+    pub fn fields(self, sample: &[Record]) -> Result<Vec<Field>> {
+        match self {
+            Encoding::Parquet => kind::fields_of(sample).and_then(parquet::check),
+            Encoding::Npy => kind::fields_of(sample).and_then(npy::as_arrays),
+            _ => sample.iter().try_for_each(refuse_bytes).map(|()| Vec::new()),
+        }
+    }
+}
+
+/// A shard that is being filled, in memory.
+pub struct Encoder<'a> {
+    encoding: Encoding,
+    fields: &'a [Field],
+    content: Content<'a>,
+    records: u64,
+    weight: u64,
+}
+
+enum Content<'a> {
+    Parquet(Box<parquet::Table<'a>>),
+    Lines(Vec<u8>),
+    Npy(npy::Columns<'a>),
+}
+
+impl<'a> Encoder<'a> {
+    /// An empty shard, with the `fields` that [`Encoding::fields`] gave.
+    pub fn new(encoding: Encoding, fields: &'a [Field]) -> Encoder<'a> {
+        let content = match encoding {
+            Encoding::Parquet => Content::Parquet(Box::new(parquet::Table::new(fields))),
+            Encoding::Npy => Content::Npy(npy::Columns::new(fields)),
+            _ => Content::Lines(Vec::new()),
+        };
+        Encoder { encoding, fields, content, records: 0, weight: 0 }
+    }
+
+    /// About how many bytes its records take before compression. It is 0 only if it has none.
+    pub fn weight(&self) -> u64 {
+        self.weight
+    }
+
+    /// Adds a record.
+    ///
+    /// # Errors
+    /// The record does not fit the fields, or the format.
+    pub fn push(&mut self, record: Record) -> Result<()> {
+        let weight = record.weight() + 4 * record.iter().len() + 1;
+        (self.records, self.weight) = (self.records + 1, self.weight + weight as u64);
+        match &mut self.content {
+            Content::Parquet(table) => table.push(kind::conform(self.fields, record)?, weight),
+            Content::Npy(columns) => columns.push(kind::conform(self.fields, record)?),
+            Content::Lines(lines) => {
+                refuse_bytes(&record)?;
+                json::write_record(lines, &record).map_err(failed)?;
+                lines.push(b'\n');
+                Ok(())
+            }
+        }
+    }
+
+    /// The shard, and the content of each of its files, whose names start with `stem`.
+    pub fn finish(self, stem: &str) -> Result<(Shard, Vec<Vec<u8>>)> {
+        let single = |content| (vec![(self.encoding.name().to_owned(), content)], Vec::new());
+        let (files, marks) = match self.content {
+            Content::Parquet(table) => single(table.finish()?),
+            Content::Lines(lines) => single(compress(self.encoding, lines).map_err(failed)?),
+            Content::Npy(columns) => columns.finish(),
+        };
+        let describe = |(end, content): (String, Vec<u8>)| {
+            (ShardFile { name: format!("{stem}.{end}"), bytes: content.len() as u64 }, content)
+        };
+        let (files, contents) = files.into_iter().map(describe).unzip();
+        Ok((Shard { records: self.records, files, marks }, contents))
+    }
+}
+
+fn failed(error: impl std::fmt::Display) -> Error {
+    Error::data(format!("the shard cannot be encoded: {error}"))
+}
+
+fn compress(encoding: Encoding, lines: Vec<u8>) -> std::io::Result<Vec<u8>> {
+    // In parts, because a shard takes seconds and Ctrl-C should not wait for it.
+    let feed = |packer: &mut dyn Write| {
+        let go_on = || feedmill_storage::poll().map_err(std::io::Error::other);
+        lines.chunks(1 << 20).try_for_each(|part| go_on().and_then(|()| packer.write_all(part)))
+    };
+    match encoding {
+        Encoding::GzipJsonLines => {
+            let mut gzip =
+                flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+            feed(&mut gzip).and_then(|()| gzip.finish())
+        }
+        Encoding::ZstdJsonLines => {
+            let mut zstd = zstd::Encoder::new(Vec::new(), zstd::DEFAULT_COMPRESSION_LEVEL)?;
+            zstd.set_pledged_src_size(Some(lines.len() as u64))?;
+            zstd.include_checksum(true)?;
+            feed(&mut zstd).and_then(|()| zstd.finish())
+        }
+        _ => Ok(lines),
+    }
+}
+
+/// JSON would give bytes back as something else.
+fn refuse_bytes(record: &Record) -> Result<()> {
+    fn holds_bytes(value: &Value) -> bool {
+        match value {
+            Value::List(items) => items.iter().any(holds_bytes),
+            Value::Record(record) => record.iter().any(|(_, value)| holds_bytes(value)),
+            other => matches!(other, Value::Bytes(_)),
+        }
+    }
+    record.iter().find(|(_, value)| holds_bytes(value)).map_or(Ok(()), |(name, _)| {
+        let error = Error::recipe(format!("`{name}` holds bytes, which JSON has no form for"));
+        Err(error.hint("write Parquet, or `drop` the field"))
+    })
+}

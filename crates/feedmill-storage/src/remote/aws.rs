@@ -1,0 +1,169 @@
+//! The profiles in `~/.aws/credentials` and `~/.aws/config`, which `object_store` does not read.
+//!
+//! A profile that assumes a role or signs on is left to the `aws` command, which knows them all.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use object_store::CredentialProvider;
+use object_store::aws::AwsCredential;
+use serde::Deserialize;
+
+use super::clouds::Variables;
+use super::failure::{Failure, Outcome};
+use crate::expand_home;
+
+/// Keys are fetched again after this long, since a run outlasts a session's. Their makers renew
+/// them ten minutes or more before they expire.
+const RENEWAL: Duration = Duration::from_secs(240);
+
+/// Settings that only the `aws` command can turn into keys.
+const INDIRECT: [&str; 4] = ["role_arn", "sso_session", "sso_start_url", "login_session"];
+
+#[derive(Clone)]
+pub struct Profile {
+    name: String,
+    /// Whether `AWS_PROFILE` asks for it.
+    pub is_named: bool,
+    files: [PathBuf; 2],
+    settings: BTreeMap<String, String>,
+}
+
+impl Profile {
+    /// The profile that the variables choose, unless that is a default one which does not exist.
+    pub fn find(variables: &Variables) -> Outcome<Option<Profile>> {
+        let file = |name, default| expand_home(variables.get(name).unwrap_or(default)).into();
+        let named = variables.get("AWS_PROFILE").or(variables.get("AWS_DEFAULT_PROFILE"));
+        let mut profile = Profile {
+            name: named.unwrap_or("default").into(),
+            is_named: named.is_some(),
+            files: [
+                file("AWS_CONFIG_FILE", "~/.aws/config"),
+                file("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials"),
+            ],
+            settings: BTreeMap::new(),
+        };
+        match (profile.read(), named) {
+            (false, Some(name)) => {
+                let [config, keys] = profile.files.map(|file| file.display().to_string());
+                Err(Failure::fatal(format!("there is no profile `{name}` in {keys} or {config}")))
+            }
+            (found, _) => Ok(found.then_some(profile)),
+        }
+    }
+
+    /// Reads its settings from the files. Returns whether they have it.
+    fn read(&mut self) -> bool {
+        let mut found = false;
+        for text in self.files.iter().filter_map(|file| std::fs::read_to_string(file).ok()) {
+            let mut inside = false;
+            for line in text.lines().map(str::trim).filter(|line| !line.starts_with(['#', ';'])) {
+                if let Some((section, _)) = line.strip_prefix('[').and_then(|l| l.split_once(']')) {
+                    inside =
+                        section.strip_prefix("profile ").unwrap_or(section).trim() == self.name;
+                    found |= inside;
+                } else if let (true, Some((name, value))) = (inside, line.split_once('=')) {
+                    self.settings.insert(name.trim().to_lowercase(), value.trim().into());
+                }
+            }
+        }
+        found
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.settings.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    pub fn has_credentials(&self) -> bool {
+        let mut names = INDIRECT.iter().chain(&["aws_access_key_id", "credential_process"]);
+        names.any(|name| self.get(name).is_some())
+    }
+
+    pub fn into_keys(self) -> Keys {
+        Keys { profile: self, held: tokio::sync::Mutex::new(None) }
+    }
+
+    /// The keys as they are now. What a command prints is never quoted, since it may hold them.
+    fn keys(mut self) -> Result<AwsCredential, String> {
+        self.read();
+        let is_indirect = INDIRECT.iter().any(|name| self.get(name).is_some());
+        let fixed = self.get("aws_access_key_id").zip(self.get("aws_secret_access_key"));
+        let (program, args) = match (fixed, self.get("credential_process")) {
+            _ if is_indirect => {
+                ("aws", vec!["configure", "export-credentials", "--profile", &self.name])
+            }
+            (Some((id, secret)), _) => {
+                let token = self.get("aws_session_token").map(String::from);
+                return Ok(AwsCredential { key_id: id.into(), secret_key: secret.into(), token });
+            }
+            (None, Some(line)) => ("sh", vec!["-c", line]),
+            (None, None) => return Err(format!("the profile `{}` has no secret key", self.name)),
+        };
+        let what = if is_indirect {
+            "`aws configure export-credentials`"
+        } else {
+            "its `credential_process`"
+        };
+        let failed =
+            |how: String| format!("the profile `{}` gives no keys: {what} {how}", self.name);
+        let output = Command::new(program).args(args).stdin(Stdio::null()).output();
+        let output = output.map_err(|error| failed(format!("cannot be run: {error}")))?;
+        if !output.status.success() {
+            return Err(failed(format!("ended with {}", output.status)));
+        }
+        let printed: Printed = serde_json::from_slice(&output.stdout)
+            .map_err(|_| failed("printed something else".into()))?;
+        let Printed { access_key_id, secret_access_key, session_token } = printed;
+        Ok(AwsCredential {
+            key_id: access_key_id,
+            secret_key: secret_access_key,
+            token: session_token,
+        })
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Printed {
+    access_key_id: String,
+    secret_access_key: String,
+    session_token: Option<String>,
+}
+
+/// A profile's keys, kept fresh.
+pub struct Keys {
+    profile: Profile,
+    held: tokio::sync::Mutex<Option<(Instant, Arc<AwsCredential>)>>,
+}
+
+impl std::fmt::Debug for Keys {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "the keys of `{}`", self.profile.name)
+    }
+}
+
+#[async_trait]
+impl CredentialProvider for Keys {
+    type Credential = AwsCredential;
+
+    async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
+        let mut held = self.held.lock().await;
+        if let Some((_, keys)) = held.as_ref().filter(|(since, _)| since.elapsed() < RENEWAL) {
+            return Ok(Arc::clone(keys));
+        }
+        let profile = self.profile.clone();
+        let keys = match (tokio::task::spawn_blocking(|| profile.keys()).await?, held.take()) {
+            (Ok(keys), _) => Arc::new(keys),
+            // The old ones may well last until the next try.
+            (Err(_), Some((_, old))) => old,
+            (Err(cause), None) => {
+                return Err(object_store::Error::Generic { store: "S3", source: cause.into() });
+            }
+        };
+        Ok(Arc::clone(&held.insert((Instant::now(), keys)).1))
+    }
+}

@@ -1,0 +1,272 @@
+//! Turns URLs with folders, globs and braces into files, by the same rules as local paths.
+//!
+//! A glob is matched a folder at a time, so that `bucket/*.jsonl` does not list the whole bucket.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use feedmill_core::{Error, Result};
+use glob::{MatchOptions, Pattern};
+
+use super::failure::{Kind, unless_missing};
+use super::{Location, Page, Site, Stat, call, open, unreadable};
+use crate::paths::{expand_after, not_among};
+use crate::{Match, Object, Prune, Reach, fetch_all, hide_secrets};
+
+type Files = Vec<(String, Stat)>;
+
+const WILDCARDS: [char; 3] = ['*', '?', '['];
+
+/// What each of `urls` names, with a match for each choice in its braces.
+pub fn list(urls: &[&str], prune: Prune) -> Result<Vec<Match>> {
+    let (mut sites, mut patterns) = (Vec::new(), Vec::new());
+    for url in urls {
+        let too_many = || format!("the braces in `{}` name too many files", hide_secrets(url));
+        for url in expand_after("", url).ok_or_else(|| Error::data(too_many()))? {
+            let (site, key) = open(&url, &sites)?;
+            if site.lists() && !sites.iter().any(|known| Arc::ptr_eq(known, &site)) {
+                sites.push(Arc::clone(&site));
+            }
+            patterns.push((site, key));
+        }
+    }
+    fetch_all(true, &patterns, |(site, key)| matches(site, key, prune))
+}
+
+impl Location {
+    /// As [`Object::names_in`]. A folder outside the site holds nothing.
+    pub fn names_in(&self, folder: &Path, all: bool) -> Result<Vec<String>> {
+        let key = folder.strip_prefix(self.site.name()).ok().filter(|_| self.site.lists());
+        let Some(key) = key else { return Ok(Vec::new()) };
+        let folder: String = key.iter().map(|name| format!("{}/", name.display())).collect();
+        let Page { files, folders, .. } = if all {
+            entries(&self.site, &folder, false)?
+        } else {
+            first_page(&self.site, &folder)
+        };
+        let keys = files.into_iter().map(|(key, _)| key);
+        let keys = keys.chain(folders.into_iter().map(|key| key + "/"));
+        Ok(keys.filter_map(|key| key.strip_prefix(&folder).map(String::from)).collect())
+    }
+}
+
+/// The file at exactly `url`. On the site of a file `beside` it, that one's commit or query holds.
+pub fn find(url: &str, beside: Option<&Location>) -> Result<Option<Object>> {
+    let same = beside.and_then(|file| Some((&file.site, url.strip_prefix(file.site.name())?)));
+    let (site, key) = match same.filter(|(site, key)| site.lists() || !key.contains('?')) {
+        Some((site, key)) => (Arc::clone(site), key.to_owned()),
+        None => open(url, &[])?,
+    };
+    let Some(key) = resolve_dots(&key) else { return Ok(None) };
+    let stat = unless_missing(stat(&site, &key)?).map_err(|f| unreadable(&*site, &key, f))?;
+    Ok(stat.map(|stat| object(&site, &key, stat)))
+}
+
+/// The key without `.` and `..`, unless it is empty or leads out of the site.
+fn resolve_dots(key: &str) -> Option<String> {
+    let mut names = Vec::new();
+    for name in key.split('/') {
+        match name {
+            "." | "" => {}
+            ".." => names.truncate(names.len().checked_sub(1)?),
+            name => names.push(name),
+        }
+    }
+    (!names.is_empty()).then(|| names.join("/"))
+}
+
+fn object(site: &Arc<dyn Site>, key: &str, stat: Stat) -> Object {
+    Location { site: Arc::clone(site), key: key.into(), stat }.into_object()
+}
+
+fn stat(site: &Arc<dyn Site>, key: &str) -> Result<super::Outcome<Stat>> {
+    let key: Arc<str> = key.into();
+    call(site, move |site| {
+        let key = Arc::clone(&key);
+        async move { site.stat(&key).await }
+    })
+}
+
+/// The files of one pattern without braces, of which there is at least one.
+fn matches(site: &Arc<dyn Site>, pattern: &str, prune: Prune) -> Result<Match> {
+    let path = |key: &str| PathBuf::from(format!("{}{key}", site.name()));
+    let named = |key: &str, stat| Match {
+        objects: vec![object(site, key, stat)],
+        ..Match::new(path(key.rsplit_once('/').map_or("", |(folder, _)| folder)), Reach::File)
+    };
+    if !site.lists() {
+        let stat = stat(site, pattern)?.map_err(|failure| {
+            let help = "a web server does not list its files: name them, as with `{000..127}.tar`";
+            let names_many = pattern.contains('*') || pattern.ends_with('/');
+            unreadable(&**site, pattern, if names_many { failure.hint(help) } else { failure })
+        })?;
+        return Ok(named(pattern, stat));
+    }
+    let names: Vec<_> = pattern.split('/').filter(|name| !name.is_empty()).collect();
+    let plain = names.iter().take_while(|name| !name.contains(WILDCARDS)).count();
+    let (root, rest) = (names[..plain].join("/"), &names[plain..]);
+    let (files, reach) = match rest {
+        [] => (literal(site, &root)?, Reach::Folder),
+        _ => (walk(site, "", &names, prune)?, Reach::Glob(rest.join("/"))),
+    };
+    if let [(key, stat)] = &files[..]
+        && *key == root
+    {
+        return Ok(named(key, stat.clone()));
+    }
+    let mut found = Match::new(path(&root), reach);
+    found.has_seen_all |=
+        rest.first() == Some(&"**") || rest.iter().all(|name| name.starts_with('*'));
+    for (key, stat) in files {
+        if key.ends_with('/') {
+            found.pruned.push(path(&key));
+            continue;
+        }
+        // A name that the pattern spells out is never pruned.
+        let is_pruned = |name: &&str| prune(name) && !rest.contains(name);
+        let below = key.split('/').skip(plain);
+        match below.clone().find(is_pruned) {
+            None => found.objects.push(object(site, &key, stat)),
+            Some(name) => {
+                let folders = below.take_while(|other| *other != name);
+                found.pruned.push(found.root.join(PathBuf::from_iter(folders)).join(name));
+            }
+        }
+    }
+    found.pruned.dedup();
+    if found.objects.is_empty() { Err(no_match(site, pattern, prune)) } else { Ok(found) }
+}
+
+/// The file `key`, or else all in the folder of that name.
+fn literal(site: &Arc<dyn Site>, key: &str) -> Result<Files> {
+    if key.is_empty() {
+        return all_in(site, "");
+    }
+    let stat = match stat(site, key)? {
+        Ok(stat) if stat.size > 0 => return Ok(vec![(key.into(), stat)]),
+        // Some stores show a folder as an empty file, and some deny what they do not have.
+        Ok(empty) => Ok(Some(empty)),
+        Err(failure) if matches!(failure.kind, Kind::Missing | Kind::Denied) => {
+            unless_missing(Err(failure))
+        }
+        Err(failure) => return Err(unreadable(&**site, key, failure)),
+    };
+    match (all_in(site, &format!("{key}/")), stat) {
+        (Ok(files), _) if !files.is_empty() => Ok(files),
+        (_, Ok(Some(empty))) => Ok(vec![(key.into(), empty)]),
+        (Ok(_), Err(denied)) => Err(unreadable(&**site, key, denied)),
+        (listed, _) => listed,
+    }
+}
+
+/// What the parts of a glob match in `folder`, which is empty or ends with a slash. The folders
+/// that are pruned on the way come too, with a slash at their end.
+fn walk(site: &Arc<dyn Site>, folder: &str, names: &[&str], prune: Prune) -> Result<Files> {
+    let Some((&name, rest)) = names.split_first() else { return all_in(site, folder) };
+    if !name.contains(WILDCARDS) && !rest.is_empty() {
+        return walk(site, &format!("{folder}{name}/"), rest, prune);
+    }
+    let text = if name == "**" { names.join("/") } else { name.into() };
+    let glob = Pattern::new(&text).map_err(|error| {
+        Error::data(format!("`{}{folder}{text}` is no valid glob: {}", site.name(), error.msg))
+    });
+    let options = MatchOptions {
+        require_literal_separator: true,
+        require_literal_leading_dot: true,
+        ..MatchOptions::new()
+    };
+    let is_match = |glob: &Pattern, key: &str| glob.matches_with(&key[folder.len()..], options);
+    if name == "**" {
+        let (glob, mut files) = (glob?, all_in(site, folder)?);
+        files.retain(|(key, _)| {
+            let ends = key.match_indices('/').map(|(at, _)| at).chain([key.len()]);
+            // The caller notes the folders that it prunes, such as a table's log.
+            key[folder.len()..].split('/').any(|name| prune(name) && !rest.contains(&name))
+                || ends.filter(|&end| end > folder.len()).any(|end| is_match(&glob, &key[..end]))
+        });
+        return Ok(files);
+    }
+    let start = name.split(WILDCARDS).next().unwrap_or_default();
+    let Page { mut files, mut folders, .. } = entries(site, &format!("{folder}{start}"), false)?;
+    // Brackets in a name that exists are no wildcards.
+    let is_named = |key: &str| key[folder.len()..] == *name;
+    let exists = files.iter().map(|(key, _)| key).chain(&folders).any(|key| is_named(key));
+    let glob = if exists { None } else { Some(glob?) };
+    let is_wanted = |key: &str| match &glob {
+        Some(glob) => is_match(glob, key) && !prune(&key[folder.len()..]),
+        None => is_named(key),
+    };
+    files.retain(|(key, _)| rest.is_empty() && is_wanted(key));
+    let pruned = folders.iter().filter(|key| prune(&key[folder.len()..]) && !is_named(key));
+    files.extend(pruned.map(|key| (format!("{key}/"), Stat::new(0, None))));
+    folders.retain(|key| is_wanted(key));
+    let deeper =
+        fetch_all(true, &folders, |folder| walk(site, &format!("{folder}/"), rest, prune))?;
+    files.extend(deeper.into_iter().flatten());
+    Ok(files)
+}
+
+/// All files under `folder`.
+fn all_in(site: &Arc<dyn Site>, folder: &str) -> Result<Files> {
+    Ok(entries(site, folder, true)?.files)
+}
+
+/// All pages of a listing, without the empty objects that consoles make to stand for folders.
+pub(super) fn entries(site: &Arc<dyn Site>, prefix: &str, deep: bool) -> Result<Page> {
+    let mut all = Page::default();
+    loop {
+        let place = Arc::new((prefix.to_owned(), all.next.take()));
+        let asked = Arc::clone(&place);
+        let page = call(site, move |site| {
+            let place = Arc::clone(&asked);
+            async move { site.page(&place.0, deep, place.1.as_deref()).await }
+        });
+        let Page { files, folders, next } = page?.map_err(|failure| {
+            failure.into_error("cannot be listed").in_file(format!("{}{prefix}", site.name()))
+        })?;
+        all.files.extend(files.into_iter().filter(|(key, _)| key.starts_with(prefix)));
+        all.folders.extend(folders.into_iter().filter(|key| key.starts_with(prefix)));
+        all.next = next.filter(|next| !next.is_empty());
+        if all.next.is_none() {
+            break;
+        } else if all.next == place.1 {
+            let cause = "cannot be listed: the server sends the same page again and again";
+            return Err(Error::data(cause).in_file(format!("{}{prefix}", site.name())));
+        }
+    }
+    let parents = all.files.iter().filter_map(|(key, _)| Some(key.rsplit_once('/')?.0));
+    let folders: HashSet<String> = HashSet::<&str>::from_iter(parents)
+        .into_iter()
+        .flat_map(|key| Path::new(key).ancestors().filter_map(Path::to_str).map(String::from))
+        .chain(all.folders.iter().cloned())
+        .collect();
+    let is_folder = |key: &String| folders.contains(key) || Path::new(key).extension().is_none();
+    all.files.retain(|(key, stat)| stat.size > 0 || !is_folder(key));
+    Ok(all)
+}
+
+/// The start of a shallow listing, or nothing if it cannot be had.
+fn first_page(site: &Arc<dyn Site>, prefix: &str) -> Page {
+    let prefix: Arc<str> = prefix.into();
+    let page = call(site, move |site| {
+        let prefix = Arc::clone(&prefix);
+        async move { site.page(&prefix, false, None).await }
+    });
+    page.ok().and_then(Result::ok).unwrap_or_default()
+}
+
+fn no_match(site: &Arc<dyn Site>, pattern: &str, prune: Prune) -> Error {
+    let plain = pattern.trim_end_matches('/').split(WILDCARDS).next().unwrap_or_default();
+    let (folder, rest) = pattern.split_at(plain.rfind('/').map_or(0, |at| at + 1));
+    let Page { files, folders, .. } = first_page(site, folder);
+    let keys = files.into_iter().map(|(key, _)| key).chain(folders);
+    let names = keys.filter_map(|key| Some(key.strip_prefix(folder)?.to_owned()));
+    let names = names.filter(|name: &String| !prune(name)).collect();
+    not_among(
+        &format!("{}{pattern}", site.name()),
+        &format!("{}{folder}", site.name()),
+        rest,
+        names,
+    )
+}

@@ -1,0 +1,65 @@
+//! A folder in a bucket, to write into. An upload is one request, so it is whole or not there.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use feedmill_core::{Error, Result};
+
+use super::failure::unless_missing;
+use super::listing::entries;
+use super::{Bucket, Failure, Page, Site, call, unreadable};
+use crate::hide_secrets;
+
+pub struct Prefix {
+    bucket: Arc<Bucket>,
+    /// Empty, or ending with a slash.
+    folder: String,
+}
+
+impl Prefix {
+    pub fn new(url: &str) -> Result<Prefix> {
+        if ["http://", "https://", "hf://"].iter().any(|scheme| url.starts_with(scheme)) {
+            let error = Error::recipe(format!("`{}` can only be read", hide_secrets(url)));
+            return Err(error.hint("write to a local folder, or to `s3://`, `gs://` or `az://`"));
+        }
+        let (bucket, key) = Bucket::of(url)?;
+        let folder = key.split('/').filter(|name| !name.is_empty()).map(|name| format!("{name}/"));
+        Ok(Prefix { bucket: Arc::new(bucket), folder: folder.collect() })
+    }
+
+    fn key(&self, name: &str) -> Arc<str> {
+        format!("{}{name}", self.folder).into()
+    }
+
+    pub fn entries(&self, start: &str) -> Result<Vec<(String, u64)>> {
+        let site: Arc<dyn Site> = self.bucket.clone();
+        let Page { files, folders, .. } = entries(&site, &self.key(start), false)?;
+        let files = files.into_iter().map(|(key, stat)| (key, stat.size));
+        let all = files.chain(folders.into_iter().map(|key| (key, 0)));
+        Ok(all.map(|(key, size)| (key[self.folder.len()..].into(), size)).collect())
+    }
+
+    pub fn get(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        let key = self.key(name);
+        let content = call(&self.bucket, move |bucket| bucket.get_whole(Arc::clone(&key)))?;
+        unless_missing(content)
+            .map_err(|failure| unreadable(&*self.bucket, &self.key(name), failure))
+    }
+
+    pub fn put(&self, name: &str, content: Vec<u8>, replace: bool) -> Result<()> {
+        let (key, content) = (self.key(name), Bytes::from(content));
+        call(&self.bucket, move |bucket| bucket.put(Arc::clone(&key), content.clone(), replace))?
+            .map_err(|failure| self.unwritable(name, failure))
+    }
+
+    pub fn remove(&self, name: &str) -> Result<()> {
+        let key = self.key(name);
+        let removed = call(&self.bucket, move |bucket| bucket.delete(Arc::clone(&key)))?;
+        unless_missing(removed).map(drop).map_err(|failure| self.unwritable(name, failure))
+    }
+
+    fn unwritable(&self, name: &str, failure: Failure) -> Error {
+        let path = format!("{}{}", self.bucket.name(), self.key(name));
+        failure.into_error("cannot be written").in_file(path)
+    }
+}
