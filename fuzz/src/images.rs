@@ -2,25 +2,25 @@
 
 use feedmill_image::pillow::Filter;
 use feedmill_image::{
-    Alpha, Chain, DecodeOptions, Format, Image, Method, Rect, Resampler, Size, decode,
+    Alpha, Chain, DecodeOptions, Image, ImageFormat, Method, Rect, Resampler, Size, decode,
     decode_region, library_jpeg, library_png,
 };
 
 use crate::checksums;
 
 /// The file, if it is of `format` and states a small size, with the options and the region.
-fn choose(input: &[u8], format: Format) -> Option<(&[u8], DecodeOptions, Size, Rect)> {
+fn choose(input: &[u8], format: ImageFormat) -> Option<(&[u8], DecodeOptions, Size, Rect)> {
     let (file, &[flags, top, left, height, width]) = input.split_last_chunk()?;
     let options = DecodeOptions {
         channels: [3, 0, 1, 4][usize::from(flags % 4)],
         precise: flags & 4 != 0,
-        exif: flags & 8 != 0 && format == Format::Tiff,
+        exif: flags & 8 != 0 && format == ImageFormat::Tiff,
         alpha: if flags & 32 != 0 { Alpha::OverWhite } else { Alpha::Drop },
-        page: usize::from(flags & 16 != 0 && format == Format::Tiff),
+        page: usize::from(flags & 16 != 0 && format == ImageFormat::Tiff),
         max_pixels: 1 << 15,
         ..DecodeOptions::default()
     };
-    Format::of(file).filter(|found| *found == format)?;
+    ImageFormat::of(file).filter(|found| *found == format)?;
     let size = feedmill_image::size(file, &options).ok()?;
     let (top, left) = (usize::from(top) % size.height, usize::from(left) % size.width);
     let height = 1 + usize::from(height) % (size.height - top);
@@ -47,7 +47,7 @@ fn check_region(file: &[u8], options: &DecodeOptions, region: Rect, whole: Image
 /// The whole image and a region of it have libjpeg-turbo's pixels, bit for bit.
 pub fn jpeg(input: &[u8]) {
     assert_eq!(feedmill_image::slow_jpeg_reason(), None);
-    let Some((file, options, size, region)) = choose(input, Format::Jpeg) else { return };
+    let Some((file, options, size, region)) = choose(input, ImageFormat::Jpeg) else { return };
     let ours = decode(file, &options);
     _ = decode_region(file, &options, region);
     let theirs = library_jpeg(file, &options, size.whole());
@@ -61,7 +61,7 @@ pub fn jpeg(input: &[u8]) {
 pub fn png(input: &[u8]) {
     let mut input = input.to_vec();
     checksums::png(&mut input);
-    let Some((file, options, _, region)) = choose(&input, Format::Png) else { return };
+    let Some((file, options, _, region)) = choose(&input, ImageFormat::Png) else { return };
     let ours = decode(file, &options);
     _ = decode_region(file, &options, region);
     if let Ok(whole) = library_png(file, &options) {
@@ -71,7 +71,7 @@ pub fn png(input: &[u8]) {
 }
 
 pub fn tiff(input: &[u8]) {
-    let Some((file, options, size, region)) = choose(input, Format::Tiff) else { return };
+    let Some((file, options, size, region)) = choose(input, ImageFormat::Tiff) else { return };
     _ = feedmill_image::page_count(file);
     if let Ok(whole) = decode(file, &options) {
         assert_eq!(whole.size(), size);

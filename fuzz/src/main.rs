@@ -20,7 +20,7 @@ mod variants;
 
 use std::sync::LazyLock;
 
-use feedmill_page::Format as Ocr;
+use feedmill_page::OcrFormat;
 
 type Target = fn(&[u8]);
 
@@ -40,9 +40,9 @@ const TARGETS: &[(&str, Target)] = &[
     ("sentencepiece", tokens::sentencepiece),
     ("tokenizer", tokens::fast_paths),
     ("textract", pages::textract),
-    ("hocr", |input| drop(pages::parse(Ocr::Hocr, &[input]))),
-    ("alto", |input| drop(pages::parse(Ocr::Alto, &[input]))),
-    ("tesseract", |input| drop(pages::parse(Ocr::Tesseract, &[input]))),
+    ("hocr", |input| drop(pages::parse(OcrFormat::Hocr, &[input]))),
+    ("alto", |input| drop(pages::parse(OcrFormat::Alto, &[input]))),
+    ("tesseract", |input| drop(pages::parse(OcrFormat::Tesseract, &[input]))),
     ("tiff", images::tiff),
     ("jpeg", images::jpeg),
     ("png", images::png),

@@ -1,10 +1,10 @@
 //! The OCR formats.
 
-use feedmill_page::{Format, Page};
+use feedmill_page::{OcrFormat, Page};
 
 /// Each word is text, with a line and a box that is in order and on the grid.
-pub fn parse(format: Format, parts: &[&[u8]]) -> Option<Vec<Page>> {
-    _ = Format::detect(parts[0]);
+pub fn parse(format: OcrFormat, parts: &[&[u8]]) -> Option<Vec<Page>> {
+    _ = OcrFormat::detect(parts[0]);
     let pages = format.parse(parts).ok()?;
     for page in &pages {
         assert_eq!([page.boxes.len(), page.lines.len()], [page.words().len(); 2]);
@@ -23,7 +23,7 @@ pub fn textract(input: &[u8]) {
     let padded = |spaces: usize| {
         let pad = |part: &[u8]| [&vec![b' '; spaces], part].concat();
         let parts: Vec<_> = input.split(|&byte| byte == 0).map(pad).collect();
-        parse(Format::Textract, &Vec::from_iter(parts.iter().map(Vec::as_slice)))
+        parse(OcrFormat::Textract, &Vec::from_iter(parts.iter().map(Vec::as_slice)))
     };
     assert_eq!(padded(1), padded(2 + input.len() % 63));
 }

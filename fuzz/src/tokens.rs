@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use feedmill_text::dictionary::{Dictionary, words};
-use feedmill_text::tokenizer::{Library, Tokenizer};
+use feedmill_text::tokenizer::{SentencePieceLibrary, Tokenizer};
 
 use crate::fixtures;
 use crate::variants::{self, Pair};
@@ -25,7 +25,8 @@ pub fn dictionary(input: &[u8]) {
 
 /// A model that loads gives ids of its own for any bytes.
 pub fn sentencepiece(input: &[u8]) {
-    let library = [Library::SentencePiece, Library::TensorFlowText][input.len() % 2];
+    let library = [SentencePieceLibrary::SentencePiece, SentencePieceLibrary::TensorFlowText]
+        [input.len() % 2];
     let Ok(model) = Tokenizer::from_sentencepiece(Path::new("a.model"), input, library, &[]) else {
         return;
     };

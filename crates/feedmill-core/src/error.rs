@@ -97,7 +97,7 @@ impl Error {
         error
     }
 
-    /// Says what to do about it.
+    /// Adds what the user can do about the error.
     #[must_use]
     pub fn with_help(mut self, help: impl Into<Option<String>>) -> Error {
         self.0.help = help.into().or(self.0.help);
@@ -151,7 +151,7 @@ impl Error {
         self
     }
 
-    /// Whose fault it is.
+    /// Whose fault the error is.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
     }
@@ -161,17 +161,17 @@ impl Error {
         &self.0.cause
     }
 
-    /// What to do about it.
+    /// What the user can do about the error.
     pub fn help(&self) -> Option<&str> {
         self.0.help.as_deref()
     }
 
-    /// Where in the data it is.
+    /// Where in the data the error is.
     pub fn place(&self) -> Option<&Place> {
         self.0.place.as_ref()
     }
 
-    /// The step that met it.
+    /// The step that met the error.
     pub fn step(&self) -> Option<&str> {
         self.0.step.as_deref()
     }

@@ -1,13 +1,14 @@
 //! The set of fields that later steps use, so that a reader can pass over the rest.
 
 use crate::Name;
-use crate::lookup::FEW;
+use crate::name::FEW;
 
 /// A set of top-level field names, or everything but such a set.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fields {
-    /// In sorted order.
+    /// The names, sorted.
     names: Vec<Name>,
+    /// Whether the set is every field except `names`.
     inverted: bool,
 }
 
@@ -30,12 +31,12 @@ impl Fields {
         self.names.binary_search_by(|other| other.as_str().cmp(name))
     }
 
-    /// Whether `name` was asked for by name, and not only as one of all.
+    /// Whether the set names `name` itself, as opposed to holding it because it holds every field.
     pub fn lists(&self, name: &str) -> bool {
         !self.inverted && self.contains(name)
     }
 
-    /// The set with the field `path`, and with the one that it would be nested in.
+    /// The set with the field `path`, and with the top-level field that `path` may be nested in.
     #[must_use]
     pub fn with(self, path: &str) -> Fields {
         let outer = path.split('/').next().unwrap_or(path);
@@ -61,7 +62,7 @@ impl Fields {
     fn set(mut self, name: &str, present: bool) -> Fields {
         match (self.search(name), present != self.inverted) {
             (Err(at), true) => self.names.insert(at, name.into()),
-            (Ok(at), false) => drop(self.names.remove(at)),
+            (Ok(at), false) => _ = self.names.remove(at),
             _ => {}
         }
         self

@@ -1,13 +1,12 @@
 //! Values, records, schemas, randomness and errors: what every other Feedmill crate shares.
 
-mod alarm;
 mod array;
 mod error;
 mod fields;
 mod filling;
 mod limits;
-mod lookup;
 pub mod memory;
+mod name;
 pub mod panics;
 pub mod prefetch;
 pub mod process;
@@ -16,16 +15,15 @@ mod record;
 mod schema;
 pub mod simd;
 pub mod text;
-mod value;
+mod warning;
 pub mod wording;
 
-pub use alarm::Alarm;
 pub use array::{Array, DType, Data, Element};
 pub use error::{Error, ErrorKind, Place, Result};
 pub use fields::Fields;
 pub use filling::Filling;
 pub use limits::Limits;
-pub use lookup::Lookup;
-pub use record::{Name, Record};
+pub use name::{Name, NameIndex};
+pub use record::{Record, Value};
 pub use schema::Schema;
-pub use value::Value;
+pub use warning::WarningSlot;

@@ -25,7 +25,7 @@ impl Default for Limits {
 }
 
 impl Limits {
-    /// The limits of a pipeline without a `limits` step. That on pixels is where Pillow stops.
+    /// The limits of a pipeline without a `limits` step. The pixel limit is Pillow's.
     pub const DEFAULT: Limits = Limits {
         record_bytes: 256 << 20,
         decompressed_bytes: 1 << 30,
@@ -34,7 +34,7 @@ impl Limits {
         recipe_depth: 32,
     };
 
-    /// The error for what is past the limit `name`.
+    /// The error for input that exceeds the limit `name`.
     pub fn passed(name: &str, cause: impl Into<String>) -> Error {
         Error::data(cause).with_help(format!("if that is meant, add the step `limits({name}=...)`"))
     }

@@ -16,11 +16,10 @@ static CAPACITY: LazyLock<u64> = LazyLock::new(|| {
     pages.saturating_mul(page_size).min(address_space.rlim_cur)
 });
 
-/// A loader holds this many of its rows or batches at the least: one that it is making, one that is
-/// ready, and one that the caller has.
+/// The fewest rows or batches that a loader holds: one being made, one ready, and the caller's.
 const HELD: u64 = 3;
 
-/// Checks that a loader can hold values of so many `bytes`. `what` names one, as in "a batch".
+/// Checks that a loader can hold values of so many `bytes`. `what` names such a value, as in "a batch".
 pub fn check(bytes: u64, what: impl std::fmt::Display) -> Result<()> {
     if bytes <= *CAPACITY / HELD {
         return Ok(());

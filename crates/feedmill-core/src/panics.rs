@@ -1,4 +1,4 @@
-//! Calls into libraries that meet some damaged files with a panic.
+//! Calls into libraries that panic on some damaged files.
 
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};

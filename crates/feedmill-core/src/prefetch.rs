@@ -6,14 +6,14 @@ pub fn prefetch<T>(value: &T) {
     fetch(std::ptr::from_ref(value).cast());
 }
 
-/// The same for the line that a loop which writes at `place` will reach a little later.
+/// Prefetches the cache line that a loop which is writing at `place` will reach a little later.
 #[inline(always)]
 pub fn prefetch_beyond<T>(place: *const T) {
     const BYTES_AHEAD: usize = 2048;
     fetch(place.cast::<i8>().wrapping_add(BYTES_AHEAD));
 }
 
-/// Any address will do, since a prefetch never faults.
+/// Prefetches `address`, which need not be valid, since a prefetch never faults.
 #[inline(always)]
 fn fetch(address: *const i8) {
     // SAFETY: SSE is part of x86-64, and a prefetch has no effect on memory.
@@ -34,7 +34,7 @@ fn fetch(address: *const i8) {
     let _ = address;
 }
 
-/// The same for the first items of a slice, after which the CPU's own prefetcher takes over.
+/// Prefetches the first items of a slice, after which the CPU's own prefetcher takes over.
 #[inline(always)]
 pub fn prefetch_start<T>(items: &[T]) {
     const LINES: usize = 32;

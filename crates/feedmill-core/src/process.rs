@@ -38,7 +38,7 @@ pub use std::process::id;
 /// A cache that starts anew in a child of `fork`, where its locks may be held by threads that are not
 /// there. The child never touches its parent's, not even to drop it.
 pub struct PerProcess<T> {
-    /// Null, or a box with the id of the process that made it.
+    /// Null, or the boxed value with the id of the process that made it.
     current: AtomicPtr<(u32, T)>,
     /// One thread may make the value and another drop it, as in an `Arc`.
     owns: PhantomData<std::sync::Arc<T>>,
@@ -70,7 +70,7 @@ impl<T: Default> Deref for PerProcess<T> {
             }
             let fresh = Box::into_raw(Box::new((id, T::default())));
             if self.current.compare_exchange(seen, fresh, Ordering::AcqRel, order).is_err() {
-                // SAFETY: no one else has seen it.
+                // SAFETY: `fresh` was never stored, so no other thread has seen it.
                 drop(unsafe { Box::from_raw(fresh) });
             }
         }
@@ -80,7 +80,7 @@ impl<T: Default> Deref for PerProcess<T> {
 impl<T> Drop for PerProcess<T> {
     fn drop(&mut self) {
         let current = *self.current.get_mut();
-        // SAFETY: it is null or a box, to which no reference is left.
+        // SAFETY: `current` is null or a box, to which no reference is left.
         unsafe {
             if current.as_ref().is_some_and(|(owner, _)| *owner == id()) {
                 drop(Box::from_raw(current));

@@ -106,7 +106,7 @@ impl Permutation {
         Permutation { len, half_bits: bits.div_ceil(2).max(3), key }
     }
 
-    /// What stands at `index`, which must be below the length.
+    /// The permuted value of `index`, which must be below the length.
     pub fn get(&self, mut index: u64) -> u64 {
         assert!(index < self.len, "index outside the permutation");
         let mask = (1u64 << self.half_bits) - 1;

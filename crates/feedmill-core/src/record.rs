@@ -1,13 +1,13 @@
 //! A record: names mapped to values, in the order in which they were set.
 
+mod value;
+
 use std::collections::HashMap;
 use std::fmt;
 
-use crate::lookup::FEW;
-use crate::{Error, Result, Value};
-
-/// A field's name. Short ones are copied without allocating.
-pub type Name = smol_str::SmolStr;
+pub use self::value::Value;
+use crate::name::FEW;
+use crate::{Error, Name, Result};
 
 /// Named values. Most records have few fields, which are searched in order.
 #[derive(Clone, Default)]

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Lookup, Name, Record, Value};
+use crate::{Name, NameIndex, Record, Value};
 
 /// Each field seen, with its type in words. Nested fields are named `outer/inner`.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -20,12 +20,12 @@ struct Type {
 impl Schema {
     /// What `records` have in common.
     pub fn of<'a>(records: impl IntoIterator<Item = &'a Record>) -> Schema {
-        let (mut schema, mut lookup) = (Schema::default(), Lookup::default());
+        let (mut schema, mut lookup) = (Schema::default(), NameIndex::default());
         records.into_iter().for_each(|record| schema.add("", record, &mut lookup));
         schema
     }
 
-    fn add(&mut self, prefix: &str, record: &Record, lookup: &mut Lookup) {
+    fn add(&mut self, prefix: &str, record: &Record, lookup: &mut NameIndex) {
         for (name, value) in record.iter() {
             let path = format!("{prefix}{name}");
             let plain = |name| Type { name, shape: Vec::new() };

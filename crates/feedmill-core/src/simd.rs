@@ -12,9 +12,9 @@ pub fn has_avx2() -> bool {
     has!("avx2") && has!("bmi1") && has!("bmi2") && has!("popcnt")
 }
 
-/// Whether a batch is sooner written past the caches than through them.
+/// Whether non-temporal stores, which bypass the caches, write a batch faster than plain stores.
 ///
-/// It is not on Intel's Skylake, Cascade Lake and Cooper Lake servers, which share one model number.
+/// They do not on Intel's Skylake, Cascade Lake and Cooper Lake servers, which share one model number.
 #[cfg(target_arch = "x86_64")]
 #[inline]
 pub fn streams_well() -> bool {
@@ -23,7 +23,7 @@ pub fn streams_well() -> bool {
 
     /// Family 6 and model 0x55, with the stepping left out.
     const SKYLAKE_SERVER: u32 = 0x0005_0650;
-    // Asking takes a virtual machine microseconds. A lock would not survive a `fork`.
+    // CPUID takes microseconds in a virtual machine, so it is cached. A lock would not survive `fork`.
     static SIGNATURE: AtomicU32 = AtomicU32::new(0);
     if SIGNATURE.load(Relaxed) == 0 {
         SIGNATURE.store(std::arch::x86_64::__cpuid(1).eax, Relaxed);
@@ -31,7 +31,7 @@ pub fn streams_well() -> bool {
     SIGNATURE.load(Relaxed) & !0xf != SKYLAKE_SERVER
 }
 
-/// Whether a batch is sooner written past the caches, which only x86-64 code here can do.
+/// Whether non-temporal stores write a batch faster. Feedmill uses them only on x86-64.
 #[cfg(not(target_arch = "x86_64"))]
 pub fn streams_well() -> bool {
     false
@@ -67,7 +67,7 @@ pub fn append<T>(out: &mut Vec<T>, count: usize, item: impl Fn(usize) -> T) {
             }
         },
     );
-    // SAFETY: that many more items were just written.
+    // SAFETY: the loop wrote the first `count` spare items.
     unsafe { out.set_len(out.len() + count) };
 }
 
@@ -85,7 +85,7 @@ pub(crate) fn widen(ids: &[i32], out: &mut Vec<i64>) {
             }
         },
     );
-    // SAFETY: that many more items were just written.
+    // SAFETY: the loop wrote eight spare items for each of `lines`.
     unsafe { out.set_len(out.len() + 8 * lines.len()) };
     out.extend(rest.iter().map(|&id| i64::from(id)));
 }

@@ -59,17 +59,20 @@ pub fn count(number: u64, noun: &str) -> String {
 
 /// Whether a character moves the cursor, starts an escape sequence, reorders the text around it, or
 /// hides. Joiners are left alone, since scripts and emoji are spelt with them.
-fn is_unsafe(c: char) -> bool {
+fn is_unprintable(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{61C}' | '\u{200B}' | '\u{200E}' | '\u{200F}' | '\u{FEFF}')
         || matches!(c, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
 }
 
 fn escaping(text: &str, escape: fn(char) -> String) -> Cow<'_, str> {
-    if !text.contains(is_unsafe) {
+    if !text.contains(is_unprintable) {
         return text.into();
     }
-    text.chars().map(|c| if is_unsafe(c) { escape(c) } else { c.into() }).collect::<String>().into()
+    text.chars()
+        .map(|c| if is_unprintable(c) { escape(c) } else { c.into() })
+        .collect::<String>()
+        .into()
 }
 
 /// `text` on one line, with its control codes written as escapes.
@@ -77,12 +80,12 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     escaping(text, |c| c.escape_default().to_string())
 }
 
-/// The same for a text of several lines, which stay lines.
+/// `text` with its control codes written as escapes, except for its line feeds.
 pub fn printable_lines(text: &str) -> String {
     text.split('\n').map(printable).collect::<Vec<_>>().join("\n")
 }
 
-/// The same for JSON without white space, which may hold some control codes as they are.
+/// Compact `json` with the control codes that JSON allows in strings written as `\u` escapes.
 pub fn printable_json(json: &str) -> String {
     escaping(json, |c| format!("\\u{:04x}", c as u32)).into_owned()
 }

@@ -7,7 +7,7 @@ use feedmill_core::random::{Key, Rng};
 use feedmill_core::{DType, Data, Result};
 use feedmill_image::pillow::Filter;
 use feedmill_image::{
-    Alpha, Chain, DecodeOptions, Format, InceptionBox, Method, Resampler, Scale, Size,
+    Alpha, Chain, DecodeOptions, ImageFormat, InceptionBox, Method, Resampler, Scale, Size,
 };
 
 const ROUNDS: usize = 5;
@@ -50,7 +50,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     for entry in std::fs::read_dir(folder)? {
         files.push(std::fs::read(entry?.path())?);
     }
-    files.retain(|file| Format::of(file).is_some());
+    files.retain(|file| ImageFormat::of(file).is_some());
     files.sort();
     let mut batch = Data::with_capacity(DType::F32, 0);
     for work in WORK.into_iter().filter(|&work| only.as_deref().is_none_or(|only| only == work)) {

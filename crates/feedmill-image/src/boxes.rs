@@ -6,14 +6,14 @@ use feedmill_core::{Error, Result};
 use crate::{Rect, Size};
 
 /// Where a random box gets its numbers.
-pub trait Draws {
+pub trait RandomSource {
     /// Uniform in `[0, 1)`.
     fn uniform(&mut self) -> f32;
     /// Uniform in `0..n`.
     fn index(&mut self, n: usize) -> usize;
 }
 
-impl Draws for Rng {
+impl RandomSource for Rng {
     fn uniform(&mut self) -> f32 {
         (self.bits() >> 40) as f32 / (1 << 24) as f32
     }
@@ -38,11 +38,11 @@ fn round(x: f32) -> usize {
 
 impl InceptionBox {
     /// A box of an image of `size`: all of it, if a hundred tries find none.
-    pub fn draw(&self, size: Size, draws: &mut impl Draws) -> Rect {
+    pub fn draw(&self, size: Size, draws: &mut impl RandomSource) -> Rect {
         (0..100).find_map(|_| self.attempt(size, draws)).unwrap_or(size.whole())
     }
 
-    fn attempt(&self, size: Size, draws: &mut impl Draws) -> Option<Rect> {
+    fn attempt(&self, size: Size, draws: &mut impl RandomSource) -> Option<Rect> {
         let [least, most] = self.area.map(|share| share * size.width as f32 * size.height as f32);
         let ratio = draws.uniform() * (self.ratio[1] - self.ratio[0]) + self.ratio[0];
         let width_of = |height: usize| round(height as f32 * ratio);
@@ -91,7 +91,7 @@ impl Size {
     ///
     /// # Errors
     /// None fits.
-    pub fn random_box(self, crop: Size, draws: &mut impl Draws) -> Result<Rect> {
+    pub fn random_box(self, crop: Size, draws: &mut impl RandomSource) -> Result<Rect> {
         let room = self.room_for(crop)?;
         Ok(Rect::new(draws.index(room.height + 1), draws.index(room.width + 1), crop))
     }

@@ -2,7 +2,7 @@
 
 use feedmill_core::Element;
 
-use crate::{Rect, Size, View};
+use crate::{ImageView, Rect, Size};
 
 /// The largest size in about the proportions of `size` that has at most `most` square patches, or
 /// `None` if that takes a scale below `precision`. The scale stays below 100.
@@ -45,7 +45,7 @@ pub fn grid(size: Size, patch: Size, stride: Size) -> Size {
 }
 
 /// The patches of [`grid`], row by row, each with its own rows end to end.
-pub fn cut<T: Element>(image: View<T>, patch: Size, stride: Size) -> Vec<T> {
+pub fn cut<T: Element>(image: ImageView<T>, patch: Size, stride: Size) -> Vec<T> {
     let grid = grid(image.size(), patch, stride);
     let mut patches = Vec::with_capacity(grid.area() * patch.area() * image.channels());
     for (y, x) in (0..grid.height).flat_map(|y| (0..grid.width).map(move |x| (y, x))) {

@@ -14,7 +14,7 @@ pub struct Image<T = u8> {
 
 /// A borrowed image, or a box of one.
 #[derive(Clone, Copy, Debug)]
-pub struct View<'a, T = u8> {
+pub struct ImageView<'a, T = u8> {
     size: Size,
     channels: usize,
     stride: usize,
@@ -39,9 +39,9 @@ impl<T: Element> Image<T> {
     /// The image that a field holds, without a copy.
     ///
     /// # Errors
-    /// As [`View::of`].
+    /// As [`ImageView::of`].
     pub fn from_value(value: Value) -> Result<Image<T>> {
-        let View { size, channels, .. } = View::<T>::of(&value)?;
+        let ImageView { size, channels, .. } = ImageView::<T>::of(&value)?;
         Ok(Image::new(size, channels, value.into_array()?.into_vec()?))
     }
 
@@ -71,8 +71,8 @@ impl<T: Element> Image<T> {
     }
 
     /// Borrows it.
-    pub fn view(&self) -> View<'_, T> {
-        View::new(self.size, self.channels, &self.pixels)
+    pub fn view(&self) -> ImageView<'_, T> {
+        ImageView::new(self.size, self.channels, &self.pixels)
     }
 }
 
@@ -88,35 +88,40 @@ impl<T: Element> From<Image<T>> for Value {
     }
 }
 
-impl<'a, T: Element> View<'a, T> {
+impl<'a, T: Element> ImageView<'a, T> {
     /// A view of rows with no gaps.
     ///
     /// # Panics
     /// There are too few pixels.
-    pub fn new(size: Size, channels: usize, pixels: &'a [T]) -> View<'a, T> {
-        View::strided(size, channels, size.width * channels, pixels)
+    pub fn new(size: Size, channels: usize, pixels: &'a [T]) -> ImageView<'a, T> {
+        ImageView::strided(size, channels, size.width * channels, pixels)
     }
 
     /// A view of rows that start `stride` values apart.
     ///
     /// # Panics
     /// There are too few pixels.
-    pub fn strided(size: Size, channels: usize, stride: usize, pixels: &'a [T]) -> View<'a, T> {
+    pub fn strided(
+        size: Size,
+        channels: usize,
+        stride: usize,
+        pixels: &'a [T],
+    ) -> ImageView<'a, T> {
         let needed = size.height.checked_sub(1).map_or(0, |y| y * stride + size.width * channels);
         assert!(pixels.len() >= needed, "size and pixels disagree");
-        View { size, channels, stride, pixels }
+        ImageView { size, channels, stride, pixels }
     }
 
     /// The image that a field holds.
     ///
     /// # Errors
     /// The value is no array of `T` with a height, a width and channels, or has no pixels.
-    pub fn of(value: &'a Value) -> Result<View<'a, T>> {
+    pub fn of(value: &'a Value) -> Result<ImageView<'a, T>> {
         if let Value::Array(array) = value
             && let (&[height, width, channels], Some(pixels)) = (array.shape(), array.items())
             && !pixels.is_empty()
         {
-            return Ok(View::new(Size::new(height, width), channels, pixels));
+            return Ok(ImageView::new(Size::new(height, width), channels, pixels));
         }
         Err(not_an_image(value, &format!("a {} image", T::DTYPE)))
     }
@@ -147,10 +152,10 @@ impl<'a, T: Element> View<'a, T> {
     /// # Panics
     /// The box does not fit.
     #[must_use]
-    pub fn crop(self, rect: Rect) -> View<'a, T> {
+    pub fn crop(self, rect: Rect) -> ImageView<'a, T> {
         assert!(rect.fits(self.size), "the box is outside the image");
         let pixels = &self.pixels[rect.top * self.stride + rect.left * self.channels..];
-        View { size: rect.size, pixels, ..self }
+        ImageView { size: rect.size, pixels, ..self }
     }
 
     /// A copy.

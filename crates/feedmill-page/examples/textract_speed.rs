@@ -5,7 +5,7 @@
 use std::hint::black_box;
 use std::time::Instant;
 
-use feedmill_page::Format;
+use feedmill_page::OcrFormat;
 
 type Reader = fn(&[u8]) -> bool;
 
@@ -13,7 +13,7 @@ fn main() -> std::io::Result<()> {
     let files = std::env::args().skip(1).map(std::fs::read).collect::<Result<Vec<_>, _>>()?;
     let megabytes = files.iter().map(Vec::len).sum::<usize>() as f64 / 1e6;
     let readers: [(&str, Reader); 2] = [
-        ("feedmill", |file| black_box(Format::Textract.parse(&[file])).is_ok()),
+        ("feedmill", |file| black_box(OcrFormat::Textract.parse(&[file])).is_ok()),
         ("serde_json", |file| serde_json::from_slice::<serde::de::IgnoredAny>(file).is_ok()),
     ];
     for (name, read) in readers {

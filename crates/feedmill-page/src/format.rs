@@ -9,7 +9,7 @@ use crate::{Page, alto, hocr, textract, tsv};
 
 /// What an OCR engine wrote.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
+pub enum OcrFormat {
     /// Amazon Textract's JSON.
     Textract,
     /// HTML with the classes of hOCR.
@@ -34,19 +34,19 @@ const TEXTRACT_KEYS: &[&str] = &[
     "JobStatus\"",
 ];
 
-impl Format {
+impl OcrFormat {
     /// What the format is called.
     pub fn title(self) -> &'static str {
         match self {
-            Format::Textract => "Textract JSON",
-            Format::Hocr => "hOCR",
-            Format::Alto => "ALTO",
-            Format::Tesseract => "Tesseract TSV",
+            OcrFormat::Textract => "Textract JSON",
+            OcrFormat::Hocr => "hOCR",
+            OcrFormat::Alto => "ALTO",
+            OcrFormat::Tesseract => "Tesseract TSV",
         }
     }
 
     /// The format of a file that starts with `head`, if it is one of these.
-    pub fn detect(head: &[u8]) -> Option<Format> {
+    pub fn detect(head: &[u8]) -> Option<OcrFormat> {
         let head = without_mark(head).trim_ascii_start();
         let has = |text: &str| find(head, text.as_bytes()).is_some();
         match head.first()? {
@@ -54,11 +54,11 @@ impl Format {
                 let key = &head[memchr::memchr(b'"', head)? + 1..];
                 let starts = TEXTRACT_KEYS.iter().any(|known| key.starts_with(known.as_bytes()));
                 let wrapped = key.starts_with(b"ResponseMetadata\"") && has("\"DocumentMetadata\"");
-                (starts || wrapped).then_some(Format::Textract)
+                (starts || wrapped).then_some(OcrFormat::Textract)
             }
-            b'<' if has("<alto") || has(":alto ") => Some(Format::Alto),
-            b'<' => (has("ocr_page") || has("ocr-system")).then_some(Format::Hocr),
-            _ => tsv::has_header(head).then_some(Format::Tesseract),
+            b'<' if has("<alto") || has(":alto ") => Some(OcrFormat::Alto),
+            b'<' => (has("ocr_page") || has("ocr-system")).then_some(OcrFormat::Hocr),
+            _ => tsv::has_header(head).then_some(OcrFormat::Tesseract),
         }
     }
 
@@ -70,10 +70,10 @@ impl Format {
         parts.iter().try_for_each(|part| check_start(part))?;
         let parts: Vec<_> = parts.iter().map(|part| without_mark(part)).collect();
         let parse = match self {
-            Format::Textract => return textract::parse(&parts),
-            Format::Hocr => hocr::parse,
-            Format::Alto => alto::parse,
-            Format::Tesseract => tsv::parse,
+            OcrFormat::Textract => return textract::parse(&parts),
+            OcrFormat::Hocr => hocr::parse,
+            OcrFormat::Alto => alto::parse,
+            OcrFormat::Tesseract => tsv::parse,
         };
         let mut pages = Vec::new();
         for part in parts {

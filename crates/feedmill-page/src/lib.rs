@@ -11,6 +11,6 @@ mod split;
 mod textract;
 mod tsv;
 
-pub use format::Format;
+pub use format::OcrFormat;
 pub use page::Page;
 pub use split::split;

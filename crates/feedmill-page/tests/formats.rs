@@ -1,7 +1,7 @@
 //! The parsers, against a plain reading with `serde_json` and on damaged input.
 
 use feedmill_page::boxes::{Bounds, repair};
-use feedmill_page::{Format, Page};
+use feedmill_page::{OcrFormat, Page};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
@@ -27,11 +27,11 @@ const TSV: &str = "level\tpage_num\tblock_num\tpar_num\tline_num\tword_num\tleft
     5\t1\t2\t1\t1\t1\t0\t20\t100\t10\t90\tcafé\r\n\
     5\t1\t2\t1\t1\t2\t0\t20\t100\t10\t90\tbar\r\n";
 
-const SAMPLES: [(Format, &str); 3] =
-    [(Format::Hocr, HOCR), (Format::Alto, ALTO), (Format::Tesseract, TSV)];
+const SAMPLES: [(OcrFormat, &str); 3] =
+    [(OcrFormat::Hocr, HOCR), (OcrFormat::Alto, ALTO), (OcrFormat::Tesseract, TSV)];
 
 fn textract(text: &str) -> feedmill_core::Result<Vec<Page>> {
-    Format::Textract.parse(&[text.as_bytes()])
+    OcrFormat::Textract.parse(&[text.as_bytes()])
 }
 
 /// The blocks of a document, with decoys that hold brackets, quotes and the words' own text.
@@ -95,18 +95,18 @@ fn documents() -> impl Strategy<Value = Vec<Vec<Vec<Word>>>> {
 #[test]
 fn the_text_formats_give_the_same_page() {
     for (format, text) in SAMPLES {
-        assert_eq!(Format::detect(text.as_bytes()), Some(format));
+        assert_eq!(OcrFormat::detect(text.as_bytes()), Some(format));
         let [page] = &format.parse(&[text.as_bytes()]).unwrap()[..] else { panic!("{format:?}") };
         let lower = [0, 200, 500, 300];
         let words = [("R&D", [10, 10, 200, 100], 0), ("café", lower, 1), ("bar", lower, 1)];
         assert_eq!(contents(page), words, "{format:?}");
-        assert_eq!(page.image.as_deref(), (format != Format::Tesseract).then_some("a;b.png"));
+        assert_eq!(page.image.as_deref(), (format != OcrFormat::Tesseract).then_some("a;b.png"));
     }
 }
 
 #[test]
 fn a_size_with_a_point_between_its_thousands_is_refused() {
-    let error = Format::Tesseract.parse(&[TSV.replace("200", "1.121").as_bytes()]).unwrap_err();
+    let error = OcrFormat::Tesseract.parse(&[TSV.replace("200", "1.121").as_bytes()]).unwrap_err();
     assert_eq!(error.cause(), "`width` is \"1.121\", which is no whole number, at line 2");
 }
 
@@ -138,7 +138,7 @@ proptest! {
             json!(blocks).to_string(),
             json!({"ExpenseDocuments": [{"SummaryFields": [], "Blocks": blocks}]}).to_string(),
         ] {
-            prop_assert_eq!(Format::detect(text.as_bytes()), Some(Format::Textract));
+            prop_assert_eq!(OcrFormat::detect(text.as_bytes()), Some(OcrFormat::Textract));
             let found = textract(&text).unwrap();
             prop_assert_eq!(
                 found.iter().map(contents).collect::<Vec<_>>(),
@@ -163,7 +163,7 @@ proptest! {
             let wrapped = [br#"{"Blocks":"#, &list[..], b"}"].concat();
             // The second response makes both check each page's children.
             let other = br#"{"Blocks": []}"#;
-            let [by_keys, by_shape] = [&list, &wrapped].map(|text| Format::Textract.parse(&[text, other]));
+            let [by_keys, by_shape] = [&list, &wrapped].map(|text| OcrFormat::Textract.parse(&[text, other]));
             if let (Ok(by_keys), Ok(by_shape)) = (&by_keys, &by_shape) {
                 prop_assert_eq!(by_keys, by_shape);
             }
@@ -191,8 +191,8 @@ proptest! {
         byte in prop::sample::select(&b"\"\\{}[],:0e-<>&'\t\n \xff\0"[..]),
     ) {
         let text = json!({"Blocks": blocks(&pages, false)}).to_string();
-        prop_assert!(Format::Textract.parse(&[&text.as_bytes()[..at.index(text.len())]]).is_err());
-        for (format, text) in SAMPLES.into_iter().chain([(Format::Textract, text.as_str())]) {
+        prop_assert!(OcrFormat::Textract.parse(&[&text.as_bytes()[..at.index(text.len())]]).is_err());
+        for (format, text) in SAMPLES.into_iter().chain([(OcrFormat::Textract, text.as_str())]) {
             let (mut bytes, at) = (text.as_bytes().to_vec(), at.index(text.len()));
             bytes[at] = byte;
             for page in [&bytes[..], &bytes[..=at]].iter().flat_map(|bytes| format.parse(&[bytes])).flatten() {

@@ -6,9 +6,9 @@ mod entry;
 mod errors;
 mod function;
 mod loader;
+mod model_garden_pairs;
 mod options;
 mod pages;
-mod partners;
 mod pieces;
 mod pipeline;
 mod remote;
@@ -40,8 +40,8 @@ mod _native {
         entry::{after_fork_in_child, after_fork_in_parent, before_fork, shut_down},
         loader::{Loader, Loop},
         main,
+        model_garden_pairs::SentenceBatch,
         pages::{page_rect, split_page},
-        partners::SentenceBatch,
         pieces::SentencePiece,
         pipeline::{Pipeline, Preprocessor, advice_on_op, did_you_mean, op_names},
         remote::Server,

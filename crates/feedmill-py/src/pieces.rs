@@ -1,7 +1,7 @@
 //! SentencePiece models as big_vision names them, for `feedmill.compat`.
 
 use feedmill::published;
-use feedmill_text::tokenizer::Library;
+use feedmill_text::tokenizer::SentencePieceLibrary;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
@@ -15,7 +15,11 @@ pub struct SentencePiece(published::SentencePiece);
 impl SentencePiece {
     #[new]
     fn new(py: Python, model: &str, tensorflow: bool, extra: Vec<String>) -> PyResult<Self> {
-        let library = if tensorflow { Library::TensorFlowText } else { Library::SentencePiece };
+        let library = if tensorflow {
+            SentencePieceLibrary::TensorFlowText
+        } else {
+            SentencePieceLibrary::SentencePiece
+        };
         let load = || published::SentencePiece::load(model, library, &extra);
         py.detach(load).map(SentencePiece).or_raise()
     }

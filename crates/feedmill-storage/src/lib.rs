@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use feedmill_core::{Alarm, Error, Result};
+use feedmill_core::{Error, Result, WarningSlot};
 
 pub use self::folder::Folder;
 pub use self::matches::{Match, Prune, Reach, matches, sort_unique};
@@ -48,7 +48,7 @@ struct Listing {
     /// The working directory at the time, which a relative path starts from.
     base: Arc<Path>,
     /// Raised for the first file that is found to have been written since.
-    alarm: Alarm,
+    warning_slot: WarningSlot,
 }
 
 /// A local file's size, and when it was last written.
@@ -63,7 +63,7 @@ impl Stamp {
 
 impl Listing {
     fn new() -> Arc<Listing> {
-        Arc::new(Listing { base: working_directory(), alarm: Alarm::default() })
+        Arc::new(Listing { base: working_directory(), warning_slot: WarningSlot::default() })
     }
 
     fn object(self: &Arc<Listing>, path: PathBuf, stamp: Stamp, is_link: bool) -> Object {
@@ -81,7 +81,10 @@ pub fn is_url(path: &str) -> bool {
 pub fn find(path: &Path) -> Result<Option<Object>> {
     // Asking for the working directory is a system call, for each file that a manifest names.
     let base = if path.is_absolute() { Path::new("").into() } else { working_directory() };
-    locate(path, &Home::Local(Arc::new(Listing { base, alarm: Alarm::default() }), None, false))
+    locate(
+        path,
+        &Home::Local(Arc::new(Listing { base, warning_slot: WarningSlot::default() }), None, false),
+    )
 }
 
 fn locate(path: &Path, beside: &Home) -> Result<Option<Object>> {
@@ -118,8 +121,8 @@ impl Object {
     }
 
     /// For a local file, what warns if one that was listed with it has been written to since.
-    pub fn alarm(&self) -> Option<&Alarm> {
-        if let Home::Local(listing, ..) = &self.home { Some(&listing.alarm) } else { None }
+    pub fn warning_slot(&self) -> Option<&WarningSlot> {
+        if let Home::Local(listing, ..) = &self.home { Some(&listing.warning_slot) } else { None }
     }
 
     /// As [`find`], with a relative `path` starting where this file's own path does.
@@ -174,7 +177,7 @@ impl Object {
         }
         // It is no error, since a file may be touched, or copied over with the same bytes.
         if last_written != written {
-            listing.alarm.raise(format!(
+            listing.warning_slot.raise(format!(
                 "{} has been written to since it was listed: if its content changed, this run \
                  reads some of each version, and cannot be repeated",
                 self.path.display()

@@ -12,7 +12,7 @@ use std::hint::black_box;
 use std::path::Path;
 
 use cpu_time::ThreadTime;
-use feedmill_text::tokenizer::{Configs, Spelled, Tokenizer};
+use feedmill_text::tokenizer::{SpecialText, Tokenizer, TokenizerConfigs};
 
 const ROUNDS: usize = 5;
 
@@ -39,8 +39,11 @@ fn main() -> Result<(), Box<dyn Error>> {
     let (mut ids, mut ends) = (Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
         let start = ThreadTime::now();
-        let tokenizer =
-            Tokenizer::from_file(Path::new(&model), &Configs::default(), Spelled::AsText)?;
+        let tokenizer = Tokenizer::from_file(
+            Path::new(&model),
+            &TokenizerConfigs::default(),
+            SpecialText::AsText,
+        )?;
         // The first call makes the thread's cache.
         tokenizer.encode("a", &mut ids)?;
         load = load.min(start.elapsed().as_secs_f64());

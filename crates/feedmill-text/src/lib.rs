@@ -3,9 +3,9 @@
 mod bytes;
 pub mod dictionary;
 pub mod mask;
+pub mod model_garden_pairs;
 pub mod pack;
 pub mod pairs;
-pub mod partners;
 pub mod prefix;
 pub mod sentences;
 

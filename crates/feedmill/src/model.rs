@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use feedmill_core::{Error, Result, wording};
 use feedmill_storage::hub::{HubError, Repo};
-use feedmill_text::tokenizer::{Configs, Spelled, Tokenizer, TokenizerError};
+use feedmill_text::tokenizer::{SpecialText, Tokenizer, TokenizerConfigs, TokenizerError};
 use serde_json::Value;
 
 /// The files that hold a tokenizer, in order of preference. `sentencepiece.bpe.model` is not among
@@ -21,9 +21,9 @@ pub struct Model {
     name: String,
     home: Home,
     /// The tokenizer's own file, and those beside it.
-    files: (PathBuf, Configs),
+    files: (PathBuf, TokenizerConfigs),
     tokenizer: Arc<Tokenizer>,
-    /// The same under [`Spelled::AsToken`], once a step has asked for it.
+    /// The same under [`SpecialText::AsToken`], once a step has asked for it.
     matching_special: OnceLock<Result<Arc<Tokenizer>>>,
 }
 
@@ -40,7 +40,7 @@ impl Model {
         // A `tokenizer.json` that is named by itself keeps its own stages.
         let ignore_class = file.is_some() && name.ends_with(".json");
         let file = file.map_or_else(|| home.first(name, &TOKENIZER_FILES), Ok)?;
-        let configs = Configs {
+        let configs = TokenizerConfigs {
             tokenizer_config: home.read("tokenizer_config.json")?,
             special_tokens_map: home.read("special_tokens_map.json")?,
             added_tokens: home.read("added_tokens.json")?,
@@ -48,7 +48,7 @@ impl Model {
             ignore_class,
         };
         let files = (file, configs);
-        let tokenizer = load_tokenizer(&files, Spelled::AsText)?;
+        let tokenizer = load_tokenizer(&files, SpecialText::AsText)?;
         Ok(Model { name: name.into(), home, files, tokenizer, matching_special: OnceLock::new() })
     }
 
@@ -63,10 +63,10 @@ impl Model {
     }
 
     /// Its tokenizer, for which text that spells a special token becomes what `spelled` says.
-    pub fn tokenizer_for(&self, spelled: Spelled) -> Result<Arc<Tokenizer>> {
+    pub fn tokenizer_for(&self, spelled: SpecialText) -> Result<Arc<Tokenizer>> {
         match spelled {
-            Spelled::AsText => Ok(Arc::clone(&self.tokenizer)),
-            Spelled::AsToken => {
+            SpecialText::AsText => Ok(Arc::clone(&self.tokenizer)),
+            SpecialText::AsToken => {
                 self.matching_special.get_or_init(|| load_tokenizer(&self.files, spelled)).clone()
             }
         }
@@ -149,8 +149,8 @@ impl Home {
 }
 
 fn load_tokenizer(
-    (file, configs): &(PathBuf, Configs),
-    spelled: Spelled,
+    (file, configs): &(PathBuf, TokenizerConfigs),
+    spelled: SpecialText,
 ) -> Result<Arc<Tokenizer>> {
     let tokenizer = Tokenizer::from_file(file, configs, spelled);
     tokenizer.map(Arc::new).map_err(|error| Error::recipe(error.to_string()))

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use feedmill_core::{Error, Result, wording};
 use feedmill_storage::hub::assets::Asset;
 use feedmill_storage::{self as storage, hide_secrets};
-use feedmill_text::tokenizer::{Library, TensorFlowBert, Tokenizer, TokenizerError};
+use feedmill_text::tokenizer::{SentencePieceLibrary, TensorFlowBert, Tokenizer, TokenizerError};
 
 use crate::model::{Home, text_error};
 use crate::recipe::{Literal, Quoted, parse_call, parse_literal};
@@ -33,7 +33,11 @@ pub struct SentencePiece {
 impl SentencePiece {
     /// Loads `model`, with `extra` as user-defined pieces. It is one of [`TOKENIZERS`], a file, a
     /// URL, a folder or a hub name.
-    pub fn load(model: &str, library: Library, extra: &[String]) -> Result<SentencePiece> {
+    pub fn load(
+        model: &str,
+        library: SentencePieceLibrary,
+        extra: &[String],
+    ) -> Result<SentencePiece> {
         let (path, bytes) = match TOKENIZERS.iter().find(|&&(name, at)| [name, at].contains(&model))
         {
             Some(&(name, address)) => named_tokenizer(name, address)?,
@@ -96,7 +100,7 @@ fn load_error(error: TokenizerError) -> Error {
 fn named_tokenizer(name: &str, address: &str) -> Result<(PathBuf, Vec<u8>)> {
     // No digests are published, so a download need only be a whole model.
     let prepare = |bytes: Vec<u8>| {
-        let library = Library::SentencePiece;
+        let library = SentencePieceLibrary::SentencePiece;
         let loaded = Tokenizer::from_sentencepiece(Path::new(name), &bytes, library, &[]);
         loaded.map(|_| bytes).map_err(|error| error.to_string())
     };

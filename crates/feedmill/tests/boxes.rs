@@ -1,6 +1,6 @@
 //! TensorFlow's own draws, from the vectors, give TensorFlow's crop boxes.
 
-use feedmill_image::{Draws, InceptionBox, Rect, Size};
+use feedmill_image::{InceptionBox, RandomSource, Rect, Size};
 use serde_json::Value;
 
 struct Replay<'a>(std::slice::Iter<'a, Value>);
@@ -9,7 +9,7 @@ fn number(value: &Value) -> usize {
     value.as_u64().expect("a whole number") as usize
 }
 
-impl Draws for Replay<'_> {
+impl RandomSource for Replay<'_> {
     fn uniform(&mut self) -> f32 {
         self.0.next().and_then(|draw| draw["uniform"].as_f64()).expect("a uniform draw") as f32
     }

@@ -3,7 +3,7 @@
 use feedmill::{Array, DType, Value};
 use feedmill_core::{Element, with_items};
 use feedmill_image::pillow::{self, Filter};
-use feedmill_image::{Alpha, DecodeOptions, Format, Image, Size};
+use feedmill_image::{Alpha, DecodeOptions, Image, ImageFormat, Size};
 
 /// How an image's values become those of the screen. The default leaves them as they are.
 #[derive(Clone, Default)]
@@ -50,9 +50,9 @@ impl<'a> Pixels<'a> {
     }
 
     /// The image file that a value holds, and its format.
-    pub fn file(value: &Value) -> Option<(&[u8], Format)> {
+    pub fn file(value: &Value) -> Option<(&[u8], ImageFormat)> {
         let bytes = feedmill_image::encoded(value).ok()?;
-        Some((bytes, Format::of(bytes)?))
+        Some((bytes, ImageFormat::of(bytes)?))
     }
 
     pub fn size(&self) -> Size {

@@ -3,7 +3,7 @@
 
 use std::fmt;
 
-use feedmill_core::{Array, DType, Element, Error, Lookup, Record, Result, Value, with_items};
+use feedmill_core::{Array, DType, Element, Error, NameIndex, Record, Result, Value, with_items};
 use serde::{Deserialize, Serialize};
 
 /// One column.
@@ -62,7 +62,7 @@ pub fn fields_of(records: &[Record]) -> Result<Vec<Field>> {
 }
 
 fn widen_fields(fields: &mut Vec<Field>, record: &Record) -> Result<()> {
-    let mut lookup = Lookup::default();
+    let mut lookup = NameIndex::default();
     for (own, (name, value)) in record.iter().enumerate() {
         let at = column_of(fields, (own, name), &mut lookup).unwrap_or_else(|| {
             fields.push(Field { name: name.to_string(), kind: Kind::Null });
@@ -74,7 +74,11 @@ fn widen_fields(fields: &mut Vec<Field>, record: &Record) -> Result<()> {
 }
 
 /// The column of the field that has this place in its record, which is mostly the same.
-fn column_of(fields: &[Field], (own, name): (usize, &str), lookup: &mut Lookup) -> Option<usize> {
+fn column_of(
+    fields: &[Field],
+    (own, name): (usize, &str),
+    lookup: &mut NameIndex,
+) -> Option<usize> {
     match fields.get(own) {
         Some(field) if field.name == name => Some(own),
         _ => lookup.find(fields, |field| &field.name, name),
@@ -84,7 +88,7 @@ fn column_of(fields: &[Field], (own, name): (usize, &str), lookup: &mut Lookup) 
 /// The values of `record` in the order of `fields`, each of exactly its column's type or null.
 pub fn conform(fields: &[Field], record: Record) -> Result<Vec<Value>> {
     let mut values = vec![Value::Null; fields.len()];
-    let mut lookup = Lookup::default();
+    let mut lookup = NameIndex::default();
     for (own, (name, value)) in record.into_iter().enumerate() {
         let Some(at) = column_of(fields, (own, &name), &mut lookup) else {
             let cause =

@@ -7,7 +7,7 @@ use feedmill_core::{DType, Data, Element, Result, with_items};
 
 use super::{Chain, Resampler, Resize, Source, to_floats};
 use crate::sink::Sink;
-use crate::{DecodeOptions, Image, Rect, Size, View, pillow, resize};
+use crate::{DecodeOptions, Image, ImageView, Rect, Size, pillow, resize};
 
 impl Chain<'_> {
     /// The pixels before the table and the layout.
@@ -19,7 +19,7 @@ impl Chain<'_> {
                 return Ok(data);
             }
             return Ok(Cow::Owned(with_items!(&*data, items => {
-                copy(View::new(size, channels, items).crop(rect), self.mirrored)
+                copy(ImageView::new(size, channels, items).crop(rect), self.mirrored)
             })));
         };
         if let Some(grey) = self.in_grey() {
@@ -42,7 +42,7 @@ impl Chain<'_> {
                 let (data, size, rect) = self.fetch(plan.needs())?;
                 macro_rules! source {
                     ($items:expr) => {
-                        View::new(size, channels, $items).crop(rect)
+                        ImageView::new(size, channels, $items).crop(rect)
                     };
                 }
                 match &*data {
@@ -69,7 +69,7 @@ impl Chain<'_> {
                     plan.run(&pixels[first..], size.width * channels, channels)
                 };
                 match self.mirrored {
-                    true => copy(View::new(window.size, channels, &pixels), true),
+                    true => copy(ImageView::new(window.size, channels, &pixels), true),
                     false => Data::U8(pixels),
                 }
             }
@@ -99,7 +99,7 @@ impl Chain<'_> {
         }
         let (data, size, rect) = self.fetch(rect)?;
         let Data::U8(pixels) = &*data else { unreachable!("it is 8-bit") };
-        let rows = View::new(size, self.channels, pixels).crop(rect).rows();
+        let rows = ImageView::new(size, self.channels, pixels).crop(rect).rows();
         rows.enumerate().for_each(|(y, row)| sink.take(y, row));
         Ok(Some(sink))
     }
@@ -125,7 +125,7 @@ fn narrow_like<T: Element>(_like: &[T], values: &[f32]) -> Data {
     T::wrap(values.iter().map(|&value| T::from_f64(value.into())).collect())
 }
 
-fn copy<T: Element>(view: View<T>, mirrored: bool) -> Data {
+fn copy<T: Element>(view: ImageView<T>, mirrored: bool) -> Data {
     let mut image = view.to_image();
     if mirrored {
         for row in image.pixels_mut().chunks_exact_mut(view.size().width * view.channels()) {

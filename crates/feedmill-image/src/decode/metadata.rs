@@ -4,7 +4,7 @@
 
 use std::borrow::Cow;
 
-use super::{Format, tiff};
+use super::{ImageFormat, tiff};
 use crate::jpeg;
 
 const EXIF_START: &[u8] = b"Exif\0\0";
@@ -14,26 +14,26 @@ const ORIENTATION_TAG: u32 = 0x112;
 const MOST_TEXT: usize = 1 << 20;
 
 /// The value of the orientation tag, if the file has one.
-pub(super) fn orientation_tag(file: &[u8], format: Format, page: usize) -> Option<u32> {
+pub(super) fn orientation_tag(file: &[u8], format: ImageFormat, page: usize) -> Option<u32> {
     match format {
-        Format::Jpeg => {
+        ImageFormat::Jpeg => {
             let find = |start| jpeg::metadata(file).find_map(|body| body.strip_prefix(start));
             find(EXIF_START).and_then(in_exif).or_else(|| in_xmp(find(XMP_START)?))
         }
-        Format::Png => {
+        ImageFormat::Png => {
             let exif = png_chunks(file).find(|(name, _)| name == b"eXIf");
             let exif = exif.map(|(_, body)| Cow::Borrowed(body));
             let exif = exif.or_else(|| from_hex(&png_text(file, b"Raw profile type exif\0")?));
             exif.and_then(|exif| in_exif(&exif))
                 .or_else(|| in_xmp(&png_text(file, b"XML:com.adobe.xmp\0")?))
         }
-        Format::WebP => {
+        ImageFormat::WebP => {
             let find = |wanted| webp_chunks(file).find(|(name, _)| name == wanted);
             let exif = find(b"EXIF").and_then(|(_, body)| in_exif(body));
             exif.or_else(|| in_xmp(find(b"XMP ")?.1))
         }
-        Format::Tiff => tiff::orientation_tag(file, page, in_xmp),
-        Format::Gif | Format::Bmp => None,
+        ImageFormat::Tiff => tiff::orientation_tag(file, page, in_xmp),
+        ImageFormat::Gif | ImageFormat::Bmp => None,
     }
 }
 

@@ -64,7 +64,7 @@ impl Default for DecodeOptions {
 /// A file format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the names say it all")]
-pub enum Format {
+pub enum ImageFormat {
     Jpeg,
     Png,
     WebP,
@@ -73,16 +73,16 @@ pub enum Format {
     Tiff,
 }
 
-impl Format {
+impl ImageFormat {
     /// The format of a file that starts with these bytes. Twelve are enough.
-    pub fn of(bytes: &[u8]) -> Option<Format> {
+    pub fn of(bytes: &[u8]) -> Option<ImageFormat> {
         Some(match bytes {
-            [0xff, 0xd8, 0xff, ..] => Format::Jpeg,
-            [0x89, b'P', b'N', b'G', ..] => Format::Png,
-            [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Format::WebP,
-            [b'G', b'I', b'F', b'8', ..] => Format::Gif,
-            [b'B', b'M', ..] => Format::Bmp,
-            [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..] => Format::Tiff,
+            [0xff, 0xd8, 0xff, ..] => ImageFormat::Jpeg,
+            [0x89, b'P', b'N', b'G', ..] => ImageFormat::Png,
+            [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => ImageFormat::WebP,
+            [b'G', b'I', b'F', b'8', ..] => ImageFormat::Gif,
+            [b'B', b'M', ..] => ImageFormat::Bmp,
+            [b'I', b'I', 42 | 43, 0, ..] | [b'M', b'M', 0, 42 | 43, ..] => ImageFormat::Tiff,
             _ => return None,
         })
     }
@@ -93,7 +93,7 @@ impl Format {
     }
 }
 
-impl fmt::Display for Format {
+impl fmt::Display for ImageFormat {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(["JPEG", "PNG", "WebP", "GIF", "BMP", "TIFF"][*self as usize])
     }
@@ -116,7 +116,7 @@ pub fn encoded(value: &Value) -> Result<&[u8]> {
 /// What the start of a file says.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Header {
-    format: Format,
+    format: ImageFormat,
     stored: Size,
     orientation: Orientation,
     /// Whether it is known to have one grey channel, and no transparency.
@@ -126,13 +126,15 @@ pub(crate) struct Header {
 impl Header {
     pub fn read(bytes: &[u8], options: &DecodeOptions) -> Result<Header> {
         let format = recognise(bytes)?;
-        if options.page > 0 && format != Format::Tiff {
+        if options.page > 0 && format != ImageFormat::Tiff {
             return Err(no_page(options.page, 1));
         }
         let (stored, is_grey) = guarded(format, || match format {
-            Format::Jpeg => jpeg::header(bytes).map(|(size, components)| (size, components == 1)),
-            Format::Png => png::header(bytes),
-            Format::Tiff => tiff::header(bytes, options.page),
+            ImageFormat::Jpeg => {
+                jpeg::header(bytes).map(|(size, components)| (size, components == 1))
+            }
+            ImageFormat::Png => png::header(bytes),
+            ImageFormat::Tiff => tiff::header(bytes, options.page),
             _ => others::size(bytes, format).map(|size| (size, false)),
         })?;
         if stored.area() == 0 {
@@ -163,9 +165,9 @@ impl Header {
         }
         let stored = self.orientation.stored(region, self.size());
         let image = guarded(self.format, || match self.format {
-            Format::Jpeg => jpeg::decode(bytes, options, stored),
-            Format::Png => png::decode(bytes, options)?.convert(stored, options),
-            Format::Tiff => tiff::decode(bytes, options)?.convert(stored, options),
+            ImageFormat::Jpeg => jpeg::decode(bytes, options, stored),
+            ImageFormat::Png => png::decode(bytes, options)?.convert(stored, options),
+            ImageFormat::Tiff => tiff::decode(bytes, options)?.convert(stored, options),
             format => others::decode(bytes, format)?.convert(stored, options),
         })?;
         Ok(self.orientation.apply(image))
@@ -183,17 +185,17 @@ impl Header {
         (self.orientation == Orientation::default() && region.fits(self.stored)).then_some(())?;
         let mut stream = || match self.format {
             #[cfg(target_arch = "x86_64")]
-            Format::Jpeg => jpeg::stream(bytes, options, region, sink),
-            Format::Png => png::stream(bytes, options, region, sink),
+            ImageFormat::Jpeg => jpeg::stream(bytes, options, region, sink),
+            ImageFormat::Png => png::stream(bytes, options, region, sink),
             _ => None,
         };
         guarded(self.format, || Ok(stream())).ok()?
     }
 }
 
-fn recognise(bytes: &[u8]) -> Result<Format> {
+fn recognise(bytes: &[u8]) -> Result<ImageFormat> {
     feedmill_core::text::refuse_pointer(bytes)?;
-    Format::of(bytes).ok_or_else(|| {
+    ImageFormat::of(bytes).ok_or_else(|| {
         let start = bytes[..bytes.len().min(12)].escape_ascii();
         Error::data(match bytes.len() {
             0 => "the image is empty".into(),
@@ -209,7 +211,7 @@ fn no_page(page: usize, pages: usize) -> Error {
 }
 
 /// A bad file that makes a decoder panic is still only a bad file.
-fn guarded<T>(format: Format, run: impl FnOnce() -> Result<T>) -> Result<T> {
+fn guarded<T>(format: ImageFormat, run: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_quietly(run).unwrap_or_else(|| Err(format.broken("it is malformed")))
 }
 
@@ -227,7 +229,7 @@ pub fn size(bytes: &[u8], options: &DecodeOptions) -> Result<Size> {
 /// The bytes are no image, or the list of pages is broken.
 pub fn page_count(bytes: &[u8]) -> Result<usize> {
     match recognise(bytes)? {
-        Format::Tiff => guarded(Format::Tiff, || tiff::page_count(bytes)),
+        ImageFormat::Tiff => guarded(ImageFormat::Tiff, || tiff::page_count(bytes)),
         _ => Ok(1),
     }
 }

@@ -6,24 +6,24 @@ use feedmill_core::{Error, Result};
 use image::codecs::{bmp::BmpDecoder, gif::GifDecoder, webp::WebPDecoder};
 use image::{ImageDecoder, ImageError, Limits};
 
-use super::Format;
+use super::ImageFormat;
 use super::samples::{Model, Samples};
 use crate::Size;
 
-fn broken(format: Format, error: ImageError) -> Error {
+fn broken(format: ImageFormat, error: ImageError) -> Error {
     match error {
         ImageError::IoError(_) => format.broken("it is cut short"),
         other => format.broken(std::error::Error::source(&other).unwrap_or(&other)),
     }
 }
 
-fn open(bytes: &[u8], format: Format) -> Result<(Box<dyn ImageDecoder + '_>, Size)> {
+fn open(bytes: &[u8], format: ImageFormat) -> Result<(Box<dyn ImageDecoder + '_>, Size)> {
     fn boxed<'a>(decoder: impl ImageDecoder + 'a) -> Box<dyn ImageDecoder + 'a> {
         Box::new(decoder)
     }
     let decoder = match format {
-        Format::WebP => WebPDecoder::new(Cursor::new(bytes)).map(boxed),
-        Format::Gif => GifDecoder::new(Cursor::new(bytes)).map(boxed),
+        ImageFormat::WebP => WebPDecoder::new(Cursor::new(bytes)).map(boxed),
+        ImageFormat::Gif => GifDecoder::new(Cursor::new(bytes)).map(boxed),
         _ => BmpDecoder::new(Cursor::new(bytes)).map(boxed),
     };
     let decoder = decoder.map_err(|error| broken(format, error))?;
@@ -31,13 +31,13 @@ fn open(bytes: &[u8], format: Format) -> Result<(Box<dyn ImageDecoder + '_>, Siz
     Ok((decoder, Size::new(height as usize, width as usize)))
 }
 
-pub(super) fn size(bytes: &[u8], format: Format) -> Result<Size> {
+pub(super) fn size(bytes: &[u8], format: ImageFormat) -> Result<Size> {
     Ok(open(bytes, format)?.1)
 }
 
-pub(super) fn decode(bytes: &[u8], format: Format) -> Result<Samples> {
+pub(super) fn decode(bytes: &[u8], format: ImageFormat) -> Result<Samples> {
     // A lossy WebP frame decodes to something even when its end is missing.
-    if let (Format::WebP, Some(&length)) = (format, bytes[4..].first_chunk())
+    if let (ImageFormat::WebP, Some(&length)) = (format, bytes[4..].first_chunk())
         && bytes.len() - 8 < u32::from_le_bytes(length) as usize
     {
         return Err(format.broken("it is cut short"));

@@ -11,7 +11,7 @@ use feedmill_core::Result;
 use mozjpeg_sys::{self as sys, J_COLOR_SPACE as Space, J_DCT_METHOD as Dct};
 
 use crate::decode::samples::{Model, Samples};
-use crate::{DecodeOptions, Format, Image, Rect, Size, View};
+use crate::{DecodeOptions, Image, ImageFormat, ImageView, Rect, Size};
 
 /// Each scan of a progressive file costs a pass over the image, so a small file could take hours.
 const MAX_SCANS: c_int = 500;
@@ -79,7 +79,7 @@ pub(super) fn decode(bytes: &[u8], options: &DecodeOptions, region: Rect) -> Res
     match catch_unwind(AssertUnwindSafe(|| read(bytes, options, region))) {
         Ok(samples) => samples.convert(region.size.whole(), options),
         Err(payload) => match payload.downcast::<Failure>() {
-            Ok(failure) => Err(Format::Jpeg.broken(failure.0)),
+            Ok(failure) => Err(ImageFormat::Jpeg.broken(failure.0)),
             Err(other) => resume_unwind(other),
         },
     }
@@ -139,7 +139,7 @@ fn read(bytes: &[u8], options: &DecodeOptions, region: Rect) -> Samples {
         }
         if decoded != region.size {
             let wanted = Rect::new(0, region.left - left as usize, region.size);
-            data = View::new(decoded, channels, &data).crop(wanted).to_image().into_pixels();
+            data = ImageView::new(decoded, channels, &data).crop(wanted).to_image().into_pixels();
         }
         // Adobe stores inks inverted. Pillow takes every file to be Adobe's; TensorFlow looks.
         let adobe = || super::Segments::new(bytes).any(|(_, body)| body.starts_with(b"Adobe"));

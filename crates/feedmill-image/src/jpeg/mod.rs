@@ -11,7 +11,7 @@ use feedmill_core::Result;
 pub(crate) use self::baseline::stream;
 pub use self::library::slow_jpeg_reason;
 use self::markers::{Segments, be16};
-use crate::{DecodeOptions, Format, Image, Rect, Size};
+use crate::{DecodeOptions, Image, ImageFormat, Rect, Size};
 
 const CUT_SHORT: &str = "it is cut short";
 
@@ -30,12 +30,12 @@ pub(crate) fn header(bytes: &[u8]) -> Result<(Size, u8)> {
                 frame = frame.or(Some((Size::new(be16(h1, h0), be16(w1, w0)), components)));
             }
             (markers::SCAN, _) => {
-                return frame.ok_or_else(|| Format::Jpeg.broken("it has no frame header"));
+                return frame.ok_or_else(|| ImageFormat::Jpeg.broken("it has no frame header"));
             }
             _ => {}
         }
     }
-    Err(Format::Jpeg.broken(CUT_SHORT))
+    Err(ImageFormat::Jpeg.broken(CUT_SHORT))
 }
 
 /// The pixels of `region`, which fits the size that [`header`] gave.
@@ -53,7 +53,7 @@ pub fn library_jpeg(bytes: &[u8], options: &DecodeOptions, region: Rect) -> Resu
     let mut segments = Segments::new(bytes);
     segments.by_ref().for_each(drop);
     if memchr::memmem::rfind(segments.rest(), &[0xff, markers::END]).is_none() {
-        return Err(Format::Jpeg.broken(CUT_SHORT));
+        return Err(ImageFormat::Jpeg.broken(CUT_SHORT));
     }
     library::decode(bytes, options, region)
 }

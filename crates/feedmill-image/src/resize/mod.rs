@@ -14,7 +14,7 @@ use feedmill_core::Element;
 pub(crate) use self::avx2::Linear;
 pub(crate) use self::passes::Sample;
 use self::taps::Axis;
-use crate::{Image, Rect, Size, View};
+use crate::{Image, ImageView, Rect, Size};
 
 /// How TensorFlow blends pixels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,7 +98,7 @@ impl Plan {
     }
 
     /// The result of `nearest`, from the box that it needs.
-    pub fn pick<T: Element>(&self, source: View<T>) -> Image<T> {
+    pub fn pick<T: Element>(&self, source: ImageView<T>) -> Image<T> {
         let channels = source.channels();
         let mut pixels = Vec::with_capacity(self.size().area() * channels);
         for row in self.rows.taps.iter().map(|tap| source.row(tap.at)) {
@@ -110,7 +110,7 @@ impl Plan {
     }
 
     /// The result of any other method, from the box that it needs.
-    pub fn blend<T: Sample>(&self, source: View<T>) -> Image<T> {
+    pub fn blend<T: Sample>(&self, source: ImageView<T>) -> Image<T> {
         let mut image = Image::filled(self.size(), source.channels(), T::default());
         let out = image.pixels_mut();
         match self.kernel {

@@ -6,7 +6,7 @@ use wide::f32x4;
 
 use super::Plan;
 use super::taps::Axis;
-use crate::View;
+use crate::ImageView;
 
 /// Rows of floats are this much too long, so that whole vectors can be read and written.
 pub(super) const SLACK: usize = 8;
@@ -54,7 +54,7 @@ impl Recent {
     }
 }
 
-pub(super) fn linear<T: Sample>(plan: &Plan, source: View<T>, out: &mut [T]) {
+pub(super) fn linear<T: Sample>(plan: &Plan, source: ImageView<T>, out: &mut [T]) {
     let (channels, length) = (source.channels(), plan.columns.len() * source.channels());
     let across = |row: &[T], out: &mut [f32]| {
         for (out, taps) in out.chunks_exact_mut(channels).zip(plan.columns.spans()) {
@@ -81,7 +81,7 @@ pub(super) fn linear<T: Sample>(plan: &Plan, source: View<T>, out: &mut [T]) {
     }
 }
 
-pub(super) fn across_then_down<T: Sample>(plan: &Plan, source: View<T>, out: &mut [T]) {
+pub(super) fn across_then_down<T: Sample>(plan: &Plan, source: ImageView<T>, out: &mut [T]) {
     let (channels, length) = (source.channels(), plan.columns.len() * source.channels());
     let mut floats = vec![0.0; source.row(0).len() + SLACK];
     let (mut recent, mut sums) = (Recent::new(length), vec![0.0; length]);
@@ -110,7 +110,7 @@ pub(super) fn across_then_down<T: Sample>(plan: &Plan, source: View<T>, out: &mu
     );
 }
 
-pub(super) fn down_then_across<T: Sample>(plan: &Plan, source: View<T>, out: &mut [T]) {
+pub(super) fn down_then_across<T: Sample>(plan: &Plan, source: ImageView<T>, out: &mut [T]) {
     let (channels, length) = (source.channels(), plan.columns.len() * source.channels());
     let (mut sums, mut row) = (vec![0.0; source.row(0).len() + SLACK], vec![0.0; length + SLACK]);
     widest(

@@ -12,7 +12,7 @@ mod present {
     use tokenizers::{AddedToken, ModelWrapper};
 
     use crate::tokenizer::load::json::Contents;
-    use crate::tokenizer::{Special, WORD_START};
+    use crate::tokenizer::{SpecialTokens, WORD_START};
 
     pub struct Fallback(Box<tokenizers::Tokenizer>);
 
@@ -29,7 +29,7 @@ mod present {
         pub fn new(
             text: &str,
             file: &Contents,
-            special: &Special,
+            special: &SpecialTokens,
             reason: &str,
         ) -> Result<Self, String> {
             guarded(|| {
@@ -82,13 +82,13 @@ mod present {
 
 #[cfg(not(feature = "fallback"))]
 mod absent {
-    use crate::tokenizer::Special;
+    use crate::tokenizer::SpecialTokens;
     use crate::tokenizer::load::json::Contents;
 
     pub enum Fallback {}
 
     impl Fallback {
-        pub fn new(_: &str, _: &Contents, _: &Special, reason: &str) -> Result<Self, String> {
+        pub fn new(_: &str, _: &Contents, _: &SpecialTokens, reason: &str) -> Result<Self, String> {
             Err(format!(
                 "{reason}, so it needs the `tokenizers` crate: build with the `fallback` feature"
             ))

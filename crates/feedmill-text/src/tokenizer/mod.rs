@@ -24,7 +24,7 @@ use std::path::{Path, PathBuf};
 use decode::Decoder;
 use fallback::Fallback;
 use pipeline::Pipeline;
-pub use special::{Special, SpecialFinder, Template};
+pub use special::{SpecialFinder, SpecialTokens, Template};
 pub use tensorflow_bert::TensorFlowBert;
 use vocab::Vocab;
 
@@ -33,7 +33,7 @@ pub const WORD_START: u32 = 1 << 31;
 
 /// Whose ids a SentencePiece model gives. The two break ties between splits differently.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Library {
+pub enum SentencePieceLibrary {
     /// `sentencepiece` from 0.2.2 on.
     SentencePiece = 0,
     /// TensorFlow Text's `SentencepieceTokenizer`, and `sentencepiece` up to 0.2.1.
@@ -42,7 +42,7 @@ pub enum Library {
 
 /// The files beside a tokenizer's own, as far as the model has them.
 #[derive(Clone, Debug, Default)]
-pub struct Configs {
+pub struct TokenizerConfigs {
     /// `tokenizer_config.json`.
     pub tokenizer_config: Option<String>,
     /// `special_tokens_map.json`.
@@ -57,7 +57,7 @@ pub struct Configs {
 
 /// What becomes of text that spells a special token, such as `<|endoftext|>`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Spelled {
+pub enum SpecialText {
     /// It is encoded as the characters that it is made of.
     AsText,
     /// It becomes that token, as it does in Hugging Face.
@@ -85,7 +85,7 @@ impl std::error::Error for TokenizerError {}
 pub struct Tokenizer {
     path: PathBuf,
     vocab: Vocab,
-    special: Special,
+    special: SpecialTokens,
     digest: u64,
     digested_eos: Option<u32>,
     engine: Engine,
@@ -104,8 +104,8 @@ impl Tokenizer {
     /// If a file is unreadable or damaged, or needs the `fallback` feature and it is off.
     pub fn from_file(
         path: &Path,
-        configs: &Configs,
-        spelled: Spelled,
+        configs: &TokenizerConfigs,
+        spelled: SpecialText,
     ) -> Result<Tokenizer, TokenizerError> {
         load::load(path, configs, spelled)
             .map_err(|cause| TokenizerError { path: path.to_owned(), cause })
@@ -122,7 +122,7 @@ impl Tokenizer {
     pub fn from_sentencepiece(
         path: &Path,
         bytes: &[u8],
-        library: Library,
+        library: SentencePieceLibrary,
         extra: &[String],
     ) -> Result<Tokenizer, TokenizerError> {
         load::load_sentencepiece(path, bytes, library, extra)
@@ -193,7 +193,7 @@ impl Tokenizer {
         Ok(())
     }
 
-    /// The text that `ids` stand for, leaving out [`Special::all`] if `skip_special` is set.
+    /// The text that `ids` stand for, leaving out [`SpecialTokens::all`] if `skip_special` is set.
     ///
     /// # Errors
     ///
@@ -229,7 +229,7 @@ impl Tokenizer {
     }
 
     /// The special tokens, and where the model expects them.
-    pub fn special(&self) -> &Special {
+    pub fn special(&self) -> &SpecialTokens {
         &self.special
     }
 
@@ -239,7 +239,7 @@ impl Tokenizer {
         self.digest
     }
 
-    /// The EOS that the digest covers. It is another than [`Special::eos`] if only a config adds
+    /// The EOS that the digest covers. It is another than [`SpecialTokens::eos`] if only a config adds
     /// that token, and a step that places it must then add it to what a state remembers.
     pub fn digested_eos(&self) -> Option<u32> {
         self.digested_eos

@@ -1,11 +1,11 @@
 //! Which tokens are special, and where a model expects them.
 
 use super::text::matcher::Matcher;
-use super::{Spelled, Tokenizer};
+use super::{SpecialText, Tokenizer};
 
 /// A tokenizer's special ids.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Special {
+pub struct SpecialTokens {
     /// Fills short rows.
     pub pad: Option<u32>,
     /// Stands for text that the vocabulary cannot spell.
@@ -26,17 +26,17 @@ pub struct Special {
     pub pair: Template,
 }
 
-impl Special {
+impl SpecialTokens {
     /// Whether `id` is in [`all`](Self::all).
     pub fn contains(&self, id: u32) -> bool {
         self.all.binary_search(&id).is_ok()
     }
 
     /// The special tokens that no text may become.
-    pub(super) fn withheld(&self, spelled: Spelled) -> Special {
+    pub(super) fn withheld(&self, spelled: SpecialText) -> SpecialTokens {
         match spelled {
-            Spelled::AsText => self.clone(),
-            Spelled::AsToken => Special::default(),
+            SpecialText::AsText => self.clone(),
+            SpecialText::AsToken => SpecialTokens::default(),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use feedmill_text::tokenizer::{Configs, Spelled, Tokenizer, TokenizerError};
+use feedmill_text::tokenizer::{SpecialText, Tokenizer, TokenizerConfigs, TokenizerError};
 use serde_json::{Value, json};
 
 /// Fragments at which one stage or another takes a different branch, between bars.
@@ -18,8 +18,11 @@ pub fn fragments() -> Vec<&'static str> {
 pub fn load(name: &str, bytes: &[u8], config: Option<&str>) -> Result<Tokenizer, TokenizerError> {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join(name), bytes).unwrap();
-    let configs = Configs { tokenizer_config: config.map(String::from), ..Configs::default() };
-    Tokenizer::from_file(&folder.path().join(name), &configs, Spelled::AsText)
+    let configs = TokenizerConfigs {
+        tokenizer_config: config.map(String::from),
+        ..TokenizerConfigs::default()
+    };
+    Tokenizer::from_file(&folder.path().join(name), &configs, SpecialText::AsText)
 }
 
 pub fn load_json(file: &Value) -> Tokenizer {

@@ -8,7 +8,7 @@ use std::sync::{Mutex, PoisonError};
 
 use feedmill_core::process::PerProcess;
 use feedmill_core::random::hash;
-use feedmill_core::{Alarm, Fields, Value};
+use feedmill_core::{Fields, Value, WarningSlot};
 
 use super::window::Window;
 use crate::plan::Plan;
@@ -34,7 +34,7 @@ type Sample = [Vec<u64>; LABELS.len()];
 
 #[derive(Default)]
 pub(crate) struct SortedWatch {
-    pub alarm: Alarm,
+    pub warning_slot: WarningSlot,
     seen: PerProcess<Mutex<Seen>>,
 }
 
@@ -74,7 +74,7 @@ impl SortedWatch {
         let is_sorted = |&at: &usize| seen.samples.iter().any(|old| differ(&old[at], &sample[at]));
         if let Some(at) = (0..LABELS.len()).find(is_sorted) {
             let (name, files) = (LABELS[at], plan.geometry.streams[1]);
-            self.alarm.raise(format!(
+            self.warning_slot.raise(format!(
                 "the data is sorted by `{name}` and the shuffle holds too little of it, so batches \
                  have few of its values at a time: raise `buffer`, or `files` above {files}, or \
                  shuffle the data once as you write it"

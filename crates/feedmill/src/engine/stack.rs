@@ -1,6 +1,6 @@
 //! Stacks records into a batch, field by field, converting arrays as they are copied.
 
-use feedmill_core::{Array, DType, Data, Error, Lookup, Name, Record, Result, Value};
+use feedmill_core::{Array, DType, Data, Error, Name, NameIndex, Record, Result, Value};
 
 const ADVICE: &str = "a batch needs the same fields, types and shapes in every row; \
                       a task, `pad_row` or `resize` evens out shapes, and `keep`, `drop` or `where` \
@@ -13,7 +13,7 @@ pub const MOST_RESERVED: usize = 1 << 30;
 pub struct Stack<'a> {
     columns: Vec<(Name, Column<'a>)>,
     /// Finds the column of a field that is not in its usual place.
-    lookup: Lookup,
+    lookup: NameIndex,
     rows: usize,
     capacity: usize,
     casts: &'a [(Name, DType)],
@@ -36,7 +36,7 @@ enum Column<'a> {
 
 impl<'a> Stack<'a> {
     pub fn new(capacity: usize, casts: &'a [(Name, DType)]) -> Stack<'a> {
-        let (columns, lookup) = (Vec::new(), Lookup::default());
+        let (columns, lookup) = (Vec::new(), NameIndex::default());
         Stack { columns, lookup, rows: 0, capacity, casts, ahead: Vec::new() }
     }
 

@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use feedmill_core::random::{Key, Rng};
 use feedmill_core::{DType, Fields, Limits, Name, Record, Result};
-use feedmill_text::tokenizer::Library;
+use feedmill_text::tokenizer::SentencePieceLibrary;
 use smallvec::SmallVec;
 
 pub(crate) use self::args::Args;
@@ -253,7 +253,7 @@ impl Action {
 }
 
 /// A SentencePiece model's name, whose ids it gives, and its extra pieces.
-type ModelSettings = (String, Library, Vec<String>);
+type ModelSettings = (String, SentencePieceLibrary, Vec<String>);
 
 /// What the steps of one pipeline share while they are built.
 #[derive(Default)]
@@ -288,7 +288,7 @@ impl Builder {
     pub fn sentencepiece(
         &mut self,
         name: &str,
-        library: Library,
+        library: SentencePieceLibrary,
         extra: &[String],
     ) -> Result<Arc<SentencePiece>> {
         let wanted = (name.to_owned(), library, extra.to_vec());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use feedmill_core::{Error, Fields, Name, Record, Result, Value, simd};
 use feedmill_text::sentences;
-use feedmill_text::tokenizer::{Spelled, Tokenizer, WORD_START};
+use feedmill_text::tokenizer::{SpecialText, Tokenizer, WORD_START};
 
 use super::stored_ids::{Stored, need, stands_in};
 use super::tokens::{INPUT_IDS, SENTENCE_ENDS, WORD_STARTS, flat_mut};
@@ -126,7 +126,7 @@ impl Build for Encode {
         } else {
             Stored::Unknown
         };
-        let spelled = if self.special { Spelled::AsToken } else { Spelled::AsText };
+        let spelled = if self.special { SpecialText::AsToken } else { SpecialText::AsText };
         let tokenizer = model.tokenizer_for(spelled)?;
         Action::record(Encoder {
             tokenizer,
@@ -141,7 +141,7 @@ impl Build for Encode {
 
 struct Encoder {
     tokenizer: Arc<Tokenizer>,
-    spelled: Spelled,
+    spelled: SpecialText,
     input: Name,
     output: Name,
     words: bool,
@@ -237,7 +237,7 @@ pub(crate) fn hands_on_ids(op: &dyn RecordOp) -> bool {
 /// The field that `op` encodes and its tokenizer, if it is an `encode` that keeps text as text.
 pub(crate) fn encodes_as_text(op: &dyn RecordOp) -> Option<(&Name, &Tokenizer)> {
     let encoder = (op as &dyn Any).downcast_ref::<Encoder>()?;
-    (encoder.spelled == Spelled::AsText).then_some((&encoder.input, &*encoder.tokenizer))
+    (encoder.spelled == SpecialText::AsText).then_some((&encoder.input, &*encoder.tokenizer))
 }
 
 /// `split_sentences` and `encode` as one op that makes no list of sentences, if they are those two.

@@ -69,7 +69,7 @@ pub(super) fn arrange(nodes: &[Node], later: Fields, options: &Options) -> Resul
     let geometry =
         options.geometry.map_or_else(|| geometry::choose(&*source, &layout, &rest, gathers), Ok)?;
     let sorted = SortedWatch::default();
-    report.listen(&sorted.alarm);
+    report.listen(&sorted.warning_slot);
     Ok(Plan {
         wanted: Node::needs(&rest, later),
         grouped: rest.iter().any(|node| matches!(node.action, Action::Group(_))),

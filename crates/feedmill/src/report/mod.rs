@@ -4,7 +4,7 @@ mod symptoms;
 
 use std::time::Duration;
 
-use feedmill_core::{Alarm, Error};
+use feedmill_core::{Error, WarningSlot};
 
 use self::symptoms::{Evidence, SYMPTOMS};
 use crate::engine::Notes;
@@ -38,7 +38,7 @@ pub(crate) struct Report {
     /// Whether a dictionary makes the tokens.
     pub counts_words: bool,
     /// Those that have not been raised yet.
-    alarms: Vec<Alarm>,
+    warning_slots: Vec<WarningSlot>,
     /// Which of the symptoms have shown.
     shown: [bool; SYMPTOMS.len()],
 }
@@ -56,9 +56,9 @@ impl Report {
         self.notices.push(Notice::Skipped(note));
     }
 
-    /// Passes on the warning of `alarm`, if it is ever raised.
-    pub fn listen(&mut self, alarm: &Alarm) {
-        self.alarms.push(alarm.clone());
+    /// Passes on the warning of `warning_slot`, if it is ever raised.
+    pub fn listen(&mut self, warning_slot: &WarningSlot) {
+        self.warning_slots.push(warning_slot.clone());
     }
 
     /// Takes on what came up in another part of planning.
@@ -71,7 +71,7 @@ impl Report {
             }
         }
         self.counts_words |= other.counts_words;
-        self.alarms.extend(other.alarms);
+        self.warning_slots.extend(other.warning_slots);
         self.shown.iter_mut().zip(other.shown).for_each(|(shown, there)| *shown |= there);
     }
 
@@ -98,8 +98,10 @@ impl Report {
 
     /// Takes what has come up since the last call.
     pub fn take(&mut self) -> Vec<Notice> {
-        while let Some(at) = self.alarms.iter().position(|alarm| alarm.warning().is_some()) {
-            let raised = self.alarms.remove(at);
+        while let Some(at) =
+            self.warning_slots.iter().position(|warning_slot| warning_slot.warning().is_some())
+        {
+            let raised = self.warning_slots.remove(at);
             self.warn(raised.warning().unwrap_or_default().into());
         }
         std::mem::take(&mut self.notices)

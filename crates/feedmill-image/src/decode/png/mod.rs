@@ -14,14 +14,14 @@ use png::{BitDepth, ColorType, Decoder, DecodingError, Info, Reader, Transformat
 use self::filters::SLACK;
 use super::flatten::flatten;
 use super::samples::{Model, Samples};
-use super::{DecodeOptions, Format};
+use super::{DecodeOptions, ImageFormat};
 use crate::sink::Sink;
 use crate::{Image, Rect, Size};
 
 fn broken(error: DecodingError) -> Error {
     match error {
-        DecodingError::IoError(_) => Format::Png.broken("it is cut short"),
-        other => Format::Png.broken(other),
+        DecodingError::IoError(_) => ImageFormat::Png.broken("it is cut short"),
+        other => ImageFormat::Png.broken(other),
     }
 }
 
@@ -148,7 +148,7 @@ fn decode_any<'a>(bytes: &'a [u8], mut reader: Reader<Cursor<&'a [u8]>>) -> Resu
         reader = open(bytes, Transformations::STRIP_16 | Transformations::EXPAND)?;
     }
     let length =
-        reader.output_buffer_size().ok_or_else(|| Format::Png.broken("it is too large"))?;
+        reader.output_buffer_size().ok_or_else(|| ImageFormat::Png.broken("it is too large"))?;
     let mut data = vec![0; length];
     let frame = reader.next_frame(&mut data).map_err(broken)?;
     let bits = frame.bit_depth as usize;
@@ -161,7 +161,8 @@ fn model(info: &Info, colour: ColorType, bits: usize) -> Result<Model> {
         ColorType::Grayscale => Model::grey(bits),
         ColorType::Indexed => {
             let palette = info.palette.as_deref();
-            let palette = palette.ok_or_else(|| Format::Png.broken("its palette is missing"))?;
+            let palette =
+                palette.ok_or_else(|| ImageFormat::Png.broken("its palette is missing"))?;
             let alphas = info.trns.as_deref().unwrap_or_default().iter().copied();
             let entries = palette.as_chunks().0.iter().zip(alphas.chain(std::iter::repeat(255)));
             let channels = if info.trns.is_some() { 4 } else { 3 };

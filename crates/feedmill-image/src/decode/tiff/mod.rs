@@ -15,7 +15,7 @@ use tiff::{ColorType, TiffError};
 use self::fax::Coding;
 use self::samples::{BLACK_IS_ZERO, WHITE_IS_ZERO};
 use super::samples::{Model, Samples};
-use super::{DecodeOptions, Format, no_page};
+use super::{DecodeOptions, ImageFormat, no_page};
 use crate::Size;
 
 const T4_OPTIONS: Tag = Tag::Unknown(292);
@@ -26,9 +26,9 @@ type Page<'a> = Decoder<Cursor<&'a [u8]>>;
 fn broken(error: TiffError) -> Error {
     match error {
         TiffError::IoError(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {
-            Format::Tiff.broken("it is cut short")
+            ImageFormat::Tiff.broken("it is cut short")
         }
-        other => Format::Tiff.broken(other),
+        other => ImageFormat::Tiff.broken(other),
     }
 }
 
@@ -106,7 +106,7 @@ fn chunks(page: &mut Page, length: usize) -> Result<Vec<Range<usize>>> {
     .map(|tag| page.get_tag_u64_vec(tag).map_err(broken));
     let range = |(start, count): (u64, u64)| match start.saturating_add(count) {
         end if end <= length as u64 => Ok(start as usize..end as usize),
-        _ => Err(Format::Tiff.broken("it is cut short")),
+        _ => Err(ImageFormat::Tiff.broken("it is cut short")),
     };
     offsets?.into_iter().zip(counts?).map(range).collect()
 }
@@ -142,7 +142,7 @@ fn faxed<'a>(
                 row[run.start.min(end)..end].fill(!paper);
             };
             let done = chunks.next().and_then(|chunk| fax::decode(chunk, coding, sides, paint));
-            done.ok_or_else(|| Format::Tiff.broken("its fax coding is broken"))?;
+            done.ok_or_else(|| ImageFormat::Tiff.broken("its fax coding is broken"))?;
         }
     }
     Ok(Samples { size, bits: 8, model: Model::Direct(1), data })

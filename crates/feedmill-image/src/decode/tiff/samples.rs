@@ -9,7 +9,7 @@ use tiff::tags::Tag;
 
 use super::{Page, broken, open, relabel};
 use crate::decode::samples::{Model, Samples};
-use crate::{Format, Size};
+use crate::{ImageFormat, Size};
 
 // Photometric interpretations.
 pub(super) const WHITE_IS_ZERO: u16 = 0;
@@ -37,7 +37,9 @@ struct Pixel {
 }
 
 fn unsupported(what: impl std::fmt::Display) -> feedmill_core::Error {
-    Format::Tiff.broken(format_args!("{what} is not supported")).hint("convert the file to PNG")
+    ImageFormat::Tiff
+        .broken(format_args!("{what} is not supported"))
+        .hint("convert the file to PNG")
 }
 
 impl Pixel {
@@ -117,7 +119,7 @@ pub(super) fn read(mut file: Cow<[u8]>, page: &mut Page, number: usize) -> Resul
     // grey page it gives every sample as it is.
     if pixel.photometric == PALETTE || pixel.photometric != BLACK_IS_ZERO && pixel.samples > used {
         relabel(file.to_mut(), page, pixel.photometric as u8, BLACK_IS_ZERO as u8)
-            .ok_or_else(|| Format::Tiff.broken("it is malformed"))?;
+            .ok_or_else(|| ImageFormat::Tiff.broken("it is malformed"))?;
     }
     let (decoder, size) = open(&file, number)?;
     let mut limits = Limits::default();

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::class::Class;
 use crate::tokenizer::text::added::AddedToken;
 use crate::tokenizer::vocab::Vocab;
-use crate::tokenizer::{Configs, Special, Template};
+use crate::tokenizer::{SpecialTokens, Template, TokenizerConfigs};
 
 pub struct Config {
     /// Those of `tokenizer_config.json` and of `special_tokens_map.json`.
@@ -60,7 +60,7 @@ fn object(text: Option<&str>, name: &str) -> Result<Map<String, Value>, String> 
 }
 
 impl Config {
-    pub fn parse(configs: &Configs) -> Result<Self, String> {
+    pub fn parse(configs: &TokenizerConfigs) -> Result<Self, String> {
         let config = object(configs.tokenizer_config.as_deref(), "tokenizer_config.json")?;
         let map = object(configs.special_tokens_map.as_deref(), "special_tokens_map.json")?;
         let class = match configs.ignore_class {
@@ -238,8 +238,8 @@ impl Config {
         id: &dyn Fn(&str) -> Option<u32>,
         hints: Hints,
         plausible: impl Fn(u32) -> bool,
-        templates: impl FnOnce(&Special) -> (Template, Template),
-    ) -> Special {
+        templates: impl FnOnce(&SpecialTokens) -> (Template, Template),
+    ) -> SpecialTokens {
         let named = |role: &str| id(self.name(role)?);
         let find = |roles: &[&str], hint: Option<u32>, usual: &[&str]| {
             let denied = self.settings.get(roles[0]).is_some_and(Value::is_null);
@@ -251,14 +251,14 @@ impl Config {
             let name = format!("<extra_id_{n}>");
             id(&name).or_else(|| id(&format!("▁{name}")))
         };
-        let mut special = Special {
+        let mut special = SpecialTokens {
             pad: find(&["pad_token"], hints.pad, PAD_NAMES),
             unk: find(&["unk_token"], hints.unk, UNK_NAMES),
             mask: find(&["mask_token"], None, MASK_NAMES),
             bos: find(&["bos_token", "cls_token"], hints.bos, BOS_NAMES),
             eos: find(&["eos_token", "sep_token"], hints.eos, EOS_NAMES),
             sentinels: (0..).map_while(sentinel).collect(),
-            ..Special::default()
+            ..SpecialTokens::default()
         };
         (special.single, special.pair) = templates(&special);
 
@@ -270,6 +270,6 @@ impl Config {
         all.extend(&special.sentinels);
         all.sort_unstable();
         all.dedup();
-        Special { all, ..special }
+        SpecialTokens { all, ..special }
     }
 }

@@ -19,7 +19,7 @@ use super::{Loaded, add_special, added_settings, recognise, settings, template};
 use crate::tokenizer::fallback::Fallback;
 use crate::tokenizer::text::added::AddedToken;
 use crate::tokenizer::vocab::Vocab;
-use crate::tokenizer::{Engine, Special, Spelled, Template};
+use crate::tokenizer::{Engine, SpecialText, SpecialTokens, Template};
 
 /// A parsed file.
 pub struct Contents<'a> {
@@ -89,8 +89,8 @@ impl Contents<'_> {
         &self,
         config: &Config,
         added: &[AddedToken],
-        templates: impl FnOnce(&Special) -> (Template, Template),
-    ) -> Special {
+        templates: impl FnOnce(&SpecialTokens) -> (Template, Template),
+    ) -> SpecialTokens {
         let listed: HashSet<_> = added.iter().map(|token| token.content.as_str()).collect();
         let id = |token: &str| match listed.contains(token) {
             true => self.vocab.id(token),
@@ -103,7 +103,7 @@ impl Contents<'_> {
     }
 
     /// What decides the ids of a text, beyond the model, if the added tokens were `added`.
-    fn stages(&self, added: &[AddedToken], special: &Special) -> Value {
+    fn stages(&self, added: &[AddedToken], special: &SpecialTokens) -> Value {
         let flags = |token: &AddedToken| {
             let normalized = token.normalized && !self.normalizer.is_null();
             [normalized, token.single_word, token.lstrip, token.rstrip]
@@ -148,7 +148,7 @@ struct File<'a> {
     decoder: Value,
 }
 
-pub(super) fn load(text: &str, config: &Config, spelled: Spelled) -> Result<Loaded, String> {
+pub(super) fn load(text: &str, config: &Config, spelled: SpecialText) -> Result<Loaded, String> {
     let File { model, added_tokens, normalizer, pre_tokenizer, post_processor, decoder } =
         serde_json::from_str(text).map_err(|error| format!("not a tokenizer.json: {error}"))?;
     let Model { tokens, scores, merges, fields } = model;
@@ -182,7 +182,7 @@ pub(super) fn load(text: &str, config: &Config, spelled: Spelled) -> Result<Load
     let as_written = file.stages(&added_tokens, &digested);
     settings::apply(config, spelled, &mut file);
     let settings = settings_for_digest(&file, &special, &as_written);
-    if spelled == Spelled::AsToken && config.class != Class::Plain {
+    if spelled == SpecialText::AsToken && config.class != Class::Plain {
         add_special(&mut file.added, &special, &file.vocab);
     }
 
@@ -203,7 +203,7 @@ pub(super) fn load(text: &str, config: &Config, spelled: Spelled) -> Result<Load
 }
 
 /// Nothing if the configs leave the file's ids as they are, so that it keeps its digest.
-fn settings_for_digest(file: &Contents, special: &Special, as_written: &Value) -> Vec<u8> {
+fn settings_for_digest(file: &Contents, special: &SpecialTokens, as_written: &Value) -> Vec<u8> {
     let mut stages = file.stages(&file.added, special);
     if stages == *as_written {
         return Vec::new();

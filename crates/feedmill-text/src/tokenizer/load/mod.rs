@@ -18,7 +18,9 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::text::added::AddedToken;
 use super::vocab::Vocab;
-use super::{Configs, Engine, Library, Special, Spelled, Tokenizer};
+use super::{
+    Engine, SentencePieceLibrary, SpecialText, SpecialTokens, Tokenizer, TokenizerConfigs,
+};
 use config::Config;
 use proto::ModelProto;
 
@@ -27,11 +29,11 @@ const NO_MODEL: &str = "not a SentencePiece model, or not a whole one";
 /// What each format's reader gives.
 struct Loaded {
     vocab: Vocab,
-    special: Special,
+    special: SpecialTokens,
     engine: Engine,
     /// The special tokens that the digest covers. It leaves out those that only a config adds to a
     /// `tokenizer.json`, since they change the ids of no text.
-    digested: Special,
+    digested: SpecialTokens,
     /// What the configs add to the file's meaning, beyond `digested`. The digest covers it.
     settings: Vec<u8>,
 }
@@ -44,7 +46,11 @@ impl Loaded {
     }
 }
 
-pub fn load(path: &Path, configs: &Configs, spelled: Spelled) -> Result<Tokenizer, String> {
+pub fn load(
+    path: &Path,
+    configs: &TokenizerConfigs,
+    spelled: SpecialText,
+) -> Result<Tokenizer, String> {
     let bytes = std::fs::read(path).map_err(|error| error.to_string())?;
     let config = Config::parse(configs)?;
     let loaded = read(path, &bytes, &config, spelled)?;
@@ -60,7 +66,7 @@ pub fn load(path: &Path, configs: &Configs, spelled: Spelled) -> Result<Tokenize
 pub fn load_sentencepiece(
     path: &Path,
     bytes: &[u8],
-    library: Library,
+    library: SentencePieceLibrary,
     extra: &[String],
 ) -> Result<Tokenizer, String> {
     refuse_pointer(bytes)?;
@@ -76,7 +82,12 @@ fn refuse_pointer(bytes: &[u8]) -> Result<(), String> {
     Ok(())
 }
 
-fn read(path: &Path, bytes: &[u8], config: &Config, spelled: Spelled) -> Result<Loaded, String> {
+fn read(
+    path: &Path,
+    bytes: &[u8],
+    config: &Config,
+    spelled: SpecialText,
+) -> Result<Loaded, String> {
     refuse_pointer(bytes)?;
     let extension = path.extension().and_then(|extension| extension.to_str()).unwrap_or("");
     if !matches!(extension, "json" | "txt")
@@ -99,7 +110,7 @@ fn read(path: &Path, bytes: &[u8], config: &Config, spelled: Spelled) -> Result<
 }
 
 /// Makes an added token of each special one that is none yet, so that text can match it.
-fn add_special(added: &mut Vec<AddedToken>, special: &Special, vocab: &Vocab) {
+fn add_special(added: &mut Vec<AddedToken>, special: &SpecialTokens, vocab: &Vocab) {
     let mut listed: Vec<_> = added.iter().map(|token| token.id).collect();
     listed.sort_unstable();
     let missing = special.all.iter().filter(|id| listed.binary_search(id).is_err());
@@ -127,7 +138,7 @@ pub fn utf8(bytes: &[u8]) -> Result<String, String> {
 }
 
 /// Saved states hold this, so neither what goes in nor its order may change.
-fn digest(file: &[u8], settings: &[u8], special: &Special) -> u64 {
+fn digest(file: &[u8], settings: &[u8], special: &SpecialTokens) -> u64 {
     let mut hash = Xxh3::new();
     let mut add = |bytes: &[u8]| {
         hash.update(&(bytes.len() as u64).to_le_bytes());

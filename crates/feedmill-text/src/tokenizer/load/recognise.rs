@@ -21,7 +21,7 @@ use crate::tokenizer::text::normalizer::{Normalizer, Step};
 use crate::tokenizer::trie::Trie;
 use crate::tokenizer::vocab::Vocab;
 use crate::tokenizer::words::Cutter;
-use crate::tokenizer::{Engine, Library, Special};
+use crate::tokenizer::{Engine, SentencePieceLibrary, SpecialTokens};
 
 const WORDPIECE_FIELDS: &[&str] =
     &["unk_token", "continuing_subword_prefix", "max_input_chars_per_word"];
@@ -30,7 +30,7 @@ const BPE_FIELDS: &[&str] = &["unk_token", "fuse_unk", "byte_fallback", "ignore_
 /// BPE fields that are understood only when they are null, zero or empty.
 const IDLE_BPE_FIELDS: &[&str] = &["dropout", "continuing_subword_prefix", "end_of_word_suffix"];
 
-pub fn fast_engine(file: &Contents, special: &Special) -> Result<Engine, String> {
+pub fn fast_engine(file: &Contents, special: &SpecialTokens) -> Result<Engine, String> {
     let normalizer = components::normalizer(&file.normalizer)?;
     let pre_tokenizer = components::pre_tokenizer(&file.pre_tokenizer)?;
     let steps = components::decoder(&file.decoder)?;
@@ -96,7 +96,7 @@ pub fn fast_engine(file: &Contents, special: &Special) -> Result<Engine, String>
 pub fn normalize_tokens(
     mut tokens: Vec<AddedToken>,
     normalizer: &Normalizer,
-    special: &Special,
+    special: &SpecialTokens,
 ) -> (Vec<AddedToken>, BTreeMap<u32, String>) {
     let (mut respelled, mut buffers) = (BTreeMap::new(), Default::default());
     for token in &mut tokens {
@@ -187,7 +187,7 @@ fn byte_bpe(file: &Contents, pattern: Pattern) -> Result<Model, String> {
 
 fn sentencepiece(
     file: &Contents,
-    special: &Special,
+    special: &SpecialTokens,
     normalizer: Normalizer,
     split: Split,
     prefix: Prefix,
@@ -237,7 +237,7 @@ fn sentencepiece(
                 unk: unk?,
                 unk_score: worst - UNKNOWN_PENALTY,
                 bytes,
-                library: Library::SentencePiece,
+                library: SentencePieceLibrary::SentencePiece,
             },
         )
     };

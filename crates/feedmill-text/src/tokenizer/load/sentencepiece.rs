@@ -18,14 +18,16 @@ use crate::tokenizer::text::matcher::Matcher;
 use crate::tokenizer::text::normalizer::{Form, Normalizer, Step};
 use crate::tokenizer::text::sentencepiece::SentencePieceRules;
 use crate::tokenizer::vocab::Vocab;
-use crate::tokenizer::{Engine, Library, Special, Spelled, Template, unicode};
+use crate::tokenizer::{
+    Engine, SentencePieceLibrary, SpecialText, SpecialTokens, Template, unicode,
+};
 
 /// A model with its vocabulary and its special tokens.
 struct Source<'a> {
     proto: &'a ModelProto<'a>,
     vocab: &'a Vocab,
-    special: &'a Special,
-    library: Library,
+    special: &'a SpecialTokens,
+    library: SentencePieceLibrary,
     changes: Changes,
 }
 
@@ -41,15 +43,15 @@ struct Changes {
 }
 
 impl Changes {
-    fn of(config: &Config, proto: &ModelProto, spelling: Spelled) -> Changes {
+    fn of(config: &Config, proto: &ModelProto, spelling: SpecialText) -> Changes {
         let (lower, strip_accents) = config.case_and_accents();
         let is_llama = config.class == Class::Llama && proto.normalizer.add_dummy_prefix;
         let prefix = match (config.llama_scheme(), spelling) {
             _ if !is_llama => None,
             ("never", _) => Some(Prefix::Never),
-            (_, Spelled::AsText) => None,
-            ("first", Spelled::AsToken) => Some(Prefix::MissingAtStart),
-            (_, Spelled::AsToken) => Some(Prefix::Missing),
+            (_, SpecialText::AsText) => None,
+            ("first", SpecialText::AsToken) => Some(Prefix::MissingAtStart),
+            (_, SpecialText::AsToken) => Some(Prefix::Missing),
         };
         Changes { join_quotes: config.class == Class::Albert, strip_accents, lower, prefix }
     }
@@ -93,7 +95,7 @@ fn vocabulary(proto: &ModelProto) -> Result<Vocab, String> {
 pub(super) fn load(
     proto: &ModelProto,
     config: &Config,
-    spelling: Spelled,
+    spelling: SpecialText,
 ) -> Result<Loaded, String> {
     if matches!(config.class, Class::XlmRoberta | Class::Renumbering) {
         return Err("the model beside it gives its pieces other ids than this file does; use the \
@@ -110,12 +112,12 @@ pub(super) fn load(
     }
     let changes = Changes::of(config, proto, spelling);
     let settings = [added_settings(&added), changes.settings()].concat();
-    if spelling == Spelled::AsToken {
+    if spelling == SpecialText::AsToken {
         add_special(&mut added, &special, &vocab);
         added.iter_mut().for_each(|token| token.special = false);
     }
 
-    let library = Library::SentencePiece;
+    let library = SentencePieceLibrary::SentencePiece;
     let source = Source { proto, vocab: &vocab, special: &special, library, changes };
     let engine = source.engine(added)?;
     Ok(Loaded { vocab, digested: special.clone(), special, engine, settings })
@@ -125,7 +127,7 @@ pub(super) fn load(
 /// piece special here, so text matches a user-defined `<extra_id_0>`.
 pub(super) fn load_bare<'a>(
     mut proto: ModelProto<'a>,
-    library: Library,
+    library: SentencePieceLibrary,
     extra: &'a [String],
 ) -> Result<Loaded, String> {
     let mut vocab = vocabulary(&proto)?;
@@ -146,7 +148,7 @@ pub(super) fn load_bare<'a>(
     let Hints { pad, unk, bos, eos, marked: mut all } = hints(&proto, &vocab);
     all.extend(unk);
     all.sort_unstable();
-    let special = Special { pad, unk, bos, eos, all, ..Special::default() };
+    let special = SpecialTokens { pad, unk, bos, eos, all, ..SpecialTokens::default() };
     let changes = Changes::default();
     let source = Source { proto: &proto, vocab: &vocab, special: &special, library, changes };
     let engine = source.engine(Vec::new())?;
@@ -170,11 +172,16 @@ fn hints(proto: &ModelProto, vocab: &Vocab) -> Hints {
     }
 }
 
-fn special(proto: &ModelProto, config: &Config, vocab: &Vocab, added: &[AddedToken]) -> Special {
+fn special(
+    proto: &ModelProto,
+    config: &Config,
+    vocab: &Vocab,
+    added: &[AddedToken],
+) -> SpecialTokens {
     let kind = |id: u32| proto.pieces.get(id as usize).map(|piece| piece.kind);
     let mut hints = hints(proto, vocab);
     hints.marked.extend(added.iter().filter(|token| token.special).map(|token| token.id));
-    let templates = |special: &Special| {
+    let templates = |special: &SpecialTokens| {
         if let Some(ids) = config.cls_and_sep(vocab) {
             return template::bert(ids);
         }
@@ -269,10 +276,10 @@ impl Source<'_> {
         let worst = normal.clone().reduce(f32::min).ok_or("it has no ordinary pieces")?;
         let best = normal.fold(f32::MIN_POSITIVE, f32::max);
         let scores = all.iter().map(|piece| match (piece.kind, self.library) {
-            (UserDefined, Library::SentencePiece) => {
+            (UserDefined, SentencePieceLibrary::SentencePiece) => {
                 f64::from((0.1 * (piece.text.len() - 1) as f64) as f32)
             }
-            (UserDefined, Library::TensorFlowText) => {
+            (UserDefined, SentencePieceLibrary::TensorFlowText) => {
                 f64::from(piece.text.len() as f32 * best) - 0.1
             }
             _ => f64::from(piece.score),

@@ -12,9 +12,9 @@ use super::config::Config;
 use super::json::Contents;
 use super::template;
 use crate::tokenizer::vocab::Vocab;
-use crate::tokenizer::{Special, Spelled, Template};
+use crate::tokenizer::{SpecialText, SpecialTokens, Template};
 
-pub(super) fn apply(config: &Config, spelled: Spelled, file: &mut Contents) {
+pub(super) fn apply(config: &Config, spelled: SpecialText, file: &mut Contents) {
     let prefix_space = config.get("add_prefix_space").as_bool();
     match config.class {
         Class::Bert | Class::MpNet => set_bert_normalizer(config, &mut file.normalizer),
@@ -41,7 +41,7 @@ pub(super) fn apply(config: &Config, spelled: Spelled, file: &mut Contents) {
 pub(super) fn templates(
     config: &Config,
     vocab: &Vocab,
-    special: &Special,
+    special: &SpecialTokens,
 ) -> Option<(Template, Template)> {
     let id = |role, usual| vocab.id(config.name(role).unwrap_or(usual));
     match config.class {
@@ -92,10 +92,10 @@ fn set_byte_prefix(class: Class, wanted: bool, pre_tokenizer: &mut Value) {
 
 /// Older files put Llama's space in with a normalizer, which also puts one after each added token.
 /// On text alone that is what SentencePiece does, so it stays unless special tokens are matched.
-fn set_llama_prefix(config: &Config, spelled: Spelled, file: &mut Contents) {
+fn set_llama_prefix(config: &Config, spelled: SpecialText, file: &mut Contents) {
     let scheme = config.llama_scheme();
     let prepends = flatten(&file.normalizer, "normalizers").iter().any(|s| s["type"] == "Prepend");
-    if prepends && (scheme == "never" || spelled == Spelled::AsToken) {
+    if prepends && (scheme == "never" || spelled == SpecialText::AsToken) {
         file.normalizer = Value::Null;
         file.pre_tokenizer = json!({"type": "Metaspace", "replacement": "▁", "split": false});
     }

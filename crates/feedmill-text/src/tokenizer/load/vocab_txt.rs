@@ -9,12 +9,12 @@ use crate::tokenizer::pipeline::Pipeline;
 use crate::tokenizer::text::normalizer::Normalizer;
 use crate::tokenizer::trie::Trie;
 use crate::tokenizer::vocab::Vocab;
-use crate::tokenizer::{Engine, Spelled};
+use crate::tokenizer::{Engine, SpecialText};
 
 const PREFIX: &str = "##";
 const LONGEST_WORD: usize = 100;
 
-pub(super) fn load(text: &str, config: &Config, spelled: Spelled) -> Result<Loaded, String> {
+pub(super) fn load(text: &str, config: &Config, spelled: SpecialText) -> Result<Loaded, String> {
     let tokens: Vec<_> = text.lines().map(str::trim_end).zip(0..).collect();
     let mut vocab = Vocab::with_capacity(tokens.len());
     tokens.iter().try_for_each(|&(token, id)| vocab.insert(token, id))?;
@@ -42,7 +42,7 @@ pub(super) fn load(text: &str, config: &Config, spelled: Spelled) -> Result<Load
     settings.extend(added_settings(&added));
 
     let normalizer = Normalizer::bert(true, ideographs, Some(strip), lower);
-    if spelled == Spelled::AsToken {
+    if spelled == SpecialText::AsToken {
         add_special(&mut added, &special, &vocab);
     }
     let (added, respelled) = normalize_tokens(added, &normalizer, &special.withheld(spelled));

@@ -10,7 +10,7 @@ use std::hint::select_unpredictable;
 
 use super::{ByteIds, push_bytes};
 use crate::tokenizer::trie::Trie;
-use crate::tokenizer::{Library, WORD_START};
+use crate::tokenizer::{SentencePieceLibrary, WORD_START};
 
 /// How much worse than the worst piece an unknown character scores.
 pub const UNKNOWN_PENALTY: f64 = 10.0;
@@ -28,7 +28,7 @@ pub struct Unigram {
     /// If set, unknown characters become their bytes. Otherwise a run of them becomes `unk`.
     pub bytes: Option<ByteIds>,
     /// Whose arithmetic [`encode_from`](Self::encode_from) follows.
-    pub library: Library,
+    pub library: SentencePieceLibrary,
 }
 
 /// An arithmetic for the search.
@@ -143,8 +143,12 @@ impl Unigram {
         ids: &mut Vec<u32>,
     ) -> f32 {
         match self.library {
-            Library::SentencePiece => self.search::<Single>(chunk, f64::from(score), lattice),
-            Library::TensorFlowText => self.search::<Mixed>(chunk, f64::from(score), lattice),
+            SentencePieceLibrary::SentencePiece => {
+                self.search::<Single>(chunk, f64::from(score), lattice)
+            }
+            SentencePieceLibrary::TensorFlowText => {
+                self.search::<Mixed>(chunk, f64::from(score), lattice)
+            }
         };
         self.emit(chunk, lattice, ids);
         lattice.nodes[chunk.len()].score as f32

@@ -4,7 +4,7 @@ use feedmill_core::random::hash;
 use feedmill_core::{Error, Name, Result};
 use feedmill_image::Size;
 use feedmill_image::pillow::Filter;
-use feedmill_text::tokenizer::Library;
+use feedmill_text::tokenizer::SentencePieceLibrary;
 use serde_json::{Value, json};
 
 use super::processor::{Processor, Target, Training};
@@ -230,7 +230,7 @@ impl ImageText {
             vec![if self.train { "pick_text(sample=True)" } else { "pick_text" }.into()];
         let (start, end, pad) = if settings["tokenizer_class"] == "SiglipTokenizer" {
             // This class cleans the text in Python, and never reads `tokenizer.json`.
-            let model = builder.sentencepiece(name, Library::SentencePiece, &[])?;
+            let model = builder.sentencepiece(name, SentencePieceLibrary::SentencePiece, &[])?;
             let eos = model.special(model.tokenizer().special().eos, "EOS")?.cast_unsigned();
             let pad = settings["pad_token"].as_str().or(settings["pad_token"]["content"].as_str());
             steps.push(if keeps_case { "clean_text(lower=False)" } else { "clean_text" }.into());

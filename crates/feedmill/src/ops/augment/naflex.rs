@@ -1,7 +1,7 @@
 //! Ops that size an image for a number of patches and cut it into them, as for SigLIP 2's NaFlex.
 
 use feedmill_core::{Array, DType, Element, Error, Fields, Record, Result, Value, with_items};
-use feedmill_image::{Chain, MAX_PIXELS, Method, Resampler, Size, View, patches};
+use feedmill_image::{Chain, ImageView, MAX_PIXELS, Method, Resampler, Size, patches};
 
 use crate::op::{
     Action, Build, Builder, Context, Positive, RecordOp, Stage, Verdict, builds_itself, declare,
@@ -102,7 +102,7 @@ fn cut(value: &Value, patch: Size, stride: Size) -> Result<(Array, Size)> {
         return Err(Error::data(format!("the patches would have over {MAX_PIXELS} pixels")));
     }
     let data = with_items!(array.data(), items => {
-        Element::wrap(patches::cut(View::new(size, channels, items), patch, stride))
+        Element::wrap(patches::cut(ImageView::new(size, channels, items), patch, stride))
     });
     Ok((Array::new(&[grid.area(), patch.area() * channels], data), grid))
 }

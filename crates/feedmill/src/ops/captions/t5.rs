@@ -2,7 +2,7 @@
 
 use feedmill_core::{Array, Data, Error, Fields, Record, Result, Value};
 use feedmill_text::prefix::BOS;
-use feedmill_text::tokenizer::Library;
+use feedmill_text::tokenizer::SentencePieceLibrary;
 
 use super::texts::Texts;
 use super::tokenize::{Length, RowEncoder};
@@ -66,7 +66,7 @@ fn encoder(
     eos: bool,
     builder: &mut Builder,
 ) -> Result<RowEncoder> {
-    let model = builder.sentencepiece(&model.0, Library::TensorFlowText, &[])?;
+    let model = builder.sentencepiece(&model.0, SentencePieceLibrary::TensorFlowText, &[])?;
     let (ends, length) = (model.ends(false, eos)?, length.map(|length| (length.0, 0)));
     Ok(RowEncoder { model, ends, length, sticky: false })
 }

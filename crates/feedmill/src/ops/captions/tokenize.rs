@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use feedmill_core::{Array, Data, Error, Fields, Name, Record, Result, Value};
 use feedmill_text::prefix::fit;
-use feedmill_text::tokenizer::{Library, TensorFlowBert};
+use feedmill_text::tokenizer::{SentencePieceLibrary, TensorFlowBert};
 
 use super::texts::{Texts, one_text};
 use crate::op::{
@@ -122,7 +122,8 @@ declare! {
 
 impl Build for Tokenize {
     fn build(self, builder: &mut Builder) -> Result<Action> {
-        let model = builder.sentencepiece(&self.model.0, Library::TensorFlowText, &[])?;
+        let model =
+            builder.sentencepiece(&self.model.0, SentencePieceLibrary::TensorFlowText, &[])?;
         let pad = match &self.pad_value {
             Padding::Id(id) => *id,
             Padding::Piece(piece) => model
@@ -204,7 +205,7 @@ impl Build for Tok {
             return Err(needs("`text` or `inkey`, but not both"));
         }
         let (name, extra) = published::parse_tokenizer(&self.model.0)?;
-        let model = builder.sentencepiece(&name, Library::SentencePiece, &extra)?;
+        let model = builder.sentencepiece(&name, SentencePieceLibrary::SentencePiece, &extra)?;
         let pad = model.special(model.tokenizer().special().pad, "padding");
         let length = self.length.map(|length| pad.map(|pad| (length.0, pad))).transpose()?;
         let ends = model.ends(self.bos.0, self.eos.0 != Eos::No)?;

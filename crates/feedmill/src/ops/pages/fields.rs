@@ -1,7 +1,7 @@
 //! The fields through which the page ops pass boxes and pixels to each other.
 
 use feedmill_core::{Array, DType, Data, Error, Name, Record, Result, Value};
-use feedmill_image::View;
+use feedmill_image::ImageView;
 use feedmill_page::boxes::Bounds;
 use feedmill_text::mask::IGNORE;
 
@@ -112,7 +112,7 @@ pub fn pad(record: &mut Record, length: usize) -> Result<()> {
 pub fn pixels_mut(record: &mut Record) -> Result<(&mut [u8], [usize; 2])> {
     let help = "put `page_image` before this step";
     let value = record.get_mut(&IMAGE).ok_or_else(|| Error::missing_field(&IMAGE))?;
-    let view = View::<u8>::of(value).map_err(|error| error.hint(help))?;
+    let view = ImageView::<u8>::of(value).map_err(|error| error.hint(help))?;
     match (view.size(), view.channels(), value) {
         (size, 3, Value::Array(array)) => {
             Ok((array.items_mut().unwrap_or_default(), [size.width, size.height]))

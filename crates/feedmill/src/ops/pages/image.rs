@@ -5,7 +5,7 @@ use std::path::Path;
 
 use feedmill_core::{Array, DType, Data, Error, Fields, Name, Record, Result, Value};
 use feedmill_image::pillow::Filter;
-use feedmill_image::{Alpha, Chain, DecodeOptions, Format, Image, Resampler, Size, encoded};
+use feedmill_image::{Alpha, Chain, DecodeOptions, Image, ImageFormat, Resampler, Size, encoded};
 use feedmill_page::pixels::{centred, onto_white, planes};
 use feedmill_storage::{self as storage, hide_secrets};
 
@@ -82,7 +82,7 @@ fn options(record: &Record, file: &[u8], max_pixels: usize) -> Result<DecodeOpti
     let stored = DecodeOptions { exif: false, ..upright };
     let turned = feedmill_image::size(file, &upright)?;
     let exif = match turned == feedmill_image::size(file, &stored)? {
-        true => Format::of(file) == Some(Format::Tiff),
+        true => ImageFormat::of(file) == Some(ImageFormat::Tiff),
         false => (turned.width > turned.height) == (width > height),
     };
     Ok(DecodeOptions { exif, ..upright })

@@ -10,7 +10,7 @@ use feedmill_core::{Error, Result};
 use feedmill_formats::data_files::{Captions, Choice, Classes, DataFiles, Partitions, ReadOptions};
 use feedmill_formats::write::Written;
 use feedmill_formats::{Format, Framing, Reading, Survey, Tfds};
-use feedmill_page::Format as Ocr;
+use feedmill_page::OcrFormat;
 use feedmill_storage::Object;
 
 use self::formats::{ColumnTypes, Delimiter};
@@ -36,10 +36,10 @@ choices!(Kind {
     "\"images\"" => Kind::Files(Format::Images),
     "\"parquet\"" => Kind::Files(Format::Parquet),
     "\"arrow\"" => Kind::Files(Format::Arrow),
-    "\"textract\"" => Kind::Pages(PageFiles::Ocr(Ocr::Textract)),
-    "\"hocr\"" => Kind::Pages(PageFiles::Ocr(Ocr::Hocr)),
-    "\"alto\"" => Kind::Pages(PageFiles::Ocr(Ocr::Alto)),
-    "\"tesseract\"" => Kind::Pages(PageFiles::Ocr(Ocr::Tesseract)),
+    "\"textract\"" => Kind::Pages(PageFiles::Ocr(OcrFormat::Textract)),
+    "\"hocr\"" => Kind::Pages(PageFiles::Ocr(OcrFormat::Hocr)),
+    "\"alto\"" => Kind::Pages(PageFiles::Ocr(OcrFormat::Alto)),
+    "\"tesseract\"" => Kind::Pages(PageFiles::Ocr(OcrFormat::Tesseract)),
     "\"sagemaker\"" => Kind::Pages(PageFiles::Manifests),
     "\"csv\"" => Kind::Files(Format::Csv),
     "\"tsv\"" => Kind::Files(Format::Tsv),
@@ -122,7 +122,11 @@ impl Build for Read {
         let objects = &mut data.objects;
         let commits: BTreeMap<_, _> = objects.iter().filter_map(Object::commit).collect();
         builder.commits.extend(commits.into_iter().map(|(name, at)| (name.into(), at.into())));
-        objects.iter().filter_map(Object::alarm).take(1).for_each(|it| builder.report.listen(it));
+        objects
+            .iter()
+            .filter_map(Object::warning_slot)
+            .take(1)
+            .for_each(|it| builder.report.listen(it));
         let written = Written::find(objects)?;
         builder.paths.extend(objects);
         builder.ids.read(&written, objects);

@@ -2,7 +2,7 @@
 
 use feedmill_core::{Error, Result};
 use feedmill_formats::Reading;
-use feedmill_page::Format;
+use feedmill_page::OcrFormat;
 use feedmill_storage::Object;
 
 use super::images::{Finder, is_scan};
@@ -18,15 +18,15 @@ pub fn part_number(name: &str) -> Option<u64> {
 }
 
 /// The format that a file with this name would have, if it were OCR output.
-pub fn named_format(name: &str) -> Option<Format> {
+pub fn named_format(name: &str) -> Option<OcrFormat> {
     let (stem, extension) = stem_and_extension(name);
     match extension.as_str() {
         "gz" | "zst" | "bz2" | "xz" => named_format(stem),
-        "json" => Some(Format::Textract),
-        "hocr" | "html" | "htm" | "xhtml" => Some(Format::Hocr),
-        "alto" | "xml" => Some(Format::Alto),
-        "tsv" => Some(Format::Tesseract),
-        _ => part_number(name).map(|_| Format::Textract),
+        "json" => Some(OcrFormat::Textract),
+        "hocr" | "html" | "htm" | "xhtml" => Some(OcrFormat::Hocr),
+        "alto" | "xml" => Some(OcrFormat::Alto),
+        "tsv" => Some(OcrFormat::Tesseract),
+        _ => part_number(name).map(|_| OcrFormat::Textract),
     }
 }
 
@@ -35,10 +35,10 @@ fn file_name(object: &Object) -> std::borrow::Cow<'_, str> {
 }
 
 /// The format of the OCR output among `objects`, if the first that may be some is.
-pub fn recognise(objects: &[Object], reading: &Reading) -> Result<Option<Format>> {
+pub fn recognise(objects: &[Object], reading: &Reading) -> Result<Option<OcrFormat>> {
     let may_be = |object: &&Object| object.size > 0 && named_format(&file_name(object)).is_some();
     let Some(first) = objects.iter().find(may_be) else { return Ok(None) };
-    let Some(format) = Format::detect(&reading.text_head(first, HEAD)?) else { return Ok(None) };
+    let Some(format) = OcrFormat::detect(&reading.text_head(first, HEAD)?) else { return Ok(None) };
     let kind = |object: &Object| named_format(&file_name(object));
     match objects.iter().filter(may_be).find(|other| kind(other) != kind(first)) {
         None => Ok(Some(format)),
@@ -56,7 +56,7 @@ impl Pages {
     /// The documents among `objects`. Their images are in the folder `images`, or else beside them.
     pub fn of_files(
         mut objects: Vec<Object>,
-        format: Format,
+        format: OcrFormat,
         images: Option<&str>,
         reading: &Reading,
     ) -> Pages {

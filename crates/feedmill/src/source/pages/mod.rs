@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 use feedmill_core::{Error, Fields, Place, Record, Result, wording};
 use feedmill_formats::{Entry, Piece, Reading, Stream};
-use feedmill_page::Format;
+use feedmill_page::OcrFormat;
 use feedmill_storage::Object;
 
 use self::images::Finder;
@@ -42,7 +42,7 @@ struct Corpus {
     /// The manifests, or else the documents' files. Origins name these.
     files: Vec<Object>,
     /// What the files hold, unless they are manifests.
-    format: Option<Format>,
+    format: Option<OcrFormat>,
     reading: Reading,
     documents: Vec<Document>,
     items: Vec<Item>,
@@ -101,7 +101,7 @@ impl Item {
 
 impl Pages {
     fn new(
-        (files, format): (Vec<Object>, Option<Format>),
+        (files, format): (Vec<Object>, Option<OcrFormat>),
         (documents, items): (Vec<Document>, Vec<Item>),
         finder: Finder,
         reading: &Reading,

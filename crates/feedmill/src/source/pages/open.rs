@@ -2,7 +2,7 @@
 
 use feedmill_core::{Error, Result};
 use feedmill_formats::Reading;
-use feedmill_page::Format;
+use feedmill_page::OcrFormat;
 use feedmill_storage::Object;
 
 use super::Pages;
@@ -12,7 +12,7 @@ use super::manifest::Mirror;
 /// What `format=` can name.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum PageFiles {
-    Ocr(Format),
+    Ocr(OcrFormat),
     Manifests,
 }
 

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use feedmill_core::process::PerProcess;
 use feedmill_core::{Error, Result};
 use feedmill_formats::{Reading, fatal, is_fatal};
-use feedmill_page::{Format, Page};
+use feedmill_page::{OcrFormat, Page};
 use feedmill_storage::{self as storage, Folder, Object, hide_secrets};
 
 use super::files::part_number;
@@ -136,7 +136,7 @@ pub fn find_parts(path: &str) -> Result<Vec<Object>> {
 }
 
 /// Without a `format`, the content tells.
-fn parse(parts: &[Object], format: Option<Format>, reading: &Reading) -> Outcome {
+fn parse(parts: &[Object], format: Option<OcrFormat>, reading: &Reading) -> Outcome {
     let numbers = parts.iter().filter_map(|part| part_number(part.path.file_name()?.to_str()?));
     if let Some((due, _)) = (1..).zip(numbers).find(|(due, found)| due != found && parts.len() > 1)
     {
@@ -151,7 +151,7 @@ fn parse(parts: &[Object], format: Option<Format>, reading: &Reading) -> Outcome
     };
     let contents: Vec<_> = contents.iter().map(|content| &**content).collect();
     let head = &contents[0][..contents[0].len().min(8 << 10)];
-    let format = format.or_else(|| Format::detect(head)).unwrap_or(Format::Textract);
+    let format = format.or_else(|| OcrFormat::detect(head)).unwrap_or(OcrFormat::Textract);
     let stored_bytes = parts.iter().map(|part| part.size).sum();
     let pages = format.parse(&contents);
     ROOM.set(room);

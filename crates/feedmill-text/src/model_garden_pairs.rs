@@ -5,28 +5,39 @@
 
 use feedmill_core::{Error, Result};
 
-/// A batch's documents, none of them empty.
+/// Which sentences of a batch belong to which document. No document is empty.
 #[derive(Clone, Debug)]
-pub struct Batch {
+pub struct SentenceLayout {
     /// The number of each document's first sentence, and the total last.
     starts: Vec<usize>,
+}
+
+/// Where a sentence is.
+struct SentencePosition {
+    /// The sentence's number in the batch.
+    number: usize,
+    document: usize,
+    /// The sentence's index in its document.
+    at: usize,
+    /// The number of sentences in that document.
+    length: usize,
 }
 
 /// The draws that name a sentence of another document.
 #[derive(Clone, Copy, Debug)]
 pub struct RandomPartner<'a> {
-    /// Which of the other documents.
+    /// For each sentence, an index among the other documents.
     pub document: &'a [i64],
-    /// Which of its sentences.
+    /// For each sentence, a position in the document that was drawn.
     pub sentence: &'a [f64],
 }
 
-impl Batch {
-    /// A batch of documents with these numbers of sentences. Empty ones are left out.
+impl SentenceLayout {
+    /// The layout of documents with these numbers of sentences. Empty ones are left out.
     ///
     /// # Errors
     /// Exactly one document has sentences, so there is no other to draw from.
-    pub fn new(lengths: &[usize]) -> Result<Batch> {
+    pub fn new(lengths: &[usize]) -> Result<SentenceLayout> {
         let mut starts = vec![0];
         for &length in lengths.iter().filter(|&&length| length > 0) {
             starts.push(starts[starts.len() - 1] + length);
@@ -34,14 +45,18 @@ impl Batch {
         if starts.len() == 2 {
             return Err(Error::data("random partners need two documents with sentences, not one"));
         }
-        Ok(Batch { starts })
+        Ok(SentenceLayout { starts })
     }
 
-    /// Each sentence's number, document, position in it and that document's length.
-    fn sentences(&self) -> impl Iterator<Item = (usize, usize, usize, usize)> {
+    fn sentences(&self) -> impl Iterator<Item = SentencePosition> {
         self.starts.windows(2).enumerate().flat_map(|(document, bounds)| {
             let (start, end) = (bounds[0], bounds[1]);
-            (start..end).map(move |number| (number, document, number - start, end - start))
+            (start..end).map(move |number| SentencePosition {
+                number,
+                document,
+                at: number - start,
+                length: end - start,
+            })
         })
     }
 
@@ -51,12 +66,12 @@ impl Batch {
     /// A draw is out of range.
     pub fn other_documents(&self, draws: &[i64]) -> Result<Vec<(usize, usize)>> {
         let others = self.starts.len().saturating_sub(2);
-        let other = |((_, own, ..), &draw): ((usize, usize, usize, usize), &i64)| {
+        let other = |(sentence, &draw): (SentencePosition, &i64)| {
             let other =
                 usize::try_from(draw).ok().filter(|&draw| draw < others).ok_or_else(|| {
                     Error::data(format!("the document draw {draw} is outside 0..{others}"))
                 })?;
-            let other = other + usize::from(other >= own);
+            let other = other + usize::from(other >= sentence.document);
             Ok((self.starts[other], self.starts[other + 1] - self.starts[other]))
         };
         self.sentences().zip(draws).map(other).collect()
@@ -74,7 +89,7 @@ impl Batch {
         coin: &[bool],
     ) -> Result<Vec<(usize, bool)>> {
         let random = self.random_partners(random)?;
-        let partner = |(number, _, at, length): (usize, usize, usize, usize)| {
+        let partner = |SentencePosition { number, at, length, .. }| {
             if coin[number] || at + 1 == length {
                 (random[number], false)
             } else {
@@ -92,7 +107,7 @@ impl Batch {
         [wants_random, wants_earlier]: [&[bool]; 2],
     ) -> Result<Vec<(usize, bool)>> {
         let random = self.random_partners(random)?;
-        let partner = |(number, _, at, length): (usize, usize, usize, usize)| {
+        let partner = |SentencePosition { number, at, length, .. }| {
             if wants_earlier[number] && at > 0 {
                 (number - at + (before[number] as usize).min(at - 1), false)
             } else if wants_random[number] || at + 1 == length {

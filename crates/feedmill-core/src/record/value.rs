@@ -27,7 +27,7 @@ pub enum Value {
 }
 
 impl Value {
-    /// What this is, in words that fit after "holds".
+    /// The kind of value, in words that fit after "holds".
     pub fn describe(&self) -> String {
         match self {
             Value::Null => "null".into(),

@@ -1,18 +1,19 @@
-//! Finds a name in a list of fields, in a time that does not grow with the list.
+//! Field names, and an index that finds one in a time that does not grow with their number.
 
 use std::collections::HashMap;
 
-use crate::Name;
+/// A field's name. Short names are copied without allocating.
+pub type Name = smol_str::SmolStr;
 
 /// A list of up to this many names is searched in order, which is faster than hashing.
 pub(crate) const FEW: usize = 48;
 
 /// An index of a list whose names are distinct, and which only grows at its end.
 #[derive(Default)]
-pub struct Lookup(Option<HashMap<Name, usize>>);
+pub struct NameIndex(Option<HashMap<Name, usize>>);
 
-impl Lookup {
-    /// The place of the item called `name` among `items`, which must be the same list each time.
+impl NameIndex {
+    /// The position of the item called `name` among `items`, which must be the same list each time.
     #[inline]
     pub fn find<T>(
         &mut self,

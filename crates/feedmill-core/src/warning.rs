@@ -2,11 +2,11 @@
 
 use std::sync::{Arc, OnceLock};
 
-/// It keeps the first warning that it is given. Its clones are the same alarm.
+/// Keeps the first warning that it is given. Its clones share that warning.
 #[derive(Clone, Debug, Default)]
-pub struct Alarm(Arc<OnceLock<String>>);
+pub struct WarningSlot(Arc<OnceLock<String>>);
 
-impl Alarm {
+impl WarningSlot {
     /// Sets the warning, unless there is one.
     pub fn raise(&self, warning: String) {
         self.0.get_or_init(|| warning);

@@ -1,12 +1,12 @@
 //! The kernels under `feedmill.compat.model_garden`, which makes the draws and checks their number.
 
-use feedmill_text::partners::{Batch, RandomPartner};
+use feedmill_text::model_garden_pairs::{RandomPartner, SentenceLayout};
 use pyo3::prelude::*;
 
 use crate::errors::OrRaise;
 
 #[pyclass(frozen, module = "feedmill._native")]
-pub struct SentenceBatch(Batch);
+pub struct SentenceBatch(SentenceLayout);
 
 type Random = (Vec<i64>, Vec<f64>);
 
@@ -18,7 +18,7 @@ fn partner((document, sentence): &Random) -> RandomPartner<'_> {
 impl SentenceBatch {
     #[new]
     fn new(lengths: Vec<usize>) -> PyResult<SentenceBatch> {
-        Batch::new(&lengths).map(SentenceBatch).or_raise()
+        SentenceLayout::new(&lengths).map(SentenceBatch).or_raise()
     }
 
     fn other_lengths(&self, draws: Vec<i64>) -> PyResult<Vec<usize>> {
