@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use feedmill_core::{Error, Fields, Limits, Result, Value};
-use feedmill_formats::npy::Shard;
-use feedmill_formats::{ArrayRecord, Arrow, BlockStream, Container, Parquet, Stream};
+use feedmill_formats::npy::NpyShard;
+use feedmill_formats::{ArrayRecord, BlockStream, Container, Stream, table_reader};
 use feedmill_formats::{ColumnType, CsvOptions, Documents, Files, Format, Framing, Piece};
 use feedmill_formats::{Reading, Separator, Survey};
 use feedmill_storage::{self as storage, Object};
@@ -190,17 +190,25 @@ pub fn array_record(input: &[u8]) {
 
 pub fn parquet(input: &[u8]) {
     let [first, content @ ..] = input else { return };
-    _ = read_blocks(Arc::new(Parquet::new(LIMITS)), &store("blocks", content), *first);
+    _ = read_blocks(
+        table_reader(Format::Parquet, LIMITS).unwrap(),
+        &store("blocks", content),
+        *first,
+    );
 }
 
 pub fn arrow(input: &[u8]) {
     let [first, content @ ..] = input else { return };
-    _ = read_blocks(Arc::new(Arrow::new(LIMITS)), &store("blocks", content), *first);
+    _ = read_blocks(
+        table_reader(Format::Arrow, LIMITS).unwrap(),
+        &store("blocks", content),
+        *first,
+    );
 }
 
 pub fn npy(input: &[u8]) {
     let [cut, content @ ..] = input else { return };
-    let Ok(shard) = Shard::plain(&store("array", content)) else { return };
+    let Ok(shard) = NpyShard::plain(&store("array", content)) else { return };
     let read = |range: Range<u64>| {
         let Piece { data, entries, .. } = shard.read(0, &range).unwrap();
         let decode = |bytes| Ok(format!("{:?}", shard.decode(&data[bytes], &Fields::ALL)));

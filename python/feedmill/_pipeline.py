@@ -82,11 +82,7 @@ class Pipeline(Ops):
             text.lower().endswith(".mill") and not set(text) & set("|#\n")
         ):
             path = Path(text)
-            try:
-                is_wide = path.read_bytes()[:2] in (b"\xff\xfe", b"\xfe\xff")
-                text = path.read_text(encoding="utf-16" if is_wide else "utf-8")
-            except (OSError, UnicodeError) as error:
-                raise RecipeError(f"{path}: cannot be read: {error}") from None
+            text = _native.Pipeline.read_text(path)
         self._steps = _build(_Recipe(text, path, dialect, tuple(REGISTERED.values())))
         used = tuple(REGISTERED[name] for name in self._steps.step_names() if name in REGISTERED)
         self._parts = (_Recipe(text, path, dialect, used),)

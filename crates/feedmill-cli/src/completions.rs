@@ -6,7 +6,7 @@ use clap::builder::PossibleValuesParser;
 use clap::{Arg, Args, CommandFactory, ValueHint};
 use clap_complete::Shell;
 use feedmill::recipe::Dialect;
-use feedmill::write::Encoding;
+use feedmill::write::ShardFormat;
 
 use crate::{Cli, Failure};
 
@@ -34,7 +34,7 @@ fn with_values(arg: Arg) -> Arg {
         "name" => feedmill::ops().map(|spec| spec.name).collect(),
         "dialect" => [Dialect::BigVision, Dialect::Scenic].map(Dialect::name).into(),
         "errors" => vec!["raise", "skip"],
-        "format" => Encoding::names().collect(),
+        "format" => ShardFormat::names().collect(),
         _ => return arg,
     };
     arg.value_parser(PossibleValuesParser::new(values))

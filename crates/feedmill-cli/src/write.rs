@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use feedmill::write::{Encoding, Event, Summary, Target, Writer};
+use feedmill::write::{Event, ShardFormat, Summary, Target, Writer};
 use feedmill::{Options, Pipeline, Tally};
 use feedmill_core::wording::count;
 use indicatif::ProgressBar;
@@ -18,7 +18,7 @@ pub struct Out {
     out: Option<String>,
     /// The shards' format: parquet, jsonl, jsonl.gz, jsonl.zst or npy
     #[arg(long, default_value = "parquet", requires = "out")]
-    format: Encoding,
+    format: ShardFormat,
     /// About how many bytes a shard holds, before compression
     #[arg(long, value_name = "N", default_value_t = Target::SHARD_BYTES, requires = "out")]
     shard_bytes: u64,

@@ -18,7 +18,7 @@ use crate::example::Payload;
 use crate::example::wire::{Field, fields, varint};
 use crate::format::not_of_format;
 use crate::opening::Reading;
-use crate::piece::{Rows, is_fatal};
+use crate::piece::{RecordRun, is_fatal};
 use feedmill_storage::Object;
 
 /// What every file starts with.
@@ -122,7 +122,7 @@ impl Chunks {
         let sound = match method {
             b'z' => self.zstd.decompress_to_buffer(stored, &mut bytes).is_ok(),
             b'b' => {
-                let decoder = brotli::Decompressor::new(stored, 4096);
+                let decoder = brotli_decompressor::Decompressor::new(stored, 4096);
                 decoder.take(size + 1).read_to_end(&mut bytes).is_ok()
             }
             b's' if snap::raw::decompress_len(stored) == Ok(size as usize) => {
@@ -292,7 +292,7 @@ impl Placed {
     }
 }
 
-impl Rows for Placed {
+impl RecordRun for Placed {
     fn records(&self) -> Range<u64> {
         self.first..self.first + self.chunk.bounds.len() as u64 - 1
     }

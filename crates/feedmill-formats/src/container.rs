@@ -7,7 +7,7 @@ use std::sync::Arc;
 use feedmill_core::wording::thousands;
 use feedmill_core::{Error, Fields, Place, Result};
 
-use crate::piece::{Entry, Piece, Rows, is_fatal};
+use crate::piece::{Entry, Piece, RecordRun, is_fatal};
 use crate::stream::Stream;
 use feedmill_storage::Object;
 
@@ -23,7 +23,7 @@ pub struct Block {
 /// What reading a [`Container`] gives next.
 pub enum Found {
     /// Records.
-    Rows(Arc<dyn Rows>),
+    Rows(Arc<dyn RecordRun>),
     /// The records before this index cannot be read, for this reason. Reading goes on after them.
     Lost(u64, Error),
 }
@@ -56,7 +56,7 @@ pub struct BlockStream {
     object: Object,
     wanted: Fields,
     runs: Option<Runs>,
-    rows: Option<Arc<dyn Rows>>,
+    rows: Option<Arc<dyn RecordRun>>,
     records: u64,
     offset: u64,
     ended: bool,

@@ -1,12 +1,9 @@
 //! Numbers as NumPy and TensorFlow store them, in more types than an array of a record has.
 
-use arrow_array::ArrowPrimitiveType;
-use arrow_array::types::Float16Type;
 use feedmill_core::{Array, DType, Data, Value};
+use half::f16;
 
 use crate::write::number;
-
-type Half = <Float16Type as ArrowPrimitiveType>::Native;
 
 /// The type of stored items.
 #[derive(Clone, Copy, PartialEq)]
@@ -44,8 +41,8 @@ impl ItemType {
                 Data::from_le_bytes(dtype, bytes).expect("the bytes fill the shape")
             }
             ItemType::Float16 => {
-                let halves = bytes.as_chunks().0.iter().map(|&half| Half::from_le_bytes(half));
-                Data::F32(halves.map(Half::to_f32).collect())
+                let halves = bytes.as_chunks().0.iter().map(|&half| f16::from_le_bytes(half));
+                Data::F32(halves.map(f16::to_f32).collect())
             }
             ItemType::UInt64 => {
                 let bits = bytes.as_chunks().0.iter().map(|&bits| i64::from_le_bytes(bits));

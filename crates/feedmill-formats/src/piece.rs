@@ -14,7 +14,7 @@ pub struct Piece {
     /// The bytes that the entries point into.
     pub data: Vec<u8>,
     /// What holds the records instead of `data`, in a format that stores them in blocks.
-    pub rows: Option<Arc<dyn Rows>>,
+    pub rows: Option<Arc<dyn RecordRun>>,
     /// The records, in file order.
     pub entries: Vec<Entry>,
     /// What is wrong with the entries at these offsets, where their own bytes cannot show it.
@@ -60,7 +60,7 @@ impl Piece {
 /// Where one record's bytes are.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
-    /// Where the record starts in its file's content; for [`Rows`], its index in the file.
+    /// Where the record starts in its file's content; for [`RecordRun`], its index in the file.
     pub offset: u64,
     /// The line that it starts on, or else its number, from 1; 0 if they were not counted.
     pub line: u64,
@@ -69,7 +69,7 @@ pub struct Entry {
 }
 
 /// A run of records in memory. Each is named by its index in the file.
-pub trait Rows: Any + Send + Sync {
+pub trait RecordRun: Any + Send + Sync {
     /// The records that are here.
     fn records(&self) -> Range<u64>;
 

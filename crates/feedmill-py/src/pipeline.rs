@@ -32,6 +32,11 @@ impl Pipeline {
     }
 
     #[staticmethod]
+    fn read_text(path: PathBuf) -> PyResult<String> {
+        feedmill::Pipeline::read_text(&path).or_raise()
+    }
+
+    #[staticmethod]
     fn from_records(records: Vec<Bound<PyAny>>) -> PyResult<Pipeline> {
         let convert = |(record, number)| {
             let place =

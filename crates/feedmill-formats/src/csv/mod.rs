@@ -54,7 +54,7 @@ pub(crate) struct Csv {
     /// The columns that have a type. Any other is text.
     types: BTreeMap<Name, Column>,
     /// Warnings, each with the index of its file.
-    pub doubts: Vec<(usize, String)>,
+    pub warnings: Vec<(usize, String)>,
 }
 
 impl Csv {
@@ -74,7 +74,7 @@ impl Csv {
             first,
             tables,
             types: options.types.iter().map(named).collect(),
-            doubts: Vec::new(),
+            warnings: Vec::new(),
         }
     }
 
@@ -191,8 +191,9 @@ impl Csv {
                 samples.entry(name.clone()).or_default().add(&cell);
             }
         }
-        let doubts = samples.iter().filter_map(|(name, sample)| Some((file, sample.doubt(name)?)));
-        self.doubts = doubts.collect();
+        let warnings =
+            samples.iter().filter_map(|(name, sample)| Some((file, sample.warning(name)?)));
+        self.warnings = warnings.collect();
         let inferred = |(name, sample): (Name, Sample)| Some((name, sample.column()?));
         self.types.extend(samples.into_iter().filter_map(inferred));
         Ok(())

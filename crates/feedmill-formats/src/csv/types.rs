@@ -230,7 +230,7 @@ impl Sample {
     }
 
     /// A warning if the column `name` is text, though most of its cells are numbers.
-    pub fn doubt(&self, name: &str) -> Option<String> {
+    pub fn warning(&self, name: &str) -> Option<String> {
         let odd = self.odd.as_ref().filter(|_| 4 * self.numbers >= 3 * self.cells)?;
         Some(format!(
             "the column `{}` holds numbers, but is read as text because of the cell {odd:?}; \

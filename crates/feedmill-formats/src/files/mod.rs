@@ -183,12 +183,12 @@ impl Files {
     }
 
     /// Warnings of what the first records leave in doubt.
-    pub fn doubts(&self) -> Vec<String> {
+    pub fn warnings(&self) -> Vec<String> {
         let Content::Csv(csv) = &self.content else { return Vec::new() };
-        let named = |(file, doubt): &(usize, String)| {
-            format!("{}: {doubt}", self.files[*file].object.path.display())
+        let named = |(file, warning): &(usize, String)| {
+            format!("{}: {warning}", self.files[*file].object.path.display())
         };
-        csv.doubts.iter().map(named).collect()
+        csv.warnings.iter().map(named).collect()
     }
 
     /// Whether any range can be read. One file that is known to need reading from its start makes

@@ -26,7 +26,7 @@ const PLAIN_FIELD: &str = "array";
 const SHORT_STRIP: u64 = 256 << 10;
 
 /// Some records, with a file or two for each field.
-pub struct Shard {
+pub struct NpyShard {
     records: u64,
     columns: Vec<Column>,
     /// See [`write::Shard::marks`].
@@ -138,9 +138,9 @@ impl Column {
     }
 }
 
-impl Shard {
+impl NpyShard {
     /// A plain array, each row of which is a record.
-    pub fn plain(object: &Object) -> Result<Shard> {
+    pub fn plain(object: &Object) -> Result<NpyShard> {
         let head = parse(&object.read(0..MOST_HEADER_BYTES)?);
         let (storage, shape, start) = head.map_err(|error| error.in_file(&object.path))?;
         let Some((&records, row)) = shape.split_first().filter(|(_, row)| !row.contains(&0)) else {
@@ -148,18 +148,18 @@ impl Shard {
         };
         let column = Column::new(PLAIN_FIELD, storage, row.into(), object.clone(), start);
         let records = records as u64;
-        Ok(Shard { records, columns: vec![column.holds(records)?], marks: Vec::new() })
+        Ok(NpyShard { records, columns: vec![column.holds(records)?], marks: Vec::new() })
     }
 
     /// The shards of a data set in `.npy`.
-    pub fn all_of(written: &Written) -> Result<Vec<Shard>> {
+    pub fn all_of(written: &Written) -> Result<Vec<NpyShard>> {
         let shards = written.manifest.shards.iter().zip(&written.shards);
         shards
-            .map(|(shard, files)| Shard::written(&written.manifest.fields, shard, files))
+            .map(|(shard, files)| NpyShard::written(&written.manifest.fields, shard, files))
             .collect()
     }
 
-    fn written(fields: &[Field], shard: &write::Shard, files: &[Object]) -> Result<Shard> {
+    fn written(fields: &[Field], shard: &write::Shard, files: &[Object]) -> Result<NpyShard> {
         let misfit = || Error::data("the manifest is damaged: its fields do not fit its shards");
         let write::Shard { records, marks, .. } = shard;
         let named = shard.files.iter().zip(files);
@@ -185,7 +185,7 @@ impl Shard {
         if columns.is_empty() || !marks_fit || *records >= 1 << 48 {
             return Err(misfit());
         }
-        Ok(Shard { records: *records, columns, marks: marks.clone() })
+        Ok(NpyShard { records: *records, columns, marks: marks.clone() })
     }
 
     /// The file of its first field, which stands for it in messages.
@@ -264,7 +264,7 @@ impl Shard {
         Ok(piece)
     }
 
-    /// The `wanted` fields in the bytes of an entry that [`Shard::read`] made.
+    /// The `wanted` fields in the bytes of an entry that [`NpyShard::read`] made.
     pub fn decode(&self, mut bytes: &[u8], wanted: &Fields) -> Record {
         let mut record = Record::with_capacity(self.columns.len());
         for column in &self.columns {

@@ -19,11 +19,23 @@ use feedmill_core::panics::catch_quietly;
 use feedmill_core::random::Key;
 use feedmill_core::{Error, Fields, Limits, Name, Record, Result};
 
-pub use self::arrow::Arrow;
-pub use self::parquet::Parquet;
+use self::arrow::Arrow;
+use self::parquet::Parquet;
 use crate::budget::Budget;
-use crate::container::Found;
-use crate::piece::Rows;
+use crate::container::{Container, Found};
+use crate::format::Format;
+use crate::piece::RecordRun;
+
+/// The reader of Parquet files if that is the `format`, and else of Arrow files.
+///
+/// # Errors
+/// This build lacks the `tables` feature.
+pub fn table_reader(format: Format, limits: Limits) -> Result<Arc<dyn Container>> {
+    Ok(match format {
+        Format::Parquet => Arc::new(Parquet::new(limits)),
+        _ => Arc::new(Arrow::new(limits)),
+    })
+}
 
 /// Some rows of the columns that were wanted.
 struct Table {
@@ -53,7 +65,7 @@ impl Table {
     }
 }
 
-impl Rows for Table {
+impl RecordRun for Table {
     fn records(&self) -> Range<u64> {
         self.records.clone()
     }

@@ -23,14 +23,14 @@ const INFO: &str = "dataset_info.json";
 const TEMPLATE: &str = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}";
 
 /// A shard, the records of it that are read, and how many it holds.
-pub type Shard = (Object, Range<u64>, u64);
+pub type TfdsShard = (Object, Range<u64>, u64);
 
 /// The records that a split string names, in the order of their shards.
 pub enum Tfds {
     /// Stored as TFRecord.
     TfRecord(Box<Files>),
     /// Stored as ArrayRecord.
-    ArrayRecord(Vec<Shard>, ArrayRecord),
+    ArrayRecord(Vec<TfdsShard>, ArrayRecord),
 }
 
 /// What `dataset_info.json` says of one split.
@@ -228,7 +228,7 @@ fn too_short(object: &Object, found: u64, length: u64) -> Error {
 }
 
 /// The bytes of a TFRecord shard that hold the records which are read.
-fn stretch((object, records, length): &Shard) -> Result<(Object, Range<u64>)> {
+fn stretch((object, records, length): &TfdsShard) -> Result<(Object, Range<u64>)> {
     let offset = |record| match tfrecord::seek(object, record) {
         Ok((_, found)) if found < record => Err(too_short(object, found, *length)),
         found => found.map(|(offset, _)| offset).map_err(|error| error.in_file(&object.path)),

@@ -7,7 +7,7 @@ use feedmill_core::wording::{count, thousands};
 use feedmill_core::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Encoding, Field};
+use super::{Field, ShardFormat};
 use feedmill_storage::Object;
 
 /// How the names of a data set's own files start. Arrow and Spark pass over a name that starts with
@@ -26,7 +26,7 @@ pub struct Manifest {
     /// Whether all shards are there. Until then, none is listed.
     pub complete: bool,
     /// The shards' format.
-    pub format: Encoding,
+    pub format: ShardFormat,
     /// Their columns.
     pub fields: Vec<Field>,
     /// The tokenizer, if `input_ids` holds whole documents as it encoded them.
@@ -86,7 +86,7 @@ impl ShardFile {
 
 impl Manifest {
     /// That of a data set which has no shard yet.
-    pub fn new(format: Encoding, fields: Vec<Field>, recipe: serde_json::Value) -> Manifest {
+    pub fn new(format: ShardFormat, fields: Vec<Field>, recipe: serde_json::Value) -> Manifest {
         let (complete, tokens, shards) = (false, None, Vec::new());
         Manifest { version: VERSION, complete, format, fields, tokens, recipe, shards }
     }

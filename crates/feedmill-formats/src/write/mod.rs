@@ -6,6 +6,7 @@ pub mod json;
 mod kind;
 mod manifest;
 pub(crate) mod npy;
+#[cfg(feature = "tables")]
 mod parquet;
 
 use std::io::Write;
@@ -16,12 +17,13 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::kind::number;
 pub use self::kind::{Field, Kind};
 pub use self::manifest::{MANIFEST, Manifest, OWN_FILES, Shard, ShardFile, Tokens, Written};
+#[cfg(feature = "tables")]
 pub(crate) use self::parquet::AXIS;
 
 /// The format of the shards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "&str", try_from = "String")]
-pub enum Encoding {
+pub enum ShardFormat {
     /// Any values, in columns.
     Parquet,
     /// A JSON object a line.
@@ -34,48 +36,48 @@ pub enum Encoding {
     Npy,
 }
 
-const ENCODINGS: [(Encoding, &str); 5] = [
-    (Encoding::Parquet, "parquet"),
-    (Encoding::JsonLines, "jsonl"),
-    (Encoding::GzipJsonLines, "jsonl.gz"),
-    (Encoding::ZstdJsonLines, "jsonl.zst"),
-    (Encoding::Npy, "npy"),
+const FORMATS: [(ShardFormat, &str); 5] = [
+    (ShardFormat::Parquet, "parquet"),
+    (ShardFormat::JsonLines, "jsonl"),
+    (ShardFormat::GzipJsonLines, "jsonl.gz"),
+    (ShardFormat::ZstdJsonLines, "jsonl.zst"),
+    (ShardFormat::Npy, "npy"),
 ];
 
-impl Encoding {
+impl ShardFormat {
     /// The names that `format=` takes.
     pub fn names() -> impl Iterator<Item = &'static str> {
-        ENCODINGS.iter().map(|(_, name)| *name)
+        FORMATS.iter().map(|(_, name)| *name)
     }
 }
 
-impl From<Encoding> for &'static str {
-    fn from(encoding: Encoding) -> &'static str {
-        ENCODINGS[encoding as usize].1
+impl From<ShardFormat> for &'static str {
+    fn from(format: ShardFormat) -> &'static str {
+        FORMATS[format as usize].1
     }
 }
 
-impl std::str::FromStr for Encoding {
+impl std::str::FromStr for ShardFormat {
     type Err = Error;
 
-    fn from_str(name: &str) -> Result<Encoding> {
-        let found = ENCODINGS.iter().find(|(_, other)| *other == name);
-        found.map(|(encoding, _)| *encoding).ok_or_else(|| {
-            let names = feedmill_core::wording::list(ENCODINGS.map(|(_, name)| name), "or");
+    fn from_str(name: &str) -> Result<ShardFormat> {
+        let found = FORMATS.iter().find(|(_, other)| *other == name);
+        found.map(|(format, _)| *format).ok_or_else(|| {
+            let names = feedmill_core::wording::list(FORMATS.map(|(_, name)| name), "or");
             Error::recipe(format!("the format to write is {names}, not {name:?}"))
         })
     }
 }
 
-impl TryFrom<String> for Encoding {
+impl TryFrom<String> for ShardFormat {
     type Error = Error;
 
-    fn try_from(name: String) -> Result<Encoding> {
+    fn try_from(name: String) -> Result<ShardFormat> {
         name.parse()
     }
 }
 
-impl Encoding {
+impl ShardFormat {
     /// The name that `format=` takes, which is also the shards' extension.
     pub fn name(self) -> &'static str {
         self.into()
@@ -84,8 +86,11 @@ impl Encoding {
     /// The columns that all shards get, judged by a `sample` of the records. JSON has none.
     pub fn fields(self, sample: &[Record]) -> Result<Vec<Field>> {
         match self {
-            Encoding::Parquet => kind::fields_of(sample).and_then(parquet::check),
-            Encoding::Npy => kind::fields_of(sample).and_then(npy::as_arrays),
+            #[cfg(feature = "tables")]
+            ShardFormat::Parquet => kind::fields_of(sample).and_then(parquet::check),
+            #[cfg(not(feature = "tables"))]
+            ShardFormat::Parquet => Err(crate::table::not_built()),
+            ShardFormat::Npy => kind::fields_of(sample).and_then(npy::as_arrays),
             _ => sample.iter().try_for_each(refuse_bytes).map(|()| Vec::new()),
         }
     }
@@ -93,7 +98,7 @@ impl Encoding {
 
 /// A shard that is being filled, in memory.
 pub struct Encoder<'a> {
-    encoding: Encoding,
+    format: ShardFormat,
     fields: &'a [Field],
     content: Content<'a>,
     records: u64,
@@ -101,20 +106,22 @@ pub struct Encoder<'a> {
 }
 
 enum Content<'a> {
+    #[cfg(feature = "tables")]
     Parquet(Box<parquet::Table<'a>>),
     Lines(Vec<u8>),
     Npy(npy::Columns<'a>),
 }
 
 impl<'a> Encoder<'a> {
-    /// An empty shard, with the `fields` that [`Encoding::fields`] gave.
-    pub fn new(encoding: Encoding, fields: &'a [Field]) -> Encoder<'a> {
-        let content = match encoding {
-            Encoding::Parquet => Content::Parquet(Box::new(parquet::Table::new(fields))),
-            Encoding::Npy => Content::Npy(npy::Columns::new(fields)),
+    /// An empty shard, with the `fields` that [`ShardFormat::fields`] gave.
+    pub fn new(format: ShardFormat, fields: &'a [Field]) -> Encoder<'a> {
+        let content = match format {
+            #[cfg(feature = "tables")]
+            ShardFormat::Parquet => Content::Parquet(Box::new(parquet::Table::new(fields))),
+            ShardFormat::Npy => Content::Npy(npy::Columns::new(fields)),
             _ => Content::Lines(Vec::new()),
         };
-        Encoder { encoding, fields, content, records: 0, weight: 0 }
+        Encoder { format, fields, content, records: 0, weight: 0 }
     }
 
     /// About how many bytes its records take before compression. It is 0 only if it has none.
@@ -130,6 +137,7 @@ impl<'a> Encoder<'a> {
         let weight = record.weight() + 4 * record.iter().len() + 1;
         (self.records, self.weight) = (self.records + 1, self.weight + weight as u64);
         match &mut self.content {
+            #[cfg(feature = "tables")]
             Content::Parquet(table) => table.push(kind::conform(self.fields, record)?, weight),
             Content::Npy(columns) => columns.push(kind::conform(self.fields, record)?),
             Content::Lines(lines) => {
@@ -143,10 +151,11 @@ impl<'a> Encoder<'a> {
 
     /// The shard, and the content of each of its files, whose names start with `stem`.
     pub fn finish(self, stem: &str) -> Result<(Shard, Vec<Vec<u8>>)> {
-        let single = |content| (vec![(self.encoding.name().to_owned(), content)], Vec::new());
+        let single = |content| (vec![(self.format.name().to_owned(), content)], Vec::new());
         let (files, marks) = match self.content {
+            #[cfg(feature = "tables")]
             Content::Parquet(table) => single(table.finish()?),
-            Content::Lines(lines) => single(compress(self.encoding, lines).map_err(failed)?),
+            Content::Lines(lines) => single(compress(self.format, lines).map_err(failed)?),
             Content::Npy(columns) => columns.finish(),
         };
         let describe = |(end, content): (String, Vec<u8>)| {
@@ -161,19 +170,19 @@ fn failed(error: impl std::fmt::Display) -> Error {
     Error::data(format!("the shard cannot be encoded: {error}"))
 }
 
-fn compress(encoding: Encoding, lines: Vec<u8>) -> std::io::Result<Vec<u8>> {
+fn compress(format: ShardFormat, lines: Vec<u8>) -> std::io::Result<Vec<u8>> {
     // In parts, because a shard takes seconds and Ctrl-C should not wait for it.
     let feed = |packer: &mut dyn Write| {
         let go_on = || feedmill_storage::poll().map_err(std::io::Error::other);
         lines.chunks(1 << 20).try_for_each(|part| go_on().and_then(|()| packer.write_all(part)))
     };
-    match encoding {
-        Encoding::GzipJsonLines => {
+    match format {
+        ShardFormat::GzipJsonLines => {
             let mut gzip =
                 flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
             feed(&mut gzip).and_then(|()| gzip.finish())
         }
-        Encoding::ZstdJsonLines => {
+        ShardFormat::ZstdJsonLines => {
             let mut zstd = zstd::Encoder::new(Vec::new(), zstd::DEFAULT_COMPRESSION_LEVEL)?;
             zstd.set_pledged_src_size(Some(lines.len() as u64))?;
             zstd.include_checksum(true)?;

@@ -92,12 +92,15 @@ impl Pipeline {
 
     /// Parses a recipe file.
     pub fn from_file(path: &Path, syntax: &Syntax) -> Result<Pipeline> {
+        Pipeline::parse_with(&Pipeline::read_text(path)?, Some(path), syntax)
+    }
+
+    /// The text of a recipe file.
+    pub fn read_text(path: &Path) -> Result<String> {
         let bytes = std::fs::read(path).map_err(|e| Error::recipe(format!("cannot be read: {e}")));
-        let text =
-            bytes.and_then(|bytes| feedmill_core::text::of_file(&bytes)).map_err(|error| {
-                Error::recipe(error.cause()).with_help(error.help().map(String::from)).in_file(path)
-            })?;
-        Pipeline::parse_with(&text, Some(path), syntax)
+        bytes.and_then(|bytes| feedmill_core::text::of_file(&bytes)).map_err(|error| {
+            Error::recipe(error.cause()).with_help(error.help().map(String::from)).in_file(path)
+        })
     }
 
     /// A pipeline that starts from records in memory.

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use feedmill_core::random::hash;
 use feedmill_core::{DType, Error, Fields, Place, Result};
-use feedmill_formats::npy::Shard;
-use feedmill_formats::write::{Encoding, MANIFEST, Written};
+use feedmill_formats::npy::NpyShard;
+use feedmill_formats::write::{MANIFEST, ShardFormat, Written};
 use feedmill_formats::{Entry, Piece};
 use feedmill_storage::{Object, fetch_all};
 
@@ -14,7 +14,7 @@ use super::{Layout, Origin, Row, Source, describe, listing};
 use crate::tally::Tally;
 
 pub(crate) struct Arrays {
-    shards: Vec<Shard>,
+    shards: Vec<NpyShard>,
     /// Where each shard starts on the line, and the last one ends.
     starts: Vec<u64>,
 }
@@ -26,14 +26,14 @@ fn is_npy(object: &Object) -> bool {
 impl Arrays {
     /// The source for `objects`, if they are plain arrays or the shards of `written` in `.npy`.
     pub fn find(objects: &[Object], written: &[Written]) -> Result<Option<Arrays>> {
-        let is_ours = |set: &&Written| set.manifest.format == Encoding::Npy;
-        let sets = written.iter().filter(is_ours).map(Shard::all_of);
+        let is_ours = |set: &&Written| set.manifest.format == ShardFormat::Npy;
+        let sets = written.iter().filter(is_ours).map(NpyShard::all_of);
         let mut shards: Vec<_> = sets.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
         if !shards.is_empty() {
             refuse_strangers(objects, &shards)?;
         } else if objects.iter().all(is_npy) {
             refuse_loose_shards(&objects[0])?;
-            shards = fetch_all(objects[0].is_remote(), objects, Shard::plain)?;
+            shards = fetch_all(objects[0].is_remote(), objects, NpyShard::plain)?;
         } else if 2 * objects.iter().filter(|object| is_npy(object)).count() >= objects.len()
             && let Some(other) = objects.iter().find(|object| !is_npy(object))
         {
@@ -51,9 +51,9 @@ impl Arrays {
 }
 
 /// Other files cannot be read along with a data set's arrays, and must not be passed over unsaid.
-fn refuse_strangers(objects: &[Object], shards: &[Shard]) -> Result<()> {
+fn refuse_strangers(objects: &[Object], shards: &[NpyShard]) -> Result<()> {
     let own: HashSet<_> =
-        shards.iter().flat_map(Shard::objects).map(|object| &object.path).collect();
+        shards.iter().flat_map(NpyShard::objects).map(|object| &object.path).collect();
     objects.iter().find(|o| !own.contains(&o.path)).map_or(Ok(()), |stranger| {
         let error = Error::data("the file is not part of the `.npy` data set that is read with it");
         Err(error.in_file(&stranger.path).hint("move it away, or `mix` the two"))
@@ -116,10 +116,10 @@ impl Source for Arrays {
     }
 
     fn listing(&self) -> Vec<(String, u64)> {
-        listing(self.shards.iter().map(Shard::object))
+        listing(self.shards.iter().map(NpyShard::object))
     }
 
     fn describe(&self) -> String {
-        describe(self.shards.iter().flat_map(Shard::objects), "NumPy arrays")
+        describe(self.shards.iter().flat_map(NpyShard::objects), "NumPy arrays")
     }
 }

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use feedmill_core::{Error, Fields, Place, Result};
-use feedmill_formats::{Block, BlockStream, Container, Entry, Piece, Shard, Stream, is_fatal};
+use feedmill_formats::{Block, BlockStream, Container, Entry, Piece, Stream, TfdsShard, is_fatal};
 use feedmill_storage::{Object, fetch_all};
 
 use super::scale;
@@ -52,11 +52,12 @@ impl Blocks {
     }
 
     /// Some records of each file, whose number of records is known already.
-    pub fn of_runs(runs: Vec<Shard>, container: Arc<dyn Container>) -> Blocks {
+    pub fn of_runs(runs: Vec<TfdsShard>, container: Arc<dyn Container>) -> Blocks {
         // Records count alike, since a small shard is mostly padding.
         let stored = runs.iter().map(|(object, ..)| object.size).sum();
         let length = runs.iter().map(|(.., length)| length).sum();
-        let bytes = |(_, records, _): &Shard| scale(stored, records.end - records.start, length);
+        let bytes =
+            |(_, records, _): &TfdsShard| scale(stored, records.end - records.start, length);
         let (total, mut parts): (u64, _) = (runs.iter().map(bytes).sum(), Vec::new());
         for (file, run) in runs.iter().enumerate() {
             let pieces = scale(bytes(run), LEAST_PARTS, total).clamp(1, LEAST_PARTS);

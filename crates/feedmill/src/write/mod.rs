@@ -11,7 +11,7 @@ mod recipe;
 use std::collections::{HashMap, HashSet};
 
 use feedmill_core::{Error, Result};
-pub use feedmill_formats::write::Encoding;
+pub use feedmill_formats::write::ShardFormat;
 use feedmill_formats::write::{MANIFEST, Manifest, OWN_FILES};
 use feedmill_storage::{Folder, fetch_all, watching};
 
@@ -29,7 +29,7 @@ pub struct Target {
     /// A local folder, or one in a bucket.
     pub folder: String,
     /// The shards' format.
-    pub format: Encoding,
+    pub format: ShardFormat,
     /// About how many bytes of values a shard holds, before compression.
     pub shard_bytes: u64,
     /// The most records to write.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use feedmill_core::text::Encoding;
 use feedmill_core::{Error, Name, Result};
 use feedmill_formats::{
-    ArrayRecord, Arrow, ColumnType, CsvOptions, Documents, Files, Format, Framing, Parquet,
-    Reading, Separator, Survey,
+    ArrayRecord, ColumnType, CsvOptions, Documents, Files, Format, Framing, Reading, Separator,
+    Survey, table_reader,
 };
 
 use super::{Kind, Read};
@@ -65,11 +65,9 @@ impl Read {
     ) -> Result<Arc<dyn Source>> {
         self.check_arguments(Kind::Files(survey.format))?;
         Ok(match survey.format {
-            Format::Parquet => {
-                Arc::new(Blocks::new(survey.objects, Arc::new(Parquet::new(reading.limits)))?)
-            }
-            Format::Arrow => {
-                Arc::new(Blocks::new(survey.objects, Arc::new(Arrow::new(reading.limits)))?)
+            Format::Parquet | Format::Arrow => {
+                let reader = table_reader(survey.format, reading.limits)?;
+                Arc::new(Blocks::new(survey.objects, reader)?)
             }
             Format::ArrayRecord => {
                 let reader = Arc::new(ArrayRecord::new(&survey.objects, reading)?);
@@ -83,7 +81,9 @@ impl Read {
                     types: self.types.as_ref().map_or(Vec::new(), |types| types.0.clone()),
                 };
                 let files = Files::new(survey, self.documents()?, &csv)?;
-                files.doubts().into_iter().for_each(|doubt| builder.report.warn(doubt));
+                for warning in files.warnings() {
+                    builder.report.warn(warning);
+                }
                 if self.document.is_none() && self.separator.is_none() && files.differs_from_lines()
                 {
                     builder.upgrade.require("read(..., document=\"line\")".into());

@@ -95,8 +95,8 @@ declare! {
         delimiter: Option<Delimiter> = "None",
         /// Whether `"` quotes a cell of CSV or TSV. If not, it is plain text.
         quotes: bool = "True",
-        /// The encoding of text that has no byte-order mark, by Python's name or the web's. By
-        /// default it is UTF-8.
+        /// The encoding of text that has no byte-order mark, by a label of the Encoding Standard.
+        /// By default it is UTF-8.
         encoding: Option<Encoding> = "None",
         /// The features of a `tf.Example` that are lists even where they hold one value. By
         /// default the first records show them.

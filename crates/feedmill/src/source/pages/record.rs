@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use feedmill_core::random::{Key, hash};
 use feedmill_core::{Array, Data, Error, Fields, Record, Result, Value, wording};
-use feedmill_formats::{Rows, fatal, is_fatal};
+use feedmill_formats::{RecordRun, fatal, is_fatal};
 use feedmill_storage::{self as storage, hide_secrets};
 
 use super::images::Scan;
@@ -148,7 +148,7 @@ impl Sheets {
 }
 
 /// A record is named by its manifest's line in the high half, and its page's index in the low.
-impl Rows for Sheets {
+impl RecordRun for Sheets {
     fn records(&self) -> Range<u64> {
         let line = self.corpus.items[self.item].line << 32;
         line + self.pages.start..line + self.pages.end

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use feedmill_core::Result;
-use feedmill_formats::{Entry, Piece, Rows, Stream, is_fatal};
+use feedmill_formats::{Entry, Piece, RecordRun, Stream, is_fatal};
 use feedmill_storage::fetch_all;
 
 use super::Corpus;
