@@ -84,7 +84,7 @@ def test_the_folder_of_assets_comes_first(publisher, model, tmp_path, monkeypatc
 
 @pytest.mark.parametrize(
     ("served", "cause"),
-    [(None, "HTTP 404"), (b"<html>Sign in</html>", "not a SentencePiece model")],
+    [(None, "answered 404"), (b"<html>Sign in</html>", "not a SentencePiece model")],
 )
 def test_a_failed_download_leaves_nothing_and_says_what_to_put_where(publisher, served, cause):
     publisher.files[MODEL] = served

@@ -162,6 +162,7 @@ def test_an_unknown_model(advice_on):
 
 
 def test_no_network(advice_on, monkeypatch):
+    monkeypatch.setenv("FEEDMILL_RETRY_SECONDS", "0.2")
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         port = deaf.getsockname()[1]

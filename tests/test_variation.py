@@ -155,10 +155,10 @@ def test_json_that_is_cut_or_broken_gives_no_part_of_a_record(tmp_path):
         ("cp1252", "“café”"),
         ("latin-1", "größer"),
         ("shift_jis", "表示ソ"),
-        ("cp949", "한국어"),
-        ("koi8_r", "привет"),
-        ("utf-16-le", "привет"),
-        ("utf-16-be", "plain"),
+        ("euc-kr", "한국어"),
+        ("koi8-r", "привет"),
+        ("utf-16le", "привет"),
+        ("utf-16be", "plain"),
     ],
 )
 def test_an_encoding_without_a_mark_is_named_and_the_error_suggests_that(tmp_path, encoding, word):
@@ -184,12 +184,21 @@ def test_bytes_that_the_encoding_lacks_spoil_one_record(tmp_path):
 def test_a_lone_cr_ends_a_line_only_in_a_file_without_lf(tmp_path):
     long = "x" * 20_000
     for content, expected in [
-        (f"{long}\rb\r", [long, "b"]),
+        (f"a\r{long}\r\n", ["a", long]),
         ("a\rb\n", ["a", "b"]),
-        (f"a\r{long}\nb", [f"a\r{long}", "b"]),
+        (f"a\rb\n{long}", ["a\rb", long]),
+        (f"{long}\ra\nb", [f"{long}\ra", "b"]),
         ("a\n\ufeffb\n", ["a", "b"]),
     ]:
         assert column(fm.read(write(tmp_path / "a.txt", content)), "text") == expected
+    # The first 4 KiB of these suggest the wrong line end.
+    for content in f"{long}\rb\r", f"{long}\rb\n", f"a\r{long}\nb":
+        for name in "b.txt", "b.txt.gz":
+            with pytest.raises(fm.DataError, match=r"b\.txt.*may or may not end a line"):
+                list(fm.read(write(tmp_path / name, content)))
+    rows = [{"text": long}, {"text": "b"}]
+    for name, text in ("a.jsonl", jsonl(rows)), ("a.csv", table(rows)):
+        assert records(fm.read(put(tmp_path / name, SAVED["cr"](text)))) == rows
     path = write(tmp_path / "a.txt", "a\rb\r\rc")
     assert column(fm.read(path, document="block"), "text") == ["a\nb", "c"]
     assert column(fm.read(path, document="file"), "text") == ["a\nb\n\nc"]
@@ -413,12 +422,15 @@ def test_a_garbled_block_type_gives_no_blank_page(tmp_path, right, wrong, cause)
         list(fm.read(write(tmp_path / "a.json", PAGES["a.json"].replace(right, wrong))))
 
 
-def test_markup_may_declare_its_encoding_and_use_htmls_entities(tmp_path):
-    def words(name, data):
-        return next(iter(fm.read(write(tmp_path / name, data))))["words"]
+def test_markup_is_decoded_as_other_text_is_and_may_use_htmls_entities(tmp_path):
+    def words(name, data, **options):
+        return next(iter(fm.read(write(tmp_path / name, data), **options)))["words"]
 
-    for encoding in "latin-1", "utf-8":
-        assert words("a.xml", ALTO.format("ISO-8859-1").encode(encoding)) == ["café"]
+    alto = ALTO.format("ISO-8859-1")
+    assert words("a.xml", alto) == ["café"]
+    assert words("a.xml", alto.encode("latin-1"), encoding="latin-1") == ["café"]
+    with pytest.raises(fm.DataError, match="encoding="):
+        words("a.xml", alto.encode("latin-1"))
     assert words("a.hocr", HOCR.format("caf&eacute;&mdash;&#233;&amp;AT&T;")) == ["café—é&AT&T;"]
 
 

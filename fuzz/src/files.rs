@@ -109,7 +109,7 @@ pub fn jsonl(input: &[u8]) {
     scan_plainly(content, Format::JsonLines, *cut);
     for line in content.split(|&byte| byte == b'\n') {
         let [ours, passed] =
-            [Fields::ALL, Fields::NONE].map(|f| Format::JsonLines.decode(line, &f, &LIMITS));
+            [Fields::ALL, Fields::NONE].map(|f| feedmill_formats::parse_line(line, &f, &LIMITS));
         assert!(ours.is_err() || passed.is_ok());
         match (ours, serde_json::from_slice::<serde_json::Value>(line)) {
             (Ok((ours, _)), Ok(theirs)) => assert!(is_same(&Value::Record(ours.into()), &theirs)),
@@ -169,7 +169,7 @@ pub fn tar(input: &[u8]) {
 fn read_blocks(container: Arc<dyn Container>, object: &Object, first: u8) -> Result<()> {
     container.blocks(object)?;
     for first in [0, first % 16] {
-        let mut stream = BlockStream::new(Arc::clone(&container), (0, object.clone()), Fields::ALL);
+        let mut stream = BlockStream::new(Arc::clone(&container), 0, object.clone(), Fields::ALL);
         stream.pass(first.into())?;
         while !stream.ended() && stream.records() < MOST_RECORDS {
             let Piece { rows, entries, .. } = stream.read(1 << 10, MOST_RECORDS, &|_| true)?;

@@ -1,7 +1,7 @@
 //! Turns the bytes of a text file into text: byte-order marks, encodings and line ends.
 //!
-//! A mark decides the encoding, then the one that the user named, and else it is UTF-8. Nothing is
-//! guessed. Bytes that are invalid in another encoding become `UNDECODABLE`, so that they spoil
+//! The encoding is that of the mark, or else the one that the user named, or else UTF-8. Nothing
+//! is guessed. Bytes that are invalid in another encoding become `UNDECODABLE`, so that they spoil
 //! only the record which holds them, as they do in UTF-8.
 
 use std::borrow::Cow;
@@ -13,23 +13,8 @@ use crate::{Error, Result};
 /// UTF-8's byte-order mark.
 pub const BOM: &[u8] = b"\xef\xbb\xbf";
 
-/// What a [`Decoder`] writes for invalid bytes. It is no UTF-8.
+/// What a [`Decoder`] writes for invalid bytes. It is no valid UTF-8, so [`utf8`] reports it.
 const UNDECODABLE: &[u8] = b"\xff\xc0\xff";
-
-/// Python's names that the Encoding Standard has no label for, less their hyphens and underscores.
-const ALIASES: &[(&str, &str)] = &[
-    ("cp874", "windows-874"),
-    ("cp932", "shift_jis"),
-    ("cp936", "gbk"),
-    ("cp949", "euc-kr"),
-    ("cp950", "big5"),
-    ("macroman", "macintosh"),
-    ("maccyrillic", "x-mac-cyrillic"),
-    ("utf16", "utf-16le"),
-    ("utf16be", "utf-16be"),
-    ("utf16le", "utf-16le"),
-    ("utf8sig", "utf-8"),
-];
 
 /// An encoding of text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,13 +27,10 @@ impl Default for Encoding {
 }
 
 impl Encoding {
-    /// The encoding that Python or the web calls `name`.
+    /// The encoding that has the label `name` in the Encoding Standard, or Python's `latin-1`.
     pub fn named(name: &str) -> Option<Encoding> {
-        let bare = name.replace(['-', '_'], "").to_ascii_lowercase();
-        let alias = ALIASES.iter().find(|(alias, _)| *alias == bare).map(|(_, label)| *label);
-        let labels = [alias.unwrap_or(name), &name.replace('_', "-"), &bare];
-        let known = |label: &str| encoding_rs::Encoding::for_label_no_replacement(label.as_bytes());
-        labels.into_iter().find_map(known).map(Encoding)
+        let label = if name.eq_ignore_ascii_case("latin-1") { "latin1" } else { name };
+        encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()).map(Encoding)
     }
 
     /// The decoder for a file that starts with `head`, unless that file is UTF-8.
@@ -118,6 +100,12 @@ pub fn has_cr_ends(text: &[u8]) -> bool {
     memchr::memchr(b'\r', inside).is_some() && memchr::memchr(b'\n', inside).is_none()
 }
 
+/// The error for a text file in which a CR may or may not end a line.
+pub fn mixed_line_ends() -> Error {
+    Error::data("the file's first line is long and holds a CR, which may or may not end a line")
+        .hint("save the file with LF for its line ends, and no other CR in its first line")
+}
+
 /// A whole text with LF for its line ends.
 pub fn with_lf(text: &str) -> String {
     let plain = without_crlf(text);
@@ -148,16 +136,15 @@ pub fn refuse_pointer(head: &[u8]) -> Result<()> {
 /// Refuses a file whose start, once decoded, would pass for UTF-8 but is no text.
 ///
 /// # Errors
-/// It is a Git LFS pointer, or full of control characters.
+/// It is a Git LFS pointer, or its first line holds a zero byte, as a space or an LF in UTF-16 does.
 pub fn check_start(text: &[u8]) -> Result<()> {
     refuse_pointer(text)?;
-    // In UTF-16 these are every other byte of most alphabets.
     let head = &text[..text.len().min(4096)];
-    if usize::from(head.iter().map(|&byte| u16::from(byte < b'\t')).sum::<u16>()) <= head.len() / 4
-    {
+    let end = memchr::memchr(b'\n', head).map_or(head.len(), |lf| head.len().min(lf + 2));
+    if !head[..end].contains(&0) {
         return Ok(());
     }
-    Err(Error::data("the file is binary data, UTF-32, or UTF-16 without a byte-order mark")
+    Err(Error::data("a zero byte shows binary data, UTF-32, or UTF-16 without a byte-order mark")
         .hint("for UTF-16, pass `encoding=\"utf-16le\"` or `\"utf-16be\"`; convert UTF-32"))
 }
 

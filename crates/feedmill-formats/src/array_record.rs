@@ -10,19 +10,16 @@ use std::sync::Arc;
 use bytes::Bytes;
 use feedmill_core::random::Key;
 use feedmill_core::{Error, Fields, Limits, Record, Result};
+use feedmill_storage::{Object, RangeReader, is_fatal};
 use highway::{HighwayHash, HighwayHasher};
 
-use crate::buffered::{Buffered, Recent};
-use crate::container::{Block, Container, Found, Runs};
+use crate::container::{Block, BlockRead, BlockReads, Container, FileCache};
 use crate::example::Payload;
-use crate::example::wire::{Field, fields, varint};
-use crate::format::not_of_format;
+use crate::example::wire::{WireValue, fields, varint};
+use crate::format::{ARRAY_RECORD_SIGNATURE, not_of_format};
 use crate::opening::Reading;
-use crate::piece::{RecordRun, is_fatal};
-use feedmill_storage::Object;
+use crate::piece::RecordRun;
 
-/// What every file starts with.
-pub(crate) const SIGNATURE: &[u8] = b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f";
 const BLOCK: u64 = 64 << 10;
 const BLOCK_HEADER: u64 = 24;
 const CHUNK_HEADER: usize = 40;
@@ -34,11 +31,11 @@ pub struct ArrayRecord {
     payload: Arc<Payload>,
     limits: Limits,
     /// For each chunk, and for the end of the last, its offset and the records before it.
-    indexes: Recent<Vec<(u64, u64)>>,
+    indexes: FileCache<Vec<(u64, u64)>>,
 }
 
 /// A chunk's records.
-struct Chunk {
+struct RiegeliChunk {
     values: Bytes,
     /// Where each record starts, and where the last ends.
     bounds: Vec<usize>,
@@ -58,20 +55,20 @@ fn hash(bytes: &[u8]) -> u64 {
     HighwayHasher::new(highway::Key([a, b, a, b])).hash64(bytes)
 }
 
-/// Reads chunks, keeping what is costly to set up.
-struct Chunks {
-    file: Buffered,
+/// Reads chunks, keeping the zstd decompressor between them.
+struct ChunkDecoder {
+    file: RangeReader,
     limits: Limits,
     zstd: zstd::bulk::Decompressor<'static>,
 }
 
-impl Chunks {
-    fn new(object: &Object, end: u64, limits: Limits) -> Chunks {
-        Chunks { file: Buffered::new(object, end), limits, zstd: Default::default() }
+impl ChunkDecoder {
+    fn new(object: &Object, end: u64, limits: Limits) -> ChunkDecoder {
+        ChunkDecoder { file: RangeReader::dense(object, end), limits, zstd: Default::default() }
     }
 
     /// The chunk that starts `range`.
-    fn read(&mut self, range: Range<u64>) -> Result<Chunk> {
+    fn read(&mut self, range: Range<u64>) -> Result<RiegeliChunk> {
         let bytes = without_block_headers(self.file.get(range.clone())?, range.start);
         let header = bytes.get(..CHUNK_HEADER).ok_or_else(malformed)?;
         let word = |at: usize| u64::from_le_bytes(header.as_chunks().0[at]);
@@ -105,7 +102,7 @@ impl Chunks {
             bounds.push(bounds[bounds.len() - 1].saturating_add(size as usize));
         }
         let sound = bounds.len() as u64 == records + 1 && bounds.last() == Some(&values.len());
-        sound.then_some(Chunk { values, bounds, hash: word(2) }).ok_or_else(malformed)
+        sound.then_some(RiegeliChunk { values, bounds, hash: word(2) }).ok_or_else(malformed)
     }
 
     /// Decompresses a buffer of at most `most` bytes.
@@ -149,7 +146,7 @@ fn without_block_headers(stored: Bytes, offset: u64) -> Bytes {
     bytes.into()
 }
 
-impl Chunk {
+impl RiegeliChunk {
     fn records(&self) -> impl Iterator<Item = &[u8]> {
         self.bounds.windows(2).map(|bounds| &self.values[bounds[0]..bounds[1]])
     }
@@ -159,7 +156,7 @@ impl Chunk {
 fn numbers(message: &[u8]) -> Result<[u64; 3]> {
     let mut numbers = [0; 3];
     for field in fields(message) {
-        if let (number @ 1..=3, Field::Varint(value)) = field.map_err(|_| malformed())? {
+        if let (number @ 1..=3, WireValue::Varint(value)) = field.map_err(|_| malformed())? {
             numbers[number as usize - 1] = value;
         }
     }
@@ -167,9 +164,9 @@ fn numbers(message: &[u8]) -> Result<[u64; 3]> {
 }
 
 fn read_index(object: &Object) -> Result<Vec<(u64, u64)>> {
-    let foreign = || not_of_format(object, SIGNATURE, "ArrayRecord");
+    let foreign = || not_of_format(object, ARRAY_RECORD_SIGNATURE, "ArrayRecord");
     let last = object.size.checked_sub(BLOCK).ok_or_else(foreign)?;
-    let mut chunks = Chunks::new(object, 0, Limits::DEFAULT);
+    let mut chunks = ChunkDecoder::new(object, 0, Limits::DEFAULT);
     let postscript =
         chunks.read(last..object.size).map_err(|e| if is_fatal(&e) { e } else { foreign() })?;
     let Ok([end, MAGIC, _]) = numbers(postscript.records().next().unwrap_or_default()) else {
@@ -200,7 +197,7 @@ impl ArrayRecord {
         let passes = |error: Error| if is_fatal(&error) { Err(error) } else { Ok(()) };
         for object in objects.iter().take(4) {
             let index = reader.index(object).or_else(|e| passes(e).map(|()| Arc::default()))?;
-            let mut chunks = Chunks::new(object, object.size, reading.limits);
+            let mut chunks = ChunkDecoder::new(object, object.size, reading.limits);
             for pair in index.windows(2).take(1024) {
                 if bytes >= Payload::SAMPLE_BYTES {
                     break;
@@ -215,12 +212,13 @@ impl ArrayRecord {
                 break;
             }
         }
-        reader.payload = Payload::learn(sample.iter().flat_map(Chunk::records), reading).into();
+        reader.payload =
+            Payload::learn(sample.iter().flat_map(RiegeliChunk::records), reading).into();
         Ok(reader)
     }
 
     pub(crate) fn of(payload: Payload, limits: Limits) -> ArrayRecord {
-        ArrayRecord { payload: payload.into(), limits, indexes: Recent::default() }
+        ArrayRecord { payload: payload.into(), limits, indexes: FileCache::default() }
     }
 
     fn index(&self, object: &Object) -> Result<Arc<Vec<(u64, u64)>>> {
@@ -248,14 +246,14 @@ impl Container for ArrayRecord {
         64
     }
 
-    fn open(&self, object: &Object, records: Range<u64>, _: &Fields) -> Result<Runs> {
+    fn open(&self, object: &Object, records: Range<u64>, _: &Fields) -> Result<BlockReads> {
         let (index, payload) = (self.index(object)?, Arc::clone(&self.payload));
         if records.end != u64::MAX && records.end > index[index.len() - 1].1 {
             return Err(Error::data("the file holds fewer records than its data set says"));
         }
         let first = index.partition_point(|chunk| chunk.1 <= records.start) - 1;
         let last = index.partition_point(|chunk| chunk.1 < records.end).min(index.len() - 1);
-        let mut chunks = Chunks::new(object, index[last].0, self.limits);
+        let mut chunks = ChunkDecoder::new(object, index[last].0, self.limits);
         Ok(Box::new((first..last).map(move |at| {
             let ((start, first), (end, after)) = (index[at], index[at + 1]);
             let chunk = chunks.read(start..end).and_then(|chunk| {
@@ -264,35 +262,36 @@ impl Container for ArrayRecord {
                     .ok_or_else(malformed)
             });
             match chunk {
-                Ok(chunk) => Ok(Found::Rows(Arc::new(Placed {
+                Ok(chunk) => Ok(BlockRead::Records(Arc::new(NumberedChunk {
                     chunk,
                     first,
                     payload: Arc::clone(&payload),
                     limits: chunks.limits,
                 }))),
                 Err(error) if is_fatal(&error) => Err(error),
-                Err(error) => Ok(Found::Lost(after, error)),
+                Err(error) => Ok(BlockRead::Lost(after, error)),
             }
         })))
     }
 }
 
 /// A chunk, and the index of its first record.
-struct Placed {
-    chunk: Chunk,
+struct NumberedChunk {
+    chunk: RiegeliChunk,
     first: u64,
     payload: Arc<Payload>,
     limits: Limits,
 }
 
-impl Placed {
+impl NumberedChunk {
     fn bytes(&self, record: u64) -> &[u8] {
-        let (Chunk { values, bounds, .. }, at) = (&self.chunk, (record - self.first) as usize);
+        let (RiegeliChunk { values, bounds, .. }, at) =
+            (&self.chunk, (record - self.first) as usize);
         &values[bounds[at]..bounds[at + 1]]
     }
 }
 
-impl RecordRun for Placed {
+impl RecordRun for NumberedChunk {
     fn records(&self) -> Range<u64> {
         self.first..self.first + self.chunk.bounds.len() as u64 - 1
     }

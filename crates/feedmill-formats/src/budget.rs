@@ -10,28 +10,29 @@ use feedmill_core::{Error, Limits, Result, Value};
 const LEAST: u64 = 16 << 20;
 
 /// The memory that a record may still take.
-pub(crate) struct Budget {
+pub(crate) struct MemoryBudget {
     limit: u64,
     left: u64,
 }
 
-impl Budget {
+impl MemoryBudget {
     /// The bytes of a value in a list or a record that grows by doubling.
     pub const VALUE: u64 = 2 * size_of::<Value>() as u64;
 
     /// The most that one byte of a record's text or message is counted as.
-    const PER_BYTE: u64 = 2 * Budget::VALUE;
+    const PER_BYTE: u64 = 2 * MemoryBudget::VALUE;
 
     #[inline]
-    pub fn new(limits: &Limits) -> Budget {
+    pub fn new(limits: &Limits) -> MemoryBudget {
         let limit = limits.decompressed_bytes.max(LEAST);
-        Budget { limit, left: limit }
+        MemoryBudget { limit, left: limit }
     }
 
     /// The budget for a record of `length` bytes, unless that is too short to need measuring.
     #[inline]
-    pub fn for_record(length: usize, limits: &Limits) -> Option<Budget> {
-        Some(Budget::new(limits)).filter(|budget| length as u64 > budget.limit / Budget::PER_BYTE)
+    pub fn for_record(length: usize, limits: &Limits) -> Option<MemoryBudget> {
+        Some(MemoryBudget::new(limits))
+            .filter(|budget| length as u64 > budget.limit / MemoryBudget::PER_BYTE)
     }
 
     /// Takes the room for `count` items of `size` bytes.

@@ -5,19 +5,19 @@ use std::path::Path;
 
 use bzip2::bufread::BzDecoder;
 use feedmill_core::{Error, Limits, Result};
+use feedmill_storage::fatal;
 use flate2::bufread::{GzDecoder, ZlibDecoder};
 
-use crate::piece::fatal;
-use crate::scanner::tfrecord;
+use crate::tfrecord;
 
-/// Content up to this size is kept as it comes. More is measured first, so that what is past the
-/// limit takes no memory.
+/// Content up to this size is decompressed once. Larger content is measured first, so that a file
+/// that is past the limit takes no memory.
 const UNMEASURED: u64 = 64 << 20;
 
 /// How a file is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Compression {
-    /// As it is.
+    /// The file is not compressed.
     None,
     /// gzip, of one member or many.
     Gzip,
@@ -60,7 +60,7 @@ impl Compression {
             // That is `x^`, with which text may start too.
             [0x78, 0x5e, ..] if !head[..head.len().min(16)].is_ascii() => Compression::Zlib,
             [0x1f, 0x8b, ..] => Compression::Gzip,
-            // The second is a skippable frame, with which `pzstd` opens its files.
+            // The second pattern is a skippable frame, with which `pzstd` opens its files.
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Compression::Zstd,
             [0xfd, b'7', b'z', b'X', ..] => Compression::Xz,
             // Text may start so too. What follows is the mark of a block, or that of the end.
@@ -96,18 +96,20 @@ impl Compression {
         Ok(match self {
             Compression::None => Box::new(stored),
             Compression::Gzip => {
-                Box::new(Parts::new(buffered(stored), GzDecoder::new, GzDecoder::into_inner))
+                Box::new(Concatenated::new(buffered(stored), GzDecoder::new, GzDecoder::into_inner))
             }
-            Compression::Zlib => {
-                Box::new(Parts::new(buffered(stored), ZlibDecoder::new, ZlibDecoder::into_inner))
-            }
+            Compression::Zlib => Box::new(Concatenated::new(
+                buffered(stored),
+                ZlibDecoder::new,
+                ZlibDecoder::into_inner,
+            )),
             Compression::Zstd => {
                 let mut decoder = zstd::Decoder::with_buffer(buffered(stored))?;
                 decoder.window_log_max(if usize::BITS == 64 { 31 } else { 30 })?;
                 Box::new(decoder)
             }
             Compression::Bzip2 => {
-                Box::new(Parts::new(buffered(stored), BzDecoder::new, BzDecoder::into_inner))
+                Box::new(Concatenated::new(buffered(stored), BzDecoder::new, BzDecoder::into_inner))
             }
             Compression::Xz => {
                 Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(buffered(stored)))
@@ -142,20 +144,20 @@ impl Compression {
 
 /// Reads the parts of an archive one after another, and passes over the zeros with which tapes,
 /// `tar` and `dd` pad a part to a whole block.
-struct Parts<R, D> {
+struct Concatenated<R, D> {
     /// The decoder of the open part; `None` after the last.
     part: Option<D>,
     open: fn(R) -> D,
     close: fn(D) -> R,
 }
 
-impl<R, D> Parts<R, D> {
-    fn new(stored: R, open: fn(R) -> D, close: fn(D) -> R) -> Parts<R, D> {
-        Parts { part: Some(open(stored)), open, close }
+impl<R, D> Concatenated<R, D> {
+    fn new(stored: R, open: fn(R) -> D, close: fn(D) -> R) -> Concatenated<R, D> {
+        Concatenated { part: Some(open(stored)), open, close }
     }
 }
 
-impl<R: BufRead, D: Read> Read for Parts<R, D> {
+impl<R: BufRead, D: Read> Read for Concatenated<R, D> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while let Some(part) = &mut self.part {
             let read = part.read(buffer)?;

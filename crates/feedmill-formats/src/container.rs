@@ -1,35 +1,38 @@
 //! Formats that store their records in blocks and say how many each holds, so that a reader can
 //! start at any record.
 
+use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::Arc;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
 
+use feedmill_core::process::PerProcess;
 use feedmill_core::wording::thousands;
 use feedmill_core::{Error, Fields, Place, Result};
+use feedmill_storage::{Object, is_fatal};
 
-use crate::piece::{Entry, Piece, RecordRun, is_fatal};
+use crate::piece::{Entry, Piece, RecordRun};
 use crate::stream::Stream;
-use feedmill_storage::Object;
 
 /// Records that are stored, and so decoded, together: a row group, a record batch, a chunk.
 #[derive(Clone, Copy, Debug)]
 pub struct Block {
-    /// How many there are.
+    /// How many records there are.
     pub records: u64,
     /// The bytes that they take in the file.
     pub bytes: u64,
 }
 
 /// What reading a [`Container`] gives next.
-pub enum Found {
-    /// Records.
-    Rows(Arc<dyn RecordRun>),
+pub enum BlockRead {
+    /// The next run of records.
+    Records(Arc<dyn RecordRun>),
     /// The records before this index cannot be read, for this reason. Reading goes on after them.
     Lost(u64, Error),
 }
 
 /// The runs of a file's records, with no gap between them. An error ends them.
-pub type Runs = Box<dyn Iterator<Item = Result<Found>> + Send>;
+pub type BlockReads = Box<dyn Iterator<Item = Result<BlockRead>> + Send>;
 
 /// A format with blocks. Its errors count as damage, unless [`fatal`](crate::fatal) marks them.
 pub trait Container: Send + Sync {
@@ -46,7 +49,7 @@ pub trait Container: Send + Sync {
 
     /// Reads `records`, whose end may lie past the file's. The runs may start before them and end
     /// after them, but where one ends and the next begins must not depend on them.
-    fn open(&self, object: &Object, records: Range<u64>, wanted: &Fields) -> Result<Runs>;
+    fn open(&self, object: &Object, records: Range<u64>, wanted: &Fields) -> Result<BlockReads>;
 }
 
 /// One file of a [`Container`] as a stream. It opens the file at the first read.
@@ -55,7 +58,7 @@ pub struct BlockStream {
     file: usize,
     object: Object,
     wanted: Fields,
-    runs: Option<Runs>,
+    runs: Option<BlockReads>,
     rows: Option<Arc<dyn RecordRun>>,
     records: u64,
     offset: u64,
@@ -63,10 +66,11 @@ pub struct BlockStream {
 }
 
 impl BlockStream {
-    /// The `wanted` fields of `object`, which has the index `file` in its set.
+    /// A stream of the `wanted` fields of `object`, which has the index `file` in its set.
     pub fn new(
         container: Arc<dyn Container>,
-        (file, object): (usize, Object),
+        file: usize,
+        object: Object,
         wanted: Fields,
     ) -> BlockStream {
         let (runs, rows, records, offset) = (None, None, 0, 0);
@@ -89,10 +93,11 @@ impl BlockStream {
             let Some(found) = runs.next().transpose()? else { return Ok(()) };
             self.ended = false;
             match found {
-                Found::Rows(rows) => self.rows = Some(rows),
-                Found::Lost(until, _) if until <= self.records => {}
-                Found::Lost(until, error) => {
-                    let others = until.min(end) - std::mem::replace(&mut self.records, until) - 1;
+                BlockRead::Records(rows) => self.rows = Some(rows),
+                BlockRead::Lost(until, _) if until <= self.records => {}
+                BlockRead::Lost(until, error) => {
+                    let others = until.min(end) - self.records - 1;
+                    self.records = until;
                     let help = format!("the next {} are lost with this record", thousands(others));
                     return Err(error.with_help((others > 0).then_some(help)));
                 }
@@ -131,12 +136,11 @@ impl Stream for BlockStream {
         let (stop, end) = (self.offset + bytes.max(1) as u64, end.min(rows.records().end));
         while self.records < end && self.offset < stop {
             let (at, weight) = (self.records, rows.weight(self.records));
-            piece.entries.extend(keep(at).then_some(Entry {
-                offset: at,
-                line: at + 1,
-                bytes: 0..weight,
-            }));
-            (self.records, self.offset) = (at + 1, self.offset + weight as u64 + 1);
+            if keep(at) {
+                piece.entries.push(Entry { offset: at, line: at + 1, bytes: 0..weight });
+            }
+            self.records += 1;
+            self.offset += weight as u64 + 1;
         }
         piece.rows = Some(Arc::clone(rows));
         Ok(piece)
@@ -158,5 +162,36 @@ impl Stream for BlockStream {
             // The first read reports the damage.
             Err(_) => Ok(None),
         }
+    }
+}
+
+/// What was learned of the files that were used last, such as their footers.
+pub(crate) struct FileCache<T>(PerProcess<Mutex<VecDeque<Cached<T>>>>);
+
+type Cached<T> = (PathBuf, Arc<T>);
+
+impl<T> Default for FileCache<T> {
+    fn default() -> Self {
+        FileCache(PerProcess::new())
+    }
+}
+
+impl<T> FileCache<T> {
+    const MOST: usize = 32;
+
+    pub fn get(&self, object: &Object) -> Option<Arc<T>> {
+        let known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        known.iter().find(|(path, _)| *path == object.path).map(|(_, found)| Arc::clone(found))
+    }
+
+    pub fn get_or(&self, object: &Object, learn: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
+        if let Some(found) = self.get(object) {
+            return Ok(found);
+        }
+        let learned = Arc::new(learn()?);
+        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        known.truncate(Self::MOST - 1);
+        known.push_front((object.path.clone(), Arc::clone(&learned)));
+        Ok(learned)
     }
 }

@@ -1,9 +1,7 @@
 //! Numbers as NumPy and TensorFlow store them, in more types than an array of a record has.
 
-use feedmill_core::{Array, DType, Data, Value};
+use feedmill_core::{Array, DType, Data, Element, Value, with_items};
 use half::f16;
-
-use crate::write::number;
 
 /// The type of stored items.
 #[derive(Clone, Copy, PartialEq)]
@@ -79,4 +77,13 @@ pub(crate) fn nest(mut values: Vec<Value>, axes: &[usize]) -> Value {
         values = (0..lists).map(|_| Value::List(items.by_ref().take(size).collect())).collect();
     }
     if axes.is_empty() { values.pop().unwrap_or_default() } else { Value::List(values) }
+}
+
+/// An array without axes, as a plain number.
+pub(crate) fn number(array: &Array) -> Value {
+    with_items!(array.data(), items => match array.dtype() {
+        DType::Bool => Value::Bool(items[0].to_i64() != 0),
+        DType::F32 | DType::F64 => Value::Float(items[0].to_f64()),
+        _ => Value::Int(items[0].to_i64()),
+    })
 }

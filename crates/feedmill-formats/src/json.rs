@@ -6,14 +6,14 @@
 
 use feedmill_core::{Error, Fields, Limits, Name, Record, Result, Value, text};
 
-use crate::budget::Budget;
+use crate::budget::MemoryBudget;
 
 /// The `wanted` fields of the object in `line`, and how many lone surrogates became U+FFFD.
 ///
 /// # Errors
 /// It is no JSON object, or is nested over `most_depth` deep.
 pub fn parse_record(line: &str, wanted: &Fields, most_depth: usize) -> Result<(Record, u64)> {
-    let mut parser = Parser { text: line, at: 0, replaced: 0, most_depth };
+    let mut parser = JsonParser { text: line, at: 0, replaced: 0, most_depth };
     match parser.peek() {
         Some(b'{') => {}
         Some(b'[') => {
@@ -29,9 +29,19 @@ pub fn parse_record(line: &str, wanted: &Fields, most_depth: usize) -> Result<(R
     }
 }
 
+/// As [`parse_record`], for a line as it is stored.
+///
+/// # Errors
+/// It is no UTF-8 or no JSON object, or is past the `limits`.
+pub fn parse_line(line: &[u8], wanted: &Fields, limits: &Limits) -> Result<(Record, u64)> {
+    check_size(line, wanted, limits)?;
+    // Files that were joined end to end have byte-order marks in the middle.
+    parse_record(text::utf8(line)?.trim_start_matches('\u{feff}'), wanted, limits.depth)
+}
+
 /// The value that is all of `text`, and how many lone surrogates became U+FFFD.
 pub fn parse_value(text: &str, most_depth: usize) -> Result<(Value, u64)> {
-    let mut parser = Parser { text, at: 0, replaced: 0, most_depth };
+    let mut parser = JsonParser { text, at: 0, replaced: 0, most_depth };
     // At the depth of a line's own fields, each string would take room for all that follows it.
     let value = parser.value(true, 2)?;
     match parser.peek() {
@@ -46,7 +56,7 @@ pub fn parse_value(text: &str, most_depth: usize) -> Result<(Value, u64)> {
 /// They take more than the limit on what is decompressed in one piece.
 #[inline]
 pub fn check_size(text: &[u8], wanted: &Fields, limits: &Limits) -> Result<()> {
-    let budget = Budget::for_record(text.len(), limits);
+    let budget = MemoryBudget::for_record(text.len(), limits);
     budget.map_or(Ok(()), |mut budget| measure(text, wanted, &mut budget))
 }
 
@@ -56,9 +66,9 @@ pub fn check_size(text: &[u8], wanted: &Fields, limits: &Limits) -> Result<()> {
 /// # Errors
 /// The budget is too small.
 #[cold]
-pub(crate) fn measure(text: &[u8], wanted: &Fields, budget: &mut Budget) -> Result<()> {
+pub(crate) fn measure(text: &[u8], wanted: &Fields, budget: &mut MemoryBudget) -> Result<()> {
     let text = String::from_utf8_lossy(text);
-    let mut parser = Parser { text: &text, at: 0, replaced: 0, most_depth: 0 };
+    let mut parser = JsonParser { text: &text, at: 0, replaced: 0, most_depth: 0 };
     let (mut depth, mut is_wanted) = (0usize, true);
     while let Some(byte) = parser.peek() {
         let values = match byte {
@@ -83,20 +93,20 @@ pub(crate) fn measure(text: &[u8], wanted: &Fields, budget: &mut Budget) -> Resu
             b',' | b':' => 1,
             _ => 0,
         };
-        budget.spend(if is_wanted { values } else { 0 }, Budget::VALUE)?;
+        budget.spend(if is_wanted { values } else { 0 }, MemoryBudget::VALUE)?;
         parser.at += 1;
     }
     Ok(())
 }
 
-struct Parser<'a> {
+struct JsonParser<'a> {
     text: &'a str,
     at: usize,
     replaced: u64,
     most_depth: usize,
 }
 
-impl<'a> Parser<'a> {
+impl<'a> JsonParser<'a> {
     fn rest(&self) -> &'a [u8] {
         &self.text.as_bytes()[self.at..]
     }
@@ -190,7 +200,9 @@ impl<'a> Parser<'a> {
                 let mut items = Vec::new();
                 self.items(b']', |parser| {
                     let item = parser.value(build, depth + 1)?;
-                    items.extend(build.then_some(item));
+                    if build {
+                        items.push(item);
+                    }
                     Ok(())
                 })?;
                 Ok(Value::List(items))

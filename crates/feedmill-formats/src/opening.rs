@@ -1,17 +1,16 @@
 //! The layers between a stored file and its content: compression, encoding and line ends.
 //!
-//! Each is chosen from a look at the first bytes of the one below, so every file speaks for itself.
+//! Each layer is chosen from the first bytes of the one below, so the files of a set may differ.
 
 use std::borrow::Cow;
 use std::io::{self, Cursor, Read};
 use std::path::Path;
 
-use feedmill_core::text::{Decoder, Encoding};
-use feedmill_core::{Error, Limits, Name, Result};
+use feedmill_core::text::{Decoder, Encoding, mixed_line_ends};
+use feedmill_core::{Limits, Name, Result};
+use feedmill_storage::{Object, RangeReader, fatal, is_storage_failure, unreadable};
 
 use crate::compression::Compression;
-use crate::piece::fatal;
-use feedmill_storage::{Object, unreadable};
 
 /// The bytes that show what a file is.
 pub(crate) const HEAD: usize = 4096;
@@ -22,7 +21,7 @@ const MAGIC: usize = 16;
 /// How a pipeline's files are read, whatever their format.
 #[derive(Clone, Debug, Default)]
 pub struct Reading {
-    /// That of text without a byte-order mark.
+    /// The encoding of text without a byte-order mark.
     pub encoding: Encoding,
     /// The features of a `tf.Example` that are lists, however many values they hold.
     pub lists: Vec<Name>,
@@ -31,7 +30,7 @@ pub struct Reading {
 }
 
 /// A reader whose first bytes can be looked at, and are then read as if they had not been.
-pub(crate) struct Layer<'a> {
+pub(crate) struct PeekReader<'a> {
     inner: Box<dyn Read + Send + 'a>,
     head: Cursor<Vec<u8>>,
     ended: bool,
@@ -39,22 +38,25 @@ pub(crate) struct Layer<'a> {
     failure: Option<io::Error>,
 }
 
-impl<'a> Layer<'a> {
-    fn new(inner: impl Read + Send + 'a) -> Layer<'a> {
-        Layer { inner: Box::new(inner), head: Cursor::default(), ended: false, failure: None }
+impl<'a> PeekReader<'a> {
+    fn new(inner: impl Read + Send + 'a) -> PeekReader<'a> {
+        PeekReader { inner: Box::new(inner), head: Cursor::default(), ended: false, failure: None }
     }
 
     /// The content of `stored`, which is the file at `path`.
     pub fn unpacked(
         stored: impl Read + Send + 'a,
         path: &Path,
-    ) -> Result<(Layer<'a>, Compression)> {
-        let mut stored = Layer::new(stored);
+    ) -> Result<(PeekReader<'a>, Compression)> {
+        let mut stored = PeekReader::new(stored);
         let method = Compression::sniff(stored.peek(MAGIC), path);
         if method == Compression::None {
             return Ok((stored, method));
         }
-        Ok((Layer::new(method.reader(stored).map_err(|error| unreadable(path, &error))?), method))
+        Ok((
+            PeekReader::new(method.reader(stored).map_err(|error| unreadable(path, &error))?),
+            method,
+        ))
     }
 
     /// The first `bytes`, or all that there are.
@@ -69,20 +71,26 @@ impl<'a> Layer<'a> {
         &head[..head.len().min(bytes)]
     }
 
-    /// The same text in UTF-8, and whether that changes it.
-    pub fn decoded(mut self, encoding: Encoding) -> (Layer<'a>, bool) {
-        let Some(decoder) = encoding.decoder(self.peek(MAGIC)) else { return (self, false) };
-        let decoder = Some(decoder);
-        (Layer::new(Decoded { inner: self, decoder, text: Cursor::default() }), true)
+    /// Fails if a look has met a failure of the storage.
+    pub fn check_storage(&self, path: &Path) -> Result<()> {
+        let failure = self.failure.as_ref().filter(|error| is_storage_failure(error));
+        failure.map_or(Ok(()), |error| Err(unreadable(path, error)))
     }
 
-    /// The same text with LF for each CR and CRLF.
-    pub fn with_lf(self) -> Layer<'a> {
-        Layer::new(CrEnds { inner: self, last: 0 })
+    /// The same text in UTF-8, and whether that changes it.
+    pub fn decoded(mut self, encoding: Encoding) -> (PeekReader<'a>, bool) {
+        let Some(decoder) = encoding.decoder(self.peek(MAGIC)) else { return (self, false) };
+        let decoder = Some(decoder);
+        (PeekReader::new(Decoded { inner: self, decoder, text: Cursor::default() }), true)
+    }
+
+    /// The same text with LF for each CR and CRLF. If `only_cr`, more text after an LF is an error.
+    pub fn with_lf(self, only_cr: bool) -> PeekReader<'a> {
+        PeekReader::new(CrEnds { inner: self, last: 0, only_cr, has_seen_lf: false })
     }
 }
 
-impl Read for Layer<'_> {
+impl Read for PeekReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match self.head.read(buffer)? {
             0 if self.ended => self.failure.take().map_or(Ok(0), Err),
@@ -108,12 +116,9 @@ impl<R: Read> Read for Decoded<R> {
             let read = self.inner.read(&mut bytes)?;
             self.text.set_position(0);
             self.text.get_mut().clear();
-            match read {
-                0 => {
-                    decoder.push(&[], true, self.text.get_mut());
-                    self.decoder = None;
-                }
-                _ => decoder.push(&bytes[..read], false, self.text.get_mut()),
+            decoder.push(&bytes[..read], read == 0, self.text.get_mut());
+            if read == 0 {
+                self.decoder = None;
             }
         }
         self.text.read(buffer)
@@ -123,6 +128,8 @@ impl<R: Read> Read for Decoded<R> {
 struct CrEnds<R> {
     inner: R,
     last: u8,
+    only_cr: bool,
+    has_seen_lf: bool,
 }
 
 impl<R: Read> Read for CrEnds<R> {
@@ -131,6 +138,10 @@ impl<R: Read> Read for CrEnds<R> {
             let (read, mut kept) = (self.inner.read(buffer)?, 0);
             for at in 0..read {
                 let byte = buffer[at];
+                if self.only_cr && self.has_seen_lf && !byte.is_ascii_whitespace() {
+                    return Err(io::Error::other(mixed_line_ends()));
+                }
+                self.has_seen_lf |= byte == b'\n';
                 buffer[kept] = match [std::mem::replace(&mut self.last, byte), byte] {
                     [b'\r', b'\n'] => continue,
                     [_, b'\r'] => b'\n',
@@ -145,51 +156,16 @@ impl<R: Read> Read for CrEnds<R> {
     }
 }
 
-/// Reads on in a stored file with requests of growing size, so that little goes unused.
-pub(crate) struct Requests<'a> {
-    object: &'a Object,
-    held: Cursor<Vec<u8>>,
-    at: u64,
-    next: u64,
-    /// What the storage said, if it failed.
-    failure: Option<Error>,
-}
-
-impl<'a> Requests<'a> {
-    /// Starts with the bytes `held`, which lie at `from`.
-    pub fn new(object: &'a Object, from: u64, held: Vec<u8>) -> Requests<'a> {
-        let at = from + held.len() as u64;
-        Requests { object, held: Cursor::new(held), at, next: 128 << 10, failure: None }
-    }
-
-    /// Sets the size of the next request.
-    pub fn then(self, next: u64) -> Requests<'a> {
-        Requests { next, ..self }
-    }
-
-    /// What `look` makes of the file, unless the storage fails on the way.
-    pub fn look<T>(mut self, look: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let seen = look(&mut self);
-        self.failure.map_or(seen, Err)
-    }
-}
-
-impl Read for Requests<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.held.position() == self.held.get_ref().len() as u64 && self.at < self.object.size {
-            let read = self.object.read(self.at..self.at + self.next);
-            let failed = |error| io::Error::other(self.failure.insert(error).cause());
-            self.held = Cursor::new(read.map_err(failed)?);
-            (self.at, self.next) = (self.at + self.next, (2 * self.next).min(64 << 20));
-        }
-        self.held.read(buffer)
-    }
+/// A file from its first byte on, of which the `start` is at hand.
+pub(crate) fn from_start(object: &Object, start: Vec<u8>) -> RangeReader {
+    RangeReader::after(object, 0, start, 128 << 10)
 }
 
 /// The first `bytes` of the content of a file whose `start` is known. Damage is left for the run.
 pub(crate) fn head(object: &Object, start: Vec<u8>, bytes: usize) -> Result<Vec<u8>> {
-    Requests::new(object, 0, start)
-        .look(|stored| Ok(Layer::unpacked(stored, &object.path)?.0.peek(bytes).to_vec()))
+    let (mut content, _) = PeekReader::unpacked(from_start(object, start), &object.path)?;
+    let head = content.peek(bytes).to_vec();
+    content.check_storage(&object.path).map(|()| head)
 }
 
 impl Reading {
@@ -229,7 +205,7 @@ impl Reading {
         room.resize(room.len().max(object.size as usize + PAGE), 0);
         let start = room.as_ptr().addr().wrapping_neg() % PAGE;
         let stored = &mut room[start..][..object.size as usize];
-        let read = object.open().map_err(fatal)?.read_exact(stored);
+        let read = object.open(0).map_err(fatal)?.read_exact(stored);
         read.map_err(|error| fatal(unreadable(&object.path, &error)))?;
         self.text_of(object, Cow::Borrowed(stored))
     }

@@ -76,23 +76,9 @@ pub trait RecordRun: Any + Send + Sync {
     /// About how many bytes a record holds. It must not depend on the fields that were wanted.
     fn weight(&self, record: u64) -> usize;
 
-    /// A hash of a record, or of what describes its block. It must not depend on them either.
+    /// A hash of a record, or of what describes its block. It must not depend on the wanted fields.
     fn digest(&self, record: u64) -> u64;
 
     /// A record's `wanted` fields.
     fn decode(&self, record: u64, wanted: &Fields) -> Result<Record>;
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("no record is at fault")]
-struct Fatal;
-
-/// Marks an error that must not be taken for a bad record and skipped, such as the storage's.
-pub fn fatal(error: Error) -> Error {
-    error.caused_by(Fatal)
-}
-
-/// Whether [`fatal`] has marked the error.
-pub fn is_fatal(error: &Error) -> bool {
-    std::error::Error::source(error).is_some_and(|source| source.is::<Fatal>())
 }

@@ -4,13 +4,12 @@ use std::io;
 use std::path::PathBuf;
 
 use feedmill_core::{Error, Limits, Place, Result};
+use feedmill_storage::{is_storage_failure, unreadable};
 
 use crate::compression::Compression;
-use crate::opening::Layer;
+use crate::opening::PeekReader;
 use crate::piece::Piece;
-use crate::scanner::{Cut, Scanner};
-use crate::text::Separator;
-use feedmill_storage::{is_storage_failure, unreadable};
+use crate::scanner::{Boundaries, Scanner, Separator};
 
 /// How much is decompressed at a time.
 const STEP: usize = 64 << 10;
@@ -58,8 +57,8 @@ pub trait Stream: Send {
 }
 
 /// A file whose records are found by scanning its content.
-pub(crate) struct Scanned {
-    scanner: Scanner<Layer<'static>>,
+pub(crate) struct ScannedStream {
+    scanner: Scanner<PeekReader<'static>>,
     file: usize,
     path: PathBuf,
     compression: Compression,
@@ -68,18 +67,28 @@ pub(crate) struct Scanned {
     ended: bool,
 }
 
-impl Scanned {
+impl ScannedStream {
     pub fn new(
-        content: Layer<'static>,
-        (file, path): (usize, PathBuf),
-        (compression, cut): (Compression, Cut),
+        content: PeekReader<'static>,
+        file: usize,
+        path: PathBuf,
+        compression: Compression,
+        cut: Boundaries,
         limits: Limits,
-    ) -> Scanned {
+    ) -> ScannedStream {
         let scanner = Scanner::in_order(content, cut, STEP, limits);
-        Scanned { scanner, file, path, compression, unit: cut.unit(), records: 0, ended: false }
+        ScannedStream {
+            scanner,
+            file,
+            path,
+            compression,
+            unit: cut.unit(),
+            records: 0,
+            ended: false,
+        }
     }
 
-    /// Sets the line that parts the records of [`Cut::Separated`].
+    /// Sets the line that parts the records of [`Boundaries::Separated`].
     pub fn separate_by(&mut self, separator: Separator) {
         self.scanner.separator = separator;
     }
@@ -94,7 +103,7 @@ impl Scanned {
         self.scanner.header(titles)
     }
 
-    /// Says where the file stopped being read.
+    /// Adds to `error` the `line` at which the file stopped being read.
     fn lost(&self, line: u64, error: Error) -> Error {
         if line == 0 {
             return error;
@@ -107,6 +116,9 @@ impl Scanned {
     }
 
     fn damage(&self, error: &io::Error) -> Error {
+        if let Some(error) = error.get_ref().and_then(|inner| inner.downcast_ref::<Error>()) {
+            return error.clone().in_file(&self.path);
+        }
         let method = self.compression.name();
         let cause = match error.kind() {
             io::ErrorKind::UnexpectedEof => format!("the {method} archive is truncated"),
@@ -116,7 +128,7 @@ impl Scanned {
     }
 }
 
-impl Stream for Scanned {
+impl Stream for ScannedStream {
     fn records(&self) -> u64 {
         self.records
     }
@@ -141,7 +153,9 @@ impl Stream for Scanned {
         while !self.ended && self.records < end && self.scanner.offset() < stop {
             match self.scanner.next_record(u64::MAX) {
                 Some(entry) => {
-                    entries.extend(keep(self.records).then_some(entry));
+                    if keep(self.records) {
+                        entries.push(entry);
+                    }
                     self.records += 1;
                 }
                 None => self.ended = true,
@@ -152,7 +166,7 @@ impl Stream for Scanned {
             (Some(error), _)
                 if is_storage_failure(&error) || error.kind() == io::ErrorKind::OutOfMemory =>
             {
-                Err(unreadable(&self.path, &error))?
+                return Err(unreadable(&self.path, &error));
             }
             (_, Some((line, error))) => Some(self.lost(line, error)),
             (failure, None) => failure.map(|error| self.damage(&error)),

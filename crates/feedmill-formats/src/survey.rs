@@ -3,25 +3,26 @@
 use std::collections::BTreeMap;
 
 use feedmill_core::{Error, Result, wording};
+use feedmill_storage::{Object, fetch_all};
 
 use crate::compression::Compression;
-use crate::format::{Format, refuse_by_name};
+use crate::file_names::refuse_by_name;
+use crate::format::Format;
 use crate::opening::{HEAD, Reading, head};
-use crate::text::is_source_code;
-use feedmill_storage::{Object, fetch_all};
+use crate::source_code::is_source_code;
 
 /// This many local files, from the first, are looked at before a run. The rest go by their names
 /// until they are reached.
 const FIRST: usize = 1024;
-/// So are this many more, spread over the set.
+/// This many more files, spread over the set, are looked at too.
 const SPREAD: usize = 64;
-/// Both numbers, where each is a request.
+/// This replaces both numbers for remote files, where each look is a request.
 const REMOTE: usize = 16;
-/// This many of those whose names show no format are decompressed, which takes bzip2 a whole block.
+/// This many files whose names show no format are decompressed, which costs bzip2 a whole block.
 const DECOMPRESSED: usize = 8;
 
 /// The start of a file.
-pub(crate) struct Head {
+pub(crate) struct FileHead {
     pub compression: Compression,
     /// The first bytes of its content, if it is stored as it is or was decompressed.
     pub content: Option<Vec<u8>>,
@@ -38,7 +39,7 @@ pub struct Survey {
     /// Whether the user named that format.
     pub(crate) is_named: bool,
     pub(crate) reading: Reading,
-    pub(crate) heads: BTreeMap<usize, Head>,
+    pub(crate) heads: BTreeMap<usize, FileHead>,
 }
 
 impl Survey {
@@ -66,7 +67,7 @@ impl Survey {
                 _ if decompressed.contains(&index) => Some(head(object, start, HEAD)?),
                 _ => None,
             };
-            Ok((index, Head { compression, content }))
+            Ok((index, FileHead { compression, content }))
         })?;
         let mut heads: BTreeMap<_, _> = heads.into_iter().collect();
         let (is_named, reading) = (format.is_some(), reading.clone());
@@ -90,16 +91,16 @@ fn unreadable_among(objects: &[Object], format: Format) -> BTreeMap<usize, Error
     objects.iter().enumerate().filter_map(refusal).collect()
 }
 
-/// The files of one format, by their places.
-type Group = (Format, Vec<usize>);
+/// A format, and the indexes of its files.
+type FormatGroup = (Format, Vec<usize>);
 
 /// The format of most files, and the strays among them.
 fn detect(
     objects: &[Object],
-    heads: &BTreeMap<usize, Head>,
+    heads: &BTreeMap<usize, FileHead>,
     reading: &Reading,
 ) -> Result<(Format, BTreeMap<usize, Error>)> {
-    let (mut groups, mut strays) = (Vec::<Group>::new(), BTreeMap::new());
+    let (mut groups, mut strays) = (Vec::<FormatGroup>::new(), BTreeMap::new());
     for (index, Object { path, .. }) in objects.iter().enumerate().filter(|(_, o)| o.size > 0) {
         let content = heads.get(&index).and_then(|head| head.content.as_deref());
         let content = content.filter(|content| !content.trim_ascii().is_empty());
@@ -113,7 +114,9 @@ fn detect(
             Err(error) if error.help().is_some() || Format::from_name(path).is_some() => {
                 return Err(error.in_file(path));
             }
-            Err(error) => _ = strays.insert(index, error),
+            Err(error) => {
+                strays.insert(index, error);
+            }
         }
     }
     let main = groups.iter().max_by_key(|group| group.1.len());
@@ -147,12 +150,12 @@ fn detect(
     Ok((*format, strays))
 }
 
-fn mixed(objects: &[Object], mut examples: [(Format, usize); 2], groups: &[Group]) -> Error {
+fn mixed(objects: &[Object], mut examples: [(Format, usize); 2], groups: &[FormatGroup]) -> Error {
     examples.sort_by_key(|example| example.1);
     let [a, b] =
         examples.map(|(format, at)| format!("{} is {}", objects[at].path.display(), format.name()));
     // Beside tars or images, a table usually just describes them.
-    let weight = |(format, places): &&Group| {
+    let weight = |(format, places): &&FormatGroup| {
         let bytes: u64 = places.iter().map(|&at| objects[at].size).sum();
         (*format == Format::WebDataset || (*format == Format::Images && places.len() > 10), bytes)
     };
@@ -161,7 +164,8 @@ fn mixed(objects: &[Object], mut examples: [(Format, usize); 2], groups: &[Group
 }
 
 /// How to read only the files of `group`. `format=` goes by names, so it needs them to tell.
-fn advice(objects: &[Object], (format, places): &Group, groups: &[Group]) -> String {
+fn advice(objects: &[Object], group: &FormatGroup, groups: &[FormatGroup]) -> String {
+    let (format, places) = group;
     let shows = |at: usize, format| Format::from_name(&objects[at].path) == Some(format);
     let do_names_tell = groups.iter().all(|group| group.1.iter().all(|&at| shows(at, group.0)));
     let files = wording::count(places.len() as u64, "file");

@@ -4,12 +4,12 @@ use std::collections::{HashMap, HashSet};
 
 use feedmill_core::text::with_lf;
 use feedmill_core::{Error, Fields, Name, Record, Result, Value};
+use feedmill_storage::Object;
 
-use crate::budget::Budget;
+use crate::budget::MemoryBudget;
 use crate::json;
 use crate::opening::Reading;
-use crate::scanner::tar::{Member, Step, header, step};
-use feedmill_storage::Object;
+use crate::tar_members::{BLOCK, Member, TarItem, header, item_at};
 
 /// How many headers are searched for a member that belongs with an earlier one.
 const SEARCHED: usize = 4096;
@@ -19,12 +19,12 @@ fn members(sample: &[u8]) -> impl Iterator<Item = Member> {
     let mut at = 0;
     let all = std::iter::from_fn(move || {
         loop {
-            match step(sample, at) {
-                Step::Member(member) => {
+            match item_at(sample, at) {
+                TarItem::Member(member) => {
                     at = member.next();
                     return Some(member);
                 }
-                Step::Zeros => at += crate::scanner::tar::BLOCK,
+                TarItem::Zeros => at += BLOCK,
                 _ => return None,
             }
         }
@@ -35,7 +35,7 @@ fn members(sample: &[u8]) -> impl Iterator<Item = Member> {
 /// The `wanted` fields of a sample, and how many characters had to be replaced.
 pub(crate) fn decode(sample: &[u8], wanted: &Fields, reading: &Reading) -> Result<(Record, u64)> {
     let (mut record, mut replaced, mut seen) = (Record::with_capacity(5), 0, HashSet::new());
-    let mut budget = Budget::for_record(sample.len(), &reading.limits);
+    let mut budget = MemoryBudget::for_record(sample.len(), &reading.limits);
     for member in members(sample) {
         let (key, name) = member.key().unwrap_or_default();
         if seen.is_empty() && wanted.contains("__key__") {
@@ -73,7 +73,7 @@ fn value(
     name: &str,
     bytes: &[u8],
     reading: &Reading,
-    budget: Option<&mut Budget>,
+    budget: Option<&mut MemoryBudget>,
 ) -> Result<(Value, u64)> {
     let text = || reading.encoding.decode(bytes);
     let value = match name.rsplit('.').next().unwrap_or(name) {
@@ -105,7 +105,7 @@ pub(crate) fn check_order<'a>(
 ) -> Result<()> {
     let first: Vec<Member> = samples.flat_map(members).collect();
     check_members(&first)?;
-    // A few photos fill the sample, so what belongs with a lone one lies further on.
+    // A few photos fill the first bytes, so a lone photo's other members may lie further on.
     if first.chunk_by(share_key).any(|sample| sample.len() == 1) && !archive.is_remote() {
         check_members(&first_members(archive)?)?;
     }
@@ -116,7 +116,7 @@ pub(crate) fn check_order<'a>(
 fn first_members(archive: &Object) -> Result<Vec<Member>> {
     let (mut found, mut at) = (Vec::new(), 0u64);
     for _ in 0..SEARCHED {
-        let Step::Member(member) = step(&archive.read(at..at + 4096)?, 0) else { break };
+        let TarItem::Member(member) = item_at(&archive.read(at..at + 4096)?, 0) else { break };
         at = archive.size.min(at + member.next() as u64);
         if member.key().is_some() {
             found.push(member);

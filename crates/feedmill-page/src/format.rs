@@ -4,7 +4,6 @@ use feedmill_core::text::{self, has_cr_ends};
 use feedmill_core::{Error, Result};
 use memchr::memmem::find;
 
-use crate::markup::declared_encoding;
 use crate::{Page, alto, hocr, textract, tsv};
 
 /// What an OCR engine wrote.
@@ -77,14 +76,11 @@ impl OcrFormat {
         };
         let mut pages = Vec::new();
         for part in parts {
-            // A file that was converted to UTF-8 often still declares what it was.
-            let text = text::utf8(part)
-                .map(Into::into)
-                .or_else(|error| declared_encoding(part).ok_or(error)?.decode(part))?;
+            let text = text::utf8(part)?;
             pages.extend(if has_cr_ends(part) {
-                parse(&text::with_lf(&text))
+                parse(&text::with_lf(text))
             } else {
-                parse(&text)
+                parse(text)
             }?);
         }
         match pages.is_empty() {

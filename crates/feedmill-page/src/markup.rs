@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 
-use feedmill_core::text::Encoding;
 use feedmill_core::{Error, Result};
 use html_escape::NAMED_ENTITIES;
 use quick_xml::Reader;
@@ -82,13 +81,4 @@ impl<'a> Markup<'a> {
         }
         Ok(())
     }
-}
-
-/// The encoding that the XML declaration or a `meta` tag names.
-pub fn declared_encoding(file: &[u8]) -> Option<Encoding> {
-    let head = String::from_utf8_lossy(&file[..file.len().min(1024)]).to_ascii_lowercase();
-    let (_, value) = head.split_once("encoding=").or_else(|| head.split_once("charset="))?;
-    let name = value.trim_start_matches(['"', '\'']).split(['"', '\'', ';', ' ', '>']).next()?;
-    // What can be read as ASCII is not in UTF-16, whatever it says.
-    Encoding::named(name).filter(|_| !name.starts_with("utf"))
 }

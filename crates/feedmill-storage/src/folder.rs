@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use feedmill_core::{Error, Result};
 
-use super::remote::Prefix;
-use super::{expand_home, is_url, unreadable, working_directory};
+use crate::object::working_directory;
+use crate::remote::BucketFolder;
+use crate::{expand_home, is_url, unreadable};
 
 /// How the name of a local file starts while it is being written. Readers pass over hidden files.
 const UNFINISHED: &str = ".feedmill-";
@@ -15,12 +16,12 @@ const UNFINISHED: &str = ".feedmill-";
 /// A folder that need not exist yet.
 pub struct Folder {
     path: PathBuf,
-    place: Place,
+    home: FolderHome,
 }
 
-enum Place {
+enum FolderHome {
     Local(PathBuf),
-    Remote(Prefix),
+    Remote(BucketFolder),
 }
 
 impl Folder {
@@ -29,11 +30,11 @@ impl Folder {
         if path.is_empty() {
             return Err(Error::recipe("the folder to write to has no name"));
         }
-        let place = match is_url(path) {
-            true => Place::Remote(Prefix::new(path)?),
-            false => Place::Local(working_directory().join(expand_home(path))),
+        let home = match is_url(path) {
+            true => FolderHome::Remote(BucketFolder::new(path)?),
+            false => FolderHome::Local(working_directory().join(expand_home(path))),
         };
-        Ok(Folder { path: path.into(), place })
+        Ok(Folder { path: path.into(), home })
     }
 
     /// Its path, as it was given.
@@ -43,14 +44,14 @@ impl Folder {
 
     /// Whether each call is a request.
     pub fn is_remote(&self) -> bool {
-        matches!(self.place, Place::Remote(_))
+        matches!(self.home, FolderHome::Remote(_))
     }
 
     /// The name and size of each file or folder in it whose name starts with `start`, sorted.
     pub fn entries(&self, start: &str) -> Result<Vec<(String, u64)>> {
-        let mut entries = match &self.place {
-            Place::Remote(prefix) => prefix.entries(start)?,
-            Place::Local(folder) => {
+        let mut entries = match &self.home {
+            FolderHome::Remote(prefix) => prefix.entries(start)?,
+            FolderHome::Local(folder) => {
                 local_entries(folder, start).map_err(|error| unreadable(&self.path, &error))?
             }
         };
@@ -60,9 +61,9 @@ impl Folder {
 
     /// The content of the file `name`, if there is one.
     pub fn get(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        match &self.place {
-            Place::Remote(prefix) => prefix.get(name),
-            Place::Local(folder) => unless_missing(fs::read(folder.join(name)))
+        match &self.home {
+            FolderHome::Remote(prefix) => prefix.get(name),
+            FolderHome::Local(folder) => unless_missing(fs::read(folder.join(name)))
                 .map_err(|error| unreadable(&self.path.join(name), &error)),
         }
     }
@@ -78,18 +79,18 @@ impl Folder {
     }
 
     fn store(&self, name: &str, content: Vec<u8>, replace: bool) -> Result<()> {
-        match &self.place {
-            Place::Remote(prefix) => prefix.put(name, content, replace),
-            Place::Local(folder) => store_local(folder, name, &content, replace)
+        match &self.home {
+            FolderHome::Remote(prefix) => prefix.put(name, content, replace),
+            FolderHome::Local(folder) => store_local(folder, name, &content, replace)
                 .map_err(|error| self.unwritable(name, &error)),
         }
     }
 
     /// Deletes the file `name`, if there is one.
     pub fn remove(&self, name: &str) -> Result<()> {
-        match &self.place {
-            Place::Remote(prefix) => prefix.remove(name),
-            Place::Local(folder) => unless_missing(fs::remove_file(folder.join(name)))
+        match &self.home {
+            FolderHome::Remote(prefix) => prefix.remove(name),
+            FolderHome::Local(folder) => unless_missing(fs::remove_file(folder.join(name)))
                 .map(drop)
                 .map_err(|error| self.unwritable(name, &error)),
         }

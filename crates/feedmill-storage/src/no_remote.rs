@@ -1,82 +1,55 @@
 //! Stands in for `remote` in a build without that feature: every URL is refused.
 
-use std::io::{self, SeekFrom};
 use std::ops::Range;
 use std::path::Path;
 
 use feedmill_core::{Error, Result};
 
-use super::{Match, Object, Prune, hide_secrets};
+use crate::hide_secrets;
+use crate::pattern::{Matched, Prune};
 
 #[derive(Clone, Debug)]
-pub enum Location {}
-
-#[derive(Debug)]
-pub struct Reader(Location);
-
-pub type Prefix = Location;
+pub enum RemoteFile {}
+pub type Download = RemoteFile;
+pub type BucketFolder = RemoteFile;
 
 fn refuse<T>(url: &str) -> Result<T> {
     let cause = format!("`{}` is a URL, and this build has only local files", hide_secrets(url));
     Err(Error::recipe(cause).hint("build Feedmill with the `remote` feature"))
 }
 
-pub fn list(urls: &[&str], _: Prune) -> Result<Vec<Match>> {
+pub fn list(urls: &[&str], _: Prune) -> Result<Vec<Matched<RemoteFile>>> {
     urls.first().map_or(Ok(Vec::new()), |url| refuse(url))
 }
 
-pub fn find(url: &str, _: Option<&Location>) -> Result<Option<Object>> {
+pub fn find(url: &str, _: Option<&RemoteFile>) -> Result<Option<RemoteFile>> {
     refuse(url)
 }
 
-impl Reader {
-    pub fn fill(&mut self, _: &mut [u8]) -> Result<usize> {
-        match self.0 {}
-    }
-
-    pub fn seek(&mut self, _: SeekFrom) -> io::Result<u64> {
-        match self.0 {}
-    }
+/// Declares methods that cannot be called, since the type has no value.
+macro_rules! uncallable {
+    ($(fn $name:ident($($argument:ty),*) -> $result:ty;)*) => {
+        $(pub fn $name(&self, $(_: $argument),*) -> $result { match *self {} })*
+    };
 }
 
-impl Location {
-    pub fn new(url: &str) -> Result<Prefix> {
+impl RemoteFile {
+    pub fn new(url: &str) -> Result<BucketFolder> {
         refuse(url)
     }
 
-    pub fn commit(&self) -> Option<(&str, &str)> {
-        match *self {}
-    }
-
-    pub fn query(&self) -> &str {
-        match *self {}
-    }
-
-    pub fn names_in(&self, _: &Path, _: bool) -> Result<Vec<String>> {
-        match *self {}
-    }
-
-    pub fn open(&self) -> Reader {
-        match *self {}
-    }
-
-    pub fn read(&self, _: Range<u64>) -> Result<Vec<u8>> {
-        match *self {}
-    }
-
-    pub fn entries(&self, _: &str) -> Result<Vec<(String, u64)>> {
-        match *self {}
-    }
-
-    pub fn get(&self, _: &str) -> Result<Option<Vec<u8>>> {
-        match *self {}
-    }
-
-    pub fn put(&self, _: &str, _: Vec<u8>, _: bool) -> Result<()> {
-        match *self {}
-    }
-
-    pub fn remove(&self, _: &str) -> Result<()> {
-        match *self {}
+    uncallable! {
+        fn path() -> String;
+        fn size() -> u64;
+        fn commit() -> Option<(&str, &str)>;
+        fn query() -> &str;
+        fn names_in(&Path, bool) -> Result<Vec<String>>;
+        fn read(Range<u64>) -> Result<Vec<u8>>;
+        fn start(Range<u64>) -> Result<Download>;
+        fn wait() -> Result<Result<Vec<u8>>>;
+        fn entries(&str) -> Result<Vec<(String, u64)>>;
+        fn get(&str) -> Result<Option<Vec<u8>>>;
+        fn put(&str, Vec<u8>, bool) -> Result<()>;
+        fn remove(&str) -> Result<()>;
     }
 }

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use feedmill_core::{Error, Result};
 
-/// Asked now and then during a wait for storage. An error ends the wait.
+/// A function that is called now and then during a wait for storage. An error ends the wait.
 pub type Watch = Arc<dyn Fn() -> Result<()> + Send + Sync>;
 
 /// How often a wait asks whether it should go on.
@@ -23,7 +23,7 @@ const WIDTH: usize = 64;
 struct Watcher {
     watch: Watch,
     asked: Instant,
-    /// What the watch said, once it has spoken. Ctrl-C is raised only once.
+    /// The watch's error, which is kept because Ctrl-C is raised only once.
     verdict: Option<Error>,
 }
 
@@ -45,12 +45,13 @@ pub fn watching<T>(watch: Option<Watch>, body: impl FnOnce() -> Result<T>) -> Re
 /// Fails if this thread's wait has been called off.
 ///
 /// # Errors
-/// That of the watch given to [`watching`].
+/// The error of the watch given to [`watching`].
 pub fn poll() -> Result<()> {
-    // It is taken out, because a signal's handler may itself wait for storage.
+    // The watcher is taken out, because a signal's handler may itself wait for storage.
     let Some(mut watcher) = WATCHER.take() else { return Ok(()) };
     if watcher.verdict.is_none() && watcher.asked.elapsed() >= POLL {
-        (watcher.verdict, watcher.asked) = ((watcher.watch)().err(), Instant::now());
+        watcher.verdict = (watcher.watch)().err();
+        watcher.asked = Instant::now();
     }
     let result = watcher.verdict.clone().map_or(Ok(()), Err);
     WATCHER.set(Some(watcher));
@@ -58,7 +59,7 @@ pub fn poll() -> Result<()> {
 }
 
 /// The next message, or `None` if no one is left to send one.
-pub(super) fn receive<T>(receiver: &Receiver<T>) -> Result<Option<T>> {
+pub fn receive<T>(receiver: &Receiver<T>) -> Result<Option<T>> {
     loop {
         poll()?;
         match receiver.recv_timeout(POLL) {
@@ -72,7 +73,7 @@ pub(super) fn receive<T>(receiver: &Receiver<T>) -> Result<Option<T>> {
 /// What `fetch` gives for each item, in order. If they are `remote`, many are under way at once.
 ///
 /// # Errors
-/// That of the first item in order that fails, whichever fails soonest.
+/// The error of the first item in order that fails, whichever fails soonest.
 pub fn fetch_all<T: Sync, U: Send>(
     remote: bool,
     items: &[T],

@@ -3,7 +3,7 @@
 //! The `csv` crate takes a stray or unclosed quote without a word, which merges rows. Here it is an
 //! error that names the line.
 
-mod dialect;
+mod header;
 mod types;
 
 use std::borrow::Cow;
@@ -13,11 +13,11 @@ use std::sync::{Arc, OnceLock};
 use feedmill_core::text::{BOM, without_crlf};
 use feedmill_core::{Error, Fields, Limits, Name, Record, Result, Value, wording};
 
-pub(crate) use self::dialect::Dialect;
-use self::dialect::first_row_end;
+use self::header::first_row_end;
 pub use self::types::ColumnType;
-use self::types::{Column, Sample};
-use crate::budget::Budget;
+use self::types::{ColumnParser, ColumnSample};
+use crate::budget::MemoryBudget;
+use crate::scanner::CsvDialect;
 
 /// What the user has said of delimited files.
 #[derive(Clone, Debug)]
@@ -38,7 +38,7 @@ impl Default for CsvOptions {
     }
 }
 
-type Columns = Arc<[Name]>;
+type ColumnNames = Arc<[Name]>;
 
 /// The reader of a set of delimited files.
 pub(crate) struct Csv {
@@ -46,13 +46,13 @@ pub(crate) struct Csv {
     tabs: bool,
     limits: Limits,
     /// The dialect of the first file, which holds for all if they have no headers.
-    shared: OnceLock<Dialect>,
+    shared: OnceLock<CsvDialect>,
     /// The header of the first file that has one.
-    first: OnceLock<Columns>,
+    first: OnceLock<ColumnNames>,
     /// Each file's dialect and columns, once the file has been opened.
-    tables: Vec<OnceLock<(Dialect, Result<Columns>)>>,
+    tables: Vec<OnceLock<(CsvDialect, Result<ColumnNames>)>>,
     /// The columns that have a type. Any other is text.
-    types: BTreeMap<Name, Column>,
+    types: BTreeMap<Name, ColumnParser>,
     /// Warnings, each with the index of its file.
     pub warnings: Vec<(usize, String)>,
 }
@@ -61,11 +61,11 @@ impl Csv {
     /// The bytes of a file that show its dialect and its header.
     pub const HEAD: usize = 64 << 10;
 
-    /// For so many `files`, whose names say that they have `tabs`.
+    /// A reader for so many `files`. With `tabs`, their names say that tabs part the cells.
     pub fn new(options: &CsvOptions, tabs: bool, files: usize, limits: Limits) -> Csv {
         let (shared, first, tables) =
             (OnceLock::new(), OnceLock::new(), vec![OnceLock::new(); files]);
-        let named = |(name, kind): &(Name, ColumnType)| (name.clone(), Column::Named(*kind));
+        let named = |(name, kind): &(Name, ColumnType)| (name.clone(), ColumnParser::Named(*kind));
         Csv {
             options: options.clone(),
             tabs,
@@ -87,8 +87,8 @@ impl Csv {
     }
 
     /// The dialect of a file that starts with `head`, and how many rows are above its header.
-    pub fn layout(&self, head: &[u8]) -> (Dialect, usize) {
-        let shown = Dialect::new(&self.options, self.tabs, head);
+    pub fn layout(&self, head: &[u8]) -> (CsvDialect, usize) {
+        let shown = CsvDialect::new(&self.options, self.tabs, head);
         match self.options.columns {
             Some(_) if head.trim_ascii().is_empty() => (shown, 0),
             Some(_) => (*self.shared.get_or_init(|| shown), 0),
@@ -103,7 +103,7 @@ impl Csv {
     pub fn opened(
         &self,
         file: usize,
-        dialect: Dialect,
+        dialect: CsvDialect,
         header: impl FnOnce() -> Option<Vec<u8>>,
     ) -> Result<()> {
         if let Some(given) = &self.options.columns {
@@ -120,16 +120,16 @@ impl Csv {
     }
 
     /// The cells of a row, unless they are too many to hold.
-    fn cells<'a>(&self, dialect: Dialect, row: &'a [u8]) -> Result<Vec<Cow<'a, str>>> {
-        if let Some(mut budget) = Budget::for_record(row.len(), &self.limits) {
-            budget.spend(dialect.delimiters(row) as u64, 2 * Budget::VALUE)?;
+    fn cells<'a>(&self, dialect: CsvDialect, row: &'a [u8]) -> Result<Vec<Cow<'a, str>>> {
+        if let Some(mut budget) = MemoryBudget::for_record(row.len(), &self.limits) {
+            budget.spend(dialect.delimiters(row) as u64, 2 * MemoryBudget::VALUE)?;
         }
         dialect.cells(row)
     }
 
-    fn columns(&self, dialect: Dialect, header: &[u8]) -> Result<Columns> {
+    fn columns(&self, dialect: CsvDialect, header: &[u8]) -> Result<ColumnNames> {
         let cells = self.cells(dialect, header).map_err(|error| error.within("the header"))?;
-        let names: Columns =
+        let names: ColumnNames =
             cells.iter().map(|cell| Name::new(without_crlf(cell.trim()))).collect();
         let mut sorted: Vec<_> = names.iter().filter(|name| !name.is_empty()).collect();
         sorted.sort_unstable();
@@ -141,7 +141,7 @@ impl Csv {
             first if first.iter().any(|name| sorted.binary_search(&name).is_ok()) => {
                 Ok(Arc::clone(&names))
             }
-            // It has no header.
+            // A first row that shares no name with the first header is data.
             _ => Err(Error::data("the file's header names none of the first file's columns")),
         }
     }
@@ -184,7 +184,7 @@ impl Csv {
     /// The user has given a type to a column that the file lacks.
     pub fn learn<'a>(&mut self, file: usize, rows: impl Iterator<Item = &'a [u8]>) -> Result<()> {
         self.check_typed(file)?;
-        let mut samples = BTreeMap::<Name, Sample>::new();
+        let mut samples = BTreeMap::<Name, ColumnSample>::new();
         let cells = rows.take(10_000).filter_map(|row| self.named(file, row).ok()).flatten();
         for (name, cell) in cells {
             if !name.eq_ignore_ascii_case("text") && !self.types.contains_key(name) {
@@ -194,7 +194,7 @@ impl Csv {
         let warnings =
             samples.iter().filter_map(|(name, sample)| Some((file, sample.warning(name)?)));
         self.warnings = warnings.collect();
-        let inferred = |(name, sample): (Name, Sample)| Some((name, sample.column()?));
+        let inferred = |(name, sample): (Name, ColumnSample)| Some((name, sample.column()?));
         self.types.extend(samples.into_iter().filter_map(inferred));
         Ok(())
     }

@@ -94,7 +94,7 @@ fn decimals(number: &str) -> Option<&str> {
 }
 
 /// How the cells of one column become values.
-pub(super) enum Column {
+pub(super) enum ColumnParser {
     Named(ColumnType),
     Inferred(ColumnType, Spellings),
 }
@@ -104,7 +104,7 @@ pub(super) enum Column {
 pub(super) struct Spellings {
     /// How many decimals each fraction first had, by its bits.
     decimals: HashMap<u64, usize>,
-    /// Whether the decimals of one end with a zero.
+    /// Whether the decimals of any fraction end with a zero.
     is_padded: bool,
     /// Whether a whole number is too large for a float.
     has_long: bool,
@@ -126,15 +126,15 @@ impl Spellings {
     }
 }
 
-impl Column {
+impl ColumnParser {
     /// The value of a `cell` of the column `name`.
     pub fn value(&self, name: &str, cell: &str) -> Result<Value> {
         let (kind, spellings) = match self {
-            Column::Named(kind) => {
+            ColumnParser::Named(kind) => {
                 let cause = || format!("{} is no {}", place(name, cell), kind.noun());
                 return kind.parse(cell).ok_or_else(|| Error::data(cause()));
             }
-            Column::Inferred(kind, spellings) => (*kind, spellings),
+            ColumnParser::Inferred(kind, spellings) => (*kind, spellings),
         };
         let (fault, may_be_float) = match (kind, typed(cell)) {
             (_, Some(value @ Value::Null))
@@ -175,17 +175,17 @@ fn shortened(cell: &str) -> String {
 
 /// What the first rows show of one column.
 #[derive(Default)]
-pub(super) struct Sample {
+pub(super) struct ColumnSample {
     kind: Option<ColumnType>,
     spellings: Spellings,
     cells: usize,
     /// The cells that are numbers, also as other countries write them.
     numbers: usize,
-    /// The first that cannot be read as one, and is no code such as `007` or `1.2.3`.
+    /// The first cell that is no number, and no code such as `007` or `1.2.3`.
     odd: Option<String>,
 }
 
-impl Sample {
+impl ColumnSample {
     pub fn add(&mut self, cell: &str) {
         use ColumnType::{Bool, Float, Int, Text};
         let kind = match typed(cell) {
@@ -241,8 +241,8 @@ impl Sample {
     }
 
     /// The column, unless it is text.
-    pub fn column(self) -> Option<Column> {
+    pub fn column(self) -> Option<ColumnParser> {
         let kind = self.kind.filter(|&kind| kind != ColumnType::Text)?;
-        Some(Column::Inferred(kind, self.spellings))
+        Some(ColumnParser::Inferred(kind, self.spellings))
     }
 }

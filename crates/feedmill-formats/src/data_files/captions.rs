@@ -3,8 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
-use super::kinds::{is_caption, is_image};
 use feedmill_storage::Object;
+
+use super::kinds::{is_caption, is_image};
 
 /// The text files that describe images.
 #[derive(Default)]
@@ -26,7 +27,10 @@ impl Captions {
         objects.retain(|object| {
             let name = is_caption(&object.path).then(|| stem(object));
             match name.filter(|name| stems.contains(name) && !captions.contains_key(name)) {
-                Some(name) => captions.insert(name, object.clone()).is_some(),
+                Some(name) => {
+                    captions.insert(name, object.clone());
+                    false
+                }
                 None => true,
             }
         });

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use feedmill_core::{Error, Result, text, wording};
+use feedmill_storage::{Match, Reach};
 use glob::{MatchOptions, Pattern};
 use serde_json::Value as Json;
 
-use super::splits::Declared;
-use super::{File, or_here, starting_with};
-use feedmill_storage::{Match, Reach};
+use super::splits::DeclaredSplits;
+use super::{MatchedFile, or_here, starting_with};
 
 /// Options of `datasets`' readers that change the rows, and that `read` has no match for.
 const UNMATCHED_OPTIONS: [&str; 14] = [
@@ -69,7 +69,7 @@ pub(super) struct Card {
 }
 
 /// One config of a card.
-pub(super) struct Config<'a> {
+pub(super) struct CardConfig<'a> {
     card: &'a Card,
     name: String,
     yaml: &'a Json,
@@ -115,7 +115,7 @@ impl Card {
         Error::data(cause).in_file(&self.path)
     }
 
-    fn configs(&self) -> Result<Vec<Config<'_>>> {
+    fn configs(&self) -> Result<Vec<CardConfig<'_>>> {
         let listed = match &self.yaml["configs"] {
             Json::Null => return Ok(Vec::new()),
             Json::Array(listed) => listed,
@@ -129,7 +129,7 @@ impl Card {
             let name = scalar(Json::get(yaml, "config_name").unwrap_or(&Json::Null));
             let name =
                 name.ok_or_else(|| self.fault("a config of the card has no `config_name`"))?;
-            Ok(Config { card: self, name, yaml })
+            Ok(CardConfig { card: self, name, yaml })
         };
         listed.iter().map(config).collect()
     }
@@ -137,10 +137,9 @@ impl Card {
 
 /// What stands between the lines of `---` that a Markdown file starts with.
 fn front_matter(content: &str) -> Option<&str> {
-    let (first, _) = content.trim_start_matches('\u{feff}').trim_start().split_once('\n')?;
-    (first.trim_end() == "---").then_some(())?;
-    // With its first `---`, so that the parser's line numbers are the file's.
     let content = content.trim_start_matches('\u{feff}');
+    content.trim_start().split_once('\n').filter(|(first, _)| first.trim_end() == "---")?;
+    // The first `---` is kept, so that the parser's line numbers are the file's.
     let start = content.find("---")? + 3;
     let mut ends = content[start..].match_indices("\n---").map(|(at, _)| start + at + 1);
     let end = ends.find(|&end| content[end..].lines().next().map(str::trim_end) == Some("---"))?;
@@ -166,7 +165,7 @@ pub(super) fn choose<'a>(
     card: Option<&'a Card>,
     asked: Option<&str>,
     root: &Path,
-) -> Result<Option<Config<'a>>> {
+) -> Result<Option<CardConfig<'a>>> {
     let mut configs = card.map_or(Ok(Vec::new()), Card::configs)?;
     let Some(card) = card.filter(|_| !configs.is_empty()) else {
         let Some(asked) = asked.filter(|&asked| asked != "default") else { return Ok(None) };
@@ -209,7 +208,7 @@ pub(super) fn choose<'a>(
     }
 }
 
-impl Config<'_> {
+impl CardConfig<'_> {
     fn is_default(&self) -> bool {
         // The cards are YAML 1.1, in which `yes` and `on` are true.
         let flag = &self.yaml["default"];
@@ -222,7 +221,7 @@ impl Config<'_> {
         self.card.fault(format!("the config `{}` {cause}", self.name))
     }
 
-    /// How its files are read.
+    /// How the config's files are read.
     pub fn options(&self) -> Result<ReadOptions> {
         let yaml = self.yaml;
         let either = |a: &str, b: &str| if yaml[a].is_null() { &yaml[b] } else { &yaml[a] };
@@ -255,12 +254,17 @@ impl Config<'_> {
         })
     }
 
-    /// Its files among `files`, named from its `data_dir`, and their splits if it says those.
-    pub fn files(&self, mut files: Vec<File>) -> Result<(Vec<File>, Option<Declared>)> {
+    /// The config's files among `files`, named from its `data_dir`, and their splits if it has any.
+    pub fn files(
+        &self,
+        mut files: Vec<MatchedFile>,
+    ) -> Result<(Vec<MatchedFile>, Option<DeclaredSplits>)> {
         let folder = scalar(&self.yaml["data_dir"]).map(|it| tidy(&it)).filter(|it| !it.is_empty());
         if let Some(folder) = folder.map(|folder| folder + "/") {
             files.retain(|file| file.name.starts_with(&folder));
-            files.iter_mut().for_each(|file| drop(file.name.drain(..folder.len())));
+            for file in &mut files {
+                file.name.drain(..folder.len());
+            }
             if files.is_empty() {
                 return Err(self.fault(&format!("is in `{folder}`, which holds no files")));
             }
@@ -285,7 +289,7 @@ impl Config<'_> {
             return Err(self.fault("has `data_files` that match no file"));
         }
         let names = splits.into_iter().map(|(name, _)| name).collect();
-        Ok((files, Some(Declared { names, members })))
+        Ok((files, Some(DeclaredSplits { names, members })))
     }
 
     /// The name and the patterns of each split.
@@ -298,8 +302,8 @@ impl Config<'_> {
         listed.as_array()?.iter().map(split).collect()
     }
 
-    /// Those of `files`, which are sorted by name, that one of its patterns matches.
-    fn matches<'a>(&self, pattern: &str, files: &'a [File]) -> Result<Vec<&'a File>> {
+    /// The `files` that `pattern` matches. They must be sorted by name.
+    fn matches<'a>(&self, pattern: &str, files: &'a [MatchedFile]) -> Result<Vec<&'a MatchedFile>> {
         let plain = pattern.split(['*', '?', '[']).next().unwrap_or_default();
         let candidates = files[starting_with(files, plain)].iter();
         if plain == pattern {
@@ -314,7 +318,7 @@ impl Config<'_> {
         let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
         // Only the folders that the pattern spells out may start with an underscore.
         let spelt = plain.rfind('/').map_or(0, |at| at + 1);
-        let is_hidden = |file: &File| {
+        let is_hidden = |file: &MatchedFile| {
             let is_marked = |name: &str| {
                 name.starts_with('_') && !name.contains('=') && !pattern.contains(name)
             };

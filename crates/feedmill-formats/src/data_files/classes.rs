@@ -5,11 +5,11 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use feedmill_core::{Error, Result};
+use feedmill_storage::{Object, fetch_all};
 
 use super::partitions::is_partition;
 use super::split_names::{Splits, is_plain, words};
 use super::{DataFiles, below, common_ancestor, is_image, list, side_files};
-use feedmill_storage::{Object, fetch_all};
 
 /// What a split without labels calls the one folder of its images, as Tiny ImageNet's `val` does.
 const NO_CLASS: &str = "images";
@@ -17,7 +17,7 @@ const NO_CLASS: &str = "images";
 /// The names of the classes in label order, and the label of each folder's images.
 #[derive(Default)]
 pub struct Classes {
-    /// It is empty if the images have no labels.
+    /// The names of the classes, or none if the images have no labels.
     pub names: Vec<String>,
     labels: HashMap<PathBuf, usize>,
 }

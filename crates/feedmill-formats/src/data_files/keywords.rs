@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::File;
-use super::kinds::Kind;
+use super::MatchedFile;
+use super::kinds::FileKind;
 use super::split_names::{KEYWORDS, Splits, is_plain};
 use crate::format::Format;
 use crate::write::MANIFEST;
@@ -12,15 +12,19 @@ use crate::write::MANIFEST;
 pub(super) const LONGEST_DOCUMENT: u64 = 1 << 20;
 
 /// The folder and the name of each file, as far as they can show a split.
-pub(super) struct Names<'a>(Vec<(&'a str, &'a str)>);
+pub(super) struct KeywordNames<'a>(Vec<(&'a str, &'a str)>);
 
-impl<'a> Names<'a> {
-    pub fn new(files: &'a [File], lists: &[File], classes: &[String]) -> Names<'a> {
+impl<'a> KeywordNames<'a> {
+    pub fn new(
+        files: &'a [MatchedFile],
+        lists: &[MatchedFile],
+        classes: &[String],
+    ) -> KeywordNames<'a> {
         // The shards of a written data set are named for their fields.
         let manifests = lists.iter().filter(|list| list.base_name() == MANIFEST);
-        let written: HashSet<_> = manifests.map(File::folder).collect();
+        let written: HashSet<_> = manifests.map(MatchedFile::folder).collect();
         let classes: HashSet<_> = classes.iter().map(String::as_str).collect();
-        let name = |file: &'a File| {
+        let name = |file: &'a MatchedFile| {
             let folder = file.folder();
             let folders = folder.split_inclusive('/');
             let is_class = |name: &&str| classes.contains(name.trim_end_matches('/'));
@@ -31,11 +35,11 @@ impl<'a> Names<'a> {
                 None => (folder, file.base_name()),
             }
         };
-        Names(files.iter().map(name).collect())
+        KeywordNames(files.iter().map(name).collect())
     }
 
     /// The names below the folders that all share, down to one that says nothing but a split.
-    pub fn below_shared(&self) -> Names<'a> {
+    pub fn below_shared(&self) -> KeywordNames<'a> {
         let first = self.0.first().map_or("", |name| name.0);
         let mut shared = 0;
         for folder in first.split_inclusive('/') {
@@ -47,7 +51,7 @@ impl<'a> Names<'a> {
             }
             shared = start.len();
         }
-        Names(self.0.iter().map(|(folder, name)| (&folder[shared..], *name)).collect())
+        KeywordNames(self.0.iter().map(|(folder, name)| (&folder[shared..], *name)).collect())
     }
 
     /// What the keywords show: those in folders if there are any, or else those in files' names.
@@ -96,7 +100,7 @@ pub(super) struct Keywords {
     pub of_file: Vec<Splits>,
     pub all: Splits,
     pub are_in_folders: bool,
-    /// The splits that some name says and nothing else.
+    /// The splits that make up the whole of some name, as in `val2017`.
     plain: Splits,
     /// The splits in the names of files that are outside the splits' folders.
     outside: Splits,
@@ -141,18 +145,19 @@ impl Keywords {
 
     /// Whether the keywords are there by chance, as in `bullet_train.jpg` or `test_parser.py`. That
     /// is likely where each file is one document with a name of its own, and not a shard.
-    pub fn are_chance(&self, files: &[File]) -> bool {
-        let are_most =
-            |is: fn(&File) -> bool| 2 * files.iter().filter(|file| is(file)).count() > files.len();
+    pub fn are_chance(&self, files: &[MatchedFile]) -> bool {
+        let are_most = |is: fn(&MatchedFile) -> bool| {
+            2 * files.iter().filter(|file| is(file)).count() > files.len()
+        };
         let is_layout = self.all.count() > 1 && self.are_most_named();
-        if are_most(|file| file.kind == Kind::Code) {
+        if are_most(|file| file.kind == FileKind::Code) {
             let are_plain = self.are_in_folders && self.plain.is_train_and_held_out();
             !(is_layout && (are_plain || self.named() == files.len()))
         } else if are_most(is_shard) {
             // To read `wiki-train.jsonl` with its neighbours leaks nothing.
             !self.all.with(self.outside).is_held_out() && self.plain.count() == 0
         } else {
-            let has_images = files.iter().any(|file| file.kind == Kind::Data(Format::Images));
+            let has_images = files.iter().any(|file| file.kind == FileKind::Data(Format::Images));
             if has_images {
                 return !(is_layout || (self.plain.is_held_out() && self.are_in_folders));
             }
@@ -167,10 +172,10 @@ impl Keywords {
 }
 
 /// Whether files of its kind hold many records each.
-pub(super) fn is_shard(file: &File) -> bool {
+pub(super) fn is_shard(file: &MatchedFile) -> bool {
     match file.kind {
-        Kind::Data(Format::Text) => file.object.size >= LONGEST_DOCUMENT,
-        Kind::Data(format) => format != Format::Images && !file.name.ends_with(".json"),
+        FileKind::Data(Format::Text) => file.object.size >= LONGEST_DOCUMENT,
+        FileKind::Data(format) => format != Format::Images && !file.name.ends_with(".json"),
         _ => file.name.ends_with(".npy"),
     }
 }

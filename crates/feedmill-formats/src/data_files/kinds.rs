@@ -3,10 +3,12 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::File;
-use crate::format::{Format, inner_extension, what_it_is};
-use crate::text::{is_program, is_source_code};
 use feedmill_storage::Object;
+
+use super::MatchedFile;
+use crate::file_names::{inner_extension, unreadable_kind};
+use crate::format::Format;
+use crate::source_code::{is_program, is_source_code};
 
 /// Extensions of what explains, checks or indexes data. Most source code does too.
 const NOTES: &[&str] = &[
@@ -19,30 +21,30 @@ const MARKUP: &[&str] = &["alto", "hocr", "htm", "html", "xhtml", "xml"];
 
 /// What a file is, by its name.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
-    /// Of a format that has a reader.
+pub(super) enum FileKind {
+    /// A file of a format that has a reader.
     Data(Format),
     /// Source code, Markdown and the like: a corpus of its own, or else notes on other data.
     Code,
-    /// Of a format that has no reader.
+    /// A file of a format that has no reader.
     Unreadable,
-    /// Only its content shows.
+    /// A file whose name says nothing.
     Unknown,
 }
 
-impl Kind {
-    pub fn of(object: &Object) -> Kind {
+impl FileKind {
+    pub fn of(object: &Object) -> FileKind {
         let path = &object.path;
         let format = Format::from_name(path);
         if let Some(format) = format.filter(|&format| format != Format::Text) {
-            return Kind::Data(format);
+            return FileKind::Data(format);
         }
         let extension = inner_extension(path);
         match extension.as_str() {
-            other if MARKUP.contains(&other) => Kind::Unknown,
-            other if NOTES.contains(&other) || is_program(object) => Kind::Code,
-            _ if what_it_is(path).is_some() => Kind::Unreadable,
-            _ => format.map_or(Kind::Unknown, Kind::Data),
+            other if MARKUP.contains(&other) => FileKind::Unknown,
+            other if NOTES.contains(&other) || is_program(object) => FileKind::Code,
+            _ if unreadable_kind(path).is_some() => FileKind::Unreadable,
+            _ => format.map_or(FileKind::Unknown, FileKind::Data),
         }
     }
 }
@@ -66,10 +68,10 @@ pub fn is_metadata(path: &Path) -> bool {
 
 /// Keeps the files of `format`, and those whose names show none. If no name shows that format, the
 /// user is saying what all of the files are.
-pub(super) fn pick(files: &mut Vec<File>, format: Option<Format>) {
+pub(super) fn pick(files: &mut Vec<MatchedFile>, format: Option<Format>) {
     let Some(format) = format else { return };
-    let is_named = |file: &File| {
-        file.kind == Kind::Data(format)
+    let is_named = |file: &MatchedFile| {
+        file.kind == FileKind::Data(format)
             || (format == Format::Text && is_source_code(&file.object.path))
     };
     if !files.iter().any(is_named) {
@@ -82,9 +84,9 @@ pub(super) fn pick(files: &mut Vec<File>, format: Option<Format>) {
         let is_of_images = || {
             is_metadata(path)
                 || (is_caption(path) && stems.contains(&path.with_extension("")))
-                || what_it_is(path).is_some_and(|what| what.contains("image"))
+                || unreadable_kind(path).is_some_and(|what| what.contains("image"))
         };
-        let may_be = file.kind == Kind::Unknown
+        let may_be = file.kind == FileKind::Unknown
             && (format == Format::Text || !MARKUP.contains(&inner_extension(path).as_str()));
         is_named(file) || may_be || (format == Format::Images && is_of_images())
     });

@@ -26,16 +26,16 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use feedmill_core::{Error, Result, wording};
+use feedmill_storage::{self as storage, Match, Object, Reach};
 
 pub use self::captions::Captions;
 pub use self::card::ReadOptions;
 pub use self::classes::Classes;
-use self::kinds::Kind;
+use self::kinds::FileKind;
 pub use self::kinds::{is_image, is_metadata};
 pub use self::partitions::Partitions;
 use crate::format::Format;
 use crate::tfds::Tfds;
-use feedmill_storage::{self as storage, Match, Object, Reach};
 
 /// The arguments of `read` that choose among files.
 #[derive(Clone, Copy, Default)]
@@ -55,7 +55,7 @@ pub struct Choice<'a> {
 /// The files that are data.
 #[derive(Default)]
 pub struct DataFiles {
-    /// At least one, once each, in sorted order.
+    /// The files to read: at least one, once each, in sorted order.
     pub objects: Vec<Object>,
     /// The files of the splits that were not chosen.
     pub other_splits: Vec<Object>,
@@ -71,18 +71,18 @@ pub struct DataFiles {
 
 /// A file that a pattern has matched.
 #[derive(Clone)]
-struct File {
+struct MatchedFile {
     object: Object,
     /// Its path below the pattern's root, with slashes.
     name: String,
-    kind: Kind,
+    kind: FileKind,
 }
 
-impl File {
-    fn new(root: &Path, object: Object) -> File {
+impl MatchedFile {
+    fn new(root: &Path, object: Object) -> MatchedFile {
         let name = below(root, &object.path).to_string_lossy();
         let name = if cfg!(windows) { name.replace('\\', "/") } else { name.into_owned() };
-        File { kind: Kind::of(&object), name, object }
+        MatchedFile { kind: FileKind::of(&object), name, object }
     }
 
     /// Its folder below the root, which is empty or ends with a slash.
@@ -144,7 +144,7 @@ impl DataFiles {
         let card = card::Card::find(&found)?;
         let config = card::choose(card.as_ref(), choice.config, &found.root)?;
         let Match { root, reach, objects, .. } = found;
-        let mut files: Vec<_> = objects.into_iter().map(|it| File::new(&root, it)).collect();
+        let mut files: Vec<_> = objects.into_iter().map(|it| MatchedFile::new(&root, it)).collect();
         if reach == Reach::File && choice.split.is_none() {
             self.objects.extend(files.into_iter().map(|file| file.object));
             return Ok(None);
@@ -155,7 +155,7 @@ impl DataFiles {
             (files, declared) = config.files(files)?;
         }
         if reach != Reach::File {
-            let setting = side_files::Setting {
+            let context = side_files::MatchContext {
                 reach: &reach,
                 is_data_set: card.is_some() || choice.split.is_some_and(|it| it != splits::ALL),
                 has_card: card.is_some(),
@@ -164,7 +164,7 @@ impl DataFiles {
             };
             files = side_files::leave_out(
                 saved::without_caches(files)?,
-                &setting,
+                &context,
                 &mut self.passed_over,
             );
             kinds::pick(&mut files, choice.format);
@@ -175,12 +175,12 @@ impl DataFiles {
                 .in_file(or_here(&root))
                 .hint("a file that is named outright is read"));
         }
-        let place = splits::Place { root: &root, top: &self.root, declared };
-        let parted = splits::part(files, &place, choice)?;
-        self.objects.extend(parted.chosen);
-        self.other_splits.extend(parted.others);
-        self.passed_over.extend(parted.passed_over);
-        Ok(parted.absence)
+        let place = splits::PatternPlace { root: &root, top: &self.root, declared };
+        let selection = splits::part(files, &place, choice)?;
+        self.objects.extend(selection.chosen);
+        self.other_splits.extend(selection.others);
+        self.passed_over.extend(selection.passed_over);
+        Ok(selection.absence)
     }
 }
 
@@ -222,7 +222,7 @@ fn or_here(folder: &Path) -> &Path {
 }
 
 /// The places of the `files`, which are sorted by name, whose names begin with `start`.
-fn starting_with(files: &[File], start: &str) -> Range<usize> {
+fn starting_with(files: &[MatchedFile], start: &str) -> Range<usize> {
     let first = files.partition_point(|file| *file.name < *start);
     first..first + files[first..].partition_point(|file| file.name.starts_with(start))
 }

@@ -19,7 +19,7 @@ pub struct Partitions {
 }
 
 impl Partitions {
-    /// Those of `data`, if any folder is one. A field holds numbers if it does so in all splits.
+    /// The partitions of `data`, if any folder is one. A field holds numbers if it does so in all splits.
     ///
     /// # Errors
     /// A folder's name has an escape that is no UTF-8.

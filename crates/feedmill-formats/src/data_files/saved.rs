@@ -4,13 +4,13 @@ use std::collections::HashSet;
 
 use feedmill_core::{Error, Result};
 
-use super::File;
-use super::kinds::Kind;
+use super::MatchedFile;
+use super::kinds::FileKind;
 use crate::format::Format;
 
 /// The `files` without `state.json`, and without the caches that `map` leaves beside the shards.
-pub(super) fn without_caches(mut files: Vec<File>) -> Result<Vec<File>> {
-    let arrows = files.iter().filter(|file| file.kind == Kind::Data(Format::Arrow));
+pub(super) fn without_caches(mut files: Vec<MatchedFile>) -> Result<Vec<MatchedFile>> {
+    let arrows = files.iter().filter(|file| file.kind == FileKind::Data(Format::Arrow));
     let arrows: HashSet<_> = arrows.map(|file| file.name.clone()).collect();
     if arrows.is_empty() {
         return Ok(files);
@@ -32,7 +32,7 @@ pub(super) fn without_caches(mut files: Vec<File>) -> Result<Vec<File>> {
 }
 
 /// The names of the shards that `state` lists, each of which must be among `arrows`.
-fn listed_shards(state: &File, arrows: &HashSet<String>) -> Result<Vec<String>> {
+fn listed_shards(state: &MatchedFile, arrows: &HashSet<String>) -> Result<Vec<String>> {
     let faulty = |cause: String| Error::data(cause).in_file(&state.object.path);
     let json: serde_json::Value = serde_json::from_slice(&state.object.read_all()?)
         .map_err(|error| faulty(format!("invalid JSON: {error}")))?;

@@ -1,18 +1,18 @@
-//! The files that writers, tools and people leave beside data, which are none themselves.
+//! The files that writers, tools and people leave beside data, and that are not data themselves.
 
 use std::collections::HashSet;
 use std::path::Path;
 
 use feedmill_core::Error;
+use feedmill_storage::Reach;
 use glob::Pattern;
 
 use super::keywords::{LONGEST_DOCUMENT, is_shard};
-use super::kinds::{Kind, is_metadata};
+use super::kinds::{FileKind, is_metadata};
 use super::split_names::{Splits, is_plain};
-use super::{File, passed_over};
+use super::{MatchedFile, passed_over};
 use crate::format::Format;
 use crate::write::OWN_FILES;
-use feedmill_storage::Reach;
 
 /// What Spark, Hadoop, Python and macOS leave. Unfinished work in `_temporary` may vanish mid-listing.
 const NEVER_DATA: [&str; 6] =
@@ -60,7 +60,7 @@ pub(super) fn is_never_data(name: &str) -> bool {
 }
 
 /// What is known of the files that a pattern has matched.
-pub(super) struct Setting<'a> {
+pub(super) struct MatchContext<'a> {
     pub reach: &'a Reach,
     /// Whether a card or `split=` shows that they are a data set, and no tree of source code.
     pub is_data_set: bool,
@@ -72,33 +72,33 @@ pub(super) struct Setting<'a> {
 
 /// The `files` without the side files. Those that could be taken for data are put in `notes`.
 pub(super) fn leave_out(
-    mut files: Vec<File>,
-    setting: &Setting,
+    mut files: Vec<MatchedFile>,
+    context: &MatchContext,
     notes: &mut Vec<Error>,
-) -> Vec<File> {
+) -> Vec<MatchedFile> {
     let mut side: Vec<_> = files.extract_if(.., |file| is_side_file(file)).collect();
     // A glob that matches nothing else asks for them.
-    if files.is_empty() && matches!(setting.reach, Reach::Glob(_)) {
+    if files.is_empty() && matches!(context.reach, Reach::Glob(_)) {
         return side;
     }
-    if !setting.are_declared {
-        leave_out_underscores(&mut files, setting.reach, notes);
+    if !context.are_declared {
+        leave_out_underscores(&mut files, context.reach, notes);
     }
     leave_out_statistics(&mut files);
-    if setting.has_card && setting.format.is_none() && !setting.are_declared {
+    if context.has_card && context.format.is_none() && !context.are_declared {
         leave_out_figures(&mut files, notes);
     }
-    let count = |is: fn(&File) -> bool| files.iter().filter(|file| is(file)).count();
-    let code = count(|file| file.kind == Kind::Code);
-    let known = count(|file| matches!(file.kind, Kind::Data(_)) || is_array(file));
-    let unknown = count(|file| file.kind == Kind::Unknown);
-    let is_corpus = match setting.format {
+    let count = |is: fn(&MatchedFile) -> bool| files.iter().filter(|file| is(file)).count();
+    let code = count(|file| file.kind == FileKind::Code);
+    let known = count(|file| matches!(file.kind, FileKind::Data(_)) || is_array(file));
+    let unknown = count(|file| file.kind == FileKind::Unknown);
+    let is_corpus = match context.format {
         _ if code == 0 => false,
         // One script under a card is an old data set's loader.
-        _ if setting.has_card && code == 1 && files.iter().any(|it| it.name.ends_with(".py")) => {
+        _ if context.has_card && code == 1 && files.iter().any(|it| it.name.ends_with(".py")) => {
             false
         }
-        _ if setting.is_data_set => known + unknown == 0,
+        _ if context.is_data_set => known + unknown == 0,
         Some(Format::Text) => true,
         _ if are_scripts_beside_data(&files) => false,
         _ => code > known + unknown || (known == 0 && code == unknown),
@@ -106,15 +106,15 @@ pub(super) fn leave_out(
     if is_corpus {
         // Among documents of its kind, a README is one more.
         side.retain(|file| {
-            file.kind == Kind::Code && !(setting.has_card && file.name == "README.md")
+            file.kind == FileKind::Code && !(context.has_card && file.name == "README.md")
         });
         files.extend(side);
     } else if code > 0 {
-        let has_text = files.iter().any(|file| file.kind == Kind::Data(Format::Text));
-        let is_prose = |file: &File| has_text && file.name.ends_with(".md");
+        let has_text = files.iter().any(|file| file.kind == FileKind::Data(Format::Text));
+        let is_prose = |file: &MatchedFile| has_text && file.name.ends_with(".md");
         let scripts: Vec<_> =
-            files.extract_if(.., |file| file.kind == Kind::Code && !is_prose(file)).collect();
-        let could_be_data = scripts.iter().filter(|_| !setting.has_card);
+            files.extract_if(.., |file| file.kind == FileKind::Code && !is_prose(file)).collect();
+        let could_be_data = scripts.iter().filter(|_| !context.has_card);
         notes.extend(passed_over(
             could_be_data.map(|file| &*file.object.path),
             "a script or a note beside data is not read",
@@ -124,13 +124,13 @@ pub(super) fn leave_out(
 }
 
 /// Whether the other files are splits, or hold far more than the source code does.
-fn are_scripts_beside_data(files: &[File]) -> bool {
-    let is_data = |file: &&File| match file.kind {
-        Kind::Unknown => file.object.size >= LONGEST_DOCUMENT,
-        kind => matches!(kind, Kind::Data(_)),
+fn are_scripts_beside_data(files: &[MatchedFile]) -> bool {
+    let is_data = |file: &&MatchedFile| match file.kind {
+        FileKind::Unknown => file.object.size >= LONGEST_DOCUMENT,
+        kind => matches!(kind, FileKind::Data(_)),
     };
     let data = || files.iter().filter(is_data);
-    let code = files.iter().filter(|file| file.kind == Kind::Code);
+    let code = files.iter().filter(|file| file.kind == FileKind::Code);
     let stems = data().filter_map(|file| file.base_name().split('.').next());
     let splits = stems.filter(|stem| is_plain(stem)).map(Splits::in_name);
     splits.fold(Splits::default(), Splits::with).is_train_and_held_out()
@@ -139,8 +139,8 @@ fn are_scripts_beside_data(files: &[File]) -> bool {
 }
 
 /// Leaves out the few pictures that illustrate the card of a data set of tables or text.
-fn leave_out_figures(files: &mut Vec<File>, notes: &mut Vec<Error>) {
-    let is_image = |file: &File| file.kind == Kind::Data(Format::Images);
+fn leave_out_figures(files: &mut Vec<MatchedFile>, notes: &mut Vec<Error>) {
+    let is_image = |file: &MatchedFile| file.kind == FileKind::Data(Format::Images);
     if files.iter().filter(|file| is_image(file)).count() <= MOST_FIGURES
         && files.iter().any(is_shard)
         && !files.iter().any(|file| is_metadata(&file.object.path))
@@ -151,11 +151,11 @@ fn leave_out_figures(files: &mut Vec<File>, notes: &mut Vec<Error>) {
     }
 }
 
-fn is_array(file: &File) -> bool {
+fn is_array(file: &MatchedFile) -> bool {
     file.name.ends_with(".npy")
 }
 
-fn is_side_file(file: &File) -> bool {
+fn is_side_file(file: &MatchedFile) -> bool {
     let name = file.base_name();
     let is_among =
         |name: &str, names: &[&str]| names.iter().any(|it| name.eq_ignore_ascii_case(it));
@@ -169,11 +169,11 @@ fn is_side_file(file: &File) -> bool {
     is_among(name, &SIDE_FILES) || (is_paper && is_among(extension, &["md", "rst", "txt"]))
 }
 
-/// Leaves out what Arrow, Spark and Hive do: names that start with an underscore.
+/// Leaves out the names that start with an underscore, as Arrow, Spark and Hive do.
 ///
-/// They have no say over images or source code, where `_DSC0001.jpg` and `__init__.py` are data.
-/// Nor do they over a file that they did not write, which `datasets` reads whatever its name.
-fn leave_out_underscores(files: &mut Vec<File>, reach: &Reach, notes: &mut Vec<Error>) {
+/// The rule does not apply to images or source code, where `_DSC0001.jpg` and `__init__.py` are
+/// data, nor to files that those tools did not write, which `datasets` reads whatever their names.
+fn leave_out_underscores(files: &mut Vec<MatchedFile>, reach: &Reach, notes: &mut Vec<Error>) {
     let parts = if let Reach::Glob(rest) = reach { rest.split('/').collect() } else { Vec::new() };
     let asked = parts.iter().filter(|part| part.starts_with(['_', '.']));
     let asked: Vec<_> = asked.filter_map(|part| Pattern::new(part).ok()).collect();
@@ -183,22 +183,22 @@ fn leave_out_underscores(files: &mut Vec<File>, reach: &Reach, notes: &mut Vec<E
     files.retain(|file| {
         !file.folder().split('/').any(|name| is_marked(name) && is_never_data(name))
     });
-    let is_table_part = |file: &File| {
+    let is_table_part = |file: &MatchedFile| {
         !file.base_name().starts_with('_')
-            && (matches!(file.kind, Kind::Data(Format::Parquet | Format::Arrow))
-                || (file.kind != Kind::Code && file.base_name().starts_with("part-")))
+            && (matches!(file.kind, FileKind::Data(Format::Parquet | Format::Arrow))
+                || (file.kind != FileKind::Code && file.base_name().starts_with("part-")))
     };
     let is_table = files.iter().any(is_table_part);
-    let is_image = |file: &File| file.kind == Kind::Data(Format::Images);
+    let is_image = |file: &MatchedFile| file.kind == FileKind::Data(Format::Images);
     let are_images =
         !is_table && 3 * files.iter().filter(|file| is_image(file)).count() >= files.len();
-    let is_hidden = |file: &mut File| {
+    let is_hidden = |file: &mut MatchedFile| {
         // Spark reads a partition whose column starts with an underscore.
         let mut folders =
             file.folder().split('/').filter(|name| is_marked(name) && !name.contains('='));
         let name = file.base_name();
         match file.kind {
-            Kind::Code if !is_table => false,
+            FileKind::Code if !is_table => false,
             _ if are_images => folders.any(|name| name.starts_with("__")),
             _ => {
                 folders.next().is_some()
@@ -214,7 +214,7 @@ fn leave_out_underscores(files: &mut Vec<File>, reach: &Reach, notes: &mut Vec<E
 }
 
 /// Leaves out the `00000_stats.json` that img2dataset writes beside the shard `00000`.
-fn leave_out_statistics(files: &mut Vec<File>) {
+fn leave_out_statistics(files: &mut Vec<MatchedFile>) {
     const ENDING: &str = "_stats.json";
     if !files.iter().any(|file| file.name.ends_with(ENDING)) {
         return;

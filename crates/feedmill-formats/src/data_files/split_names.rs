@@ -38,12 +38,12 @@ impl Splits {
         self.0.count_ones()
     }
 
-    /// Their places in [`KEYWORDS`].
+    /// The indexes of these splits in [`KEYWORDS`].
     pub fn places(self) -> impl Iterator<Item = usize> {
         (0..KEYWORDS.len()).filter(move |at| self.0 & (1 << at) != 0)
     }
 
-    /// Whether one of them is kept from training.
+    /// Whether validation or test is among these splits.
     pub fn is_held_out(self) -> bool {
         self.0 > 1
     }

@@ -8,41 +8,41 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use feedmill_core::{Error, Result, wording};
+use feedmill_storage::Object;
 
-use super::keywords::{Names, is_shard};
-use super::kinds::{Kind, is_metadata};
+use super::keywords::{KeywordNames, is_shard};
+use super::kinds::{FileKind, is_metadata};
 use super::split_names::{KEYWORDS, Splits, has_phrase, is_plain, of_shard};
-use super::{Choice, File, below, or_here, passed_over};
+use super::{Choice, MatchedFile, below, or_here, passed_over};
 use crate::format::Format;
 use crate::write::OWN_FILES;
-use feedmill_storage::Object;
 
 /// The `split` that reads all files together.
 pub(super) const ALL: &str = "all";
 
 /// The splits that a card gives.
-pub(super) struct Declared {
+pub(super) struct DeclaredSplits {
     pub names: Vec<String>,
     /// For each file, the places in `names` of its splits.
     pub members: HashMap<PathBuf, Vec<usize>>,
 }
 
 /// Where the files of one pattern are.
-pub(super) struct Place<'a> {
+pub(super) struct PatternPlace<'a> {
     /// The folder that the pattern spells out.
     pub root: &'a Path,
     /// The deepest folder that all patterns spell out.
     pub top: &'a Path,
-    pub declared: Option<Declared>,
+    pub declared: Option<DeclaredSplits>,
 }
 
 /// The files of one pattern, parted by a choice of split.
 #[derive(Default)]
-pub(super) struct Parted {
+pub(super) struct SplitSelection {
     pub chosen: Vec<Object>,
     pub others: Vec<Object>,
     pub passed_over: Option<Error>,
-    /// Why none was chosen.
+    /// The error to give if no file was chosen.
     pub absence: Option<Error>,
 }
 
@@ -61,34 +61,38 @@ pub(super) fn check_name(split: Option<&str>) -> Result<()> {
 /// Parts `files` into those of the chosen split and the rest.
 ///
 /// # Errors
-/// None is chosen, and they are not all of one.
-pub(super) fn part(mut files: Vec<File>, place: &Place, choice: Choice) -> Result<Parted> {
-    let all = |files: Vec<File>| files.into_iter().map(|file| file.object).collect();
+/// No split is chosen, and the files are of several.
+pub(super) fn part(
+    mut files: Vec<MatchedFile>,
+    place: &PatternPlace,
+    choice: Choice,
+) -> Result<SplitSelection> {
+    let all = |files: Vec<MatchedFile>| files.into_iter().map(|file| file.object).collect();
     if choice.split == Some(ALL) {
-        return Ok(Parted { chosen: all(files), ..Parted::default() });
+        return Ok(SplitSelection { chosen: all(files), ..SplitSelection::default() });
     }
     // A list of images and a manifest go with the files in their folder, whatever those are called.
-    let has_images = files.iter().any(|file| file.kind == Kind::Data(Format::Images));
-    let is_list = |file: &mut File| {
+    let has_images = files.iter().any(|file| file.kind == FileKind::Data(Format::Images));
+    let is_list = |file: &mut MatchedFile| {
         file.base_name().starts_with(OWN_FILES) || (has_images && is_metadata(&file.object.path))
     };
     let mut lists: Vec<_> =
         if place.declared.is_some() { Vec::new() } else { files.extract_if(.., is_list).collect() };
-    let names = Names::new(&files, &lists, choice.classes);
+    let names = KeywordNames::new(&files, &lists, choice.classes);
     let Some(asked) = choice.split else {
         refuse_several(&files, &names, place)?;
         files.extend(lists);
-        return Ok(Parted { chosen: all(files), ..Parted::default() });
+        return Ok(SplitSelection { chosen: all(files), ..SplitSelection::default() });
     };
-    let found = Found::new(&files, &names, place, Some(asked));
+    let found = FoundSplits::new(&files, &names, place, Some(asked));
     let picks = found.pick(&files, asked);
     if !picks.contains(&true) {
         let absence = Some(found.absence(&files, asked, place.root));
-        return Ok(Parted { others: all(files), absence, ..Parted::default() });
+        return Ok(SplitSelection { others: all(files), absence, ..SplitSelection::default() });
     }
     let picked = || files.iter().zip(&picks).filter(|(_, is_picked)| **is_picked).map(|it| it.0);
     let kind = picked().next().map(|file| file.kind);
-    let is_left = |&(at, file): &(usize, &File)| {
+    let is_left = |&(at, file): &(usize, &MatchedFile)| {
         !picks[at] && found.members[at].is_empty() && Some(file.kind) == kind
     };
     let left = files.iter().enumerate().filter(is_left).map(|(_, file)| &*file.object.path);
@@ -99,23 +103,25 @@ pub(super) fn part(mut files: Vec<File>, place: &Place, choice: Choice) -> Resul
         let above: HashSet<_> = folders.into_iter().flat_map(Path::ancestors).collect();
         lists.retain(|list| above.contains(Path::new(list.folder())));
     }
-    let mut parted = Parted { chosen: all(lists), passed_over, ..Parted::default() };
+    let mut selection =
+        SplitSelection { chosen: all(lists), passed_over, ..SplitSelection::default() };
     for (file, is_picked) in files.into_iter().zip(picks) {
-        if is_picked { &mut parted.chosen } else { &mut parted.others }.push(file.object);
+        let list = if is_picked { &mut selection.chosen } else { &mut selection.others };
+        list.push(file.object);
     }
-    Ok(parted)
+    Ok(selection)
 }
 
 /// The splits of some files.
-struct Found {
+struct FoundSplits {
     names: Vec<String>,
     /// For each file, the places in `names` of its splits.
     members: Vec<Vec<usize>>,
-    source: Source,
+    evidence: SplitEvidence,
 }
 
 #[derive(PartialEq)]
-enum Source {
+enum SplitEvidence {
     /// A card, the names of shards, or names such as `trainset`. Only the exact name picks such a split.
     Names,
     Keywords,
@@ -123,14 +129,19 @@ enum Source {
     Nothing,
 }
 
-impl Found {
-    fn new(files: &[File], names: &Names, place: &Place, asked: Option<&str>) -> Found {
-        if let Some(Declared { names, members }) = &place.declared {
+impl FoundSplits {
+    fn new(
+        files: &[MatchedFile],
+        names: &KeywordNames,
+        place: &PatternPlace,
+        asked: Option<&str>,
+    ) -> FoundSplits {
+        if let Some(DeclaredSplits { names, members }) = &place.declared {
             let members = files.iter().map(|file| members[&file.object.path].clone()).collect();
-            return Found { names: names.clone(), members, source: Source::Names };
+            return FoundSplits { names: names.clone(), members, evidence: SplitEvidence::Names };
         }
         let of_shards = files.iter().map(|file| of_shard(&file.name)).collect();
-        if let Some(found) = Found::of_names(of_shards) {
+        if let Some(found) = FoundSplits::of_names(of_shards) {
             return found;
         }
         let wanted = asked.map(Splits::of_word).unwrap_or_default();
@@ -146,7 +157,7 @@ impl Found {
             }
         }
         if keywords.all.count() == 0
-            && let Some(found) = names.lookalike_splits().and_then(Found::of_names)
+            && let Some(found) = names.lookalike_splits().and_then(FoundSplits::of_names)
         {
             return found;
         }
@@ -163,25 +174,29 @@ impl Found {
                 || (asked.is_none() && keywords.are_chance(files)) =>
             {
                 let members = vec![vec![0]; files.len()];
-                return Found { names: vec!["train".into()], members, source: Source::Nothing };
+                return FoundSplits {
+                    names: vec!["train".into()],
+                    members,
+                    evidence: SplitEvidence::Nothing,
+                };
             }
             None => keywords.of_file,
         };
         let names = KEYWORDS.iter().map(|(name, _)| (*name).into()).collect();
         let members = of_file.into_iter().map(|splits| splits.places().collect()).collect();
-        Found { names, members, source: Source::Keywords }
+        FoundSplits { names, members, evidence: SplitEvidence::Keywords }
     }
 
-    /// The splits of files that each have the name of one, or of none.
-    fn of_names(of_file: Vec<Option<&str>>) -> Option<Found> {
+    /// The splits that `of_file` names for each file, unless it names none.
+    fn of_names(of_file: Vec<Option<&str>>) -> Option<FoundSplits> {
         let mut names: Vec<_> = of_file.iter().flatten().copied().collect();
         names.sort_unstable();
         names.dedup();
         let place = |name: &Option<&str>| names.binary_search(name.as_ref()?).ok();
-        (!names.is_empty()).then(|| Found {
+        (!names.is_empty()).then(|| FoundSplits {
             members: of_file.iter().map(|name| place(name).into_iter().collect()).collect(),
             names: names.iter().map(|&name| name.into()).collect(),
-            source: Source::Names,
+            evidence: SplitEvidence::Names,
         })
     }
 
@@ -193,33 +208,34 @@ impl Found {
     }
 
     /// Whether each file is of the split called `asked`.
-    fn pick(&self, files: &[File], asked: &str) -> Vec<bool> {
+    fn pick(&self, files: &[MatchedFile], asked: &str) -> Vec<bool> {
         let of = |name: &str| -> Vec<bool> {
             let place = self.names.iter().position(|other| other == name);
             self.members.iter().map(|own| place.is_some_and(|it| own.contains(&it))).collect()
         };
-        if self.source == Source::Names || KEYWORDS.iter().any(|(name, _)| *name == asked) {
+        if self.evidence == SplitEvidence::Names || KEYWORDS.iter().any(|(name, _)| *name == asked)
+        {
             return of(asked);
         }
         // Any other name picks the files that spell it, so `eval` is apart from `test` beside it.
         let synonym = Splits::of_word(asked).places().next().map(|at| of(KEYWORDS[at].0));
-        let tests: [&dyn Fn(&File) -> bool; 3] = [
+        let tests: [&dyn Fn(&MatchedFile) -> bool; 3] = [
             &|file| file.folder().split('/').any(|folder| folder == asked),
             &|file| file.folder().split('/').any(|folder| has_phrase(folder, asked)),
             &|file| has_phrase(file.base_name(), asked),
         ];
         let is_candidate =
             |at: usize| synonym.as_ref().is_none_or(|all| all[at] || self.members[at].is_empty());
-        let spelt = |test: &dyn Fn(&File) -> bool| -> Vec<bool> {
+        let spelt = |test: &dyn Fn(&MatchedFile) -> bool| -> Vec<bool> {
             files.iter().enumerate().map(|(at, file)| is_candidate(at) && test(file)).collect()
         };
         let found = tests.into_iter().map(spelt).find(|picks| picks.contains(&true));
         found.or(synonym).unwrap_or_default()
     }
 
-    fn absence(&self, files: &[File], asked: &str, root: &Path) -> Error {
+    fn absence(&self, files: &[MatchedFile], asked: &str, root: &Path) -> Error {
         let (root, present) = (or_here(root).display(), self.present());
-        if self.source == Source::Nothing {
+        if self.evidence == SplitEvidence::Nothing {
             let cause = format!("no folder or file in `{root}` is named for the split `{asked}`");
             return Error::recipe(cause).hint("the files are one split, which `holdout` can part");
         }
@@ -245,10 +261,10 @@ impl Found {
     }
 }
 
-impl Place<'_> {
+impl PatternPlace<'_> {
     /// The split that the root's own name gives to all its `files`. Among several patterns, the
     /// folders that tell them apart count as any below a root do.
-    fn root_splits(&self, files: &[File]) -> Option<Splits> {
+    fn root_splits(&self, files: &[MatchedFile]) -> Option<Splits> {
         let apart = below(self.top, self.root).to_string_lossy();
         let root = files.first()?.object.absolute(self.root);
         let name = root.file_name().and_then(|name| name.to_str()).filter(|name| is_plain(name));
@@ -257,10 +273,10 @@ impl Place<'_> {
 }
 
 /// Refuses `files` that are not all of the same split.
-fn refuse_several(files: &[File], names: &Names, place: &Place) -> Result<()> {
-    let found = Found::new(files, names, place, None);
+fn refuse_several(files: &[MatchedFile], names: &KeywordNames, place: &PatternPlace) -> Result<()> {
+    let found = FoundSplits::new(files, names, place, None);
     // What no reader opens is a bad record or an error of its own.
-    let counts = |at: &usize| files[*at].kind != Kind::Unreadable || is_shard(&files[*at]);
+    let counts = |at: &usize| files[*at].kind != FileKind::Unreadable || is_shard(&files[*at]);
     let members = || (0..files.len()).filter(counts).map(|at| (&files[at], &found.members[at]));
     let first = members().next().map(|(_, own)| own);
     if members().all(|(_, own)| Some(own) == first) {

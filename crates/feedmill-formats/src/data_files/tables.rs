@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use feedmill_core::{Error, Result};
+use feedmill_storage::{Match, Object, Reach, fetch_all};
 
 use crate::format::Format;
 use crate::write::{MANIFEST, Manifest};
-use feedmill_storage::{Match, Object, Reach, fetch_all};
 
 /// A kind of table, and how its folder is known.
-struct Table {
+struct TableFormat {
     name: &'static str,
     /// The folder of its log, in the table's own.
     log: &'static str,
@@ -21,22 +21,22 @@ struct Table {
     data: Option<&'static str>,
 }
 
-const TABLES: [Table; 5] = [
-    Table { name: "a Delta Lake", log: "_delta_log", is_entry: |_| true, data: None },
-    Table { name: "a Hudi", log: ".hoodie", is_entry: |_| true, data: None },
-    Table {
+const TABLES: [TableFormat; 5] = [
+    TableFormat { name: "a Delta Lake", log: "_delta_log", is_entry: |_| true, data: None },
+    TableFormat { name: "a Hudi", log: ".hoodie", is_entry: |_| true, data: None },
+    TableFormat {
         name: "an Iceberg",
         log: "metadata",
         is_entry: |name| name.contains(".metadata.json"),
         data: Some("data"),
     },
-    Table {
+    TableFormat {
         name: "a Paimon",
         log: "snapshot",
         is_entry: |name| name.starts_with("snapshot-") && !name.contains('.'),
         data: Some("bucket-"),
     },
-    Table {
+    TableFormat {
         name: "a Lance",
         log: "_versions",
         is_entry: |name| name.ends_with(".manifest"),
@@ -138,7 +138,7 @@ fn add_unseen<'a>(found: &'a Match, unseen: &mut BTreeMap<(PathBuf, usize), &'a 
         for folder in start.ancestors() {
             let (name, is_inside) = (name_of(folder), folder.starts_with(&root));
             let is_in_data =
-                |table: &Table| table.data.is_some_and(|data| is_data_folder(child, data));
+                |table: &TableFormat| table.data.is_some_and(|data| is_data_folder(child, data));
             if !is_inside && !is_part_of_table(child) {
                 break;
             }
@@ -173,7 +173,7 @@ fn name_of(path: &Path) -> &str {
     path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
 }
 
-fn refusal(table: &Table, folder: &Path) -> Error {
+fn refusal(table: &TableFormat, folder: &Path) -> Error {
     let cause = format!(
         "this is {} table, whose files also hold the rows that were deleted or replaced",
         table.name

@@ -4,6 +4,7 @@
 //! single value, or whether bytes are text. Without TFDS's description, the first records decide,
 //! and a later one that they did not foresee is an error.
 
+mod tfds;
 pub(crate) mod wire;
 
 use std::collections::HashSet;
@@ -11,39 +12,41 @@ use std::collections::HashSet;
 use feedmill_core::text::utf8;
 use feedmill_core::{Error, Fields, Limits, Name, Record, Result, Value};
 
-use self::wire::{Field, fields, malformed, parts, varint};
-use crate::budget::Budget;
+pub(crate) use self::tfds::TfdsFeatures;
+use self::wire::{WireValue, fields, malformed, parts, varint};
+use crate::budget::MemoryBudget;
 use crate::opening::Reading;
-use crate::tfds::Features;
 
 /// How a stored record becomes fields.
 pub(crate) enum Payload {
     /// `tf.Example` or `SequenceExample`, with what the first ones showed.
-    Examples(Habits),
-    Tfds(Features),
+    Examples(InferredSchema),
+    Tfds(TfdsFeatures),
     /// Anything else, which becomes the field `text` or `data`.
     Raw {
         text: bool,
     },
 }
 
-/// The features that were seen with other than one value, and those with bytes that are no text.
+/// What the first records show of their features.
 #[derive(Default)]
-pub(crate) struct Habits {
+pub(crate) struct InferredSchema {
+    /// The features that were seen with other than one value.
     lists: HashSet<Name>,
-    /// All that were seen. Nothing is known of any other, which is a list where it must be.
+    /// All features that were seen. Any other is a list unless it has exactly one value.
     seen: HashSet<Name>,
+    /// The features that were seen with bytes that are no text.
     binary: HashSet<Name>,
 }
 
 /// One feature's values.
-pub(crate) enum Items<'a> {
+pub(crate) enum FeatureValues<'a> {
     Bytes(Vec<&'a [u8]>),
     Floats(Vec<f32>),
     Ints(Vec<i64>),
 }
 
-/// A feature as it is stored. That of a `SequenceExample`'s list has `steps`.
+/// A feature as it is stored. `steps` marks a feature list of a `SequenceExample`.
 pub(crate) struct Feature<'a> {
     pub name: &'a str,
     pub body: &'a [u8],
@@ -78,11 +81,11 @@ fn measure(message: &[u8], wanted: &Fields, limits: &Limits) -> Result<()> {
     fn inside(message: &[u8]) -> impl Iterator<Item = (u64, &[u8])> {
         parts(message).map_while(Result::ok)
     }
-    fn spend_on(feature: &[u8], budget: &mut Budget) -> Result<()> {
+    fn spend_on(feature: &[u8], budget: &mut MemoryBudget) -> Result<()> {
         let Some((kind, list)) = inside(feature).next() else { return Ok(()) };
         fields(list).map_while(Result::ok).try_for_each(|(_, field)| match (kind, field) {
-            (1, _) => budget.spend(1, Budget::VALUE),
-            (3, Field::Bytes(packed)) => {
+            (1, _) => budget.spend(1, MemoryBudget::VALUE),
+            (3, WireValue::Bytes(packed)) => {
                 budget.spend(packed.iter().filter(|&&byte| byte < 0x80).count() as u64, 8)
             }
             (3, _) => budget.spend(1, 16),
@@ -90,17 +93,17 @@ fn measure(message: &[u8], wanted: &Fields, limits: &Limits) -> Result<()> {
             _ => Ok(()),
         })
     }
-    let Some(mut budget) = Budget::for_record(message.len(), limits) else { return Ok(()) };
+    let Some(mut budget) = MemoryBudget::for_record(message.len(), limits) else { return Ok(()) };
     for (part, map) in inside(message) {
         for (_, entry) in inside(map) {
-            budget.spend(1, Budget::VALUE)?;
+            budget.spend(1, MemoryBudget::VALUE)?;
             let last = |number| inside(entry).filter(|field| field.0 == number).last();
             let [name, body] = [1, 2].map(|number| last(number).unwrap_or_default().1);
             match part {
                 _ if !wanted.contains(&String::from_utf8_lossy(name)) => {}
                 1 => spend_on(body, &mut budget)?,
                 _ => inside(body).try_for_each(|(_, step)| {
-                    budget.spend(2, Budget::VALUE).and_then(|()| spend_on(step, &mut budget))
+                    budget.spend(2, MemoryBudget::VALUE).and_then(|()| spend_on(step, &mut budget))
                 })?,
             }
         }
@@ -114,36 +117,39 @@ fn measure(message: &[u8], wanted: &Fields, limits: &Limits) -> Result<()> {
 /// The message is malformed.
 pub fn parse_example(message: &[u8]) -> Result<Record> {
     let field = |feature: Feature| {
-        let value = match Items::parse(feature.body)? {
-            Items::Bytes(all) => {
+        let value = match FeatureValues::parse(feature.body)? {
+            FeatureValues::Bytes(all) => {
                 Value::List(all.iter().map(|b| Value::Bytes(b.to_vec())).collect())
             }
-            Items::Floats(all) => all.into(),
-            Items::Ints(all) => all.into(),
+            FeatureValues::Floats(all) => all.into(),
+            FeatureValues::Ints(all) => all.into(),
         };
         Ok((Name::from(feature.name), value))
     };
     features(message)?.into_iter().filter(|feature| !feature.steps).map(field).collect()
 }
 
-impl<'a> Items<'a> {
-    pub fn parse(feature: &'a [u8]) -> Result<Items<'a>> {
+impl<'a> FeatureValues<'a> {
+    pub fn parse(feature: &'a [u8]) -> Result<FeatureValues<'a>> {
         let (kind, list) = parts(feature).next().unwrap_or(Ok((1, &[])))?;
         let mut items = match kind {
-            1 => Items::Bytes(Vec::new()),
-            2 => Items::Floats(Vec::new()),
-            3 => Items::Ints(Vec::new()),
+            1 => FeatureValues::Bytes(Vec::new()),
+            2 => FeatureValues::Floats(Vec::new()),
+            3 => FeatureValues::Ints(Vec::new()),
             _ => return Err(malformed()),
         };
         for field in fields(list) {
             match (&mut items, field?.1) {
-                (Items::Bytes(all), Field::Bytes(bytes)) => all.push(bytes),
-                (Items::Floats(all), Field::Bytes(packed) | Field::Fixed(packed)) => {
+                (FeatureValues::Bytes(all), WireValue::Bytes(bytes)) => all.push(bytes),
+                (
+                    FeatureValues::Floats(all),
+                    WireValue::Bytes(packed) | WireValue::Fixed(packed),
+                ) => {
                     let (floats, []) = packed.as_chunks() else { return Err(malformed()) };
                     all.extend(floats.iter().copied().map(f32::from_le_bytes));
                 }
-                (Items::Ints(all), Field::Varint(number)) => all.push(number as i64),
-                (Items::Ints(all), Field::Bytes(mut packed)) => {
+                (FeatureValues::Ints(all), WireValue::Varint(number)) => all.push(number as i64),
+                (FeatureValues::Ints(all), WireValue::Bytes(mut packed)) => {
                     all.reserve(packed.iter().filter(|&&byte| byte < 0x80).count());
                     while !packed.is_empty() {
                         all.push(varint(&mut packed)? as i64);
@@ -157,9 +163,9 @@ impl<'a> Items<'a> {
 
     pub fn len(&self) -> usize {
         match self {
-            Items::Bytes(all) => all.len(),
-            Items::Floats(all) => all.len(),
-            Items::Ints(all) => all.len(),
+            FeatureValues::Bytes(all) => all.len(),
+            FeatureValues::Floats(all) => all.len(),
+            FeatureValues::Ints(all) => all.len(),
         }
     }
 }
@@ -176,21 +182,24 @@ fn is_text(bytes: &[u8]) -> bool {
 
 impl<'a> Feature<'a> {
     /// The values of the feature, or of each of its steps.
-    fn items(&self) -> Result<Vec<Items<'a>>> {
+    fn items(&self) -> Result<Vec<FeatureValues<'a>>> {
         match self.steps {
-            true => parts(self.body).map(|step| Items::parse(step?.1)).collect(),
-            false => Ok(vec![Items::parse(self.body)?]),
+            true => parts(self.body).map(|step| FeatureValues::parse(step?.1)).collect(),
+            false => Ok(vec![FeatureValues::parse(self.body)?]),
         }
     }
 }
 
-impl Habits {
+impl InferredSchema {
     fn note(&mut self, message: &[u8]) -> Result<()> {
         for feature in features(message)? {
             self.seen.insert(feature.name.into());
             for items in feature.items()? {
-                self.lists.extend((items.len() != 1).then(|| feature.name.into()));
-                if matches!(items, Items::Bytes(all) if !all.iter().all(|bytes| is_text(bytes))) {
+                if items.len() != 1 {
+                    self.lists.insert(feature.name.into());
+                }
+                if matches!(items, FeatureValues::Bytes(all) if !all.iter().all(|bytes| is_text(bytes)))
+                {
                     self.binary.insert(feature.name.into());
                 }
             }
@@ -198,7 +207,7 @@ impl Habits {
         Ok(())
     }
 
-    fn value(&self, name: &str, items: Items) -> Result<Value> {
+    fn value(&self, name: &str, items: FeatureValues) -> Result<Value> {
         let single = !self.lists.contains(name) && (items.len() == 1 || self.seen.contains(name));
         if single && items.len() != 1 {
             let count = items.len();
@@ -211,12 +220,12 @@ impl Habits {
             false => text_or_bytes(bytes),
         };
         Ok(match items {
-            Items::Bytes(all) if single => string(all[0]),
-            Items::Floats(all) if single => Value::Float(all[0].into()),
-            Items::Ints(all) if single => Value::Int(all[0]),
-            Items::Bytes(all) => Value::List(all.into_iter().map(string).collect()),
-            Items::Floats(all) => all.into(),
-            Items::Ints(all) => all.into(),
+            FeatureValues::Bytes(all) if single => string(all[0]),
+            FeatureValues::Floats(all) if single => Value::Float(all[0].into()),
+            FeatureValues::Ints(all) if single => Value::Int(all[0]),
+            FeatureValues::Bytes(all) => Value::List(all.into_iter().map(string).collect()),
+            FeatureValues::Floats(all) => all.into(),
+            FeatureValues::Ints(all) => all.into(),
         })
     }
 
@@ -227,7 +236,7 @@ impl Habits {
                 true => {
                     Value::List(feature.items()?.into_iter().map(value).collect::<Result<_>>()?)
                 }
-                false => value(Items::parse(feature.body)?)?,
+                false => value(FeatureValues::parse(feature.body)?)?,
             };
             Ok((Name::from(feature.name), value))
         };
@@ -242,25 +251,26 @@ impl Payload {
 
     /// What these first records of a data set hold.
     pub fn learn<'a>(records: impl Iterator<Item = &'a [u8]>, reading: &Reading) -> Payload {
-        let (mut habits, mut examples, mut others, mut text) = (Habits::default(), 0, 0, true);
-        habits.lists.extend(reading.lists.iter().cloned());
+        let (mut schema, mut examples, mut others, mut text) =
+            (InferredSchema::default(), 0, 0, true);
+        schema.lists.extend(reading.lists.iter().cloned());
         for record in records.filter(|record| !record.is_empty()).take(1024) {
             if measure(record, &Fields::ALL, &reading.limits).is_err() {
                 continue;
             }
-            match habits.note(record) {
+            match schema.note(record) {
                 Ok(()) => examples += 1,
                 Err(_) => others += 1,
             }
             text &= is_text(record);
         }
-        if others > examples { Payload::Raw { text } } else { Payload::Examples(habits) }
+        if others > examples { Payload::Raw { text } } else { Payload::Examples(schema) }
     }
 
     pub fn decode(&self, record: &[u8], wanted: &Fields, limits: &Limits) -> Result<Record> {
         match self {
-            Payload::Examples(habits) => {
-                measure(record, wanted, limits).and_then(|()| habits.decode(record, wanted))
+            Payload::Examples(schema) => {
+                measure(record, wanted, limits).and_then(|()| schema.decode(record, wanted))
             }
             Payload::Tfds(features) => measure(record, &Fields::ALL, limits)
                 .and_then(|()| features.decode(record, wanted, limits)),

@@ -2,7 +2,7 @@
 
 use feedmill_core::{Error, Result};
 
-pub(crate) enum Field<'a> {
+pub(crate) enum WireValue<'a> {
     Varint(u64),
     Fixed(&'a [u8]),
     Bytes(&'a [u8]),
@@ -27,17 +27,17 @@ pub(crate) fn varint(bytes: &mut &[u8]) -> Result<u64> {
 }
 
 /// Each field of `message` with its number. The caller stops at an error.
-pub(crate) fn fields(mut message: &[u8]) -> impl Iterator<Item = Result<(u64, Field<'_>)>> {
+pub(crate) fn fields(mut message: &[u8]) -> impl Iterator<Item = Result<(u64, WireValue<'_>)>> {
     fn take<'a>(bytes: &mut &'a [u8], length: u64) -> Result<&'a [u8]> {
         usize::try_from(length).ok().and_then(|end| bytes.split_off(..end)).ok_or_else(malformed)
     }
-    fn field<'a>(bytes: &mut &'a [u8]) -> Result<(u64, Field<'a>)> {
+    fn field<'a>(bytes: &mut &'a [u8]) -> Result<(u64, WireValue<'a>)> {
         let tag = varint(bytes)?;
         let field = match tag & 7 {
-            0 => Field::Varint(varint(bytes)?),
-            1 => Field::Fixed(take(bytes, 8)?),
-            2 => Field::Bytes(varint(bytes).and_then(|length| take(bytes, length))?),
-            5 => Field::Fixed(take(bytes, 4)?),
+            0 => WireValue::Varint(varint(bytes)?),
+            1 => WireValue::Fixed(take(bytes, 8)?),
+            2 => WireValue::Bytes(varint(bytes).and_then(|length| take(bytes, length))?),
+            5 => WireValue::Fixed(take(bytes, 4)?),
             _ => return Err(malformed()),
         };
         Ok((tag >> 3, field))
@@ -48,7 +48,7 @@ pub(crate) fn fields(mut message: &[u8]) -> impl Iterator<Item = Result<(u64, Fi
 /// Each field of a message that holds only messages, with its number.
 pub(crate) fn parts(message: &[u8]) -> impl Iterator<Item = Result<(u64, &[u8])>> {
     fields(message).map(|field| match field? {
-        (number, Field::Bytes(bytes)) => Ok((number, bytes)),
+        (number, WireValue::Bytes(bytes)) => Ok((number, bytes)),
         _ => Err(malformed()),
     })
 }

@@ -1,9 +1,9 @@
 //! A set of files of one format, read by byte range or as streams.
 
-mod content;
+mod decoder;
+mod layout;
 mod numbering;
 mod ranges;
-mod shape;
 
 use std::io::Read;
 use std::ops::Range;
@@ -11,39 +11,40 @@ use std::sync::OnceLock;
 
 use feedmill_core::random::hash;
 use feedmill_core::{Fields, Record, Result};
+use feedmill_storage::{Object, is_fatal};
 
-use self::content::Content;
-use self::numbering::Counted;
-use self::shape::Shape;
+use self::decoder::RecordDecoder;
+use self::layout::FileLayout;
+use self::numbering::RecordCounts;
 use crate::compression::Compression;
 use crate::csv::{Csv, CsvOptions};
 use crate::example::Payload;
-use crate::format::{Format, Framing};
+use crate::format::Format;
 use crate::opening::Reading;
-use crate::piece::{Entry, Piece, is_fatal};
-use crate::scanner::{Cut, tfrecord};
-use crate::stream::{Scanned, Stream};
+use crate::piece::{Entry, Piece};
+use crate::scanner::{Boundaries, Framing};
+use crate::stream::{ScannedStream, Stream};
 use crate::survey::Survey;
-use crate::text::{Documents, Text};
-use feedmill_storage::Object;
+use crate::text::{Documents, PlainText};
+use crate::tfrecord;
 
 /// How many files are tried for a first sample of records, since Spark leaves many empty ones.
 const SAMPLED: usize = 256;
 
 /// One file of a set.
 #[derive(Clone, Debug)]
-pub struct File {
+pub struct ScannedFile {
     /// The stored file.
     pub object: Object,
     /// The bytes of it that are read, from the start of a record.
     stretch: Range<u64>,
     /// Where the file starts when all are laid end to end.
     pub start: u64,
-    /// Known once the file has been looked at.
-    shape: OnceLock<Shape>,
+    /// The layout is known once the file has been looked at.
+    layout: OnceLock<FileLayout>,
 }
 
-impl File {
+impl ScannedFile {
     /// The room that the file takes when all are laid end to end. An empty one has a place too.
     pub fn extent(&self) -> u64 {
         (self.stretch.end - self.stretch.start).max(1)
@@ -57,14 +58,14 @@ impl File {
 
 /// Files of one format, in sorted order.
 pub struct Files {
-    files: Vec<File>,
+    files: Vec<ScannedFile>,
     format: Format,
     /// Whether the user named the format.
     is_named: bool,
     reading: Reading,
-    content: Content,
+    content: RecordDecoder,
     has_ranges: bool,
-    counted: Counted,
+    counted: RecordCounts,
 }
 
 impl Files {
@@ -76,19 +77,22 @@ impl Files {
     pub fn new(survey: Survey, documents: impl Into<Documents>, csv: &CsvOptions) -> Result<Files> {
         let Survey { objects, format, is_named, reading, heads, .. } = survey;
         let content = match format {
-            Format::Csv | Format::Tsv => {
-                Content::Csv(Csv::new(csv, format == Format::Tsv, objects.len(), reading.limits))
-            }
-            Format::TfRecord => Content::TfRecord(None),
-            Format::WebDataset => Content::WebDataset,
-            Format::Text => Content::Text(Text::new(documents.into(), &objects)),
-            _ => Content::Json,
+            Format::Csv | Format::Tsv => RecordDecoder::Csv(Csv::new(
+                csv,
+                format == Format::Tsv,
+                objects.len(),
+                reading.limits,
+            )),
+            Format::TfRecord => RecordDecoder::TfRecord(None),
+            Format::WebDataset => RecordDecoder::WebDataset,
+            Format::Text => RecordDecoder::Text(PlainText::new(documents.into(), &objects)),
+            _ => RecordDecoder::Json,
         };
         let whole = |object: Object| (0..object.size, object);
         let files = lay_out(objects.into_iter().map(whole));
-        let (has_ranges, counted) = (false, Counted::default());
+        let (has_ranges, counted) = (false, RecordCounts::default());
         let mut set = Files { files, format, is_named, reading, content, has_ranges, counted };
-        let mut has_ranges = !matches!(set.content, Content::Csv(_));
+        let mut has_ranges = !matches!(set.content, RecordDecoder::Csv(_));
         for (index, file) in set.files.iter().enumerate() {
             let Some(head) = heads.get(&index) else {
                 has_ranges &= Compression::from_name(&file.object.path) == Compression::None;
@@ -98,9 +102,11 @@ impl Files {
                 has_ranges = false;
                 continue;
             };
-            let shape = set.shape(index, start)?;
-            shape.refusal.clone().map_or(Ok(()), Err)?;
-            has_ranges &= shape.has_ranges();
+            let layout = set.layout(index, start)?;
+            if let Some(refusal) = &layout.refusal {
+                return Err(refusal.clone());
+            }
+            has_ranges &= layout.has_ranges();
         }
         set.has_ranges = has_ranges;
         set.look_at_first_text()?;
@@ -111,8 +117,8 @@ impl Files {
     /// is refused before the run.
     fn look_at_first_text(&self) -> Result<()> {
         match &self.content {
-            Content::Text(text) if !matches!(text.documents, Documents::Framed(_)) => {
-                self.shape(0, &[])?.refusal.clone().filter(is_fatal).map_or(Ok(()), Err)
+            RecordDecoder::Text(text) if !matches!(text.documents, Documents::Framed(_)) => {
+                self.layout(0, &[])?.refusal.clone().filter(is_fatal).map_or(Ok(()), Err)
             }
             _ => Ok(()),
         }
@@ -125,12 +131,17 @@ impl Files {
         reading: &Reading,
     ) -> Result<Files> {
         let files = lay_out(stretches.into_iter().map(|(object, stretch)| (stretch, object)));
-        let (compression, cut) = (Compression::None, Cut::TfRecord);
+        let (compression, cut) = (Compression::None, Boundaries::TfRecord);
         for file in &files {
-            file.shape.get_or_init(|| Shape { compression, recoded: false, cut, refusal: None });
+            file.layout.get_or_init(|| FileLayout {
+                compression,
+                recoded: false,
+                cut,
+                refusal: None,
+            });
         }
-        let (format, content) = (Format::TfRecord, Content::TfRecord(payload));
-        let (reading, counted) = (reading.clone(), Counted::default());
+        let (format, content) = (Format::TfRecord, RecordDecoder::TfRecord(payload));
+        let (reading, counted) = (reading.clone(), RecordCounts::default());
         Files { files, format, is_named: true, reading, content, has_ranges: true, counted }.learn()
     }
 
@@ -159,32 +170,32 @@ impl Files {
         self.files.iter().all(|file| file.stretch == (0..file.object.size))
     }
 
-    /// The files.
-    pub fn files(&self) -> &[File] {
+    /// The files, in sorted order.
+    pub fn files(&self) -> &[ScannedFile] {
         &self.files
     }
 
     /// What they hold, in words.
     pub fn describe_format(&self) -> &'static str {
-        let is_seen = |index: &usize| self.files[*index].shape.get().is_some();
+        let is_seen = |index: &usize| self.files[*index].layout.get().is_some();
         let seen = (0..self.files.len()).filter(|index| *index == 0 || is_seen(index));
         self.content.describe(seen.map(|index| self.cut(index)))
     }
 
     /// Whether these are files of plain text of which one is known not to be a document a line.
     pub fn differs_from_lines(&self) -> bool {
-        let is_lines = |index| self.cut(index) == Cut::Text(Framing::Line);
-        matches!(self.content, Content::Text(_)) && !(0..self.files.len()).all(is_lines)
+        let is_lines = |index| self.cut(index) == Boundaries::Text(Framing::Line);
+        matches!(self.content, RecordDecoder::Text(_)) && !(0..self.files.len()).all(is_lines)
     }
 
     /// How the records of a file are told apart, as far as it has been looked at.
-    fn cut(&self, index: usize) -> Cut {
-        self.files[index].shape.get().map_or_else(|| self.content.cut(index), |shape| shape.cut)
+    fn cut(&self, index: usize) -> Boundaries {
+        self.files[index].layout.get().map_or_else(|| self.content.cut(index), |layout| layout.cut)
     }
 
-    /// Warnings of what the first records leave in doubt.
+    /// Warnings about the types that were inferred from the first records.
     pub fn warnings(&self) -> Vec<String> {
-        let Content::Csv(csv) = &self.content else { return Vec::new() };
+        let RecordDecoder::Csv(csv) = &self.content else { return Vec::new() };
         let named = |(file, warning): &(usize, String)| {
             format!("{}: {warning}", self.files[*file].object.path.display())
         };
@@ -199,19 +210,19 @@ impl Files {
 
     /// Whether the records are a binary format's, and so may be large.
     pub fn is_binary(&self) -> bool {
-        matches!(self.content, Content::TfRecord(_) | Content::WebDataset)
+        matches!(self.content, RecordDecoder::TfRecord(_) | RecordDecoder::WebDataset)
     }
 
     /// The `wanted` fields of a record, and how many characters had to be replaced.
     pub fn record(&self, piece: &Piece, entry: &Entry, wanted: &Fields) -> Result<(Record, u64)> {
-        self.content.decode((piece, entry), || self.cut(piece.file), wanted, &self.reading)
+        self.content.decode(piece, entry, || self.cut(piece.file), wanted, &self.reading)
     }
 
     /// A hash of a record.
     pub fn record_hash(&self, piece: &Piece, entry: &Entry) -> u64 {
         let bytes = &piece.data[entry.bytes.clone()];
         // A TFRecord ends with a checksum of its own.
-        let is_tfrecord = matches!(self.content, Content::TfRecord(_));
+        let is_tfrecord = matches!(self.content, RecordDecoder::TfRecord(_));
         let skipped = if is_tfrecord { bytes.len().saturating_sub(4) } else { 0 };
         hash(&bytes[skipped..])
     }
@@ -223,19 +234,19 @@ impl Files {
 
     /// Opens a file at its first record, seeing no more than `stored_bytes` of it.
     pub fn stream(&self, index: usize, stored_bytes: u64) -> Result<Box<dyn Stream>> {
-        let File { object, shape: known, .. } = &self.files[index];
-        let (mut content, shape) = self.open(index, object.open()?.take(stored_bytes))?;
+        let ScannedFile { object, layout: known, .. } = &self.files[index];
+        let (mut content, layout) = self.open(index, object.open(0)?.take(stored_bytes))?;
         let table = match &self.content {
-            Content::Csv(csv) if shape.refusal.is_none() => {
+            RecordDecoder::Csv(csv) if layout.refusal.is_none() => {
                 Some((csv, csv.layout(content.peek(Csv::HEAD))))
             }
             _ => None,
         };
-        let cut = table.map_or(shape.cut, |(_, (dialect, _))| Cut::Csv(dialect));
-        let (place, limits) = ((index, object.path.clone()), self.reading.limits);
-        let mut stream = Scanned::new(content, place, (shape.compression, cut), limits);
+        let cut = table.map_or(layout.cut, |(_, (dialect, _))| Boundaries::Csv(dialect));
+        let (path, limits) = (object.path.clone(), self.reading.limits);
+        let mut stream = ScannedStream::new(content, index, path, layout.compression, cut, limits);
         stream.separate_by(self.content.separator());
-        if let Some(refusal) = &shape.refusal {
+        if let Some(refusal) = &layout.refusal {
             stream.refuse(refusal.clone());
         } else if let Some((csv, (dialect, titles))) = table {
             let opened = csv.opened(index, dialect, || stream.header(titles).map(<[u8]>::to_vec));
@@ -243,19 +254,19 @@ impl Files {
                 stream.refuse(error.in_file(&object.path));
             }
         }
-        // A set with ranges asks for the shape itself, where a failure of the storage shows.
+        // A set with ranges asks for the layout itself, where a failure of the storage shows.
         if !self.has_ranges {
-            known.get_or_init(|| shape);
+            known.get_or_init(|| layout);
         }
         Ok(Box::new(stream))
     }
 }
 
 /// Lays stretches of files end to end.
-fn lay_out(stretches: impl Iterator<Item = (Range<u64>, Object)>) -> Vec<File> {
+fn lay_out(stretches: impl Iterator<Item = (Range<u64>, Object)>) -> Vec<ScannedFile> {
     let mut end = 0;
     let place = |(stretch, object)| {
-        let file = File { object, stretch, start: end, shape: OnceLock::new() };
+        let file = ScannedFile { object, stretch, start: end, layout: OnceLock::new() };
         end += file.extent();
         file
     };

@@ -3,14 +3,14 @@
 //! It takes a pass over the file up to there, so it is done only for an error or for `origins()`.
 
 use std::collections::HashMap;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::Read;
 use std::sync::{Mutex, PoisonError};
 
 use feedmill_core::process::PerProcess;
 use feedmill_core::{Place, Result};
+use feedmill_storage::unreadable;
 
 use super::Files;
-use feedmill_storage::unreadable;
 
 /// The distance between remembered line counts.
 const LINE_STRIDE: u64 = 64 << 10;
@@ -21,7 +21,7 @@ const RECORD_STRIDE: u64 = 4 << 20;
 /// What has been counted of each file, and up to where: the newlines before each `LINE_STRIDE`
 /// bytes, or the offset of each record.
 #[derive(Default)]
-pub(super) struct Counted(PerProcess<Mutex<HashMap<usize, Counts>>>);
+pub(super) struct RecordCounts(PerProcess<Mutex<HashMap<usize, Counts>>>);
 
 type Counts = (Vec<u64>, u64);
 
@@ -43,10 +43,11 @@ impl Files {
 
     fn line_at(&self, index: usize, offset: u64, counts: &mut Vec<u64>) -> Result<u64> {
         let failed = |error| unreadable(&self.files[index].object.path, &error);
-        counts.resize(counts.len().max(1), 0);
+        if counts.is_empty() {
+            counts.push(0);
+        }
         let mut stride = ((offset / LINE_STRIDE) as usize).min(counts.len() - 1);
-        let mut file = self.files[index].object.open()?;
-        file.seek(SeekFrom::Start(stride as u64 * LINE_STRIDE)).map_err(failed)?;
+        let mut file = self.files[index].object.open(stride as u64 * LINE_STRIDE)?;
         let mut buffer = vec![0; LINE_STRIDE as usize];
         loop {
             let length = (offset - stride as u64 * LINE_STRIDE).min(LINE_STRIDE) as usize;

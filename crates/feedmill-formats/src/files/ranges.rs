@@ -1,18 +1,15 @@
 //! Reads the records that belong to a range of bytes, without a look at those before it.
 
-use std::io::Read;
 use std::ops::Range;
 
 use feedmill_core::{Error, Result};
+use feedmill_storage::{Object, fetch_all, unreadable};
 
 use super::Files;
-use super::content::Content;
-use crate::format::Framing;
-use crate::opening::Requests;
+use super::decoder::RecordDecoder;
 use crate::piece::Piece;
-use crate::scanner::{Cut, Scanner};
-use crate::text::{Documents, Text};
-use feedmill_storage::{Object, fetch_all, unreadable};
+use crate::scanner::{Boundaries, Framing, Scanner};
+use crate::text::{Documents, PlainText};
 
 /// The least that a request to object storage reads past its range, to spare a second one.
 const REMOTE_OVERRUN: usize = 32 << 10;
@@ -46,7 +43,7 @@ impl Files {
         at_record: bool,
     ) -> Result<Piece> {
         let (cut, nothing) = (self.content.cut(index), Piece { file: index, ..Piece::default() });
-        if cut == Cut::Text(Framing::File) && !at_record && self.is_one_document(index)? {
+        if cut == Boundaries::Text(Framing::File) && !at_record && self.is_one_document(index)? {
             return Ok(nothing);
         }
         let object @ Object { path, size, .. } = &self.files[index].object;
@@ -58,20 +55,22 @@ impl Files {
         };
         // One byte more than the file holds, so that the first read meets its end.
         let bytes = ((size + 1).min(range.end + overrun as u64) - from) as usize;
-        let stored = enter(object, from, bytes)?;
+        // A range holds a few records at least, so this much more usually finishes its last.
+        let next_request = (bytes / 4).clamp(REMOTE_OVERRUN, 1 << 20);
+        let stored = object.open_range(from, bytes as u64, next_request as u64)?;
         // A binary record states its length, so reading further ahead would only cost a request.
         let step = if self.is_binary() && object.is_remote() { 512 } else { overrun };
         let mut scanner = Scanner::of_range(stored, cut, from, step, self.reading.limits);
         let last_record = if self.is_binary() { bytes / 2 } else { 2 * overrun };
         scanner.reserve(bytes + if range.end < *size { last_record } else { 0 });
         scanner.fill(bytes);
-        let shape = self.shape(index, if from == 0 { scanner.buffer() } else { &[] })?;
-        if shape.refusal.is_some() {
-            return Ok(Piece { broken: shape.refusal.clone().filter(|_| at_record), ..nothing });
-        } else if !shape.has_ranges() {
+        let layout = self.layout(index, if from == 0 { scanner.buffer() } else { &[] })?;
+        if layout.refusal.is_some() {
+            return Ok(Piece { broken: layout.refusal.clone().filter(|_| at_record), ..nothing });
+        } else if !layout.has_ranges() {
             return self.read_whole(index, range);
         }
-        (scanner.cut, scanner.separator) = (shape.cut, self.content.separator());
+        (scanner.cut, scanner.separator) = (layout.cut, self.content.separator());
         if !at_record {
             scanner.enter(range.clone());
         }
@@ -85,9 +84,11 @@ impl Files {
 
     /// Whether a file that its name or the user makes one document holds no articles instead.
     fn is_one_document(&self, index: usize) -> Result<bool> {
-        let is_shown =
-            matches!(self.content, Content::Text(Text { documents: Documents::Shown, .. }));
-        Ok(!is_shown || self.shape(index, &[])?.cut != Cut::Articles)
+        let is_shown = matches!(
+            self.content,
+            RecordDecoder::Text(PlainText { documents: Documents::Shown, .. })
+        );
+        Ok(!is_shown || self.layout(index, &[])?.cut != Boundaries::Articles)
     }
 
     /// A range of a file that the survey did not see, and that can only be read from its start.
@@ -114,21 +115,11 @@ impl Files {
             piece.faults.extend(fault.map(|(_, fault)| (entry.offset, fault)));
         }
         piece.entries.retain(|entry| range.contains(&entry.offset));
-        let last = if self.cut(index) == Cut::Text(Framing::File) { 0 } else { size - 1 };
-        piece.broken.take_if(|_| !range.contains(&last));
+        let last = if self.cut(index) == Boundaries::Text(Framing::File) { 0 } else { size - 1 };
+        if !range.contains(&last) {
+            piece.broken = None;
+        }
         piece.data = Piece::gather(&piece.data, &mut piece.entries);
         Ok(piece)
     }
-}
-
-/// Opens a file at `from`, to read `bytes` and perhaps a little more.
-fn enter(object: &Object, from: u64, bytes: usize) -> Result<Box<dyn Read + '_>> {
-    if object.is_remote() {
-        let requests = Requests::new(object, from, object.read(from..from + bytes as u64)?);
-        // A block holds a few records at least, so this much more usually finishes its last.
-        return Ok(Box::new(
-            requests.then((bytes as u64 / 4).clamp(REMOTE_OVERRUN as u64, 1 << 20)),
-        ));
-    }
-    object.open_briefly(from)
 }

@@ -7,12 +7,11 @@
 use std::io::Read;
 use std::ops::Range;
 
-use super::{Cut, Scanner};
-use crate::format::Framing;
+use super::markers::LONGEST_TAG;
+use super::{Boundaries, Framing, Scanner};
 use crate::piece::Entry;
-use crate::text::articles::LONGEST_TAG;
 
-/// More than the line ends and the mark that are scanned with a record, and are no part of it.
+/// Room for the line ends and the mark that are scanned with a record, and are no part of it.
 const SLACK: u64 = 64 << 10;
 
 /// The most bytes that are read at a time, and that are held between two records.
@@ -20,8 +19,8 @@ const STRIDE: usize = 1 << 20;
 
 /// Where the record that is being scanned starts.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Start {
-    /// In the buffer.
+pub(super) struct RecordStart {
+    /// The index in the buffer.
     pub at: usize,
     pub offset: u64,
     pub line: u64,
@@ -33,7 +32,7 @@ impl<R: Read> Scanner<R> {
         if self.at - self.taken > STRIDE {
             self.forget(self.taken..self.at);
         }
-        self.start = Start { at: self.at, offset: self.offset(), line: self.line };
+        self.start = RecordStart { at: self.at, offset: self.offset(), line: self.line };
     }
 
     /// Lets go of these bytes, and goes on from their end.
@@ -46,30 +45,31 @@ impl<R: Read> Scanner<R> {
         self.base + at as u64 - self.start.offset > self.limits.record_bytes + SLACK
     }
 
-    /// Whether it is worth decompressing the record up to `at`, only to find the next one.
-    fn tolerates(&mut self, at: usize) -> bool {
+    /// Gives the file up, and `None`, if the record up to `at` is too long to decompress only to find
+    /// the next one.
+    fn check_passable(&mut self, at: usize) -> Option<()> {
         let most = self.limits.record_bytes + self.limits.decompressed_bytes;
-        let has_next = self.in_order && self.cut != Cut::Text(Framing::File);
+        let has_next = self.in_order && self.cut != Boundaries::Text(Framing::File);
         if has_next && self.base + at as u64 - self.start.offset > most {
             self.give_up(self.limits.large_record());
         }
-        self.broken.is_none()
+        self.broken.is_none().then_some(())
     }
 
     /// Reads on in a record that fills the buffer. Returns where the new bytes start, if any came.
     pub(super) fn extend(&mut self) -> Option<usize> {
         let length = self.buffer.len();
         if self.is_far(length) {
-            self.tolerates(length).then_some(())?;
+            self.check_passable(length)?;
             // A short open line is kept, since it may be the one that ends the record.
-            let has_boundaries = matches!(self.cut, Cut::Separated | Cut::Articles);
+            let has_boundaries = matches!(self.cut, Boundaries::Separated | Boundaries::Articles);
             let is_kept = has_boundaries && length - self.at <= LONGEST_TAG;
-            // One byte stands for any other, so that it still shows whether that is blank.
+            // Of any other line one byte is kept, which shows whether the line is blank.
             if !is_kept && !self.buffer[self.at..].trim_ascii().is_empty() {
                 self.buffer[length - 1] = b'x';
-                // What follows a range's last record is another's to find.
-                self.ended |=
-                    !self.in_order || matches!(self.cut, Cut::Csv(_) | Cut::Text(Framing::File));
+                // What follows a range's last record is found by the next range's reader.
+                self.ended |= !self.in_order
+                    || matches!(self.cut, Boundaries::Csv(_) | Boundaries::Text(Framing::File));
             }
             let end = if is_kept { self.at } else { self.at.max(length.saturating_sub(1)) };
             self.forget(self.start.at..end);
@@ -89,12 +89,14 @@ impl<R: Read> Scanner<R> {
         if !self.is_far(end) {
             return self.holds(end).then_some(end);
         }
-        self.tolerates(end).then_some(())?;
+        self.check_passable(end)?;
         while end > self.buffer.len() || end - self.start.at > STRIDE {
             let passed = self.start.at..end.min(self.buffer.len());
             end -= passed.len();
             self.forget(passed);
-            (end <= self.buffer.len() || self.fill(STRIDE)).then_some(())?;
+            if end > self.buffer.len() && !self.fill(STRIDE) {
+                return None;
+            }
         }
         Some(end)
     }
@@ -102,18 +104,18 @@ impl<R: Read> Scanner<R> {
     /// The record that was just scanned, or a bad one in its place if it is past the limit.
     #[cold]
     pub(super) fn bounded(&mut self, entry: Entry) -> Option<Entry> {
-        let Start { at, offset, line } = self.start;
+        let RecordStart { at, offset, line } = self.start;
         let is_whole = offset == self.base + at as u64;
         if is_whole && entry.bytes.len() as u64 <= self.limits.record_bytes {
             return Some(entry);
         }
         let fault = self.limits.large_record();
-        if let Cut::Csv(_) = self.cut {
+        if let Boundaries::Csv(_) = self.cut {
             // The lines of its cells would pass for rows.
             self.give_up(fault.within("a quote never closes, or else"));
             return None;
         }
-        self.tolerates(self.at).then_some(())?;
+        self.check_passable(self.at)?;
         if self.faults.last().is_none_or(|(other, _)| *other != offset) {
             self.faults.push((offset, fault));
         }

@@ -13,7 +13,7 @@ use crate::piece::Entry;
 
 /// Where a scan is in the file's outermost structure.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Outer {
+pub(super) enum OuterState {
     #[default]
     Start,
     /// Among objects that nothing encloses.
@@ -25,13 +25,13 @@ pub(super) enum Outer {
 
 /// A walk to the end of one value, which may come in parts.
 #[derive(Default)]
-struct Walk {
+struct ValueEndFinder {
     depth: usize,
     quoted: bool,
     escaped: bool,
 }
 
-impl Walk {
+impl ValueEndFinder {
     /// Where in its next `bytes` the value ends, if it does.
     fn end(&mut self, bytes: &[u8]) -> Option<usize> {
         let mut at = 0;
@@ -63,7 +63,7 @@ impl Walk {
 pub(crate) fn spans_lines(head: &[u8]) -> bool {
     let text = head.strip_prefix(BOM).unwrap_or(head).trim_ascii_start();
     let (line, below) = text.split_at(memchr::memchr(b'\n', text).unwrap_or(text.len()));
-    let mut walk = Walk::default();
+    let mut walk = ValueEndFinder::default();
     let after = walk.end(line).map(|end| (line[end..].trim_ascii(), &text[end..]));
     let starts = |text: &[u8], byte| text.trim_ascii_start().first() == Some(&byte);
     match (text, after) {
@@ -87,7 +87,7 @@ pub(crate) fn shows_layout(head: &[u8]) -> bool {
 impl<R: Read> Scanner<R> {
     pub(super) fn next_value(&mut self) -> Option<Entry> {
         self.find_value()?;
-        let (mut walk, mut from) = (Walk::default(), self.at);
+        let (mut walk, mut from) = (ValueEndFinder::default(), self.at);
         let end = loop {
             if let Some(end) = walk.end(&self.buffer[from..]) {
                 break from + end;
@@ -107,26 +107,26 @@ impl<R: Read> Scanner<R> {
         loop {
             self.begin();
             if !self.holds(self.at + 1) {
-                let is_open = matches!(self.outer, Outer::BeforeItem | Outer::AfterItem);
+                let is_open = matches!(self.outer, OuterState::BeforeItem | OuterState::AfterItem);
                 return if is_open { self.cut_short("its array") } else { None };
             }
             self.outer = match (self.outer, self.buffer[self.at]) {
                 (outer, b' ' | b'\t' | b'\r' | b'\n') => outer,
-                (Outer::Start, b'[') | (Outer::AfterItem, b',') => Outer::BeforeItem,
-                (Outer::BeforeItem | Outer::AfterItem, b']') => Outer::Closed,
-                (Outer::Loose, b',') => Outer::Loose,
-                (Outer::Start | Outer::Loose, b'{') => {
-                    self.outer = Outer::Loose;
+                (OuterState::Start, b'[') | (OuterState::AfterItem, b',') => OuterState::BeforeItem,
+                (OuterState::BeforeItem | OuterState::AfterItem, b']') => OuterState::Closed,
+                (OuterState::Loose, b',') => OuterState::Loose,
+                (OuterState::Start | OuterState::Loose, b'{') => {
+                    self.outer = OuterState::Loose;
                     return Some(());
                 }
-                (Outer::BeforeItem, byte) if !b",}".contains(&byte) => {
-                    self.outer = Outer::AfterItem;
+                (OuterState::BeforeItem, byte) if !b",}".contains(&byte) => {
+                    self.outer = OuterState::AfterItem;
                     return Some(());
                 }
                 (outer, byte) => {
                     let due = match outer {
-                        Outer::AfterItem => "`,` or `]`",
-                        Outer::Closed => "nothing after the array",
+                        OuterState::AfterItem => "`,` or `]`",
+                        OuterState::Closed => "nothing after the array",
                         _ => "an object",
                     };
                     let (at, found) = (self.offset() + 1, byte.escape_ascii());

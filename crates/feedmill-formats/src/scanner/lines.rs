@@ -2,25 +2,27 @@
 
 use std::io::Read;
 
-use feedmill_core::text::BOM;
+use feedmill_core::text::{BOM, has_cr_ends, mixed_line_ends};
 
-use super::{Cut, Scanner};
-use crate::csv::Dialect;
-use crate::format::Framing;
+use super::{Boundaries, CsvDialect, Framing, Scanner, markers};
 use crate::piece::Entry;
-use crate::text::articles;
 
 impl<R: Read> Scanner<R> {
     pub(super) fn enter_lines(&mut self, end: u64) {
         let range = &self.buffer[..((end - self.base) as usize).min(self.buffer.len())];
         self.at = memchr::memchr(b'\n', range).map_or(range.len(), |newline| newline + 1);
-        let has_runs =
-            matches!(self.cut, Cut::Text(Framing::Block) | Cut::Separated | Cut::Articles);
+        let has_runs = matches!(
+            self.cut,
+            Boundaries::Text(Framing::Block) | Boundaries::Separated | Boundaries::Articles
+        );
         while has_runs && self.offset() < end {
             self.begin();
             match self.next_line() {
                 Some(line) if !self.is_boundary(&line) => {}
-                Some(boundary) => return self.step_back_to(&boundary),
+                Some(boundary) => {
+                    self.step_back_to(&boundary);
+                    return;
+                }
                 None => return,
             }
         }
@@ -30,8 +32,8 @@ impl<R: Read> Scanner<R> {
     fn is_boundary(&self, line: &Entry) -> bool {
         let bytes = &self.buffer[line.bytes.clone()];
         match self.cut {
-            Cut::Separated => self.separator.matches(bytes),
-            Cut::Articles => articles::is_opening(bytes),
+            Boundaries::Separated => self.separator.matches(bytes),
+            Boundaries::Articles => markers::opens_article(bytes),
             _ => self.is_blank(line),
         }
     }
@@ -39,7 +41,10 @@ impl<R: Read> Scanner<R> {
     pub(super) fn next_filled_line(&mut self, end: u64) -> Option<Entry> {
         loop {
             self.begin();
-            let line = (self.offset() < end).then(|| self.next_line())??;
+            if self.offset() >= end {
+                return None;
+            }
+            let line = self.next_line()?;
             if !self.is_blank(&line) {
                 return Some(line);
             }
@@ -51,13 +56,13 @@ impl<R: Read> Scanner<R> {
     pub fn header(&mut self, titles: usize) -> Option<&[u8]> {
         let entry = std::iter::from_fn(|| self.next_record(u64::MAX)).nth(titles)?;
         let header = &self.buffer[entry.bytes];
-        if matches!(self.cut, Cut::Csv(dialect) if dialect.parts(header)) {
+        if matches!(self.cut, Boundaries::Csv(dialect) if dialect.parts(header)) {
             self.header = header.into();
         }
         Some(header)
     }
 
-    pub(super) fn next_row(&mut self, dialect: Dialect) -> Option<Entry> {
+    pub(super) fn next_row(&mut self, dialect: CsvDialect) -> Option<Entry> {
         let mut row = loop {
             self.begin();
             let line = self.next_line()?;
@@ -80,7 +85,10 @@ impl<R: Read> Scanner<R> {
         let mut block = loop {
             self.begin();
             let start = self.offset();
-            let line = (owner < end).then(|| self.next_line())??;
+            if owner >= end {
+                return None;
+            }
+            let line = self.next_line()?;
             if !self.is_blank(&line) {
                 break line;
             }
@@ -101,7 +109,10 @@ impl<R: Read> Scanner<R> {
         loop {
             self.begin();
             let start = self.offset();
-            let line = (owner < end).then(|| self.next_line())??;
+            if owner >= end {
+                return None;
+            }
+            let line = self.next_line()?;
             if self.is_boundary(&line) {
                 owner = start;
             } else if !self.is_blank(&line) {
@@ -151,14 +162,17 @@ impl<R: Read> Scanner<R> {
             }
             let Some(more) = self.extend() else {
                 let end = self.buffer.len();
-                (self.at < end && self.failure.is_none()).then_some(())?;
+                if self.at >= end || self.failure.is_some() {
+                    return None;
+                }
                 break (end, end);
             };
             searched = more;
         };
         let (offset, mut start, line) = (self.offset(), self.at, self.line);
-        if offset == 0 && self.buffer.starts_with(BOM) {
-            start += BOM.len();
+        if offset == 0 {
+            start += if self.buffer.starts_with(BOM) { BOM.len() } else { 0 };
+            self.check_first_line(next);
         }
         // On Windows, Python's `csv` ends a row with two CRs unless its file has `newline=""`.
         for _ in 0..2 {
@@ -167,6 +181,16 @@ impl<R: Read> Scanner<R> {
         self.at = next;
         self.line += u64::from(line != 0);
         Some(Entry { offset, line, bytes: start..end })
+    }
+
+    /// Makes a bad record of a first line, ending at `end`, that is a whole file of CR line ends.
+    /// Such a file was not converted, because its first CR lies beyond its head.
+    #[cold]
+    fn check_first_line(&mut self, end: usize) {
+        let is_table = matches!(self.cut, Boundaries::Csv(_));
+        if !is_table && has_cr_ends(&self.buffer[..end]) && !self.holds(end + 1) {
+            self.faults.push((0, mixed_line_ends()));
+        }
     }
 
     fn is_blank(&self, line: &Entry) -> bool {
@@ -192,7 +216,7 @@ mod tests {
         let from = range.start.saturating_sub(1);
         let mut scanner = Scanner::of_range(
             &text.as_bytes()[from..],
-            Cut::Text(framing),
+            Boundaries::Text(framing),
             from as u64,
             3,
             Limits::DEFAULT,

@@ -6,39 +6,52 @@
 //! runs past its end to finish its last one.
 
 mod bounds;
+pub(crate) mod dialect;
 pub(crate) mod json;
 mod lines;
-pub(crate) mod tar;
-pub(crate) mod tfrecord;
+pub(crate) mod markers;
+mod tar;
+mod tfrecord;
 
 use std::io::{self, Read};
 use std::ops::Range;
 
 use feedmill_core::{Error, Limits};
 
-use self::bounds::Start;
-use crate::csv::Dialect;
-use crate::format::Framing;
+use self::bounds::RecordStart;
+pub(crate) use self::dialect::CsvDialect;
+pub use self::markers::Separator;
 use crate::piece::Entry;
-use crate::text::Separator;
+use crate::tar_members::{BLOCK, LOOK_BEHIND};
+
+/// Where one record ends and the next begins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Framing {
+    /// Each line that is not blank.
+    Line,
+    /// Each run of lines between blank ones.
+    Block,
+    /// The whole file.
+    File,
+}
 
 /// How records are told apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Cut {
+pub(crate) enum Boundaries {
     Text(Framing),
     /// The lines between those that are the scanner's separator.
     Separated,
     /// WikiExtractor's articles, each of which belongs to the range that holds its first byte.
     Articles,
     /// Rows, which only a scan from the file's start can find, since a cell may hold newlines.
-    Csv(Dialect),
+    Csv(CsvDialect),
     /// JSON objects that are not one to a line, which take such a scan too.
     JsonValues,
     TfRecord,
     Tar,
 }
 
-impl Cut {
+impl Boundaries {
     /// What a record's number counts.
     pub fn unit(self) -> &'static str {
         if self.counts_lines() { "line" } else { "record" }
@@ -46,17 +59,16 @@ impl Cut {
 
     /// Whether a record is named by the line that it starts on.
     pub fn counts_lines(self) -> bool {
-        !matches!(self, Cut::JsonValues | Cut::TfRecord | Cut::Tar)
+        !matches!(self, Boundaries::JsonValues | Boundaries::TfRecord | Boundaries::Tar)
     }
 
     /// Where the reader of a range that begins at `start` must start.
     pub fn lead(self, start: u64) -> u64 {
         match self {
-            Cut::Tar => {
-                start.saturating_sub(tar::LOOK_BEHIND as u64) / tar::BLOCK as u64
-                    * tar::BLOCK as u64
+            Boundaries::Tar => {
+                start.saturating_sub(LOOK_BEHIND as u64) / BLOCK as u64 * BLOCK as u64
             }
-            Cut::TfRecord => start,
+            Boundaries::TfRecord => start,
             _ => start.saturating_sub(1),
         }
     }
@@ -64,8 +76,8 @@ impl Cut {
 
 pub(crate) struct Scanner<R> {
     reader: R,
-    pub cut: Cut,
-    /// What parts the records of [`Cut::Separated`].
+    pub cut: Boundaries,
+    /// What parts the records of [`Boundaries::Separated`].
     pub separator: Separator,
     limits: Limits,
     /// Whether the scan goes through the whole file, and not through one range.
@@ -77,7 +89,7 @@ pub(crate) struct Scanner<R> {
     at: usize,
     /// How much of the buffer the entries so far may point into.
     taken: usize,
-    start: Start,
+    start: RecordStart,
     /// The line or the number of the record at `at`, or 0 if the scan started in mid-file.
     line: u64,
     /// How much to read when the buffer runs out.
@@ -87,7 +99,7 @@ pub(crate) struct Scanner<R> {
     searching: bool,
     /// In a tar archive, the offset that decides which range the next sample belongs to.
     owner: u64,
-    outer: json::Outer,
+    outer: json::OuterState,
     /// The header of a table with several columns.
     header: Vec<u8>,
     /// What is wrong with the entries at these offsets.
@@ -100,12 +112,18 @@ pub(crate) struct Scanner<R> {
 
 impl<R: Read> Scanner<R> {
     /// Scans a whole file.
-    pub fn in_order(reader: R, cut: Cut, step: usize, limits: Limits) -> Scanner<R> {
+    pub fn in_order(reader: R, cut: Boundaries, step: usize, limits: Limits) -> Scanner<R> {
         Scanner { in_order: true, ..Scanner::of_range(reader, cut, 0, step, limits) }
     }
 
-    /// Scans `reader`, which stands at `offset` of its file. The range must be read before that.
-    pub fn of_range(reader: R, cut: Cut, offset: u64, step: usize, limits: Limits) -> Scanner<R> {
+    /// Scans a range of a file, with `reader` standing at `offset`.
+    pub fn of_range(
+        reader: R,
+        cut: Boundaries,
+        offset: u64,
+        step: usize,
+        limits: Limits,
+    ) -> Scanner<R> {
         Scanner {
             reader,
             cut,
@@ -116,13 +134,13 @@ impl<R: Read> Scanner<R> {
             base: offset,
             at: 0,
             taken: 0,
-            start: Start { offset, ..Start::default() },
+            start: RecordStart { offset, ..RecordStart::default() },
             line: u64::from(offset == 0),
             step,
             ended: false,
             searching: false,
             owner: 0,
-            outer: json::Outer::default(),
+            outer: json::OuterState::default(),
             header: Vec::new(),
             faults: Vec::new(),
             failure: None,
@@ -145,7 +163,7 @@ impl<R: Read> Scanner<R> {
         &self.buffer
     }
 
-    /// Makes room for `bytes` more.
+    /// Makes room in the buffer for `bytes` more.
     pub fn reserve(&mut self, bytes: usize) {
         self.buffer.reserve_exact(bytes);
     }
@@ -208,12 +226,12 @@ impl<R: Read> Scanner<R> {
 
     /// Passes over the record that `range` starts inside, looking no further than its end.
     ///
-    /// The scan must start at [`Cut::lead`], and have read the range already.
+    /// The scan must start at [`Boundaries::lead`], and have read the range already.
     pub fn enter(&mut self, range: Range<u64>) {
         self.line = 0;
         match self.cut {
-            Cut::TfRecord => self.searching = true,
-            Cut::Tar => self.enter_tar(range),
+            Boundaries::TfRecord => self.searching = true,
+            Boundaries::Tar => self.enter_tar(range),
             _ => self.enter_lines(range.end),
         }
     }
@@ -225,15 +243,15 @@ impl<R: Read> Scanner<R> {
         }
         self.taken = self.at;
         let entry = match self.cut {
-            Cut::Text(Framing::Line) => self.next_filled_line(end),
-            Cut::Text(Framing::Block) => self.next_block(end),
-            Cut::Text(Framing::File) => self.whole_file(),
-            Cut::Separated => self.next_separated(end),
-            Cut::Articles => self.next_article(end),
-            Cut::Csv(dialect) => self.next_row(dialect),
-            Cut::JsonValues => self.next_value(),
-            Cut::TfRecord => self.next_tfrecord(end),
-            Cut::Tar => self.next_sample(end),
+            Boundaries::Text(Framing::Line) => self.next_filled_line(end),
+            Boundaries::Text(Framing::Block) => self.next_block(end),
+            Boundaries::Text(Framing::File) => self.whole_file(),
+            Boundaries::Separated => self.next_separated(end),
+            Boundaries::Articles => self.next_article(end),
+            Boundaries::Csv(dialect) => self.next_row(dialect),
+            Boundaries::JsonValues => self.next_value(),
+            Boundaries::TfRecord => self.next_tfrecord(end),
+            Boundaries::Tar => self.next_sample(end),
         }?;
         if self.broken.is_some() {
             None

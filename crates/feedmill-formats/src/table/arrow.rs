@@ -15,12 +15,11 @@ use arrow_schema::SchemaRef;
 use bytes::Bytes;
 use feedmill_core::random::{Key, hash};
 use feedmill_core::{Error, Fields, Limits, Result};
+use feedmill_storage::{Object, RangeReader};
 
-use super::{Table, guard};
-use crate::buffered::{Buffered, Recent};
-use crate::container::{Block, Container, Found, Runs};
+use super::{TableRun, guard};
+use crate::container::{Block, BlockRead, BlockReads, Container, FileCache};
 use crate::format::not_of_format;
-use feedmill_storage::Object;
 
 /// What each message starts with.
 const MARKER: [u8; 4] = [0xff; 4];
@@ -28,22 +27,23 @@ const MARKER: [u8; 4] = [0xff; 4];
 /// How much of a batch's body goes into its digest.
 const DIGESTED: u64 = 4096;
 
-/// The crate searches the wanted columns for each of the file's, so more are picked afterwards.
+/// The most columns that the Arrow crate is asked to pick, which takes it quadratic time. With
+/// more, all are decoded and the wanted ones are picked afterwards.
 const MOST_PROJECTED: usize = 1024;
 
 /// The reader of Arrow files.
 pub struct Arrow {
     limits: Limits,
-    indexes: Recent<Vec<Stop>>,
+    indexes: FileCache<Vec<IndexEntry>>,
 }
 
 /// Where a message after the schema lies, and its rows unless it is a dictionary.
-struct Stop {
+struct IndexEntry {
     bytes: Range<u64>,
     rows: Option<u64>,
 }
 
-struct Message {
+struct IpcMessage {
     header: Bytes,
     body: Range<u64>,
     /// For a record batch, its rows and about how many bytes they take when decoded.
@@ -55,7 +55,7 @@ fn damaged(cause: &str) -> Error {
 }
 
 /// The message at `at`, or `None` at the mark that ends them.
-fn message(file: &mut Buffered, at: u64) -> Result<Option<Message>> {
+fn message(file: &mut RangeReader, at: u64) -> Result<Option<IpcMessage>> {
     let prefix = file.get(at..at + 8)?;
     if prefix[..4] != MARKER {
         return Err(damaged(&format!("no message starts at byte {}", at + 1)));
@@ -79,11 +79,11 @@ fn message(file: &mut Buffered, at: u64) -> Result<Option<Message>> {
         }
         None => None,
     };
-    Ok(Some(Message { header, body: end..end + length, batch }))
+    Ok(Some(IpcMessage { header, body: end..end + length, batch }))
 }
 
 /// The schema, and where the message after it starts.
-fn schema(object: &Object, file: &mut Buffered) -> Result<(SchemaRef, u64)> {
+fn schema(object: &Object, file: &mut RangeReader) -> Result<(SchemaRef, u64)> {
     let head = file.get(0..object.size.min(72))?;
     // A file's signature is padded to its alignment.
     let start = match head.starts_with(b"ARROW1") {
@@ -119,7 +119,7 @@ fn check_size(batch: Option<arrow_ipc::RecordBatch>, body: &[u8], limits: &Limit
 impl Arrow {
     /// A reader that holds each batch to `limits`.
     pub fn new(limits: Limits) -> Arrow {
-        Arrow { limits, indexes: Recent::default() }
+        Arrow { limits, indexes: FileCache::default() }
     }
 }
 
@@ -129,46 +129,50 @@ impl Container for Arrow {
     }
 
     fn blocks(&self, object: &Object) -> Result<Vec<Block>> {
-        let stops = self.indexes.get_or(object, || {
-            let (mut file, mut stops) = (Buffered::sparse(object), Vec::new());
+        let index = self.indexes.get_or(object, || {
+            let (mut file, mut index) = (RangeReader::sparse(object), Vec::new());
             let mut at = schema(object, &mut file)?.1;
-            while let Some(Message { body, batch, .. }) = message(&mut file, at)? {
-                stops.push(Stop { bytes: at..body.end, rows: batch.map(|(rows, _)| rows) });
+            while let Some(IpcMessage { body, batch, .. }) = message(&mut file, at)? {
+                index.push(IndexEntry { bytes: at..body.end, rows: batch.map(|(rows, _)| rows) });
                 at = body.end;
             }
-            Ok(stops)
+            Ok(index)
         })?;
-        let block = |stop: &Stop| {
-            Some(Block { records: stop.rows?, bytes: stop.bytes.end - stop.bytes.start })
+        let block = |entry: &IndexEntry| {
+            Some(Block { records: entry.rows?, bytes: entry.bytes.end - entry.bytes.start })
         };
-        Ok(stops.iter().filter_map(block).collect())
+        Ok(index.iter().filter_map(block).collect())
     }
 
     fn most_indexed(&self) -> usize {
         16
     }
 
-    fn open(&self, object: &Object, records: Range<u64>, wanted: &Fields) -> Result<Runs> {
-        let mut file = Buffered::sparse(object);
+    fn open(&self, object: &Object, records: Range<u64>, wanted: &Fields) -> Result<BlockReads> {
+        let mut file = RangeReader::sparse(object);
         let (schema, at) = schema(object, &mut file)?;
         let names = schema.fields().iter().map(|field| field.name()).enumerate();
         let columns = names.filter(|(_, name)| wanted.contains(name)).map(|(at, _)| at).collect();
         let (dictionaries, limits) = (HashMap::new(), self.limits);
-        let mut batches = Batches { file, at, row: 0, schema, columns, dictionaries, limits };
+        let mut batches = MessageReader { file, at, row: 0, schema, columns, dictionaries, limits };
         // With an index, only the dictionaries on the way are read.
-        for Stop { bytes, rows } in self.indexes.get(object).iter().flat_map(|stops| stops.iter()) {
+        for IndexEntry { bytes, rows } in
+            self.indexes.get(object).iter().flat_map(|index| index.iter())
+        {
             match rows {
                 Some(rows) if batches.row + rows > records.start => break,
                 Some(rows) => (batches.at, batches.row) = (bytes.end, batches.row + rows),
-                None => drop(batches.step(0)?),
+                None => {
+                    batches.step(0)?;
+                }
             }
         }
         let mut ended = false;
         Ok(Box::new(std::iter::from_fn(move || {
             while !ended {
                 match batches.step(records.start) {
-                    Ok(Step::Found(found)) => return Some(Ok(found)),
-                    Ok(step) => ended = matches!(step, Step::End),
+                    Ok(MessageRead::Batch(found)) => return Some(Ok(found)),
+                    Ok(step) => ended = matches!(step, MessageRead::End),
                     Err(error) => return Some(Err(error)),
                 }
             }
@@ -178,8 +182,8 @@ impl Container for Arrow {
 }
 
 /// Goes through a file's messages.
-struct Batches {
-    file: Buffered,
+struct MessageReader {
+    file: RangeReader,
     at: u64,
     row: u64,
     schema: SchemaRef,
@@ -188,17 +192,17 @@ struct Batches {
     limits: Limits,
 }
 
-enum Step {
-    Found(Found),
+enum MessageRead {
+    Batch(BlockRead),
     Passed,
     End,
 }
 
-impl Batches {
+impl MessageReader {
     /// Takes one message. A batch that ends before the row `first` is not read.
-    fn step(&mut self, first: u64) -> Result<Step> {
-        let Some(Message { header, body, batch }) = message(&mut self.file, self.at)? else {
-            return Ok(Step::End);
+    fn step(&mut self, first: u64) -> Result<MessageRead> {
+        let Some(IpcMessage { header, body, batch }) = message(&mut self.file, self.at)? else {
+            return Ok(MessageRead::End);
         };
         let parsed = root_as_message(&header).map_err(|_| damaged("a header is malformed"))?;
         self.at = body.end;
@@ -215,12 +219,12 @@ impl Batches {
             check_size(dictionary.data(), &body, &self.limits)?;
             let (schema, known) = (&self.schema, &mut self.dictionaries);
             let read = || read_dictionary(&body, dictionary, schema, known, &parsed.version());
-            return guard("a dictionary", read).map(|()| Step::Passed);
+            return guard("a dictionary", read).map(|()| MessageRead::Passed);
         };
         let records = self.row..self.row.saturating_add(rows);
         self.row = records.end;
         if records.end <= first || records.is_empty() {
-            return Ok(Step::Passed);
+            return Ok(MessageRead::Passed);
         }
         let wanted =
             if self.columns.is_empty() { body.end.min(body.start + DIGESTED) } else { body.end };
@@ -238,9 +242,9 @@ impl Batches {
             })
         };
         let batch = parsed.header_as_record_batch().filter(|_| !self.columns.is_empty());
-        Ok(Step::Found(match batch.map(read).transpose() {
-            Ok(batch) => Table::found(batch, records, bytes / rows, digest, self.limits),
-            Err(error) => Found::Lost(records.end, error),
+        Ok(MessageRead::Batch(match batch.map(read).transpose() {
+            Ok(batch) => TableRun::found(batch, records, bytes / rows, digest, self.limits),
+            Err(error) => BlockRead::Lost(records.end, error),
         }))
     }
 }

@@ -48,7 +48,9 @@ pub(super) fn check_nesting(footer: &[u8]) -> io::Result<()> {
             if due.len() > DEEPEST {
                 return refuse(format!("its columns nest over {DEEPEST} deep"));
             }
-            due.last_mut().into_iter().for_each(|children| *children -= 1);
+            if let Some(children) = due.last_mut() {
+                *children -= 1;
+            }
             due.push(thrift.count_in_struct(5)?);
         }
         break;
@@ -78,7 +80,7 @@ pub(super) fn check_strings(
 }
 
 /// One column of one row group.
-pub(super) struct Chunk {
+pub(super) struct ColumnChunk {
     /// Where it lies in the file.
     pub bytes: Range<u64>,
     method: Compression,
@@ -87,16 +89,16 @@ pub(super) struct Chunk {
     limits: Limits,
 }
 
-impl Chunk {
+impl ColumnChunk {
     /// The chunk that `column` describes, which is to be read so many `rows` at a time.
-    pub fn new(column: &ColumnChunkMetaData, rows: u64, limits: Limits) -> io::Result<Chunk> {
+    pub fn new(column: &ColumnChunkMetaData, rows: u64, limits: Limits) -> io::Result<ColumnChunk> {
         let width = column.column_descr().type_length().max(0) as u64;
         if column.column_type() == Type::FIXED_LEN_BYTE_ARRAY && width * rows > WIDEST_BATCH {
             return refuse(format!("a column claims {} bytes for each value", thousands(width)));
         }
         let ((start, length), method) = (column.byte_range(), column.compression());
         let content = column.uncompressed_size().max(0) as u64;
-        Ok(Chunk { bytes: start..start + length, method, content, limits })
+        Ok(ColumnChunk { bytes: start..start + length, method, content, limits })
     }
 
     /// Refuses a page whose `header` claims more than the page can hold.

@@ -14,8 +14,8 @@ pub(super) fn claimed_lengths(page: &Page, column: &ColumnDescriptor) -> Option<
         Encoding::DELTA_LENGTH_BYTE_ARRAY => false,
         _ => return None,
     };
-    let first = List::read(values(page, column)?)?;
-    let second = has_prefixes.then(|| List::read(first.after()?)).flatten();
+    let first = DeltaList::read(values(page, column)?)?;
+    let second = has_prefixes.then(|| DeltaList::read(first.after()?)).flatten();
     Some(second.map_or(first.count, |second| second.count.max(first.count)))
 }
 
@@ -45,7 +45,7 @@ fn values<'a>(page: &'a Page, column: &ColumnDescriptor) -> Option<&'a [u8]> {
 }
 
 /// A list of numbers in the encoding `DELTA_BINARY_PACKED`.
-struct List<'a> {
+struct DeltaList<'a> {
     count: u64,
     /// A block is so many runs, each of `run` numbers with a width of its own.
     runs: usize,
@@ -54,12 +54,17 @@ struct List<'a> {
     blocks: &'a [u8],
 }
 
-impl<'a> List<'a> {
-    fn read(bytes: &'a [u8]) -> Option<List<'a>> {
+impl<'a> DeltaList<'a> {
+    fn read(bytes: &'a [u8]) -> Option<DeltaList<'a>> {
         let mut header = Thrift(bytes);
         let mut number = || header.varint().ok();
         let (block, runs, count, _first) = (number()?, number()?, number()?, number()?);
-        Some(List { count, runs: runs as usize, run: block.checked_div(runs)?, blocks: header.0 })
+        Some(DeltaList {
+            count,
+            runs: runs as usize,
+            run: block.checked_div(runs)?,
+            blocks: header.0,
+        })
     }
 
     /// The bytes after the list.

@@ -12,8 +12,8 @@ use parquet::schema::types::ColumnDescPtr;
 
 use super::claims::check_strings;
 use super::levels::longest_row;
-use super::pages::Pages;
-use crate::budget::Budget;
+use super::pages::PageBytes;
+use crate::budget::MemoryBudget;
 
 /// About what the crate holds for each item of a list: its two levels, and a number or a view.
 const ITEM_BYTES: u64 = 16;
@@ -21,14 +21,14 @@ const ITEM_BYTES: u64 = 16;
 /// The rows of a column are measured once its pages have had this many items.
 const UNMEASURED_ITEMS: u64 = 16 << 20;
 
-pub(super) struct Group<'a> {
+pub(super) struct CheckedRowGroup<'a> {
     pub file: &'a ParquetMetaData,
     pub group: &'a RowGroupMetaData,
-    pub pages: &'a Pages,
+    pub pages: &'a PageBytes,
     pub limits: Limits,
 }
 
-impl RowGroups for Group<'_> {
+impl RowGroups for CheckedRowGroup<'_> {
     fn num_rows(&self) -> usize {
         self.group.num_rows() as usize
     }
@@ -38,14 +38,8 @@ impl RowGroups for Group<'_> {
         let reader = SerializedPageReader::new(pages.clone().into(), chunk, self.num_rows(), None)?;
         let column = chunk.column_descr_ptr();
         let limits = self.limits;
-        Ok(Box::new(OneChunk(Some(Checked {
-            reader,
-            column,
-            pages,
-            limits,
-            items: 0,
-            open_row: 0,
-        }))))
+        let checked = CheckedPages { reader, column, pages, limits, items: 0, open_row: 0 };
+        Ok(Box::new(OneChunk(Some(checked))))
     }
 
     fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
@@ -57,7 +51,7 @@ impl RowGroups for Group<'_> {
     }
 }
 
-struct OneChunk(Option<Checked>);
+struct OneChunk(Option<CheckedPages>);
 
 impl Iterator for OneChunk {
     type Item = Result<Box<dyn PageReader>>;
@@ -70,18 +64,18 @@ impl Iterator for OneChunk {
 impl PageIterator for OneChunk {}
 
 /// The pages of one column.
-struct Checked {
-    reader: SerializedPageReader<Pages>,
+struct CheckedPages {
+    reader: SerializedPageReader<PageBytes>,
     column: ColumnDescPtr,
-    pages: Pages,
+    pages: PageBytes,
     limits: Limits,
     /// The items of the pages so far.
     items: u64,
-    /// Those of the row that the last page left open, since rows are measured.
+    /// The items of the row that the last page left open, once rows are being measured.
     open_row: u64,
 }
 
-impl Checked {
+impl CheckedPages {
     /// Refuses a page of lists that holds a row too large to be unpacked.
     fn check_rows(&mut self, page: &Page) -> io::Result<()> {
         let deepest = self.column.max_rep_level();
@@ -91,11 +85,11 @@ impl Checked {
         }
         let size = ITEM_BYTES.max(self.column.type_length().max(0) as u64);
         let longest = longest_row(page, deepest, &mut self.open_row);
-        Budget::new(&self.limits).spend(longest, size).map_err(io::Error::other)
+        MemoryBudget::new(&self.limits).spend(longest, size).map_err(io::Error::other)
     }
 }
 
-impl PageReader for Checked {
+impl PageReader for CheckedPages {
     fn get_next_page(&mut self) -> Result<Option<Page>> {
         let Some(page) = self.reader.get_next_page()? else { return Ok(None) };
         self.pages.noting_limit(check_strings(&page, &self.column, self.limits))?;
@@ -125,7 +119,7 @@ impl PageReader for Checked {
     }
 }
 
-impl Iterator for Checked {
+impl Iterator for CheckedPages {
     type Item = Result<Page>;
 
     fn next(&mut self) -> Option<Result<Page>> {

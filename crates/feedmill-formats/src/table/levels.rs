@@ -7,8 +7,8 @@ use parquet::column::page::Page;
 
 use super::thrift::Thrift;
 
-/// The number of items in the longest row that `page` touches. `open` is that of the row which the
-/// page before left open, and then of the one that this page does. `deepest` is the highest level.
+/// The number of items in the longest row that `page` touches. `open` counts the items of the row
+/// that is still open, before the page and after it. `deepest` is the highest level.
 pub(super) fn longest_row(page: &Page, deepest: i16, open: &mut u64) -> u64 {
     let width = deepest.max(1).ilog2() as usize + 1;
     let mut runs = Thrift(levels(page).unwrap_or_default());
@@ -27,7 +27,9 @@ pub(super) fn longest_row(page: &Page, deepest: i16, open: &mut u64) -> u64 {
         let Some((bytes, rest)) = runs.0.split_at_checked(length) else { break };
         if is_packed {
             let is_set = |bit: usize| (bytes[bit / 8] >> (bit % 8)) & 1 == 1;
-            (0..count as usize).for_each(|at| add(!(at * width..(at + 1) * width).any(is_set), 1));
+            for at in 0..count as usize {
+                add(!(at * width..(at + 1) * width).any(is_set), 1);
+            }
         } else {
             add(bytes.iter().all(|&byte| byte == 0), count);
         }

@@ -21,8 +21,8 @@ use feedmill_core::{Error, Fields, Limits, Name, Record, Result};
 
 use self::arrow::Arrow;
 use self::parquet::Parquet;
-use crate::budget::Budget;
-use crate::container::{Container, Found};
+use crate::budget::MemoryBudget;
+use crate::container::{BlockRead, Container};
 use crate::format::Format;
 use crate::piece::RecordRun;
 
@@ -38,7 +38,7 @@ pub fn table_reader(format: Format, limits: Limits) -> Result<Arc<dyn Container>
 }
 
 /// Some rows of the columns that were wanted.
-struct Table {
+struct TableRun {
     records: Range<u64>,
     columns: Vec<(Name, ArrayRef)>,
     weight: usize,
@@ -47,25 +47,31 @@ struct Table {
     limits: Limits,
 }
 
-impl Table {
-    /// `batch`, as the `records` of its file. Without one, they have no fields.
+impl TableRun {
+    /// The `records` of a file that `batch` holds. Without a batch, they have no fields.
     fn found(
         batch: Option<RecordBatch>,
         records: Range<u64>,
         weight: u64,
         digest: u64,
         limits: Limits,
-    ) -> Found {
+    ) -> BlockRead {
         let columns = batch.iter().flat_map(|batch| {
             let names = batch.schema_ref().fields().iter().map(|field| field.name().into());
             names.zip(batch.columns().iter().cloned())
         });
         let weight = weight.clamp(1, 1 << 30) as usize;
-        Found::Rows(Arc::new(Table { records, columns: columns.collect(), weight, digest, limits }))
+        BlockRead::Records(Arc::new(TableRun {
+            records,
+            columns: columns.collect(),
+            weight,
+            digest,
+            limits,
+        }))
     }
 }
 
-impl RecordRun for Table {
+impl RecordRun for TableRun {
     fn records(&self) -> Range<u64> {
         self.records.clone()
     }
@@ -80,7 +86,7 @@ impl RecordRun for Table {
 
     fn decode(&self, record: u64, _: &Fields) -> Result<Record> {
         let row = (record - self.records.start) as usize;
-        let mut budget = Budget::new(&self.limits);
+        let mut budget = MemoryBudget::new(&self.limits);
         let field =
             |(name, column): &(Name, ArrayRef)| match values::value(column, row, &mut budget) {
                 Ok(value) => Ok((name.clone(), value)),

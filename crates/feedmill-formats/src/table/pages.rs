@@ -6,51 +6,48 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use bytes::{Buf, Bytes};
 use feedmill_core::{Error, Result};
+use feedmill_storage::{Object, RangeReader, fetch_all, is_fatal, truncated};
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 
-use super::claims::Chunk;
-use crate::buffered::{Buffered, truncated};
-use crate::piece::is_fatal;
-use feedmill_storage::{Object, fetch_all};
+use super::claims::ColumnChunk;
 
 /// Neighbouring columns that take no more than this in all are read as one.
 const JOINED_BYTES: u64 = 1 << 20;
 
 #[derive(Clone)]
-pub(super) struct Pages(Arc<Columns>);
+pub(super) struct PageBytes(Arc<WantedColumns>);
 
-struct Columns {
+struct WantedColumns {
     size: u64,
     /// The wanted columns, in order.
-    chunks: Vec<Chunk>,
+    chunks: Vec<ColumnChunk>,
     /// The stretches of the file, in order.
-    stretches: Vec<(Range<u64>, Mutex<Buffered>)>,
+    stretches: Vec<(Range<u64>, Mutex<RangeReader>)>,
     /// A failure of the storage or a limit passed, which the crate would pass on as mere text.
     failure: OnceLock<Error>,
 }
 
-impl Pages {
-    pub fn new(object: &Object, mut chunks: Vec<Chunk>) -> Result<Pages> {
+impl PageBytes {
+    pub fn new(object: &Object, mut chunks: Vec<ColumnChunk>) -> Result<PageBytes> {
         chunks.sort_unstable_by_key(|chunk| chunk.bytes.start);
         let mut ranges: Vec<_> = chunks.iter().map(|chunk| chunk.bytes.clone()).collect();
         ranges.dedup_by(|next, last| {
             let joins = next.start <= last.end && next.end - last.start <= JOINED_BYTES;
-            last.end = if joins { last.end.max(next.end) } else { last.end };
+            if joins {
+                last.end = last.end.max(next.end);
+            }
             joins
         });
         let stretches = fetch_all(object.is_remote(), &ranges, |chunk| {
-            let mut buffered = Buffered::new(object, chunk.end);
+            let mut reader = RangeReader::dense(object, chunk.end);
             let whole = chunk.end - chunk.start <= JOINED_BYTES;
-            buffered.get(if whole { chunk.clone() } else { chunk.start..chunk.start + 1 })?;
-            Ok((chunk.clone(), Mutex::new(buffered)))
+            reader.get(if whole { chunk.clone() } else { chunk.start..chunk.start + 1 })?;
+            Ok((chunk.clone(), Mutex::new(reader)))
         })?;
-        Ok(Pages(Arc::new(Columns {
-            size: object.size,
-            chunks,
-            stretches,
-            failure: OnceLock::new(),
-        })))
+        let columns =
+            WantedColumns { size: object.size, chunks, stretches, failure: OnceLock::new() };
+        Ok(PageBytes(Arc::new(columns)))
     }
 
     pub fn failure(&self) -> Option<Error> {
@@ -67,11 +64,11 @@ impl Pages {
 
     /// At least `length` bytes from `start`.
     fn at_least(&self, start: u64, length: usize) -> io::Result<Bytes> {
-        let Columns { stretches, failure, .. } = &*self.0;
+        let WantedColumns { stretches, failure, .. } = &*self.0;
         let after = stretches.partition_point(|(range, _)| range.start <= start);
-        let bytes = stretches[..after].last().ok_or_else(truncated).and_then(|(_, buffered)| {
-            let mut buffered = buffered.lock().unwrap_or_else(PoisonError::into_inner);
-            buffered.at_least(start..start.saturating_add(length as u64))
+        let bytes = stretches[..after].last().ok_or_else(truncated).and_then(|(_, reader)| {
+            let mut reader = reader.lock().unwrap_or_else(PoisonError::into_inner);
+            reader.at_least(start..start.saturating_add(length as u64))
         });
         bytes.map_err(|error| {
             let cause = io::Error::other(error.cause());
@@ -83,17 +80,17 @@ impl Pages {
     }
 }
 
-impl Length for Pages {
+impl Length for PageBytes {
     fn len(&self) -> u64 {
         self.0.size
     }
 }
 
-impl ChunkReader for Pages {
-    type T = Onward;
+impl ChunkReader for PageBytes {
+    type T = PageHeaderReader;
 
-    fn get_read(&self, at: u64) -> Result<Onward, ParquetError> {
-        Ok(Onward { pages: self.clone(), at, held: Bytes::new(), checked: false })
+    fn get_read(&self, at: u64) -> Result<PageHeaderReader, ParquetError> {
+        Ok(PageHeaderReader { pages: self.clone(), at, held: Bytes::new(), checked: false })
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
@@ -103,17 +100,18 @@ impl ChunkReader for Pages {
 
 /// Reads a page's header, whose length is not known before.
 #[derive(Clone)]
-pub(super) struct Onward {
-    pages: Pages,
+pub(super) struct PageHeaderReader {
+    pages: PageBytes,
     at: u64,
     held: Bytes,
     /// The check waits for the first read, since the crate also opens readers that it never uses.
     checked: bool,
 }
 
-impl Read for Onward {
+impl Read for PageHeaderReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if !std::mem::replace(&mut self.checked, true) {
+        if !self.checked {
+            self.checked = true;
             let chunks = &self.pages.0.chunks;
             let after = chunks.partition_point(|chunk| chunk.bytes.start <= self.at);
             let checked =

@@ -7,6 +7,7 @@ use arrow_array::RecordBatch;
 use arrow_schema::{DataType, FieldRef, Schema};
 use feedmill_core::random::hash;
 use feedmill_core::{Error, Fields, Limits, Result};
+use feedmill_storage::{Object, fatal, is_fatal};
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, RowSelector,
 };
@@ -15,15 +16,12 @@ use parquet::basic::Type;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaDataReader, RowGroupMetaData};
 
-use super::claims::{Chunk, check_nesting};
-use super::group::Group;
-use super::pages::Pages;
-use super::{Table, guard};
-use crate::buffered::Recent;
-use crate::container::{Block, Container, Found, Runs};
+use super::claims::{ColumnChunk, check_nesting};
+use super::group::CheckedRowGroup;
+use super::pages::PageBytes;
+use super::{TableRun, guard};
+use crate::container::{Block, BlockRead, BlockReads, Container, FileCache};
 use crate::format::not_of_format;
-use crate::piece::{fatal, is_fatal};
-use feedmill_storage::Object;
 
 /// The end of a file that is read first, in the hope that the whole footer is in it.
 const TAIL_BYTES: u64 = 64 << 10;
@@ -34,7 +32,7 @@ const BATCH_BYTES: u64 = 512 << 10;
 /// The reader of Parquet files.
 pub struct Parquet {
     limits: Limits,
-    footers: Recent<Footer>,
+    footers: FileCache<Footer>,
 }
 
 struct Footer {
@@ -47,7 +45,7 @@ struct Footer {
 impl Parquet {
     /// A reader that holds each page to `limits`.
     pub fn new(limits: Limits) -> Parquet {
-        Parquet { limits, footers: Recent::default() }
+        Parquet { limits, footers: FileCache::default() }
     }
 
     fn footer(&self, object: &Object) -> Result<Arc<Footer>> {
@@ -135,12 +133,12 @@ impl Container for Parquet {
         Ok(self.footer(object)?.metadata.metadata().row_groups().iter().map(block).collect())
     }
 
-    fn open(&self, object: &Object, records: Range<u64>, wanted: &Fields) -> Result<Runs> {
+    fn open(&self, object: &Object, records: Range<u64>, wanted: &Fields) -> Result<BlockReads> {
         let footer = self.footer(object)?;
         let names = footer.metadata.schema().fields().iter().map(|field| field.name());
         let roots = (0..).zip(names).filter(|(_, name)| wanted.contains(name)).map(|root| root.0);
         let columns = ProjectionMask::roots(footer.metadata.parquet_schema(), roots);
-        Ok(Box::new(Groups {
+        Ok(Box::new(RowGroupReader {
             object: object.clone(),
             limits: self.limits,
             footer,
@@ -152,23 +150,23 @@ impl Container for Parquet {
 }
 
 /// Goes through a file's row groups.
-struct Groups {
+struct RowGroupReader {
     object: Object,
     limits: Limits,
     footer: Arc<Footer>,
     columns: ProjectionMask,
     /// The next row.
     at: u64,
-    /// The group that holds it, once that is begun.
-    open: Option<(ParquetRecordBatchReader, Pages)>,
+    /// The reader of that row's group, once the group is open.
+    open: Option<(ParquetRecordBatchReader, PageBytes)>,
 }
 
-impl Groups {
+impl RowGroupReader {
     /// A reader of a group from the next row on, which gives `size` rows at a time.
     fn reader(
         &self,
         index: usize,
-        pages: &Pages,
+        pages: &PageBytes,
         size: u64,
     ) -> Result<ParquetRecordBatchReader, ParquetError> {
         let Footer { metadata, starts, .. } = &*self.footer;
@@ -176,7 +174,7 @@ impl Groups {
         let levels =
             parquet_to_arrow_field_levels(metadata.parquet_schema(), columns, Some(kinds))?;
         let (file, limits) = (metadata.metadata(), self.limits);
-        let group = Group { file, group: file.row_group(index), pages, limits };
+        let group = CheckedRowGroup { file, group: file.row_group(index), pages, limits };
         let (before, rest) =
             ((self.at - starts[index]) as usize, (starts[index + 1] - self.at) as usize);
         let rows =
@@ -195,12 +193,12 @@ impl Groups {
         if self.open.is_none() {
             let all = self.footer.group(group).columns().iter().enumerate();
             let wanted = all.filter(|(leaf, _)| self.columns.leaf_included(*leaf));
-            let chunks = wanted.map(|(_, column)| Chunk::new(column, size, self.limits));
+            let chunks = wanted.map(|(_, column)| ColumnChunk::new(column, size, self.limits));
             let chunks = guard(&what, || chunks.collect::<std::io::Result<Vec<_>>>())?;
             if chunks.is_empty() {
                 return Ok(None);
             }
-            let pages = Pages::new(&self.object, chunks)?;
+            let pages = PageBytes::new(&self.object, chunks)?;
             self.open = Some((guard(&what, || self.reader(group, &pages, size))?, pages));
         }
         let Some((reader, pages)) = &mut self.open else { return Ok(None) };
@@ -212,10 +210,10 @@ impl Groups {
     }
 }
 
-impl Iterator for Groups {
-    type Item = Result<Found>;
+impl Iterator for RowGroupReader {
+    type Item = Result<BlockRead>;
 
-    fn next(&mut self) -> Option<Result<Found>> {
+    fn next(&mut self) -> Option<Result<BlockRead>> {
         let group = self.footer.starts.partition_point(|&start| start <= self.at) - 1;
         let (first, end) = (self.footer.starts[group], *self.footer.starts.get(group + 1)?);
         let weight = row_weight(self.footer.group(group));
@@ -224,14 +222,16 @@ impl Iterator for Groups {
         let rows = self.at..end.min(self.at + size);
         let (found, next) = match self.batch(group, size, rows.end - rows.start) {
             Ok(batch) => (
-                Table::found(batch, rows.clone(), weight, self.footer.digest, self.limits),
+                TableRun::found(batch, rows.clone(), weight, self.footer.digest, self.limits),
                 rows.end,
             ),
             Err(error) if is_fatal(&error) => return Some(Err(error)),
-            Err(error) => (Found::Lost(end, error), end),
+            Err(error) => (BlockRead::Lost(end, error), end),
         };
         self.at = next;
-        self.open.take_if(|_| next == end);
+        if next == end {
+            self.open = None;
+        }
         Some(Ok(found))
     }
 }

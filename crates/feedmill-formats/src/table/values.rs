@@ -6,11 +6,11 @@ use arrow_array::{Array, ArrayRef, StructArray, downcast_dictionary_array};
 use arrow_schema::DataType;
 use feedmill_core::{Element, Error, Name, Record, Result, Value};
 
-use crate::budget::Budget;
+use crate::budget::MemoryBudget;
 use crate::items::uint64;
 use crate::write::AXIS;
 
-pub(super) fn value(array: &dyn Array, row: usize, budget: &mut Budget) -> Result<Value> {
+pub(super) fn value(array: &dyn Array, row: usize, budget: &mut MemoryBudget) -> Result<Value> {
     use DataType::*;
     if array.is_null(row) {
         return Ok(Value::Null);
@@ -70,7 +70,7 @@ pub(super) fn value(array: &dyn Array, row: usize, budget: &mut Budget) -> Resul
 }
 
 /// One item of a list or a map. Any number of them may stand for one long string.
-fn item(items: &dyn Array, at: usize, budget: &mut Budget) -> Result<Value> {
+fn item(items: &dyn Array, at: usize, budget: &mut MemoryBudget) -> Result<Value> {
     let value = value(items, at, budget)?;
     let is_counted = matches!(value, Value::List(_) | Value::Array(_));
     budget.spend(if is_counted { 0 } else { value.weight() as u64 }, 1)?;
@@ -78,13 +78,13 @@ fn item(items: &dyn Array, at: usize, budget: &mut Budget) -> Result<Value> {
 }
 
 /// Numbers without nulls become an array, in one copy.
-fn list(items: &ArrayRef, budget: &mut Budget) -> Result<Value> {
+fn list(items: &ArrayRef, budget: &mut MemoryBudget) -> Result<Value> {
     fn dense<T: ArrowPrimitiveType<Native: Element>>(items: &ArrayRef) -> Value {
         items.as_primitive::<T>().values().to_vec().into()
     }
     budget.spend(items.len() as u64, items.data_type().primitive_width().unwrap_or(1) as u64)?;
     let mut each = || {
-        budget.spend(items.len() as u64, Budget::VALUE)?;
+        budget.spend(items.len() as u64, MemoryBudget::VALUE)?;
         (0..items.len()).map(|at| item(items, at, budget)).collect::<Result<_>>()
     };
     Ok(match items.data_type() {
@@ -108,7 +108,7 @@ fn list(items: &ArrayRef, budget: &mut Budget) -> Result<Value> {
 }
 
 /// Nested lists that were written from one array, as that array again.
-fn tensor(mut items: ArrayRef, budget: &mut Budget) -> Result<Value> {
+fn tensor(mut items: ArrayRef, budget: &mut MemoryBudget) -> Result<Value> {
     let mut shape = vec![items.len()];
     while let Some(lists) = items.as_list_opt::<i32>() {
         let (start, end) = (lists.value_offsets()[0], lists.value_offsets()[lists.len()]);
@@ -125,8 +125,8 @@ fn tensor(mut items: ArrayRef, budget: &mut Budget) -> Result<Value> {
 }
 
 /// A nested record, or the encoded file of a Hugging Face image or audio column.
-fn nested(array: &StructArray, row: usize, budget: &mut Budget) -> Result<Value> {
-    budget.spend(array.num_columns() as u64, Budget::VALUE)?;
+fn nested(array: &StructArray, row: usize, budget: &mut MemoryBudget) -> Result<Value> {
+    budget.spend(array.num_columns() as u64, MemoryBudget::VALUE)?;
     let fields = array.fields().iter().zip(array.columns());
     let fields =
         fields.map(|(field, column)| Ok((Name::from(field.name()), value(column, row, budget)?)));
@@ -147,8 +147,8 @@ fn nested(array: &StructArray, row: usize, budget: &mut Budget) -> Result<Value>
 }
 
 /// A nested record if the keys are text, and else a list of pairs.
-fn map(entries: &StructArray, budget: &mut Budget) -> Result<Value> {
-    budget.spend(entries.len() as u64, 2 * Budget::VALUE)?;
+fn map(entries: &StructArray, budget: &mut MemoryBudget) -> Result<Value> {
+    budget.spend(entries.len() as u64, 2 * MemoryBudget::VALUE)?;
     let (keys, items) = (entries.column(0), entries.column(1));
     let pairs =
         (0..entries.len()).map(|at| Ok((item(keys, at, budget)?, item(items, at, budget)?)));

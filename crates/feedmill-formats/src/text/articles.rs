@@ -6,22 +6,13 @@
 use feedmill_core::text::{utf8, without_crlf};
 use feedmill_core::{Error, Fields, Record, Result};
 
-use super::markers::bare;
-
-/// No line that opens an article is longer than this.
-pub(crate) const LONGEST_TAG: usize = 4096;
-
-/// Whether `line` opens an article.
-pub(crate) fn is_opening(line: &[u8]) -> bool {
-    let tag = bare(line);
-    tag.starts_with(b"<doc id=\"") && tag.ends_with(b"\">") && line.len() <= LONGEST_TAG
-}
+use crate::scanner::markers::opens_article;
 
 /// The `wanted` fields of an article, which runs up to the line that opens the next.
 pub(super) fn decode(bytes: &[u8], wanted: &Fields) -> Result<Record> {
     let article = utf8(bytes)?.trim_start_matches('\u{feff}').trim_ascii();
     let (tag, rest) = article.split_once('\n').unwrap_or((article, ""));
-    if !is_opening(tag.as_bytes()) {
+    if !opens_article(tag.as_bytes()) {
         return Err(Error::data("this text is in no article, since no `<doc>` line is above it"));
     }
     let body = rest.strip_suffix("</doc>").filter(|body| !body.contains("\n</doc>"));

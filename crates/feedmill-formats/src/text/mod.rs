@@ -1,27 +1,18 @@
 //! Plain text: what a document is in each file, and which files would be misread line by line.
 
-pub(crate) mod articles;
-mod markers;
-mod names;
+mod articles;
 
-use feedmill_core::{Error, Fields, Limits, Record, Result};
-
-pub use self::markers::Separator;
-use self::names::Named;
-pub(crate) use self::names::is_source_code;
-use crate::format::{Format, Framing};
-use crate::scanner::Cut;
+use feedmill_core::text::{utf8, without_crlf};
+use feedmill_core::{Error, Fields, Record, Result, Value};
 use feedmill_storage::Object;
 
-/// Whether the file is source code or Markdown, and no corpus whose language is its extension.
-pub(crate) fn is_program(object: &Object) -> bool {
-    Named::of(object) == Named::SourceCode
-}
+use crate::scanner::{Boundaries, Framing, Separator, markers};
+use crate::source_code::TextKind;
 
 /// What the user has said a document of plain text is.
 #[derive(Clone, Debug)]
 pub enum Documents {
-    /// Nothing, so each file's name and first lines show it.
+    /// The user has said nothing, so each file's name and first lines decide.
     Shown,
     /// A line, a block or a file.
     Framed(Framing),
@@ -36,43 +27,49 @@ impl From<Framing> for Documents {
 }
 
 /// The reader of a set of text files.
-pub(crate) struct Text {
+pub(crate) struct PlainText {
     pub documents: Documents,
     /// For [`Documents::Shown`], whether each file's name makes it one document.
     is_whole: Vec<bool>,
 }
 
-impl Text {
-    pub fn new(documents: Documents, objects: &[Object]) -> Text {
+impl PlainText {
+    pub fn new(documents: Documents, objects: &[Object]) -> PlainText {
         let shown = if matches!(documents, Documents::Shown) { objects } else { &[] };
-        let names: Vec<_> = shown.iter().map(Named::of).collect();
+        let names: Vec<_> = shown.iter().map(TextKind::of).collect();
         let count = |kind| names.iter().filter(|&&named| named == kind).count();
         // Among source code, a file with another name is a script or a licence, and no corpus.
-        let is_source_tree = count(Named::SourceCode) > count(Named::Unknown);
-        let is_whole = |named: &Named| match named {
-            Named::SourceCode => true,
-            Named::Plain => false,
-            Named::Unknown => is_source_tree,
+        let is_source_tree = count(TextKind::SourceCode) > count(TextKind::Unknown);
+        let is_whole = |named: &TextKind| match named {
+            TextKind::SourceCode => true,
+            TextKind::Plain => false,
+            TextKind::Unknown => is_source_tree,
         };
-        Text { documents, is_whole: names.iter().map(is_whole).collect() }
+        PlainText { documents, is_whole: names.iter().map(is_whole).collect() }
     }
 
     /// How the documents of a file are told apart, unless its first lines show otherwise.
-    pub fn cut(&self, file: usize) -> Cut {
+    pub fn cut(&self, file: usize) -> Boundaries {
         match self.documents {
-            Documents::Shown if self.is_whole[file] => Cut::Text(Framing::File),
-            Documents::Shown => Cut::Text(Framing::Line),
-            Documents::Framed(framing) => Cut::Text(framing),
-            Documents::Separated(_) => Cut::Separated,
+            Documents::Shown if self.is_whole[file] => Boundaries::Text(Framing::File),
+            Documents::Shown => Boundaries::Text(Framing::Line),
+            Documents::Framed(framing) => Boundaries::Text(framing),
+            Documents::Separated(_) => Boundaries::Separated,
         }
     }
 
-    /// How they are told apart in a file whose text starts with `head`, which is all of it if
+    /// How the documents are told apart in a file whose text starts with `head`, which is all of it if
     /// `is_all`. With `is_named`, the user has said that it is plain text.
     ///
     /// # Errors
     /// The file would be misread.
-    pub fn cut_of(&self, file: usize, head: &[u8], is_all: bool, is_named: bool) -> Result<Cut> {
+    pub fn cut_of(
+        &self,
+        file: usize,
+        head: &[u8],
+        is_all: bool,
+        is_named: bool,
+    ) -> Result<Boundaries> {
         let lines = if is_all { head } else { &head[..memchr::memrchr(b'\n', head).unwrap_or(0)] };
         let mut each_line = lines.split(|&byte| byte == b'\n');
         let refusal = match &self.documents {
@@ -80,12 +77,14 @@ impl Text {
             Documents::Separated(separator) => separator.refuse_inline(lines),
             Documents::Shown if self.is_whole[file] => {
                 let first = each_line.find(|line| !markers::bare(line).is_empty());
-                if first.is_some_and(articles::is_opening) {
-                    return Ok(Cut::Articles);
+                if first.is_some_and(markers::opens_article) {
+                    return Ok(Boundaries::Articles);
                 }
                 None
             }
-            Documents::Shown if each_line.any(articles::is_opening) => return Ok(Cut::Articles),
+            Documents::Shown if each_line.any(markers::opens_article) => {
+                return Ok(Boundaries::Articles);
+            }
             Documents::Shown if !is_named && starts_as_json(head) => Some(
                 Error::data("the file holds JSON, but is named as plain text")
                     .hint("pass `format=\"jsonl\"`, or `format=\"text\"` if it is meant as text"),
@@ -96,21 +95,23 @@ impl Text {
     }
 
     /// The `wanted` fields of a document that was found by `cut`.
-    pub fn decode(
-        &self,
-        cut: Cut,
-        bytes: &[u8],
-        wanted: &Fields,
-        limits: &Limits,
-    ) -> Result<Record> {
+    pub fn decode(&self, cut: Boundaries, bytes: &[u8], wanted: &Fields) -> Result<Record> {
         match (cut, &self.documents) {
-            (Cut::Articles, _) => return articles::decode(bytes, wanted),
-            (Cut::Text(Framing::Line), Documents::Shown) => {
-                markers::refuse(bytes).map_or(Ok(()), Err)?;
+            (Boundaries::Articles, _) => return articles::decode(bytes, wanted),
+            (Boundaries::Text(Framing::Line), Documents::Shown)
+                if let Some(error) = markers::refuse(bytes) =>
+            {
+                return Err(error);
             }
             _ => {}
         }
-        Ok(Format::Text.decode(bytes, wanted, limits)?.0)
+        // Files that were joined end to end have byte-order marks in the middle.
+        let text = utf8(bytes)?.trim_start_matches('\u{feff}');
+        let mut record = Record::with_capacity(2);
+        if wanted.contains("text") {
+            record.set("text", Value::Text(without_crlf(text)));
+        }
+        Ok(record)
     }
 }
 

@@ -1,6 +1,5 @@
 //! A folder that TensorFlow Datasets has prepared: its splits, their shards, and their features.
 
-mod features;
 mod split;
 
 use std::collections::HashMap;
@@ -8,16 +7,14 @@ use std::ops::Range;
 use std::path::Path;
 
 use feedmill_core::{Error, Place, Result, wording};
+use feedmill_storage::{Object, fetch_all, is_fatal};
 use serde_json::Value as Json;
 
-pub(crate) use self::features::Features;
 use crate::array_record::ArrayRecord;
-use crate::example::Payload;
+use crate::example::{Payload, TfdsFeatures};
 use crate::files::Files;
 use crate::opening::Reading;
-use crate::piece::is_fatal;
-use crate::scanner::tfrecord;
-use feedmill_storage::{Object, fetch_all};
+use crate::tfrecord;
 
 const INFO: &str = "dataset_info.json";
 const TEMPLATE: &str = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}";
@@ -34,7 +31,7 @@ pub enum Tfds {
 }
 
 /// What `dataset_info.json` says of one split.
-struct Split {
+struct TfdsSplit {
     name: String,
     shards: Vec<(String, u64)>,
     /// The bytes of its records, or 0.
@@ -56,14 +53,14 @@ fn number(json: &Json) -> Option<u64> {
     json.as_u64().or_else(|| json.as_str()?.parse().ok()).filter(|&number| number < 1 << 48)
 }
 
-impl Split {
-    fn all(info: &Json, format: &str) -> Result<Vec<Split>> {
-        let parse = |split| Split::parse(split, info["name"].as_str()?, format);
+impl TfdsSplit {
+    fn all(info: &Json, format: &str) -> Result<Vec<TfdsSplit>> {
+        let parse = |split| TfdsSplit::parse(split, info["name"].as_str()?, format);
         let splits = info["splits"].as_array().and_then(|all| all.iter().map(parse).collect());
         splits.ok_or_else(|| Error::data("this describes no splits"))
     }
 
-    fn parse(json: &Json, dataset: &str, format: &str) -> Option<Split> {
+    fn parse(json: &Json, dataset: &str, format: &str) -> Option<TfdsSplit> {
         let name = json["name"].as_str()?;
         let lengths = json["shardLengths"].as_array().map_or(&[][..], Vec::as_slice);
         let (count, width) = (lengths.len(), lengths.len().to_string().len().max(5));
@@ -77,7 +74,7 @@ impl Split {
             Some((template.replace("{SHARD_INDEX}", &format!("{at:0width$}")), number(length)?))
         };
         let shards = lengths.iter().enumerate().map(shard).collect::<Option<_>>()?;
-        Some(Split { name: name.into(), shards, bytes: number(&json["numBytes"]).unwrap_or(0) })
+        Some(TfdsSplit { name: name.into(), shards, bytes: number(&json["numBytes"]).unwrap_or(0) })
     }
 }
 
@@ -99,13 +96,15 @@ impl Tfds {
     pub fn slices(objects: &[Object], split: &str) -> Result<Vec<(String, Range<u64>)>> {
         let info = only_info(objects)?;
         let splits =
-            Split::all(&read_json(info)?, "").map_err(|error| error.in_file(&info.path))?;
+            TfdsSplit::all(&read_json(info)?, "").map_err(|error| error.in_file(&info.path))?;
         let mut slices = Vec::new();
         for (split, records) in select(&splits, Some(split))? {
             let mut end = 0;
             for (_, length) in &split.shards {
                 let own = records.start.max(end)..records.end.min(end + length);
-                slices.extend((!own.is_empty()).then(|| (split.name.clone(), own)));
+                if !own.is_empty() {
+                    slices.push((split.name.clone(), own));
+                }
                 end += length;
             }
         }
@@ -126,7 +125,7 @@ impl Tfds {
         if !matches!(format, "tfrecord" | "array_record") {
             return Err(faulty(&format!("there is no reader for TFDS's `{format}` format")));
         }
-        let splits = Split::all(&json, format).map_err(|error| error.in_file(&info.path))?;
+        let splits = TfdsSplit::all(&json, format).map_err(|error| error.in_file(&info.path))?;
         let mut shards = Vec::new();
         for (split, records) in select(&splits, split)? {
             let find = |(name, length): &(String, u64)| match beside(name) {
@@ -152,7 +151,7 @@ impl Tfds {
             return Err(faulty(&format!("the split `{}` has no records", split.unwrap_or("all"))));
         }
         let features = |object: &Object| {
-            Features::parse(&read_json(object)?).map_err(|error| error.in_file(&object.path))
+            TfdsFeatures::parse(&read_json(object)?).map_err(|error| error.in_file(&object.path))
         };
         let payload = beside("features.json").map(features).transpose()?;
         let payload = payload.map(Payload::Tfds);
@@ -181,7 +180,10 @@ fn only_info(objects: &[Object]) -> Result<&Object> {
 }
 
 /// Each split that `text` names, with the records of it.
-fn select<'a>(splits: &'a [Split], text: Option<&str>) -> Result<Vec<(&'a Split, Range<u64>)>> {
+fn select<'a>(
+    splits: &'a [TfdsSplit],
+    text: Option<&str>,
+) -> Result<Vec<(&'a TfdsSplit, Range<u64>)>> {
     let names = || splits.iter().map(|split| split.name.as_str());
     let choices = || format!("the splits are {}", wording::list(names(), "and"));
     if text.is_none() && splits.len() > 1 {
@@ -228,7 +230,8 @@ fn too_short(object: &Object, found: u64, length: u64) -> Error {
 }
 
 /// The bytes of a TFRecord shard that hold the records which are read.
-fn stretch((object, records, length): &TfdsShard) -> Result<(Object, Range<u64>)> {
+fn stretch(shard: &TfdsShard) -> Result<(Object, Range<u64>)> {
+    let (object, records, length) = shard;
     let offset = |record| match tfrecord::seek(object, record) {
         Ok((_, found)) if found < record => Err(too_short(object, found, *length)),
         found => found.map(|(offset, _)| offset).map_err(|error| error.in_file(&object.path)),

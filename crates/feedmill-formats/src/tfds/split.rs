@@ -28,7 +28,9 @@ fn term(text: &str) -> Option<Term<'_>> {
     let (bounds, unit) = match slice.strip_suffix(']')?.split_once(':') {
         Some((from, to)) => {
             let ((from, first), (to, second)) = (bound(from)?, bound(to)?);
-            (first.is_empty() || second.is_empty() || first == second).then_some(())?;
+            if !first.is_empty() && !second.is_empty() && first != second {
+                return None;
+            }
             ([from, to], if first.is_empty() { second } else { first })
         }
         None => match bound(slice.strip_suffix(']')?)? {

@@ -6,35 +6,37 @@ use std::fmt;
 use feedmill_core::{Array, DType, Element, Error, NameIndex, Record, Result, Value, with_items};
 use serde::{Deserialize, Serialize};
 
+use crate::items::number;
+
 /// One column.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Field {
+pub struct ShardField {
     /// The field's name.
     pub name: String,
     /// What it holds.
     #[serde(rename = "type")]
-    pub kind: Kind,
+    pub kind: FieldType,
 }
 
 /// What a column holds, beside nulls.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[expect(missing_docs, reason = "each stands for the `Value` of its name")]
-pub enum Kind {
+pub enum FieldType {
     Null,
     Bool,
     Int,
     Float,
     Text,
     Bytes,
-    /// Of one axis or more. An axis has no size if that varies.
+    /// An array of one axis or more. An axis has no size if that varies.
     Array {
         #[serde(with = "dtype_name")]
         dtype: DType,
         shape: Vec<Option<usize>>,
     },
-    List(Box<Kind>),
-    Record(Vec<Field>),
+    List(Box<FieldType>),
+    Record(Vec<ShardField>),
 }
 
 mod dtype_name {
@@ -55,17 +57,17 @@ mod dtype_name {
 const HELP: &str = "`cast` or `drop` the field, or write JSON lines, which take any mixture";
 
 /// The columns that hold all of `records`.
-pub fn fields_of(records: &[Record]) -> Result<Vec<Field>> {
+pub fn fields_of(records: &[Record]) -> Result<Vec<ShardField>> {
     let mut fields = Vec::new();
     records.iter().try_for_each(|record| widen_fields(&mut fields, record))?;
     Ok(fields)
 }
 
-fn widen_fields(fields: &mut Vec<Field>, record: &Record) -> Result<()> {
+fn widen_fields(fields: &mut Vec<ShardField>, record: &Record) -> Result<()> {
     let mut lookup = NameIndex::default();
     for (own, (name, value)) in record.iter().enumerate() {
-        let at = column_of(fields, (own, name), &mut lookup).unwrap_or_else(|| {
-            fields.push(Field { name: name.to_string(), kind: Kind::Null });
+        let at = column_of(fields, own, name, &mut lookup).unwrap_or_else(|| {
+            fields.push(ShardField { name: name.to_string(), kind: FieldType::Null });
             fields.len() - 1
         });
         fields[at].kind.widen(value).map_err(|error| error.within(format_args!("`{name}`")))?;
@@ -73,10 +75,11 @@ fn widen_fields(fields: &mut Vec<Field>, record: &Record) -> Result<()> {
     Ok(())
 }
 
-/// The column of the field that has this place in its record, which is mostly the same.
+/// The column of the field `name`. It is mostly the field's `own` place in its record.
 fn column_of(
-    fields: &[Field],
-    (own, name): (usize, &str),
+    fields: &[ShardField],
+    own: usize,
+    name: &str,
     lookup: &mut NameIndex,
 ) -> Option<usize> {
     match fields.get(own) {
@@ -86,11 +89,11 @@ fn column_of(
 }
 
 /// The values of `record` in the order of `fields`, each of exactly its column's type or null.
-pub fn conform(fields: &[Field], record: Record) -> Result<Vec<Value>> {
+pub fn conform(fields: &[ShardField], record: Record) -> Result<Vec<Value>> {
     let mut values = vec![Value::Null; fields.len()];
     let mut lookup = NameIndex::default();
     for (own, (name, value)) in record.into_iter().enumerate() {
-        let Some(at) = column_of(fields, (own, &name), &mut lookup) else {
+        let Some(at) = column_of(fields, own, &name, &mut lookup) else {
             let cause =
                 format!("the field `{name}` has no column, since the first records lack it");
             return Err(Error::data(cause).hint(HELP));
@@ -113,67 +116,65 @@ fn items(array: &Array) -> Vec<Value> {
     (0..length).map(item).collect()
 }
 
-/// An array without axes, as a plain number.
-pub(crate) fn number(array: &Array) -> Value {
-    with_items!(array.data(), items => match array.dtype() {
-        DType::Bool => Value::Bool(items[0].to_i64() != 0),
-        DType::F32 | DType::F64 => Value::Float(items[0].to_f64()),
-        _ => Value::Int(items[0].to_i64()),
-    })
-}
-
-impl Kind {
+impl FieldType {
     /// Makes room for `value`.
     fn widen(&mut self, value: &Value) -> Result<()> {
         match (&mut *self, value) {
             (_, Value::Array(array)) if array.shape().is_empty() => {
                 return self.widen(&number(array));
             }
-            (Kind::Null | Kind::Bool, Value::Bool(_)) => *self = Kind::Bool,
-            (Kind::Null | Kind::Int, Value::Int(_)) => *self = Kind::Int,
-            (Kind::Null | Kind::Int | Kind::Float, Value::Float(_)) => *self = Kind::Float,
-            (Kind::Null | Kind::Text, Value::Text(_)) => *self = Kind::Text,
-            (Kind::Null | Kind::Bytes, Value::Bytes(_)) => *self = Kind::Bytes,
-            (_, Value::Null) | (Kind::Float, Value::Int(_)) => {}
-            (Kind::Null, _) => {
+            (FieldType::Null | FieldType::Bool, Value::Bool(_)) => *self = FieldType::Bool,
+            (FieldType::Null | FieldType::Int, Value::Int(_)) => *self = FieldType::Int,
+            (FieldType::Null | FieldType::Int | FieldType::Float, Value::Float(_)) => {
+                *self = FieldType::Float
+            }
+            (FieldType::Null | FieldType::Text, Value::Text(_)) => *self = FieldType::Text,
+            (FieldType::Null | FieldType::Bytes, Value::Bytes(_)) => *self = FieldType::Bytes,
+            (_, Value::Null) | (FieldType::Float, Value::Int(_)) => {}
+            (FieldType::Null, _) => {
                 *self = match value {
                     Value::Array(array) => {
                         let shape = array.shape().iter().copied().map(Some).collect();
-                        Kind::Array { dtype: array.dtype(), shape }
+                        FieldType::Array { dtype: array.dtype(), shape }
                     }
-                    Value::Record(_) => Kind::Record(Vec::new()),
-                    _ => Kind::List(Box::new(Kind::Null)),
+                    Value::Record(_) => FieldType::Record(Vec::new()),
+                    _ => FieldType::List(Box::new(FieldType::Null)),
                 };
                 return self.widen(value);
             }
-            (Kind::Array { dtype, shape }, Value::Array(array))
+            (FieldType::Array { dtype, shape }, Value::Array(array))
                 if shape.len() == array.shape().len() =>
             {
                 *dtype = if array.data().is_empty() { *dtype } else { dtype.common(array.dtype()) };
-                let sizes = shape.iter_mut().zip(array.shape());
-                sizes.for_each(|(axis, size)| *axis = axis.filter(|known| known == size));
+                for (axis, size) in shape.iter_mut().zip(array.shape()) {
+                    axis.take_if(|known| known != size);
+                }
             }
-            (Kind::Array { shape, .. }, Value::List(items)) if items.is_empty() => shape[0] = None,
-            (Kind::Array { dtype, shape }, Value::List(_)) => {
-                let number = Kind::of_number(*dtype);
-                *self = shape.iter().fold(number, |item, _| Kind::List(Box::new(item)));
+            (FieldType::Array { shape, .. }, Value::List(items)) if items.is_empty() => {
+                shape[0] = None
+            }
+            (FieldType::Array { dtype, shape }, Value::List(_)) => {
+                let number = FieldType::of_number(*dtype);
+                *self = shape.iter().fold(number, |item, _| FieldType::List(Box::new(item)));
                 return self.widen(value);
             }
-            (Kind::List(item), Value::List(all)) => all.iter().try_for_each(|v| item.widen(v))?,
-            (Kind::List(item), Value::Array(array)) => {
+            (FieldType::List(item), Value::List(all)) => {
+                all.iter().try_for_each(|v| item.widen(v))?
+            }
+            (FieldType::List(item), Value::Array(array)) => {
                 items(array).iter().try_for_each(|value| item.widen(value))?;
             }
-            (Kind::Record(fields), Value::Record(record)) => widen_fields(fields, record)?,
+            (FieldType::Record(fields), Value::Record(record)) => widen_fields(fields, record)?,
             _ => return Err(self.misfit(value)),
         }
         Ok(())
     }
 
-    fn of_number(dtype: DType) -> Kind {
+    fn of_number(dtype: DType) -> FieldType {
         match dtype {
-            DType::Bool => Kind::Bool,
-            DType::F32 | DType::F64 => Kind::Float,
-            _ => Kind::Int,
+            DType::Bool => FieldType::Bool,
+            DType::F32 | DType::F64 => FieldType::Float,
+            _ => FieldType::Int,
         }
     }
 
@@ -182,15 +183,15 @@ impl Kind {
         match (self, value) {
             (_, Value::Array(array)) if array.shape().is_empty() => self.conform(number(&array)),
             (_, value @ Value::Null)
-            | (Kind::Bool, value @ Value::Bool(_))
-            | (Kind::Int, value @ Value::Int(_))
-            | (Kind::Float, value @ Value::Float(_))
-            | (Kind::Text, value @ Value::Text(_))
-            | (Kind::Bytes, value @ Value::Bytes(_)) => Ok(value),
-            (Kind::Float, Value::Int(n)) if n.unsigned_abs() <= 1 << 53 => {
+            | (FieldType::Bool, value @ Value::Bool(_))
+            | (FieldType::Int, value @ Value::Int(_))
+            | (FieldType::Float, value @ Value::Float(_))
+            | (FieldType::Text, value @ Value::Text(_))
+            | (FieldType::Bytes, value @ Value::Bytes(_)) => Ok(value),
+            (FieldType::Float, Value::Int(n)) if n.unsigned_abs() <= 1 << 53 => {
                 Ok(Value::Float(n as f64))
             }
-            (Kind::Array { dtype, shape }, value @ (Value::Array(_) | Value::List(_)))
+            (FieldType::Array { dtype, shape }, value @ (Value::Array(_) | Value::List(_)))
                 if value.is_numeric() =>
             {
                 let array = value.into_array()?;
@@ -208,11 +209,11 @@ impl Kind {
                     Err(self.misfit(&array.into()))
                 }
             }
-            (Kind::List(_), Value::Array(array)) => self.conform(Value::List(items(&array))),
-            (Kind::List(item), Value::List(all)) => {
+            (FieldType::List(_), Value::Array(array)) => self.conform(Value::List(items(&array))),
+            (FieldType::List(item), Value::List(all)) => {
                 all.into_iter().map(|v| item.conform(v)).collect::<Result<_>>().map(Value::List)
             }
-            (Kind::Record(fields), Value::Record(record)) => {
+            (FieldType::Record(fields), Value::Record(record)) => {
                 conform(fields, record).map(Value::List)
             }
             (_, value) => Err(self.misfit(&value)),
@@ -226,18 +227,18 @@ impl Kind {
     }
 }
 
-impl fmt::Display for Kind {
+impl fmt::Display for FieldType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Kind::Null => f.write_str("nulls"),
-            Kind::Bool => f.write_str("truth values"),
-            Kind::Int => f.write_str("whole numbers"),
-            Kind::Float => f.write_str("floats"),
-            Kind::Text => f.write_str("text"),
-            Kind::Bytes => f.write_str("bytes"),
-            Kind::Array { dtype, shape } => write!(f, "{}-D arrays of {dtype}", shape.len()),
-            Kind::List(item) => write!(f, "lists of {item}"),
-            Kind::Record(_) => f.write_str("nested records"),
+            FieldType::Null => f.write_str("nulls"),
+            FieldType::Bool => f.write_str("truth values"),
+            FieldType::Int => f.write_str("whole numbers"),
+            FieldType::Float => f.write_str("floats"),
+            FieldType::Text => f.write_str("text"),
+            FieldType::Bytes => f.write_str("bytes"),
+            FieldType::Array { dtype, shape } => write!(f, "{}-D arrays of {dtype}", shape.len()),
+            FieldType::List(item) => write!(f, "lists of {item}"),
+            FieldType::Record(_) => f.write_str("nested records"),
         }
     }
 }

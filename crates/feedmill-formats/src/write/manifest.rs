@@ -5,10 +5,10 @@ use std::path::Path;
 
 use feedmill_core::wording::{count, thousands};
 use feedmill_core::{Error, Result};
+use feedmill_storage::Object;
 use serde::{Deserialize, Serialize};
 
-use super::{Field, ShardFormat};
-use feedmill_storage::Object;
+use super::{ShardField, ShardFormat};
 
 /// How the names of a data set's own files start. Arrow and Spark pass over a name that starts with
 /// an underscore, and `datasets` over an extension that it does not know.
@@ -27,8 +27,8 @@ pub struct Manifest {
     pub complete: bool,
     /// The shards' format.
     pub format: ShardFormat,
-    /// Their columns.
-    pub fields: Vec<Field>,
+    /// The shards' columns.
+    pub fields: Vec<ShardField>,
     /// The tokenizer, if `input_ids` holds whole documents as it encoded them.
     pub tokens: Option<Tokens>,
     /// What the writer needs to know its own work again. Readers pass over it.
@@ -49,7 +49,7 @@ pub struct Tokens {
 /// Some records, in one file or in a few for each field.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Shard {
-    /// How many.
+    /// How many records it holds.
     pub records: u64,
     /// Its files.
     pub files: Vec<ShardFile>,
@@ -85,8 +85,12 @@ impl ShardFile {
 }
 
 impl Manifest {
-    /// That of a data set which has no shard yet.
-    pub fn new(format: ShardFormat, fields: Vec<Field>, recipe: serde_json::Value) -> Manifest {
+    /// The manifest of a data set which has no shard yet.
+    pub fn new(
+        format: ShardFormat,
+        fields: Vec<ShardField>,
+        recipe: serde_json::Value,
+    ) -> Manifest {
         let (complete, tokens, shards) = (false, None, Vec::new());
         Manifest { version: VERSION, complete, format, fields, tokens, recipe, shards }
     }
@@ -126,7 +130,7 @@ pub struct Written {
 }
 
 impl Written {
-    /// Finds the data sets among `objects`, and takes their manifests out of these.
+    /// Finds the data sets among `objects`, and takes their manifests out of that list.
     ///
     /// # Errors
     /// A data set is unfinished or too new, or a shard of it is missing or of another size.

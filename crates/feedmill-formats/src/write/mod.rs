@@ -14,8 +14,7 @@ use std::io::Write;
 use feedmill_core::{Error, Record, Result, Value};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::kind::number;
-pub use self::kind::{Field, Kind};
+pub use self::kind::{FieldType, ShardField};
 pub use self::manifest::{MANIFEST, Manifest, OWN_FILES, Shard, ShardFile, Tokens, Written};
 #[cfg(feature = "tables")]
 pub(crate) use self::parquet::AXIS;
@@ -28,9 +27,9 @@ pub enum ShardFormat {
     Parquet,
     /// A JSON object a line.
     JsonLines,
-    /// The same in gzip.
+    /// JSON lines in gzip.
     GzipJsonLines,
-    /// The same in zstd.
+    /// JSON lines in zstd.
     ZstdJsonLines,
     /// Numbers only, in an array for each field.
     Npy,
@@ -44,13 +43,6 @@ const FORMATS: [(ShardFormat, &str); 5] = [
     (ShardFormat::Npy, "npy"),
 ];
 
-impl ShardFormat {
-    /// The names that `format=` takes.
-    pub fn names() -> impl Iterator<Item = &'static str> {
-        FORMATS.iter().map(|(_, name)| *name)
-    }
-}
-
 impl From<ShardFormat> for &'static str {
     fn from(format: ShardFormat) -> &'static str {
         FORMATS[format as usize].1
@@ -63,7 +55,7 @@ impl std::str::FromStr for ShardFormat {
     fn from_str(name: &str) -> Result<ShardFormat> {
         let found = FORMATS.iter().find(|(_, other)| *other == name);
         found.map(|(format, _)| *format).ok_or_else(|| {
-            let names = feedmill_core::wording::list(FORMATS.map(|(_, name)| name), "or");
+            let names = feedmill_core::wording::list(ShardFormat::names(), "or");
             Error::recipe(format!("the format to write is {names}, not {name:?}"))
         })
     }
@@ -78,13 +70,18 @@ impl TryFrom<String> for ShardFormat {
 }
 
 impl ShardFormat {
+    /// The names that `format=` takes.
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        FORMATS.iter().map(|(_, name)| *name)
+    }
+
     /// The name that `format=` takes, which is also the shards' extension.
     pub fn name(self) -> &'static str {
         self.into()
     }
 
     /// The columns that all shards get, judged by a `sample` of the records. JSON has none.
-    pub fn fields(self, sample: &[Record]) -> Result<Vec<Field>> {
+    pub fn fields(self, sample: &[Record]) -> Result<Vec<ShardField>> {
         match self {
             #[cfg(feature = "tables")]
             ShardFormat::Parquet => kind::fields_of(sample).and_then(parquet::check),
@@ -99,27 +96,29 @@ impl ShardFormat {
 /// A shard that is being filled, in memory.
 pub struct Encoder<'a> {
     format: ShardFormat,
-    fields: &'a [Field],
-    content: Content<'a>,
+    fields: &'a [ShardField],
+    content: ShardContent<'a>,
     records: u64,
     weight: u64,
 }
 
-enum Content<'a> {
+enum ShardContent<'a> {
     #[cfg(feature = "tables")]
-    Parquet(Box<parquet::Table<'a>>),
+    Parquet(Box<parquet::ParquetWriter<'a>>),
     Lines(Vec<u8>),
-    Npy(npy::Columns<'a>),
+    Npy(npy::NpyWriter<'a>),
 }
 
 impl<'a> Encoder<'a> {
     /// An empty shard, with the `fields` that [`ShardFormat::fields`] gave.
-    pub fn new(format: ShardFormat, fields: &'a [Field]) -> Encoder<'a> {
+    pub fn new(format: ShardFormat, fields: &'a [ShardField]) -> Encoder<'a> {
         let content = match format {
             #[cfg(feature = "tables")]
-            ShardFormat::Parquet => Content::Parquet(Box::new(parquet::Table::new(fields))),
-            ShardFormat::Npy => Content::Npy(npy::Columns::new(fields)),
-            _ => Content::Lines(Vec::new()),
+            ShardFormat::Parquet => {
+                ShardContent::Parquet(Box::new(parquet::ParquetWriter::new(fields)))
+            }
+            ShardFormat::Npy => ShardContent::Npy(npy::NpyWriter::new(fields)),
+            _ => ShardContent::Lines(Vec::new()),
         };
         Encoder { format, fields, content, records: 0, weight: 0 }
     }
@@ -135,12 +134,13 @@ impl<'a> Encoder<'a> {
     /// The record does not fit the fields, or the format.
     pub fn push(&mut self, record: Record) -> Result<()> {
         let weight = record.weight() + 4 * record.iter().len() + 1;
-        (self.records, self.weight) = (self.records + 1, self.weight + weight as u64);
+        self.records += 1;
+        self.weight += weight as u64;
         match &mut self.content {
             #[cfg(feature = "tables")]
-            Content::Parquet(table) => table.push(kind::conform(self.fields, record)?, weight),
-            Content::Npy(columns) => columns.push(kind::conform(self.fields, record)?),
-            Content::Lines(lines) => {
+            ShardContent::Parquet(table) => table.push(kind::conform(self.fields, record)?, weight),
+            ShardContent::Npy(columns) => columns.push(kind::conform(self.fields, record)?),
+            ShardContent::Lines(lines) => {
                 refuse_bytes(&record)?;
                 json::write_record(lines, &record).map_err(failed)?;
                 lines.push(b'\n');
@@ -154,9 +154,9 @@ impl<'a> Encoder<'a> {
         let single = |content| (vec![(self.format.name().to_owned(), content)], Vec::new());
         let (files, marks) = match self.content {
             #[cfg(feature = "tables")]
-            Content::Parquet(table) => single(table.finish()?),
-            Content::Lines(lines) => single(compress(self.format, lines).map_err(failed)?),
-            Content::Npy(columns) => columns.finish(),
+            ShardContent::Parquet(table) => single(table.finish()?),
+            ShardContent::Lines(lines) => single(compress(self.format, lines).map_err(failed)?),
+            ShardContent::Npy(columns) => columns.finish(),
         };
         let describe = |(end, content): (String, Vec<u8>)| {
             (ShardFile { name: format!("{stem}.{end}"), bytes: content.len() as u64 }, content)
@@ -171,7 +171,7 @@ fn failed(error: impl std::fmt::Display) -> Error {
 }
 
 fn compress(format: ShardFormat, lines: Vec<u8>) -> std::io::Result<Vec<u8>> {
-    // In parts, because a shard takes seconds and Ctrl-C should not wait for it.
+    // The lines go in parts, because a shard takes seconds and Ctrl-C should not wait for it.
     let feed = |packer: &mut dyn Write| {
         let go_on = || feedmill_storage::poll().map_err(std::io::Error::other);
         lines.chunks(1 << 20).try_for_each(|part| go_on().and_then(|()| packer.write_all(part)))

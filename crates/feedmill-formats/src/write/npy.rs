@@ -5,11 +5,11 @@
 
 use feedmill_core::{DType, Data, Error, Result, Value};
 
-use super::{Field, Kind};
-use crate::npy::{HEADER_BYTES, header, to_bytes};
+use super::{FieldType, ShardField};
+use crate::npy_header::{HEADER_BYTES, header, to_bytes};
 
-/// A shard has a mark for about this many records, but no more marks than the second number.
-const MARKS: (usize, usize) = (2048, 1024);
+const RECORDS_PER_MARK: usize = 2048;
+const MOST_MARKS: usize = 1024;
 
 /// With more axes, a shape might not fit the header.
 const MOST_AXES: usize = 8;
@@ -25,24 +25,26 @@ pub fn endings(field: &str) -> [String; 2] {
 }
 
 /// The type and the axes in which a field's values are stored.
-pub fn layout(kind: &Kind) -> Option<(DType, Vec<Option<usize>>)> {
+pub fn layout(kind: &FieldType) -> Option<(DType, Vec<Option<usize>>)> {
     match kind {
-        Kind::Bool => Some((DType::Bool, Vec::new())),
-        Kind::Int => Some((DType::I64, Vec::new())),
-        Kind::Float => Some((DType::F64, Vec::new())),
-        Kind::Array { dtype, shape } => Some((*dtype, shape.clone())),
-        Kind::List(item) => layout(item).map(|(dtype, axes)| (dtype, [vec![None], axes].concat())),
+        FieldType::Bool => Some((DType::Bool, Vec::new())),
+        FieldType::Int => Some((DType::I64, Vec::new())),
+        FieldType::Float => Some((DType::F64, Vec::new())),
+        FieldType::Array { dtype, shape } => Some((*dtype, shape.clone())),
+        FieldType::List(item) => {
+            layout(item).map(|(dtype, axes)| (dtype, [vec![None], axes].concat()))
+        }
         _ => None,
     }
 }
 
 /// The fields with lists of numbers as arrays. Refuses what is no number.
-pub fn as_arrays(fields: Vec<Field>) -> Result<Vec<Field>> {
-    let convert = |Field { name, kind }| {
+pub fn as_arrays(fields: Vec<ShardField>) -> Result<Vec<ShardField>> {
+    let convert = |ShardField { name, kind }| {
         let cause = match layout(&kind) {
-            Some((_, shape)) if shape.is_empty() => return Ok(Field { name, kind }),
+            Some((_, shape)) if shape.is_empty() => return Ok(ShardField { name, kind }),
             Some((dtype, shape)) if shape.len() <= MOST_AXES && !shape[1..].contains(&None) => {
-                return Ok(Field { name, kind: Kind::Array { dtype, shape } });
+                return Ok(ShardField { name, kind: FieldType::Array { dtype, shape } });
             }
             Some(_) => format!("`{name}` holds {kind}, and in `.npy` only the first axis can vary"),
             None => format!("`{name}` holds {kind}, and `.npy` is for numbers"),
@@ -56,7 +58,7 @@ pub fn as_arrays(fields: Vec<Field>) -> Result<Vec<Field>> {
     fields.into_iter().map(convert).collect()
 }
 
-struct Column<'a> {
+struct NpyColumnWriter<'a> {
     name: &'a str,
     dtype: DType,
     shape: Vec<Option<usize>>,
@@ -66,24 +68,31 @@ struct Column<'a> {
     offsets: Vec<i64>,
 }
 
-pub struct Columns<'a> {
-    columns: Vec<Column<'a>>,
+pub struct NpyWriter<'a> {
+    columns: Vec<NpyColumnWriter<'a>>,
     /// The bytes before each record and after the last, with one more for each record.
     positions: Vec<u64>,
 }
 
-impl<'a> Columns<'a> {
-    pub fn new(fields: &'a [Field]) -> Columns<'a> {
-        let column = |Field { name, kind }: &'a Field| {
+impl<'a> NpyWriter<'a> {
+    pub fn new(fields: &'a [ShardField]) -> NpyWriter<'a> {
+        let column = |ShardField { name, kind }: &'a ShardField| {
             let (dtype, shape) = layout(kind)?;
-            Some(Column { name, dtype, shape, bytes: vec![0; HEADER_BYTES], offsets: vec![0] })
+            Some(NpyColumnWriter {
+                name,
+                dtype,
+                shape,
+                bytes: vec![0; HEADER_BYTES],
+                offsets: vec![0],
+            })
         };
-        Columns { columns: fields.iter().filter_map(column).collect(), positions: vec![0] }
+        NpyWriter { columns: fields.iter().filter_map(column).collect(), positions: vec![0] }
     }
 
     /// Adds a row of conformed values.
     pub fn push(&mut self, row: Vec<Value>) -> Result<()> {
-        for (Column { name, shape, bytes, offsets, .. }, value) in self.columns.iter_mut().zip(row)
+        for (NpyColumnWriter { name, shape, bytes, offsets, .. }, value) in
+            self.columns.iter_mut().zip(row)
         {
             let refuse = |cause: String| Error::data(cause).hint("Parquet can hold that");
             let array = value.into_array();
@@ -97,7 +106,11 @@ impl<'a> Columns<'a> {
             to_bytes(array.data(), bytes);
             let length = array.shape().first().copied();
             offsets.extend(length.map(|length| offsets[offsets.len() - 1] + length as i64));
-            shape.iter_mut().take(1).for_each(|axis| *axis = axis.filter(|_| *axis == length));
+            if let Some(axis) = shape.first_mut()
+                && *axis != length
+            {
+                *axis = None;
+            }
         }
         let stored = self.columns.iter().map(|column| column.bytes.len() - HEADER_BYTES);
         self.positions.push((stored.sum::<usize>() + self.positions.len()) as u64);
@@ -108,7 +121,7 @@ impl<'a> Columns<'a> {
     pub fn finish(self) -> (Vec<(String, Vec<u8>)>, Vec<u64>) {
         let (records, mut files) = (self.positions.len() - 1, Vec::new());
         let count = self.columns.len();
-        for Column { name, dtype, shape, mut bytes, offsets } in self.columns {
+        for NpyColumnWriter { name, dtype, shape, mut bytes, offsets } in self.columns {
             let ([values_name, offsets_name], is_ragged) = (endings(name), shape.contains(&None));
             let first = if is_ragged { offsets[records] as usize } else { records };
             let shape: Vec<_> = [first].into_iter().chain(shape.into_iter().flatten()).collect();
@@ -120,8 +133,11 @@ impl<'a> Columns<'a> {
                 files.push((offsets_name, bytes));
             }
         }
-        let runs =
-            if files.len() == count { 1 } else { (records / MARKS.0).clamp(1, MARKS.1) as u64 };
+        let runs = if files.len() == count {
+            1
+        } else {
+            (records / RECORDS_PER_MARK).clamp(1, MOST_MARKS) as u64
+        };
         let step = self.positions[records].div_ceil(runs);
         let mark = |run| self.positions[..records].partition_point(|&at| at < run * step) as u64;
         (files, (1..runs).map(mark).collect())

@@ -14,7 +14,7 @@ use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
-use super::{Field, Kind, failed};
+use super::{FieldType, ShardField, failed};
 
 /// The bytes of values in a row group, which is what a reader's shuffle moves as one.
 const GROUP_BYTES: usize = 4 << 20;
@@ -26,33 +26,35 @@ pub const AXIS: &str = "feedmill.axis";
 const MOST_RECORD_BYTES: usize = 1 << 30;
 
 /// Refuses what Parquet cannot hold.
-pub fn check(fields: Vec<Field>) -> Result<Vec<Field>> {
-    fn is_hollow(kind: &Kind) -> bool {
+pub fn check(fields: Vec<ShardField>) -> Result<Vec<ShardField>> {
+    fn is_hollow(kind: &FieldType) -> bool {
         match kind {
-            Kind::List(item) => is_hollow(item),
-            Kind::Record(fields) => fields.is_empty() || fields.iter().any(|f| is_hollow(&f.kind)),
+            FieldType::List(item) => is_hollow(item),
+            FieldType::Record(fields) => {
+                fields.is_empty() || fields.iter().any(|f| is_hollow(&f.kind))
+            }
             _ => false,
         }
     }
     let cause = match fields.iter().find(|field| is_hollow(&field.kind)) {
-        Some(Field { name, .. }) => format!("`{name}` holds a nested record without fields"),
+        Some(ShardField { name, .. }) => format!("`{name}` holds a nested record without fields"),
         None if fields.is_empty() => "the records have no fields".into(),
         None => return Ok(fields),
     };
     Err(Error::recipe(format!("{cause}, which Parquet has no form for")).hint("write JSON lines"))
 }
 
-pub struct Table<'a> {
-    fields: &'a [Field],
+pub struct ParquetWriter<'a> {
+    fields: &'a [ShardField],
     writer: Option<ArrowWriter<Vec<u8>>>,
     /// The rows of the open group, and their weight.
     rows: Vec<Value>,
     weight: usize,
 }
 
-impl<'a> Table<'a> {
-    pub fn new(fields: &'a [Field]) -> Table<'a> {
-        Table { fields, writer: None, rows: Vec::new(), weight: 0 }
+impl<'a> ParquetWriter<'a> {
+    pub fn new(fields: &'a [ShardField]) -> ParquetWriter<'a> {
+        ParquetWriter { fields, writer: None, rows: Vec::new(), weight: 0 }
     }
 
     /// Adds a row of conformed values.
@@ -94,7 +96,7 @@ fn nulls(values: &[Value]) -> Option<NullBuffer> {
 }
 
 /// `rows` are null, or lists with a value for each field.
-fn structs(fields: &[Field], rows: Vec<Value>) -> Result<StructArray> {
+fn structs(fields: &[ShardField], rows: Vec<Value>) -> Result<StructArray> {
     let (nulls, mut columns) = (nulls(&rows), vec![Vec::new(); fields.len()]);
     for row in rows {
         let mut values =
@@ -103,14 +105,14 @@ fn structs(fields: &[Field], rows: Vec<Value>) -> Result<StructArray> {
     }
     let arrays = fields.iter().zip(columns).map(|(field, values)| column(&field.kind, values));
     let arrays = arrays.collect::<Result<Vec<_>>>()?;
-    let describe = |(field, array): (&Field, &ArrayRef)| {
+    let describe = |(field, array): (&ShardField, &ArrayRef)| {
         arrow_schema::Field::new(&field.name, array.data_type().clone(), true)
     };
     StructArray::try_new(fields.iter().zip(&arrays).map(describe).collect(), arrays, nulls)
         .map_err(failed)
 }
 
-fn column(kind: &Kind, values: Vec<Value>) -> Result<ArrayRef> {
+fn column(kind: &FieldType, values: Vec<Value>) -> Result<ArrayRef> {
     macro_rules! plain {
         ($array:ty, $variant:ident($item:pat) => $take:expr) => {{
             let take = |value| if let Value::$variant($item) = value { Some($take) } else { None };
@@ -118,15 +120,15 @@ fn column(kind: &Kind, values: Vec<Value>) -> Result<ArrayRef> {
         }};
     }
     Ok(match kind {
-        Kind::Null => Arc::new(NullArray::new(values.len())),
-        Kind::Bool => plain!(BooleanArray, Bool(truth) => truth),
-        Kind::Int => plain!(Int64Array, Int(number) => number),
-        Kind::Float => plain!(Float64Array, Float(number) => number),
-        Kind::Text => plain!(StringArray, Text(text) => text),
-        Kind::Bytes => plain!(BinaryArray, Bytes(bytes) => bytes),
-        Kind::Array { dtype, shape } => arrays(*dtype, shape.len(), &values)?,
-        Kind::Record(fields) => Arc::new(structs(fields, values)?),
-        Kind::List(item) => {
+        FieldType::Null => Arc::new(NullArray::new(values.len())),
+        FieldType::Bool => plain!(BooleanArray, Bool(truth) => truth),
+        FieldType::Int => plain!(Int64Array, Int(number) => number),
+        FieldType::Float => plain!(Float64Array, Float(number) => number),
+        FieldType::Text => plain!(StringArray, Text(text) => text),
+        FieldType::Bytes => plain!(BinaryArray, Bytes(bytes) => bytes),
+        FieldType::Array { dtype, shape } => arrays(*dtype, shape.len(), &values)?,
+        FieldType::Record(fields) => Arc::new(structs(fields, values)?),
+        FieldType::List(item) => {
             let (nulls, mut lengths, mut all) = (nulls(&values), Vec::new(), Vec::new());
             for value in values {
                 let items = if let Value::List(items) = value { items } else { Vec::new() };
@@ -155,7 +157,9 @@ fn arrays(dtype: DType, rank: usize, values: &[Value]) -> Result<ArrayRef> {
     let (mut data, mut lengths) = (Data::with_capacity(dtype, 0), vec![Vec::new(); rank]);
     for value in values {
         let Value::Array(array) = value else {
-            lengths.iter_mut().take(1).for_each(|outermost| outermost.push(0));
+            if let Some(outermost) = lengths.first_mut() {
+                outermost.push(0);
+            }
             continue;
         };
         data.extend_from(array.data())?;

@@ -8,11 +8,8 @@ use std::path::{Path, PathBuf};
 use feedmill_core::{Error, Result};
 use sha2::{Digest, Sha256};
 
-use super::settings::Settings;
+use super::settings::HubSettings;
 use crate::expand_home;
-
-/// Stands for the scheme and host of every publisher.
-const ENDPOINT: &str = "FEEDMILL_ASSETS_ENDPOINT";
 
 /// A published file.
 pub struct Asset<'a> {
@@ -31,15 +28,16 @@ pub struct Asset<'a> {
 }
 
 /// Where assets are looked for.
-struct Places {
+struct AssetSettings {
     folders: Vec<PathBuf>,
     cache: PathBuf,
+    /// A mirror that replaces the scheme and host of every publisher.
     endpoint: Option<String>,
-    network: Settings,
+    network: HubSettings,
 }
 
-impl Places {
-    fn from_env() -> Places {
+impl AssetSettings {
+    fn from_env() -> AssetSettings {
         let var = |name: &str| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
         let expand = |path: &Path| PathBuf::from(expand_home(&path.to_string_lossy()));
         let folder = |name: &str| var(name).map(|path| expand(path.as_ref()));
@@ -47,12 +45,12 @@ impl Places {
             folder("XDG_CACHE_HOME").unwrap_or_else(|| expand("~/.cache".as_ref())).join("feedmill")
         });
         let folders = var("FEEDMILL_ASSETS");
-        Places {
+        AssetSettings {
             folders: folders.iter().flat_map(std::env::split_paths).map(|f| expand(&f)).collect(),
             cache: cache.join("assets"),
-            endpoint: var(ENDPOINT),
+            endpoint: var("FEEDMILL_ASSETS_ENDPOINT"),
             // The hub's token is for the hub alone.
-            network: Settings { token: None, ..Settings::from_env() },
+            network: HubSettings { token: None, ..HubSettings::from_env() },
         }
     }
 }
@@ -63,12 +61,9 @@ impl Asset<'_> {
     /// # Errors
     /// It is nowhere on this machine, and cannot be downloaded.
     pub fn read(&self) -> Result<(PathBuf, Vec<u8>)> {
-        self.read_from(&Places::from_env())
-    }
-
-    fn read_from(&self, places: &Places) -> Result<(PathBuf, Vec<u8>)> {
-        let cached = places.cache.join(self.file);
-        let mut paths = places.folders.iter().map(|folder| folder.join(self.file));
+        let settings = &AssetSettings::from_env();
+        let cached = settings.cache.join(self.file);
+        let mut paths = settings.folders.iter().map(|folder| folder.join(self.file));
         if let Some(path) = paths.find(|path| path.is_file()) {
             return match std::fs::read(&path) {
                 Ok(bytes) => Ok((path, bytes)),
@@ -79,11 +74,11 @@ impl Asset<'_> {
             return Ok((cached, bytes));
         }
         let Asset { file, site, path, content, .. } = self;
-        let folder = match places.folders.first() {
+        let folder = match settings.folders.first() {
             Some(folder) => folder.display().to_string(),
             None => "a folder that FEEDMILL_ASSETS names".into(),
         };
-        let bytes = self.fetch(places, &cached).map_err(|cause| {
+        let bytes = self.fetch(settings, &cached).map_err(|cause| {
             Error::recipe(format!("cannot get `{file}`: {cause}"))
                 .with_help(format!("save {content} from {site}/{path} as `{file}` in {folder}"))
         })?;
@@ -100,53 +95,30 @@ impl Asset<'_> {
     }
 
     #[cfg(not(feature = "hub"))]
-    fn fetch(&self, places: &Places, _: &Path) -> Result<Vec<u8>, String> {
-        let _ = (&places.endpoint, &places.network);
+    fn fetch(&self, settings: &AssetSettings, _: &Path) -> Result<Vec<u8>, String> {
+        let _ = (&settings.endpoint, &settings.network);
         Err("this build cannot download".into())
     }
 
     #[cfg(feature = "hub")]
-    fn fetch(&self, places: &Places, cached: &Path) -> Result<Vec<u8>, String> {
-        if places.network.offline {
+    fn fetch(&self, settings: &AssetSettings, cached: &Path) -> Result<Vec<u8>, String> {
+        if settings.network.offline {
             return Err("HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE forbids a download".into());
         }
-        let site = places.endpoint.as_deref().map_or(self.site, |e| e.trim().trim_end_matches('/'));
-        let bytes = (self.prepare)(download(&format!("{site}/{}", self.path), &places.network)?)
+        let site =
+            settings.endpoint.as_deref().map_or(self.site, |e| e.trim().trim_end_matches('/'));
+        // The limit is many times the largest asset.
+        let download =
+            super::http::get(format!("{site}/{}", self.path), &settings.network, 64 << 20);
+        let download =
+            download.map_err(|it| format!("{}: {}", super::http::host(site), it.cause))?;
+        let bytes = (self.prepare)(download)
             .and_then(|bytes| self.check(&bytes).map(|()| bytes))
             .map_err(|cause| format!("the download is not that file: {cause}"))?;
         super::cache::write::write_whole(cached, &bytes).map_err(|error| {
-            let cache = places.cache.display();
+            let cache = settings.cache.display();
             format!("cannot write to the cache at {cache}, which FEEDMILL_CACHE can move: {error}")
         })?;
         Ok(bytes)
     }
-}
-
-#[cfg(feature = "hub")]
-fn download(url: &str, settings: &Settings) -> Result<Vec<u8>, String> {
-    use super::error::Kind;
-
-    /// Many times the largest asset.
-    const MOST_BYTES: u64 = 64 << 20;
-
-    let client = super::http::Client::new(settings);
-    let attempt = || {
-        let mut answer = client.request(&ureq::http::Method::GET, url, ENDPOINT)?;
-        let (host, cause) = (answer.host, format!("it answers HTTP {}", answer.status));
-        match answer.status {
-            200 => match answer.body.with_config().limit(MOST_BYTES).read_to_vec() {
-                Ok(bytes) => Ok(bytes),
-                Err(error @ ureq::Error::BodyExceedsLimit(_)) => {
-                    Err(Kind::Protocol { host, cause: error.to_string() })
-                }
-                Err(error) => Err(Kind::Network { host, cause: error.to_string() }),
-            },
-            408 | 429 | 500..=599 => Err(Kind::Network { host, cause }),
-            _ => Err(Kind::Protocol { host, cause }),
-        }
-    };
-    settings.retrying(attempt).map_err(|kind| match kind {
-        Kind::Protocol { host, cause } => format!("{host}: {cause}"),
-        other => other.to_string(),
-    })
 }

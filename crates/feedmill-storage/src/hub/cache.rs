@@ -9,14 +9,14 @@
 //!     .not_served/<commit>/<file>     empty: a mirror answered 404 without saying why
 //! ```
 //!
-//! The last is Feedmill's own. A mirror may hold only some of a model's files, so its silence is
+//! `.not_served` is Feedmill's own. A mirror may hold only some of a model's files, so its silence is
 //! not passed on to other programs as a fact. Every entry appears in one step, and two writers of
 //! an entry write the same thing, so processes need no lock.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::name::{self, Name};
+use super::name::{self, RepoName};
 
 const NO_EXIST: &str = ".no_exist";
 const NOT_SERVED: &str = ".not_served";
@@ -32,13 +32,13 @@ pub(super) fn models(cache: &Path) -> Vec<String> {
     names
 }
 
-pub(super) struct Cache {
-    root: PathBuf,
+pub(super) struct ModelCache {
+    pub root: PathBuf,
 }
 
-impl Cache {
-    pub fn new(cache: &Path, name: &Name) -> Cache {
-        Cache { root: cache.join(format!("models--{}", name.id.replace('/', "--"))) }
+impl ModelCache {
+    pub fn new(cache: &Path, name: &RepoName) -> ModelCache {
+        ModelCache { root: cache.join(format!("models--{}", name.id.replace('/', "--"))) }
     }
 
     /// The commit that `revision` stands for, if that is known without the hub.
@@ -74,40 +74,28 @@ impl Cache {
 pub(super) mod write {
     use std::io::{self, Write};
 
-    use tempfile::NamedTempFile;
-
     use super::*;
 
-    impl Cache {
-        pub fn root(&self) -> &Path {
-            &self.root
-        }
-
-        /// A file to download into, removed unless it is passed to [`Cache::add_file`].
-        pub fn new_blob(&self) -> io::Result<NamedTempFile> {
-            staged_file(&self.root.join("blobs"))
-        }
-
+    impl ModelCache {
+        /// Stores a file of a commit as a blob, with a link to it in the snapshot.
         pub fn add_file(
             &self,
             commit: &str,
             filename: &str,
             etag: &str,
-            blob: NamedTempFile,
+            content: &[u8],
         ) -> io::Result<PathBuf> {
             let path = self.snapshot(commit).join(filename);
             let folder = path.parent().unwrap_or(&self.root);
             fs::create_dir_all(folder)?;
-            blob.as_file().sync_all()?;
-
             let target = format!("{}blobs/{etag}", "../".repeat(filename.split('/').count() + 1));
             match staging().make_in(folder, |link| symlink(&target, link)) {
                 Ok(link) => {
-                    blob.persist(self.root.join("blobs").join(etag))?;
+                    write_whole(&self.root.join("blobs").join(etag), content)?;
                     link.persist(&path)?;
                 }
                 // Without links, the snapshot holds the file itself, as in `huggingface_hub`.
-                Err(_) => drop(blob.persist(&path)?),
+                Err(_) => write_whole(&path, content)?,
             }
             Ok(path)
         }
@@ -131,17 +119,14 @@ pub(super) mod write {
 
     /// Writes a file that appears whole or not at all.
     pub fn write_whole(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
-        let mut file = staged_file(path.parent().unwrap_or(path))?;
+        let folder = path.parent().unwrap_or(path);
+        fs::create_dir_all(folder)?;
+        // The file gets ordinary permissions, since a cache may be shared between users.
+        let mut file = staging().make_in(folder, |path| fs::File::create_new(path))?;
         file.write_all(content.as_ref())?;
         file.as_file().sync_data()?;
         file.persist(path)?;
         Ok(())
-    }
-
-    /// A temporary file with ordinary permissions, since a cache may be shared between users.
-    fn staged_file(folder: &Path) -> io::Result<NamedTempFile> {
-        fs::create_dir_all(folder)?;
-        staging().make_in(folder, |path| fs::File::create_new(path))
     }
 
     fn staging() -> tempfile::Builder<'static, 'static> {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use feedmill_core::wording::nearest;
 
-/// What a misspelt name may have been, beside the models in the cache.
+/// The models that are suggested for a misspelt name, beside those in the cache.
 const WELL_KNOWN: [&str; 10] = [
     "FacebookAI/roberta-base",
     "FacebookAI/xlm-roberta-base",
@@ -23,14 +23,14 @@ const WELL_KNOWN: [&str; 10] = [
 #[error("cannot load the model `{model}`: {kind}")]
 pub struct HubError {
     model: String,
-    kind: Kind,
+    kind: HubErrorKind,
     /// The model with the nearest name that would have served.
     similar: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
 #[cfg_attr(not(feature = "hub"), expect(dead_code, reason = "most arise only in a download"))]
-pub(super) enum Kind {
+pub(super) enum HubErrorKind {
     #[error("this is not a valid hub name")]
     BadName,
     #[error("`{0}` is not a valid file name")]
@@ -47,8 +47,6 @@ pub(super) enum Kind {
     Gated,
     #[error("the hub refused access (HTTP {0})")]
     Refused(u16),
-    #[error("the access token holds characters that no token has")]
-    BadToken,
     /// A failure that another try may not meet.
     #[error("no complete answer from {host}: {cause}")]
     Network { host: String, cause: String },
@@ -59,15 +57,17 @@ pub(super) enum Kind {
 }
 
 impl HubError {
-    pub(super) fn new(model: String, kind: Kind) -> HubError {
+    pub(super) fn new(model: String, kind: HubErrorKind) -> HubError {
         HubError { model, kind, similar: None }
     }
 
     /// Looks for the model that was meant. Without the hub, only a `cached` one would help.
-    pub(super) fn among(mut self, cached: &[String]) -> HubError {
+    pub(super) fn with_suggestion(mut self, cached: &[String]) -> HubError {
         let others = match self.kind {
-            Kind::UnknownModel | Kind::Refused(_) => &WELL_KNOWN[..],
-            Kind::Offline(_) | Kind::NoClient(_) | Kind::Network { .. } => &[],
+            HubErrorKind::UnknownModel | HubErrorKind::Refused(_) => &WELL_KNOWN[..],
+            HubErrorKind::Offline(_) | HubErrorKind::NoClient(_) | HubErrorKind::Network { .. } => {
+                &[]
+            }
             _ => return self,
         };
         let known = cached.iter().map(String::as_str).chain(others.iter().copied());
@@ -87,40 +87,42 @@ impl HubError {
 
     fn remedy(&self) -> Option<&str> {
         Some(match self.kind {
-            Kind::BadFilename(_) => return None,
-            Kind::BadName => {
+            HubErrorKind::BadFilename(_) => return None,
+            HubErrorKind::BadName => {
                 "write `owner/name` or `owner/name@revision`, or the path of a folder or file \
                  that exists"
             }
-            Kind::Offline(_) => {
+            HubErrorKind::Offline(_) => {
                 "run once with HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE unset, or give the path of \
                  the model's folder"
             }
-            Kind::NoClient(_) => {
+            HubErrorKind::NoClient(_) => {
                 "fetch it with `hf download`, give the path of its folder, or build with the \
                  `hub` feature"
             }
-            Kind::UnknownModel => {
+            HubErrorKind::UnknownModel => {
                 "check the spelling; for a private model, set HF_TOKEN or run `hf auth login`"
             }
-            Kind::UnknownRevision(_) => {
+            HubErrorKind::UnknownRevision(_) => {
                 "name a branch, tag or commit that exists, as in `owner/name@revision`; if the \
                  cache chose this commit, delete the model's `refs` folder there"
             }
-            Kind::Gated => {
+            HubErrorKind::Gated => {
                 "accept its terms on its hub page, then set HF_TOKEN or run `hf auth login`"
             }
-            Kind::Refused(_) | Kind::BadToken => {
+            HubErrorKind::Refused(_) => {
                 "check the name, and that HF_TOKEN or the token saved by `hf auth login` is valid \
                  and may read this model"
             }
-            Kind::Network { .. } => {
+            HubErrorKind::Network { .. } => {
                 "check the connection, HF_ENDPOINT, HTTPS_PROXY and SSL_CERT_FILE; or run \
                  `hf download NAME --local-dir FOLDER` where there is a network, and give the \
                  folder's path as the model; HF_HUB_OFFLINE=1 uses only what is cached"
             }
-            Kind::Protocol { .. } => "check HF_ENDPOINT and HTTPS_PROXY",
-            Kind::Cache { .. } => "point HF_HOME or HF_HUB_CACHE at a writable folder with room",
+            HubErrorKind::Protocol { .. } => "check HF_ENDPOINT, HF_TOKEN and HTTPS_PROXY",
+            HubErrorKind::Cache { .. } => {
+                "point HF_HOME or HF_HUB_CACHE at a writable folder with room"
+            }
         })
     }
 }

@@ -10,32 +10,32 @@ mod cache;
 mod download;
 mod error;
 #[cfg(feature = "hub")]
-pub(crate) mod http;
+mod http;
 mod name;
-pub(crate) mod settings;
+mod settings;
 #[cfg(test)]
 mod tests;
 
 use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use cache::Cache;
+use cache::ModelCache;
 pub use error::HubError;
-use error::Kind;
-use name::Name;
-use settings::Settings;
+use error::HubErrorKind;
+use name::RepoName;
+#[cfg(feature = "hub")]
+pub(crate) use name::{escape, escape_path};
+pub(crate) use settings::HubSettings;
 
 /// One model at one commit.
 pub struct Repo {
-    name: Name,
-    settings: Settings,
-    cache: Cache,
-    /// Fixed by the cache or by the hub's first answer, so that all files belong together.
+    name: RepoName,
+    settings: HubSettings,
+    cache: ModelCache,
+    /// The commit is fixed by the cache or by the hub's first answer, so that all files match.
     commit: OnceLock<String>,
-    /// Held while asking the hub, so that two threads cannot settle on different commits.
+    /// This is held during a request, so that two threads cannot settle on different commits.
     fetching: Mutex<()>,
-    #[cfg(feature = "hub")]
-    client: OnceLock<http::Client>,
 }
 
 impl Repo {
@@ -45,23 +45,20 @@ impl Repo {
     /// variables that `huggingface_hub` reads.
     ///
     /// # Errors
-    ///
     /// If `name` is not a valid hub name.
     pub fn open(name: &str) -> Result<Repo, HubError> {
-        Repo::with_settings(name, Settings::from_env())
+        Repo::with_settings(name, HubSettings::from_env())
     }
 
-    fn with_settings(name: &str, settings: Settings) -> Result<Repo, HubError> {
-        let name = Name::parse(name)?;
-        let cache = Cache::new(&settings.cache, &name);
+    fn with_settings(name: &str, settings: HubSettings) -> Result<Repo, HubError> {
+        let name = RepoName::parse(name)?;
+        let cache = ModelCache::new(&settings.cache, &name);
         Ok(Repo {
             commit: cache.commit(&name.revision).map_or_else(OnceLock::new, OnceLock::from),
             name,
             settings,
             cache,
             fetching: Mutex::new(()),
-            #[cfg(feature = "hub")]
-            client: OnceLock::new(),
         })
     }
 
@@ -69,11 +66,10 @@ impl Repo {
     /// has no such file. Offline, a file that a cached model lacks counts as not existing.
     ///
     /// # Errors
-    ///
     /// If the model is unknown, gated or private, or if neither the cache nor the hub can answer.
     pub fn file(&self, filename: &str) -> Result<Option<PathBuf>, HubError> {
         if !name::is_relative_path(filename) {
-            return Err(self.error(Kind::BadFilename(filename.to_owned())));
+            return Err(self.error(HubErrorKind::BadFilename(filename.to_owned())));
         }
         let _fetching = self.fetching.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(path) = self.cached(filename) {
@@ -92,9 +88,9 @@ impl Repo {
         }
         let cache = self.settings.cache.clone();
         Err(self.error(if cfg!(feature = "hub") && self.settings.offline {
-            Kind::Offline(cache)
+            HubErrorKind::Offline(cache)
         } else {
-            Kind::NoClient(cache)
+            HubErrorKind::NoClient(cache)
         }))
     }
 
@@ -104,17 +100,8 @@ impl Repo {
         self.cache.file(commit, filename)
     }
 
-    fn error(&self, kind: Kind) -> HubError {
-        HubError::new(self.name.to_string(), kind).among(&cache::models(&self.settings.cache))
-    }
-}
-
-/// Written out so that the settings, which hold the token, are never printed.
-impl std::fmt::Debug for Repo {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Repo")
-            .field("name", &self.name)
-            .field("commit", &self.commit.get())
-            .finish_non_exhaustive()
+    fn error(&self, kind: HubErrorKind) -> HubError {
+        HubError::new(self.name.to_string(), kind)
+            .with_suggestion(&cache::models(&self.settings.cache))
     }
 }

@@ -2,29 +2,28 @@
 
 use std::fmt;
 
-use super::error::{HubError, Kind};
+use super::error::{HubError, HubErrorKind};
 
 pub(super) const DEFAULT_REVISION: &str = "main";
 
 /// A model's id and the branch, tag or commit that is wanted.
-#[derive(Debug)]
-pub(super) struct Name {
+pub(super) struct RepoName {
     pub id: String,
     pub revision: String,
 }
 
-impl Name {
-    pub fn parse(text: &str) -> Result<Name, HubError> {
+impl RepoName {
+    pub fn parse(text: &str) -> Result<RepoName, HubError> {
         let (id, revision) = text.split_once('@').unwrap_or((text, DEFAULT_REVISION));
         if is_id(id) && is_relative_path(revision) {
-            Ok(Name { id: id.to_owned(), revision: revision.to_owned() })
+            Ok(RepoName { id: id.to_owned(), revision: revision.to_owned() })
         } else {
-            Err(HubError::new(text.to_owned(), Kind::BadName))
+            Err(HubError::new(text.to_owned(), HubErrorKind::BadName))
         }
     }
 }
 
-impl fmt::Display for Name {
+impl fmt::Display for RepoName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.revision.as_str() {
             DEFAULT_REVISION => f.write_str(&self.id),
@@ -56,4 +55,19 @@ pub(super) fn is_relative_path(path: &str) -> bool {
 /// Whether `text` is a whole commit hash.
 pub(super) fn is_commit(text: &str) -> bool {
     text.len() == 40 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+}
+
+/// Percent-encodes one segment of a URL's path.
+#[cfg(feature = "hub")]
+pub fn escape(segment: &str) -> String {
+    use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+    const RESERVED: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    utf8_percent_encode(segment, RESERVED).to_string()
+}
+
+/// Percent-encodes each segment of `path`.
+#[cfg(feature = "hub")]
+pub fn escape_path(path: &str) -> String {
+    escape(path).replace("%2F", "/")
 }

@@ -10,30 +10,29 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 /// Where the hub and its cache are. It has no `Debug`, because it holds the token.
 #[derive(Clone)]
 #[cfg_attr(not(feature = "hub"), allow(dead_code, reason = "most matter only to a download"))]
-pub(crate) struct Settings {
+pub(crate) struct HubSettings {
     pub cache: PathBuf,
     pub offline: bool,
     /// The hub's address, without a final slash.
     pub endpoint: String,
     pub token: Option<String>,
-    /// Whether the proxy variables apply.
-    pub use_proxy: bool,
-    /// The longest wait for a connection.
-    pub connect_timeout: Duration,
-    /// The longest silence once connected.
+    /// The longest wait for the description of a file.
+    pub head_timeout: Duration,
+    /// The longest silence during a download.
     pub read_timeout: Duration,
-    /// The pause before the first retry; each later one is twice as long.
-    pub retry_pause: Duration,
 }
 
-impl Settings {
-    pub fn from_env() -> Settings {
+impl HubSettings {
+    pub fn from_env() -> HubSettings {
         let user_home = std::env::home_dir().unwrap_or_default();
-        Settings::from_variables(|name| std::env::var(name).ok(), &user_home)
+        HubSettings::from_variables(|name| std::env::var(name).ok(), &user_home)
     }
 
     /// An empty variable counts as unset.
-    pub fn from_variables(lookup: impl Fn(&str) -> Option<String>, user_home: &Path) -> Settings {
+    pub fn from_variables(
+        lookup: impl Fn(&str) -> Option<String>,
+        user_home: &Path,
+    ) -> HubSettings {
         let var = |name: &str| lookup(name).filter(|value| !value.trim().is_empty());
         let path = |name: &str| {
             let path = PathBuf::from(var(name)?);
@@ -60,17 +59,15 @@ impl Settings {
             .filter(|token| !token.is_empty() && !is_true(var("HF_HUB_DISABLE_IMPLICIT_TOKEN")));
         let endpoint = var("HF_ENDPOINT");
         let endpoint = endpoint.as_deref().unwrap_or("https://huggingface.co");
-        Settings {
+        HubSettings {
             cache: path("HF_HUB_CACHE")
                 .or_else(|| path("HUGGINGFACE_HUB_CACHE"))
                 .unwrap_or_else(|| home.join("hub")),
             offline: is_true(var("HF_HUB_OFFLINE").or_else(|| var("TRANSFORMERS_OFFLINE"))),
             endpoint: endpoint.trim().trim_end_matches('/').to_owned(),
             token,
-            use_proxy: true,
-            connect_timeout: timeout("HF_HUB_ETAG_TIMEOUT"),
+            head_timeout: timeout("HF_HUB_ETAG_TIMEOUT"),
             read_timeout: timeout("HF_HUB_DOWNLOAD_TIMEOUT"),
-            retry_pause: Duration::from_millis(400),
         }
     }
 }

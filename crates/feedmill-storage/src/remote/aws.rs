@@ -14,8 +14,8 @@ use object_store::aws::AwsCredential;
 use serde::Deserialize;
 
 use super::clouds::Variables;
-use super::failure::{Failure, Outcome};
 use crate::expand_home;
+use crate::net::{RequestFailure, RequestResult};
 
 /// Keys are fetched again after this long, since a run outlasts a session's. Their makers renew
 /// them ten minutes or more before they expire.
@@ -25,7 +25,7 @@ const RENEWAL: Duration = Duration::from_secs(240);
 const INDIRECT: [&str; 4] = ["role_arn", "sso_session", "sso_start_url", "login_session"];
 
 #[derive(Clone)]
-pub struct Profile {
+pub struct AwsProfile {
     name: String,
     /// Whether `AWS_PROFILE` asks for it.
     pub is_named: bool,
@@ -33,12 +33,12 @@ pub struct Profile {
     settings: BTreeMap<String, String>,
 }
 
-impl Profile {
+impl AwsProfile {
     /// The profile that the variables choose, unless that is a default one which does not exist.
-    pub fn find(variables: &Variables) -> Outcome<Option<Profile>> {
+    pub fn find(variables: &Variables) -> RequestResult<Option<AwsProfile>> {
         let file = |name, default| expand_home(variables.get(name).unwrap_or(default)).into();
         let named = variables.get("AWS_PROFILE").or(variables.get("AWS_DEFAULT_PROFILE"));
-        let mut profile = Profile {
+        let mut profile = AwsProfile {
             name: named.unwrap_or("default").into(),
             is_named: named.is_some(),
             files: [
@@ -50,7 +50,9 @@ impl Profile {
         match (profile.read(), named) {
             (false, Some(name)) => {
                 let [config, keys] = profile.files.map(|file| file.display().to_string());
-                Err(Failure::fatal(format!("there is no profile `{name}` in {keys} or {config}")))
+                Err(RequestFailure::fatal(format!(
+                    "there is no profile `{name}` in {keys} or {config}"
+                )))
             }
             (found, _) => Ok(found.then_some(profile)),
         }
@@ -83,8 +85,8 @@ impl Profile {
         names.any(|name| self.get(name).is_some())
     }
 
-    pub fn into_keys(self) -> Keys {
-        Keys { profile: self, held: tokio::sync::Mutex::new(None) }
+    pub fn into_keys(self) -> AwsKeys {
+        AwsKeys { profile: self, held: tokio::sync::Mutex::new(None) }
     }
 
     /// The keys as they are now. What a command prints is never quoted, since it may hold them.
@@ -115,39 +117,36 @@ impl Profile {
         if !output.status.success() {
             return Err(failed(format!("ended with {}", output.status)));
         }
-        let printed: Printed = serde_json::from_slice(&output.stdout)
+        let PrintedKeys { key_id, secret_key, token } = serde_json::from_slice(&output.stdout)
             .map_err(|_| failed("printed something else".into()))?;
-        let Printed { access_key_id, secret_access_key, session_token } = printed;
-        Ok(AwsCredential {
-            key_id: access_key_id,
-            secret_key: secret_access_key,
-            token: session_token,
-        })
+        Ok(AwsCredential { key_id, secret_key, token })
     }
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Printed {
-    access_key_id: String,
-    secret_access_key: String,
-    session_token: Option<String>,
+struct PrintedKeys {
+    #[serde(rename = "AccessKeyId")]
+    key_id: String,
+    #[serde(rename = "SecretAccessKey")]
+    secret_key: String,
+    #[serde(rename = "SessionToken")]
+    token: Option<String>,
 }
 
 /// A profile's keys, kept fresh.
-pub struct Keys {
-    profile: Profile,
+pub struct AwsKeys {
+    profile: AwsProfile,
     held: tokio::sync::Mutex<Option<(Instant, Arc<AwsCredential>)>>,
 }
 
-impl std::fmt::Debug for Keys {
+impl std::fmt::Debug for AwsKeys {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "the keys of `{}`", self.profile.name)
     }
 }
 
 #[async_trait]
-impl CredentialProvider for Keys {
+impl CredentialProvider for AwsKeys {
     type Credential = AwsCredential;
 
     async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
@@ -158,7 +157,7 @@ impl CredentialProvider for Keys {
         let profile = self.profile.clone();
         let keys = match (tokio::task::spawn_blocking(|| profile.keys()).await?, held.take()) {
             (Ok(keys), _) => Arc::new(keys),
-            // The old ones may well last until the next try.
+            // The old keys may well last until the next try.
             (Err(_), Some((_, old))) => old,
             (Err(cause), None) => {
                 return Err(object_store::Error::Generic { store: "S3", source: cause.into() });

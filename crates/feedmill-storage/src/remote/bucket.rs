@@ -1,16 +1,18 @@
 //! Buckets of S3, Google Cloud Storage and Azure, through `object_store`.
 //!
-//! It signs and parses, and its own retries are off. Its requests go through [`Transport`], which
+//! That crate signs and parses, and its own retries are off. Its requests go through [`Transport`], which
 //! notes how each ended, because its errors drop the headers and quote the secrets.
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use feedmill_core::Result;
+use feedmill_core::process::PerProcess;
 use futures_util::{StreamExt, TryStreamExt};
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
@@ -20,18 +22,18 @@ use object_store::path::Path;
 use object_store::{ClientOptions, GetOptions, ObjectMeta, ObjectStoreExt, PutMode};
 use reqwest::StatusCode;
 
-use super::clouds::{Cloud, Store, Variables};
-use super::failure::{Failure, Kind, Outcome};
-use super::http::{SILENCE, within};
-use super::runtime::{lock, shared};
-use super::{Body, Page, Site, Stat, invalid};
+use super::clouds::{BucketClient, Cloud, Variables};
+use super::{ListingPage, RangeBody, Site, Stat, invalid};
 use crate::hide_secrets;
+use crate::net::{FailureKind, RequestFailure, RequestResult, SILENCE, lock, within};
 
 /// An upload that moves fewer bytes a second than this has stalled.
 const SLOWEST_UPLOAD: usize = 100_000;
 
-/// A bucket's client in one process, once it is made.
-pub type StoreSlot = tokio::sync::Mutex<Option<Arc<Store>>>;
+/// A bucket's client, once it is made.
+type ClientSlot = tokio::sync::Mutex<Option<Arc<BucketClient>>>;
+
+static CLIENTS: PerProcess<Mutex<HashMap<Bucket, Arc<ClientSlot>>>> = PerProcess::new();
 
 /// A bucket, with the settings that were in force when it was named.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -43,7 +45,7 @@ pub struct Bucket {
 
 tokio::task_local! {
     /// How the last request of this attempt failed.
-    static FAILURE: RefCell<Option<Failure>>;
+    static FAILURE: RefCell<Option<RequestFailure>>;
 }
 
 impl Bucket {
@@ -68,12 +70,12 @@ impl Bucket {
     async fn attempt<T, F>(
         &self,
         limit: Duration,
-        request: impl FnOnce(Arc<Store>) -> F,
-    ) -> Outcome<T>
+        request: impl FnOnce(Arc<BucketClient>) -> F,
+    ) -> RequestResult<T>
     where
         F: Future<Output = object_store::Result<T>>,
     {
-        let slot = Arc::clone(lock(&shared()?.stores).entry(self.clone()).or_default());
+        let slot = Arc::clone(lock(&CLIENTS).entry(self.clone()).or_default());
         let connect = |region| self.cloud.connect(&self.name, &self.variables, region);
         let store = match &mut *slot.lock().await {
             Some(store) => Arc::clone(store),
@@ -86,11 +88,13 @@ impl Bucket {
             Ok(value) => return Ok(value),
             Err(failure) => failure,
         };
-        if failure.region.is_some() && failure.region != store.region && failure.kind == Kind::Final
+        if failure.region.is_some()
+            && failure.region != store.region
+            && failure.kind == FailureKind::Final
         {
             *slot.lock().await = Some(Arc::new(connect(failure.region.clone()).await?));
-            return Err(Failure { kind: Kind::Passing(None), ..failure });
-        } else if failure.kind == Kind::Denied {
+            return Err(RequestFailure { kind: FailureKind::Transient(None), ..failure });
+        } else if failure.kind == FailureKind::Denied {
             // The user may mend the credentials and try again in the same process.
             slot.lock().await.take_if(|current| Arc::ptr_eq(current, &store));
             return Err(failure.hint(self.cloud.advice(store.signs)));
@@ -98,26 +102,34 @@ impl Bucket {
         Err(failure)
     }
 
-    pub async fn get_whole(self: Arc<Self>, key: Arc<str>) -> Outcome<Vec<u8>> {
+    pub async fn get_whole(self: Arc<Self>, key: Arc<str>) -> RequestResult<Vec<u8>> {
         let path = path(&key)?;
-        let get = |store: Arc<Store>| async move { store.objects.get(&path).await?.bytes().await };
+        let get =
+            |store: Arc<BucketClient>| async move { store.objects.get(&path).await?.bytes().await };
         self.attempt(SILENCE * 4, get).await.map(Vec::from)
     }
 
-    pub async fn put(self: Arc<Self>, key: Arc<str>, content: Bytes, replace: bool) -> Outcome<()> {
+    pub async fn put(
+        self: Arc<Self>,
+        key: Arc<str>,
+        content: Bytes,
+        replace: bool,
+    ) -> RequestResult<()> {
         let (path, mode) =
             (path(&key)?, if replace { PutMode::Overwrite } else { PutMode::Create });
         let limit = SILENCE + Duration::from_secs((content.len() / SLOWEST_UPLOAD) as u64);
-        let put = |store: Arc<Store>| async move {
+        let put = |store: Arc<BucketClient>| async move {
             use object_store::Error::{AlreadyExists, NotImplemented};
             let put =
                 |mode: PutMode| store.objects.put_opts(&path, content.clone().into(), mode.into());
             match put(mode).await {
-                Err(AlreadyExists { .. }) if !replace && !noted(|f| f.kind != Kind::Final) => {
+                Err(AlreadyExists { .. })
+                    if !replace && !noted(|f| f.kind != FailureKind::Final) =>
+                {
                     Ok(())
                 }
                 // Some servers that speak S3 have no conditional writes.
-                Err(error) if matches!(error, NotImplemented { .. }) || noted(is_unknown) => {
+                Err(error) if matches!(error, NotImplemented { .. }) || noted(is_unimplemented) => {
                     put(PutMode::Overwrite).await.map(drop)
                 }
                 result => result.map(drop),
@@ -126,23 +138,23 @@ impl Bucket {
         self.attempt(limit, put).await
     }
 
-    pub async fn delete(self: Arc<Self>, key: Arc<str>) -> Outcome<()> {
+    pub async fn delete(self: Arc<Self>, key: Arc<str>) -> RequestResult<()> {
         let path = path(&key)?;
         self.attempt(SILENCE, |store| async move { store.objects.delete(&path).await }).await
     }
 }
 
-fn noted(test: impl Fn(&Failure) -> bool) -> bool {
+fn noted(test: impl Fn(&RequestFailure) -> bool) -> bool {
     FAILURE.with(|failure| failure.borrow().as_ref().is_some_and(test))
 }
 
-fn is_unknown(failure: &Failure) -> bool {
+fn is_unimplemented(failure: &RequestFailure) -> bool {
     failure.cause.contains("501 Not Implemented")
 }
 
-fn path(key: &str) -> Outcome<Path> {
+fn path(key: &str) -> RequestResult<Path> {
     Path::parse(key)
-        .map_err(|_| Failure::fatal("a key cannot hold `.`, `..` or a control character"))
+        .map_err(|_| RequestFailure::fatal("a key cannot hold `.`, `..` or a control character"))
 }
 
 fn stat(meta: &ObjectMeta) -> Stat {
@@ -150,19 +162,21 @@ fn stat(meta: &ObjectMeta) -> Stat {
 }
 
 /// The failure that `error` stands for, given what the transport has `noted`.
-fn explain(error: &object_store::Error, noted: Option<Failure>) -> Failure {
+fn explain(error: &object_store::Error, noted: Option<RequestFailure>) -> RequestFailure {
     // The 404 of a service that gives out credentials says nothing of the object.
     let is_absent = matches!(error, object_store::Error::NotFound { .. });
     let noted = noted.map(|failure| match failure.kind {
-        Kind::Missing if !is_absent => Failure { kind: Kind::Final, ..failure },
+        FailureKind::Missing if !is_absent => {
+            RequestFailure { kind: FailureKind::Final, ..failure }
+        }
         _ => failure,
     });
     let error: &(dyn std::error::Error + 'static) = error;
     let mut chain = std::iter::successors(Some(error), |error| error.source());
     noted.unwrap_or_else(|| match chain.any(<dyn std::error::Error>::is::<HttpError>) {
-        true => Failure::broken(error, false),
-        false if is_absent => Failure::new(Kind::Missing, "there is no such object"),
-        false => Failure::fatal(error.to_string()),
+        true => RequestFailure::broken(error, false),
+        false if is_absent => RequestFailure::new(FailureKind::Missing, "there is no such object"),
+        false => RequestFailure::fatal(error.to_string()),
     })
 }
 
@@ -172,33 +186,40 @@ impl Site for Bucket {
         &self.name
     }
 
-    async fn get(&self, key: &str, range: Range<u64>) -> Outcome<Body> {
+    async fn get(&self, key: &str, range: Range<u64>) -> RequestResult<RangeBody> {
         let (path, options) = (path(key)?, GetOptions::new().with_range(Some(range)));
-        let get = |store: Arc<Store>| async move { store.objects.get_opts(&path, options).await };
+        let get =
+            |store: Arc<BucketClient>| async move { store.objects.get_opts(&path, options).await };
         let answer = self.attempt(SILENCE, get).await?;
         let (stat, start) = (stat(&answer.meta), answer.range.start);
-        let chunks = answer.into_stream().map_err(|error| Failure::broken(&error, false));
-        Ok(Body { stat, start, chunks: chunks.boxed() })
+        let chunks = answer.into_stream().map_err(|error| RequestFailure::broken(&error, false));
+        Ok(RangeBody { stat, start, chunks: chunks.boxed() })
     }
 
-    async fn stat(&self, key: &str) -> Outcome<Stat> {
+    async fn stat(&self, key: &str) -> RequestResult<Stat> {
         let path = path(key)?;
-        let head = |store: Arc<Store>| async move { store.objects.head(&path).await };
+        let head = |store: Arc<BucketClient>| async move { store.objects.head(&path).await };
         self.attempt(SILENCE, head).await.map(|meta| stat(&meta))
     }
 
-    async fn page(&self, prefix: &str, deep: bool, token: Option<&str>) -> Outcome<Page> {
+    async fn page(
+        &self,
+        prefix: &str,
+        deep: bool,
+        token: Option<&str>,
+    ) -> RequestResult<ListingPage> {
         let options = PaginatedListOptions {
             delimiter: (!deep).then_some("/".into()),
             page_token: token.map(String::from),
             ..PaginatedListOptions::default()
         };
         let prefix = Some(prefix).filter(|prefix| !prefix.is_empty());
-        let list =
-            |store: Arc<Store>| async move { store.pages.list_paginated(prefix, options).await };
+        let list = |store: Arc<BucketClient>| async move {
+            store.pages.list_paginated(prefix, options).await
+        };
         let page = self.attempt(SILENCE * 4, list).await?;
         let file = |meta: &ObjectMeta| (meta.location.to_string(), stat(meta));
-        Ok(Page {
+        Ok(ListingPage {
             files: page.result.objects.iter().map(file).collect(),
             folders: page.result.common_prefixes.iter().map(Path::to_string).collect(),
             next: page.page_token,
@@ -221,7 +242,7 @@ impl HttpService for Transport {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let note = |failure| drop(FAILURE.try_with(|noted| noted.replace(failure)));
         let mut response = self.0.call(request).await.inspect_err(|error| {
-            note(Some(Failure::broken(error, error.kind() == HttpErrorKind::Connect)));
+            note(Some(RequestFailure::broken(error, error.kind() == HttpErrorKind::Connect)));
         })?;
         if response.status().is_success() {
             note(None);
@@ -233,7 +254,7 @@ impl HttpService for Transport {
         }
         let (head, body) = response.into_parts();
         let body = body.bytes().await.unwrap_or_default();
-        note(Some(Failure::refusal(head.status, &head.headers, &body)));
+        note(Some(RequestFailure::refusal(head.status, &head.headers, &body)));
         Ok(HttpResponse::from_parts(head, body.into()))
     }
 }

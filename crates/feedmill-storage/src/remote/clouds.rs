@@ -13,13 +13,13 @@ use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::list::PaginatedListStore;
 use object_store::{CredentialProvider, ObjectStore, RetryConfig};
 
-use super::aws::Profile;
+use super::aws::AwsProfile;
 use super::bucket::Transport;
-use super::failure::{Failure, Outcome};
-use super::runtime::shared;
+use crate::net::{RequestFailure, RequestResult, network};
 
 /// How long a metadata service has to answer, and how often it is asked.
-const METADATA: (Duration, usize) = (Duration::from_secs(2), 2);
+const METADATA_TIMEOUT: Duration = Duration::from_secs(2);
+const METADATA_ATTEMPTS: usize = 2;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Cloud {
@@ -33,7 +33,7 @@ pub enum Cloud {
 pub struct Variables(BTreeMap<String, String>);
 
 /// A bucket's client.
-pub struct Store {
+pub struct BucketClient {
     pub objects: Arc<dyn ObjectStore>,
     pub pages: Arc<dyn PaginatedListStore>,
     pub signs: bool,
@@ -67,18 +67,20 @@ impl Variables {
         self.get(name).is_some_and(|value| value == "1" || value.eq_ignore_ascii_case("true"))
     }
 
-    /// Those that are settings of `object_store`.
+    /// The variables that are settings of `object_store`.
     fn settings<K: std::str::FromStr>(&self) -> impl Iterator<Item = (K, &str)> {
         self.0
             .iter()
             .filter_map(|(name, value)| Some((name.to_lowercase().parse().ok()?, &**value)))
     }
 
-    /// A message about the settings may quote one.
-    fn refuse(&self, error: &object_store::Error) -> Failure {
+    /// The failure for a bad setting, with stars for any secret that its message quotes.
+    fn refuse(&self, error: &object_store::Error) -> RequestFailure {
         let is_secret = |name: &str| ["KEY", "SECRET", "TOKEN"].iter().any(|n| name.contains(n));
         let secrets = self.0.iter().filter(|(name, _)| is_secret(name));
-        Failure::fatal(secrets.fold(error.to_string(), |text, (_, key)| text.replace(key, "***")))
+        RequestFailure::fatal(
+            secrets.fold(error.to_string(), |text, (_, key)| text.replace(key, "***")),
+        )
     }
 }
 
@@ -109,13 +111,13 @@ impl Cloud {
         url: &str,
         variables: &Variables,
         region: Option<String>,
-    ) -> Outcome<Store> {
-        let transport = Transport(shared()?.client.clone());
+    ) -> RequestResult<BucketClient> {
+        let transport = Transport(network()?.client.clone());
         let bucket = url.split('/').nth(2).unwrap_or_default();
         let store = match self {
             Cloud::Amazon => {
-                let profile = Profile::find(variables)?;
-                amazon(bucket, variables, (profile, region), transport).await
+                let profile = AwsProfile::find(variables)?;
+                amazon(bucket, variables, profile, region, transport).await
             }
             Cloud::Google => google(bucket, variables, transport).await,
             Cloud::Azure => azure(url, variables, transport).await,
@@ -128,15 +130,15 @@ fn no_retries() -> RetryConfig {
     RetryConfig { max_retries: 0, ..RetryConfig::default() }
 }
 
-fn store(client: impl ObjectStore + PaginatedListStore, signs: bool) -> Store {
+fn store(client: impl ObjectStore + PaginatedListStore, signs: bool) -> BucketClient {
     let client = Arc::new(client);
-    Store { objects: client.clone(), pages: client, signs, region: None }
+    BucketClient { objects: client.clone(), pages: client, signs, region: None }
 }
 
 /// Whether a metadata service gives credentials.
 async fn answers<T>(provider: &Arc<dyn CredentialProvider<Credential = T>>) -> bool {
-    for _ in 0..METADATA.1 {
-        if let Ok(Ok(_)) = tokio::time::timeout(METADATA.0, provider.get_credential()).await {
+    for _ in 0..METADATA_ATTEMPTS {
+        if let Ok(Ok(_)) = tokio::time::timeout(METADATA_TIMEOUT, provider.get_credential()).await {
             return true;
         }
     }
@@ -146,9 +148,10 @@ async fn answers<T>(provider: &Arc<dyn CredentialProvider<Credential = T>>) -> b
 async fn amazon(
     bucket: &str,
     variables: &Variables,
-    (profile, region): (Option<Profile>, Option<String>),
+    profile: Option<AwsProfile>,
+    region: Option<String>,
     transport: Transport,
-) -> object_store::Result<Store> {
+) -> object_store::Result<BucketClient> {
     let mut builder = AmazonS3Builder::new();
     let of_profile = |name| profile.as_ref().and_then(|profile| profile.get(name));
     let defaults = [
@@ -182,14 +185,17 @@ async fn amazon(
         None if variables.is_true("AWS_EC2_METADATA_DISABLED") => false,
         None => answers(builder.clone().build()?.credentials()).await,
     };
-    Ok(Store { region: Some(region), ..store(builder.with_skip_signature(!signs).build()?, signs) })
+    Ok(BucketClient {
+        region: Some(region),
+        ..store(builder.with_skip_signature(!signs).build()?, signs)
+    })
 }
 
 async fn google(
     bucket: &str,
     variables: &Variables,
     transport: Transport,
-) -> object_store::Result<Store> {
+) -> object_store::Result<BucketClient> {
     let mut builder = GoogleCloudStorageBuilder::new();
     let emulator = variables.get("STORAGE_EMULATOR_HOST");
     if let Some(host) = emulator {
@@ -219,7 +225,7 @@ async fn azure(
     url: &str,
     variables: &Variables,
     transport: Transport,
-) -> object_store::Result<Store> {
+) -> object_store::Result<BucketClient> {
     use AzureConfigKey::{AccessKey, AccountName, Endpoint, SasKey};
     let connection = variables.get("AZURE_STORAGE_CONNECTION_STRING").unwrap_or_default();
     let part = |name: &str| {

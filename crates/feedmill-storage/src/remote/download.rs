@@ -5,22 +5,24 @@ use std::ops::Range;
 use feedmill_core::Result;
 use futures_util::StreamExt;
 
-use super::failure::{Failure, Kind, Outcome};
-use super::retry::Attempts;
-use super::runtime::{Task, spawn};
-use super::{Body, Location, http, unreadable};
-use crate::{fetch_all, resized};
+use super::{RangeBody, RemoteFile, unreadable};
+use crate::errors::resized;
+use crate::fetch_all;
+use crate::net::{
+    FailureKind, Pending, RequestFailure, RequestResult, SILENCE, retrying, spawn, within,
+};
 
 /// A longer range is cut into requests of this many bytes, which run side by side.
 const PART_BYTES: u64 = 8 << 20;
 
-/// A server that knows no ranges sends each from the file's start. Up to this size that is borne.
+/// A server that knows no ranges sends the file from its start each time. That is accepted for
+/// files up to this size.
 const MOST_WITHOUT_RANGES: u64 = 64 << 20;
 
-pub type Download = Task<Result<Vec<u8>>>;
+pub type Download = Pending<Result<Vec<u8>>>;
 
-impl Location {
-    /// A `range` that lies inside the file.
+impl RemoteFile {
+    /// Downloads a `range` that lies inside the file.
     pub fn read(&self, range: Range<u64>) -> Result<Vec<u8>> {
         let starts = range.clone().step_by(PART_BYTES as usize);
         let parts: Vec<_> = starts.map(|start| start..range.end.min(start + PART_BYTES)).collect();
@@ -29,38 +31,28 @@ impl Location {
     }
 
     /// Starts the download of a `range` that is not empty.
-    pub(super) fn start(&self, range: Range<u64>) -> Result<Download> {
+    pub fn start(&self, range: Range<u64>) -> Result<Download> {
         let file = self.clone();
         spawn(async move {
-            file.download(range)
-                .await
-                .map_err(|failure| unreadable(&*file.site, &file.key, failure))
+            let mut bytes = Vec::new();
+            while let rest = (range.start + bytes.len() as u64..range.end)
+                && !rest.is_empty()
+            {
+                let more = retrying(file.site.name(), || file.attempt(rest.clone())).await;
+                let more = more.map_err(|failure| unreadable(&*file.site, &file.key, failure))?;
+                if bytes.is_empty() { bytes = more } else { bytes.extend(more) }
+            }
+            Ok(bytes)
         })
     }
 
-    async fn download(&self, range: Range<u64>) -> Outcome<Vec<u8>> {
-        let mut bytes = Vec::with_capacity((range.end - range.start) as usize);
-        let mut attempts = Attempts::new(self.site.name())?;
-        loop {
-            let had = bytes.len();
-            let rest = range.start + had as u64..range.end;
-            let Err(failure) = attempts.make(self.append(rest, &mut bytes)).await else {
-                return Ok(bytes);
-            };
-            if bytes.len() > had {
-                attempts.advanced();
-            }
-            attempts.recover(failure).await?;
-        }
-    }
-
-    /// One attempt, which keeps what it got even if it fails.
-    async fn append(&self, range: Range<u64>, bytes: &mut Vec<u8>) -> Outcome<()> {
+    /// The bytes of `range`, or those that came before the connection broke, if any did.
+    async fn attempt(&self, range: Range<u64>) -> RequestResult<Vec<u8>> {
         let body = self.site.get(&self.key, range.clone()).await;
-        let Body { stat, start: mut at, mut chunks } =
+        let RangeBody { stat, start: mut at, mut chunks } =
             body.map_err(|failure| match failure.kind {
-                Kind::Missing => changed("the file was deleted mid-run"),
-                Kind::BeyondEnd => changed("the file was shortened mid-run"),
+                FailureKind::Missing => changed("the file was deleted mid-run"),
+                FailureKind::BeyondEnd => changed("the file was shortened mid-run"),
                 _ => failure,
             })?;
         if stat.size != self.stat.size {
@@ -69,19 +61,26 @@ impl Location {
             return Err(changed("the file was replaced mid-run"));
         } else if at > range.start || (at < range.start && stat.size > MOST_WITHOUT_RANGES) {
             let cause = "the server does not send the ranges of the file that are asked for";
-            return Err(Failure::fatal(cause).hint("download the file first"));
+            return Err(RequestFailure::fatal(cause).hint("download the file first"));
         }
+        let mut bytes = Vec::with_capacity((range.end - range.start) as usize);
         while at < range.end {
-            let cut = || Err(Failure::new(Kind::Passing(None), "the answer ends too soon"));
-            let chunk = http::within(http::SILENCE, chunks.next()).await?.unwrap_or_else(cut)?;
+            let cut = || {
+                Err(RequestFailure::new(FailureKind::Transient(None), "the answer ends too soon"))
+            };
+            let chunk =
+                match within(SILENCE, chunks.next()).await.and_then(|it| it.unwrap_or_else(cut)) {
+                    Err(_) if !bytes.is_empty() => break,
+                    chunk => chunk?,
+                };
             let inside = |offset: u64| offset.saturating_sub(at).min(chunk.len() as u64) as usize;
             bytes.extend_from_slice(&chunk[inside(range.start)..inside(range.end)]);
             at += chunk.len() as u64;
         }
-        Ok(())
+        Ok(bytes)
     }
 }
 
-fn changed(cause: &str) -> Failure {
-    Failure::fatal(cause).hint("the files must stay as they are while a run reads them")
+fn changed(cause: &str) -> RequestFailure {
+    RequestFailure::fatal(cause).hint("the files must stay as they are while a run reads them")
 }

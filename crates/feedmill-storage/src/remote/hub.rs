@@ -2,24 +2,31 @@
 //!
 //! The revision is turned into a commit once, and all files are listed and read at that commit.
 
+use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
+use feedmill_core::process::PerProcess;
 use feedmill_core::{Error, Result};
 use percent_encoding::percent_decode_str;
-use reqwest::RequestBuilder;
+use reqwest::{RequestBuilder, Url};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::failure::{Failure, Kind, Outcome, unless_missing};
-use super::runtime::{lock, shared};
-use super::{Body, Page, Site, Stat, call, http, invalid};
-use crate::hub::http::escape;
-use crate::hub::settings::Settings;
+use super::web::{get_range, stat_of};
+use super::{ListingPage, RangeBody, Site, Stat, call, invalid, unless_missing};
+use crate::hub::{HubSettings, escape, escape_path};
+use crate::net::{
+    FailureKind, RequestFailure, RequestResult, SILENCE, broken, header, lock, network, send,
+    within,
+};
 
 /// How many files' storage addresses are remembered.
 const MOST_REDIRECTS: usize = 16_384;
+
+/// The storage address that each of the hub's URLs last led to.
+static REDIRECTS: PerProcess<Mutex<HashMap<String, Url>>> = PerProcess::new();
 
 #[derive(Clone)]
 pub struct DataSet {
@@ -27,7 +34,7 @@ pub struct DataSet {
     /// `OWNER/NAME`.
     id: String,
     commit: String,
-    settings: Settings,
+    settings: HubSettings,
 }
 
 #[derive(Deserialize)]
@@ -36,7 +43,7 @@ struct Revision {
 }
 
 #[derive(Deserialize)]
-struct Entry {
+struct TreeEntry {
     r#type: String,
     path: String,
     #[serde(default)]
@@ -51,7 +58,9 @@ fn split(rest: &str) -> Option<(&str, Option<&str>, &str)> {
     let is_name = |name: &str| {
         name.starts_with(|c: char| c != '.') && escape(name) == name && !name.contains('~')
     };
-    id.split('/').all(is_name).then_some(())?;
+    if !id.split('/').all(is_name) {
+        return None;
+    }
     let Some(rest) = rest.strip_prefix('@') else {
         return Some((id, None, rest.trim_start_matches('/')));
     };
@@ -68,7 +77,7 @@ impl DataSet {
         let form = "the form is `hf://datasets/OWNER/NAME`, then `@REVISION` or `/PATH` if need be";
         let (id, revision, key) = split(rest).ok_or_else(|| invalid(url, form))?;
         let at = revision.map_or(String::new(), |revision| format!("@{revision}"));
-        let (name, settings) = (format!("hf://datasets/{id}{at}/"), Settings::from_env());
+        let (name, settings) = (format!("hf://datasets/{id}{at}/"), HubSettings::from_env());
         if settings.offline {
             let cause = "cannot be read: `HF_HUB_OFFLINE` is set, and data sets are not cached";
             return Err(Error::data(cause).in_file(name));
@@ -82,31 +91,29 @@ impl DataSet {
         });
         let (Revision { sha }, _) = found?.map_err(|failure| {
             let help = "check its name and revision; a private or gated one needs `HF_TOKEN`";
-            let is_absent = matches!(failure.kind, Kind::Missing | Kind::Denied);
+            let is_absent = matches!(failure.kind, FailureKind::Missing | FailureKind::Denied);
             let failure = if is_absent { failure.hint(help) } else { failure };
             failure.into_error("cannot be read").in_file(&site.name)
         })?;
         Ok((DataSet { commit: escape(&sha), ..Arc::unwrap_or_clone(site) }, key))
     }
 
-    /// A redirect to another host drops the token.
-    fn request(&self, url: &str) -> Outcome<RequestBuilder> {
-        let request = shared()?.client.get(url);
-        Ok(self.settings.token.iter().fold(request, RequestBuilder::bearer_auth))
+    fn request(&self, url: &str) -> RequestResult<RequestBuilder> {
+        Ok(self.settings.authorize(network()?.client.get(url)))
     }
 
     /// An answer of the hub's API, and the URL of its next page.
-    async fn ask<T: DeserializeOwned>(&self, url: &str) -> Outcome<(T, Option<String>)> {
-        let response = http::send(self.request(url)?).await?;
-        let links = http::header(response.headers(), "link").unwrap_or_default().split(',');
+    async fn ask<T: DeserializeOwned>(&self, url: &str) -> RequestResult<(T, Option<String>)> {
+        let response = send(self.request(url)?, SILENCE).await?;
+        let links = header(response.headers(), "link").unwrap_or_default().split(',');
         let next = links.filter(|link| link.contains("rel=\"next\"")).find_map(|link| {
             // Only its query is taken, so that the token goes nowhere but to the endpoint.
             let (_, query) = link.split_once('>')?.0.split_once('?')?;
             Some(format!("{}?{query}", url.split('?').next()?))
         });
-        let body =
-            http::within(http::SILENCE * 4, response.bytes()).await?.map_err(http::broken)?;
-        let strange = |_| Failure::fatal("the answer is not the hub's").hint("check `HF_ENDPOINT`");
+        let body = within(SILENCE * 4, response.bytes()).await?.map_err(broken)?;
+        let strange =
+            |_| RequestFailure::fatal("the answer is not the hub's").hint("check `HF_ENDPOINT`");
         Ok((serde_json::from_slice(&body).map_err(strange)?, next))
     }
 }
@@ -119,46 +126,53 @@ impl Site for DataSet {
 
     /// The hub counts requests, and sends each on to its storage. So that address is asked directly
     /// for as long as it works.
-    async fn get(&self, key: &str, range: Range<u64>) -> Outcome<Body> {
-        let (DataSet { id, commit, settings, .. }, shared) = (self, shared()?);
-        let path = key.split('/').map(escape).collect::<Vec<_>>().join("/");
+    async fn get(&self, key: &str, range: Range<u64>) -> RequestResult<RangeBody> {
+        let DataSet { id, commit, settings, .. } = self;
+        let path = escape_path(key);
         let url = format!("{}/datasets/{id}/resolve/{commit}/{path}", settings.endpoint);
-        let stored = lock(&shared.redirects).get(&url).cloned();
+        let stored = lock(&REDIRECTS).get(&url).cloned();
         if let Some(stored) = stored {
-            match http::get(shared.client.get(stored), &range).await {
-                Err(failure) if !matches!(failure.kind, Kind::Passing(_)) => {}
+            match get_range(network()?.client.get(stored), &range).await {
+                Err(failure) if !matches!(failure.kind, FailureKind::Transient(_)) => {}
                 outcome => return outcome.map(|(body, _)| body),
             }
         }
         let (body, stored) =
-            http::get(self.request(&url)?, &range).await.map_err(|failure| match failure.kind {
-                Kind::Denied => failure.hint("accept the data set's terms, and set `HF_TOKEN`"),
+            get_range(self.request(&url)?, &range).await.map_err(|failure| match failure.kind {
+                FailureKind::Denied => {
+                    failure.hint("accept the data set's terms, and set `HF_TOKEN`")
+                }
                 _ => failure,
             })?;
         if !stored.as_str().starts_with(&format!("{}/", settings.endpoint)) {
-            let mut redirects = lock(&shared.redirects);
+            let mut redirects = lock(&REDIRECTS);
             if redirects.len() >= MOST_REDIRECTS {
                 redirects.clear();
             }
             redirects.insert(url, stored);
         }
         // The commit fixes the content, and the hub's servers tag it in several ways.
-        Ok(Body { stat: Stat::new(body.stat.size, None), ..body })
+        Ok(RangeBody { stat: Stat::new(body.stat.size, None), ..body })
     }
 
-    async fn stat(&self, key: &str) -> Outcome<Stat> {
-        http::stat(self.get(key, 0..1).await).await.map(|stat| Stat::new(stat.size, None))
+    async fn stat(&self, key: &str) -> RequestResult<Stat> {
+        stat_of(self.get(key, 0..1).await).await.map(|stat| Stat::new(stat.size, None))
     }
 
-    async fn page(&self, prefix: &str, deep: bool, token: Option<&str>) -> Outcome<Page> {
-        let DataSet { id, commit, settings: Settings { endpoint, .. }, .. } = self;
+    async fn page(
+        &self,
+        prefix: &str,
+        deep: bool,
+        token: Option<&str>,
+    ) -> RequestResult<ListingPage> {
+        let DataSet { id, commit, settings: HubSettings { endpoint, .. }, .. } = self;
         let folder = prefix.rsplit_once('/').map(|(folder, _)| format!("/{}", escape(folder)));
         let folder = folder.unwrap_or_default();
         let first = format!("{endpoint}/api/datasets/{id}/tree/{commit}{folder}?recursive={deep}");
-        let answer = unless_missing(self.ask::<Vec<Entry>>(token.unwrap_or(&first)).await)?;
+        let answer = unless_missing(self.ask::<Vec<TreeEntry>>(token.unwrap_or(&first)).await)?;
         let (entries, next) = answer.unwrap_or_default();
-        let mut page = Page { next, ..Page::default() };
-        for Entry { r#type, path, size } in entries {
+        let mut page = ListingPage { next, ..ListingPage::default() };
+        for TreeEntry { r#type, path, size } in entries {
             match r#type.as_str() {
                 _ if !path.starts_with(prefix) => {}
                 "file" => page.files.push((path, Stat::new(size, None))),

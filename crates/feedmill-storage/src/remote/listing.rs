@@ -9,17 +9,17 @@ use std::sync::Arc;
 use feedmill_core::{Error, Result};
 use glob::{MatchOptions, Pattern};
 
-use super::failure::{Kind, unless_missing};
-use super::{Location, Page, Site, Stat, call, open, unreadable};
-use crate::paths::{expand_after, not_among};
-use crate::{Match, Object, Prune, Reach, fetch_all, hide_secrets};
+use super::{ListingPage, RemoteFile, Site, Stat, call, open, unless_missing, unreadable};
+use crate::net::{FailureKind, RequestResult};
+use crate::pattern::{Matched, Prune, Reach, expand_after, not_among};
+use crate::{fetch_all, hide_secrets};
 
-type Files = Vec<(String, Stat)>;
+type ListedFiles = Vec<(String, Stat)>;
 
 const WILDCARDS: [char; 3] = ['*', '?', '['];
 
 /// What each of `urls` names, with a match for each choice in its braces.
-pub fn list(urls: &[&str], prune: Prune) -> Result<Vec<Match>> {
+pub fn list(urls: &[&str], prune: Prune) -> Result<Vec<Matched<RemoteFile>>> {
     let (mut sites, mut patterns) = (Vec::new(), Vec::new());
     for url in urls {
         let too_many = || format!("the braces in `{}` name too many files", hide_secrets(url));
@@ -34,13 +34,13 @@ pub fn list(urls: &[&str], prune: Prune) -> Result<Vec<Match>> {
     fetch_all(true, &patterns, |(site, key)| matches(site, key, prune))
 }
 
-impl Location {
-    /// As [`Object::names_in`]. A folder outside the site holds nothing.
+impl RemoteFile {
+    /// The names in `folder`, with a slash after a folder's. A folder outside the site holds nothing.
     pub fn names_in(&self, folder: &Path, all: bool) -> Result<Vec<String>> {
         let key = folder.strip_prefix(self.site.name()).ok().filter(|_| self.site.lists());
         let Some(key) = key else { return Ok(Vec::new()) };
         let folder: String = key.iter().map(|name| format!("{}/", name.display())).collect();
-        let Page { files, folders, .. } = if all {
+        let ListingPage { files, folders, .. } = if all {
             entries(&self.site, &folder, false)?
         } else {
             first_page(&self.site, &folder)
@@ -51,8 +51,9 @@ impl Location {
     }
 }
 
-/// The file at exactly `url`. On the site of a file `beside` it, that one's commit or query holds.
-pub fn find(url: &str, beside: Option<&Location>) -> Result<Option<Object>> {
+/// The file at exactly `url`. If a file `beside` it is on the same site, the commit or query of
+/// that file is used.
+pub fn find(url: &str, beside: Option<&RemoteFile>) -> Result<Option<RemoteFile>> {
     let same = beside.and_then(|file| Some((&file.site, url.strip_prefix(file.site.name())?)));
     let (site, key) = match same.filter(|(site, key)| site.lists() || !key.contains('?')) {
         Some((site, key)) => (Arc::clone(site), key.to_owned()),
@@ -60,7 +61,7 @@ pub fn find(url: &str, beside: Option<&Location>) -> Result<Option<Object>> {
     };
     let Some(key) = resolve_dots(&key) else { return Ok(None) };
     let stat = unless_missing(stat(&site, &key)?).map_err(|f| unreadable(&*site, &key, f))?;
-    Ok(stat.map(|stat| object(&site, &key, stat)))
+    Ok(stat.map(|stat| file_at(&site, &key, stat)))
 }
 
 /// The key without `.` and `..`, unless it is empty or leads out of the site.
@@ -76,11 +77,11 @@ fn resolve_dots(key: &str) -> Option<String> {
     (!names.is_empty()).then(|| names.join("/"))
 }
 
-fn object(site: &Arc<dyn Site>, key: &str, stat: Stat) -> Object {
-    Location { site: Arc::clone(site), key: key.into(), stat }.into_object()
+fn file_at(site: &Arc<dyn Site>, key: &str, stat: Stat) -> RemoteFile {
+    RemoteFile { site: Arc::clone(site), key: key.into(), stat }
 }
 
-fn stat(site: &Arc<dyn Site>, key: &str) -> Result<super::Outcome<Stat>> {
+fn stat(site: &Arc<dyn Site>, key: &str) -> Result<RequestResult<Stat>> {
     let key: Arc<str> = key.into();
     call(site, move |site| {
         let key = Arc::clone(&key);
@@ -89,11 +90,11 @@ fn stat(site: &Arc<dyn Site>, key: &str) -> Result<super::Outcome<Stat>> {
 }
 
 /// The files of one pattern without braces, of which there is at least one.
-fn matches(site: &Arc<dyn Site>, pattern: &str, prune: Prune) -> Result<Match> {
+fn matches(site: &Arc<dyn Site>, pattern: &str, prune: Prune) -> Result<Matched<RemoteFile>> {
     let path = |key: &str| PathBuf::from(format!("{}{key}", site.name()));
-    let named = |key: &str, stat| Match {
-        objects: vec![object(site, key, stat)],
-        ..Match::new(path(key.rsplit_once('/').map_or("", |(folder, _)| folder)), Reach::File)
+    let named = |key: &str, stat| Matched {
+        objects: vec![file_at(site, key, stat)],
+        ..Matched::new(path(key.rsplit_once('/').map_or("", |(folder, _)| folder)), Reach::File)
     };
     if !site.lists() {
         let stat = stat(site, pattern)?.map_err(|failure| {
@@ -115,7 +116,7 @@ fn matches(site: &Arc<dyn Site>, pattern: &str, prune: Prune) -> Result<Match> {
     {
         return Ok(named(key, stat.clone()));
     }
-    let mut found = Match::new(path(&root), reach);
+    let mut found = Matched::new(path(&root), reach);
     found.has_seen_all |=
         rest.first() == Some(&"**") || rest.iter().all(|name| name.starts_with('*'));
     for (key, stat) in files {
@@ -127,7 +128,7 @@ fn matches(site: &Arc<dyn Site>, pattern: &str, prune: Prune) -> Result<Match> {
         let is_pruned = |name: &&str| prune(name) && !rest.contains(name);
         let below = key.split('/').skip(plain);
         match below.clone().find(is_pruned) {
-            None => found.objects.push(object(site, &key, stat)),
+            None => found.objects.push(file_at(site, &key, stat)),
             Some(name) => {
                 let folders = below.take_while(|other| *other != name);
                 found.pruned.push(found.root.join(PathBuf::from_iter(folders)).join(name));
@@ -139,7 +140,7 @@ fn matches(site: &Arc<dyn Site>, pattern: &str, prune: Prune) -> Result<Match> {
 }
 
 /// The file `key`, or else all in the folder of that name.
-fn literal(site: &Arc<dyn Site>, key: &str) -> Result<Files> {
+fn literal(site: &Arc<dyn Site>, key: &str) -> Result<ListedFiles> {
     if key.is_empty() {
         return all_in(site, "");
     }
@@ -147,7 +148,7 @@ fn literal(site: &Arc<dyn Site>, key: &str) -> Result<Files> {
         Ok(stat) if stat.size > 0 => return Ok(vec![(key.into(), stat)]),
         // Some stores show a folder as an empty file, and some deny what they do not have.
         Ok(empty) => Ok(Some(empty)),
-        Err(failure) if matches!(failure.kind, Kind::Missing | Kind::Denied) => {
+        Err(failure) if matches!(failure.kind, FailureKind::Missing | FailureKind::Denied) => {
             unless_missing(Err(failure))
         }
         Err(failure) => return Err(unreadable(&**site, key, failure)),
@@ -162,7 +163,7 @@ fn literal(site: &Arc<dyn Site>, key: &str) -> Result<Files> {
 
 /// What the parts of a glob match in `folder`, which is empty or ends with a slash. The folders
 /// that are pruned on the way come too, with a slash at their end.
-fn walk(site: &Arc<dyn Site>, folder: &str, names: &[&str], prune: Prune) -> Result<Files> {
+fn walk(site: &Arc<dyn Site>, folder: &str, names: &[&str], prune: Prune) -> Result<ListedFiles> {
     let Some((&name, rest)) = names.split_first() else { return all_in(site, folder) };
     if !name.contains(WILDCARDS) && !rest.is_empty() {
         return walk(site, &format!("{folder}{name}/"), rest, prune);
@@ -188,7 +189,8 @@ fn walk(site: &Arc<dyn Site>, folder: &str, names: &[&str], prune: Prune) -> Res
         return Ok(files);
     }
     let start = name.split(WILDCARDS).next().unwrap_or_default();
-    let Page { mut files, mut folders, .. } = entries(site, &format!("{folder}{start}"), false)?;
+    let ListingPage { mut files, mut folders, .. } =
+        entries(site, &format!("{folder}{start}"), false)?;
     // Brackets in a name that exists are no wildcards.
     let is_named = |key: &str| key[folder.len()..] == *name;
     let exists = files.iter().map(|(key, _)| key).chain(&folders).any(|key| is_named(key));
@@ -208,13 +210,13 @@ fn walk(site: &Arc<dyn Site>, folder: &str, names: &[&str], prune: Prune) -> Res
 }
 
 /// All files under `folder`.
-fn all_in(site: &Arc<dyn Site>, folder: &str) -> Result<Files> {
+fn all_in(site: &Arc<dyn Site>, folder: &str) -> Result<ListedFiles> {
     Ok(entries(site, folder, true)?.files)
 }
 
 /// All pages of a listing, without the empty objects that consoles make to stand for folders.
-pub(super) fn entries(site: &Arc<dyn Site>, prefix: &str, deep: bool) -> Result<Page> {
-    let mut all = Page::default();
+pub(super) fn entries(site: &Arc<dyn Site>, prefix: &str, deep: bool) -> Result<ListingPage> {
+    let mut all = ListingPage::default();
     loop {
         let place = Arc::new((prefix.to_owned(), all.next.take()));
         let asked = Arc::clone(&place);
@@ -222,7 +224,7 @@ pub(super) fn entries(site: &Arc<dyn Site>, prefix: &str, deep: bool) -> Result<
             let place = Arc::clone(&asked);
             async move { site.page(&place.0, deep, place.1.as_deref()).await }
         });
-        let Page { files, folders, next } = page?.map_err(|failure| {
+        let ListingPage { files, folders, next } = page?.map_err(|failure| {
             failure.into_error("cannot be listed").in_file(format!("{}{prefix}", site.name()))
         })?;
         all.files.extend(files.into_iter().filter(|(key, _)| key.starts_with(prefix)));
@@ -247,7 +249,7 @@ pub(super) fn entries(site: &Arc<dyn Site>, prefix: &str, deep: bool) -> Result<
 }
 
 /// The start of a shallow listing, or nothing if it cannot be had.
-fn first_page(site: &Arc<dyn Site>, prefix: &str) -> Page {
+fn first_page(site: &Arc<dyn Site>, prefix: &str) -> ListingPage {
     let prefix: Arc<str> = prefix.into();
     let page = call(site, move |site| {
         let prefix = Arc::clone(&prefix);
@@ -259,7 +261,7 @@ fn first_page(site: &Arc<dyn Site>, prefix: &str) -> Page {
 fn no_match(site: &Arc<dyn Site>, pattern: &str, prune: Prune) -> Error {
     let plain = pattern.trim_end_matches('/').split(WILDCARDS).next().unwrap_or_default();
     let (folder, rest) = pattern.split_at(plain.rfind('/').map_or(0, |at| at + 1));
-    let Page { files, folders, .. } = first_page(site, folder);
+    let ListingPage { files, folders, .. } = first_page(site, folder);
     let keys = files.into_iter().map(|(key, _)| key).chain(folders);
     let names = keys.filter_map(|key| Some(key.strip_prefix(folder)?.to_owned()));
     let names = names.filter(|name: &String| !prune(name)).collect();

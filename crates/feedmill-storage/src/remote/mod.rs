@@ -1,20 +1,15 @@
 //! Files in buckets, on web servers and on the hub.
 //!
-//! A [`Site`] makes single requests. What is the same for all kinds is built on that: retries
-//! (`retry`), checked downloads (`download`), reading ahead (`reader`) and globs (`listing`).
+//! A [`Site`] makes single requests. What is the same for all kinds is built on that: checked
+//! downloads (`download`) and globs (`listing`).
 
 mod aws;
 mod bucket;
 mod clouds;
 mod download;
-mod failure;
-mod http;
+mod folder;
 mod hub;
 mod listing;
-mod prefix;
-mod reader;
-mod retry;
-mod runtime;
 mod web;
 
 use std::fmt;
@@ -27,11 +22,11 @@ use feedmill_core::{Error, Result};
 use futures_util::stream::BoxStream;
 
 use self::bucket::Bucket;
-use self::failure::{Failure, Outcome};
+pub use self::download::Download;
+pub use self::folder::BucketFolder;
 pub use self::listing::{find, list};
-pub use self::prefix::Prefix;
-pub use self::reader::Reader;
-use super::{Home, Object, hide_secrets};
+use crate::hide_secrets;
+use crate::net::{FailureKind, RequestFailure, RequestResult, retrying, spawn};
 
 /// A bucket, a web server or a data set on the hub. Each call is one attempt.
 #[async_trait]
@@ -40,9 +35,9 @@ trait Site: Send + Sync {
     fn name(&self) -> &str;
 
     /// Starts to download a `range` that is not empty.
-    async fn get(&self, key: &str, range: Range<u64>) -> Outcome<Body>;
+    async fn get(&self, key: &str, range: Range<u64>) -> RequestResult<RangeBody>;
 
-    async fn stat(&self, key: &str) -> Outcome<Stat>;
+    async fn stat(&self, key: &str) -> RequestResult<Stat>;
 
     /// Whether `page` works, and so globs and folders.
     fn lists(&self) -> bool {
@@ -50,7 +45,12 @@ trait Site: Send + Sync {
     }
 
     /// One page of the keys that start with `prefix`: all if `deep`, else up to the next slash.
-    async fn page(&self, prefix: &str, deep: bool, token: Option<&str>) -> Outcome<Page>;
+    async fn page(
+        &self,
+        prefix: &str,
+        deep: bool,
+        token: Option<&str>,
+    ) -> RequestResult<ListingPage>;
 
     /// What tells files of the same path apart: a URL's query.
     fn query(&self) -> &str {
@@ -78,37 +78,37 @@ impl Stat {
     }
 }
 
-struct Body {
-    /// Of the whole file.
+struct RangeBody {
+    /// The size and version of the whole file.
     stat: Stat,
     /// Where in the file the chunks start, which is 0 if the server knows no ranges.
     start: u64,
-    chunks: BoxStream<'static, Outcome<Bytes>>,
+    chunks: BoxStream<'static, RequestResult<Bytes>>,
 }
 
 #[derive(Default)]
-struct Page {
+struct ListingPage {
     files: Vec<(String, Stat)>,
-    /// Their keys, without a last slash.
+    /// The folders' keys, without a last slash.
     folders: Vec<String>,
     next: Option<String>,
 }
 
 /// One file of a site, as it was listed.
 #[derive(Clone)]
-pub struct Location {
+pub struct RemoteFile {
     site: Arc<dyn Site>,
     key: Arc<str>,
     stat: Stat,
 }
 
-impl Location {
-    fn path(&self) -> String {
+impl RemoteFile {
+    pub fn path(&self) -> String {
         format!("{}{}", self.site.name(), self.key)
     }
 
-    fn into_object(self) -> Object {
-        Object { path: self.path().into(), size: self.stat.size, home: Home::Remote(self) }
+    pub fn size(&self) -> u64 {
+        self.stat.size
     }
 
     pub fn commit(&self) -> Option<(&str, &str)> {
@@ -118,13 +118,9 @@ impl Location {
     pub fn query(&self) -> &str {
         self.site.query()
     }
-
-    pub fn open(&self) -> Reader {
-        Reader::new(self.clone())
-    }
 }
 
-impl fmt::Debug for Location {
+impl fmt::Debug for RemoteFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.path())
     }
@@ -136,7 +132,7 @@ fn open(url: &str, known: &[Arc<dyn Site>]) -> Result<(Arc<dyn Site>, String)> {
     let (scheme, rest) = url.split_once("://").unwrap_or_default();
     let scheme = scheme.to_ascii_lowercase();
     if matches!(scheme.as_str(), "http" | "https") {
-        let (site, key) = web::Server::of(&scheme, rest).ok_or_else(|| invalid(url, ""))?;
+        let (site, key) = web::WebServer::of(&scheme, rest).ok_or_else(|| invalid(url, ""))?;
         return Ok((Arc::new(site), key));
     }
     if let Some(site) = known.iter().find(|site| url.starts_with(site.name())) {
@@ -160,27 +156,26 @@ fn invalid(url: &str, help: &str) -> Error {
 fn call<S, T, F>(
     site: &Arc<S>,
     attempt: impl Fn(Arc<S>) -> F + Send + 'static,
-) -> Result<Outcome<T>>
+) -> Result<RequestResult<T>>
 where
     S: Site + ?Sized + 'static,
     T: Send + 'static,
-    F: Future<Output = Outcome<T>> + Send,
+    F: Future<Output = RequestResult<T>> + Send,
 {
     let site = Arc::clone(site);
-    runtime::spawn(async move {
-        let mut attempts = retry::Attempts::new(site.name())?;
-        loop {
-            let next = attempt(Arc::clone(&site));
-            match attempts.make(next).await {
-                Err(failure) => attempts.recover(failure).await?,
-                done => return done,
-            }
-        }
-    })?
-    .wait()
+    let name = site.name().to_owned();
+    spawn(async move { retrying(&name, move || attempt(Arc::clone(&site))).await })?.wait()
 }
 
 /// The error for a file that the site will not give.
-fn unreadable(site: &dyn Site, key: &str, failure: Failure) -> Error {
+fn unreadable(site: &dyn Site, key: &str, failure: RequestFailure) -> Error {
     failure.into_error("cannot be read").in_file(format!("{}{key}", site.name()))
+}
+
+/// Gives `None` for a file that is not there.
+pub fn unless_missing<T>(outcome: RequestResult<T>) -> RequestResult<Option<T>> {
+    match outcome {
+        Err(failure) if failure.kind == FailureKind::Missing => Ok(None),
+        outcome => outcome.map(Some),
+    }
 }

@@ -1,65 +1,105 @@
-//! Files on a web server, by their URLs.
+//! Files on a web server, by their URLs, and the requests for their ranges.
 
 use std::ops::Range;
 
 use async_trait::async_trait;
-use reqwest::Url;
+use futures_util::{StreamExt, TryStreamExt};
+use reqwest::{RequestBuilder, Url};
 
-use super::failure::{Failure, Kind, Outcome};
-use super::runtime::shared;
-use super::{Body, Page, Site, Stat, http};
+use super::{ListingPage, RangeBody, Site, Stat};
+use crate::net::{
+    FailureKind, RequestFailure, RequestResult, SILENCE, broken, header, network, send, within,
+};
 
 /// A server, with the secrets of one URL on it.
-pub struct Server {
+pub struct WebServer {
     name: String,
     /// The name with the user and password, if there are any.
     address: String,
-    /// With its question mark, or empty.
+    /// The query with its question mark, or empty.
     query: String,
 }
 
-impl Server {
+impl WebServer {
     /// The server and the key of a URL, given what follows its scheme.
-    pub fn of(scheme: &str, rest: &str) -> Option<(Server, String)> {
+    pub fn of(scheme: &str, rest: &str) -> Option<(WebServer, String)> {
         let rest = rest.split('#').next()?;
         let (place, query) = rest.split_at(rest.find('?').unwrap_or(rest.len()));
         let (authority, key) = place.split_once('/').unwrap_or((place, ""));
         let host = authority.rsplit('@').next().filter(|host| !host.is_empty())?;
         let (name, address) = (format!("{scheme}://{host}/"), format!("{scheme}://{authority}/"));
         Url::parse(&address).ok()?;
-        Some((Server { name, address, query: query.into() }, key.into()))
+        Some((WebServer { name, address, query: query.into() }, key.into()))
     }
 }
 
 #[async_trait]
-impl Site for Server {
+impl Site for WebServer {
     fn name(&self) -> &str {
         &self.name
     }
 
-    async fn get(&self, key: &str, range: Range<u64>) -> Outcome<Body> {
-        let request = shared()?.client.get(format!("{}{key}{}", self.address, self.query));
-        match http::get(request, &range).await {
-            Err(failure) if failure.kind == Kind::Denied && !self.query.is_empty() => {
+    async fn get(&self, key: &str, range: Range<u64>) -> RequestResult<RangeBody> {
+        let request = network()?.client.get(format!("{}{key}{}", self.address, self.query));
+        match get_range(request, &range).await {
+            Err(failure) if failure.kind == FailureKind::Denied && !self.query.is_empty() => {
                 Err(failure.hint("if the URL is signed, it may have expired"))
             }
             outcome => outcome.map(|(body, _)| body),
         }
     }
 
-    async fn stat(&self, key: &str) -> Outcome<Stat> {
-        http::stat(self.get(key, 0..1).await).await
+    async fn stat(&self, key: &str) -> RequestResult<Stat> {
+        stat_of(self.get(key, 0..1).await).await
     }
 
     fn lists(&self) -> bool {
         false
     }
 
-    async fn page(&self, _: &str, _: bool, _: Option<&str>) -> Outcome<Page> {
-        Err(Failure::fatal("a web server does not list its files"))
+    async fn page(&self, _: &str, _: bool, _: Option<&str>) -> RequestResult<ListingPage> {
+        Err(RequestFailure::fatal("a web server does not list its files"))
     }
 
     fn query(&self) -> &str {
         &self.query
+    }
+}
+
+/// Starts to download `range`. Also returns the URL that any redirects led to.
+pub async fn get_range(
+    request: RequestBuilder,
+    range: &Range<u64>,
+) -> RequestResult<(RangeBody, Url)> {
+    let bytes = format!("bytes={}-{}", range.start, range.end - 1);
+    let response = send(request.header("range", bytes), SILENCE).await?;
+    let (headers, url) = (response.headers(), response.url().clone());
+    let place = match header(headers, "content-range") {
+        Some(range) => start_and_size(range),
+        None => response.content_length().map(|size| (0, size)),
+    };
+    let (start, size) = place.ok_or_else(|| {
+        RequestFailure::fatal("the server does not tell the file's size")
+            .hint("download the file first")
+    })?;
+    let stat = Stat::new(size, header(headers, "etag").or(header(headers, "last-modified")));
+    Ok((RangeBody { stat, start, chunks: response.bytes_stream().map_err(broken).boxed() }, url))
+}
+
+fn start_and_size(content_range: &str) -> Option<(u64, u64)> {
+    let (range, size) = content_range.strip_prefix("bytes ")?.split_once('/')?;
+    Some((range.split('-').next()?.parse().ok()?, size.parse().ok()?))
+}
+
+/// What the download of a file's first byte shows. A URL that is signed for GET refuses HEAD.
+pub async fn stat_of(first_byte: RequestResult<RangeBody>) -> RequestResult<Stat> {
+    match first_byte {
+        Ok(mut body) => {
+            // An answer that is read to its end leaves the connection fit for the next request.
+            let _ = within(SILENCE, body.chunks.next()).await;
+            Ok(body.stat)
+        }
+        Err(failure) if failure.kind == FailureKind::BeyondEnd => Ok(Stat::new(0, None)),
+        Err(failure) => Err(failure),
     }
 }

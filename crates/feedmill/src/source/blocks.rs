@@ -103,7 +103,7 @@ impl Source for Blocks {
 
     fn stream(&self, file: usize, wanted: &Fields) -> Result<Box<dyn Stream>> {
         let (container, object) = (Arc::clone(&self.container), self.objects[file].clone());
-        Ok(Box::new(BlockStream::new(container, (file, object), wanted.clone())))
+        Ok(Box::new(BlockStream::new(container, file, object, wanted.clone())))
     }
 
     fn weigh(&self, file: usize, records: &Range<u64>) -> Result<u64> {

@@ -6,29 +6,28 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
-use super::server::{Server, reply};
-use super::{COMMIT, Repo, Settings, settings};
+use super::server::{MockServer, reply};
+use super::{COMMIT, HubSettings, Repo, settings};
 
 const TOKEN: &str = "made-up-token";
 const LATER_COMMIT: &str = "ffffffffffffffffffffffffffffffffffffffff";
 
 /// A hub with an empty cache of its own.
 struct Hub {
-    server: Server,
-    settings: Settings,
+    server: MockServer,
+    settings: HubSettings,
     _home: TempDir,
 }
 
 impl Hub {
     fn new(script: impl Fn(&str, usize) -> String + Send + 'static) -> Hub {
-        let (server, home) = (Server::start(script), tempfile::tempdir().unwrap());
+        let (server, home) = (MockServer::start(script), tempfile::tempdir().unwrap());
         let variables = [
             ("HF_ENDPOINT", server.url.as_str()),
             ("HF_TOKEN", TOKEN),
             ("HF_HUB_ETAG_TIMEOUT", "18446744073709551615"),
         ];
         let settings = settings(home.path(), &variables);
-        let settings = Settings { use_proxy: false, retry_pause: Duration::ZERO, ..settings };
         Hub { server, settings, _home: home }
     }
 
@@ -42,9 +41,8 @@ impl Hub {
 
     /// The message and help for a file that cannot be had.
     fn failure(&self) -> String {
-        let repo = self.open("a/b");
-        let error = repo.file("x").unwrap_err();
-        assert!(!format!("{error} {error:?} {repo:?}").contains(TOKEN));
+        let error = self.open("a/b").file("x").unwrap_err();
+        assert!(!format!("{error} {error:?}").contains(TOKEN));
         assert_eq!(self.open("a/b").cached("x"), None);
         format!("{error}; {}", error.help().unwrap())
     }
@@ -134,7 +132,7 @@ fn files_come_from_one_commit_though_the_branch_moves() {
 
 #[test]
 fn the_token_follows_a_redirect_only_within_the_hub() {
-    let storage = Server::start(|_, _| reply(200, &[("etag", "storage")], "big"));
+    let storage = MockServer::start(|_, _| reply(200, &[("etag", "storage")], "big"));
     let location = format!("{}/object", storage.url);
     let hub = Hub::new(move |_, n| {
         let file = [
@@ -169,7 +167,7 @@ fn a_short_file_leaves_nothing_behind() {
     let headers = [("x-repo-commit", COMMIT), ("etag", "e"), ("x-linked-size", "9")];
     let hub = Hub::new(move |_, _| reply(200, &headers, "short"));
     assert!(hub.failure().contains("has 9 bytes, but 5 came"));
-    assert_eq!(fs::read_dir(hub.entry("blobs")).unwrap().count(), 0);
+    assert!(!hub.entry("").exists());
 }
 
 #[test]
@@ -178,8 +176,8 @@ fn a_silent_hub_times_out() {
         std::thread::sleep(Duration::from_secs(5));
         file("late")
     });
-    hub.settings.read_timeout = Duration::from_millis(30);
-    assert!(hub.failure().contains("timeout"));
+    hub.settings.head_timeout = Duration::from_millis(30);
+    assert!(hub.failure().contains("does not answer"));
 }
 
 #[test]
@@ -191,7 +189,7 @@ fn each_failure_says_what_to_do() {
         (coded(404, "RevisionNotFound"), "no revision `main`"),
         (reply(401, &[], ""), "HF_TOKEN"),
         (reply(500, &[], ""), "HF_HUB_OFFLINE=1"),
-        (reply(302, &[("location", "again")], ""), "redirects without end"),
+        (reply(302, &[("location", "again")], ""), "names no commit"),
         (reply(200, &[], "<html>"), "names no commit"),
         (reply(200, &[("x-repo-commit", "../x"), ("etag", "e")], ""), "names no commit"),
         (reply(200, &[("x-repo-commit", COMMIT), ("etag", "../x")], ""), "no usable ETag"),

@@ -8,13 +8,13 @@ mod server;
 use std::fs;
 use std::path::Path;
 
-use super::{Repo, Settings};
+use super::{HubSettings, Repo};
 
 const COMMIT: &str = "0123456789abcdef0123456789abcdef01234567";
 
-fn settings(home: &Path, variables: &[(&str, &str)]) -> Settings {
+fn settings(home: &Path, variables: &[(&str, &str)]) -> HubSettings {
     let lookup = |name: &str| variables.iter().find(|v| v.0 == name).map(|v| v.1.to_owned());
-    Settings::from_variables(lookup, home)
+    HubSettings::from_variables(lookup, home)
 }
 
 fn write(path: &Path, text: &str) {
@@ -29,7 +29,7 @@ fn only_hub_names_are_accepted() {
         assert!(open(name).is_ok(), "{name}");
     }
     for name in ["", "../b", "/a", "a/", "a/b/c", "a--b", "a b", "é", "a.git", "a@", "a@../x"] {
-        assert!(open(name).unwrap_err().to_string().contains("not a valid hub name"), "{name}");
+        assert!(open(name).err().unwrap().to_string().contains("not a valid hub name"), "{name}");
     }
     let repo = open("a/b").unwrap();
     for filename in ["", "../x", "/x", "a\\b"] {

@@ -4,14 +4,14 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
-pub struct Server {
+pub struct MockServer {
     pub url: String,
     requests: Arc<Mutex<Vec<String>>>,
 }
 
-impl Server {
+impl MockServer {
     /// Answers each request with `script(path, number of earlier requests)`.
-    pub fn start(script: impl Fn(&str, usize) -> String + Send + 'static) -> Server {
+    pub fn start(script: impl Fn(&str, usize) -> String + Send + 'static) -> MockServer {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let requests = Arc::new(Mutex::new(Vec::new()));
@@ -30,7 +30,7 @@ impl Server {
                 let _ = stream.write_all(reply.as_bytes());
             }
         });
-        Server { url, requests }
+        MockServer { url, requests }
     }
 
     /// The request line and headers of each request so far.

@@ -1,47 +1,19 @@
 //! What the user's patterns name, and the one order of those files.
 
+mod local;
+
 use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use feedmill_core::{Error, Result};
 
-use super::{Home, Object, is_url, paths, poll, remote, unreadable};
-
-/// Whether a listing leaves out the file or folder of this name, with all that is below it.
-pub type Prune = fn(&str) -> bool;
+use crate::object::{Object, ObjectHome};
+use crate::pattern::{Matched, Prune, is_url};
+use crate::{poll, remote, unreadable};
 
 /// The files of one pattern without braces.
-pub struct Match {
-    /// The folder that the pattern spells out.
-    pub root: PathBuf,
-    /// What the pattern takes from that folder.
-    pub reach: Reach,
-    /// At least one, in no order.
-    pub objects: Vec<Object>,
-    /// The files and folders that were met and left out.
-    pub pruned: Vec<PathBuf>,
-    /// Whether the listing has been in every folder below the root, so that `pruned` is complete.
-    pub has_seen_all: bool,
-}
-
-/// What a pattern takes from its root.
-#[derive(PartialEq)]
-pub enum Reach {
-    /// One file, which is named outright.
-    File,
-    /// All that is in it.
-    Folder,
-    /// What this rest of the pattern matches.
-    Glob(String),
-}
-
-impl Match {
-    pub(super) fn new(root: PathBuf, reach: Reach) -> Match {
-        let has_seen_all = reach == Reach::Folder;
-        Match { root, reach, objects: Vec::new(), pruned: Vec::new(), has_seen_all }
-    }
-}
+pub type Match = Matched<Object>;
 
 /// What each of `patterns` (files, folders, globs, braces) names.
 ///
@@ -53,33 +25,36 @@ pub fn matches(patterns: &[String], prune: Prune) -> Result<Vec<Match>> {
     }
     let (urls, paths): (Vec<&str>, Vec<&str>) =
         patterns.iter().map(String::as_str).partition(|pattern| is_url(pattern));
-    let mut matches = paths::list(&paths, prune)?;
-    matches.extend(remote::list(&urls, prune)?);
+    let mut matches = local::list(&paths, prune)?;
+    for Matched { root, reach, objects, pruned, has_seen_all } in remote::list(&urls, prune)? {
+        let objects = objects.into_iter().map(Object::remote).collect();
+        matches.push(Match { root, reach, objects, pruned, has_seen_all });
+    }
     Ok(matches)
 }
 
 /// Each file once, under whichever names it was found: the local ones in sorted order, then the rest.
 pub fn sort_unique(objects: Vec<Object>) -> Result<Vec<Object>> {
-    let (mut far, mut near): (Vec<_>, Vec<_>) = objects.into_iter().partition(Object::is_remote);
-    near.sort_by_cached_key(sort_key);
-    near.dedup_by(|a, b| {
+    let (mut urls, mut paths): (Vec<_>, Vec<_>) = objects.into_iter().partition(Object::is_remote);
+    paths.sort_by_cached_key(sort_key);
+    paths.dedup_by(|a, b| {
         a.size == b.size && a.path.file_name() == b.path.file_name() && sort_key(a) == sort_key(b)
     });
-    let mut objects = without_aliases(near)?;
+    let mut objects = without_aliases(paths)?;
     let mut seen = HashSet::new();
-    far.retain(|object| match &object.home {
-        Home::Remote(location) => seen.insert((object.path.clone(), location.query().to_owned())),
-        Home::Local(..) => true,
+    urls.retain(|object| match &object.home {
+        ObjectHome::Remote(file) => seen.insert((object.path.clone(), file.query().to_owned())),
+        ObjectHome::Local { .. } => true,
     });
-    far.sort_by_cached_key(sort_key);
-    objects.extend(far);
+    urls.sort_by_cached_key(sort_key);
+    objects.extend(urls);
     Ok(objects)
 }
 
 /// Bytes that sort as the file's full path does, a name at a time, and far more cheaply.
 fn sort_key(object: &Object) -> Vec<u8> {
     let base = match &object.home {
-        Home::Local(listing, ..) if object.path.is_relative() => &*listing.base,
+        ObjectHome::Local { listing, .. } if object.path.is_relative() => &*listing.base,
         _ => Path::new(""),
     };
     let mut key = Vec::with_capacity(base.as_os_str().len() + object.path.as_os_str().len() + 2);
@@ -96,7 +71,7 @@ fn sort_key(object: &Object) -> Vec<u8> {
 }
 
 fn is_link(object: &Object) -> bool {
-    matches!(object.home, Home::Local(_, _, true))
+    matches!(object.home, ObjectHome::Local { is_link: true, .. })
 }
 
 fn folder_of(object: &Object) -> &Path {

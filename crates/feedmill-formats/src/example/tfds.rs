@@ -5,36 +5,36 @@ use feedmill_core::{
 };
 use serde_json::Value as Json;
 
-use crate::budget::Budget;
+use super::{Feature, FeatureValues, features, text_or_bytes};
+use crate::budget::MemoryBudget;
 use crate::compression::Compression;
-use crate::example::{Feature, Items, features, text_or_bytes};
 use crate::items::{ItemType, array_or_number, nest, unsigned};
 
 /// The size of each axis, where it is fixed.
-type Shape = Vec<Option<usize>>;
+type AxisSizes = Vec<Option<usize>>;
 
 /// A data set's fields.
-pub(crate) struct Features(Vec<(Name, Node)>);
+pub(crate) struct TfdsFeatures(Vec<(Name, FeatureNode)>);
 
-enum Node {
-    Nested(Features),
-    Leaf(Leaf),
+enum FeatureNode {
+    Nested(TfdsFeatures),
+    Leaf(LeafFeature),
     /// A feature of the data set's own making, by its class.
     Custom(String),
 }
 
-struct Leaf {
+struct LeafFeature {
     /// The name that it is stored under.
     key: String,
     /// The lengths of the sequences that it is in, from the outermost.
-    sequences: Shape,
-    shape: Shape,
-    content: Content,
+    sequences: AxisSizes,
+    shape: AxisSizes,
+    content: LeafType,
     optional: bool,
 }
 
 #[derive(Clone, Copy)]
-enum Content {
+enum LeafType {
     Text,
     /// An image, a frame or a sound, left encoded.
     File,
@@ -49,10 +49,10 @@ fn size(json: &Json) -> Option<usize> {
     json.as_u64().or_else(|| json.as_str()?.parse().ok()).map(|size| size as usize)
 }
 
-impl Features {
-    pub fn parse(json: &Json) -> Result<Features> {
-        match Node::parse(json, "", &[]) {
-            Node::Nested(features) => Ok(features),
+impl TfdsFeatures {
+    pub fn parse(json: &Json) -> Result<TfdsFeatures> {
+        match FeatureNode::parse(json, "", &[]) {
+            FeatureNode::Nested(features) => Ok(features),
             _ => Err(Error::data("the features are no dictionary")),
         }
     }
@@ -62,13 +62,13 @@ impl Features {
     }
 
     fn record(&self, stored: &[Feature], wanted: &Fields, limits: &Limits) -> Result<Record> {
-        let field = |(name, node): &(Name, Node)| {
+        let field = |(name, node): &(Name, FeatureNode)| {
             let value = match node {
-                Node::Nested(inner) => inner.record(stored, &Fields::ALL, limits)?.into(),
-                Node::Leaf(leaf) => leaf
+                FeatureNode::Nested(inner) => inner.record(stored, &Fields::ALL, limits)?.into(),
+                FeatureNode::Leaf(leaf) => leaf
                     .value(stored, limits)
                     .map_err(|e| e.within(format!("the feature `{}`", leaf.key)))?,
-                Node::Custom(class) => {
+                FeatureNode::Custom(class) => {
                     let error =
                         Error::data(format!("the feature `{name}` needs the class `{class}`"));
                     return Err(
@@ -82,14 +82,14 @@ impl Features {
     }
 }
 
-impl Node {
-    fn parse(json: &Json, key: &str, sequences: &[Option<usize>]) -> Node {
+impl FeatureNode {
+    fn parse(json: &Json, key: &str, sequences: &[Option<usize>]) -> FeatureNode {
         let inside =
             |name: &str| if key.is_empty() { name.into() } else { format!("{key}/{name}") };
         let within = |length| [sequences, &[length]].concat();
-        let leaf = |key: String, sequences: Shape, shape, content| {
+        let leaf = |key: String, sequences: AxisSizes, shape, content| {
             let optional = json["tensor"]["optional"] == true;
-            Node::Leaf(Leaf { key, sequences, shape, content, optional })
+            FeatureNode::Leaf(LeafFeature { key, sequences, shape, content, optional })
         };
         let plain = |shape, content| leaf(key.into(), sequences.into(), shape, content);
         let (kind, body) = kind(json);
@@ -97,35 +97,39 @@ impl Node {
             "featuresDict" => {
                 let fields = body.get("features").unwrap_or(body).as_object().into_iter().flatten();
                 let field = |(name, json): (&String, _)| {
-                    (name.into(), Node::parse(json, &inside(name), sequences))
+                    (name.into(), FeatureNode::parse(json, &inside(name), sequences))
                 };
-                Node::Nested(Features(fields.map(field).collect()))
+                FeatureNode::Nested(TfdsFeatures(fields.map(field).collect()))
             }
-            "sequence" => Node::parse(&body["feature"], key, &within(size(&body["length"]))),
+            "sequence" => FeatureNode::parse(&body["feature"], key, &within(size(&body["length"]))),
             "translation" => {
                 let text = |name: &str, sequences| {
-                    (name.into(), leaf(inside(name), sequences, Vec::new(), Content::Text))
+                    (name.into(), leaf(inside(name), sequences, Vec::new(), LeafType::Text))
                 };
                 let languages = body["languages"].as_array().into_iter().flatten();
-                Node::Nested(Features(match body["variableLanguagesPerExample"] == true {
-                    true => ["language", "translation"].map(|name| text(name, within(None))).into(),
-                    false => languages
-                        .filter_map(Json::as_str)
-                        .map(|l| text(l, sequences.into()))
-                        .collect(),
-                }))
+                FeatureNode::Nested(TfdsFeatures(
+                    match body["variableLanguagesPerExample"] == true {
+                        true => {
+                            ["language", "translation"].map(|name| text(name, within(None))).into()
+                        }
+                        false => languages
+                            .filter_map(Json::as_str)
+                            .map(|l| text(l, sequences.into()))
+                            .collect(),
+                    },
+                ))
             }
-            "text" => plain(Vec::new(), Content::Text),
-            "image" => plain(Vec::new(), Content::File),
-            "audio" if body["lazyDecode"] == true => plain(Vec::new(), Content::File),
-            "video" => leaf(key.into(), within(None), Vec::new(), Content::File),
-            "classLabel" => plain(Vec::new(), Content::Numbers(DType::I64)),
-            "boundingBox" => plain(vec![Some(4)], Content::Numbers(DType::F32)),
+            "text" => plain(Vec::new(), LeafType::Text),
+            "image" => plain(Vec::new(), LeafType::File),
+            "audio" if body["lazyDecode"] == true => plain(Vec::new(), LeafType::File),
+            "video" => leaf(key.into(), within(None), Vec::new(), LeafType::File),
+            "classLabel" => plain(Vec::new(), LeafType::Numbers(DType::I64)),
+            "boundingBox" => plain(vec![Some(4)], LeafType::Numbers(DType::F32)),
             _ => match tensor(body).filter(|_| matches!(kind, "tensor" | "audio")) {
                 Some((shape, content)) => plain(shape, content),
                 None => {
                     let class = json["pythonClassName"].as_str().or(json["type"].as_str());
-                    Node::Custom(class.unwrap_or("unknown").into())
+                    FeatureNode::Custom(class.unwrap_or("unknown").into())
                 }
             },
         }
@@ -153,7 +157,7 @@ fn kind(json: &Json) -> (&'static str, &Json) {
     found.unwrap_or(("", json))
 }
 
-fn tensor(body: &Json) -> Option<(Shape, Content)> {
+fn tensor(body: &Json) -> Option<(AxisSizes, LeafType)> {
     let axes = body["shape"].get("dimensions").unwrap_or(&body["shape"]).as_array();
     let packed = match body["encoding"].as_str().unwrap_or_default().to_lowercase().as_str() {
         "bytes" => Some(false),
@@ -161,11 +165,11 @@ fn tensor(body: &Json) -> Option<(Shape, Content)> {
         _ => None,
     };
     let content = match (body["dtype"].as_str()?, packed) {
-        ("string" | "str" | "object", None) => Content::Text,
-        ("float16" | "bfloat16", None) => Content::Numbers(DType::F32),
-        ("uint64", None) => Content::Unsigned,
-        (name, None) => Content::Numbers(DType::from_name(name)?),
-        (name, Some(zlib)) => Content::Packed(ItemType::named(name)?, zlib),
+        ("string" | "str" | "object", None) => LeafType::Text,
+        ("float16" | "bfloat16", None) => LeafType::Numbers(DType::F32),
+        ("uint64", None) => LeafType::Unsigned,
+        (name, None) => LeafType::Numbers(DType::from_name(name)?),
+        (name, Some(zlib)) => LeafType::Packed(ItemType::named(name)?, zlib),
     };
     Some((axes.into_iter().flatten().map(size).collect(), content))
 }
@@ -188,14 +192,16 @@ fn unpack(bytes: &[u8], items: ItemType, shape: &[Option<usize>]) -> Result<Valu
     Ok(items.value(&settle(shape, count.ok_or_else(misfit)?)?, bytes))
 }
 
-impl Leaf {
+impl LeafFeature {
     fn value(&self, stored: &[Feature], limits: &Limits) -> Result<Value> {
         let find = |name: &str| {
             let at = stored.binary_search_by_key(&name, |feature| feature.name);
-            at.map_or(Ok(Items::Bytes(Vec::new())), |at| Items::parse(stored[at].body))
+            at.map_or(Ok(FeatureValues::Bytes(Vec::new())), |at| {
+                FeatureValues::parse(stored[at].body)
+            })
         };
         let ints = |name: &str| match find(name)? {
-            Items::Ints(all) => Ok(all),
+            FeatureValues::Ints(all) => Ok(all),
             other => (other.len() == 0).then(Vec::new).ok_or_else(misfit),
         };
         // A tensor with several open axes is stored beside its shape, and sequences of sequences
@@ -213,7 +219,7 @@ impl Leaf {
         let mut value = self.dense(items, outer, &shapes, limits)?;
         for level in (0..self.sequences.len().saturating_sub(1)).rev() {
             let lengths = ints(&format!("{key}/ragged_row_lengths_{level}"))?;
-            Budget::new(limits).spend(lengths.len() as u64, Budget::VALUE)?;
+            MemoryBudget::new(limits).spend(lengths.len() as u64, MemoryBudget::VALUE)?;
             value = rows(value, &lengths)?;
         }
         Ok(value)
@@ -222,7 +228,7 @@ impl Leaf {
     /// The value of `items`, which make the `outer` axes and then the leaf's own.
     fn dense(
         &self,
-        items: Items,
+        items: FeatureValues,
         outer: &[Option<usize>],
         shapes: &[i64],
         limits: &Limits,
@@ -230,16 +236,16 @@ impl Leaf {
         let axes = |count| settle(&[outer, &self.shape].concat(), count);
         let count = items.len();
         match (self.content, items) {
-            (Content::Text, Items::Bytes(all)) => {
+            (LeafType::Text, FeatureValues::Bytes(all)) => {
                 Ok(nest(all.into_iter().map(text_or_bytes).collect(), &axes(count)?))
             }
-            (Content::File, Items::Bytes(all)) => Ok(nest(
+            (LeafType::File, FeatureValues::Bytes(all)) => Ok(nest(
                 all.into_iter().map(|file| Value::Bytes(file.into())).collect(),
                 &axes(count)?,
             )),
-            (Content::Packed(dtype, zlib), Items::Bytes(all)) => {
+            (LeafType::Packed(dtype, zlib), FeatureValues::Bytes(all)) => {
                 let mut shapes = shapes.chunks(self.shape.len().max(1));
-                let mut budget = Budget::new(limits);
+                let mut budget = MemoryBudget::new(limits);
                 let tensor = |stored: &[u8]| {
                     let own =
                         shapes.next().map(|axes| axes.iter().map(|&n| Some(n as usize)).collect());
@@ -256,14 +262,14 @@ impl Leaf {
                     &settle(outer, count)?,
                 ))
             }
-            (Content::Unsigned, Items::Ints(all)) => Ok(unsigned(&axes(count)?, all)),
-            (Content::Unsigned, _) if count == 0 => Ok(unsigned(&axes(0)?, Vec::new())),
-            (Content::Numbers(dtype), items) => {
+            (LeafType::Unsigned, FeatureValues::Ints(all)) => Ok(unsigned(&axes(count)?, all)),
+            (LeafType::Unsigned, _) if count == 0 => Ok(unsigned(&axes(0)?, Vec::new())),
+            (LeafType::Numbers(dtype), items) => {
                 let array = match items {
-                    Items::Ints(all) => Array::from(all),
-                    Items::Floats(all) => Array::from(all),
-                    Items::Bytes(_) if count == 0 => Array::from(Vec::<i64>::new()),
-                    Items::Bytes(_) => return Err(misfit()),
+                    FeatureValues::Ints(all) => Array::from(all),
+                    FeatureValues::Floats(all) => Array::from(all),
+                    FeatureValues::Bytes(_) if count == 0 => Array::from(Vec::<i64>::new()),
+                    FeatureValues::Bytes(_) => return Err(misfit()),
                 };
                 Ok(array_or_number(&axes(count)?, array.cast(dtype)?.into_data()))
             }

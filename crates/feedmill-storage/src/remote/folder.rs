@@ -5,26 +5,26 @@ use std::sync::Arc;
 use bytes::Bytes;
 use feedmill_core::{Error, Result};
 
-use super::failure::unless_missing;
 use super::listing::entries;
-use super::{Bucket, Failure, Page, Site, call, unreadable};
+use super::{Bucket, ListingPage, Site, call, unless_missing, unreadable};
 use crate::hide_secrets;
+use crate::net::RequestFailure;
 
-pub struct Prefix {
+pub struct BucketFolder {
     bucket: Arc<Bucket>,
-    /// Empty, or ending with a slash.
+    /// The folder's key, which is empty or ends with a slash.
     folder: String,
 }
 
-impl Prefix {
-    pub fn new(url: &str) -> Result<Prefix> {
+impl BucketFolder {
+    pub fn new(url: &str) -> Result<BucketFolder> {
         if ["http://", "https://", "hf://"].iter().any(|scheme| url.starts_with(scheme)) {
             let error = Error::recipe(format!("`{}` can only be read", hide_secrets(url)));
             return Err(error.hint("write to a local folder, or to `s3://`, `gs://` or `az://`"));
         }
         let (bucket, key) = Bucket::of(url)?;
         let folder = key.split('/').filter(|name| !name.is_empty()).map(|name| format!("{name}/"));
-        Ok(Prefix { bucket: Arc::new(bucket), folder: folder.collect() })
+        Ok(BucketFolder { bucket: Arc::new(bucket), folder: folder.collect() })
     }
 
     fn key(&self, name: &str) -> Arc<str> {
@@ -33,7 +33,7 @@ impl Prefix {
 
     pub fn entries(&self, start: &str) -> Result<Vec<(String, u64)>> {
         let site: Arc<dyn Site> = self.bucket.clone();
-        let Page { files, folders, .. } = entries(&site, &self.key(start), false)?;
+        let ListingPage { files, folders, .. } = entries(&site, &self.key(start), false)?;
         let files = files.into_iter().map(|(key, stat)| (key, stat.size));
         let all = files.chain(folders.into_iter().map(|key| (key, 0)));
         Ok(all.map(|(key, size)| (key[self.folder.len()..].into(), size)).collect())
@@ -58,7 +58,7 @@ impl Prefix {
         unless_missing(removed).map(drop).map_err(|failure| self.unwritable(name, failure))
     }
 
-    fn unwritable(&self, name: &str, failure: Failure) -> Error {
+    fn unwritable(&self, name: &str, failure: RequestFailure) -> Error {
         let path = format!("{}{}", self.bucket.name(), self.key(name));
         failure.into_error("cannot be written").in_file(path)
     }

@@ -7,14 +7,15 @@ use feedmill_core::text::{self, BOM};
 use feedmill_core::{Error, Result};
 
 use super::Files;
-use super::content::Content;
+use super::decoder::RecordDecoder;
 use crate::compression::Compression;
-use crate::format::{Format, check_tar, is_named_json_lines, refuse_by_name};
-use crate::opening::{HEAD, Layer, Requests};
-use crate::scanner::{Cut, json};
+use crate::file_names::{is_named_json_lines, refuse_by_name};
+use crate::format::Format;
+use crate::opening::{HEAD, PeekReader, from_start};
+use crate::scanner::{Boundaries, json};
+use crate::tar_members::check_tar;
 
-/// How far the end of a file's first line is looked for. Text with a CR and no LF in this many
-/// bytes has CR for its line ends.
+/// How far the end of the first line of JSON, or the header of a CSV file, is looked for.
 const FIRST_LINE: usize = 1 << 20;
 
 /// How much of the first local file of plain text is searched for what parts its documents.
@@ -22,93 +23,85 @@ const FIRST_DOCUMENTS: usize = 64 << 10;
 
 /// How one file is laid out.
 #[derive(Clone, Debug)]
-pub(super) struct Shape {
+pub(super) struct FileLayout {
     pub compression: Compression,
     /// Whether its text differs from its bytes, by its encoding or its line ends.
     pub recoded: bool,
-    pub cut: Cut,
-    /// Why it is not read.
+    pub cut: Boundaries,
+    /// The reason that the file is not read, if there is one.
     pub refusal: Option<Error>,
 }
 
-impl Shape {
+impl FileLayout {
     /// Whether a reader can start at any byte.
     pub fn has_ranges(&self) -> bool {
-        self.compression == Compression::None && !self.recoded && self.cut != Cut::JsonValues
+        self.compression == Compression::None && !self.recoded && self.cut != Boundaries::JsonValues
     }
 }
 
 impl Files {
-    /// The shape of a file, of which the `start` may be at hand.
-    pub(super) fn shape(&self, index: usize, start: &[u8]) -> Result<&Shape> {
+    /// The layout of a file, of which the `start` may be at hand.
+    pub(super) fn layout(&self, index: usize, start: &[u8]) -> Result<&FileLayout> {
         let file = &self.files[index];
-        if let Some(shape) = file.shape.get() {
-            return Ok(shape);
+        if let Some(layout) = file.layout.get() {
+            return Ok(layout);
         }
         let start = match start {
             [] => file.object.read(0..HEAD as u64)?,
             _ => start[..start.len().min(HEAD)].to_vec(),
         };
-        let stored = Requests::new(&file.object, 0, start);
-        let shape = stored.look(|stored| Ok(self.open(index, stored)?.1))?;
-        Ok(file.shape.get_or_init(|| shape))
+        let (content, layout) = self.open(index, from_start(&file.object, start))?;
+        content.check_storage(&file.object.path)?;
+        Ok(file.layout.get_or_init(|| layout))
     }
 
-    /// The content of a file that is read from its start, and its shape.
+    /// The content of a file that is read from its start, and its layout.
     pub(super) fn open<'a>(
         &self,
         index: usize,
         stored: impl Read + Send + 'a,
-    ) -> Result<(Layer<'a>, Shape)> {
+    ) -> Result<(PeekReader<'a>, FileLayout)> {
         let path = &self.files[index].object.path;
-        let (mut content, compression) = Layer::unpacked(stored, path)?;
+        let (mut content, compression) = PeekReader::unpacked(stored, path)?;
         let refusal = self.check(index, content.peek(HEAD), compression).err();
         let refusal = refusal.map(|error| error.in_file(path));
-        let mut shape =
-            Shape { compression, recoded: false, cut: self.content.cut(index), refusal };
-        if self.is_binary() || shape.refusal.is_some() {
-            return Ok((content, shape));
+        let mut layout =
+            FileLayout { compression, recoded: false, cut: self.content.cut(index), refusal };
+        if self.is_binary() || layout.refusal.is_some() {
+            return Ok((content, layout));
         }
-        (content, shape.recoded) = content.decoded(self.reading.encoding);
+        (content, layout.recoded) = content.decoded(self.reading.encoding);
         if self.has_cr_ends(&mut content) {
-            (content, shape.recoded) = (content.with_lf(), true);
+            (content, layout.recoded) = (content.with_lf(self.format == Format::Text), true);
         }
         if self.format == Format::JsonLines && self.spans_lines(&mut content, path) {
-            shape.cut = Cut::JsonValues;
-        } else if let Content::Text(text) = &self.content {
+            layout.cut = Boundaries::JsonValues;
+        } else if let RecordDecoder::Text(text) = &self.content {
             let bytes = if index == 0 && !self.is_remote() { FIRST_DOCUMENTS } else { HEAD };
             let head = content.peek(bytes);
             match text.cut_of(index, head, head.len() < bytes, self.is_named) {
-                Ok(cut) => shape.cut = cut,
-                Err(error) => shape.refusal = Some(error.in_file(path)),
+                Ok(cut) => layout.cut = cut,
+                Err(error) => layout.refusal = Some(error.in_file(path)),
             }
         }
-        Ok((content, shape))
+        Ok((content, layout))
     }
 
-    fn spans_lines(&self, content: &mut Layer, path: &Path) -> bool {
+    fn spans_lines(&self, content: &mut PeekReader, path: &Path) -> bool {
         // A name that promises lines spares a request for the rest of a long first one.
         let is_trusted = self.is_remote() && is_named_json_lines(path);
         let bytes = if is_trusted { HEAD } else { look(content, json::shows_layout) };
         json::spans_lines(content.peek(bytes))
     }
 
-    fn has_cr_ends(&self, content: &mut Layer) -> bool {
-        if let Content::Csv(csv) = &self.content {
+    fn has_cr_ends(&self, content: &mut PeekReader) -> bool {
+        if let RecordDecoder::Csv(csv) = &self.content {
             let bytes = look(content, |head| csv.has_cr_ends(head).is_some());
             return csv.has_cr_ends(content.peek(bytes)).unwrap_or(false);
         }
+        // The last byte is left out, since the head may end between a CR and its LF.
         let head = content.peek(HEAD);
-        let first_end = memchr::memchr2(b'\r', b'\n', head);
-        // To JSON a CR is white space, so a long first line is not worth a request.
-        if first_end.is_none() && self.format == Format::JsonLines && self.is_remote() {
-            return false;
-        }
-        // The last byte alone could be an editor's final newline.
-        let bytes = look(content, |head| head[..head.len() - 1].contains(&b'\n'));
-        let head = content.peek(bytes);
-        // The look may end between a CR and its LF.
-        text::has_cr_ends(&head[..head.len().min(bytes - 1)])
+        text::has_cr_ends(&head[..head.len().min(HEAD - 1)])
     }
 
     /// Refuses a file whose first bytes of content show that it would be misread.
@@ -149,7 +142,7 @@ impl Files {
 
 /// How many of the first bytes of `content` it takes to settle a question, up to [`FIRST_LINE`].
 /// The content may have fewer.
-fn look(content: &mut Layer, settles: impl Fn(&[u8]) -> bool) -> usize {
+fn look(content: &mut PeekReader, settles: impl Fn(&[u8]) -> bool) -> usize {
     let mut bytes = HEAD;
     while bytes < FIRST_LINE && content.peek(bytes).len() == bytes && !settles(content.peek(bytes))
     {

@@ -1,29 +1,28 @@
 //! Turns what the user typed (files, folders, globs, braces) into local files.
 
 use std::fs;
-use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use feedmill_core::{Error, Result, wording};
+use feedmill_core::{Error, Result};
 
-use super::{Listing, Match, Prune, Reach, Stamp, poll, unreadable};
-
-/// More names than this from one pattern's braces is a slip of the hand.
-const MOST_EXPANSIONS: usize = 10_000_000;
+use super::Match;
+use crate::object::{LocalListing, Stamp};
+use crate::pattern::{Prune, Reach, expand_after, expand_home, not_among};
+use crate::{poll, unreadable};
 
 /// What each of `patterns` names, with a match for each choice in its braces.
 ///
 /// # Errors
 /// A pattern names no file.
 pub fn list(patterns: &[&str], prune: Prune) -> Result<Vec<Match>> {
-    let (listing, mut matches) = (Listing::new(), Vec::new());
+    let (listing, mut matches) = (LocalListing::new(), Vec::new());
     for pattern in patterns {
         let pattern = expand_home(pattern);
         let exists = Path::new(&pattern).exists();
         for pattern in if exists { vec![pattern] } else { expand_braces(&pattern)? } {
             let found = Match::new(PathBuf::new(), Reach::Folder);
-            let mut walk = Walk { listing: &listing, prune, found, links: Vec::new() };
+            let mut walk = FolderWalk { listing: &listing, prune, found, links: Vec::new() };
             walk.add_matches(&pattern)?;
             if walk.found.objects.is_empty() {
                 return Err(no_match(&pattern, prune));
@@ -34,31 +33,23 @@ pub fn list(patterns: &[&str], prune: Prune) -> Result<Vec<Match>> {
     Ok(matches)
 }
 
-/// Replaces a leading `~/` with the user's home folder.
-pub fn expand_home(path: &str) -> String {
-    match (path.strip_prefix("~/"), std::env::home_dir()) {
-        (Some(rest), Some(home)) => home.join(rest).to_string_lossy().into_owned(),
-        _ => path.to_owned(),
-    }
-}
-
 /// The longest start of `pattern` that exists as typed, and the rest.
 fn split_existing(pattern: &str) -> (&str, &str) {
-    let ends = pattern.rmatch_indices('/').map(|(at, _)| at + 1);
-    let end = ends.into_iter().find(|&end| Path::new(&pattern[..end]).is_dir());
+    let mut ends = pattern.rmatch_indices('/').map(|(at, _)| at + 1);
+    let end = ends.find(|&end| Path::new(&pattern[..end]).is_dir());
     pattern.split_at(end.unwrap_or(0))
 }
 
 /// The search for the files of one pattern.
-struct Walk<'a> {
-    listing: &'a Arc<Listing>,
+struct FolderWalk<'a> {
+    listing: &'a Arc<LocalListing>,
     prune: Prune,
     found: Match,
     /// Where the links lead that the walk is inside of. To enter one again would be a loop.
     links: Vec<PathBuf>,
 }
 
-impl Walk<'_> {
+impl FolderWalk<'_> {
     fn add_matches(&mut self, pattern: &str) -> Result<()> {
         let path = Path::new(pattern);
         if let Ok(metadata) = fs::metadata(path) {
@@ -121,22 +112,6 @@ impl Walk<'_> {
     }
 }
 
-/// The names in `folder`, with a slash after a folder's.
-pub(super) fn names_in(folder: &Path) -> Result<Vec<String>> {
-    let entries = match fs::read_dir(folder) {
-        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => return Ok(Vec::new()),
-        entries => entries.map_err(|error| unreadable(folder, &error))?,
-    };
-    let mut names = Vec::new();
-    for entry in entries {
-        let entry = entry.map_err(|error| unreadable(folder, &error))?;
-        let name = entry.file_name().to_string_lossy().into_owned();
-        let is_file = entry.file_type().is_ok_and(|kind| kind.is_file());
-        names.push(if !is_file && entry.path().is_dir() { name + "/" } else { name });
-    }
-    Ok(names)
-}
-
 fn no_match(pattern: &str, prune: Prune) -> Error {
     let (folder, rest) = split_existing(pattern);
     let entries = fs::read_dir(if folder.is_empty() { "." } else { folder });
@@ -153,65 +128,9 @@ fn no_match(pattern: &str, prune: Prune) -> Error {
     if Path::new(pattern).is_dir() { error.hint("the folder holds no files") } else { error }
 }
 
-/// The error for a `pattern` whose `rest` matches none of the `names` in its `folder`.
-pub(super) fn not_among(pattern: &str, folder: &str, rest: &str, mut names: Vec<String>) -> Error {
-    let error = Error::data(format!("no file matches `{pattern}`"));
-    names.sort_unstable();
-    let folder =
-        if folder.is_empty() { "the current folder".into() } else { format!("`{folder}`") };
-    let names = || names.iter().map(String::as_str);
-    error.with_help(match wording::nearest(rest.split('/').next().unwrap_or(rest), names()) {
-        Some(near) => format!("{folder} holds `{near}`"),
-        None => format!("{folder} holds {}", wording::list(names().take(6), "and")),
-    })
-}
-
 /// Expands `{a,b}` and `{008..012}`, as a shell does.
 fn expand_braces(pattern: &str) -> Result<Vec<String>> {
     let (folder, rest) = split_existing(pattern);
     expand_after(folder, rest)
         .ok_or_else(|| Error::data(format!("the braces in `{pattern}` name too many files")))
-}
-
-/// `folder` as it is, then each expansion of `rest`, unless they are too many.
-pub(super) fn expand_after(folder: &str, mut rest: &str) -> Option<Vec<String>> {
-    let mut expanded = vec![folder.to_owned()];
-    while let Some((before, (inside, after))) =
-        rest.split_once('{').and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
-    {
-        let choices = choices(inside);
-        if choices.len().saturating_mul(expanded.len()) > MOST_EXPANSIONS {
-            return None;
-        }
-        let extend = |start| choices.iter().map(move |choice| format!("{start}{before}{choice}"));
-        expanded = expanded.iter().flat_map(extend).collect();
-        rest = after;
-    }
-    Some(expanded.into_iter().map(|start| start + rest).collect())
-}
-
-fn choices(inside: &str) -> Vec<String> {
-    if let Some((first, last)) = inside.split_once("..")
-        && let (Ok(a), Ok(b)) = (first.parse::<u64>(), last.parse::<u64>())
-    {
-        let padded = |number: &str| if number.starts_with('0') { number.len() } else { 0 };
-        let width = padded(first).max(padded(last));
-        (a.min(b)..=a.max(b)).take(MOST_EXPANSIONS + 1).map(|n| format!("{n:0width$}")).collect()
-    } else if inside.contains(',') {
-        inside.split(',').map(String::from).collect()
-    } else {
-        vec![format!("{{{inside}}}")]
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn braces_expand_as_in_a_shell() {
-        assert_eq!(expand_braces("s-{08..10}.x").unwrap(), ["s-08.x", "s-09.x", "s-10.x"]);
-        assert_eq!(expand_braces("{a,b}{9..10}").unwrap(), ["a9", "a10", "b9", "b10"]);
-        assert_eq!(expand_braces("a{b}{").unwrap(), ["a{b}{"]);
-    }
 }

@@ -29,17 +29,17 @@ pub fn header(dtype: DType, shape: &[usize]) -> Vec<u8> {
 
 /// How a file stores its items.
 #[derive(Clone, Copy)]
-pub struct Storage {
+pub struct ItemLayout {
     pub items: ItemType,
     pub is_big_endian: bool,
     /// Whether the first axis varies fastest, so that a row's items lie apart.
     pub is_fortran: bool,
 }
 
-impl Storage {
+impl ItemLayout {
     /// How Feedmill writes arrays of `dtype`.
-    pub fn written(dtype: DType) -> Storage {
-        Storage { items: ItemType::Plain(dtype), is_big_endian: false, is_fortran: false }
+    pub fn written(dtype: DType) -> ItemLayout {
+        ItemLayout { items: ItemType::Plain(dtype), is_big_endian: false, is_fortran: false }
     }
 }
 
@@ -57,7 +57,7 @@ fn item_type(code: &str) -> Option<ItemType> {
 }
 
 /// The storage, the shape and the header's length, from a file's first bytes.
-pub fn parse(head: &[u8]) -> Result<(Storage, Vec<usize>, u64)> {
+pub fn parse(head: &[u8]) -> Result<(ItemLayout, Vec<usize>, u64)> {
     feedmill_core::text::refuse_pointer(head)?;
     let damaged = || Error::data("this is no `.npy` file, or its header is damaged");
     let (start, length) = match head.strip_prefix(MAGIC) {
@@ -83,8 +83,8 @@ pub fn parse(head: &[u8]) -> Result<(Storage, Vec<usize>, u64)> {
             Some("False") => false,
             _ => return Err(damaged()),
         };
-    let storage = Storage { items, is_big_endian: name.starts_with('>'), is_fortran };
-    Ok((storage, shape, (start + length) as u64))
+    let item_layout = ItemLayout { items, is_big_endian: name.starts_with('>'), is_fortran };
+    Ok((item_layout, shape, (start + length) as u64))
 }
 
 macro_rules! little_endian {

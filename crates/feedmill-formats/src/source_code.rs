@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use crate::compression::{Compression, extension};
 use feedmill_storage::Object;
+
+use crate::compression::{Compression, extension};
 
 /// The extensions of programs, markup and configuration, in sorted order.
 #[rustfmt::skip]
@@ -38,23 +39,25 @@ const CORPUS_BYTES: u64 = 1 << 20;
 
 /// What a file of text holds, going by its name.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Named {
+pub(crate) enum TextKind {
     SourceCode,
     /// `.txt` or `.text`.
     Plain,
     Unknown,
 }
 
-impl Named {
-    pub fn of(Object { path, size, .. }: &Object) -> Named {
-        let name = inner_name(path);
+impl TextKind {
+    pub fn of(object: &Object) -> TextKind {
+        let name = inner_name(&object.path);
         match name.rsplit_once('.') {
-            Some((stem, code)) if LANGUAGES.contains(&code) && is_corpus(stem, code, *size) => {
-                Named::Unknown
+            Some((stem, code))
+                if LANGUAGES.contains(&code) && is_corpus(stem, code, object.size) =>
+            {
+                TextKind::Unknown
             }
-            _ if is_listed(&name) => Named::SourceCode,
-            Some((_, "txt" | "text")) => Named::Plain,
-            _ => Named::Unknown,
+            _ if is_listed(&name) => TextKind::SourceCode,
+            Some((_, "txt" | "text")) => TextKind::Plain,
+            _ => TextKind::Unknown,
         }
     }
 }
@@ -62,6 +65,11 @@ impl Named {
 /// Whether the file is named as source code or Markdown is.
 pub(crate) fn is_source_code(path: &Path) -> bool {
     is_listed(&inner_name(path))
+}
+
+/// Whether the file is source code or Markdown, and no corpus whose language is its extension.
+pub(crate) fn is_program(object: &Object) -> bool {
+    TextKind::of(object) == TextKind::SourceCode
 }
 
 fn is_listed(name: &str) -> bool {

@@ -1,6 +1,6 @@
 //! Why a request failed, and whether to make it again.
 //!
-//! The words are ours. A library's message quotes the URL with its signature, and a server's quotes
+//! The messages are written here. A library's message quotes the URL with its signature, and a server's quotes
 //! the key's id, so of an answer only the status and the short name of the error are kept.
 
 use std::time::Duration;
@@ -9,14 +9,13 @@ use feedmill_core::Error;
 use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
 
-use super::http::header;
 use crate::hide_secrets;
 
-pub type Outcome<T> = Result<T, Failure>;
+pub type RequestResult<T> = Result<T, RequestFailure>;
 
 #[derive(Clone, Debug)]
-pub struct Failure {
-    pub kind: Kind,
+pub struct RequestFailure {
+    pub kind: FailureKind,
     pub cause: String,
     pub help: Option<String>,
     /// Where S3 says that the bucket is.
@@ -24,7 +23,7 @@ pub struct Failure {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
+pub enum FailureKind {
     Missing,
     Denied,
     /// The range starts beyond the file's end.
@@ -33,35 +32,37 @@ pub enum Kind {
     Final,
     /// No connection was made.
     Unreachable,
-    /// It may go away, and the server may have said when.
-    Passing(Option<Duration>),
+    /// The failure may go away, and the server may have said when.
+    Transient(Option<Duration>),
 }
 
-impl Failure {
-    pub fn new(kind: Kind, cause: impl Into<String>) -> Failure {
-        Failure { kind, cause: cause.into(), help: None, region: None }
+impl RequestFailure {
+    pub fn new(kind: FailureKind, cause: impl Into<String>) -> RequestFailure {
+        RequestFailure { kind, cause: cause.into(), help: None, region: None }
     }
 
-    pub fn fatal(cause: impl AsRef<str>) -> Failure {
-        Failure::new(Kind::Final, hide_secrets(cause.as_ref()))
-    }
-
-    pub fn silence() -> Failure {
-        Failure::new(Kind::Passing(None), "the server does not answer")
+    pub fn fatal(cause: impl AsRef<str>) -> RequestFailure {
+        RequestFailure::new(FailureKind::Final, hide_secrets(cause.as_ref()))
     }
 
     /// A connection that failed, by the error at the root of `error`.
-    pub fn broken(error: &(dyn std::error::Error + 'static), connecting: bool) -> Failure {
+    pub fn broken(error: &(dyn std::error::Error + 'static), connecting: bool) -> RequestFailure {
         let root = std::iter::successors(Some(error), |error| error.source()).last();
         let root = hide_secrets(&root.unwrap_or(error).to_string());
         match connecting {
-            true => Failure::new(Kind::Unreachable, format!("no connection was made: {root}")),
-            false => Failure::new(Kind::Passing(None), format!("the connection broke: {root}")),
+            true => RequestFailure::new(
+                FailureKind::Unreachable,
+                format!("no connection was made: {root}"),
+            ),
+            false => RequestFailure::new(
+                FailureKind::Transient(None),
+                format!("the connection broke: {root}"),
+            ),
         }
     }
 
     /// An answer that is no success.
-    pub fn refusal(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Failure {
+    pub fn refusal(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> RequestFailure {
         let body = String::from_utf8_lossy(body);
         let in_body = body.split_once("<Code>").and_then(|(_, rest)| rest.split('<').next());
         let is_name =
@@ -70,26 +71,31 @@ impl Failure {
             in_body.or(header(headers, "x-ms-error-code")).or(header(headers, "x-error-code"));
         let code = code.filter(is_name);
         let kind = match (status.as_u16(), code) {
-            (_, Some("ExpiredToken")) | (401 | 403, _) => Kind::Denied,
-            (501 | 505 | 507, _) => Kind::Final,
+            (_, Some("ExpiredToken")) | (401 | 403, _) => FailureKind::Denied,
+            (501 | 505 | 507, _) => FailureKind::Final,
             (_, Some("RequestTimeout" | "ConditionalRequestConflict")) | (408 | 429 | 500.., _) => {
-                Kind::Passing(pause(status, headers))
+                FailureKind::Transient(pause(status, headers))
             }
-            (404, _) => Kind::Missing,
-            (416, _) => Kind::BeyondEnd,
-            _ => Kind::Final,
+            (404, _) => FailureKind::Missing,
+            (416, _) => FailureKind::BeyondEnd,
+            _ => FailureKind::Final,
         };
         let code = code.map_or(String::new(), |code| format!(" ({code})"));
         let is_region = |name: &&str| name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-');
-        Failure {
+        RequestFailure {
             region: header(headers, "x-amz-bucket-region").filter(is_region).map(String::from),
-            ..Failure::new(kind, format!("the server answered {status}{code}"))
+            ..RequestFailure::new(kind, format!("the server answered {status}{code}"))
         }
     }
 
+    /// Whether another attempt may succeed.
+    pub fn is_transient(&self) -> bool {
+        matches!(self.kind, FailureKind::Transient(_) | FailureKind::Unreachable)
+    }
+
     #[must_use]
-    pub fn hint(self, help: impl Into<String>) -> Failure {
-        Failure { help: Some(help.into()), ..self }
+    pub fn hint(self, help: impl Into<String>) -> RequestFailure {
+        RequestFailure { help: Some(help.into()), ..self }
     }
 
     pub fn into_error(self, what: &str) -> Error {
@@ -105,10 +111,6 @@ fn pause(status: StatusCode, headers: &HeaderMap) -> Option<Duration> {
     Some(Duration::from_secs(seconds.into()))
 }
 
-/// Gives `None` for a file that is not there.
-pub fn unless_missing<T>(outcome: Outcome<T>) -> Outcome<Option<T>> {
-    match outcome {
-        Err(failure) if failure.kind == Kind::Missing => Ok(None),
-        outcome => outcome.map(Some),
-    }
+pub fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
 }

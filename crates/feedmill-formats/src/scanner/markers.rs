@@ -2,8 +2,7 @@
 
 use feedmill_core::Error;
 use feedmill_core::text::BOM;
-
-use crate::piece::fatal;
+use feedmill_storage::fatal;
 
 /// No marker is longer than this.
 const LONGEST: usize = 48;
@@ -17,6 +16,15 @@ const STARTS: &[&str] = &["beginofsentence", "beginoftext", "bos", "s", "startof
 /// A line without the white space around it, or the byte-order mark that joining files leaves.
 pub(crate) fn bare(line: &[u8]) -> &[u8] {
     line.strip_prefix(BOM).unwrap_or(line).trim_ascii()
+}
+
+/// No line that opens an article is longer than this.
+pub(crate) const LONGEST_TAG: usize = 4096;
+
+/// Whether `line` opens one of WikiExtractor's articles.
+pub(crate) fn opens_article(line: &[u8]) -> bool {
+    let tag = bare(line);
+    tag.starts_with(b"<doc id=\"") && tag.ends_with(b"\">") && line.len() <= LONGEST_TAG
 }
 
 /// Whether a bare line is one of `names` between brackets.
@@ -38,22 +46,21 @@ fn is_marker(line: &[u8]) -> bool {
 /// The error for a line of plain text that is a marker. It is fatal, since a run that skipped the
 /// markers would take each line between them for a document.
 #[inline]
-pub(super) fn refuse(line: &[u8]) -> Option<Error> {
+pub(crate) fn refuse(line: &[u8]) -> Option<Error> {
     let may_be_one = line.len() <= LONGEST && matches!(bare(line), [b'<' | b'[', ..]);
-    (may_be_one && is_marker(bare(line))).then(|| unasked(&String::from_utf8_lossy(bare(line))))
+    (may_be_one && is_marker(bare(line)))
+        .then(|| stray_marker(&String::from_utf8_lossy(bare(line))))
 }
 
-/// The same for a marker among the whole lines of `text`. One that ends documents is named first.
-pub(super) fn refuse_any(text: &[u8]) -> Option<Error> {
+/// The error for a marker among the whole lines of `text`. One that ends documents is named first.
+pub(crate) fn refuse_any(text: &[u8]) -> Option<Error> {
     let mut lines = text.split(|&byte| byte == b'\n');
-    lines
-        .clone()
-        .find(|line| is_one_of(ENDS, bare(line)))
-        .map_or_else(|| lines.find_map(refuse), refuse)
+    let end = lines.clone().find(|line| is_one_of(ENDS, bare(line)));
+    end.and_then(refuse).or_else(|| lines.find_map(refuse))
 }
 
 #[cold]
-fn unasked(marker: &str) -> Error {
+fn stray_marker(marker: &str) -> Error {
     let help = format!(
         "if it parts documents, pass `separator={marker:?}`; `document=\"line\"` keeps it as text"
     );
@@ -87,7 +94,7 @@ impl Separator {
     }
 
     /// The error for a `text` in which the separator ends or starts lines, but is never alone.
-    pub(super) fn refuse_inline(&self, text: &[u8]) -> Option<Error> {
+    pub(crate) fn refuse_inline(&self, text: &[u8]) -> Option<Error> {
         let (own, mut lines) = (self.line.as_bytes(), text.split(|&byte| byte == b'\n').map(bare));
         let at_edge = lines.clone().filter(|line| line.starts_with(own) || line.ends_with(own));
         if !self.is_marker || at_edge.count() < 2 || lines.any(|line| line == own) {

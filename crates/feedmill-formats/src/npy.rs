@@ -3,21 +3,17 @@
 //! A shard's records lie on a line, each as long as its values and one byte more. A record belongs
 //! to the range that holds its start, so shares are even in bytes however the lengths vary.
 
-mod header;
-
 use std::collections::HashMap;
 use std::ops::Range;
 
 use feedmill_core::{DType, Error, Fields, Name, Record, Result, Value};
+use feedmill_storage::{Object, RangeReader, fetch_all};
 
-pub(crate) use self::header::{HEADER_BYTES, header, to_bytes};
-use self::header::{MOST_HEADER_BYTES, Storage, parse};
-use crate::buffered::Buffered;
 use crate::items::ItemType;
+use crate::npy_header::{HEADER_BYTES, ItemLayout, MOST_HEADER_BYTES, parse};
 use crate::piece::{Entry, Piece};
 use crate::write::npy::{endings, layout};
-use crate::write::{self, Field, Written};
-use feedmill_storage::{Object, fetch_all};
+use crate::write::{self, ShardField, Written};
 
 /// The field that a plain array's rows become.
 const PLAIN_FIELD: &str = "array";
@@ -28,14 +24,14 @@ const SHORT_STRIP: u64 = 256 << 10;
 /// Some records, with a file or two for each field.
 pub struct NpyShard {
     records: u64,
-    columns: Vec<Column>,
+    columns: Vec<NpyColumn>,
     /// See [`write::Shard::marks`].
     marks: Vec<u64>,
 }
 
-struct Column {
+struct NpyColumn {
     name: Name,
-    storage: Storage,
+    item_layout: ItemLayout,
     values: Object,
     /// Where in that file the items start.
     start: u64,
@@ -49,11 +45,25 @@ fn damaged(object: &Object, cause: &str) -> Error {
     Error::data(format!("the file is damaged: {cause}")).in_file(&object.path)
 }
 
-impl Column {
-    fn new(name: &str, storage: Storage, row: Vec<usize>, values: Object, start: u64) -> Column {
-        let bytes =
-            row.iter().fold(storage.items.size() as u64, |all, &n| all.saturating_mul(n as u64));
-        Column { name: name.into(), storage, values, start, row: (row, bytes), offsets: None }
+impl NpyColumn {
+    fn new(
+        name: &str,
+        item_layout: ItemLayout,
+        row: Vec<usize>,
+        values: Object,
+        start: u64,
+    ) -> NpyColumn {
+        let bytes = row
+            .iter()
+            .fold(item_layout.items.size() as u64, |all, &n| all.saturating_mul(n as u64));
+        NpyColumn {
+            name: name.into(),
+            item_layout,
+            values,
+            start,
+            row: (row, bytes),
+            offsets: None,
+        }
     }
 
     fn bytes(&self) -> u64 {
@@ -61,7 +71,7 @@ impl Column {
     }
 
     /// Checks the files' sizes against the number of records.
-    fn holds(self, records: u64) -> Result<Column> {
+    fn holds(self, records: u64) -> Result<NpyColumn> {
         let offsets =
             records.saturating_add(1).saturating_mul(8).saturating_add(HEADER_BYTES as u64);
         match &self.offsets {
@@ -89,12 +99,12 @@ impl Column {
 
     /// The items of some whole rows, little-endian and row by row. `bytes` counts them that way.
     fn read(&self, bytes: Range<u64>) -> Result<Vec<u8>> {
-        let mut items = match self.storage.is_fortran {
+        let mut items = match self.item_layout.is_fortran {
             true => self.gather(bytes.start / self.row.1..bytes.end / self.row.1)?,
             false => self.values.read(self.start + bytes.start..self.start + bytes.end)?,
         };
-        if self.storage.is_big_endian {
-            items.chunks_exact_mut(self.storage.items.size()).for_each(<[u8]>::reverse);
+        if self.item_layout.is_big_endian {
+            items.chunks_exact_mut(self.item_layout.items.size()).for_each(<[u8]>::reverse);
         }
         Ok(items)
     }
@@ -105,12 +115,12 @@ impl Column {
         if rows.is_empty() {
             return Ok(Vec::new());
         }
-        let ((axes, row_bytes), size) = (&self.row, self.storage.items.size());
+        let ((axes, row_bytes), size) = (&self.row, self.item_layout.items.size());
         let strips = *row_bytes / size as u64;
         let strip_bytes = self.bytes() / strips;
         let mut file = match strip_bytes > SHORT_STRIP {
-            true => Buffered::sparse(&self.values),
-            false => Buffered::new(&self.values, self.values.size),
+            true => RangeReader::sparse(&self.values),
+            false => RangeReader::dense(&self.values, self.values.size),
         };
         let mut items = vec![0; ((rows.end - rows.start) * row_bytes) as usize];
         for strip in 0..strips {
@@ -128,7 +138,7 @@ impl Column {
     }
 
     fn value(&self, bytes: &[u8]) -> Value {
-        let ((row, row_bytes), items) = (&self.row, self.storage.items);
+        let ((row, row_bytes), items) = (&self.row, self.item_layout.items);
         let rows = || bytes.len().checked_div(*row_bytes as usize).unwrap_or(0);
         match (&self.offsets, &row[..]) {
             (Some(_), []) => items.value(&[rows()], bytes),
@@ -142,11 +152,11 @@ impl NpyShard {
     /// A plain array, each row of which is a record.
     pub fn plain(object: &Object) -> Result<NpyShard> {
         let head = parse(&object.read(0..MOST_HEADER_BYTES)?);
-        let (storage, shape, start) = head.map_err(|error| error.in_file(&object.path))?;
+        let (item_layout, shape, start) = head.map_err(|error| error.in_file(&object.path))?;
         let Some((&records, row)) = shape.split_first().filter(|(_, row)| !row.contains(&0)) else {
             return Err(Error::data("the array has no rows with items").in_file(&object.path));
         };
-        let column = Column::new(PLAIN_FIELD, storage, row.into(), object.clone(), start);
+        let column = NpyColumn::new(PLAIN_FIELD, item_layout, row.into(), object.clone(), start);
         let records = records as u64;
         Ok(NpyShard { records, columns: vec![column.holds(records)?], marks: Vec::new() })
     }
@@ -159,26 +169,26 @@ impl NpyShard {
             .collect()
     }
 
-    fn written(fields: &[Field], shard: &write::Shard, files: &[Object]) -> Result<NpyShard> {
+    fn written(fields: &[ShardField], shard: &write::Shard, files: &[Object]) -> Result<NpyShard> {
         let misfit = || Error::data("the manifest is damaged: its fields do not fit its shards");
         let write::Shard { records, marks, .. } = shard;
         let named = shard.files.iter().zip(files);
         let by_ending: HashMap<_, _> = named
             .filter_map(|(file, object)| Some((file.name.split_once('.')?.1, object)))
             .collect();
-        let column = |Field { name, kind }: &Field| {
+        let column = |ShardField { name, kind }: &ShardField| {
             let [values, offsets] =
                 endings(name).map(|ending| by_ending.get(&*ending).map(|&file| file.clone()));
             let (values, (dtype, shape)) = values.zip(layout(kind)).ok_or_else(misfit)?;
             let row: Option<_> = shape.into_iter().skip(offsets.is_some().into()).collect();
-            let column = Column::new(
+            let column = NpyColumn::new(
                 name,
-                Storage::written(dtype),
+                ItemLayout::written(dtype),
                 row.ok_or_else(misfit)?,
                 values,
                 HEADER_BYTES as u64,
             );
-            Column { offsets, ..column }.holds(*records)
+            NpyColumn { offsets, ..column }.holds(*records)
         };
         let columns: Vec<_> = fields.iter().map(column).collect::<Result<_>>()?;
         let marks_fit = marks.is_sorted() && marks.last().is_none_or(|last| last <= records);
@@ -201,8 +211,10 @@ impl NpyShard {
     /// The name and type of its field, if it has just one and each record is a flat run of that.
     pub fn only_field(&self) -> Option<(&str, DType)> {
         match &self.columns[..] {
-            [Column { name, storage, row: (row, _), offsets: Some(_), .. }] if row.is_empty() => {
-                let ItemType::Plain(dtype) = storage.items else { return None };
+            [NpyColumn { name, item_layout, row: (row, _), offsets: Some(_), .. }]
+                if row.is_empty() =>
+            {
+                let ItemType::Plain(dtype) = item_layout.items else { return None };
                 Some((name, dtype))
             }
             _ => None,
@@ -211,7 +223,7 @@ impl NpyShard {
 
     /// The length of its line.
     pub fn extent(&self) -> u64 {
-        self.columns.iter().map(Column::bytes).sum::<u64>() + self.records
+        self.columns.iter().map(NpyColumn::bytes).sum::<u64>() + self.records
     }
 
     /// Records among which are all that start in `range`.
