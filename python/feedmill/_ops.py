@@ -95,8 +95,8 @@ class Ops:
             columns: The names of the columns of CSV or TSV that has no header.
             delimiter: What separates the cells of CSV. By default the header shows it.
             quotes: Whether `"` quotes a cell of CSV or TSV. If not, it is plain text.
-            encoding: The encoding of text that has no byte-order mark, by Python's name or the
-                web's. By default it is UTF-8.
+            encoding: The encoding of text that has no byte-order mark, by a label of the Encoding
+                Standard. By default it is UTF-8.
             lists: The features of a `tf.Example` that are lists even where they hold one value. By
                 default the first records show them.
             separator: A line that ends a document of plain text, such as `<|endoftext|>`.
