@@ -194,7 +194,7 @@ for call in sys.argv[1:]:
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (STORED[:20], "the field at byte 8 is cut short"),
+        (STORED[:20], "DictionaryDescription.vocabulary: buffer underflow, at byte 10"),
         (STORED[:8], "no `vocabulary.index`"),
         (b"", "no `vocabulary.index`"),
         (b"the\nof\nand\n", "this is no dictionary"),

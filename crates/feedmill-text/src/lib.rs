@@ -11,4 +11,3 @@ pub mod sentences;
 
 pub mod spans;
 pub mod tokenizer;
-mod varint;

@@ -157,7 +157,7 @@ impl Dictionary {
         }
         let table = index(tokens, base as i64).map_err(Error::recipe)?;
         let blocklist = blocklist.ids(&table, base).map_err(Error::recipe)?;
-        let message = message::write(special, table.words(), &blocklist);
+        let message = message::write(special, tokens, &blocklist);
         Ok(Dictionary {
             special,
             base: base as i32,
@@ -173,10 +173,14 @@ impl Dictionary {
     /// # Errors
     /// The message is damaged, or breaks a rule of dictionaries.
     pub fn from_bytes(bytes: &[u8]) -> Result<Dictionary> {
-        let message::Message { special, tokens, blocklist } = message::parse(bytes)?;
-        let tokens = tokens.ok_or_else(|| {
+        let description = message::parse(bytes)?;
+        let message::SpecialIdsProto { unk, bos, eos } = description.special_ids.unwrap_or_default();
+        let special = SpecialIds { unk, bos, eos };
+        let blocklist = description.output_blocklist_ids.ids;
+        let listed = description.vocabulary.index.ok_or_else(|| {
             Error::data("this is no dictionary, or a damaged one: it has no `vocabulary.index`")
         })?;
+        let tokens: Vec<&[u8]> = listed.tokens.iter().map(AsRef::as_ref).collect();
         if let Some((name, id)) = special.present().find(|(_, id)| *id < 0) {
             return Err(Error::data(format!("`{name}` is {id}, but an id cannot be negative")));
         }

@@ -24,8 +24,6 @@ use super::{
 use config::Config;
 use proto::ModelProto;
 
-const NO_MODEL: &str = "not a SentencePiece model, or not a whole one";
-
 /// What each format's reader gives.
 struct Loaded {
     vocab: Vocab,
@@ -71,7 +69,7 @@ pub fn load_sentencepiece(
 ) -> Result<Tokenizer, String> {
     refuse_pointer(bytes)?;
     let extra: Vec<_> = extra.iter().map(|piece| piece.replace(' ', "▁")).collect();
-    let proto = ModelProto::parse(bytes).ok_or(NO_MODEL)?;
+    let proto = ModelProto::parse(bytes)?;
     Ok(sentencepiece::load_bare(proto, library, &extra)?.finish(path, bytes))
 }
 
@@ -90,15 +88,11 @@ fn read(
 ) -> Result<Loaded, String> {
     refuse_pointer(bytes)?;
     let extension = path.extension().and_then(|extension| extension.to_str()).unwrap_or("");
-    if !matches!(extension, "json" | "txt")
-        && let Some(proto) = ModelProto::parse(bytes)
-    {
-        return sentencepiece::load(&proto, config, spelled);
-    }
     match extension {
-        "model" => Err(NO_MODEL.into()),
+        "model" => sentencepiece::load(&ModelProto::parse(bytes)?, config, spelled),
         "json" => json::load(&utf8(bytes)?, config, spelled),
         "txt" => vocab_txt::load(&utf8(bytes)?, config, spelled),
+        _ if let Ok(proto) = ModelProto::parse(bytes) => sentencepiece::load(&proto, config, spelled),
         _ => match utf8(bytes) {
             Ok(text) if text.trim_start().starts_with('{') => json::load(&text, config, spelled),
             Ok(text) => vocab_txt::load(&text, config, spelled),

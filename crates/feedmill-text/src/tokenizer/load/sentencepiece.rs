@@ -3,7 +3,7 @@
 use super::class::Class;
 use super::config::{Config, Hints};
 use super::pieces::{self, Pieces};
-use super::proto::{ModelProto, NormalizerSpec, Piece};
+use super::proto::{ModelProto, NormalizerProto, PieceProto};
 use super::{Loaded, add_special, added_settings, template};
 use crate::tokenizer::decode::PieceKind::{self, Control, Normal, Unused, UserDefined};
 use crate::tokenizer::decode::{Decoder, SentencePieceDecoder};
@@ -24,7 +24,7 @@ use crate::tokenizer::{
 
 /// A model with its vocabulary and its special tokens.
 struct Source<'a> {
-    proto: &'a ModelProto<'a>,
+    proto: &'a ModelProto,
     vocab: &'a Vocab,
     special: &'a SpecialTokens,
     library: SentencePieceLibrary,
@@ -45,7 +45,7 @@ struct Changes {
 impl Changes {
     fn of(config: &Config, proto: &ModelProto, spelling: SpecialText) -> Changes {
         let (lower, strip_accents) = config.case_and_accents();
-        let is_llama = config.class == Class::Llama && proto.normalizer.add_dummy_prefix;
+        let is_llama = config.class == Class::Llama && proto.normalizer().add_dummy_prefix;
         let prefix = match (config.llama_scheme(), spelling) {
             _ if !is_llama => None,
             ("never", _) => Some(Prefix::Never),
@@ -76,7 +76,7 @@ impl Changes {
 }
 
 fn vocabulary(proto: &ModelProto) -> Result<Vocab, String> {
-    if proto.treat_whitespace_as_suffix || !proto.normalizer.escape_whitespaces {
+    if proto.trainer.treat_whitespace_as_suffix || !proto.normalizer().escape_whitespaces {
         return Err("only models that write a space as a `▁` before the word are supported".into());
     }
     let mut vocab = Vocab::with_capacity(proto.pieces.len());
@@ -84,7 +84,7 @@ fn vocabulary(proto: &ModelProto) -> Result<Vocab, String> {
         if piece.score.is_nan() || f64::from(piece.score.abs()) > SCORE_LIMIT {
             return Err(format!("the piece {:?} has the score {}", piece.text, piece.score));
         }
-        vocab.insert(piece.text, id)?;
+        vocab.insert(&piece.text, id)?;
     }
     if vocab.distinct() < proto.pieces.len() {
         return Err("a piece is defined twice".into());
@@ -125,22 +125,22 @@ pub(super) fn load(
 
 /// The model as `library` alone reads it, with `extra` as user-defined pieces. No name makes a
 /// piece special here, so text matches a user-defined `<extra_id_0>`.
-pub(super) fn load_bare<'a>(
-    mut proto: ModelProto<'a>,
+pub(super) fn load_bare(
+    mut proto: ModelProto,
     library: SentencePieceLibrary,
-    extra: &'a [String],
+    extra: &[String],
 ) -> Result<Loaded, String> {
     let mut vocab = vocabulary(&proto)?;
     let mut settings = vec![library as u8];
     for text in extra {
-        let piece = Piece { text, score: 0.0, kind: UserDefined };
+        let piece = PieceProto { text: text.clone(), score: 0.0, kind: UserDefined.into() };
         match vocab.id(text).map(|id| &mut proto.pieces[id as usize]) {
             None if text.is_empty() => return Err("an extra piece is empty".into()),
             None => {
                 vocab.insert(text, proto.pieces.len() as u32)?;
                 proto.pieces.push(piece);
             }
-            Some(old) if matches!(old.kind, Normal | Unused | UserDefined) => *old = piece,
+            Some(old) if matches!(old.kind(), Normal | Unused | UserDefined) => *old = piece,
             Some(_) => return Err(format!("{text:?} is special, and cannot be an extra piece")),
         }
         settings.extend(text.bytes().chain([0xFF]));
@@ -156,18 +156,18 @@ pub(super) fn load_bare<'a>(
 }
 
 fn ids_of(proto: &ModelProto, kind: PieceKind) -> impl Iterator<Item = u32> {
-    proto.pieces.iter().zip(0..).filter(move |(piece, _)| piece.kind == kind).map(|(_, id)| id)
+    proto.pieces.iter().zip(0..).filter(move |(piece, _)| piece.kind() == kind).map(|(_, id)| id)
 }
 
 /// What the model itself says of its special pieces.
 fn hints(proto: &ModelProto, vocab: &Vocab) -> Hints {
-    let is_control = |&id: &u32| proto.pieces.get(id as usize).is_some_and(|p| p.kind == Control);
-    let control = |name| vocab.id(name).filter(is_control);
+    let is_control = |&id: &u32| proto.pieces.get(id as usize).is_some_and(|p| p.kind() == Control);
+    let control = |name: &str| vocab.id(name).filter(is_control);
     Hints {
-        pad: control(proto.pad_piece),
+        pad: control(&proto.trainer.pad_piece),
         unk: ids_of(proto, PieceKind::Unknown).next(),
-        bos: control(proto.bos_piece),
-        eos: control(proto.eos_piece),
+        bos: control(&proto.trainer.bos_piece),
+        eos: control(&proto.trainer.eos_piece),
         marked: ids_of(proto, Control).collect(),
     }
 }
@@ -178,7 +178,7 @@ fn special(
     vocab: &Vocab,
     added: &[AddedToken],
 ) -> SpecialTokens {
-    let kind = |id: u32| proto.pieces.get(id as usize).map(|piece| piece.kind);
+    let kind = |id: u32| proto.pieces.get(id as usize).map(|piece| piece.kind());
     let mut hints = hints(proto, vocab);
     hints.marked.extend(added.iter().filter(|token| token.special).map(|token| token.id));
     let templates = |special: &SpecialTokens| {
@@ -197,9 +197,9 @@ fn special(
     config.special(&|token| vocab.id(token), hints, |id| kind(id) != Some(Normal), templates)
 }
 
-fn normalizer(spec: NormalizerSpec, protected: Option<Matcher>) -> Result<Normalizer, String> {
+fn normalizer(spec: &NormalizerProto, protected: Option<Matcher>) -> Result<Normalizer, String> {
     Ok(Normalizer(vec![Step::SentencePiece(Box::new(SentencePieceRules {
-        map: Charsmap::new(spec.charsmap)?,
+        map: Charsmap::new(&spec.charsmap)?,
         protected,
         add_dummy_prefix: spec.add_dummy_prefix,
         remove_extra_whitespaces: spec.remove_extra_whitespaces,
@@ -212,13 +212,13 @@ impl Source<'_> {
         let stages = self.stages()?;
         let has_denormalizer = !proto.denormalizer.charsmap.is_empty();
         let decoder = Decoder::SentencePiece(SentencePieceDecoder {
-            kinds: proto.pieces.iter().map(|piece| piece.kind).collect(),
-            unk_surface: proto.unk_surface.to_owned(),
-            add_dummy_prefix: proto.normalizer.add_dummy_prefix
+            kinds: proto.pieces.iter().map(|piece| piece.kind()).collect(),
+            unk_surface: proto.trainer.unk_surface.clone(),
+            add_dummy_prefix: proto.normalizer().add_dummy_prefix
                 && self.changes.prefix != Some(Prefix::Never),
-            remove_extra_whitespaces: proto.normalizer.remove_extra_whitespaces,
+            remove_extra_whitespaces: proto.normalizer().remove_extra_whitespaces,
             denormalizer: if has_denormalizer {
-                normalizer(proto.denormalizer, None)?
+                normalizer(&proto.denormalizer, None)?
             } else {
                 Normalizer::default()
             },
@@ -230,13 +230,13 @@ impl Source<'_> {
     fn matchable(&self, kinds: &[PieceKind]) -> impl Iterator<Item = (&str, u32)> {
         let pieces = self.proto.pieces.iter().zip(0..);
         let pieces =
-            pieces.filter(|(piece, id)| kinds.contains(&piece.kind) && !self.special.contains(*id));
-        pieces.map(|(piece, id)| (piece.text, id))
+            pieces.filter(|(piece, id)| kinds.contains(&piece.kind()) && !self.special.contains(*id));
+        pieces.map(|(piece, id)| (piece.text.as_str(), id))
     }
 
     fn stages(&self) -> Result<Stages, String> {
         let proto = self.proto;
-        let bytes = proto.byte_fallback.then(|| {
+        let bytes = proto.trainer.byte_fallback.then(|| {
             pieces::byte_ids(|name, _| self.vocab.id(name)).ok_or("some byte pieces are missing")
         });
         let bytes = bytes.transpose()?;
@@ -247,20 +247,20 @@ impl Source<'_> {
             (None, None) => return Err("it has no unknown piece".into()),
         };
         let pieces = Pieces::new(self.matchable(&[Normal, UserDefined]));
-        let model = match proto.model_type {
+        let model = match proto.trainer.model_type {
             1 => Model::RunningUnigram(self.unigram(&pieces, unk, bytes)?),
             2 => Model::CharBpe(Split::Never, self.bpe(unk, bytes)?),
             _ => return Err("only unigram and BPE models are supported".into()),
         };
         let protected = Matcher::new(self.matchable(&[UserDefined]).collect())?;
-        let mut spec = proto.normalizer;
+        let mut spec = proto.normalizer().clone();
         spec.add_dummy_prefix &= self.changes.prefix.is_none();
-        let steps = self.changes.steps().chain(normalizer(spec, protected)?.0);
+        let steps = self.changes.steps().chain(normalizer(&spec, protected)?.0);
         Ok(Stages {
             normalizer: Normalizer(steps.collect()),
             prefix: self.changes.prefix.unwrap_or(Prefix::Never),
             plain_spaces: true,
-            cutter: pieces.cutter(Split::Never, proto.byte_fallback),
+            cutter: pieces.cutter(Split::Never, proto.trainer.byte_fallback),
             model,
         })
     }
@@ -272,10 +272,10 @@ impl Source<'_> {
         bytes: Option<ByteIds>,
     ) -> Result<Unigram, String> {
         let all = &self.proto.pieces;
-        let normal = all.iter().filter(|piece| piece.kind == Normal).map(|piece| piece.score);
+        let normal = all.iter().filter(|piece| piece.kind() == Normal).map(|piece| piece.score);
         let worst = normal.clone().reduce(f32::min).ok_or("it has no ordinary pieces")?;
         let best = normal.fold(f32::MIN_POSITIVE, f32::max);
-        let scores = all.iter().map(|piece| match (piece.kind, self.library) {
+        let scores = all.iter().map(|piece| match (piece.kind(), self.library) {
             (UserDefined, SentencePieceLibrary::SentencePiece) => {
                 f64::from((0.1 * (piece.text.len() - 1) as f64) as f32)
             }
@@ -300,7 +300,7 @@ impl Source<'_> {
     fn bpe(&self, unk: u32, bytes: Option<ByteIds>) -> Result<CharBpe, String> {
         let all = &self.proto.pieces;
         let is_normal = |id: &u32| {
-            all.get(*id as usize).is_some_and(|piece| piece.kind == Normal)
+            all.get(*id as usize).is_some_and(|piece| piece.kind() == Normal)
                 && !self.special.contains(*id)
         };
         let symbol = |text: &str| {
@@ -316,14 +316,14 @@ impl Source<'_> {
         for (rank, id) in
             (0..).zip(ties).flat_map(|(rank, ids)| ids.iter().map(move |&id| (rank, id)))
         {
-            let text = piece(id).text;
+            let text = &piece(id).text;
             for (left, right) in text.char_indices().skip(1).map(|(at, _)| text.split_at(at)) {
                 let Some((left, right)) =
                     symbol(left).and_then(|left| Some((left, symbol(right)?)))
                 else {
                     continue;
                 };
-                if piece(id).kind == Unused {
+                if piece(id).kind() == Unused {
                     return Err(format!("merging into the unused piece {text:?} is not supported"));
                 }
                 list.push((left, right, Merge { rank, id }));
