@@ -7,7 +7,7 @@ use feedmill_text::dictionary::{Dictionary, words};
 use feedmill_text::tokenizer::{SentencePieceLibrary, Tokenizer};
 
 use crate::fixtures;
-use crate::variants::{self, Pair};
+use crate::variants::{self, Comparison};
 
 const TEXT: &str = " The mill's  Téxt 12 aab<b> ﬁ 中文\n\0▁ </s> xxx";
 
@@ -42,10 +42,10 @@ pub fn sentencepiece(input: &[u8]) {
 /// The first byte picks a tokenizer. Of the rest, a byte that is no UTF-8 stands for a fragment
 /// that its vocabulary knows.
 pub fn fast_paths(input: &[u8]) {
-    static PAIRS: LazyLock<Vec<Pair>> = LazyLock::new(|| {
+    static PAIRS: LazyLock<Vec<Comparison>> = LazyLock::new(|| {
         use variants::{byte_level_bpe, sentencepiece_bpe, unigram, wordpiece};
         let files = [wordpiece(), byte_level_bpe(), unigram(), sentencepiece_bpe()];
-        files.iter().flatten().map(Pair::new).collect()
+        files.iter().flatten().map(Comparison::new).collect()
     });
     static FRAGMENTS: LazyLock<Vec<&str>> = LazyLock::new(fixtures::fragments);
     let [which, bytes @ ..] = input else { return };

@@ -70,7 +70,7 @@ impl InceptionBox {
 }
 
 impl Size {
-    /// How much larger it is than `crop`.
+    /// How much larger this size is than `crop`.
     fn room_for(self, crop: Size) -> Result<Size> {
         match self.height.checked_sub(crop.height).zip(self.width.checked_sub(crop.width)) {
             Some((height, width)) => Ok(Size::new(height, width)),
@@ -82,7 +82,7 @@ impl Size {
     /// The box of `crop` in the middle, nearer the top left if it cannot be exact.
     ///
     /// # Errors
-    /// It does not fit.
+    /// The crop does not fit.
     pub fn central_box(self, crop: Size) -> Result<Rect> {
         self.room_for(crop).map(|room| Rect::new(room.height / 2, room.width / 2, crop))
     }
@@ -90,7 +90,7 @@ impl Size {
     /// A box of `crop`, uniform among all that fit.
     ///
     /// # Errors
-    /// None fits.
+    /// The crop does not fit.
     pub fn random_box(self, crop: Size, draws: &mut impl RandomSource) -> Result<Rect> {
         let room = self.room_for(crop)?;
         Ok(Rect::new(draws.index(room.height + 1), draws.index(room.width + 1), crop))

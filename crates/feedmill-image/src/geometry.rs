@@ -42,7 +42,7 @@ pub struct Rect {
     pub top: usize,
     /// The first column.
     pub left: usize,
-    /// Its height and width.
+    /// The height and the width.
     pub size: Size,
 }
 
@@ -57,17 +57,17 @@ impl Rect {
         Rect::new(rows.start, columns.start, Size::new(rows.len(), columns.len()))
     }
 
-    /// Its rows.
+    /// The rows that the box covers.
     pub fn rows(self) -> Range<usize> {
         self.top..self.top + self.size.height
     }
 
-    /// Its columns.
+    /// The columns that the box covers.
     pub fn columns(self) -> Range<usize> {
         self.left..self.left + self.size.width
     }
 
-    /// Whether it has pixels, all of them inside an image of `size`.
+    /// Whether the box has pixels, all of them inside an image of `size`.
     pub fn fits(self, size: Size) -> bool {
         self.size.area() > 0
             && self.top.saturating_add(self.size.height) <= size.height

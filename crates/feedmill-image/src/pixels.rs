@@ -25,7 +25,7 @@ impl<T: Element> Image<T> {
     /// An image of these pixels.
     ///
     /// # Panics
-    /// Their number does not fit the size.
+    /// The number of pixels does not fit the size.
     pub fn new(size: Size, channels: usize, pixels: Vec<T>) -> Image<T> {
         assert_eq!(size.area() * channels, pixels.len(), "size and pixels disagree");
         Image { size, channels, pixels }
@@ -45,7 +45,7 @@ impl<T: Element> Image<T> {
         Ok(Image::new(size, channels, value.into_array()?.into_vec()?))
     }
 
-    /// Its height and width.
+    /// The height and the width.
     pub fn size(&self) -> Size {
         self.size
     }
@@ -70,7 +70,7 @@ impl<T: Element> Image<T> {
         self.pixels
     }
 
-    /// Borrows it.
+    /// A view of the whole image.
     pub fn view(&self) -> ImageView<'_, T> {
         ImageView::new(self.size, self.channels, &self.pixels)
     }
@@ -126,7 +126,7 @@ impl<'a, T: Element> ImageView<'a, T> {
         Err(not_an_image(value, &format!("a {} image", T::DTYPE)))
     }
 
-    /// Its height and width.
+    /// The height and the width.
     pub fn size(&self) -> Size {
         self.size
     }
@@ -142,12 +142,12 @@ impl<'a, T: Element> ImageView<'a, T> {
         &self.pixels[y * self.stride..][..self.size.width * self.channels]
     }
 
-    /// Its rows, from the top.
+    /// The rows, from the top.
     pub fn rows(self) -> impl ExactSizeIterator<Item = &'a [T]> {
         (0..self.size.height).map(move |y| self.row(y))
     }
 
-    /// A box of it.
+    /// A view of the box `rect`.
     ///
     /// # Panics
     /// The box does not fit.
@@ -158,7 +158,7 @@ impl<'a, T: Element> ImageView<'a, T> {
         ImageView { size: rect.size, pixels, ..self }
     }
 
-    /// A copy.
+    /// Copies the pixels into an image.
     pub fn to_image(self) -> Image<T> {
         let mut pixels = Vec::with_capacity(self.size.area() * self.channels);
         self.rows().for_each(|row| pixels.extend_from_slice(row));
@@ -166,9 +166,23 @@ impl<'a, T: Element> ImageView<'a, T> {
     }
 }
 
+/// The encoded image in a field: its bytes, or those of a Hugging Face `{bytes, path}` record.
+///
+/// # Errors
+/// The field holds something else.
+pub fn encoded(value: &Value) -> Result<&[u8]> {
+    let inner = if let Value::Record(record) = value { record.get("bytes") } else { None };
+    match inner.unwrap_or(value) {
+        Value::Bytes(bytes) => Ok(bytes),
+        Value::Null if inner.is_some() => Err(Error::data("the image has a path but no bytes")
+            .hint("save the data set with its images embedded, or `read` their folder")),
+        other => Err(Error::data(format!("expected an encoded image, found {}", other.describe()))),
+    }
+}
+
 /// The error for a field that holds `value` where `wanted` should be.
 pub(crate) fn not_an_image(value: &Value, wanted: &str) -> Error {
     let found = value.describe();
     let error = Error::data(format!("expected {wanted} (height, width, channels), found {found}"));
-    if crate::encoded(value).is_ok() { error.hint("put `decode` before this step") } else { error }
+    if encoded(value).is_ok() { error.hint("put `decode` before this step") } else { error }
 }

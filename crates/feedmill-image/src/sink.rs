@@ -1,8 +1,8 @@
 //! Passes an image on row by row, so that a resize reads each while it is in the first cache.
 
-/// What takes the rows of an 8-bit image, from the top.
-pub(crate) trait Sink {
-    /// Whether it needs row `y`, given all that it needed before. Others may be left out.
+/// A consumer of the rows of an 8-bit image, from the top.
+pub(crate) trait RowSink {
+    /// Whether the sink needs row `y`, given the rows so far. A row that it does not may be left out.
     fn wants(&self, _y: usize) -> bool {
         true
     }

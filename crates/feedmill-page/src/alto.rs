@@ -4,8 +4,8 @@ use feedmill_core::Result;
 use quick_xml::events::{BytesStart, Event};
 
 use crate::Page;
-use crate::format::measure;
 use crate::markup::Markup;
+use crate::parsing::parse_number;
 
 pub fn parse(text: &str) -> Result<Vec<Page>> {
     let mut xml = Markup::new(text, false);
@@ -77,9 +77,9 @@ fn content(xml: &Markup, tag: &BytesStart) -> Result<String> {
 
 fn lengths(xml: &Markup, tag: &BytesStart) -> Result<[Option<f64>; 4]> {
     let texts = xml.attributes(tag, ["HPOS", "VPOS", "WIDTH", "HEIGHT"])?;
-    match texts.iter().flatten().find(|text| measure(text).is_none()) {
+    match texts.iter().flatten().find(|text| parse_number(text).is_none()) {
         Some(text) => Err(xml.fault(format_args!("the length {text:?} is no number"))),
-        None => Ok(texts.map(|text| measure(&text?))),
+        None => Ok(texts.map(|text| parse_number(&text?))),
     }
 }
 

@@ -24,13 +24,13 @@ pub fn scale(bounds: [f64; 4], size: [f64; 2]) -> Bounds {
     [0, 1, 2, 3].map(|at| (f64::from(EDGE) * bounds[at] / size[at % 2]) as i32)
 }
 
-/// The smallest box that holds both.
+/// The smallest box that holds both boxes.
 #[inline]
 pub fn union(a: Bounds, b: Bounds) -> Bounds {
     [a[0].min(b[0]), a[1].min(b[1]), a[2].max(b[2]), a[3].max(b[3])]
 }
 
-/// The pixels `[x0, y0, x1, y1)` under a box, in an image that has some: at least one each way.
+/// The pixels `[x0, y0, x1, y1)` under a box, in an image that is not empty: at least one each way.
 pub fn rect(mut bounds: Bounds, size: [usize; 2]) -> [usize; 4] {
     repair(&mut bounds);
     let span = |axis: usize| {

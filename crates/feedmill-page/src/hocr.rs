@@ -4,14 +4,14 @@ use feedmill_core::Result;
 use quick_xml::events::{BytesStart, Event};
 
 use crate::Page;
-use crate::format::measure;
 use crate::markup::Markup;
+use crate::parsing::parse_number;
 
 /// Tags that HTML never closes.
 const VOID: &[&str] = &["area", "base", "br", "col", "hr", "img", "input", "link", "meta", "wbr"];
 
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+enum HocrRole {
     Page,
     Line,
     Word,
@@ -20,17 +20,17 @@ enum Kind {
     Other,
 }
 
-struct Element {
+struct OpenElement {
     name: String,
-    kind: Kind,
+    role: HocrRole,
     bounds: Option<[f64; 4]>,
 }
 
 #[derive(Default)]
-struct Reader {
+struct HocrParser {
     pages: Vec<Page>,
     /// The open elements, from the page's down.
-    open: Vec<Element>,
+    open: Vec<OpenElement>,
     origin: [f64; 2],
     line: i32,
     /// The text of the open word, or of a line in which no word has come.
@@ -39,24 +39,24 @@ struct Reader {
 }
 
 pub fn parse(text: &str) -> Result<Vec<Page>> {
-    let (mut html, mut reader) = (Markup::new(text, true), Reader::default());
+    let (mut html, mut parser) = (Markup::new(text, true), HocrParser::default());
     loop {
         match html.next()? {
-            Event::Start(tag) => reader.start(&html, &tag)?,
-            Event::End(tag) => reader.end(tag.name().as_ref()),
-            Event::Eof if reader.open.is_empty() => return Ok(reader.pages),
+            Event::Start(tag) => parser.start(&html, &tag)?,
+            Event::End(tag) => parser.end(tag.name().as_ref()),
+            Event::Eof if parser.open.is_empty() => return Ok(parser.pages),
             Event::Eof => return Err(html.fault("the file is cut off inside a page")),
             // Tesseract indents the characters of a word.
-            Event::Text(text) if reader.inside(Kind::Word) && text.trim().is_empty() => {}
-            _ if reader.open.is_empty() || reader.inside(Kind::Alternative) => {}
-            event => html.append(&event, &mut reader.text)?,
+            Event::Text(text) if parser.inside(HocrRole::Word) && text.trim().is_empty() => {}
+            _ if parser.open.is_empty() || parser.inside(HocrRole::Alternative) => {}
+            event => html.append(&event, &mut parser.text)?,
         }
     }
 }
 
-impl Reader {
-    fn inside(&self, kind: Kind) -> bool {
-        self.open.iter().any(|element| element.kind == kind)
+impl HocrParser {
+    fn inside(&self, role: HocrRole) -> bool {
+        self.open.iter().any(|element| element.role == role)
     }
 
     fn start(&mut self, html: &Markup, tag: &BytesStart) -> Result<()> {
@@ -64,18 +64,18 @@ impl Reader {
         let [class, title, id] = html.attributes(tag, ["class", "title", "id"])?;
         let title = title.unwrap_or_default();
         let title = html.unescape(&title).unwrap_or_else(|_| title.clone());
-        let kind = kind(&class.unwrap_or_default(), &id.unwrap_or_default(), &name);
-        if VOID.contains(&name.as_str()) || self.open.is_empty() && kind != Kind::Page {
+        let role = role(&class.unwrap_or_default(), &id.unwrap_or_default(), &name);
+        if VOID.contains(&name.as_str()) || self.open.is_empty() && role != HocrRole::Page {
             return Ok(());
         } else if self.open.len() > 256 {
             return Err(html.fault("the elements are nested too deeply"));
         }
         let bounds = property(&title, "bbox").and_then(|numbers| {
-            let numbers: Option<Vec<_>> = numbers.split_whitespace().map(measure).collect();
+            let numbers: Option<Vec<_>> = numbers.split_whitespace().map(parse_number).collect();
             <[f64; 4]>::try_from(numbers?).ok()
         });
-        match (kind, bounds) {
-            (Kind::Page, Some([x0, y0, x1, y1])) if x0 < x1 && y0 < y1 => {
+        match (role, bounds) {
+            (HocrRole::Page, Some([x0, y0, x1, y1])) if x0 < x1 && y0 < y1 => {
                 let mut page = Page::of_size([x1 - x0, y1 - y0]);
                 page.image = property(&title, "image").map(|name| name.trim_matches('"').into());
                 page.scanned_as = property(&title, "ppageno").and_then(|n| n.trim().parse().ok());
@@ -83,22 +83,26 @@ impl Reader {
                 (self.origin, self.line) = ([x0, y0], -1);
                 self.open.clear();
             }
-            (Kind::Page, _) => return Err(html.fault("a page has no `bbox` that gives its size")),
-            (Kind::Word, None) => return Err(html.fault("a word has no `bbox` of four numbers")),
-            (Kind::Word, _) => {
-                self.line += i32::from(!self.inside(Kind::Line));
+            (HocrRole::Page, _) => {
+                return Err(html.fault("a page has no `bbox` that gives its size"));
+            }
+            (HocrRole::Word, None) => {
+                return Err(html.fault("a word has no `bbox` of four numbers"));
+            }
+            (HocrRole::Word, _) => {
+                self.line += i32::from(!self.inside(HocrRole::Line));
                 self.line_has_words = true;
                 self.text.clear();
             }
-            (Kind::Line, _) => {
+            (HocrRole::Line, _) => {
                 // A caption may be a line, or hold lines.
-                self.line += i32::from(!self.inside(Kind::Line) || self.line_has_words);
+                self.line += i32::from(!self.inside(HocrRole::Line) || self.line_has_words);
                 self.line_has_words = false;
                 self.text.clear();
             }
             _ => {}
         }
-        self.open.push(Element { name, kind, bounds });
+        self.open.push(OpenElement { name, role, bounds });
         Ok(())
     }
 
@@ -106,12 +110,12 @@ impl Reader {
     fn end(&mut self, name: &str) {
         let at = self.open.iter().rposition(|open| open.name.eq_ignore_ascii_case(name));
         let (Some(at), Some(page)) = (at, self.pages.last_mut()) else { return };
-        for Element { kind, bounds, .. } in self.open.drain(at..).rev() {
+        for OpenElement { role, bounds, .. } in self.open.drain(at..).rev() {
             let Some(bounds) = bounds else { continue };
             let bounds = [0, 1, 2, 3].map(|at| bounds[at] - self.origin[at % 2]);
-            if kind == Kind::Word {
+            if role == HocrRole::Word {
                 page.push_measured(&self.text, bounds, self.line);
-            } else if kind == Kind::Line && !std::mem::replace(&mut self.line_has_words, true) {
+            } else if role == HocrRole::Line && !std::mem::replace(&mut self.line_has_words, true) {
                 // Some engines give boxes for lines alone.
                 for word in self.text.split_whitespace() {
                     page.push_measured(word, bounds, self.line);
@@ -121,23 +125,23 @@ impl Reader {
     }
 }
 
-fn kind(classes: &str, id: &str, tag: &str) -> Kind {
+fn role(classes: &str, id: &str, tag: &str) -> HocrRole {
     let of = |class| match class {
-        "ocr_page" => Some(Kind::Page),
+        "ocr_page" => Some(HocrRole::Page),
         "ocr_line" | "ocrx_line" | "ocr_header" | "ocr_footer" | "ocr_caption"
-        | "ocr_textfloat" => Some(Kind::Line),
-        "ocrx_word" | "ocr_word" => Some(Kind::Word),
-        "ocr_symbol" => Some(Kind::Alternative),
+        | "ocr_textfloat" => Some(HocrRole::Line),
+        "ocrx_word" | "ocr_word" => Some(HocrRole::Word),
+        "ocr_symbol" => Some(HocrRole::Alternative),
         "ocrx_cinfo" if id.starts_with("lstm_choices") || id.starts_with("timestep") => {
-            Some(Kind::Alternative)
+            Some(HocrRole::Alternative)
         }
         _ => None,
     };
-    let other = if tag == "del" { Kind::Alternative } else { Kind::Other };
+    let other = if tag == "del" { HocrRole::Alternative } else { HocrRole::Other };
     classes.split_whitespace().find_map(of).unwrap_or(other)
 }
 
-/// The value of one of the properties in a `title`. A semicolon in quotes parts none.
+/// The value of one of the properties in a `title`. A semicolon in quotes is no separator.
 fn property<'a>(title: &'a str, name: &str) -> Option<&'a str> {
     let mut quoted = false;
     let mut properties = title.split(|letter| {

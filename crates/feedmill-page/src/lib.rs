@@ -6,6 +6,7 @@ mod format;
 mod hocr;
 mod markup;
 mod page;
+mod parsing;
 pub mod pixels;
 mod split;
 mod textract;

@@ -9,7 +9,7 @@ use quick_xml::Reader;
 use quick_xml::escape::unescape_with;
 use quick_xml::events::{BytesStart, Event};
 
-use crate::format::damage;
+use crate::parsing::error_at;
 
 pub struct Markup<'a> {
     text: &'a str,
@@ -36,7 +36,7 @@ impl<'a> Markup<'a> {
 
     /// The error for the last event.
     pub fn fault(&self, cause: impl Display) -> Error {
-        damage(self.text.as_bytes(), self.at, cause)
+        error_at(self.text.as_bytes(), self.at, cause)
     }
 
     /// The values of the attributes `names`.

@@ -38,7 +38,7 @@ impl Page {
         &self.ends
     }
 
-    /// About how many bytes of memory it takes.
+    /// About how many bytes of memory the page takes.
     pub fn weight(&self) -> usize {
         size_of::<Page>() + self.text.len() + self.ends.len() * 28
     }
@@ -63,7 +63,7 @@ impl Page {
         self.lines.push(line);
     }
 
-    /// Adds a word whose box is in the units of `size`. Engines write blank ones for pictures.
+    /// Adds a word whose box is in the units of `size`. A blank word, which marks a picture, is dropped.
     pub(crate) fn push_measured(&mut self, word: &str, bounds: [f64; 4], line: i32) {
         if let (Some(size), false) = (self.size, word.trim().is_empty()) {
             self.text.push_str(word.trim());

@@ -27,13 +27,13 @@ pub fn onto_white(pixels: &[u8], channels: usize) -> Vec<u8> {
 pub fn planes(pixels: &[u8], bgr: bool) -> Vec<u8> {
     feedmill_core::simd::widest(
         #[inline(always)]
-        || part(pixels, bgr),
+        || split_planes(pixels, bgr),
     )
 }
 
-/// Plain SSE2 has no byte shuffle, so the compiler vectorises this only with more.
+/// The loop of [`planes`]. SSE2 has no byte shuffle, so the compiler vectorises it only with AVX2.
 #[inline(always)]
-fn part(pixels: &[u8], bgr: bool) -> Vec<u8> {
+fn split_planes(pixels: &[u8], bgr: bool) -> Vec<u8> {
     let mut out = vec![0; pixels.len()];
     let (first, rest) = out.split_at_mut(pixels.len() / 3);
     let (green, last) = rest.split_at_mut(pixels.len() / 3);

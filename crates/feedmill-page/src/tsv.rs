@@ -6,7 +6,7 @@
 use feedmill_core::{Error, Result};
 
 use crate::Page;
-use crate::format::measure;
+use crate::parsing::parse_number;
 
 const COLUMNS: [&str; 10] = [
     "level",
@@ -57,7 +57,7 @@ fn find_header<'a>(rows: impl Iterator<Item = &'a str>) -> Option<(&'a str, char
             }
         }
         // A row of the table is no title.
-        if row.split(DELIMITERS).filter_map(measure).count() >= COLUMNS.len() - 1 {
+        if row.split(DELIMITERS).filter_map(parse_number).count() >= COLUMNS.len() - 1 {
             break;
         }
     }
@@ -91,7 +91,7 @@ pub fn parse(text: &str) -> Result<Vec<Page>> {
         for ((value, place), name) in values.iter_mut().zip(places).zip(COLUMNS) {
             let cell = cells.get(place).ok_or_else(|| fault(format!("`{name}` is missing")))?;
             // A fraction would be a spreadsheet's way to write thousands.
-            *value = measure(cell.trim_matches('"'))
+            *value = parse_number(cell.trim_matches('"'))
                 .filter(|number| number.fract() == 0.0)
                 .ok_or_else(|| fault(format!("`{name}` is {cell:?}, which is no whole number")))?;
         }

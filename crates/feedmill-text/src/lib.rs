@@ -8,6 +8,5 @@ pub mod pack;
 pub mod pairs;
 pub mod prefix;
 pub mod sentences;
-
 pub mod spans;
 pub mod tokenizer;

@@ -15,7 +15,7 @@ use crate::bytes::{bits, within};
 /// Appends the byte range of each sentence of `text`, without the white space around it.
 ///
 /// A sentence ends at `.`, `!`, `?` or their like in other scripts, with any closing quotes, unless
-/// the dot belongs to an abbreviation or a lower-case word follows. A line break ends one too,
+/// the dot belongs to an abbreviation or a lower-case word follows. A line break ends a sentence too,
 /// unless it merely wraps a sentence.
 pub fn split(text: &str, sentences: &mut Vec<Range<usize>>) {
     widest(
@@ -88,7 +88,7 @@ fn usual_end(bytes: &[u8], start: usize, at: usize) -> Option<Option<usize>> {
     goes_on.then_some(None)
 }
 
-/// Whether the word that `tail` ends with is certainly none.
+/// Whether the word that `tail` ends with is certainly no abbreviation.
 #[inline(always)]
 fn is_no_abbreviation(tail: &[u8; 8]) -> bool {
     let word = u64::from_le_bytes(*tail);
@@ -102,13 +102,13 @@ fn is_no_abbreviation(tail: &[u8; 8]) -> bool {
 /// Abbreviations that never end a sentence.
 const TITLES: &str = "mr mrs ms dr prof messrs mme mlle rev hon sen rep gov pres gen col capt lt \
                       lieut sgt maj adm mt vs cf viz sra bzw";
-/// Those that end one unless a number follows.
+/// Abbreviations that end a sentence unless a number follows.
 const BEFORE_NUMBERS: &str = "no nos nr art sec fig figs vol pp ch op ca eq approx jan feb mar \
                               apr jun jul aug sep sept oct nov dec";
-/// Those that end one only before a word that often starts one.
+/// Abbreviations that end a sentence only before a word that often starts a sentence.
 const SELDOM_LAST: &str = "st jr sr inc ltd co corp bros etc al dept univ ave ft esq ph ed eds usw";
 
-/// True at the place of each abbreviation, and so of a few other words.
+/// A filter by hash: true for each abbreviation, and for the few other words that collide with one.
 static ABBREVIATED: [bool; 1 << 12] = {
     let (mut sieve, lists) = ([false; 1 << 12], [TITLES, BEFORE_NUMBERS, SELDOM_LAST]);
     let mut list = 0;
@@ -125,7 +125,7 @@ static ABBREVIATED: [bool; 1 << 12] = {
     sieve
 };
 
-/// `word` holds its bytes from the lowest up.
+/// The index in [`ABBREVIATED`] of a word, whose bytes `word` holds from the lowest up.
 #[inline(always)]
 const fn sieve_place(word: u64) -> usize {
     (word.wrapping_mul(GOLDEN) >> 52) as usize

@@ -36,7 +36,7 @@ pub enum Transform {
 }
 
 impl Transform {
-    /// All of them, in the order that draws refer to.
+    /// All transforms, in the order that draws refer to.
     pub const ALL: [Transform; 16] = {
         use Transform::*;
         [

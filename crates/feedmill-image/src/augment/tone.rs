@@ -3,7 +3,7 @@
 use super::truncate;
 use crate::Image;
 
-type Table = [u8; 256];
+type LevelTable = [u8; 256];
 
 #[inline]
 fn byte(value: f32) -> u8 {
@@ -21,7 +21,7 @@ pub fn map(image: &mut Image, change: impl Fn(u8) -> u8) {
 }
 
 /// Maps each channel by the table that its histogram gives, if it gives one.
-fn by_histogram(image: &mut Image, table: impl Fn(&[usize; 256]) -> Option<Table>) {
+fn by_histogram(image: &mut Image, table: impl Fn(&[usize; 256]) -> Option<LevelTable>) {
     let mut counts = [[0; 256]; 3];
     let pixels = image.pixels_mut().as_chunks_mut::<3>().0;
     for pixel in &*pixels {

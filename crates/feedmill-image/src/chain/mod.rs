@@ -1,4 +1,4 @@
-//! Steps on one image, which wait so that they can be done together.
+//! Steps on one image, which are deferred so that they can be done together.
 //!
 //! A chain holds a source and what is still to be done to it, always in this order: crop, resize,
 //! crop, mirror, look each value up in a table, lay out. A step that cannot join that order has the
@@ -9,7 +9,7 @@
 mod render;
 mod scale;
 #[cfg(test)]
-pub(crate) mod tests;
+mod tests;
 mod write;
 
 use std::borrow::Cow;
@@ -17,11 +17,11 @@ use std::borrow::Cow;
 use feedmill_core::{Array, DType, Data, Element, Error, Result, Value, with_items};
 
 pub use self::scale::Scale;
-use crate::decode::Header;
+use crate::decode::ImageHeader;
 use crate::pixels::not_an_image;
 use crate::{DecodeOptions, Image, MAX_PIXELS, Method, Rect, Size, pillow};
 
-/// Whose resize it is.
+/// Which library's resize to reproduce.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Resampler {
     /// `tf.image.resize`, clipped and cut back to the image's type.
@@ -35,35 +35,35 @@ pub enum Resampler {
     Pillow(pillow::Filter),
 }
 
-enum Source<'a> {
-    Encoded { bytes: &'a [u8], options: DecodeOptions, header: Header },
+enum ChainSource<'a> {
+    Encoded { bytes: &'a [u8], options: DecodeOptions, header: ImageHeader },
     Pixels { data: Cow<'a, Data>, size: Size },
 }
 
 #[derive(Clone, Copy)]
-struct Resize {
+struct PendingResize {
     to: Size,
     resampler: Resampler,
     /// The part of the result that is kept.
     window: Rect,
 }
 
-/// An image, and the steps that it waits for.
+/// An image, and the steps that are still to be done to it.
 pub struct Chain<'a> {
-    source: Source<'a>,
+    source: ChainSource<'a>,
     channels: usize,
     region: Rect,
-    resize: Option<Resize>,
+    resize: Option<PendingResize>,
     mirrored: bool,
     /// For an 8-bit image, what each value of each channel becomes.
     table: Option<Vec<[f32; 256]>>,
-    /// What makes that table, if it is one scale for each channel.
+    /// The scale of each channel, if `table` was made by nothing else.
     scales: Option<Vec<Scale>>,
     channels_first: bool,
 }
 
 impl<'a> Chain<'a> {
-    fn new(source: Source<'a>, size: Size, channels: usize) -> Chain<'a> {
+    fn new(source: ChainSource<'a>, size: Size, channels: usize) -> Chain<'a> {
         let (region, channels_first) = (size.whole(), false);
         Chain {
             source,
@@ -78,7 +78,7 @@ impl<'a> Chain<'a> {
     }
 
     fn of_data(data: Cow<'a, Data>, size: Size, channels: usize) -> Chain<'a> {
-        Chain::new(Source::Pixels { data, size }, size, channels)
+        Chain::new(ChainSource::Pixels { data, size }, size, channels)
     }
 
     /// Starts from an encoded image, of which it reads the header.
@@ -89,8 +89,8 @@ impl<'a> Chain<'a> {
         if options.channels == 0 {
             return crate::decode(bytes, options).map(Chain::from);
         }
-        let header = Header::read(bytes, options)?;
-        let source = Source::Encoded { bytes, options: *options, header };
+        let header = ImageHeader::read(bytes, options)?;
+        let source = ChainSource::Encoded { bytes, options: *options, header };
         Ok(Chain::new(source, header.size(), options.channels))
     }
 
@@ -113,7 +113,7 @@ impl<'a> Chain<'a> {
         self.resize.as_ref().map_or(self.region, |resize| resize.window).size
     }
 
-    /// The part of the source that a waiting crop keeps, and whether a mirror waits.
+    /// The part of the source that a pending crop keeps, and whether a mirror is pending.
     pub fn kept(&self) -> (Rect, bool) {
         (self.region, self.mirrored)
     }
@@ -127,15 +127,17 @@ impl<'a> Chain<'a> {
     pub fn dtype(&self) -> DType {
         match &self.source {
             _ if self.table.is_some() => DType::F32,
-            Source::Encoded { .. } => DType::U8,
-            Source::Pixels { data, .. } => data.dtype(),
+            ChainSource::Encoded { .. } => DType::U8,
+            ChainSource::Pixels { data, .. } => data.dtype(),
         }
     }
 
     /// The least and the greatest of the values as they are stored, and whether any is not whole.
     /// `None` if one is further than `limit` from 0, or they are yet to be decoded or scaled.
     pub fn stored_span(&self, limit: f64) -> Option<(f64, f64, bool)> {
-        let (Source::Pixels { data, .. }, None) = (&self.source, &self.table) else { return None };
+        let (ChainSource::Pixels { data, .. }, None) = (&self.source, &self.table) else {
+            return None;
+        };
         let widen = |(low, high, fractional): (f64, f64, bool), value: f64| {
             let fractional = fractional || value.fract() != 0.0;
             (value.abs() <= limit).then(|| (low.min(value), high.max(value), fractional))
@@ -154,7 +156,7 @@ impl<'a> Chain<'a> {
     /// Keeps a box.
     ///
     /// # Panics
-    /// It does not fit.
+    /// The box does not fit.
     pub fn crop(&mut self, rect: Rect) {
         assert!(rect.fits(self.size()), "the box is outside the image");
         let rect = if self.mirrored { rect.mirrored(self.size().width) } else { rect };
@@ -167,7 +169,7 @@ impl<'a> Chain<'a> {
         self.mirrored ^= true;
     }
 
-    /// Resizes.
+    /// Resizes the image to `to`.
     ///
     /// # Errors
     /// The size is empty or huge, the type does not suit, or an earlier step fails.
@@ -182,9 +184,9 @@ impl<'a> Chain<'a> {
         }
         // Rounding makes a resize differ from its mirror image.
         if self.resize.is_some() || self.mirrored || self.table.is_some() {
-            self.settle()?;
+            self.materialize()?;
         }
-        self.resize = Some(Resize { to, resampler, window: to.whole() });
+        self.resize = Some(PendingResize { to, resampler, window: to.whole() });
         Ok(())
     }
 
@@ -239,7 +241,7 @@ impl<'a> Chain<'a> {
         self.channels_first = true;
     }
 
-    /// Does the steps.
+    /// Does the pending steps, and returns the result.
     ///
     /// # Errors
     /// The encoded image is broken.
@@ -252,7 +254,8 @@ impl<'a> Chain<'a> {
         Ok(Array::new(&self.shape(), data))
     }
 
-    fn settle(&mut self) -> Result<()> {
+    /// Does the pending steps, and makes their result the source.
+    fn materialize(&mut self) -> Result<()> {
         *self = Chain::of_data(Cow::Owned(self.finish()?.into_data()), self.size(), self.channels);
         Ok(())
     }

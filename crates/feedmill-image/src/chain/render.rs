@@ -5,15 +5,15 @@ use std::borrow::Cow;
 use feedmill_core::simd::widest;
 use feedmill_core::{DType, Data, Element, Result, with_items};
 
-use super::{Chain, Resampler, Resize, Source, to_floats};
-use crate::sink::Sink;
+use super::{Chain, ChainSource, PendingResize, Resampler, to_floats};
+use crate::sink::RowSink;
 use crate::{DecodeOptions, Image, ImageView, Rect, Size, pillow, resize};
 
 impl Chain<'_> {
     /// The pixels before the table and the layout.
     pub(super) fn render(&self) -> Result<Cow<'_, Data>> {
         let (from, channels) = (self.region.size, self.channels);
-        let Some(Resize { to, resampler, window }) = self.resize else {
+        let Some(PendingResize { to, resampler, window }) = self.resize else {
             let (data, size, rect) = self.fetch(from.whole())?;
             if rect.size == size && !self.mirrored {
                 return Ok(data);
@@ -32,10 +32,10 @@ impl Chain<'_> {
         Ok(Cow::Owned(match resampler {
             Resampler::TensorFlow { method, antialias } => {
                 let plan =
-                    resize::Plan::new((from, to), (method, antialias), window, self.mirrored);
+                    resize::ResizePlan::new(from, to, method, antialias, window, self.mirrored);
                 #[cfg(target_arch = "x86_64")]
                 if let Some(linear) =
-                    self.pour(plan.needs(), resize::Linear::new(&plan, channels))?
+                    self.stream_into(plan.needs(), resize::BilinearSink::new(&plan, channels))?
                 {
                     return Ok(Cow::Owned(wrap(linear.finish())));
                 }
@@ -60,7 +60,7 @@ impl Chain<'_> {
                     .plan_window([window.rows(), window.columns()]);
                 let [rows, columns] = plan.needs();
                 let needs = Rect::spanning(rows, columns);
-                let pixels = if let Some(bands) = self.pour(needs, plan.start(channels))? {
+                let pixels = if let Some(bands) = self.stream_into(needs, plan.start(channels))? {
                     bands.finish()
                 } else {
                     let (data, size, rect) = self.fetch(needs)?;
@@ -76,22 +76,23 @@ impl Chain<'_> {
         }))
     }
 
-    /// The same moves on one channel, if a grey file is wanted as RGB.
+    /// This chain on one channel, if a grey file is wanted as RGB.
     fn in_grey(&self) -> Option<Chain<'_>> {
-        let Source::Encoded { bytes, options, header } = self.source else { return None };
+        let ChainSource::Encoded { bytes, options, header } = self.source else { return None };
         (header.is_grey && self.channels == 3).then(|| {
             let options = DecodeOptions { channels: 1, ..options };
-            let whole = Chain::new(Source::Encoded { bytes, options, header }, header.size(), 1);
+            let whole =
+                Chain::new(ChainSource::Encoded { bytes, options, header }, header.size(), 1);
             Chain { region: self.region, resize: self.resize, mirrored: self.mirrored, ..whole }
         })
     }
 
-    /// Gives the sink this box of the region. `None` if there is none, or the source is not 8-bit.
-    fn pour<S: Sink>(&self, rect: Rect, sink: Option<S>) -> Result<Option<S>> {
+    /// Gives `sink` the rows of this box of the region. `None` without a sink or an 8-bit source.
+    fn stream_into<S: RowSink>(&self, rect: Rect, sink: Option<S>) -> Result<Option<S>> {
         let is_other =
-            matches!(&self.source, Source::Pixels { data, .. } if data.dtype() != DType::U8);
+            matches!(&self.source, ChainSource::Pixels { data, .. } if data.dtype() != DType::U8);
         let Some(mut sink) = sink.filter(|_| !is_other) else { return Ok(None) };
-        if let Source::Encoded { bytes, options, header } = &self.source {
+        if let ChainSource::Encoded { bytes, options, header } = &self.source {
             if header.stream(bytes, options, self.region.part(rect), &mut sink).is_some() {
                 return Ok(Some(sink));
             }
@@ -108,8 +109,8 @@ impl Chain<'_> {
     fn fetch(&self, rect: Rect) -> Result<(Cow<'_, Data>, Size, Rect)> {
         let rect = self.region.part(rect);
         Ok(match &self.source {
-            Source::Pixels { data, size } => (Cow::Borrowed(&**data), *size, rect),
-            Source::Encoded { bytes, options, header } => {
+            ChainSource::Pixels { data, size } => (Cow::Borrowed(&**data), *size, rect),
+            ChainSource::Encoded { bytes, options, header } => {
                 let image = header.decode(bytes, options, rect)?;
                 (Cow::Owned(wrap(image)), rect.size, rect.size.whole())
             }

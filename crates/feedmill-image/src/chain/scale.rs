@@ -1,4 +1,4 @@
-//! The common map from levels to floats, which vectors work out sooner than a table is read.
+//! The linear map from 8-bit levels to floats, which SIMD computes faster than a table is read.
 
 /// Maps a value to `plus + (value - minus) / over * times`.
 #[derive(Clone, Copy, Debug, PartialEq)]

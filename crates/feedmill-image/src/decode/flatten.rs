@@ -3,7 +3,7 @@
 use super::samples::from_rgba;
 use super::{Alpha, DecodeOptions};
 
-/// Writes the pixels of `rgba` as the as many of `rgb`.
+/// Converts each pixel of `rgba` into `rgb`, which has as many.
 pub fn flatten(rgba: &[[u8; 4]], rgb: &mut [[u8; 3]], options: &DecodeOptions) {
     let done = flatten_most(rgba, rgb.as_flattened_mut(), options.alpha);
     rgb[done..]

@@ -4,8 +4,8 @@
 
 use std::borrow::Cow;
 
+use super::jpeg;
 use super::{ImageFormat, tiff};
-use crate::jpeg;
 
 const EXIF_START: &[u8] = b"Exif\0\0";
 const XMP_START: &[u8] = b"http://ns.adobe.com/xap/1.0/\0";

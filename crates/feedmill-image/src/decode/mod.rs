@@ -1,22 +1,24 @@
 //! Turns an encoded image into 8-bit pixels. The format is told by the bytes, never by a name.
 
 mod flatten;
+pub(crate) mod jpeg;
 mod metadata;
 mod orientation;
 mod others;
-mod png;
-pub(crate) mod samples;
+pub(crate) mod png;
+mod samples;
 mod tiff;
 
 use std::fmt;
 
 use feedmill_core::panics::catch_quietly;
-use feedmill_core::{Error, Limits, Result, Value};
+use feedmill_core::{Error, Limits, Result};
 
+pub use self::jpeg::{library_jpeg, slow_jpeg_reason};
 use self::orientation::Orientation;
 pub use self::png::library_png;
-use crate::sink::Sink;
-use crate::{Image, Rect, Size, jpeg};
+use crate::sink::RowSink;
+use crate::{Image, Rect, Size};
 
 /// The default limit on an image's pixels: the number at which Pillow refuses one.
 pub const MAX_PIXELS: usize = Limits::DEFAULT.pixels;
@@ -99,32 +101,18 @@ impl fmt::Display for ImageFormat {
     }
 }
 
-/// The encoded image in a field: its bytes, or those of a Hugging Face `{bytes, path}` record.
-///
-/// # Errors
-/// The field holds something else.
-pub fn encoded(value: &Value) -> Result<&[u8]> {
-    let inner = if let Value::Record(record) = value { record.get("bytes") } else { None };
-    match inner.unwrap_or(value) {
-        Value::Bytes(bytes) => Ok(bytes),
-        Value::Null if inner.is_some() => Err(Error::data("the image has a path but no bytes")
-            .hint("save the data set with its images embedded, or `read` their folder")),
-        other => Err(Error::data(format!("expected an encoded image, found {}", other.describe()))),
-    }
-}
-
 /// What the start of a file says.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Header {
+pub(crate) struct ImageHeader {
     format: ImageFormat,
     stored: Size,
     orientation: Orientation,
-    /// Whether it is known to have one grey channel, and no transparency.
+    /// Whether the image is known to have one grey channel, and no transparency.
     pub is_grey: bool,
 }
 
-impl Header {
-    pub fn read(bytes: &[u8], options: &DecodeOptions) -> Result<Header> {
+impl ImageHeader {
+    pub fn read(bytes: &[u8], options: &DecodeOptions) -> Result<ImageHeader> {
         let format = recognise(bytes)?;
         if options.page > 0 && format != ImageFormat::Tiff {
             return Err(no_page(options.page, 1));
@@ -150,7 +138,7 @@ impl Header {
         let tag = || guarded(format, || Ok(metadata::orientation_tag(bytes, format, options.page)));
         let tag = if options.exif { tag()? } else { None };
         let orientation = tag.map(Orientation::from_tag).unwrap_or_default();
-        Ok(Header { format, stored, orientation, is_grey })
+        Ok(ImageHeader { format, stored, orientation, is_grey })
     }
 
     pub fn size(&self) -> Size {
@@ -173,16 +161,18 @@ impl Header {
         Ok(self.orientation.apply(image))
     }
 
-    /// Gives `sink` the rows of [`Header::decode`] as they are decoded. `None`, perhaps after some
+    /// Gives `sink` the rows of [`ImageHeader::decode`] as they are decoded. `None`, perhaps after some
     /// of them, if the file is unusual or broken, or its pixels must be turned or converted.
     pub fn stream(
         &self,
         bytes: &[u8],
         options: &DecodeOptions,
         region: Rect,
-        sink: &mut dyn Sink,
+        sink: &mut dyn RowSink,
     ) -> Option<()> {
-        (self.orientation == Orientation::default() && region.fits(self.stored)).then_some(())?;
+        if self.orientation != Orientation::default() || !region.fits(self.stored) {
+            return None;
+        }
         let mut stream = || match self.format {
             #[cfg(target_arch = "x86_64")]
             ImageFormat::Jpeg => jpeg::stream(bytes, options, region, sink),
@@ -210,7 +200,7 @@ fn no_page(page: usize, pages: usize) -> Error {
     Error::data(format!("there is no page {}: the image has {pages}", page + 1))
 }
 
-/// A bad file that makes a decoder panic is still only a bad file.
+/// Runs a decoder, and turns its panic on a bad file into an error.
 fn guarded<T>(format: ImageFormat, run: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_quietly(run).unwrap_or_else(|| Err(format.broken("it is malformed")))
 }
@@ -220,7 +210,7 @@ fn guarded<T>(format: ImageFormat, run: impl FnOnce() -> Result<T>) -> Result<T>
 /// # Errors
 /// The header is broken, the page is missing, or the image is past the pixel limit.
 pub fn size(bytes: &[u8], options: &DecodeOptions) -> Result<Size> {
-    Ok(Header::read(bytes, options)?.size())
+    Ok(ImageHeader::read(bytes, options)?.size())
 }
 
 /// The pages of a TIFF file. Any other image has one.
@@ -239,7 +229,7 @@ pub fn page_count(bytes: &[u8]) -> Result<usize> {
 /// # Errors
 /// As [`size`], or the file is cut short or broken.
 pub fn decode(bytes: &[u8], options: &DecodeOptions) -> Result<Image> {
-    let header = Header::read(bytes, options)?;
+    let header = ImageHeader::read(bytes, options)?;
     header.decode(bytes, options, header.size().whole())
 }
 
@@ -248,5 +238,5 @@ pub fn decode(bytes: &[u8], options: &DecodeOptions) -> Result<Image> {
 /// # Errors
 /// As [`decode`], or the region does not fit.
 pub fn decode_region(bytes: &[u8], options: &DecodeOptions, region: Rect) -> Result<Image> {
-    Header::read(bytes, options)?.decode(bytes, options, region)
+    ImageHeader::read(bytes, options)?.decode(bytes, options, region)
 }

@@ -7,7 +7,7 @@ use image::codecs::{bmp::BmpDecoder, gif::GifDecoder, webp::WebPDecoder};
 use image::{ImageDecoder, ImageError, Limits};
 
 use super::ImageFormat;
-use super::samples::{Model, Samples};
+use super::samples::{ColourModel, Samples};
 use crate::Size;
 
 fn broken(format: ImageFormat, error: ImageError) -> Error {
@@ -50,5 +50,5 @@ pub(super) fn decode(bytes: &[u8], format: ImageFormat) -> Result<Samples> {
     let mut data = vec![0; size.area() * channels];
     let read = decoder.set_limits(limits).and_then(|()| decoder.read_image_boxed(&mut data));
     read.map_err(|error| broken(format, error))?;
-    Ok(Samples { size, bits: 8, model: Model::Direct(channels), data })
+    Ok(Samples { size, bits: 8, model: ColourModel::Direct(channels), data })
 }

@@ -6,7 +6,7 @@ use super::{Alpha, DecodeOptions};
 use crate::{Image, Rect, Size};
 
 /// What the samples of a pixel mean.
-pub(crate) enum Model {
+pub(crate) enum ColourModel {
     /// Grey, grey and alpha, RGB or RGBA, by their number.
     Direct(usize),
     /// Amounts of ink, from 0 for none.
@@ -17,47 +17,48 @@ pub(crate) enum Model {
     Indexed { colours: Box<[[u8; 4]; 256]>, channels: usize },
 }
 
-impl Model {
+impl ColourModel {
     /// A palette. An index past its end is black.
-    pub fn palette(entries: impl Iterator<Item = [u8; 4]>, channels: usize) -> Model {
+    pub fn palette(entries: impl Iterator<Item = [u8; 4]>, channels: usize) -> ColourModel {
         let mut colours = Box::new([[0, 0, 0, 255]; 256]);
         colours.iter_mut().zip(entries).for_each(|(colour, entry)| *colour = entry);
-        Model::Indexed { colours, channels }
+        ColourModel::Indexed { colours, channels }
     }
 
     /// Grey from black to white, in so many bits.
-    pub fn grey(bits: usize) -> Model {
+    pub fn grey(bits: usize) -> ColourModel {
         if bits >= 8 {
-            return Model::Direct(1);
+            return ColourModel::Direct(1);
         }
         let white = (1 << bits) - 1;
-        Model::palette((0..=white).map(|n| n * (255 / white)).map(|v| [v, v, v, 255]), 1)
+        ColourModel::palette((0..=white).map(|n| n * (255 / white)).map(|v| [v, v, v, 255]), 1)
     }
 }
 
 /// A whole decoded image. Rows start at a byte, and small samples fill a byte from its top.
 pub(crate) struct Samples {
     pub size: Size,
-    /// 8, or 1, 2 or 4 for [`Model::Indexed`].
+    /// 8, or 1, 2 or 4 for [`ColourModel::Indexed`].
     pub bits: usize,
-    pub model: Model,
+    pub model: ColourModel,
     pub data: Vec<u8>,
 }
 
 impl Samples {
     pub fn convert(self, region: Rect, options: &DecodeOptions) -> Result<Image> {
         let (samples, stored) = match self.model {
-            Model::Direct(channels) => (channels, channels),
-            Model::Cmyk => (4, 3),
-            Model::YCbCr => (3, 3),
-            Model::Indexed { channels, .. } => (1, channels),
+            ColourModel::Direct(channels) => (channels, channels),
+            ColourModel::Cmyk => (4, 3),
+            ColourModel::YCbCr => (3, 3),
+            ColourModel::Indexed { channels, .. } => (1, channels),
         };
         let stride = (self.size.width * samples * self.bits).div_ceil(8);
         if self.data.len() != stride * self.size.height || !region.fits(self.size) {
             return Err(Error::data("the image's pixels do not match its header"));
         }
         let channels = if options.channels == 0 { stored } else { options.channels };
-        if matches!(self.model, Model::Direct(n) if n == channels) && region.size == self.size {
+        if matches!(self.model, ColourModel::Direct(n) if n == channels) && region.size == self.size
+        {
             return Ok(Image::new(self.size, channels, self.data));
         }
         let rows = self.data.chunks_exact(stride).skip(region.top).take(region.size.height);
@@ -88,14 +89,14 @@ impl Samples {
             };
         }
         match &self.model {
-            Model::Direct(1) if N % 2 == 1 => each!(1, |[v]| [v; N]),
-            Model::Direct(1) => each!(1, |[v]| pixel([v, v, v, 255])),
-            Model::Direct(2) => each!(2, |[v, a]| pixel([v, v, v, a])),
-            Model::Direct(3) => each!(3, |[r, g, b]| pixel([r, g, b, 255])),
-            Model::Direct(_) => each!(4, pixel),
-            Model::Cmyk => each!(4, |inks| pixel(from_inks(inks, options.precise))),
-            Model::YCbCr => each!(3, |samples| pixel(from_luma_and_chroma(samples))),
-            Model::Indexed { colours, .. } => {
+            ColourModel::Direct(1) if N % 2 == 1 => each!(1, |[v]| [v; N]),
+            ColourModel::Direct(1) => each!(1, |[v]| pixel([v, v, v, 255])),
+            ColourModel::Direct(2) => each!(2, |[v, a]| pixel([v, v, v, a])),
+            ColourModel::Direct(3) => each!(3, |[r, g, b]| pixel([r, g, b, 255])),
+            ColourModel::Direct(_) => each!(4, pixel),
+            ColourModel::Cmyk => each!(4, |inks| pixel(from_inks(inks, options.precise))),
+            ColourModel::YCbCr => each!(3, |samples| pixel(from_luma_and_chroma(samples))),
+            ColourModel::Indexed { colours, .. } => {
                 let colours = colours.map(pixel);
                 match self.bits {
                     1 => unpack::<8, N>(rows, region, &colours, &mut out),
@@ -133,7 +134,7 @@ fn times(a: u8, b: u8) -> u8 {
     ((u32::from(a) * u32::from(b) + 127) / 255) as u8
 }
 
-/// Pillow rounds, and TensorFlow cuts.
+/// Converts CMYK to RGBA. Pillow rounds, and TensorFlow truncates.
 #[inline]
 fn from_inks([c, m, y, k]: [u8; 4], precise: bool) -> [u8; 4] {
     let cut = |ink: u8| (u32::from(!ink) * u32::from(!k) / 255) as u8;

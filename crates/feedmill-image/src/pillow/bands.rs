@@ -8,18 +8,19 @@
 
 use std::ops::Range;
 
-use super::passes::{Blender, LANES, Rows, transpose};
-use super::weights::Axis;
-use crate::sink::Sink;
+use super::passes::{Blender, SourceRows, VECTOR_BYTES, transpose};
+use super::weights::AxisWeights;
+use crate::sink::RowSink;
 
 /// The fewest source bytes in a row of a band. Narrower ones repeat more, but cost more to compare.
 const NARROWEST: usize = 320;
 
 struct Band {
-    /// Its columns of the result, and those of the source that they need.
+    /// The band's columns of the result.
     spans: Range<usize>,
+    /// The columns of the source that `spans` need.
     needs: Range<usize>,
-    /// The bytes of a row that those are.
+    /// The bytes of a source row that `needs` covers.
     bytes: Range<usize>,
     /// The rows of a strip, of which `waiting` are in, and where the latest starts.
     staged: Vec<u8>,
@@ -31,8 +32,8 @@ struct Band {
     numbers: Vec<usize>,
 }
 
-/// What resizes a strip.
-struct Across<'a> {
+/// The horizontal pass over a strip, with its buffers.
+struct HorizontalPass<'a> {
     blender: Blender<'a>,
     channels: usize,
     /// The rows in a strip.
@@ -45,17 +46,21 @@ struct Across<'a> {
 
 pub(crate) struct Bands<'a> {
     bands: Vec<Band>,
-    across: Across<'a>,
-    rows: &'a Axis,
+    across: HorizontalPass<'a>,
+    rows: &'a AxisWeights,
 }
 
 impl<'a> Bands<'a> {
     /// `columns` must have spans.
-    pub(super) fn new(rows: &'a Axis, columns: &'a Axis, channels: usize) -> Bands<'a> {
-        let (width, height) = (columns.spans.len(), rows.needs.len().min(LANES));
+    pub(super) fn new(
+        rows: &'a AxisWeights,
+        columns: &'a AxisWeights,
+        channels: usize,
+    ) -> Bands<'a> {
+        let (width, height) = (columns.spans.len(), rows.needs.len().min(VECTOR_BYTES));
         // Each band is whole vectors wide, but the last, which takes what is left over.
         let step = (NARROWEST * width).div_ceil(columns.needs.len() * channels);
-        let step = step.next_multiple_of(LANES);
+        let step = step.next_multiple_of(VECTOR_BYTES);
         let count = (width / step).max(1);
         let band = |at: usize| {
             let spans = at * step..if at + 1 == count { width } else { (at + 1) * step };
@@ -73,7 +78,7 @@ impl<'a> Bands<'a> {
         };
         let bands: Vec<_> = (0..count).map(band).collect();
         let most = bands.iter().map(|band| band.needs.len()).max().unwrap_or(0);
-        let across = Across {
+        let across = HorizontalPass {
             blender: Blender::new(columns),
             channels,
             height,
@@ -84,7 +89,7 @@ impl<'a> Bands<'a> {
         Bands { bands, across, rows }
     }
 
-    /// The result, once it has taken every row.
+    /// The result, once the sink has taken every row.
     pub fn finish(self) -> Vec<u8> {
         let Bands { mut bands, mut across, rows } = self;
         let (channels, down) = (across.channels, Blender::new(rows));
@@ -105,7 +110,7 @@ impl<'a> Bands<'a> {
                 start += *step;
                 *step = start;
             }
-            let source = Rows::new(&band.resized, &starts, 0, length);
+            let source = SourceRows::new(&band.resized, &starts, 0, length);
             if rows.spans.is_empty() {
                 for (y, row) in target.chunks_mut(stride).enumerate() {
                     row[..length].copy_from_slice(source.row(y));
@@ -118,9 +123,9 @@ impl<'a> Bands<'a> {
     }
 }
 
-impl Sink for Bands<'_> {
+impl RowSink for Bands<'_> {
     fn take(&mut self, y: usize, row: &[u8]) {
-        // All are compared before any is copied, since a branch for each would often be missed.
+        // All bands are compared before any is copied, since a branch for each would often be missed.
         for bands in self.bands.chunks_mut(u64::BITS as usize) {
             let mut new = if y == 0 { u64::MAX >> (64 - bands.len()) } else { changed(bands, row) };
             while new != 0 {
@@ -162,7 +167,11 @@ fn changed(bands: &[Band], row: &[u8]) -> u64 {
     if feedmill_core::simd::has_avx2() {
         #[target_feature(enable = "avx2")]
         fn with_avx2(bands: &[Band], row: &[u8]) -> u64 {
-            by(bands, row, |a, b| if a.len() < LANES { a != b } else { super::avx2::differ(a, b) })
+            by(
+                bands,
+                row,
+                |a, b| if a.len() < VECTOR_BYTES { a != b } else { super::avx2::differ(a, b) },
+            )
         }
         // SAFETY: the processor has AVX2.
         return unsafe { with_avx2(bands, row) };
@@ -170,7 +179,7 @@ fn changed(bands: &[Band], row: &[u8]) -> u64 {
     by(bands, row, |a, b| a != b)
 }
 
-impl Across<'_> {
+impl HorizontalPass<'_> {
     /// Resizes a band's strip. If that is not full, it is the last, and its other rows go unused.
     #[inline(never)]
     fn resize(&mut self, band: &mut Band) {
@@ -180,14 +189,20 @@ impl Across<'_> {
         let (turned, blended) = (&self.turned[..before * height], &mut self.blended[..]);
         let starts = &self.starts[..band.needs.len()];
         // Most pages are grey, though stored in colour.
-        let is_grey = height == LANES
+        let is_grey = height == VECTOR_BYTES
             && self.channels == 3
-            && turned.as_chunks::<LANES>().0.as_chunks().0.iter().all(|[r, g, b]| r == g && g == b);
+            && turned
+                .as_chunks::<VECTOR_BYTES>()
+                .0
+                .as_chunks()
+                .0
+                .iter()
+                .all(|[r, g, b]| r == g && g == b);
         let length = if is_grey { height } else { column };
-        let columns = Rows::new(turned, starts, band.needs.start, length);
+        let columns = SourceRows::new(turned, starts, band.needs.start, length);
         self.blender.blend(columns, band.spans.clone(), blended, column);
         if is_grey {
-            for [r, g, b] in blended.as_chunks_mut::<LANES>().0.as_chunks_mut().0 {
+            for [r, g, b] in blended.as_chunks_mut::<VECTOR_BYTES>().0.as_chunks_mut().0 {
                 (*g, *b) = (*r, *r);
             }
         }

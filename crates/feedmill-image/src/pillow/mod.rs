@@ -16,8 +16,8 @@ use std::ops::Range;
 
 use self::bands::Bands;
 pub use self::filter::Filter;
-use self::weights::Axis;
-use crate::sink::Sink;
+use self::weights::AxisWeights;
+use crate::sink::RowSink;
 
 /// Resizes an image of `[height, width, channels]` to `[height, width]`.
 ///
@@ -48,7 +48,7 @@ impl Resize {
     }
 
     /// Works out the weights for the whole result.
-    pub fn plan(&self) -> Plan {
+    pub fn plan(&self) -> PillowPlan {
         self.plan_window([0..self.to[0], 0..self.to[1]])
     }
 
@@ -56,7 +56,7 @@ impl Resize {
     ///
     /// # Panics
     /// The source or the window is empty.
-    pub fn plan_window(&self, [rows, columns]: [Range<usize>; 2]) -> Plan {
+    pub fn plan_window(&self, [rows, columns]: [Range<usize>; 2]) -> PillowPlan {
         assert!(!self.from.contains(&0) && !rows.is_empty() && !columns.is_empty(), "empty image");
         let [left, top, right, bottom] = self.region;
         let unscaled = |start: f32, end: f32, to| start.fract() == 0.0 && end - start == to as f32;
@@ -64,13 +64,13 @@ impl Resize {
         let axis = |at: usize, [start, end]: [f32; 2], window: Range<usize>| {
             let (from, to) = (self.from[at], self.to[at]);
             if only_crops || (from == to && start == 0.0 && end == to as f32) {
-                Axis::copy(start as usize + window.start..start as usize + window.end)
+                AxisWeights::copy(start as usize + window.start..start as usize + window.end)
             } else {
-                Axis::new(from, [start, end], to, window, self.filter)
+                AxisWeights::new(from, [start, end], to, window, self.filter)
             }
         };
         let lost = [0, 1].map(|at| self.from[at] as i64 - self.to[at] as i64);
-        Plan {
+        PillowPlan {
             rows: axis(0, [top, bottom], rows),
             columns: axis(1, [left, right], columns),
             height_first: lost[0] > 0 && lost[0] > 2 * lost[1],
@@ -79,13 +79,13 @@ impl Resize {
 }
 
 /// The weights of a resize, which serve any image of its size.
-pub struct Plan {
-    rows: Axis,
-    columns: Axis,
+pub struct PillowPlan {
+    rows: AxisWeights,
+    columns: AxisWeights,
     height_first: bool,
 }
 
-impl Plan {
+impl PillowPlan {
     /// The rows and columns of the source that the result depends on.
     pub fn needs(&self) -> [Range<usize>; 2] {
         [self.rows.needs.clone(), self.columns.needs.clone()]
@@ -97,13 +97,13 @@ impl Plan {
         self.run(&pixels[first..], width * channels, channels)
     }
 
-    /// The result, from `pixels` that start at the top left of [`Plan::needs`], in rows that are
+    /// The result, from `pixels` that start at the top left of [`PillowPlan::needs`], in rows that are
     /// `stride` bytes apart.
     pub fn run(&self, pixels: &[u8], stride: usize, channels: usize) -> Vec<u8> {
         let (rows, columns) = (&self.rows, &self.columns);
         let (height, length) = (rows.needs.len(), columns.needs.len() * channels);
         let down = || passes::down(pixels, stride, length, rows);
-        let across = |pixels: &[u8], stride: usize, rows: &Axis| {
+        let across = |pixels: &[u8], stride: usize, rows: &AxisWeights| {
             let mut bands = Bands::new(rows, columns, channels);
             (0..rows.needs.len()).for_each(|y| bands.take(y, &pixels[y * stride..][..length]));
             bands.finish()
@@ -114,12 +114,14 @@ impl Plan {
                 rows.concat()
             }
             (_, 0) => down(),
-            (new @ 1.., _) if self.height_first => across(&down(), length, &Axis::copy(0..new)),
+            (new @ 1.., _) if self.height_first => {
+                across(&down(), length, &AxisWeights::copy(0..new))
+            }
             _ => across(pixels, stride, rows),
         }
     }
 
-    /// What takes the rows of [`Plan::needs`] one by one, if they are first resized across.
+    /// A sink for the rows of [`PillowPlan::needs`], if the horizontal pass comes first.
     pub(crate) fn start(&self, channels: usize) -> Option<Bands<'_>> {
         let across_first = !self.height_first && !self.columns.spans.is_empty();
         across_first.then(|| Bands::new(&self.rows, &self.columns, channels))

@@ -4,10 +4,10 @@ use std::ops::Range;
 
 #[cfg(target_arch = "x86_64")]
 use super::avx2;
-use super::weights::{Axis, PRECISION, Span};
+use super::weights::{AxisWeights, PRECISION, WeightSpan};
 
 /// The bytes that are blended at once, and so the rows in a strip.
-pub const LANES: usize = 32;
+pub const VECTOR_BYTES: usize = 32;
 
 /// The starts of blocks of `size` that cover `length`, which is no shorter. The last may overlap.
 #[cfg(target_arch = "x86_64")]
@@ -17,20 +17,25 @@ pub fn blocks(length: usize, size: usize) -> impl Iterator<Item = usize> {
 
 /// Rows of one length, in order. Neighbours that are equal may be stored once.
 #[derive(Clone, Copy)]
-pub struct Rows<'a> {
+pub struct SourceRows<'a> {
     bytes: &'a [u8],
     starts: &'a [usize],
-    /// The number of the first.
+    /// The number of the first row.
     first: usize,
     length: usize,
 }
 
-impl<'a> Rows<'a> {
+impl<'a> SourceRows<'a> {
     /// # Panics
     /// The starts are out of order, or a row is not within `bytes`.
-    pub fn new(bytes: &'a [u8], starts: &'a [usize], first: usize, length: usize) -> Rows<'a> {
+    pub fn new(
+        bytes: &'a [u8],
+        starts: &'a [usize],
+        first: usize,
+        length: usize,
+    ) -> SourceRows<'a> {
         assert!(starts.is_sorted() && bytes[starts[starts.len() - 1]..].len() >= length);
-        Rows { bytes, starts, first, length }
+        SourceRows { bytes, starts, first, length }
     }
 
     pub fn row(&self, y: usize) -> &'a [u8] {
@@ -39,16 +44,16 @@ impl<'a> Rows<'a> {
 
     /// The bytes, and where the rows of a span start in them. Each has the whole length.
     #[inline]
-    pub fn of(&self, span: &Span) -> (&'a [u8], &'a [usize]) {
+    pub fn of(&self, span: &WeightSpan) -> (&'a [u8], &'a [usize]) {
         (self.bytes, &self.starts[span.first - self.first..][..span.weights.len()])
     }
 }
 
 /// Resamples the height of rows of `length` bytes.
-pub fn down(pixels: &[u8], stride: usize, length: usize, axis: &Axis) -> Vec<u8> {
+pub fn down(pixels: &[u8], stride: usize, length: usize, axis: &AxisWeights) -> Vec<u8> {
     let starts: Vec<_> = (0..axis.needs.len()).map(|y| y * stride).collect();
     let (rows, mut result) =
-        (Rows::new(pixels, &starts, 0, length), vec![0; axis.spans.len() * length]);
+        (SourceRows::new(pixels, &starts, 0, length), vec![0; axis.spans.len() * length]);
     Blender::new(axis).blend(rows, 0..axis.spans.len(), &mut result, length);
     result
 }
@@ -56,7 +61,7 @@ pub fn down(pixels: &[u8], stride: usize, length: usize, axis: &Axis) -> Vec<u8>
 /// Writes the columns of `source` as the rows of `target`. Neither has gaps.
 pub fn transpose(source: &[u8], [height, width]: [usize; 2], target: &mut [u8]) {
     #[cfg(target_arch = "x86_64")]
-    if height >= LANES && width >= 16 && feedmill_core::simd::has_avx2() {
+    if height >= VECTOR_BYTES && width >= 16 && feedmill_core::simd::has_avx2() {
         // SAFETY: The processor has AVX2.
         return unsafe { avx2::transpose(source, [height, width], target) };
     }
@@ -69,26 +74,26 @@ pub fn transpose(source: &[u8], [height, width]: [usize; 2], target: &mut [u8]) 
 
 /// An axis's weights, in the form that this processor blends fastest.
 pub struct Blender<'a> {
-    axis: &'a Axis,
+    axis: &'a AxisWeights,
     #[cfg(target_arch = "x86_64")]
-    pairs: Option<avx2::Pairs>,
+    pairs: Option<avx2::WeightPairs>,
 }
 
 impl Blender<'_> {
-    pub fn new(axis: &Axis) -> Blender<'_> {
+    pub fn new(axis: &AxisWeights) -> Blender<'_> {
         Blender {
             axis,
             #[cfg(target_arch = "x86_64")]
-            pairs: avx2::Pairs::new(axis),
+            pairs: avx2::WeightPairs::new(axis),
         }
     }
 
     /// Writes a row for each of `spans`, `stride` bytes apart.
-    pub fn blend(&self, rows: Rows, spans: Range<usize>, target: &mut [u8], stride: usize) {
+    pub fn blend(&self, rows: SourceRows, spans: Range<usize>, target: &mut [u8], stride: usize) {
         let spans = &self.axis.spans[spans];
         #[cfg(target_arch = "x86_64")]
-        if let Some(pairs) = self.pairs.as_ref().filter(|_| rows.length >= LANES) {
-            // SAFETY: `Pairs::new` gives `None` unless the processor has AVX2, and this is the
+        if let Some(pairs) = self.pairs.as_ref().filter(|_| rows.length >= VECTOR_BYTES) {
+            // SAFETY: `WeightPairs::new` gives `None` unless the processor has AVX2, and this is the
             // length of the rows.
             return unsafe { avx2::blend(rows, rows.length, spans, pairs, target, stride) };
         }
@@ -97,7 +102,13 @@ impl Blender<'_> {
 }
 
 /// As [`Blender::blend`], on any processor.
-pub fn blend(rows: Rows, spans: &[Span], axis: &Axis, target: &mut [u8], stride: usize) {
+pub fn blend(
+    rows: SourceRows,
+    spans: &[WeightSpan],
+    axis: &AxisWeights,
+    target: &mut [u8],
+    stride: usize,
+) {
     let mut sums = vec![0i32; rows.length];
     for (span, row) in spans.iter().zip(target.chunks_mut(stride)) {
         sums.fill(1 << (PRECISION - 1));

@@ -25,10 +25,10 @@ fn page([height, width, channels]: [usize; 3], seed: u64) -> Vec<u8> {
 }
 
 /// Rows of `length` bytes, blended with no vectors and no short cuts.
-fn plain(pixels: &[u8], length: usize, axis: &Axis) -> Vec<u8> {
+fn plain(pixels: &[u8], length: usize, axis: &AxisWeights) -> Vec<u8> {
     let starts: Vec<_> = (0..pixels.len()).step_by(length).collect();
     let (rows, mut result) =
-        (passes::Rows::new(pixels, &starts, 0, length), vec![0; axis.spans.len() * length]);
+        (passes::SourceRows::new(pixels, &starts, 0, length), vec![0; axis.spans.len() * length]);
     passes::blend(rows, &axis.spans, axis, &mut result, length);
     result
 }
@@ -69,14 +69,14 @@ proptest! {
 
     #[test]
     fn every_processor_blends_alike(from in 1..90usize, to in 1..90usize, length in 1..100usize, filter in 0..8usize) {
-        let axis = Axis::new(from, [0.0, from as f32], to, 0..to, Filter::ALL[filter].0);
+        let axis = AxisWeights::new(from, [0.0, from as f32], to, 0..to, Filter::ALL[filter].0);
         let pixels = noise([from, length, 1]);
         prop_assert_eq!(passes::down(&pixels, length, length, &axis), plain(&pixels, length, &axis));
     }
 
     #[test]
     fn bands_give_what_the_plain_passes_do(from in [1..110usize, 1..150], to in [1..70usize, 1..70], channels in 1..5usize, filter in 0..8usize, seed: u64) {
-        let [rows, columns] = [0, 1].map(|at| Axis::new(from[at], [0.0, from[at] as f32], to[at], 0..to[at], Filter::ALL[filter].0));
+        let [rows, columns] = [0, 1].map(|at| AxisWeights::new(from[at], [0.0, from[at] as f32], to[at], 0..to[at], Filter::ALL[filter].0));
         let (pixels, mut bands) = (page([rows.needs.len(), columns.needs.len(), channels], seed), Bands::new(&rows, &columns, channels));
         let source = pixels.chunks(columns.needs.len() * channels);
         source.clone().enumerate().for_each(|(y, row)| bands.take(y, row));

@@ -8,27 +8,27 @@ use super::Filter;
 pub const PRECISION: u32 = 22;
 
 /// The source pixels of one pixel of the result.
-pub struct Span {
-    /// The first, counted from the start of [`Axis::needs`].
+pub struct WeightSpan {
+    /// The first pixel, counted from the start of [`AxisWeights::needs`].
     pub first: usize,
-    /// Where their weights are in [`Axis::weights`]. It is never empty, and starts at an even index.
+    /// Where their weights are in [`AxisWeights::weights`]. It is never empty, and starts at an even index.
     pub weights: Range<usize>,
     /// Whether they sum so nearly to 1 that equal pixels keep their level.
     #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code, reason = "only AVX2 asks"))]
     pub is_whole: bool,
 }
 
-pub struct Axis {
+pub struct AxisWeights {
     /// The source pixels that any span uses.
     pub needs: Range<usize>,
-    /// One for each pixel of the result, or none if the axis is copied.
-    pub spans: Vec<Span>,
+    /// A span for each pixel of the result, or none if the axis is copied.
+    pub spans: Vec<WeightSpan>,
     pub weights: Vec<i32>,
 }
 
-impl Axis {
-    pub fn copy(needs: Range<usize>) -> Axis {
-        Axis { needs, spans: Vec::new(), weights: Vec::new() }
+impl AxisWeights {
+    pub fn copy(needs: Range<usize>) -> AxisWeights {
+        AxisWeights { needs, spans: Vec::new(), weights: Vec::new() }
     }
 
     /// The pixels `window` of the part `start` to `end` of an axis of `from`, resized to `to`.
@@ -38,9 +38,9 @@ impl Axis {
         to: usize,
         window: Range<usize>,
         filter: Filter,
-    ) -> Axis {
+    ) -> AxisWeights {
         let (scale, start) = (f64::from(end - start) / to as f64, f64::from(start));
-        let mut axis = Axis::copy(0..0);
+        let mut axis = AxisWeights::copy(0..0);
         axis.spans.reserve(window.len());
         if filter == Filter::Nearest {
             // Pillow adds up the steps, with the rounding errors that this brings.
@@ -63,7 +63,7 @@ impl Axis {
         }
         let needs = axis.reach(0..axis.spans.len());
         axis.spans.iter_mut().for_each(|span| span.first -= needs.start);
-        Axis { needs, ..axis }
+        AxisWeights { needs, ..axis }
     }
 
     /// The source pixels of these spans.
@@ -87,11 +87,11 @@ impl Axis {
         }
         let sum: i64 = self.weights[at..].iter().copied().map(i64::from).sum();
         let is_whole = (sum - (1 << PRECISION)).abs() * 255 < 1 << (PRECISION - 1);
-        self.spans.push(Span { first, weights: at..self.weights.len(), is_whole });
+        self.spans.push(WeightSpan { first, weights: at..self.weights.len(), is_whole });
         self.weights.resize(self.weights.len().next_multiple_of(2), 0);
     }
 
-    pub fn weights_of(&self, span: &Span) -> &[i32] {
+    pub fn weights_of(&self, span: &WeightSpan) -> &[i32] {
         &self.weights[span.weights.clone()]
     }
 }

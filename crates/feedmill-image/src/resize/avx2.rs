@@ -6,15 +6,15 @@
 use std::arch::x86_64::*;
 use std::mem::MaybeUninit;
 
-use super::taps::Axis;
-use super::{Kernel, Plan};
+use super::taps::AxisTaps;
+use super::{Kernel, ResizePlan};
 use crate::Image;
-use crate::sink::Sink;
+use crate::sink::RowSink;
 
-/// Eight outputs.
+/// The shuffles and weights of eight outputs.
 #[derive(Clone, Copy, Default)]
 #[repr(C, align(32))]
-struct Group {
+struct OutputGroup {
     /// For each output, the index of its byte in its half's run, widened by three zero bytes.
     left: [u32; 8],
     right: [u32; 8],
@@ -23,11 +23,11 @@ struct Group {
     starts: [usize; 2],
 }
 
-/// A resize that is under way.
-pub(crate) struct Linear<'a> {
-    plan: &'a Plan,
+/// A bilinear resize that takes the rows of the source one by one.
+pub(crate) struct BilinearSink<'a> {
+    plan: &'a ResizePlan,
     channels: usize,
-    groups: Vec<Group>,
+    groups: Vec<OutputGroup>,
     /// The last even row and the last odd one, resized across. A row of the result needs no others.
     recent: [Vec<__m256>; 2],
     /// The rows of the result so far, and their number.
@@ -35,15 +35,17 @@ pub(crate) struct Linear<'a> {
     done: usize,
 }
 
-impl Linear<'_> {
+impl BilinearSink<'_> {
     /// `None` for another kernel, without AVX2, or if a row is too short or shrinks too much.
-    pub fn new(plan: &Plan, channels: usize) -> Option<Linear<'_>> {
-        (plan.kernel == Kernel::Linear && feedmill_core::simd::has_avx2()).then_some(())?;
+    pub fn new(plan: &ResizePlan, channels: usize) -> Option<BilinearSink<'_>> {
+        if plan.kernel != Kernel::Linear || !feedmill_core::simd::has_avx2() {
+            return None;
+        }
         let last_start = (plan.columns.needs.len() * channels).checked_sub(16)?;
         let groups = groups(&plan.columns, channels, last_start)?;
         let recent = [(); 2].map(|()| Vec::with_capacity(groups.len()));
         let out = Vec::with_capacity(plan.size().area() * channels + 32);
-        Some(Linear { plan, channels, groups, recent, out, done: 0 })
+        Some(BilinearSink { plan, channels, groups, recent, out, done: 0 })
     }
 
     /// The result, once it has taken every row that it wants.
@@ -58,7 +60,7 @@ impl Linear<'_> {
     }
 }
 
-impl Sink for Linear<'_> {
+impl RowSink for BilinearSink<'_> {
     fn wants(&self, y: usize) -> bool {
         self.next().is_some_and(|([upper, _], _)| upper <= y)
     }
@@ -85,14 +87,14 @@ impl Sink for Linear<'_> {
 }
 
 /// The groups of a row, and as many more as make a multiple of four.
-fn groups(axis: &Axis, channels: usize, last_start: usize) -> Option<Vec<Group>> {
+fn groups(axis: &AxisTaps, channels: usize, last_start: usize) -> Option<Vec<OutputGroup>> {
     let mut values = Vec::with_capacity(axis.len() * channels + 32);
     for taps in axis.spans() {
         let (left, right) = (taps[0].at * channels, taps[1].at * channels);
         values.extend((0..channels).map(|c| (left + c, right + c, taps[0].weight)));
     }
     values.resize(values.len().next_multiple_of(32), *values.last()?);
-    let (mut groups, mut reach) = (vec![Group::default(); values.len() / 8], 0);
+    let (mut groups, mut reach) = (vec![OutputGroup::default(); values.len() / 8], 0);
     for (group, values) in groups.iter_mut().zip(values.as_chunks::<8>().0) {
         for (half, values) in values.as_chunks::<4>().0.iter().enumerate() {
             let start = values.iter().fold(last_start, |start, value| start.min(value.0));
@@ -113,8 +115,8 @@ fn groups(axis: &Axis, channels: usize, last_start: usize) -> Option<Vec<Group>>
 /// # Safety
 /// The row has 16 bytes from each start of a run.
 #[target_feature(enable = "avx2")]
-unsafe fn across(groups: &[[Group; 4]], row: &[u8], out: &mut Vec<__m256>) {
-    let eight = |group: &Group| {
+unsafe fn across(groups: &[[OutputGroup; 4]], row: &[u8], out: &mut Vec<__m256>) {
+    let eight = |group: &OutputGroup| {
         // SAFETY: the caller vouches for the runs. The other loads are of whole, aligned arrays.
         unsafe {
             let [low, high] =

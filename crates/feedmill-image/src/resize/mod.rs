@@ -11,9 +11,9 @@ mod taps;
 use feedmill_core::Element;
 
 #[cfg(target_arch = "x86_64")]
-pub(crate) use self::avx2::Linear;
-pub(crate) use self::passes::Sample;
-use self::taps::Axis;
+pub(crate) use self::avx2::BilinearSink;
+pub(crate) use self::passes::ResizeSample;
+use self::taps::AxisTaps;
 use crate::{Image, ImageView, Rect, Size};
 
 /// How TensorFlow blends pixels.
@@ -30,7 +30,7 @@ pub enum Method {
     MitchellCubic,
 }
 
-/// TensorFlow has a kernel for each of these.
+/// Which of TensorFlow's resize kernels a method runs.
 #[derive(Clone, Copy, PartialEq)]
 enum Kernel {
     Nearest,
@@ -45,22 +45,24 @@ enum Kernel {
 }
 
 /// The taps for a window of a resized image.
-pub(crate) struct Plan {
+pub(crate) struct ResizePlan {
     kernel: Kernel,
-    rows: Axis,
-    columns: Axis,
+    rows: AxisTaps,
+    columns: AxisTaps,
     /// What `Area` multiplies its sums by.
     scale: f32,
 }
 
-impl Plan {
+impl ResizePlan {
     /// Resizing `from` to `to`, then cropping to `window`, and then perhaps mirroring.
     pub fn new(
-        (from, to): (Size, Size),
-        (method, antialias): (Method, bool),
+        from: Size,
+        to: Size,
+        method: Method,
+        antialias: bool,
         window: Rect,
         mirrored: bool,
-    ) -> Plan {
+    ) -> ResizePlan {
         let kernel = match (method, antialias) {
             (Method::Nearest, _) => Kernel::Nearest,
             (Method::Area, _) => Kernel::Area,
@@ -68,18 +70,17 @@ impl Plan {
             (Method::Bicubic, false) => Kernel::Cubic,
             _ => Kernel::Filter,
         };
-        let axis = |sides, outputs: &mut dyn Iterator<Item = usize>| {
-            Axis::new(kernel, (method, antialias), sides, outputs)
+        let axis = |from, to, outputs: &mut dyn Iterator<Item = usize>| {
+            AxisTaps::new(kernel, method, antialias, from, to, outputs)
         };
-        let widths = (from.width, to.width);
-        Plan {
+        ResizePlan {
             kernel,
-            rows: axis((from.height, to.height), &mut window.rows()),
+            rows: axis(from.height, to.height, &mut window.rows()),
             columns: match mirrored {
-                true => axis(widths, &mut window.columns().rev()),
-                false => axis(widths, &mut window.columns()),
+                true => axis(from.width, to.width, &mut window.columns().rev()),
+                false => axis(from.width, to.width, &mut window.columns()),
             },
-            scale: 1.0 / (taps::step((from.height, to.height)) * taps::step(widths)),
+            scale: 1.0 / (taps::step(from.height, to.height) * taps::step(from.width, to.width)),
         }
     }
 
@@ -92,7 +93,7 @@ impl Plan {
         Size::new(self.rows.len(), self.columns.len())
     }
 
-    /// Whether it only picks pixels, which [`Plan::pick`] does for any type.
+    /// Whether the resize only picks pixels, which [`ResizePlan::pick`] does for any type.
     pub fn picks(&self) -> bool {
         self.kernel == Kernel::Nearest
     }
@@ -110,7 +111,7 @@ impl Plan {
     }
 
     /// The result of any other method, from the box that it needs.
-    pub fn blend<T: Sample>(&self, source: ImageView<T>) -> Image<T> {
+    pub fn blend<T: ResizeSample>(&self, source: ImageView<T>) -> Image<T> {
         let mut image = Image::filled(self.size(), source.channels(), T::default());
         let out = image.pixels_mut();
         match self.kernel {

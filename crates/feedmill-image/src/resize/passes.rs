@@ -4,20 +4,20 @@ use feedmill_core::Element;
 use feedmill_core::simd::widest;
 use wide::f32x4;
 
-use super::Plan;
-use super::taps::Axis;
+use super::ResizePlan;
+use super::taps::AxisTaps;
 use crate::ImageView;
 
 /// Rows of floats are this much too long, so that whole vectors can be read and written.
 pub(super) const SLACK: usize = 8;
 
 /// A type that is resized without a converted copy.
-pub(crate) trait Sample: Element + Into<f32> {
+pub(crate) trait ResizeSample: Element + Into<f32> {
     /// Clips to the type's range, and cuts toward zero.
     fn narrow(value: f32) -> Self;
 }
 
-impl Sample for u8 {
+impl ResizeSample for u8 {
     #[inline(always)]
     fn narrow(value: f32) -> u8 {
         // Unlike `clamp` and a checked cast, these become single vector instructions.
@@ -28,7 +28,7 @@ impl Sample for u8 {
     }
 }
 
-impl Sample for f32 {
+impl ResizeSample for f32 {
     #[inline(always)]
     fn narrow(value: f32) -> f32 {
         value
@@ -36,14 +36,14 @@ impl Sample for f32 {
 }
 
 /// The last two source rows that were resized across. Neighbouring output rows share them.
-struct Recent {
+struct RecentRows {
     rows: [Vec<f32>; 2],
     which: [usize; 2],
 }
 
-impl Recent {
-    fn new(length: usize) -> Recent {
-        Recent { rows: [(); 2].map(|()| vec![0.0; length + SLACK]), which: [usize::MAX; 2] }
+impl RecentRows {
+    fn new(length: usize) -> RecentRows {
+        RecentRows { rows: [(); 2].map(|()| vec![0.0; length + SLACK]), which: [usize::MAX; 2] }
     }
 
     #[inline(always)]
@@ -54,7 +54,7 @@ impl Recent {
     }
 }
 
-pub(super) fn linear<T: Sample>(plan: &Plan, source: ImageView<T>, out: &mut [T]) {
+pub(super) fn linear<T: ResizeSample>(plan: &ResizePlan, source: ImageView<T>, out: &mut [T]) {
     let (channels, length) = (source.channels(), plan.columns.len() * source.channels());
     let across = |row: &[T], out: &mut [f32]| {
         for (out, taps) in out.chunks_exact_mut(channels).zip(plan.columns.spans()) {
@@ -64,7 +64,7 @@ pub(super) fn linear<T: Sample>(plan: &Plan, source: ImageView<T>, out: &mut [T]
             }
         }
     };
-    let mut recent = Recent::new(length);
+    let mut recent = RecentRows::new(length);
     for (out, taps) in out.chunks_exact_mut(length).zip(plan.rows.spans()) {
         // The two rows are the same or adjacent, so neither pushes the other out.
         taps.iter().for_each(|tap| recent.ensure(tap.at, |out| across(source.row(tap.at), out)));
@@ -81,10 +81,14 @@ pub(super) fn linear<T: Sample>(plan: &Plan, source: ImageView<T>, out: &mut [T]
     }
 }
 
-pub(super) fn across_then_down<T: Sample>(plan: &Plan, source: ImageView<T>, out: &mut [T]) {
+pub(super) fn across_then_down<T: ResizeSample>(
+    plan: &ResizePlan,
+    source: ImageView<T>,
+    out: &mut [T],
+) {
     let (channels, length) = (source.channels(), plan.columns.len() * source.channels());
     let mut floats = vec![0.0; source.row(0).len() + SLACK];
-    let (mut recent, mut sums) = (Recent::new(length), vec![0.0; length]);
+    let (mut recent, mut sums) = (RecentRows::new(length), vec![0.0; length]);
     widest(
         #[inline(always)]
         || {
@@ -110,7 +114,11 @@ pub(super) fn across_then_down<T: Sample>(plan: &Plan, source: ImageView<T>, out
     );
 }
 
-pub(super) fn down_then_across<T: Sample>(plan: &Plan, source: ImageView<T>, out: &mut [T]) {
+pub(super) fn down_then_across<T: ResizeSample>(
+    plan: &ResizePlan,
+    source: ImageView<T>,
+    out: &mut [T],
+) {
     let (channels, length) = (source.channels(), plan.columns.len() * source.channels());
     let (mut sums, mut row) = (vec![0.0; source.row(0).len() + SLACK], vec![0.0; length + SLACK]);
     widest(
@@ -129,13 +137,13 @@ pub(super) fn down_then_across<T: Sample>(plan: &Plan, source: ImageView<T>, out
 }
 
 #[inline(always)]
-fn add<T: Sample>(sums: &mut [f32], row: &[T], weight: f32) {
+fn add<T: ResizeSample>(sums: &mut [f32], row: &[T], weight: f32) {
     sums.iter_mut().zip(row).for_each(|(sum, &value)| *sum += value.into() * weight);
 }
 
 /// Sums four channels at a time. What spills past a pixel is overwritten by the next.
 #[inline(always)]
-fn across(axis: &Axis, channels: usize, row: &[f32], out: &mut [f32]) {
+fn across(axis: &AxisTaps, channels: usize, row: &[f32], out: &mut [f32]) {
     for (x, taps) in axis.spans().enumerate() {
         for first in (0..channels).step_by(4) {
             let mut sum = f32x4::ZERO;

@@ -7,31 +7,33 @@ use super::{Kernel, Method};
 
 #[derive(Clone, Copy)]
 pub(super) struct Tap {
-    /// The source pixel, counted from the start of [`Axis::needs`].
+    /// The source pixel, counted from the start of [`AxisTaps::needs`].
     pub at: usize,
     pub weight: f32,
 }
 
-pub(super) struct Axis {
+pub(super) struct AxisTaps {
     pub taps: Vec<Tap>,
     /// Where each output's taps start, and where the last one's end.
     bounds: Vec<usize>,
     pub needs: Range<usize>,
 }
 
-/// Source pixels an output pixel.
-pub(super) fn step((from, to): (usize, usize)) -> f32 {
+/// The source pixels for each output pixel.
+pub(super) fn step(from: usize, to: usize) -> f32 {
     from as f32 / to as f32
 }
 
-impl Axis {
+impl AxisTaps {
     pub fn new(
         kernel: Kernel,
-        (method, antialias): (Method, bool),
-        (from, to): (usize, usize),
+        method: Method,
+        antialias: bool,
+        from: usize,
+        to: usize,
         outputs: &mut dyn Iterator<Item = usize>,
-    ) -> Axis {
-        let (mut taps, mut bounds, step) = (Vec::new(), vec![0], step((from, to)));
+    ) -> AxisTaps {
+        let (mut taps, mut bounds, step) = (Vec::new(), vec![0], step(from, to));
         taps.reserve(2 * outputs.size_hint().0);
         bounds.reserve(outputs.size_hint().0);
         let tap = |at: i64, weight| Tap { at: at.clamp(0, from as i64 - 1) as usize, weight };
@@ -71,7 +73,7 @@ impl Axis {
         let start = taps.iter().map(|tap| tap.at).min().unwrap_or(0);
         let end = taps.iter().map(|tap| tap.at).max().unwrap_or(0) + 1;
         taps.iter_mut().for_each(|tap| tap.at -= start);
-        Axis { taps, bounds, needs: start..end }
+        AxisTaps { taps, bounds, needs: start..end }
     }
 
     /// The number of outputs.

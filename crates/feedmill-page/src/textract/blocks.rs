@@ -5,59 +5,59 @@ use std::ops::Range;
 
 use feedmill_core::{Error, Result};
 
-use super::block::{Fields, Holes, Kind, add_children};
-use super::cursor::{Cursor, Raw, items, members};
+use super::block::{BlockFields, BlockType, Holes, add_children};
+use super::cursor::{JsonCursor, RawString, items, members};
 use super::geometry::number;
-use super::lanes::{Lanes, Portable};
-use super::shapes::Shapes;
+use super::shapes::ShapeCache;
+use super::simd::{Portable, Simd};
 use crate::boxes::Bounds;
 
-pub struct Word<'a> {
+pub struct WordBlock<'a> {
     pub id: &'a [u8],
-    pub text: Raw<'a>,
+    pub text: RawString<'a>,
     pub bounds: Bounds,
 }
 
 #[derive(Default)]
-pub struct Blocks<'a> {
+pub struct BlockList<'a> {
     /// Where each PAGE block starts, and how many lines come before it.
-    pub pages: Vec<(Cursor<'a>, usize)>,
+    pub pages: Vec<(JsonCursor<'a>, usize)>,
     /// Each line's part of `children`.
     pub lines: Vec<Range<usize>>,
     pub children: Vec<&'a [u8]>,
-    pub words: Vec<Word<'a>>,
+    pub words: Vec<WordBlock<'a>>,
     /// Where each block that is no word starts. Its id is read only if one is looked for.
-    pub others: Vec<Cursor<'a>>,
+    pub others: Vec<JsonCursor<'a>>,
     pub responses: usize,
     /// The most pages that a response says that the document has.
     pub declared: usize,
     /// Whether the last response has a `NextToken`.
     pub continues: bool,
-    shapes: Shapes,
-    /// Those of the last block that was read by its keys.
+    shapes: ShapeCache,
+    /// The holes of the last block that was read by its keys.
     holes: Holes,
 }
 
 thread_local! {
-    /// The last document's shapes, which a corpus mostly shares, and its memory, which is in the cache.
-    static SPARE: Cell<Option<Blocks<'static>>> = const { Cell::new(None) };
+    /// The shapes and buffers of this thread's last document. A corpus mostly shares its shapes.
+    static RECYCLED: Cell<Option<BlockList<'static>>> = const { Cell::new(None) };
 }
 
-impl<'a> Blocks<'a> {
-    pub fn new() -> Blocks<'a> {
-        SPARE.take().unwrap_or_default()
+impl<'a> BlockList<'a> {
+    pub fn new() -> BlockList<'a> {
+        RECYCLED.take().unwrap_or_default()
     }
 
     /// Leaves the shapes and the memory to this thread's next document.
-    pub fn hand_on(self) {
-        /// The standard library keeps the memory, since the items have the same size.
+    pub fn recycle(self) {
+        /// An empty vector in the memory of `items`, which `collect` reuses for items of one size.
         fn emptied<T, U>(mut items: Vec<T>) -> Vec<U> {
             items.clear();
-            items.shrink_to(MOST_SPARE);
+            items.shrink_to(MOST_RECYCLED);
             items.into_iter().filter_map(|_| None).collect()
         }
-        const MOST_SPARE: usize = 8 << 10;
-        SPARE.set(Some(Blocks {
+        const MOST_RECYCLED: usize = 8 << 10;
+        RECYCLED.set(Some(BlockList {
             pages: emptied(self.pages),
             lines: emptied(self.lines),
             children: emptied(self.children),
@@ -65,13 +65,13 @@ impl<'a> Blocks<'a> {
             others: emptied(self.others),
             holes: emptied(self.holes),
             shapes: self.shapes,
-            ..Blocks::default()
+            ..BlockList::default()
         }));
     }
 
     /// Adds a file: responses or blocks, alone, in an array or one after the other.
     pub fn add_file(&mut self, file: &'a [u8]) -> Result<()> {
-        let json = &mut Cursor::new(file);
+        let json = &mut JsonCursor::new(file);
         while json.peek() != 0 {
             if json.peek() == b'[' {
                 items!(json => self.add_response(json)?);
@@ -84,40 +84,41 @@ impl<'a> Blocks<'a> {
         Ok(())
     }
 
-    fn add_response(&mut self, json: &mut Cursor<'a>) -> Result<()> {
+    fn add_response(&mut self, json: &mut JsonCursor<'a>) -> Result<()> {
         json.peek();
         let start = *json;
         let (mut status, mut message, mut refusal, mut known) = (None, None, None, false);
         let mut continues = false;
         members!(json, key => match key {
-            b"BlockType" => {
-                *json = start;
-                return self.add_block(json).map(drop);
-            }
-            b"Blocks" => known |= self.add_blocks(json)?,
-            b"ExpenseDocuments" | b"IdentityDocuments" => {
-                items!(json => {
-                    members!(json, key => match key {
-                        b"Blocks" => known |= self.add_blocks(json)?,
-                        _ => json.skip()?,
-                    });
-                });
-            }
-            b"DocumentMetadata" => {
-                members!(json, key => match key {
-                    b"Pages" if !json.null() => {
-                        self.declared = self.declared.max(number(json)? as usize);
+                    b"BlockType" => {
+                        *json = start;
+                        self.add_block(json)?;
+        return Ok(());
                     }
-                    b"Pages" => {}
+                    b"Blocks" => known |= self.add_blocks(json)?,
+                    b"ExpenseDocuments" | b"IdentityDocuments" => {
+                        items!(json => {
+                            members!(json, key => match key {
+                                b"Blocks" => known |= self.add_blocks(json)?,
+                                _ => json.skip()?,
+                            });
+                        });
+                    }
+                    b"DocumentMetadata" => {
+                        members!(json, key => match key {
+                            b"Pages" if !json.null() => {
+                                self.declared = self.declared.max(number(json)? as usize);
+                            }
+                            b"Pages" => {}
+                            _ => json.skip()?,
+                        });
+                    }
+                    b"JobStatus" => status = text(json)?,
+                    b"StatusMessage" => message = text(json)?,
+                    b"Message" | b"message" if json.peek() == b'"' => refusal = text(json)?,
+                    b"NextToken" => continues = text(json)?.is_some_and(|token| !token.is_empty()),
                     _ => json.skip()?,
                 });
-            }
-            b"JobStatus" => status = text(json)?,
-            b"StatusMessage" => message = text(json)?,
-            b"Message" | b"message" if json.peek() == b'"' => refusal = text(json)?,
-            b"NextToken" => continues = text(json)?.is_some_and(|token| !token.is_empty()),
-            _ => json.skip()?,
-        });
         (self.responses, self.continues) = (self.responses + 1, continues);
         let said = message.or(refusal).map_or(String::new(), |said| format!(": {said:?}"));
         match status.as_deref() {
@@ -132,21 +133,21 @@ impl<'a> Blocks<'a> {
     }
 
     /// Adds an array of blocks, and says whether there was one.
-    fn add_blocks(&mut self, json: &mut Cursor<'a>) -> Result<bool> {
+    fn add_blocks(&mut self, json: &mut JsonCursor<'a>) -> Result<bool> {
         #[cfg(target_arch = "x86_64")]
-        if let Some(lanes) = super::lanes::Avx2::detect() {
-            return lanes.run(
+        if let Some(simd) = super::simd::Avx2::detect() {
+            return simd.run(
                 #[inline(always)]
-                || self.add_blocks_with(lanes, json),
+                || self.add_blocks_with(simd, json),
             );
         }
         self.add_blocks_with(Portable, json)
     }
 
     #[inline(always)]
-    fn add_blocks_with(&mut self, lanes: impl Lanes, outer: &mut Cursor<'a>) -> Result<bool> {
-        // A copy stays in registers.
-        let mut json = outer.with(lanes);
+    fn add_blocks_with(&mut self, simd: impl Simd, outer: &mut JsonCursor<'a>) -> Result<bool> {
+        // A local copy of the cursor stays in registers.
+        let mut json = outer.with(simd);
         let found = json.peek() == b'[';
         let mut more = json.enter(b'[')?;
         while more {
@@ -165,48 +166,56 @@ impl<'a> Blocks<'a> {
 
     /// Adds a block of an array by its keys. If another follows, it says so and learns the shape.
     #[inline(never)]
-    fn add_and_learn(&mut self, json: &mut Cursor<'a>) -> Result<bool> {
+    fn add_and_learn(&mut self, json: &mut JsonCursor<'a>) -> Result<bool> {
         json.peek();
         let (start, kind) = (json.at, self.add_block(json)?);
         if !json.more(b']')? {
             return Ok(false);
         }
         json.peek();
-        self.shapes.learn(kind, (json.file, start..json.at), &self.holes);
+        self.shapes.learn(kind, json.file, start..json.at, &self.holes);
         Ok(true)
     }
 
     /// Adds a block by its keys.
-    fn add_block(&mut self, json: &mut Cursor<'a>) -> Result<Kind> {
+    fn add_block(&mut self, json: &mut JsonCursor<'a>) -> Result<BlockType> {
         let (start, first_child) = (*json, self.children.len());
         self.holes.clear();
-        let fields = Fields::read(json, &mut self.children, &mut self.holes)?;
+        let fields = BlockFields::read(json, &mut self.children, &mut self.holes)?;
         let kind = fields.kind;
-        self.keep(fields, start, first_child).map(|()| kind)
+        self.keep(fields, start, first_child)?;
+        Ok(kind)
     }
 
     #[inline(always)]
-    fn keep(&mut self, fields: Fields<'a>, start: Cursor<'a>, first_child: usize) -> Result<()> {
-        let Fields { kind, id, text, bounds } = fields;
-        if kind != Kind::Line {
+    fn keep(
+        &mut self,
+        fields: BlockFields<'a>,
+        start: JsonCursor<'a>,
+        first_child: usize,
+    ) -> Result<()> {
+        let BlockFields { kind, id, text, bounds } = fields;
+        if kind != BlockType::Line {
             self.children.truncate(first_child);
         }
         match (kind, id, text, bounds) {
-            (Kind::Word, Some(id), Some(text), Some(bounds)) => {
-                self.words.push(Word { id, text, bounds });
+            (BlockType::Word, Some(id), Some(text), Some(bounds)) => {
+                self.words.push(WordBlock { id, text, bounds });
                 return Ok(());
             }
-            (Kind::Word, None, ..) => return Err(start.fault("a WORD block has no `Id`")),
-            (Kind::Word, _, None, _) => return Err(start.fault("a WORD block has no `Text`")),
-            (Kind::Word, ..) => return Err(start.fault("a WORD block has no whole `BoundingBox`")),
-            (Kind::Line, ..) if self.pages.is_empty() => {
+            (BlockType::Word, None, ..) => return Err(start.fault("a WORD block has no `Id`")),
+            (BlockType::Word, _, None, _) => return Err(start.fault("a WORD block has no `Text`")),
+            (BlockType::Word, ..) => {
+                return Err(start.fault("a WORD block has no whole `BoundingBox`"));
+            }
+            (BlockType::Line, ..) if self.pages.is_empty() => {
                 return Err(start
                     .fault("a LINE block comes before any PAGE")
                     .hint("if the response has several parts, the first is missing"));
             }
-            (Kind::Line, ..) => self.lines.push(first_child..self.children.len()),
-            (Kind::Page, ..) => self.pages.push((start, self.lines.len())),
-            (Kind::Missing, ..) => return Err(start.fault("a block has no `BlockType`")),
+            (BlockType::Line, ..) => self.lines.push(first_child..self.children.len()),
+            (BlockType::Page, ..) => self.pages.push((start, self.lines.len())),
+            (BlockType::Missing, ..) => return Err(start.fault("a block has no `BlockType`")),
             _ => {}
         }
         self.others.push(start);
@@ -215,7 +224,7 @@ impl<'a> Blocks<'a> {
 }
 
 /// The id and the children of the block at the cursor.
-pub fn relations(mut json: Cursor<'_>) -> Result<(&[u8], Vec<&[u8]>)> {
+pub fn relations(mut json: JsonCursor<'_>) -> Result<(&[u8], Vec<&[u8]>)> {
     let (mut id, mut children): (&[u8], _) = (b"", Vec::new());
     members!(json, key => match key {
         b"Id" if json.peek() == b'"' => id = json.string()?.bytes(),
@@ -225,6 +234,6 @@ pub fn relations(mut json: Cursor<'_>) -> Result<(&[u8], Vec<&[u8]>)> {
     Ok((id, children))
 }
 
-fn text(json: &mut Cursor) -> Result<Option<String>> {
+fn text(json: &mut JsonCursor) -> Result<Option<String>> {
     Ok(if json.null() { None } else { json.string()?.text().map(String::from) })
 }

@@ -1,21 +1,21 @@
 //! Finds where an object or an array ends, without reading what it holds.
 
-use super::lanes::{Block, Lanes, Portable, bytes_at};
+use super::simd::{Portable, Simd, Vector, bytes_at};
 
-/// A bit for each of 64 bytes that passes a test of [`Lanes`].
+/// A bit for each of 64 bytes that passes a test of [`Simd`].
 macro_rules! both {
-    ($lanes:ident.$test:ident($pair:ident, $($byte:expr),+)) => {{
-        let halves: &[Block] = $pair.as_chunks().0;
-        u64::from($lanes.$test(&halves[0], $($byte),+))
-            | u64::from($lanes.$test(&halves[1], $($byte),+)) << 32
+    ($simd:ident.$test:ident($pair:ident, $($byte:expr),+)) => {{
+        let halves: &[Vector] = $pair.as_chunks().0;
+        u64::from($simd.$test(&halves[0], $($byte),+))
+            | u64::from($simd.$test(&halves[1], $($byte),+)) << 32
     }};
 }
 
 /// The place after the bracket that closes an `open` from before `at`.
 #[inline(always)]
-pub fn end_of(lanes: impl Lanes, file: &[u8], at: usize, open: u8) -> Option<usize> {
+pub fn end_of(simd: impl Simd, file: &[u8], at: usize, open: u8) -> Option<usize> {
     if open == b'['
-        && let Some(end) = end_of_flat_array(lanes, file, at)
+        && let Some(end) = end_of_flat_array(simd, file, at)
     {
         return Some(end);
     }
@@ -24,46 +24,46 @@ pub fn end_of(lanes: impl Lanes, file: &[u8], at: usize, open: u8) -> Option<usi
 
 /// The end of an array that, like a polygon, holds no other array and no escape.
 #[inline(always)]
-fn end_of_flat_array(lanes: impl Lanes, file: &[u8], mut at: usize) -> Option<usize> {
+fn end_of_flat_array(simd: impl Simd, file: &[u8], mut at: usize) -> Option<usize> {
     // Only the parity of the quotes matters, and only at the end, so their masks are summed.
     let mut quotes = 0;
     let pair = loop {
         let pair = bytes_at::<64>(file, at)?;
-        let [low, high]: [&Block; 2] = [pair.first_chunk()?, pair.last_chunk()?];
-        if lanes.between(low, b'[', b']') | lanes.between(high, b'[', b']') != 0 {
+        let [low, high]: [&Vector; 2] = [pair.first_chunk()?, pair.last_chunk()?];
+        if simd.between(low, b'[', b']') | simd.between(high, b'[', b']') != 0 {
             break pair;
         }
-        (quotes, at) = (quotes ^ (lanes.equal(low, b'"') ^ lanes.equal(high, b'"')), at + 64);
+        (quotes, at) = (quotes ^ (simd.equal(low, b'"') ^ simd.equal(high, b'"')), at + 64);
     };
-    let stops = both!(lanes.between(pair, b'[', b']'));
-    let quotes = u64::from(quotes) ^ both!(lanes.equal(pair, b'"')) & (stops ^ (stops - 1));
+    let stops = both!(simd.between(pair, b'[', b']'));
+    let quotes = u64::from(quotes) ^ both!(simd.equal(pair, b'"')) & (stops ^ (stops - 1));
     let first = stops.trailing_zeros() as usize;
     (*pair.get(first)? == b']' && quotes.count_ones().is_multiple_of(2)).then_some(at + first + 1)
 }
 
-/// In a function of its own the loop has all the registers.
+/// The end of any object or array. It is not inlined, so that its loop has all the registers.
 #[inline(never)]
 fn end_of_any(file: &[u8], at: usize, open: u8) -> Option<usize> {
     #[cfg(target_arch = "x86_64")]
-    if let Some(lanes) = super::lanes::Avx2::detect() {
-        return lanes.run(
+    if let Some(simd) = super::simd::Avx2::detect() {
+        return simd.run(
             #[inline(always)]
-            move || end_by_depth(lanes, file, at, open),
+            move || end_by_depth(simd, file, at, open),
         );
     }
     end_by_depth(Portable, file, at, open)
 }
 
 #[inline(always)]
-fn end_by_depth(lanes: impl Lanes, file: &[u8], mut at: usize, open: u8) -> Option<usize> {
+fn end_by_depth(simd: impl Simd, file: &[u8], mut at: usize, open: u8) -> Option<usize> {
     // `quoted` is all ones inside a string.
     let (mut quoted, mut depth) = (0u64, 1);
     while let Some(pair) = bytes_at::<64>(file, at)
-        && both!(lanes.equal(pair, b'\\')) == 0
+        && both!(simd.equal(pair, b'\\')) == 0
     {
-        let strings = lanes.odd_so_far(both!(lanes.equal(pair, b'"'))) ^ quoted;
-        let opens = both!(lanes.equal(pair, open)) & !strings;
-        let closes = both!(lanes.equal(pair, open + 2)) & !strings;
+        let strings = simd.odd_so_far(both!(simd.equal(pair, b'"'))) ^ quoted;
+        let opens = both!(simd.equal(pair, open)) & !strings;
+        let closes = both!(simd.equal(pair, open + 2)) & !strings;
         // A carry runs from each opening bracket to the next of either kind. One that closes there
         // cannot be the end, and without those the branch is seldom taken in vain.
         let mut ends = closes & !(!(opens | closes)).wrapping_add(opens << 1);
@@ -124,8 +124,8 @@ mod tests {
             prop_assert_eq!(end_by_depth(Portable, file, 0, open), end);
             prop_assert_eq!(end_of(Portable, file, 0, open), end);
             #[cfg(target_arch = "x86_64")]
-            if let Some(lanes) = super::super::lanes::Avx2::detect() {
-                prop_assert_eq!(end_of(lanes, file, 0, open), end);
+            if let Some(simd) = super::super::simd::Avx2::detect() {
+                prop_assert_eq!(end_of(simd, file, 0, open), end);
             }
         }
     }

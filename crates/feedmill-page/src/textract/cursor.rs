@@ -8,25 +8,25 @@ use std::borrow::Cow;
 use feedmill_core::Error;
 
 use super::brackets::end_of;
-use super::lanes::{Block, Lanes, Portable, bytes_at};
-use crate::format::damage;
+use super::simd::{Portable, Simd, Vector, bytes_at};
+use crate::parsing::error_at;
 
 /// A place in a file. It never lies past the end.
 #[derive(Clone, Copy)]
-pub struct Cursor<'a, L = Portable> {
+pub struct JsonCursor<'a, L = Portable> {
     pub file: &'a [u8],
     pub at: usize,
-    pub lanes: L,
+    pub simd: L,
 }
 
 /// A place where the JSON should have something else. Unlike an [`Error`], it costs nothing to make.
-pub struct Stop<'a>(Cursor<'a>, &'static str);
+pub struct Unexpected<'a>(JsonCursor<'a>, &'static str);
 
-pub type Result<'a, T> = std::result::Result<T, Stop<'a>>;
+pub type JsonResult<'a, T> = std::result::Result<T, Unexpected<'a>>;
 
-impl From<Stop<'_>> for Error {
+impl From<Unexpected<'_>> for Error {
     #[cold]
-    fn from(Stop(place, expected): Stop) -> Error {
+    fn from(Unexpected(place, expected): Unexpected) -> Error {
         match place.at < place.file.len() {
             true => place.fault(format_args!("the JSON should have {expected}")),
             false => place.fault("the JSON is cut off"),
@@ -36,27 +36,27 @@ impl From<Stop<'_>> for Error {
 
 /// What lies between a string's quotes.
 #[derive(Clone, Copy, Default)]
-pub struct Raw<'a> {
+pub struct RawString<'a> {
     bytes: &'a [u8],
-    /// The block that starts with them, if they fit in one and are ASCII without escapes.
-    plain: Option<&'a Block>,
+    /// The vector that starts with `bytes`, if they fit in one and are ASCII without escapes.
+    plain: Option<&'a Vector>,
 }
 
-/// Some bytes to look for.
+/// Up to 64 bytes that the JSON is expected to hold next.
 #[derive(Default)]
 #[repr(align(32))]
-pub struct Text {
-    halves: [Block; 2],
-    /// All ones under those bytes.
-    masks: [Block; 2],
+pub struct Literal {
+    halves: [Vector; 2],
+    /// All ones for each byte of `halves` that counts.
+    masks: [Vector; 2],
     length: usize,
 }
 
-impl Text {
+impl Literal {
     pub const MOST: usize = 64;
 
-    pub fn new(bytes: &[u8]) -> Option<Text> {
-        let mut text = Text { length: bytes.len(), ..Text::default() };
+    pub fn new(bytes: &[u8]) -> Option<Literal> {
+        let mut text = Literal { length: bytes.len(), ..Literal::default() };
         text.halves.as_flattened_mut().get_mut(..bytes.len())?.copy_from_slice(bytes);
         text.masks.as_flattened_mut()[..bytes.len()].fill(u8::MAX);
         Some(text)
@@ -88,51 +88,51 @@ macro_rules! items {
 
 pub(super) use {items, members};
 
-impl<'a> Cursor<'a> {
-    pub fn new(file: &'a [u8]) -> Cursor<'a> {
-        Cursor { file, at: 0, lanes: Portable }
+impl<'a> JsonCursor<'a> {
+    pub fn new(file: &'a [u8]) -> JsonCursor<'a> {
+        JsonCursor { file, at: 0, simd: Portable }
     }
 
     #[cold]
     pub fn fault(self, cause: impl std::fmt::Display) -> Error {
-        damage(self.file, self.at, cause)
+        error_at(self.file, self.at, cause)
     }
 }
 
-impl<'a, L: Lanes> Cursor<'a, L> {
+impl<'a, L: Simd> JsonCursor<'a, L> {
     /// The same place, read with other instructions.
     #[inline(always)]
-    pub fn with<M>(self, lanes: M) -> Cursor<'a, M> {
-        Cursor { file: self.file, at: self.at, lanes }
+    pub fn with<M>(self, simd: M) -> JsonCursor<'a, M> {
+        JsonCursor { file: self.file, at: self.at, simd }
     }
 
     #[inline(always)]
-    fn cut_off(self) -> Stop<'a> {
-        Cursor { at: self.file.len(), ..self }.expected("more")
+    fn cut_off(self) -> Unexpected<'a> {
+        JsonCursor { at: self.file.len(), ..self }.expected("more")
     }
 
     #[inline(always)]
-    pub fn expected(self, what: &'static str) -> Stop<'a> {
-        Stop(self.with(Portable), what)
+    pub fn expected(self, what: &'static str) -> Unexpected<'a> {
+        Unexpected(self.with(Portable), what)
     }
 
     /// The bytes at `at`. Past the end they are a byte that means nothing in JSON.
     #[inline(always)]
-    fn block(&self, at: usize) -> Block {
+    fn vector(&self, at: usize) -> Vector {
         #[cold]
-        fn padded(rest: &[u8]) -> Block {
+        fn padded(rest: &[u8]) -> Vector {
             std::array::from_fn(|at| rest.get(at).copied().unwrap_or(b'~'))
         }
         let rest = || self.file.get(at..).unwrap_or_default();
         bytes_at(self.file, at).copied().unwrap_or_else(|| padded(rest()))
     }
 
-    /// Takes something rare in a call, so that the caller's loop stays small.
+    /// Runs `take`, for something rare, in a call of its own, so that the caller's loop stays small.
     #[inline(always)]
-    pub fn aside<T>(
+    pub fn out_of_line<T>(
         &mut self,
-        take: impl FnOnce(&mut Cursor<'a>) -> Result<'a, T>,
-    ) -> Result<'a, T> {
+        take: impl FnOnce(&mut JsonCursor<'a>) -> JsonResult<'a, T>,
+    ) -> JsonResult<'a, T> {
         #[cold]
         #[inline(never)]
         fn call<R>(work: impl FnOnce() -> R) -> R {
@@ -161,10 +161,10 @@ impl<'a, L: Lanes> Cursor<'a, L> {
             }
             _ => {}
         }
-        while let Some(block) = self.ahead() {
-            let spaces = self.lanes.between(block, 0, b' ').trailing_ones() as usize;
+        while let Some(vector) = self.ahead() {
+            let spaces = self.simd.between(vector, 0, b' ').trailing_ones() as usize;
             self.at += spaces;
-            if let Some(&byte) = block.get(spaces) {
+            if let Some(&byte) = vector.get(spaces) {
                 return byte;
             }
         }
@@ -177,7 +177,7 @@ impl<'a, L: Lanes> Cursor<'a, L> {
     /// Takes `byte` if it comes next.
     #[inline(always)]
     pub fn eat(&mut self, byte: u8) -> bool {
-        // Rust 1.95 miscompiles `at += usize::from(found)` here when it optimises: the step is lost.
+        // This branches first, since Rust before 1.96.1 miscompiles `at += usize::from(found)`.
         if self.peek() != byte {
             return false;
         }
@@ -193,7 +193,7 @@ impl<'a, L: Lanes> Cursor<'a, L> {
 
     /// Enters an object or an array, and says whether it has a first member. Null has none.
     #[inline(always)]
-    pub fn enter(&mut self, open: u8) -> Result<'a, bool> {
+    pub fn enter(&mut self, open: u8) -> JsonResult<'a, bool> {
         if self.eat(open) {
             Ok(!self.eat(open + 2))
         } else if self.null() {
@@ -205,7 +205,7 @@ impl<'a, L: Lanes> Cursor<'a, L> {
 
     /// After a member, says whether another follows, or else takes `close`.
     #[inline(always)]
-    pub fn more(&mut self, close: u8) -> Result<'a, bool> {
+    pub fn more(&mut self, close: u8) -> JsonResult<'a, bool> {
         let more = match self.peek() {
             b',' => true,
             byte if byte == close => false,
@@ -219,7 +219,7 @@ impl<'a, L: Lanes> Cursor<'a, L> {
 
     /// Takes a key and its colon.
     #[inline(always)]
-    pub fn key(&mut self) -> Result<'a, &'a [u8]> {
+    pub fn key(&mut self) -> JsonResult<'a, &'a [u8]> {
         let key = self.string()?.bytes;
         if self.eat(b':') { Ok(key) } else { Err(self.expected("`:`")) }
     }
@@ -237,9 +237,9 @@ impl<'a, L: Lanes> Cursor<'a, L> {
     /// Takes `text` if it comes next. The step is known beforehand, so the processor can run ahead,
     /// where the end of a scan would keep it waiting.
     #[inline(always)]
-    pub fn repeats(&mut self, text: &Text) -> Option<()> {
-        let halves = self.ahead::<{ Text::MOST }>()?.as_chunks().0;
-        if !self.lanes.same_under(halves, &text.halves, &text.masks) {
+    pub fn repeats(&mut self, text: &Literal) -> Option<()> {
+        let halves = self.ahead::<{ Literal::MOST }>()?.as_chunks().0;
+        if !self.simd.same_under(halves, &text.halves, &text.masks) {
             return None;
         }
         self.at += text.length;
@@ -249,40 +249,40 @@ impl<'a, L: Lanes> Cursor<'a, L> {
     /// Takes from 1 to 31 digits and points.
     #[inline(always)]
     pub fn digits(&mut self) -> Option<()> {
-        let length = self.lanes.between(self.ahead()?, b'.', b'9').trailing_ones() as usize;
+        let length = self.simd.between(self.ahead()?, b'.', b'9').trailing_ones() as usize;
         self.at += length;
         (1..32).contains(&length).then_some(())
     }
 
     #[inline(always)]
-    pub fn string(&mut self) -> Result<'a, Raw<'a>> {
+    pub fn string(&mut self) -> JsonResult<'a, RawString<'a>> {
         if !self.eat(b'"') {
             return Err(self.expected("a string"));
         }
         self.rest_of_string()
     }
 
-    /// As [`Cursor::string`], after the first quote.
+    /// As [`JsonCursor::string`], after the first quote.
     #[inline(always)]
-    pub fn rest_of_string(&mut self) -> Result<'a, Raw<'a>> {
-        if let Some(block) = self.ahead() {
-            let stops = self.string_stops(block) | !self.lanes.between(block, b' ', 0x7f);
+    pub fn rest_of_string(&mut self) -> JsonResult<'a, RawString<'a>> {
+        if let Some(vector) = self.ahead() {
+            let stops = self.string_stops(vector) | !self.simd.between(vector, b' ', 0x7f);
             let length = stops.trailing_zeros() as usize;
-            if block.get(length) == Some(&b'"') {
+            if vector.get(length) == Some(&b'"') {
                 self.at += length + 1;
-                return Ok(Raw { bytes: &block[..length], plain: Some(block) });
+                return Ok(RawString { bytes: &vector[..length], plain: Some(vector) });
             }
         }
-        Ok(Raw { bytes: self.rest_of_any_string()?, plain: None })
+        Ok(RawString { bytes: self.rest_of_any_string()?, plain: None })
     }
 
     #[inline(always)]
-    fn rest_of_any_string(&mut self) -> Result<'a, &'a [u8]> {
+    fn rest_of_any_string(&mut self) -> JsonResult<'a, &'a [u8]> {
         let (start, mut at) = (self.at, self.at);
         while at < self.file.len() {
             let stops = match bytes_at(self.file, at) {
-                Some(block) => self.string_stops(block),
-                None => self.string_stops(&self.block(at)),
+                Some(vector) => self.string_stops(vector),
+                None => self.string_stops(&self.vector(at)),
             };
             if stops == 0 {
                 at += 32;
@@ -299,22 +299,22 @@ impl<'a, L: Lanes> Cursor<'a, L> {
     }
 
     #[inline(always)]
-    fn string_stops(&self, block: &Block) -> u32 {
-        self.lanes.equal(block, b'"') | self.lanes.equal(block, b'\\')
+    fn string_stops(&self, vector: &Vector) -> u32 {
+        self.simd.equal(vector, b'"') | self.simd.equal(vector, b'\\')
     }
 
-    /// Takes a string that is most likely a UUID. As with [`Cursor::repeats`], the step is constant.
+    /// Takes a string that is most likely a UUID. As with [`JsonCursor::repeats`], the step is constant.
     #[inline(always)]
-    pub fn id(&mut self) -> Result<'a, &'a [u8]> {
+    pub fn id(&mut self) -> JsonResult<'a, &'a [u8]> {
         if !self.eat(b'"') {
             return Err(self.expected("a string"));
         }
         self.rest_of_id()
     }
 
-    /// As [`Cursor::id`], after the first quote.
+    /// As [`JsonCursor::id`], after the first quote.
     #[inline(always)]
-    pub fn rest_of_id(&mut self) -> Result<'a, &'a [u8]> {
+    pub fn rest_of_id(&mut self) -> JsonResult<'a, &'a [u8]> {
         if let Some([id @ .., b'"']) = self.ahead::<37>()
             && let (Some(first), Some(last)) = (id.first_chunk(), id.last_chunk())
             && self.string_stops(first) | self.string_stops(last) == 0
@@ -322,19 +322,19 @@ impl<'a, L: Lanes> Cursor<'a, L> {
             self.at += 37;
             return Ok(id);
         }
-        self.aside(Cursor::rest_of_any_string)
+        self.out_of_line(JsonCursor::rest_of_any_string)
     }
 
     /// Takes a number, or whatever else is written without quotes or brackets.
     #[inline(always)]
-    pub fn bare(&mut self) -> Result<'a, &'a [u8]> {
+    pub fn bare(&mut self) -> JsonResult<'a, &'a [u8]> {
         self.peek();
         let start = self.at;
         while self.at < self.file.len() {
-            let (lanes, block) = (self.lanes, &self.block(self.at));
+            let (simd, vector) = (self.simd, &self.vector(self.at));
             // White space, quotes and the comma lie below the minus sign, and so does the plus.
-            let low = lanes.between(block, 0, b',') & !lanes.equal(block, b'+');
-            let stops = low | lanes.equal(block, b'}') | lanes.equal(block, b']');
+            let low = simd.between(vector, 0, b',') & !simd.equal(vector, b'+');
+            let stops = low | simd.equal(vector, b'}') | simd.equal(vector, b']');
             self.at = self.file.len().min(self.at + stops.trailing_zeros() as usize);
             if stops != 0 {
                 break;
@@ -351,7 +351,7 @@ impl<'a, L: Lanes> Cursor<'a, L> {
     #[inline(always)]
     pub fn fraction(&mut self) -> Option<[u8; 8]> {
         let (start, digits) = self.ahead::<34>()?.split_last_chunk()?;
-        let length = self.lanes.between(digits, b'0', b'9').trailing_ones() as usize;
+        let length = self.simd.between(digits, b'0', b'9').trailing_ones() as usize;
         if start != b"0." || length < 8 {
             return None;
         }
@@ -361,7 +361,7 @@ impl<'a, L: Lanes> Cursor<'a, L> {
 
     /// Passes over a value.
     #[inline(always)]
-    pub fn skip(&mut self) -> Result<'a, ()> {
+    pub fn skip(&mut self) -> JsonResult<'a, ()> {
         match self.peek() {
             b'"' => self.string().map(drop),
             b'{' => {
@@ -378,26 +378,29 @@ impl<'a, L: Lanes> Cursor<'a, L> {
 
     /// Passes over the rest of the object or array that was entered with `open`.
     #[inline(always)]
-    pub fn leave(&mut self, open: u8) -> Result<'a, ()> {
-        self.at = end_of(self.lanes, self.file, self.at, open).ok_or(self.cut_off())?;
+    pub fn leave(&mut self, open: u8) -> JsonResult<'a, ()> {
+        self.at = end_of(self.simd, self.file, self.at, open).ok_or(self.cut_off())?;
         Ok(())
     }
 }
 
-impl<'a> Raw<'a> {
+impl<'a> RawString<'a> {
     #[inline(always)]
     pub fn bytes(self) -> &'a [u8] {
         self.bytes
     }
 
-    /// Appends the text, if there is one. Most are copied as a whole block, which takes no call.
+    /// Appends the text, unless it is invalid. Most strings are copied as a whole vector, which takes no call.
     #[inline(always)]
     pub fn append_to(self, text: &mut String) -> Option<()> {
-        let Some(block) = self.plain else { return self.text().map(|own| text.push_str(&own)) };
-        // SAFETY: what is kept of the block is ASCII, and nothing can unwind before the rest is cut.
+        let Some(vector) = self.plain else {
+            text.push_str(&self.text()?);
+            return Some(());
+        };
+        // SAFETY: what is kept of the vector is ASCII, and nothing can unwind before the rest is cut.
         let bytes = unsafe { text.as_mut_vec() };
         let end = bytes.len() + self.bytes.len();
-        bytes.extend_from_slice(block);
+        bytes.extend_from_slice(vector);
         bytes.truncate(end);
         Some(())
     }

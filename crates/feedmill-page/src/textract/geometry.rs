@@ -1,14 +1,14 @@
 //! The numbers of a bounding box, which are parsed in full only where their first digits fall short.
 
-use super::cursor::{Cursor, Result};
-use super::lanes::{Lanes, Portable};
+use super::cursor::{JsonCursor, JsonResult};
+use super::simd::{Portable, Simd};
 use crate::boxes::Bounds;
 
 fn parse(digits: &[u8]) -> Option<f64> {
-    crate::format::measure(str::from_utf8(digits).ok()?)
+    crate::parsing::parse_number(str::from_utf8(digits).ok()?)
 }
 
-pub fn number<'a>(json: &mut Cursor<'a>) -> Result<'a, f64> {
+pub fn number<'a>(json: &mut JsonCursor<'a>) -> JsonResult<'a, f64> {
     json.peek();
     let start = *json;
     json.bare().ok().and_then(parse).ok_or(start.expected("a number"))
@@ -16,27 +16,27 @@ pub fn number<'a>(json: &mut Cursor<'a>) -> Result<'a, f64> {
 
 /// One of the numbers of a bounding box.
 #[derive(Clone, Copy)]
-pub enum Side<'a> {
+pub enum BoxNumber<'a> {
     /// The text, and its first eight decimals.
     Decimals(&'a [u8], [u8; 8]),
     Number(f64),
 }
 
-pub fn side<'a>(json: &mut Cursor<'a>) -> Result<'a, Side<'a>> {
+pub fn side<'a>(json: &mut JsonCursor<'a>) -> JsonResult<'a, BoxNumber<'a>> {
     let mut rest = *json;
     match (rest.fraction(), rest.file.get(rest.at)) {
-        (None, _) | (_, Some(b'e' | b'E' | b'0'..=b'9')) => number(json).map(Side::Number),
+        (None, _) | (_, Some(b'e' | b'E' | b'0'..=b'9')) => number(json).map(BoxNumber::Number),
         (Some(decimals), _) => {
             let start = std::mem::replace(&mut json.at, rest.at);
-            Ok(Side::Decimals(&json.file[start..json.at], decimals))
+            Ok(BoxNumber::Decimals(&json.file[start..json.at], decimals))
         }
     }
 }
 
 /// The box that float64 arithmetic gives for a left, a top, a width and a height: each edge is
 /// multiplied by 1000 and cut toward zero.
-pub fn bounds(sides: [Side; 4]) -> Bounds {
-    use Side::{Decimals, Number};
+pub fn bounds(sides: [BoxNumber; 4]) -> Bounds {
+    use BoxNumber::{Decimals, Number};
     if let [Decimals(_, a), Decimals(_, b), Decimals(_, c), Decimals(_, d)] = sides
         && let Some(bounds) = rough_bounds(Portable.numbers([a, b, c, d]))
     {

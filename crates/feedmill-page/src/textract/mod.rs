@@ -8,18 +8,18 @@ mod blocks;
 mod brackets;
 mod cursor;
 mod geometry;
-mod lanes;
 mod shapes;
+mod simd;
 
 use std::collections::HashMap;
 
 use feedmill_core::{Error, Result, wording};
 
-use self::blocks::{Blocks, relations};
+use self::blocks::{BlockList, relations};
 use crate::Page;
 
 pub fn parse(parts: &[&[u8]]) -> Result<Vec<Page>> {
-    let mut blocks = Blocks::new();
+    let mut blocks = BlockList::new();
     for (number, part) in (1..).zip(parts) {
         blocks.add_file(part).map_err(|error| match parts.len() {
             1 => error,
@@ -33,7 +33,7 @@ pub fn parse(parts: &[&[u8]]) -> Result<Vec<Page>> {
     } else if found == 0 {
         return Err(Error::data("the response has no PAGE block"));
     }
-    let mut index = Index { blocks: &blocks, next: 0, by_id: None };
+    let mut index = BlockIndex { blocks: &blocks, next: 0, by_id: None };
     let pages: Vec<_> = (0..found).map(|page| index.page(page)).collect::<Result<_>>()?;
     // A lost part that held only lines leaves words over, or a page that is shorter than it says.
     let used: usize = pages.iter().map(|page| page.lines.len()).sum();
@@ -46,11 +46,11 @@ pub fn parse(parts: &[&[u8]]) -> Result<Vec<Page>> {
     if used == 0 && !blocks.words.is_empty() {
         return Err(Error::data("the response has WORD blocks, but no LINE has one as its child"));
     }
-    blocks.hand_on();
+    blocks.recycle();
     Ok(pages)
 }
 
-fn incomplete(blocks: &Blocks, cause: String) -> Error {
+fn incomplete(blocks: &BlockList, cause: String) -> Error {
     let error = Error::data(format!("the response is incomplete: {cause}"));
     error.hint(match blocks.continues {
         true => "its last part has a `NextToken`; fetch the next parts, and save all as one list",
@@ -58,7 +58,7 @@ fn incomplete(blocks: &Blocks, cause: String) -> Error {
     })
 }
 
-/// Whether two ids are equal. For UUIDs it takes no call.
+/// Whether two ids are equal. UUIDs are compared without a call.
 #[inline(always)]
 fn same(a: &[u8], b: &[u8]) -> bool {
     match (a.as_array::<36>(), b.as_array::<36>()) {
@@ -68,17 +68,17 @@ fn same(a: &[u8], b: &[u8]) -> bool {
 }
 
 /// Finds blocks by their ids.
-struct Index<'a> {
-    blocks: &'a Blocks<'a>,
+struct BlockIndex<'a> {
+    blocks: &'a BlockList<'a>,
     /// The word after the last one found. Words nearly always come in the order of their lines.
     next: usize,
     /// Each block's index among the words, if it is one.
     by_id: Option<HashMap<&'a [u8], Option<usize>>>,
 }
 
-impl<'a> Index<'a> {
+impl<'a> BlockIndex<'a> {
     fn page(&mut self, number: usize) -> Result<Page> {
-        let Blocks { pages, lines, children, words, .. } = self.blocks;
+        let BlockList { pages, lines, children, words, .. } = self.blocks;
         let end = pages.get(number + 1).map_or(lines.len(), |next| next.1);
         let lines = &lines[pages[number].1..end];
         let all =

@@ -6,10 +6,10 @@
 
 use std::ops::Range;
 
-use super::block::{Fields, Hole, Kind, add_ids};
-use super::cursor::{Cursor, Text};
-use super::geometry::{Side, bounds, rough_bounds, side};
-use super::lanes::{Lanes, Portable};
+use super::block::{BlockFields, BlockType, ShapeHole, add_ids};
+use super::cursor::{JsonCursor, Literal};
+use super::geometry::{BoxNumber, bounds, rough_bounds, side};
+use super::simd::{Portable, Simd};
 use crate::boxes::Bounds;
 
 /// The most shapes that are kept. Beyond it, the one that has gone longest unused is let go.
@@ -18,23 +18,23 @@ const MOST_SHAPES: usize = 32;
 /// A block with more bytes than this outside its holes is unlikely to have a copy.
 const MOST_TEXT: usize = 2048;
 
-/// Some text, and the hole that follows it. A side stands for all four of the box.
-struct Step {
-    text: Text,
-    hole: Option<Hole>,
+/// Some text, and the hole that follows it. One `ShapeHole::Side` stands for all four numbers of the box.
+struct ShapeStep {
+    text: Literal,
+    hole: Option<ShapeHole>,
 }
 
-/// A block, and what parts it from the next.
-struct Shape {
-    kind: Kind,
-    steps: Vec<Step>,
-    sides: Sides,
+/// The layout of a block's text, up to the start of the next block.
+struct BlockShape {
+    kind: BlockType,
+    steps: Vec<ShapeStep>,
+    sides: BoxLayout,
 }
 
 /// The numbers of a bounding box, which follow each other.
 #[derive(Default)]
-struct Sides {
-    between: [Text; 3],
+struct BoxLayout {
+    between: [Literal; 3],
     /// Where the left, the top, the width and the height come among them.
     order: [u8; 4],
 }
@@ -42,17 +42,18 @@ struct Sides {
 /// The shapes of the blocks that were read, with the latest first.
 #[derive(Default)]
 #[expect(clippy::vec_box, reason = "they change places often")]
-pub struct Shapes(Vec<Box<Shape>>);
+pub struct ShapeCache(Vec<Box<BlockShape>>);
 
-impl Shapes {
+impl ShapeCache {
     /// Adds the shape of this part of the file, which runs from one block's start to the next's.
     pub fn learn(
         &mut self,
-        kind: Kind,
-        part: (&[u8], Range<usize>),
-        holes: &[(Hole, Range<usize>)],
+        kind: BlockType,
+        file: &[u8],
+        part: Range<usize>,
+        holes: &[(ShapeHole, Range<usize>)],
     ) {
-        if let Some(shape) = Shape::of(kind, part, holes) {
+        if let Some(shape) = BlockShape::of(kind, file, part, holes) {
             self.0.truncate(MOST_SHAPES - 1);
             self.0.insert(0, Box::new(shape));
         }
@@ -62,9 +63,9 @@ impl Shapes {
     #[inline(always)]
     pub fn read<'a>(
         &mut self,
-        json: &mut Cursor<'a, impl Lanes>,
+        json: &mut JsonCursor<'a, impl Simd>,
         children: &mut Vec<&'a [u8]>,
-    ) -> Option<Fields<'a>> {
+    ) -> Option<BlockFields<'a>> {
         let before = (json.at, children.len());
         for (at, shape) in self.0.iter().enumerate() {
             if let Some(fields) = shape.read(json, children) {
@@ -80,93 +81,94 @@ impl Shapes {
     }
 }
 
-impl Shape {
+impl BlockShape {
     fn of(
-        kind: Kind,
-        (file, part): (&[u8], Range<usize>),
-        holes: &[(Hole, Range<usize>)],
-    ) -> Option<Shape> {
+        kind: BlockType,
+        file: &[u8],
+        part: Range<usize>,
+        holes: &[(ShapeHole, Range<usize>)],
+    ) -> Option<BlockShape> {
         if part.len() - holes.iter().map(|(_, place)| place.len()).sum::<usize>() > MOST_TEXT {
             return None;
         }
         let (mut steps, mut at) = (Vec::with_capacity(holes.len() + 2), part.start);
-        let (mut sides, mut found) = (Sides::default(), 0);
+        let (mut sides, mut found) = (BoxLayout::default(), 0);
         let holes = holes.iter().map(|(hole, place)| (Some(*hole), place.clone()));
         for (hole, place) in holes.chain([(None, part.end..part.end)]) {
             let text = &file[std::mem::replace(&mut at, place.end)..place.start];
-            if let Some(Hole::Side(which)) = hole {
+            if let Some(ShapeHole::Side(which)) = hole {
                 (sides.order[usize::from(which)], found) = (found, found + 1);
                 if found > 1 {
-                    *sides.between.get_mut(usize::from(found) - 2)? = Text::new(text)?;
+                    *sides.between.get_mut(usize::from(found) - 2)? = Literal::new(text)?;
                     continue;
                 }
             } else if found % 4 != 0 {
                 return None;
             }
             // A hole follows a key or a value, so there is some text before it.
-            let mut pieces = text.chunks(Text::MOST).peekable();
+            let mut pieces = text.chunks(Literal::MOST).peekable();
             while let Some(piece) = pieces.next() {
                 let hole = hole.filter(|_| pieces.peek().is_none());
-                steps.push(Step { text: Text::new(piece)?, hole });
+                steps.push(ShapeStep { text: Literal::new(piece)?, hole });
             }
         }
-        Some(Shape { kind, steps, sides })
+        Some(BlockShape { kind, steps, sides })
     }
 
     #[inline(always)]
     fn read<'a>(
         &self,
-        json: &mut Cursor<'a, impl Lanes>,
+        json: &mut JsonCursor<'a, impl Simd>,
         children: &mut Vec<&'a [u8]>,
-    ) -> Option<Fields<'a>> {
-        let mut block = Fields { kind: self.kind, ..Fields::default() };
+    ) -> Option<BlockFields<'a>> {
+        let mut block = BlockFields { kind: self.kind, ..BlockFields::default() };
         for step in &self.steps {
             json.repeats(&step.text)?;
             match step.hole {
                 None => {}
-                Some(Hole::Id) => block.id = Some(json.rest_of_id().ok()?),
-                Some(Hole::Text) => block.text = Some(json.rest_of_string().ok()?),
-                Some(Hole::Side(_)) => block.bounds = Some(self.sides.read(json)?),
-                Some(Hole::Children) => add_ids(json, children).ok()?,
-                Some(Hole::Digits) => json.digits()?,
-                Some(Hole::String) => _ = json.rest_of_string().ok()?,
-                Some(Hole::Array) => json.leave(b'[').ok()?,
-                Some(Hole::Object) => json.leave(b'{').ok()?,
-                Some(Hole::Skipped) if json.null() => {}
-                Some(Hole::Skipped) => json.aside(Cursor::skip).ok()?,
+                Some(ShapeHole::Id) => block.id = Some(json.rest_of_id().ok()?),
+                Some(ShapeHole::Text) => block.text = Some(json.rest_of_string().ok()?),
+                Some(ShapeHole::Side(_)) => block.bounds = Some(self.sides.read(json)?),
+                Some(ShapeHole::Children) => add_ids(json, children).ok()?,
+                Some(ShapeHole::Digits) => json.digits()?,
+                Some(ShapeHole::String) => _ = json.rest_of_string().ok()?,
+                Some(ShapeHole::Array) => json.leave(b'[').ok()?,
+                Some(ShapeHole::Object) => json.leave(b'{').ok()?,
+                Some(ShapeHole::Skipped) if json.null() => {}
+                Some(ShapeHole::Skipped) => json.out_of_line(JsonCursor::skip).ok()?,
             }
         }
         Some(block)
     }
 }
 
-impl Sides {
+impl BoxLayout {
     #[inline(always)]
-    fn read(&self, json: &mut Cursor<impl Lanes>) -> Option<Bounds> {
+    fn read(&self, json: &mut JsonCursor<impl Simd>) -> Option<Bounds> {
         let start = json.at;
         if let Some(bounds) = self.read_roughly(json) {
             return Some(bounds);
         }
         let bounds;
-        (bounds, json.at) = self.read_exactly(Cursor { at: start, ..json.with(Portable) })?;
+        (bounds, json.at) = self.read_exactly(JsonCursor { at: start, ..json.with(Portable) })?;
         Some(bounds)
     }
 
     /// Whatever else is in a number, such as an exponent, differs from the text that is due next.
     #[inline(always)]
-    fn read_roughly(&self, json: &mut Cursor<impl Lanes>) -> Option<Bounds> {
+    fn read_roughly(&self, json: &mut JsonCursor<impl Simd>) -> Option<Bounds> {
         let mut decimals = [json.fraction()?; 4];
         for at in 0..3 {
             json.repeats(&self.between[at])?;
             decimals[at + 1] = json.fraction()?;
         }
-        rough_bounds(self.ordered(json.lanes.numbers(decimals)))
+        rough_bounds(self.ordered(json.simd.numbers(decimals)))
     }
 
     /// The box, and the place after it.
     #[cold]
-    fn read_exactly(&self, mut json: Cursor<Portable>) -> Option<(Bounds, usize)> {
-        let mut sides: [Side; 4] = [side(&mut json).ok()?; 4];
+    fn read_exactly(&self, mut json: JsonCursor<Portable>) -> Option<(Bounds, usize)> {
+        let mut sides: [BoxNumber; 4] = [side(&mut json).ok()?; 4];
         for (text, next) in self.between.iter().zip(&mut sides[1..]) {
             json.repeats(text)?;
             *next = side(&mut json).ok()?;

@@ -4,22 +4,22 @@ use std::cmp::Reverse;
 
 use feedmill_core::{Error, Result};
 
-use super::table::{MOST_WORDS, Table};
+use super::table::{MOST_WORDS, WordTable};
 
 /// How often each word has been seen.
 pub struct WordCounts {
-    table: Table,
+    table: WordTable,
     counts: Vec<u64>,
 }
 
 impl Default for WordCounts {
     fn default() -> WordCounts {
-        WordCounts { table: Table::with_capacity(1 << 14), counts: Vec::new() }
+        WordCounts { table: WordTable::with_capacity(1 << 14), counts: Vec::new() }
     }
 }
 
 #[inline(always)]
-fn raise(counts: &mut Vec<u64>, index: u32, by: u64) {
+fn add_count(counts: &mut Vec<u64>, index: u32, by: u64) {
     match counts.get_mut(index as usize) {
         Some(count) => *count += by,
         None => counts.push(by),
@@ -29,14 +29,14 @@ fn raise(counts: &mut Vec<u64>, index: u32, by: u64) {
 impl WordCounts {
     /// Counts the [words](super::words) of `text`.
     pub fn add(&mut self, text: &str) {
-        self.table.add_all(text, |index| raise(&mut self.counts, index, 1));
+        self.table.add_all(text, |index| add_count(&mut self.counts, index, 1));
     }
 
-    /// The counts of both.
+    /// Adds the counts of `other` to these.
     #[must_use]
     pub fn merge(mut self, other: WordCounts) -> WordCounts {
         for (word, &count) in other.table.words().zip(&other.counts) {
-            raise(&mut self.counts, self.table.add(word), count);
+            add_count(&mut self.counts, self.table.add(word), count);
         }
         self
     }
@@ -46,7 +46,7 @@ impl WordCounts {
         self.counts.iter().sum()
     }
 
-    /// How many different ones there are.
+    /// How many different words were counted.
     pub fn distinct(&self) -> usize {
         self.table.len()
     }

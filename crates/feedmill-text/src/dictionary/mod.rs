@@ -14,9 +14,9 @@ use feedmill_core::{Error, Result};
 pub use self::counts::WordCounts;
 pub use self::masks::{ignore_ids_mask, mask_and_replace_padding};
 pub use self::split::words;
-use self::table::{MOST_WORDS, Table};
+use self::table::{MOST_WORDS, WordTable};
 
-/// How many tokens ahead a large table's memory is asked for.
+/// How many tokens ahead the table's slots are prefetched.
 const AHEAD: usize = 8;
 
 /// The ids that no token has.
@@ -31,7 +31,7 @@ pub struct SpecialIds {
 }
 
 impl SpecialIds {
-    /// All three, as a dictionary that is counted from a corpus has them by default.
+    /// All three special ids, as a dictionary that is counted from a corpus has them by default.
     pub const USUAL: SpecialIds = SpecialIds { unk: Some(0), bos: Some(1), eos: Some(2) };
 
     /// Each id with its name, in the order of the message.
@@ -43,7 +43,7 @@ impl SpecialIds {
         self.named().into_iter().filter_map(|(name, id)| Some((name, id?)))
     }
 
-    /// How many there are.
+    /// How many special ids there are.
     ///
     /// # Errors
     /// They are not the lowest ids, each once.
@@ -67,9 +67,9 @@ impl SpecialIds {
 /// The tokens that a model must not suggest.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Blocklist<'a> {
-    /// These tokens.
+    /// The tokens to block.
     pub tokens: &'a [&'a [u8]],
-    /// And, unless this is 0, each token whose id is at least this.
+    /// Unless it is 0, each token with this id or a higher one is blocked too.
     pub output_size: usize,
 }
 
@@ -78,7 +78,7 @@ pub struct Dictionary {
     special: SpecialIds,
     /// The first token's id.
     base: i32,
-    table: Table,
+    table: WordTable,
     blocklist: Vec<i32>,
     message: Vec<u8>,
     digest: u64,
@@ -95,13 +95,15 @@ fn shown(token: &[u8]) -> String {
 }
 
 /// Numbers the tokens from `base`, or says why they make no dictionary.
-fn index(tokens: &[&[u8]], base: i64) -> Result<Table, String> {
+fn index(tokens: &[&[u8]], base: i64) -> Result<WordTable, String> {
     if base + tokens.len() as i64 > i64::from(i32::MAX) {
         return Err(format!("the tokens' ids, which start at {base}, do not fit in 32 bits"));
     }
-    let mut table = Table::with_capacity(tokens.len());
+    let mut table = WordTable::with_capacity(tokens.len());
     for (at, &token) in tokens.iter().enumerate() {
-        tokens.get(at + AHEAD).inspect(|later| table.expect(later));
+        if let Some(later) = tokens.get(at + AHEAD) {
+            table.prefetch(later);
+        }
         let word = match str::from_utf8(token) {
             Ok("") => return Err(format!("the token at index {at} is empty")),
             Ok(word) => word,
@@ -119,10 +121,12 @@ fn index(tokens: &[&[u8]], base: i64) -> Result<Table, String> {
 }
 
 impl Blocklist<'_> {
-    fn ids(self, table: &Table, base: usize) -> Result<Vec<i32>, String> {
+    fn ids(self, table: &WordTable, base: usize) -> Result<Vec<i32>, String> {
         let mut blocked = vec![false; table.len()];
         for (at, &token) in self.tokens.iter().enumerate() {
-            self.tokens.get(at + AHEAD).inspect(|later| table.expect(later));
+            if let Some(later) = self.tokens.get(at + AHEAD) {
+                table.prefetch(later);
+            }
             let fault = match str::from_utf8(token).ok().and_then(|word| table.get(word)) {
                 None => "is not among the tokens",
                 Some(at) if std::mem::replace(&mut blocked[at as usize], true) => "is given twice",
@@ -174,7 +178,8 @@ impl Dictionary {
     /// The message is damaged, or breaks a rule of dictionaries.
     pub fn from_bytes(bytes: &[u8]) -> Result<Dictionary> {
         let description = message::parse(bytes)?;
-        let message::SpecialIdsProto { unk, bos, eos } = description.special_ids.unwrap_or_default();
+        let message::SpecialIdsProto { unk, bos, eos } =
+            description.special_ids.unwrap_or_default();
         let special = SpecialIds { unk, bos, eos };
         let blocklist = description.output_blocklist_ids.ids;
         let listed = description.vocabulary.index.ok_or_else(|| {
@@ -199,7 +204,7 @@ impl Dictionary {
         Ok(Dictionary { special, base: base as i32, table, blocklist, message, digest })
     }
 
-    /// The serialized `DictionaryDescription`; for a loaded one, the very bytes that were loaded.
+    /// The serialized `DictionaryDescription`; for a loaded dictionary, the very bytes that were loaded.
     pub fn as_bytes(&self) -> &[u8] {
         &self.message
     }

@@ -11,7 +11,7 @@ const BLOCK: usize = 64;
 pub(super) const RUN: usize = 256;
 
 /// Where a word starts and ends.
-pub(super) type Bounds = [usize; 2];
+pub(super) type WordBounds = [usize; 2];
 
 /// The words of `text`: what lies between Unicode white space and the separators U+001C to U+001F.
 pub fn words(text: &str) -> Vec<&str> {
@@ -21,7 +21,7 @@ pub fn words(text: &str) -> Vec<&str> {
 }
 
 /// Passes the words of `text` to `visit`, in order, up to [`RUN`] at a time.
-pub(super) fn each_run(text: &str, visit: impl FnMut(&[Bounds])) {
+pub(super) fn each_run(text: &str, visit: impl FnMut(&[WordBounds])) {
     widest(
         #[inline(always)]
         || scan(text, visit),
@@ -29,7 +29,7 @@ pub(super) fn each_run(text: &str, visit: impl FnMut(&[Bounds])) {
 }
 
 #[inline(always)]
-fn scan(text: &str, mut visit: impl FnMut(&[Bounds])) {
+fn scan(text: &str, mut visit: impl FnMut(&[WordBounds])) {
     let (blocks, rest) = text.as_bytes().as_chunks::<BLOCK>();
     // The spaces after the text end its last word.
     let mut last = [b' '; BLOCK];

@@ -9,7 +9,7 @@ use std::hint::select_unpredictable;
 use feedmill_core::prefetch::prefetch;
 use feedmill_core::random::hash;
 
-use super::split::{Bounds, RUN, each_run};
+use super::split::{RUN, WordBounds, each_run};
 
 /// The longest word that is its own key.
 const INLINE: usize = 12;
@@ -17,25 +17,25 @@ const INLINE: usize = 12;
 /// The `high` of a longer word, whose `low` is a hash. No inline key has a gap before its end.
 const LONG: u32 = 1 << 24;
 
-/// The most words in a table, and so the index of none.
+/// The most words in a table. As an index, it stands for a word that is absent.
 pub const MOST_WORDS: u32 = i32::MAX as u32;
 
-/// Set in a slot's `entry` if a word whose home it is lies further on.
+/// Set in a slot's `entry` if a word that hashes to this slot had to be stored further on.
 const SPILLED: u32 = 1 << 31;
 
 /// Up to this many slots a table stays sparse, which spares most words a second probe.
 const SPARSE_SLOTS: usize = 1 << 18;
 
-/// Beyond this many slots, a run's are asked for before any is read, so that the waits overlap.
+/// In a table of more slots than this, the slots of a run of words are all prefetched first.
 const CACHED_SLOTS: usize = 1 << 16;
 
 /// For each length, the bits of a key that the word fills.
-const FILLED: [Key; INLINE + 1] = {
-    let mut masks = [Key { low: 0, high: 0 }; INLINE + 1];
+const FILLED: [WordKey; INLINE + 1] = {
+    let mut masks = [WordKey { low: 0, high: 0 }; INLINE + 1];
     let mut length = 0;
     while length <= INLINE {
         let mask = (1u128 << (8 * length)) - 1;
-        masks[length] = Key { low: mask as u64, high: (mask >> 64) as u32 };
+        masks[length] = WordKey { low: mask as u64, high: (mask >> 64) as u32 };
         length += 1;
     }
     masks
@@ -43,60 +43,60 @@ const FILLED: [Key; INLINE + 1] = {
 
 /// A word's bytes, inverted and followed by zeros. UTF-8 has no byte 0xFF, so the length shows.
 #[derive(Clone, Copy, Default)]
-struct Key {
+struct WordKey {
     low: u64,
     high: u32,
 }
 
-impl Key {
+impl WordKey {
     #[inline(always)]
-    fn of(text: &str, [start, end]: Bounds) -> Key {
+    fn of(text: &str, [start, end]: WordBounds) -> WordKey {
         match (text.as_bytes().get(start..start + INLINE), FILLED.get(end - start)) {
-            (Some(bytes), Some(filled)) => Key::inline(bytes, filled),
-            _ => Key::of_word(&text.as_bytes()[start..end]),
+            (Some(bytes), Some(filled)) => WordKey::inline(bytes, filled),
+            _ => WordKey::of_word(&text.as_bytes()[start..end]),
         }
     }
 
     /// The key of as much of a word as fits in one.
     #[inline(always)]
-    fn of_start(text: &str, [start, end]: Bounds) -> Key {
+    fn of_start(text: &str, [start, end]: WordBounds) -> WordKey {
         let length = (end - start).min(INLINE);
         match text.as_bytes()[start..].first_chunk::<INLINE>() {
-            Some(bytes) => Key::inline(bytes, &FILLED[length]),
-            None => Key::of_word(&text.as_bytes()[start..start + length]),
+            Some(bytes) => WordKey::inline(bytes, &FILLED[length]),
+            None => WordKey::of_word(&text.as_bytes()[start..start + length]),
         }
     }
 
     #[inline(always)]
-    fn inline(bytes: &[u8], filled: &Key) -> Key {
+    fn inline(bytes: &[u8], filled: &WordKey) -> WordKey {
         let low = bytes.first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes));
         let high = bytes.last_chunk().map_or(0, |bytes| u32::from_le_bytes(*bytes));
-        Key { low: !low & filled.low, high: !high & filled.high }
+        WordKey { low: !low & filled.low, high: !high & filled.high }
     }
 
     #[inline(never)]
-    fn of_word(word: &[u8]) -> Key {
+    fn of_word(word: &[u8]) -> WordKey {
         let Some(filled) = FILLED.get(word.len()) else {
-            return Key { low: hash(word), high: LONG };
+            return WordKey { low: hash(word), high: LONG };
         };
         let mut bytes = [0; INLINE];
         bytes[..word.len()].copy_from_slice(word);
-        Key::inline(&bytes, filled)
+        WordKey::inline(&bytes, filled)
     }
 }
 
 #[derive(Clone, Copy, Default)]
 #[repr(align(16))]
-struct Slot {
+struct WordSlot {
     low: u64,
     high: u32,
     /// The word's index plus one, or 0 if there is no word, and [`SPILLED`].
     entry: u32,
 }
 
-impl Slot {
+impl WordSlot {
     #[inline(always)]
-    fn holds(self, key: Key) -> bool {
+    fn holds(self, key: WordKey) -> bool {
         (self.low ^ key.low) | u64::from(self.high ^ key.high) == 0
     }
 
@@ -107,18 +107,18 @@ impl Slot {
 }
 
 /// Distinct words, none of them empty.
-pub struct Table {
-    slots: Vec<Slot>,
+pub struct WordTable {
+    slots: Vec<WordSlot>,
     /// The words, end to end.
     text: String,
     /// Where each word starts, and the last ends.
     starts: Vec<usize>,
 }
 
-impl Table {
-    pub fn with_capacity(words: usize) -> Table {
-        Table {
-            slots: vec![Slot::default(); slots_for(words)],
+impl WordTable {
+    pub fn with_capacity(words: usize) -> WordTable {
+        WordTable {
+            slots: vec![WordSlot::default(); slots_for(words)],
             text: String::new(),
             starts: vec![0],
         }
@@ -137,17 +137,18 @@ impl Table {
     }
 
     /// Starts to fetch the slot of a word that will be asked for soon.
-    pub fn expect(&self, word: &[u8]) {
-        prefetch(&self.slots[self.home(Key::of_word(word))]);
+    pub fn prefetch(&self, word: &[u8]) {
+        prefetch(&self.slots[self.home(WordKey::of_word(word))]);
     }
 
     pub fn get(&self, word: &str) -> Option<u32> {
-        Some(self.search(Key::of_word(word.as_bytes()), word)).filter(|&index| index != MOST_WORDS)
+        Some(self.search(WordKey::of_word(word.as_bytes()), word))
+            .filter(|&index| index != MOST_WORDS)
     }
 
     /// The index of `word`, which is added if it is new, or [`MOST_WORDS`] if there is no room.
     pub fn add(&mut self, word: &str) -> u32 {
-        let key = Key::of_word(word.as_bytes());
+        let key = WordKey::of_word(word.as_bytes());
         let index = self.search(key, word);
         if index != MOST_WORDS || self.len() == MOST_WORDS as usize {
             return index;
@@ -155,11 +156,11 @@ impl Table {
         self.text.push_str(word);
         self.starts.push(self.text.len());
         if slots_for(self.len()) > self.slots.len() {
-            self.slots = vec![Slot::default(); slots_for(self.len())];
-            // In their own order the early words, which are the frequent ones, get their homes.
+            self.slots = vec![WordSlot::default(); slots_for(self.len())];
+            // The early words are the frequent ones, so they go in first and get their home slots.
             for index in 0..self.len() - 1 {
                 self.place(
-                    Key::of(&self.text, [self.starts[index], self.starts[index + 1]]),
+                    WordKey::of(&self.text, [self.starts[index], self.starts[index + 1]]),
                     index,
                 );
             }
@@ -181,7 +182,7 @@ impl Table {
         );
     }
 
-    /// Passes the index of each word of `text` to `visit`, as [`Table::add`] gives it.
+    /// Passes the index of each word of `text` to `visit`, as [`WordTable::add`] gives it.
     pub fn add_all(&mut self, text: &str, mut visit: impl FnMut(u32)) {
         let mut indexes = [0; RUN];
         each_run(
@@ -198,18 +199,18 @@ impl Table {
 
     /// Settles most words at their home slot, in a loop without branches, and then searches the rest.
     #[inline(always)]
-    fn find_run(&self, text: &str, run: &[Bounds], indexes: &mut [u32]) {
+    fn find_run(&self, text: &str, run: &[WordBounds], indexes: &mut [u32]) {
         let slots = &self.slots[..];
         if slots.len() > CACHED_SLOTS {
             run.iter()
-                .for_each(|&word| prefetch(&self.slots[self.home(Key::of_start(text, word))]));
+                .for_each(|&word| prefetch(&self.slots[self.home(WordKey::of_start(text, word))]));
         }
         for (run, indexes) in run.chunks(64).zip(indexes.chunks_mut(64)) {
-            // A list would do too, but where it is written depends on the slot, and many processors
-            // then wait for each slot before they fetch the next.
+            // The unsettled words are a bit mask. With a list, the place of each write would depend
+            // on a slot, and many processors would wait for that slot before fetching the next.
             let mut unsettled = 0u64;
             for (at, (index, &[start, end])) in indexes.iter_mut().zip(run).enumerate() {
-                let key = Key::of_start(text, [start, end]);
+                let key = WordKey::of_start(text, [start, end]);
                 let slot = slots[home(key, slots.len())];
                 let hit = slot.holds(key);
                 *index = select_unpredictable(hit, slot.index(), MOST_WORDS);
@@ -219,19 +220,19 @@ impl Table {
             while unsettled != 0 {
                 let at = unsettled.trailing_zeros() as usize;
                 let [start, end] = run[at];
-                indexes[at] = self.search(Key::of(text, run[at]), &text[start..end]);
+                indexes[at] = self.search(WordKey::of(text, run[at]), &text[start..end]);
                 unsettled &= unsettled - 1;
             }
         }
     }
 
     #[inline(always)]
-    fn home(&self, key: Key) -> usize {
+    fn home(&self, key: WordKey) -> usize {
         home(key, self.slots.len())
     }
 
     #[inline]
-    fn search(&self, key: Key, word: &str) -> u32 {
+    fn search(&self, key: WordKey, word: &str) -> u32 {
         let mut at = self.home(key);
         loop {
             let slot = self.slots[at];
@@ -244,7 +245,7 @@ impl Table {
         }
     }
 
-    fn place(&mut self, key: Key, index: usize) {
+    fn place(&mut self, key: WordKey, index: usize) {
         let mut at = self.home(key);
         if self.slots[at].entry != 0 {
             self.slots[at].entry |= SPILLED;
@@ -252,13 +253,13 @@ impl Table {
         while self.slots[at].entry != 0 {
             at = (at + 1) & (self.slots.len() - 1);
         }
-        self.slots[at] = Slot { low: key.low, high: key.high, entry: index as u32 + 1 };
+        self.slots[at] = WordSlot { low: key.low, high: key.high, entry: index as u32 + 1 };
     }
 }
 
-/// The slot that `key` belongs in, of a power of two.
+/// The slot that `key` hashes to. The number of `slots` is a power of two.
 #[inline(always)]
-fn home(key: Key, slots: usize) -> usize {
+fn home(key: WordKey, slots: usize) -> usize {
     let product = u128::from(key.low ^ 0x243F_6A88_85A3_08D3)
         * u128::from(u64::from(key.high) ^ 0x9E37_79B9_7F4A_7C15);
     (product as u64 ^ (product >> 64) as u64) as usize & (slots - 1)
@@ -280,7 +281,7 @@ mod tests {
             words in prop::collection::vec("(aaaaaaaaaa)?[a\0é]{1,5}", 0..700),
         ) {
             let (text, half) = (words.join(" "), words.len() / 2);
-            let mut table = Table::with_capacity(0);
+            let mut table = WordTable::with_capacity(0);
             let (mut list, mut added, mut found) = (Vec::new(), Vec::new(), Vec::new());
             table.add_all(&words[..half].join(" "), |index| added.push(index));
             table.find_all(&text, &mut found);

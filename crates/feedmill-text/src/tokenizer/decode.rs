@@ -6,10 +6,10 @@ use super::model::byte_bpe::char_to_byte;
 use super::text::normalizer::Normalizer;
 use super::vocab::Vocab;
 
-pub enum Decoder {
+pub enum TokenDecoder {
     HuggingFace {
-        /// Without any, the tokens are joined by spaces.
-        steps: Option<Vec<Step>>,
+        /// Without steps, the tokens are joined by spaces.
+        steps: Option<Vec<DecoderStep>>,
         /// The added tokens that decode to their normalized text.
         respelled: BTreeMap<u32, String>,
     },
@@ -17,7 +17,7 @@ pub enum Decoder {
 }
 
 /// A decoder of a `tokenizer.json`. Each maps a list of strings to another.
-pub enum Step {
+pub enum DecoderStep {
     WordPiece { prefix: String, cleanup: bool },
     ByteLevel,
     Metaspace { strip_first: bool },
@@ -48,11 +48,11 @@ pub fn byte_of(piece: &str) -> Option<u8> {
     u8::from_str_radix(digits, 16).ok()
 }
 
-impl Decoder {
+impl TokenDecoder {
     pub fn decode(&self, vocab: &Vocab, ids: &[u32]) -> String {
         match self {
-            Decoder::SentencePiece(decoder) => decoder.decode(vocab, ids),
-            Decoder::HuggingFace { steps, respelled } => {
+            TokenDecoder::SentencePiece(decoder) => decoder.decode(vocab, ids),
+            TokenDecoder::HuggingFace { steps, respelled } => {
                 let spell =
                     |id| respelled.get(id).cloned().or_else(|| Some(vocab.token(*id)?.into()));
                 let tokens: Vec<String> = ids.iter().filter_map(spell).collect();
@@ -67,13 +67,13 @@ impl Decoder {
     }
 }
 
-impl Step {
+impl DecoderStep {
     fn apply(&self, tokens: Vec<String>) -> Vec<String> {
         let each = |change: &dyn Fn(bool, &str) -> String| {
             tokens.iter().enumerate().map(|(at, token)| change(at == 0, token)).collect()
         };
         match self {
-            Step::WordPiece { prefix, cleanup } => each(&|is_first, token| {
+            DecoderStep::WordPiece { prefix, cleanup } => each(&|is_first, token| {
                 let mut token = match token.strip_prefix(prefix) {
                     _ if is_first => token.to_owned(),
                     Some(rest) => rest.to_owned(),
@@ -86,18 +86,18 @@ impl Step {
                 }
                 token
             }),
-            Step::ByteLevel => {
+            DecoderStep::ByteLevel => {
                 let bytes = tokens.into_iter().flat_map(|token| {
                     let bytes: Option<Vec<u8>> = token.chars().map(char_to_byte).collect();
                     bytes.unwrap_or_else(|| token.into_bytes())
                 });
                 vec![String::from_utf8_lossy(&bytes.collect::<Vec<_>>()).into_owned()]
             }
-            Step::Metaspace { strip_first } => each(&|is_first, token| {
+            DecoderStep::Metaspace { strip_first } => each(&|is_first, token| {
                 token.replace('▁', if is_first && *strip_first { "" } else { " " })
             }),
-            Step::Replace(from, to) => each(&|_, token| token.replace(from, to)),
-            Step::ByteFallback => {
+            DecoderStep::Replace(from, to) => each(&|_, token| token.replace(from, to)),
+            DecoderStep::ByteFallback => {
                 let mut out = Vec::new();
                 for run in tokens.chunk_by(|a, b| byte_of(a).is_some() && byte_of(b).is_some()) {
                     let bytes: Option<Vec<u8>> = run.iter().map(|token| byte_of(token)).collect();
@@ -109,8 +109,8 @@ impl Step {
                 }
                 out
             }
-            Step::Fuse => vec![tokens.concat()],
-            Step::Strip { content, start, stop } => each(&|_, mut token| {
+            DecoderStep::Fuse => vec![tokens.concat()],
+            DecoderStep::Strip { content, start, stop } => each(&|_, mut token| {
                 let leading = token.chars().take(*start).take_while(|c| c == content).count();
                 token = &token[leading * content.len_utf8()..];
                 let trailing = token.chars().rev().take(*stop).take_while(|c| c == content).count();
@@ -132,7 +132,7 @@ pub enum PieceKind {
 }
 
 pub struct SentencePieceDecoder {
-    /// By id. Added tokens come after these.
+    /// Each piece's kind, by id. Added tokens have higher ids.
     pub kinds: Vec<PieceKind>,
     pub unk_surface: String,
     pub add_dummy_prefix: bool,

@@ -11,7 +11,7 @@ mod present {
     use tokenizers::models::unigram::Unigram;
     use tokenizers::{AddedToken, ModelWrapper};
 
-    use crate::tokenizer::load::json::Contents;
+    use crate::tokenizer::load::json::JsonTokenizer;
     use crate::tokenizer::{SpecialTokens, WORD_START};
 
     pub struct Fallback(Box<tokenizers::Tokenizer>);
@@ -28,7 +28,7 @@ mod present {
         /// No text becomes one of the `special` tokens. With none, it matches every added token.
         pub fn new(
             text: &str,
-            file: &Contents,
+            file: &JsonTokenizer,
             special: &SpecialTokens,
             reason: &str,
         ) -> Result<Self, String> {
@@ -83,12 +83,17 @@ mod present {
 #[cfg(not(feature = "fallback"))]
 mod absent {
     use crate::tokenizer::SpecialTokens;
-    use crate::tokenizer::load::json::Contents;
+    use crate::tokenizer::load::json::JsonTokenizer;
 
     pub enum Fallback {}
 
     impl Fallback {
-        pub fn new(_: &str, _: &Contents, _: &SpecialTokens, reason: &str) -> Result<Self, String> {
+        pub fn new(
+            _: &str,
+            _: &JsonTokenizer,
+            _: &SpecialTokens,
+            reason: &str,
+        ) -> Result<Self, String> {
             Err(format!(
                 "{reason}, so it needs the `tokenizers` crate: build with the `fallback` feature"
             ))

@@ -1,15 +1,15 @@
 //! Tokenizers that give the ids of Hugging Face `tokenizers` and of `sentencepiece`, faster.
 //!
-//! `load` reads a file and builds a `pipeline`. That prepares each text (`text`), cuts it into
+//! `load` reads a file and builds an `encoder`, which prepares each text (`text`), cuts it into
 //! words and copies their ids from a per-thread cache (`words`), and runs the `model` only on the
 //! words that the cache lacks. A `tokenizer.json` with any part that `load` does not recognise
 //! goes to the `fallback` instead.
 
 mod decode;
+mod encoder;
 mod fallback;
 mod load;
 mod model;
-mod pipeline;
 mod special;
 mod tensorflow_bert;
 mod text;
@@ -21,9 +21,9 @@ mod words;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use decode::Decoder;
+use decode::TokenDecoder;
+use encoder::FastEncoder;
 use fallback::Fallback;
-use pipeline::Pipeline;
 pub use special::{SpecialFinder, SpecialTokens, Template};
 pub use tensorflow_bert::TensorFlowBert;
 use vocab::Vocab;
@@ -81,7 +81,7 @@ impl std::error::Error for TokenizerError {}
 
 /// Turns text into ids and back.
 ///
-/// Threads can share one. Each gets a word cache of bounded size, freed with the tokenizer.
+/// Threads can share a tokenizer. Each gets a word cache of bounded size, freed with the tokenizer.
 pub struct Tokenizer {
     path: PathBuf,
     vocab: Vocab,
@@ -92,7 +92,7 @@ pub struct Tokenizer {
 }
 
 enum Engine {
-    Fast { pipeline: Box<Pipeline>, decoder: Decoder },
+    Fast { encoder: Box<FastEncoder>, decoder: TokenDecoder },
     Slow { tokenizer: Fallback, reason: String },
 }
 
@@ -105,9 +105,9 @@ impl Tokenizer {
     pub fn from_file(
         path: &Path,
         configs: &TokenizerConfigs,
-        spelled: SpecialText,
+        special_text: SpecialText,
     ) -> Result<Tokenizer, TokenizerError> {
-        load::load(path, configs, spelled)
+        load::load(path, configs, special_text)
             .map_err(|cause| TokenizerError { path: path.to_owned(), cause })
     }
 
@@ -137,7 +137,7 @@ impl Tokenizer {
     pub fn encode_bytes(&self, text: &[u8], ids: &mut Vec<u32>) -> Result<(), TokenizerError> {
         let done = match (str::from_utf8(text), &self.engine) {
             (Ok(text), _) => return self.encode(text, ids),
-            (Err(_), Engine::Fast { pipeline, .. }) => pipeline.encode_invalid(text, ids),
+            (Err(_), Engine::Fast { encoder, .. }) => encoder.encode_invalid(text, ids),
             (Err(_), Engine::Slow { .. }) => None,
         };
         done.ok_or_else(|| self.error("the text is not valid UTF-8"))
@@ -182,7 +182,7 @@ impl Tokenizer {
         mut ended: impl FnMut(usize),
     ) -> Result<(), TokenizerError> {
         match &self.engine {
-            Engine::Fast { pipeline, .. } => pipeline.encode(parts, words, ids, &mut ended),
+            Engine::Fast { encoder, .. } => encoder.encode(parts, words, ids, &mut ended),
             Engine::Slow { tokenizer, .. } => {
                 for part in parts {
                     tokenizer.encode(part, words, ids).map_err(|cause| self.error(cause))?;
@@ -239,7 +239,7 @@ impl Tokenizer {
         self.digest
     }
 
-    /// The EOS that the digest covers. It is another than [`SpecialTokens::eos`] if only a config adds
+    /// The EOS that the digest covers. It differs from [`SpecialTokens::eos`] if only a config adds
     /// that token, and a step that places it must then add it to what a state remembers.
     pub fn digested_eos(&self) -> Option<u32> {
         self.digested_eos
@@ -249,7 +249,7 @@ impl Tokenizer {
     /// `"tokenizers crate"`.
     pub fn kind(&self) -> &'static str {
         match &self.engine {
-            Engine::Fast { pipeline, .. } => pipeline.name(),
+            Engine::Fast { encoder, .. } => encoder.name(),
             Engine::Slow { .. } => "tokenizers crate",
         }
     }

@@ -33,8 +33,8 @@ impl SpecialTokens {
     }
 
     /// The special tokens that no text may become.
-    pub(super) fn withheld(&self, spelled: SpecialText) -> SpecialTokens {
-        match spelled {
+    pub(super) fn withheld(&self, special_text: SpecialText) -> SpecialTokens {
+        match special_text {
             SpecialText::AsText => self.clone(),
             SpecialText::AsToken => SpecialTokens::default(),
         }
@@ -45,14 +45,14 @@ impl SpecialTokens {
 pub struct SpecialFinder(Option<Matcher>);
 
 impl SpecialFinder {
-    /// For the special tokens of `tokenizer`.
+    /// A finder for the special tokens of `tokenizer`.
     pub fn new(tokenizer: &Tokenizer) -> SpecialFinder {
         let spelling = |&id: &u32| Some((tokenizer.id_to_token(id)?.trim_start_matches('▁'), id));
         let tokens = tokenizer.special().all.iter().filter_map(spelling);
         SpecialFinder(Matcher::new(tokens.collect()).ok().flatten())
     }
 
-    /// Each such part of `text`, in order.
+    /// Each part of `text` that spells a special token, in order.
     pub fn find<'a>(&'a self, text: &'a str) -> impl Iterator<Item = &'a str> {
         let (mut search, mut from) = (self.0.as_ref().map(|matcher| matcher.search(text)), 0);
         std::iter::from_fn(move || {

@@ -90,10 +90,11 @@ fn normalize(text: &str) -> String {
     Decomposer::new_nfd().normalize_iter(folded.chars()).filter_map(clean).collect()
 }
 
-/// Appends what decomposing and folding `c` in turn comes to rest at.
+/// Appends `c`, decomposed and case-folded again and again until it no longer changes.
 fn push_folded(c: char, out: &mut String) {
     if c.is_ascii() {
-        return out.push(c.to_ascii_lowercase());
+        out.push(c.to_ascii_lowercase());
+        return;
     }
     for part in Decomposer::new_nfkd().normalize_iter([c].into_iter()) {
         let folded = part.to_uppercase().flat_map(char::to_lowercase);

@@ -11,15 +11,15 @@ const REACH: usize = 384;
 
 /// A place in a [`Trie`].
 #[derive(Clone, Copy)]
-pub struct Node {
+pub struct TrieNode {
     /// The base, above a byte of label. Leaves have base 0, which only vacant cells follow.
     link: u32,
     value: u32,
 }
 
-const VACANT: Node = Node { link: NO_LABEL, value: NO_VALUE };
+const VACANT: TrieNode = TrieNode { link: NO_LABEL, value: NO_VALUE };
 
-impl Node {
+impl TrieNode {
     /// The value of the key that ends here.
     #[inline]
     pub fn value(self) -> Option<u32> {
@@ -28,7 +28,7 @@ impl Node {
 }
 
 pub struct Trie {
-    cells: Vec<Node>,
+    cells: Vec<TrieNode>,
 }
 
 impl Trie {
@@ -43,7 +43,7 @@ impl Trie {
             entries.map(|(key, value)| (head(key), key.as_bytes(), value)).collect();
         keys.sort_unstable();
 
-        let mut space = Space { taken: vec![u64::MAX; 4], bases: Vec::new(), end: 256 };
+        let mut space = Occupancy { taken: vec![u64::MAX; 4], bases: Vec::new(), end: 256 };
         let mut cells = vec![VACANT; 256];
         let mut pending = vec![(0, 0, &keys[..])];
         let mut labels = Vec::new();
@@ -79,25 +79,25 @@ impl Trie {
     }
 
     #[inline]
-    pub fn root(&self) -> Node {
+    pub fn root(&self) -> TrieNode {
         self.cells[0]
     }
 
     /// The node that follows `node` by one byte of UTF-8.
     #[inline]
-    pub fn child(&self, node: Node, byte: u8) -> Option<Node> {
+    pub fn child(&self, node: TrieNode, byte: u8) -> Option<TrieNode> {
         let cell = self.cells[(node.link >> 8) as usize + usize::from(byte)];
         (cell.link as u8 == byte).then_some(cell)
     }
 
     /// The node that `key` leads to from the root.
-    pub fn descend(&self, key: &str) -> Option<Node> {
+    pub fn descend(&self, key: &str) -> Option<TrieNode> {
         key.bytes().try_fold(self.root(), |node, byte| self.child(node, byte))
     }
 
     /// The length and value of the longest start of `text` that completes a key from `node`.
     #[inline]
-    pub fn longest(&self, mut node: Node, text: &[u8]) -> Option<(usize, u32)> {
+    pub fn longest(&self, mut node: TrieNode, text: &[u8]) -> Option<(usize, u32)> {
         let mut best = (0, NO_VALUE);
         for (len, &byte) in (1..).zip(text) {
             let Some(child) = self.child(node, byte) else { break };
@@ -109,13 +109,13 @@ impl Trie {
 }
 
 /// Bit sets of the cells and the bases in use while a trie is built.
-struct Space {
+struct Occupancy {
     taken: Vec<u64>,
     bases: Vec<u64>,
     end: usize,
 }
 
-impl Space {
+impl Occupancy {
     /// Finds and takes an unused base with a free cell for each label, trying 64 bases at a time.
     fn claim(&mut self, labels: &[usize]) -> usize {
         self.taken.resize(self.end / 64 + 8, 0);

@@ -8,13 +8,13 @@ use hashbrown::{DefaultHashBuilder, HashTable};
 pub const ID_LIMIT: u32 = 1 << 24;
 
 #[derive(Clone, Copy)]
-struct Entry {
+struct TokenEntry {
     start: u32,
     end: u32,
     id: u32,
 }
 
-impl Entry {
+impl TokenEntry {
     fn bytes(self, text: &str) -> &[u8] {
         &text.as_bytes()[self.start as usize..self.end as usize]
     }
@@ -25,7 +25,7 @@ impl Entry {
 pub struct Vocab {
     text: String,
     by_id: Vec<Option<(u32, u32)>>,
-    by_token: HashTable<Entry>,
+    by_token: HashTable<TokenEntry>,
     hasher: DefaultHashBuilder,
 }
 
@@ -54,7 +54,7 @@ impl Vocab {
                 |entry| entry.bytes(text) == token.as_bytes(),
                 |entry| hasher.hash_one(entry.bytes(text)),
             )
-            .insert(Entry { start, end, id });
+            .insert(TokenEntry { start, end, id });
         Ok(())
     }
 

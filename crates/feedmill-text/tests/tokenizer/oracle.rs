@@ -5,10 +5,10 @@ use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 use serde_json::{Value, json};
 
 use crate::fixtures::{self, added, encode, load_json, spell};
-use crate::variants::{self, Pair, before_bytes, split, with};
+use crate::variants::{self, Comparison, before_bytes, split, with};
 
 fn agrees(file: Value, kind: &str) {
-    let pair = Pair::new(&file);
+    let pair = Comparison::new(&file);
     assert_eq!(pair.ours.kind(), kind, "{:?}", pair.ours.slow_reason());
 
     let fragment = prop::sample::select(fixtures::fragments());
@@ -42,7 +42,7 @@ fn byte_level_bpe_agrees_on_long_texts_of_new_words() {
     let cases = (words(1..40), words(600..601), any::<bool>());
     let result = TestRunner::new_with_rng(config, rng).run(&cases, |(known, text, whole)| {
         let file = with(fixtures::byte_level_of(known, b""), "model.ignore_merges", whole.into());
-        Pair::new(&file).compare(&text.join(" "));
+        Comparison::new(&file).compare(&text.join(" "));
         Ok(())
     });
     result.unwrap();

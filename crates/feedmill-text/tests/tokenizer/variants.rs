@@ -7,26 +7,26 @@ use serde_json::{Value, json};
 use crate::fixtures::{self, added, byte_level_step, encode, load_json, metaspace};
 
 /// One file, as we load it and as the crate does.
-pub struct Pair {
+pub struct Comparison {
     pub ours: Tokenizer,
     oracle: tokenizers::Tokenizer,
     splits_words: bool,
 }
 
-impl Pair {
-    pub fn new(file: &Value) -> Pair {
+impl Comparison {
+    pub fn new(file: &Value) -> Comparison {
         let ours = load_json(file);
         let mut oracle: tokenizers::Tokenizer = file.to_string().parse().unwrap();
         oracle.set_encode_special_tokens(true);
         assert_eq!(ours.vocab_size(), oracle.get_vocab_size(true));
         let splits_words =
             ours.kind() != "SentencePiece BPE" || file["pre_tokenizer"]["split"] == true;
-        Pair { ours, oracle, splits_words }
+        Comparison { ours, oracle, splits_words }
     }
 
     /// Panics unless the ids, the words and the decoded text are the same.
     pub fn compare(&self, text: &str) {
-        let Pair { ours, oracle, splits_words } = self;
+        let Comparison { ours, oracle, splits_words } = self;
         let expected = oracle.encode(text, false).unwrap();
         let ids = encode(ours, text);
         assert_eq!(ids, expected.get_ids(), "{text:?}");

@@ -19,13 +19,14 @@ fn gather(file: &[u8]) -> Option<Cow<'_, [u8]>> {
             (b"IDAT", data) => {
                 // SAFETY: it reads exactly the chunk.
                 let found = unsafe { sys::libdeflate_crc32(0, chunk.as_ptr().cast(), length) };
-                (!ended && found == u32::from_be_bytes(*sum)).then(|| parts.push(data))?;
+                if ended || found != u32::from_be_bytes(*sum) {
+                    return None;
+                }
+                parts.push(data);
             }
             // Only a chunk whose name starts in lower case may be passed over.
-            (name, _) if !parts.is_empty() => {
-                ended = name[0].is_ascii_lowercase().then_some(true)?
-            }
-            _ => {}
+            (name, _) if !parts.is_empty() && !name[0].is_ascii_lowercase() => return None,
+            _ => ended = !parts.is_empty(),
         }
     }
     Some(if let [only] = parts[..] { only.into() } else { parts.concat().into() })
@@ -56,7 +57,10 @@ pub fn inflate(file: &[u8], length: usize, slack: usize) -> Option<Vec<u8>> {
             null_mut(),
         );
         sys::libdeflate_free_decompressor(inflater);
-        (outcome == sys::libdeflate_result_LIBDEFLATE_SUCCESS).then(|| rows.set_len(length))?;
+        if outcome != sys::libdeflate_result_LIBDEFLATE_SUCCESS {
+            return None;
+        }
+        rows.set_len(length);
     }
     rows.resize(length + slack, 0);
     (taken == deflated.len()).then_some(rows)

@@ -1,7 +1,7 @@
 //! PNG. The `png` crate reads the headers, and any unusual or broken file.
 //!
-//! The usual file, of up to 8 bits and not interlaced, is inflated by libdeflate and unfiltered here,
-//! in about half the time. That way reports no errors: it gives up, and the crate decides.
+//! The usual file, of up to 8 bits and not interlaced, is inflated by libdeflate and unfiltered here.
+//! This fast path reports no errors: it gives up, and the crate decides.
 
 mod filters;
 mod inflate;
@@ -13,9 +13,9 @@ use png::{BitDepth, ColorType, Decoder, DecodingError, Info, Reader, Transformat
 
 use self::filters::SLACK;
 use super::flatten::flatten;
-use super::samples::{Model, Samples};
+use super::samples::{ColourModel, Samples};
 use super::{DecodeOptions, ImageFormat};
-use crate::sink::Sink;
+use crate::sink::RowSink;
 use crate::{Image, Rect, Size};
 
 fn broken(error: DecodingError) -> Error {
@@ -62,8 +62,9 @@ fn has_colour_key(info: &Info) -> bool {
 /// The rows of a usual file, inflated but still filtered.
 struct Filtered {
     data: Vec<u8>,
-    /// The bytes of a row, of which the first is its filter's number, and the samples of a pixel.
+    /// The bytes of a row, of which the first is its filter's number.
     stride: usize,
+    /// The samples of a pixel.
     samples: usize,
 }
 
@@ -102,7 +103,7 @@ fn decode_plain(bytes: &[u8], info: &Info, options: &DecodeOptions) -> Option<Sa
         (Size::new(info.height as usize, info.width as usize), info.bit_depth as usize);
     let (flattens, mut filtered) = (flattens(info, options), Filtered::new(bytes, info)?);
     let model =
-        if flattens { Model::Direct(3) } else { model(info, info.color_type, bits).ok()? };
+        if flattens { ColourModel::Direct(3) } else { model(info, info.color_type, bits).ok()? };
     let kept = if flattens { 3 * size.width } else { filtered.stride - 1 };
     filtered.undo(|y, row, spent| {
         let target = &mut spent[y * kept..][..kept];
@@ -120,13 +121,15 @@ pub(super) fn stream(
     bytes: &[u8],
     options: &DecodeOptions,
     region: Rect,
-    sink: &mut dyn Sink,
+    sink: &mut dyn RowSink,
 ) -> Option<()> {
     let reader = open(bytes, Transformations::STRIP_16).ok()?;
     let (info, channels) = (reader.info(), options.channels);
     let (flattens, model) =
         (flattens(info, options), model(info, info.color_type, info.bit_depth as usize).ok()?);
-    (flattens || matches!(model, Model::Direct(stored) if stored == channels)).then_some(())?;
+    if !flattens && !matches!(model, ColourModel::Direct(stored) if stored == channels) {
+        return None;
+    }
     let mut flat = vec![[0; 3]; if flattens { region.size.width } else { 0 }];
     Filtered::new(bytes, info)?.undo(|y, row, _| {
         if !region.rows().contains(&y) || !sink.wants(y - region.top) {
@@ -156,9 +159,9 @@ fn decode_any<'a>(bytes: &'a [u8], mut reader: Reader<Cursor<&'a [u8]>>) -> Resu
     Ok(Samples { size: Size::new(frame.height as usize, frame.width as usize), bits, model, data })
 }
 
-fn model(info: &Info, colour: ColorType, bits: usize) -> Result<Model> {
+fn model(info: &Info, colour: ColorType, bits: usize) -> Result<ColourModel> {
     Ok(match colour {
-        ColorType::Grayscale => Model::grey(bits),
+        ColorType::Grayscale => ColourModel::grey(bits),
         ColorType::Indexed => {
             let palette = info.palette.as_deref();
             let palette =
@@ -166,11 +169,11 @@ fn model(info: &Info, colour: ColorType, bits: usize) -> Result<Model> {
             let alphas = info.trns.as_deref().unwrap_or_default().iter().copied();
             let entries = palette.as_chunks().0.iter().zip(alphas.chain(std::iter::repeat(255)));
             let channels = if info.trns.is_some() { 4 } else { 3 };
-            Model::palette(entries.map(|(&[r, g, b], a)| [r, g, b, a]), channels)
+            ColourModel::palette(entries.map(|(&[r, g, b], a)| [r, g, b, a]), channels)
         }
-        other => Model::Direct(other.samples()),
+        other => ColourModel::Direct(other.samples()),
     })
 }
 
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;

@@ -6,7 +6,7 @@ use png::{BitDepth, ColorType, Encoder, Filter};
 use super::*;
 use crate::Alpha;
 
-fn encode(rng: &mut Rng) -> Vec<u8> {
+pub fn encode(rng: &mut Rng) -> Vec<u8> {
     use ColorType::*;
     let colour = [Grayscale, Indexed, GrayscaleAlpha, Rgb, Rgba, Rgba][rng.below(6)];
     let bits = if colour.samples() == 1 { 1 << rng.below(4) } else { 8 };
@@ -53,14 +53,6 @@ fn the_fast_way_takes_plain_files_and_equals_the_crate() {
         let rng = &mut Key::new(seed).rng();
         let (ours, theirs) = both(&encode(rng), rng);
         assert!(ours.is_some() && ours == theirs, "seed {seed}");
-    }
-}
-
-#[test]
-fn a_file_is_resized_as_its_pixels_are() {
-    for seed in 0..500 {
-        let rng = &mut Key::new(seed).rng();
-        crate::chain::tests::resizes_as_its_pixels(&encode(rng), rng);
     }
 }
 

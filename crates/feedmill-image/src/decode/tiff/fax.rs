@@ -6,6 +6,8 @@
 use fax::BitReader;
 use fax::maps::{Mode, black, mode, white};
 
+use crate::Size;
+
 /// How the rows of a strip are coded.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Coding {
@@ -17,13 +19,13 @@ pub(super) enum Coding {
     Group4,
 }
 
-/// Reads zeros past the end, since a code is looked up by more bits than it may have.
-struct Bits<'a> {
+/// A reader of bits. It gives zeros past the end, since a code is looked up by more bits than it may have.
+struct FaxBits<'a> {
     bytes: &'a [u8],
     at: usize,
 }
 
-impl BitReader for Bits<'_> {
+impl BitReader for FaxBits<'_> {
     type Error = ();
 
     fn peek(&self, bits: u8) -> Option<u16> {
@@ -42,7 +44,7 @@ impl BitReader for Bits<'_> {
     }
 }
 
-impl Bits<'_> {
+impl FaxBits<'_> {
     fn bit(&mut self) -> Option<bool> {
         let bit = self.peek(1)? == 1;
         self.consume(1).ok().map(|()| bit)
@@ -108,13 +110,16 @@ impl Bits<'_> {
 pub(super) fn decode(
     bytes: &[u8],
     coding: Coding,
-    (height, width): (usize, usize),
+    Size { height, width }: Size,
     mut black: impl FnMut(usize, std::ops::Range<usize>),
 ) -> Option<()> {
-    let (mut bits, mut above, mut row) = (Bits { bytes, at: 0 }, Vec::new(), Vec::new());
+    let (mut bits, mut above, mut row) = (FaxBits { bytes, at: 0 }, Vec::new(), Vec::new());
     for y in 0..height {
         let runs = match coding {
-            Coding::Runs => bits.consume(bits.bits_to_byte_boundary()).is_ok(),
+            Coding::Runs => {
+                bits.consume(bits.bits_to_byte_boundary()).ok()?;
+                true
+            }
             Coding::Group3 { mixed } => {
                 if bits.peek(11)? == 0 {
                     while !bits.bit()? {}

@@ -14,14 +14,14 @@ use tiff::{ColorType, TiffError};
 
 use self::fax::Coding;
 use self::samples::{BLACK_IS_ZERO, WHITE_IS_ZERO};
-use super::samples::{Model, Samples};
+use super::samples::{ColourModel, Samples};
 use super::{DecodeOptions, ImageFormat, no_page};
 use crate::Size;
 
 const T4_OPTIONS: Tag = Tag::Unknown(292);
 const XMP: Tag = Tag::Unknown(700);
 
-type Page<'a> = Decoder<Cursor<&'a [u8]>>;
+type TiffPage<'a> = Decoder<Cursor<&'a [u8]>>;
 
 fn broken(error: TiffError) -> Error {
     match error {
@@ -32,7 +32,7 @@ fn broken(error: TiffError) -> Error {
     }
 }
 
-fn open(bytes: &[u8], page: usize) -> Result<(Page<'_>, Size)> {
+fn open(bytes: &[u8], page: usize) -> Result<(TiffPage<'_>, Size)> {
     let mut decoder = Decoder::new(Cursor::new(bytes)).map_err(broken)?;
     for passed in 1..=page {
         if !decoder.more_images() {
@@ -98,7 +98,7 @@ pub(super) fn decode(bytes: &[u8], options: &DecodeOptions) -> Result<Samples> {
 }
 
 /// Where the strips or tiles are in a file of this length.
-fn chunks(page: &mut Page, length: usize) -> Result<Vec<Range<usize>>> {
+fn chunks(page: &mut TiffPage, length: usize) -> Result<Vec<Range<usize>>> {
     let [offsets, counts] = match page.get_chunk_type() {
         ChunkType::Strip => [Tag::StripOffsets, Tag::StripByteCounts],
         ChunkType::Tile => [Tag::TileOffsets, Tag::TileByteCounts],
@@ -112,19 +112,20 @@ fn chunks(page: &mut Page, length: usize) -> Result<Vec<Range<usize>>> {
 }
 
 /// Changes the photometric interpretation of a page in the file's `bytes`.
-fn relabel(bytes: &mut [u8], page: &mut Page, from: u8, to: u8) -> Option<()> {
+fn relabel(bytes: &mut [u8], page: &mut TiffPage, from: u8, to: u8) -> Option<()> {
     let (little, big_tiff) = (bytes[0] == b'I', bytes[2] + bytes[3] == 43);
     let short = |value: u16| if little { value.to_le_bytes() } else { value.to_be_bytes() };
     let (count_bytes, entry_bytes, value_at) = if big_tiff { (8, 20, 12) } else { (2, 12, 8) };
     let entries = bytes.get_mut(page.ifd_pointer()?.0 as usize + count_bytes..)?;
     let tag = short(Tag::PhotometricInterpretation.to_u16());
     let entry = entries.chunks_exact_mut(entry_bytes).find(|entry| entry.starts_with(&tag))?;
-    entry[value_at..].iter_mut().find(|byte| **byte == from).map(|byte| *byte = to)
+    *entry[value_at..].iter_mut().find(|byte| **byte == from)? = to;
+    Some(())
 }
 
 /// A page of one bit a pixel, on which the coding's white stands for the level `paper`.
 fn faxed<'a>(
-    page: &Page,
+    page: &TiffPage,
     size: Size,
     mut chunks: impl Iterator<Item = &'a [u8]>,
     coding: Coding,
@@ -135,7 +136,7 @@ fn faxed<'a>(
     let mut data = vec![paper; size.area()];
     for top in (0..size.height).step_by(height) {
         for left in (0..size.width).step_by(width) {
-            let sides = (height.min(size.height - top), width);
+            let sides = Size::new(height.min(size.height - top), width);
             let paint = |y: usize, run: Range<usize>| {
                 let row = &mut data[(top + y) * size.width..][left..size.width];
                 let end = run.end.min(row.len());
@@ -145,5 +146,5 @@ fn faxed<'a>(
             done.ok_or_else(|| ImageFormat::Tiff.broken("its fax coding is broken"))?;
         }
     }
-    Ok(Samples { size, bits: 8, model: Model::Direct(1), data })
+    Ok(Samples { size, bits: 8, model: ColourModel::Direct(1), data })
 }

@@ -7,8 +7,8 @@ use tiff::decoder::ifd::Value;
 use tiff::decoder::{DecodingResult, Limits};
 use tiff::tags::Tag;
 
-use super::{Page, broken, open, relabel};
-use crate::decode::samples::{Model, Samples};
+use super::{TiffPage, broken, open, relabel};
+use crate::decode::samples::{ColourModel, Samples};
 use crate::{ImageFormat, Size};
 
 // Photometric interpretations.
@@ -43,7 +43,7 @@ fn unsupported(what: impl std::fmt::Display) -> feedmill_core::Error {
 }
 
 impl Pixel {
-    fn of(page: &mut Page) -> Result<Pixel> {
+    fn of(page: &mut TiffPage) -> Result<Pixel> {
         let mut first = |tag| page.find_tag_unsigned_vec(tag).map(|all| all?.first().copied());
         let mut tag = |tag| -> Result<Option<u16>> { first(tag).map_err(broken) };
         Ok(Pixel {
@@ -55,16 +55,16 @@ impl Pixel {
     }
 
     /// What the samples mean, and how many of them count.
-    fn model(&self, page: &mut Page) -> Result<(Model, usize)> {
+    fn model(&self, page: &mut TiffPage) -> Result<(ColourModel, usize)> {
         let Pixel { photometric, bits, samples, first_extra } = *self;
         // A sample that is left over, and that no tag explains, is alpha.
         let has_alpha = first_extra.is_none_or(|kind| matches!(kind, PREMULTIPLIED_ALPHA | ALPHA));
         let with_alpha = |colours: usize| {
             let used = colours + usize::from(has_alpha && samples > colours);
-            (Model::Direct(used), used)
+            (ColourModel::Direct(used), used)
         };
         Ok(match (photometric, bits, samples) {
-            (WHITE_IS_ZERO | BLACK_IS_ZERO, 1 | 2 | 4 | 8 | 16, 1) => (Model::grey(bits), 1),
+            (WHITE_IS_ZERO | BLACK_IS_ZERO, 1 | 2 | 4 | 8 | 16, 1) => (ColourModel::grey(bits), 1),
             (BLACK_IS_ZERO, 8 | 16, 2) => with_alpha(1),
             (RGB, 8 | 16, 3..=8) => with_alpha(3),
             (PALETTE, 1 | 2 | 4 | 8, 1) => (palette(page)?, 1),
@@ -72,9 +72,9 @@ impl Pixel {
                 if page.get_tag_unsigned::<u16>(INK_SET).is_ok_and(|set| set != 1) {
                     return Err(unsupported("a set of inks other than CMYK"));
                 }
-                (Model::Cmyk, 4)
+                (ColourModel::Cmyk, 4)
             }
-            (YCBCR, 8, 3) if has_full_range(page) => (Model::YCbCr, 3),
+            (YCBCR, 8, 3) if has_full_range(page) => (ColourModel::YCbCr, 3),
             (YCBCR, 8, 3) => return Err(unsupported("YCbCr of a narrowed range")),
             _ => {
                 let kind = match photometric {
@@ -92,14 +92,14 @@ impl Pixel {
     }
 }
 
-fn palette(page: &mut Page) -> Result<Model> {
+fn palette(page: &mut TiffPage) -> Result<ColourModel> {
     let map = page.get_tag_u16_vec(Tag::ColorMap).map_err(broken)?;
     let colour = |at| [0, 1, 2].map(|channel| (map[channel * (map.len() / 3) + at] >> 8) as u8);
-    Ok(Model::palette((0..map.len() / 3).map(colour).map(|[r, g, b]| [r, g, b, 255]), 3))
+    Ok(ColourModel::palette((0..map.len() / 3).map(colour).map(|[r, g, b]| [r, g, b, 255]), 3))
 }
 
 /// Whether luma runs from 0 to 255, as it always does in JPEG, and not as in video.
-fn has_full_range(page: &mut Page) -> bool {
+fn has_full_range(page: &mut TiffPage) -> bool {
     let is_jpeg = page.get_tag_unsigned::<u16>(Tag::Compression).ok() == Some(JPEG_COMPRESSION);
     match page.get_tag(REFERENCE_BLACK_WHITE) {
         Ok(Value::List(ends)) if !is_jpeg => match ends[..] {
@@ -112,7 +112,7 @@ fn has_full_range(page: &mut Page) -> bool {
     }
 }
 
-pub(super) fn read(mut file: Cow<[u8]>, page: &mut Page, number: usize) -> Result<Samples> {
+pub(super) fn read(mut file: Cow<[u8]>, page: &mut TiffPage, number: usize) -> Result<Samples> {
     let pixel = Pixel::of(page)?;
     let (model, used) = pixel.model(page)?;
     // The crate refuses palettes, and misplaces the samples of a pixel that has unused ones. Of a
@@ -135,7 +135,8 @@ pub(super) fn read(mut file: Cow<[u8]>, page: &mut Page, number: usize) -> Resul
             samples => all.chunks_exact(samples).flat_map(|all| &all[..used]).copied().collect(),
         }
     };
-    if pixel.first_extra == Some(PREMULTIPLIED_ALPHA) && matches!(model, Model::Direct(2 | 4)) {
+    if pixel.first_extra == Some(PREMULTIPLIED_ALPHA) && matches!(model, ColourModel::Direct(2 | 4))
+    {
         data.chunks_exact_mut(used).for_each(divide_by_alpha);
     }
     Ok(Samples { size, bits: pixel.bits.min(8), model, data })
@@ -151,7 +152,7 @@ fn high_bytes(samples: DecodingResult) -> Result<Vec<u8>> {
 
 /// Interleaves the first `planes`, a strip or a tile at a time. Given the whole page, the crate
 /// lets the padding below one plane's tiles run into the next plane.
-fn read_planes(page: &mut Page, size: Size, planes: usize) -> Result<Vec<u8>> {
+fn read_planes(page: &mut TiffPage, size: Size, planes: usize) -> Result<Vec<u8>> {
     let (width, height) = page.chunk_dimensions();
     let (width, height) = ((width as usize).max(1), (height as usize).max(1));
     let (mut data, mut chunk) = (vec![0; size.area() * planes], 0);

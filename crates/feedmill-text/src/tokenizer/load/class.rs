@@ -6,7 +6,7 @@ use serde_json::Value;
 
 /// Classes that take the same settings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Class {
+pub enum TokenizerClass {
     /// Takes a `tokenizer.json` as it is. Also stands for the classes that are not listed.
     Plain,
     Bert,
@@ -24,36 +24,36 @@ pub enum Class {
     Renumbering,
 }
 
-/// Each with its names, less `Tokenizer`, and the model types whose default it is.
-const CLASSES: [(Class, &str, &str); 12] = [
+/// Each class, its names without the suffix `Tokenizer`, and the model types that default to it.
+const CLASSES: [(TokenizerClass, &str, &str); 12] = [
     (
-        Class::Bert,
+        TokenizerClass::Bert,
         "Bert ConvBert DistilBert Electra LayoutLM LayoutLMv2 Lxmert MobileBert SqueezeBert \
          DPRContextEncoder DPRQuestionEncoder",
         "align bert blip bros chinese_clip convbert distilbert dpr electra ernie flava git \
          layoutlm layoutlmv2 lxmert megatron-bert mobilebert nomic_bert squeezebert vilt visual_bert",
     ),
-    (Class::MpNet, "MPNet", "mpnet"),
+    (TokenizerClass::MpNet, "MPNet", "mpnet"),
     (
-        Class::Gpt2,
+        TokenizerClass::Gpt2,
         "GPT2 GPTNeoX CodeGen Deberta Whisper",
         "blip-2 codegen dbrx deberta falcon_mamba gpt2 gpt_neo gpt_neox gptj mamba mamba2 mpt olmo \
          olmoe opt phi rwkv starcoder2 whisper xlstm",
     ),
     (
-        Class::Roberta,
+        TokenizerClass::Roberta,
         "Roberta Bart LED Longformer Mvp",
         "bart clap data2vec-text ibert led lilt longformer mvp roberta roberta-prelayernorm",
     ),
-    (Class::Qwen2, "Qwen2 Qwen3_5", "qwen2 qwen2_moe qwen3 qwen3_5 qwen3_moe qwen3_next"),
-    (Class::Llama, "Llama", "idefics idefics2"),
-    (Class::Gemma, "Gemma", "gemma gemma2 gemma3 gemma3_text recurrent_gemma t5gemma"),
-    (Class::T5, "T5 MT5", "mt5 switch_transformers t5"),
-    (Class::Albert, "Albert", "albert yoso"),
-    (Class::DebertaV2, "DebertaV2", "deberta-v2"),
-    (Class::XlmRoberta, "XLMRoberta", "xlm-roberta xmod"),
+    (TokenizerClass::Qwen2, "Qwen2 Qwen3_5", "qwen2 qwen2_moe qwen3 qwen3_5 qwen3_moe qwen3_next"),
+    (TokenizerClass::Llama, "Llama", "idefics idefics2"),
+    (TokenizerClass::Gemma, "Gemma", "gemma gemma2 gemma3 gemma3_text recurrent_gemma t5gemma"),
+    (TokenizerClass::T5, "T5 MT5", "mt5 switch_transformers t5"),
+    (TokenizerClass::Albert, "Albert", "albert yoso"),
+    (TokenizerClass::DebertaV2, "DebertaV2", "deberta-v2"),
+    (TokenizerClass::XlmRoberta, "XLMRoberta", "xlm-roberta xmod"),
     (
-        Class::Renumbering,
+        TokenizerClass::Renumbering,
         "Barthez Bartpho Camembert LayoutXLM M2M100 MBart MBart50 MLuke Marian Nllb PLBart Pegasus \
          SeamlessM4T XGLM",
         "barthez camembert layoutxlm m2m_100 marian mbart nllb-moe pegasus plbart xglm",
@@ -72,12 +72,12 @@ fn lists(words: &str, word: &str) -> bool {
     words.split(' ').any(|listed| listed == word)
 }
 
-impl Class {
+impl TokenizerClass {
     /// The class for the `tokenizer_class` of a tokenizer's config, and the model's own config.
-    pub fn of(named: Option<&str>, model: &Value) -> Class {
+    pub fn of(named: Option<&str>, model: &Value) -> TokenizerClass {
         let model_type = model["model_type"].as_str().unwrap_or_default();
         if lists(PLAIN_TYPES, model_type) {
-            return Class::Plain;
+            return TokenizerClass::Plain;
         }
         let found = match named.or(model["tokenizer_class"].as_str()) {
             Some(name) => {
@@ -86,6 +86,6 @@ impl Class {
             }
             None => CLASSES.iter().find(|(_, _, types)| lists(types, model_type)),
         };
-        found.map_or(Class::Plain, |&(class, ..)| class)
+        found.map_or(TokenizerClass::Plain, |&(class, ..)| class)
     }
 }

@@ -6,12 +6,13 @@ use base64::Engine;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::tokenizer::model::Split;
+use crate::tokenizer::decode::DecoderStep;
+use crate::tokenizer::encoder::SpacePrefix;
+use crate::tokenizer::model::WordSplit;
 use crate::tokenizer::model::pattern::{self, Pattern};
-use crate::tokenizer::pipeline::Prefix;
 use crate::tokenizer::text::charsmap::Charsmap;
-use crate::tokenizer::text::normalizer::{Form, Normalizer, Step};
-use crate::tokenizer::{decode, unicode};
+use crate::tokenizer::text::normalizer::{Form, Normalizer, NormalizerStep};
+use crate::tokenizer::unicode;
 
 #[derive(Deserialize)]
 #[serde(tag = "type", deny_unknown_fields)]
@@ -54,7 +55,7 @@ enum Needle {
     Regex(String),
 }
 
-/// `trim_offsets` changes no id.
+/// The settings of a `ByteLevel` step. Its `trim_offsets` changes no id.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct ByteLevel {
@@ -76,11 +77,11 @@ struct Metaspace {
 }
 
 impl Metaspace {
-    fn prefix(&self) -> Option<Prefix> {
+    fn prefix(&self) -> Option<SpacePrefix> {
         match (self.replacement, self.prepend_scheme.as_deref(), self.add_prefix_space) {
-            ('▁', Some("never"), _) => Some(Prefix::Never),
-            ('▁', None | Some("always"), None | Some(true)) => Some(Prefix::Missing),
-            ('▁', Some("first"), None | Some(true)) => Some(Prefix::MissingAtStart),
+            ('▁', Some("never"), _) => Some(SpacePrefix::Never),
+            ('▁', None | Some("always"), None | Some(true)) => Some(SpacePrefix::Missing),
+            ('▁', Some("first"), None | Some(true)) => Some(SpacePrefix::MissingAtStart),
             _ => None,
         }
     }
@@ -140,22 +141,26 @@ pub fn normalizer(component: &Value) -> Result<Normalizer, String> {
                 );
                 continue;
             }
-            Spec::Nfc {} => Step::Form(Form::Nfc),
-            Spec::Nfd {} => Step::Form(Form::Nfd),
-            Spec::Nfkc {} => Step::Form(Form::Nfkc),
-            Spec::Nfkd {} => Step::Form(Form::Nfkd),
-            Spec::Lowercase {} => Step::Lowercase,
-            Spec::StripAccents {} => Step::Remove(unicode::MARK),
-            Spec::Strip { strip_left: left, strip_right: right } => Step::Strip { left, right },
-            Spec::Prepend { prepend } => Step::Prepend(prepend),
+            Spec::Nfc {} => NormalizerStep::Form(Form::Nfc),
+            Spec::Nfd {} => NormalizerStep::Form(Form::Nfd),
+            Spec::Nfkc {} => NormalizerStep::Form(Form::Nfkc),
+            Spec::Nfkd {} => NormalizerStep::Form(Form::Nfkd),
+            Spec::Lowercase {} => NormalizerStep::Lowercase,
+            Spec::StripAccents {} => NormalizerStep::Remove(unicode::MARK),
+            Spec::Strip { strip_left: left, strip_right: right } => {
+                NormalizerStep::Strip { left, right }
+            }
+            Spec::Prepend { prepend } => NormalizerStep::Prepend(prepend),
             Spec::Replace { pattern, content } => match pattern {
-                Needle::String(from) if !from.is_empty() => Step::replace(&from, &content),
-                Needle::Regex(regex) if regex == " {2,}" => Step::ReplaceSpaces(content),
+                Needle::String(from) if !from.is_empty() => {
+                    NormalizerStep::replace(&from, &content)
+                }
+                Needle::Regex(regex) if regex == " {2,}" => NormalizerStep::ReplaceSpaces(content),
                 _ => return Err(reason()),
             },
             Spec::Precompiled { precompiled_charsmap: text } => {
                 let blob = base64::prelude::BASE64_STANDARD.decode(text).map_err(|_| reason())?;
-                Step::Precompiled(Charsmap::new(&blob)?)
+                NormalizerStep::Precompiled(Charsmap::new(&blob)?)
             }
         };
         steps.push(step);
@@ -166,8 +171,8 @@ pub fn normalizer(component: &Value) -> Result<Normalizer, String> {
 /// The pre-tokenizers that have a fast path.
 pub enum PreTokenizer {
     Bert,
-    ByteLevel(Pattern, Prefix),
-    Metaspace(Split, Prefix),
+    ByteLevel(Pattern, SpacePrefix),
+    Metaspace(WordSplit, SpacePrefix),
     /// Does nothing to a text without spaces.
     Idle,
 }
@@ -187,7 +192,7 @@ fn recognise(steps: &[PreTokenizerSpec]) -> Option<PreTokenizer> {
         }
         [Spec::BertPreTokenizer {}] => PreTokenizer::Bert,
         [Spec::ByteLevel(ByteLevel { add_prefix_space, use_regex: None | Some(true), .. })] => {
-            let prefix = if *add_prefix_space { Prefix::Missing } else { Prefix::Never };
+            let prefix = if *add_prefix_space { SpacePrefix::Missing } else { SpacePrefix::Never };
             PreTokenizer::ByteLevel(Pattern::Gpt2, prefix)
         }
         [first, Spec::ByteLevel(ByteLevel { add_prefix_space: false, use_regex, .. })] => {
@@ -208,38 +213,39 @@ fn recognise(steps: &[PreTokenizerSpec]) -> Option<PreTokenizer> {
                 }
                 _ => return None,
             };
-            PreTokenizer::ByteLevel(pattern, Prefix::Never)
+            PreTokenizer::ByteLevel(pattern, SpacePrefix::Never)
         }
         [Spec::Metaspace(spec)] => {
-            let split = if spec.split.unwrap_or(true) { Split::AtSpaces } else { Split::Never };
+            let split =
+                if spec.split.unwrap_or(true) { WordSplit::AtSpaces } else { WordSplit::Never };
             PreTokenizer::Metaspace(split, spec.prefix()?)
         }
         [
             Spec::WhitespaceSplit {},
             Spec::Metaspace(spec @ Metaspace { split: None | Some(true), .. }),
-        ] if spec.prefix()? == Prefix::Missing => {
-            PreTokenizer::Metaspace(Split::AtWhitespace, Prefix::Always)
+        ] if spec.prefix()? == SpacePrefix::Missing => {
+            PreTokenizer::Metaspace(WordSplit::AtWhitespace, SpacePrefix::Always)
         }
         _ => return None,
     })
 }
 
-pub fn decoder(component: &Value) -> Result<Option<Vec<decode::Step>>, String> {
-    use {DecoderSpec as Spec, decode::Step};
+pub fn decoder(component: &Value) -> Result<Option<Vec<DecoderStep>>, String> {
+    use DecoderSpec as Spec;
     let step = |value| {
         Some(match Spec::deserialize(value).ok()? {
-            Spec::WordPiece { prefix, cleanup } => Step::WordPiece { prefix, cleanup },
-            Spec::ByteLevel(_) => Step::ByteLevel,
+            Spec::WordPiece { prefix, cleanup } => DecoderStep::WordPiece { prefix, cleanup },
+            Spec::ByteLevel(_) => DecoderStep::ByteLevel,
             Spec::Metaspace(spec) => {
-                Step::Metaspace { strip_first: spec.prefix()? != Prefix::Never }
+                DecoderStep::Metaspace { strip_first: spec.prefix()? != SpacePrefix::Never }
             }
             Spec::Replace { pattern: Needle::String(from), content } if !from.is_empty() => {
-                Step::Replace(from, content)
+                DecoderStep::Replace(from, content)
             }
             Spec::Replace { .. } => return None,
-            Spec::ByteFallback {} => Step::ByteFallback,
-            Spec::Fuse {} => Step::Fuse,
-            Spec::Strip { content, start, stop } => Step::Strip { content, start, stop },
+            Spec::ByteFallback {} => DecoderStep::ByteFallback,
+            Spec::Fuse {} => DecoderStep::Fuse,
+            Spec::Strip { content, start, stop } => DecoderStep::Strip { content, start, stop },
         })
     };
     let steps = flatten(component, "decoders").into_iter();

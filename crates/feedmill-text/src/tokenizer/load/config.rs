@@ -5,22 +5,22 @@ use std::collections::{BTreeMap, HashSet};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::class::Class;
+use super::class::TokenizerClass;
 use crate::tokenizer::text::added::AddedToken;
 use crate::tokenizer::vocab::Vocab;
 use crate::tokenizer::{SpecialTokens, Template, TokenizerConfigs};
 
-pub struct Config {
-    /// Those of `tokenizer_config.json` and of `special_tokens_map.json`.
+pub struct TokenizerSettings {
+    /// The settings of `tokenizer_config.json` and of `special_tokens_map.json`.
     settings: Map<String, Value>,
     /// The added tokens of `tokenizer_config.json`, or else of `added_tokens.json`, by id.
     added: BTreeMap<u32, AddedToken>,
-    pub class: Class,
+    pub class: TokenizerClass,
 }
 
 /// What a tokenizer file says by itself about special tokens.
 #[derive(Default)]
-pub struct Hints {
+pub struct SpecialHints {
     pub pad: Option<u32>,
     pub unk: Option<u32>,
     pub bos: Option<u32>,
@@ -30,7 +30,7 @@ pub struct Hints {
 }
 
 const ADDED: &str = "added_tokens_decoder";
-/// In the order in which Transformers adds them.
+/// The roles of special tokens, in the order in which Transformers adds them.
 const ROLES: [&str; 7] =
     ["bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"];
 
@@ -59,22 +59,23 @@ fn object(text: Option<&str>, name: &str) -> Result<Map<String, Value>, String> 
         .map_err(|error| format!("its {name} is not a JSON object: {error}"))
 }
 
-impl Config {
+impl TokenizerSettings {
     pub fn parse(configs: &TokenizerConfigs) -> Result<Self, String> {
         let config = object(configs.tokenizer_config.as_deref(), "tokenizer_config.json")?;
         let map = object(configs.special_tokens_map.as_deref(), "special_tokens_map.json")?;
         let class = match configs.ignore_class {
-            true => Class::Plain,
-            false => {
-                Class::of(config.get("tokenizer_class").and_then(Value::as_str), &configs.model)
-            }
+            true => TokenizerClass::Plain,
+            false => TokenizerClass::of(
+                config.get("tokenizer_class").and_then(Value::as_str),
+                &configs.model,
+            ),
         };
         // As in transformers, the other files yield only to a config that lists the added tokens.
         let listed = config.contains_key(ADDED);
         let (mut settings, over) = if listed { (map, config) } else { (config, map) };
         settings.extend(over);
 
-        let mut config = Config { settings, added: BTreeMap::new(), class };
+        let mut config = TokenizerSettings { settings, added: BTreeMap::new(), class };
         config.added = match listed {
             true => config.listed_tokens()?,
             false => config.tokens_of(configs.added_tokens.as_deref())?,
@@ -154,8 +155,8 @@ impl Config {
     pub fn case_and_accents(&self) -> (bool, bool) {
         let lower = self.get("do_lower_case").as_bool();
         match self.class {
-            Class::Albert => (lower.unwrap_or(true), self.get("keep_accents") != true),
-            Class::DebertaV2 => (lower.unwrap_or(false), false),
+            TokenizerClass::Albert => (lower.unwrap_or(true), self.get("keep_accents") != true),
+            TokenizerClass::DebertaV2 => (lower.unwrap_or(false), false),
             _ => (false, false),
         }
     }
@@ -175,7 +176,7 @@ impl Config {
         let lists_all = self.settings.contains_key(ADDED);
         let mut tokens = Vec::new();
         // Any other class builds its tokenizer anew, with the config's list alone.
-        if self.class == Class::Plain || !lists_all {
+        if self.class == TokenizerClass::Plain || !lists_all {
             tokens.extend_from_slice(own);
         }
         let is_own = |token: &&AddedToken| own.iter().any(|own| own.content == token.content);
@@ -183,8 +184,8 @@ impl Config {
         tokens
     }
 
-    /// The special tokens that the configs name and `tokens` lacks, as added tokens. That of a
-    /// usual role is left to [`check_names`](Self::check_names), unless it is `known`.
+    /// The special tokens that the configs name and `tokens` lacks, as added tokens. The token of
+    /// a usual role is left to [`check_names`](Self::check_names), unless it is `known`.
     pub fn unlisted(&self, tokens: &[AddedToken], known: impl Fn(&str) -> bool) -> Vec<AddedToken> {
         let listed: HashSet<_> = tokens.iter().map(|token| token.content.as_str()).collect();
         let has_role = |text: &str| ROLES.iter().any(|role| self.name(role) == Some(text));
@@ -231,12 +232,12 @@ impl Config {
         Ok(tokens)
     }
 
-    /// Finds the special ids among those that `id` knows. A role that the configs do not mention goes to the file's own hint,
-    /// or else to a token of the usual name that `plausible` accepts.
+    /// Finds the special ids among those that `id` knows. A role that the configs do not mention goes
+    /// to the file's own hint, or else to a token of the usual name that `plausible` accepts.
     pub fn special(
         &self,
         id: &dyn Fn(&str) -> Option<u32>,
-        hints: Hints,
+        hints: SpecialHints,
         plausible: impl Fn(u32) -> bool,
         templates: impl FnOnce(&SpecialTokens) -> (Template, Template),
     ) -> SpecialTokens {

@@ -13,25 +13,25 @@ use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use super::class::Class;
-use super::config::{Config, Hints};
-use super::{Loaded, add_special, added_settings, recognise, settings, template};
+use super::class::TokenizerClass;
+use super::config::{SpecialHints, TokenizerSettings};
+use super::{LoadedTokenizer, add_special, added_settings, recognise, settings, template};
 use crate::tokenizer::fallback::Fallback;
 use crate::tokenizer::text::added::AddedToken;
 use crate::tokenizer::vocab::Vocab;
 use crate::tokenizer::{Engine, SpecialText, SpecialTokens, Template};
 
 /// A parsed file.
-pub struct Contents<'a> {
+pub struct JsonTokenizer<'a> {
     /// The model's tokens and the added ones.
     pub vocab: Vocab,
     /// The model's own tokens.
-    tokens: Vec<(Text<'a>, u32)>,
+    tokens: Vec<(JsonStr<'a>, u32)>,
     /// The ids of the added tokens that the model lacks.
     extra_ids: Range<u32>,
     /// A unigram model's scores, by id.
     pub scores: Vec<f64>,
-    pub merges: Option<Vec<Pair<'a>>>,
+    pub merges: Option<Vec<MergePair<'a>>>,
     /// The model's other fields.
     pub model: Value,
     pub added: Vec<AddedToken>,
@@ -40,7 +40,7 @@ pub struct Contents<'a> {
     pub decoder: Value,
 }
 
-impl Contents<'_> {
+impl JsonTokenizer<'_> {
     pub fn tokens(&self) -> impl Iterator<Item = (&str, u32)> {
         self.tokens.iter().map(|(token, id)| (&*token.0, *id))
     }
@@ -87,7 +87,7 @@ impl Contents<'_> {
     /// The special tokens, if the added tokens were `added`.
     fn special(
         &self,
-        config: &Config,
+        config: &TokenizerSettings,
         added: &[AddedToken],
         templates: impl FnOnce(&SpecialTokens) -> (Template, Template),
     ) -> SpecialTokens {
@@ -98,7 +98,8 @@ impl Contents<'_> {
         };
         let marked = added.iter().filter(|token| token.special);
         let marked: Vec<_> = marked.filter_map(|token| id(&token.content)).collect();
-        let hints = Hints { unk: self.unk(), marked: marked.clone(), ..Hints::default() };
+        let hints =
+            SpecialHints { unk: self.unk(), marked: marked.clone(), ..SpecialHints::default() };
         config.special(&id, hints, |id| marked.contains(&id), templates)
     }
 
@@ -133,9 +134,9 @@ impl Contents<'_> {
 }
 
 #[derive(Deserialize)]
-struct File<'a> {
+struct JsonFile<'a> {
     #[serde(borrow)]
-    model: Model<'a>,
+    model: JsonModel<'a>,
     #[serde(default)]
     added_tokens: Vec<AddedToken>,
     #[serde(default)]
@@ -148,15 +149,19 @@ struct File<'a> {
     decoder: Value,
 }
 
-pub(super) fn load(text: &str, config: &Config, spelled: SpecialText) -> Result<Loaded, String> {
-    let File { model, added_tokens, normalizer, pre_tokenizer, post_processor, decoder } =
+pub(super) fn load(
+    text: &str,
+    config: &TokenizerSettings,
+    special_text: SpecialText,
+) -> Result<LoadedTokenizer, String> {
+    let JsonFile { model, added_tokens, normalizer, pre_tokenizer, post_processor, decoder } =
         serde_json::from_str(text).map_err(|error| format!("not a tokenizer.json: {error}"))?;
-    let Model { tokens, scores, merges, fields } = model;
+    let JsonModel { tokens, scores, merges, fields } = model;
     let mut vocab = Vocab::with_capacity(tokens.len());
     tokens.iter().try_for_each(|(token, id)| vocab.insert(&token.0, *id))?;
 
     let first_extra = vocab.distinct().max(scores.len()) as u32;
-    let mut file = Contents {
+    let mut file = JsonTokenizer {
         vocab,
         tokens,
         extra_ids: first_extra..first_extra,
@@ -180,13 +185,13 @@ pub(super) fn load(text: &str, config: &Config, spelled: SpecialText) -> Result<
     let digested = file.special(config, &added_tokens, |_| (single, pair));
 
     let as_written = file.stages(&added_tokens, &digested);
-    settings::apply(config, spelled, &mut file);
+    settings::apply(config, special_text, &mut file);
     let settings = settings_for_digest(&file, &special, &as_written);
-    if spelled == SpecialText::AsToken && config.class != Class::Plain {
+    if special_text == SpecialText::AsToken && config.class != TokenizerClass::Plain {
         add_special(&mut file.added, &special, &file.vocab);
     }
 
-    let withheld = special.withheld(spelled);
+    let withheld = special.withheld(special_text);
     let fast = if ids_collide {
         Err("an added token has the id of one of the model's tokens".into())
     } else {
@@ -199,11 +204,16 @@ pub(super) fn load(text: &str, config: &Config, spelled: SpecialText) -> Result<
             Engine::Slow { tokenizer: Fallback::new(&text, &file, &withheld, &reason)?, reason }
         }
     };
-    Ok(Loaded { vocab: file.vocab, special, engine, digested, settings })
+    Ok(LoadedTokenizer { vocab: file.vocab, special, engine, digested, settings })
 }
 
-/// Nothing if the configs leave the file's ids as they are, so that it keeps its digest.
-fn settings_for_digest(file: &Contents, special: &SpecialTokens, as_written: &Value) -> Vec<u8> {
+/// What the configs change, as bytes for the digest. A file whose ids they leave alone gets none,
+/// and so keeps its digest.
+fn settings_for_digest(
+    file: &JsonTokenizer,
+    special: &SpecialTokens,
+    as_written: &Value,
+) -> Vec<u8> {
     let mut stages = file.stages(&file.added, special);
     if stages == *as_written {
         return Vec::new();
@@ -214,12 +224,12 @@ fn settings_for_digest(file: &Contents, special: &SpecialTokens, as_written: &Va
 
 /// A string that borrows from the file unless it holds an escape.
 #[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+struct JsonStr<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// A merge, which a file gives as `"a b"` or as `["a", "b"]`.
-pub struct Pair<'a>(Cow<'a, str>, Cow<'a, str>);
+pub struct MergePair<'a>(Cow<'a, str>, Cow<'a, str>);
 
-impl<'de> Deserialize<'de> for Pair<'de> {
+impl<'de> Deserialize<'de> for MergePair<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(PairVisitor)
     }
@@ -228,40 +238,40 @@ impl<'de> Deserialize<'de> for Pair<'de> {
 struct PairVisitor;
 
 impl<'de> Visitor<'de> for PairVisitor {
-    type Value = Pair<'de>;
+    type Value = MergePair<'de>;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("a merge of two tokens")
     }
 
-    fn visit_borrowed_str<E: de::Error>(self, text: &'de str) -> Result<Pair<'de>, E> {
+    fn visit_borrowed_str<E: de::Error>(self, text: &'de str) -> Result<MergePair<'de>, E> {
         let space = text.bytes().position(|byte| byte == b' ');
         let space = space.ok_or_else(|| E::invalid_value(de::Unexpected::Str(text), &self))?;
-        Ok(Pair(text[..space].into(), text[space + 1..].into()))
+        Ok(MergePair(text[..space].into(), text[space + 1..].into()))
     }
 
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Pair<'de>, E> {
-        let Pair(left, right) = PairVisitor.visit_borrowed_str::<E>(text)?;
-        Ok(Pair(left.into_owned().into(), right.into_owned().into()))
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<MergePair<'de>, E> {
+        let MergePair(left, right) = PairVisitor.visit_borrowed_str::<E>(text)?;
+        Ok(MergePair(left.into_owned().into(), right.into_owned().into()))
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Pair<'de>, A::Error> {
-        match (seq.next_element::<Text>()?, seq.next_element::<Text>()?) {
-            (Some(left), Some(right)) => Ok(Pair(left.0, right.0)),
+    fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<MergePair<'de>, A::Error> {
+        match (seq.next_element::<JsonStr>()?, seq.next_element::<JsonStr>()?) {
+            (Some(left), Some(right)) => Ok(MergePair(left.0, right.0)),
             _ => Err(de::Error::custom("a merge has fewer than two tokens")),
         }
     }
 }
 
 #[derive(Default)]
-struct Model<'a> {
-    tokens: Vec<(Text<'a>, u32)>,
+struct JsonModel<'a> {
+    tokens: Vec<(JsonStr<'a>, u32)>,
     scores: Vec<f64>,
-    merges: Option<Vec<Pair<'a>>>,
+    merges: Option<Vec<MergePair<'a>>>,
     fields: serde_json::Map<String, Value>,
 }
 
-impl<'de: 'a, 'a> Deserialize<'de> for Model<'a> {
+impl<'de: 'a, 'a> Deserialize<'de> for JsonModel<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_map(ModelVisitor)
     }
@@ -270,19 +280,19 @@ impl<'de: 'a, 'a> Deserialize<'de> for Model<'a> {
 struct ModelVisitor;
 
 impl<'de> Visitor<'de> for ModelVisitor {
-    type Value = Model<'de>;
+    type Value = JsonModel<'de>;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("a model")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Model<'de>, A::Error> {
-        let mut model = Model::default();
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<JsonModel<'de>, A::Error> {
+        let mut model = JsonModel::default();
         while let Some(key) = map.next_key::<String>()? {
             match key.as_str() {
                 "vocab" => map.next_value_seed(VocabVisitor(&mut model))?,
                 "merges" => model.merges = Some(map.next_value()?),
-                _ => drop(model.fields.insert(key, map.next_value()?)),
+                _ => _ = model.fields.insert(key, map.next_value()?),
             }
         }
         if model.tokens.is_empty() {
@@ -292,7 +302,7 @@ impl<'de> Visitor<'de> for ModelVisitor {
     }
 }
 
-struct VocabVisitor<'m, 'de>(&'m mut Model<'de>);
+struct VocabVisitor<'m, 'de>(&'m mut JsonModel<'de>);
 
 impl<'de> de::DeserializeSeed<'de> for VocabVisitor<'_, 'de> {
     type Value = ();
@@ -318,7 +328,7 @@ impl<'de> Visitor<'de> for VocabVisitor<'_, 'de> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<(), A::Error> {
-        while let Some((piece, number)) = seq.next_element::<(Text, &RawValue)>()? {
+        while let Some((piece, number)) = seq.next_element::<(JsonStr, &RawValue)>()? {
             let score = score(number.get()).ok_or_else(|| de::Error::custom("a bad score"))?;
             self.0.tokens.push((piece, self.0.scores.len() as u32));
             self.0.scores.push(score);

@@ -21,11 +21,11 @@ use super::vocab::Vocab;
 use super::{
     Engine, SentencePieceLibrary, SpecialText, SpecialTokens, Tokenizer, TokenizerConfigs,
 };
-use config::Config;
+use config::TokenizerSettings;
 use proto::ModelProto;
 
 /// What each format's reader gives.
-struct Loaded {
+struct LoadedTokenizer {
     vocab: Vocab,
     special: SpecialTokens,
     engine: Engine,
@@ -36,9 +36,9 @@ struct Loaded {
     settings: Vec<u8>,
 }
 
-impl Loaded {
+impl LoadedTokenizer {
     fn finish(self, path: &Path, file: &[u8]) -> Tokenizer {
-        let Loaded { vocab, special, engine, digested, settings } = self;
+        let LoadedTokenizer { vocab, special, engine, digested, settings } = self;
         let (digest, digested_eos) = (digest(file, &settings, &digested), digested.eos);
         Tokenizer { path: path.to_owned(), vocab, special, digest, digested_eos, engine }
     }
@@ -47,12 +47,12 @@ impl Loaded {
 pub fn load(
     path: &Path,
     configs: &TokenizerConfigs,
-    spelled: SpecialText,
+    special_text: SpecialText,
 ) -> Result<Tokenizer, String> {
     let bytes = std::fs::read(path).map_err(|error| error.to_string())?;
-    let config = Config::parse(configs)?;
-    let loaded = read(path, &bytes, &config, spelled)?;
-    let Loaded { vocab, special, .. } = &loaded;
+    let config = TokenizerSettings::parse(configs)?;
+    let loaded = read(path, &bytes, &config, special_text)?;
+    let LoadedTokenizer { vocab, special, .. } = &loaded;
     config.check_names(vocab)?;
     let placed = [special.single.sections(), special.pair.sections()].concat().concat();
     if let Some(id) = placed.iter().find(|&&id| id as usize >= vocab.size()) {
@@ -83,19 +83,23 @@ fn refuse_pointer(bytes: &[u8]) -> Result<(), String> {
 fn read(
     path: &Path,
     bytes: &[u8],
-    config: &Config,
-    spelled: SpecialText,
-) -> Result<Loaded, String> {
+    config: &TokenizerSettings,
+    special_text: SpecialText,
+) -> Result<LoadedTokenizer, String> {
     refuse_pointer(bytes)?;
     let extension = path.extension().and_then(|extension| extension.to_str()).unwrap_or("");
     match extension {
-        "model" => sentencepiece::load(&ModelProto::parse(bytes)?, config, spelled),
-        "json" => json::load(&utf8(bytes)?, config, spelled),
-        "txt" => vocab_txt::load(&utf8(bytes)?, config, spelled),
-        _ if let Ok(proto) = ModelProto::parse(bytes) => sentencepiece::load(&proto, config, spelled),
+        "model" => sentencepiece::load(&ModelProto::parse(bytes)?, config, special_text),
+        "json" => json::load(&utf8(bytes)?, config, special_text),
+        "txt" => vocab_txt::load(&utf8(bytes)?, config, special_text),
+        _ if let Ok(proto) = ModelProto::parse(bytes) => {
+            sentencepiece::load(&proto, config, special_text)
+        }
         _ => match utf8(bytes) {
-            Ok(text) if text.trim_start().starts_with('{') => json::load(&text, config, spelled),
-            Ok(text) => vocab_txt::load(&text, config, spelled),
+            Ok(text) if text.trim_start().starts_with('{') => {
+                json::load(&text, config, special_text)
+            }
+            Ok(text) => vocab_txt::load(&text, config, special_text),
             Err(_) => {
                 Err("not a tokenizer.json, a vocab.txt or a whole SentencePiece model".into())
             }
@@ -103,7 +107,7 @@ fn read(
     }
 }
 
-/// Makes an added token of each special one that is none yet, so that text can match it.
+/// Adds to `added` each special token that it lacks, so that text can match it.
 fn add_special(added: &mut Vec<AddedToken>, special: &SpecialTokens, vocab: &Vocab) {
     let mut listed: Vec<_> = added.iter().map(|token| token.id).collect();
     listed.sort_unstable();
@@ -131,7 +135,7 @@ pub fn utf8(bytes: &[u8]) -> Result<String, String> {
     feedmill_core::text::of_file(bytes).map_err(|error| error.cause().into())
 }
 
-/// Saved states hold this, so neither what goes in nor its order may change.
+/// The tokenizer's digest. Saved states hold it, so neither what goes in nor its order may change.
 fn digest(file: &[u8], settings: &[u8], special: &SpecialTokens) -> u64 {
     let mut hash = Xxh3::new();
     let mut add = |bytes: &[u8]| {

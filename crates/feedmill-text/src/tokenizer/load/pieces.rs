@@ -1,9 +1,9 @@
 //! What the two formats of SentencePiece models share.
 
-use crate::tokenizer::model::{Split, spelled};
+use crate::tokenizer::model::{WordSplit, plain_space};
 use crate::tokenizer::trie::Trie;
 use crate::tokenizer::vocab::Vocab;
-use crate::tokenizer::words::Cutter;
+use crate::tokenizer::words::CutRule;
 
 /// The pieces that text can match, spelled as the models spell them.
 pub struct Pieces {
@@ -17,7 +17,7 @@ impl Pieces {
         let (mut text, mut ends) = (String::new(), Vec::new());
         // A real space in a piece matches nothing, since those in the text have become `▁`.
         for (piece, id) in pieces.filter(|(piece, _)| !piece.contains(' ')) {
-            text.extend(piece.chars().map(spelled));
+            text.extend(piece.chars().map(plain_space));
             ends.push((text.len(), id));
         }
         Pieces { text, ends }
@@ -40,24 +40,24 @@ impl Pieces {
 
     /// The cuts that no piece spans. What follows a cut must be a piece itself, or else a run of
     /// unknown characters could span it; with `byte_fallback` there are no such runs.
-    pub fn cutter(&self, split: Split, byte_fallback: bool) -> Cutter {
+    pub fn cut_rule(&self, split: WordSplit, byte_fallback: bool) -> CutRule {
         let has = |wanted: &str| self.iter().any(|(piece, _)| piece == wanted);
         let (mut joins, mut stops) = (Vec::new(), has(",") && has("."));
-        let mut lines = split == Split::Never && (byte_fallback || has("\n"));
+        let mut lines = split == WordSplit::Never && (byte_fallback || has("\n"));
         for pair in self.iter().flat_map(|(piece, _)| piece.as_bytes().windows(2)) {
             lines &= (pair[0] == b'\n') == (pair[1] == b'\n');
             match pair[1] {
-                b' ' if split == Split::Never => joins.push(pair[0].min(0x80)),
+                b' ' if split == WordSplit::Never => joins.push(pair[0].min(0x80)),
                 b',' | b'.' => stops &= !pair[0].is_ascii_alphabetic(),
                 _ => {}
             }
         }
         joins.sort_unstable();
         joins.dedup();
-        if split == Split::Never && !has(" ") {
-            return Cutter::Never;
+        if split == WordSplit::Never && !has(" ") {
+            return CutRule::Never;
         }
-        Cutter::Spaces { white: split == Split::AtWhitespace, joins, stops, lines }
+        CutRule::Spaces { white: split == WordSplit::AtWhitespace, joins, stops, lines }
     }
 }
 

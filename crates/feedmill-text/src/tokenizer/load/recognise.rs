@@ -5,22 +5,22 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::components::{self, PreTokenizer};
-use super::json::Contents;
+use super::json::JsonTokenizer;
 use super::pieces::{self, Pieces};
-use crate::tokenizer::decode::{Decoder, byte_of};
+use crate::tokenizer::decode::{TokenDecoder, byte_of};
+use crate::tokenizer::encoder::{EncoderStages, FastEncoder, SpacePrefix};
 use crate::tokenizer::model::byte_bpe::ByteBpe;
 use crate::tokenizer::model::char_bpe::{CharBpe, Unknown};
 use crate::tokenizer::model::merges::{Merge, Merges};
 use crate::tokenizer::model::pattern::Pattern;
 use crate::tokenizer::model::unigram::{SCORE_LIMIT, UNKNOWN_PENALTY, Unigram};
 use crate::tokenizer::model::wordpiece::WordPiece;
-use crate::tokenizer::model::{Model, Split};
-use crate::tokenizer::pipeline::{Pipeline, Prefix, Stages};
+use crate::tokenizer::model::{TokenModel, WordSplit};
 use crate::tokenizer::text::added::AddedToken;
-use crate::tokenizer::text::normalizer::{Normalizer, Step};
+use crate::tokenizer::text::normalizer::{Normalizer, NormalizerStep};
 use crate::tokenizer::trie::Trie;
 use crate::tokenizer::vocab::Vocab;
-use crate::tokenizer::words::Cutter;
+use crate::tokenizer::words::CutRule;
 use crate::tokenizer::{Engine, SentencePieceLibrary, SpecialTokens};
 
 const WORDPIECE_FIELDS: &[&str] =
@@ -30,7 +30,7 @@ const BPE_FIELDS: &[&str] = &["unk_token", "fuse_unk", "byte_fallback", "ignore_
 /// BPE fields that are understood only when they are null, zero or empty.
 const IDLE_BPE_FIELDS: &[&str] = &["dropout", "continuing_subword_prefix", "end_of_word_suffix"];
 
-pub fn fast_engine(file: &Contents, special: &SpecialTokens) -> Result<Engine, String> {
+pub fn fast_engine(file: &JsonTokenizer, special: &SpecialTokens) -> Result<Engine, String> {
     let normalizer = components::normalizer(&file.normalizer)?;
     let pre_tokenizer = components::pre_tokenizer(&file.pre_tokenizer)?;
     let steps = components::decoder(&file.decoder)?;
@@ -57,21 +57,21 @@ pub fn fast_engine(file: &Contents, special: &SpecialTokens) -> Result<Engine, S
             })
         }
         ("BPE", PreTokenizer::ByteLevel(pattern, prefix)) => {
-            let cutter = match pattern {
-                Pattern::Gpt2 => Cutter::Gpt2,
-                Pattern::Gpt2Digits { .. } => Cutter::Gpt2Digits,
-                Pattern::Llama { .. } => Cutter::Llama,
+            let cut_rule = match pattern {
+                Pattern::Gpt2 => CutRule::Gpt2,
+                Pattern::Gpt2Digits { .. } => CutRule::Gpt2Digits,
+                Pattern::Llama { .. } => CutRule::Llama,
             };
-            Stages {
+            EncoderStages {
                 normalizer,
                 prefix,
                 plain_spaces: false,
-                cutter,
+                cut_rule,
                 model: byte_bpe(file, pattern)?,
             }
         }
         ("BPE" | "Unigram", PreTokenizer::Metaspace(split, prefix)) => {
-            if prefix == Prefix::MissingAtStart && !normalizer.0.is_empty() {
+            if prefix == SpacePrefix::MissingAtStart && !normalizer.0.is_empty() {
                 return Err(
                     "the prepend scheme \"first\" has no fast path after a normalizer".into()
                 );
@@ -84,15 +84,15 @@ pub fn fast_engine(file: &Contents, special: &SpecialTokens) -> Result<Engine, S
                 // The models read a space as `▁` anyway.
                 normalizer.0.pop();
             }
-            sentencepiece(file, special, normalizer, Split::Never, Prefix::Never)?
+            sentencepiece(file, special, normalizer, WordSplit::Never, SpacePrefix::Never)?
         }
         _ => return Err(format!("the {kind} model has no fast path with this pre-tokenizer")),
     };
-    let pipeline = Box::new(Pipeline::new(stages, added)?);
-    Ok(Engine::Fast { pipeline, decoder: Decoder::HuggingFace { steps, respelled } })
+    let encoder = Box::new(FastEncoder::new(stages, added)?);
+    Ok(Engine::Fast { encoder, decoder: TokenDecoder::HuggingFace { steps, respelled } })
 }
 
-/// Gives added tokens the text that they match. Also returns those that it changed, by id.
+/// Gives added tokens the text that they match. Also returns the texts that changed, by id.
 pub fn normalize_tokens(
     mut tokens: Vec<AddedToken>,
     normalizer: &Normalizer,
@@ -132,7 +132,7 @@ fn check_fields(model: &Value, kind: &str) -> Result<(), String> {
 
 /// Whether the last step turns every space into `▁`.
 fn marks_spaces(normalizer: &Normalizer) -> bool {
-    let Some(Step::Replace(from, to)) = normalizer.0.last() else { return false };
+    let Some(NormalizerStep::Replace(from, to)) = normalizer.0.last() else { return false };
     from.needle() == b" " && to == "▁"
 }
 
@@ -141,23 +141,23 @@ pub fn wordpiece(
     normalizer: Normalizer,
     needs_normalized_text: bool,
     model: impl FnOnce(Normalizer) -> WordPiece,
-) -> Stages {
+) -> EncoderStages {
     let (early, late) = if normalizer.is_local() && !needs_normalized_text {
         (Normalizer::default(), normalizer)
     } else {
         (normalizer, Normalizer::default())
     };
-    let model = Model::WordPiece(model(late));
-    Stages {
+    let model = TokenModel::WordPiece(model(late));
+    EncoderStages {
         normalizer: early,
-        prefix: Prefix::Never,
+        prefix: SpacePrefix::Never,
         plain_spaces: false,
-        cutter: Cutter::Bert,
+        cut_rule: CutRule::Bert,
         model,
     }
 }
 
-fn merges(file: &Contents) -> Result<Merges, String> {
+fn merges(file: &JsonTokenizer) -> Result<Merges, String> {
     let id = |token: &str| {
         file.model_id(token).ok_or_else(|| format!("a merge needs {token:?}, which is no token"))
     };
@@ -170,7 +170,7 @@ fn merges(file: &Contents) -> Result<Merges, String> {
     Merges::new(&list)
 }
 
-fn byte_bpe(file: &Contents, pattern: Pattern) -> Result<Model, String> {
+fn byte_bpe(file: &JsonTokenizer, pattern: Pattern) -> Result<TokenModel, String> {
     let mut whole_words = None;
     if file.model["ignore_merges"] == true {
         let vocab = whole_words.insert(Vocab::with_capacity(file.vocab.distinct()));
@@ -182,16 +182,16 @@ fn byte_bpe(file: &Contents, pattern: Pattern) -> Result<Model, String> {
     if !drops_unknown && !model.knows_every_byte() {
         return Err("a byte-level model with unknown bytes has no fast path".into());
     }
-    Ok(Model::ByteBpe(Box::new(model)))
+    Ok(TokenModel::ByteBpe(Box::new(model)))
 }
 
 fn sentencepiece(
-    file: &Contents,
+    file: &JsonTokenizer,
     special: &SpecialTokens,
     normalizer: Normalizer,
-    split: Split,
-    prefix: Prefix,
-) -> Result<Stages, String> {
+    split: WordSplit,
+    prefix: SpacePrefix,
+) -> Result<EncoderStages, String> {
     let is_bpe = file.merges.is_some();
     let pieces = Pieces::new(file.tokens().filter(|&(_, id)| is_bpe || !special.contains(id)));
     // Gemma has no `<0x09>`, and never needs one, because a tab is a piece.
@@ -202,7 +202,7 @@ fn sentencepiece(
     let bytes = (file.model["byte_fallback"] == true)
         .then(|| pieces::byte_ids(byte).ok_or("byte fallback without every byte has no fast path"))
         .transpose()?;
-    let cutter = pieces.cutter(split, bytes.is_some());
+    let cut_rule = pieces.cut_rule(split, bytes.is_some());
     let unk = file.unk().ok_or("a model without an unknown token has no fast path");
     let model = if is_bpe {
         let is_made_up = |part: &str| byte_of(part).is_some() || file.model["unk_token"] == part;
@@ -216,20 +216,20 @@ fn sentencepiece(
             None => Unknown::Id { id: unk?, fuse: file.model["fuse_unk"] == true },
         };
         let (chars, starts_word) = (pieces.chars(), pieces::word_starts(&file.vocab));
-        Model::CharBpe(
+        TokenModel::CharBpe(
             split,
             CharBpe { chars, merges: merges(file)?, frozen: None, unknown, starts_word },
         )
     } else {
         let worst = file.scores.iter().copied().fold(f64::INFINITY, f64::min);
-        if split == Split::Never {
+        if split == WordSplit::Never {
             return Err("a unigram model that is not split into words has no fast path".into());
         }
         if worst > 0.0 || file.scores.iter().any(|score| score.abs() > SCORE_LIMIT) {
             return Err("the unigram scores are not log-probabilities".into());
         }
         let (trie, scores) = (pieces.trie()?, file.scores.clone());
-        Model::Unigram(
+        TokenModel::Unigram(
             split,
             Unigram {
                 trie,
@@ -241,6 +241,6 @@ fn sentencepiece(
             },
         )
     };
-    let plain_spaces = split != Split::AtWhitespace;
-    Ok(Stages { normalizer, prefix, plain_spaces, cutter, model })
+    let plain_spaces = split != WordSplit::AtWhitespace;
+    Ok(EncoderStages { normalizer, prefix, plain_spaces, cut_rule, model })
 }

@@ -1,21 +1,21 @@
 //! Builds the tokenizer of a SentencePiece `.model`.
 
-use super::class::Class;
-use super::config::{Config, Hints};
+use super::class::TokenizerClass;
+use super::config::{SpecialHints, TokenizerSettings};
 use super::pieces::{self, Pieces};
 use super::proto::{ModelProto, NormalizerProto, PieceProto};
-use super::{Loaded, add_special, added_settings, template};
+use super::{LoadedTokenizer, add_special, added_settings, template};
 use crate::tokenizer::decode::PieceKind::{self, Control, Normal, Unused, UserDefined};
-use crate::tokenizer::decode::{Decoder, SentencePieceDecoder};
-use crate::tokenizer::model::char_bpe::{CharBpe, Unknown, stranger};
+use crate::tokenizer::decode::{SentencePieceDecoder, TokenDecoder};
+use crate::tokenizer::encoder::{EncoderStages, FastEncoder, SpacePrefix};
+use crate::tokenizer::model::char_bpe::{CharBpe, Unknown, unknown_symbol};
 use crate::tokenizer::model::merges::{Merge, Merges};
 use crate::tokenizer::model::unigram::{SCORE_LIMIT, UNKNOWN_PENALTY, Unigram};
-use crate::tokenizer::model::{ByteIds, Model, Split, spelled};
-use crate::tokenizer::pipeline::{Pipeline, Prefix, Stages};
+use crate::tokenizer::model::{ByteIds, TokenModel, WordSplit, plain_space};
 use crate::tokenizer::text::added::AddedToken;
 use crate::tokenizer::text::charsmap::Charsmap;
 use crate::tokenizer::text::matcher::Matcher;
-use crate::tokenizer::text::normalizer::{Form, Normalizer, Step};
+use crate::tokenizer::text::normalizer::{Form, Normalizer, NormalizerStep};
 use crate::tokenizer::text::sentencepiece::SentencePieceRules;
 use crate::tokenizer::vocab::Vocab;
 use crate::tokenizer::{
@@ -23,55 +23,64 @@ use crate::tokenizer::{
 };
 
 /// A model with its vocabulary and its special tokens.
-struct Source<'a> {
+struct EngineBuilder<'a> {
     proto: &'a ModelProto,
     vocab: &'a Vocab,
     special: &'a SpecialTokens,
     library: SentencePieceLibrary,
-    changes: Changes,
+    changes: ClassChanges,
 }
 
 /// What the tokenizer's class in Transformers does otherwise than the model alone.
 #[derive(Clone, Copy, Default, PartialEq)]
-struct Changes {
-    /// ALBERT's: doubled quotes become one.
+struct ClassChanges {
+    /// Whether doubled quotes become one, as for ALBERT.
     join_quotes: bool,
     strip_accents: bool,
     lower: bool,
     /// Stands in for the model's own space before each run of text.
-    prefix: Option<Prefix>,
+    prefix: Option<SpacePrefix>,
 }
 
-impl Changes {
-    fn of(config: &Config, proto: &ModelProto, spelling: SpecialText) -> Changes {
+impl ClassChanges {
+    fn of(
+        config: &TokenizerSettings,
+        proto: &ModelProto,
+        special_text: SpecialText,
+    ) -> ClassChanges {
         let (lower, strip_accents) = config.case_and_accents();
-        let is_llama = config.class == Class::Llama && proto.normalizer().add_dummy_prefix;
-        let prefix = match (config.llama_scheme(), spelling) {
+        let is_llama = config.class == TokenizerClass::Llama && proto.normalizer().add_dummy_prefix;
+        let prefix = match (config.llama_scheme(), special_text) {
             _ if !is_llama => None,
-            ("never", _) => Some(Prefix::Never),
+            ("never", _) => Some(SpacePrefix::Never),
             (_, SpecialText::AsText) => None,
-            ("first", SpecialText::AsToken) => Some(Prefix::MissingAtStart),
-            (_, SpecialText::AsToken) => Some(Prefix::Missing),
+            ("first", SpecialText::AsToken) => Some(SpacePrefix::MissingAtStart),
+            (_, SpecialText::AsToken) => Some(SpacePrefix::Missing),
         };
-        Changes { join_quotes: config.class == Class::Albert, strip_accents, lower, prefix }
+        ClassChanges {
+            join_quotes: config.class == TokenizerClass::Albert,
+            strip_accents,
+            lower,
+            prefix,
+        }
     }
 
     /// The steps that come before the model's own normalization.
-    fn steps(self) -> impl Iterator<Item = Step> {
+    fn steps(self) -> impl Iterator<Item = NormalizerStep> {
         let steps = [
-            self.join_quotes.then(|| Step::replace("``", "\"")),
-            self.join_quotes.then(|| Step::replace("''", "\"")),
-            self.strip_accents.then_some(Step::Form(Form::Nfkd)),
-            self.strip_accents.then_some(Step::Remove(unicode::MARK)),
-            self.lower.then_some(Step::Lowercase),
+            self.join_quotes.then(|| NormalizerStep::replace("``", "\"")),
+            self.join_quotes.then(|| NormalizerStep::replace("''", "\"")),
+            self.strip_accents.then_some(NormalizerStep::Form(Form::Nfkd)),
+            self.strip_accents.then_some(NormalizerStep::Remove(unicode::MARK)),
+            self.lower.then_some(NormalizerStep::Lowercase),
         ];
         steps.into_iter().flatten()
     }
 
-    /// Their bytes for the digest: none if there are no changes.
+    /// The changes as bytes for the digest: none if there are no changes.
     fn settings(self) -> Vec<u8> {
         let flags = [self.join_quotes, self.strip_accents, self.lower, self.prefix.is_some()];
-        if self == Changes::default() { Vec::new() } else { flags.map(u8::from).to_vec() }
+        if self == ClassChanges::default() { Vec::new() } else { flags.map(u8::from).to_vec() }
     }
 }
 
@@ -94,10 +103,10 @@ fn vocabulary(proto: &ModelProto) -> Result<Vocab, String> {
 
 pub(super) fn load(
     proto: &ModelProto,
-    config: &Config,
-    spelling: SpecialText,
-) -> Result<Loaded, String> {
-    if matches!(config.class, Class::XlmRoberta | Class::Renumbering) {
+    config: &TokenizerSettings,
+    special_text: SpecialText,
+) -> Result<LoadedTokenizer, String> {
+    if matches!(config.class, TokenizerClass::XlmRoberta | TokenizerClass::Renumbering) {
         return Err("the model beside it gives its pieces other ids than this file does; use the \
                     model's tokenizer.json, which `save_pretrained` writes"
             .into());
@@ -110,17 +119,17 @@ pub(super) fn load(
     for token in &mut added {
         (token.normalized, token.special) = (false, special.contains(token.id));
     }
-    let changes = Changes::of(config, proto, spelling);
+    let changes = ClassChanges::of(config, proto, special_text);
     let settings = [added_settings(&added), changes.settings()].concat();
-    if spelling == SpecialText::AsToken {
+    if special_text == SpecialText::AsToken {
         add_special(&mut added, &special, &vocab);
         added.iter_mut().for_each(|token| token.special = false);
     }
 
     let library = SentencePieceLibrary::SentencePiece;
-    let source = Source { proto, vocab: &vocab, special: &special, library, changes };
-    let engine = source.engine(added)?;
-    Ok(Loaded { vocab, digested: special.clone(), special, engine, settings })
+    let builder = EngineBuilder { proto, vocab: &vocab, special: &special, library, changes };
+    let engine = builder.engine(added)?;
+    Ok(LoadedTokenizer { vocab, digested: special.clone(), special, engine, settings })
 }
 
 /// The model as `library` alone reads it, with `extra` as user-defined pieces. No name makes a
@@ -129,7 +138,7 @@ pub(super) fn load_bare(
     mut proto: ModelProto,
     library: SentencePieceLibrary,
     extra: &[String],
-) -> Result<Loaded, String> {
+) -> Result<LoadedTokenizer, String> {
     let mut vocab = vocabulary(&proto)?;
     let mut settings = vec![library as u8];
     for text in extra {
@@ -145,14 +154,15 @@ pub(super) fn load_bare(
         }
         settings.extend(text.bytes().chain([0xFF]));
     }
-    let Hints { pad, unk, bos, eos, marked: mut all } = hints(&proto, &vocab);
+    let SpecialHints { pad, unk, bos, eos, marked: mut all } = hints(&proto, &vocab);
     all.extend(unk);
     all.sort_unstable();
     let special = SpecialTokens { pad, unk, bos, eos, all, ..SpecialTokens::default() };
-    let changes = Changes::default();
-    let source = Source { proto: &proto, vocab: &vocab, special: &special, library, changes };
-    let engine = source.engine(Vec::new())?;
-    Ok(Loaded { vocab, digested: special.clone(), special, engine, settings })
+    let changes = ClassChanges::default();
+    let builder =
+        EngineBuilder { proto: &proto, vocab: &vocab, special: &special, library, changes };
+    let engine = builder.engine(Vec::new())?;
+    Ok(LoadedTokenizer { vocab, digested: special.clone(), special, engine, settings })
 }
 
 fn ids_of(proto: &ModelProto, kind: PieceKind) -> impl Iterator<Item = u32> {
@@ -160,10 +170,10 @@ fn ids_of(proto: &ModelProto, kind: PieceKind) -> impl Iterator<Item = u32> {
 }
 
 /// What the model itself says of its special pieces.
-fn hints(proto: &ModelProto, vocab: &Vocab) -> Hints {
+fn hints(proto: &ModelProto, vocab: &Vocab) -> SpecialHints {
     let is_control = |&id: &u32| proto.pieces.get(id as usize).is_some_and(|p| p.kind() == Control);
     let control = |name: &str| vocab.id(name).filter(is_control);
-    Hints {
+    SpecialHints {
         pad: control(&proto.trainer.pad_piece),
         unk: ids_of(proto, PieceKind::Unknown).next(),
         bos: control(&proto.trainer.bos_piece),
@@ -174,7 +184,7 @@ fn hints(proto: &ModelProto, vocab: &Vocab) -> Hints {
 
 fn special(
     proto: &ModelProto,
-    config: &Config,
+    config: &TokenizerSettings,
     vocab: &Vocab,
     added: &[AddedToken],
 ) -> SpecialTokens {
@@ -198,7 +208,7 @@ fn special(
 }
 
 fn normalizer(spec: &NormalizerProto, protected: Option<Matcher>) -> Result<Normalizer, String> {
-    Ok(Normalizer(vec![Step::SentencePiece(Box::new(SentencePieceRules {
+    Ok(Normalizer(vec![NormalizerStep::SentencePiece(Box::new(SentencePieceRules {
         map: Charsmap::new(&spec.charsmap)?,
         protected,
         add_dummy_prefix: spec.add_dummy_prefix,
@@ -206,16 +216,16 @@ fn normalizer(spec: &NormalizerProto, protected: Option<Matcher>) -> Result<Norm
     }))]))
 }
 
-impl Source<'_> {
+impl EngineBuilder<'_> {
     fn engine(&self, added: Vec<AddedToken>) -> Result<Engine, String> {
         let proto = self.proto;
         let stages = self.stages()?;
         let has_denormalizer = !proto.denormalizer.charsmap.is_empty();
-        let decoder = Decoder::SentencePiece(SentencePieceDecoder {
+        let decoder = TokenDecoder::SentencePiece(SentencePieceDecoder {
             kinds: proto.pieces.iter().map(|piece| piece.kind()).collect(),
             unk_surface: proto.trainer.unk_surface.clone(),
             add_dummy_prefix: proto.normalizer().add_dummy_prefix
-                && self.changes.prefix != Some(Prefix::Never),
+                && self.changes.prefix != Some(SpacePrefix::Never),
             remove_extra_whitespaces: proto.normalizer().remove_extra_whitespaces,
             denormalizer: if has_denormalizer {
                 normalizer(&proto.denormalizer, None)?
@@ -223,18 +233,18 @@ impl Source<'_> {
                 Normalizer::default()
             },
         });
-        Ok(Engine::Fast { pipeline: Box::new(Pipeline::new(stages, added)?), decoder })
+        Ok(Engine::Fast { encoder: Box::new(FastEncoder::new(stages, added)?), decoder })
     }
 
     /// The pieces of some kinds, less the special ones, which text never matches.
     fn matchable(&self, kinds: &[PieceKind]) -> impl Iterator<Item = (&str, u32)> {
         let pieces = self.proto.pieces.iter().zip(0..);
-        let pieces =
-            pieces.filter(|(piece, id)| kinds.contains(&piece.kind()) && !self.special.contains(*id));
+        let pieces = pieces
+            .filter(|(piece, id)| kinds.contains(&piece.kind()) && !self.special.contains(*id));
         pieces.map(|(piece, id)| (piece.text.as_str(), id))
     }
 
-    fn stages(&self) -> Result<Stages, String> {
+    fn stages(&self) -> Result<EncoderStages, String> {
         let proto = self.proto;
         let bytes = proto.trainer.byte_fallback.then(|| {
             pieces::byte_ids(|name, _| self.vocab.id(name)).ok_or("some byte pieces are missing")
@@ -248,19 +258,19 @@ impl Source<'_> {
         };
         let pieces = Pieces::new(self.matchable(&[Normal, UserDefined]));
         let model = match proto.trainer.model_type {
-            1 => Model::RunningUnigram(self.unigram(&pieces, unk, bytes)?),
-            2 => Model::CharBpe(Split::Never, self.bpe(unk, bytes)?),
+            1 => TokenModel::RunningUnigram(self.unigram(&pieces, unk, bytes)?),
+            2 => TokenModel::CharBpe(WordSplit::Never, self.bpe(unk, bytes)?),
             _ => return Err("only unigram and BPE models are supported".into()),
         };
         let protected = Matcher::new(self.matchable(&[UserDefined]).collect())?;
         let mut spec = proto.normalizer().clone();
         spec.add_dummy_prefix &= self.changes.prefix.is_none();
         let steps = self.changes.steps().chain(normalizer(&spec, protected)?.0);
-        Ok(Stages {
+        Ok(EncoderStages {
             normalizer: Normalizer(steps.collect()),
-            prefix: self.changes.prefix.unwrap_or(Prefix::Never),
+            prefix: self.changes.prefix.unwrap_or(SpacePrefix::Never),
             plain_spaces: true,
-            cutter: pieces.cutter(Split::Never, proto.trainer.byte_fallback),
+            cut_rule: pieces.cut_rule(WordSplit::Never, proto.trainer.byte_fallback),
             model,
         })
     }
@@ -304,7 +314,7 @@ impl Source<'_> {
                 && !self.special.contains(*id)
         };
         let symbol = |text: &str| {
-            let lone_char = || text.parse().ok().map(|c| stranger(spelled(c)));
+            let lone_char = || text.parse().ok().map(|c| unknown_symbol(plain_space(c)));
             self.vocab.id(text).filter(is_normal).or_else(lone_char)
         };
         let piece = |id: u32| &all[id as usize];

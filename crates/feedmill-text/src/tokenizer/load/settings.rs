@@ -6,51 +6,62 @@
 
 use serde_json::{Value, json};
 
-use super::class::Class;
+use super::class::TokenizerClass;
 use super::components::flatten;
-use super::config::Config;
-use super::json::Contents;
+use super::config::TokenizerSettings;
+use super::json::JsonTokenizer;
 use super::template;
 use crate::tokenizer::vocab::Vocab;
 use crate::tokenizer::{SpecialText, SpecialTokens, Template};
 
-pub(super) fn apply(config: &Config, spelled: SpecialText, file: &mut Contents) {
+pub(super) fn apply(
+    config: &TokenizerSettings,
+    special_text: SpecialText,
+    file: &mut JsonTokenizer,
+) {
     let prefix_space = config.get("add_prefix_space").as_bool();
     match config.class {
-        Class::Bert | Class::MpNet => set_bert_normalizer(config, &mut file.normalizer),
-        Class::Gpt2 | Class::Roberta | Class::Qwen2 => {
+        TokenizerClass::Bert | TokenizerClass::MpNet => {
+            set_bert_normalizer(config, &mut file.normalizer)
+        }
+        TokenizerClass::Gpt2 | TokenizerClass::Roberta | TokenizerClass::Qwen2 => {
             set_byte_prefix(config.class, prefix_space.unwrap_or(false), &mut file.pre_tokenizer);
         }
-        Class::Llama => set_llama_prefix(config, spelled, file),
-        Class::Albert => {
+        TokenizerClass::Llama => set_llama_prefix(config, special_text, file),
+        TokenizerClass::Albert => {
             set_case_and_accents(config, &mut file.normalizer);
             set_scheme(if prefix_space == Some(false) { "never" } else { "always" }, file);
         }
-        Class::DebertaV2 => {
+        TokenizerClass::DebertaV2 => {
             set_case_and_accents(config, &mut file.normalizer);
             set_scheme(if prefix_space == Some(false) { "first" } else { "always" }, file);
         }
-        Class::XlmRoberta => {
+        TokenizerClass::XlmRoberta => {
             set_scheme(if prefix_space == Some(false) { "never" } else { "always" }, file);
         }
-        Class::Plain | Class::Gemma | Class::T5 | Class::Renumbering => {}
+        TokenizerClass::Plain
+        | TokenizerClass::Gemma
+        | TokenizerClass::T5
+        | TokenizerClass::Renumbering => {}
     }
 }
 
 /// The templates of a class that sets its own, whatever the file's `post_processor` is.
 pub(super) fn templates(
-    config: &Config,
+    config: &TokenizerSettings,
     vocab: &Vocab,
     special: &SpecialTokens,
 ) -> Option<(Template, Template)> {
     let id = |role, usual| vocab.id(config.name(role).unwrap_or(usual));
     match config.class {
-        Class::Bert | Class::DebertaV2 => config.cls_and_sep(vocab).map(template::bert),
-        Class::Roberta | Class::MpNet => {
+        TokenizerClass::Bert | TokenizerClass::DebertaV2 => {
+            config.cls_and_sep(vocab).map(template::bert)
+        }
+        TokenizerClass::Roberta | TokenizerClass::MpNet => {
             id("cls_token", "<s>").zip(id("sep_token", "</s>")).map(template::roberta)
         }
-        Class::XlmRoberta => special.bos.zip(special.eos).map(template::roberta),
-        Class::T5 => {
+        TokenizerClass::XlmRoberta => special.bos.zip(special.eos).map(template::roberta),
+        TokenizerClass::T5 => {
             let single = Template { suffix: vec![special.eos?], ..Template::default() };
             Some((single.clone(), Template { middle: single.suffix.clone(), ..single }))
         }
@@ -58,7 +69,7 @@ pub(super) fn templates(
     }
 }
 
-fn set_bert_normalizer(config: &Config, normalizer: &mut Value) {
+fn set_bert_normalizer(config: &TokenizerSettings, normalizer: &mut Value) {
     let (lower, strip, ideographs) = config.bert_settings();
     let agrees = |step: &Value| {
         step["lowercase"] == lower
@@ -76,14 +87,14 @@ fn set_bert_normalizer(config: &Config, normalizer: &mut Value) {
     }
 }
 
-fn set_byte_prefix(class: Class, wanted: bool, pre_tokenizer: &mut Value) {
+fn set_byte_prefix(class: TokenizerClass, wanted: bool, pre_tokenizer: &mut Value) {
     let disagrees =
         |step: &&mut Value| step["type"] == "ByteLevel" && step["add_prefix_space"] != wanted;
     let Some(step) = steps_mut(pre_tokenizer, "pretokenizers").iter_mut().find(disagrees) else {
         return;
     };
     step["add_prefix_space"] = wanted.into();
-    if class != Class::Qwen2 {
+    if class != TokenizerClass::Qwen2 {
         // After an earlier step the space would go before each of that step's pieces.
         step["use_regex"] = true.into();
         *pre_tokenizer = step.take();
@@ -92,10 +103,14 @@ fn set_byte_prefix(class: Class, wanted: bool, pre_tokenizer: &mut Value) {
 
 /// Older files put Llama's space in with a normalizer, which also puts one after each added token.
 /// On text alone that is what SentencePiece does, so it stays unless special tokens are matched.
-fn set_llama_prefix(config: &Config, spelled: SpecialText, file: &mut Contents) {
+fn set_llama_prefix(
+    config: &TokenizerSettings,
+    special_text: SpecialText,
+    file: &mut JsonTokenizer,
+) {
     let scheme = config.llama_scheme();
     let prepends = flatten(&file.normalizer, "normalizers").iter().any(|s| s["type"] == "Prepend");
-    if prepends && (scheme == "never" || spelled == SpecialText::AsToken) {
+    if prepends && (scheme == "never" || special_text == SpecialText::AsToken) {
         file.normalizer = Value::Null;
         file.pre_tokenizer = json!({"type": "Metaspace", "replacement": "▁", "split": false});
     }
@@ -108,7 +123,7 @@ fn set_llama_prefix(config: &Config, spelled: SpecialText, file: &mut Contents) 
 }
 
 /// Sets when each `Metaspace` puts a space before the text.
-fn set_scheme(wanted: &str, file: &mut Contents) {
+fn set_scheme(wanted: &str, file: &mut JsonTokenizer) {
     let steps = steps_mut(&mut file.pre_tokenizer, "pretokenizers").iter_mut();
     let steps = steps.chain(steps_mut(&mut file.decoder, "decoders"));
     for step in steps.filter(|step| step["type"] == "Metaspace") {
@@ -126,7 +141,7 @@ fn set_scheme(wanted: &str, file: &mut Contents) {
 }
 
 /// Adds or removes the steps for case and accents, which go before SentencePiece's own map.
-fn set_case_and_accents(config: &Config, normalizer: &mut Value) {
+fn set_case_and_accents(config: &TokenizerSettings, normalizer: &mut Value) {
     let (lower, strip) = config.case_and_accents();
     let steps = flatten(normalizer, "normalizers");
     let has = |kind| steps.iter().any(|step| step["type"] == kind);

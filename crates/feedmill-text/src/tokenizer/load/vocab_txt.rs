@@ -1,11 +1,11 @@
 //! Reads BERT's `vocab.txt`: a token on each line.
 
-use super::config::{Config, Hints};
+use super::config::{SpecialHints, TokenizerSettings};
 use super::recognise::{normalize_tokens, wordpiece};
-use super::{Loaded, add_special, added_settings, template};
-use crate::tokenizer::decode::{Decoder, Step};
+use super::{LoadedTokenizer, add_special, added_settings, template};
+use crate::tokenizer::decode::{DecoderStep, TokenDecoder};
+use crate::tokenizer::encoder::FastEncoder;
 use crate::tokenizer::model::wordpiece::WordPiece;
-use crate::tokenizer::pipeline::Pipeline;
 use crate::tokenizer::text::normalizer::Normalizer;
 use crate::tokenizer::trie::Trie;
 use crate::tokenizer::vocab::Vocab;
@@ -14,7 +14,11 @@ use crate::tokenizer::{Engine, SpecialText};
 const PREFIX: &str = "##";
 const LONGEST_WORD: usize = 100;
 
-pub(super) fn load(text: &str, config: &Config, spelled: SpecialText) -> Result<Loaded, String> {
+pub(super) fn load(
+    text: &str,
+    config: &TokenizerSettings,
+    special_text: SpecialText,
+) -> Result<LoadedTokenizer, String> {
     let tokens: Vec<_> = text.lines().map(str::trim_end).zip(0..).collect();
     let mut vocab = Vocab::with_capacity(tokens.len());
     tokens.iter().try_for_each(|&(token, id)| vocab.insert(token, id))?;
@@ -24,7 +28,7 @@ pub(super) fn load(text: &str, config: &Config, spelled: SpecialText) -> Result<
 
     let mut added = config.add_tokens(&mut vocab)?;
     let marked = added.iter().filter(|token| token.special).map(|token| token.id).collect();
-    let hints = Hints { unk: Some(unk), marked, ..Hints::default() };
+    let hints = SpecialHints { unk: Some(unk), marked, ..SpecialHints::default() };
     let special = config.special(
         &|token| vocab.id(token),
         hints,
@@ -42,17 +46,17 @@ pub(super) fn load(text: &str, config: &Config, spelled: SpecialText) -> Result<
     settings.extend(added_settings(&added));
 
     let normalizer = Normalizer::bert(true, ideographs, Some(strip), lower);
-    if spelled == SpecialText::AsToken {
+    if special_text == SpecialText::AsToken {
         add_special(&mut added, &special, &vocab);
     }
-    let (added, respelled) = normalize_tokens(added, &normalizer, &special.withheld(spelled));
+    let (added, respelled) = normalize_tokens(added, &normalizer, &special.withheld(special_text));
     let needs_normalized_text = added.iter().any(|token| token.normalized && !token.special);
     let trie = Trie::new(tokens)?;
     let stages = wordpiece(normalizer, needs_normalized_text, |normalizer| {
         WordPiece::new(normalizer, trie, PREFIX, unk, LONGEST_WORD)
     });
-    let steps = Some(vec![Step::WordPiece { prefix: PREFIX.into(), cleanup: true }]);
-    let decoder = Decoder::HuggingFace { steps, respelled };
-    let engine = Engine::Fast { pipeline: Box::new(Pipeline::new(stages, added)?), decoder };
-    Ok(Loaded { vocab, digested: special.clone(), special, engine, settings })
+    let steps = Some(vec![DecoderStep::WordPiece { prefix: PREFIX.into(), cleanup: true }]);
+    let decoder = TokenDecoder::HuggingFace { steps, respelled };
+    let engine = Engine::Fast { encoder: Box::new(FastEncoder::new(stages, added)?), decoder };
+    Ok(LoadedTokenizer { vocab, digested: special.clone(), special, engine, settings })
 }

@@ -39,7 +39,7 @@ pub fn char_to_byte(c: char) -> Option<u8> {
     *BYTES.get(c as usize)?
 }
 
-/// Something for each pair of bytes.
+/// A table with a value for each pair of bytes.
 type ByPair<T> = Box<[T; 1 << 16]>;
 
 fn by_pair<T: Copy>(value: T) -> ByPair<T> {
@@ -69,7 +69,7 @@ pub struct ByteBpe {
 
 /// Words that wait to be encoded.
 #[derive(Default)]
-pub struct Batch {
+pub struct ChunkBatch {
     bytes: Vec<u8>,
     /// Where each word starts.
     starts: Vec<usize>,
@@ -78,7 +78,7 @@ pub struct Batch {
     /// Whether each byte is [`JOINED`] to the one before it.
     joins: Vec<u8>,
     spelled: String,
-    merges: merges::Work,
+    merges: merges::MergeBuffers,
 }
 
 impl ByteBpe {
@@ -112,14 +112,18 @@ impl ByteBpe {
 
     /// Adds a chunk to a batch, and returns where it will be among the batch's ids.
     #[inline(always)]
-    pub fn add(&self, chunk: &str, batch: &mut Batch) -> Range<usize> {
+    pub fn add(&self, chunk: &str, batch: &mut ChunkBatch) -> Range<usize> {
         let from = batch.bytes.len();
         self.pattern.each_word(chunk, |word| self.add_word(word, batch));
         from..batch.bytes.len()
     }
 
     #[inline(always)]
-    fn add_word(&self, word: &str, Batch { bytes, starts, whole, spelled, .. }: &mut Batch) {
+    fn add_word(
+        &self,
+        word: &str,
+        ChunkBatch { bytes, starts, whole, spelled, .. }: &mut ChunkBatch,
+    ) {
         let start = bytes.len();
         let whole_id = self.whole_words.as_ref().and_then(|vocab| {
             spelled.clear();
@@ -141,8 +145,8 @@ impl ByteBpe {
 
     /// Empties a batch, and appends an id or [`GONE`] for each of its bytes.
     #[inline(always)]
-    pub fn encode(&self, batch: &mut Batch, ids: &mut Vec<u32>) {
-        let Batch { bytes, starts, whole, joins, merges: work, .. } = batch;
+    pub fn encode(&self, batch: &mut ChunkBatch, ids: &mut Vec<u32>) {
+        let ChunkBatch { bytes, starts, whole, joins, merges: work, .. } = batch;
         let base = ids.len();
         ids.extend(bytes.iter().map(|&byte| self.byte_ids[usize::from(byte)]));
         let ids = &mut ids[base..];

@@ -2,14 +2,14 @@
 
 use hashbrown::HashMap;
 
-use super::merges::{GONE, Merges, Work};
+use super::merges::{GONE, MergeBuffers, Merges};
 use super::{ByteIds, push_bytes};
 use crate::tokenizer::WORD_START;
 use crate::tokenizer::text::matcher::Matcher;
 use crate::tokenizer::vocab::ID_LIMIT;
 
 /// The symbol of a character that is not a piece. It can still be merged into one.
-pub fn stranger(c: char) -> u32 {
+pub fn unknown_symbol(c: char) -> u32 {
     ID_LIMIT + c as u32
 }
 
@@ -23,7 +23,7 @@ pub struct CharBpe {
     pub starts_word: Vec<bool>,
 }
 
-/// What becomes of a character that is still a [`stranger`] after merging.
+/// What becomes of a character that is still an [`unknown_symbol`] after merging.
 pub enum Unknown {
     /// One id for each of its bytes.
     Bytes(ByteIds),
@@ -32,12 +32,12 @@ pub enum Unknown {
 }
 
 impl CharBpe {
-    fn start(&self, ids: &mut [u32], from: usize, work: &mut Work) {
+    fn start(&self, ids: &mut [u32], from: usize, work: &mut MergeBuffers) {
         self.merges
             .start(ids, from..ids.len(), work, |_, left, right| self.merges.get(left, right));
     }
 
-    pub fn encode(&self, word: &str, work: &mut Work, ids: &mut Vec<u32>) {
+    pub fn encode(&self, word: &str, work: &mut MergeBuffers, ids: &mut Vec<u32>) {
         let first = ids.len();
         let (mut from, mut rest) = (first, word);
         while let Some(c) = rest.chars().next() {
@@ -47,7 +47,7 @@ impl CharBpe {
                 ids.push(id);
                 (from, rest) = (ids.len(), &rest[len..]);
             } else {
-                ids.push(self.chars.get(&c).copied().unwrap_or(stranger(c)));
+                ids.push(self.chars.get(&c).copied().unwrap_or(unknown_symbol(c)));
                 rest = &rest[c.len_utf8()..];
             }
         }
@@ -56,25 +56,25 @@ impl CharBpe {
 
         // The symbols are rewritten behind themselves, since one may become several ids.
         let end = ids.len();
-        let mut after_stranger = false;
+        let mut after_unknown = false;
         for at in first..end {
             let (symbol, written) = (ids[at], ids.len());
             if symbol == GONE {
                 continue;
             }
-            let stranger = symbol.checked_sub(ID_LIMIT).and_then(char::from_u32);
-            match (stranger, &self.unknown) {
+            let unknown = symbol.checked_sub(ID_LIMIT).and_then(char::from_u32);
+            match (unknown, &self.unknown) {
                 (None, _) => ids.push(symbol),
                 (Some(c), Unknown::Bytes(bytes)) => {
                     push_bytes(bytes, c.encode_utf8(&mut [0; 4]).as_bytes(), ids);
                 }
-                (Some(_), Unknown::Id { fuse: true, .. }) if after_stranger => continue,
+                (Some(_), Unknown::Id { fuse: true, .. }) if after_unknown => continue,
                 (Some(_), Unknown::Id { id, .. }) => ids.push(*id),
             }
-            if stranger.map_or_else(|| self.starts_word[symbol as usize], |c| c == ' ') {
+            if unknown.map_or_else(|| self.starts_word[symbol as usize], |c| c == ' ') {
                 ids[written] |= WORD_START;
             }
-            after_stranger = stranger.is_some();
+            after_unknown = unknown.is_some();
         }
         ids.drain(first..end);
     }

@@ -7,9 +7,9 @@ use std::ops::Range;
 
 use feedmill_core::simd::widest;
 
-use super::agenda::Agenda;
-use super::pair_table::{Lookup, PairTable};
+use super::merge_queue::MergeQueue;
 pub use super::pair_table::{Merge, NO_MERGE, NO_RANK};
+use super::pair_table::{PairTable, PendingLookup};
 
 /// Marks the place of a symbol that was merged into the one before it. It merges with nothing.
 pub const GONE: u32 = u32::MAX;
@@ -21,26 +21,26 @@ pub struct Merges(PairTable);
 
 /// The queued words, and buffers for those too long to queue.
 #[derive(Default)]
-pub struct Work {
-    short: Vec<Lane<16>>,
-    long: Vec<Lane<64>>,
+pub struct MergeBuffers {
+    short: Vec<QueuedWord<16>>,
+    long: Vec<QueuedWord<64>>,
     /// The symbols before and after each one.
     links: Vec<[usize; 2]>,
-    agenda: Agenda,
+    pending: MergeQueue,
 }
 
 /// A word of up to `N - 2` symbols, between two that merge with nothing so that no step branches.
-struct Lane<const N: usize> {
+struct QueuedWord<const N: usize> {
     symbols: [u32; N],
     /// How soon each symbol merges with the next, and into what.
     order: [f32; N],
     made: [u32; N],
     /// A bit for each symbol that is still there.
     live: u64,
-    /// The position of the one before each.
+    /// For each symbol, the position of the live symbol before it.
     before: [u8; N],
     /// The two positions that the last merge changed, whose ranks are on their way.
-    awaited: [(usize, Lookup); 2],
+    awaited: [(usize, PendingLookup); 2],
     /// Where the word is among the ids.
     from: usize,
 }
@@ -52,7 +52,7 @@ fn priority(rank: u32, at: usize) -> f32 {
     f32::from_bits((1 << 24) + (rank << POSITION_BITS) + at as u32)
 }
 
-impl<const N: usize> Lane<N> {
+impl<const N: usize> QueuedWord<N> {
     /// The position of the next merge, and whether there is one.
     #[inline(always)]
     fn next(&self) -> (usize, bool) {
@@ -100,7 +100,7 @@ impl Merges {
         self.0.get(left, right)
     }
 
-    /// Has the symbols in `ids[word]` merged by the end of the next [`finish`](Self::finish), which
+    /// Queues the symbols in `ids[word]` for merging by the next [`finish`](Self::finish), which
     /// may leave [`GONE`] among them. Until then they must stay as they are.
     ///
     /// `first` stands in for [`get`](Self::get) before any merge, and is also told where the left
@@ -110,7 +110,7 @@ impl Merges {
         &self,
         ids: &mut [u32],
         word: Range<usize>,
-        work: &mut Work,
+        work: &mut MergeBuffers,
         first: impl Fn(usize, u32, u32) -> Merge,
     ) {
         match word.len() {
@@ -121,7 +121,7 @@ impl Merges {
         }
     }
 
-    pub fn finish(&self, ids: &mut [u32], work: &mut Work) {
+    pub fn finish(&self, ids: &mut [u32], work: &mut MergeBuffers) {
         self.run(&mut work.short, ids);
         self.run(&mut work.long, ids);
     }
@@ -129,14 +129,14 @@ impl Merges {
     #[inline(always)]
     fn enqueue<const N: usize>(
         &self,
-        queue: &mut Vec<Lane<N>>,
+        queue: &mut Vec<QueuedWord<N>>,
         ids: &mut [u32],
         word: Range<usize>,
         first: impl Fn(usize, u32, u32) -> Merge,
     ) {
         let (from, word) = (word.start, &ids[word]);
         let (order, live) = ([priority(NO_RANK, 0); N], u64::MAX >> (62 - word.len()));
-        let lane = queue.push_mut(Lane {
+        let queued = queue.push_mut(QueuedWord {
             symbols: [GONE; N],
             order,
             made: [0; N],
@@ -145,17 +145,17 @@ impl Merges {
             awaited: Default::default(),
             from,
         });
-        lane.symbols[1] = word[0];
+        queued.symbols[1] = word[0];
         for (at, pair) in (1..N - 1).zip(word.windows(2)) {
-            lane.symbols[at + 1] = pair[1];
-            lane.rank(at, first(from + at - 1, pair[0], pair[1]));
+            queued.symbols[at + 1] = pair[1];
+            queued.rank(at, first(from + at - 1, pair[0], pair[1]));
         }
         if queue.len() == QUEUE {
             self.run(queue, ids);
         }
     }
 
-    fn run<const N: usize>(&self, queue: &mut Vec<Lane<N>>, ids: &mut [u32]) {
+    fn run<const N: usize>(&self, queue: &mut Vec<QueuedWord<N>>, ids: &mut [u32]) {
         if !queue.is_empty() {
             widest(
                 #[inline(always)]
@@ -166,46 +166,50 @@ impl Merges {
     }
 
     #[inline(always)]
-    fn take_turns<const N: usize>(&self, queue: &mut [Lane<N>], ids: &mut [u32]) {
-        // The unfinished lanes, each with the position of its next merge.
-        let mut active: [[u8; 2]; QUEUE] = std::array::from_fn(|lane| [lane as u8, 0]);
+    fn take_turns<const N: usize>(&self, queue: &mut [QueuedWord<N>], ids: &mut [u32]) {
+        // The unfinished words, each with the position of its next merge.
+        let mut active: [[u8; 2]; QUEUE] = std::array::from_fn(|word| [word as u8, 0]);
         let mut count = queue.len();
         while count > 0 {
             let mut kept = 0;
             for turn in 0..count {
-                let [lane, _] = active[turn];
-                let (at, goes_on) = queue[usize::from(lane)].next();
-                active[kept] = [lane, at as u8];
+                let [word, _] = active[turn];
+                let (at, goes_on) = queue[usize::from(word)].next();
+                active[kept] = [word, at as u8];
                 kept += usize::from(goes_on);
             }
             count = kept;
-            for &[lane, at] in &active[..count] {
-                queue[usize::from(lane)].step(usize::from(at) % N, &self.0, ids);
+            for &[word, at] in &active[..count] {
+                queue[usize::from(word)].step(usize::from(at) % N, &self.0, ids);
             }
-            for &[lane, _] in &active[..count] {
-                let lane = &mut queue[usize::from(lane)];
-                for (at, lookup) in lane.awaited {
-                    lane.rank(at % N, self.0.finish(lookup));
+            for &[word, _] in &active[..count] {
+                let word = &mut queue[usize::from(word)];
+                for (at, lookup) in word.awaited {
+                    word.rank(at % N, self.0.finish(lookup));
                 }
             }
         }
     }
 
     /// Merges a word in O(n log n).
-    fn merge_long(&self, symbols: &mut [u32], Work { links, agenda, .. }: &mut Work) {
+    fn merge_long(
+        &self,
+        symbols: &mut [u32],
+        MergeBuffers { links, pending, .. }: &mut MergeBuffers,
+    ) {
         let len = symbols.len();
         links.clear();
         links.extend((0..len).map(|at| [at.wrapping_sub(1), at + 1]));
-        let offer = |agenda: &mut Agenda, symbols: &[u32], left: usize, right: usize| {
+        let offer = |pending: &mut MergeQueue, symbols: &[u32], left: usize, right: usize| {
             if let (Some(&first), Some(&second)) = (symbols.get(left), symbols.get(right))
                 && let rank @ ..NO_RANK = self.0.get(first, second).rank
             {
-                agenda.push(rank, left);
+                pending.push(rank, left);
             }
         };
-        agenda.begin(len);
-        (1..len).for_each(|at| offer(agenda, symbols, at - 1, at));
-        while let Some((rank, at)) = agenda.pop() {
+        pending.begin(len);
+        (1..len).for_each(|at| offer(pending, symbols, at - 1, at));
+        while let Some((rank, at)) = pending.pop() {
             let [left, gone] = links[at];
             let merge = symbols.get(gone).map_or(NO_MERGE, |&right| self.0.get(symbols[at], right));
             if merge.rank != rank {
@@ -217,8 +221,8 @@ impl Merges {
             if let Some(link) = links.get_mut(right) {
                 link[0] = at;
             }
-            offer(agenda, symbols, left, at);
-            offer(agenda, symbols, at, right);
+            offer(pending, symbols, left, at);
+            offer(pending, symbols, at, right);
         }
     }
 }

@@ -2,9 +2,9 @@
 //!
 //! They run only when the word cache misses. SentencePiece's `▁` is a plain space in here.
 
-mod agenda;
 pub mod byte_bpe;
 pub mod char_bpe;
+mod merge_queue;
 pub mod merges;
 mod pair_table;
 pub mod pattern;
@@ -16,49 +16,49 @@ use char_bpe::CharBpe;
 use unigram::Unigram;
 use wordpiece::WordPiece;
 
-pub enum Model {
+pub enum TokenModel {
     WordPiece(WordPiece),
     ByteBpe(Box<ByteBpe>),
     /// Hugging Face's unigram, which scores each word from zero.
-    Unigram(Split, Unigram),
+    Unigram(WordSplit, Unigram),
     /// A `.model` file's unigram, which carries one rounded score through the whole text.
     RunningUnigram(Unigram),
-    CharBpe(Split, CharBpe),
+    CharBpe(WordSplit, CharBpe),
 }
 
 /// Buffers that the models reuse.
 #[derive(Default)]
-pub struct Work {
+pub struct ModelBuffers {
     normalized: [String; 2],
     word: String,
-    merges: merges::Work,
+    merges: merges::MergeBuffers,
     lattice: unigram::Lattice,
 }
 
-impl Model {
+impl TokenModel {
     pub fn name(&self) -> &'static str {
         match self {
-            Model::WordPiece(_) => "WordPiece",
-            Model::ByteBpe(_) => "byte-level BPE",
-            Model::Unigram(..) | Model::RunningUnigram(_) => "unigram",
-            Model::CharBpe(..) => "SentencePiece BPE",
+            TokenModel::WordPiece(_) => "WordPiece",
+            TokenModel::ByteBpe(_) => "byte-level BPE",
+            TokenModel::Unigram(..) | TokenModel::RunningUnigram(_) => "unigram",
+            TokenModel::CharBpe(..) => "SentencePiece BPE",
         }
     }
 
     /// Appends a chunk's ids. `cached` tells whether they will be kept for another time.
     ///
     /// Byte-level BPE has [its own way](ByteBpe::add) instead.
-    pub fn encode(&self, chunk: &str, cached: bool, work: &mut Work, ids: &mut Vec<u32>) {
+    pub fn encode(&self, chunk: &str, cached: bool, work: &mut ModelBuffers, ids: &mut Vec<u32>) {
         match self {
-            Model::WordPiece(model) => model.encode(chunk, &mut work.normalized, ids),
-            Model::ByteBpe(_) => unreachable!("it takes its chunks in batches"),
-            Model::Unigram(split, model) => split.each_word(chunk, &mut work.word, |word| {
+            TokenModel::WordPiece(model) => model.encode(chunk, &mut work.normalized, ids),
+            TokenModel::ByteBpe(_) => unreachable!("it takes its chunks in batches"),
+            TokenModel::Unigram(split, model) => split.each_word(chunk, &mut work.word, |word| {
                 model.encode(word.as_bytes(), &mut work.lattice, ids);
             }),
-            Model::RunningUnigram(model) => {
+            TokenModel::RunningUnigram(model) => {
                 model.propose(chunk.as_bytes(), cached, &mut work.lattice, ids);
             }
-            Model::CharBpe(split, model) => split.each_word(chunk, &mut work.word, |word| {
+            TokenModel::CharBpe(split, model) => split.each_word(chunk, &mut work.word, |word| {
                 model.encode(word, &mut work.merges, ids);
             }),
         }
@@ -68,7 +68,7 @@ impl Model {
     /// [`confirm`](Self::confirm) each time it is used.
     #[inline]
     pub fn needs_running_score(&self) -> bool {
-        matches!(self, Model::RunningUnigram(_))
+        matches!(self, TokenModel::RunningUnigram(_))
     }
 
     /// Turns the proposal in `ids[from..]` into the `keep` bits of the chunk's ids, and adds the
@@ -78,12 +78,12 @@ impl Model {
         &self,
         chunk: &[u8],
         score: &mut f32,
-        work: &mut Work,
+        work: &mut ModelBuffers,
         keep: u32,
         ids: &mut Vec<u32>,
         from: usize,
     ) {
-        if let Model::RunningUnigram(model) = self
+        if let TokenModel::RunningUnigram(model) = self
             && !model.accept(score, ids, from)
         {
             ids.truncate(from);
@@ -95,7 +95,7 @@ impl Model {
 
 /// Where a SentencePiece-style pre-tokenizer ends the model's words.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Split {
+pub enum WordSplit {
     /// Nowhere: the model sees the whole text.
     Never,
     /// Before each space.
@@ -104,17 +104,23 @@ pub enum Split {
     AtWhitespace,
 }
 
-impl Split {
+impl WordSplit {
     #[inline]
     fn each_word(self, chunk: &str, buffer: &mut String, mut each: impl FnMut(&str)) {
         let is_simple = || {
             chunk.bytes().skip(usize::from(chunk.starts_with(' '))).all(|b| b.is_ascii_graphic())
         };
         let mut rest = match self {
-            Split::Never => return each(chunk),
-            Split::AtSpaces => chunk,
-            Split::AtWhitespace if chunk.len() > 1 && is_simple() => return each(chunk),
-            Split::AtWhitespace => {
+            WordSplit::Never => {
+                each(chunk);
+                return;
+            }
+            WordSplit::AtSpaces => chunk,
+            WordSplit::AtWhitespace if chunk.len() > 1 && is_simple() => {
+                each(chunk);
+                return;
+            }
+            WordSplit::AtWhitespace => {
                 buffer.clear();
                 let mut after_white = false;
                 for c in chunk.chars() {
@@ -138,8 +144,8 @@ impl Split {
     }
 }
 
-/// A character of a piece as the models spell it.
-pub fn spelled(c: char) -> char {
+/// A character of a piece as the models spell it, with a plain space for `▁`.
+pub fn plain_space(c: char) -> char {
     if c == '▁' { ' ' } else { c }
 }
 

@@ -22,13 +22,13 @@ pub const NO_MERGE: Merge = Merge { rank: NO_RANK, id: 0 };
 
 #[derive(Clone, Copy)]
 #[repr(align(16))]
-struct Entry {
+struct PairEntry {
     hash: u64,
     merge: Merge,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Bucket {
+struct PairBucket {
     pilot: u16,
     /// One bit from each pair's hash. Most absent pairs fail here and touch no cold entry.
     filter: u16,
@@ -36,14 +36,14 @@ struct Bucket {
 
 /// A look-up whose entry is on its way from memory.
 #[derive(Clone, Copy, Default)]
-pub struct Lookup {
+pub struct PendingLookup {
     hash: u64,
     at: usize,
 }
 
 pub struct PairTable {
-    buckets: Vec<Bucket>,
-    entries: Vec<Entry>,
+    buckets: Vec<PairBucket>,
+    entries: Vec<PairEntry>,
 }
 
 /// No two pairs have the same hash, since each step can be undone.
@@ -67,23 +67,28 @@ fn place(hash: u64, pilot: u16, len: usize) -> usize {
 impl PairTable {
     /// If a pair is listed twice, the later entry counts.
     pub fn new(list: &[(u32, u32, Merge)]) -> Result<Self, String> {
-        let entries =
-            list.iter().rev().map(|&(left, right, merge)| Entry { hash: hash(left, right), merge });
+        let entries = list
+            .iter()
+            .rev()
+            .map(|&(left, right, merge)| PairEntry { hash: hash(left, right), merge });
         let mut entries: Vec<_> = entries.collect();
         entries.sort_by_key(|entry| entry.hash);
         entries.dedup_by_key(|entry| entry.hash);
         let fits = entries.iter().all(|entry| entry.merge.rank < NO_RANK);
-        let table =
-            fits.then(|| [1, 2, 8].into_iter().find_map(|room| Self::build(&entries, room)));
-        table.flatten().ok_or_else(|| "there are too many merges".into())
+        if fits
+            && let Some(table) = [1, 2, 8].into_iter().find_map(|room| Self::build(&entries, room))
+        {
+            return Ok(table);
+        }
+        Err("there are too many merges".into())
     }
 
     /// `sorted` is in order of hash, and so of bucket. The largest buckets are placed first.
-    fn build(sorted: &[Entry], room: usize) -> Option<Self> {
-        let mut buckets = vec![Bucket::default(); room * (sorted.len() / 3 + 1)];
+    fn build(sorted: &[PairEntry], room: usize) -> Option<Self> {
+        let mut buckets = vec![PairBucket::default(); room * (sorted.len() / 3 + 1)];
         let len = room * (sorted.len() * 9 / 8 + 16);
         let (mut entries, mut taken) =
-            (vec![Entry { hash: 0, merge: NO_MERGE }; len], vec![false; len]);
+            (vec![PairEntry { hash: 0, merge: NO_MERGE }; len], vec![false; len]);
         let count = buckets.len();
         let mut groups: Vec<_> =
             sorted.chunk_by(|a, b| scale(a.hash, count) == scale(b.hash, count)).collect();
@@ -101,24 +106,24 @@ impl PairTable {
                 placed == group.len()
             })?;
             let filter = group.iter().fold(0, |filter, entry| filter | 1 << (entry.hash % 16));
-            buckets[scale(group[0].hash, count)] = Bucket { pilot, filter };
+            buckets[scale(group[0].hash, count)] = PairBucket { pilot, filter };
             group.iter().for_each(|&entry| entries[place(entry.hash, pilot, len)] = entry);
         }
         Some(PairTable { buckets, entries })
     }
 
     #[inline(always)]
-    pub fn start(&self, left: u32, right: u32) -> Lookup {
+    pub fn start(&self, left: u32, right: u32) -> PendingLookup {
         let hash = hash(left, right);
-        let Bucket { pilot, filter } = self.buckets[scale(hash, self.buckets.len())];
+        let PairBucket { pilot, filter } = self.buckets[scale(hash, self.buckets.len())];
         let at = place(hash, pilot, self.entries.len());
         let at = select_unpredictable(filter >> (hash % 16) & 1 == 1, at, 0);
         prefetch(&self.entries[at]);
-        Lookup { hash, at }
+        PendingLookup { hash, at }
     }
 
     #[inline(always)]
-    pub fn finish(&self, lookup: Lookup) -> Merge {
+    pub fn finish(&self, lookup: PendingLookup) -> Merge {
         let entry = self.entries[lookup.at];
         select_unpredictable(entry.hash == lookup.hash, entry.merge, NO_MERGE)
     }

@@ -21,7 +21,7 @@ const REBASE_AT: f64 = 100_000.0;
 
 pub struct Unigram {
     pub trie: Trie,
-    /// By id.
+    /// Each piece's score, by id.
     pub scores: Vec<f64>,
     pub unk: u32,
     pub unk_score: f64,
@@ -32,7 +32,7 @@ pub struct Unigram {
 }
 
 /// An arithmetic for the search.
-trait Rule {
+trait Arithmetic {
     /// Whether scores beyond [`REBASE_AT`] are moved back.
     const REBASES: bool = false;
     /// Whether each node also keeps its second-best score.
@@ -42,7 +42,7 @@ trait Rule {
         path + piece
     }
 
-    /// The same for an unknown character.
+    /// Adds the penalty of an unknown character to a path's score.
     fn add_unknown(path: f64, penalty: f64) -> f64 {
         Self::add(path, penalty)
     }
@@ -53,19 +53,19 @@ trait Rule {
     }
 }
 
-/// Hugging Face's.
-struct Double;
-impl Rule for Double {}
+/// Hugging Face's arithmetic, in `f64`.
+struct DoublePrecision;
+impl Arithmetic for DoublePrecision {}
 
-/// The same, keeping what a proposal's bound needs.
+/// Hugging Face's arithmetic, keeping what a proposal's bound needs.
 struct Ranking;
-impl Rule for Ranking {
+impl Arithmetic for Ranking {
     const RANKS: bool = true;
 }
 
-/// SentencePiece's, from 0.2.2 on.
-struct Single;
-impl Rule for Single {
+/// SentencePiece's arithmetic from 0.2.2 on, in `f32`.
+struct SinglePrecision;
+impl Arithmetic for SinglePrecision {
     const REBASES: bool = true;
 
     fn add(path: f64, piece: f64) -> f64 {
@@ -73,11 +73,11 @@ impl Rule for Single {
     }
 }
 
-/// SentencePiece's up to 0.2.1, which TensorFlow Text holds: an exact sum meets a rounded one.
-struct Mixed;
-impl Rule for Mixed {
+/// SentencePiece's arithmetic up to 0.2.1, as in TensorFlow Text: sums are `f64`, stored as `f32`.
+struct MixedPrecision;
+impl Arithmetic for MixedPrecision {
     fn add_unknown(path: f64, penalty: f64) -> f64 {
-        Single::add(path, penalty)
+        SinglePrecision::add(path, penalty)
     }
 
     fn store(sum: f64) -> f64 {
@@ -87,24 +87,24 @@ impl Rule for Mixed {
 
 /// The last piece of the best path to one byte.
 #[derive(Clone, Copy)]
-struct Node {
+struct LatticeNode {
     score: f64,
     id: u32,
     len: u32,
 }
 
-const UNREACHED: Node = Node { score: f64::NEG_INFINITY, id: 0, len: 0 };
+const UNREACHED: LatticeNode = LatticeNode { score: f64::NEG_INFINITY, id: 0, len: 0 };
 
 #[derive(Default)]
 pub struct Lattice {
-    nodes: Vec<Node>,
+    nodes: Vec<LatticeNode>,
     runners_up: Vec<f64>,
 }
 
 impl Lattice {
     /// Offers a piece as the end of a path. Of equal paths, the one offered first stays.
     #[inline(always)]
-    fn offer<R: Rule>(&mut self, end: usize, candidate: Node) {
+    fn offer<R: Arithmetic>(&mut self, end: usize, candidate: LatticeNode) {
         let node = &mut self.nodes[end];
         if R::RANKS {
             let runner_up = &mut self.runners_up[end];
@@ -118,7 +118,7 @@ impl Lattice {
     }
 
     /// The best path's nodes and their ends, last first.
-    fn path(&self) -> impl Iterator<Item = (usize, Node)> {
+    fn path(&self) -> impl Iterator<Item = (usize, LatticeNode)> {
         let ends = std::iter::successors(Some(self.nodes.len() - 1), |&end| {
             Some(end - self.nodes[end].len as usize)
         });
@@ -129,7 +129,7 @@ impl Lattice {
 impl Unigram {
     /// Appends a word's ids by Hugging Face's rule.
     pub fn encode(&self, word: &[u8], lattice: &mut Lattice, ids: &mut Vec<u32>) {
-        self.search::<Double>(word, 0.0, lattice);
+        self.search::<DoublePrecision>(word, 0.0, lattice);
         self.emit(word, lattice, ids);
     }
 
@@ -144,10 +144,10 @@ impl Unigram {
     ) -> f32 {
         match self.library {
             SentencePieceLibrary::SentencePiece => {
-                self.search::<Single>(chunk, f64::from(score), lattice)
+                self.search::<SinglePrecision>(chunk, f64::from(score), lattice)
             }
             SentencePieceLibrary::TensorFlowText => {
-                self.search::<Mixed>(chunk, f64::from(score), lattice)
+                self.search::<MixedPrecision>(chunk, f64::from(score), lattice)
             }
         };
         self.emit(chunk, lattice, ids);
@@ -170,7 +170,8 @@ impl Unigram {
                 let size = leads.fold(f64::INFINITY, f64::min) * f64::from(1 << 24)
                     / (2 * (chunk.len() + 1)) as f64;
                 self.emit(chunk, lattice, ids);
-                return ids.push((size.min(REBASE_AT) - reach - 1.0) as u32);
+                ids.push((size.min(REBASE_AT) - reach - 1.0) as u32);
+                return;
             }
         }
         ids.push(0);
@@ -190,7 +191,7 @@ impl Unigram {
 
     /// Fills the lattice. If `R` ranks, returns the largest size of any sum.
     #[inline]
-    fn search<R: Rule>(&self, text: &[u8], score: f64, lattice: &mut Lattice) -> f64 {
+    fn search<R: Arithmetic>(&self, text: &[u8], score: f64, lattice: &mut Lattice) -> f64 {
         lattice.nodes.clear();
         lattice.nodes.resize(text.len() + 1, UNREACHED);
         lattice.nodes[0].score = score;
@@ -212,7 +213,7 @@ impl Unigram {
                 if R::RANKS {
                     reach = reach.max(score.abs());
                 }
-                lattice.offer::<R>(start + len, Node { score, id, len: len as u32 });
+                lattice.offer::<R>(start + len, LatticeNode { score, id, len: len as u32 });
             };
             let char_len = (lead_byte.leading_ones() as usize).max(1);
             let (mut node, mut is_known) = (self.trie.root(), false);

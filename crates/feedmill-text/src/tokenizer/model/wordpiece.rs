@@ -1,7 +1,7 @@
 //! BERT's pre-tokenizer and WordPiece: the longest piece first, or one unknown for the whole word.
 
-use crate::tokenizer::text::normalizer::{Normalizer, Step};
-use crate::tokenizer::trie::{Node, Trie};
+use crate::tokenizer::text::normalizer::{Normalizer, NormalizerStep};
+use crate::tokenizer::trie::{Trie, TrieNode};
 use crate::tokenizer::{WORD_START, unicode};
 
 pub struct WordPiece {
@@ -10,7 +10,7 @@ pub struct WordPiece {
     lowercases: bool,
     trie: Trie,
     /// Where the prefix of later pieces, usually `##`, leads.
-    continuation: Option<Node>,
+    continuation: Option<TrieNode>,
     unk: u32,
     /// A word of more characters than this is unknown.
     longest_word: usize,
@@ -24,7 +24,7 @@ impl WordPiece {
         unk: u32,
         longest_word: usize,
     ) -> Self {
-        let lowercases = normalizer.0.iter().any(|step| matches!(step, Step::Lowercase));
+        let lowercases = normalizer.0.iter().any(|step| matches!(step, NormalizerStep::Lowercase));
         let continuation = trie.descend(prefix);
         WordPiece { normalizer, lowercases, trie, continuation, unk, longest_word }
     }
@@ -37,7 +37,8 @@ impl WordPiece {
             if self.lowercases {
                 copy.make_ascii_lowercase();
             }
-            return self.encode_word(copy, ids);
+            self.encode_word(copy, ids);
+            return;
         }
         let text = self.normalizer.apply(word, buffers);
         let mut start = 0;
@@ -63,7 +64,8 @@ impl WordPiece {
         while !rest.is_empty() {
             let Some((len, id)) = node.and_then(|node| self.trie.longest(node, rest)) else {
                 ids.truncate(first);
-                return ids.push(self.unk | WORD_START);
+                ids.push(self.unk | WORD_START);
+                return;
             };
             ids.push(id | flag);
             (rest, node, flag) = (&rest[len..], self.continuation, 0);

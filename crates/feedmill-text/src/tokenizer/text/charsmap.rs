@@ -7,7 +7,7 @@ use super::{Rewriter, is_plain, passing};
 #[derive(Default)]
 pub struct Charsmap {
     units: Vec<u32>,
-    /// Each ends with a NUL.
+    /// The replacement strings, each ending with a NUL.
     replacements: String,
     /// Whether some key could match within printable ASCII, which then cannot be skipped.
     pub(super) maps_plain_text: bool,

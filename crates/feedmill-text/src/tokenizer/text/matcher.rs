@@ -14,7 +14,7 @@ pub struct Matcher {
     heads: Vec<Finder<'static>>,
 }
 
-pub struct Match {
+pub struct StringMatch {
     pub start: usize,
     pub end: usize,
     pub value: u32,
@@ -63,7 +63,7 @@ pub struct Search<'a> {
 
 impl Search<'_> {
     /// The first match that starts at `start` or later. `start` must not decrease between calls.
-    pub fn find(&mut self, mut start: usize) -> Option<Match> {
+    pub fn find(&mut self, mut start: usize) -> Option<StringMatch> {
         let text = self.text;
         while start < text.len() {
             let heads = self.matcher.heads.iter().zip(&mut self.next).map(|(head, next)| {
@@ -72,7 +72,7 @@ impl Search<'_> {
             });
             start = heads.min().unwrap_or(start);
             if let Some((len, value)) = self.matcher.at_start(&text[start..]) {
-                return Some(Match { start, end: start + len, value });
+                return Some(StringMatch { start, end: start + len, value });
             }
             start += 1;
         }

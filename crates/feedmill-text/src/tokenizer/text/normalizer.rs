@@ -12,9 +12,9 @@ use crate::tokenizer::unicode;
 
 /// Steps that run in order.
 #[derive(Default)]
-pub struct Normalizer(pub Vec<Step>);
+pub struct Normalizer(pub Vec<NormalizerStep>);
 
-pub enum Step {
+pub enum NormalizerStep {
     /// BERT's cleaning: drops control characters and makes all whitespace a space.
     Clean,
     /// Puts each ideograph between spaces.
@@ -52,11 +52,11 @@ impl Normalizer {
     pub fn bert(clean: bool, ideographs: bool, strip_accents: Option<bool>, lower: bool) -> Self {
         let strip = strip_accents.unwrap_or(lower);
         let steps = [
-            clean.then_some(Step::Clean),
-            ideographs.then_some(Step::PadIdeographs),
-            strip.then_some(Step::Form(Form::Nfd)),
-            strip.then_some(Step::Remove(unicode::ACCENT)),
-            lower.then_some(Step::Lowercase),
+            clean.then_some(NormalizerStep::Clean),
+            ideographs.then_some(NormalizerStep::PadIdeographs),
+            strip.then_some(NormalizerStep::Form(Form::Nfd)),
+            strip.then_some(NormalizerStep::Remove(unicode::ACCENT)),
+            lower.then_some(NormalizerStep::Lowercase),
         ];
         Normalizer(steps.into_iter().flatten().collect())
     }
@@ -78,10 +78,10 @@ impl Normalizer {
     /// Whether a text can be cut next to any ASCII character and normalized in pieces, and
     /// printable ASCII at most changes case.
     pub fn is_local(&self) -> bool {
-        use Step::{Clean, Lowercase, PadIdeographs, Remove};
+        use NormalizerStep::{Clean, Lowercase, PadIdeographs, Remove};
         self.0.iter().all(|step| {
             matches!(step, Clean | PadIdeographs | Remove(_) | Lowercase)
-                || matches!(step, Step::Form(Form::Nfd | Form::Nfkd))
+                || matches!(step, NormalizerStep::Form(Form::Nfd | Form::Nfkd))
         })
     }
 }
@@ -113,21 +113,21 @@ impl Rewriter<'_> {
     }
 }
 
-impl Step {
+impl NormalizerStep {
     pub fn replace(from: &str, to: &str) -> Self {
-        Step::Replace(Box::new(Finder::new(from).into_owned()), to.to_owned())
+        NormalizerStep::Replace(Box::new(Finder::new(from).into_owned()), to.to_owned())
     }
 
     /// Writes the result to `out`, or returns false if that would be `text` again.
     fn apply(&self, text: &str, out: &mut String) -> bool {
         let mut edit = Rewriter::new(text, out);
         match self {
-            Step::Clean => clean(&mut edit),
-            Step::PadIdeographs => {
+            NormalizerStep::Clean => clean(&mut edit),
+            NormalizerStep::PadIdeographs => {
                 edit.replace_each(unicode::IDEOGRAPH, |c, out| out.extend([' ', c, ' ']));
             }
-            Step::Remove(flag) => edit.replace_each(*flag, |_, _| ()),
-            Step::Lowercase => {
+            NormalizerStep::Remove(flag) => edit.replace_each(*flag, |_, _| ()),
+            NormalizerStep::Lowercase => {
                 edit.replace_each(unicode::CAPITAL, unicode::push_lowercase);
                 if !edit.finish() {
                     out.push_str(text);
@@ -135,13 +135,13 @@ impl Step {
                 out.make_ascii_lowercase();
                 return true;
             }
-            Step::Form(form) => form.apply(&mut edit),
-            Step::Replace(from, to) => {
+            NormalizerStep::Form(form) => form.apply(&mut edit),
+            NormalizerStep::Replace(from, to) => {
                 for at in from.find_iter(text.as_bytes()) {
                     edit.replace(at, at + from.needle().len()).push_str(to);
                 }
             }
-            Step::ReplaceSpaces(to) => loop {
+            NormalizerStep::ReplaceSpaces(to) => loop {
                 let rest = &text.as_bytes()[edit.done..];
                 let second = edit.done + passing(rest, |a, b| (a != b' ') | (b != b' '));
                 if second == text.len() {
@@ -150,17 +150,17 @@ impl Step {
                 let end = text.len() - text[second..].trim_start_matches(' ').len();
                 edit.replace(second - 1, end).push_str(to);
             },
-            Step::Prepend(prefix) => {
+            NormalizerStep::Prepend(prefix) => {
                 out.extend([prefix, text]);
                 return !text.is_empty();
             }
-            Step::Strip { left, right } => {
+            NormalizerStep::Strip { left, right } => {
                 let kept = if *left { text.trim_start() } else { text };
                 out.push_str(if *right { kept.trim_end() } else { kept });
                 return true;
             }
-            Step::Precompiled(map) => map.apply_by_graphemes(&mut edit),
-            Step::SentencePiece(rules) => {
+            NormalizerStep::Precompiled(map) => map.apply_by_graphemes(&mut edit),
+            NormalizerStep::SentencePiece(rules) => {
                 rules.apply(text, out);
                 return true;
             }

@@ -32,7 +32,7 @@ pub const NOT_NFD: u16 = 1 << 10;
 pub const NOT_NFKD: u16 = 1 << 11;
 /// May be changed, moved or joined to the character before it by NFC.
 pub const NOT_NFC: u16 = 1 << 12;
-/// The same for NFKC.
+/// May be changed, moved or joined to the character before it by NFKC.
 pub const NOT_NFKC: u16 = 1 << 13;
 
 /// The flags of the first plane, where nearly all text lies, by code point.

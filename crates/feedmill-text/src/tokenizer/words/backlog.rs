@@ -8,19 +8,19 @@ use std::ops::Range;
 
 use feedmill_core::simd::widest;
 
-use super::Job;
-use super::cache::{Cache, Probe, append};
-use crate::tokenizer::model::byte_bpe::{Batch, ByteBpe};
+use super::EncodeJob;
+use super::cache::{ChunkCache, Probe, append};
+use crate::tokenizer::model::byte_bpe::{ByteBpe, ChunkBatch};
 use crate::tokenizer::model::merges::GONE;
 
-/// Enough chunks for the model to overlap its work on the new ones.
+/// The holes at which a backlog is flushed: enough for the model to overlap its work on new chunks.
 const HOLES: usize = 128;
-/// As many ids as stay in the nearest cache.
+/// The ids after the first hole at which a backlog is flushed: as many as stay in the L1 cache.
 const HITS: usize = 2048;
 const RECENT: usize = 1024;
 
 /// A chunk that was put off.
-struct Hole {
+struct BacklogHole {
     /// Its place among the job's ids, before any hole is filled.
     at: usize,
     bytes: Range<usize>,
@@ -34,13 +34,13 @@ struct Hole {
 pub struct Backlog {
     /// The job's ids after the first hole, while they are being moved.
     hits: Vec<u32>,
-    holes: Vec<Hole>,
+    holes: Vec<BacklogHole>,
     fillings: Vec<u32>,
     /// The holes whose chunks are in the batch.
     new: Vec<usize>,
-    /// By hash, a hole that may be among those. A new word often comes twice in a paragraph.
+    /// By hash, a hole that may be in `new`. A new word often comes twice in a paragraph.
     recent: [u16; RECENT],
-    batch: Batch,
+    batch: ChunkBatch,
 }
 
 impl Backlog {
@@ -51,7 +51,13 @@ impl Backlog {
 
     /// Takes the chunks between `cuts`, whose probes are ready.
     #[inline(always)]
-    pub fn extend(&mut self, probes: &[Probe], cuts: &[usize], job: &mut Job, cache: &mut Cache) {
+    pub fn extend(
+        &mut self,
+        probes: &[Probe],
+        cuts: &[usize],
+        job: &mut EncodeJob,
+        cache: &mut ChunkCache,
+    ) {
         let mut next = cache.copy_hits(probes, job.keep, job.ids);
         while next < probes.len() {
             let bytes = cuts[next]..cuts[next + 1];
@@ -61,9 +67,11 @@ impl Backlog {
             if !self.is_empty()
                 || !probe.is_some_and(|key| cache.copy(&key, chunk, job.keep, job.ids))
             {
-                probe.inspect(|probe| cache.prefetch(probe));
+                if let Some(probe) = &probe {
+                    cache.prefetch(probe);
+                }
                 let (at, owner) = (job.ids.len(), self.holes.len());
-                self.holes.push(Hole { at, bytes, probe, owner, ids: 0..0 });
+                self.holes.push(BacklogHole { at, bytes, probe, owner, ids: 0..0 });
             }
             next += 1 + cache.copy_hits(&probes[next + 1..], job.keep, job.ids);
         }
@@ -73,14 +81,14 @@ impl Backlog {
         self.holes.is_empty()
     }
 
-    /// Whether it should be flushed, now that the job has `len` ids.
+    /// Whether the backlog should be flushed, now that the job has `len` ids.
     pub fn is_full(&self, len: usize) -> bool {
         self.holes.len() >= HOLES || self.holes.first().is_some_and(|hole| len - hole.at >= HITS)
     }
 
-    /// Fills the holes in the job's ids, of which there must be one.
+    /// Fills the holes in the job's ids. The backlog must not be empty.
     #[inline(never)]
-    pub fn flush(&mut self, model: &ByteBpe, job: &mut Job, cache: &mut Cache) {
+    pub fn flush(&mut self, model: &ByteBpe, job: &mut EncodeJob, cache: &mut ChunkCache) {
         widest(
             #[inline(always)]
             || {
@@ -95,12 +103,12 @@ impl Backlog {
 
     /// Fills the holes whose chunks are in the cache, and adds the others to the batch.
     #[inline(always)]
-    fn find(&mut self, model: &ByteBpe, text: &str, cache: &mut Cache) {
+    fn find(&mut self, model: &ByteBpe, text: &str, cache: &mut ChunkCache) {
         for probe in self.holes.iter().filter_map(|hole| hole.probe.as_ref()) {
             cache.prefetch_spilled(probe);
         }
         for index in 0..self.holes.len() {
-            let Hole { probe, ref bytes, .. } = self.holes[index];
+            let BacklogHole { probe, ref bytes, .. } = self.holes[index];
             let (chunk, from) = (&text.as_bytes()[bytes.clone()], self.fillings.len());
             if let Some(key) = &probe {
                 if cache.copy(key, chunk, u32::MAX, &mut self.fillings) {
@@ -124,7 +132,7 @@ impl Backlog {
 
     /// Fills the holes of the new chunks, and caches their ids.
     #[inline(always)]
-    fn merge(&mut self, model: &ByteBpe, text: &str, cache: &mut Cache) {
+    fn merge(&mut self, model: &ByteBpe, text: &str, cache: &mut ChunkCache) {
         let base = self.fillings.len();
         model.encode(&mut self.batch, &mut self.fillings);
         for index in self.new.drain(..) {
@@ -146,7 +154,7 @@ impl Backlog {
     }
 
     #[inline(always)]
-    fn splice(&mut self, job: &mut Job) {
+    fn splice(&mut self, job: &mut EncodeJob) {
         let first = self.holes[0].at;
         self.hits.extend_from_slice(&job.ids[first..]);
         job.ids.truncate(first);

@@ -1,7 +1,7 @@
 //! Compares 64 bytes at once, giving one bit for each.
 
 /// 64 bytes of text. Bit `i` of each result speaks of byte `i`.
-pub trait Block: Copy {
+pub trait TextBlock: Copy {
     /// # Safety
     ///
     /// The CPU must support the implementing type.
@@ -31,12 +31,12 @@ pub trait Block: Copy {
 
 /// Eight bytes to an integer, for any CPU.
 #[derive(Clone, Copy)]
-pub struct Portable([u64; 8]);
+pub struct PortableBlock([u64; 8]);
 
 const ONES: u64 = 0x0101_0101_0101_0101;
 const TOPS: u64 = ONES << 7;
 
-impl Portable {
+impl PortableBlock {
     /// Gathers the top bit of each byte of each mapped word.
     #[inline(always)]
     fn gather(self, map: impl Fn(u64) -> u64) -> u64 {
@@ -45,11 +45,11 @@ impl Portable {
     }
 }
 
-impl Block for Portable {
+impl TextBlock for PortableBlock {
     #[inline(always)]
     unsafe fn load(bytes: &[u8; 64]) -> Self {
         let words = bytes.as_chunks().0;
-        Portable(std::array::from_fn(|i| u64::from_le_bytes(words[i])))
+        PortableBlock(std::array::from_fn(|i| u64::from_le_bytes(words[i])))
     }
 
     #[inline(always)]
@@ -71,24 +71,24 @@ impl Block for Portable {
 }
 
 #[cfg(target_arch = "x86_64")]
-pub use x86::Avx2;
+pub use x86::Avx2Block;
 
 #[cfg(target_arch = "x86_64")]
 mod x86 {
     use std::arch::x86_64::*;
 
-    use super::Block;
+    use super::TextBlock;
 
     /// Two vectors. A value of this type exists only on a CPU with AVX2.
     #[derive(Clone, Copy)]
-    pub struct Avx2(__m256i, __m256i);
+    pub struct Avx2Block(__m256i, __m256i);
 
-    impl Block for Avx2 {
+    impl TextBlock for Avx2Block {
         #[inline(always)]
         unsafe fn load(bytes: &[u8; 64]) -> Self {
             let at = bytes.as_ptr().cast::<__m256i>();
             // SAFETY: the caller vouches for AVX2, and the array holds two vectors.
-            unsafe { Avx2(_mm256_loadu_si256(at), _mm256_loadu_si256(at.add(1))) }
+            unsafe { Avx2Block(_mm256_loadu_si256(at), _mm256_loadu_si256(at.add(1))) }
         }
 
         #[inline(always)]
@@ -99,7 +99,7 @@ mod x86 {
                 let shift = _mm256_set1_epi8((128 - low) as i8);
                 let limit = _mm256_set1_epi8((high - low + 1).wrapping_add(128) as i8);
                 let first = _mm256_cmpgt_epi8(limit, _mm256_add_epi8(self.0, shift));
-                Avx2(first, _mm256_cmpgt_epi8(limit, _mm256_add_epi8(self.1, shift))).high()
+                Avx2Block(first, _mm256_cmpgt_epi8(limit, _mm256_add_epi8(self.1, shift))).high()
             }
         }
 
@@ -108,7 +108,7 @@ mod x86 {
             // SAFETY: `self` shows that the CPU has AVX2.
             unsafe {
                 let byte = _mm256_set1_epi8(byte as i8);
-                Avx2(_mm256_cmpeq_epi8(self.0, byte), _mm256_cmpeq_epi8(self.1, byte)).high()
+                Avx2Block(_mm256_cmpeq_epi8(self.0, byte), _mm256_cmpeq_epi8(self.1, byte)).high()
             }
         }
 
@@ -117,7 +117,7 @@ mod x86 {
             // SAFETY: `self` shows that the CPU has AVX2.
             unsafe {
                 let case = _mm256_set1_epi8(0x20);
-                Avx2(_mm256_or_si256(self.0, case), _mm256_or_si256(self.1, case))
+                Avx2Block(_mm256_or_si256(self.0, case), _mm256_or_si256(self.1, case))
                     .within(b'a', b'z')
             }
         }
@@ -125,8 +125,9 @@ mod x86 {
         #[inline(always)]
         fn leads(self) -> u64 {
             // SAFETY: `self` shows that the CPU has AVX2.
-            let doubled =
-                unsafe { Avx2(_mm256_add_epi8(self.0, self.0), _mm256_add_epi8(self.1, self.1)) };
+            let doubled = unsafe {
+                Avx2Block(_mm256_add_epi8(self.0, self.0), _mm256_add_epi8(self.1, self.1))
+            };
             self.high() & doubled.high()
         }
 
@@ -147,7 +148,7 @@ mod tests {
     /// # Safety
     ///
     /// The CPU must support `B`.
-    unsafe fn check<B: Block>() {
+    unsafe fn check<B: TextBlock>() {
         for first in 0..=255u8 {
             let bytes: [u8; 64] = std::array::from_fn(|i| first.wrapping_add((i * 37) as u8));
             let expect = |test: &dyn Fn(u8) -> bool| {
@@ -170,11 +171,11 @@ mod tests {
     #[test]
     fn every_kind_of_block_agrees_with_a_plain_loop() {
         // SAFETY: portable blocks work on any CPU.
-        unsafe { check::<Portable>() };
+        unsafe { check::<PortableBlock>() };
         #[cfg(target_arch = "x86_64")]
         if feedmill_core::simd::has_avx2() {
             // SAFETY: the CPU has AVX2.
-            unsafe { check::<Avx2>() };
+            unsafe { check::<Avx2Block>() };
         }
     }
 }

@@ -24,20 +24,20 @@ const COUNT_SHIFT: u32 = 24;
 
 /// A short chunk's bytes, inverted and followed by zeros. UTF-8 never holds 0xFF, so the zeros give
 /// the length away. A long chunk's key is a zero and then a hash; an empty slot's is all zeros.
-type Key = [u64; 2];
+type ChunkKey = [u64; 2];
 
 #[derive(Clone, Copy, Default)]
 #[repr(C, align(32))]
-struct Slot {
-    key: Key,
+struct CacheSlot {
+    key: ChunkKey,
     /// The ids, or else the start and length of the spilled bytes and those of the spilled ids.
     values: [u32; 4],
 }
 
-type Bucket = [Slot; 2];
+type CacheBucket = [CacheSlot; 2];
 
 /// For each length, the bits of a key that the chunk fills. A long chunk fills none.
-static FILLED: [Key; 18] = {
+static FILLED: [ChunkKey; 18] = {
     let mut masks = [[0; 2]; 18];
     let mut len = 1;
     while len <= 16 {
@@ -51,7 +51,7 @@ static FILLED: [Key; 18] = {
 /// A chunk's key, and the bucket that would hold it.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Probe {
-    key: Key,
+    key: ChunkKey,
     bucket: usize,
 }
 
@@ -66,7 +66,7 @@ impl Probe {
     }
 
     #[inline(always)]
-    fn of(key: Key) -> Self {
+    fn of(key: ChunkKey) -> Self {
         let mixed =
             key[0].wrapping_mul(0x9E37_79B9_7F4A_7C15) ^ key[1].wrapping_mul(0xD6E8_FEB8_6659_FD93);
         Probe { key, bucket: (mixed >> (64 - BUCKET_BITS)) as usize }
@@ -102,16 +102,16 @@ pub fn append(source: &[u32], len: usize, keep: u32, ids: &mut Vec<u32>) {
     }
 }
 
-pub struct Cache {
-    table: Table,
+pub struct ChunkCache {
+    table: BucketArray,
     bytes: Vec<u8>,
     ids: Vec<u32>,
 }
 
-impl Cache {
+impl ChunkCache {
     pub fn new() -> Self {
-        Cache {
-            table: Table::new(),
+        ChunkCache {
+            table: BucketArray::new(),
             bytes: Vec::with_capacity(SPILLED_BYTES),
             ids: Vec::with_capacity(SPILLED_IDS),
         }
@@ -128,11 +128,15 @@ impl Cache {
         let [first, second] = self.table.get(probe);
         let slot = select_unpredictable(second.key == probe.key, second, first);
         let [bytes_at, _, ids_at, _] = slot.values.map(|value| value as usize);
-        // For any other slot these are past the end, or some harmless place.
+        // In a slot that has not spilled these values are ids, so the places are clamped.
         let last = |len: usize| len.wrapping_sub(1);
-        self.bytes.get(bytes_at.min(last(self.bytes.len()))).inspect(|byte| prefetch(*byte));
+        if let Some(byte) = self.bytes.get(bytes_at.min(last(self.bytes.len()))) {
+            prefetch(byte);
+        }
         for at in [ids_at, ids_at + GROUP - 1] {
-            self.ids.get(at.min(last(self.ids.len()))).inspect(|id| prefetch(*id));
+            if let Some(id) = self.ids.get(at.min(last(self.ids.len()))) {
+                prefetch(id);
+            }
         }
     }
 
@@ -158,7 +162,7 @@ impl Cache {
         hits
     }
 
-    /// Appends the `keep` bits of a chunk's ids, wherever they are. Returns false if nowhere.
+    /// Appends the `keep` bits of a chunk's ids. Returns false if the cache lacks the chunk.
     #[inline(always)]
     pub fn copy(&mut self, probe: &Probe, chunk: &[u8], keep: u32, ids: &mut Vec<u32>) -> bool {
         let bucket = self.table.get_mut(probe);
@@ -195,7 +199,7 @@ impl Cache {
             values
         };
         let bucket = self.table.get_mut(probe);
-        bucket[usize::from(bucket[0].key != [0; 2])] = Slot { key: probe.key, values };
+        bucket[usize::from(bucket[0].key != [0; 2])] = CacheSlot { key: probe.key, values };
     }
 
     #[inline(always)]
@@ -214,7 +218,9 @@ impl Cache {
     #[cold]
     fn forget_spilled(&mut self) {
         let slots = self.table.all().as_flattened_mut().iter_mut();
-        slots.filter(|slot| slot.values[0] & INLINE == 0).for_each(|slot| *slot = Slot::default());
+        slots
+            .filter(|slot| slot.values[0] & INLINE == 0)
+            .for_each(|slot| *slot = CacheSlot::default());
         self.bytes.clear();
         self.ids.clear();
     }
@@ -222,16 +228,17 @@ impl Cache {
 
 /// The buckets, in huge pages where the system offers them: with small ones, most look-ups would
 /// also miss the TLB.
-struct Table(NonNull<[Bucket; BUCKETS]>);
+struct BucketArray(NonNull<[CacheBucket; BUCKETS]>);
 
 // SAFETY: a table owns its memory, as a `Box` does.
-unsafe impl Send for Table {}
+unsafe impl Send for BucketArray {}
 
-impl Table {
-    const LAYOUT: Layout = match Layout::from_size_align(size_of::<[Bucket; BUCKETS]>(), 2 << 20) {
-        Ok(layout) => layout,
-        Err(_) => unreachable!(),
-    };
+impl BucketArray {
+    const LAYOUT: Layout =
+        match Layout::from_size_align(size_of::<[CacheBucket; BUCKETS]>(), 2 << 20) {
+            Ok(layout) => layout,
+            Err(_) => unreachable!(),
+        };
 
     fn new() -> Self {
         // SAFETY: the layout is not empty.
@@ -245,28 +252,28 @@ impl Table {
         }
         // SAFETY: the range is ours, and zeros are empty slots.
         unsafe { memory.write_bytes(0, Self::LAYOUT.size()) };
-        Table(memory.cast())
+        BucketArray(memory.cast())
     }
 
     #[inline(always)]
-    fn get(&self, probe: &Probe) -> &Bucket {
+    fn get(&self, probe: &Probe) -> &CacheBucket {
         // SAFETY: the memory is ours and initialised, and a probe's bucket has `BUCKET_BITS` bits.
         unsafe { self.0.as_ref().get_unchecked(probe.bucket) }
     }
 
     #[inline(always)]
-    fn get_mut(&mut self, probe: &Probe) -> &mut Bucket {
+    fn get_mut(&mut self, probe: &Probe) -> &mut CacheBucket {
         &mut self.all()[probe.bucket]
     }
 
     #[inline(always)]
-    fn all(&mut self) -> &mut [Bucket; BUCKETS] {
+    fn all(&mut self) -> &mut [CacheBucket; BUCKETS] {
         // SAFETY: the memory is ours and initialised, and `self` is borrowed exclusively.
         unsafe { self.0.as_mut() }
     }
 }
 
-impl Drop for Table {
+impl Drop for BucketArray {
     fn drop(&mut self) {
         // SAFETY: `new` allocated this with the same layout.
         unsafe { alloc::dealloc(self.0.as_ptr().cast(), Self::LAYOUT) }

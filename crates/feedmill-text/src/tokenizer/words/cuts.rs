@@ -4,7 +4,7 @@
 //! again, exactly. It must only never cut where the two sides, encoded apart, would give other ids.
 //! The byte-level rules promise one thing more: they cut after every run of letters.
 
-use super::block::Block;
+use super::block::TextBlock;
 use crate::tokenizer::unicode;
 
 /// A cut depends on the bytes on both sides, so blocks overlap and each decides this many places.
@@ -13,12 +13,12 @@ pub const STRIDE: usize = 62;
 pub const WINDOW: usize = 66;
 
 /// The rule for one family of tokenizers.
-pub enum Cutter {
+pub enum CutRule {
     /// Before ASCII whitespace, and around ASCII punctuation.
     Bert,
     /// Between the matches of GPT-2's pattern, except after an apostrophe.
     Gpt2,
-    /// The same, where digits are split off before the pattern sees the text.
+    /// As `Gpt2`, where digits are split off before the pattern sees the text.
     Gpt2Digits,
     /// Between most matches of the Llama 3 and Qwen patterns.
     Llama,
@@ -56,41 +56,41 @@ fn edges(bits: u64) -> u64 {
     bits ^ after(bits)
 }
 
-impl Cutter {
+impl CutRule {
     /// Bit `i`, for `i` in `1..=STRIDE`, is set if the text can be cut before byte `at + i`.
     ///
     /// # Safety
     ///
     /// The CPU must support `B`.
     #[inline(always)]
-    pub unsafe fn cuts<B: Block>(&self, text: &str, at: usize) -> u64 {
+    pub unsafe fn cuts<B: TextBlock>(&self, text: &str, at: usize) -> u64 {
         let bytes = text.as_bytes()[at..].first_chunk().expect("the text is padded");
         // SAFETY: the caller vouches for `B`.
         let block = unsafe { B::load(bytes) };
         let space = block.equal(b' ');
         let cuts = match self {
-            Cutter::Bert => {
+            CutRule::Bert => {
                 let white = space | block.within(b'\t', b'\n') | block.equal(b'\r');
                 let marks = block.within(b'!', b'~') & !block.letters() & !block.within(b'0', b'9');
                 white | marks & !after(space) | after(marks)
             }
-            Cutter::Gpt2 => {
-                let c = Classes::new(block, text, at, unicode::NUMBER);
+            CutRule::Gpt2 => {
+                let c = CharClasses::new(block, text, at, unicode::NUMBER);
                 c.gpt2(space, block.equal(b'\''), 0)
             }
-            Cutter::Gpt2Digits => {
-                let c = Classes::new(block, text, at, unicode::DIGIT);
+            CutRule::Gpt2Digits => {
+                let c = CharClasses::new(block, text, at, unicode::DIGIT);
                 c.gpt2(space, block.equal(b'\''), c.number) | edges(c.number)
             }
-            Cutter::Llama => {
-                let c = Classes::new(block, text, at, unicode::NUMBER);
+            CutRule::Llama => {
+                let c = CharClasses::new(block, text, at, unicode::NUMBER);
                 let line_end = block.equal(b'\n') | block.equal(b'\r');
                 after(c.letter) & !c.letter
                     | edges(c.number) & !after(c.wide_white)
                     | c.last_white() & !line_end
                     | after(line_end) & !c.white
             }
-            Cutter::Spaces { white, joins, stops, lines } => {
+            CutRule::Spaces { white, joins, stops, lines } => {
                 let space = if *white { space | block.within(b'\t', b'\r') } else { space };
                 let mut cuts = space;
                 for &byte in joins {
@@ -104,14 +104,14 @@ impl Cutter {
                 }
                 cuts
             }
-            Cutter::Never => 0,
+            CutRule::Never => 0,
         };
         cuts & ((1 << STRIDE) - 1) << 1
     }
 }
 
 /// The classes that the byte-level patterns tell apart. All bytes of a character share its class.
-struct Classes {
+struct CharClasses {
     letter: u64,
     number: u64,
     white: u64,
@@ -119,10 +119,10 @@ struct Classes {
     wide_white: u64,
 }
 
-impl Classes {
+impl CharClasses {
     #[inline(always)]
-    fn new<B: Block>(block: B, text: &str, at: usize, number_flag: u16) -> Self {
-        let mut classes = Classes {
+    fn new<B: TextBlock>(block: B, text: &str, at: usize, number_flag: u16) -> Self {
+        let mut classes = CharClasses {
             letter: block.letters(),
             number: block.within(b'0', b'9'),
             white: block.equal(b' ') | block.within(b'\t', b'\r'),

@@ -10,12 +10,12 @@ mod cache;
 mod cuts;
 
 use backlog::Backlog;
-use block::Block;
-use cache::{Cache, Probe};
-pub use cuts::Cutter;
+use block::TextBlock;
+use cache::{ChunkCache, Probe};
+pub use cuts::CutRule;
 
 use super::WORD_START;
-use super::model::{Model, Work};
+use super::model::{ModelBuffers, TokenModel};
 use super::vocab::ID_LIMIT;
 
 /// Follows a text, so that whole blocks and keys can be loaded at any of its bytes.
@@ -29,45 +29,45 @@ const BATCH: usize = 128;
 const ROOM: usize = BATCH + 80;
 
 /// One thread's cache and buffers.
-pub struct Words {
-    cache: Cache,
+pub struct WordEncoder {
+    cache: ChunkCache,
     cuts: [usize; ROOM],
     probes: [Probe; ROOM],
-    work: Work,
+    work: ModelBuffers,
     fresh: Vec<u32>,
     backlog: Backlog,
 }
 
-/// One text on its way to ids.
-struct Job<'a> {
+/// The text that is being encoded, and the ids so far.
+struct EncodeJob<'a> {
     /// The text with its padding.
     text: &'a str,
-    cutter: &'a Cutter,
-    model: &'a Model,
+    cut_rule: &'a CutRule,
+    model: &'a TokenModel,
     /// The bits of a cached id that the caller wants.
     keep: u32,
-    /// The score of the path so far, for a model that [needs it](Model::needs_running_score).
+    /// The score of the path so far, for a model that [needs it](TokenModel::needs_running_score).
     score: f32,
     ids: &'a mut Vec<u32>,
-    ends: Ends<'a>,
+    ends: PartEnds<'a>,
 }
 
 /// Cuts in a text at which the caller wants to know the length of the ids.
 ///
 /// They suit only a model that neither uses the backlog nor needs a running score.
-pub struct Ends<'a> {
+pub struct PartEnds<'a> {
     /// In rising order.
     pub offsets: &'a [usize],
     pub report: &'a mut dyn FnMut(usize),
 }
 
-impl Words {
+impl WordEncoder {
     pub fn new() -> Self {
-        Words {
-            cache: Cache::new(),
+        WordEncoder {
+            cache: ChunkCache::new(),
             cuts: [0; ROOM],
             probes: [Probe::default(); ROOM],
-            work: Work::default(),
+            work: ModelBuffers::default(),
             fresh: Vec::new(),
             backlog: Backlog::new(),
         }
@@ -75,7 +75,7 @@ impl Words {
 
     /// Frees what a very long word needed.
     pub fn shrink(&mut self) {
-        self.work = Work::default();
+        self.work = ModelBuffers::default();
         self.fresh = Vec::new();
         self.backlog = Backlog::new();
     }
@@ -84,36 +84,36 @@ impl Words {
     pub fn encode<'a>(
         &mut self,
         text: &'a mut String,
-        cutter: &'a Cutter,
-        model: &'a Model,
+        cut_rule: &'a CutRule,
+        model: &'a TokenModel,
         mark_words: bool,
         ids: &'a mut Vec<u32>,
-        ends: Ends<'a>,
+        ends: PartEnds<'a>,
     ) {
         text.push_str(PADDING);
         let keep = (ID_LIMIT - 1) | if mark_words { WORD_START } else { 0 };
-        let job = &mut Job { text, cutter, model, keep, score: 0.0, ids, ends };
+        let job = &mut EncodeJob { text, cut_rule, model, keep, score: 0.0, ids, ends };
         #[cfg(target_arch = "x86_64")]
         if feedmill_core::simd::has_avx2() {
             // SAFETY: the CPU has the features that the function enables.
             return unsafe { self.run_avx2(job) };
         }
         // SAFETY: portable blocks work on any CPU.
-        unsafe { self.run::<block::Portable>(job) }
+        unsafe { self.run::<block::PortableBlock>(job) }
     }
 
     #[cfg(target_arch = "x86_64")]
     #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
-    fn run_avx2(&mut self, job: &mut Job) {
+    fn run_avx2(&mut self, job: &mut EncodeJob) {
         // SAFETY: this function runs only where AVX2 does.
-        unsafe { self.run::<block::Avx2>(job) }
+        unsafe { self.run::<block::Avx2Block>(job) }
     }
 
     /// # Safety
     ///
     /// The CPU must support `B`.
     #[inline(always)]
-    unsafe fn run<B: Block>(&mut self, job: &mut Job) {
+    unsafe fn run<B: TextBlock>(&mut self, job: &mut EncodeJob) {
         let len = job.text.len() - PADDING.len();
         let mut at = 0;
         self.cuts[0] = 0;
@@ -121,7 +121,7 @@ impl Words {
             let mut count = 0;
             while count < BATCH && at < len {
                 // SAFETY: the caller vouches for `B`.
-                let mut bits = unsafe { job.cutter.cuts::<B>(job.text, at) };
+                let mut bits = unsafe { job.cut_rule.cuts::<B>(job.text, at) };
                 if len - at <= cuts::STRIDE {
                     let end = 1 << (len - at);
                     bits = bits & (end - 1) | end;
@@ -131,7 +131,7 @@ impl Words {
             }
             self.look_up(count, job);
             self.cuts[0] = self.cuts[count];
-            if let Model::ByteBpe(model) = job.model
+            if let TokenModel::ByteBpe(model) = job.model
                 && !self.backlog.is_empty()
                 && (at >= len || self.backlog.is_full(job.ids.len()))
             {
@@ -142,7 +142,7 @@ impl Words {
 
     /// Appends the ids of the `count` chunks between `self.cuts`, or leaves that to the backlog.
     #[inline(always)]
-    fn look_up(&mut self, count: usize, job: &mut Job) {
+    fn look_up(&mut self, count: usize, job: &mut EncodeJob) {
         let bytes = job.text.as_bytes();
         for (probe, cut) in self.probes.iter_mut().zip(self.cuts[..=count].windows(2)) {
             // SAFETY: a chunk starts within the text, and the padding is longer than a key.
@@ -150,8 +150,9 @@ impl Words {
             *probe = Probe::new(window, cut[1] - cut[0]);
             self.cache.prefetch(probe);
         }
-        if let Model::ByteBpe(_) = job.model {
-            return self.backlog.extend(&self.probes[..count], &self.cuts, job, &mut self.cache);
+        if let TokenModel::ByteBpe(_) = job.model {
+            self.backlog.extend(&self.probes[..count], &self.cuts, job, &mut self.cache);
+            return;
         }
         if job.model.needs_running_score() {
             for next in 0..count {
@@ -174,7 +175,7 @@ impl Words {
 
     /// Appends the ids of chunks `next..stop`, whose probes are ready.
     #[inline(always)]
-    fn copy(&mut self, mut next: usize, stop: usize, job: &mut Job) {
+    fn copy(&mut self, mut next: usize, stop: usize, job: &mut EncodeJob) {
         while next < stop {
             next += self.cache.copy_hits(&self.probes[next..stop], job.keep, job.ids);
             if next < stop {
@@ -186,7 +187,7 @@ impl Words {
 
     /// Handles a chunk whose ids are not in the first place that the cache tries.
     #[inline(never)]
-    fn miss(&mut self, index: usize, job: &mut Job) {
+    fn miss(&mut self, index: usize, job: &mut EncodeJob) {
         let chunk = &job.text[self.cuts[index]..self.cuts[index + 1]];
         let bytes = chunk.as_bytes();
         let probe = self.probes[index].complete(bytes);

@@ -10,20 +10,20 @@ use feedmill_core::Result;
 #[cfg(target_arch = "x86_64")]
 pub(crate) use self::baseline::stream;
 pub use self::library::slow_jpeg_reason;
-use self::markers::{Segments, be16};
+use self::markers::{JpegSegments, be16};
 use crate::{DecodeOptions, Image, ImageFormat, Rect, Size};
 
 const CUT_SHORT: &str = "it is cut short";
 
 /// The bodies of the segments that may hold EXIF or XMP.
 pub(crate) fn metadata(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
-    Segments::new(bytes).filter(|(marker, _)| *marker == markers::APP1).map(|(_, body)| body)
+    JpegSegments::new(bytes).filter(|(marker, _)| *marker == markers::APP1).map(|(_, body)| body)
 }
 
 /// The size, and the number of components.
 pub(crate) fn header(bytes: &[u8]) -> Result<(Size, u8)> {
     let mut frame = None;
-    for (marker, body) in Segments::new(bytes) {
+    for (marker, body) in JpegSegments::new(bytes) {
         match (marker, body) {
             (_, &[_, h1, h0, w1, w0, ref rest @ ..]) if markers::is_frame(marker) => {
                 let components = rest.first().copied().unwrap_or(0);
@@ -50,7 +50,7 @@ pub(crate) fn decode(bytes: &[u8], options: &DecodeOptions, region: Rect) -> Res
 /// What libjpeg-turbo makes of a region of a file, which the fuzzer holds our own decoder to.
 pub fn library_jpeg(bytes: &[u8], options: &DecodeOptions, region: Rect) -> Result<Image> {
     // Decoding stops at the region's last row, and would miss a cut below it.
-    let mut segments = Segments::new(bytes);
+    let mut segments = JpegSegments::new(bytes);
     segments.by_ref().for_each(drop);
     if memchr::memmem::rfind(segments.rest(), &[0xff, markers::END]).is_none() {
         return Err(ImageFormat::Jpeg.broken(CUT_SHORT));
@@ -59,4 +59,4 @@ pub fn library_jpeg(bytes: &[u8], options: &DecodeOptions, region: Rect) -> Resu
 }
 
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;

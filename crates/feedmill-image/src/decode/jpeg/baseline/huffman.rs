@@ -16,7 +16,7 @@ const MOST_TAKEN: u32 = 22;
 /// What the end of a block adds to the position, which is then past any that a run can reach.
 pub(super) const END: u8 = 96;
 
-/// What a code too long for the table adds, which is past even that.
+/// What a code too long for the table adds, which is past the end of a block too.
 pub(super) const LONG: u8 = 192;
 
 /// A Huffman code as a file defines it.
@@ -29,7 +29,7 @@ pub(super) struct Code {
 }
 
 impl Code {
-    /// From 16 counts and their symbols. It calls `each` with every code, its length and its symbol.
+    /// Reads 16 counts and their symbols, and calls `each` with every code, its length and its symbol.
     fn new(table: &[u8], mut each: impl FnMut(u32, u32, u8)) -> Option<Code> {
         let (counts, symbols) = table.split_first_chunk::<16>()?;
         let mut code = Code { limits: [0; 16], offsets: [0; 16], symbols: symbols.into() };
@@ -73,7 +73,7 @@ fn starting_with(bits: u32, length: u32, width: u32) -> std::ops::Range<usize> {
     (bits << (width - length)) as usize..((bits + 1) << (width - length)) as usize
 }
 
-/// The code of the first coefficient of a block.
+/// The Huffman code of a block's first (DC) coefficient.
 pub(super) struct Dc {
     /// By the next 8 bits, the bits of code and value together, and of the value. 0 if it is longer.
     pub short: [[u8; 2]; 256],
@@ -95,7 +95,7 @@ impl Dc {
 /// One or two coefficients. Where there is only one, the second repeats the first.
 #[derive(Clone, Copy)]
 struct Coded {
-    /// The bits that both take, and that the first takes.
+    /// The bits that both coefficients take, and those that the first takes.
     bits: u8,
     first_bits: u8,
     /// How far both move the position in the block, and how far the first does.
@@ -107,21 +107,21 @@ struct Coded {
 
 /// A [`Coded`] in one register.
 #[derive(Clone, Copy)]
-pub(super) struct Entry(u64);
+pub(super) struct AcEntry(u64);
 
-impl From<Coded> for Entry {
-    fn from(Coded { bits, first_bits, step, first_step, offsets }: Coded) -> Entry {
+impl From<Coded> for AcEntry {
+    fn from(Coded { bits, first_bits, step, first_step, offsets }: Coded) -> AcEntry {
         let [[a, b], [c, d]] = offsets.map(i16::to_le_bytes);
-        Entry(u64::from_le_bytes([bits, first_step, a, b, c, d, first_bits.wrapping_neg(), step]))
+        AcEntry(u64::from_le_bytes([bits, first_step, a, b, c, d, first_bits.wrapping_neg(), step]))
     }
 }
 
-impl Entry {
+impl AcEntry {
     pub fn bits(self) -> u32 {
         self.0 as u32 & 0xff
     }
 
-    /// `bits` past both. A shift heeds only the low bits of its count, which saves a step.
+    /// `bits` shifted past both coefficients. A shift heeds only the low bits of its count, which saves a step.
     #[inline(always)]
     pub fn past(self, bits: u64) -> u64 {
         bits.wrapping_shl(self.0 as u32)
@@ -148,9 +148,9 @@ impl Entry {
     }
 }
 
-/// The code of the other coefficients.
+/// The Huffman code of a block's other (AC) coefficients.
 pub(super) struct Ac {
-    pub entries: [Entry; 1 << AHEAD],
+    pub entries: [AcEntry; 1 << AHEAD],
     pub code: Code,
 }
 
@@ -213,12 +213,12 @@ impl Stride {
         u32::from(self.0 & 0xff)
     }
 
-    /// How far they move the position in the block: under 64, and [`END`] more if they end it.
+    /// How far the coefficients move the position in the block: under 64, and [`END`] more if they end it.
     pub fn step(self) -> usize {
         usize::from(self.0 >> 8)
     }
 
-    /// This and then `rest`, unless they are more than a block holds.
+    /// This stride and then `rest`, or this one alone if the two are more than a block holds.
     #[inline(always)]
     fn then(self, rest: Stride) -> Stride {
         let (both, end) = (self.0 + rest.0, u16::from(END) << 8);

@@ -6,10 +6,10 @@ use memchr::memmem::Finder;
 use thread_local::ThreadLocal;
 
 use super::WORD_START;
-use super::model::{Model, Split};
+use super::model::{TokenModel, WordSplit};
 use super::text::added::{AddedToken, AddedTokens, Segment};
-use super::text::normalizer::{Normalizer, Step};
-use super::words::{Cutter, Ends, Words};
+use super::text::normalizer::{Normalizer, NormalizerStep};
+use super::words::{CutRule, PartEnds, WordEncoder};
 
 /// A thread frees its buffers when one has grown past this many bytes.
 const LARGE_TEXT: usize = 1 << 20;
@@ -18,27 +18,27 @@ const JOINED_PARTS: usize = 128;
 
 /// When a space is put before each run of text between added tokens.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Prefix {
+pub enum SpacePrefix {
     Never,
     Always,
-    /// Unless it starts with one.
+    /// Unless the run starts with a space.
     Missing,
-    /// The same, only at the start of the whole text.
+    /// Unless the run starts with a space, and only at the start of the whole text.
     MissingAtStart,
 }
 
 /// A model, and how text is made ready for it.
-pub struct Stages {
+pub struct EncoderStages {
     pub normalizer: Normalizer,
-    pub prefix: Prefix,
+    pub prefix: SpacePrefix,
     /// Whether each `▁` of the normalized text becomes a space.
     pub plain_spaces: bool,
-    pub cutter: Cutter,
-    pub model: Model,
+    pub cut_rule: CutRule,
+    pub model: TokenModel,
 }
 
-pub struct Pipeline {
-    stages: Stages,
+pub struct FastEncoder {
+    stages: EncoderStages,
     /// The added tokens that are matched before normalization, and after it.
     raw_tokens: AddedTokens,
     normalized_tokens: AddedTokens,
@@ -51,15 +51,15 @@ struct Scratch {
     text: String,
     /// Where each of the joined parts ends in `text`.
     offsets: Vec<usize>,
-    words: Words,
+    words: WordEncoder,
 }
 
-impl Pipeline {
+impl FastEncoder {
     /// The contents of the `normalized` tokens must be normalized already.
-    pub fn new(stages: Stages, added: Vec<AddedToken>) -> Result<Self, String> {
+    pub fn new(stages: EncoderStages, added: Vec<AddedToken>) -> Result<Self, String> {
         super::unicode::prepare();
         let (normalized, raw) = added.into_iter().partition(|token| token.normalized);
-        Ok(Pipeline {
+        Ok(FastEncoder {
             stages,
             raw_tokens: AddedTokens::new(raw)?,
             normalized_tokens: AddedTokens::new(normalized)?,
@@ -98,15 +98,15 @@ impl Pipeline {
         }
     }
 
-    /// Appends the ids of bytes that are no UTF-8, if this is a `.model` file's pipeline.
+    /// Appends the ids of bytes that are no UTF-8, if this is a `.model` file's encoder.
     pub fn encode_invalid(&self, bytes: &[u8], ids: &mut Vec<u32>) -> Option<()> {
-        let Stages { normalizer, cutter, model, .. } = &self.stages;
-        let [Step::SentencePiece(rules)] = &normalizer.0[..] else { return None };
+        let EncoderStages { normalizer, cut_rule, model, .. } = &self.stages;
+        let [NormalizerStep::SentencePiece(rules)] = &normalizer.0[..] else { return None };
         let (mut normalized, mut text) = Default::default();
         rules.apply_to_bytes(bytes, &mut normalized);
         self.prepare(&normalized, true, &mut text);
-        let ends = Ends { offsets: &[], report: &mut |_| () };
-        self.scratch().borrow_mut().words.encode(&mut text, cutter, model, false, ids, ends);
+        let ends = PartEnds { offsets: &[], report: &mut |_| () };
+        self.scratch().borrow_mut().words.encode(&mut text, cut_rule, model, false, ids, ends);
         Some(())
     }
 
@@ -114,19 +114,21 @@ impl Pipeline {
     fn scratch(&self) -> &RefCell<Box<Scratch>> {
         self.scratch.get_or(|| {
             let (normalized, text, offsets) = Default::default();
-            RefCell::new(Box::new(Scratch { normalized, text, offsets, words: Words::new() }))
+            RefCell::new(Box::new(Scratch { normalized, text, offsets, words: WordEncoder::new() }))
         })
     }
 
     /// Whether a space always parts words and adds no id, so that texts joined by spaces give the
     /// ids of each in turn.
     fn can_join(&self) -> bool {
-        matches!(self.stages.model, Model::WordPiece(_) | Model::Unigram(Split::AtWhitespace, _))
-            && self.raw_tokens.is_empty()
+        matches!(
+            self.stages.model,
+            TokenModel::WordPiece(_) | TokenModel::Unigram(WordSplit::AtWhitespace, _)
+        ) && self.raw_tokens.is_empty()
             && self.normalized_tokens.is_empty()
     }
 
-    /// Encodes parts as one text. A sentence alone is too short to hide the wait for its slots.
+    /// Encodes parts as one text. One sentence is too short for prefetching to hide cache misses.
     fn encode_joined(
         &self,
         parts: &[&str],
@@ -135,7 +137,7 @@ impl Pipeline {
         ids: &mut Vec<u32>,
         report: &mut dyn FnMut(usize),
     ) {
-        let Stages { normalizer, cutter, model, .. } = &self.stages;
+        let EncoderStages { normalizer, cut_rule, model, .. } = &self.stages;
         let Scratch { normalized, text, offsets, words } = scratch;
         text.clear();
         offsets.clear();
@@ -144,12 +146,12 @@ impl Pipeline {
             text.push_str(normalizer.apply(part, normalized));
             offsets.push(text.len());
         }
-        words.encode(text, cutter, model, mark, ids, Ends { offsets, report });
+        words.encode(text, cut_rule, model, mark, ids, PartEnds { offsets, report });
     }
 
     #[inline]
     fn encode_part(&self, part: &str, scratch: &mut Scratch, mark: bool, ids: &mut Vec<u32>) {
-        let Stages { normalizer, cutter, model, .. } = &self.stages;
+        let EncoderStages { normalizer, cut_rule, model, .. } = &self.stages;
         let Scratch { normalized, text, words, .. } = scratch;
         let flag = if mark { WORD_START } else { 0 };
         self.raw_tokens.split(part, |segment| match segment {
@@ -161,8 +163,8 @@ impl Pipeline {
                         Segment::Text(inner, run) => {
                             self.prepare(run, outer + inner == 0, text);
                             let first = ids.len();
-                            let ends = Ends { offsets: &[], report: &mut |_| () };
-                            words.encode(text, cutter, model, mark, ids, ends);
+                            let ends = PartEnds { offsets: &[], report: &mut |_| () };
+                            words.encode(text, cut_rule, model, mark, ids, ends);
                             if let Some(id) = ids.get_mut(first) {
                                 *id |= flag;
                             }
@@ -176,15 +178,16 @@ impl Pipeline {
     /// Writes a run of normalized text as the model wants it.
     #[inline]
     fn prepare(&self, run: &str, at_start: bool, out: &mut String) {
-        let Stages { prefix, plain_spaces, .. } = self.stages;
+        let EncoderStages { prefix, plain_spaces, .. } = self.stages;
         let has_space = || run.starts_with(' ') || plain_spaces && run.starts_with('▁');
         out.clear();
-        if match prefix {
-            Prefix::Never => false,
-            Prefix::Always => true,
-            Prefix::Missing => !has_space(),
-            Prefix::MissingAtStart => at_start && !has_space(),
-        } {
+        let adds_space = match prefix {
+            SpacePrefix::Never => false,
+            SpacePrefix::Always => true,
+            SpacePrefix::Missing => !has_space(),
+            SpacePrefix::MissingAtStart => at_start && !has_space(),
+        };
+        if adds_space {
             out.push(' ');
         }
         let mut done = 0;

@@ -2,7 +2,8 @@
 
 use wide::u8x16;
 
-pub type Block = [u8; 32];
+/// The bytes that are tested at once.
+pub type Vector = [u8; 32];
 
 /// The `N` bytes at `at`, if there are so many. It takes one comparison, where slicing takes two.
 #[inline(always)]
@@ -15,16 +16,16 @@ pub fn bytes_at<const N: usize>(file: &[u8], at: usize) -> Option<&[u8; N]> {
 }
 
 /// The vector instructions to use. Each method is inlined, and so compiled as its caller is.
-pub trait Lanes: Copy {
+pub trait Simd: Copy {
     /// The bytes that `a` and `b` have in common.
-    fn same(self, a: &Block, b: &Block) -> u32;
+    fn same(self, a: &Vector, b: &Vector) -> u32;
 
     /// The bytes from `low` to `high`.
-    fn between(self, block: &Block, low: u8, high: u8) -> u32;
+    fn between(self, vector: &Vector, low: u8, high: u8) -> u32;
 
     #[inline(always)]
-    fn equal(self, block: &Block, byte: u8) -> u32 {
-        self.same(block, &[byte; 32])
+    fn equal(self, vector: &Vector, byte: u8) -> u32 {
+        self.same(vector, &[byte; 32])
     }
 
     /// Sets each bit at or below which an odd number are set.
@@ -33,11 +34,11 @@ pub trait Lanes: Copy {
         [1, 2, 4, 8, 16, 32].into_iter().fold(bits, |bits, shift| bits ^ bits << shift)
     }
 
-    /// Whether two blocks of `a` equal those of `b` wherever `masks` has ones.
+    /// Whether two vectors of `a` equal those of `b` wherever `masks` has ones.
     #[inline(always)]
-    fn same_under(self, a: &[Block], b: &[Block; 2], masks: &[Block; 2]) -> bool {
+    fn same_under(self, a: &[Vector], b: &[Vector; 2], masks: &[Vector; 2]) -> bool {
         let differences = |at: usize| {
-            let quarter = |blocks: &[Block]| half(&blocks[at / 2], at % 2);
+            let quarter = |blocks: &[Vector]| half(&blocks[at / 2], at % 2);
             (quarter(a) ^ quarter(b)) & quarter(masks)
         };
         differences(0) | differences(1) | differences(2) | differences(3) == u8x16::splat(0)
@@ -55,26 +56,26 @@ pub trait Lanes: Copy {
     }
 }
 
-/// What every processor has.
+/// The 16-byte vectors that every processor has.
 #[derive(Clone, Copy)]
 pub struct Portable;
 
 #[inline(always)]
-fn half(block: &Block, which: usize) -> u8x16 {
-    u8x16::from_array(block.as_chunks().0[which])
+fn half(vector: &Vector, which: usize) -> u8x16 {
+    u8x16::from_array(vector.as_chunks().0[which])
 }
 
-impl Lanes for Portable {
+impl Simd for Portable {
     #[inline(always)]
-    fn same(self, a: &Block, b: &Block) -> u32 {
+    fn same(self, a: &Vector, b: &Vector) -> u32 {
         let bits = |which| half(a, which).simd_eq(half(b, which)).to_bitmask();
         bits(0) | bits(1) << 16
     }
 
     #[inline(always)]
-    fn between(self, block: &Block, low: u8, high: u8) -> u32 {
+    fn between(self, vector: &Vector, low: u8, high: u8) -> u32 {
         let bits = |which| {
-            let above = half(block, which) - u8x16::splat(low);
+            let above = half(vector, which) - u8x16::splat(low);
             above.min(u8x16::splat(high - low)).simd_eq(above).to_bitmask()
         };
         bits(0) | bits(1) << 16
@@ -88,7 +89,7 @@ pub use self::x86::Avx2;
 mod x86 {
     use std::arch::x86_64::*;
 
-    use super::{Block, Lanes};
+    use super::{Simd, Vector};
 
     /// Proof that the processor has AVX2, BMI1, BMI2, POPCNT and carry-less multiplication.
     #[derive(Clone, Copy)]
@@ -100,7 +101,7 @@ mod x86 {
                 .then_some(Avx2(()))
         }
 
-        /// Runs `work`, with what is inlined into it compiled for these.
+        /// Runs `work`, with what is inlined into it compiled for these features.
         #[inline(always)]
         pub fn run<R>(self, work: impl FnOnce() -> R) -> R {
             #[target_feature(enable = "avx2,bmi1,bmi2,popcnt,pclmulqdq")]
@@ -112,10 +113,10 @@ mod x86 {
         }
     }
 
-    impl Lanes for Avx2 {
+    impl Simd for Avx2 {
         #[inline(always)]
-        fn same(self, a: &Block, b: &Block) -> u32 {
-            // SAFETY: `detect` found AVX2, and each load is of a whole block.
+        fn same(self, a: &Vector, b: &Vector) -> u32 {
+            // SAFETY: `detect` found AVX2, and each load is of a whole vector.
             unsafe {
                 let a = _mm256_loadu_si256(a.as_ptr().cast());
                 let b = _mm256_loadu_si256(b.as_ptr().cast());
@@ -124,13 +125,13 @@ mod x86 {
         }
 
         #[inline(always)]
-        fn between(self, block: &Block, low: u8, high: u8) -> u32 {
+        fn between(self, vector: &Vector, low: u8, high: u8) -> u32 {
             // The range is moved to the top of the signed bytes, where one comparison finds it.
             let (shift, below) = (127u8.wrapping_sub(high), 126 - (high - low));
-            // SAFETY: `detect` found AVX2, and the load is of a whole block.
+            // SAFETY: `detect` found AVX2, and the load is of a whole vector.
             unsafe {
-                let block = _mm256_loadu_si256(block.as_ptr().cast());
-                let moved = _mm256_add_epi8(block, _mm256_set1_epi8(shift as i8));
+                let vector = _mm256_loadu_si256(vector.as_ptr().cast());
+                let moved = _mm256_add_epi8(vector, _mm256_set1_epi8(shift as i8));
                 _mm256_movemask_epi8(_mm256_cmpgt_epi8(moved, _mm256_set1_epi8(below as i8))) as u32
             }
         }
@@ -146,10 +147,10 @@ mod x86 {
         }
 
         #[inline(always)]
-        fn same_under(self, a: &[Block], b: &[Block; 2], masks: &[Block; 2]) -> bool {
-            // SAFETY: `detect` found AVX2, and each load is of a whole block.
+        fn same_under(self, a: &[Vector], b: &[Vector; 2], masks: &[Vector; 2]) -> bool {
+            // SAFETY: `detect` found AVX2, and each load is of a whole vector.
             unsafe {
-                let load = |block: &Block| block.as_ptr().cast::<__m256i>().read_unaligned();
+                let load = |vector: &Vector| vector.as_ptr().cast::<__m256i>().read_unaligned();
                 let low =
                     _mm256_and_si256(_mm256_xor_si256(load(&a[0]), load(&b[0])), load(&masks[0]));
                 let high =
@@ -183,15 +184,15 @@ mod tests {
 
     use super::*;
 
-    fn check(lanes: impl Lanes, numbers: [u32; 4], bits: u64, [at, length]: [usize; 2]) {
+    fn check(simd: impl Simd, numbers: [u32; 4], bits: u64, [at, length]: [usize; 2]) {
         let digits = numbers.map(|number| *format!("{number:08}").as_bytes().as_array().unwrap());
-        assert_eq!(lanes.numbers(digits), numbers);
+        assert_eq!(simd.numbers(digits), numbers);
         let odd = (0..64).map(|at| u64::from((bits << (63 - at)).count_ones() % 2) << at);
-        assert_eq!(lanes.odd_so_far(bits), odd.sum());
+        assert_eq!(simd.odd_so_far(bits), odd.sum());
         let [text, mut other, mut masks] = [[[7; 32]; 2], [[7; 32]; 2], [[0; 32]; 2]];
         other.as_flattened_mut()[at] ^= 1 << (bits % 8);
         masks.as_flattened_mut()[..length].fill(u8::MAX);
-        assert_eq!(lanes.same_under(&other, &text, &masks), at >= length);
+        assert_eq!(simd.same_under(&other, &text, &masks), at >= length);
     }
 
     proptest! {
@@ -205,8 +206,8 @@ mod tests {
         ) {
             check(Portable, numbers, bits, places);
             #[cfg(target_arch = "x86_64")]
-            if let Some(lanes) = Avx2::detect() {
-                check(lanes, numbers, bits, places);
+            if let Some(simd) = Avx2::detect() {
+                check(simd, numbers, bits, places);
             }
             let (file, [at, length]) = ([0; 64], places);
             prop_assert_eq!(bytes_at::<8>(&file[..length], at).is_some(), at + 8 <= length);

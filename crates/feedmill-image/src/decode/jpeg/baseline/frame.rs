@@ -2,7 +2,7 @@
 
 use super::huffman::{Ac, Dc};
 use crate::Size;
-use crate::jpeg::markers::{SCAN, Segments, be16};
+use crate::decode::jpeg::markers::{JpegSegments, SCAN, be16};
 
 pub(super) struct Component {
     /// The quantizer's steps, in zigzag order.
@@ -12,7 +12,7 @@ pub(super) struct Component {
     pub ac: usize,
 }
 
-pub(super) struct Frame {
+pub(super) struct JpegFrame {
     pub size: Size,
     /// Luma blocks in a unit, down and across.
     pub sampling: (usize, usize),
@@ -23,11 +23,11 @@ pub(super) struct Frame {
     pub restart_interval: usize,
 }
 
-impl Frame {
+impl JpegFrame {
     /// The frame, and the bytes from the start of its scan's data.
-    pub fn read(bytes: &[u8]) -> Option<(Frame, &[u8])> {
+    pub fn read(bytes: &[u8]) -> Option<(JpegFrame, &[u8])> {
         let (mut steps, mut codes) = ([None; 4], [[None; 4]; 2]);
-        let (mut header, mut restart_interval, mut segments) = (None, 0, Segments::new(bytes));
+        let (mut header, mut restart_interval, mut segments) = (None, 0, JpegSegments::new(bytes));
         let scan = loop {
             match segments.next()? {
                 (0xc0 | 0xc1, body) if header.is_none() => header = Some(body),
@@ -84,7 +84,7 @@ impl Frame {
             return None;
         }
         let (components, dc, ac) = Default::default();
-        let mut frame = Frame { size, sampling, components, dc, ac, restart_interval };
+        let mut frame = JpegFrame { size, sampling, components, dc, ac, restart_interval };
         for (&[id, _, quantizer], &[scanned_id, tables]) in listed.iter().zip(scanned) {
             let (dc, ac) = (high(tables), low(tables));
             if frame.dc.get(dc)?.is_none() {

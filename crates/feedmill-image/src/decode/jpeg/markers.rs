@@ -14,14 +14,14 @@ pub(super) fn be16(high: u8, low: u8) -> usize {
 }
 
 /// Each marker with its segment's body. The last is [`SCAN`], unless the file is cut before it.
-pub(super) struct Segments<'a> {
+pub(super) struct JpegSegments<'a> {
     rest: &'a [u8],
     done: bool,
 }
 
-impl<'a> Segments<'a> {
-    pub fn new(file: &'a [u8]) -> Segments<'a> {
-        Segments { rest: file.get(2..).unwrap_or_default(), done: false }
+impl<'a> JpegSegments<'a> {
+    pub fn new(file: &'a [u8]) -> JpegSegments<'a> {
+        JpegSegments { rest: file.get(2..).unwrap_or_default(), done: false }
     }
 
     /// What follows the last segment given.
@@ -30,7 +30,7 @@ impl<'a> Segments<'a> {
     }
 }
 
-impl<'a> Iterator for Segments<'a> {
+impl<'a> Iterator for JpegSegments<'a> {
     type Item = (u8, &'a [u8]);
 
     fn next(&mut self) -> Option<(u8, &'a [u8])> {

@@ -4,20 +4,20 @@ use std::arch::x86_64::*;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use super::frame::Frame;
-use super::idct::Lines;
-use crate::decode::samples::{Model, Samples};
-use crate::sink::Sink;
+use super::frame::JpegFrame;
+use super::idct::BlockRows;
+use crate::decode::samples::{ColourModel, Samples};
+use crate::sink::RowSink;
 use crate::{Rect, Size};
 
-/// The pixels that are converted at once. Rows have room for as many too much.
+/// The pixels that are converted at once. Each row has this many spare bytes at its end.
 const WIDE: usize = 32;
 
 /// The last two rows of units of one component.
 struct Plane {
     samples: Vec<u8>,
     stride: usize,
-    /// Its samples in a unit.
+    /// The component's samples in a unit.
     unit: Size,
 }
 
@@ -31,16 +31,16 @@ impl Plane {
 pub(super) struct Planes {
     planes: Vec<Plane>,
     sampling: (usize, usize),
-    /// The first column of pixels that they hold.
+    /// The first column of pixels that the planes hold.
     left: usize,
-    /// The chroma's rows, and how many of the columns that they hold are inside the image.
+    /// The chroma's rows, and how many of the planes' columns are inside the image.
     chroma: Size,
     sums: Vec<u16>,
     spread: [Vec<u8>; 2],
 }
 
 impl Planes {
-    pub fn new(frame: &Frame, components: usize, units: &Range<usize>) -> Planes {
+    pub fn new(frame: &JpegFrame, components: usize, units: &Range<usize>) -> Planes {
         let (down, across) = frame.sampling;
         let plane = |component: usize| {
             let unit =
@@ -67,7 +67,7 @@ impl Planes {
         component: usize,
         at: (usize, usize),
         place: (usize, usize),
-        lines: Lines,
+        lines: BlockRows,
     ) {
         let Plane { samples, stride, unit } = &mut self.planes[component];
         let start = (at.0 % 2 * unit.height + place.0) * *stride + at.1 * unit.width + place.1;
@@ -118,19 +118,19 @@ impl Planes {
 }
 
 /// The pixels of a region: all so far, or only a row that is on its way to a sink.
-pub(super) struct Rows<'a> {
+pub(super) struct OutputRows<'a> {
     pub region: Rect,
     pub channels: usize,
     next: usize,
     data: Vec<u8>,
-    sink: Option<&'a mut dyn Sink>,
+    sink: Option<&'a mut dyn RowSink>,
 }
 
-impl<'a> Rows<'a> {
-    pub fn new(region: Rect, channels: usize, sink: Option<&'a mut dyn Sink>) -> Rows<'a> {
+impl<'a> OutputRows<'a> {
+    pub fn new(region: Rect, channels: usize, sink: Option<&'a mut dyn RowSink>) -> OutputRows<'a> {
         let pixels = if sink.is_some() { region.size.width } else { region.size.area() };
         let data = Vec::with_capacity((pixels + WIDE) * channels);
-        Rows { region, channels, next: region.top, data, sink }
+        OutputRows { region, channels, next: region.top, data, sink }
     }
 
     /// Adds the region's rows before `end`.
@@ -167,13 +167,13 @@ impl<'a> Rows<'a> {
         Samples {
             size: self.region.size,
             bits: 8,
-            model: Model::Direct(self.channels),
+            model: ColourModel::Direct(self.channels),
             data: self.data,
         }
     }
 }
 
-/// So many steps of a row, from `left`.
+/// The first `steps` groups of [`WIDE`] samples of a row, from `left`.
 #[inline(always)]
 fn blocks(row: &[u8], left: usize, steps: usize) -> &[[u8; WIDE]] {
     &row[left..].as_chunks().0[..steps]

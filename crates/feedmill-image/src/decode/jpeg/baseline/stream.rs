@@ -1,23 +1,23 @@
 //! The coded bits of a scan, and the loop that decodes them.
 
 use super::huffman::{AHEAD, Ac, Dc, END, LONG, Strides, step};
-use super::idct::{PLACES, Pair};
-use super::{Block, MOST_BLOCKS};
-use crate::jpeg::markers;
+use super::idct::{BlockPair, PLACES};
+use super::{MOST_BLOCKS, UnitBlock};
+use crate::decode::jpeg::markers;
 
-/// More than one unit can take: 64 coefficients a block, of at most 31 bits, and one more load.
+/// More bytes than one unit can take: 64 coefficients a block, of at most 31 bits, and one more load.
 const PADDING: usize = MOST_BLOCKS * 64 * 4 + 8;
 
 /// A scan's data without its escapes and markers, so that any bit is one load away.
-pub(super) struct Stream {
+pub(super) struct ScanData {
     /// The data, and then [`PADDING`].
     bytes: Vec<u8>,
     /// Where each restart interval ends, in bits.
     ends: Vec<usize>,
 }
 
-impl Stream {
-    pub fn new(scan: &[u8]) -> Option<Stream> {
+impl ScanData {
+    pub fn new(scan: &[u8]) -> Option<ScanData> {
         let (mut bytes, mut ends) = (Vec::with_capacity(scan.len() + PADDING), Vec::new());
         let mut start = 0;
         for at in memchr::memchr_iter(0xff, scan) {
@@ -27,7 +27,7 @@ impl Stream {
             if marker == markers::END {
                 ends.push(bytes.len() * 8);
                 bytes.resize(bytes.len() + PADDING, 0);
-                return Some(Stream { bytes, ends });
+                return Some(ScanData { bytes, ends });
             } else if marker == 0xd0 + (ends.len() % 8) as u8 {
                 ends.push(bytes.len() * 8);
             } else if marker != 0 {
@@ -39,38 +39,40 @@ impl Stream {
 }
 
 /// A place in a stream, between two units.
-pub(super) struct Reader<'a> {
-    stream: &'a Stream,
-    /// In bits. It is never past the end of the data.
+pub(super) struct ScanReader<'a> {
+    stream: &'a ScanData,
+    /// The position in bits. It is never past the end of the data.
     at: usize,
-    /// The restart interval, the units in one, and those left in this one.
+    /// The index of the current restart interval.
     interval: usize,
+    /// The units in a restart interval.
     period: usize,
+    /// The units left in the current interval.
     left: usize,
     /// The last DC coefficient of each component.
     last: [i16; 3],
 }
 
 /// A place inside a unit.
-struct Bits<'a> {
+struct UnitBits<'a> {
     bytes: &'a [u8],
     at: usize,
-    /// At least the next 35 bits, from the top. They were loaded a step ago, so none waits for them.
+    /// At least the next 35 bits, from the top. They were loaded a step early, to hide the wait.
     next: u64,
 }
 
-impl<'a> Reader<'a> {
-    pub fn new(stream: &'a Stream, restart_interval: usize) -> Reader<'a> {
+impl<'a> ScanReader<'a> {
+    pub fn new(stream: &'a ScanData, restart_interval: usize) -> ScanReader<'a> {
         let period = if restart_interval == 0 { usize::MAX } else { restart_interval };
-        Reader { stream, at: 0, interval: 0, period, left: period, last: [0; 3] }
+        ScanReader { stream, at: 0, interval: 0, period, left: period, last: [0; 3] }
     }
 
     /// Decodes a unit into one half of each pair, or only passes over it.
     #[inline(always)]
     pub fn unit<const KEEP: bool>(
         &mut self,
-        blocks: &[Block],
-        pairs: &mut [Pair],
+        blocks: &[UnitBlock],
+        pairs: &mut [BlockPair],
         half: usize,
     ) -> Option<()> {
         assert!(blocks.len() <= MOST_BLOCKS);
@@ -83,7 +85,7 @@ impl<'a> Reader<'a> {
             self.interval += 1;
         }
         let end = *self.stream.ends.get(self.interval)?;
-        let mut bits = Bits { bytes: &self.stream.bytes, at: self.at, next: 0 };
+        let mut bits = UnitBits { bytes: &self.stream.bytes, at: self.at, next: 0 };
         bits.next = bits.load();
         for (at, block) in blocks.iter().enumerate() {
             let last = &mut self.last[block.component];
@@ -99,7 +101,11 @@ impl<'a> Reader<'a> {
                 bits.rest(block.ac, position, |_, _| {})?;
             }
         }
-        (bits.at <= end).then(|| (self.at, self.left) = (bits.at, self.left - 1))
+        if bits.at > end {
+            return None;
+        }
+        (self.at, self.left) = (bits.at, self.left - 1);
+        Some(())
     }
 }
 
@@ -111,7 +117,7 @@ fn value(bits: u64, length: u32, size: u32) -> i16 {
     (raw - if raw <= mask >> 1 { mask } else { 0 }) as i16
 }
 
-impl Bits<'_> {
+impl UnitBits<'_> {
     /// At least the next 57 bits, from the top.
     #[inline(always)]
     fn load(&self) -> u64 {
@@ -152,7 +158,7 @@ impl Bits<'_> {
         Some(value(next, length, size))
     }
 
-    /// Passes over the other coefficients. It gives the position if it stops short of the block's
+    /// Passes over the AC coefficients. It gives the position if it stops short of the block's
     /// end, at a long code or where a stride would go past the last coefficient.
     #[inline(always)]
     fn stride(&mut self, strides: &Strides) -> Option<usize> {
@@ -168,7 +174,7 @@ impl Bits<'_> {
         None
     }
 
-    /// Calls `put` with the place in a [`Pair`] and the value of the coefficients after `position`.
+    /// Calls `put` with the place in a [`BlockPair`] and the value of the coefficients after `position`.
     #[inline(always)]
     fn rest(&mut self, ac: &Ac, mut position: usize, mut put: impl FnMut(u8, i16)) -> Option<()> {
         // SAFETY: a reference is valid to read. It is read where it is asked for, and not put off.

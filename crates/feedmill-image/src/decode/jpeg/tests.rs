@@ -17,7 +17,7 @@ fn picture(rng: &mut Rng, size: Size, channels: usize) -> Image {
 }
 
 /// A file with random settings. Progressive ones also get samplings that only the library takes.
-fn encode(rng: &mut Rng, progressive: bool) -> (Vec<u8>, Size) {
+pub fn encode(rng: &mut Rng, progressive: bool) -> (Vec<u8>, Size) {
     let (size, grey) = (Size::new(1 + rng.below(70), 5 + rng.below(170)), rng.chance(0.2));
     let image = picture(rng, size, if grey { 1 } else { 3 });
     let samplings = [(1, 1), (2, 1), (2, 2), (1, 2), (4, 1)];
@@ -66,7 +66,7 @@ fn region(rng: &mut Rng, size: Size) -> Rect {
 }
 
 /// How many files a test makes; `JPEG_CASES` asks for more.
-fn cases(usual: u64) -> impl Iterator<Item = (u64, Rng)> {
+pub fn cases(usual: u64) -> impl Iterator<Item = (u64, Rng)> {
     let cases = std::env::var("JPEG_CASES").map_or(usual, |cases| cases.parse().unwrap());
     (0..cases).map(|seed| (seed, Key::new(seed).rng()))
 }
@@ -149,19 +149,6 @@ fn a_segment_with_no_body_is_taken_or_refused_as_the_library_does() {
 }
 
 #[test]
-fn a_whole_or_damaged_file_is_resized_as_its_pixels_are() {
-    for (seed, mut rng) in cases(200) {
-        let (mut file, _) = encode(&mut rng, seed % 5 == 0);
-        crate::chain::tests::resizes_as_its_pixels(&file, &mut rng);
-        // Our decoder gives up at a restart marker that has a spare byte before it.
-        if let Some(at) = file.windows(2).rposition(|two| matches!(two, [0xff, 0xd0..=0xd7])) {
-            file.insert(at, 0);
-            crate::chain::tests::resizes_as_its_pixels(&file, &mut rng);
-        }
-    }
-}
-
-#[test]
 fn a_file_that_is_cut_short_fails_even_for_its_first_pixel() {
     for (seed, mut rng) in cases(100) {
         let ((file, _), options) = (encode(&mut rng, seed % 2 == 0), options(&mut rng));
@@ -172,4 +159,20 @@ fn a_file_that_is_cut_short_fails_even_for_its_first_pixel() {
         let followed = [&file[..], b"more bytes"].concat();
         assert!(decode(&followed, &options).unwrap() == decode(&file, &options).unwrap());
     }
+}
+
+#[test]
+fn a_warning_fails_the_decoding_only_if_it_means_wrong_pixels() {
+    let ((file, size), options) = (encode(&mut Key::new(3).rng(), true), DecodeOptions::default());
+    let decode = |file: &[u8]| library::decode(file, &options, size.whole());
+    let scan = file.windows(2).position(|two| two == [0xff, super::markers::SCAN]).unwrap();
+    let stray_bytes = [&file[..scan], b"stray", &file[scan..]].concat();
+    let mut new_jfif = file.clone();
+    new_jfif[11] = 9;
+    for harmless in [stray_bytes, new_jfif] {
+        assert!(decode(&harmless).unwrap() == decode(&file).unwrap());
+    }
+    let data = scan + 2 + super::be16(file[scan + 2], file[scan + 3]);
+    let error = decode(&[&file[..data], &[0xff, super::markers::END]].concat()).unwrap_err();
+    assert!(error.cause().contains("Corrupt JPEG data"), "{error}");
 }

@@ -5,9 +5,9 @@
 use std::arch::x86_64::*;
 
 /// Eight rows, each of both blocks.
-pub(super) type Lines = [__m256i; 8];
+pub(super) type BlockRows = [__m256i; 8];
 
-/// For each zigzag position, its place in a half of a [`Pair`]. All past 63 go to a spare row.
+/// For each zigzag position, its place in a half of a [`BlockPair`]. All past 63 go to a spare row.
 pub(super) static PLACES: [u8; 256] = {
     let (mut places, mut position, mut diagonal) = ([128; 256], 0, 0);
     while diagonal < 15 {
@@ -28,11 +28,11 @@ pub(super) static PLACES: [u8; 256] = {
 /// The coefficients of two blocks, side by side, and a spare row.
 #[derive(Clone, Copy)]
 #[repr(align(32))]
-pub(super) struct Pair([i16; 144]);
+pub(super) struct BlockPair([i16; 144]);
 
-/// What undoes the quantizer.
+/// The factors that undo the quantizer.
 pub(super) struct Multipliers {
-    steps: Pair,
+    steps: BlockPair,
     precise: bool,
 }
 
@@ -41,7 +41,7 @@ impl Multipliers {
         // The fast transform leaves out a factor for each frequency: √2 cos(kπ/16), but 1 for 0.
         const FACTORS: [f64; 8] =
             [1.0, 1.387039845, 1.306562965, 1.175875602, 1.0, 0.785694958, 0.5411961, 0.275899379];
-        let mut pair = Pair::ZERO;
+        let mut pair = BlockPair::ZERO;
         for (&step, &place) in steps.iter().zip(&PLACES) {
             let (step, place) = (i32::from(step), usize::from(place));
             let factor = (FACTORS[place / 16] * FACTORS[place % 16] * 16384.0 + 0.5) as i32;
@@ -52,8 +52,8 @@ impl Multipliers {
     }
 }
 
-impl Pair {
-    pub const ZERO: Pair = Pair([0; 144]);
+impl BlockPair {
+    pub const ZERO: BlockPair = BlockPair([0; 144]);
 
     /// The coefficients of one of the blocks, to be indexed by [`PLACES`].
     #[inline(always)]
@@ -62,7 +62,7 @@ impl Pair {
     }
 
     #[inline(always)]
-    fn lines(&self) -> &Lines {
+    fn lines(&self) -> &BlockRows {
         // SAFETY: a pair is aligned as vectors are, and is longer than eight.
         unsafe { &*self.0.as_ptr().cast() }
     }
@@ -70,7 +70,7 @@ impl Pair {
     /// The samples, less 128 and not yet clipped. The pair is left zeroed.
     #[inline]
     #[target_feature(enable = "avx2")]
-    pub fn transform(&mut self, multipliers: &Multipliers) -> Lines {
+    pub fn transform(&mut self, multipliers: &Multipliers) -> BlockRows {
         let (coefficients, steps) = (self.lines(), multipliers.steps.lines());
         let mut lines = each(|at| _mm256_mullo_epi16(coefficients[at], steps[at]));
         if multipliers.precise {
@@ -90,7 +90,7 @@ impl Pair {
 /// bits are lost where they would otherwise saturate. Only a damaged file has them.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn wrap_if_alone(first: __m256i, coefficients: &Lines) -> __m256i {
+fn wrap_if_alone(first: __m256i, coefficients: &BlockRows) -> __m256i {
     let (or, [_, a, b, c, d, e, f, g]) = (|a, b| _mm256_or_si256(a, b), *coefficients);
     let others = or(or(or(a, b), or(c, d)), or(or(e, f), g));
     let others = or(others, _mm256_shuffle_epi32::<0b01_00_11_10>(others));
@@ -101,15 +101,15 @@ fn wrap_if_alone(first: __m256i, coefficients: &Lines) -> __m256i {
 /// `array::from_fn`, which cannot inline a closure that needs AVX2.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn each(line: impl Fn(usize) -> __m256i) -> Lines {
+fn each(line: impl Fn(usize) -> __m256i) -> BlockRows {
     [line(0), line(1), line(2), line(3), line(4), line(5), line(6), line(7)]
 }
 
 #[inline]
 #[target_feature(enable = "avx2")]
-fn transpose(lines: Lines) -> Lines {
+fn transpose(lines: BlockRows) -> BlockRows {
     // Three perfect shuffles of the rows turn them into the columns.
-    let shuffle = |lines: Lines| {
+    let shuffle = |lines: BlockRows| {
         each(|at| match at % 2 {
             0 => _mm256_unpacklo_epi16(lines[at / 2], lines[at / 2 + 4]),
             _ => _mm256_unpackhi_epi16(lines[at / 2], lines[at / 2 + 4]),
@@ -121,7 +121,7 @@ fn transpose(lines: Lines) -> Lines {
 /// Arai, Agui and Nakajima's transform down the columns, in 16 bits with 8-bit constants.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn fast(x: Lines) -> Lines {
+fn fast(x: BlockRows) -> BlockRows {
     let (add, sub) = (|a, b| _mm256_add_epi16(a, b), |a, b| _mm256_sub_epi16(a, b));
     let cross = |a, b| (add(a, b), sub(a, b));
     let times =
@@ -141,7 +141,7 @@ fn fast(x: Lines) -> Lines {
 /// Loeffler, Ligtenberg and Moschytz's transform down the columns, in 32 bits with 13-bit constants.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn accurate<const SHIFT: i32>(x: Lines) -> Lines {
+fn accurate<const SHIFT: i32>(x: BlockRows) -> BlockRows {
     let (add16, sub16) = (|a, b| _mm256_add_epi16(a, b), |a, b| _mm256_sub_epi16(a, b));
     let terms = [
         (add16(x[0], x[4]), sub16(x[0], x[4])),
@@ -160,7 +160,7 @@ fn accurate<const SHIFT: i32>(x: Lines) -> Lines {
 /// Four columns of each block, from the five pairs of terms, interleaved.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn accurate_half<const SHIFT: i32>([x04, x26, sums, x71, x53, ..]: Lines) -> Lines {
+fn accurate_half<const SHIFT: i32>([x04, x26, sums, x71, x53, ..]: BlockRows) -> BlockRows {
     let (add, sub) = (|a, b| _mm256_add_epi32(a, b), |a, b| _mm256_sub_epi32(a, b));
     let dot =
         |pair, a: i32, b: i32| _mm256_madd_epi16(pair, _mm256_set1_epi32(b << 16 | a & 0xffff));

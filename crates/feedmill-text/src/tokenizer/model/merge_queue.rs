@@ -11,18 +11,18 @@ const HEAP_ALONE: usize = 1 << 14;
 /// A merge nearly always leads to merges of later rank. For a huge word those go to a plain list
 /// for each rank, sorted when its turn comes, so that the word is swept from left to right.
 #[derive(Default)]
-pub struct Agenda {
+pub struct MergeQueue {
     /// The rank whose turn it is, and its positions, rightmost first.
     rank: u32,
     positions: Vec<usize>,
-    /// Later ranks.
+    /// The positions of each later rank.
     later: BTreeMap<u32, Vec<usize>>,
-    /// What was pushed when the turn of its rank had already come.
+    /// The merges that were pushed after the turn of their rank had come.
     heap: BinaryHeap<Reverse<(u32, usize)>>,
 }
 
-impl Agenda {
-    /// Readies an empty agenda for a word of `len` symbols.
+impl MergeQueue {
+    /// Readies an empty queue for a word of `len` symbols.
     pub fn begin(&mut self, len: usize) {
         self.rank = if len <= HEAP_ALONE { u32::MAX } else { 0 };
     }
@@ -57,14 +57,14 @@ mod tests {
 
     #[test]
     fn the_order_is_that_of_one_heap() {
-        let (mut agenda, mut heap) = (Agenda::default(), BinaryHeap::new());
-        agenda.begin(usize::MAX);
+        let (mut pending, mut heap) = (MergeQueue::default(), BinaryHeap::new());
+        pending.begin(usize::MAX);
         for n in 0..20_000_usize {
             let (rank, at) = ((n * n % 37 + n / 500) as u32, n * 7919 % 101);
-            agenda.push(rank, at);
+            pending.push(rank, at);
             heap.push(Reverse((rank, at)));
             while n % 50 == 0 && heap.len() > n % 7 * 20 {
-                assert_eq!(agenda.pop().map(Reverse), heap.pop());
+                assert_eq!(pending.pop().map(Reverse), heap.pop());
             }
         }
     }

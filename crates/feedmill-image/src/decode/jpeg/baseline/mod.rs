@@ -15,13 +15,13 @@ use std::ops::Range;
 
 use feedmill_core::simd::{has_avx2, widest};
 
-use self::colour::{Planes, Rows};
-use self::frame::Frame;
+use self::colour::{OutputRows, Planes};
+use self::frame::JpegFrame;
 use self::huffman::{Ac, Dc, Strides};
-use self::idct::{Multipliers, Pair};
-use self::stream::{Reader, Stream};
+use self::idct::{BlockPair, Multipliers};
+use self::stream::{ScanData, ScanReader};
 use crate::decode::samples::Samples;
-use crate::sink::Sink;
+use crate::sink::RowSink;
 use crate::{DecodeOptions, Rect};
 
 /// How many units (MCUs) are decoded before they are transformed. They stay in the first cache.
@@ -31,7 +31,7 @@ const RUN: usize = 8;
 const MOST_BLOCKS: usize = 6;
 
 pub(super) fn decode(bytes: &[u8], options: &DecodeOptions, region: Rect) -> Option<Samples> {
-    decode_to(bytes, options, region, None).map(Rows::finish)
+    decode_to(bytes, options, region, None).map(OutputRows::finish)
 }
 
 /// Gives `sink` the rows of a region, if they need no converting to have the channels asked for.
@@ -39,7 +39,7 @@ pub(crate) fn stream(
     bytes: &[u8],
     options: &DecodeOptions,
     region: Rect,
-    sink: &mut dyn Sink,
+    sink: &mut dyn RowSink,
 ) -> Option<()> {
     decode_to(bytes, options, region, Some(sink)).map(drop)
 }
@@ -48,27 +48,27 @@ fn decode_to<'a>(
     bytes: &[u8],
     options: &DecodeOptions,
     region: Rect,
-    sink: Option<&'a mut dyn Sink>,
-) -> Option<Rows<'a>> {
-    let (frame, scan) = Frame::read(bytes).filter(|_| has_avx2())?;
+    sink: Option<&'a mut dyn RowSink>,
+) -> Option<OutputRows<'a>> {
+    let (frame, scan) = JpegFrame::read(bytes).filter(|_| has_avx2())?;
     let kept = if options.channels == 1 { 1 } else { frame.components.len() };
     if !region.fits(frame.size) || (sink.is_some() && kept != options.channels) {
         return None;
     }
-    let (stream, mut out) = (Stream::new(scan)?, Rows::new(region, kept, sink));
+    let (stream, mut out) = (ScanData::new(scan)?, OutputRows::new(region, kept, sink));
     // SAFETY: the processor has these features.
     unsafe { decode_scan(&frame, &stream, options, &mut out) }?;
     Some(out)
 }
 
 /// One block of every unit.
-struct Block<'a> {
+struct UnitBlock<'a> {
     component: usize,
     /// Its row and column in the unit, in samples.
     place: (usize, usize),
     dc: &'a Dc,
     ac: &'a Ac,
-    /// For an image of which some blocks are passed over.
+    /// The table for passing over the block, if any lies outside the region.
     strides: Option<&'a Strides>,
 }
 
@@ -80,10 +80,10 @@ fn units(pixels: Range<usize>, sampling: usize, length: usize) -> Range<usize> {
 
 #[target_feature(enable = "avx2,bmi2")]
 fn decode_scan(
-    frame: &Frame,
-    stream: &Stream,
+    frame: &JpegFrame,
+    stream: &ScanData,
     options: &DecodeOptions,
-    out: &mut Rows,
+    out: &mut OutputRows,
 ) -> Option<()> {
     let ((down, across), region, kept) = (frame.sampling, out.region, out.channels);
     let rows = units(region.rows(), down, frame.size.height);
@@ -95,7 +95,7 @@ fn decode_scan(
     let mut blocks = Vec::with_capacity(MOST_BLOCKS);
     for (component, tables) in frame.components.iter().enumerate() {
         let (dc, ac) = (frame.dc[tables.dc].as_deref()?, frame.ac[tables.ac].as_deref()?);
-        blocks.extend((0..if component == 0 { down * across } else { 1 }).map(|at| Block {
+        blocks.extend((0..if component == 0 { down * across } else { 1 }).map(|at| UnitBlock {
             component,
             place: (at / across * 8, at % across * 8),
             dc,
@@ -106,9 +106,9 @@ fn decode_scan(
     let multipliers = |tables: &frame::Component| Multipliers::new(&tables.steps, options.precise);
     let multipliers: Vec<_> = frame.components.iter().map(multipliers).collect();
 
-    let mut reader = Reader::new(stream, frame.restart_interval);
+    let mut reader = ScanReader::new(stream, frame.restart_interval);
     let mut planes = Planes::new(frame, kept, &columns);
-    let mut run = [[Pair::ZERO; MOST_BLOCKS]; RUN / 2];
+    let mut run = [[BlockPair::ZERO; MOST_BLOCKS]; RUN / 2];
     pass(&mut reader, &blocks, rows.start * units_across + columns.start)?;
     for row in rows.clone() {
         if row > rows.start {
@@ -134,7 +134,7 @@ fn decode_scan(
 
 /// Passes over units. This and [`read`] stand apart so that their loops get all the registers.
 #[inline(never)]
-fn pass(reader: &mut Reader, blocks: &[Block], count: usize) -> Option<()> {
+fn pass(reader: &mut ScanReader, blocks: &[UnitBlock], count: usize) -> Option<()> {
     widest(
         #[inline(always)]
         || {
@@ -149,10 +149,10 @@ fn pass(reader: &mut Reader, blocks: &[Block], count: usize) -> Option<()> {
 /// Decodes units, two to each row of `run`.
 #[inline(never)]
 fn read(
-    reader: &mut Reader,
-    blocks: &[Block],
+    reader: &mut ScanReader,
+    blocks: &[UnitBlock],
     count: usize,
-    run: &mut [[Pair; MOST_BLOCKS]],
+    run: &mut [[BlockPair; MOST_BLOCKS]],
 ) -> Option<()> {
     widest(
         #[inline(always)]

@@ -10,15 +10,21 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use feedmill_core::Result;
 use mozjpeg_sys::{self as sys, J_COLOR_SPACE as Space, J_DCT_METHOD as Dct};
 
-use crate::decode::samples::{Model, Samples};
+use crate::decode::samples::{ColourModel, Samples};
 use crate::{DecodeOptions, Image, ImageFormat, ImageView, Rect, Size};
 
 /// Each scan of a progressive file costs a pass over the image, so a small file could take hours.
 const MAX_SCANS: c_int = 500;
 
-/// The warnings that mean wrong pixels. The others are about stray bytes and metadata.
-const DAMAGE: [&str; 5] =
-    ["Premature end", "premature end", "bad Huffman", "bad arithmetic", "instead of RST"];
+/// The codes of the warnings about stray bytes and unusual headers. Any other warning is taken to
+/// mean wrong pixels.
+const HARMLESS: [sys::J_MESSAGE_CODE; 5] = [
+    sys::JWRN_ADOBE_XFORM,
+    sys::JWRN_BOGUS_PROGRESSION,
+    sys::JWRN_EXTRANEOUS_DATA,
+    sys::JWRN_JFIF_MAJOR,
+    sys::JWRN_NOT_SEQUENTIAL,
+];
 
 /// Why this build decodes some JPEG files more slowly than it could, if it does.
 pub fn slow_jpeg_reason() -> Option<&'static str> {
@@ -32,10 +38,10 @@ pub fn slow_jpeg_reason() -> Option<&'static str> {
     )
 }
 
-struct Failure(String);
+struct LibraryError(String);
 
 fn fail(cause: impl Into<String>) -> ! {
-    resume_unwind(Box::new(Failure(cause.into())))
+    resume_unwind(Box::new(LibraryError(cause.into())))
 }
 
 fn message(common: &mut sys::jpeg_common_struct) -> String {
@@ -57,18 +63,18 @@ extern "C-unwind" fn on_error(common: &mut sys::jpeg_common_struct) {
 }
 
 extern "C-unwind" fn on_message(common: &mut sys::jpeg_common_struct, level: c_int) {
-    if level < 0 {
-        let text = message(common);
-        if DAMAGE.iter().any(|words| text.contains(words)) {
-            fail(text);
-        }
+    // SAFETY: `err` is the manager that `jpeg_std_error` filled.
+    let code = unsafe { (*common.err).msg_code } as sys::J_MESSAGE_CODE;
+    let is_warning = level < 0;
+    if is_warning && !HARMLESS.contains(&code) {
+        fail(message(common));
     }
 }
 
-/// Frees the library's memory, also while unwinding.
-struct Decoder(sys::jpeg_decompress_struct);
+/// The library's decoder. Dropping it frees its memory, also while unwinding.
+struct Decompressor(sys::jpeg_decompress_struct);
 
-impl Drop for Decoder {
+impl Drop for Decompressor {
     fn drop(&mut self) {
         // SAFETY: the struct is zeroed or was set up by the library; it takes either.
         unsafe { sys::jpeg_destroy_decompress(&mut self.0) }
@@ -78,7 +84,7 @@ impl Drop for Decoder {
 pub(super) fn decode(bytes: &[u8], options: &DecodeOptions, region: Rect) -> Result<Image> {
     match catch_unwind(AssertUnwindSafe(|| read(bytes, options, region))) {
         Ok(samples) => samples.convert(region.size.whole(), options),
-        Err(payload) => match payload.downcast::<Failure>() {
+        Err(payload) => match payload.downcast::<LibraryError>() {
             Ok(failure) => Err(ImageFormat::Jpeg.broken(failure.0)),
             Err(other) => resume_unwind(other),
         },
@@ -94,7 +100,7 @@ fn read(bytes: &[u8], options: &DecodeOptions, region: Rect) -> Samples {
         sys::jpeg_std_error(&mut errors);
         errors.error_exit = Some(on_error);
         errors.emit_message = Some(on_message);
-        let mut decoder = Decoder(std::mem::zeroed());
+        let mut decoder = Decompressor(std::mem::zeroed());
         let info = &mut decoder.0;
         info.common.err = &raw mut errors;
         sys::jpeg_create_decompress(info);
@@ -106,14 +112,18 @@ fn read(bytes: &[u8], options: &DecodeOptions, region: Rect) -> Samples {
             fail("it states two sizes");
         }
         let (space, model) = match (info.num_components, options.channels) {
-            (4, _) => (Space::JCS_CMYK, Model::Cmyk),
-            (1, 0) | (_, 1) => (Space::JCS_GRAYSCALE, Model::Direct(1)),
-            _ => (Space::JCS_RGB, Model::Direct(3)),
+            (4, _) => (Space::JCS_CMYK, ColourModel::Cmyk),
+            (1, 0) | (_, 1) => (Space::JCS_GRAYSCALE, ColourModel::Direct(1)),
+            _ => (Space::JCS_RGB, ColourModel::Direct(3)),
         };
         info.out_color_space = space;
         info.dct_method = if options.precise { Dct::JDCT_ISLOW } else { Dct::JDCT_IFAST };
         let mut progress: sys::jpeg_progress_mgr = std::mem::zeroed();
-        progress.progress_monitor = Some(count_scans);
+        // The binding declares a reference to the common part, which would not reach the scan's
+        // number. The library passes a pointer to the whole decompressor, with the same ABI.
+        type Monitor = unsafe extern "C-unwind" fn(&mut sys::jpeg_common_struct);
+        let monitor = std::mem::transmute::<*const (), Monitor>(count_scans as *const ());
+        progress.progress_monitor = Some(monitor);
         info.common.progress = &raw mut progress;
         sys::jpeg_start_decompress(info);
         info.common.progress = std::ptr::null_mut();
@@ -142,7 +152,7 @@ fn read(bytes: &[u8], options: &DecodeOptions, region: Rect) -> Samples {
             data = ImageView::new(decoded, channels, &data).crop(wanted).to_image().into_pixels();
         }
         // Adobe stores inks inverted. Pillow takes every file to be Adobe's; TensorFlow looks.
-        let adobe = || super::Segments::new(bytes).any(|(_, body)| body.starts_with(b"Adobe"));
+        let adobe = || super::JpegSegments::new(bytes).any(|(_, body)| body.starts_with(b"Adobe"));
         if channels == 4 && (options.precise || adobe()) {
             data.iter_mut().for_each(|ink| *ink = !*ink);
         }
@@ -150,10 +160,12 @@ fn read(bytes: &[u8], options: &DecodeOptions, region: Rect) -> Samples {
     }
 }
 
-extern "C-unwind" fn count_scans(common: &mut sys::jpeg_common_struct) {
-    // The library passes the whole decoder, of which `common` is the start.
-    let decoder = std::ptr::from_mut(common).cast::<sys::jpeg_decompress_struct>();
-    // SAFETY: this is only ever set on a decoder, which lives until the call returns.
+/// Refuses a file of more than [`MAX_SCANS`] scans. The library calls it as it goes.
+///
+/// # Safety
+/// `decoder` points to a whole decompressor.
+unsafe extern "C-unwind" fn count_scans(decoder: *mut sys::jpeg_decompress_struct) {
+    // SAFETY: the caller vouches for the pointer.
     if unsafe { (*decoder).input_scan_number } > MAX_SCANS {
         fail(format!("it has more than {MAX_SCANS} scans"));
     }
