@@ -12,7 +12,8 @@ permissions:
   contents: read
 
 env:
-  RUSTUP_TOOLCHAIN: 1.95.0
+  # The point releases 1.96.1, 1.97.1 and 1.98.1 each fixed a miscompilation.
+  RUSTUP_TOOLCHAIN: 1.98.1
 
 jobs:
   wheel:
