@@ -63,7 +63,8 @@ impl Page {
         self.lines.push(line);
     }
 
-    /// Adds a word whose box is in the units of `size`. A blank word, which marks a picture, is dropped.
+    /// Adds a word whose box is in the units of `size`. A blank word, which marks a picture, is
+    /// dropped.
     pub(crate) fn push_measured(&mut self, word: &str, bounds: [f64; 4], line: i32) {
         if let (Some(size), false) = (self.size, word.trim().is_empty()) {
             self.text.push_str(word.trim());

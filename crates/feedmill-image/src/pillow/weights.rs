@@ -11,7 +11,8 @@ pub const PRECISION: u32 = 22;
 pub struct WeightSpan {
     /// The first pixel, counted from the start of [`AxisWeights::needs`].
     pub first: usize,
-    /// Where their weights are in [`AxisWeights::weights`]. It is never empty, and starts at an even index.
+    /// Where their weights are in [`AxisWeights::weights`]. It is never empty, and starts at an
+    /// even index.
     pub weights: Range<usize>,
     /// Whether they sum so nearly to 1 that equal pixels keep their level.
     #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code, reason = "only AVX2 asks"))]

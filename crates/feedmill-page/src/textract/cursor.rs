@@ -45,18 +45,18 @@ pub struct RawString<'a> {
 /// Up to 64 bytes that the JSON is expected to hold next.
 #[derive(Default)]
 #[repr(align(32))]
-pub struct Literal {
+pub struct ExpectedText {
     halves: [Vector; 2],
     /// All ones for each byte of `halves` that counts.
     masks: [Vector; 2],
     length: usize,
 }
 
-impl Literal {
+impl ExpectedText {
     pub const MOST: usize = 64;
 
-    pub fn new(bytes: &[u8]) -> Option<Literal> {
-        let mut text = Literal { length: bytes.len(), ..Literal::default() };
+    pub fn new(bytes: &[u8]) -> Option<ExpectedText> {
+        let mut text = ExpectedText { length: bytes.len(), ..ExpectedText::default() };
         text.halves.as_flattened_mut().get_mut(..bytes.len())?.copy_from_slice(bytes);
         text.masks.as_flattened_mut()[..bytes.len()].fill(u8::MAX);
         Some(text)
@@ -237,8 +237,8 @@ impl<'a, L: Simd> JsonCursor<'a, L> {
     /// Takes `text` if it comes next. The step is known beforehand, so the processor can run ahead,
     /// where the end of a scan would keep it waiting.
     #[inline(always)]
-    pub fn repeats(&mut self, text: &Literal) -> Option<()> {
-        let halves = self.ahead::<{ Literal::MOST }>()?.as_chunks().0;
+    pub fn repeats(&mut self, text: &ExpectedText) -> Option<()> {
+        let halves = self.ahead::<{ ExpectedText::MOST }>()?.as_chunks().0;
         if !self.simd.same_under(halves, &text.halves, &text.masks) {
             return None;
         }
@@ -303,7 +303,8 @@ impl<'a, L: Simd> JsonCursor<'a, L> {
         self.simd.equal(vector, b'"') | self.simd.equal(vector, b'\\')
     }
 
-    /// Takes a string that is most likely a UUID. As with [`JsonCursor::repeats`], the step is constant.
+    /// Takes a string that is most likely a UUID. As with [`JsonCursor::repeats`], the step is
+    /// constant.
     #[inline(always)]
     pub fn id(&mut self) -> JsonResult<'a, &'a [u8]> {
         if !self.eat(b'"') {
@@ -390,7 +391,8 @@ impl<'a> RawString<'a> {
         self.bytes
     }
 
-    /// Appends the text, unless it is invalid. Most strings are copied as a whole vector, which takes no call.
+    /// Appends the text, unless it is invalid. Most strings are copied as a whole vector, which
+    /// takes no call.
     #[inline(always)]
     pub fn append_to(self, text: &mut String) -> Option<()> {
         let Some(vector) = self.plain else {

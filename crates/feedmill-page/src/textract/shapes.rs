@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use super::block::{BlockFields, BlockType, ShapeHole, add_ids};
-use super::cursor::{JsonCursor, Literal};
+use super::cursor::{ExpectedText, JsonCursor};
 use super::geometry::{BoxNumber, bounds, rough_bounds, side};
 use super::simd::{Portable, Simd};
 use crate::boxes::Bounds;
@@ -18,9 +18,10 @@ const MOST_SHAPES: usize = 32;
 /// A block with more bytes than this outside its holes is unlikely to have a copy.
 const MOST_TEXT: usize = 2048;
 
-/// Some text, and the hole that follows it. One `ShapeHole::Side` stands for all four numbers of the box.
+/// Some text, and the hole that follows it. One `ShapeHole::Side` stands for all four numbers of
+/// the box.
 struct ShapeStep {
-    text: Literal,
+    text: ExpectedText,
     hole: Option<ShapeHole>,
 }
 
@@ -34,7 +35,7 @@ struct BlockShape {
 /// The numbers of a bounding box, which follow each other.
 #[derive(Default)]
 struct BoxLayout {
-    between: [Literal; 3],
+    between: [ExpectedText; 3],
     /// Where the left, the top, the width and the height come among them.
     order: [u8; 4],
 }
@@ -99,17 +100,17 @@ impl BlockShape {
             if let Some(ShapeHole::Side(which)) = hole {
                 (sides.order[usize::from(which)], found) = (found, found + 1);
                 if found > 1 {
-                    *sides.between.get_mut(usize::from(found) - 2)? = Literal::new(text)?;
+                    *sides.between.get_mut(usize::from(found) - 2)? = ExpectedText::new(text)?;
                     continue;
                 }
             } else if found % 4 != 0 {
                 return None;
             }
             // A hole follows a key or a value, so there is some text before it.
-            let mut pieces = text.chunks(Literal::MOST).peekable();
+            let mut pieces = text.chunks(ExpectedText::MOST).peekable();
             while let Some(piece) = pieces.next() {
                 let hole = hole.filter(|_| pieces.peek().is_none());
-                steps.push(ShapeStep { text: Literal::new(piece)?, hole });
+                steps.push(ShapeStep { text: ExpectedText::new(piece)?, hole });
             }
         }
         Some(BlockShape { kind, steps, sides })

@@ -204,7 +204,8 @@ impl Dictionary {
         Ok(Dictionary { special, base: base as i32, table, blocklist, message, digest })
     }
 
-    /// The serialized `DictionaryDescription`; for a loaded dictionary, the very bytes that were loaded.
+    /// The serialized `DictionaryDescription`; for a loaded dictionary, the very bytes that were
+    /// loaded.
     pub fn as_bytes(&self) -> &[u8] {
         &self.message
     }

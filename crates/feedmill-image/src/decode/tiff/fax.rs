@@ -19,7 +19,8 @@ pub(super) enum Coding {
     Group4,
 }
 
-/// A reader of bits. It gives zeros past the end, since a code is looked up by more bits than it may have.
+/// A reader of bits. It gives zeros past the end, since a code is looked up by more bits than it
+/// may have.
 struct FaxBits<'a> {
     bytes: &'a [u8],
     at: usize,

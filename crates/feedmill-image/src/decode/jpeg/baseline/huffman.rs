@@ -121,7 +121,8 @@ impl AcEntry {
         self.0 as u32 & 0xff
     }
 
-    /// `bits` shifted past both coefficients. A shift heeds only the low bits of its count, which saves a step.
+    /// `bits` shifted past both coefficients. A shift heeds only the low bits of its count, which
+    /// saves a step.
     #[inline(always)]
     pub fn past(self, bits: u64) -> u64 {
         bits.wrapping_shl(self.0 as u32)
@@ -213,7 +214,8 @@ impl Stride {
         u32::from(self.0 & 0xff)
     }
 
-    /// How far the coefficients move the position in the block: under 64, and [`END`] more if they end it.
+    /// How far the coefficients move the position in the block: under 64, and [`END`] more if they
+    /// end it.
     pub fn step(self) -> usize {
         usize::from(self.0 >> 8)
     }

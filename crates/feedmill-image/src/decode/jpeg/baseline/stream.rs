@@ -174,7 +174,8 @@ impl UnitBits<'_> {
         None
     }
 
-    /// Calls `put` with the place in a [`BlockPair`] and the value of the coefficients after `position`.
+    /// Calls `put` with the place in a [`BlockPair`] and the value of the coefficients after
+    /// `position`.
     #[inline(always)]
     fn rest(&mut self, ac: &Ac, mut position: usize, mut put: impl FnMut(u8, i16)) -> Option<()> {
         // SAFETY: a reference is valid to read. It is read where it is asked for, and not put off.
