@@ -13,6 +13,7 @@ from pathlib import Path
 from benches.harness import process, report, store
 from benches.harness.bench import Bench, CheckError, progress
 from benches.harness.outcome import Outcome, Unmeasurable
+from feedmill import _native
 
 ROOT = Path(__file__).resolve().parent.parent
 SPEED = ["text", "tokenizers", "ids", "images", "pages", "words", "engine", "instructions"]
@@ -100,6 +101,8 @@ def main() -> int:
     if options.list:
         print("\n".join(ROWS))
         return 0
+    if _native.DEBUG:
+        arguments.error(f"{_native.__file__} is not optimised: `pip install .` builds one that is")
     started, rounds = time.perf_counter(), options.rounds or (1 if options.quick else ROUNDS)
     with tempfile.TemporaryDirectory(prefix="feedmill-bench-") as scratch:
         bench = Bench(

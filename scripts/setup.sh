@@ -41,6 +41,8 @@ need_python() {
     source .venv/bin/activate
     [ -x .venv/bin/uv ] || python -m pip install --quiet uv
     uv pip install --quiet --group test
+    # Without cached bytecode, every process that imports torch compiles it again.
+    unset PYTHONDONTWRITEBYTECODE
 }
 
 # The S3 server that the storage tests start on loopback. Without it, they are skipped.

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from pathlib import Path
@@ -19,13 +20,44 @@ from helpers import ROOT, T5, hub_file, write_jsonl
 from ray_cluster import ray_cluster  # noqa: F401
 from storage_fixtures import no_cloud, s3, serve  # noqa: F401
 
+SHARED = ROOT.parent / "shared"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keeps the garbage collector from searching the frameworks' modules over and over."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def fail_if_skipped(report):
+    """Beside the public data the whole suite must run, except what needs a GPU."""
+    if report.skipped and SHARED.exists() and "there is no GPU" not in str(report.longrepr):
+        report.outcome = "failed"
+        report.longrepr = f"no test may be skipped where ../shared exists: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return fail_if_skipped((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return fail_if_skipped((yield))
+
 
 @pytest.fixture(scope="session")
 def shared():
     """Finds a path under `../shared`, or skips the test."""
 
     def find(name: str) -> Path:
-        path = ROOT.parent / "shared" / name
+        path = SHARED / name
         if not path.exists():
             pytest.skip(f"the public data is not at ../shared/{name}")
         return path
@@ -60,7 +92,7 @@ def asset_folders(tmp_path_factory) -> str:
         (folder / f"{name}.model").symlink_to(hub_file(T5, "spiece.model"))
     names = [f"class {label}" for label in range(1000)]
     (folder / "clip-imagenet-class-names.json").write_text(json.dumps(names))
-    return os.pathsep.join([str(ROOT.parent / "shared" / "data"), str(folder)])
+    return os.pathsep.join([str(SHARED / "data"), str(folder)])
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from ._functions import Function
 from ._ray import Cluster
 
 VERSION: str
+DEBUG: bool
 
 def main(args: Sequence[str]) -> int: ...
 def op_names() -> list[str]: ...

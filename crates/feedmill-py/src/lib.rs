@@ -55,6 +55,10 @@ mod _native {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+    /// Whether this is the tests' build, which the benchmarks refuse to time.
+    #[pymodule_export]
+    const DEBUG: bool = cfg!(debug_assertions);
+
     #[pymodule_init]
     fn init(_module: &pyo3::Bound<pyo3::types::PyModule>) -> pyo3::PyResult<()> {
         feedmill_cli::allocator::reuse_large_blocks();

@@ -72,9 +72,13 @@ pub fn cases(usual: u64) -> impl Iterator<Item = (u64, Rng)> {
 }
 
 /// The library's plain C code overflows otherwise than its vector code, which ours follows.
+/// A checkout that has `../shared` may leave out no test, so there this fails instead.
 #[cfg(target_arch = "x86_64")]
 fn comparable() -> bool {
-    feedmill_core::simd::has_avx2() && crate::slow_jpeg_reason().is_none()
+    let comparable = feedmill_core::simd::has_avx2() && crate::slow_jpeg_reason().is_none();
+    let shared = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared");
+    assert!(comparable || !shared.exists(), "this test needs AVX2, and a build with nasm");
+    comparable
 }
 
 #[test]
