@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use clap::builder::PossibleValuesParser;
 use clap::{Arg, Args, CommandFactory, ValueHint};
 use clap_complete::Shell;
-use feedmill::recipe::Dialect;
+use feedmill::op::Dialect;
 use feedmill::write::ShardFormat;
 
 use crate::{Cli, Failure};

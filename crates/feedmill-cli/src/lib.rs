@@ -15,7 +15,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use clap::{Args, Parser, Subcommand};
-use feedmill::recipe::{Dialect, Syntax};
+use feedmill::op::{Dialect, Syntax};
 use feedmill::{Error, ErrorKind, Options, Pipeline};
 use feedmill_core::wording::printable_lines;
 

@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Write};
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use feedmill::{Error, Loader, Notice, OnError, Options, Schema, Tally};
+use feedmill::{Error, FieldSummary, Loader, Notice, OnError, Options, Tally};
 use feedmill_core::wording::{count, printable_json, thousands};
 use feedmill_formats::write::json;
 use indicatif::ProgressBar;
@@ -68,7 +68,7 @@ impl Run {
         loader: &mut Loader,
         progress: &ProgressBar,
         started: Instant,
-    ) -> Result<Option<Schema>, Failure> {
+    ) -> Result<Option<FieldSummary>, Failure> {
         let (mut out, mut schema, mut shown) = (BufWriter::new(io::stdout().lock()), None, started);
         for _ in 0..self.take.unwrap_or(u64::MAX) {
             let batch = loader.next_batch();
@@ -77,7 +77,7 @@ impl Run {
             }
             let batch = batch.map_err(|error| offer_skipping(error, self.errors));
             let Some(batch) = batch? else { break };
-            schema.get_or_insert_with(|| Schema::of([&batch]));
+            schema.get_or_insert_with(|| FieldSummary::of([&batch]));
             if self.print {
                 let mut line = Vec::new();
                 json::write_record(&mut line, &batch)?;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use feedmill::dictionary::{Coverage, Draft, Selection, SpecialIds, from_corpus};
+use feedmill::dictionary::{Coverage, PendingFile, Selection, SpecialIds, from_corpus};
 use feedmill::{OnError, Options};
 use feedmill_core::wording::{count, thousands};
 use indicatif::ProgressBar;
@@ -37,7 +37,7 @@ impl Vocab {
         let Vocab { recipe, size, out, key, common, errors } = self;
         let pipeline = recipe.pipeline()?;
         // A bad path should show before the count, and an interrupted count should leave no file.
-        drop(Draft::new(&out)?);
+        drop(PendingFile::new(&out)?);
         let selection = Selection { key: key.into(), size, special: SpecialIds::USUAL };
         let options = Options { errors, ..common.options() };
         let progress = ProgressBar::new_spinner().with_message("counting words");
@@ -46,7 +46,7 @@ impl Vocab {
         let counted = from_corpus(&pipeline, selection, options, notify);
         progress.finish_and_clear();
         let (dictionary, Coverage { records, skipped, words, distinct, known }) = counted?;
-        Draft::new(&out)?.save(&dictionary)?;
+        PendingFile::new(&out)?.save(&dictionary)?;
 
         let kept = count(dictionary.tokens().len() as u64, "word");
         let (size, share) =

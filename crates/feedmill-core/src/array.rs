@@ -153,6 +153,22 @@ impl DType {
     pub fn is_float(self) -> bool {
         matches!(self, DType::F32 | DType::F64)
     }
+
+    /// Whether `number` can be cast to this type.
+    pub fn holds(self, number: i64) -> bool {
+        Data::with_capacity(self, 0).extend_from_slice(&[number]).is_ok()
+    }
+
+    /// A type that holds the values of both.
+    pub fn common(self, other: DType) -> DType {
+        if self == other {
+            self
+        } else if self.is_float() || other.is_float() {
+            DType::F64
+        } else {
+            DType::I64
+        }
+    }
 }
 
 impl fmt::Display for DType {
@@ -183,6 +199,43 @@ impl Data {
             return Ok(());
         }
         with_items!(other, items => self.extend_from_slice(items))
+    }
+
+    /// Appends `other`'s items, after changing to a type that holds both if they differ.
+    #[inline]
+    pub fn extend_widening(&mut self, other: &Data) -> Result<()> {
+        with_items!(self, items => if let Some(more) = Element::items(other) {
+            items.extend_from_slice(more);
+            return Ok(());
+        });
+        if self.dtype().common(other.dtype()) != self.dtype() {
+            let mut wider = Data::with_capacity(self.dtype().common(other.dtype()), self.len());
+            wider.extend_from(self)?;
+            *self = wider;
+        }
+        self.extend_from(other)
+    }
+
+    /// Takes the items as lists of the `old` lengths, and cuts or pads each to its `new` one.
+    pub fn resize_lists(
+        &mut self,
+        old: impl Iterator<Item = usize>,
+        new: impl Iterator<Item = usize> + Clone,
+        pad: i64,
+    ) {
+        if !self.dtype().holds(pad) {
+            self.extend_widening(&Data::I64(Vec::new())).expect("whole numbers fit `int64`");
+        }
+        with_items!(self, items => {
+            let (mut resized, mut start) = (Vec::with_capacity(new.clone().sum()), 0);
+            for (old, new) in old.zip(new) {
+                let end = resized.len() + new;
+                resized.extend_from_slice(&items[start..][..old.min(new)]);
+                resized.resize(end, Element::from_i64(pad));
+                start += old;
+            }
+            *items = resized;
+        });
     }
 
     /// As [`Data::extend_from`], from a slice.

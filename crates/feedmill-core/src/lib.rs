@@ -1,9 +1,10 @@
-//! Values, records, schemas, randomness and errors: what every other Feedmill crate shares.
+//! Values, records, sequences, randomness and errors: what every other Feedmill crate shares.
 
 mod array;
+mod column_builder;
 mod error;
+mod field_summary;
 mod fields;
-mod filling;
 mod limits;
 pub mod memory;
 mod name;
@@ -12,18 +13,18 @@ pub mod prefetch;
 pub mod process;
 pub mod random;
 mod record;
-mod schema;
+pub mod sequences;
 pub mod simd;
 pub mod text;
 mod warning;
 pub mod wording;
 
 pub use array::{Array, DType, Data, Element};
+pub use column_builder::ColumnBuilder;
 pub use error::{Error, ErrorKind, Place, Result};
+pub use field_summary::FieldSummary;
 pub use fields::Fields;
-pub use filling::Filling;
 pub use limits::Limits;
 pub use name::{Name, NameIndex};
 pub use record::{Record, Value};
-pub use schema::Schema;
 pub use warning::WarningSlot;

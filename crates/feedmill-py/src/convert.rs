@@ -1,6 +1,6 @@
 //! Values to Python objects and back. Arrays go to Python without a copy.
 
-use feedmill::recipe::Literal;
+use feedmill::op::Literal;
 use feedmill::{Array, DType, Data, Name, Record, Value};
 use feedmill_core::with_items;
 use numpy::ndarray::ArrayD;

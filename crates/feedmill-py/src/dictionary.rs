@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use feedmill::dictionary::{self, Blocklist, Draft, Selection, SpecialIds};
+use feedmill::dictionary::{self, Blocklist, PendingFile, Selection, SpecialIds};
 use feedmill::{Error, Notice, Options};
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
@@ -115,7 +115,7 @@ impl Dictionary {
     }
 
     fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
-        py.detach(|| Draft::new(&path)?.save(&self.inner)).or_raise()
+        py.detach(|| PendingFile::new(&path)?.save(&self.inner)).or_raise()
     }
 
     fn lookup<'py>(

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use feedmill::op::{Context, Function, RecordOp, Traits, Verdict};
-use feedmill::recipe::Arg;
+use feedmill::op::{Arg, Context, Function, Map, Traits, Verdict};
 use feedmill::{Error, ErrorKind, Fields, Record, Result};
 use feedmill_storage::poll;
 use pyo3::prelude::*;
@@ -27,7 +26,7 @@ impl Function for PyFunction {
         &self.name
     }
 
-    fn bind(&self, args: &[Arg]) -> Result<Arc<dyn RecordOp>> {
+    fn bind(&self, args: &[Arg]) -> Result<Arc<dyn Map>> {
         let bound = in_python(|py| {
             let (mut positional, keywords) = (Vec::new(), PyDict::new(py));
             for Arg { name, value, .. } in args {
@@ -57,7 +56,7 @@ struct PyStep {
     traits: Traits,
 }
 
-impl RecordOp for PyStep {
+impl Map for PyStep {
     fn apply(&self, record: &mut Record, cx: &mut Context) -> Result<Verdict> {
         // After Ctrl-C, an abandoned trial would go on calling it for thousands of records.
         poll()?;

@@ -6,8 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use feedmill::{Error, Options, Record, SourceStats};
-use feedmill_storage::POLL;
-use feedmill_storage::watching;
+use feedmill_storage::{POLL, watching};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyTuple};

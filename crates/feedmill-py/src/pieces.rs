@@ -1,6 +1,6 @@
 //! SentencePiece models as big_vision names them, for `feedmill.compat`.
 
-use feedmill::published;
+use feedmill::op::assets;
 use feedmill_text::tokenizer::SentencePieceLibrary;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -9,7 +9,7 @@ use crate::errors::OrRaise;
 use crate::tokenizer::decode;
 
 #[pyclass(frozen, module = "feedmill._native")]
-pub struct SentencePiece(published::SentencePiece);
+pub struct SentencePiece(assets::SentencePiece);
 
 #[pymethods]
 impl SentencePiece {
@@ -20,18 +20,18 @@ impl SentencePiece {
         } else {
             SentencePieceLibrary::SentencePiece
         };
-        let load = || published::SentencePiece::load(model, library, &extra);
+        let load = || assets::SentencePiece::load(model, library, &extra);
         py.detach(load).map(SentencePiece).or_raise()
     }
 
     #[staticmethod]
     fn named() -> Vec<(&'static str, &'static str)> {
-        published::TOKENIZERS.into()
+        assets::TOKENIZERS.into()
     }
 
     #[staticmethod]
     fn tokenset(call: &str) -> PyResult<Vec<String>> {
-        published::tokenset(call).or_raise()
+        feedmill::tokenset(call).or_raise()
     }
 
     #[staticmethod]

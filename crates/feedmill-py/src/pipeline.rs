@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use feedmill::op::Function;
-use feedmill::recipe::Syntax;
+use feedmill::op::{Function, Syntax};
 use feedmill::{Error, ErrorKind, Options};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -78,7 +77,7 @@ impl Pipeline {
     }
 
     fn without_secrets(&self) -> String {
-        feedmill::recipe::without_secrets(&self.0.to_string())
+        feedmill::op::without_secrets(&self.0.to_string())
     }
 
     fn __str__(&self) -> String {
@@ -98,7 +97,7 @@ pub fn did_you_mean(name: &str, known: Vec<String>) -> Option<String> {
 
 #[pyfunction]
 pub fn advice_on_op(name: &str, known: Vec<String>) -> String {
-    feedmill::recipe::advice_on_op(name, known.iter().map(String::as_str))
+    feedmill::op::advice_on_op(name, known.iter().map(String::as_str))
 }
 
 #[pyclass(frozen, module = "feedmill._native")]

@@ -1,17 +1,15 @@
 //! A folder to write into, on a disk or in a bucket. A file appears in it whole or not at all.
 
 use std::fs;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use feedmill_core::{Error, Result};
 
+use crate::atomic::{UNFINISHED, write_whole};
 use crate::object::working_directory;
 use crate::remote::BucketFolder;
 use crate::{expand_home, is_url, unreadable};
-
-/// How the name of a local file starts while it is being written. Readers pass over hidden files.
-const UNFINISHED: &str = ".feedmill-";
 
 /// A folder that need not exist yet.
 pub struct Folder {
@@ -81,7 +79,7 @@ impl Folder {
     fn store(&self, name: &str, content: Vec<u8>, replace: bool) -> Result<()> {
         match &self.home {
             FolderHome::Remote(prefix) => prefix.put(name, content, replace),
-            FolderHome::Local(folder) => store_local(folder, name, &content, replace)
+            FolderHome::Local(folder) => write_whole(&folder.join(name), &content, replace)
                 .map_err(|error| self.unwritable(name, &error)),
         }
     }
@@ -131,26 +129,4 @@ fn local_entries(folder: &Path, start: &str) -> io::Result<Vec<(String, u64)>> {
         }
     }
     Ok(entries)
-}
-
-/// Writes under a hidden name and renames. Both reach the disk before anything that follows.
-fn store_local(folder: &Path, name: &str, content: &[u8], replace: bool) -> io::Result<()> {
-    fs::create_dir_all(folder)?;
-    let prefix = format!("{UNFINISHED}{name}.");
-    // Opened here, so that it has the user's usual permissions and not those of a private file.
-    let mut file = tempfile::Builder::new()
-        .prefix(&prefix)
-        .make_in(folder, |path| fs::File::create_new(path))?;
-    file.as_file_mut().write_all(content)?;
-    file.as_file().sync_all()?;
-    let path = folder.join(name);
-    match if replace { file.persist(path) } else { file.persist_noclobber(path) } {
-        Err(failed) if replace || failed.error.kind() != ErrorKind::AlreadyExists => {
-            return Err(failed.error);
-        }
-        _ => {}
-    }
-    // Some network file systems cannot sync a folder, and need not.
-    let _ = fs::File::open(folder).and_then(|folder| folder.sync_all());
-    Ok(())
 }

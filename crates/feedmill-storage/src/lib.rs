@@ -1,5 +1,6 @@
 //! Bytes from disks, buckets and the model hub. Every reader gets its bytes here.
 
+mod atomic;
 mod errors;
 mod folder;
 pub mod hub;

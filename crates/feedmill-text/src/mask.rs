@@ -1,4 +1,4 @@
-//! BERT's masking: choose tokens to predict, then hide 80%, corrupt 10% and leave 10%.
+//! BERT's masking: choose tokens to predict, then hide most, corrupt some and leave the rest.
 
 use std::hint::select_unpredictable;
 
@@ -15,15 +15,55 @@ pub struct Masker {
     /// The special ids, as runs of (first, count). There are few, so a row is checked in SIMD.
     special: Vec<(i32, u32)>,
     replacements: Vec<i32>,
+    shares: Shares,
+}
+
+/// What becomes of the chosen tokens, as bounds on 32 uniform bits.
+#[derive(Clone, Copy, Debug)]
+pub struct Shares {
+    /// Below this a token is hidden.
+    hidden: u64,
+    /// From there up to this it is replaced, and beyond it is kept.
+    changed: u64,
+    /// The factor that spreads the bits of the replaced ones over the whole vocabulary.
+    spread: u32,
+}
+
+impl Shares {
+    /// BERT's own 80%, 10% and 10%.
+    pub const BERT: Shares = Shares {
+        hidden: (8u64 << 32).div_ceil(10),
+        changed: (9u64 << 32).div_ceil(10),
+        spread: 10,
+    };
+
+    /// These shares are masked and replaced, and the rest are kept.
+    pub fn new(masked: f64, replaced: f64) -> Shares {
+        if (masked, replaced) == (0.8, 0.1) {
+            return Shares::BERT;
+        }
+        let bound = |share: f64| (share * (1u64 << 32) as f64).round() as u64;
+        Shares { hidden: bound(masked), changed: bound(masked + replaced), spread: 0x9e37_79b9 }
+    }
+
+    #[inline(always)]
+    fn hide(self, bits: u32) -> bool {
+        u64::from(bits) < self.hidden
+    }
+
+    #[inline(always)]
+    fn replace(self, bits: u32) -> bool {
+        u64::from(bits).wrapping_sub(self.hidden) < self.changed - self.hidden
+    }
 }
 
 impl Masker {
     /// `special` ids, sorted, are never chosen. Random tokens are drawn from `replacements`.
-    pub fn new(mask_id: u32, special: &[u32], replacements: Vec<i32>) -> Masker {
+    pub fn new(mask_id: u32, special: &[u32], replacements: Vec<i32>, shares: Shares) -> Masker {
         assert!(!replacements.is_empty(), "there is a token to draw");
         let runs = special.chunk_by(|a, b| a + 1 == *b);
         let special = runs.map(|run| (run[0] as i32, run.len() as u32)).collect();
-        Masker { mask_id: mask_id as i32, special, replacements }
+        Masker { mask_id: mask_id as i32, special, replacements, shares }
     }
 
     #[inline]
@@ -31,7 +71,7 @@ impl Masker {
         self.special.iter().fold(false, |found, &run| found | within(id, run))
     }
 
-    /// Masks `ids` in place, and writes the labels over `labels`.
+    /// Masks `ids` in place, and writes the targets into `labels`, which holds [`IGNORE`] throughout.
     ///
     /// The count is `probability` of the ordinary tokens, rounded up or down at random so that the
     /// rate is exact over many rows, and at least one so that the loss is never NaN. With
@@ -41,16 +81,14 @@ impl Masker {
     pub fn mask(
         &self,
         ids: &mut [i32],
-        labels: &mut Vec<i32>,
+        labels: &mut [i32],
         word_starts: Option<&[bool]>,
         probability: f64,
         rng: &mut Rng,
     ) -> bool {
-        labels.clear();
         widest(
             #[inline(always)]
             || {
-                labels.resize(ids.len(), IGNORE);
                 let in_run =
                     |run| ids.iter().map(|&id| u32::from(within(id, run))).sum::<u32>() as usize;
                 let mut ordinary = ids.len();
@@ -62,7 +100,7 @@ impl Masker {
                 }
                 let wanted =
                     ((ordinary as f64 * probability + rng.unit()) as usize).clamp(1, ordinary);
-                let row = [&mut *ids, &mut labels[..]];
+                let row = [&mut *ids, &mut *labels];
                 match (word_starts, &self.special[..]) {
                     (Some(starts), _) => self.mask_words(row, starts, wanted, rng),
                     _ if ordinary == row[0].len() => self.mask_tokens(row, wanted, rng, |_| false),
@@ -95,7 +133,7 @@ impl Masker {
         is_special: impl Fn(i32) -> bool,
     ) {
         let (labels, mut draws) = (&mut labels[..ids.len()], rng.clone());
-        let length = ids.len();
+        let (length, shares) = (ids.len(), self.shares);
         let place = |bits: u64| ((u128::from(bits) * length as u128) >> 64) as usize;
         let mut replaced = [0; 16];
         while wanted > 0 {
@@ -103,18 +141,18 @@ impl Masker {
             let mut count = 0;
             while wanted > 0 && count < replaced.len() {
                 let bits = draws.bits();
-                let (at, fate) = (place(bits), Fate(bits as u32));
+                let (at, fate) = (place(bits), bits as u32);
                 let id = ids[at];
                 if (labels[at] == IGNORE) & !is_special(id) {
                     labels[at] = id;
-                    ids[at] = select_unpredictable(fate.is_hidden(), self.mask_id, id);
+                    ids[at] = select_unpredictable(shares.hide(fate), self.mask_id, id);
                     replaced[count] = bits;
-                    count += usize::from(fate.is_replaced());
+                    count += usize::from(shares.replace(fate));
                     wanted -= 1;
                 }
             }
             for &bits in &replaced[..count] {
-                ids[place(bits)] = self.replacement(Fate(bits as u32));
+                ids[place(bits)] = self.replacement(bits as u32);
             }
         }
         *rng = draws;
@@ -129,20 +167,20 @@ impl Masker {
         rng: &mut Rng,
     ) {
         for at in self.choose_words(ids, starts, wanted, rng) {
-            let fate = Fate(rng.bits() as u32);
+            let fate = rng.bits() as u32;
             labels[at] = ids[at];
-            if fate.is_hidden() {
+            if self.shares.hide(fate) {
                 ids[at] = self.mask_id;
-            } else if fate.is_replaced() {
+            } else if self.shares.replace(fate) {
                 ids[at] = self.replacement(fate);
             }
         }
     }
 
     #[inline(always)]
-    fn replacement(&self, Fate(bits): Fate) -> i32 {
-        let within_tenth = u64::from(bits.wrapping_mul(10));
-        self.replacements[((within_tenth * self.replacements.len() as u64) >> 32) as usize]
+    fn replacement(&self, fate: u32) -> i32 {
+        let spread = u64::from(fate.wrapping_mul(self.shares.spread));
+        self.replacements[((spread * self.replacements.len() as u64) >> 32) as usize]
     }
 
     /// The positions of random words that hold `wanted` tokens, or as near below as they come.
@@ -174,25 +212,6 @@ impl Masker {
     }
 }
 
-/// Uniform bits that say what the model sees in place of a chosen token.
-#[derive(Clone, Copy)]
-struct Fate(u32);
-
-impl Fate {
-    const HIDDEN: u32 = (8u64 << 32).div_ceil(10) as u32;
-    const CHANGED: u32 = (9u64 << 32).div_ceil(10) as u32;
-
-    #[inline(always)]
-    fn is_hidden(self) -> bool {
-        self.0 < Fate::HIDDEN
-    }
-
-    #[inline(always)]
-    fn is_replaced(self) -> bool {
-        (Fate::HIDDEN..Fate::CHANGED).contains(&self.0)
-    }
-}
-
 #[inline]
 fn within(id: i32, (first, count): (i32, u32)) -> bool {
     (id.wrapping_sub(first) as u32) < count
@@ -205,7 +224,8 @@ mod tests {
     use super::*;
 
     fn labels(ids: &mut [i32], starts: Option<&[bool]>, seed: u64) -> Vec<i32> {
-        let (masker, mut labels) = (Masker::new(3, &[0, 1, 2, 3], (4..1000).collect()), Vec::new());
+        let masker = Masker::new(3, &[0, 1, 2, 3], (4..1000).collect(), Shares::BERT);
+        let mut labels = vec![IGNORE; ids.len()];
         masker.mask(ids, &mut labels, starts, 0.15, &mut Key(seed).rng());
         labels
     }

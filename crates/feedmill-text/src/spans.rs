@@ -38,32 +38,33 @@ impl Noise {
         (length - 1..).take_while(|&tokens| self.lengths(tokens).0 <= length).last().unwrap_or(1)
     }
 
-    /// Makes `ids` the input, and writes the target over `target`. There must be a sentinel for each span.
+    /// Appends the input that `row` becomes to `ids`, and its target to `target`. There must be a
+    /// sentinel for each span.
     ///
     /// Every arrangement of the spans is equally likely, so a row may begin or end with one or not.
     pub fn corrupt(
         self,
+        row: &[i32],
         [ids, target]: [&mut Vec<i32>; 2],
         sentinels: &[i32],
         eos: i32,
         rng: &mut Rng,
     ) {
-        let (removed, spans) = self.counts(ids.len());
-        let tokens = ids.len();
+        let (removed, spans) = self.counts(row.len());
+        let tokens = row.len();
         // The gaps at both ends may be empty: each is drawn one too long, and then shortened.
         let mut gaps = partition(tokens - removed + 2, spans + 1, rng);
         gaps[0] -= 1;
         let sizes = partition(removed, spans, rng);
         // The runs are too short for `memcpy` to pay. They are copied in whole blocks, which overshoot,
         // and so from a copy of the row behind the target.
-        let room = removed + spans + LONG;
-        target.clear();
+        let (mut read, mut kept, mut moved) = (0, ids.len(), target.len());
+        let room = moved + removed + spans + LONG;
         target.resize(room, 0);
-        target.extend_from_slice(ids);
+        target.extend_from_slice(row);
         target.extend([0; LONG]);
-        ids.extend([0; LONG]);
+        ids.resize(kept + tokens - removed + spans + LONG, 0);
         let (out, row) = target.split_at_mut(room);
-        let (mut read, mut kept, mut moved) = (0, 0, 0);
         widest(
             #[inline(always)]
             || {
@@ -137,8 +138,8 @@ mod tests {
         for (density, mean_span) in [(0.15, 3.0), (0.5, 1.0), (0.9, 1.0), (0.01, 8.0)] {
             for tokens in 1..150 {
                 let (noise, ids) = (Noise { density, mean_span }, Vec::from_iter(0..tokens));
-                let (mut input, mut target) = (ids.clone(), Vec::new());
-                noise.corrupt([&mut input, &mut target], &sentinels, -1, &mut Key(7).rng());
+                let (mut input, mut target) = (Vec::new(), Vec::new());
+                noise.corrupt(&ids, [&mut input, &mut target], &sentinels, -1, &mut Key(7).rng());
                 assert_eq!((input.len(), target.len()), noise.lengths(ids.len()));
                 assert!(input.windows(2).all(|pair| pair[0] < 1000 || pair[1] < 1000));
                 let mut spans = target[1..target.len() - 1].split(|&id| id >= 1000);

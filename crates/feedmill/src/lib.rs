@@ -38,41 +38,36 @@
 //! | --- | --- | --- |
 //! | `hub` | Downloads from the model hub | Only its cache, folders and files are read |
 //! | `remote` | Buckets and URLs | Only local files are read |
+//! | `tables` | Parquet and Arrow | Reading or writing them is an error |
 //! | `fallback` | Any `tokenizer.json`, through the `tokenizers` crate | One that no fast path knows is an error |
 
 pub mod check;
 pub mod dictionary;
-mod engine;
-mod errand;
-mod loader;
-mod meter;
-mod model;
-pub mod op;
-mod ops;
-mod options;
-mod plan;
-
 pub mod profile;
-pub mod published;
 pub mod recipe;
-mod report;
-mod source;
-mod state;
-mod tally;
 pub mod trace;
 pub mod write;
 
 pub use feedmill_core::{
-    Array, DType, Data, Error, ErrorKind, Fields, Name, Place, Record, Result, Schema, Value,
+    Array, DType, Data, Error, ErrorKind, FieldSummary, Fields, Name, Place, Record, Result, Value,
 };
-pub use loader::{Host, Loader, Outline, Peers, Server, Session, SourceStats};
-pub use model::Model;
-pub use ops::all as ops;
-pub use options::{Geometry, Interrupt, OnError, Options};
-pub use plan::{Preprocessor, classes, explain};
-pub use recipe::Pipeline;
-pub use report::{Notice, Stats};
-pub use tally::Tally;
+pub use feedmill_engine::cursor::Geometry;
+pub use feedmill_engine::planner::{Preprocessor, classes, explain};
+pub use feedmill_engine::{
+    Host, Interrupt, Loader, OnError, Options, Outline, Peers, Server, Session, SourceStats,
+};
+pub use feedmill_op as op;
+pub use feedmill_op::Tally;
+pub use feedmill_op::assets::Model;
+pub use feedmill_op::report::{Notice, Stats};
+pub use feedmill_ops::tokenset;
+
+pub use self::recipe::Pipeline;
+
+/// Every built-in op, in the order of the reference.
+pub fn ops() -> impl Iterator<Item = &'static op::Spec> {
+    feedmill_ops::all().into_iter()
+}
 
 /// Makes doc tests of the manual's Rust samples.
 #[cfg(doctest)]

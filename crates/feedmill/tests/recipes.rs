@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use feedmill::Pipeline;
-use feedmill::recipe::Syntax;
+use feedmill::op::Syntax;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 

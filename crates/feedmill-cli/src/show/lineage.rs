@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use feedmill::trace::{Cut, Step, Vocabulary, same};
+use feedmill::trace::{Crop, TracedStep, Vocabulary, same};
 use feedmill::{Model, Name, Place, Record, Value};
 use feedmill_core::{Element, with_items};
 
@@ -123,13 +123,13 @@ pub(super) fn may_be_ids(value: &Value) -> bool {
 }
 
 impl<'a> Stage<'a> {
-    pub fn of(step: &'a Step, loaded: &mut Loaded) -> Stage<'a> {
+    pub fn of(step: &'a TracedStep, loaded: &mut Loaded) -> Stage<'a> {
         let before = step.before.iter().map(|step| Stage::of(step, loaded)).collect();
         let stage =
             Stage { text: &step.text, place: step.place.as_ref(), before, ..Stage::default() };
         let fields = flatten(step.fields.iter().map(|(name, value)| (name, &**value)));
         let vocabulary = step.vocabulary.as_ref().and_then(|named| loaded.get(named));
-        stage.with(fields, vocabulary, step.cut.as_ref())
+        stage.with(fields, vocabulary, step.crop.as_ref())
     }
 
     /// A row of a batch, which the steps in `text` made of `last`.
@@ -142,7 +142,7 @@ impl<'a> Stage<'a> {
         mut self,
         fields: Vec<(String, &'a Value)>,
         vocabulary: Option<Vocabulary>,
-        cut: Option<&Cut>,
+        cut: Option<&Crop>,
     ) -> Stage<'a> {
         let field = |(name, value): (String, &'a Value)| {
             let equal = |old: &&Field| std::ptr::eq(old.value, value) || same(old.value, value);
@@ -202,7 +202,7 @@ impl<'a> Stage<'a> {
         &self,
         (value, pixels): (&'a Value, Pixels),
         namesake: Option<&Field<'a>>,
-        cut: Option<&Cut>,
+        cut: Option<&Crop>,
     ) -> Look<'a> {
         let images = self.earlier().filter(|old| Pixels::of(old.value).is_some());
         let read = cut.and_then(|cut| self.earlier().find(|old| old.name == cut.input));
@@ -249,7 +249,7 @@ impl<'a> Stage<'a> {
 }
 
 impl Source<'_> {
-    fn after(self, Cut { whole, kept, mirrored, .. }: &Cut) -> Self {
+    fn after(self, Crop { whole, kept, mirrored, .. }: &Crop) -> Self {
         let kept = if self.mirrored { kept.mirrored(whole.width) } else { *kept };
         let frame = self.frame.map(|[left, top, right, bottom]| {
             let x = |x: usize| left + (right - left) * x as f64 / whole.width as f64;

@@ -76,7 +76,7 @@ impl View {
         let view = View {
             title: title(&trace, batch),
             facts: facts(&trace, &options, &choice),
-            recipe: feedmill::recipe::without_secrets(&pipeline.to_string()),
+            recipe: feedmill::op::without_secrets(&pipeline.to_string()),
             fields: flatten(trace.batch.iter()).into_iter().map(field).collect(),
             shared: shared.map(|(name, value)| values::draw(name, value, values::BRIEF)).collect(),
             rows: trace.rows.iter().map(row).collect(),

@@ -25,7 +25,7 @@ const LABELS: [(&str, [&str; 2]); 3] = [
 ];
 
 /// Draws a row of `trace`. Its number counts from `first`.
-pub(super) fn draw(row: &trace::Row, trace: &Trace, first: u64, loaded: &mut Loaded) -> Row {
+pub(super) fn draw(row: &trace::TracedRow, trace: &Trace, first: u64, loaded: &mut Loaded) -> Row {
     let last = row.last.as_deref().map(|step| Stage::of(step, loaded));
     let steps = ["batch"].into_iter().chain(trace.after.iter().map(String::as_str));
     let text = steps.collect::<Vec<_>>().join(" | ");
@@ -174,7 +174,7 @@ fn step(stage: &Stage) -> Step {
     }
     let images = (!images.is_empty()).then_some(Figure::Pictures(images));
     Step {
-        text: feedmill::recipe::without_secrets(stage.text),
+        text: feedmill::op::without_secrets(stage.text),
         effect: if effect.is_empty() { "changes nothing".into() } else { effect },
         figures: images.into_iter().chain(figures).collect(),
     }

@@ -64,6 +64,18 @@ impl Value {
         }
     }
 
+    /// The value if it is an array with an axis. A rectangular list of numbers becomes one first,
+    /// but not an empty list, whose type is unknown.
+    pub fn as_list(&mut self) -> Option<&Array> {
+        if matches!(self, Value::List(items) if !items.is_empty()) && self.is_numeric() {
+            *self = self.clone().into_array().ok()?.into();
+        }
+        match self {
+            Value::Array(array) if !array.shape().is_empty() => Some(array),
+            _ => None,
+        }
+    }
+
     /// A number, an array or a rectangular list of them, as an array.
     ///
     /// # Errors
@@ -94,19 +106,6 @@ fn list_to_array(items: Vec<Value>) -> Result<Array> {
     let mut data = Data::with_capacity(dtype, parts.len() * parts[0].data().len());
     parts.iter().try_for_each(|part| data.extend_from(part.data()))?;
     Ok(Array::new(&[&[parts.len()], inner].concat(), data))
-}
-
-impl DType {
-    /// A type that holds the values of both.
-    pub fn common(self, other: DType) -> DType {
-        if self == other {
-            self
-        } else if self.is_float() || other.is_float() {
-            DType::F64
-        } else {
-            DType::I64
-        }
-    }
 }
 
 macro_rules! value_from {

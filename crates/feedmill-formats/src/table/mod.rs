@@ -26,6 +26,9 @@ use crate::container::{BlockRead, Container};
 use crate::format::Format;
 use crate::piece::RecordRun;
 
+/// The key in the metadata of a list's items that says that they are the rows of one array.
+pub const AXIS: &str = "feedmill.axis";
+
 /// The reader of Parquet files if that is the `format`, and else of Arrow files.
 ///
 /// # Errors

@@ -6,9 +6,9 @@ use arrow_array::{Array, ArrayRef, StructArray, downcast_dictionary_array};
 use arrow_schema::DataType;
 use feedmill_core::{Element, Error, Name, Record, Result, Value};
 
+use super::AXIS;
 use crate::budget::MemoryBudget;
 use crate::items::uint64;
-use crate::write::AXIS;
 
 pub(super) fn value(array: &dyn Array, row: usize, budget: &mut MemoryBudget) -> Result<Value> {
     use DataType::*;

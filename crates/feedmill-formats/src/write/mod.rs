@@ -16,20 +16,21 @@ use serde::{Deserialize, Serialize};
 
 pub use self::kind::{FieldType, ShardField};
 pub use self::manifest::{MANIFEST, Manifest, OWN_FILES, Shard, ShardFile, Tokens, Written};
-#[cfg(feature = "tables")]
-pub(crate) use self::parquet::AXIS;
 
 /// The format of the shards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(into = "&str", try_from = "String")]
+#[serde(rename_all = "lowercase")]
 pub enum ShardFormat {
     /// Any values, in columns.
     Parquet,
     /// A JSON object a line.
+    #[serde(rename = "jsonl")]
     JsonLines,
     /// JSON lines in gzip.
+    #[serde(rename = "jsonl.gz")]
     GzipJsonLines,
     /// JSON lines in zstd.
+    #[serde(rename = "jsonl.zst")]
     ZstdJsonLines,
     /// Numbers only, in an array for each field.
     Npy,
@@ -43,12 +44,6 @@ const FORMATS: [(ShardFormat, &str); 5] = [
     (ShardFormat::Npy, "npy"),
 ];
 
-impl From<ShardFormat> for &'static str {
-    fn from(format: ShardFormat) -> &'static str {
-        FORMATS[format as usize].1
-    }
-}
-
 impl std::str::FromStr for ShardFormat {
     type Err = Error;
 
@@ -61,14 +56,6 @@ impl std::str::FromStr for ShardFormat {
     }
 }
 
-impl TryFrom<String> for ShardFormat {
-    type Error = Error;
-
-    fn try_from(name: String) -> Result<ShardFormat> {
-        name.parse()
-    }
-}
-
 impl ShardFormat {
     /// The names that `format=` takes.
     pub fn names() -> impl Iterator<Item = &'static str> {
@@ -77,7 +64,7 @@ impl ShardFormat {
 
     /// The name that `format=` takes, which is also the shards' extension.
     pub fn name(self) -> &'static str {
-        self.into()
+        FORMATS[self as usize].1
     }
 
     /// The columns that all shards get, judged by a `sample` of the records. JSON has none.

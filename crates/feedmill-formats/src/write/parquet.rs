@@ -15,12 +15,10 @@ use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
 use super::{FieldType, ShardField, failed};
+use crate::table::AXIS;
 
 /// The bytes of values in a row group, which is what a reader's shuffle moves as one.
 const GROUP_BYTES: usize = 4 << 20;
-
-/// The key in the metadata of a list's items that says that they are the rows of one array.
-pub const AXIS: &str = "feedmill.axis";
 
 /// Arrow counts a column's bytes in 31 bits.
 const MOST_RECORD_BYTES: usize = 1 << 30;

@@ -102,20 +102,19 @@ impl Asset<'_> {
 
     #[cfg(feature = "hub")]
     fn fetch(&self, settings: &AssetSettings, cached: &Path) -> Result<Vec<u8>, String> {
+        use super::http::{get, host};
+
         if settings.network.offline {
             return Err("HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE forbids a download".into());
         }
-        let site =
-            settings.endpoint.as_deref().map_or(self.site, |e| e.trim().trim_end_matches('/'));
+        let site = settings.endpoint.as_deref().unwrap_or(self.site).trim().trim_end_matches('/');
         // The limit is many times the largest asset.
-        let download =
-            super::http::get(format!("{site}/{}", self.path), &settings.network, 64 << 20);
-        let download =
-            download.map_err(|it| format!("{}: {}", super::http::host(site), it.cause))?;
+        let download = get(format!("{site}/{}", self.path), &settings.network, 64 << 20);
+        let download = download.map_err(|it| format!("{}: {}", host(site), it.cause))?;
         let bytes = (self.prepare)(download)
             .and_then(|bytes| self.check(&bytes).map(|()| bytes))
             .map_err(|cause| format!("the download is not that file: {cause}"))?;
-        super::cache::write::write_whole(cached, &bytes).map_err(|error| {
+        crate::atomic::write_whole(cached, &bytes, true).map_err(|error| {
             let cache = settings.cache.display();
             format!("cannot write to the cache at {cache}, which FEEDMILL_CACHE can move: {error}")
         })?;

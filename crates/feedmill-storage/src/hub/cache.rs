@@ -9,9 +9,9 @@
 //!     .not_served/<commit>/<file>     empty: a mirror answered 404 without saying why
 //! ```
 //!
-//! `.not_served` is Feedmill's own. A mirror may hold only some of a model's files, so its silence is
-//! not passed on to other programs as a fact. Every entry appears in one step, and two writers of
-//! an entry write the same thing, so processes need no lock.
+//! `.not_served` is Feedmill's own. A mirror may hold only some of a model's files, so its silence
+//! is not passed on to other programs as a fact. Every entry appears in one step, and two writers
+//! of an entry write the same thing, so processes need no lock.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -71,10 +71,13 @@ impl ModelCache {
 }
 
 #[cfg(feature = "hub")]
-pub(super) mod write {
-    use std::io::{self, Write};
+mod write {
+    use std::io;
+    #[cfg(unix)]
+    use std::os::unix::fs::symlink;
 
     use super::*;
+    use crate::atomic::write_whole;
 
     impl ModelCache {
         /// Stores a file of a commit as a blob, with a link to it in the snapshot.
@@ -89,13 +92,13 @@ pub(super) mod write {
             let folder = path.parent().unwrap_or(&self.root);
             fs::create_dir_all(folder)?;
             let target = format!("{}blobs/{etag}", "../".repeat(filename.split('/').count() + 1));
-            match staging().make_in(folder, |link| symlink(&target, link)) {
+            match tempfile::Builder::new().make_in(folder, |link| symlink(&target, link)) {
                 Ok(link) => {
-                    write_whole(&self.root.join("blobs").join(etag), content)?;
+                    write_whole(&self.root.join("blobs").join(etag), content, true)?;
                     link.persist(&path)?;
                 }
                 // Without links, the snapshot holds the file itself, as in `huggingface_hub`.
-                Err(_) => write_whole(&path, content)?,
+                Err(_) => write_whole(&path, content, true)?,
             }
             Ok(path)
         }
@@ -103,7 +106,7 @@ pub(super) mod write {
         /// Notes that the commit has no such file; `stated` if the hub said so in as many words.
         pub fn add_missing(&self, commit: &str, filename: &str, stated: bool) -> io::Result<()> {
             let folder = if stated { NO_EXIST } else { NOT_SERVED };
-            write_whole(&self.root.join(folder).join(commit).join(filename), "")
+            write_whole(&self.root.join(folder).join(commit).join(filename), b"", true)
         }
 
         /// Ties a branch or tag to a commit, unless it is tied already.
@@ -113,31 +116,8 @@ pub(super) mod write {
             }
             // `hf cache` calls a model corrupt if a ref has no snapshot folder.
             fs::create_dir_all(self.snapshot(commit))?;
-            write_whole(&self.root.join("refs").join(revision), commit)
+            write_whole(&self.root.join("refs").join(revision), commit.as_bytes(), true)
         }
-    }
-
-    /// Writes a file that appears whole or not at all.
-    pub fn write_whole(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
-        let folder = path.parent().unwrap_or(path);
-        fs::create_dir_all(folder)?;
-        // The file gets ordinary permissions, since a cache may be shared between users.
-        let mut file = staging().make_in(folder, |path| fs::File::create_new(path))?;
-        file.write_all(content.as_ref())?;
-        file.as_file().sync_data()?;
-        file.persist(path)?;
-        Ok(())
-    }
-
-    fn staging() -> tempfile::Builder<'static, 'static> {
-        let mut builder = tempfile::Builder::new();
-        builder.suffix(".incomplete");
-        builder
-    }
-
-    #[cfg(unix)]
-    fn symlink(target: &str, link: &Path) -> io::Result<()> {
-        std::os::unix::fs::symlink(target, link)
     }
 
     #[cfg(not(unix))]

@@ -8,7 +8,6 @@ pub mod assets;
 mod cache;
 #[cfg(feature = "hub")]
 mod download;
-mod error;
 #[cfg(feature = "hub")]
 mod http;
 mod name;
@@ -20,8 +19,8 @@ use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use cache::ModelCache;
-pub use error::HubError;
-use error::HubErrorKind;
+use feedmill_core::wording::nearest;
+use feedmill_core::{Error, Result};
 use name::RepoName;
 #[cfg(feature = "hub")]
 pub(crate) use name::{escape, escape_path};
@@ -46,12 +45,12 @@ impl Repo {
     ///
     /// # Errors
     /// If `name` is not a valid hub name.
-    pub fn open(name: &str) -> Result<Repo, HubError> {
+    pub fn open(name: &str) -> Result<Repo> {
         Repo::with_settings(name, HubSettings::from_env())
     }
 
-    fn with_settings(name: &str, settings: HubSettings) -> Result<Repo, HubError> {
-        let name = RepoName::parse(name)?;
+    fn with_settings(name: &str, settings: HubSettings) -> Result<Repo> {
+        let name = RepoName::parse(name).map_err(|error| cannot_load(name, error))?;
         let cache = ModelCache::new(&settings.cache, &name);
         Ok(Repo {
             commit: cache.commit(&name.revision).map_or_else(OnceLock::new, OnceLock::from),
@@ -67,9 +66,13 @@ impl Repo {
     ///
     /// # Errors
     /// If the model is unknown, gated or private, or if neither the cache nor the hub can answer.
-    pub fn file(&self, filename: &str) -> Result<Option<PathBuf>, HubError> {
+    pub fn file(&self, filename: &str) -> Result<Option<PathBuf>> {
+        self.find(filename).map_err(|error| cannot_load(&self.name, error))
+    }
+
+    fn find(&self, filename: &str) -> Result<Option<PathBuf>> {
         if !name::is_relative_path(filename) {
-            return Err(self.error(HubErrorKind::BadFilename(filename.to_owned())));
+            return Err(Error::recipe(format!("`{filename}` is not a valid file name")));
         }
         let _fetching = self.fetching.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(path) = self.cached(filename) {
@@ -81,17 +84,25 @@ impl Repo {
         }
         #[cfg(feature = "hub")]
         if !self.settings.offline {
-            return self.download(filename).map_err(|kind| self.error(kind));
+            return self.download(filename);
         }
         if commit.is_some_and(|commit| self.cache.has_snapshot(commit)) {
             return Ok(None);
         }
-        let cache = self.settings.cache.clone();
-        Err(self.error(if cfg!(feature = "hub") && self.settings.offline {
-            HubErrorKind::Offline(cache)
-        } else {
-            HubErrorKind::NoClient(cache)
-        }))
+        let (why, remedy) = match cfg!(feature = "hub") {
+            true => (
+                "offline mode is on",
+                "run once with HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE unset",
+            ),
+            false => ("this build lacks the `hub` feature", "fetch it with `hf download`"),
+        };
+        let cause =
+            format!("{why}, and it is not in the cache at {}", self.settings.cache.display());
+        Err(self.suggesting(
+            cause,
+            &format!("{remedy}, or give the path of the model's folder"),
+            &[],
+        ))
     }
 
     /// The local path of a file that is already in the cache. Makes no request.
@@ -100,8 +111,19 @@ impl Repo {
         self.cache.file(commit, filename)
     }
 
-    fn error(&self, kind: HubErrorKind) -> HubError {
-        HubError::new(self.name.to_string(), kind)
-            .with_suggestion(&cache::models(&self.settings.cache))
+    /// An error whose help suggests a similar name, from the cached models and the `others`.
+    fn suggesting(&self, cause: impl Into<String>, remedy: &str, others: &[&str]) -> Error {
+        let cached = cache::models(&self.settings.cache);
+        let known = cached.iter().map(String::as_str).chain(others.iter().copied());
+        Error::recipe(cause).with_help(match nearest(&self.name.id, known) {
+            Some(near) if near != self.name.id => {
+                format!("did you mean `{near}`? If not, {remedy}")
+            }
+            _ => remedy.to_owned(),
+        })
     }
+}
+
+fn cannot_load(model: impl std::fmt::Display, error: Error) -> Error {
+    error.within(format_args!("cannot load the model `{model}`"))
 }

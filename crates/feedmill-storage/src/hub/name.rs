@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::error::{HubError, HubErrorKind};
+use feedmill_core::{Error, Result};
 
 pub(super) const DEFAULT_REVISION: &str = "main";
 
@@ -13,12 +13,15 @@ pub(super) struct RepoName {
 }
 
 impl RepoName {
-    pub fn parse(text: &str) -> Result<RepoName, HubError> {
+    pub fn parse(text: &str) -> Result<RepoName> {
         let (id, revision) = text.split_once('@').unwrap_or((text, DEFAULT_REVISION));
         if is_id(id) && is_relative_path(revision) {
             Ok(RepoName { id: id.to_owned(), revision: revision.to_owned() })
         } else {
-            Err(HubError::new(text.to_owned(), HubErrorKind::BadName))
+            Err(Error::recipe("this is not a valid hub name").hint(
+                "write `owner/name` or `owner/name@revision`, or the path of a folder or file \
+                 that exists",
+            ))
         }
     }
 }

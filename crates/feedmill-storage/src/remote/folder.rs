@@ -40,22 +40,19 @@ impl BucketFolder {
     }
 
     pub fn get(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        let key = self.key(name);
-        let content = call(&self.bucket, move |bucket| bucket.get_whole(Arc::clone(&key)))?;
-        unless_missing(content)
-            .map_err(|failure| unreadable(&*self.bucket, &self.key(name), failure))
+        let content = unless_missing(call(&self.bucket, self.key(name), Bucket::get_whole)?);
+        content.map_err(|failure| unreadable(&*self.bucket, &self.key(name), failure))
     }
 
     pub fn put(&self, name: &str, content: Vec<u8>, replace: bool) -> Result<()> {
-        let (key, content) = (self.key(name), Bytes::from(content));
-        call(&self.bucket, move |bucket| bucket.put(Arc::clone(&key), content.clone(), replace))?
-            .map_err(|failure| self.unwritable(name, failure))
+        let content = Bytes::from(content);
+        let put = move |bucket, key| Bucket::put(bucket, key, content.clone(), replace);
+        call(&self.bucket, self.key(name), put)?.map_err(|failure| self.unwritable(name, failure))
     }
 
     pub fn remove(&self, name: &str) -> Result<()> {
-        let key = self.key(name);
-        let removed = call(&self.bucket, move |bucket| bucket.delete(Arc::clone(&key)))?;
-        unless_missing(removed).map(drop).map_err(|failure| self.unwritable(name, failure))
+        let removed = unless_missing(call(&self.bucket, self.key(name), Bucket::delete)?);
+        removed.map(drop).map_err(|failure| self.unwritable(name, failure))
     }
 
     fn unwritable(&self, name: &str, failure: RequestFailure) -> Error {

@@ -85,10 +85,8 @@ impl DataSet {
         let site = Arc::new(DataSet { name, id: id.into(), commit: String::new(), settings });
         let revision = escape(&percent_decode_str(revision.unwrap_or("main")).decode_utf8_lossy());
         let url = format!("{}/api/datasets/{id}/revision/{revision}", site.settings.endpoint);
-        let found = call(&site, move |site| {
-            let url = format!("{url}?expand=sha");
-            async move { site.ask::<Revision>(&url).await }
-        });
+        let found =
+            call(&site, url + "?expand=sha", |site, url| async move { site.ask(&url).await });
         let (Revision { sha }, _) = found?.map_err(|failure| {
             let help = "check its name and revision; a private or gated one needs `HF_TOKEN`";
             let is_absent = matches!(failure.kind, FailureKind::Missing | FailureKind::Denied);

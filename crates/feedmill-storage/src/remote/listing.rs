@@ -82,11 +82,7 @@ fn file_at(site: &Arc<dyn Site>, key: &str, stat: Stat) -> RemoteFile {
 }
 
 fn stat(site: &Arc<dyn Site>, key: &str) -> Result<RequestResult<Stat>> {
-    let key: Arc<str> = key.into();
-    call(site, move |site| {
-        let key = Arc::clone(&key);
-        async move { site.stat(&key).await }
-    })
+    call(site, key.to_owned(), |site, key| async move { site.stat(&key).await })
 }
 
 /// The files of one pattern without braces, of which there is at least one.
@@ -218,12 +214,8 @@ fn all_in(site: &Arc<dyn Site>, folder: &str) -> Result<ListedFiles> {
 pub(super) fn entries(site: &Arc<dyn Site>, prefix: &str, deep: bool) -> Result<ListingPage> {
     let mut all = ListingPage::default();
     loop {
-        let place = Arc::new((prefix.to_owned(), all.next.take()));
-        let asked = Arc::clone(&place);
-        let page = call(site, move |site| {
-            let place = Arc::clone(&asked);
-            async move { site.page(&place.0, deep, place.1.as_deref()).await }
-        });
+        let token = all.next.take();
+        let page = page(site, prefix, deep, token.clone());
         let ListingPage { files, folders, next } = page?.map_err(|failure| {
             failure.into_error("cannot be listed").in_file(format!("{}{prefix}", site.name()))
         })?;
@@ -232,7 +224,7 @@ pub(super) fn entries(site: &Arc<dyn Site>, prefix: &str, deep: bool) -> Result<
         all.next = next.filter(|next| !next.is_empty());
         if all.next.is_none() {
             break;
-        } else if all.next == place.1 {
+        } else if all.next == token {
             let cause = "cannot be listed: the server sends the same page again and again";
             return Err(Error::data(cause).in_file(format!("{}{prefix}", site.name())));
         }
@@ -250,12 +242,18 @@ pub(super) fn entries(site: &Arc<dyn Site>, prefix: &str, deep: bool) -> Result<
 
 /// The start of a shallow listing, or nothing if it cannot be had.
 fn first_page(site: &Arc<dyn Site>, prefix: &str) -> ListingPage {
-    let prefix: Arc<str> = prefix.into();
-    let page = call(site, move |site| {
-        let prefix = Arc::clone(&prefix);
-        async move { site.page(&prefix, false, None).await }
-    });
-    page.ok().and_then(Result::ok).unwrap_or_default()
+    page(site, prefix, false, None).ok().and_then(Result::ok).unwrap_or_default()
+}
+
+fn page(
+    site: &Arc<dyn Site>,
+    prefix: &str,
+    deep: bool,
+    token: Option<String>,
+) -> Result<RequestResult<ListingPage>> {
+    call(site, (prefix.to_owned(), token), move |site, (prefix, token)| async move {
+        site.page(&prefix, deep, token.as_deref()).await
+    })
 }
 
 fn no_match(site: &Arc<dyn Site>, pattern: &str, prune: Prune) -> Error {

@@ -152,19 +152,21 @@ fn invalid(url: &str, help: &str) -> Error {
     error.with_help((!help.is_empty()).then(|| help.to_owned()))
 }
 
-/// Runs `attempt` until it succeeds or is given up, and waits for that.
-fn call<S, T, F>(
+/// Runs `attempt` with copies of `site` and `argument` until it succeeds or is given up, and waits.
+fn call<S, A, T, F>(
     site: &Arc<S>,
-    attempt: impl Fn(Arc<S>) -> F + Send + 'static,
+    argument: A,
+    attempt: impl Fn(Arc<S>, A) -> F + Send + 'static,
 ) -> Result<RequestResult<T>>
 where
     S: Site + ?Sized + 'static,
+    A: Clone + Send + 'static,
     T: Send + 'static,
     F: Future<Output = RequestResult<T>> + Send,
 {
-    let site = Arc::clone(site);
-    let name = site.name().to_owned();
-    spawn(async move { retrying(&name, move || attempt(Arc::clone(&site))).await })?.wait()
+    let (name, site) = (site.name().to_owned(), Arc::clone(site));
+    let attempt = move || attempt(Arc::clone(&site), argument.clone());
+    spawn(async move { retrying(&name, attempt).await })?.wait()
 }
 
 /// The error for a file that the site will not give.

@@ -1,8 +1,7 @@
 //! Counts the types that each field has.
 
 use feedmill_core::{Name, Place, Record, Value};
-
-use crate::source::{Origin, Source};
+use feedmill_op::source::{Origin, Source};
 
 /// Data that uses its keys as values has no end of fields.
 const MOST_KINDS: usize = 256;

@@ -2,12 +2,10 @@
 
 use feedmill_core::wording::count;
 use feedmill_core::{Name, Place, Record};
+use feedmill_op::Node;
+use feedmill_op::source::{Origin, Source};
+use feedmill_ops::texts;
 use feedmill_text::tokenizer::SpecialFinder;
-
-use crate::op::Action;
-use crate::ops::text::{encodes_as_text, texts};
-use crate::plan::Node;
-use crate::source::{Origin, Source};
 
 /// The control tokens that a source's texts spell out.
 #[derive(Clone, Debug, Default)]
@@ -40,8 +38,7 @@ pub struct Watch {
 
 impl Watch {
     pub fn of(node: &Node) -> Option<Watch> {
-        let Action::Record(op) = &node.action else { return None };
-        let (field, tokenizer) = encodes_as_text(&**op)?;
+        let (field, tokenizer) = node.schema.last_step.encoded.as_ref()?;
         Some(Watch { field: field.clone(), finder: SpecialFinder::new(tokenizer) })
     }
 }

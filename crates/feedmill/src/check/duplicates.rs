@@ -8,8 +8,7 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use feedmill_core::Place;
-
-use crate::source::{Origin, Source};
+use feedmill_op::source::{Origin, Source};
 
 /// What a table of 2^23 slots holds, in about 280 MB.
 const MOST_DIGESTS: usize = 7 << 20;
@@ -80,9 +79,9 @@ impl Contents {
 #[cfg(test)]
 mod tests {
     use feedmill_core::random::Key;
+    use feedmill_op::source::Memory;
 
     use super::*;
-    use crate::source::Memory;
 
     #[test]
     fn a_full_table_estimates_within_its_bound() {

@@ -7,8 +7,7 @@ use std::collections::BTreeMap;
 
 use feedmill_core::random::Key;
 use feedmill_core::{Record, Result, Value};
-
-use crate::engine::{Fault, Slot, Stack};
+use feedmill_engine::execute::{BatchBuilder, Fault, Slot};
 
 /// The first of the rows whose form the most of them have.
 pub fn commonest<'a>(rows: impl Iterator<Item = &'a Record>) -> Option<&'a Record> {
@@ -36,7 +35,7 @@ pub fn mark_misfits(slots: &mut [Slot], usual: Option<&Record>) {
 }
 
 fn stack(rows: [&Record; 3]) -> Result<()> {
-    let mut stack = Stack::new(rows.len(), &[]);
+    let mut stack = BatchBuilder::new(rows.len(), &[]);
     rows.into_iter().try_for_each(|row| stack.push(row.clone()))?;
     stack.finish().map(drop).map_err(|(_, error)| error)
 }

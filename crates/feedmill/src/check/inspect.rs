@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use feedmill_core::random::Key;
 use feedmill_core::{Error, ErrorKind, Name, Record, Result, Value};
+use feedmill_engine::execute::{Fault, Scope, Slot, apply};
+use feedmill_engine::lane::{bucket, finish_batch, stack_rows};
+use feedmill_engine::plan::{Observation, Observer, Plan};
 use feedmill_image::{DecodeOptions, encoded};
+use feedmill_op::source::{Origin, Row};
+use feedmill_op::{ImageStage, Node, Remainder, Tally};
 
 use super::census::Census;
 use super::control::{Sightings, Watch};
 use super::fit;
 use super::lengths::{Length, Unit};
-use crate::engine::{Fault, Scope, Slot, Sweeper, apply, stack_rows};
-use crate::op::{Action, Remainder, Stage};
-use crate::plan::{Node, Plan, outside};
-use crate::source::{Origin, Row};
-use crate::tally::Tally;
 use crate::write::{digest_record, digest_value};
 
 /// The fields that are decoded as images if the recipe has no op to say what they are.
@@ -39,10 +39,7 @@ pub struct Inspector {
     pub plan: Arc<Plan>,
     /// The field whose lengths and duplicates count. Without one, whole records are compared.
     pub content: Option<Name>,
-    /// The ops before the first that looks across records, and the rest.
-    alone: Vec<Node>,
-    together: Vec<Node>,
-    /// One for each op of `alone`, if it is an `encode`.
+    /// One for each op before any packer, if it is an `encode`.
     watches: Vec<Option<Watch>>,
     /// A row that all others must stack with.
     usual: Option<Record>,
@@ -51,11 +48,8 @@ pub struct Inspector {
 impl Inspector {
     /// `records` are the first of the plan's source.
     pub fn new(plan: Plan, records: &[Record], usual: Option<Record>) -> Inspector {
-        let mut alone: Vec<_> = plan.ops().cloned().collect();
-        let group = alone.iter().position(|node| matches!(node.action, Action::Group(_)));
-        let together = alone.split_off(group.unwrap_or(alone.len()));
-        let (content, watches) = (content(&plan, records), alone.iter().map(Watch::of).collect());
-        Inspector { content, plan: Arc::new(plan), alone, together, watches, usual }
+        let watches = plan.phases[0].nodes().iter().map(Watch::of).collect();
+        Inspector { content: content(&plan, records), plan: Arc::new(plan), watches, usual }
     }
 
     /// Takes one record through the ops. Returns what is left of it.
@@ -78,8 +72,7 @@ impl Inspector {
                 fatal: false,
             }))
         };
-        if self.alone.is_empty() && self.together.is_empty() && self.plan.batching.after.is_empty()
-        {
+        if self.plan.ops().next().is_none() && self.plan.batching.after.is_empty() {
             for value in IMAGES.iter().filter_map(|name| row.record.find(name)) {
                 if let Err(error) = decode(value, &DecodeOptions::default(), true, &mut lengths) {
                     return fault(error, "decode");
@@ -87,16 +80,15 @@ impl Inspector {
             }
         }
         let mut slots = vec![Slot::Row(row)];
-        for (node, watch) in self.alone.iter().zip(&self.watches) {
+        for (node, watch) in self.plan.phases[0].nodes().iter().zip(&self.watches) {
             if let Some((watch, row)) = watch.as_ref().zip(slots.first()?.row()) {
                 found.spelt_out.look(watch, &row.record, origin);
             }
             if let Some(op) = node.image_op()
-                && let Stage::Decode(options) = &op.stage
+                && let ImageStage::Decode(options) = &op.stage
                 && let Some(value) =
                     slots.first()?.row().and_then(|r| r.record.find(&op.keys.input))
-                && let Err(error) =
-                    decode(value, options, node.op_names().ne(["decode"]), &mut lengths)
+                && let Err(error) = decode(value, options, node.op.name() != "decode", &mut lengths)
             {
                 return fault(error, node.step.name());
             }
@@ -122,35 +114,24 @@ impl Inspector {
             if last && batching.remainder != Some(Remainder::Drop) { 1 } else { batching.size };
         let mut rest = std::mem::take(rows).into_iter();
         while rest.len() >= least {
-            let batch: Vec<_> = rest.by_ref().take(batching.size).map(|row| (0, row)).collect();
-            let origin = batch[0].1.origins.first().copied();
-            let failed = self.on_batch(batch, &mut found.tally).err();
-            found.faults.extend(failed.map(|error| Fault {
-                fatal: error.kind() != ErrorKind::Data,
-                error,
-                origin,
-            }));
+            self.on_batch(rest.by_ref().take(batching.size).collect(), found);
         }
         rows.extend(rest);
     }
 
-    fn on_batch(&self, rows: Vec<(u64, Row)>, tally: &mut Tally) -> Result<()> {
-        let real = rows.len();
-        let mut batch = stack_rows(&self.plan, rows, real, |_| outside(), tally)?;
-        for node in &self.plan.batching.after {
-            let (Action::Record(op) | Action::OnBatches(op)) = &node.action else { continue };
-            let applied =
-                op.apply(&mut batch.record, &mut outside().context(node, batch.id, tally));
-            applied
-                .map_err(|e| e.within("in the batch that starts here").in_step(node.step.name()))?;
+    fn on_batch(&self, rows: Vec<Row>, found: &mut Found) {
+        let (origin, real, scope) =
+            (rows[0].origins.first().copied(), rows.len(), Scope::outside());
+        let rows = rows.into_iter().map(|row| (0, row)).collect();
+        let batch = stack_rows(&self.plan, rows, real, scope, &mut found.tally);
+        if let Err(error) =
+            batch.and_then(|batch| finish_batch(&self.plan, batch, scope, &mut found.tally))
+        {
+            found.faults.push(Fault { fatal: error.kind() != ErrorKind::Data, error, origin });
         }
-        Ok(())
     }
-}
 
-impl Sweeper for Inspector {
-    type Found = Found;
-
+    /// Runs the ops before any packer. `read` counts the decoding.
     fn on_records(&self, slots: &mut Vec<Slot>, read: Tally, scope: Scope) -> Found {
         let mut found = Found { tally: read, ..Found::default() };
         for slot in std::mem::take(slots) {
@@ -166,10 +147,22 @@ impl Sweeper for Inspector {
         found
     }
 
-    fn on_group(&self, mut slots: Vec<Slot>, scope: Scope) -> Found {
+    /// Runs the other ops, which are `nodes`, on a group.
+    fn on_group(&self, nodes: &[Node], mut slots: Vec<Slot>, scope: Scope) -> Found {
         let (mut found, batching) = (Found::default(), &self.plan.batching);
-        self.together.iter().for_each(|node| apply(node, &mut slots, scope, &mut found.tally));
-        if batching.size > 1 {
+        nodes.iter().for_each(|node| apply(node, &mut slots, scope, &mut found.tally));
+        if let Some(budget) = batching.budget {
+            let (faults, batches) = bucket(slots, budget, batching.size, scope);
+            found.faults = faults;
+            for batch in batches {
+                found.tally.rows += batch.len() as u64;
+                self.on_batch(batch, &mut found);
+            }
+            return found;
+        }
+        // Rows that are padded may differ, so only whole batches show whether they stack.
+        let writes_batches = batching.pad.is_some() || !batching.after.is_empty();
+        if batching.size > 1 && batching.pad.is_none() {
             fit::mark_misfits(&mut slots, self.usual.as_ref());
         }
         let mut rows = Vec::new();
@@ -177,12 +170,28 @@ impl Sweeper for Inspector {
             found.tally.rows += u64::from(slot.row().is_some());
             match slot {
                 Slot::Fault(fault) => found.faults.push(fault),
-                Slot::Row(row) if !batching.after.is_empty() => rows.push(row),
-                Slot::Row(_) => {}
+                Slot::Row(row) if writes_batches => rows.push(row),
+                _ => {}
             }
         }
         self.on_batches(&mut rows, false, &mut found);
         Found { rows, ..found }
+    }
+}
+
+impl Observer for Inspector {
+    fn run_phase(
+        &self,
+        plan: &Plan,
+        phase: usize,
+        slots: &mut Vec<Slot>,
+        scope: Scope,
+        tally: &mut Tally,
+    ) -> Option<Observation> {
+        Some(Box::new(match phase {
+            0 => self.on_records(slots, *tally, scope),
+            _ => self.on_group(plan.phases[phase].nodes(), std::mem::take(slots), scope),
+        }))
     }
 }
 

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use feedmill_core::{Place, Value};
 use feedmill_image::encoded;
-
-use crate::source::{Origin, Source};
+use feedmill_op::source::{Origin, Source};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Unit {

@@ -15,6 +15,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use feedmill_core::{Error, ErrorKind, Record, Result};
+use feedmill_engine::lane::sweep;
+use feedmill_engine::plan::Plan;
+use feedmill_engine::planner::{SourcePlan, per_source};
+use feedmill_engine::{OnError, Options, run_interruptible};
+use feedmill_op::report::{Notes, Notice, Report};
+use feedmill_op::source::Row;
+use feedmill_op::{Node, Tally};
 
 use self::census::Census;
 pub use self::census::{FieldTypes, TypeCount};
@@ -26,14 +33,7 @@ use self::inspect::{Found, Inspector};
 pub use self::lengths::Lengths;
 use self::lengths::Measures;
 pub use self::summary::{Checked, CheckedSource, bad_record_json};
-use crate::engine::{Notes, sweep};
-use crate::errand::errand;
-use crate::options::Options;
-use crate::plan::{Apart, Node, Plan, apart};
-use crate::recipe::Pipeline;
-use crate::report::{Notice, Report};
-use crate::source::Row;
-use crate::tally::Tally;
+use crate::Pipeline;
 
 /// Files are read side by side, so bad records are held and sorted: up to this many, or for as long
 /// as it takes to read this many bytes.
@@ -62,7 +62,8 @@ pub fn check(
     options.check()?;
     let started = Instant::now();
     let pipeline = pipeline.clone();
-    let (sources, mut report) = errand(options, move |options| apart(&pipeline, options))?;
+    let (sources, mut report) =
+        run_interruptible(options, move |options| per_source(&pipeline, options))?;
     let (mut contents, mut checked) = (Contents::default(), Vec::new());
     let (mut usual_rows, several) = (Vec::<(Node, Record)>::new(), sources.len() > 1);
     for (number, mut source) in (1..).zip(sources) {
@@ -70,8 +71,14 @@ pub fn check(
         own.counts_words = report.counts_words;
         let inspector = Arc::new(inspector(source, &mut usual_rows));
         let mut sum = Sum::new(&inspector, &mut contents, &mut observe);
-        let outcome = sweep(&inspector.plan, options, &inspector, |found| {
-            options.poll_interrupt().and_then(|()| sum.add(found))
+        let observed = Options {
+            errors: OnError::Skip,
+            observer: Some(Arc::clone(&inspector) as _),
+            ..options.clone()
+        };
+        let outcome = sweep(&inspector.plan, &observed, |found| {
+            options.poll_interrupt()?;
+            sum.add(*found.downcast().expect("an inspector observes nothing else"))
         });
         let source = sum.finish(outcome)?;
         own.stats.tally = source.tally;
@@ -86,8 +93,8 @@ pub fn check(
 }
 
 /// Rows are held to the usual one of the first source that goes to the same `batch`.
-fn inspector(source: Apart, usual_rows: &mut Vec<(Node, Record)>) -> Inspector {
-    let Apart { plan, batch, records, rows } = source;
+fn inspector(source: SourcePlan, usual_rows: &mut Vec<(Node, Record)>) -> Inspector {
+    let SourcePlan { plan, batch, records, rows } = source;
     let usual = batch.and_then(|batch| {
         let known = usual_rows.iter().find(|(other, _)| Arc::ptr_eq(&other.step, &batch.step));
         let usual = known.map(|(_, row)| row).or(fit::commonest(rows.iter()))?.clone();
@@ -188,7 +195,7 @@ impl<'a> Sum<'a> {
         self.add(last)?;
         self.tell()?;
         let (plan, tally) = (self.plan, self.tally);
-        let barren = tally.rows == 0 && tally.skipped == 0 && !plan.asks_for_nothing;
+        let is_empty = tally.rows == 0 && tally.skipped == 0 && !plan.asks_for_nothing;
         let nothing = || plan.nothing_survives(&Notes { tally, ..Notes::default() }, 1, None);
         Ok(CheckedSource {
             source: plan.source.describe(),
@@ -198,7 +205,7 @@ impl<'a> Sum<'a> {
             lengths: self.measures.finish(&*plan.source),
             spelt_out: self.spelt_out.finish(&*plan.source),
             duplicates: self.contents.finish(),
-            error: self.failure.or_else(|| barren.then(nothing)),
+            error: self.failure.or_else(|| is_empty.then(nothing)),
         })
     }
 }

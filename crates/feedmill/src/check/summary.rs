@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use feedmill_core::wording::{count, printable, thousands};
 use feedmill_core::{Error, Name, Place};
+use feedmill_op::Tally;
 use serde_json::{Map, Value, json};
 
 use super::{Duplicates, FieldTypes, Lengths, SpeltOut};
-use crate::tally::Tally;
 
 /// The text names this many duplicates, and this many fields.
 const SHOWN: (usize, usize) = (3, 24);

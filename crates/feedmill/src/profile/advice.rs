@@ -1,10 +1,9 @@
 //! Tells from a profile what limits a run, and what would help.
 
 use feedmill_core::wording::count;
-
-use crate::meter::{Label, Spent, Work};
-use crate::plan::Plan;
-use crate::source::Layout;
+use feedmill_engine::meter::{Label, Spent, Work};
+use feedmill_engine::plan::Plan;
+use feedmill_op::source::Layout;
 
 /// Below this share of the threads' time, something other than the work itself is the limit.
 const BUSY: f64 = 0.7;
@@ -19,23 +18,6 @@ pub struct Measured<'a> {
     pub other: f64,
     pub seconds: f64,
     pub threads: usize,
-}
-
-impl Label {
-    /// Whether the work can wait for anything but a core.
-    fn can_block(&self) -> bool {
-        self.function || matches!(self.work, Work::Read | Work::Parse)
-    }
-
-    fn describe(&self) -> String {
-        match self.work {
-            Work::Read => "reading".into(),
-            Work::Parse => "parsing the records".into(),
-            Work::Batch => "writing the batches".into(),
-            _ if self.ops == self.step => format!("`{}`", self.step),
-            _ => format!("`{}` in `{}`", self.ops, self.step),
-        }
-    }
 }
 
 impl Measured<'_> {
@@ -161,7 +143,7 @@ mod tests {
     fn diagnosis(read: [f64; 2], stack: [f64; 2], other: f64) -> String {
         let pipeline = Pipeline::from_records(vec![Record::of("x".into(), 1i64)]);
         let pipeline = pipeline.then(&Pipeline::parse("batch(2)").unwrap());
-        let (plan, _) = Plan::new(&pipeline, &Options::default()).unwrap();
+        let (plan, _) = feedmill_engine::planner::plan(&pipeline, &Options::default()).unwrap();
         let spent = [(Work::Read, read), (Work::Batch, stack)].map(|(work, [cpu, wall])| Spent {
             label: Label::new(work, None),
             cpu,

@@ -8,16 +8,15 @@ use std::time::{Duration, Instant};
 
 use cpu_time::ProcessTime;
 use feedmill_core::Result;
+use feedmill_engine::meter::{Ledger, Spent};
+use feedmill_engine::plan::Plan;
+use feedmill_engine::{Loader, Options};
+use feedmill_op::report::Notice;
 use feedmill_storage::POLL;
 
 use self::advice::{Measured, diagnose};
 pub use self::summary::{Profile, Share};
-use crate::loader::Loader;
-use crate::meter::{Ledger, Spent};
-use crate::options::Options;
-use crate::plan::Plan;
-use crate::recipe::Pipeline;
-use crate::report::Notice;
+use crate::Pipeline;
 
 /// Takes batches as fast as they come, for `limit` after the first or until the stream ends.
 ///

@@ -4,10 +4,9 @@ use std::fmt;
 use std::time::Duration;
 
 use feedmill_core::wording::{count, printable, thousands};
+use feedmill_op::Tally;
 use serde::Serialize;
 use serde_json::{Value, json};
-
-use crate::tally::Tally;
 
 /// The characters in the bar of a step that takes all the time.
 const BAR: f64 = 20.0;

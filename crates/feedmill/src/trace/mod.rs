@@ -11,15 +11,14 @@ use std::sync::Arc;
 
 use feedmill_core::wording::count;
 use feedmill_core::{Error, Name, Place, Record, Result, Value};
+use feedmill_engine::state::State;
 use feedmill_image::{Rect, Size};
+pub use feedmill_op::assets::Vocabulary;
+use feedmill_op::source::Origins;
 
 pub use self::rows::same;
-pub use self::tracer::Tracer;
-use crate::dictionary::Dictionary;
-use crate::published::SentencePiece;
-use crate::source::Origins;
-use crate::state::State;
-use crate::{Loader, Model, Notice, Options, Pipeline};
+use self::tracer::Tracer;
+use crate::{Loader, Notice, Options, Pipeline};
 
 /// Which rows of which batch to trace.
 #[derive(Clone, Debug)]
@@ -41,7 +40,7 @@ pub struct Trace {
     /// The rows in the batch; `None` if the pipeline makes no batches.
     pub size: Option<usize>,
     /// The chosen rows.
-    pub rows: Vec<Row>,
+    pub rows: Vec<TracedRow>,
     /// The fields that belong to the whole batch, and to no row.
     pub shared: Record,
     /// The steps that ran on the whole batch, as recipe text.
@@ -53,7 +52,7 @@ pub struct Trace {
 }
 
 /// One row of a batch.
-pub struct Row {
+pub struct TracedRow {
     /// Its place in the batch, from 0.
     pub index: usize,
     /// Its part of each field of the batch.
@@ -61,16 +60,16 @@ pub struct Row {
     /// The records that it came from; none for filler.
     pub origins: Vec<Place>,
     /// The last step that ran on it before `batch`.
-    pub last: Option<Arc<Step>>,
+    pub last: Option<Arc<TracedStep>>,
 }
 
 /// A record as one op left it.
 #[derive(Default)]
-pub struct Step {
+pub struct TracedStep {
     /// The op, as recipe text.
     pub text: String,
     /// The steps that gave the op its input: several if it joins records, and none for `read`.
-    pub before: Vec<Arc<Step>>,
+    pub before: Vec<Arc<TracedStep>>,
     /// The fields afterwards. One that the op left alone shares its value with the step before.
     pub fields: Vec<(Name, Arc<Value>)>,
     /// Where the record was read, for the first step.
@@ -78,12 +77,12 @@ pub struct Step {
     /// The vocabulary that the op names.
     pub vocabulary: Option<Vocabulary>,
     /// What the op took of an image.
-    pub cut: Option<Cut>,
+    pub crop: Option<Crop>,
 }
 
 /// The part of an image that an op kept.
 #[derive(Clone, Debug)]
-pub struct Cut {
+pub struct Crop {
     /// The field that it read.
     pub input: Name,
     /// The size of that image.
@@ -92,19 +91,6 @@ pub struct Cut {
     pub kept: Rect,
     /// Whether left and right were then swapped.
     pub mirrored: bool,
-}
-
-/// What tells the text of an id.
-#[derive(Clone)]
-pub enum Vocabulary {
-    /// A model's tokenizer.
-    Model(Arc<Model>),
-    /// A tokenizer of big_vision's or Scenic's ops.
-    SentencePiece(Arc<SentencePiece>),
-    /// A word dictionary.
-    Words(Arc<Dictionary>),
-    /// What [`Model::load`] finds by this name, for an op that keeps no way back from its ids.
-    Named(String),
 }
 
 /// The seed, the rank and the world size of the run that saved `state`. Of a list, the first rank.
@@ -162,7 +148,7 @@ pub fn trace(pipeline: &Pipeline, options: Options, choice: &Choice) -> Result<T
     let followed = if pooled { &origins[..] } else { &origins[chosen.clone()] };
     let tracer = Arc::new(Tracer::of(followed.iter().flatten(), &*plan.source));
 
-    let options = Options { fuse: false, tracer: Some(Arc::clone(&tracer)), ..options };
+    let options = Options { fuse: false, observer: Some(Arc::clone(&tracer) as _), ..options };
     let mut again = Loader::new(pipeline, options)?;
     again.load_state(&state, true)?;
     let traced: Result<Vec<_>> = taken.iter().map_while(|_| take(&mut again).transpose()).collect();
@@ -188,17 +174,20 @@ pub fn trace(pipeline: &Pipeline, options: Options, choice: &Choice) -> Result<T
         let origins = origins.into_iter().map(|origin| plan.source.locate(origin)).collect();
         match size {
             Some(size) => {
-                Row { index: at, record: rows::row(&taken[0].0, at, size), origins, last }
+                TracedRow { index: at, record: rows::row(&taken[0].0, at, size), origins, last }
             }
-            None => {
-                Row { index: choice.rows.start + at, record: taken[at].0.clone(), origins, last }
-            }
+            None => TracedRow {
+                index: choice.rows.start + at,
+                record: taken[at].0.clone(),
+                origins,
+                last,
+            },
         }
     };
     Ok(Trace {
         rows: chosen.map(row).collect(),
         shared: size.map(|size| rows::shared(&taken[0].0, size)).unwrap_or_default(),
-        after: plan.batching.after.iter().map(|node| node.text.clone()).collect(),
+        after: plan.batching.after.iter().map(|node| node.op.to_string()).collect(),
         batch: taken.swap_remove(0).0,
         size,
         passes,

@@ -1,4 +1,4 @@
-//! Runs ops as the engine does, and keeps what each makes of a few chosen records.
+//! Watches the engine run its ops, and keeps what each makes of a few chosen records.
 //!
 //! A traced row has one origin more, a tag that holds the number of its last step. The engine
 //! carries origins through groups, mixes, caches and batches, so it needs to know nothing of this.
@@ -7,12 +7,12 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use feedmill_core::{Name, Place, Value};
+use feedmill_engine::execute::{Scope, Slot, apply};
+use feedmill_engine::plan::{Observation, Observer, Plan};
+use feedmill_op::source::{Origin, Row, Source};
+use feedmill_op::{Node, Tally};
 
-use super::{Cut, Step, same};
-use crate::engine::{Scope, Slot, apply};
-use crate::plan::{Node, Plan};
-use crate::source::{Origin, Row, Source};
-use crate::tally::Tally;
+use super::{Crop, TracedStep, same};
 
 /// Marks a tag, in the place of an offset that no file reaches.
 const TAG: u64 = 1 << 63;
@@ -25,7 +25,7 @@ pub(super) fn is_tag(origin: &Origin) -> bool {
 pub struct Tracer {
     /// By offset or number. A `mix` numbers its files anew, so they are known by their places.
     followed: HashMap<u64, Vec<Place>>,
-    steps: Mutex<Vec<Arc<Step>>>,
+    steps: Mutex<Vec<Arc<TracedStep>>>,
 }
 
 impl Tracer {
@@ -36,25 +36,41 @@ impl Tracer {
         Tracer { followed, steps: Mutex::default() }
     }
 
-    fn steps(&self) -> MutexGuard<'_, Vec<Arc<Step>>> {
+    fn steps(&self) -> MutexGuard<'_, Vec<Arc<TracedStep>>> {
         self.steps.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn tagged(&self, origins: &[Origin]) -> Vec<Arc<Step>> {
+    fn tagged(&self, origins: &[Origin]) -> Vec<Arc<TracedStep>> {
         let (tags, steps) = (origins.iter().filter(|origin| is_tag(origin)), self.steps());
         tags.map(|tag| Arc::clone(&steps[(tag.at - TAG) as usize])).collect()
     }
 
     /// A row's real origins, and its last step.
-    pub(super) fn untag(&self, origins: &[Origin]) -> (Vec<Origin>, Option<Arc<Step>>) {
+    pub(super) fn untag(&self, origins: &[Origin]) -> (Vec<Origin>, Option<Arc<TracedStep>>) {
         let real = origins.iter().filter(|origin| !is_tag(origin));
         (real.copied().collect(), self.tagged(origins).pop())
     }
+}
 
-    /// Runs `nodes` on `slots`.
-    pub(crate) fn apply(
+impl Observer for Tracer {
+    fn run_phase(
         &self,
-        (plan, nodes): (&Plan, &[Node]),
+        plan: &Plan,
+        phase: usize,
+        slots: &mut Vec<Slot>,
+        scope: Scope,
+        tally: &mut Tally,
+    ) -> Option<Observation> {
+        self.apply(plan, plan.phases[phase].nodes(), slots, scope, tally);
+        None
+    }
+}
+
+impl Tracer {
+    fn apply(
+        &self,
+        plan: &Plan,
+        nodes: &[Node],
         slots: &mut Vec<Slot>,
         scope: Scope,
         tally: &mut Tally,
@@ -65,16 +81,16 @@ impl Tracer {
         }
         rows(slots).for_each(|row| self.begin(row, &*plan.source));
         for node in nodes {
-            let cut = |row: &mut Row| Some((row.id, cut(node, row, scope)?));
-            let cuts: HashMap<_, _> = traced(slots).filter_map(cut).collect();
+            let crop = |row: &mut Row| Some((row.id, crop(node, row, scope)?));
+            let crops: HashMap<_, _> = traced(slots).filter_map(crop).collect();
             apply(node, slots, scope, tally);
             for row in traced(slots) {
-                let step = Step {
-                    text: node.text.clone(),
+                let step = TracedStep {
+                    text: node.op.to_string(),
                     before: self.tagged(&row.origins),
                     vocabulary: node.vocabulary.clone(),
-                    cut: cuts.get(&row.id).cloned(),
-                    ..Step::default()
+                    crop: crops.get(&row.id).cloned(),
+                    ..TracedStep::default()
                 };
                 self.add(row, step);
             }
@@ -87,12 +103,15 @@ impl Tracer {
         let Some(places) = self.followed.get(&origin.at) else { return };
         let place = source.locate(origin);
         if places.contains(&place) {
-            self.add(row, Step { text: "read".into(), place: Some(place), ..Step::default() });
+            self.add(
+                row,
+                TracedStep { text: "read".into(), place: Some(place), ..TracedStep::default() },
+            );
         }
     }
 
     /// Completes `step` with the row's fields, and makes it the row's last.
-    fn add(&self, row: &mut Row, step: Step) {
+    fn add(&self, row: &mut Row, step: TracedStep) {
         /// So many fields of each earlier record may share their values, since each takes a search.
         const MOST_SHARED: usize = 256;
         let field = |(name, value): (&Name, &Value)| {
@@ -105,7 +124,7 @@ impl Tracer {
         let mut steps = self.steps();
         row.origins.retain(|origin| !is_tag(origin));
         row.origins.push(Origin { file: 0, numbered: true, at: TAG + steps.len() as u64 });
-        steps.push(Arc::new(Step { fields, ..step }));
+        steps.push(Arc::new(TracedStep { fields, ..step }));
     }
 }
 
@@ -118,11 +137,11 @@ fn traced(slots: &mut [Slot]) -> impl Iterator<Item = &mut Row> {
 }
 
 /// What an image op is about to take of the row's image, by the same draws.
-fn cut(node: &Node, row: &Row, scope: Scope) -> Option<Cut> {
+fn crop(node: &Node, row: &Row, scope: Scope) -> Option<Crop> {
     let op = node.image_op()?;
     let mut chain = op.open(row.record.find(&op.keys.input)?).ok()?;
     let whole = chain.size();
-    (op.step)(&mut chain, &mut scope.key_for(node, row.id).rng()).ok()?;
+    (op.edit)(&mut chain, &mut scope.key_for(node, row.id).rng()).ok()?;
     let (kept, mirrored) = chain.kept();
-    Some(Cut { input: op.keys.input.clone(), whole, kept, mirrored })
+    Some(Crop { input: op.keys.input.clone(), whole, kept, mirrored })
 }

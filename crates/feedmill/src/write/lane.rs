@@ -3,22 +3,21 @@
 use std::time::{Duration, Instant};
 
 use feedmill_core::{Error, Result};
+use feedmill_engine::{Loader, Options};
 use feedmill_formats::write::{Encoder, OWN_FILES, Shard};
+use feedmill_op::Tally;
+use feedmill_op::report::Notice;
 use feedmill_storage::Folder;
 use serde::{Deserialize, Serialize};
 
 use super::{Event, Writer};
-use crate::loader::Loader;
-use crate::options::Options;
-use crate::report::Notice;
-use crate::tally::Tally;
 
 /// How often the caller hears of progress, and may interrupt.
 const TICK: Duration = Duration::from_millis(100);
 
 /// The shards of a lane that are stored, and the loader's state after the last.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Progress {
+pub struct LaneProgress {
     pub shards: Vec<Shard>,
     state: Option<serde_json::Value>,
 }
@@ -36,8 +35,8 @@ pub fn forget(folder: &Folder, lane: usize) -> Result<()> {
     folder.remove(&progress_name(lane)).and_then(|()| folder.remove(&done_name(lane)))
 }
 
-impl Progress {
-    pub fn read(folder: &Folder, name: &str) -> Result<Option<Progress>> {
+impl LaneProgress {
+    pub fn read(folder: &Folder, name: &str) -> Result<Option<LaneProgress>> {
         let progress = folder.get(name)?.map(|bytes| serde_json::from_slice(&bytes)).transpose();
         progress.map_err(|error| {
             let error = Error::data(format!("the file is damaged: {error}"));
@@ -62,8 +61,8 @@ impl Writer {
         let options =
             Options { rank: lane, world_size: lanes, lanes: Some(lanes), ..self.options.clone() };
         let mut loader = Loader::new(&self.pipeline, options)?;
-        self.recipe.check_steps(&loader).map_err(|error| error.in_file(folder.path()))?;
-        let mut progress = Progress::read(folder, &progress_name(lane))?.unwrap_or_default();
+        self.settings.check_steps(&loader).map_err(|error| error.in_file(folder.path()))?;
+        let mut progress = LaneProgress::read(folder, &progress_name(lane))?.unwrap_or_default();
         if let Some(state) = progress.state.take() {
             loader.load_state(&state, true)?;
         }
@@ -80,10 +79,10 @@ impl Writer {
         let mut ticked = Instant::now();
         loop {
             let mut shard = Encoder::new(self.manifest.format, &self.manifest.fields);
-            while shard.weight() < self.recipe.shard_bytes {
+            while shard.weight() < self.settings.shard_bytes {
                 let next = loader.next_batch().inspect_err(|_| report(&mut loader))?;
                 let Some(record) = next else { break };
-                shard.push(record).map_err(|error| super::recipe::locate(error, &loader))?;
+                shard.push(record).map_err(|error| super::settings::locate(error, &loader))?;
                 if ticked.elapsed() >= TICK {
                     report(&mut loader);
                     self.options.poll_interrupt()?;
@@ -91,7 +90,7 @@ impl Writer {
                 }
             }
             report(&mut loader);
-            let is_last = shard.weight() < self.recipe.shard_bytes;
+            let is_last = shard.weight() < self.settings.shard_bytes;
             if shard.weight() > 0 {
                 let stem = format!("part-{lane:05}-{:05}", progress.shards.len());
                 let (shard, contents) = shard.finish(&stem)?;

@@ -6,22 +6,22 @@
 //! beside it, and the writer that finds all lanes done completes the manifest.
 
 mod lane;
-mod recipe;
+mod settings;
 
 use std::collections::{HashMap, HashSet};
 
 use feedmill_core::{Error, Result};
+use feedmill_engine::Options;
 pub use feedmill_formats::write::ShardFormat;
 use feedmill_formats::write::{MANIFEST, Manifest, OWN_FILES};
+use feedmill_op::Tally;
+use feedmill_op::report::Notice;
 use feedmill_storage::{Folder, fetch_all, watching};
 
-use self::lane::{Progress, done_name};
-use self::recipe::Recipe;
-pub(crate) use self::recipe::{digest as digest_value, digest_record};
-use crate::options::Options;
-use crate::recipe::Pipeline;
-use crate::report::Notice;
-use crate::tally::Tally;
+use self::lane::{LaneProgress, done_name};
+use self::settings::WriteSettings;
+pub(crate) use self::settings::{digest as digest_value, digest_record};
+use crate::Pipeline;
 
 /// Where and how a data set is written.
 #[derive(Clone, Debug)]
@@ -70,7 +70,7 @@ pub struct Writer {
     options: Options,
     folder: Folder,
     manifest: Manifest,
-    recipe: Recipe,
+    settings: WriteSettings,
 }
 
 impl Writer {
@@ -87,10 +87,10 @@ impl Writer {
             Options { lanes: None, ..options.clone() }.check()?;
             Options { rank: 0, world_size: 1, ..options.clone() }.check()?;
             let (folder, pipeline) =
-                (Folder::new(&target.folder)?, recipe::of_records(pipeline, target.take)?);
+                (Folder::new(&target.folder)?, settings::of_records(pipeline, target.take)?);
             let found = find_manifest(&folder)?;
-            recipe::check_apart(&pipeline.steps, &target.folder)?;
-            let trial = recipe::Trial::run(&pipeline, &options, target)?;
+            settings::check_apart(&pipeline.steps, &target.folder)?;
+            let trial = settings::FirstRecords::run(&pipeline, &options, target)?;
             let manifest = match found {
                 Some(manifest) => manifest,
                 None => {
@@ -99,14 +99,14 @@ impl Writer {
                     read_manifest(&folder)?.ok_or_else(|| vanished(&folder))?
                 }
             };
-            let recipe = trial.agree(&manifest).map_err(|error| error.in_file(folder.path()))?;
-            Ok(Writer { pipeline, options, folder, manifest, recipe })
+            let settings = trial.agree(&manifest).map_err(|error| error.in_file(folder.path()))?;
+            Ok(Writer { pipeline, options, folder, manifest, settings })
         })
     }
 
     /// The number of lanes.
     pub fn lanes(&self) -> usize {
-        self.recipe.lanes
+        self.settings.lanes
     }
 
     /// The lanes of all ranks that are not done yet.
@@ -165,7 +165,8 @@ impl Writer {
         let (folder, lanes) = (&self.folder, Vec::from_iter(0..self.lanes()));
         let sizes: HashMap<_, _> = folder.entries("")?.into_iter().collect();
         let shards = fetch_all(folder.is_remote(), &lanes, |&lane| {
-            let done = Progress::read(folder, &done_name(lane))?.ok_or_else(|| vanished(folder))?;
+            let done =
+                LaneProgress::read(folder, &done_name(lane))?.ok_or_else(|| vanished(folder))?;
             let mut files = done.shards.iter().flat_map(|shard| &shard.files);
             match files
                 .try_for_each(|file| file.check(folder.path(), sizes.get(&file.name).copied()))

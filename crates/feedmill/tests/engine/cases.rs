@@ -3,7 +3,9 @@
 //! No word occurs twice in a corpus, so a token's id tells exactly where it came from.
 
 use std::fmt::Write as _;
+use std::sync::Arc;
 
+use feedmill::dictionary::{Dictionary, SpecialIds, share};
 use feedmill::{Geometry, Loader, OnError, Options, Pipeline, Record, Value};
 use feedmill_core::random::Key;
 use proptest::prelude::*;
@@ -14,6 +16,11 @@ use crate::formats::{self, Document, FORMATS};
 
 const SPECIAL: [&str; 6] = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "."];
 
+/// Steps that pack two fields of the user's beside the ids.
+pub const CARRYING: &str = "encode(MODEL, word_starts=True) | rename(weight='word_starts') \
+    | copy('input_ids', 'labels') | keep('input_ids', 'labels', 'weight') | pack(12, end=[3]) \
+    | causal_labels | pad_row(12) | drop('document_lengths')";
+
 #[derive(Clone, Debug)]
 pub struct Case {
     pub seed: u64,
@@ -23,12 +30,15 @@ pub struct Case {
     pub format: &'static str,
     /// Whether some records are bad.
     pub dirty: bool,
-    /// The steps after `read`, with MODEL for the tokenizer.
+    /// The steps after `read`, with MODEL for the tokenizer and WORDS for the dictionary.
     pub steps: Vec<&'static str>,
+    /// Whether the steps up to the task run in each of two pipelines of a `mix`.
+    pub mixed: bool,
     pub geometry: Geometry,
 }
 
-/// Any pipeline that is finite. With `counted`, it may hold `take` and `skip` anywhere.
+/// Any pipeline that is finite. With `counted`, it may hold `take` and `skip` anywhere, be a mix,
+/// or have rows that [`contents`] cannot read.
 pub fn cases(counted: bool) -> impl Strategy<Value = Case> {
     let counter =
         move |choices: &'static [&'static str]| select(if counted { choices } else { &[""] });
@@ -43,9 +53,13 @@ pub fn cases(counted: bool) -> impl Strategy<Value = Case> {
                 "masked_lm(MODEL, length=16, whole_word=True)",
                 "causal_lm(MODEL, length=12, packing='best_fit')",
                 "causal_lm(MODEL, length=24, dtype='int32')",
+                CARRYING,
+                "span_corruption(MODEL, length=16)",
+                "word_lm(WORDS, length=6)",
+                "masked_lm(MODEL, length=12, wrap='row', packing='none')",
                 "bert(MODEL, length=20)",
                 "albert(MODEL, length=20)",
-            ][if counted { 0..6 } else { 0..4 }]
+            ][if counted { 0..10 } else { 0..4 }]
             .to_vec(),
         ),
         counter(&["", "", "", "skip(4)", "take(33)"]),
@@ -56,10 +70,12 @@ pub fn cases(counted: bool) -> impl Strategy<Value = Case> {
                 "batch(5, 'keep') | repeat(2)",
                 "repeat(3) | batch(2, 'pad')",
                 "batch(3, 'drop') | repeat(2)",
+                "batch(4, 'pad', pad='longest', multiple=4)",
+                "repeat(2) | batch(tokens=60, remainder='keep')",
                 "repeat(2) | skip(7) | take(50) | batch(3, 'keep')",
                 "batch(2, 'keep') | skip(1) | take(9) | repeat(2)",
                 "repeat(3) | batch(2, 'keep') | take(20)",
-            ][if counted { 0..8 } else { 0..4 }]
+            ][if counted { 0..10 } else { 0..4 }]
             .to_vec(),
         ),
     );
@@ -73,8 +89,15 @@ pub fn cases(counted: bool) -> impl Strategy<Value = Case> {
         },
     );
     let files = (prop::collection::vec(prop_oneof![0..3usize, 0..40usize], 0..6), 40..80usize);
-    (0..1000u64, files, select(FORMATS), any::<bool>(), steps, geometry).prop_map(
-        |(seed, (mut files, last), format, dirty, (a, b, c, d, e, f, g), mut geometry)| {
+    (0..1000u64, files, select(FORMATS), any::<(bool, bool)>(), steps, geometry).prop_map(
+        move |(
+            seed,
+            (mut files, last),
+            format,
+            (dirty, mixed),
+            (a, b, c, d, mut e, f, g),
+            mut geometry,
+        )| {
             files.push(last);
             if b == "cache" || matches!(format, "images" | "coco") {
                 (geometry.block, geometry.window) = (1, geometry.window / 60);
@@ -83,7 +106,12 @@ pub fn cases(counted: bool) -> impl Strategy<Value = Case> {
                 (geometry.block, geometry.window) = (geometry.block * 40, geometry.window * 40);
                 geometry.group *= 40;
             }
-            Case { seed, files, format, dirty, steps: vec![a, b, c, d, e, f, g], geometry }
+            if g.contains("longest") || g.contains("tokens") {
+                e = if e == "keep('id')" { CARRYING } else { e };
+            }
+            // After a mix, `repeat` cannot follow a step that counts.
+            let mixed = mixed && counted && !g.ends_with("repeat(2)") && f.is_empty();
+            Case { seed, files, format, dirty, mixed, steps: vec![a, b, c, d, e, f, g], geometry }
         },
     )
 }
@@ -92,7 +120,10 @@ pub fn cases(counted: bool) -> impl Strategy<Value = Case> {
 pub struct World {
     pub case: Case,
     pub pipeline: Pipeline,
-    _folder: TempDir,
+    pub folder: TempDir,
+    /// The tokenizer, as a recipe names it.
+    pub model: String,
+    _dictionary: Arc<Dictionary>,
 }
 
 impl World {
@@ -118,13 +149,25 @@ impl World {
         }
         let data = folder.path().join("data");
         let read = formats::write(&data, case.format, &files);
+        let words: Vec<_> = (0..words).map(|n| format!("w{n}")).collect();
+        let sentinels = (0..4).map(|n| format!("<extra_id_{n}>"));
         let vocabulary =
-            SPECIAL.map(String::from).into_iter().chain((0..words).map(|n| format!("w{n}")));
+            SPECIAL.map(String::from).into_iter().chain(words.clone()).chain(sentinels);
         let model = folder.path().join("vocab.txt");
         std::fs::write(&model, vocabulary.collect::<Vec<_>>().join("\n")).unwrap();
-        let steps = case.steps.join(" | ").replace("MODEL", &format!("{model:?}"));
-        let pipeline = Pipeline::parse(&format!("{read} | {steps}")).unwrap();
-        World { case, pipeline, _folder: folder }
+        let special = SpecialIds { unk: Some(0), bos: Some(1), eos: Some(2) };
+        let words: Vec<_> = words.iter().map(String::as_bytes).collect();
+        let dictionary =
+            Arc::new(Dictionary::from_tokens(&words, special, Default::default()).unwrap());
+        let (own, later) = (case.steps[..5].join(" | "), case.steps[5..].join(" | "));
+        let recipe = match case.mixed {
+            true => format!("mix({read} | {own}, {read} | {own}, weights=[2, 1]) | {later}"),
+            false => format!("{read} | {own} | {later}"),
+        };
+        let (model, name) = (format!("{model:?}"), format!("{:?}", share(&dictionary)));
+        let pipeline =
+            Pipeline::parse(&recipe.replace("MODEL", &model).replace("WORDS", &name)).unwrap();
+        World { case, pipeline, folder, model, _dictionary: dictionary }
     }
 
     pub fn options(&self) -> Options {

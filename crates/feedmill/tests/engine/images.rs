@@ -1,6 +1,7 @@
 //! Joined image steps give what the same steps give one by one.
 
 use feedmill::{Array, Data, Loader, OnError, Options, Pipeline, Record, Value};
+use feedmill_engine::meter::Fusion;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -94,7 +95,9 @@ proptest! {
         let steps = format!("{decode} | {steps} | {last} | {ending} | {batch}");
         let options = |fuse, threads| Options { fuse, threads, seed, errors, ..Options::default() };
         let plain = run(records(), &steps, options(false, Some(1)));
-        prop_assert!(run(records(), &steps, options(true, Some(3))) == plain, "{steps}");
+        let fused = options(true, Some(3));
+        prop_assert!(run(records(), &steps, fused.clone()) == plain, "{steps}");
+        prop_assert!(plain.0.is_empty() || fused.fusions.has(Fusion::JoinedImages), "{steps}");
     }
 }
 
@@ -112,4 +115,13 @@ fn stacks_of_images_and_other_types_go_through_joined_steps() {
         assert_eq!((plain.0.len(), &plain.1), (1, &None));
         assert_eq!(fused, plain);
     }
+}
+
+#[test]
+fn good_photos_are_joined_and_scaled_straight_into_their_batch() {
+    let steps = "decode | inception_crop(12) | flip_lr | value_range | channels_first | batch(3)";
+    let options = Options::default();
+    assert_eq!(run(records()[..3].into(), steps, options.clone()).0.len(), 1);
+    let ran = [Fusion::JoinedImages, Fusion::ImageIntoBatch, Fusion::Retreat];
+    assert_eq!(ran.map(|fusion| options.fusions.has(fusion)), [true, true, false]);
 }

@@ -3,6 +3,7 @@
 mod accounts;
 mod cases;
 mod formats;
+mod fusions;
 mod images;
 mod pages;
 
@@ -43,17 +44,6 @@ fn config() -> Config {
 
 proptest! {
     #![proptest_config(config())]
-
-    #[test]
-    fn threads_and_fusion_change_nothing(case in cases(true), lanes in 1..4usize) {
-        let world = World::new(case);
-        let run = |threads, fuse| {
-            all(world.load(Options { threads: Some(threads), fuse, lanes: Some(lanes), ..world.options() }))
-        };
-        let expected = run(1, true);
-        prop_assert_eq!(&run(2, false), &expected);
-        prop_assert_eq!(&run(7, true), &expected);
-    }
 
     #[test]
     fn a_resume_at_any_batch_gives_the_rest_of_the_run(case in cases(true), lanes in 1..3usize) {

@@ -1,0 +1,199 @@
+//! Runs ops on a run of records.
+//!
+//! A bad record leaves a fault in its place, and the others go on as if it had never been there.
+//! So the rows are the same whether faults are raised or skipped, and a state fits both.
+
+mod batch_builder;
+mod images;
+mod packed;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use feedmill_core::random::{GOLDEN, Key};
+use feedmill_core::{Error, ErrorKind, Fields, Record, Result};
+use feedmill_formats::{Entry, Piece, is_fatal};
+use feedmill_op::source::{Origin, Row, Source};
+use feedmill_op::{Action, Context, Node, Tally, Verdict, Visit};
+
+pub use self::batch_builder::BatchBuilder;
+pub use self::images::apply_into_batch;
+pub use self::packed::{GroupBuilder, PackedRows, gather, unpack};
+use crate::meter::{Fusion, FusionLog};
+
+/// A place in a chunk.
+#[derive(Clone)]
+pub enum Slot {
+    Row(Row),
+    /// Rows that a packer has planned. Only `batch` and a `mix` before it take these.
+    Packed(PackedRows),
+    Fault(Fault),
+}
+
+#[derive(Clone)]
+pub struct Fault {
+    pub error: Error,
+    pub origin: Option<Origin>,
+    /// Whether it ends the run even under `errors="skip"`.
+    pub fatal: bool,
+}
+
+impl Fault {
+    /// The failure of one record in the step of `node`. Only one of the data can be skipped.
+    fn of(node: &Node, error: Error, origin: Option<Origin>) -> Fault {
+        let fatal = error.kind() != ErrorKind::Data;
+        Fault { error: error.in_step(node.step.name()), origin, fatal }
+    }
+
+    /// The error, with its file and line.
+    pub fn located(self, source: &dyn Source) -> Error {
+        match self.origin {
+            Some(origin) => self.error.at(source.locate(origin)),
+            None => self.error,
+        }
+    }
+}
+
+impl Slot {
+    /// A failure that ends the run, and belongs to no record.
+    pub fn fatal(error: Error) -> Slot {
+        Slot::Fault(Fault { error, origin: None, fatal: true })
+    }
+
+    /// How many rows or faults it stands for.
+    pub fn count(&self) -> usize {
+        if let Slot::Packed(rows) = self { rows.count() } else { 1 }
+    }
+
+    pub fn row(&self) -> Option<&Row> {
+        if let Slot::Row(row) = self { Some(row) } else { None }
+    }
+
+    pub fn fault(&self) -> Option<&Fault> {
+        if let Slot::Fault(fault) = self { Some(fault) } else { None }
+    }
+}
+
+/// What ops run under.
+#[derive(Clone, Copy)]
+pub struct Scope<'a> {
+    /// The key of the seed and the epoch.
+    pub key: Key,
+    pub seed: u64,
+    pub epoch: u64,
+    /// Whether the rows of a group are shuffled.
+    pub shuffled: bool,
+    pub mends_rows: bool,
+    pub stop: &'a AtomicBool,
+    pub fusions: &'a FusionLog,
+}
+
+impl Scope<'_> {
+    /// The scope of ops that run outside any epoch.
+    pub fn outside() -> Scope<'static> {
+        static NEVER: AtomicBool = AtomicBool::new(false);
+        static UNREAD: FusionLog = FusionLog::new();
+        let (stop, fusions) = (&NEVER, &UNREAD);
+        Scope { key: Key(0), seed: 0, epoch: 0, shuffled: false, mends_rows: true, stop, fusions }
+    }
+
+    /// The same run's scope in another epoch.
+    #[must_use]
+    pub fn in_epoch(self, epoch: u64) -> Self {
+        Scope { key: Key::new(self.seed).with(epoch), epoch, ..self }
+    }
+
+    /// The key of one op's draws on one row.
+    pub fn key_for(&self, node: &Node, id: u64) -> Key {
+        Key(self.key.0 ^ node.key.0).with(id)
+    }
+
+    /// What one op may use on one row.
+    #[inline]
+    pub fn context<'a>(&self, node: &'a Node, id: u64, tally: &'a mut Tally) -> Context<'a> {
+        let visit = Visit { epoch: self.epoch, parts: [self.seed, node.key.0, id] };
+        Context {
+            key: self.key_for(node, id),
+            tally,
+            schema: &node.schema,
+            visit,
+            mends_rows: self.mends_rows,
+        }
+    }
+
+    /// Runs a map on one record, or on a batch, of this `id`.
+    pub fn map(
+        self,
+        node: &Node,
+        record: &mut Record,
+        id: u64,
+        tally: &mut Tally,
+    ) -> Result<Verdict> {
+        let applied = match (&node.action, node.any_map()) {
+            (Action::Images(run), _) => images::apply_run(run, record, self, id, tally),
+            (_, Some(op)) => op.apply(record, &mut self.context(node, id, tally)),
+            _ => Ok(Verdict::Keep),
+        };
+        applied.map_err(|error| error.in_step(node.step.name()))
+    }
+}
+
+/// The id that a row is handed over under. It differs by epoch, so that copies in a cache draw apart.
+#[inline]
+pub fn output_id(epoch: u64, row: u64) -> u64 {
+    row.wrapping_add(epoch.wrapping_mul(GOLDEN))
+}
+
+/// A source record as a row or a fault. No entry stands for the piece's damage, if it has any.
+pub fn decode(
+    source: &dyn Source,
+    (piece, entry): (&Piece, Option<&Entry>),
+    wanted: &Fields,
+    tally: &mut Tally,
+) -> Option<Slot> {
+    let decoded = match entry {
+        Some(entry) => source.decode(piece, entry, wanted, tally),
+        None => Err(piece.broken.clone()?),
+    };
+    tally.records += 1;
+    tally.bytes += entry.map_or(0, |entry| source.stored_bytes(piece, entry));
+    let origin = entry.map(|entry| Origin::of(piece, entry));
+    let fault = |error: Error| {
+        Slot::Fault(Fault { fatal: is_fatal(&error), error: error.in_step("read"), origin })
+    };
+    Some(decoded.map_or_else(fault, Slot::Row))
+}
+
+/// Runs a map, an image op or a packer on `slots`, and leaves records. Other steps do nothing.
+pub fn apply(node: &Node, slots: &mut Vec<Slot>, scope: Scope, tally: &mut Tally) {
+    if node.joined.is_some() {
+        scope.fusions.note(Fusion::JoinedMaps);
+    }
+    match &node.action {
+        Action::Map(op) => op.around(&mut || map_rows(node, slots, scope, tally)),
+        Action::Image(_) | Action::Images(_) => map_rows(node, slots, scope, tally),
+        Action::Pack(_) => {
+            let mut group = GroupBuilder::new(node);
+            group.add(slots);
+            *slots = unpack(group.plan(scope, tally));
+        }
+        _ => {}
+    }
+}
+
+fn map_rows(node: &Node, slots: &mut Vec<Slot>, scope: Scope, tally: &mut Tally) {
+    slots.retain_mut(|slot| {
+        let Slot::Row(row) = slot else { return true };
+        if scope.stop.load(Ordering::Relaxed) {
+            return false;
+        }
+        match scope.map(node, &mut row.record, row.id, tally) {
+            Ok(Verdict::Keep) => {}
+            Ok(Verdict::Drop) => {
+                tally.filtered += 1;
+                return false;
+            }
+            Err(error) => *slot = Slot::Fault(Fault::of(node, error, row.origins.first().copied())),
+        }
+        true
+    });
+}

@@ -1,0 +1,199 @@
+//! A group's rows as a plan over its documents. No token is copied until a row is gathered.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use feedmill_core::random::Key;
+use feedmill_core::sequences::{RowPlan, Sequences};
+use feedmill_core::{ErrorKind, Result};
+use feedmill_op::source::{MixMember, Origin, Row, RowOrigins};
+use feedmill_op::{Action, Node, Packer, Tally};
+
+use super::{Fault, Scope, Slot, output_id};
+
+/// Collects the documents of one group for a packer.
+pub struct GroupBuilder<'a> {
+    node: &'a Node,
+    packer: &'a Arc<dyn Packer>,
+    pub documents: Sequences,
+    /// The origins of each document.
+    pub origins: RowOrigins,
+    /// The first document's id.
+    pub id: Option<u64>,
+    /// Each bad record, with the number of documents before it.
+    faults: Vec<(usize, Fault)>,
+    /// Whether the packer has failed midway through a document. The group then gives no row.
+    is_spoilt: bool,
+}
+
+struct PackedGroup {
+    node: Node,
+    packer: Arc<dyn Packer>,
+    documents: Sequences,
+    origins: RowOrigins,
+    plan: RowPlan,
+    epoch: u64,
+    id: u64,
+}
+
+/// Some rows of one group.
+#[derive(Clone)]
+pub struct PackedRows {
+    group: Arc<PackedGroup>,
+    rows: Range<usize>,
+    /// Set once the rows have gone through a mix.
+    pub member: Option<MixMember>,
+}
+
+impl<'a> GroupBuilder<'a> {
+    /// # Panics
+    /// The node is no packer.
+    pub fn new(node: &'a Node) -> GroupBuilder<'a> {
+        let Action::Pack(packer) = &node.action else { panic!("only a packer makes groups") };
+        let (documents, origins) = Default::default();
+        GroupBuilder {
+            node,
+            packer,
+            documents,
+            origins,
+            id: None,
+            faults: Vec::new(),
+            is_spoilt: false,
+        }
+    }
+
+    /// Takes all of `slots`.
+    pub fn add(&mut self, slots: &mut Vec<Slot>) {
+        for slot in slots.drain(..) {
+            if self.is_spoilt {
+                return;
+            }
+            let fault = match slot {
+                Slot::Row(row) => match self.packer.add(row.record, &mut self.documents) {
+                    Ok(()) => {
+                        self.id.get_or_insert(row.id);
+                        self.origins.push(row.origins);
+                        continue;
+                    }
+                    Err(error) => {
+                        self.is_spoilt |= error.kind() != ErrorKind::Data;
+                        Fault::of(self.node, error, row.origins.first().copied())
+                    }
+                },
+                Slot::Fault(fault) => fault,
+                Slot::Packed(_) => unreachable!("rows are unpacked before any op"),
+            };
+            self.faults.push((self.origins.row_count(), fault));
+        }
+    }
+
+    /// The group's rows. Each fault comes before the first row that uses a document after it.
+    pub fn plan(self, scope: Scope, tally: &mut Tally) -> Vec<Slot> {
+        let GroupBuilder { node, packer, mut documents, origins, id, faults, is_spoilt } = self;
+        let Some(id) = id.filter(|_| !is_spoilt) else {
+            return faults.into_iter().map(|(_, fault)| Slot::Fault(fault)).collect();
+        };
+        let cx = &mut scope.context(node, id, tally);
+        let mut plan = match packer.plan(&mut documents, cx) {
+            Ok(plan) => plan,
+            Err(error) => return vec![Slot::fatal(error.in_step(node.step.name()))],
+        };
+        if scope.shuffled {
+            plan.shuffle(&mut cx.key.named("rows").rng());
+        }
+        let (node, packer, epoch) = (node.clone(), Arc::clone(packer), scope.epoch);
+        let group = Arc::new(PackedGroup { node, packer, documents, origins, plan, epoch, id });
+        let mut rest = PackedRows { rows: 0..group.plan.row_count(), group, member: None };
+        let mut slots = Vec::new();
+        for (before, fault) in faults {
+            let is_earlier = |&row: &usize| rest.group.plan.documents(row).all(|at| at < before);
+            let earlier = rest.rows.clone().take_while(is_earlier).count();
+            slots.extend((earlier > 0).then(|| Slot::Packed(rest.take_front(earlier))));
+            slots.push(Slot::Fault(fault));
+        }
+        slots.extend((rest.count() > 0).then_some(Slot::Packed(rest)));
+        slots
+    }
+}
+
+impl PackedRows {
+    pub fn count(&self) -> usize {
+        self.rows.len()
+    }
+
+    /// The tokens in the longest row of the group.
+    pub fn longest(&self) -> usize {
+        self.group.plan.longest()
+    }
+
+    /// Splits off the first `count` rows, or all if there are fewer.
+    pub fn take_front(&mut self, count: usize) -> PackedRows {
+        let start = self.rows.start;
+        self.rows.start += count.min(self.count());
+        PackedRows { rows: start..self.rows.start, group: Arc::clone(&self.group), ..*self }
+    }
+
+    /// Whether one gather can take these rows and the `other` ones.
+    pub fn is_like(&self, other: &PackedRows) -> bool {
+        let (own, others) = (&self.group.node.op, &other.group.node.op);
+        Arc::ptr_eq(own, others) || own == others
+    }
+
+    /// The id of each row.
+    #[inline]
+    pub fn ids(&self) -> impl Iterator<Item = u64> {
+        self.rows.clone().map(|row| {
+            let own = Key(self.group.id).with(row as u64).0;
+            self.member.map_or(own, |member| member.id(output_id(self.group.epoch, own)))
+        })
+    }
+
+    /// The origins of each row.
+    #[inline]
+    pub fn origins(&self) -> impl Iterator<Item = impl Iterator<Item = Origin>> {
+        self.rows.clone().map(|row| {
+            let own = self.group.plan.documents(row).flat_map(|at| self.group.origins.row(at));
+            own.map(|&origin| self.member.map_or(origin, |member| member.origin(origin)))
+        })
+    }
+
+    /// Each row as a record.
+    pub fn records(&self) -> impl Iterator<Item = Row> {
+        let rows = gather(std::slice::from_ref(self)).expect("the rows of one group are alike");
+        let parts = rows.into_records().zip(self.ids()).zip(self.origins());
+        parts.map(|((record, id), origins)| Row {
+            record,
+            id,
+            origins: origins.collect(),
+            weight: 0,
+        })
+    }
+}
+
+/// Copies the rows of `parts` out of their documents. There is a part, and all are alike.
+///
+/// # Errors
+/// Their groups have different columns.
+pub fn gather(parts: &[PackedRows]) -> Result<Sequences> {
+    let (first, count) = (&parts[0].group, parts.iter().map(PackedRows::count).sum());
+    let mut rows = Sequences::for_rows_of(&first.documents, count, first.plan.longest());
+    let mut planned = Vec::with_capacity(parts.len());
+    for part in parts {
+        rows.gather(&part.group.documents, &part.group.plan, part.rows.clone())?;
+        planned.push((&part.group.plan, part.rows.clone()));
+    }
+    first.packer.finish(&mut rows, &planned);
+    Ok(rows)
+}
+
+/// `slots`, with each packed row as a record.
+pub fn unpack(slots: Vec<Slot>) -> Vec<Slot> {
+    let mut unpacked = Vec::with_capacity(slots.iter().map(Slot::count).sum());
+    for slot in slots {
+        match slot {
+            Slot::Packed(rows) => unpacked.extend(rows.records().map(Slot::Row)),
+            other => unpacked.push(other),
+        }
+    }
+    unpacked
+}

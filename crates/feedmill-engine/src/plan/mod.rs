@@ -1,0 +1,198 @@
+//! A plan: a pipeline's source and steps, arranged for lanes to run.
+
+mod ends;
+mod sorted;
+
+use std::any::Any;
+use std::sync::Arc;
+
+use feedmill_core::{DType, Error, Fields, Name};
+use feedmill_op::report::Report;
+use feedmill_op::source::{Layout, PathHashes, Source};
+use feedmill_op::{Action, Branch, Filler, Node, Remainder, Tally, TokenBudget};
+
+pub use self::sorted::SortedWatch;
+use crate::cursor::Geometry;
+use crate::execute::{Scope, Slot};
+use crate::fingerprint::PartPrint;
+use crate::meter::Meter;
+
+/// The epochs set aside for a pass of an endless pipeline, which only a `take` can end.
+const ENDLESS: u64 = 1 << 32;
+
+/// One stage of a lane.
+pub enum Phase {
+    /// Ops that run on chunks in parallel. The first phase also decodes them.
+    Apply(Vec<Node>),
+    /// The `take` or `skip` of this index.
+    Count(usize),
+    /// Joins filtered chunks into groups.
+    Gather,
+}
+
+/// A `take` or `skip` that is counted as the data goes by.
+#[derive(Clone, Copy)]
+pub struct Counter {
+    pub takes: bool,
+    pub n: u64,
+    /// Whether it comes before `repeat`, and so starts again each epoch.
+    pub per_epoch: bool,
+}
+
+impl Counter {
+    /// The epoch that its count belongs to, if it is not the whole pass.
+    pub fn scope(&self, epoch: u64) -> Option<u64> {
+        self.per_epoch.then_some(epoch)
+    }
+
+    fn ends_the_pass(&self) -> bool {
+        self.takes && !self.per_epoch
+    }
+
+    pub fn share(&self, lane: usize, lanes: usize) -> u64 {
+        self.n / lanes as u64 + u64::from((lane as u64) < self.n % lanes as u64)
+    }
+}
+
+/// How rows are handed over. Without `batch` it is one at a time, as they are.
+#[derive(Default)]
+pub struct Batching {
+    pub stacks: bool,
+    pub size: usize,
+    pub budget: Option<TokenBudget>,
+    pub remainder: Option<Remainder>,
+    pub filler: Option<Filler>,
+    /// Whether `repeat` follows, so that no batch spans two epochs.
+    pub per_epoch: bool,
+    /// The ops that run on each row as it is stacked.
+    pub late: Vec<Node>,
+    /// Whether a packer's rows may come as they are planned, since all of those take sequences.
+    pub takes_packed: bool,
+    /// The op that evens out the lengths of a batch's rows.
+    pub pad: Option<Node>,
+    /// The casts that are done as rows are copied.
+    pub casts: Vec<(Name, DType)>,
+    /// The ops on whole batches.
+    pub after: Vec<Node>,
+    /// The indexes of the counters that count batches.
+    pub counters: Vec<usize>,
+}
+
+pub struct Plan {
+    pub source: Arc<dyn Source>,
+    pub layout: Layout,
+    /// The pipelines that the rows come from instead, if the first step is `mix`.
+    pub mixture: Option<Mixture>,
+    /// The fields that the source must decode.
+    pub wanted: Fields,
+    pub shuffled: bool,
+    /// The epochs in a pass; `None` is endless.
+    pub epochs: Option<u64>,
+    /// Whether a packer or a budget of tokens looks across records.
+    pub grouped: bool,
+    /// Whether what comes out is batches.
+    pub batched: bool,
+    pub phases: Vec<Phase>,
+    pub counters: Vec<Counter>,
+    pub batching: Batching,
+    pub geometry: Geometry,
+    /// Whether there is a `take(0)`, after which an empty stream is no surprise.
+    pub asks_for_nothing: bool,
+    pub leaks: Leaks,
+    /// A call that a state of version 1 needs, because of the fields that the first records have.
+    pub former_call: Option<String>,
+    /// What came up in planning, for the loader to pass on.
+    pub report: Report,
+    pub meter: Meter,
+    pub sorted: SortedWatch,
+}
+
+/// The pipelines that a plan draws from.
+pub struct Mixture {
+    pub branches: Arc<[Branch]>,
+    /// One for each branch that has weight.
+    pub parts: Vec<MixPart>,
+}
+
+pub struct MixPart {
+    pub plan: Arc<Plan>,
+    /// Sets its order and draws apart from the others'. Other parts may come and go beside it.
+    pub salt: u64,
+    /// What its files' indexes start from, among those of the whole mixture.
+    pub first_file: u32,
+    pub print: PartPrint,
+    pub paths: PathHashes,
+    /// Whether it may start afresh at a resume, once it has changed.
+    pub restarts: bool,
+}
+
+/// What a plan's later epochs would leak.
+pub struct Leaks {
+    /// The error for a loop after the first, if its epoch would leak.
+    pub second_loop: Option<Error>,
+    /// The error for a `skip` whose records no `take` would match, on several lanes or in a mix.
+    pub if_dealt: Option<Error>,
+    /// Whether a `take` or `skip` after the whole plan would.
+    pub if_counted: bool,
+}
+
+/// Watches a lane's ops run, for `check` and `show`.
+pub trait Observer: Send + Sync {
+    /// Takes a chunk through the ops of one phase, by [`apply`](crate::execute::apply). What it
+    /// returns travels on with the chunk.
+    fn run_phase(
+        &self,
+        plan: &Plan,
+        phase: usize,
+        slots: &mut Vec<Slot>,
+        scope: Scope,
+        tally: &mut Tally,
+    ) -> Option<Observation>;
+}
+
+/// What an [`Observer`] has found in a chunk.
+pub type Observation = Box<dyn Any + Send>;
+
+impl Phase {
+    /// The ops that it runs.
+    pub fn nodes(&self) -> &[Node] {
+        if let Phase::Apply(nodes) = self { nodes } else { &[] }
+    }
+}
+
+impl Plan {
+    /// The parts of the mixture, if the plan is one.
+    pub fn parts(&self) -> &[MixPart] {
+        self.mixture.as_ref().map_or(&[], |mixture| &mixture.parts)
+    }
+
+    /// The `n` of each counter.
+    pub fn counts(&self) -> Vec<u64> {
+        self.counters.iter().map(|counter| counter.n).collect()
+    }
+
+    /// The epochs that a pass takes up. A mixture's pass is one, whatever its parts do in it.
+    pub fn epochs_a_pass(&self) -> u64 {
+        if self.mixture.is_some() { 1 } else { self.epochs.unwrap_or(ENDLESS) }
+    }
+
+    /// The epoch that a part of a mixture begins with, in the mixture's `pass`.
+    pub fn first_epoch(&self, pass: u64) -> u64 {
+        if self.mixture.is_some() { pass } else { pass % (1 << 30) * ENDLESS }
+    }
+
+    /// The ops that run on chunks, in order.
+    pub fn ops(&self) -> impl Iterator<Item = &Node> {
+        self.phases.iter().flat_map(Phase::nodes)
+    }
+
+    /// Whether filtered chunks are joined into groups.
+    pub fn gathers(&self) -> bool {
+        self.phases.iter().any(|phase| matches!(phase, Phase::Gather))
+    }
+
+    /// Whether rows go through image ops, and so are slow to make and large.
+    pub fn has_images(&self) -> bool {
+        self.ops().any(|node| matches!(node.action, Action::Image(_) | Action::Images(_)))
+    }
+}

@@ -1,0 +1,74 @@
+//! Turns a recipe into a plan: finds its files and models, checks it, and arranges its steps.
+
+mod arrange;
+mod classes;
+mod explain;
+mod fallback_samples;
+mod fuse;
+mod geometry;
+mod leaks;
+mod mix;
+mod per_source;
+mod preprocess;
+mod scan;
+mod trial;
+
+use feedmill_core::{Fields, Result};
+use feedmill_op::{Builder, Node, Recipe, RecordedSteps};
+
+pub use self::classes::classes;
+pub use self::explain::explain;
+pub use self::per_source::{SourcePlan, per_source};
+pub use self::preprocess::Preprocessor;
+use self::trial::TrialOutcome;
+use crate::fingerprint::Fingerprint;
+use crate::options::Options;
+use crate::plan::Plan;
+
+/// The plan for `recipe`, checked against its first records, and what a state keeps of it.
+pub fn plan(recipe: &Recipe, options: &Options) -> Result<(Plan, Fingerprint)> {
+    let mut builder = Builder::default();
+    let nodes = builder.expand(recipe)?;
+    let (mut plan, _) = checked_plan(&nodes, Fields::ALL, options)?;
+    plan.report.absorb(builder.report);
+    let is_dealt = options.lanes.unwrap_or(options.world_size) > 1;
+    if let Some(leak) = plan.leaks.if_dealt.take().filter(|_| is_dealt) {
+        return Err(leak);
+    }
+    let batch = nodes.iter().rfind(|node| node.is_batch());
+    // Batches without a `batch` are those of the pipelines in a `mix`.
+    if let Some(batch) = batch.or(nodes.first().filter(|_| plan.batched)) {
+        plan.check_remainder(options.world_size).map_err(|error| batch.step.mark(error))?;
+    }
+    // Beside an image, a caption takes little time on any path.
+    for model in if plan.has_images() { &[] } else { &builder.assets.models[..] } {
+        if let (name, Some(reason)) = (model.name(), model.tokenizer().slow_reason()) {
+            plan.report.warn(format!(
+                "the tokenizer of `{name}` has no fast path, and is many times slower: {reason}"
+            ));
+        }
+    }
+    let fingerprint = fingerprint(&plan, builder.recorded);
+    Ok((plan, fingerprint))
+}
+
+/// The plan for `nodes`, whose `later` fields are used, and what its ops made of the first records.
+fn checked_plan(nodes: &[Node], later: Fields, options: &Options) -> Result<(Plan, TrialOutcome)> {
+    let mut plan = arrange::arrange(nodes, later, options)?;
+    let mut tried = trial::check(&plan)?;
+    plan.former_call = plan.former_call.or(tried.findings.former_call.take());
+    trial::batch_fits(&plan, nodes, &tried.rows)?;
+    tried.findings.warnings.drain(..).for_each(|warning| plan.report.warn(warning));
+    fallback_samples::offer(&plan);
+    Ok((plan, tried))
+}
+
+fn fingerprint(plan: &Plan, mut steps: RecordedSteps) -> Fingerprint {
+    if let Some(call) = &plan.former_call {
+        steps.upgrade.require(call.clone());
+    }
+    match plan.parts() {
+        [] => Fingerprint::new(steps, &plan.source.listing(), plan.layout.digest()),
+        parts => Fingerprint::of_mix(steps, parts.iter().map(|part| part.print.clone())),
+    }
+}

@@ -1,0 +1,61 @@
+//! A packer: an op that makes rows from a group of documents.
+//!
+//! It only decides which tokens go into which row, which takes little time and memory. The engine
+//! gathers the columns later, when a row's batch is written.
+
+use std::ops::Range;
+
+use feedmill_core::sequences::{RowPlan, Sequences};
+use feedmill_core::{Fields, Record, Result};
+
+use super::Context;
+use crate::schema::Schema;
+
+/// An op that makes rows from a group of documents.
+pub trait Packer: Send + Sync {
+    /// Checks one record, and adds it to the group. After an error of the data the group is as it was.
+    fn add(&self, record: Record, documents: &mut Sequences) -> Result<()>;
+
+    /// Plans the group's rows. Every column that is left in `documents` is gathered into them.
+    fn plan(&self, documents: &mut Sequences, cx: &mut Context) -> Result<RowPlan>;
+
+    /// Adds the fields that follow from the plan alone to gathered `rows`. `planned` lists the rows
+    /// of each plan that they were gathered from.
+    fn finish(&self, _rows: &mut Sequences, _planned: &[(&RowPlan, Range<usize>)]) {}
+
+    /// The fields that must come in.
+    fn needs(&self) -> Fields;
+
+    /// The tokens in a full row, from which the size of a group follows.
+    fn row_length(&self) -> usize;
+
+    /// Whether `plan` draws random numbers.
+    fn is_random(&self) -> bool {
+        false
+    }
+
+    /// Whether `plan` may get one column of stored ids, which `add` has not seen.
+    fn takes_stored_ids(&self) -> bool {
+        false
+    }
+
+    /// Describes the fields of the rows.
+    fn update_schema(&self, _: &mut Schema) {}
+
+    /// Looks at the first records that come to the op, and refuses the pipeline if most would fail.
+    fn examine(&self, _sample: &[&Record]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Offers records from the whole source, to a packer that may need one which its group lacks.
+    fn use_fallback_samples(&self, _make: &dyn Fn() -> Box<dyn FallbackSamples>) {}
+}
+
+/// Reads records as they would reach a packer. They depend on the files and the steps alone.
+pub trait FallbackSamples: Send + Sync {
+    /// The first record at each of a few places that are spread over the source.
+    fn spread(&self) -> Result<Vec<Record>>;
+
+    /// The first record of the source that passes `test`.
+    fn find(&self, test: &dyn Fn(&Record) -> bool) -> Result<Option<Record>>;
+}

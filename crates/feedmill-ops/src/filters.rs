@@ -1,0 +1,156 @@
+//! `where`, which drops records by their content.
+
+use std::cmp::Ordering;
+
+use feedmill_core::{Element, Error, Fields, Name, Record, Result, Value, with_items};
+use feedmill_op::{
+    Action, Build, Builder, Context, Literal, Map, Traits, Verdict, choices, declare,
+};
+
+use crate::tokens::ROW_OP;
+
+pub(super) const FILTER: Traits = Traits { filters: true, deferrable: false, ..ROW_OP };
+
+#[derive(Clone, Copy)]
+enum Test {
+    /// Whether the field equals one of the values, or none of them.
+    Equal(bool),
+    In(bool),
+    Order(fn(Ordering) -> bool),
+}
+
+choices!(Test {
+    "\"==\"" => Test::Equal(true),
+    "\"!=\"" => Test::Equal(false),
+    "\"<\"" => Test::Order(Ordering::is_lt),
+    "\"<=\"" => Test::Order(Ordering::is_le),
+    "\">\"" => Test::Order(Ordering::is_gt),
+    "\">=\"" => Test::Order(Ordering::is_ge),
+    "\"in\"" => Test::In(true),
+    "\"not in\"" => Test::In(false),
+});
+
+declare! {
+    /// Keeps the records whose field passes a test.
+    ///
+    /// Null and NaN pass only `!=` and `not in`. Comparing text with a number is an error, and so
+    /// is a missing field, unless the value is `None`: `where("x", "!=", None)` drops such records.
+    ///
+    /// Example: `where("len(text)", ">", 200)`
+    Where as "where" {
+        /// A field, a nested one such as `json/lang`, or the length of one such as `len(text)`.
+        field: Name,
+        /// The comparison.
+        test: Test,
+        /// What the field is compared with; a list for `in` and `not in`.
+        value: Literal,
+    }
+}
+
+impl Build for Where {
+    fn build(self, _: &mut Builder) -> Result<Action> {
+        let values = match (self.test, self.value.items()) {
+            (Test::In(_), Some(items)) => items.to_vec(),
+            (Test::In(_), None) => return Err(Error::recipe("`in` and `not in` take a list")),
+            _ => vec![self.value],
+        };
+        let orders = matches!(self.test, Test::Order(_));
+        if let Some(odd) = values.iter().find(|value| match value {
+            Literal::Bool(_) | Literal::Int(_) | Literal::Float(_) | Literal::Str(_) => false,
+            Literal::None => orders,
+            _ => true,
+        }) {
+            return Err(Error::recipe(format!("this test cannot compare a field with {odd}")));
+        }
+        let measured = self.field.strip_prefix("len(").and_then(|rest| rest.strip_suffix(')'));
+        let field = measured.map_or(self.field.clone(), Name::from);
+        Action::map(Comparison { field, length: measured.is_some(), test: self.test, values })
+    }
+}
+
+struct Comparison {
+    field: Name,
+    length: bool,
+    test: Test,
+    values: Vec<Literal>,
+}
+
+impl Comparison {
+    /// The field, or its length, as a plain value.
+    fn measure(&self, value: &Value) -> Result<Option<Value>> {
+        let length = match value {
+            Value::Array(array) if array.shape().is_empty() && !self.length => {
+                return Ok(Some(
+                    with_items!(array.data(), items => match array.dtype().is_float() {
+                        true => items[0].to_f64().into(),
+                        false => items[0].to_i64().into(),
+                    }),
+                ));
+            }
+            _ if !self.length => return Ok(None),
+            Value::Null => return Ok(None),
+            Value::Text(text) => text.chars().count(),
+            Value::Bytes(bytes) => bytes.len(),
+            Value::List(items) => items.len(),
+            Value::Record(record) => record.iter().len(),
+            Value::Array(array) if !array.shape().is_empty() => array.shape()[0],
+            other => {
+                let cause =
+                    format!("`{}` holds {}, which has no length", self.field, other.describe());
+                return Err(Error::data(cause));
+            }
+        };
+        Ok(Some(Value::Int(length as i64)))
+    }
+
+    fn compare(&self, value: &Value, other: &Literal) -> Result<Option<Ordering>> {
+        Ok(match (value, other) {
+            (Value::Null, Literal::None) => Some(Ordering::Equal),
+            (Value::Null, _) | (_, Literal::None) => None,
+            (Value::Text(a), Literal::Str(b)) => Some(a.cmp(b)),
+            (Value::Bytes(a), Literal::Str(b)) => Some(a[..].cmp(b.as_bytes())),
+            (Value::Bool(a), Literal::Bool(b)) => Some(a.cmp(b)),
+            (Value::Int(a), Literal::Bool(b)) => Some(a.cmp(&i64::from(*b))),
+            (Value::Bool(a), Literal::Int(b)) => Some(i64::from(*a).cmp(b)),
+            (Value::Int(a), Literal::Int(b)) => Some(a.cmp(b)),
+            (Value::Int(a), Literal::Float(b)) => (*a as f64).partial_cmp(b),
+            (Value::Float(a), Literal::Int(b)) => a.partial_cmp(&(*b as f64)),
+            (Value::Float(a), Literal::Float(b)) => a.partial_cmp(b),
+            _ => {
+                let (field, found) = (&self.field, value.describe());
+                let cause =
+                    format!("`{field}` holds {found}, which cannot be compared with {other}");
+                return Err(Error::data(cause));
+            }
+        })
+    }
+}
+
+impl Map for Comparison {
+    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
+        let value = match record.find(&self.field) {
+            None if self.values.iter().any(|value| matches!(value, Literal::None)) => &Value::Null,
+            _ => record.need(&self.field)?,
+        };
+        let measured = self.measure(value)?;
+        let value = measured.as_ref().unwrap_or(value);
+        let (passes, wanted): (fn(Ordering) -> bool, _) = match self.test {
+            Test::Order(passes) => (passes, true),
+            Test::Equal(wanted) | Test::In(wanted) => (Ordering::is_eq, wanted),
+        };
+        for other in &self.values {
+            if self.compare(value, other)?.is_some_and(passes) {
+                return Ok(wanted.into());
+            }
+        }
+        Ok((!wanted).into())
+    }
+
+    fn needs(&self, later: Fields) -> Fields {
+        later.with(&self.field)
+    }
+
+    fn traits(&self) -> Traits {
+        FILTER
+    }
+}

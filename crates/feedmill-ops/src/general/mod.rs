@@ -1,0 +1,25 @@
+//! big_vision's ops on fields and arrays of any kind.
+
+mod choice;
+mod onehot;
+mod shapes;
+mod structure;
+mod tensor;
+
+use feedmill_op::Spec;
+
+pub(super) const ALL: &[&Spec] = &[
+    &structure::Flatten::SPEC,
+    &structure::CopyField::SPEC,
+    &structure::FindField::SPEC,
+    &structure::SetDefault::SPEC,
+    &structure::Tuplify::SPEC,
+    &choice::Choice::SPEC,
+    &choice::ChoiceNoReplacement::SPEC,
+    &onehot::OneHot::SPEC,
+    &onehot::OneHot::SCENIC,
+    &shapes::PadToShape::SPEC,
+    &shapes::Concat::SPEC,
+    &shapes::Reshape::SPEC,
+    &shapes::SqueezeLastDim::SPEC,
+];

@@ -1,0 +1,25 @@
+//! RandAugment, NaFlex's patches, and the task `image_text` with the ops that it is made of.
+
+mod caption;
+mod naflex;
+mod pillow;
+mod processor;
+mod randaug;
+mod task;
+
+use feedmill_op::Spec;
+
+pub(super) const ALL: &[&Spec] = &[
+    &randaug::RandAug::SPEC,
+    &naflex::ResizeToSequence::SPEC,
+    &naflex::CropToSequence::SPEC,
+    &naflex::Patchify::SPEC,
+    &naflex::ScenicPatchify::SPEC,
+    &task::ImageText::SPEC,
+    &pillow::PillowResize::SPEC,
+    &pillow::PillowResizeSmall::SPEC,
+    &pillow::Normalize::SPEC,
+    &caption::PickText::SPEC,
+    &caption::CleanText::SPEC,
+    &caption::WrapRow::SPEC,
+];

@@ -1,0 +1,167 @@
+//! Ops that size an image for a number of patches and cut it into them, as for SigLIP 2's NaFlex.
+
+use feedmill_core::{Array, DType, Element, Error, Fields, Record, Result, Value, with_items};
+use feedmill_image::{Chain, ImageView, MAX_PIXELS, Method, Resampler, Size, patches};
+use feedmill_op::{
+    Action, Build, Builder, Context, ImageStage, Map, Positive, Verdict, builds_itself, declare,
+};
+
+builds_itself!(Patchify, ScenicPatchify);
+
+/// The arguments of `resize_to_sequence` and `central_crop_to_sequence`.
+macro_rules! declare_sequence {
+    ($(#[doc = $doc:literal])+ $op:ident as $name:literal) => {
+        declare! {
+            $(#[doc = $doc])+
+            $op as $name, keyed "image" => "image" {
+                /// The side of a patch.
+                patch_size: Positive,
+                /// The most patches afterwards.
+                max_sequence_len: Positive,
+                /// Rounds the sides up to whole patches, which bends the proportions a little.
+                divisible_by_patch: bool = "True",
+                /// How closely the scale is sought.
+                eps: f64 = "1e-05",
+            }
+        }
+
+        impl $op {
+            /// Refuses patches that together are more than an image may hold.
+            fn check_size(&self, builder: &Builder) -> Result<()> {
+                let (patch, limit) = (self.patch_size.0, builder.limits.pixels.min(MAX_PIXELS));
+                let pixels = Size::new(patch, patch).area().saturating_mul(self.max_sequence_len.0);
+                if pixels <= limit {
+                    return Ok(());
+                }
+                Err(Error::recipe(format!("so many patches would hold more than {limit} pixels"))
+                    .hint("lower `max_sequence_len` or `patch_size`"))
+            }
+
+            fn size_for(&self, size: Size) -> Result<Size> {
+                let (patch, most) = (self.patch_size.0, self.max_sequence_len.0);
+                if self.eps <= 0.0 {
+                    return Err(Error::recipe("`eps` must be above 0"));
+                }
+                patches::size_for(size, patch, most, self.divisible_by_patch, self.eps).ok_or_else(|| {
+                    Error::data(format!("no scale above `eps` fits the {size} image in {most} patches"))
+                })
+            }
+        }
+    };
+}
+
+declare_sequence! {
+    /// Resizes an image to as many patches as fit `max_sequence_len`, in about its proportions.
+    ///
+    /// The result is float32, bilinear with antialiasing, and at most 100 times as high and wide.
+    ///
+    /// Example: `read("photos") | decode | value_range(-1, 1) | resize_to_sequence(16, 256)`
+    ResizeToSequence as "resize_to_sequence"
+}
+
+impl Build for ResizeToSequence {
+    fn build(self, builder: &mut Builder) -> Result<Action> {
+        self.check_size(builder)?;
+        let resampler = Resampler::TensorFlow { method: Method::Bilinear, antialias: true };
+        Action::image(self.keys.clone(), ImageStage::Pixels, move |image| {
+            if image.dtype() != DType::F32 {
+                image.map_values(|value, _| value)?;
+            }
+            image.resize(self.size_for(image.size())?, resampler)
+        })
+    }
+}
+
+declare_sequence! {
+    /// Cuts from the middle of an image the size that `resize_to_sequence` would give it.
+    ///
+    /// An image that is smaller than that is an error.
+    ///
+    /// Example: `read("photos") | decode | central_crop_to_sequence(8, 4)`
+    CropToSequence as "central_crop_to_sequence"
+}
+
+impl Build for CropToSequence {
+    fn build(self, builder: &mut Builder) -> Result<Action> {
+        self.check_size(builder)?;
+        Action::image(self.keys.clone(), ImageStage::Pixels, move |image| {
+            image.crop(image.size().central_box(self.size_for(image.size())?)?);
+            Ok(())
+        })
+    }
+}
+
+/// An image's patches as rows of its own type, and how many lie down and across it.
+fn cut(value: &Value, patch: Size, stride: Size) -> Result<(Array, Size)> {
+    let [height, width, channels] = Chain::of(value)?.shape();
+    let Value::Array(array) = value else { unreachable!("an image is an array") };
+    let size = Size::new(height, width);
+    let grid = patches::grid(size, patch, stride);
+    if grid.area().max(1).saturating_mul(patch.area()) > MAX_PIXELS {
+        return Err(Error::data(format!("the patches would have over {MAX_PIXELS} pixels")));
+    }
+    let data = with_items!(array.data(), items => {
+        Element::wrap(patches::cut(ImageView::new(size, channels, items), patch, stride))
+    });
+    Ok((Array::new(&[grid.area(), patch.area() * channels], data), grid))
+}
+
+declare! {
+    /// Cuts an image into patches, and gives a nested record of them and their places.
+    ///
+    /// `patches` has a row for each, of its pixels in order. `yidx` and `xidx` are its row and column
+    /// among the patches, and `type` is 1, so that padding with 0 marks what is no patch; these are
+    /// int32. Pixels beyond the last whole patch are left out.
+    ///
+    /// Example: `read("photos") | decode | resize(64) | patchify(16) | flatten`
+    Patchify as "patchify", keyed "image" => "image" {
+        /// Both sides of a patch, or (height, width).
+        patch_size: Size,
+    }
+}
+
+impl Map for Patchify {
+    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
+        self.keys.map(record, |value| {
+            let (patches, grid) = cut(value, self.patch_size, self.patch_size)?;
+            let each = |number: &dyn Fn(usize) -> usize| {
+                Value::from((0..grid.area()).map(|at| number(at) as i32).collect::<Vec<_>>())
+            };
+            let fields = [
+                ("patches", patches.into()),
+                ("yidx", each(&|at| at / grid.width)),
+                ("xidx", each(&|at| at % grid.width)),
+                ("type", each(&|_| 1)),
+            ];
+            Ok(Record::from_iter(fields).into())
+        })
+    }
+
+    fn needs(&self, later: Fields) -> Fields {
+        self.keys.needs(later)
+    }
+}
+
+declare! {
+    /// Cuts an image into patches, and gives an array with a row for each.
+    ///
+    /// That holds for patches that overlap too, where Scenic fails or runs the rows together.
+    ///
+    /// Example: `read("photos") | decode | resize(64) | scenic.patchify((16, 16), (16, 16))`
+    ScenicPatchify as "scenic.patchify", keyed "image" => "image" {
+        /// Both sides of a patch, or (height, width).
+        patch_size: Size,
+        /// How far apart patches start, or that down and across.
+        stride: Size,
+    }
+}
+
+impl Map for ScenicPatchify {
+    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
+        self.keys.map(record, |value| Ok(cut(value, self.patch_size, self.stride)?.0.into()))
+    }
+
+    fn needs(&self, later: Fields) -> Fields {
+        self.keys.needs(later)
+    }
+}

@@ -1,0 +1,283 @@
+//! `pack`, and what the other packers share with it.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use feedmill_core::sequences::{Fill, RowPlan, RowSpan, Sequences, TokenColumn};
+use feedmill_core::{Array, DType, Error, Fields, Name, Record, Result, Value};
+use feedmill_op::{
+    Action, Build, Builder, Context, ListKind, OneOrMany, Packer, Positive, Quoted, Schema,
+    choices, declare,
+};
+use feedmill_text::pack::{Packing, Span, accompany_ends, pack};
+use smallvec::{SmallVec, smallvec};
+
+use crate::tokens::{
+    DOCUMENT_LENGTHS, INPUT_IDS, SENTENCE_ENDS, WORD_STARTS, flat_mut, per_token_kind,
+};
+
+/// What the start and end tokens go around.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Wrap {
+    Document,
+    Row,
+}
+
+choices!(Wrap {
+    "\"document\"" => Wrap::Document,
+    "\"row\"" => Wrap::Row,
+});
+
+declare! {
+    /// Packs documents' `input_ids` into rows, splitting long ones and losing no token.
+    ///
+    /// A row holds `input_ids`, not padded yet, `document_lengths`, and every field that has a number
+    /// or an array for each token, such as `labels` or a loss mask. Any other array is an error until
+    /// `drop` or `keep` removes it. Text, single numbers and `sentence_ends` are dropped. A document
+    /// without tokens is counted and passed over.
+    ///
+    /// At a `start` or `end` token a field has the value of the nearest token. Labels have -100
+    /// there, or that token's id if they are the document's own ids and the nearest one counts.
+    ///
+    /// Example: `encode("openai-community/gpt2") | pack(1024, end=[50256])`
+    Pack as "pack" {
+        /// The most tokens in a row.
+        length: Positive,
+        /// Ids to put before each document.
+        start: Vec<i32> = "()",
+        /// Ids to put after each document.
+        end: Vec<i32> = "()",
+        /// "concat" fills every row but a group's last. "best_fit" splits only documents longer
+        /// than a row. "none" gives each document rows of its own.
+        packing: Packing = "\"concat\"",
+        /// Whether a row may hold nothing but `end` ids, which leave nothing to predict. If not,
+        /// such a row takes over the token before them.
+        end_alone: bool = "True",
+        /// "row" puts `start` and `end` around each row instead, and nothing between its documents.
+        wrap: Wrap = "\"document\"",
+        /// The only fields to carry, where a record has them. All others are dropped, and not read.
+        carry: Option<OneOrMany> = "None",
+    }
+}
+
+impl Build for Pack {
+    fn build(self, builder: &mut Builder) -> Result<Action> {
+        let least = match self.wrap {
+            Wrap::Row => self.start.len() + self.end.len() + 1,
+            // The row that gives up a token must keep one of its own.
+            Wrap::Document if !self.end_alone => self.start.len() + 2 * self.end.len() + 1,
+            Wrap::Document => 1,
+        };
+        if self.length.0 < least {
+            return Err(Error::recipe(format!(
+                "for each row to have a label, `length` must be {least} or more"
+            )));
+        }
+        Action::pack(DocumentPacker { settings: self, schema: builder.schema.clone() })
+    }
+}
+
+struct DocumentPacker {
+    settings: Pack,
+    /// What is known of the fields that come in.
+    schema: Schema,
+}
+
+impl DocumentPacker {
+    fn carries(&self, name: &Name) -> bool {
+        match &self.settings.carry {
+            Some(OneOrMany(names)) => names.contains(name) && *name != INPUT_IDS,
+            None => ![INPUT_IDS, SENTENCE_ENDS, DOCUMENT_LENGTHS].contains(name),
+        }
+    }
+
+    /// Makes a field that holds numbers an array with an entry for each of so many `tokens`.
+    fn align(&self, name: &Name, value: &mut Value, tokens: usize) -> Result<()> {
+        let has_numbers = matches!(value, Value::List(items) if items.iter().any(is_number));
+        let found = match value.as_list() {
+            Some(array) if array.shape()[0] == tokens => {
+                let pad = per_token_kind(&self.schema, name).pad();
+                if pad < 0 && !array.dtype().holds(pad) {
+                    *value = array.clone().cast(DType::I64)?.into();
+                }
+                return Ok(());
+            }
+            Some(array) => format!("it has {} entries for {tokens} tokens", array.shape()[0]),
+            None if has_numbers => "its entries are not all numbers of one shape".into(),
+            None => return Ok(()),
+        };
+        let help = format!("put `drop({})` before `pack`, or `keep` what you need", Quoted(name));
+        Err(Error::data(format!("`pack` cannot carry `{name}`: {found}")).with_help(help))
+    }
+}
+
+fn is_number(value: &Value) -> bool {
+    value.is_numeric() && !matches!(value, Value::List(items) if items.is_empty())
+}
+
+impl Packer for DocumentPacker {
+    fn add(&self, mut record: Record, documents: &mut Sequences) -> Result<()> {
+        let tokens = flat_mut::<i32>(&mut record, &INPUT_IDS)?.len();
+        if tokens == 0 || self.settings.carry.as_ref().is_some_and(|names| names.0.is_empty()) {
+            return documents.push(&arrays(&record, &[INPUT_IDS]), None);
+        }
+        let mut names: SmallVec<[Name; 4]> = smallvec![INPUT_IDS];
+        for (name, value) in record.iter_mut().filter(|(name, _)| self.carries(name)) {
+            self.align(name, value, tokens)?;
+            if value.as_list().is_some() {
+                names.push(name.clone());
+            }
+        }
+        if names.contains(&WORD_STARTS) {
+            flat_mut::<bool>(&mut record, &WORD_STARTS)?;
+        }
+        documents.push(&arrays(&record, &names), None)
+    }
+
+    fn plan(&self, documents: &mut Sequences, cx: &mut Context) -> Result<RowPlan> {
+        let Pack { length: Positive(length), start, end, packing, .. } = &self.settings;
+        let (lengths, frame) = (token_counts(documents, cx)?, Frame::new(start, end));
+        let mut plan = RowPlan::new([&start[..], end].concat(), fills(documents, &self.schema));
+        if self.settings.wrap == Wrap::Row {
+            for row in pack(&lengths, length - start.len() - end.len(), *packing) {
+                let last = row.len() - 1;
+                let spans = row.into_iter().enumerate();
+                plan.push(spans.map(|(at, span)| frame.around(span, at == 0, at == last)), 0);
+            }
+            return Ok(plan);
+        }
+        let wrapped =
+            |&tokens: &usize| if tokens == 0 { 0 } else { start.len() + tokens + end.len() };
+        let wrapped: Vec<_> = lengths.iter().map(wrapped).collect();
+        let mut rows = pack(&wrapped, *length, *packing);
+        if !self.settings.end_alone && cx.mends_rows {
+            accompany_ends(&mut rows, &wrapped, *length, end.len());
+        }
+        for row in &rows {
+            plan.push(row.iter().map(|span| frame.within(span, lengths[span.document])), 0);
+        }
+        Ok(plan)
+    }
+
+    fn finish(&self, rows: &mut Sequences, planned: &[(&RowPlan, Range<usize>)]) {
+        let (mut lengths, mut ends) =
+            (Vec::with_capacity(4 * rows.len()), Vec::with_capacity(rows.len()));
+        for (plan, range) in planned {
+            for row in range.clone() {
+                lengths.extend(plan.spans(row).iter().map(|span| span.length() as u32));
+                ends.push(lengths.len());
+            }
+        }
+        rows.set(TokenColumn::new(DOCUMENT_LENGTHS, lengths, ends));
+    }
+
+    fn needs(&self) -> Fields {
+        match &self.settings.carry {
+            Some(OneOrMany(names)) => {
+                names.iter().fold(Fields::NONE.with(&INPUT_IDS), |fields, name| fields.with(name))
+            }
+            None => Fields::ALL,
+        }
+    }
+
+    fn row_length(&self) -> usize {
+        self.settings.length.0
+    }
+
+    fn takes_stored_ids(&self) -> bool {
+        true
+    }
+
+    fn update_schema(&self, schema: &mut Schema) {
+        (schema.is_packed, schema.is_padded) = (true, false);
+    }
+
+    fn examine(&self, sample: &[&Record]) -> Result<()> {
+        let mut failures = BTreeMap::<Name, (usize, Error)>::new();
+        for mut record in sample.iter().map(|&record| record.clone()) {
+            let tokens = flat_mut::<i32>(&mut record, &INPUT_IDS).map_or(0, |ids| ids.len());
+            for (name, value) in
+                record.iter_mut().filter(|(name, _)| tokens > 0 && self.carries(name))
+            {
+                if let Err(error) = self.align(name, value, tokens) {
+                    failures.entry(name.clone()).or_insert((0, error)).0 += 1;
+                }
+            }
+        }
+        match failures.into_values().find(|(records, _)| 2 * records > sample.len()) {
+            Some((_, error)) => {
+                Err(Error::recipe(error.cause()).with_help(error.help().map(String::from)))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// Those of the fields `names` that the record has as arrays, for [`Sequences::push`].
+pub(crate) fn arrays<'a>(
+    record: &'a Record,
+    names: &'a [Name],
+) -> SmallVec<[(&'a Name, &'a Array); 4]> {
+    let mut arrays = SmallVec::new();
+    for name in names {
+        if let Some(Value::Array(array)) = record.get(name) {
+            arrays.push((name, array));
+        }
+    }
+    arrays
+}
+
+/// The tokens in each document. Those without any are counted.
+pub(crate) fn token_counts(documents: &mut Sequences, cx: &mut Context) -> Result<Vec<usize>> {
+    let ids = documents.column(&INPUT_IDS).ok_or_else(|| Error::missing_field(&INPUT_IDS))?;
+    let lengths: Vec<_> = ids.lengths().collect();
+    cx.tally.empty += lengths.iter().filter(|&&length| length == 0).count() as u64;
+    Ok(lengths)
+}
+
+/// What each column but that of the ids holds at a special token.
+pub(crate) fn fills(documents: &Sequences, schema: &Schema) -> Vec<Fill> {
+    let fill = |column: &TokenColumn| match per_token_kind(schema, column.name()) {
+        ListKind::PerToken { special, .. } => special,
+        ListKind::OwnLength { pad } => Fill::Number(pad),
+    };
+    documents.columns().iter().skip(1).map(fill).collect()
+}
+
+/// The numbers of start and end tokens, for a plan whose special ids are those in that order.
+#[derive(Clone, Copy)]
+pub(crate) struct Frame {
+    start: u32,
+    end: u32,
+}
+
+impl Frame {
+    pub fn new(start: &[i32], end: &[i32]) -> Frame {
+        Frame { start: start.len() as u32, end: end.len() as u32 }
+    }
+
+    /// A span of a bare document, with the start tokens if it `opens` a row, and the end tokens if
+    /// it `closes` one.
+    pub fn around(self, Span { document, tokens }: Span, opens: bool, closes: bool) -> RowSpan {
+        let before = 0..if opens { self.start } else { 0 };
+        let after = self.start..self.start + if closes { self.end } else { 0 };
+        RowSpan { document, tokens, before, after }
+    }
+
+    /// A span whose positions count the start and end tokens around its document of `length`.
+    #[inline]
+    pub fn within(self, span: &Span, length: usize) -> RowSpan {
+        let part = |offset: usize, length: usize| {
+            let clamp = |at: usize| at.saturating_sub(offset).min(length);
+            clamp(span.tokens.start)..clamp(span.tokens.end)
+        };
+        let start = self.start as usize;
+        let (before, after) = (part(0, start), part(start + length, self.end as usize));
+        RowSpan {
+            document: span.document,
+            tokens: part(start, length),
+            before: before.start as u32..before.end as u32,
+            after: self.start + after.start as u32..self.start + after.end as u32,
+        }
+    }
+}

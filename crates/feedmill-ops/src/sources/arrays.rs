@@ -1,0 +1,124 @@
+//! `.npy` files as a source, with their shards laid end to end.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use feedmill_core::random::hash;
+use feedmill_core::{DType, Error, Fields, Place, Result};
+use feedmill_formats::npy::NpyShard;
+use feedmill_formats::write::{MANIFEST, ShardFormat, Written};
+use feedmill_formats::{Entry, Piece};
+use feedmill_op::Tally;
+use feedmill_op::source::{Layout, Origin, Row, Source, describe, listing};
+use feedmill_storage::{Object, fetch_all};
+
+pub(crate) struct Arrays {
+    shards: Vec<NpyShard>,
+    /// Where each shard starts on the line, and the last one ends.
+    starts: Vec<u64>,
+}
+
+fn is_npy(object: &Object) -> bool {
+    object.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy"))
+}
+
+impl Arrays {
+    /// The source for `objects`, if they are plain arrays or the shards of `written` in `.npy`.
+    pub fn find(objects: &[Object], written: &[Written]) -> Result<Option<Arrays>> {
+        let is_ours = |set: &&Written| set.manifest.format == ShardFormat::Npy;
+        let sets = written.iter().filter(is_ours).map(NpyShard::all_of);
+        let mut shards: Vec<_> = sets.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+        if !shards.is_empty() {
+            refuse_strangers(objects, &shards)?;
+        } else if objects.iter().all(is_npy) {
+            refuse_loose_shards(&objects[0])?;
+            shards = fetch_all(objects[0].is_remote(), objects, NpyShard::plain)?;
+        } else if 2 * objects.iter().filter(|object| is_npy(object)).count() >= objects.len()
+            && let Some(other) = objects.iter().find(|object| !is_npy(object))
+        {
+            let error = Error::data("the file is no `.npy` file, while the others are");
+            return Err(error
+                .in_file(&other.path)
+                .hint("name the arrays with a glob that ends in `.npy`"));
+        } else {
+            return Ok(None);
+        }
+        let mut starts = vec![0];
+        shards.iter().for_each(|shard| starts.push(starts[starts.len() - 1] + shard.extent()));
+        Ok(Some(Arrays { shards, starts }))
+    }
+}
+
+/// Other files cannot be read along with a data set's arrays, and must not be passed over unsaid.
+fn refuse_strangers(objects: &[Object], shards: &[NpyShard]) -> Result<()> {
+    let own: HashSet<_> =
+        shards.iter().flat_map(NpyShard::objects).map(|object| &object.path).collect();
+    objects.iter().find(|o| !own.contains(&o.path)).map_or(Ok(()), |stranger| {
+        let error = Error::data("the file is not part of the `.npy` data set that is read with it");
+        Err(error.in_file(&stranger.path).hint("move it away, or `mix` the two"))
+    })
+}
+
+/// Without their manifest, the flat ids of a data set would pass for a record each.
+fn refuse_loose_shards(object: &Object) -> Result<()> {
+    match object.find(&object.path.with_file_name(MANIFEST)) {
+        Ok(Some(_)) => {
+            let error = Error::data("the file is a part of a written data set");
+            Err(error.in_file(&object.path).hint("name its folder"))
+        }
+        _ => Ok(()),
+    }
+}
+
+impl Source for Arrays {
+    fn layout(&self) -> Layout {
+        Layout::Line(0..self.starts[self.shards.len()])
+    }
+
+    fn is_remote(&self) -> bool {
+        self.shards[0].object().is_remote()
+    }
+
+    fn only_field(&self) -> Option<(&str, DType)> {
+        let first = self.shards[0].only_field();
+        first.filter(|_| self.shards.iter().all(|shard| shard.only_field() == first))
+    }
+
+    fn read(&self, ranges: &[Range<u64>], _: &Fields) -> Result<Vec<Piece>> {
+        let mut stretches = Vec::new();
+        for range in ranges {
+            let first = self.starts[1..].partition_point(|&end| end <= range.start);
+            for at in (first..self.shards.len()).take_while(|&at| self.starts[at] < range.end) {
+                let (start, end) = (self.starts[at], self.starts[at + 1]);
+                stretches.push((at, range.start.saturating_sub(start)..range.end.min(end) - start));
+            }
+        }
+        fetch_all(self.is_remote(), &stretches, |(at, range)| self.shards[*at].read(*at, range))
+    }
+
+    fn position(&self, piece: &Piece, entry: &Entry) -> u64 {
+        self.starts[piece.file] + entry.offset
+    }
+
+    fn decode(&self, piece: &Piece, entry: &Entry, wanted: &Fields, _: &mut Tally) -> Result<Row> {
+        let record = self.shards[piece.file].decode(&piece.data[entry.bytes.clone()], wanted);
+        Ok(Row::read(record, piece, entry))
+    }
+
+    fn digest(&self, piece: &Piece, entry: &Entry) -> u64 {
+        hash(&piece.data[entry.bytes.clone()])
+    }
+
+    fn locate(&self, Origin { file, at, .. }: Origin) -> Place {
+        let path = self.shards[file as usize].object().path.clone();
+        Place { path, position: Some(("record", at)) }
+    }
+
+    fn listing(&self) -> Vec<(String, u64)> {
+        listing(self.shards.iter().map(NpyShard::object))
+    }
+
+    fn describe(&self) -> String {
+        describe(self.shards.iter().flat_map(NpyShard::objects), "NumPy arrays")
+    }
+}

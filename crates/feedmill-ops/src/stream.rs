@@ -1,0 +1,104 @@
+//! The steps that shape the stream itself. The planner and the engine carry them out.
+
+use feedmill_core::Result;
+use feedmill_op::{Action, Build, Builder, Positive, declare};
+
+declare! {
+    /// Puts the records in a new order each epoch. Epochs never mix.
+    ///
+    /// Each epoch permutes the files' blocks, fills a window from many of them and permutes the
+    /// window. The rows that a task makes from a group of records are shuffled too.
+    ///
+    /// Example: `shuffle(buffer=10_000)`
+    Shuffle as "shuffle" {
+        /// About how many records a window holds; by default, as many as take 32 MiB.
+        buffer: Option<Positive> = "None",
+        /// How many compressed files fill a window; by default 4 large ones or up to 16 small ones.
+        /// More mix sorted shards better, and make a resume slower.
+        files: Option<Positive> = "None",
+        /// Lets a later `take` or `skip` pick other records each epoch. Without it their second epoch
+        /// is refused, since a split made that way leaks; `holdout` makes one that does not.
+        resample: bool = "False",
+    }
+}
+
+impl Build for Shuffle {
+    fn build(self, _: &mut Builder) -> Result<Action> {
+        Ok(Action::Shuffle {
+            buffer: self.buffer.map(|n| n.0 as u64),
+            files: self.files.map(|n| n.0),
+            resample: self.resample,
+        })
+    }
+}
+
+declare! {
+    /// Runs the steps before it again, epoch after epoch.
+    ///
+    /// Before `batch`, a batch may span two epochs. After it, each epoch ends its own last batch.
+    ///
+    /// Example: `repeat(3)`
+    Repeat as "repeat" {
+        /// The number of epochs; endless by default.
+        times: Option<Positive> = "None",
+    }
+}
+
+impl Build for Repeat {
+    fn build(self, _: &mut Builder) -> Result<Action> {
+        Ok(Action::Repeat(self.times.map(|times| times.0 as u64)))
+    }
+}
+
+declare! {
+    /// Keeps the first `n` records, rows or batches.
+    ///
+    /// Straight after `read`, or before `shuffle`, these are the first in file order, whatever the
+    /// lanes. Elsewhere `n` is a total, dealt evenly over the lanes.
+    ///
+    /// Example: `take(10)`
+    Take as "take" {
+        /// How many.
+        n: u64,
+    }
+}
+
+impl Build for Take {
+    fn build(self, _: &mut Builder) -> Result<Action> {
+        Ok(Action::Take(self.n))
+    }
+}
+
+declare! {
+    /// Passes over the first `n` records, rows or batches, counted as by `take`.
+    ///
+    /// Example: `skip(10)`
+    Skip as "skip" {
+        /// How many.
+        n: u64,
+    }
+}
+
+impl Build for Skip {
+    fn build(self, _: &mut Builder) -> Result<Action> {
+        Ok(Action::Skip(self.n))
+    }
+}
+
+declare! {
+    /// Keeps what flows here in memory, so that the steps before it run once.
+    ///
+    /// They run when the pipeline is loaded, and each process holds the whole result.
+    ///
+    /// Example: `where("len(text)", ">", 200) | cache | shuffle | repeat(2)`
+    Cache as "cache" {
+        /// Allows random steps before it, whose first draws then serve every epoch.
+        freeze: bool = "False",
+    }
+}
+
+impl Build for Cache {
+    fn build(self, _: &mut Builder) -> Result<Action> {
+        Ok(Action::Cache { freeze: self.freeze })
+    }
+}

@@ -1,0 +1,398 @@
+//! The pretraining tasks. Each stands for a few public ops, which `feedmill explain` prints.
+
+use feedmill_core::{Error, Name, Result};
+use feedmill_op::assets::{Model, text_error};
+use feedmill_op::{
+    Action, Build, Builder, Literal, ModelName, Positive, Probability, Quoted, choices, declare,
+    join,
+};
+use feedmill_text::pack::Packing;
+use feedmill_text::pairs::{Objective, Segments};
+
+use super::batch::fill_argument;
+use super::family::{
+    Isolate, Token, check_default_length, check_length, document_end, isolation_steps,
+};
+use super::pack::Wrap;
+use super::pairs::label_field;
+use super::targets::{Corruption, MaskShares};
+
+/// The integer type of a task's batch.
+#[derive(Clone, Copy)]
+pub(super) struct IdType(pub &'static str);
+
+choices!(IdType {
+    "\"int64\"" => IdType("int64"),
+    "\"int32\"" => IdType("int32"),
+});
+
+/// The steps of a task, as recipe text.
+pub(super) struct TaskSteps<'a> {
+    model: &'a Model,
+    pub steps: Vec<String>,
+    /// The integer fields of the batch.
+    pub fields: Vec<Name>,
+    /// The id that rows are padded with, if the model has one.
+    pad: Option<u32>,
+    /// The argument that leaves the padding to `batch`, or nothing.
+    fill: &'static str,
+}
+
+impl<'a> TaskSteps<'a> {
+    pub fn new(model: &'a Model, builder: &Builder) -> TaskSteps<'a> {
+        let special = model.tokenizer().special();
+        let fields = vec!["input_ids".into(), "labels".into()];
+        let (pad, fill) = (special.pad.or(special.eos), fill_argument(builder));
+        TaskSteps { model, steps: Vec::new(), fields, pad, fill }
+    }
+
+    /// Adds an op whose first argument is the model.
+    pub fn with_model(&mut self, op: &str, args: &[String]) {
+        let args = args.iter().filter(|arg| !arg.is_empty()).cloned();
+        self.steps.push(format!(
+            "{op}({})",
+            join([Quoted(self.model.name()).to_string()].into_iter().chain(args))
+        ));
+    }
+
+    /// Adds `encode`, with one more argument unless that is empty.
+    fn encode(&mut self, key: &str, more: String) {
+        self.with_model("encode", &[format!("inkey={}", Quoted(key)), more]);
+    }
+
+    /// Adds `pack`, with `more` arguments and the fields to `carry`.
+    fn pack(
+        &mut self,
+        length: usize,
+        frame: [&[u32]; 2],
+        packing: Packing,
+        more: &str,
+        carry: &[&str],
+    ) {
+        let packing = match packing {
+            Packing::Concat => "concat",
+            Packing::BestFit => "best_fit",
+            Packing::None => "none",
+        };
+        let [start, end] = frame;
+        self.steps.push(format!(
+            "pack({length}, start={start:?}, end={end:?}, packing={packing:?}{more}, carry={carry:?})"
+        ));
+    }
+
+    pub fn mask(
+        &mut self,
+        Probability(probability): Probability,
+        whole_word: bool,
+        shares: MaskShares,
+    ) {
+        let mut args = vec![format!("probability={probability:?}"), flag("whole_word", whole_word)];
+        if shares != MaskShares::BERT {
+            args.push(format!("shares={:?}", shares.0));
+        }
+        self.with_model("mask_tokens", &args);
+    }
+
+    pub fn pad(&mut self, length: usize, more: &str) -> Result<()> {
+        let pad = self.pad.ok_or_else(|| self.model.lacks("pad or EOS token"))?;
+        self.steps.push(format!("pad_row({length}, pad_id={pad}{more}{})", self.fill));
+        Ok(())
+    }
+
+    /// Pads a packed row and tells the model where its documents are.
+    fn bound(
+        &mut self,
+        length: usize,
+        isolate: Isolate,
+        causal: bool,
+        numbered: bool,
+    ) -> Result<()> {
+        if isolate == Isolate::No {
+            self.pad(length, "")?;
+            self.fields.push("attention_mask".into());
+        } else {
+            self.pad(length, ", mask=False")?;
+            self.steps.extend(isolation_steps(self.model, isolate, causal, length)?);
+            self.fields.push("position_ids".into());
+        }
+        if numbered {
+            self.steps.push("number_documents".into());
+            self.fields.push("document_ids".into());
+        }
+        self.steps.push("drop(\"document_lengths\")".into());
+        Ok(())
+    }
+
+    pub fn finish(mut self, IdType(dtype): IdType) -> Result<Action> {
+        let fields = join(self.fields.iter().map(|field| Quoted(field)));
+        self.steps.push(format!("cast({dtype:?}, key=[{fields}])"));
+        crate::preset(&self.steps)
+    }
+}
+
+/// Checks a task's `length`, whose default is `default`, against the model's positions.
+fn check_positions(
+    model: &Model,
+    Positive(length): Positive,
+    default: usize,
+    builder: &mut Builder,
+) -> Result<()> {
+    if length == default {
+        return check_default_length(model, length);
+    }
+    check_length(model, length, builder);
+    Ok(())
+}
+
+fn flag(name: &str, on: bool) -> String {
+    if on { format!("{name}=True") } else { String::new() }
+}
+
+declare! {
+    /// The arguments of `bert` and `albert`.
+    PairTask {
+        /// A hub name, a folder or a tokenizer file.
+        model: ModelName,
+        /// The tokens in a row.
+        length: Positive = "128",
+        /// The share of tokens to predict.
+        probability: Probability = "0.15",
+        /// Masks a word's tokens together.
+        whole_word: bool = "False",
+        /// "segments" fills the row with runs of sentences; "sentences" pairs single ones.
+        pairs: Segments = "\"segments\"",
+        /// The field that holds the text, or a list of its sentences.
+        key: Name = "\"text\"",
+        /// The type of the ids.
+        dtype: IdType = "\"int64\"",
+    }
+}
+
+declare! {
+    /// BERT's pretraining: masked tokens and next-sentence prediction.
+    ///
+    /// A row holds `input_ids`, `token_type_ids`, `attention_mask`, `labels` and
+    /// `next_sentence_label`, which is 0 where B follows A and 1 where it is from another document.
+    ///
+    /// Example: `bert("google-bert/bert-base-uncased", length=128) | batch(32)`
+    PairTask::BERT as "bert", |task| Pairs(task, Objective::NextSentence)
+}
+
+declare! {
+    /// ALBERT's pretraining: masked tokens and sentence-order prediction.
+    ///
+    /// A row holds `input_ids`, `token_type_ids`, `attention_mask`, `labels` and
+    /// `sentence_order_label`, which is 0 where the segments are in order and 1 where swapped.
+    ///
+    /// Example: `albert("albert/albert-base-v2", length=128) | batch(32)`
+    PairTask::ALBERT as "albert", |task| Pairs(task, Objective::SentenceOrder)
+}
+
+struct Pairs(PairTask, Objective);
+
+impl Build for Pairs {
+    fn build(self, builder: &mut Builder) -> Result<Action> {
+        let Pairs(task, objective) = self;
+        let (model, label) = (builder.assets.model(&task.model.0)?, label_field(objective));
+        check_positions(&model, task.length, 128, builder)?;
+        let mut steps = TaskSteps::new(&model, builder);
+        let space = if needs_leading_space(&model)? { ", keep_space=True" } else { "" };
+        steps.steps.push(format!("split_sentences(key={}{space})", Quoted(&task.key)));
+        steps.encode(&task.key, flag("word_starts", task.whole_word));
+        let pairs = if task.pairs == Segments::Runs { "segments" } else { "sentences" };
+        let objective = label.trim_end_matches("_label");
+        let args = format!("length={}, objective={objective:?}, pairs={pairs:?}", task.length.0);
+        steps.with_model("pair_sentences", &[args]);
+        steps.mask(task.probability, task.whole_word, MaskShares::BERT);
+        steps.pad(task.length.0, "")?;
+        steps.fields.extend(["token_type_ids".into(), "attention_mask".into(), label.clone()]);
+        steps.finish(task.dtype)
+    }
+}
+
+/// Whether a word's ids depend on the space before it.
+fn needs_leading_space(model: &Model) -> Result<bool> {
+    let (mut apart, mut together) = (Vec::new(), Vec::new());
+    let tokenizer = model.tokenizer();
+    tokenizer
+        .encode_parts(&["a.", "a."], false, &mut apart, &mut Vec::new())
+        .map_err(text_error)?;
+    tokenizer.encode("a. a.", &mut together).map_err(text_error)?;
+    Ok(apart != together)
+}
+
+declare! {
+    /// Masked language modelling on packed documents, as for RoBERTa and ModernBERT.
+    ///
+    /// A row holds `input_ids`, `attention_mask` and `labels`. By default each document is wrapped
+    /// in the model's start and end tokens.
+    ///
+    /// Example: `masked_lm("FacebookAI/roberta-base", length=512) | batch(32)`
+    MaskedLm as "masked_lm" {
+        /// A hub name, a folder or a tokenizer file.
+        model: ModelName,
+        /// The tokens in a row.
+        length: Positive = "512",
+        /// The share of tokens to predict.
+        probability: Probability = "0.15",
+        /// Masks a word's tokens together.
+        whole_word: bool = "False",
+        /// How documents share rows; see `pack`.
+        packing: Packing = "\"concat\"",
+        /// Keeps a row's documents from attending to each other, in place of the 2-D mask; see
+        /// `causal_lm`.
+        isolate: Isolate = "False",
+        /// Adds each token's document number; see `number_documents`.
+        document_ids: bool = "False",
+        /// The field that holds the text.
+        key: Name = "\"text\"",
+        /// The type of the ids.
+        dtype: IdType = "\"int64\"",
+        /// The shares of the chosen tokens that are masked, replaced and kept.
+        shares: MaskShares = "(0.8, 0.1, 0.1)",
+        /// "row" puts the start and end tokens around each row, and nothing between its documents.
+        wrap: Wrap = "\"document\"",
+    }
+}
+
+impl Build for MaskedLm {
+    fn build(self, builder: &mut Builder) -> Result<Action> {
+        let model = builder.assets.model(&self.model.0)?;
+        check_positions(&model, self.length, 512, builder)?;
+        let (mut steps, wrap) =
+            (TaskSteps::new(&model, builder), &model.tokenizer().special().single);
+        steps.encode(&self.key, flag("word_starts", self.whole_word));
+        let more = match self.wrap {
+            Wrap::Row => ", wrap=\"row\"",
+            Wrap::Document if wrap.suffix.is_empty() => "",
+            Wrap::Document => ", end_alone=False",
+        };
+        let carry: &[_] = if self.whole_word { &["word_starts"] } else { &[] };
+        steps.pack(self.length.0, [&wrap.prefix, &wrap.suffix], self.packing, more, carry);
+        steps.mask(self.probability, self.whole_word, self.shares);
+        steps.bound(self.length.0, self.isolate, false, self.document_ids)?;
+        steps.finish(self.dtype)
+    }
+}
+
+declare! {
+    /// Next-token prediction on packed documents, as for GPT and Llama.
+    ///
+    /// A row holds `input_ids`, `attention_mask` and `labels`. Each document ends with EOS, and the
+    /// next follows it, as in GPT-2's training. Where stored ids come with `labels`, each -100 in
+    /// them is kept.
+    ///
+    /// Example: `causal_lm("openai-community/gpt2", length=1024) | batch(8)`
+    CausalLm as "causal_lm" {
+        /// A hub name, a folder or a tokenizer file.
+        model: ModelName,
+        /// The tokens in a row.
+        length: Positive = "1024",
+        /// How documents share rows; see `pack`.
+        packing: Packing = "\"concat\"",
+        /// Whether each document starts with BOS; by default, if the tokenizer adds one.
+        bos: Option<bool> = "None",
+        /// Keeps a row's documents from attending to each other. True adds all that the model
+        /// needs for that, and is refused for a model where it is not known to work. "positions",
+        /// "mask" and "flash" add only `position_ids`, and with them the 4-D mask or flash
+        /// attention's bounds, for code that reads those keys itself.
+        isolate: Isolate = "False",
+        /// Adds each token's document number; see `number_documents`.
+        document_ids: bool = "False",
+        /// The field that holds the text.
+        key: Name = "\"text\"",
+        /// The type of the ids.
+        dtype: IdType = "\"int64\"",
+        /// The token that ends a document, or its id. By default it is the tokenizer's EOS, or the
+        /// one in the model's configuration if the tokenizer's ends a chat's turn.
+        eos: Option<Token> = "None",
+        /// Lets the text spell control tokens, as a rendered chat template does.
+        special: bool = "False",
+    }
+}
+
+impl Build for CausalLm {
+    fn build(self, builder: &mut Builder) -> Result<Action> {
+        let model = builder.assets.model(&self.model.0)?;
+        let (mut steps, special) = (TaskSteps::new(&model, builder), model.tokenizer().special());
+        let start = match self.bos {
+            None => special.single.prefix.clone(),
+            Some(true) => vec![special.bos.ok_or_else(|| model.lacks("BOS token"))?],
+            Some(false) => Vec::new(),
+        };
+        let eos = document_end(&model, self.eos.as_ref(), builder)?;
+        check_positions(&model, self.length, 1024, builder)?;
+        // A shorter row may hold the last token of one document and the first of the next alone.
+        if self.isolate != Isolate::No && self.length.0 < 4 {
+            return Err(Error::recipe("for each row to have a label, `length` must be 4 or more"));
+        }
+        steps.pad = steps.pad.or(Some(eos));
+        steps.encode(&self.key, flag("special", self.special));
+        // These two are promised to give the batches of the former default, to the last row.
+        let end_alone = self.isolate == Isolate::Positions && self.packing == Packing::Concat;
+        let more = if end_alone { "" } else { ", end_alone=False" };
+        // Labels that were stored with the ids say which tokens have no loss.
+        let carry: &[_] = if builder.ids.are_stored() { &["labels"] } else { &[] };
+        steps.pack(self.length.0, [&start, &[eos]], self.packing, more, carry);
+        steps
+            .steps
+            .push(format!("causal_labels(isolate={})", Literal::Bool(self.isolate != Isolate::No)));
+        steps.bound(self.length.0, self.isolate, true, self.document_ids)?;
+        steps.finish(self.dtype)
+    }
+}
+
+declare! {
+    /// T5's pretraining: spans of the input are replaced by sentinels, and predicted.
+    ///
+    /// A row holds `input_ids`, `attention_mask` and `labels` (114 long at the defaults). Documents
+    /// run on with no token between them, as in T5, and the input and the labels end with EOS.
+    ///
+    /// Example: `span_corruption("google-t5/t5-small", length=512) | batch(32)`
+    SpanCorruption as "span_corruption" {
+        /// A hub name, a folder or a tokenizer file.
+        model: ModelName,
+        /// The tokens in an input row, after the spans are taken out.
+        length: Positive = "512",
+        /// The share of tokens in spans.
+        density: Probability = "0.15",
+        /// The mean tokens in a span.
+        mean_span: f64 = "3",
+        /// How documents share rows; see `pack`.
+        packing: Packing = "\"concat\"",
+        /// The field that holds the text.
+        key: Name = "\"text\"",
+        /// The type of the ids.
+        dtype: IdType = "\"int64\"",
+    }
+}
+
+impl Build for SpanCorruption {
+    fn build(self, builder: &mut Builder) -> Result<Action> {
+        let model = builder.assets.model(&self.model.0)?;
+        let (density, mean_span) = (self.density.0, self.mean_span);
+        let corruption = Corruption::new(&model, self.density, mean_span)?;
+        if !(3..=1 << 20).contains(&self.length.0) {
+            return Err(Error::recipe("`length` must be from 3 to 2^20"));
+        }
+        let tokens = corruption.noise.tokens_for(self.length.0);
+        if let Some(objection) = corruption.objection(tokens) {
+            return Err(
+                Error::recipe(objection).hint("lower `length` or `density`, or raise `mean_span`")
+            );
+        }
+        let mut steps = TaskSteps::new(&model, builder);
+        steps.encode(&self.key, String::new());
+        steps.pack(tokens, [&[], &[]], self.packing, "", &[]);
+        steps.with_model(
+            "corrupt_spans",
+            &[format!("density={density:?}, mean_span={mean_span:?}")],
+        );
+        steps.pad(
+            self.length.0,
+            &format!(", label_length={}", corruption.noise.lengths(tokens).1),
+        )?;
+        steps.fields.push("attention_mask".into());
+        steps.finish(self.dtype)
+    }
+}

@@ -1,0 +1,113 @@
+//! A pipeline: a recipe of the built-in ops.
+
+use std::fmt;
+use std::ops::Deref;
+use std::path::Path;
+use std::sync::Arc;
+
+use feedmill_core::{Error, Record, Result};
+pub use feedmill_op::{Dialect, Syntax};
+use feedmill_op::{
+    Arg, Callee, Function, Literal, Quoted, Recipe, Step, join, parse_literal,
+};
+
+/// Steps whose names and arguments have been checked. No file is touched until it is loaded.
+#[derive(Clone, Debug, Default)]
+pub struct Pipeline(pub(crate) Recipe);
+
+impl Pipeline {
+    /// Parses a recipe of built-in ops.
+    pub fn parse(text: &str) -> Result<Pipeline> {
+        Pipeline::parse_with(text, None, &Syntax::default())
+    }
+
+    /// Parses a recipe. If it came from the file at `path`, relative paths start at that folder.
+    pub fn parse_with(text: &str, path: Option<&Path>, syntax: &Syntax) -> Result<Pipeline> {
+        Recipe::parse(text, path, &feedmill_ops::all(), syntax).map(Pipeline)
+    }
+
+    /// Parses a recipe file.
+    pub fn from_file(path: &Path, syntax: &Syntax) -> Result<Pipeline> {
+        Pipeline::parse_with(&Pipeline::read_text(path)?, Some(path), syntax)
+    }
+
+    /// The text of a recipe file.
+    pub fn read_text(path: &Path) -> Result<String> {
+        let bytes = std::fs::read(path).map_err(|e| Error::recipe(format!("cannot be read: {e}")));
+        bytes.and_then(|bytes| feedmill_core::text::of_file(&bytes)).map_err(|error| {
+            Error::recipe(error.cause()).with_help(error.help().map(String::from)).in_file(path)
+        })
+    }
+
+    /// A pipeline that starts from records in memory.
+    pub fn from_records(records: Vec<Record>) -> Pipeline {
+        Pipeline(Recipe {
+            steps: vec![Step::unwritten(Callee::Records(records.into()), Vec::new())],
+        })
+    }
+
+    /// A pipeline of one step, which calls `function`.
+    pub fn from_function(function: Arc<dyn Function>) -> Pipeline {
+        Pipeline(Recipe { steps: vec![Step::unwritten(Callee::Function(function), Vec::new())] })
+    }
+
+    /// A pipeline that starts with a `mix` of `pipelines`. Each keyword's value is a literal.
+    pub fn mix(pipelines: &[Pipeline], keywords: &[(String, String)]) -> Result<Pipeline> {
+        let mut args: Vec<_> = pipelines
+            .iter()
+            .map(|part| Arg::unwritten(None, Literal::Pipeline(part.0.clone())))
+            .collect();
+        for (name, value) in keywords {
+            args.push(Arg::unwritten(Some(name.clone()), parse_literal(value)?));
+        }
+        let step = Step::unwritten(Callee::Op(feedmill_ops::MIX), args);
+        step.check()?;
+        Ok(Pipeline(Recipe { steps: vec![step] }))
+    }
+
+    /// These steps, and then those of `next`.
+    #[must_use]
+    pub fn then(&self, next: &Pipeline) -> Pipeline {
+        Pipeline(Recipe { steps: [&self.steps[..], &next.steps[..]].concat() })
+    }
+
+    /// The same pipeline on other files: `paths` replace those of its `read`, or become one.
+    pub fn reading(&self, paths: &[String]) -> Result<Pipeline> {
+        let paths = match paths {
+            [only] => Quoted(only).to_string(),
+            _ => format!("[{}]", join(paths.iter().map(|path| Quoted(path)))),
+        };
+        let (limits, steps) =
+            self.steps.split_at(self.steps.iter().take_while(|step| step.is_limits()).count());
+        let Some((read, rest)) = steps.split_first().filter(|(first, _)| first.name() == "read")
+        else {
+            return Ok(Pipeline::parse(&format!("read({paths})"))?.then(self));
+        };
+        let args = read.args.iter().enumerate();
+        let others =
+            args.filter(|(at, arg)| arg.name.as_deref().map_or(*at > 0, |name| name != "paths"));
+        let args = join([paths].into_iter().chain(others.map(|(_, arg)| arg.to_string())));
+        Ok(Pipeline::parse(&format!("read({args})"))?
+            .then(&Pipeline(Recipe { steps: [limits, rest].concat() })))
+    }
+}
+
+impl Deref for Pipeline {
+    type Target = Recipe;
+
+    fn deref(&self) -> &Recipe {
+        &self.0
+    }
+}
+
+impl AsRef<Recipe> for Pipeline {
+    fn as_ref(&self) -> &Recipe {
+        &self.0
+    }
+}
+
+impl fmt::Display for Pipeline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
