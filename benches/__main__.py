@@ -16,7 +16,7 @@ from benches.harness.outcome import Outcome, Unmeasurable
 from feedmill import _native
 
 ROOT = Path(__file__).resolve().parent.parent
-SPEED = ["text", "tokenizers", "ids", "images", "pages", "words", "engine", "instructions"]
+SPEED = ["text", "tokenizers", "ids", "images", "pages", "words", "engine", "mix", "instructions"]
 OTHERS = ["start", "scale", "storage"]
 ROWS: dict[str, Callable[[Bench], Outcome]] = {
     f"{suite}/{name}": measure

@@ -94,7 +94,7 @@ def test_the_samples_run(page, folder):
             case "sh" | "bash" | "console":
                 run_commands(sample)
             case "rust":
-                assert page.name == "rust.md", "only that page is among the doc tests"
+                assert page.name in ("rust.md", "ARCHITECTURE.md"), "Rust's tests know no other"
             case other:
                 assert other in ("", "text", "json", "toml"), f"no test knows the fence {other}"
 

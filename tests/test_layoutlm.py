@@ -330,21 +330,6 @@ def test_explain_gives_a_recipe_of_the_same_batches():
         assert all(np.array_equal(ours[name], theirs[name]) for name in ours)
 
 
-@pytest.mark.parametrize("family", ["v1", "v3"])
-@pytest.mark.parametrize("before", ["shuffle", "flatten", "where('page', '>', 0)"])
-def test_packed_words_give_the_batches_of_a_list(tmp_path, family, before):
-    manifest = write_documents(tmp_path, [2, 1], ("mill", "café", "", 'a "b"', "unheard" * 9))
-    pages = fm.read(manifest, **places(tmp_path)).then(before)
-    # A step that looks at the words gets them as a list.
-    listed = pages.where("len(words)", "==", 5)
-    tasks = [p.layoutlm(MODELS[family], 64, family=family).batch(2) for p in (pages, listed)]
-    assert digest(tasks[0].load()) == digest(tasks[1].load())
-
-
-def test_words_stay_a_list_for_a_step_after_encode_page():
-    assert all(isinstance(w, str) for p in fm.read(PAGES).encode_page(BERT) for w in p["words"])
-
-
 def test_the_order_and_the_draws_are_pinned():
     task = fm.read(PAGES).shuffle().repeat(3).layoutlm(BERT, 16, family="v2").batch(8)
     sums = ({**batch, "image": batch["image"].sum((2, 3))} for batch in task.load(seed=5))

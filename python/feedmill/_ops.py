@@ -266,20 +266,47 @@ class Ops:
         """
         return self._step("cache", [], _changed(freeze=(freeze, False)))
 
-    def batch(self, size: int, remainder: Literal["keep", "drop", "pad"] | None = None) -> Pipeline:
+    def batch(
+        self,
+        size: int | None = None,
+        remainder: Literal["keep", "drop", "pad"] | None = None,
+        pad: Literal["longest"] | None = None,
+        multiple: int = 1,
+        tokens: int | None = None,
+    ) -> Pipeline:
         """Stacks records: each field gains a first axis.
 
         Numbers and arrays become arrays, and must have one shape. Text and bytes become lists.
 
+        With `pad` or `tokens`, rows may differ in length, and a task does not pad them to its
+        `length`. Each per-token field is padded on the right: `input_ids` with the tokenizer's pad
+        id, labels with -100, and the others with 0. Rows that no task has finished get an
+        `attention_mask`.
+
         Example: `batch(8, remainder="drop")`
 
         Args:
-            size: The rows in a batch, on each rank.
+            size: The rows in a batch, on each rank. With `tokens` it is the most, and may be left
+                out.
             remainder: How a finite stream ends. "keep" yields short batches. "drop" stops all ranks
                 together. "pad" fills up until all have ended, with rows whose labels are -100 and
                 whose `_mask` is False. Unset, it is "keep" on one rank and an error on several.
+            pad: "longest" pads each per-token field to the batch's longest row.
+            multiple: Pads further, to a multiple of this.
+            tokens: The most positions in a batch, padding included. Rows of like length then share
+                a batch, and are padded to its longest. A longer row is a bad record.
         """
-        return self._step("batch", [size], _changed(remainder=(remainder, None)))
+        return self._step(
+            "batch",
+            [],
+            _changed(
+                size=(size, None),
+                remainder=(remainder, None),
+                pad=(pad, None),
+                multiple=(multiple, 1),
+                tokens=(tokens, None),
+            ),
+        )
 
     def limits(
         self,
@@ -452,11 +479,13 @@ class Ops:
         document_ids: bool = False,
         key: str = "text",
         dtype: Literal["int64", "int32"] = "int64",
+        shares: Sequence[float] = (0.8, 0.1, 0.1),
+        wrap: Literal["document", "row"] = "document",
     ) -> Pipeline:
         """Masked language modelling on packed documents, as for RoBERTa and ModernBERT.
 
-        A row holds `input_ids`, `attention_mask` and `labels`. Each document is wrapped in the
-        model's start and end tokens.
+        A row holds `input_ids`, `attention_mask` and `labels`. By default each document is wrapped
+        in the model's start and end tokens.
 
         Example: `masked_lm("FacebookAI/roberta-base", length=512) | batch(32)`
 
@@ -471,6 +500,9 @@ class Ops:
             document_ids: Adds each token's document number; see `number_documents`.
             key: The field that holds the text.
             dtype: The type of the ids.
+            shares: The shares of the chosen tokens that are masked, replaced and kept.
+            wrap: "row" puts the start and end tokens around each row, and nothing between its
+                documents.
         """
         return self._step(
             "masked_lm",
@@ -484,6 +516,8 @@ class Ops:
                 document_ids=(document_ids, False),
                 key=(key, "text"),
                 dtype=(dtype, "int64"),
+                shares=(shares, (0.8, 0.1, 0.1)),
+                wrap=(wrap, "document"),
             ),
         )
 
@@ -503,7 +537,8 @@ class Ops:
         """Next-token prediction on packed documents, as for GPT and Llama.
 
         A row holds `input_ids`, `attention_mask` and `labels`. Each document ends with EOS, and the
-        next follows it, as in GPT-2's training.
+        next follows it, as in GPT-2's training. Where stored ids come with `labels`, each -100 in
+        them is kept.
 
         Example: `causal_lm("openai-community/gpt2", length=1024) | batch(8)`
 
@@ -685,11 +720,18 @@ class Ops:
         end: Sequence[int] = (),
         packing: Literal["concat", "best_fit", "none"] = "concat",
         end_alone: bool = True,
+        wrap: Literal["document", "row"] = "document",
+        carry: str | Sequence[str] | None = None,
     ) -> Pipeline:
         """Packs documents' `input_ids` into rows, splitting long ones and losing no token.
 
-        A row holds `input_ids`, not padded yet, and `document_lengths`; `word_starts` is carried
-        along and other fields are dropped. A document without tokens is counted and passed over.
+        A row holds `input_ids`, not padded yet, `document_lengths`, and every field that has a
+        number or an array for each token, such as `labels` or a loss mask. Any other array is an
+        error until `drop` or `keep` removes it. Text, single numbers and `sentence_ends` are
+        dropped. A document without tokens is counted and passed over.
+
+        At a `start` or `end` token a field has the value of the nearest token. Labels have -100
+        there, or that token's id if they are the document's own ids and the nearest one counts.
 
         Example: `encode("openai-community/gpt2") | pack(1024, end=[50256])`
 
@@ -701,6 +743,10 @@ class Ops:
                 longer than a row. "none" gives each document rows of its own.
             end_alone: Whether a row may hold nothing but `end` ids, which leave nothing to predict.
                 If not, such a row takes over the token before them.
+            wrap: "row" puts `start` and `end` around each row instead, and nothing between its
+                documents.
+            carry: The only fields to carry, where a record has them. All others are dropped, and
+                not read.
         """
         return self._step(
             "pack",
@@ -710,6 +756,8 @@ class Ops:
                 end=(end, ()),
                 packing=(packing, "concat"),
                 end_alone=(end_alone, True),
+                wrap=(wrap, "document"),
+                carry=(carry, None),
             ),
         )
 
@@ -747,11 +795,15 @@ class Ops:
         )
 
     def mask_tokens(
-        self, model: StrPath, probability: float = 0.15, whole_word: bool = False
+        self,
+        model: StrPath,
+        probability: float = 0.15,
+        whole_word: bool = False,
+        shares: Sequence[float] = (0.8, 0.1, 0.1),
     ) -> Pipeline:
         """Masks `input_ids` as BERT does, and adds `labels`: the original where chosen, else -100.
 
-        Of the chosen tokens 80% become the mask token, 10% a random ordinary token, and 10% stay. A
+        A chosen token becomes the mask token or a random ordinary token, or stays, by `shares`. A
         row with any text has a target. Special tokens are never chosen, but for one unknown token
         in a row whose text is all unknown.
 
@@ -762,15 +814,23 @@ class Ops:
             probability: The share of ordinary tokens to choose.
             whole_word: Chooses a word's tokens together, by the `word_starts` of `encode`, which it
                 uses up.
+            shares: The shares of the chosen tokens that are masked, replaced and kept.
         """
         return self._step(
             "mask_tokens",
             [model],
-            _changed(probability=(probability, 0.15), whole_word=(whole_word, False)),
+            _changed(
+                probability=(probability, 0.15),
+                whole_word=(whole_word, False),
+                shares=(shares, (0.8, 0.1, 0.1)),
+            ),
         )
 
     def causal_labels(self, isolate: bool = True) -> Pipeline:
         """Adds `labels` for next-token prediction: a copy of `input_ids`, which the model shifts.
+
+        Where the row has `labels` already, each -100 in them is kept, so a prompt stays without
+        loss.
 
         Example: `encode("openai-community/gpt2") | pack(1024, end=[50256]) | causal_labels`
 
@@ -805,20 +865,23 @@ class Ops:
         label_length: int | None = None,
         mask: bool = True,
         truncate: bool = False,
+        fill: bool = True,
     ) -> Pipeline:
-        """Pads `input_ids` on the right, and with it `token_type_ids` and `labels` if there are
-        any.
+        """Pads `input_ids` on the right, and with it the other per-token fields.
 
-        A page's `bbox` is padded with empty boxes, and its `imline_mask_label` with -100.
+        Those are the fields that `pack` has carried, and the usual ones such as `token_type_ids`,
+        `labels`, `loss_mask` and a page's `bbox`. Labels are padded with -100, and the others with
+        0.
 
         Example: `encode("openai-community/gpt2") | pad_row(64, 50256, truncate=True)`
 
         Args:
             length: The length afterwards.
-            pad_id: The id to pad `input_ids` with. Token types take 0, and labels -100.
+            pad_id: The id to pad `input_ids` with.
             label_length: The length of `labels`, if it is not `length`.
             mask: Adds `attention_mask`, which is 0 on the padding.
             truncate: Cuts a longer row, and counts what is lost. Otherwise such a row is an error.
+            fill: False leaves a short row as it is, for `batch(pad="longest")` to pad.
         """
         return self._step(
             "pad_row",
@@ -828,6 +891,7 @@ class Ops:
                 label_length=(label_length, None),
                 mask=(mask, True),
                 truncate=(truncate, False),
+                fill=(fill, True),
             ),
         )
 
@@ -1019,19 +1083,20 @@ class Ops:
         """
         return self._step("overlap_rows", [length], _changed(start=(start, ()), end=(end, ())))
 
-    def shift_labels(self, length: int, pad_id: int = 0) -> Pipeline:
+    def shift_labels(self, length: int, pad_id: int = 0, fill: bool = True) -> Pipeline:
         """Makes each id the label of the one before it, and pads the row.
 
         `input_ids` loses its last id, and `labels` is all but the first. `lengths` is how many each
-        has, and `mask` is True that far.
+        has, and `mask` is True that far. A -100 in `labels` that the row has already is kept.
 
         Example: `encode_words("words.dict") | overlap_rows(20) | shift_labels(20)`
 
         Args:
             length: The length afterwards.
             pad_id: The id to pad `input_ids` with. Labels take -100.
+            fill: False leaves a short row as it is, for `batch(pad="longest")` to pad.
         """
-        return self._step("shift_labels", [length], _changed(pad_id=(pad_id, 0)))
+        return self._step("shift_labels", [length], _changed(pad_id=(pad_id, 0), fill=(fill, True)))
 
     def ignore_ids_mask(
         self,
@@ -2621,6 +2686,7 @@ class Ops:
         family: Literal["v1", "v2", "xlm", "v3"] | None = None,
         dtype: Literal["int64", "int32"] = "int64",
         boxes: Literal["pixels", "fractions", "thousandths"] | None = None,
+        label_key: str | None = None,
     ) -> Pipeline:
         """LayoutLM's pretraining on pages: masked tokens, text-image matching and alignment.
 
@@ -2644,6 +2710,9 @@ class Ops:
                 of the page. By default they are thousandths, and a page on which they could be
                 pixels is an error, unless it comes from a reader of OCR formats or from
                 `scale_boxes`.
+            label_key: A field with a class number for each word, for token classification. Each
+                word's first token gets it in `labels`, once, in place of the three pretraining
+                objectives.
         """
         return self._step(
             "layoutlm",
@@ -2656,6 +2725,7 @@ class Ops:
                 family=(family, None),
                 dtype=(dtype, "int64"),
                 boxes=(boxes, None),
+                label_key=(label_key, None),
             ),
         )
 
@@ -2684,7 +2754,7 @@ class Ops:
         """
         return self._step("check_boxes", [], {})
 
-    def encode_page(self, model: StrPath) -> Pipeline:
+    def encode_page(self, model: StrPath, label_key: str | None = None) -> Pipeline:
         """Turns a page's `words` into `input_ids`, and gives each token its word's box in `bbox`.
 
         `boxes` are left, top, right and bottom, from 0 to 1000. One that is not is clamped and put
@@ -2699,8 +2769,10 @@ class Ops:
 
         Args:
             model: A hub name, a folder or a tokenizer file.
+            label_key: A field with a class number for each word. It adds `labels`, which has that
+                number at the word's first token, and -100 at its others.
         """
-        return self._step("encode_page", [model], {})
+        return self._step("encode_page", [model], _changed(label_key=(label_key, None)))
 
     def page_image(self, size: int | None = 224) -> Pipeline:
         """Makes a page's `image` square, as the layout models' processors do, in RGB of `uint8`.
@@ -2730,7 +2802,8 @@ class Ops:
         before. A word longer than a row is left out and counted in `truncated_tokens`, and a page
         without tokens is counted in `empty`.
 
-        A row holds `input_ids`, `bbox`, `token_lines`, `line_boxes` and the fields in `carry`.
+        A row holds `input_ids`, `bbox`, `token_lines`, `line_boxes` and the fields in `carry`. It
+        also has the `labels` of `encode_page`, where a word that comes again has -100.
 
         Example: `read("pages") | encode_page("FacebookAI/roberta-base") | split_page(64, [0], [2])`
 

@@ -44,7 +44,7 @@ impl Function for PyFunction {
             random: self.random,
             filters: self.filters,
             takes_batches: true,
-            deferrable: false,
+            ..Traits::default()
         };
         Ok(Arc::new(PyStep { call, traits }))
     }

@@ -50,7 +50,7 @@ impl<'a> Order<'a> {
     }
 
     /// The length of the line.
-    pub fn len(&self) -> u64 {
+    pub fn length(&self) -> u64 {
         match self {
             Order::Blocks { block, count, .. } => block * count,
             Order::Streams { ends, .. } => ends.last().map_or(0, |last| last.1),
@@ -60,14 +60,14 @@ impl<'a> Order<'a> {
     /// What `lane` reads when the whole epoch is dealt into `lanes`.
     pub fn share(&self, lane: usize, lanes: usize) -> Vec<Span> {
         let cut = |lane: usize| {
-            let exact = scale(self.len(), lane as u64, lanes as u64);
+            let exact = scale(self.length(), lane as u64, lanes as u64);
             let Order::Streams { ends, .. } = self else { return exact };
             // A cut within 1% of a file's edge moves there, which spares a lane a whole file.
             let after = ends.partition_point(|(_, end)| *end < exact);
             let edges = ends[after.saturating_sub(1)..].iter().take(2).map(|(_, end)| *end);
             let nearest = edges.chain([0]).min_by_key(|edge| edge.abs_diff(exact));
             nearest
-                .filter(|edge| edge.abs_diff(exact) <= self.len() / lanes as u64 / 100)
+                .filter(|edge| edge.abs_diff(exact) <= self.length() / lanes as u64 / 100)
                 .unwrap_or(exact)
         };
         [[cut(lane), cut(lane + 1)]].into_iter().filter(|[start, end]| start < end).collect()
@@ -77,7 +77,7 @@ impl<'a> Order<'a> {
     pub fn ranges(&self, spans: &[Span]) -> Vec<Range<u64>> {
         let Order::Blocks { units, block, permutation, .. } = self else { return Vec::new() };
         // The line is a little longer than the source; the slack is spread evenly over it.
-        let unit = |at| units.start + scale(units.end - units.start, at, self.len());
+        let unit = |at| units.start + scale(units.end - units.start, at, self.length());
         let mut ranges = Vec::new();
         for &[mut start, end] in spans {
             while start < end {

@@ -185,7 +185,7 @@ pub fn fit(cursors: &mut [LaneState], run: &Run, how: &Fit) -> Result<()> {
 impl LaneState {
     /// Whether every cursor points into the data of `run`.
     fn fits(&self, run: &Run) -> bool {
-        let length = Order::new(&run.plan.layout, run.geometry.block, None).len();
+        let length = Order::new(&run.plan.layout, run.geometry.block, None).length();
         let parts = if let Layout::Streams(parts) = &run.plan.layout { parts.len() } else { 0 };
         let job_fits = |job: &Job| {
             run.epochs.contains(&job.epoch)

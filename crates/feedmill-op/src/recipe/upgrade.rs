@@ -37,6 +37,7 @@ const FORMER: &[Former] = &[
         .differs("the records go on as they were, but images are now turned upright by their EXIF"),
     Former::new("holdout", "key", &["\"text\"", "\"image\""]),
     Former::new("layoutlm", "boxes", &["\"thousandths\""]),
+    Former::new("pack", "carry", &[]),
     Former::new("shuffle", "resample", &["True"]),
     Former::new("read", "split", &["\"all\""]),
     Former::new("read", "config", &[]),
