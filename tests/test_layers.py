@@ -2,9 +2,9 @@
 
 import graphlib
 import re
-import tomllib
 
 import pytest
+import tomllib
 
 from helpers import ROOT
 
