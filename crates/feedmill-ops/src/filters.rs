@@ -2,14 +2,10 @@
 
 use std::cmp::Ordering;
 
-use feedmill_core::{Element, Error, Fields, Name, Record, Result, Value, with_items};
-use feedmill_op::{
-    Action, Build, Builder, Context, Literal, Map, Traits, Verdict, choices, declare,
-};
+use feedmill_core::{Element, Error, Name, Record, Result, Value, with_items};
+use feedmill_op::{Literal, Verdict, choices, declare};
 
-use crate::tokens::ROW_OP;
-
-pub(super) const FILTER: Traits = Traits { filters: true, deferrable: false, ..ROW_OP };
+use crate::closures::{FILTER, builds, map_record};
 
 #[derive(Clone, Copy)]
 enum Test {
@@ -47,26 +43,26 @@ declare! {
     }
 }
 
-impl Build for Where {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        let values = match (self.test, self.value.items()) {
-            (Test::In(_), Some(items)) => items.to_vec(),
-            (Test::In(_), None) => return Err(Error::recipe("`in` and `not in` take a list")),
-            _ => vec![self.value],
-        };
-        let orders = matches!(self.test, Test::Order(_));
-        if let Some(odd) = values.iter().find(|value| match value {
-            Literal::Bool(_) | Literal::Int(_) | Literal::Float(_) | Literal::Str(_) => false,
-            Literal::None => orders,
-            _ => true,
-        }) {
-            return Err(Error::recipe(format!("this test cannot compare a field with {odd}")));
-        }
-        let measured = self.field.strip_prefix("len(").and_then(|rest| rest.strip_suffix(')'));
-        let field = measured.map_or(self.field.clone(), Name::from);
-        Action::map(Comparison { field, length: measured.is_some(), test: self.test, values })
+builds!(Where, |op, _| {
+    let values = match (op.test, op.value.items()) {
+        (Test::In(_), Some(items)) => items.to_vec(),
+        (Test::In(_), None) => return Err(Error::recipe("`in` and `not in` take a list")),
+        _ => vec![op.value],
+    };
+    let orders = matches!(op.test, Test::Order(_));
+    if let Some(odd) = values.iter().find(|value| match value {
+        Literal::Bool(_) | Literal::Int(_) | Literal::Float(_) | Literal::Str(_) => false,
+        Literal::None => orders,
+        _ => true,
+    }) {
+        return Err(Error::recipe(format!("this test cannot compare a field with {odd}")));
     }
-}
+    let measured = op.field.strip_prefix("len(").and_then(|rest| rest.strip_suffix(')'));
+    let field = measured.map_or(op.field.clone(), Name::from);
+    let comparison =
+        Comparison { field: field.clone(), length: measured.is_some(), test: op.test, values };
+    map_record([field], FILTER, move |record, _| comparison.judge(record))
+});
 
 struct Comparison {
     field: Name,
@@ -76,16 +72,34 @@ struct Comparison {
 }
 
 impl Comparison {
+    fn judge(&self, record: &Record) -> Result<Verdict> {
+        let value = match record.find(&self.field) {
+            None if self.values.iter().any(|value| matches!(value, Literal::None)) => &Value::Null,
+            _ => record.need(&self.field)?,
+        };
+        let measured = self.measure(value)?;
+        let value = measured.as_ref().unwrap_or(value);
+        let (passes, wanted): (fn(Ordering) -> bool, _) = match self.test {
+            Test::Order(passes) => (passes, true),
+            Test::Equal(wanted) | Test::In(wanted) => (Ordering::is_eq, wanted),
+        };
+        for other in &self.values {
+            if self.compare(value, other)?.is_some_and(passes) {
+                return Ok(wanted.into());
+            }
+        }
+        Ok((!wanted).into())
+    }
+
     /// The field, or its length, as a plain value.
     fn measure(&self, value: &Value) -> Result<Option<Value>> {
         let length = match value {
             Value::Array(array) if array.shape().is_empty() && !self.length => {
-                return Ok(Some(
-                    with_items!(array.data(), items => match array.dtype().is_float() {
-                        true => items[0].to_f64().into(),
-                        false => items[0].to_i64().into(),
-                    }),
-                ));
+                let number = with_items!(array.data(), items => match array.dtype().is_float() {
+                    true => items[0].to_f64().into(),
+                    false => items[0].to_i64().into(),
+                });
+                return Ok(Some(number));
             }
             _ if !self.length => return Ok(None),
             Value::Null => return Ok(None),
@@ -123,34 +137,5 @@ impl Comparison {
                 return Err(Error::data(cause));
             }
         })
-    }
-}
-
-impl Map for Comparison {
-    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
-        let value = match record.find(&self.field) {
-            None if self.values.iter().any(|value| matches!(value, Literal::None)) => &Value::Null,
-            _ => record.need(&self.field)?,
-        };
-        let measured = self.measure(value)?;
-        let value = measured.as_ref().unwrap_or(value);
-        let (passes, wanted): (fn(Ordering) -> bool, _) = match self.test {
-            Test::Order(passes) => (passes, true),
-            Test::Equal(wanted) | Test::In(wanted) => (Ordering::is_eq, wanted),
-        };
-        for other in &self.values {
-            if self.compare(value, other)?.is_some_and(passes) {
-                return Ok(wanted.into());
-            }
-        }
-        Ok((!wanted).into())
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        later.with(&self.field)
-    }
-
-    fn traits(&self) -> Traits {
-        FILTER
     }
 }

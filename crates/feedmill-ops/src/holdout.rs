@@ -9,7 +9,7 @@ use feedmill_op::{
     Action, Build, Builder, Context, Findings, Map, Probability, Traits, Verdict, choices, declare,
 };
 
-use super::filters::FILTER;
+use crate::closures::FILTER;
 
 /// The fields to split by, from the one that most records share to the one that fewest do: the
 /// document, the image or what names it, and the text.

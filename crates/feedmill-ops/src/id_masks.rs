@@ -1,23 +1,11 @@
 //! Ops that tell which of a row's ids count.
 
-use feedmill_core::{Array, DType, Data, Error, Fields, Name, Record, Result, Value, with_items};
-use feedmill_op::{Action, Build, Builder, Context, Map, Traits, Verdict, builds_itself, declare};
+use feedmill_core::{Array, Data, Error, Name, with_items};
+use feedmill_op::{Verdict, declare};
 use feedmill_text::dictionary::{ignore_ids_mask, mask_and_replace_padding};
 
-use super::words::{Derive, map_ids};
-
-/// The content of the field `name`, as an array of integers of any shape.
-pub(super) fn whole_numbers(name: &str, value: &Value) -> Result<Array> {
-    let array = value.clone().into_array().ok();
-    array.filter(|array| !array.dtype().is_float() && array.dtype() != DType::Bool).ok_or_else(
-        || {
-            Error::data(format!(
-                "`{name}` holds {}, not an array of whole numbers",
-                value.describe()
-            ))
-        },
-    )
-}
+use crate::closures::{ALSO_BATCHES, builds, map_record};
+use crate::words::{derive, map_ids, whole_numbers};
 
 declare! {
     /// Makes a mask that is True where an id is none of `ignore_ids`. The ids may have any shape.
@@ -29,17 +17,14 @@ declare! {
     }
 }
 
-impl Build for IgnoreIdsMask {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        let ignored = self.ignore_ids;
-        Derive::action(self.keys, true, move |record, name, _| {
-            map_ids(name, record.need(name)?, &|ids| {
-                let mask = with_items!(ids.data(), items => ignore_ids_mask(items, &ignored));
-                Ok(Array::new(ids.shape(), Data::Bool(mask)).into())
-            })
+builds!(IgnoreIdsMask, |op, _| {
+    derive(op.keys, ALSO_BATCHES, move |record, name, _| {
+        map_ids(name, record.need(name)?, &|ids| {
+            let mask = with_items!(ids.data(), items => ignore_ids_mask(items, &op.ignore_ids));
+            Ok(Array::new(ids.shape(), Data::Bool(mask)).into())
         })
-    }
-}
+    })
+});
 
 declare! {
     /// Makes a mask that is True within each row's length, and can overwrite the ids beyond it.
@@ -60,11 +45,9 @@ declare! {
     }
 }
 
-builds_itself!(MaskAndReplacePadding);
-
-impl Map for MaskAndReplacePadding {
-    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
-        let (input, lengths_key) = (&self.keys.input, &self.lengths_key);
+builds!(MaskAndReplacePadding, |op, _| {
+    map_record([op.keys.input.clone(), op.lengths_key.clone()], ALSO_BATCHES, move |record, _| {
+        let (input, lengths_key) = (&op.keys.input, &op.lengths_key);
         let mut ids = whole_numbers(input, record.need(input)?)?;
         let lengths = whole_numbers(lengths_key, record.need(lengths_key)?)?;
         if ids.shape().split_last().map(|(_, rows)| rows) != Some(lengths.shape()) {
@@ -74,23 +57,15 @@ impl Map for MaskAndReplacePadding {
                  of shape {ids:?}"
             )));
         }
-        let filler = Array::from(Vec::from_iter(self.eos_id));
+        let filler = Array::from(Vec::from_iter(op.eos_id));
         filler.cast(ids.dtype()).map_err(|error| error.within("`eos_id`"))?;
         let lengths = lengths.into_vec()?;
         let mask = with_items!(ids.data_mut(), items => {
-            mask_and_replace_padding(items, &lengths, self.eos_id, &self.special_tokens)
+            mask_and_replace_padding(items, &lengths, op.eos_id, &op.special_tokens)
         });
         let mask = Array::new(ids.shape(), Data::Bool(mask));
-        record.set(self.keys.output.clone(), ids);
-        record.set(self.mask_key.clone(), mask);
+        record.set(op.keys.output.clone(), ids);
+        record.set(op.mask_key.clone(), mask);
         Ok(Verdict::Keep)
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        later.with(&self.keys.input).with(&self.lengths_key)
-    }
-
-    fn traits(&self) -> Traits {
-        Traits { takes_batches: true, ..Traits::default() }
-    }
-}
+    })
+});

@@ -4,6 +4,7 @@
 
 mod batch;
 mod captions;
+mod closures;
 mod encode;
 mod family;
 mod fields;

@@ -1,7 +1,8 @@
 //! `limits`, which adjusts what a whole pipeline refuses as too large or too deep.
 
-use feedmill_core::Result;
-use feedmill_op::{Action, Build, Builder, Positive, declare, from_arg};
+use feedmill_op::{Action, Positive, declare, from_arg};
+
+use crate::closures::builds;
 
 /// A number of bytes.
 struct Bytes(u64);
@@ -9,7 +10,7 @@ struct Bytes(u64);
 /// A depth of JSON that every thread has the stack for.
 struct Depth(usize);
 
-/// The same for a recipe, each of whose levels may be a pipeline.
+/// A depth of a recipe that every thread has the stack for. Each level may be a pipeline.
 struct RecipeDepth(usize);
 
 from_arg!(Bytes, Plain, "a whole number from 1 to 2^40", "int", |value| {
@@ -43,16 +44,14 @@ declare! {
     }
 }
 
-impl Build for Limits {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        let old = builder.limits;
-        builder.limits = feedmill_core::Limits {
-            record_bytes: self.record_bytes.map_or(old.record_bytes, |n| n.0),
-            decompressed_bytes: self.decompressed_bytes.map_or(old.decompressed_bytes, |n| n.0),
-            depth: self.depth.map_or(old.depth, |n| n.0),
-            pixels: self.pixels.map_or(old.pixels, |n| n.0),
-            recipe_depth: self.recipe_depth.map_or(old.recipe_depth, |n| n.0),
-        };
-        Ok(Action::Preset(Default::default()))
-    }
-}
+builds!(Limits, |op, builder| {
+    let old = builder.limits;
+    builder.limits = feedmill_core::Limits {
+        record_bytes: op.record_bytes.map_or(old.record_bytes, |n| n.0),
+        decompressed_bytes: op.decompressed_bytes.map_or(old.decompressed_bytes, |n| n.0),
+        depth: op.depth.map_or(old.depth, |n| n.0),
+        pixels: op.pixels.map_or(old.pixels, |n| n.0),
+        recipe_depth: op.recipe_depth.map_or(old.recipe_depth, |n| n.0),
+    };
+    Ok(Action::Preset(Default::default()))
+});

@@ -1,7 +1,8 @@
 //! The steps that shape the stream itself. The planner and the engine carry them out.
 
-use feedmill_core::Result;
-use feedmill_op::{Action, Build, Builder, Positive, declare};
+use feedmill_op::{Action, Positive, declare};
+
+use crate::closures::builds;
 
 declare! {
     /// Puts the records in a new order each epoch. Epochs never mix.
@@ -22,15 +23,10 @@ declare! {
     }
 }
 
-impl Build for Shuffle {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        Ok(Action::Shuffle {
-            buffer: self.buffer.map(|n| n.0 as u64),
-            files: self.files.map(|n| n.0),
-            resample: self.resample,
-        })
-    }
-}
+builds!(Shuffle, |op, _| {
+    let (buffer, files) = (op.buffer.map(|n| n.0 as u64), op.files.map(|n| n.0));
+    Ok(Action::Shuffle { buffer, files, resample: op.resample })
+});
 
 declare! {
     /// Runs the steps before it again, epoch after epoch.
@@ -44,11 +40,7 @@ declare! {
     }
 }
 
-impl Build for Repeat {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        Ok(Action::Repeat(self.times.map(|times| times.0 as u64)))
-    }
-}
+builds!(Repeat, |op, _| Ok(Action::Repeat(op.times.map(|times| times.0 as u64))));
 
 declare! {
     /// Keeps the first `n` records, rows or batches.
@@ -63,11 +55,7 @@ declare! {
     }
 }
 
-impl Build for Take {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        Ok(Action::Take(self.n))
-    }
-}
+builds!(Take, |op, _| Ok(Action::Take(op.n)));
 
 declare! {
     /// Passes over the first `n` records, rows or batches, counted as by `take`.
@@ -79,11 +67,7 @@ declare! {
     }
 }
 
-impl Build for Skip {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        Ok(Action::Skip(self.n))
-    }
-}
+builds!(Skip, |op, _| Ok(Action::Skip(op.n)));
 
 declare! {
     /// Keeps what flows here in memory, so that the steps before it run once.
@@ -97,8 +81,4 @@ declare! {
     }
 }
 
-impl Build for Cache {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        Ok(Action::Cache { freeze: self.freeze })
-    }
-}
+builds!(Cache, |op, _| Ok(Action::Cache { freeze: op.freeze }));

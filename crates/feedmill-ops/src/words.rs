@@ -1,42 +1,21 @@
 //! Ops between text, words and a dictionary's ids.
 
-use feedmill_core::{Array, Error, Fields, Record, Result, Value, simd};
-use feedmill_op::{
-    Action, Build, Builder, Context, DictionaryName, Keys, Map, Tally, Traits, Verdict, declare,
-};
+use feedmill_core::{Array, DType, Error, Record, Result, Value, simd};
+use feedmill_op::{Action, DictionaryName, Keys, Tally, Traits, declare};
 use feedmill_text::dictionary::{Dictionary, words};
 
-use super::captions::nest;
-use super::encode::texts;
-use super::id_masks::whole_numbers;
+use crate::captions::nest;
+use crate::closures::{ALSO_BATCHES, PLAIN, builds, set_field};
+use crate::encode::texts;
 
-/// An op that makes one field from another.
-pub(super) struct Derive<F> {
+/// An op whose `make` gets the record and the name of the field to read, for its own errors.
+pub(super) fn derive(
     keys: Keys,
-    takes_batches: bool,
-    make: F,
-}
-
-impl<F: Fn(&Record, &str, &mut Tally) -> Result<Value> + Send + Sync + 'static> Derive<F> {
-    /// `make` gets the record and the name of the field to read.
-    pub fn action(keys: Keys, takes_batches: bool, make: F) -> Result<Action> {
-        Action::map(Derive { keys, takes_batches, make })
-    }
-}
-
-impl<F: Fn(&Record, &str, &mut Tally) -> Result<Value> + Send + Sync + 'static> Map for Derive<F> {
-    fn apply(&self, record: &mut Record, cx: &mut Context) -> Result<Verdict> {
-        record.set(self.keys.output.clone(), (self.make)(record, &self.keys.input, cx.tally)?);
-        Ok(Verdict::Keep)
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        self.keys.needs(later)
-    }
-
-    fn traits(&self) -> Traits {
-        Traits { takes_batches: self.takes_batches, ..Traits::default() }
-    }
+    traits: Traits,
+    make: impl Fn(&Record, &str, &mut Tally) -> Result<Value> + Send + Sync + 'static,
+) -> Result<Action> {
+    let Keys { input, output } = keys;
+    set_field(vec![input.clone()], output, traits, move |record, cx| make(record, &input, cx.tally))
 }
 
 declare! {
@@ -49,15 +28,12 @@ declare! {
     SplitWords as "split_words", keyed "text" => "words" {}
 }
 
-impl Build for SplitWords {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        Derive::action(self.keys, false, |record, name, _| {
-            Ok(Value::List(
-                texts(record, name)?.into_iter().flat_map(words).map(Value::from).collect(),
-            ))
-        })
-    }
-}
+builds!(SplitWords, |op, _| {
+    derive(op.keys, PLAIN, |record, name, _| {
+        let words = texts(record, name)?.into_iter().flat_map(words);
+        Ok(Value::List(words.map(Value::from).collect()))
+    })
+});
 
 declare! {
     /// Turns a text, or a list of texts, into the ids of its words (int32), adding no special ids.
@@ -71,18 +47,15 @@ declare! {
     }
 }
 
-impl Build for EncodeWords {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        let dictionary = builder.assets.dictionary(&self.dictionary.0)?;
-        Derive::action(self.keys, false, move |record, name, tally| {
-            let (ids, unknown) = (dictionary.encode(&texts(record, name)?), dictionary.unknown());
-            tally.text_tokens += ids.len() as u64;
-            tally.unknown_tokens +=
-                simd::count(bytemuck::cast_slice(&ids), unknown.cast_unsigned());
-            Ok(ids.into())
-        })
-    }
-}
+builds!(EncodeWords, |op, builder| {
+    let dictionary = builder.assets.dictionary(&op.dictionary.0)?;
+    derive(op.keys, PLAIN, move |record, name, tally| {
+        let (ids, unknown) = (dictionary.encode(&texts(record, name)?), dictionary.unknown());
+        tally.text_tokens += ids.len() as u64;
+        tally.unknown_tokens += simd::count(bytemuck::cast_slice(&ids), unknown.cast_unsigned());
+        Ok(ids.into())
+    })
+});
 
 declare! {
     /// Turns tokens into a dictionary's ids (int64), keeping their shape.
@@ -97,16 +70,14 @@ declare! {
     }
 }
 
-impl Build for DictionaryLookup {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        let dictionary = builder.assets.dictionary(&self.dictionary.0)?;
-        Derive::action(self.keys, true, move |record, name, tally| {
-            look_up(&dictionary, record.need(name)?, tally).map_err(|found| {
-                Error::data(format!("`{name}` holds {}, not a token", found.describe()))
-            })
+builds!(DictionaryLookup, |op, builder| {
+    let dictionary = builder.assets.dictionary(&op.dictionary.0)?;
+    derive(op.keys, ALSO_BATCHES, move |record, name, tally| {
+        look_up(&dictionary, record.need(name)?, tally).map_err(|found| {
+            Error::data(format!("`{name}` holds {}, not a token", found.describe()))
         })
-    }
-}
+    })
+});
 
 /// The ids of `tokens`, or the value among them that is no token.
 fn look_up<'a>(
@@ -141,18 +112,16 @@ declare! {
     }
 }
 
-impl Build for DictionaryReverseLookup {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        let dictionary = builder.assets.dictionary(&self.dictionary.0)?;
-        Derive::action(self.keys, true, move |record, name, _| {
-            map_ids(name, record.need(name)?, &|ids| {
-                let shape = ids.shape().to_vec();
-                let ids = ids.into_vec::<i64>()?;
-                Ok(nest(&shape, &mut ids.iter().map(|&id| dictionary.reverse_lookup(id).into())))
-            })
+builds!(DictionaryReverseLookup, |op, builder| {
+    let dictionary = builder.assets.dictionary(&op.dictionary.0)?;
+    derive(op.keys, ALSO_BATCHES, move |record, name, _| {
+        map_ids(name, record.need(name)?, &|ids| {
+            let shape = ids.shape().to_vec();
+            let ids = ids.into_vec::<i64>()?;
+            Ok(nest(&shape, &mut ids.iter().map(|&id| dictionary.reverse_lookup(id).into())))
         })
-    }
-}
+    })
+});
 
 /// Applies `map` to an array of ids, or to each of a ragged list of them.
 pub(super) fn map_ids(
@@ -161,11 +130,18 @@ pub(super) fn map_ids(
     map: &dyn Fn(Array) -> Result<Value>,
 ) -> Result<Value> {
     match (whole_numbers(name, ids), ids) {
-        (Err(_), Value::List(items)) => items
-            .iter()
-            .map(|item| map_ids(name, item, map))
-            .collect::<Result<_>>()
-            .map(Value::List),
+        (Err(_), Value::List(items)) => {
+            let mapped = items.iter().map(|item| map_ids(name, item, map));
+            mapped.collect::<Result<_>>().map(Value::List)
+        }
         (array, _) => map(array?),
     }
+}
+
+/// The content of the field `name`, as an array of integers of any shape.
+pub(super) fn whole_numbers(name: &str, value: &Value) -> Result<Array> {
+    let is_whole = |array: &Array| !array.dtype().is_float() && array.dtype() != DType::Bool;
+    value.clone().into_array().ok().filter(is_whole).ok_or_else(|| {
+        Error::data(format!("`{name}` holds {}, not an array of whole numbers", value.describe()))
+    })
 }

@@ -1,11 +1,10 @@
 //! Ops from text to text.
 
-use feedmill_core::{
-    Array, DType, Element, Error, Fields, Name, Record, Result, Value, with_items,
-};
-use feedmill_op::{Action, Build, Builder, Context, Map, Quoted, Verdict, builds_itself, declare};
+use feedmill_core::{Array, DType, Element, Error, Name, Record, Result, Value, with_items};
+use feedmill_op::{Quoted, declare};
 
 use super::texts::{Texts, field, nest, text_value};
+use crate::closures::{PLAIN, builds, map_field_owned, set_field};
 
 declare! {
     /// Lower-cases A to Z in a text, or in lists of texts. Other letters stay, as in TensorFlow.
@@ -14,7 +13,7 @@ declare! {
     Lower as "lower", keyed "text" => "text" {}
 }
 
-builds_itself!(Lower);
+builds!(Lower, |op, _| map_field_owned(op.keys, |mut value| lower(&mut value).map(|()| value)));
 
 fn lower(value: &mut Value) -> Result<()> {
     match value {
@@ -24,16 +23,6 @@ fn lower(value: &mut Value) -> Result<()> {
         other => drop(Texts::of(other)?),
     }
     Ok(())
-}
-
-impl Map for Lower {
-    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
-        self.keys.map_owned(record, |mut value| lower(&mut value).map(|()| value))
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        self.keys.needs(later)
-    }
 }
 
 declare! {
@@ -51,74 +40,60 @@ declare! {
     }
 }
 
-impl Build for Strfmt {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        let wrong = |cause: &str| {
-            Error::recipe(format!("the template {} has {cause}", Quoted(&self.template)))
-                .hint("write `{field}`, and `{{` or `}}` for a brace")
-        };
-        let (mut fields, mut text, mut rest) = (Vec::new(), String::new(), &self.template[..]);
-        while let Some(at) = rest.find(['{', '}']) {
-            let (brace, after) = rest[at..].split_at(1);
-            text.push_str(&rest[..at]);
-            if let Some(after) = after.strip_prefix(brace) {
-                text.push_str(brace);
-                rest = after;
-                continue;
-            }
-            let closed =
-                after.split_once('}').filter(|(name, _)| brace == "{" && !name.contains('{'));
-            let (name, after) = closed.ok_or_else(|| wrong("a brace without its partner"))?;
-            if name.is_empty() || name.contains([':', '!']) {
-                return Err(wrong(&format!("`{{{name}}}`, which is not just a field's name")));
-            }
-            fields.push((std::mem::take(&mut text), name.into()));
+builds!(Strfmt, |op, _| {
+    let wrong = |cause: &str| {
+        Error::recipe(format!("the template {} has {cause}", Quoted(&op.template)))
+            .hint("write `{field}`, and `{{` or `}}` for a brace")
+    };
+    let (mut fields, mut text, mut rest) = (Vec::new(), String::new(), &op.template[..]);
+    while let Some(at) = rest.find(['{', '}']) {
+        let (brace, after) = rest[at..].split_at(1);
+        text.push_str(&rest[..at]);
+        if let Some(after) = after.strip_prefix(brace) {
+            text.push_str(brace);
             rest = after;
+            continue;
         }
-        Action::map(Template { fields, end: text + rest, output: self.outkey })
-    }
-}
-
-struct Template {
-    /// Each field, after the text that comes before it.
-    fields: Vec<(String, Name)>,
-    end: String,
-    output: Name,
-}
-
-impl Map for Template {
-    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
-        let (mut shape, mut results) = (Vec::new(), vec![Vec::new()]);
-        for (before, name) in &self.fields {
-            field(record, name, |value| {
-                let is_empty = matches!(value, Value::List(items) if items.is_empty());
-                let printed;
-                let texts = if value.is_numeric() && !is_empty {
-                    printed = print(&value.clone().into_array()?);
-                    Texts { shape: Vec::new(), items: vec![printed.as_bytes()] }
-                } else {
-                    Texts::of(value)?
-                };
-                if shape.is_empty() {
-                    (results, shape) = (vec![results.concat(); texts.items.len()], texts.shape);
-                } else if !texts.shape.is_empty() && texts.shape != shape {
-                    let found = texts.shape;
-                    return Err(Error::data(format!("the shape {found:?} differs from {shape:?}")));
-                }
-                for (result, text) in results.iter_mut().zip(texts.items.iter().cycle()) {
-                    result.extend(before.as_bytes().iter().chain(*text));
-                }
-                Ok(())
-            })?;
+        let closed = after.split_once('}').filter(|(name, _)| brace == "{" && !name.contains('{'));
+        let (name, after) = closed.ok_or_else(|| wrong("a brace without its partner"))?;
+        if name.is_empty() || name.contains([':', '!']) {
+            return Err(wrong(&format!("`{{{name}}}`, which is not just a field's name")));
         }
-        let finish = |result: Vec<u8>| text_value([&result, self.end.as_bytes()].concat());
-        record.set(self.output.clone(), nest(&shape, &mut results.into_iter().map(finish)));
-        Ok(Verdict::Keep)
+        fields.push((std::mem::take(&mut text), Name::from(name)));
+        rest = after;
     }
+    let reads = fields.iter().map(|(_, name)| name.clone()).collect();
+    let end = text + rest;
+    set_field(reads, op.outkey, PLAIN, move |record, _| fill(&fields, &end, record))
+});
 
-    fn needs(&self, later: Fields) -> Fields {
-        self.fields.iter().fold(later.without(&self.output), |all, (_, name)| all.with(name))
+/// Fills a template: each of `fields` after the text that comes before it, and then `end`.
+fn fill(fields: &[(String, Name)], end: &str, record: &Record) -> Result<Value> {
+    let (mut shape, mut results) = (Vec::new(), vec![Vec::new()]);
+    for (before, name) in fields {
+        field(record, name, |value| {
+            let is_empty = matches!(value, Value::List(items) if items.is_empty());
+            let printed;
+            let texts = if value.is_numeric() && !is_empty {
+                printed = print(&value.clone().into_array()?);
+                Texts { shape: Vec::new(), items: vec![printed.as_bytes()] }
+            } else {
+                Texts::of(value)?
+            };
+            if shape.is_empty() {
+                (results, shape) = (vec![results.concat(); texts.items.len()], texts.shape);
+            } else if !texts.shape.is_empty() && texts.shape != shape {
+                let found = texts.shape;
+                return Err(Error::data(format!("the shape {found:?} differs from {shape:?}")));
+            }
+            for (result, text) in results.iter_mut().zip(texts.items.iter().cycle()) {
+                result.extend(before.as_bytes().iter().chain(*text));
+            }
+            Ok(())
+        })?;
     }
+    let finish = |result: Vec<u8>| text_value([&result, end.as_bytes()].concat());
+    Ok(nest(&shape, &mut results.into_iter().map(finish)))
 }
 
 /// An array as `tf.strings.format` writes it.

@@ -1,12 +1,11 @@
 //! Ops that find an image's text: among its captions, or by its label.
 
 use feedmill_core::random::hash;
-use feedmill_core::{Error, Fields, Name, Record, Result, Value};
-use feedmill_op::{
-    Action, Build, Builder, Context, Keys, Map, Traits, Verdict, builds_itself, declare,
-};
+use feedmill_core::{Error, Name, Result, Value};
+use feedmill_op::{Action, Builder, Keys, declare};
 
-use super::texts::{Texts, field, nest, text_value};
+use super::texts::{Texts, draw, field, nest, text_value};
+use crate::closures::{PLAIN, builds, map_field, random_if, set_field};
 use crate::named_assets;
 
 /// The captions of TFDS's `{"text": [...]}`, or of a list of such records or of texts.
@@ -31,18 +30,11 @@ declare! {
     }
 }
 
-builds_itself!(CocoCaptions, LongestCaption);
-
-impl Map for CocoCaptions {
-    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
-        record.set(self.outkey.clone(), field(record, "captions", captions)?);
-        Ok(Verdict::Keep)
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        later.without(&self.outkey).with("captions")
-    }
-}
+builds!(CocoCaptions, |op, _| {
+    set_field(vec!["captions".into()], op.outkey, PLAIN, |record, _| {
+        field(record, "captions", captions)
+    })
+});
 
 declare! {
     /// Takes the longest of COCO's captions, with A to Z lower-cased, as a list of one.
@@ -56,29 +48,19 @@ declare! {
     }
 }
 
-impl Map for LongestCaption {
-    fn apply(&self, record: &mut Record, cx: &mut Context) -> Result<Verdict> {
-        self.keys.map(record, |value| {
-            let captions = captions(value)?;
-            let texts = Texts::flat(&captions)?;
-            let text = if self.sample {
-                texts.get(cx.rng().below(texts.len())).copied().unwrap_or_default()
-            } else {
-                let longest = texts.into_iter().rev().max_by_key(|text| text.len());
-                longest.ok_or_else(|| Error::data("there is no caption"))?
-            };
-            Ok(Value::List(vec![text_value(text.to_ascii_lowercase())]))
-        })
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        self.keys.needs(later)
-    }
-
-    fn traits(&self) -> Traits {
-        Traits { random: self.sample, ..Traits::default() }
-    }
-}
+builds!(LongestCaption, |op, _| {
+    map_field(op.keys, random_if(op.sample), move |value, cx| {
+        let captions = captions(value)?;
+        let texts = Texts::flat(&captions)?;
+        let text = if op.sample {
+            draw(&texts, cx)
+        } else {
+            let longest = texts.into_iter().rev().max_by_key(|text| text.len());
+            longest.ok_or_else(|| Error::data("there is no caption"))?
+        };
+        Ok(Value::List(vec![text_value(text.to_ascii_lowercase())]))
+    })
+});
 
 declare! {
     /// Replaces ImageNet labels by CLIP's names for their classes, in the same shape.
@@ -96,51 +78,24 @@ declare! {
     FlatClassNames as "scenic.clip_i1k_label_names", keyed "label" => "texts" {}
 }
 
-impl Build for ClassNames {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        Naming::build(self.keys, false, builder)
-    }
-}
+builds!(ClassNames, |op, builder| name_classes(op.keys, false, builder));
+builds!(FlatClassNames, |op, builder| name_classes(op.keys, true, builder));
 
-impl Build for FlatClassNames {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        Naming::build(self.keys, true, builder)
-    }
-}
-
-struct Naming {
-    keys: Keys,
-    names: Vec<String>,
-    flat: bool,
-}
-
-impl Naming {
-    fn build(keys: Keys, flat: bool, builder: &mut Builder) -> Result<Action> {
-        let names = named_assets::class_names()?;
-        builder.assets.digests.push(hash(names.join("\n").as_bytes()));
-        Action::map(Naming { keys, names, flat })
-    }
-}
-
-impl Map for Naming {
-    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
-        self.keys.map(record, |value| {
-            let labels = value.clone().into_array()?;
-            if labels.dtype().is_float() && !labels.data().is_empty() {
-                return Err(Error::data(format!("{} is no label", value.describe())));
-            }
-            let shape = if self.flat { vec![labels.data().len()] } else { labels.shape().to_vec() };
-            let name = |label: i64| {
-                let name = usize::try_from(label).ok().and_then(|label| self.names.get(label));
-                name.map(|name| name.as_str().into())
-                    .ok_or_else(|| Error::data(format!("the label {label} is outside 0 to 999")))
-            };
-            let names: Result<Vec<_>> = labels.into_vec()?.into_iter().map(name).collect();
-            Ok(nest(&shape, &mut names?.into_iter()))
-        })
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        self.keys.needs(later)
-    }
+fn name_classes(keys: Keys, flat: bool, builder: &mut Builder) -> Result<Action> {
+    let names = named_assets::class_names()?;
+    builder.assets.digests.push(hash(names.join("\n").as_bytes()));
+    map_field(keys, PLAIN, move |value, _| {
+        let labels = value.clone().into_array()?;
+        if labels.dtype().is_float() && !labels.data().is_empty() {
+            return Err(Error::data(format!("{} is no label", value.describe())));
+        }
+        let shape = if flat { vec![labels.data().len()] } else { labels.shape().to_vec() };
+        let name = |label: i64| {
+            let name = usize::try_from(label).ok().and_then(|label| names.get(label));
+            name.map(|name| name.as_str().into())
+                .ok_or_else(|| Error::data(format!("the label {label} is outside 0 to 999")))
+        };
+        let names: Result<Vec<_>> = labels.into_vec()?.into_iter().map(name).collect();
+        Ok(nest(&shape, &mut names?.into_iter()))
+    })
 }

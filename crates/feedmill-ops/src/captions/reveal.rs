@@ -1,9 +1,10 @@
 //! REVEAL's ops for single data sets: questions with their answers, and Wikipedia's image texts.
 
-use feedmill_core::{Error, Fields, Record, Result, Value};
-use feedmill_op::{Context, Map, Verdict, builds_itself, declare};
+use feedmill_core::{Error, Record, Result, Value};
+use feedmill_op::{Context, Verdict, declare};
 
 use super::texts::{Texts, field, nest, one_text, text_value};
+use crate::closures::{PLAIN, builds, map_record};
 
 const PAIRS: &str = "question/answers";
 /// The questions of an image in `get_vqa_pair`.
@@ -12,15 +13,15 @@ const QUESTIONS: usize = 5;
 const SEPARATOR: &[u8] = b" <extra_id_99> ";
 const COMMA: &[u8] = b", ";
 
-const CONTEXTS: [&str; 3] =
-    ["hierarchical_section_title", "context_section_description", "context_page_description"];
-const CAPTIONS: [&str; 3] = [
+/// WIT's three contexts, and then its three captions.
+const WIT_FIELDS: [&str; 6] = [
+    "hierarchical_section_title",
+    "context_section_description",
+    "context_page_description",
     "caption_reference_description_canonicalized",
     "caption_alt_text_description_canonicalized",
     "caption_attribution_description_canonicalized",
 ];
-
-builds_itself!(QaPair, VqaPair, VqaKnowledge, WitKnowledge, TableKnowledge);
 
 /// What `read` makes of the field `name` inside `question/answers`.
 fn of_pairs<'a, T>(
@@ -66,15 +67,7 @@ declare! {
     QaPair as "get_qa_pair" {}
 }
 
-impl Map for QaPair {
-    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
-        set_pair(record, &[])
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        later.with(PAIRS)
-    }
-}
+builds!(QaPair, |_, _| map_record([PAIRS], PLAIN, |record, _| set_pair(record, &[])));
 
 declare! {
     /// Does as `get_qa_pair` for each of an image's five questions in VQA, giving lists of five.
@@ -83,15 +76,7 @@ declare! {
     VqaPair as "get_vqa_pair" {}
 }
 
-impl Map for VqaPair {
-    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
-        set_pair(record, &[QUESTIONS])
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        later.with(PAIRS)
-    }
-}
+builds!(VqaPair, |_, _| map_record([PAIRS], PLAIN, |record, _| set_pair(record, &[QUESTIONS])));
 
 declare! {
     /// Writes the questions and `top_answers` of `question/answers` as one text, `knowledge`.
@@ -102,47 +87,39 @@ declare! {
     VqaKnowledge as "get_vqa_knowledge" {}
 }
 
-impl Map for VqaKnowledge {
-    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
-        let questions = of_pairs(record, "question_text", Texts::flat)?;
-        let answers = of_pairs(record, "top_answers", |value| match value {
-            Value::List(lists) if lists.len() == questions.len() => {
-                lists.iter().map(Texts::flat).collect::<Result<Vec<_>>>()
-            }
-            other if questions.is_empty() && Texts::of(other)?.items.is_empty() => Ok(Vec::new()),
-            other => Err(Error::data(format!(
-                "{} is not a list of answers for each of {} questions",
-                other.describe(),
-                questions.len()
-            ))),
-        })?;
-        let mut parts: Vec<&[u8]> = Vec::new();
-        for (question, answers) in questions.into_iter().zip(answers) {
-            parts.extend([&b"Question: "[..], question, b" Answer: "]);
-            parts.extend(answers.into_iter().flat_map(|answer| [answer, COMMA]));
-            parts.push(SEPARATOR);
-        }
-        record.set("knowledge", text_value(parts.concat()));
-        Ok(Verdict::Keep)
-    }
+builds!(VqaKnowledge, |_, _| map_record([PAIRS], PLAIN, set_vqa_knowledge));
 
-    fn needs(&self, later: Fields) -> Fields {
-        later.with(PAIRS)
+fn set_vqa_knowledge(record: &mut Record, _: &mut Context) -> Result<Verdict> {
+    let questions = of_pairs(record, "question_text", Texts::flat)?;
+    let answers = of_pairs(record, "top_answers", |value| match value {
+        Value::List(lists) if lists.len() == questions.len() => {
+            lists.iter().map(Texts::flat).collect::<Result<Vec<_>>>()
+        }
+        other if questions.is_empty() && Texts::of(other)?.items.is_empty() => Ok(Vec::new()),
+        other => Err(Error::data(format!(
+            "{} is not a list of answers for each of {} questions",
+            other.describe(),
+            questions.len()
+        ))),
+    })?;
+    let mut parts: Vec<&[u8]> = Vec::new();
+    for (question, answers) in questions.into_iter().zip(answers) {
+        parts.extend([&b"Question: "[..], question, b" Answer: "]);
+        parts.extend(answers.into_iter().flat_map(|answer| [answer, COMMA]));
+        parts.push(SEPARATOR);
     }
+    record.set("knowledge", text_value(parts.concat()));
+    Ok(Verdict::Keep)
 }
 
-/// WIT's three contexts and then its three captions, the last without the name of its language.
+/// The texts of [`WIT_FIELDS`], the last without the name of its language.
 fn wit_texts(record: &Record) -> Result<Vec<&[u8]>> {
-    let texts = CONTEXTS.iter().chain(&CAPTIONS).map(|name| field(record, name, one_text));
+    let texts = WIT_FIELDS.iter().map(|name| field(record, name, one_text));
     let mut texts = texts.collect::<Result<Vec<_>>>()?;
     if let Some(last) = texts.last_mut() {
         *last = last.strip_prefix(b"english ").unwrap_or(last);
     }
     Ok(texts)
-}
-
-fn with_wit_fields(later: Fields) -> Fields {
-    CONTEXTS.into_iter().chain(CAPTIONS).fold(later, Fields::with)
 }
 
 declare! {
@@ -155,20 +132,16 @@ declare! {
     WitKnowledge as "get_wit_knowledge" {}
 }
 
-impl Map for WitKnowledge {
-    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
-        let texts = wit_texts(record)?;
-        let (contexts, captions) = texts.split_at(CONTEXTS.len());
-        let caption = captions.iter().copied().find(|text| !text.is_empty()).unwrap_or_default();
-        let [knowledge, caption] = [contexts.join(SEPARATOR), caption.to_vec()].map(text_value);
-        record.set("knowledge", knowledge);
-        record.set("caption", caption);
-        Ok(Verdict::Keep)
-    }
+builds!(WitKnowledge, |_, _| map_record(WIT_FIELDS, PLAIN, set_wit_knowledge));
 
-    fn needs(&self, later: Fields) -> Fields {
-        with_wit_fields(later)
-    }
+fn set_wit_knowledge(record: &mut Record, _: &mut Context) -> Result<Verdict> {
+    let texts = wit_texts(record)?;
+    let (contexts, captions) = texts.split_at(3);
+    let caption = captions.iter().copied().find(|text| !text.is_empty()).unwrap_or_default();
+    let [knowledge, caption] = [contexts.join(SEPARATOR), caption.to_vec()].map(text_value);
+    record.set("knowledge", knowledge);
+    record.set("caption", caption);
+    Ok(Verdict::Keep)
 }
 
 declare! {
@@ -178,13 +151,9 @@ declare! {
     TableKnowledge as "get_table_knowledge" {}
 }
 
-impl Map for TableKnowledge {
-    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
-        record.set("knowledge", text_value(wit_texts(record)?.join(SEPARATOR)));
-        Ok(Verdict::Keep)
-    }
+builds!(TableKnowledge, |_, _| map_record(WIT_FIELDS, PLAIN, set_table_knowledge));
 
-    fn needs(&self, later: Fields) -> Fields {
-        with_wit_fields(later)
-    }
+fn set_table_knowledge(record: &mut Record, _: &mut Context) -> Result<Verdict> {
+    record.set("knowledge", text_value(wit_texts(record)?.join(SEPARATOR)));
+    Ok(Verdict::Keep)
 }

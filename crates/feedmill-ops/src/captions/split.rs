@@ -6,6 +6,7 @@ use feedmill_text::prefix::Split;
 
 use super::texts::{Texts, field};
 use super::tokenize::Length;
+use crate::closures::{FILTER, builds, map_record};
 
 const TEXT_FIELDS: [&str; 3] = ["texts", "caption", "alt_texts"];
 
@@ -22,25 +23,15 @@ declare! {
     }
 }
 
-builds_itself!(FilterTextLength, MapGenerationSplit);
-
-impl Map for FilterTextLength {
-    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
+builds!(FilterTextLength, |op, _| {
+    map_record(TEXT_FIELDS, FILTER, move |record, _| {
         let Some(name) = TEXT_FIELDS.into_iter().find(|name| record.get(name).is_some()) else {
             return Ok(Verdict::Keep);
         };
         let texts = field(record, name, Texts::flat)?;
-        Ok(texts.first().is_some_and(|text| text.len() as i64 > self.filter_len).into())
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        TEXT_FIELDS.into_iter().fold(later, Fields::with)
-    }
-
-    fn traits(&self) -> Traits {
-        Traits { filters: true, ..Traits::default() }
-    }
-}
+        Ok(texts.first().is_some_and(|text| text.len() as i64 > op.filter_len).into())
+    })
+});
 
 /// A number of ids, which may be none.
 struct Count(usize);
@@ -75,6 +66,8 @@ declare! {
         prompt_length: Count = "6",
     }
 }
+
+builds_itself!(MapGenerationSplit);
 
 impl MapGenerationSplit {
     /// The encoder's input, the decoder's, and the target.

@@ -1,13 +1,14 @@
 //! REVEAL's ops from text to rows of T5's ids.
 
-use feedmill_core::{Array, Data, Error, Fields, Record, Result, Value};
+use feedmill_core::{Array, Data, Error, Result};
 use feedmill_op::assets::Ends;
-use feedmill_op::{Action, Build, Builder, Context, Keys, Map, ModelName, Verdict, declare};
+use feedmill_op::{Action, Builder, Keys, ModelName, declare};
 use feedmill_text::prefix::BOS;
-use feedmill_text::tokenizer::SentencePieceLibrary;
+use feedmill_text::tokenizer::SentencePieceLibrary::TensorFlowText;
 
 use super::texts::Texts;
 use super::tokenize::{Length, RowEncoder};
+use crate::closures::{PLAIN, builds, map_field};
 
 /// The most texts that `multi_t5_tokenize` takes.
 const MOST_ANSWERS: usize = 10;
@@ -66,8 +67,7 @@ fn encoder(
     eos: bool,
     builder: &mut Builder,
 ) -> Result<RowEncoder> {
-    let model =
-        builder.assets.sentencepiece(&model.0, SentencePieceLibrary::TensorFlowText, &[])?;
+    let model = builder.assets.sentencepiece(&model.0, TensorFlowText, &[])?;
     let (ends, length) = (model.ends(false, eos)?, length.map(|length| (length.0, 0)));
     Ok(RowEncoder { model, ends, length, sticky: false })
 }
@@ -76,74 +76,50 @@ fn head(rows: &RowEncoder, prompt: Option<String>) -> Result<Vec<i32>> {
     rows.model.encode(prompt.unwrap_or_default().as_bytes(), Ends { bos: Some(BOS), eos: None })
 }
 
-impl Build for T5Tokenize {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        let rows = encoder(&self.model, self.max_num_tokens, self.append_eos, builder)?;
-        Action::map(Rows { keys: self.keys, head: head(&rows, self.prompt)?, rows, most: None })
-    }
-}
+builds!(T5Tokenize, |op, builder| {
+    let rows = encoder(&op.model, op.max_num_tokens, op.append_eos, builder)?;
+    stack_rows(op.keys, head(&rows, op.prompt)?, rows, None)
+});
 
-impl Build for ListT5Tokenize {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        let rows = encoder(&self.model, self.max_num_tokens, true, builder)?;
-        let head = head(&rows, self.prompt)?;
-        Action::map(Rows { keys: self.keys, head, rows, most: Some(usize::MAX) })
-    }
-}
+builds!(ListT5Tokenize, |op, builder| {
+    let rows = encoder(&op.model, op.max_num_tokens, true, builder)?;
+    stack_rows(op.keys, head(&rows, op.prompt)?, rows, Some(usize::MAX))
+});
 
-impl Build for MultiT5Tokenize {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        let rows = encoder(&self.model, self.max_num_tokens, self.append_eos, builder)?;
-        Action::map(Rows { keys: self.keys, head: Vec::new(), rows, most: Some(MOST_ANSWERS) })
-    }
-}
+builds!(MultiT5Tokenize, |op, builder| {
+    let rows = encoder(&op.model, op.max_num_tokens, op.append_eos, builder)?;
+    stack_rows(op.keys, Vec::new(), rows, Some(MOST_ANSWERS))
+});
 
-struct Rows {
+/// An op that makes a row of `head` and a text's ids for each of the first `most` texts of a list,
+/// or of each list in a list. With `None`, the first text's row stands alone.
+fn stack_rows(
     keys: Keys,
-    /// The ids that start each row.
     head: Vec<i32>,
-    rows: RowEncoder,
-    /// How many rows to stack; with `None`, the first row stands alone.
+    encoder: RowEncoder,
     most: Option<usize>,
-}
-
-impl Rows {
-    /// The texts that make rows, and their shape. Of lists in a list, each is cut to the most.
-    fn texts<'a>(&self, value: &'a Value) -> Result<(Vec<usize>, Vec<&'a [u8]>)> {
-        let Texts { mut shape, items } = match self.most {
+) -> Result<Action> {
+    map_field(keys, PLAIN, move |value, cx| {
+        let Texts { mut shape, items } = match most {
             Some(_) => Texts::of(value)?,
             None => Texts { shape: Vec::new(), items: Texts::flat(value)? },
         };
         let length = shape.pop().unwrap_or(items.len());
-        let kept = length.min(self.most.unwrap_or(1));
-        shape.push(kept);
-        Ok((shape, items.chunks(length.max(1)).flat_map(|list| &list[..kept]).copied().collect()))
-    }
-}
-
-impl Map for Rows {
-    fn apply(&self, record: &mut Record, cx: &mut Context) -> Result<Verdict> {
-        self.keys.map(record, |value| {
-            let (mut shape, texts) = self.texts(value)?;
-            let rows = texts.into_iter().map(|text| self.rows.encode(text, cx.tally));
-            let rows = rows.collect::<Result<Vec<_>>>()?;
-            let longest = rows.iter().map(Vec::len).max().unwrap_or(0);
-            let width = self.head.len() + self.rows.length.map_or(longest, |(length, _)| length);
-            let mut ids = Vec::with_capacity(rows.len() * width);
-            for (row, count) in rows.iter().zip(1..) {
-                ids.extend(self.head.iter().chain(row));
-                ids.resize(count * width, 0);
-            }
-            shape.push(width);
-            match self.most {
-                None if rows.is_empty() => Err(Error::data("the list has no first text")),
-                None => Ok(ids.into()),
-                Some(_) => Ok(Array::new(&shape, Data::I32(ids)).into()),
-            }
-        })
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        self.keys.needs(later)
-    }
+        let kept = length.min(most.unwrap_or(1));
+        let texts = items.chunks(length.max(1)).flat_map(|list| &list[..kept]);
+        let rows = texts.map(|text| encoder.encode(text, cx.tally)).collect::<Result<Vec<_>>>()?;
+        let longest = rows.iter().map(Vec::len).max().unwrap_or(0);
+        let width = head.len() + encoder.length.map_or(longest, |(length, _)| length);
+        let mut ids = Vec::with_capacity(rows.len() * width);
+        for (row, count) in rows.iter().zip(1..) {
+            ids.extend(head.iter().chain(row));
+            ids.resize(count * width, 0);
+        }
+        shape.extend([kept, width]);
+        match most {
+            None if rows.is_empty() => Err(Error::data("the list has no first text")),
+            None => Ok(ids.into()),
+            Some(_) => Ok(Array::new(&shape, Data::I32(ids)).into()),
+        }
+    })
 }

@@ -1,6 +1,7 @@
 //! What TensorFlow holds in a tensor of strings: text or bytes, alone or in nested lists.
 
 use feedmill_core::{Error, Record, Result, Value};
+use feedmill_op::Context;
 
 /// Texts in row-major order.
 pub(super) struct Texts<'a> {
@@ -33,6 +34,11 @@ pub(super) fn field<'a, T>(
     read: impl FnOnce(&'a Value) -> Result<T>,
 ) -> Result<T> {
     read(record.need(name)?).map_err(|error| error.within(format_args!("`{name}`")))
+}
+
+/// One of `texts`, each as likely, or an empty text if there are none.
+pub(super) fn draw<'a>(texts: &[&'a [u8]], cx: &Context) -> &'a [u8] {
+    texts.get(cx.rng().below(texts.len())).copied().unwrap_or_default()
 }
 
 /// Text, or bytes if these are no UTF-8.

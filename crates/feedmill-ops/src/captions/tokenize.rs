@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
-use feedmill_core::{Array, Data, Error, Fields, Name, Record, Result, Value};
+use feedmill_core::{Array, Data, Error, Name, Result, Value};
 use feedmill_op::assets::{Ends, SentencePiece, Vocabulary};
-use feedmill_op::{
-    Action, Build, Builder, Context, Keys, Map, ModelName, Quoted, Tally, Traits, Verdict, choices,
-    declare, from_arg,
-};
+use feedmill_op::{Keys, ModelName, Quoted, Tally, choices, declare, from_arg};
 use feedmill_text::prefix::fit;
-use feedmill_text::tokenizer::{SentencePieceLibrary, TensorFlowBert};
+use feedmill_text::tokenizer::SentencePieceLibrary;
 
-use super::texts::{Texts, one_text};
+use super::texts::{Texts, draw, one_text};
+use crate::closures::{PLAIN, builds, map_field, random_if, set_field};
 use crate::named_assets;
 
 /// The length of a row.
@@ -88,11 +86,6 @@ impl RowEncoder {
     }
 }
 
-/// One of `texts`, each as likely, or an empty text if there are none.
-fn draw<'a>(texts: &[&'a [u8]], cx: &Context) -> &'a [u8] {
-    texts.get(cx.rng().below(texts.len())).copied().unwrap_or_default()
-}
-
 declare! {
     /// Turns text into a row of SentencePiece ids (int32), as big_vision does.
     ///
@@ -118,58 +111,32 @@ declare! {
     }
 }
 
-impl Build for Tokenize {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        let model = builder.assets.sentencepiece(
-            &self.model.0,
-            SentencePieceLibrary::TensorFlowText,
-            &[],
-        )?;
-        let pad = match &self.pad_value {
-            Padding::Id(id) => *id,
-            Padding::Piece(piece) => model
-                .special(model.tokenizer().token_to_id(piece), &Quoted(piece).to_string())
-                .map_err(|error| error.hint("give `pad_value` as an id, or as one whole piece"))?,
+builds!(Tokenize, |op, builder| {
+    let library = SentencePieceLibrary::TensorFlowText;
+    let model = builder.assets.sentencepiece(&op.model.0, library, &[])?;
+    let pad = match &op.pad_value {
+        Padding::Id(id) => *id,
+        Padding::Piece(piece) => model
+            .special(model.tokenizer().token_to_id(piece), &Quoted(piece).to_string())
+            .map_err(|error| error.hint("give `pad_value` as an id, or as one whole piece"))?,
+    };
+    let (ends, sticky) = (model.ends(op.add_bos, op.eos != Eos::No)?, op.eos == Eos::Sticky);
+    let rows = RowEncoder { model, ends, length: Some((op.max_len.0, pad)), sticky };
+    map_field(op.keys, random_if(op.sample_if_multi), move |value, cx| {
+        let Texts { mut shape, items } = if op.sample_if_multi {
+            Texts { shape: Vec::new(), items: vec![draw(&Texts::flat(value)?, cx)] }
+        } else {
+            Texts::of(value)?
         };
-        let (ends, sticky) =
-            (model.ends(self.add_bos, self.eos != Eos::No)?, self.eos == Eos::Sticky);
-        let rows = RowEncoder { model, ends, length: Some((self.max_len.0, pad)), sticky };
-        Action::map(Tokenizing { op: self, rows })
-    }
-}
-
-struct Tokenizing {
-    op: Tokenize,
-    rows: RowEncoder,
-}
-
-impl Map for Tokenizing {
-    fn apply(&self, record: &mut Record, cx: &mut Context) -> Result<Verdict> {
-        let Tokenize { keys, lower, max_len, .. } = &self.op;
-        keys.map(record, |value| {
-            let Texts { mut shape, items } = if self.op.sample_if_multi {
-                Texts { shape: Vec::new(), items: vec![draw(&Texts::flat(value)?, cx)] }
-            } else {
-                Texts::of(value)?
-            };
-            let mut ids = Vec::new();
-            for text in items {
-                let lowered = lower.then(|| text.to_ascii_lowercase());
-                ids.extend(self.rows.encode(lowered.as_deref().unwrap_or(text), cx.tally)?);
-            }
-            shape.push(max_len.0);
-            Ok(Array::new(&shape, Data::I32(ids)).into())
-        })
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        self.op.keys.needs(later)
-    }
-
-    fn traits(&self) -> Traits {
-        Traits { random: self.op.sample_if_multi, ..Traits::default() }
-    }
-}
+        let mut ids = Vec::new();
+        for text in items {
+            let lowered = op.lower.then(|| text.to_ascii_lowercase());
+            ids.extend(rows.encode(lowered.as_deref().unwrap_or(text), cx.tally)?);
+        }
+        shape.push(op.max_len.0);
+        Ok(Array::new(&shape, Data::I32(ids)).into())
+    })
+});
 
 declare! {
     /// Turns one text into SentencePiece ids (int32), as PaliGemma and SigLIP 2 do.
@@ -198,59 +165,27 @@ declare! {
     }
 }
 
-impl Build for Tok {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        let needs = |names: &str| Error::recipe(format!("`tok` needs {names}"));
-        let output = self.outkey.or(self.key.clone()).ok_or_else(|| needs("`key` or `outkey`"))?;
-        if self.text.is_some() && self.inkey.is_some() {
-            return Err(needs("`text` or `inkey`, but not both"));
-        }
-        let (name, extra) = named_assets::parse_tokenizer(&self.model.0)?;
-        let model =
-            builder.assets.sentencepiece(&name, SentencePieceLibrary::SentencePiece, &extra)?;
-        let pad = model.special(model.tokenizer().special().pad, "padding");
-        let length = self.length.map(|length| pad.map(|pad| (length.0, pad))).transpose()?;
-        let ends = model.ends(self.bos.0, self.eos.0 != Eos::No)?;
-        let rows = RowEncoder { model, ends, length, sticky: self.eos.0 == Eos::Sticky };
-        if let Some(text) = self.text {
-            let ids = rows.encode(text.as_bytes(), &mut Tally::default())?;
-            return Action::map(Constant { output, ids });
-        }
-        let input = self.inkey.or(self.key).ok_or_else(|| needs("`key`, `inkey` or `text`"))?;
-        Action::map(OneText { keys: Keys { input, output }, rows })
+builds!(Tok, |op, builder| {
+    let needs = |names: &str| Error::recipe(format!("`tok` needs {names}"));
+    let output = op.outkey.or(op.key.clone()).ok_or_else(|| needs("`key` or `outkey`"))?;
+    if op.text.is_some() && op.inkey.is_some() {
+        return Err(needs("`text` or `inkey`, but not both"));
     }
-}
-
-struct Constant {
-    output: Name,
-    ids: Vec<i32>,
-}
-
-impl Map for Constant {
-    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
-        record.set(self.output.clone(), self.ids.clone());
-        Ok(Verdict::Keep)
+    let (name, extra) = named_assets::parse_tokenizer(&op.model.0)?;
+    let model = builder.assets.sentencepiece(&name, SentencePieceLibrary::SentencePiece, &extra)?;
+    let pad = model.special(model.tokenizer().special().pad, "padding");
+    let length = op.length.map(|length| pad.map(|pad| (length.0, pad))).transpose()?;
+    let ends = model.ends(op.bos.0, op.eos.0 != Eos::No)?;
+    let rows = RowEncoder { model, ends, length, sticky: op.eos.0 == Eos::Sticky };
+    if let Some(text) = op.text {
+        let ids = rows.encode(text.as_bytes(), &mut Tally::default())?;
+        return set_field(Vec::new(), output, PLAIN, move |_, _| Ok(ids.clone().into()));
     }
-
-    fn needs(&self, later: Fields) -> Fields {
-        later.without(&self.output)
-    }
-}
-
-struct OneText {
-    keys: Keys,
-    rows: RowEncoder,
-}
-
-impl Map for OneText {
-    fn apply(&self, record: &mut Record, cx: &mut Context) -> Result<Verdict> {
-        self.keys.map(record, |value| self.rows.encode(one_text(value)?, cx.tally).map(Value::from))
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        self.keys.needs(later)
-    }
-}
+    let input = op.inkey.or(op.key).ok_or_else(|| needs("`key`, `inkey` or `text`"))?;
+    map_field(Keys { input, output }, PLAIN, move |value, cx| {
+        rows.encode(one_text(value)?, cx.tally).map(Value::from)
+    })
+});
 
 declare! {
     /// Turns text into `[CLS]` and uncased WordPiece ids (int32), padded with 0, as LiT does.
@@ -268,41 +203,20 @@ declare! {
     }
 }
 
-impl Build for BertTokenize {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        let tokenizer = feedmill_op::assets::tensorflow_bert(&self.vocab_path.0)?;
-        builder.assets.digests.push(tokenizer.digest);
-        builder.assets.latest = Some(Vocabulary::Named(self.vocab_path.0.clone()));
-        Action::map(BertTokenizing { op: self, tokenizer })
-    }
-}
-
-struct BertTokenizing {
-    op: BertTokenize,
-    tokenizer: TensorFlowBert,
-}
-
-impl Map for BertTokenizing {
-    fn apply(&self, record: &mut Record, cx: &mut Context) -> Result<Verdict> {
-        self.op.keys.map(record, |value| {
-            let mut texts = Texts::of(value)?.items;
-            if !self.op.sample_if_multi {
-                texts.truncate(1);
-            }
-            let mut ids = vec![self.tokenizer.cls];
-            self.tokenizer.encode(draw(&texts, cx), &mut ids);
-            let mut ids: Vec<_> = ids.into_iter().map(u32::cast_signed).collect();
-            count(&ids[1..], Some(self.tokenizer.unk), cx.tally);
-            cx.tally.truncated_tokens += fit(&mut ids, self.op.max_len.0, false, 0) as u64;
-            Ok(ids.into())
-        })
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        self.op.keys.needs(later)
-    }
-
-    fn traits(&self) -> Traits {
-        Traits { random: self.op.sample_if_multi, ..Traits::default() }
-    }
-}
+builds!(BertTokenize, |op, builder| {
+    let tokenizer = feedmill_op::assets::tensorflow_bert(&op.vocab_path.0)?;
+    builder.assets.digests.push(tokenizer.digest);
+    builder.assets.latest = Some(Vocabulary::Named(op.vocab_path.0.clone()));
+    map_field(op.keys, random_if(op.sample_if_multi), move |value, cx| {
+        let mut texts = Texts::of(value)?.items;
+        if !op.sample_if_multi {
+            texts.truncate(1);
+        }
+        let mut ids = vec![tokenizer.cls];
+        tokenizer.encode(draw(&texts, cx), &mut ids);
+        let mut ids: Vec<_> = ids.into_iter().map(u32::cast_signed).collect();
+        count(&ids[1..], Some(tokenizer.unk), cx.tally);
+        cx.tally.truncated_tokens += fit(&mut ids, op.max_len.0, false, 0) as u64;
+        Ok(ids.into())
+    })
+});

@@ -8,7 +8,7 @@ use feedmill_op::assets::Model;
 use feedmill_op::{Builder, Literal, Quoted, from_arg};
 use serde_json::Value;
 
-use super::Family;
+use super::ModelConfig;
 
 /// The tokens that models end a document with, by their letters alone.
 const DOCUMENT_ENDS: &[&str] =
@@ -42,22 +42,22 @@ from_arg!(Token, Plain, "a token's text or its id", "str | int", |value| match v
 });
 
 #[derive(Clone, Copy, PartialEq)]
-enum Ends {
+enum Boundary {
     Document,
     Turn,
     Unknown,
 }
 
 /// What a token ends, going by its spelling.
-fn ends(model: &Model, id: u32) -> Ends {
+fn ends(model: &Model, id: u32) -> Boundary {
     let text = spelling(model, id);
     let letters: String = text.to_lowercase().chars().filter(char::is_ascii_alphabetic).collect();
     if DOCUMENT_ENDS.contains(&letters.as_str()) && text != "<s>" {
-        Ends::Document
+        Boundary::Document
     } else if TURN_ENDS.contains(&letters.as_str()) || letters.contains("turn") {
-        Ends::Turn
+        Boundary::Turn
     } else {
-        Ends::Unknown
+        Boundary::Unknown
     }
 }
 
@@ -80,10 +80,8 @@ pub(crate) fn document_end(
         builder.assets.digests.push(chosen.into());
     }
     if let Some(former) = digested.filter(|&former| former != chosen) {
-        builder
-            .recorded
-            .upgrade
-            .require(format!("causal_lm(eos={})", Quoted(&spelling(model, former))));
+        let call = format!("causal_lm(eos={})", Quoted(&spelling(model, former)));
+        builder.recorded.upgrade.require(call);
     }
     Ok(chosen)
 }
@@ -102,10 +100,10 @@ fn find(model: &Model, token: &Token) -> Result<u32> {
 
 fn choose(model: &Model) -> Result<u32> {
     let special = model.tokenizer().special();
-    if let Some(own) = special.eos.filter(|&own| ends(model, own) == Ends::Document) {
+    if let Some(own) = special.eos.filter(|&own| ends(model, own) == Boundary::Document) {
         return Ok(own);
     }
-    let family = Family::of(model)?;
+    let family = ModelConfig::of(model)?;
     let configured =
         [&family.config["text_config"], &family.config].map(|it| ids(&it["eos_token_id"])).concat();
     let mut candidates = document_ends_among(model, &configured);
@@ -120,15 +118,16 @@ fn choose(model: &Model) -> Result<u32> {
             _ => Err(ambiguous(model, candidates)),
         };
     };
-    let is_turn_end = ends(model, own) == Ends::Turn;
+    let is_turn_end = ends(model, own) == Boundary::Turn;
     // A model may have one token for both ends. A stale configuration is no evidence of that.
     let is_the_only_end = !is_turn_end || configured.is_empty() || configured.contains(&own);
     match candidates[..] {
-        [only] if is_turn_end || ends(model, only) == Ends::Document => Ok(only),
+        [only] if is_turn_end || ends(model, only) == Boundary::Document => Ok(only),
         [] if is_the_only_end => Ok(own),
         _ if !is_turn_end && candidates.contains(&own) => Ok(own),
         _ => {
-            let known = special.all.iter().copied().filter(|&id| ends(model, id) == Ends::Document);
+            let known =
+                special.all.iter().copied().filter(|&id| ends(model, id) == Boundary::Document);
             Err(ambiguous(model, candidates.into_iter().chain(known).chain([own]).collect()))
         }
     }
@@ -150,11 +149,11 @@ fn document_ends_among(model: &Model, ids: &[u32]) -> Vec<u32> {
         let fits = |id: &u32| ids.contains(id) && ends(model, *id) == kind;
         special.all.iter().copied().filter(fits).collect::<Vec<_>>()
     };
-    let known = of_kind(Ends::Document);
+    let known = of_kind(Boundary::Document);
     if !known.is_empty() {
         return known;
     }
-    of_kind(Ends::Unknown).into_iter().filter(|&id| !has_other_job(id)).collect()
+    of_kind(Boundary::Unknown).into_iter().filter(|&id| !has_other_job(id)).collect()
 }
 
 fn ambiguous(model: &Model, ids: Vec<u32>) -> Error {

@@ -8,7 +8,7 @@ use feedmill_op::assets::Model;
 use feedmill_op::{Literal, choices};
 use serde_json::Value;
 
-use super::Family;
+use super::ModelConfig;
 
 /// A line for each family: its role, its `model_type`, and the values of `isolate` that work for it.
 const MEASURED: &str = include_str!("isolation.txt");
@@ -62,12 +62,12 @@ impl Isolate {
 
 /// What works for one family.
 #[derive(Clone, Copy)]
-struct Measured(&'static str);
+struct Support(&'static str);
 
-impl Measured {
-    fn of(name: &str, causal: bool) -> Option<Measured> {
+impl Support {
+    fn of(name: &str, causal: bool) -> Option<Support> {
         let start = format!("{} {name}:", if causal { "decoder" } else { "encoder" });
-        MEASURED.lines().find_map(|line| line.strip_prefix(&start)).map(Measured)
+        MEASURED.lines().find_map(|line| line.strip_prefix(&start)).map(Support)
     }
 
     fn has(self, word: &str) -> bool {
@@ -76,9 +76,9 @@ impl Measured {
 }
 
 /// One model, as a task uses it.
-struct Subject<'a> {
+struct TaskModel<'a> {
     model: &'a Model,
-    family: Family,
+    family: ModelConfig,
     causal: bool,
     length: usize,
 }
@@ -90,7 +90,7 @@ pub(crate) fn isolation_steps(
     causal: bool,
     length: usize,
 ) -> Result<Vec<String>> {
-    let subject = Subject { model, family: Family::of(model)?, causal, length };
+    let subject = TaskModel { model, family: ModelConfig::of(model)?, causal, length };
     if let Some(objection) = subject.objection(isolate) {
         return Err(Error::recipe(objection).with_help(subject.advice()));
     }
@@ -101,19 +101,21 @@ pub(crate) fn isolation_steps(
         Isolate::Yes if subject.reads_positions() => steps.push("flash_bounds".into()),
         Isolate::Yes | Isolate::Mask => steps.push(subject.mask_step()?),
     }
-    steps.extend((isolate == Isolate::Yes && causal).then(|| "disable_cache".into()));
+    if isolate == Isolate::Yes && causal {
+        steps.push("disable_cache".into());
+    }
     Ok(steps)
 }
 
-impl Subject<'_> {
+impl TaskModel<'_> {
     /// The model's type, and that of the language model inside it.
     fn names(&self) -> impl Iterator<Item = &str> {
         self.family.name().into_iter().chain(self.family.text_name())
     }
 
-    fn measured(&self) -> impl DoubleEndedIterator<Item = Measured> {
+    fn measured(&self) -> impl DoubleEndedIterator<Item = Support> {
         let names = [self.family.name(), self.family.text_name()];
-        names.map(|name| Measured::of(name?, self.causal)).into_iter().flatten()
+        names.map(|name| Support::of(name?, self.causal)).into_iter().flatten()
     }
 
     /// Whether the model finds the documents in `position_ids`, and so needs no mask.
@@ -201,7 +203,7 @@ impl Subject<'_> {
             let is_causal = *setting("is_decoder") == true || *setting("is_causal") == true;
             return is_causal.then_some("causal attention");
         }
-        let is_encoder = self.names().any(|name| Measured::of(name, false).is_some());
+        let is_encoder = self.names().any(|name| Support::of(name, false).is_some());
         let both_ways = setting("use_bidirectional_attention");
         let is_bidirectional = is_encoder && *setting("is_decoder") != true
             || *setting("is_causal") == false
@@ -252,11 +254,8 @@ impl Subject<'_> {
         // ModernBERT gives the window's whole width, to both sides.
         let half = family.setting("local_attention").as_u64().map(|width| width / 2);
         let is_off = *family.setting("use_sliding_window") == false;
-        if measured.is_some()
-            && half.is_none()
-            && !is_off
-            && family.given("sliding_window").is_none()
-        {
+        let is_unstated = half.is_none() && family.given("sliding_window").is_none();
+        if measured.is_some() && is_unstated && !is_off {
             let name = self.model.name();
             return Err(Error::recipe(format!(
                 "the `config.json` of `{name}` leaves out `sliding_window`, which the mask needs"

@@ -28,13 +28,13 @@ const OFFSET_POSITIONS: &[&str] = &[
 ];
 
 /// A model's configuration, which is null for a bare tokenizer.
-struct Family {
+struct ModelConfig {
     config: Value,
 }
 
-impl Family {
-    fn of(model: &Model) -> Result<Family> {
-        Ok(Family { config: model.config()? })
+impl ModelConfig {
+    fn of(model: &Model) -> Result<ModelConfig> {
+        Ok(ModelConfig { config: model.config()? })
     }
 
     /// The `model_type`, if there is a configuration.
@@ -53,7 +53,7 @@ impl Family {
         self.config["text_config"].get(key).or(self.config.get(key))
     }
 
-    /// The same, with null for one that is left out.
+    /// A setting of the language model, or null if the configuration leaves it out.
     fn setting(&self, key: &str) -> &Value {
         self.given(key).unwrap_or(&Value::Null)
     }
@@ -79,7 +79,7 @@ impl Family {
 
 /// The positions that `model` has, if they are too few for rows of `length`.
 fn too_few_positions(model: &Model, length: usize) -> Option<u64> {
-    Family::of(model).ok()?.positions().filter(|&most| most < length as u64)
+    ModelConfig::of(model).ok()?.positions().filter(|&most| most < length as u64)
 }
 
 /// Warns if rows of `length` have more tokens than `model` has positions. It is no error, since a

@@ -143,11 +143,8 @@ impl Chooser {
             Amount::Between(least, most) => {
                 let mut order = all();
                 rng.shuffle(&mut order);
-                order.truncate(if least < most {
-                    least + rng.below(most - least + 1)
-                } else {
-                    most
-                });
+                let count = if least < most { least + rng.below(most - least + 1) } else { most };
+                order.truncate(count);
                 order.sort_unstable();
                 order
             }

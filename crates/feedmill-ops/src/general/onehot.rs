@@ -1,9 +1,10 @@
 //! Turns class numbers into vectors.
 
-use feedmill_core::{Array, Data, Error, Fields, Name, Record, Result, Value};
-use feedmill_op::{Action, Build, Builder, Context, Dialect, Map, Positive, Verdict, declare};
+use feedmill_core::{Array, Data, Error, Name, Result, Value};
+use feedmill_op::{Dialect, Keys, Positive, declare};
 
 use super::tensor::checked_size;
+use crate::closures::{PLAIN, builds, map_field};
 
 declare! {
     /// The arguments of `onehot` in both dialects.
@@ -29,27 +30,27 @@ declare! {
     /// A label outside 0 to `depth - 1` is an error.
     ///
     /// Example: `read("photos") | onehot(10, key="label", key_result="labels")`
-    OneHot::SPEC as "onehot", |op| Encoder(op, Dialect::BigVision)
+    OneHot::SPEC as "onehot", |op| OneHotEncoder(op, Dialect::BigVision)
 }
 
 declare! {
     /// As `onehot`, but the vector of a single label must sum to 1.
     ///
     /// Example: `read("photos") | scenic.onehot(10, key="label", on=0.91, off=0.01)`
-    OneHot::SCENIC as "scenic.onehot", |op| Encoder(op, Dialect::Scenic)
+    OneHot::SCENIC as "scenic.onehot", |op| OneHotEncoder(op, Dialect::Scenic)
 }
 
-struct Encoder(OneHot, Dialect);
+struct OneHotEncoder(OneHot, Dialect);
 
-impl Build for Encoder {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        Action::map(self)
-    }
-}
+builds!(OneHotEncoder, |encoder, _| {
+    let OneHot { key, key_result, .. } = &encoder.0;
+    let keys = Keys { input: key.clone(), output: key_result.as_ref().unwrap_or(key).clone() };
+    map_field(keys, PLAIN, move |labels, _| encoder.encode(labels).map(Value::from))
+});
 
-impl Encoder {
+impl OneHotEncoder {
     fn encode(&self, labels: &Value) -> Result<Array> {
-        let &Encoder(OneHot { depth: Positive(depth), multi, on, off, .. }, dialect) = self;
+        let &OneHotEncoder(OneHot { depth: Positive(depth), multi, on, off, .. }, dialect) = self;
         let labels = labels.clone().into_array()?;
         let merges = multi && !labels.shape().is_empty();
         let sum = on + off * (depth - 1) as f64;
@@ -57,9 +58,8 @@ impl Encoder {
             let cause = format!("labels of shape {:?} make no single vector", labels.shape());
             return Err(Error::data(cause).hint("`multi=False` gives each its own"));
         } else if !merges && dialect == Dialect::Scenic && (sum - 1.0).abs() > 1.001e-5 {
-            return Err(Error::recipe(format!(
-                "`on` and `off` sum to {sum} over the classes, not 1"
-            )));
+            let cause = format!("`on` and `off` sum to {sum} over the classes, not 1");
+            return Err(Error::recipe(cause));
         }
         let shape = if merges { vec![depth] } else { [labels.shape(), &[depth]].concat() };
         // big_vision's sum for a list, whose rounding shows.
@@ -72,20 +72,5 @@ impl Encoder {
             vectors[if merges { 0 } else { at * depth } + label as usize] = on;
         }
         Ok(Array::new(&shape, Data::F32(vectors)))
-    }
-}
-
-impl Map for Encoder {
-    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
-        let OneHot { key, key_result, .. } = &self.0;
-        let vectors = self.encode(record.need(key)?);
-        let vectors = vectors.map_err(|error| error.within(format_args!("`{key}`")))?;
-        record.set(key_result.as_ref().unwrap_or(key).clone(), vectors);
-        Ok(Verdict::Keep)
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        let OneHot { key, key_result, .. } = &self.0;
-        later.without(key_result.as_ref().unwrap_or(key)).with(key)
     }
 }

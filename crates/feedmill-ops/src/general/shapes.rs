@@ -6,11 +6,10 @@ use feedmill_op::{
 };
 
 use super::tensor::{Constant, Tensor, checked_size};
+use crate::closures::{builds, map_field_owned};
 
 /// NumPy's limit.
 const MOST_AXES: usize = 32;
-
-builds_itself!(PadToShape, Concat, Reshape, SqueezeLastDim);
 
 fn axes<T: FromArg>(value: &Literal) -> Option<Vec<T>> {
     value.items().filter(|items| items.len() <= MOST_AXES)?.iter().map(T::from_arg).collect()
@@ -24,7 +23,7 @@ from_arg!(
     Plain,
     "a list of sizes, or None for an axis to leave",
     "Sequence[int | None]",
-    |value| { axes(value).map(Sizes) }
+    |value| axes(value).map(Sizes)
 );
 
 /// A size for each axis, of which one may be -1.
@@ -37,16 +36,16 @@ from_arg!(NewShape, Plain, "a list of sizes, of which one may be -1", "Sequence[
 });
 
 #[derive(Clone, Copy)]
-enum Side {
+enum PadSide {
     Before,
     After,
     Both,
 }
 
-choices!(Side {
-    "\"after\"" => Side::After,
-    "\"before\"" => Side::Before,
-    "\"both\"" => Side::Both,
+choices!(PadSide {
+    "\"after\"" => PadSide::After,
+    "\"before\"" => PadSide::Before,
+    "\"both\"" => PadSide::Both,
 });
 
 declare! {
@@ -59,9 +58,11 @@ declare! {
         /// The number or the text to pad with.
         pad_value: Constant = "0",
         /// The end that is padded. With "both", an odd item goes after.
-        r#where: Side = "\"after\"",
+        r#where: PadSide = "\"after\"",
     }
 }
+
+builds!(PadToShape, |op, _| map_field_owned(op.keys.clone(), move |value| op.pad(value)));
 
 impl PadToShape {
     fn pad(&self, value: Value) -> Result<Value> {
@@ -85,9 +86,9 @@ impl PadToShape {
         for (axis, size) in shape.into_iter().enumerate() {
             let missing = size - tensor.shape[axis];
             let before = match self.r#where {
-                Side::Before => missing,
-                Side::After => 0,
-                Side::Both => missing / 2,
+                PadSide::Before => missing,
+                PadSide::After => 0,
+                PadSide::Both => missing / 2,
             };
             let padding = |size| {
                 let mut shape = tensor.shape.clone();
@@ -100,16 +101,6 @@ impl PadToShape {
             }
         }
         Ok(tensor.into())
-    }
-}
-
-impl Map for PadToShape {
-    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
-        self.keys.map_owned(record, |value| self.pad(value))
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        self.keys.needs(later)
     }
 }
 
@@ -127,6 +118,8 @@ declare! {
     }
 }
 
+builds_itself!(Concat);
+
 impl Map for Concat {
     fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
         let names = &self.inkeys.0;
@@ -137,13 +130,10 @@ impl Map for Concat {
         let parts = names.iter().map(read).collect::<Result<Vec<_>>>()?;
         let shape = parts[0].shape.clone();
         let axis = if self.axis < 0 { self.axis + shape.len() as i64 } else { self.axis };
-        let axis =
-            usize::try_from(axis).ok().filter(|&axis| axis < shape.len()).ok_or_else(|| {
-                Error::data(format!(
-                    "`{first}` has the shape {shape:?}, and so no axis {}",
-                    self.axis
-                ))
-            })?;
+        let Some(axis) = usize::try_from(axis).ok().filter(|&axis| axis < shape.len()) else {
+            let cause = format!("`{first}` has the shape {shape:?}, and so no axis {}", self.axis);
+            return Err(Error::data(cause));
+        };
         let dtype = parts.iter().filter_map(Tensor::dtype).reduce(DType::common);
         let dtype = dtype.filter(|_| !parts.iter().any(Tensor::is_text));
         let fit = |(name, part): (&Name, Tensor)| {
@@ -178,28 +168,22 @@ declare! {
     }
 }
 
-impl Map for Reshape {
-    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
-        self.keys.map_owned(record, |value| {
-            let (mut tensor, sizes) = (Tensor::new(value)?, &self.new_shape.0);
-            let known = sizes.iter().filter_map(|&size| usize::try_from(size).ok());
-            let rest = tensor.len() / known.fold(1, usize::saturating_mul).max(1);
-            let shape: Vec<_> = sizes.iter().map(|&size| size.try_into().unwrap_or(rest)).collect();
-            if shape.iter().copied().fold(1, usize::saturating_mul) != tensor.len() {
-                let cause = format!("the shape {:?} cannot become {sizes:?}", tensor.shape);
-                return Err(Error::data(cause));
-            } else if tensor.len() == 0 {
-                checked_size(&shape)?;
-            }
-            tensor.shape = shape;
-            Ok(tensor.into())
-        })
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        self.keys.needs(later)
-    }
-}
+builds!(Reshape, |op, _| {
+    map_field_owned(op.keys, move |value| {
+        let (mut tensor, sizes) = (Tensor::new(value)?, &op.new_shape.0);
+        let known = sizes.iter().filter_map(|&size| usize::try_from(size).ok());
+        let rest = tensor.len() / known.fold(1, usize::saturating_mul).max(1);
+        let shape: Vec<_> = sizes.iter().map(|&size| size.try_into().unwrap_or(rest)).collect();
+        if shape.iter().copied().fold(1, usize::saturating_mul) != tensor.len() {
+            let cause = format!("the shape {:?} cannot become {sizes:?}", tensor.shape);
+            return Err(Error::data(cause));
+        } else if tensor.len() == 0 {
+            checked_size(&shape)?;
+        }
+        tensor.shape = shape;
+        Ok(tensor.into())
+    })
+});
 
 declare! {
     /// Drops the last axis, whose size must be 1.
@@ -208,18 +192,12 @@ declare! {
     SqueezeLastDim as "squeeze_last_dim", keyed "image" => "image" {}
 }
 
-impl Map for SqueezeLastDim {
-    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
-        self.keys.map_owned(record, |value| {
-            let mut tensor = Tensor::new(value)?;
-            match tensor.shape.pop_if(|size| *size == 1) {
-                Some(_) => Ok(tensor.into()),
-                None => Err(Error::data(format!("the shape {:?} does not end in 1", tensor.shape))),
-            }
-        })
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        self.keys.needs(later)
-    }
-}
+builds!(SqueezeLastDim, |op, _| {
+    map_field_owned(op.keys, |value| {
+        let mut tensor = Tensor::new(value)?;
+        match tensor.shape.pop_if(|size| *size == 1) {
+            Some(_) => Ok(tensor.into()),
+            None => Err(Error::data(format!("the shape {:?} does not end in 1", tensor.shape))),
+        }
+    })
+});

@@ -6,11 +6,9 @@ use feedmill_core::{DType, Error, Fields, Name, Record, Result, Value, wording};
 use feedmill_op::{Context, Map, OneOrMany, Traits, Verdict, builds_itself, declare};
 
 use super::tensor::{Constant, Tensor};
-use crate::tokens::ROW_OP;
+use crate::closures::{ALSO_BATCHES, PLAIN, builds, map_record, set_field};
 
-const ALSO_BATCHES: Traits = Traits { takes_batches: true, deferrable: false, ..ROW_OP };
-
-builds_itself!(Flatten, CopyField, FindField, SetDefault, Tuplify);
+builds_itself!(Flatten, FindField);
 
 declare! {
     /// Turns nested records into fields named `outer/inner`.
@@ -78,20 +76,11 @@ declare! {
     }
 }
 
-impl Map for CopyField {
-    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
-        record.set(self.outkey.clone(), record.need(&self.inkey)?.clone());
-        Ok(Verdict::Keep)
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        later.without(&self.outkey).with(&self.inkey)
-    }
-
-    fn traits(&self) -> Traits {
-        ALSO_BATCHES
-    }
-}
+builds!(CopyField, |op, _| {
+    set_field(vec![op.inkey.clone()], op.outkey, ALSO_BATCHES, move |record, _| {
+        record.need(&op.inkey).cloned()
+    })
+});
 
 declare! {
     /// Renames the first of several fields that a record has, and that is not null.
@@ -192,28 +181,24 @@ fn is_empty(value: &Value) -> bool {
     }
 }
 
-impl Map for SetDefault {
-    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
-        let filled = match record.find(&self.key) {
-            None | Some(Value::Null) => self.constant(),
+builds!(SetDefault, |op, _| {
+    map_record([op.key.clone()], PLAIN, move |record, _| {
+        let filled = match record.find(&op.key) {
+            None | Some(Value::Null) => op.constant(),
             Some(empty) if is_empty(empty) => {
-                Tensor::new(empty.clone()).and_then(|empty| self.in_place_of(empty))
+                Tensor::new(empty.clone()).and_then(|empty| op.in_place_of(empty))
             }
-            Some(_) if record.get(&self.key).is_some() => return Ok(Verdict::Keep),
+            Some(_) if record.get(&op.key).is_some() => return Ok(Verdict::Keep),
             Some(nested) => {
-                record.set(self.key.clone(), nested.clone());
+                record.set(op.key.clone(), nested.clone());
                 return Ok(Verdict::Keep);
             }
         };
-        let filled = filled.map_err(|error| error.within(format_args!("`{}`", self.key)))?;
-        record.set(self.key.clone(), filled);
+        let filled = filled.map_err(|error| error.within(format_args!("`{}`", op.key)))?;
+        record.set(op.key.clone(), filled);
         Ok(Verdict::Keep)
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        later.with(&self.key)
-    }
-}
+    })
+});
 
 declare! {
     /// Puts copies of fields into one tuple. In a batch it is a tuple of batched fields.
@@ -227,18 +212,9 @@ declare! {
     }
 }
 
-impl Map for Tuplify {
-    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
-        let items = self.inkeys.0.iter().map(|name| record.need(name).cloned());
-        record.set(self.outkey.clone(), Record::tuple(items.collect::<Result<Vec<_>>>()?));
-        Ok(Verdict::Keep)
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        self.inkeys.0.iter().fold(later.without(&self.outkey), |fields, name| fields.with(name))
-    }
-
-    fn traits(&self) -> Traits {
-        ALSO_BATCHES
-    }
-}
+builds!(Tuplify, |op, _| {
+    set_field(op.inkeys.0.clone(), op.outkey, ALSO_BATCHES, move |record, _| {
+        let items = op.inkeys.0.iter().map(|name| record.need(name).cloned());
+        Ok(Record::tuple(items.collect::<Result<Vec<_>>>()?).into())
+    })
+});

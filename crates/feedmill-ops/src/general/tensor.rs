@@ -131,18 +131,8 @@ impl Tensor {
         Ok(Tensor { shape, items })
     }
 
-    /// No items yet, of this type, with room for `shape`. [`Tensor::push`] must then fill it.
-    pub fn unfilled(&self, shape: Vec<usize>) -> Tensor {
-        let size = shape.iter().product();
-        let items = match &self.items {
-            Items::Numbers(data) => Items::Numbers(Data::with_capacity(data.dtype(), size)),
-            Items::Texts(_) => Items::Texts(Vec::with_capacity(size)),
-        };
-        Tensor { shape, items }
-    }
-
     /// Appends some items of `other`, which has the same type.
-    pub fn push(&mut self, other: &Tensor, range: Range<usize>) {
+    fn push(&mut self, other: &Tensor, range: Range<usize>) {
         match (&mut self.items, &other.items) {
             (Items::Texts(texts), Items::Texts(more)) => texts.extend_from_slice(&more[range]),
             (Items::Numbers(data), Items::Numbers(more)) => with_items!(more, more => {
@@ -157,7 +147,12 @@ impl Tensor {
     pub fn join(parts: &[&Tensor], axis: usize) -> Tensor {
         let mut shape = parts[0].shape.clone();
         shape[axis] = parts.iter().map(|part| part.shape[axis]).sum();
-        let mut joined = parts[0].unfilled(shape);
+        let size = shape.iter().product();
+        let items = match parts[0].dtype() {
+            Some(dtype) => Items::Numbers(Data::with_capacity(dtype, size)),
+            None => Items::Texts(Vec::with_capacity(size)),
+        };
+        let mut joined = Tensor { shape, items };
         for outer in 0..parts[0].shape[..axis].iter().product() {
             for part in parts {
                 let run: usize = part.shape[axis..].iter().product();
@@ -179,10 +174,9 @@ fn gather(value: Value, shape: &[usize], texts: &mut Vec<Value>) -> Result<()> {
             return Err(Error::data("lists of unequal lengths make no array"));
         }
         (other, _) => {
-            let found = other.describe();
-            return Err(Error::data(format!(
-                "{found} has no place in an array of texts or numbers"
-            )));
+            let cause =
+                format!("{} has no place in an array of texts or numbers", other.describe());
+            return Err(Error::data(cause));
         }
     }
     Ok(())

@@ -1,13 +1,10 @@
 //! Ops that make a caption into a row, as Hugging Face's processors do.
 
-use feedmill_core::{Error, Fields, Record, Result, Value};
-use feedmill_op::{
-    Action, Build, Builder, Context, Map, Positive, Traits, Verdict, builds_itself, declare,
-};
+use feedmill_core::{Error, Result, Value};
+use feedmill_op::{Positive, Verdict, declare};
 
+use crate::closures::{PLAIN, builds, map_field, map_record, random_if};
 use crate::tokens::{INPUT_IDS, take_flat};
-
-builds_itself!(PickText, CleanText);
 
 fn text(value: &Value) -> Result<&str> {
     match value {
@@ -29,23 +26,13 @@ declare! {
     }
 }
 
-impl Map for PickText {
-    fn apply(&self, record: &mut Record, cx: &mut Context) -> Result<Verdict> {
-        self.keys.map(record, |value| {
-            let Value::List(items) = value else { return text(value).map(Value::from) };
-            let item = items.get(if self.sample { cx.rng().below(items.len()) } else { 0 });
-            text(item.ok_or_else(|| Error::data("the list of texts is empty"))?).map(Value::from)
-        })
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        self.keys.needs(later)
-    }
-
-    fn traits(&self) -> Traits {
-        Traits { random: self.sample, ..Traits::default() }
-    }
-}
+builds!(PickText, |op, _| {
+    map_field(op.keys, random_if(op.sample), move |value, cx| {
+        let Value::List(items) = value else { return text(value).map(Value::from) };
+        let item = items.get(if op.sample { cx.rng().below(items.len()) } else { 0 });
+        text(item.ok_or_else(|| Error::data("the list of texts is empty"))?).map(Value::from)
+    })
+});
 
 declare! {
     /// Cleans a text as SigLIP's tokenizer does: no ASCII punctuation, single spaces, lower case.
@@ -57,23 +44,16 @@ declare! {
     }
 }
 
-impl Map for CleanText {
-    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
-        // Python's white space, and SentencePiece's sign for it.
-        let is_space = |c: char| c.is_whitespace() || matches!(c, '\x1c'..='\x1f' | '▁');
-        self.keys.map(record, |value| {
-            let mut text =
-                text(value).map(if self.lower { str::to_lowercase } else { str::to_owned })?;
-            text.retain(|c| !c.is_ascii_punctuation());
-            let words: Vec<_> = text.split(is_space).filter(|word| !word.is_empty()).collect();
-            Ok(words.join(" ").into())
-        })
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        self.keys.needs(later)
-    }
-}
+builds!(CleanText, |op, _| {
+    // Python's white space, and SentencePiece's sign for it.
+    let is_space = |c: char| c.is_whitespace() || matches!(c, '\x1c'..='\x1f' | '▁');
+    map_field(op.keys, PLAIN, move |value, _| {
+        let mut text = text(value).map(if op.lower { str::to_lowercase } else { str::to_owned })?;
+        text.retain(|c| !c.is_ascii_punctuation());
+        let words: Vec<_> = text.split(is_space).filter(|word| !word.is_empty()).collect();
+        Ok(words.join(" ").into())
+    })
+});
 
 declare! {
     /// Puts `input_ids` between special ids, cut so that the whole fits `length`.
@@ -91,25 +71,15 @@ declare! {
     }
 }
 
-impl Build for WrapRow {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        match self.start.len() + self.end.len() {
-            special if special < self.length.0 => Action::map(self),
-            _ => Err(Error::recipe("`length` leaves no room beside the special tokens")),
-        }
+builds!(WrapRow, |op, _| {
+    if op.start.len() + op.end.len() >= op.length.0 {
+        return Err(Error::recipe("`length` leaves no room beside the special tokens"));
     }
-}
-
-impl Map for WrapRow {
-    fn apply(&self, record: &mut Record, cx: &mut Context) -> Result<Verdict> {
+    map_record([INPUT_IDS], PLAIN, move |record, cx| {
         let ids = take_flat::<i32>(record, &INPUT_IDS)?;
-        let kept = ids.len().min(self.length.0 - self.start.len() - self.end.len());
+        let kept = ids.len().min(op.length.0 - op.start.len() - op.end.len());
         cx.tally.truncated_tokens += (ids.len() - kept) as u64;
-        record.set(INPUT_IDS, [&self.start, &ids[..kept], &self.end].concat());
+        record.set(INPUT_IDS, [&op.start, &ids[..kept], &op.end].concat());
         Ok(Verdict::Keep)
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        later.with(&INPUT_IDS)
-    }
-}
+    })
+});

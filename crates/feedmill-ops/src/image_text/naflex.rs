@@ -1,12 +1,10 @@
 //! Ops that size an image for a number of patches and cut it into them, as for SigLIP 2's NaFlex.
 
-use feedmill_core::{Array, DType, Element, Error, Fields, Record, Result, Value, with_items};
+use feedmill_core::{Array, DType, Element, Error, Record, Result, Value, with_items};
 use feedmill_image::{Chain, ImageView, MAX_PIXELS, Method, Resampler, Size, patches};
-use feedmill_op::{
-    Action, Build, Builder, Context, ImageStage, Map, Positive, Verdict, builds_itself, declare,
-};
+use feedmill_op::{Action, Builder, ImageStage, Positive, declare};
 
-builds_itself!(Patchify, ScenicPatchify);
+use crate::closures::{PLAIN, builds, map_field};
 
 /// The arguments of `resize_to_sequence` and `central_crop_to_sequence`.
 macro_rules! declare_sequence {
@@ -59,18 +57,16 @@ declare_sequence! {
     ResizeToSequence as "resize_to_sequence"
 }
 
-impl Build for ResizeToSequence {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        self.check_size(builder)?;
-        let resampler = Resampler::TensorFlow { method: Method::Bilinear, antialias: true };
-        Action::image(self.keys.clone(), ImageStage::Pixels, move |image| {
-            if image.dtype() != DType::F32 {
-                image.map_values(|value, _| value)?;
-            }
-            image.resize(self.size_for(image.size())?, resampler)
-        })
-    }
-}
+builds!(ResizeToSequence, |op, builder| {
+    op.check_size(builder)?;
+    let resampler = Resampler::TensorFlow { method: Method::Bilinear, antialias: true };
+    Action::image(op.keys.clone(), ImageStage::Pixels, move |image| {
+        if image.dtype() != DType::F32 {
+            image.map_values(|value, _| value)?;
+        }
+        image.resize(op.size_for(image.size())?, resampler)
+    })
+});
 
 declare_sequence! {
     /// Cuts from the middle of an image the size that `resize_to_sequence` would give it.
@@ -81,15 +77,13 @@ declare_sequence! {
     CropToSequence as "central_crop_to_sequence"
 }
 
-impl Build for CropToSequence {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        self.check_size(builder)?;
-        Action::image(self.keys.clone(), ImageStage::Pixels, move |image| {
-            image.crop(image.size().central_box(self.size_for(image.size())?)?);
-            Ok(())
-        })
-    }
-}
+builds!(CropToSequence, |op, builder| {
+    op.check_size(builder)?;
+    Action::image(op.keys.clone(), ImageStage::Pixels, move |image| {
+        image.crop(image.size().central_box(op.size_for(image.size())?)?);
+        Ok(())
+    })
+});
 
 /// An image's patches as rows of its own type, and how many lie down and across it.
 fn cut(value: &Value, patch: Size, stride: Size) -> Result<(Array, Size)> {
@@ -120,27 +114,21 @@ declare! {
     }
 }
 
-impl Map for Patchify {
-    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
-        self.keys.map(record, |value| {
-            let (patches, grid) = cut(value, self.patch_size, self.patch_size)?;
-            let each = |number: &dyn Fn(usize) -> usize| {
-                Value::from((0..grid.area()).map(|at| number(at) as i32).collect::<Vec<_>>())
-            };
-            let fields = [
-                ("patches", patches.into()),
-                ("yidx", each(&|at| at / grid.width)),
-                ("xidx", each(&|at| at % grid.width)),
-                ("type", each(&|_| 1)),
-            ];
-            Ok(Record::from_iter(fields).into())
-        })
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        self.keys.needs(later)
-    }
-}
+builds!(Patchify, |op, _| {
+    map_field(op.keys, PLAIN, move |value, _| {
+        let (patches, grid) = cut(value, op.patch_size, op.patch_size)?;
+        let each = |number: &dyn Fn(usize) -> usize| {
+            Value::from((0..grid.area()).map(|at| number(at) as i32).collect::<Vec<_>>())
+        };
+        let fields = [
+            ("patches", patches.into()),
+            ("yidx", each(&|at| at / grid.width)),
+            ("xidx", each(&|at| at % grid.width)),
+            ("type", each(&|_| 1)),
+        ];
+        Ok(Record::from_iter(fields).into())
+    })
+});
 
 declare! {
     /// Cuts an image into patches, and gives an array with a row for each.
@@ -156,12 +144,6 @@ declare! {
     }
 }
 
-impl Map for ScenicPatchify {
-    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
-        self.keys.map(record, |value| Ok(cut(value, self.patch_size, self.stride)?.0.into()))
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        self.keys.needs(later)
-    }
-}
+builds!(ScenicPatchify, |op, _| {
+    map_field(op.keys, PLAIN, move |value, _| Ok(cut(value, op.patch_size, op.stride)?.0.into()))
+});

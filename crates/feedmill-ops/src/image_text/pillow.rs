@@ -1,11 +1,11 @@
 //! Ops with the pixels of Hugging Face's image processors, which resize with Pillow.
 
-use feedmill_core::{Error, Result};
 use feedmill_image::pillow::Filter;
 use feedmill_image::{Resampler, Size};
-use feedmill_op::{Action, Build, Builder, ImageStage, Positive, ScalingArguments, declare};
+use feedmill_op::{Action, ImageStage, Positive, declare};
 
-use crate::images::PerChannel;
+use crate::closures::builds;
+use crate::images::{PerChannel, standardize};
 
 declare! {
     /// Resizes a uint8 image to `size`, with exactly the pixels of Pillow's `Image.resize`.
@@ -22,13 +22,11 @@ declare! {
     }
 }
 
-impl Build for PillowResize {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        Action::image(self.keys, ImageStage::Pixels, move |image| {
-            image.resize(self.size, Resampler::Pillow(self.method))
-        })
-    }
-}
+builds!(PillowResize, |op, _| {
+    Action::image(op.keys, ImageStage::Pixels, move |image| {
+        image.resize(op.size, Resampler::Pillow(op.method))
+    })
+});
 
 declare! {
     /// `pillow_resize` to a shorter side of `smaller_size`. The longer side is rounded down.
@@ -42,15 +40,13 @@ declare! {
     }
 }
 
-impl Build for PillowResizeSmall {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        Action::image(self.keys, ImageStage::Pixels, move |image| {
-            let Size { height, width } = image.size();
-            let scaled = |side: usize| side.saturating_mul(self.smaller_size.0) / height.min(width);
-            image.resize(Size::new(scaled(height), scaled(width)), Resampler::Pillow(self.method))
-        })
-    }
-}
+builds!(PillowResizeSmall, |op, _| {
+    Action::image(op.keys, ImageStage::Pixels, move |image| {
+        let Size { height, width } = image.size();
+        let scaled = |side: usize| side.saturating_mul(op.smaller_size.0) / height.min(width);
+        image.resize(Size::new(scaled(height), scaled(width)), Resampler::Pillow(op.method))
+    })
+});
 
 declare! {
     /// Makes each value `(value * rescale - mean) / std`, with the bits of Hugging Face's processors.
@@ -68,23 +64,4 @@ declare! {
     }
 }
 
-impl Build for Normalize {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        let Normalize { mean, std, rescale, keys } = self;
-        if std.0.contains(&0.0) {
-            return Err(Error::recipe("`std` must not be 0"));
-        }
-        let units = ScalingArguments::Moments {
-            mean: mean.0.clone(),
-            std: std.0.clone(),
-            rescale: Some(rescale),
-        };
-        Action::scaling_image(keys, units, move |image| {
-            let mean = mean.spread("mean", image.channels())?;
-            let std = std.spread("std", image.channels())?;
-            image.map_values(|value, channel| {
-                ((f64::from(value) * rescale) as f32 - mean[channel]) / std[channel]
-            })
-        })
-    }
-}
+builds!(Normalize, |op, _| standardize(op.keys, op.mean, op.std, Some(op.rescale)));

@@ -23,19 +23,19 @@ pub enum Training {
 
 /// The size that images are resized to.
 #[derive(Clone, Copy)]
-pub enum Target {
+pub enum ResizeTo {
     Fixed(Size),
     ShorterSide(usize),
 }
 
 /// A processor class, and its settings where the configuration is silent.
-struct Class {
+struct ProcessorClass {
     /// The class's name up to `ImageProcessor` or `FeatureExtractor`.
     name: &'static str,
     /// The `model_type`s that take it when the configuration names no class.
     models: &'static [&'static str],
     training: Training,
-    size: Target,
+    size: ResizeTo,
     /// Whether a lone number in `size` is both sides, and not the shorter one.
     square: bool,
     filter: Filter,
@@ -44,11 +44,11 @@ struct Class {
     moments: [[f64; 3]; 2],
 }
 
-const VIT: Class = Class {
+const VIT: ProcessorClass = ProcessorClass {
     name: "ViT",
     models: &["vit", "vit_mae", "vit_msn", "swin", "swinv2"],
     training: Training::Classifier,
-    size: Target::Fixed(Size::new(224, 224)),
+    size: ResizeTo::Fixed(Size::new(224, 224)),
     square: true,
     filter: Filter::Bilinear,
     crops: false,
@@ -56,11 +56,11 @@ const VIT: Class = Class {
     moments: HALVES,
 };
 
-const CLIP: Class = Class {
+const CLIP: ProcessorClass = ProcessorClass {
     name: "CLIP",
     models: &["clip", "clip_vision_model"],
     training: Training::Clip,
-    size: Target::ShorterSide(224),
+    size: ResizeTo::ShorterSide(224),
     square: false,
     filter: Filter::Bicubic,
     crops: true,
@@ -68,10 +68,10 @@ const CLIP: Class = Class {
     moments: CLIP_MOMENTS,
 };
 
-const CLASSES: [Class; 6] = [
+const CLASSES: [ProcessorClass; 6] = [
     VIT,
     CLIP,
-    Class {
+    ProcessorClass {
         name: "Siglip",
         models: &["siglip", "siglip_vision_model"],
         training: Training::Siglip,
@@ -80,30 +80,35 @@ const CLASSES: [Class; 6] = [
         moments: HALVES,
         ..CLIP
     },
-    Class {
+    ProcessorClass {
         name: "DeiT",
         models: &["deit"],
-        size: Target::Fixed(Size::new(256, 256)),
+        size: ResizeTo::Fixed(Size::new(256, 256)),
         filter: Filter::Bicubic,
         crops: true,
         ..VIT
     },
-    Class { name: "Bit", models: &["bit", "dinov2"], training: Training::Classifier, ..CLIP },
-    Class {
+    ProcessorClass {
+        name: "Bit",
+        models: &["bit", "dinov2"],
+        training: Training::Classifier,
+        ..CLIP
+    },
+    ProcessorClass {
         name: "ConvNext",
         models: &["convnext", "convnextv2", "resnet", "regnet"],
-        size: Target::ShorterSide(384),
+        size: ResizeTo::ShorterSide(384),
         square: false,
         filter: Filter::Bicubic,
         ..VIT
     },
 ];
 
-impl Class {
-    fn of(config: &Value, model_type: Option<&str>) -> Result<&'static Class> {
+impl ProcessorClass {
+    fn of(config: &Value, model_type: Option<&str>) -> Result<&'static ProcessorClass> {
         let named = config["image_processor_type"].as_str();
         let named = named.or(config["feature_extractor_type"].as_str());
-        let is_it = |class: &&Class| match named {
+        let is_it = |class: &&ProcessorClass| match named {
             Some(name) => name.strip_prefix(class.name).is_some_and(|rest| {
                 rest.starts_with("ImageProcessor") || rest == "FeatureExtractor"
             }),
@@ -130,7 +135,7 @@ pub struct Processor {
     pub training: Training,
     /// Whether transparent pixels are laid over white.
     pub over_white: bool,
-    pub resize: Option<Target>,
+    pub resize: Option<ResizeTo>,
     pub filter: Filter,
     pub crop: Option<Size>,
     pub rescale: f64,
@@ -141,7 +146,7 @@ pub struct Processor {
 impl Processor {
     /// Reads a `preprocessor_config.json` of any age.
     pub fn new(config: &Value, model_type: Option<&str>) -> Result<Processor> {
-        let class = Class::of(config, model_type)?;
+        let class = ProcessorClass::of(config, model_type)?;
         // As in transformers, a null turns a step off.
         let on = |key: &str, usual: bool| config.get(key).map_or(usual, |flag| *flag == true);
         if let Some(key) = ["do_pad", "use_square_size"].into_iter().find(|key| on(key, false)) {
@@ -152,22 +157,22 @@ impl Processor {
             false => None,
         };
         let fixed = |size: &Value| match target(size, true)? {
-            Target::Fixed(size) => Some(size),
-            Target::ShorterSide(_) => None,
+            ResizeTo::Fixed(size) => Some(size),
+            ResizeTo::ShorterSide(_) => None,
         };
         let mut crop = match on("do_center_crop", class.crops) {
             true => Some(setting(config, "crop_size", Size::new(224, 224), fixed)?),
             false => None,
         };
-        if let ("ConvNext", Some(Target::ShorterSide(side))) = (class.name, resize) {
+        if let ("ConvNext", Some(ResizeTo::ShorterSide(side))) = (class.name, resize) {
             let fraction =
                 |share: &Value| share.as_f64().filter(|share| (0.01..=1.0).contains(share));
             let share = setting(config, "crop_pct", 0.875, fraction)?;
             if side < 384 {
-                resize = Some(Target::ShorterSide((side as f64 / share) as usize));
+                resize = Some(ResizeTo::ShorterSide((side as f64 / share) as usize));
                 crop = crop.or(Some(Size::new(side, side)));
             } else {
-                resize = Some(Target::Fixed(Size::new(side, side)));
+                resize = Some(ResizeTo::Fixed(Size::new(side, side)));
             }
         }
         let filter = |index: &Value| Some(Filter::ALL.get(index.as_u64()? as usize)?.0);
@@ -194,8 +199,8 @@ impl Processor {
     pub fn digest(&self) -> u64 {
         let sides = |size: Size| [size.height, size.width];
         let resize = self.resize.map(|target| match target {
-            Target::Fixed(size) => sides(size),
-            Target::ShorterSide(side) => [side, 0],
+            ResizeTo::Fixed(size) => sides(size),
+            ResizeTo::ShorterSide(side) => [side, 0],
         });
         let sizes = [resize, self.crop.map(sides)];
         let choices = [self.training as u8, self.filter as u8, u8::from(self.over_white)];
@@ -205,7 +210,7 @@ impl Processor {
 
     /// The size of the result, if it is the same for all images.
     pub fn size(&self) -> Option<Size> {
-        self.crop.or(if let Some(Target::Fixed(size)) = self.resize { Some(size) } else { None })
+        self.crop.or(if let Some(ResizeTo::Fixed(size)) = self.resize { Some(size) } else { None })
     }
 }
 
@@ -222,20 +227,20 @@ fn setting<T>(
     }
 }
 
-fn target(size: &Value, square: bool) -> Option<Target> {
+fn target(size: &Value, square: bool) -> Option<ResizeTo> {
     let side = |side: &Value| {
         side.as_u64().filter(|side| (1..1 << 16).contains(side)).map(|side| side as usize)
     };
-    let fixed = |height, width| Some(Target::Fixed(Size::new(side(height)?, side(width)?)));
+    let fixed = |height, width| Some(ResizeTo::Fixed(Size::new(side(height)?, side(width)?)));
     match size {
         Value::Array(sides) if sides.len() == 2 => fixed(&sides[0], &sides[1]),
         Value::Object(sides) => match sides.values().filter(|side| !side.is_null()).count() {
-            1 => side(&size["shortest_edge"]).map(Target::ShorterSide),
+            1 => side(&size["shortest_edge"]).map(ResizeTo::ShorterSide),
             2 => fixed(&size["height"], &size["width"]),
             _ => None,
         },
         _ if square => fixed(size, size),
-        _ => side(size).map(Target::ShorterSide),
+        _ => side(size).map(ResizeTo::ShorterSide),
     }
 }
 

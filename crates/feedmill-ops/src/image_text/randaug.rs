@@ -1,8 +1,10 @@
 //! The op `randaug`.
 
-use feedmill_core::{Error, Result};
+use feedmill_core::Error;
 use feedmill_image::augment::Transform;
-use feedmill_op::{Action, Build, Builder, ImageStage, Literal, declare, from_arg};
+use feedmill_op::{Action, ImageStage, Literal, declare, from_arg};
+
+use crate::closures::builds;
 
 /// A number of layers. The limit keeps a slip of the finger from stalling a run.
 struct Layers(u64);
@@ -58,23 +60,19 @@ declare! {
     }
 }
 
-impl Build for RandAug {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        let RandAug { num_layers: Layers(layers), magnitude, transforms, keys } = self;
-        let transforms = transforms.map_or(Transform::ALL.into(), |some| some.0);
-        Action::random_image(keys, ImageStage::Pixels, move |image, rng| {
-            if image.channels() != 3 {
-                return Err(Error::data(format!(
-                    "expected 3 channels, found {}",
-                    image.channels()
-                )));
+builds!(RandAug, |op, _| {
+    let RandAug { num_layers: Layers(layers), magnitude, transforms, keys } = op;
+    let transforms = transforms.map_or(Transform::ALL.into(), |some| some.0);
+    Action::random_image(keys, ImageStage::Pixels, move |image, rng| {
+        let channels = image.channels();
+        if channels != 3 {
+            return Err(Error::data(format!("expected 3 channels, found {channels}")));
+        }
+        image.edit(|mut image| {
+            for _ in 0..layers {
+                transforms[rng.below(transforms.len())].apply(&mut image, magnitude.0, rng);
             }
-            image.edit(|mut image| {
-                for _ in 0..layers {
-                    transforms[rng.below(transforms.len())].apply(&mut image, magnitude.0, rng);
-                }
-                Ok(image)
-            })
+            Ok(image)
         })
-    }
-}
+    })
+});

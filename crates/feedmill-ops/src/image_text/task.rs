@@ -12,7 +12,7 @@ use feedmill_op::{
 use feedmill_text::tokenizer::SentencePieceLibrary;
 use serde_json::{Value, json};
 
-use super::processor::{Processor, Target, Training};
+use super::processor::{Processor, ResizeTo, Training};
 use crate::tasks::IdType;
 
 const IMAGE_FIELDS: &[&str] = &["image", "jpg", "jpeg", "png", "webp"];
@@ -24,7 +24,7 @@ const INCEPTION: [f64; 2] = [0.05, 1.0];
 
 /// Which part of an image is taken.
 #[derive(Clone, Copy)]
-enum Crop {
+enum CropMode {
     /// The processor's own.
     Off,
     /// The family's random one.
@@ -34,17 +34,17 @@ enum Crop {
 }
 
 from_arg!(
-    Crop,
+    CropMode,
     Plain,
     "True, False, or the least and the greatest share of the area, from 0.01 to 1",
     "bool | Sequence[float]",
     |value| {
         if let Literal::Bool(on) = value {
-            return Some(if *on { Crop::On } else { Crop::Off });
+            return Some(if *on { CropMode::On } else { CropMode::Off });
         }
         let [least, most] = value.items()? else { return None };
         let (least, most) = (Probability::from_arg(least)?.0, Probability::from_arg(most)?.0);
-        (0.01 <= least && least <= most && 0.01 < most).then_some(Crop::Area([least, most]))
+        (0.01 <= least && least <= most && 0.01 < most).then_some(CropMode::Area([least, most]))
     }
 );
 
@@ -66,7 +66,7 @@ declare! {
         length: Option<Positive> = "None",
         /// Overrides `train` for the random crop. A pair such as `(0.9, 1.0)` asks for an
         /// `inception_crop` of those shares of the area.
-        crop: Option<Crop> = "None",
+        crop: Option<CropMode> = "None",
         /// Overrides `train` for the random flip.
         flip: Option<bool> = "None",
         /// The field that holds the encoded image; by default `image`, `jpg`, `jpeg`, `png` or `webp`.
@@ -105,13 +105,9 @@ impl Build for ImageText {
             .as_str()
             .is_some_and(|class| class.contains("ForImageClassification"));
         if self.label_key.is_some() || classifies {
-            let more = if self.label_key.is_some() { "" } else { ", required=False" };
-            steps.push(find(
-                &self.label_key,
-                LABEL_FIELDS,
-                "labels",
-                &format!("{more}, numeric=True"),
-            ));
+            let required = if self.label_key.is_some() { "" } else { ", required=False" };
+            let more = format!("{required}, numeric=True");
+            steps.push(find(&self.label_key, LABEL_FIELDS, "labels", &more));
             kept.push("labels");
         }
         if reads_text && !classifies {
@@ -122,9 +118,8 @@ impl Build for ImageText {
             steps.push("keep(\"pixel_values\", \"text\")".into());
             steps.extend(self.text_steps(&home, &config, builder)?);
         } else if self.key.is_some() || self.length.is_some() {
-            return Err(Error::recipe(format!(
-                "`{name}` reads no text, so `key` and `length` do not apply"
-            )));
+            let cause = format!("`{name}` reads no text, so `key` and `length` do not apply");
+            return Err(Error::recipe(cause));
         } else {
             steps.push(format!("keep({})", join(kept.into_iter().map(Quoted))));
         }
@@ -165,10 +160,11 @@ impl ImageText {
         let sides = |size: Size| format!("({}, {})", size.height, size.width);
         let filter = Quoted(Filter::ALL[processor.filter as usize].1).to_string();
         let training = processor.training;
-        let usual = if self.train && training != Training::Siglip { Crop::On } else { Crop::Off };
+        let usual =
+            if self.train && training != Training::Siglip { CropMode::On } else { CropMode::Off };
         let crop = match self.crop.unwrap_or(usual) {
-            Crop::On if training != Training::Clip || processor.crop.is_none() => {
-                Crop::Area(INCEPTION)
+            CropMode::On if training != Training::Clip || processor.crop.is_none() => {
+                CropMode::Area(INCEPTION)
             }
             crop => crop,
         };
@@ -176,7 +172,7 @@ impl ImageText {
         let alpha = if processor.over_white { ", alpha=\"white\"" } else { "" };
         let exif = if self.exif { ", exif=True" } else { "" };
         push("decode", &[format!("precise=True{exif}{alpha}")]);
-        if let Crop::Area(shares) = crop {
+        if let CropMode::Area(shares) = crop {
             let size = processor.size().ok_or_else(|| {
                 Error::recipe("the processor has no fixed size to resize a random crop to")
                     .hint("pass `crop=False`")
@@ -186,14 +182,14 @@ impl ImageText {
             push("pillow_resize", &[sides(size), filter]);
         } else {
             match processor.resize {
-                Some(Target::Fixed(size)) => push("pillow_resize", &[sides(size), filter]),
-                Some(Target::ShorterSide(side)) => {
+                Some(ResizeTo::Fixed(size)) => push("pillow_resize", &[sides(size), filter]),
+                Some(ResizeTo::ShorterSide(side)) => {
                     push("pillow_resize_small", &[side.to_string(), filter])
                 }
                 None => {}
             }
             if let Some(size) = processor.crop {
-                let op = if matches!(crop, Crop::On) { "random_crop" } else { "central_crop" };
+                let op = if matches!(crop, CropMode::On) { "random_crop" } else { "central_crop" };
                 push(op, &[sides(size)]);
             }
         }
@@ -201,9 +197,9 @@ impl ImageText {
             push("flip_lr", &[]);
         }
         let mut args = vec![format!("mean={:?}, std={:?}", processor.mean, processor.std)];
-        args.extend(
-            (processor.rescale != 1.0 / 255.0).then(|| format!("rescale={:?}", processor.rescale)),
-        );
+        if processor.rescale != 1.0 / 255.0 {
+            args.push(format!("rescale={:?}", processor.rescale));
+        }
         push("normalize", &args);
         push("channels_first", &[]);
         Ok(steps)
@@ -222,8 +218,7 @@ impl ImageText {
             let cause = format!("the tokenizer of `{name}` has a `{key}` on the left");
             return Err(Error::recipe(cause + ", which is not supported"));
         }
-        let length =
-            Self::row_length(self.length.map(|length| length.0 as u64), config, &settings)?;
+        let length = row_length(self.length.map(|length| length.0 as u64), config, &settings)?;
         let inputs = settings["model_input_names"].as_array();
         let masks = inputs.is_none_or(|names| names.contains(&"attention_mask".into()));
         let keeps_case = settings["do_lower_case"] == false;
@@ -238,11 +233,8 @@ impl ImageText {
             let pad = settings["pad_token"].as_str().or(settings["pad_token"]["content"].as_str());
             steps.push(if keeps_case { "clean_text(lower=False)" } else { "clean_text" }.into());
             steps.push(format!("tok({}, inkey=\"text\", outkey=\"input_ids\")", Quoted(name)));
-            (
-                vec![],
-                vec![eos],
-                pad.and_then(|pad| model.tokenizer().token_to_id(pad)).unwrap_or(eos),
-            )
+            let pad = pad.and_then(|pad| model.tokenizer().token_to_id(pad));
+            (vec![], vec![eos], pad.unwrap_or(eos))
         } else {
             let model = builder.assets.model(&self.model.0)?;
             let special = model.tokenizer().special();
@@ -250,7 +242,7 @@ impl ImageText {
             steps.push(format!("encode({})", Quoted(name)));
             (special.single.prefix.clone(), special.single.suffix.clone(), pad)
         };
-        let usual_length = Self::row_length(None, config, &settings).ok();
+        let usual_length = row_length(None, config, &settings).ok();
         let configured = json!([usual_length, masks, keeps_case, start, end, pad]);
         builder.assets.digests.push(hash(configured.to_string().as_bytes()));
         let fields = if masks { "\"input_ids\", \"attention_mask\"" } else { "\"input_ids\"" };
@@ -262,25 +254,26 @@ impl ImageText {
         ]);
         Ok(steps)
     }
+}
 
-    fn row_length(length: Option<u64>, config: &Value, tokenizer: &Value) -> Result<u64> {
-        let usual = match config["model_type"].as_str() {
-            Some("clip") => Some(77),
-            Some("siglip") => Some(64),
-            _ => None,
-        };
-        let given = |key: &str| config[key]["max_position_embeddings"].as_u64();
-        let positions = given("text_config_dict").or(given("text_config")).or(usual);
-        // A tokenizer without a limit saves 10^30.
-        let limit = tokenizer["model_max_length"].as_u64().filter(|&limit| limit < 1 << 20);
-        match (length, positions) {
-            (Some(length), Some(most)) if length > most => Err(Error::recipe(format!(
-                "`length` is {length}, but the model has only {most} positions"
-            ))),
-            (Some(length), _) => Ok(length),
-            (None, _) => positions.into_iter().chain(limit).min().ok_or_else(|| {
-                Error::recipe("the model does not say how long its texts are").hint("pass `length`")
-            }),
-        }
+/// The tokens in a row: `length` if the model has the positions for it, else all that it has.
+fn row_length(length: Option<u64>, config: &Value, tokenizer: &Value) -> Result<u64> {
+    let usual = match config["model_type"].as_str() {
+        Some("clip") => Some(77),
+        Some("siglip") => Some(64),
+        _ => None,
+    };
+    let given = |key: &str| config[key]["max_position_embeddings"].as_u64();
+    let positions = given("text_config_dict").or(given("text_config")).or(usual);
+    // A tokenizer without a limit saves 10^30.
+    let limit = tokenizer["model_max_length"].as_u64().filter(|&limit| limit < 1 << 20);
+    match (length, positions) {
+        (Some(length), Some(most)) if length > most => Err(Error::recipe(format!(
+            "`length` is {length}, but the model has only {most} positions"
+        ))),
+        (Some(length), _) => Ok(length),
+        (None, _) => positions.into_iter().chain(limit).min().ok_or_else(|| {
+            Error::recipe("the model does not say how long its texts are").hint("pass `length`")
+        }),
     }
 }

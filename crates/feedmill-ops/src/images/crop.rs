@@ -1,8 +1,9 @@
 //! Ops that cut a box of a fixed size, and that mirror.
 
-use feedmill_core::Result;
 use feedmill_image::Size;
-use feedmill_op::{Action, Build, Builder, ImageStage, declare};
+use feedmill_op::{Action, ImageStage, declare};
+
+use crate::closures::builds;
 
 declare! {
     /// Cuts a box from the middle of an image. One that does not fit is an error.
@@ -14,16 +15,14 @@ declare! {
     }
 }
 
-impl Build for CentralCrop {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        Action::image(self.keys, ImageStage::Pixels, move |image| {
-            let size = image.size();
-            let side = size.height.min(size.width);
-            image.crop(size.central_box(self.crop_size.unwrap_or(Size::new(side, side)))?);
-            Ok(())
-        })
-    }
-}
+builds!(CentralCrop, |op, _| {
+    Action::image(op.keys, ImageStage::Pixels, move |image| {
+        let size = image.size();
+        let side = size.height.min(size.width);
+        image.crop(size.central_box(op.crop_size.unwrap_or(Size::new(side, side)))?);
+        Ok(())
+    })
+});
 
 declare! {
     /// Cuts a box at a random place, uniform among all where it fits.
@@ -35,14 +34,12 @@ declare! {
     }
 }
 
-impl Build for RandomCrop {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        Action::random_image(self.keys, ImageStage::Pixels, move |image, rng| {
-            image.crop(image.size().random_box(self.crop_size, rng)?);
-            Ok(())
-        })
-    }
-}
+builds!(RandomCrop, |op, _| {
+    Action::random_image(op.keys, ImageStage::Pixels, move |image, rng| {
+        image.crop(image.size().random_box(op.crop_size, rng)?);
+        Ok(())
+    })
+});
 
 declare! {
     /// Mirrors an image left to right, half of the time.
@@ -51,13 +48,11 @@ declare! {
     FlipLr as "flip_lr", keyed "image" => "image" {}
 }
 
-impl Build for FlipLr {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        Action::random_image(self.keys, ImageStage::Pixels, |image, rng| {
-            if rng.chance(0.5) {
-                image.mirror();
-            }
-            Ok(())
-        })
-    }
-}
+builds!(FlipLr, |op, _| {
+    Action::random_image(op.keys, ImageStage::Pixels, |image, rng| {
+        if rng.chance(0.5) {
+            image.mirror();
+        }
+        Ok(())
+    })
+});

@@ -1,10 +1,10 @@
 //! The op that turns encoded images into pixels.
 
-use feedmill_core::Result;
 use feedmill_image::{Alpha, DecodeOptions};
-use feedmill_op::{Action, Build, Builder, ImageStage, Positive, declare};
+use feedmill_op::{Action, ImageStage, Positive, declare};
 
 use super::types::Channels;
+use crate::closures::builds;
 
 declare! {
     /// Decodes a JPEG, PNG, WebP, GIF, BMP or TIFF image to uint8, as height x width x channels.
@@ -28,11 +28,9 @@ declare! {
     }
 }
 
-impl Build for Decode {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        let Decode { channels, precise, exif, alpha, page, keys } = self;
-        let (channels, page, max_pixels) = (channels.0, page.0 - 1, builder.limits.pixels);
-        let options = DecodeOptions { channels, precise, exif, alpha, page, max_pixels };
-        Action::image(keys, ImageStage::Decode(options), |_| Ok(()))
-    }
-}
+builds!(Decode, |op, builder| {
+    let Decode { channels, precise, exif, alpha, page, keys } = op;
+    let (channels, page, max_pixels) = (channels.0, page.0 - 1, builder.limits.pixels);
+    let options = DecodeOptions { channels, precise, exif, alpha, page, max_pixels };
+    Action::image(keys, ImageStage::Decode(options), |_| Ok(()))
+});

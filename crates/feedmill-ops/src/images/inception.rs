@@ -2,44 +2,53 @@
 
 use feedmill_core::{Error, Result};
 use feedmill_image::{DecodeOptions, InceptionBox, Method, Resampler, Size};
-use feedmill_op::{Action, Build, Builder, ImageStage, Keys, declare};
+use feedmill_op::{Action, Builder, ImageStage, Keys, declare};
 
 use super::types::{Percent, Ratio, Ratios};
+use crate::closures::builds;
 
 /// TensorFlow's default, which is not quite 3/4 to 4/3.
 const RATIOS: [Ratio; 2] = [Ratio(0.75), Ratio(1.33)];
 
-fn crop(
-    (keys, stage): (Keys, ImageStage),
-    (area, ratio): ([Percent; 2], [Ratio; 2]),
-    (size, method, antialias): (Option<Size>, Method, bool),
-) -> Result<Action> {
-    if let [Percent(least), Percent(most)] = area
-        && (least < 1.0 || most <= 1.0)
-    {
+/// The distribution of boxes that keep from `least` to `most` percent of the area.
+fn boxes(
+    Percent(least): Percent,
+    Percent(most): Percent,
+    ratios: [Ratio; 2],
+) -> Result<InceptionBox> {
+    if least < 1.0 || most <= 1.0 {
         let percent = |share: f64| if share <= 1.0 { (share * 1e8).round() / 1e6 } else { share };
         let cause = format!(
             "`area_min` and `area_max` are in percent, from 1 to 100, and {} looks like a fraction",
             if least < 1.0 { least } else { most }
         );
         // The default of 5 may be above a greatest share that was given as a fraction.
-        let (least, most) = (percent(least), percent(most));
-        return Err(Error::recipe(cause).with_help(format!(
-            "write `area_min={}, area_max={most}`",
-            least.clamp(1.0, most.max(1.0))
-        )));
+        let most = percent(most);
+        let least = percent(least).clamp(1.0, most.max(1.0));
+        let help = format!("write `area_min={least}, area_max={most}`");
+        return Err(Error::recipe(cause).with_help(help));
     }
-    let (area, ratio) = (area.map(|share| (share.0 / 100.0) as f32), ratio.map(|ratio| ratio.0));
+    let (area, ratio) = ([least, most].map(|share| (share / 100.0) as f32), ratios.map(|r| r.0));
     for (what, [least, most]) in [("area", area), ("ratio", ratio)] {
         if least > most {
             return Err(Error::recipe(format!("the least {what} is above the greatest")));
         }
     }
-    let (boxes, resampler) =
-        (InceptionBox { area, ratio }, Resampler::TensorFlow { method, antialias });
+    Ok(InceptionBox { area, ratio })
+}
+
+/// An op that cuts one of `boxes` at random, and resizes it if there is a `size`.
+fn crop(
+    keys: Keys,
+    stage: ImageStage,
+    boxes: InceptionBox,
+    size: Option<Size>,
+    method: Method,
+    antialias: bool,
+) -> Result<Action> {
     Action::random_image(keys, stage, move |image, rng| {
         image.crop(boxes.draw(image.size(), rng));
-        size.map_or(Ok(()), |size| image.resize(size, resampler))
+        size.map_or(Ok(()), |size| image.resize(size, Resampler::TensorFlow { method, antialias }))
     })
 }
 
@@ -64,12 +73,10 @@ declare! {
     }
 }
 
-impl Build for InceptionCrop {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        let boxes = ([self.area_min, self.area_max], RATIOS);
-        crop((self.keys, ImageStage::Pixels), boxes, (self.size, self.method, self.antialias))
-    }
-}
+builds!(InceptionCrop, |op, _| {
+    let boxes = boxes(op.area_min, op.area_max, RATIOS)?;
+    crop(op.keys, ImageStage::Pixels, boxes, op.size, op.method, op.antialias)
+});
 
 declare! {
     /// Scenic's `inception_crop`, whose arguments have other names.
@@ -89,12 +96,10 @@ declare! {
     }
 }
 
-impl Build for ScenicInceptionCrop {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        let resize = (self.resize_size, self.resize_method, self.resize_antialias);
-        crop((self.keys, ImageStage::Pixels), ([self.area_min, self.area_max], RATIOS), resize)
-    }
-}
+builds!(ScenicInceptionCrop, |op, _| {
+    let boxes = boxes(op.area_min, op.area_max, RATIOS)?;
+    crop(op.keys, ImageStage::Pixels, boxes, op.resize_size, op.resize_method, op.resize_antialias)
+});
 
 declare! {
     /// `decode` and `inception_crop` in one step, with a choice of ratios.
@@ -122,19 +127,14 @@ declare! {
 }
 
 fn decoding(builder: &Builder) -> ImageStage {
-    ImageStage::Decode(DecodeOptions {
-        max_pixels: builder.limits.pixels,
-        ..DecodeOptions::default()
-    })
+    let max_pixels = builder.limits.pixels;
+    ImageStage::Decode(DecodeOptions { max_pixels, ..DecodeOptions::default() })
 }
 
-impl Build for DecodeAndCrop {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        let boxes = ([self.area_min, self.area_max], [self.ratio_min, self.ratio_max]);
-        let stage = decoding(builder);
-        crop((self.keys, stage), boxes, (self.size, self.method, self.antialias))
-    }
-}
+builds!(DecodeAndCrop, |op, builder| {
+    let boxes = boxes(op.area_min, op.area_max, [op.ratio_min, op.ratio_max])?;
+    crop(op.keys, decoding(builder), boxes, op.size, op.method, op.antialias)
+});
 
 declare! {
     /// Scenic's `decode_jpeg_and_inception_crop`, whose arguments have other names.
@@ -156,16 +156,10 @@ declare! {
     }
 }
 
-impl Build for ScenicDecodeAndCrop {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        let boxes = (
-            [self.area_min, self.area_max],
-            self.aspect_ratio_range.map_or(RATIOS, |range| range.0),
-        );
-        let resize = (self.resize_size, self.resize_method, self.resize_antialias);
-        crop((self.keys, decoding(builder)), boxes, resize)
-    }
-}
+builds!(ScenicDecodeAndCrop, |op, builder| {
+    let boxes = boxes(op.area_min, op.area_max, op.aspect_ratio_range.map_or(RATIOS, |r| r.0))?;
+    crop(op.keys, decoding(builder), boxes, op.resize_size, op.resize_method, op.resize_antialias)
+});
 
 declare! {
     /// Gives each image of a batch a random crop of itself, as REVEAL's stand-in for a retrieved one.
@@ -176,9 +170,7 @@ declare! {
     SampleRetrImage as "sample_retr_image", keyed "encoder_input_image" => "retr_images" {}
 }
 
-impl Build for SampleRetrImage {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        let resize = (Some(Size::new(224, 224)), Method::Bilinear, false);
-        crop((self.keys, ImageStage::Pixels), ([Percent(10.0), Percent(80.0)], RATIOS), resize)
-    }
-}
+builds!(SampleRetrImage, |op, _| {
+    let boxes = boxes(Percent(10.0), Percent(80.0), RATIOS)?;
+    crop(op.keys, ImageStage::Pixels, boxes, Some(Size::new(224, 224)), Method::Bilinear, false)
+});

@@ -10,6 +10,7 @@ mod values;
 use feedmill_op::Spec;
 
 pub(super) use self::types::PerChannel;
+pub(super) use self::values::standardize;
 
 pub(super) const ALL: &[&Spec] = &[
     &decode::Decode::SPEC,

@@ -2,11 +2,14 @@
 
 use feedmill_core::Result;
 use feedmill_image::{Method, Resampler, Size};
-use feedmill_op::{Action, Build, Builder, ImageStage, Keys, Positive, declare};
+use feedmill_op::{Action, ImageStage, Keys, Positive, declare};
+
+use crate::closures::builds;
 
 fn resize_to(
     keys: Keys,
-    (method, antialias): (Method, bool),
+    method: Method,
+    antialias: bool,
     size: impl Fn(Size) -> Size + Send + Sync + 'static,
 ) -> Result<Action> {
     let resampler = Resampler::TensorFlow { method, antialias };
@@ -36,11 +39,7 @@ declare! {
     }
 }
 
-impl Build for Resize {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        resize_to(self.keys, (self.method, self.antialias), move |_| self.size)
-    }
-}
+builds!(Resize, |op, _| resize_to(op.keys, op.method, op.antialias, move |_| op.size));
 
 declare! {
     /// Scenic's `resize`, whose first argument has another name.
@@ -58,11 +57,9 @@ declare! {
     }
 }
 
-impl Build for ScenicResize {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        resize_to(self.keys, (self.method, self.antialias), move |_| self.resize_size)
-    }
-}
+builds!(ScenicResize, |op, _| {
+    resize_to(op.keys, op.method, op.antialias, move |_| op.resize_size)
+});
 
 declare! {
     /// Resizes an image so that its shorter side is `smaller_size`, keeping its proportions.
@@ -78,11 +75,9 @@ declare! {
     }
 }
 
-impl Build for ResizeSmall {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        resize_to(self.keys, (self.method, self.antialias), shorter_side(self.smaller_size))
-    }
-}
+builds!(ResizeSmall, |op, _| {
+    resize_to(op.keys, op.method, op.antialias, shorter_side(op.smaller_size))
+});
 
 declare! {
     /// Scenic's `resize_small`, which antialiases by default.
@@ -98,11 +93,9 @@ declare! {
     }
 }
 
-impl Build for ScenicResizeSmall {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        resize_to(self.keys, (self.method, self.antialias), shorter_side(self.smaller_size))
-    }
-}
+builds!(ScenicResizeSmall, |op, _| {
+    resize_to(op.keys, op.method, op.antialias, shorter_side(op.smaller_size))
+});
 
 declare! {
     /// Resizes an image so that its longer side is `longer_size`, keeping its proportions.
@@ -118,10 +111,8 @@ declare! {
     }
 }
 
-impl Build for ResizeLong {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        resize_to(self.keys, (self.method, self.antialias), move |size| {
-            size.scaled(self.longer_size.0, size.height.max(size.width))
-        })
-    }
-}
+builds!(ResizeLong, |op, _| {
+    resize_to(op.keys, op.method, op.antialias, move |size| {
+        size.scaled(op.longer_size.0, size.height.max(size.width))
+    })
+});

@@ -2,9 +2,10 @@
 
 use feedmill_core::{Error, Result};
 use feedmill_image::Scale;
-use feedmill_op::{Action, Build, Builder, ImageStage, Interval, Keys, ScalingArguments, declare};
+use feedmill_op::{Action, ImageStage, Interval, Keys, ScalingArguments, declare};
 
 use super::types::PerChannel;
+use crate::closures::builds;
 
 declare! {
     /// Maps values from `in_min` to `in_max` onto `vmin` to `vmax`, as float32.
@@ -26,48 +27,54 @@ declare! {
     }
 }
 
-impl Build for ValueRange {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        let ValueRange { vmin, vmax, in_min, in_max, clip_values, keys } = self;
-        let pairs = in_min.0.iter().cycle().zip(in_max.0.iter().cycle());
-        if pairs.take(in_min.0.len().max(in_max.0.len())).any(|(least, most)| least == most) {
-            return Err(Error::recipe("`in_min` and `in_max` must differ"));
-        }
-        let (low, high, span) = (vmin as f32, vmax as f32, (vmax - vmin) as f32);
-        let from = Interval::around(in_min.0.iter().chain(&in_max.0).copied().map(f64::from));
-        let units = ScalingArguments::Spans {
-            from,
-            to: Interval::around([vmin, vmax]),
-            clips: clip_values,
-        };
-        Action::scaling_image(keys, units, move |image| {
-            let least = in_min.spread("in_min", image.channels())?;
-            let most = in_max.spread("in_max", image.channels())?;
-            let scale = |channel: usize| {
-                let (minus, over) = (least[channel], most[channel] - least[channel]);
-                Scale { minus, over, times: span, plus: low }
-            };
-            match clip_values {
-                false => image.scale_values(scale),
-                true => image.map_values(|value, channel| match scale(channel).of(value) {
-                    value if value.is_nan() => value,
-                    value => value.min(high).max(low),
-                }),
-            }
-        })
+builds!(ValueRange, |op, _| {
+    let ValueRange { vmin, vmax, in_min, in_max, clip_values, keys } = op;
+    let pairs = in_min.0.iter().cycle().zip(in_max.0.iter().cycle());
+    if pairs.take(in_min.0.len().max(in_max.0.len())).any(|(least, most)| least == most) {
+        return Err(Error::recipe("`in_min` and `in_max` must differ"));
     }
-}
+    let (low, high, span) = (vmin as f32, vmax as f32, (vmax - vmin) as f32);
+    let from = Interval::around(in_min.0.iter().chain(&in_max.0).copied().map(f64::from));
+    let to = Interval::around([vmin, vmax]);
+    let units = ScalingArguments::Spans { from, to, clips: clip_values };
+    Action::scaling_image(keys, units, move |image| {
+        let least = in_min.spread("in_min", image.channels())?;
+        let most = in_max.spread("in_max", image.channels())?;
+        let scale = |channel: usize| {
+            let (minus, over) = (least[channel], most[channel] - least[channel]);
+            Scale { minus, over, times: span, plus: low }
+        };
+        match clip_values {
+            false => image.scale_values(scale),
+            true => image.map_values(|value, channel| match scale(channel).of(value) {
+                value if value.is_nan() => value,
+                value => value.min(high).max(low),
+            }),
+        }
+    })
+});
 
-fn standardize(keys: Keys, mean: PerChannel, std: PerChannel) -> Result<Action> {
+/// An op that subtracts `mean` and divides by `std`. With a `rescale` to multiply by first, its
+/// arithmetic is that of Hugging Face's processors.
+pub(crate) fn standardize(
+    keys: Keys,
+    mean: PerChannel,
+    std: PerChannel,
+    rescale: Option<f64>,
+) -> Result<Action> {
     if std.0.contains(&0.0) {
         return Err(Error::recipe("`std` must not be 0"));
     }
-    let units =
-        ScalingArguments::Moments { mean: mean.0.clone(), std: std.0.clone(), rescale: None };
+    let units = ScalingArguments::Moments { mean: mean.0.clone(), std: std.0.clone(), rescale };
     Action::scaling_image(keys, units, move |image| {
         let mean = mean.spread("mean", image.channels())?;
         let std = std.spread("std", image.channels())?;
-        image.scale_values(|channel| Scale::standardizing(mean[channel], std[channel]))
+        match rescale {
+            None => image.scale_values(|channel| Scale::standardizing(mean[channel], std[channel])),
+            Some(rescale) => image.map_values(|value, channel| {
+                ((f64::from(value) * rescale) as f32 - mean[channel]) / std[channel]
+            }),
+        }
     })
 }
 
@@ -83,11 +90,7 @@ declare! {
     }
 }
 
-impl Build for VggValueRange {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        standardize(self.keys, self.mean, self.std)
-    }
-}
+builds!(VggValueRange, |op, _| standardize(op.keys, op.mean, op.std, None));
 
 declare! {
     /// `vgg_value_range` with the mean and deviation that OpenAI's CLIP was trained with.
@@ -96,13 +99,11 @@ declare! {
     ClipValueRange as "clip_value_range", keyed "image" => "image" {}
 }
 
-impl Build for ClipValueRange {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        let levels = |shares: [f64; 3]| PerChannel(shares.map(|s| (s * 255.0) as f32).into());
-        let mean = levels([0.48145466, 0.4578275, 0.40821073]);
-        standardize(self.keys, mean, levels([0.26862954, 0.26130258, 0.27577711]))
-    }
-}
+builds!(ClipValueRange, |op, _| {
+    let levels = |shares: [f64; 3]| PerChannel(shares.map(|s| (s * 255.0) as f32).into());
+    let mean = levels([0.48145466, 0.4578275, 0.40821073]);
+    standardize(op.keys, mean, levels([0.26862954, 0.26130258, 0.27577711]), None)
+});
 
 declare! {
     /// Lays an image out as channels x height x width, as PyTorch's models take it.
@@ -113,11 +114,9 @@ declare! {
     ChannelsFirst as "channels_first", keyed "image" => "image" {}
 }
 
-impl Build for ChannelsFirst {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        Action::image(self.keys, ImageStage::Layout, |image| {
-            image.put_channels_first();
-            Ok(())
-        })
-    }
-}
+builds!(ChannelsFirst, |op, _| {
+    Action::image(op.keys, ImageStage::Layout, |image| {
+        image.put_channels_first();
+        Ok(())
+    })
+});

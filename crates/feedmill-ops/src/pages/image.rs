@@ -6,13 +6,12 @@ use std::path::Path;
 use feedmill_core::{Array, DType, Data, Error, Fields, Name, Record, Result, Value};
 use feedmill_image::pillow::Filter;
 use feedmill_image::{Alpha, Chain, DecodeOptions, Image, ImageFormat, Resampler, Size, encoded};
-use feedmill_op::{
-    Action, Build, Builder, Context, Map, Positive, Schema, Traits, Verdict, builds_itself, declare,
-};
+use feedmill_op::{Context, Map, Positive, Schema, Traits, Verdict, builds_itself, declare};
 use feedmill_page::pixels::{centred, onto_white, planes};
 use feedmill_storage::{self as storage, hide_secrets};
 
 use super::fields::{DOCUMENT, IMAGE, pixels_mut};
+use crate::closures::{PLAIN, builds, map_record};
 use crate::tokens::ROW_OP;
 
 /// The fields that say what a page's image is.
@@ -142,47 +141,35 @@ declare! {
     }
 }
 
-struct SquareImage {
-    size: Option<Positive>,
-    max_pixels: usize,
-}
+builds!(PageImage, |op, builder| {
+    let max_pixels = builder.limits.pixels;
+    map_record(IMAGE_FIELDS, PLAIN, move |record, _| make_square(record, op.size, max_pixels))
+});
 
-impl Build for PageImage {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        Action::map(SquareImage { size: self.size, max_pixels: builder.limits.pixels })
+fn make_square(record: &mut Record, size: Option<Positive>, max_pixels: usize) -> Result<Verdict> {
+    if size.is_some_and(|side| side.0 > MOST_SIDE) {
+        return Err(Error::recipe(format!("`size` must be {MOST_SIDE} or less")));
     }
-}
-
-impl Map for SquareImage {
-    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
-        if self.size.is_some_and(|side| side.0 > MOST_SIDE) {
-            return Err(Error::recipe(format!("`size` must be {MOST_SIDE} or less")));
+    let square = |mut image: Chain| {
+        let to = size.map(|Positive(side)| Size::new(side, side));
+        if let Some(to) = to.filter(|&to| to != image.size()) {
+            image.resize(to, Resampler::Pillow(Filter::Bilinear))?;
         }
-        let square = |mut image: Chain| {
-            let to = self.size.map(|Positive(side)| Size::new(side, side));
-            if let Some(to) = to.filter(|&to| to != image.size()) {
-                image.resize(to, Resampler::Pillow(Filter::Bilinear))?;
-            }
-            image.finish()
-        };
-        let image = match decoded(record).transpose()? {
-            Some((pixels, size, channels)) => {
-                square(Image::new(size, 3, onto_white(pixels, channels)).into())?
-            }
-            None => {
-                let file = file(record)?;
-                let image = options(record, &file, self.max_pixels)
-                    .and_then(|how| square(Chain::decode(&file, &how)?));
-                image.map_err(|error| naming_file(record, error))?
-            }
-        };
-        record.set(IMAGE, image);
-        Ok(Verdict::Keep)
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        IMAGE_FIELDS.into_iter().fold(later, Fields::with)
-    }
+        image.finish()
+    };
+    let image = match decoded(record).transpose()? {
+        Some((pixels, size, channels)) => {
+            square(Image::new(size, 3, onto_white(pixels, channels)).into())?
+        }
+        None => {
+            let file = file(record)?;
+            let image = options(record, &file, max_pixels)
+                .and_then(|how| square(Chain::decode(&file, &how)?));
+            image.map_err(|error| naming_file(record, error))?
+        }
+    };
+    record.set(IMAGE, image);
+    Ok(Verdict::Keep)
 }
 
 declare! {

@@ -1,11 +1,12 @@
 //! Ops on the unit of a page's boxes: pixels, fractions, or the thousandths that models take.
 
 use feedmill_core::{Error, ErrorKind, Fields, Record, Result, Value};
-use feedmill_op::{Action, Build, Builder, Context, Map, Schema, Verdict, declare, from_arg};
+use feedmill_op::{Context, Schema, Verdict, declare, from_arg};
 use feedmill_page::boxes::{EDGE, scale};
 
 use super::fields::{BOXES, IMAGE, WORDS, box_array, box_value};
 use super::image::{IMAGE_FIELDS, size_of_page};
+use crate::closures::{PLAIN, builds, map_record};
 
 const UNITS: &str = "tell `layoutlm` what they are, with `boxes=\"pixels\"` or \
                      `boxes=\"thousandths\"`; for another unit, put `scale_boxes` before it";
@@ -50,22 +51,20 @@ pub(crate) fn note_scaled_boxes(schema: &mut Schema) {
     (boxes.was_scaled, boxes.is_scaled) = (true, true);
 }
 
-impl Build for ScaleBoxes {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        let takes_pixels_or_fractions = self.size.0.is_none_or(|size| size == [1.0; 2]);
-        if takes_pixels_or_fractions && builder.schema.field(&BOXES).is_scaled {
-            return Err(Error::recipe(
-                "this scales boxes that are in thousandths already, as the readers of OCR formats \
+builds!(ScaleBoxes, |op, builder| {
+    let takes_pixels_or_fractions = op.size.0.is_none_or(|size| size == [1.0; 2]);
+    if takes_pixels_or_fractions && builder.schema.field(&BOXES).is_scaled {
+        return Err(Error::recipe(
+            "this scales boxes that are in thousandths already, as the readers of OCR formats \
                  and `scale_boxes` give them",
-            )
-            .hint(
-                "leave out `boxes=` or `scale_boxes`; in a `mix`, put `scale_boxes` in the \
+        )
+        .hint(
+            "leave out `boxes=` or `scale_boxes`; in a `mix`, put `scale_boxes` in the \
                  pipelines that need it",
-            ));
-        }
-        Action::map(self)
+        ));
     }
-}
+    Action::map(op)
+});
 
 impl Map for ScaleBoxes {
     fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
@@ -79,9 +78,8 @@ impl Map for ScaleBoxes {
                 .hint("pass `boxes=\"fractions\"` to `layoutlm`, or use `scale_boxes(1)`"));
         }
         if self.size.0 == Some([1.0; 2]) && are_often_past(corners.as_chunks().0, [2.0; 2]) {
-            return Err(
-                Error::recipe("`boxes` holds numbers far above 1, not fractions").hint(UNITS)
-            );
+            let cause = "`boxes` holds numbers far above 1, not fractions";
+            return Err(Error::recipe(cause).hint(UNITS));
         }
         let scaled = corners.as_chunks().0.iter().map(|&bounds| scale(bounds, size));
         record.set(BOXES, box_value(scaled.collect()));
@@ -123,11 +121,13 @@ declare! {
     CheckBoxes as "check_boxes" {}
 }
 
-impl Build for CheckBoxes {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        if builder.schema.field(&BOXES).was_scaled { crate::preset(&[]) } else { Action::map(self) }
+builds!(CheckBoxes, |_, builder| {
+    if builder.schema.field(&BOXES).was_scaled {
+        return crate::preset(&[]);
     }
-}
+    let others = ["boxes", "words", "width", "height", "image_width", "image_height"];
+    map_record(IMAGE_FIELDS.into_iter().chain(others), PLAIN, check_boxes)
+});
 
 /// The page's size in pixels, if the record tells it.
 fn known_size(record: &Record) -> Result<Option<[f64; 2]>> {
@@ -149,43 +149,34 @@ fn known_size(record: &Record) -> Result<Option<[f64; 2]>> {
     Ok(side("width").zip(side("height")).or(of_image).map(Into::into))
 }
 
-impl Map for CheckBoxes {
-    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
-        // Each error is of the recipe, since skipping such pages would only hide the wrong unit.
-        let corners: Vec<f64> = box_array(record, &BOXES)?.clone().into_vec()?;
-        let (boxes, grid) = (corners.as_chunks().0, [f64::from(EDGE); 2]);
-        if are_often_past(boxes, grid) {
-            let cause = "many of the `boxes` lie past 1000, so they are no thousandths of the page";
-            return Err(Error::recipe(cause).hint(
-                "pass `boxes=\"pixels\"` to `layoutlm` if they are pixels of the page's image, or \
+fn check_boxes(record: &mut Record, _: &mut Context) -> Result<Verdict> {
+    // Each error is of the recipe, since skipping such pages would only hide the wrong unit.
+    let corners: Vec<f64> = box_array(record, &BOXES)?.clone().into_vec()?;
+    let (boxes, grid) = (corners.as_chunks().0, [f64::from(EDGE); 2]);
+    if are_often_past(boxes, grid) {
+        let cause = "many of the `boxes` lie past 1000, so they are no thousandths of the page";
+        return Err(Error::recipe(cause).hint(
+            "pass `boxes=\"pixels\"` to `layoutlm` if they are pixels of the page's image, or \
                  put `scale_boxes((width, height))` before it",
-            ));
-        }
-        // These faults are for `encode_page` to name.
-        let is_uneven =
-            matches!(record.get(&WORDS), Some(Value::List(words)) if words.len() != boxes.len());
-        if boxes.is_empty() || is_uneven || are_fractions(&corners) {
-            return Ok(Verdict::Keep);
-        }
-        match known_size(record)? {
-            Some(size @ [width, height])
-                if !boxes.iter().any(|bounds| is_past(bounds, size))
-                    && boxes.iter().any(|&bounds| scale(bounds, size) != scale(bounds, grid)) =>
-            {
-                Err(Error::recipe(format!(
-                    "the `boxes` could be pixels of this page of {width} x {height}, or \
-                     thousandths of it"
-                ))
-                .hint(UNITS))
-            }
-            _ => Ok(Verdict::Keep),
-        }
+        ));
     }
-
-    fn needs(&self, later: Fields) -> Fields {
-        IMAGE_FIELDS
-            .into_iter()
-            .chain(["width", "height", "image_width", "image_height"])
-            .fold(later.with(&BOXES).with(&WORDS), Fields::with)
+    // These faults are for `encode_page` to name.
+    let is_uneven =
+        matches!(record.get(&WORDS), Some(Value::List(words)) if words.len() != boxes.len());
+    if boxes.is_empty() || is_uneven || are_fractions(&corners) {
+        return Ok(Verdict::Keep);
+    }
+    match known_size(record)? {
+        Some(size @ [width, height])
+            if !boxes.iter().any(|bounds| is_past(bounds, size))
+                && boxes.iter().any(|&bounds| scale(bounds, size) != scale(bounds, grid)) =>
+        {
+            Err(Error::recipe(format!(
+                "the `boxes` could be pixels of this page of {width} x {height}, or \
+                     thousandths of it"
+            ))
+            .hint(UNITS))
+        }
+        _ => Ok(Verdict::Keep),
     }
 }

@@ -23,7 +23,7 @@ use crate::sources::{Arrays, Blocks, Images, PageFiles, PagePlaces, Partitioned,
 
 /// What `format=` can name.
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+enum DataKind {
     /// A format that one file's name or first bytes can show.
     Files(Format),
     Pages(PageFiles),
@@ -31,31 +31,31 @@ enum Kind {
     Tfds,
 }
 
-choices!(Kind {
-    "\"jsonl\"" => Kind::Files(Format::JsonLines),
-    "\"text\"" => Kind::Files(Format::Text),
-    "\"images\"" => Kind::Files(Format::Images),
-    "\"parquet\"" => Kind::Files(Format::Parquet),
-    "\"arrow\"" => Kind::Files(Format::Arrow),
-    "\"textract\"" => Kind::Pages(PageFiles::Ocr(OcrFormat::Textract)),
-    "\"hocr\"" => Kind::Pages(PageFiles::Ocr(OcrFormat::Hocr)),
-    "\"alto\"" => Kind::Pages(PageFiles::Ocr(OcrFormat::Alto)),
-    "\"tesseract\"" => Kind::Pages(PageFiles::Ocr(OcrFormat::Tesseract)),
-    "\"sagemaker\"" => Kind::Pages(PageFiles::Manifests),
-    "\"csv\"" => Kind::Files(Format::Csv),
-    "\"tsv\"" => Kind::Files(Format::Tsv),
-    "\"tfrecord\"" => Kind::Files(Format::TfRecord),
-    "\"array_record\"" => Kind::Files(Format::ArrayRecord),
-    "\"webdataset\"" => Kind::Files(Format::WebDataset),
-    "\"tfds\"" => Kind::Tfds,
-    "\"coco\"" => Kind::Coco,
+choices!(DataKind {
+    "\"jsonl\"" => DataKind::Files(Format::JsonLines),
+    "\"text\"" => DataKind::Files(Format::Text),
+    "\"images\"" => DataKind::Files(Format::Images),
+    "\"parquet\"" => DataKind::Files(Format::Parquet),
+    "\"arrow\"" => DataKind::Files(Format::Arrow),
+    "\"textract\"" => DataKind::Pages(PageFiles::Ocr(OcrFormat::Textract)),
+    "\"hocr\"" => DataKind::Pages(PageFiles::Ocr(OcrFormat::Hocr)),
+    "\"alto\"" => DataKind::Pages(PageFiles::Ocr(OcrFormat::Alto)),
+    "\"tesseract\"" => DataKind::Pages(PageFiles::Ocr(OcrFormat::Tesseract)),
+    "\"sagemaker\"" => DataKind::Pages(PageFiles::Manifests),
+    "\"csv\"" => DataKind::Files(Format::Csv),
+    "\"tsv\"" => DataKind::Files(Format::Tsv),
+    "\"tfrecord\"" => DataKind::Files(Format::TfRecord),
+    "\"array_record\"" => DataKind::Files(Format::ArrayRecord),
+    "\"webdataset\"" => DataKind::Files(Format::WebDataset),
+    "\"tfds\"" => DataKind::Tfds,
+    "\"coco\"" => DataKind::Coco,
 });
 
 /// The names of classes, in label order.
-struct ClassNames(Vec<String>);
+struct ClassList(Vec<String>);
 
-from_arg!(ClassNames, Plain, "a list of class names", "Sequence[str]", |value| {
-    value.items()?.iter().map(String::from_arg).collect::<Option<_>>().map(ClassNames)
+from_arg!(ClassList, Plain, "a list of class names", "Sequence[str]", |value| {
+    value.items()?.iter().map(String::from_arg).collect::<Option<_>>().map(ClassList)
 });
 
 declare! {
@@ -72,7 +72,7 @@ declare! {
         paths: Paths,
         /// The files' format, which also picks its files from mixed ones. By default it follows
         /// from each file's name and first bytes.
-        format: Option<Kind> = "None",
+        format: Option<DataKind> = "None",
         /// What a document of plain text is: a line, a block of lines between blank ones as in
         /// BERT's corpus layout, or a whole file. By default it is a file of source code or
         /// Markdown, an article of WikiExtractor's output, and else a line.
@@ -111,7 +111,7 @@ declare! {
         config: Option<String> = "None",
         /// The names of the images' class folders in label order, or `[]` for no labels. By default
         /// they are sorted over all splits.
-        classes: Option<ClassNames> = "None",
+        classes: Option<ClassList> = "None",
     }
 }
 
@@ -122,15 +122,11 @@ impl Build for Read {
         data.passed_over.drain(..).for_each(|note| builder.report.pass_over(note));
         let objects = &mut data.objects;
         let commits: BTreeMap<_, _> = objects.iter().filter_map(Object::commit).collect();
-        builder
-            .recorded
-            .commits
-            .extend(commits.into_iter().map(|(name, at)| (name.into(), at.into())));
-        objects
-            .iter()
-            .filter_map(Object::warning_slot)
-            .take(1)
-            .for_each(|it| builder.report.listen(it));
+        let commits = commits.into_iter().map(|(name, at)| (name.into(), at.into()));
+        builder.recorded.commits.extend(commits);
+        if let Some(slot) = objects.iter().find_map(Object::warning_slot) {
+            builder.report.listen(slot);
+        }
         let written = Written::find(objects)?;
         builder.recorded.paths.extend(objects);
         builder.ids.read(&written, objects);
@@ -142,9 +138,8 @@ impl Build for Read {
             None => self.source(data, builder)?,
         };
         if self.classes.as_ref().is_some_and(|classes| classes.0 != source.classes()) {
-            return Err(Error::recipe(
-                "`classes` is for images in class folders, which these files are not",
-            ));
+            let cause = "`classes` is for images in class folders, which these files are not";
+            return Err(Error::recipe(cause));
         }
         Ok(Action::Source(match partitions {
             Some(partitions) => Arc::new(Partitioned::new(source, partitions)),
@@ -158,8 +153,12 @@ impl Read {
         Choice {
             split: self.split.as_deref(),
             config: self.config.as_deref(),
-            format: if let Some(Kind::Files(format)) = self.format { Some(format) } else { None },
-            may_be_tfds: self.format.is_none_or(|format| format == Kind::Tfds),
+            format: if let Some(DataKind::Files(format)) = self.format {
+                Some(format)
+            } else {
+                None
+            },
+            may_be_tfds: self.format.is_none_or(|format| format == DataKind::Tfds),
             classes: self.classes.as_ref().map_or(&[], |classes| &classes.0),
         }
     }
@@ -197,8 +196,8 @@ impl Read {
         };
         let is = |kind, shown: bool| self.format.map_or(shown, |format| format == kind);
         let (places, objects) = (self.page_places(), &data.objects);
-        if is(Kind::Tfds, Tfds::is_in(objects)) {
-            places.check_unused().and_then(|()| self.check_arguments(Kind::Tfds))?;
+        if is(DataKind::Tfds, Tfds::is_in(objects)) {
+            places.check_unused().and_then(|()| self.check_arguments(DataKind::Tfds))?;
             return Ok(match Tfds::open(objects, self.split.as_deref(), reading)? {
                 Tfds::TfRecord(files) => Arc::new(*files),
                 Tfds::ArrayRecord(shards, reader) => {
@@ -206,30 +205,30 @@ impl Read {
                 }
             });
         }
-        if is(Kind::Coco, self.format.is_none() && coco::is_shown(objects, reading)?) {
-            self.check_arguments(Kind::Coco)?;
-            let images = coco::open(objects, places.images_path, reading)?;
-            return Ok(Arc::new(images.within(&reading.limits)));
+        if is(DataKind::Coco, self.format.is_none() && coco::is_shown(objects, reading)?) {
+            self.check_arguments(DataKind::Coco)?;
+            return Ok(Arc::new(coco::open(objects, places.images_path, reading)?));
         }
         let pages = match self.format {
-            Some(Kind::Pages(files)) => Some(files),
+            Some(DataKind::Pages(files)) => Some(files),
             None if self.document.is_none() && self.separator.is_none() => {
                 places.recognise(objects, reading)?
             }
             _ => None,
         };
         if let Some(files) = pages {
-            self.check_arguments(Kind::Pages(files))?;
+            self.check_arguments(DataKind::Pages(files))?;
             crate::pages::note_scaled_boxes(&mut builder.schema);
             return Ok(Arc::new(places.open(data.objects, files, reading)?));
         }
         places.check_unused()?;
-        let may_be_images = is(Kind::Files(Format::Images), true);
+        let may_be_images = is(DataKind::Files(Format::Images), true);
         if may_be_images && Images::are_listed(objects) {
             let open = |list| self.files(Survey::new(vec![list], None, reading)?, reading, builder);
-            let (images, unlisted) = Images::listed(data.objects, &data.other_splits, open)?;
+            let (images, unlisted) =
+                Images::listed(data.objects, &data.other_splits, reading, open)?;
             unlisted.into_iter().for_each(|note| builder.report.pass_over(note));
-            return Ok(Arc::new(images.within(&reading.limits)));
+            return Ok(Arc::new(images));
         }
         let mut objects = std::mem::take(&mut data.objects);
         let captions =
@@ -240,7 +239,7 @@ impl Read {
         }
         // Captions are text, which may have an encoding.
         if captions.is_empty() || self.encoding.is_none() {
-            self.check_arguments(Kind::Files(Format::Images))?;
+            self.check_arguments(DataKind::Files(Format::Images))?;
         }
         let given = self.classes.as_ref().map(|classes| &classes.0[..]);
         let classes = Classes::of(&survey.objects, &data, given)?;
@@ -249,7 +248,7 @@ impl Read {
                 Literal::List(own.into_iter().map(|name| Literal::Str(name.into())).collect());
             builder.recorded.upgrade.require(format!("read(..., classes={own})"));
         }
-        Ok(Arc::new(Images::in_folders(survey, classes, captions, reading).within(&reading.limits)))
+        Ok(Arc::new(Images::in_folders(survey, classes, captions, reading)))
     }
 
     fn page_places(&self) -> PagePlaces<'_> {

@@ -29,7 +29,7 @@ impl Arrays {
         let sets = written.iter().filter(is_ours).map(NpyShard::all_of);
         let mut shards: Vec<_> = sets.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
         if !shards.is_empty() {
-            refuse_strangers(objects, &shards)?;
+            refuse_other_files(objects, &shards)?;
         } else if objects.iter().all(is_npy) {
             refuse_loose_shards(&objects[0])?;
             shards = fetch_all(objects[0].is_remote(), objects, NpyShard::plain)?;
@@ -37,9 +37,8 @@ impl Arrays {
             && let Some(other) = objects.iter().find(|object| !is_npy(object))
         {
             let error = Error::data("the file is no `.npy` file, while the others are");
-            return Err(error
-                .in_file(&other.path)
-                .hint("name the arrays with a glob that ends in `.npy`"));
+            let help = "name the arrays with a glob that ends in `.npy`";
+            return Err(error.in_file(&other.path).hint(help));
         } else {
             return Ok(None);
         }
@@ -50,12 +49,12 @@ impl Arrays {
 }
 
 /// Other files cannot be read along with a data set's arrays, and must not be passed over unsaid.
-fn refuse_strangers(objects: &[Object], shards: &[NpyShard]) -> Result<()> {
+fn refuse_other_files(objects: &[Object], shards: &[NpyShard]) -> Result<()> {
     let own: HashSet<_> =
         shards.iter().flat_map(NpyShard::objects).map(|object| &object.path).collect();
-    objects.iter().find(|o| !own.contains(&o.path)).map_or(Ok(()), |stranger| {
+    objects.iter().find(|o| !own.contains(&o.path)).map_or(Ok(()), |other| {
         let error = Error::data("the file is not part of the `.npy` data set that is read with it");
-        Err(error.in_file(&stranger.path).hint("move it away, or `mix` the two"))
+        Err(error.in_file(&other.path).hint("move it away, or `mix` the two"))
     })
 }
 
@@ -85,15 +84,15 @@ impl Source for Arrays {
     }
 
     fn read(&self, ranges: &[Range<u64>], _: &Fields) -> Result<Vec<Piece>> {
-        let mut stretches = Vec::new();
+        let mut reads = Vec::new();
         for range in ranges {
             let first = self.starts[1..].partition_point(|&end| end <= range.start);
             for at in (first..self.shards.len()).take_while(|&at| self.starts[at] < range.end) {
                 let (start, end) = (self.starts[at], self.starts[at + 1]);
-                stretches.push((at, range.start.saturating_sub(start)..range.end.min(end) - start));
+                reads.push((at, range.start.saturating_sub(start)..range.end.min(end) - start));
             }
         }
-        fetch_all(self.is_remote(), &stretches, |(at, range)| self.shards[*at].read(*at, range))
+        fetch_all(self.is_remote(), &reads, |(at, range)| self.shards[*at].read(*at, range))
     }
 
     fn position(&self, piece: &Piece, entry: &Entry) -> u64 {

@@ -13,7 +13,7 @@ use feedmill_storage::Object;
 
 use super::Images;
 
-struct Image {
+struct CocoImage {
     id: i64,
     file_name: String,
     coco_url: Option<String>,
@@ -54,14 +54,14 @@ fn list<T>(file: &mut Record, name: &str, parse: fn(Record) -> Result<T>) -> Res
     (1..).zip(items).map(|(at, item)| parse(item).map_err(|error| within(at, error))).collect()
 }
 
-fn parse(text_of_file: &str, reading: &Reading) -> Result<(Vec<Image>, Vec<Annotation>)> {
+fn parse(text_of_file: &str, reading: &Reading) -> Result<(Vec<CocoImage>, Vec<Annotation>)> {
     let wanted = Fields::NONE.with("images").with("annotations");
     check_size(text_of_file.as_bytes(), &wanted, &reading.limits)?;
     let (mut file, _) = parse_record(text_of_file, &wanted, reading.limits.depth)?;
     let images = list(&mut file, "images", |mut item| {
         let file_name = text(&mut item, "file_name")
             .ok_or_else(|| Error::data("there is no text in `file_name`"))?;
-        Ok(Image { id: id(&item, "id")?, file_name, coco_url: text(&mut item, "coco_url") })
+        Ok(CocoImage { id: id(&item, "id")?, file_name, coco_url: text(&mut item, "coco_url") })
     })?;
     let annotations = list(&mut file, "annotations", |mut item| {
         let caption = text(&mut item, "caption");
@@ -97,10 +97,9 @@ pub fn open(objects: &[Object], folder: Option<&str>, reading: &Reading) -> Resu
         return Err(Error::recipe("COCO captions are read from one JSON file"));
     };
     let faulty = |cause: String| Error::data(cause).in_file(&file.path);
-    let bytes = reading.whole_text(file).map_err(|error| error.in_file(&file.path))?;
-    let text = check_start(&bytes)
-        .and_then(|()| utf8(&bytes))
-        .map_err(|error| error.in_file(&file.path))?;
+    let in_file = |error: Error| error.in_file(&file.path);
+    let bytes = reading.whole_text(file).map_err(in_file)?;
+    let text = check_start(&bytes).and_then(|()| utf8(&bytes)).map_err(in_file)?;
     let (listed, annotations) =
         parse(text.trim_start_matches('\u{feff}'), reading).map_err(|error| {
             let error = error.within("this is no COCO captions file").in_file(&file.path);
@@ -130,16 +129,15 @@ pub fn open(objects: &[Object], folder: Option<&str>, reading: &Reading) -> Resu
     for image in &found {
         by_name.entry(image.path.file_name().unwrap_or_default()).or_default().push(image);
     }
-    let find = |(number, Image { file_name, .. }): (u64, &Image)| {
+    let find = |(number, CocoImage { file_name, .. }): (u64, &CocoImage)| {
         let namesakes = by_name.get(Path::new(file_name).file_name().unwrap_or_default());
         nearest(namesakes.map_or(&[][..], Vec::as_slice), file_name).map_err(|error| {
-            error
-                .at(Place { path: file.path.clone(), position: Some(("record", number)) })
-                .hint("`images_path=` names the folder of the images")
+            let place = Place { path: file.path.clone(), position: Some(("record", number)) };
+            error.at(place).hint("`images_path=` names the folder of the images")
         })
     };
     let files = (1..).zip(&listed).map(find).collect();
-    let record = |(image, (ids, texts)): (Image, (Vec<i64>, _))| {
+    let record = |(image, (ids, texts)): (CocoImage, (Vec<i64>, _))| {
         let captions = Record::from_iter([("id", ids.into()), ("text", Value::List(texts))]);
         Record::from_iter([
             ("captions", captions.into()),
@@ -147,11 +145,8 @@ pub fn open(objects: &[Object], folder: Option<&str>, reading: &Reading) -> Resu
             ("image/id", image.id.into()),
         ])
     };
-    Ok(Images::described(
-        files,
-        listed.into_iter().zip(captions).map(record).collect(),
-        file.clone(),
-    ))
+    let records = listed.into_iter().zip(captions).map(record).collect();
+    Ok(Images::described(files, records, file.clone(), reading.limits))
 }
 
 /// The least deep of `files` whose path ends in `name`, so that a thumbnail in a subfolder is not
@@ -172,7 +167,7 @@ fn nearest(files: &[&Object], name: &str) -> Result<Object> {
 }
 
 /// The files of the images' folder, where COCO's archives and the usual guides put it.
-fn search(file: &Object, listed: &[Image]) -> Vec<Object> {
+fn search(file: &Object, listed: &[CocoImage]) -> Vec<Object> {
     let beside = file.path.parent().unwrap_or(Path::new(""));
     let above = match beside.parent() {
         Some(above) if beside.file_name().is_some() => above.to_owned(),

@@ -21,16 +21,17 @@ use feedmill_storage::{Object, fetch_all};
 pub(crate) struct Images {
     /// Each record's file, or why it has none.
     files: Vec<Result<Object>>,
-    notes: Notes,
+    metadata: Metadata,
     /// The folder that names are given from.
     root: PathBuf,
     mean_size: u64,
     remote: bool,
+    /// A file that is too large for these is a bad record.
     limits: Limits,
 }
 
 /// Where the fields beside `image` come from.
-enum Notes {
+enum Metadata {
     /// The folders' names, and text files beside the images, which are read so.
     Folders(Classes, Captions, Reading),
     /// Each record's own, and the files that gave them.
@@ -59,7 +60,12 @@ impl Images {
             None => Ok(object),
         };
         let files = objects.into_iter().enumerate().map(file).collect();
-        Images::new(files, Notes::Folders(classes, captions, reading.clone()), root)
+        Images::new(
+            files,
+            Metadata::Folders(classes, captions, reading.clone()),
+            root,
+            reading.limits,
+        )
     }
 
     /// The images that the metadata files among `objects` list, less those of `other_splits`, and
@@ -67,6 +73,7 @@ impl Images {
     pub fn listed(
         objects: Vec<Object>,
         other_splits: &[Object],
+        reading: &Reading,
         mut open: impl FnMut(Object) -> Result<Arc<dyn Source>>,
     ) -> Result<(Images, Option<Error>)> {
         let root = common_folder(&objects).to_owned();
@@ -82,52 +89,53 @@ impl Images {
                     let located = |error: Error| error.at(source.locate(Origin::of(piece, entry)));
                     let row = source.decode(piece, entry, &Fields::ALL, &mut Tally::default());
                     let record = row.and_then(|row| Ok((file_name(&row.record)?, row.record)));
-                    let (name, record) = match record.map_err(located) {
-                        Ok((name, record)) => (Ok(name), Ok(record)),
+                    let (file, record) = match record.map_err(located) {
+                        Ok((name, _)) if elsewhere.contains(&*list.path.with_file_name(&name)) => {
+                            continue;
+                        }
+                        Ok((name, record)) => {
+                            (find(list, &name, &known)?.map_err(located), Ok(record))
+                        }
                         Err(error) => (Err(error.clone()), Err(error)),
                     };
-                    if name
-                        .as_ref()
-                        .is_ok_and(|name| elsewhere.contains(&*list.path.with_file_name(name)))
-                    {
-                        continue;
-                    }
-                    files.push(match name {
-                        Ok(name) => find(list, &name, &known)?.map_err(located),
-                        Err(error) => Err(error),
-                    });
+                    files.push(file);
                     records.push(record);
                 }
                 piece.broken.clone().map_or(Ok(ControlFlow::Continue(())), Err)
             })?;
         }
         let unlisted = check_described(&images, &lists, &files)?;
-        Ok((Images::new(files, Notes::Listed(records, lists), root), unlisted))
+        Ok((Images::new(files, Metadata::Listed(records, lists), root, reading.limits), unlisted))
     }
 
     /// Images with the `records` that `list` gives them.
-    pub fn described(files: Vec<Result<Object>>, records: Vec<Record>, list: Object) -> Images {
+    pub fn described(
+        files: Vec<Result<Object>>,
+        records: Vec<Record>,
+        list: Object,
+        limits: Limits,
+    ) -> Images {
         let root = common_folder(files.iter().flatten().chain([&list])).to_owned();
-        Images::new(files, Notes::Listed(records.into_iter().map(Ok).collect(), vec![list]), root)
+        let metadata = Metadata::Listed(records.into_iter().map(Ok).collect(), vec![list]);
+        Images::new(files, metadata, root, limits)
     }
 
-    /// Makes a bad record of each file that is too large to be read.
-    pub fn within(mut self, limits: &Limits) -> Images {
-        self.limits = *limits;
-        self
-    }
-
-    fn new(files: Vec<Result<Object>>, notes: Notes, root: PathBuf) -> Images {
+    fn new(
+        files: Vec<Result<Object>>,
+        metadata: Metadata,
+        root: PathBuf,
+        limits: Limits,
+    ) -> Images {
         let bytes: u64 = files.iter().flatten().map(|file| file.size).sum();
         let mean_size = (bytes / files.len().max(1) as u64).max(1024);
         let remote = files.iter().flatten().next().is_some_and(Object::is_remote);
-        Images { files, notes, root, mean_size, remote, limits: Limits::DEFAULT }
+        Images { files, metadata, root, mean_size, remote, limits }
     }
 
     fn fields(&self, index: usize, wanted: &Fields) -> Result<Record> {
-        let (classes, captions, reading) = match &self.notes {
-            Notes::Folders(classes, captions, reading) => (classes, captions, reading),
-            Notes::Listed(records, _) => {
+        let (classes, captions, reading) = match &self.metadata {
+            Metadata::Folders(classes, captions, reading) => (classes, captions, reading),
+            Metadata::Listed(records, _) => {
                 let fields = records[index].as_ref().map_err(Error::clone)?.iter();
                 let fields = fields.filter(|(name, _)| wanted.contains(name));
                 return Ok(fields.map(|(name, value)| (name.clone(), value.clone())).collect());
@@ -139,10 +147,8 @@ impl Images {
             record.set("class_name", &*classes.names[label]);
         }
         if let Some(caption) = captions.of(file).filter(|_| wanted.contains("text")) {
-            record.set(
-                "text",
-                read_caption(caption, reading).map_err(|it| it.in_file(&caption.path))?,
-            );
+            let text = read_caption(caption, reading).map_err(|it| it.in_file(&caption.path))?;
+            record.set("text", text);
         }
         record.set("file_name", name_in(&self.root, file));
         record.retain(|name| wanted.contains(name));
@@ -150,12 +156,12 @@ impl Images {
     }
 
     /// The files that the fields beside `image` are read from.
-    fn note_files(&self) -> Vec<&Object> {
-        match &self.notes {
-            Notes::Folders(_, captions, _) => {
+    fn metadata_files(&self) -> Vec<&Object> {
+        match &self.metadata {
+            Metadata::Folders(_, captions, _) => {
                 self.files.iter().flatten().filter_map(|it| captions.of(it)).collect()
             }
-            Notes::Listed(_, lists) => lists.iter().collect(),
+            Metadata::Listed(_, lists) => lists.iter().collect(),
         }
     }
 
@@ -212,7 +218,7 @@ fn find(list: &Object, name: &str, known: &HashMap<&Path, &Object>) -> Result<Re
     if let Some(&found) = known.get(&*path) {
         return Ok(Ok(found.clone()));
     }
-    // A data set from elsewhere must not be able to name any file on this machine.
+    // A data set from elsewhere must not be able to name any local file.
     if !Path::new(name).components().all(inside) {
         return Ok(Err(Error::data(format!("the image `{name}` is outside the folder"))));
     }
@@ -237,17 +243,16 @@ impl Source for Images {
     }
 
     fn waits_to_decode(&self) -> bool {
-        self.remote && matches!(&self.notes, Notes::Folders(_, captions, _) if !captions.is_empty())
+        self.remote
+            && matches!(&self.metadata, Metadata::Folders(_, captions, _) if !captions.is_empty())
     }
 
     fn read(&self, ranges: &[Range<u64>], wanted: &Fields) -> Result<Vec<Piece>> {
         let fetches = self.remote && wanted.contains("image");
         let indexes: Vec<_> = ranges.iter().cloned().flatten().map(|at| at as usize).collect();
         fetch_all(fetches, &indexes, |&index| {
-            let file = self.files[index]
-                .as_ref()
-                .ok()
-                .filter(|file| file.size <= self.limits.record_bytes);
+            let fits = |file: &&Object| file.size <= self.limits.record_bytes;
+            let file = self.files[index].as_ref().ok().filter(fits);
             let bytes = 0..file.map_or(0, |file| file.size as usize);
             let data = file.filter(|_| fetches).map_or(Ok(Vec::new()), Object::read_all)?;
             let entries = vec![Entry { offset: 0, line: 1, bytes }];
@@ -277,9 +282,9 @@ impl Source for Images {
     fn digest(&self, piece: &Piece, _: &Entry) -> u64 {
         let name = self.file(piece.file).ok().and_then(|file| file.path.file_name());
         let key = Key(hash(name.unwrap_or_default().as_encoded_bytes()));
-        match &self.notes {
-            Notes::Folders(..) => key.0,
-            Notes::Listed(records, _) => {
+        match &self.metadata {
+            Metadata::Folders(..) => key.0,
+            Metadata::Listed(records, _) => {
                 key.with(records[piece.file].as_ref().map_or(0, digest_record)).0
             }
         }
@@ -300,29 +305,29 @@ impl Source for Images {
         let named = |file: &Object| (name_in(&self.root, file), file.size);
         let missing = |_| ("a missing image".into(), 0);
         let images = self.files.iter().map(|file| file.as_ref().map_or_else(missing, named));
-        images.chain(self.note_files().into_iter().map(named)).collect()
+        images.chain(self.metadata_files().into_iter().map(named)).collect()
     }
 
     fn file_count(&self) -> usize {
-        self.files.len() + self.note_files().len()
+        self.files.len() + self.metadata_files().len()
     }
 
     fn classes(&self) -> &[String] {
-        if let Notes::Folders(classes, ..) = &self.notes { &classes.names } else { &[] }
+        if let Metadata::Folders(classes, ..) = &self.metadata { &classes.names } else { &[] }
     }
 
     fn describe(&self) -> String {
-        let notes = match &self.notes {
-            Notes::Folders(classes, captions, _) => {
+        let metadata = match &self.metadata {
+            Metadata::Folders(classes, captions, _) => {
                 let labels = match classes.names.len() {
                     0 => "no labels".into(),
                     count => wording::count(count as u64, "class folder"),
                 };
                 if captions.is_empty() { labels } else { labels + ", with captions" }
             }
-            Notes::Listed(_, lists) => format!("listed in {}", lists[0].path.display()),
+            Metadata::Listed(_, lists) => format!("listed in {}", lists[0].path.display()),
         };
         let bytes = wording::count(self.files.iter().flatten().map(|file| file.size).sum(), "byte");
-        format!("{} ({notes}; {bytes})", wording::count(self.files.len() as u64, "image"))
+        format!("{} ({metadata}; {bytes})", wording::count(self.files.len() as u64, "image"))
     }
 }

@@ -25,6 +25,15 @@ impl Partitioned {
     }
 }
 
+/// Implements each of these methods by calling that of `self.source`.
+macro_rules! forward {
+    ($(fn $name:ident(&self $(, $arg:ident: $ty:ty)*) -> $result:ty;)+) => {
+        $(fn $name(&self $(, $arg: $ty)*) -> $result {
+            self.source.$name($($arg),*)
+        })+
+    };
+}
+
 impl Source for Partitioned {
     /// A field that the record has already is left as it is.
     fn decode(
@@ -43,75 +52,24 @@ impl Source for Partitioned {
         Ok(row)
     }
 
-    fn layout(&self) -> Layout {
-        self.source.layout()
-    }
-
-    fn layout_to_shuffle(&self) -> Option<Layout> {
-        self.source.layout_to_shuffle()
-    }
-
-    fn unit_bytes(&self) -> u64 {
-        self.source.unit_bytes()
-    }
-
-    fn counts_records(&self) -> bool {
-        self.source.counts_records()
-    }
-
-    fn block_records(&self) -> u64 {
-        self.source.block_records()
-    }
-
-    fn is_remote(&self) -> bool {
-        self.source.is_remote()
-    }
-
-    fn waits_to_decode(&self) -> bool {
-        self.source.waits_to_decode()
-    }
-
-    fn stored_bytes(&self, piece: &Piece, entry: &Entry) -> u64 {
-        self.source.stored_bytes(piece, entry)
-    }
-
-    fn read(&self, ranges: &[Range<u64>], wanted: &Fields) -> Result<Vec<Piece>> {
-        self.source.read(ranges, wanted)
-    }
-
-    fn position(&self, piece: &Piece, entry: &Entry) -> u64 {
-        self.source.position(piece, entry)
-    }
-
-    fn stream(&self, file: usize, wanted: &Fields) -> Result<Box<dyn Stream>> {
-        self.source.stream(file, wanted)
-    }
-
-    fn weigh(&self, file: usize, records: &Range<u64>) -> Result<u64> {
-        self.source.weigh(file, records)
-    }
-
-    fn digest(&self, piece: &Piece, entry: &Entry) -> u64 {
-        self.source.digest(piece, entry)
-    }
-
-    fn locate(&self, origin: Origin) -> Place {
-        self.source.locate(origin)
-    }
-
-    fn listing(&self) -> Vec<(String, u64)> {
-        self.source.listing()
-    }
-
-    fn file_count(&self) -> usize {
-        self.source.file_count()
-    }
-
-    fn classes(&self) -> &[String] {
-        self.source.classes()
-    }
-
-    fn describe(&self) -> String {
-        self.source.describe()
+    forward! {
+        fn layout(&self) -> Layout;
+        fn layout_to_shuffle(&self) -> Option<Layout>;
+        fn unit_bytes(&self) -> u64;
+        fn counts_records(&self) -> bool;
+        fn block_records(&self) -> u64;
+        fn is_remote(&self) -> bool;
+        fn waits_to_decode(&self) -> bool;
+        fn stored_bytes(&self, piece: &Piece, entry: &Entry) -> u64;
+        fn read(&self, ranges: &[Range<u64>], wanted: &Fields) -> Result<Vec<Piece>>;
+        fn position(&self, piece: &Piece, entry: &Entry) -> u64;
+        fn stream(&self, file: usize, wanted: &Fields) -> Result<Box<dyn Stream>>;
+        fn weigh(&self, file: usize, records: &Range<u64>) -> Result<u64>;
+        fn digest(&self, piece: &Piece, entry: &Entry) -> u64;
+        fn locate(&self, origin: Origin) -> Place;
+        fn listing(&self) -> Vec<(String, u64)>;
+        fn file_count(&self) -> usize;
+        fn classes(&self) -> &[String];
+        fn describe(&self) -> String;
     }
 }

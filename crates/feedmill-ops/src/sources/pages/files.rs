@@ -6,8 +6,8 @@ use feedmill_op::source::{common_folder, name_in};
 use feedmill_page::OcrFormat;
 use feedmill_storage::Object;
 
-use super::images::{Finder, is_scan};
-use super::{Document, Item, Pages, Request, Stored, split, stem_and_extension};
+use super::images::{ImageFinder, is_scan};
+use super::{Location, OcrResult, PageRequest, Pages, WorkItem, split, stem_and_extension};
 
 /// The bytes of content that show a file's format.
 const HEAD: usize = 8 << 10;
@@ -34,12 +34,16 @@ fn file_name(object: &Object) -> std::borrow::Cow<'_, str> {
     object.path.file_name().unwrap_or_default().to_string_lossy()
 }
 
+fn kind(object: &Object) -> Option<OcrFormat> {
+    named_format(&file_name(object))
+}
+
 /// The format of the OCR output among `objects`, if the first that may be some is.
 pub fn recognise(objects: &[Object], reading: &Reading) -> Result<Option<OcrFormat>> {
-    let may_be = |object: &&Object| object.size > 0 && named_format(&file_name(object)).is_some();
+    let may_be = |object: &&Object| object.size > 0 && kind(object).is_some();
     let Some(first) = objects.iter().find(may_be) else { return Ok(None) };
     let Some(format) = OcrFormat::detect(&reading.text_head(first, HEAD)?) else { return Ok(None) };
-    let kind = |object: &Object| named_format(&file_name(object));
+
     match objects.iter().filter(may_be).find(|other| kind(other) != kind(first)) {
         None => Ok(Some(format)),
         Some(other) => Err(Error::data(format!(
@@ -60,7 +64,6 @@ impl Pages {
         images: Option<&str>,
         reading: &Reading,
     ) -> Pages {
-        let kind = |object: &Object| named_format(&file_name(object));
         // Engines write text, PDFs and their other formats beside it. A file whose name says
         // nothing is taken only where no name says more.
         let tests: [&dyn Fn(&Object) -> bool; 3] =
@@ -77,16 +80,16 @@ impl Pages {
         let (mut documents, mut items, mut file) = (Vec::new(), Vec::new(), 0);
         for (document, parts) in objects.chunk_by(one_job).enumerate() {
             let (name, stored) =
-                (name_in(&root, &parts[0]), Stored::Listed(file..file + parts.len()));
+                (name_in(&root, &parts[0]), Location::Listed(file..file + parts.len()));
             let name = if number(&parts[0]).is_some() { split(&name).0.into() } else { name };
-            documents.push(Document { name, stored, last_item: document });
+            documents.push(OcrResult { name, stored, last_item: document });
             let weight = parts.iter().map(|part| part.size).sum::<u64>().max(1);
-            let request = Ok(Request { document, ..Request::default() });
-            items.push(Item { file, line: 0, weight, request });
+            let request = Ok(PageRequest { document, ..PageRequest::default() });
+            items.push(WorkItem { file, line: 0, weight, request });
             file += parts.len();
         }
-        let finder = Finder::new(images, &root.to_string_lossy(), &documents);
-        Pages::new((objects, Some(format)), (documents, items), finder, reading)
+        let finder = ImageFinder::new(images, &root.to_string_lossy(), &documents);
+        Pages::new(objects, Some(format), documents, items, finder, reading)
     }
 }
 

@@ -11,10 +11,10 @@ use feedmill_page::Page;
 use feedmill_storage::{self as storage, Folder, hide_secrets};
 
 use super::files::named_format;
-use super::{Corpus, Document, Request, Stored, anchored, join, split, stem_and_extension};
+use super::{Corpus, Location, OcrResult, PageRequest, anchored, join, split, stem_and_extension};
 
 /// A page's image.
-pub struct Scan {
+pub struct ImageFile {
     pub path: String,
     /// Its index in a file that holds the whole document.
     pub page: Option<usize>,
@@ -24,7 +24,7 @@ pub struct Scan {
     pub page_if_many: Option<usize>,
 }
 
-pub struct Finder {
+pub struct ImageFinder {
     /// `images_path`, below which images lie as their documents do.
     pub folder: Option<String>,
     /// Whether an image that a manifest names is read with its page.
@@ -33,11 +33,11 @@ pub struct Finder {
     root: String,
     /// What each document is called, with and without the extension of what was scanned.
     titles: HashSet<String>,
-    listings: PerProcess<Mutex<HashMap<String, Arc<Listed>>>>,
+    listings: PerProcess<Mutex<HashMap<String, Arc<LazyListing>>>>,
 }
 
 /// A folder is listed once, by whoever needs it first.
-type Listed = OnceLock<Result<Option<Listing>>>;
+type LazyListing = OnceLock<Result<Option<Listing>>>;
 
 /// The images in a folder, by the stem and the page that each name can be read as.
 type Listing = HashMap<(String, Option<usize>), Vec<String>>;
@@ -86,10 +86,10 @@ fn readings(stem: &str) -> impl Iterator<Item = (&str, Option<usize>)> {
     [Some((stem, None)), paged, counted].into_iter().flatten()
 }
 
-impl Finder {
-    pub fn new(folder: Option<&str>, root: &str, documents: &[Document]) -> Finder {
+impl ImageFinder {
+    pub fn new(folder: Option<&str>, root: &str, documents: &[OcrResult]) -> ImageFinder {
         let titles = documents.iter().map(|document| title(&document.name));
-        Finder {
+        ImageFinder {
             folder: folder.map(anchored),
             fetches_named: true,
             root: anchored(root),
@@ -103,9 +103,8 @@ impl Finder {
         let mut listings = self.listings.lock().unwrap_or_else(PoisonError::into_inner);
         let listing = Arc::clone(listings.entry(folder.into()).or_default());
         drop(listings);
-        if let Some(listing) =
-            listing.get_or_init(|| list(folder)).as_ref().map_err(Error::clone)?
-        {
+        let listing = listing.get_or_init(|| list(folder)).as_ref().map_err(Error::clone)?;
+        if let Some(listing) = listing {
             return Ok(listing.get(&(stem.into(), page)).cloned().unwrap_or_default());
         }
         // A web server lists nothing, so the usual names are tried. Page 0 has none.
@@ -129,7 +128,8 @@ impl Finder {
     /// The image of the page at `index` of what is called `title`, whose images are in `folder`.
     fn by_name(
         &self,
-        (folder, title): (&str, &str),
+        folder: &str,
+        title: &str,
         pages: &[Page],
         index: usize,
     ) -> Result<Option<(String, Option<usize>)>> {
@@ -140,10 +140,8 @@ impl Finder {
             let alone = pages.iter().filter(shares).count() == 1;
             let found = self.candidates(folder, stem_and_extension(&name).0, None)?;
             if found.contains(&name) && (alone || is_tiff(&name)) {
-                return Ok(Some((
-                    name,
-                    (!alone).then(|| pages[..index].iter().filter(shares).count()),
-                )));
+                let page = (!alone).then(|| pages[..index].iter().filter(shares).count());
+                return Ok(Some((name, page)));
             }
         }
         let ((above, name), is_pdf) = (split(title), stem_and_extension(title).1 == "pdf");
@@ -214,7 +212,12 @@ fn list(folder: &str) -> Result<Option<Listing>> {
 
 impl Corpus {
     /// The image of the page at `index`. It is an error if there is none and the user said where.
-    pub fn scan_of(&self, request: &Request, pages: &[Page], index: usize) -> Result<Option<Scan>> {
+    pub fn scan_of(
+        &self,
+        request: &PageRequest,
+        pages: &[Page],
+        index: usize,
+    ) -> Result<Option<ImageFile>> {
         let (finder, document) = (&self.finder, &self.documents[request.document]);
         let (title_of_document, page) = (title(&document.name), index + 1);
         let is_pdf = |path: &&String| stem_and_extension(path).1 == "pdf";
@@ -225,7 +228,7 @@ impl Corpus {
                     format!("`source-ref` is one image, but there are {} pages", pages.len());
                 return Err(Error::data(cause).hint("give each page a line, with its `page-num`"));
             }
-            return Ok(Some(Scan {
+            return Ok(Some(ImageFile {
                 path: path.clone(),
                 page: (one_of_many && request.page.is_none()).then_some(index),
                 fetched: finder.fetches_named,
@@ -234,11 +237,11 @@ impl Corpus {
         }
         let folder = match (&finder.folder, &document.stored) {
             (Some(folder), _) => join(folder, split(title_of_document).0.trim_start_matches('/')),
-            (None, Stored::Listed(_)) => join(&finder.root, split(title_of_document).0),
-            (None, Stored::At(path)) => split(title(&hide_secrets(path))).0.into(),
+            (None, Location::Listed(_)) => join(&finder.root, split(title_of_document).0),
+            (None, Location::At(path)) => split(title(&hide_secrets(path))).0.into(),
         };
-        match finder.by_name((&folder, title_of_document), pages, index)? {
-            Some((name, page)) => Ok(Some(Scan {
+        match finder.by_name(&folder, title_of_document, pages, index)? {
+            Some((name, page)) => Ok(Some(ImageFile {
                 path: join(&folder, &name),
                 page,
                 fetched: true,

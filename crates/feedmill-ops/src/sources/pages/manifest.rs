@@ -9,9 +9,9 @@ use feedmill_op::Tally;
 use feedmill_op::source::{Origin, Source, scan};
 use feedmill_storage::{Object, fetch_all, hide_secrets, is_url};
 
-use super::images::Finder;
-use super::shelf::find_parts;
-use super::{Document, Item, Pages, Request, Stored, anchored, join, split};
+use super::cache::find_parts;
+use super::images::ImageFinder;
+use super::{Location, OcrResult, PageRequest, Pages, WorkItem, anchored, join, split};
 
 /// About how many bytes Textract writes for a page.
 const PAGE_BYTES: u64 = 256 << 10;
@@ -37,7 +37,7 @@ impl Mirror<'_> {
                 Some((scheme, rest)) => {
                     (format!("{}://{rest}", scheme.to_ascii_lowercase()), key(&shown).into())
                 }
-                // What a remote file says must not reach into this machine's files.
+                // What a remote file says must not reach into local files.
                 None if std::path::Path::new(reference).is_absolute() && !is_url(home) => {
                     (reference.into(), reference.into())
                 }
@@ -68,15 +68,15 @@ fn key(url: &str) -> &str {
     url.splitn(4, '/').nth(3).unwrap_or_default()
 }
 
-struct Reader<'a> {
+struct ManifestReader<'a> {
     mirrors: [Mirror<'a>; 2],
-    documents: Vec<Document>,
+    documents: Vec<OcrResult>,
     /// The document at each path that a line has asked one page of.
     paged: HashMap<String, usize>,
 }
 
-impl Reader<'_> {
-    fn request(&mut self, fields: Record, home: &str, item: usize) -> Result<Request> {
+impl ManifestReader<'_> {
+    fn request(&mut self, fields: Record, home: &str, item: usize) -> Result<PageRequest> {
         let textract = reference(&fields, "textract-ref")?
             .ok_or_else(|| Error::data("the line has no `textract-ref`"))?;
         let (path, name) = self.mirrors[0].resolve(textract, home)?;
@@ -88,10 +88,10 @@ impl Reader<'_> {
         match self.documents.get_mut(document) {
             Some(known) => known.last_item = item,
             None => {
-                self.documents.push(Document { name, stored: Stored::At(path), last_item: item })
+                self.documents.push(OcrResult { name, stored: Location::At(path), last_item: item })
             }
         }
-        Ok(Request { document, page, image: image.map(|(path, _)| path), fields })
+        Ok(PageRequest { document, page, image: image.map(|(path, _)| path), fields })
     }
 }
 
@@ -133,7 +133,7 @@ impl Pages {
         let homes: Vec<_> = manifests.iter().map(home).collect();
         let folders = [0, 1].map(|at| mirrors[at].folder.map(anchored));
         let mirrors = [0, 1].map(|at| Mirror { folder: folders[at].as_deref(), ..mirrors[at] });
-        let mut reader = Reader { mirrors, documents: Vec::new(), paged: HashMap::new() };
+        let mut reader = ManifestReader { mirrors, documents: Vec::new(), paged: HashMap::new() };
         let mut items = Vec::new();
         scan::<()>(&lines, &lines.layout(), &Fields::ALL, |piece, _| {
             // Lines are counted from the piece's first, since asking for each would read the file.
@@ -151,27 +151,27 @@ impl Pages {
                 let row = lines.decode(piece, entry, &Fields::ALL, &mut Tally::default());
                 let request =
                     row.and_then(|row| reader.request(row.record, &homes[piece.file], items.len()));
-                items.push(Item { file: piece.file, line, weight: PAGE_BYTES, request });
+                items.push(WorkItem { file: piece.file, line, weight: PAGE_BYTES, request });
             }
             piece.broken.clone().map_or(Ok(ControlFlow::Continue(())), Err)
         })?;
         weigh(&mut items, &reader.documents)?;
-        let mut finder = Finder::new(folders[1].as_deref(), "", &reader.documents);
+        let mut finder = ImageFinder::new(folders[1].as_deref(), "", &reader.documents);
         // With a copy of the results alone, the images may be out of reach and not be wanted.
         finder.fetches_named = folders[0].is_none() || folders[1].is_some();
-        Ok(Pages::new((manifests, None), (reader.documents, items), finder, reading))
+        Ok(Pages::new(manifests, None, reader.documents, items, finder, reading))
     }
 }
 
 /// Gives each whole document the mean size of a few. To ask for all would be a request each.
-fn weigh(items: &mut [Item], documents: &[Document]) -> Result<()> {
-    let is_whole = |item: &&mut Item| item.request.as_ref().is_ok_and(|r| r.page.is_none());
+fn weigh(items: &mut [WorkItem], documents: &[OcrResult]) -> Result<()> {
+    let is_whole = |item: &&mut WorkItem| item.request.as_ref().is_ok_and(|r| r.page.is_none());
     let whole: Vec<_> = items.iter_mut().filter(is_whole).collect();
     let sample = whole.iter().step_by(whole.len().div_ceil(SAMPLES).max(1));
     let paths: Vec<_> = sample
         .filter_map(|item| match &documents[item.document()?].stored {
-            Stored::At(path) => Some(path.as_str()),
-            Stored::Listed(_) => None,
+            Location::At(path) => Some(path.as_str()),
+            Location::Listed(_) => None,
         })
         .collect();
     let sizes = fetch_all(paths.iter().any(|path| is_url(path)), &paths, |path| {

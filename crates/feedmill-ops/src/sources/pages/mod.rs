@@ -4,12 +4,12 @@
 //! of items, read in order. An open stream keeps its document from one window to the next, and so a
 //! document is parsed once however many windows it fills.
 
+mod cache;
 mod files;
 mod images;
 mod manifest;
 mod open;
 mod record;
-mod shelf;
 mod stream;
 
 use std::any::Any;
@@ -21,12 +21,12 @@ use feedmill_formats::{Entry, Piece, Reading, Stream};
 use feedmill_op::Tally;
 use feedmill_op::source::{Layout, Origin, Row, Source, StreamPart, describe, listing};
 use feedmill_page::OcrFormat;
-use feedmill_storage::Object;
+use feedmill_storage::{Object, expand_home, is_url};
 
-use self::images::Finder;
+use self::cache::DocumentCache;
+use self::images::ImageFinder;
 pub(crate) use self::open::{PageFiles, PagePlaces};
 use self::record::DocumentPages;
-use self::shelf::Shelf;
 use self::stream::PageStream;
 
 /// Small documents are joined into about this many parts...
@@ -43,28 +43,30 @@ struct Corpus {
     /// What the files hold, unless they are manifests.
     format: Option<OcrFormat>,
     reading: Reading,
-    documents: Vec<Document>,
-    items: Vec<Item>,
+    documents: Vec<OcrResult>,
+    items: Vec<WorkItem>,
     /// The items of each stream: first in their own order, then with each document's together.
     runs: Vec<Vec<usize>>,
     /// How many of the runs are in the items' own order.
     ordered: usize,
-    finder: Finder,
-    shelf: Shelf,
-    /// Whether any document is behind a network, and whether any image may be.
-    remote: [bool; 2],
+    finder: ImageFinder,
+    cache: DocumentCache,
+    /// Whether any document is behind a network.
+    remote_documents: bool,
+    /// Whether any image may be behind a network.
+    remote_images: bool,
 }
 
 /// One OCR result.
-struct Document {
+struct OcrResult {
     /// Its path below the root, which tells it from others wherever the root is.
     name: String,
-    stored: Stored,
+    stored: Location,
     /// The last item that reads it.
     last_item: usize,
 }
 
-enum Stored {
+enum Location {
     /// These of the corpus's files, which are several if a job wrote it in parts.
     Listed(Range<usize>),
     /// What a manifest names, which is looked for when its turn comes.
@@ -72,17 +74,17 @@ enum Stored {
 }
 
 /// A line of a manifest, or a document that was listed.
-struct Item {
+struct WorkItem {
     file: usize,
     /// 0 outside a manifest.
     line: u64,
     /// About how many stored bytes it stands for.
     weight: u64,
-    request: Result<Request>,
+    request: Result<PageRequest>,
 }
 
 #[derive(Default)]
-struct Request {
+struct PageRequest {
     document: usize,
     /// The one page that is wanted, from 1.
     page: Option<usize>,
@@ -92,7 +94,7 @@ struct Request {
     fields: Record,
 }
 
-impl Item {
+impl WorkItem {
     fn document(&self) -> Option<usize> {
         self.request.as_ref().ok().map(|request| request.document)
     }
@@ -100,39 +102,41 @@ impl Item {
 
 impl Pages {
     fn new(
-        (files, format): (Vec<Object>, Option<OcrFormat>),
-        (documents, items): (Vec<Document>, Vec<Item>),
-        finder: Finder,
+        files: Vec<Object>,
+        format: Option<OcrFormat>,
+        documents: Vec<OcrResult>,
+        items: Vec<WorkItem>,
+        finder: ImageFinder,
         reading: &Reading,
     ) -> Pages {
         let mut order: Vec<_> = (0..items.len()).collect();
         let mut runs = cut(&order, &items);
         let ordered = runs.len();
-        if !items.iter().filter_map(Item::document).is_sorted() {
+        if !items.iter().filter_map(WorkItem::document).is_sorted() {
             order.sort_by_key(|&item| items[item].document());
             runs.extend(cut(&order, &items));
         }
-        let is_url = |path: &str| feedmill_storage::is_url(path);
-        let far = documents.iter().any(|document| match &document.stored {
-            Stored::Listed(parts) => files[parts.start].is_remote(),
-            Stored::At(path) => is_url(path),
+
+        let remote_documents = documents.iter().any(|document| match &document.stored {
+            Location::Listed(parts) => files[parts.start].is_remote(),
+            Location::At(path) => is_url(path),
         });
         let mut named = items.iter().flat_map(|item| item.request.as_ref().ok()?.image.as_deref());
-        let remote = [far, finder.folder.as_deref().map_or(far, is_url) || named.any(is_url)];
-        let (shelf, reading) = (Shelf::default(), reading.clone());
-        let corpus = Corpus {
+        let remote_images =
+            finder.folder.as_deref().map_or(remote_documents, is_url) || named.any(is_url);
+        Pages(Arc::new(Corpus {
             files,
             format,
-            reading,
+            reading: reading.clone(),
             documents,
             items,
             runs,
             ordered,
             finder,
-            shelf,
-            remote,
-        };
-        Pages(Arc::new(corpus))
+            cache: DocumentCache::default(),
+            remote_documents,
+            remote_images,
+        }))
     }
 
     fn parts(&self, runs: Range<usize>) -> Layout {
@@ -151,7 +155,7 @@ impl Pages {
 }
 
 /// Cuts `order` into runs, never between two items of one document.
-fn cut(order: &[usize], items: &[Item]) -> Vec<Vec<usize>> {
+fn cut(order: &[usize], items: &[WorkItem]) -> Vec<Vec<usize>> {
     let least = (items.iter().map(|item| item.weight).sum::<u64>() / PARTS).min(PART_BYTES);
     let (mut runs, mut filled) = (Vec::<Vec<usize>>::new(), u64::MAX);
     for same in order.chunk_by(|&a, &b| items[a].document() == items[b].document()) {
@@ -170,7 +174,7 @@ fn cut(order: &[usize], items: &[Item]) -> Vec<Vec<usize>> {
     runs
 }
 
-fn sheets(piece: &Piece) -> Option<&DocumentPages> {
+fn document_pages(piece: &Piece) -> Option<&DocumentPages> {
     (piece.rows.as_deref()? as &dyn Any).downcast_ref()
 }
 
@@ -184,11 +188,11 @@ impl Source for Pages {
     }
 
     fn is_remote(&self) -> bool {
-        self.0.remote[0]
+        self.0.remote_documents
     }
 
     fn waits_to_decode(&self) -> bool {
-        self.0.remote[1]
+        self.0.remote_images
     }
 
     fn stream(&self, run: usize, _: &Fields) -> Result<Box<dyn Stream>> {
@@ -202,7 +206,7 @@ impl Source for Pages {
     }
 
     fn stored_bytes(&self, piece: &Piece, _: &Entry) -> u64 {
-        sheets(piece).map_or(0, DocumentPages::stored_bytes)
+        document_pages(piece).map_or(0, DocumentPages::stored_bytes)
     }
 
     fn decode(
@@ -212,8 +216,8 @@ impl Source for Pages {
         wanted: &Fields,
         tally: &mut Tally,
     ) -> Result<Row> {
-        let sheets = sheets(piece).ok_or_else(|| Error::data("the document is missing"))?;
-        Ok(Row::read(sheets.record(entry.offset, wanted, tally)?, piece, entry))
+        let pages = document_pages(piece).ok_or_else(|| Error::data("the document is missing"))?;
+        Ok(Row::read(pages.record(entry.offset, wanted, tally)?, piece, entry))
     }
 
     fn digest(&self, piece: &Piece, entry: &Entry) -> u64 {
@@ -260,9 +264,9 @@ fn stem_and_extension(name: &str) -> (&str, String) {
 
 /// A folder that stays the same if the working directory changes.
 fn anchored(folder: &str) -> String {
-    let local = feedmill_storage::expand_home(if folder.is_empty() { "." } else { folder });
+    let local = expand_home(if folder.is_empty() { "." } else { folder });
     match std::path::absolute(&local) {
-        Ok(path) if !feedmill_storage::is_url(folder) => path.to_string_lossy().into(),
+        Ok(path) if !is_url(folder) => path.to_string_lossy().into(),
         _ => folder.into(),
     }
 }

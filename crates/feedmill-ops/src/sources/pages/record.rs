@@ -11,9 +11,9 @@ use feedmill_op::Tally;
 use feedmill_op::source::digest_record;
 use feedmill_storage::{self as storage, hide_secrets};
 
-use super::images::Scan;
-use super::shelf::{Outcome, Parsed};
-use super::{Corpus, Request};
+use super::cache::{ParseResult, Parsed};
+use super::images::ImageFile;
+use super::{Corpus, PageRequest};
 
 /// What a page counts as in a window or a group, which so hold 1,024 and 32 of them. Its words take
 /// less, and its image is read only when its group's turn comes.
@@ -23,7 +23,7 @@ pub const PAGE_WEIGHT: usize = 32 << 10;
 pub struct DocumentPages {
     corpus: Arc<Corpus>,
     item: usize,
-    parsed: Outcome,
+    parsed: ParseResult,
     /// The indexes of the pages in their document.
     pages: Range<u64>,
 }
@@ -72,11 +72,11 @@ impl DocumentPages {
     pub fn finish(&self) {
         let is_last = |&document: &usize| self.corpus.documents[document].last_item == self.item;
         if let Some(document) = self.corpus.items[self.item].document().filter(is_last) {
-            self.corpus.shelf.release(document);
+            self.corpus.cache.release(document);
         }
     }
 
-    fn contents(&self) -> Result<(&Request, &Parsed)> {
+    fn contents(&self) -> Result<(&PageRequest, &Parsed)> {
         let request = self.corpus.items[self.item].request.as_ref().map_err(Error::clone)?;
         Ok((request, self.parsed.as_ref().map_err(Error::clone)?))
     }
@@ -116,12 +116,12 @@ impl DocumentPages {
 
     fn add_image(
         &self,
-        scan: Option<Scan>,
+        scan: Option<ImageFile>,
         index: usize,
         wanted: &Fields,
         record: &mut Record,
     ) -> Result<()> {
-        let Some(Scan { path, mut page, fetched, page_if_many }) = scan else { return Ok(()) };
+        let Some(ImageFile { path, mut page, fetched, page_if_many }) = scan else { return Ok(()) };
         let shown = hide_secrets(&path);
         if fetched {
             let file = storage::find(Path::new(&path)).map_err(fatal)?.ok_or_else(|| {

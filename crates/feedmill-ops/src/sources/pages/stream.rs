@@ -33,7 +33,7 @@ impl PageStream {
         // The lines of one document would only wait for the first.
         let document = |item: usize| self.corpus.items[item].document();
         let groups: Vec<_> = items.chunk_by(|&a, &b| document(a) == document(b)).collect();
-        let opened = fetch_all(self.corpus.remote[0], &groups, |items| {
+        let opened = fetch_all(self.corpus.remote_documents, &groups, |items| {
             let open = |&item| DocumentPages::open(Arc::clone(&self.corpus), item).map(Arc::new);
             items.iter().map(open).collect::<Result<Vec<_>>>()
         })?;
@@ -58,23 +58,24 @@ impl Stream for PageStream {
         let wanted = (bytes.div_ceil(PAGE_WEIGHT) as u64).min(end.saturating_sub(self.records));
         if self.open.is_empty() {
             let rest = &self.corpus.runs[self.run][self.opened..];
-            let ahead = if self.corpus.remote[0] { AHEAD } else { 1 };
+            let ahead = if self.corpus.remote_documents { AHEAD } else { 1 };
             self.open = self.open(&rest[..rest.len().min(ahead)])?.into();
             self.opened += self.open.len();
         }
-        let Some(sheets) = self.open.front().cloned() else { return Ok(Piece::default()) };
-        let left = sheets.records().start + self.done..sheets.records().end;
+        let Some(pages) = self.open.front().cloned() else { return Ok(Piece::default()) };
+        let left = pages.records().start + self.done..pages.records().end;
         let taken = wanted.clamp(1, left.end - left.start);
-        let entry = |offset| Entry { offset, line: sheets.number(offset), bytes: 0..PAGE_WEIGHT };
+        let entry = |offset| Entry { offset, line: pages.number(offset), bytes: 0..PAGE_WEIGHT };
         let kept = (0..taken).filter(|at| keep(self.records + at));
         let entries = kept.map(|at| entry(left.start + at)).collect();
-        (self.records, self.done) = (self.records + taken, self.done + taken);
+        self.records += taken;
+        self.done += taken;
         if left.start + taken == left.end {
-            sheets.finish();
+            pages.finish();
             self.open.pop_front();
             self.done = 0;
         }
-        Ok(Piece { file: sheets.file(), entries, rows: Some(sheets), ..Piece::default() })
+        Ok(Piece { file: pages.file(), entries, rows: Some(pages), ..Piece::default() })
     }
 
     fn length(&self) -> Result<Option<u64>> {
@@ -86,6 +87,6 @@ impl Stream for PageStream {
             _ => Ok(1),
         };
         let items = &self.corpus.runs[self.run];
-        Ok(Some(fetch_all(self.corpus.remote[0], items, pages)?.into_iter().sum()))
+        Ok(Some(fetch_all(self.corpus.remote_documents, items, pages)?.into_iter().sum()))
     }
 }

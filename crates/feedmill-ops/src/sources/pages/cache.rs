@@ -15,14 +15,14 @@ use feedmill_page::{OcrFormat, Page};
 use feedmill_storage::{self as storage, Folder, Object, hide_secrets};
 
 use super::files::part_number;
-use super::{Corpus, Stored, join};
+use super::{Corpus, Location, join};
 
 /// Beyond this many bytes of parsed pages, some 25,000 of them, the oldest documents are let go.
 const MOST_BYTES: usize = 256 << 20;
 
 thread_local! {
-    /// What this thread reads one document after another into.
-    static ROOM: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+    /// The buffer that this thread reads one document after another into.
+    static BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
 }
 
 pub struct Parsed {
@@ -31,34 +31,34 @@ pub struct Parsed {
     pub stored_bytes: u64,
 }
 
-pub type Outcome = Result<Arc<Parsed>>;
+pub type ParseResult = Result<Arc<Parsed>>;
 
 #[derive(Default)]
-pub struct Shelf(PerProcess<Mutex<Held>>);
+pub struct DocumentCache(PerProcess<Mutex<CacheState>>);
 
 #[derive(Default)]
-struct Held {
+struct CacheState {
     /// Each document's place in `by_age`, and the outcome of its parse, for which others wait.
-    documents: HashMap<usize, (u64, Arc<OnceLock<Outcome>>)>,
+    documents: HashMap<usize, (u64, Arc<OnceLock<ParseResult>>)>,
     /// Each document, with its bytes.
     by_age: BTreeMap<u64, (usize, usize)>,
     arrivals: u64,
     bytes: usize,
 }
 
-impl Held {
+impl CacheState {
     fn remove(&mut self, document: usize) {
         let held = self.documents.remove(&document).and_then(|(age, _)| self.by_age.remove(&age));
         self.bytes -= held.map_or(0, |(_, bytes)| bytes);
     }
 }
 
-impl Shelf {
-    fn lock(&self) -> MutexGuard<'_, Held> {
+impl DocumentCache {
+    fn lock(&self) -> MutexGuard<'_, CacheState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn get(&self, document: usize, parse: impl FnOnce() -> Outcome) -> Outcome {
+    fn get(&self, document: usize, parse: impl FnOnce() -> ParseResult) -> ParseResult {
         let (age, cell) = {
             let held = &mut *self.lock();
             held.arrivals += 1;
@@ -92,14 +92,13 @@ impl Shelf {
 
 impl Corpus {
     /// A document's pages. An error names its file, and is marked if it is the storage's.
-    pub fn parsed(&self, document: usize) -> Outcome {
-        self.shelf.get(document, || {
+    pub fn parsed(&self, document: usize) -> ParseResult {
+        self.cache.get(document, || {
+            let reading = &self.reading;
             let parsed = match &self.documents[document].stored {
-                Stored::Listed(parts) => {
-                    parse(&self.files[parts.clone()], self.format, &self.reading)
-                }
-                Stored::At(path) => {
-                    find_parts(path).and_then(|parts| parse(&parts, None, &self.reading))
+                Location::Listed(parts) => parse(&self.files[parts.clone()], self.format, reading),
+                Location::At(path) => {
+                    find_parts(path).and_then(|parts| parse(&parts, None, reading))
                 }
             };
             parsed.map_err(|error| self.in_document(document, error))
@@ -110,8 +109,8 @@ impl Corpus {
     pub fn in_document(&self, document: usize, error: Error) -> Error {
         match &self.documents[document].stored {
             _ if error.place().is_some() => error,
-            Stored::Listed(parts) => error.in_file(&self.files[parts.start].path),
-            Stored::At(path) => error.within(hide_secrets(path)),
+            Location::Listed(parts) => error.in_file(&self.files[parts.start].path),
+            Location::At(path) => error.within(hide_secrets(path)),
         }
     }
 }
@@ -136,15 +135,15 @@ pub fn find_parts(path: &str) -> Result<Vec<Object>> {
 }
 
 /// Without a `format`, the content tells.
-fn parse(parts: &[Object], format: Option<OcrFormat>, reading: &Reading) -> Outcome {
+fn parse(parts: &[Object], format: Option<OcrFormat>, reading: &Reading) -> ParseResult {
     let numbers = parts.iter().filter_map(|part| part_number(part.path.file_name()?.to_str()?));
     if let Some((due, _)) = (1..).zip(numbers).find(|(due, found)| due != found && parts.len() > 1)
     {
         return Err(Error::data(format!("the response is incomplete: its part {due} is missing")));
     }
-    let mut room = ROOM.take();
+    let mut buffer = BUFFER.take();
     let contents: Vec<_> = match parts {
-        [file] => vec![reading.whole_text_in(file, &mut room)?],
+        [file] => vec![reading.whole_text_in(file, &mut buffer)?],
         _ => {
             parts.iter().map(|part| Ok(reading.whole_text(part)?.into())).collect::<Result<_>>()?
         }
@@ -154,7 +153,7 @@ fn parse(parts: &[Object], format: Option<OcrFormat>, reading: &Reading) -> Outc
     let format = format.or_else(|| OcrFormat::detect(head)).unwrap_or(OcrFormat::Textract);
     let stored_bytes = parts.iter().map(|part| part.size).sum();
     let pages = format.parse(&contents);
-    ROOM.set(room);
+    BUFFER.set(buffer);
     Ok(Arc::new(Parsed { pages: pages?, stored_bytes }))
 }
 
@@ -162,11 +161,11 @@ fn parse(parts: &[Object], format: Option<OcrFormat>, reading: &Reading) -> Outc
 mod tests {
     use super::*;
 
-    /// Gets a document of about a third of the shelf, and says whether it had to be parsed.
-    fn parses(shelf: &Shelf, document: usize) -> bool {
+    /// Gets a document of about a third of the cache, and says whether it had to be parsed.
+    fn parses(cache: &DocumentCache, document: usize) -> bool {
         let mut parsed = false;
         let pages = || vec![Page::default(); MOST_BYTES / 3 / Page::default().weight() - 9];
-        let outcome = shelf.get(document, || {
+        let outcome = cache.get(document, || {
             parsed = true;
             Ok(Arc::new(Parsed { pages: pages(), stored_bytes: 0 }))
         });
@@ -175,10 +174,10 @@ mod tests {
 
     #[test]
     fn a_document_stays_until_it_is_released_or_room_runs_out() {
-        let shelf = Shelf::default();
-        let parsed = [0, 1, 0, 2, 0, 3, 1, 0].map(|document| parses(&shelf, document));
+        let cache = DocumentCache::default();
+        let parsed = [0, 1, 0, 2, 0, 3, 1, 0].map(|document| parses(&cache, document));
         assert_eq!(parsed, [true, true, false, true, false, true, false, true]);
-        shelf.release(3);
-        assert!(parses(&shelf, 3) && shelf.lock().bytes <= MOST_BYTES);
+        cache.release(3);
+        assert!(parses(&cache, 3) && cache.lock().bytes <= MOST_BYTES);
     }
 }
