@@ -13,7 +13,7 @@ from ._frameworks import Batch
 
 _DATALOADERS = ("torch.utils.data.", "torchdata.")
 # What only passes batches and states on. A forked worker still has its parent's stack.
-_CARRIERS = (*_DATALOADERS, "multiprocessing.")
+_LIBRARY_MODULES = (*_DATALOADERS, "multiprocessing.")
 _ACCELERATE = "accelerate.data_loader"
 _LIGHTNING = ("lightning.pytorch.", "pytorch_lightning.")
 _DCP = "torch.distributed.checkpoint."
@@ -61,7 +61,7 @@ class Callers:
             frame = frame.f_back
 
     def _user(self) -> str:
-        return next((name for name in self._modules if not name.startswith(_CARRIERS)), "")
+        return next((name for name in self._modules if not name.startswith(_LIBRARY_MODULES)), "")
 
     def is_dataloader(self) -> bool:
         """Whether a `DataLoader` calls, with no data set of the program's in between."""

@@ -32,7 +32,7 @@ def worker_seed() -> int:
     return int(info.seed) if info else 0
 
 
-def enrol(cls: type) -> None:
+def register_as_dataset(cls: type) -> None:
     """Lets a `DataLoader` take instances of `cls`, if torch is imported."""
     if data := sys.modules.get("torch.utils.data"):
         data.IterableDataset.register(cls)

@@ -11,10 +11,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from . import _callers, _dataloader, _native
-from ._courier import Courier
 from ._errors import Error, FeedmillWarning, RecipeError, StateError
 from ._frameworks import converter
 from ._peers import find_peers
+from ._prefetch import DevicePrefetcher
 from ._ranks import FoundRank, find_rank, local_ranks, torch_distributed
 from ._ray import Cluster
 
@@ -99,7 +99,7 @@ class Loader:
             "local_ranks": 1 if workers else local_ranks(),
         }
         self._loader = _native.Loader(pipeline._steps, settings)
-        self._source = Courier(self._loader, convert) if convert else None
+        self._source = DevicePrefetcher(self._loader, convert) if convert else None
         if workers:
             self._loader.set_host(Cluster(pipeline, settings))
 
@@ -116,7 +116,7 @@ class Loader:
         self._copies = None if dealt else _dataloader.Copies(finite, bool(restart))
         # The state in which the last loop began, if its caller holds a batch back.
         self._read_ahead_from: str | None = None
-        _dataloader.enrol(Loader)
+        _dataloader.register_as_dataset(Loader)
         self._report(stacklevel=5)
 
     def _outline(self) -> tuple[int | None, bool, bool]:
@@ -133,7 +133,7 @@ class Loader:
     def _watch(self) -> None:
         """Makes it an error to take a batch once the job's ranks are others than the loader's."""
         self._found = FoundRank((self.rank, self.world_size), self._options["device"])
-        self._loader.set_watch(self._found.signs, self._found.check)
+        self._loader.set_watch(self._found.indicators, self._found.check)
 
     def _is_midway(self) -> bool:
         """Whether a pass has given batches, and has not ended."""
@@ -144,10 +144,10 @@ class Loader:
         """Raises unless the loader stands after the batches that the program has been given."""
         if self._copies:
             self._copies.check_current(self._loader)
-        if self._holds_back() and not _callers.Callers().is_dataloader():
+        if self._has_undelivered_batch() and not _callers.Callers().is_dataloader():
             raise _callers.read_ahead()
 
-    def _holds_back(self) -> bool:
+    def _has_undelivered_batch(self) -> bool:
         """Whether Accelerate has taken a batch that it has not passed on."""
         start = self._read_ahead_from
         return start is not None and start != self._loader.state() and self._is_midway()
@@ -164,7 +164,7 @@ class Loader:
             if _dataloader.worker_info() or callers.is_lightning():
                 return _failing(error)
             raise
-        loop = _native.Loop(self._loader, self._source, self._tell)
+        loop = _native.Loop(self._loader, self._source, self._report_notices)
         return map(_callers.check_prepared_batch, loop) if callers.is_accelerate() else loop
 
     def _begin(self, callers: _callers.Callers) -> None:
@@ -172,7 +172,7 @@ class Loader:
         callers.check_loop(self.world_size, lambda: not restart and self._is_midway())
         if self._found:
             self._found.check_with_launcher()
-        if not restart and self._holds_back():
+        if not restart and self._has_undelivered_batch():
             raise _callers.read_ahead()
         if self._copies:
             self._copies.begin(self._loader, callers.is_dataloader())
@@ -189,7 +189,7 @@ class Loader:
             raise StopIteration
         return batch
 
-    def _tell(self, notices: list[tuple[bool, str]]) -> None:
+    def _report_notices(self, notices: list[tuple[bool, str]]) -> None:
         """Reports for a loop, which keeps the loader alive by holding this."""
         report(notices, stacklevel=3)
 

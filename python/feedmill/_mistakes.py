@@ -32,7 +32,7 @@ _KEYWORDS = {
 }
 
 
-def on_misfit(
+def on_bad_arguments(
     function: Callable[_Args, _Result], instead: Callable[_Args, _Result]
 ) -> Callable[_Args, _Result]:
     """`function`, but with `instead` called where the arguments do not fit its signature."""
@@ -53,12 +53,12 @@ def explained(function: Callable[_Args, _Result]) -> Callable[_Args, _Result]:
     """`function`, with a `RecipeError` that says what to type for arguments that do not fit."""
 
     def refuse(*args: Any, **keywords: Any) -> Any:
-        raise _misfit(function, args, keywords)
+        raise _argument_error(function, args, keywords)
 
-    return on_misfit(function, refuse)
+    return on_bad_arguments(function, refuse)
 
 
-def _misfit(
+def _argument_error(
     function: Callable[..., Any], args: Iterable[object], keywords: Mapping[str, object]
 ) -> RecipeError:
     name, signature = function.__name__, inspect.signature(function)

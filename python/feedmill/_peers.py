@@ -13,7 +13,7 @@ _PRIVATE: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 atexit.register(_PRIVATE.clear)
 
 
-def _private(group: Any) -> Any:
+def _private_group(group: Any) -> Any:
     """A gloo group of the same ranks as `group`, which all of them must ask for together.
 
     It is made by hand because `new_group` needs the ranks outside `group` too, and changes the
@@ -37,7 +37,7 @@ def _largest(group: Any, numbers: list[int]) -> list[int]:
     import torch
 
     tensor = torch.tensor(numbers, dtype=torch.int64, device="cpu")
-    _private(group).allreduce([tensor], torch.distributed.ReduceOp.MAX).wait()
+    _private_group(group).allreduce([tensor], torch.distributed.ReduceOp.MAX).wait()
     return tensor.tolist()
 
 
@@ -58,6 +58,6 @@ def gather(text: str, group: Any = None) -> list[str]:
     data = text.encode()
     [longest] = _largest(group, [len(data)])
     own = torch.frombuffer(bytearray(data.ljust(longest, b"\0")), dtype=torch.uint8)
-    gathered = [torch.empty_like(own) for _ in range(_private(group).size())]
-    _private(group).allgather([gathered], [own]).wait()
+    gathered = [torch.empty_like(own) for _ in range(_private_group(group).size())]
+    _private_group(group).allgather([gathered], [own]).wait()
     return [part.numpy().tobytes().rstrip(b"\0").decode() for part in gathered]

@@ -15,7 +15,7 @@ from ._dictionary import Dictionary
 from ._errors import RecipeError
 from ._functions import REGISTERED, Function, as_step
 from ._loader import Loader
-from ._mistakes import explained, no_op, on_misfit, public_names
+from ._mistakes import explained, no_op, on_bad_arguments, public_names
 from ._ops import Ops, ScenicOps, _changed
 from ._reports import Report, check, profile
 from ._show import Rows, State, show
@@ -308,7 +308,7 @@ class Pipeline(Ops):
             )
 
 
-def _leave_misfits_to_the_parser(ops: type, prefix: str) -> None:
+def _report_bad_arguments_as_recipe_errors(ops: type, prefix: str) -> None:
     """Gives a mistake in an op's call the error that it gets in a recipe, and not a `TypeError`."""
 
     def parsed(name: str) -> Callable[..., Any]:
@@ -317,7 +317,9 @@ def _leave_misfits_to_the_parser(ops: type, prefix: str) -> None:
     for name in public_names(ops):
         if callable(method := getattr(ops, name)):
             setattr(
-                ops, name, explained(method) if name == "mix" else on_misfit(method, parsed(name))
+                ops,
+                name,
+                explained(method) if name == "mix" else on_bad_arguments(method, parsed(name)),
             )
 
 
@@ -328,8 +330,8 @@ def _no_scenic_op(_: ScenicOps, name: str) -> Any:
 # Not by decorators, behind which some editors lose a method's signature.
 for _name in ("then", "map", "filter", "load", "write", "show", "count"):
     setattr(Pipeline, _name, explained(getattr(Pipeline, _name)))
-_leave_misfits_to_the_parser(Ops, "")
-_leave_misfits_to_the_parser(ScenicOps, "scenic.")
+_report_bad_arguments_as_recipe_errors(Ops, "")
+_report_bad_arguments_as_recipe_errors(ScenicOps, "scenic.")
 if not TYPE_CHECKING:
     ScenicOps.__getattr__ = _no_scenic_op
 

@@ -10,8 +10,8 @@ from ._errors import RecipeError
 from ._launchers import from_launcher
 
 # Each is a module, and a global of it that is empty until the framework knows its ranks.
-_TORCH_SIGN = ("torch.distributed.distributed_c10d", "_pg_map")
-_JAX_SIGN = ("jax._src.xla_bridge", "_backends")
+_TORCH_INDICATOR = ("torch.distributed.distributed_c10d", "_pg_map")
+_JAX_INDICATOR = ("jax._src.xla_bridge", "_backends")
 
 # The names of a mesh's dimensions along which ranks work on the same batch.
 _MODEL_PARALLEL = re.compile(r"[tcspm]p(?![a-z])|tensor|context|seq|pipe|model", re.IGNORECASE)
@@ -36,7 +36,7 @@ def from_torch(group: Any) -> tuple[int, int] | None:
 
 def _jax_is_up() -> bool:
     """Whether JAX has a backend. Asking for its ranks would start one, which takes the devices."""
-    module, name = _JAX_SIGN
+    module, name = _JAX_INDICATOR
     return "jax" in sys.modules and bool(getattr(sys.modules.get(module), name, True))
 
 
@@ -109,33 +109,33 @@ def _refuse_model_parallelism() -> None:
 class FoundRank:
     """A place that `load` has found by itself, and that frameworks which come up later must share.
 
-    The native loader calls `check` before a batch if one of the `signs` shows.
+    The native loader calls `check` before a batch if one of the `indicators` is set.
     """
 
     def __init__(self, place: tuple[int, int], device: Any) -> None:
         self._place, self._device = place, device
-        self.signs = [_TORCH_SIGN, _JAX_SIGN]
+        self.indicators = [_TORCH_INDICATOR, _JAX_INDICATOR]
 
     def check(self) -> None:
         """Raises if the job's ranks are by now others than the loader's."""
-        if not self.signs:
+        if not self.indicators:
             return
         found = from_torch(None) or _from_jax(self._device)
-        if found is None and _JAX_SIGN in self.signs and _jax_is_up():
-            self.signs.remove(_JAX_SIGN)
+        if found is None and _JAX_INDICATOR in self.indicators and _jax_is_up():
+            self.indicators.remove(_JAX_INDICATOR)
         if found is None:
             return
         if found != self._place:
             raise self._outdated(found)
         if found[1] > 1 and torch_distributed():
             _refuse_model_parallelism()
-        self.signs.clear()
+        self.indicators.clear()
 
     def check_with_launcher(self) -> None:
         """Also looks at the environment, which a program that starts its own ranks fills in."""
         self.check()
         # A launcher's own variables were there at `load`. Only torch's are set by a program.
-        is_alone = self.signs and self._place == (0, 1)
+        is_alone = self.indicators and self._place == (0, 1)
         if is_alone and "RANK" in os.environ and (found := from_launcher()) and found[1] > 1:
             raise self._outdated(found)
 

@@ -101,7 +101,7 @@ class Cluster:
         plain = [node for node in cored if not {"GPU", "TPU"} & node["Resources"].keys()]
         return sorted(plain or cored or alive, key=lambda node: node["NodeID"])
 
-    def _hire(self, lanes: int) -> tuple[Any, int]:
+    def _start_actor(self, lanes: int) -> tuple[Any, int]:
         """A new actor on the next node in turn, and its share of that node's cores."""
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -122,7 +122,7 @@ class Cluster:
         try:
             actor, share = self.idle.pop(), 1
         except IndexError:
-            actor, share = self._hire(lanes)
+            actor, share = self._start_actor(lanes)
         threads = self._settings["threads"] or share
         options = self._settings | {"threads": threads, "rank": 0, "world_size": 1, "lanes": None}
         return Session(
@@ -150,7 +150,7 @@ class Session:
         except ray.exceptions.RayTaskError as error:
             raise DataError(f"on a Ray worker: {error.cause}") from error
         except ray.exceptions.RayError as error:
-            self._lose(error)
+            self._fail_on_lost_actor(error)
             return None
         self._calls.popleft()
         if len(parcel):
@@ -158,7 +158,7 @@ class Session:
             cluster.losses.pop(self._job, None)
         return parcel
 
-    def _lose(self, error: Exception) -> None:
+    def _fail_on_lost_actor(self, error: Exception) -> None:
         actor, self._actor = self._actor, None
         self._cluster.ray.kill(actor)
         self._cluster.losses[self._job] += 1

@@ -2,58 +2,58 @@
 
 use std::collections::HashSet;
 use std::io::{self, BufWriter, Write};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use clap::Args;
 use feedmill::Error;
-use feedmill::check::{Event, bad_record_json, check};
+use feedmill::check::{CheckEvent, bad_record_json, check};
 use feedmill_core::wording::{count, printable, printable_json};
-use indicatif::ProgressBar;
 
-use crate::{Common, Failure, Recipe};
+use crate::status::{TICK, with_spinner};
+use crate::{CommonArgs, Failure, RecipeArgs};
 
 #[derive(Args)]
 #[command(
     after_help = "With no recipe, as in `feedmill check FILES`, it parses every field and decodes every image."
 )]
-pub struct Check {
+pub struct CheckArgs {
     #[command(flatten)]
-    recipe: Recipe,
+    recipe: RecipeArgs,
     #[command(flatten)]
-    common: Common,
+    common: CommonArgs,
     /// Print one JSON object, for scripts
     #[arg(long)]
     json: bool,
 }
 
-impl Check {
+impl CheckArgs {
     pub fn execute(self) -> Result<(), Failure> {
         let options = self.common.options();
-        let (pipeline, progress) = (self.recipe.pipeline_or_data()?, ProgressBar::new_spinner());
-        progress.enable_steady_tick(Duration::from_millis(100));
-        let mut list = List::new(self.json);
+        let pipeline = self.recipe.pipeline_or_data()?;
+        let mut list = BadRecords::new(self.json);
         let (mut shown, mut unwritten) = (Instant::now(), None);
-        let checked = check(&pipeline, &options, |event| {
-            let written = match event {
-                Event::Bad(error) => progress.suspend(|| list.add(&error)),
-                Event::Progress(tally) if shown.elapsed() > Duration::from_millis(100) => {
-                    let (records, size) =
-                        (count(tally.records, "record"), tally.bytes as f64 / 1e6);
-                    progress.set_message(format!("{records}, {size:.0} MB"));
-                    shown = Instant::now();
-                    Ok(())
+        let checked = with_spinner(Some(""), |progress| {
+            check(&pipeline, &options, |event| {
+                match event {
+                    CheckEvent::Bad(error) => {
+                        unwritten = progress.suspend(|| list.add(&error)).err()
+                    }
+                    CheckEvent::Progress(tally) if shown.elapsed() > TICK => {
+                        let (records, size) =
+                            (count(tally.records, "record"), tally.bytes as f64 / 1e6);
+                        progress.set_message(format!("{records}, {size:.0} MB"));
+                        shown = Instant::now();
+                    }
+                    CheckEvent::Progress(_) => {}
                 }
-                Event::Progress(_) => Ok(()),
-            };
-            unwritten = written.err();
-            if unwritten.is_some() { Err(Error::stopped()) } else { Ok(()) }
+                if unwritten.is_some() { Err(Error::stopped()) } else { Ok(()) }
+            })
         });
-        progress.finish_and_clear();
         unwritten.map_or(Ok(()), Err)?;
         let (checked, out) = (checked?, &mut list.out);
         if self.json {
-            let rest = printable_json(&serde_json::Value::from(checked.to_json()).to_string());
-            let start = if list.listed == 0 { List::START } else { "\n" };
+            let rest = printable_json(&checked.to_json().to_string());
+            let start = if list.listed == 0 { BadRecords::START } else { "\n" };
             writeln!(out, "{start}],{}", &rest[1..])?;
         } else {
             writeln!(out, "{}{checked}", if list.listed == 0 { "" } else { "\n" })?;
@@ -64,7 +64,7 @@ impl Check {
 }
 
 /// Prints the bad records as they come, since they may be too many to hold.
-struct List {
+struct BadRecords {
     out: BufWriter<io::Stdout>,
     json: bool,
     listed: u64,
@@ -72,17 +72,17 @@ struct List {
     helps: HashSet<String>,
 }
 
-impl List {
+impl BadRecords {
     const START: &str = "{\"bad\":[";
 
-    fn new(json: bool) -> List {
-        List { out: BufWriter::new(io::stdout()), json, listed: 0, helps: HashSet::new() }
+    fn new(json: bool) -> BadRecords {
+        BadRecords { out: BufWriter::new(io::stdout()), json, listed: 0, helps: HashSet::new() }
     }
 
     fn add(&mut self, error: &Error) -> io::Result<()> {
         self.listed += 1;
         if self.json {
-            let before = if self.listed == 1 { List::START } else { "," };
+            let before = if self.listed == 1 { BadRecords::START } else { "," };
             let entry = printable_json(&bad_record_json(error).to_string());
             return write!(self.out, "{before}\n{entry}");
         }

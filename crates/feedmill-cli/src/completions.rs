@@ -12,12 +12,12 @@ use crate::{Cli, Failure};
 
 #[derive(Args)]
 #[command(after_help = "For bash, add `source <(feedmill completions bash)` to ~/.bashrc.")]
-pub struct Completions {
+pub struct CompletionsArgs {
     /// The shell that will read them
     shell: Shell,
 }
 
-impl Completions {
+impl CompletionsArgs {
     pub fn execute(self) -> Result<(), Failure> {
         let mut command = Cli::command().mut_subcommands(|command| command.mut_args(with_values));
         // Into memory first, because `generate` panics on a closed pipe.

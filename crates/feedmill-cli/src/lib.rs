@@ -7,6 +7,7 @@ mod ops;
 mod profile;
 mod run;
 pub mod show;
+mod status;
 mod vocab;
 mod write;
 
@@ -17,7 +18,8 @@ use std::path::Path;
 use clap::{Args, Parser, Subcommand};
 use feedmill::op::{Dialect, Syntax};
 use feedmill::{Error, ErrorKind, Options, Pipeline};
-use feedmill_core::wording::printable_lines;
+
+use self::status::tell;
 
 /// Turns raw files into model-ready batches.
 #[derive(Parser)]
@@ -31,28 +33,28 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run a recipe, with progress and a summary on standard error
-    Run(run::Run),
+    Run(run::RunArgs),
     /// Draw a batch as the model will see it, here or as an HTML page
-    Show(show::Show),
+    Show(show::ShowArgs),
     /// Read all of the data, list each bad record, and describe the rest
-    Check(check::Check),
+    Check(check::CheckArgs),
     /// Measure each step's share of the time, and name the bottleneck
-    Profile(profile::Profile),
+    Profile(profile::ProfileArgs),
     /// Print the ops that a recipe stands for, and the fields after each
-    Explain(Recipe),
+    Explain(RecipeArgs),
     /// List the ops, or describe one
-    Ops(ops::Ops),
+    Ops(ops::OpsArgs),
     /// Make a dictionary of the most frequent words
-    Vocab(vocab::Vocab),
+    Vocab(vocab::VocabArgs),
     /// Print a shell's completions for this command
-    Completions(completions::Completions),
+    Completions(completions::CompletionsArgs),
 }
 
 /// A larger file is data, and is not tried as a recipe.
 const MOST_RECIPE_BYTES: u64 = 64 << 10;
 
 #[derive(Args)]
-struct Recipe {
+struct RecipeArgs {
     /// A .mill file, or the recipe itself
     recipe: String,
     /// Files, folders or globs that stand for the recipe's `read`
@@ -62,15 +64,15 @@ struct Recipe {
     dialect: Dialect,
 }
 
-impl Recipe {
+impl RecipeArgs {
     fn pipeline(&self) -> Result<Pipeline, Error> {
-        let (path, syntax) =
-            (Path::new(&self.recipe), Syntax { dialect: self.dialect, ..Syntax::default() });
-        let pipeline = if path.is_file() || self.recipe.ends_with(".mill") {
-            Pipeline::from_file(path, &syntax).map_err(|error| match self.recipe.ends_with(".mill") {
-                true => error,
-                false => error.hint("the recipe comes first, and the data after it: `feedmill run 'batch(8)' FILES`"),
-            })?
+        let (path, is_mill) = (Path::new(&self.recipe), self.recipe.ends_with(".mill"));
+        let syntax = Syntax { dialect: self.dialect, ..Syntax::default() };
+        let pipeline = if path.is_file() || is_mill {
+            let help =
+                "the recipe comes first, and the data after it: `feedmill run 'batch(8)' FILES`";
+            let advise = |error: Error| if is_mill { error } else { error.hint(help) };
+            Pipeline::from_file(path, &syntax).map_err(advise)?
         } else {
             Pipeline::parse_with(&self.recipe, None, &syntax)?
         };
@@ -79,7 +81,7 @@ impl Recipe {
 
     /// The recipe on its files, or if the first argument is data too, a `read` of all.
     fn pipeline_or_data(&self) -> Result<Pipeline, Error> {
-        let Recipe { recipe: first, files, .. } = self;
+        let RecipeArgs { recipe: first, files, .. } = self;
         let path = Path::new(first);
         let is_recipe = || {
             self.pipeline()
@@ -102,7 +104,7 @@ impl Recipe {
 }
 
 #[derive(Args, Clone, Copy)]
-struct Common {
+struct CommonArgs {
     /// The root of every random draw
     #[arg(long, default_value_t = 0)]
     seed: u64,
@@ -111,7 +113,7 @@ struct Common {
     threads: Option<usize>,
 }
 
-impl Common {
+impl CommonArgs {
     fn options(self) -> Options {
         Options { seed: self.seed, threads: self.threads, ..Options::default() }
     }
@@ -135,14 +137,9 @@ impl From<io::Error> for Failure {
     }
 }
 
-fn explain(recipe: &Recipe) -> Result<(), Failure> {
+fn explain(recipe: &RecipeArgs) -> Result<(), Failure> {
     let text = feedmill::explain(&recipe.pipeline()?, &Options::default())?;
     Ok(io::stdout().write_all(text.as_bytes())?)
-}
-
-/// Writes a line to standard error, which may be closed.
-fn tell(line: impl std::fmt::Display) {
-    let _ = writeln!(io::stderr(), "{}", printable_lines(&line.to_string()));
 }
 
 /// Runs the command that `args` spell, the program's name first, and returns its exit status.

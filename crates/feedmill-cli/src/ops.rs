@@ -6,12 +6,12 @@ use clap::Args;
 use feedmill::Error;
 use feedmill::op::{Param, Role, Spec};
 use feedmill_core::wording::did_you_mean;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::Failure;
 
 #[derive(Args)]
-pub struct Ops {
+pub struct OpsArgs {
     /// The op to describe
     name: Option<String>,
     /// Print the declarations as JSON
@@ -19,7 +19,7 @@ pub struct Ops {
     json: bool,
 }
 
-impl Ops {
+impl OpsArgs {
     pub fn execute(self) -> Result<(), Failure> {
         let chosen = |spec: &&Spec| self.name.as_deref().is_none_or(|name| name == spec.name);
         let specs: Vec<_> = feedmill::ops().filter(chosen).collect();
@@ -29,11 +29,9 @@ impl Ops {
                 let help = did_you_mean(name, feedmill::ops().map(|spec| spec.name));
                 Err(Error::recipe(format!("there is no op `{name}`")).with_help(help))?;
             }
-            _ if self.json => writeln!(
-                out,
-                "{}",
-                specs.into_iter().map(declaration).collect::<serde_json::Value>()
-            )?,
+            _ if self.json => {
+                writeln!(out, "{}", Value::from_iter(specs.into_iter().map(declaration)))?
+            }
             (Some(_), [spec]) => {
                 writeln!(out, "{}\n\n{}", spec.signature(), spec.doc())?;
                 for param in spec.params {
@@ -53,7 +51,7 @@ impl Ops {
     }
 }
 
-fn declaration(spec: &Spec) -> serde_json::Value {
+fn declaration(spec: &Spec) -> Value {
     let param = |param: &Param| {
         let stars = match param.role {
             Role::Rest => "*",

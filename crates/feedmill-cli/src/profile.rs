@@ -7,20 +7,19 @@ use clap::Args;
 use feedmill::profile::profile;
 use feedmill::{OnError, Options};
 use feedmill_core::wording::printable_json;
-use indicatif::ProgressBar;
 
-use crate::run::offer_skipping;
-use crate::{Common, Failure, Recipe};
+use crate::status::{offer_skipping, with_spinner};
+use crate::{CommonArgs, Failure, RecipeArgs};
 
 #[derive(Args)]
-pub struct Profile {
+pub struct ProfileArgs {
     #[command(flatten)]
-    recipe: Recipe,
+    recipe: RecipeArgs,
     /// How long to measure after the first batch, unless the data ends sooner
     #[arg(long, default_value = "5", value_parser = seconds)]
     seconds: Duration,
     #[command(flatten)]
-    common: Common,
+    common: CommonArgs,
     /// What a bad record does: raise or skip
     #[arg(long, default_value = "raise")]
     errors: OnError,
@@ -34,15 +33,13 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
     seconds.ok_or("it must be a number, 0 or more")
 }
 
-impl Profile {
+impl ProfileArgs {
     pub fn execute(self) -> Result<(), Failure> {
-        let Profile { common, errors, .. } = self;
+        let ProfileArgs { common, errors, .. } = self;
         let options = Options { errors, ..common.options() };
         let pipeline = self.recipe.pipeline_or_data()?;
-        let progress = ProgressBar::new_spinner().with_message("measuring");
-        progress.enable_steady_tick(Duration::from_millis(200));
-        let measured = profile(&pipeline, options, self.seconds);
-        progress.finish_and_clear();
+        let measured =
+            with_spinner(Some("measuring"), |_| profile(&pipeline, options, self.seconds));
         let measured = measured.map_err(|error| offer_skipping(error, errors))?;
         let text = match self.json {
             true => printable_json(&measured.to_json().to_string()),

@@ -1,23 +1,24 @@
 //! `feedmill run`.
 
 use std::io::{self, BufWriter, Write};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use clap::Args;
-use feedmill::{Error, FieldSummary, Loader, Notice, OnError, Options, Tally};
-use feedmill_core::wording::{count, printable_json, thousands};
+use feedmill::{FieldSummary, Loader, OnError, Options, Tally};
+use feedmill_core::wording::{count, printable_json};
 use feedmill_formats::write::json;
 use indicatif::ProgressBar;
 
-use crate::write::{self, Out};
-use crate::{Common, Failure, Recipe, tell};
+use crate::status::{TICK, offer_skipping, tell, tell_details, tell_notice, with_spinner};
+use crate::write::{self, OutArgs};
+use crate::{CommonArgs, Failure, RecipeArgs};
 
 #[derive(Args)]
-pub struct Run {
+pub struct RunArgs {
     #[command(flatten)]
-    recipe: Recipe,
+    recipe: RecipeArgs,
     #[command(flatten)]
-    common: Common,
+    common: CommonArgs,
     /// This process's place among those that share the data
     #[arg(long, default_value_t = 0)]
     rank: usize,
@@ -37,33 +38,32 @@ pub struct Run {
     #[arg(long)]
     print: bool,
     #[command(flatten)]
-    out: Out,
+    out: OutArgs,
 }
 
-impl Run {
+impl RunArgs {
     pub fn execute(self) -> Result<(), Failure> {
-        let Run { common, rank, world_size, lanes, errors, .. } = self;
+        let RunArgs { common, rank, world_size, lanes, errors, .. } = self;
         let options = Options { rank, world_size, lanes, errors, ..common.options() };
         if let Some(target) = self.out.target(self.take) {
             return write::execute(&self.recipe.pipeline()?, options, &target);
         }
         let started = Instant::now();
         let mut loader = Loader::new(&self.recipe.pipeline()?, options)?;
-        let progress = if self.print { ProgressBar::hidden() } else { ProgressBar::new_spinner() };
-        progress.enable_steady_tick(Duration::from_millis(100));
-        let schema = self.pump(&mut loader, &progress, started);
-        progress.finish_and_clear();
+        let message = (!self.print).then_some("");
+        let schema =
+            with_spinner(message, |progress| self.take_batches(&mut loader, progress, started));
         let (schema, tally) = (schema?, loader.stats().tally);
         tell(throughput(&loader, started));
         if let Some(schema) = schema {
             tell(format_args!("  {schema}"));
         }
-        details(&tally).into_iter().for_each(|line| tell(format_args!("  {line}")));
+        tell_details(&tally);
         Ok(())
     }
 
     /// Takes the batches, and returns the schema of the first.
-    fn pump(
+    fn take_batches(
         &self,
         loader: &mut Loader,
         progress: &ProgressBar,
@@ -82,29 +82,13 @@ impl Run {
                 let mut line = Vec::new();
                 json::write_record(&mut line, &batch)?;
                 writeln!(out, "{}", printable_json(&String::from_utf8_lossy(&line)))?;
-            } else if shown.elapsed() > Duration::from_millis(100) {
+            } else if shown.elapsed() > TICK {
                 progress.set_message(throughput(loader, started));
                 shown = Instant::now();
             }
         }
         out.flush()?;
         Ok(schema)
-    }
-}
-
-/// Adds the way round a bad record, unless the error has its own.
-pub fn offer_skipping(error: Error, errors: OnError) -> Error {
-    match (error.help(), error.place().and_then(|place| place.position)) {
-        (None, Some(_)) if errors == OnError::Raise => error
-            .hint("`feedmill check` lists every bad record; `--errors skip` drops and counts them"),
-        _ => error,
-    }
-}
-
-pub fn tell_notice(notice: Notice) {
-    match notice {
-        Notice::Warning(warning) => tell(format_args!("warning: {warning}")),
-        Notice::Skipped(error) => tell(format_args!("skipped: {}", error.headline())),
     }
 }
 
@@ -118,34 +102,6 @@ fn throughput(loader: &Loader, started: Instant) -> String {
     let rate = |total: u64| total as f64 / seconds / 1e6;
     let token_rate =
         if tokens > 0 { format!(", {:.1} M tokens/s", rate(tokens)) } else { String::new() };
-    format!(
-        "{made} from {} in {seconds:.2} s ({:.1} MB/s{token_rate})",
-        count(records, "record"),
-        rate(bytes)
-    )
-}
-
-/// A line on the tokens and one on the records that were left out, where there is anything to say.
-pub fn details(tally: &Tally) -> Vec<String> {
-    let share = |part: u64, whole: u64, what: &str| {
-        (part > 0).then(|| format!("{:.2}% {what}", 100.0 * part as f64 / whole.max(1) as f64))
-    };
-    let number = |part: u64, what: &str| (part > 0).then(|| format!("{} {what}", thousands(part)));
-    let tokens = [
-        number(tally.tokens, "tokens"),
-        share(tally.padding, tally.tokens + tally.padding, "padding"),
-        share(tally.unknown_tokens, tally.text_tokens, "unknown"),
-        share(tally.unused_tokens, tally.text_tokens, "in no pair"),
-        number(tally.truncated_tokens, "truncated"),
-        share(tally.true_pairs, tally.pairs, "of pairs in order"),
-    ];
-    let records = [
-        number(tally.filtered, "filtered out"),
-        number(tally.skipped, "skipped as bad"),
-        number(tally.empty, "empty"),
-        number(tally.replaced_surrogates, "lone surrogates replaced"),
-    ];
-    let line =
-        |parts: &[Option<String>]| parts.iter().flatten().cloned().collect::<Vec<_>>().join(", ");
-    [line(&tokens), line(&records)].into_iter().filter(|line| !line.is_empty()).collect()
+    let (records, rate) = (count(records, "record"), rate(bytes));
+    format!("{made} from {records} in {seconds:.2} s ({rate:.1} MB/s{token_rate})")
 }

@@ -1,18 +1,17 @@
 //! `feedmill run --out`.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use clap::Args;
-use feedmill::write::{Event, ShardFormat, Summary, Target, Writer};
+use feedmill::write::{ShardFormat, Summary, Target, WriteEvent, Writer};
 use feedmill::{Options, Pipeline, Tally};
 use feedmill_core::wording::count;
-use indicatif::ProgressBar;
 
-use crate::run::{details, offer_skipping, tell_notice};
-use crate::{Failure, tell};
+use crate::Failure;
+use crate::status::{offer_skipping, tell, tell_details, tell_notice, with_spinner};
 
 #[derive(Args)]
-pub struct Out {
+pub struct OutArgs {
     /// Write the records as a data set into this folder, which may be in a bucket
     #[arg(long, value_name = "DIR", conflicts_with = "print")]
     out: Option<String>,
@@ -24,43 +23,36 @@ pub struct Out {
     shard_bytes: u64,
 }
 
-impl Out {
+impl OutArgs {
     pub fn target(&self, take: Option<u64>) -> Option<Target> {
-        let Out { format, shard_bytes, .. } = *self;
+        let OutArgs { format, shard_bytes, .. } = *self;
         self.out.clone().map(|folder| Target { folder, format, shard_bytes, take })
     }
 }
 
 pub fn execute(pipeline: &Pipeline, options: Options, target: &Target) -> Result<(), Failure> {
     let (started, errors, mut tally) = (Instant::now(), options.errors, Tally::default());
-    let progress = ProgressBar::new_spinner();
-    progress.enable_steady_tick(Duration::from_millis(100));
-    let observe = |event| match event {
-        Event::Notice(notice) => progress.suspend(|| tell_notice(notice)),
-        Event::Progress(now) => {
-            tally = now;
-            progress.set_message(throughput(&now, started));
-        }
-    };
-    let written = Writer::begin(pipeline, options, target).and_then(|writer| writer.write(observe));
-    progress.finish_and_clear();
+    let written = with_spinner(Some(""), |progress| {
+        Writer::begin(pipeline, options, target)?.write(|event| match event {
+            WriteEvent::Notice(notice) => progress.suspend(|| tell_notice(notice)),
+            WriteEvent::Progress(now) => {
+                tally = now;
+                progress.set_message(throughput(&now, started));
+            }
+        })
+    });
     let Summary { lanes, lanes_left, shards, records, bytes } =
         written.map_err(|error| offer_skipping(error, errors))?;
-    tell(if tally.rows > 0 {
-        throughput(&tally, started)
-    } else {
-        "nothing was left to write".into()
-    });
-    details(&tally).into_iter().for_each(|line| tell(format_args!("  {line}")));
+    match tally.rows {
+        0 => tell("nothing was left to write"),
+        _ => tell(throughput(&tally, started)),
+    }
+    tell_details(&tally);
     let folder = &target.folder;
+    let (records, shards, size) =
+        (count(records, "record"), count(shards, "shard"), bytes as f64 / 1e6);
     tell(match lanes_left {
-        0 => {
-            let (records, shards) = (count(records, "record"), count(shards, "shard"));
-            format!(
-                "{folder} is complete: {records} in {shards} of {:.1} MB in all",
-                bytes as f64 / 1e6
-            )
-        }
+        0 => format!("{folder} is complete: {records} in {shards} of {size:.1} MB in all"),
         _ => format!("{folder} waits for other ranks: {lanes_left} of {lanes} lanes are left"),
     });
     Ok(())

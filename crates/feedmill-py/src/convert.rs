@@ -17,7 +17,7 @@ use pyo3::types::{
 /// Deeper nesting than this is taken for a value that holds itself.
 const MOST_DEPTH: usize = 128;
 
-type Object<'py> = Bound<'py, PyAny>;
+type AnyObject<'py> = Bound<'py, PyAny>;
 
 /// A dict. With `columns`, a field that is a list becomes an array of objects, as befits a batch.
 pub fn record_to_python(py: Python, record: Record, columns: bool) -> PyResult<Bound<PyDict>> {
@@ -36,13 +36,13 @@ pub fn record_to_python(py: Python, record: Record, columns: bool) -> PyResult<B
     Ok(dict)
 }
 
-fn nested_to_python(py: Python, record: Record, columns: bool) -> PyResult<Object> {
+fn nested_to_python(py: Python, record: Record, columns: bool) -> PyResult<AnyObject> {
     let is_tuple = record.is_tuple();
     let dict = record_to_python(py, record, columns)?;
     Ok(if is_tuple { dict.values().to_tuple().into_any() } else { dict.into_any() })
 }
 
-fn to_python(py: Python, value: Value) -> PyResult<Object> {
+fn to_python(py: Python, value: Value) -> PyResult<AnyObject> {
     match value {
         Value::Null => Ok(py.None().into_bound(py)),
         Value::Bool(value) => value.into_bound_py_any(py),
@@ -65,18 +65,16 @@ fn to_python(py: Python, value: Value) -> PyResult<Object> {
     }
 }
 
-pub fn record_from_python(object: &Object) -> PyResult<Record> {
-    match from_python(object, 0)? {
-        Value::Record(record) => Ok(record),
-        _ => Err(PyTypeError::new_err(format!(
-            "a record must be a dict, not {}",
-            object.get_type().name()?
-        ))),
+pub fn record_from_python(object: &AnyObject) -> PyResult<Record> {
+    if let Value::Record(record) = from_python(object, 0)? {
+        return Ok(record);
     }
+    let kind = object.get_type().name()?;
+    Err(PyTypeError::new_err(format!("a record must be a dict, not {kind}")))
 }
 
-fn from_python(object: &Object, depth: usize) -> PyResult<Value> {
-    let inner = |item: &Object| from_python(item, depth + 1);
+fn from_python(object: &AnyObject, depth: usize) -> PyResult<Value> {
+    let inner = |item: &AnyObject| from_python(item, depth + 1);
     if depth > MOST_DEPTH {
         Err(PyValueError::new_err(format!("a value is nested over {MOST_DEPTH} deep")))
     } else if let Ok(text) = object.cast::<PyString>() {
@@ -104,8 +102,8 @@ fn from_python(object: &Object, depth: usize) -> PyResult<Value> {
     } else if let Ok(array) = object.cast::<PyUntypedArray>() {
         array_from_python(array, depth)
     } else if let Ok(mapping) = object.cast::<PyMapping>() {
-        let field = |item: Object| {
-            let (name, value): (Object, Object) = item.extract()?;
+        let field = |item: AnyObject| {
+            let (name, value): (AnyObject, AnyObject) = item.extract()?;
             let name = name
                 .cast::<PyString>()
                 .map_err(|_| PyTypeError::new_err(format!("the field name {name:?} is no str")))?;
@@ -154,7 +152,7 @@ fn array_from_python(array: &Bound<PyUntypedArray>, depth: usize) -> PyResult<Va
     Ok(Array::new(array.shape(), data).into())
 }
 
-pub fn literal_to_python<'py>(py: Python<'py>, literal: &Literal) -> PyResult<Object<'py>> {
+pub fn literal_to_python<'py>(py: Python<'py>, literal: &Literal) -> PyResult<AnyObject<'py>> {
     let all = |items: &[Literal]| {
         items.iter().map(|item| literal_to_python(py, item)).collect::<PyResult<Vec<_>>>()
     };

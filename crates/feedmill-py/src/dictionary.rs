@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use feedmill::dictionary::{self, Blocklist, PendingFile, Selection, SpecialIds};
-use feedmill::{Error, Notice, Options};
+use feedmill::{Error, Options};
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList, PyString};
 
-use crate::errors::{OrRaise, describe_notice, on_signal};
+use crate::errors::{OrRaise, on_signal, with_notices};
 use crate::pipeline::Pipeline;
 
 /// The unknown id, BOS and EOS.
@@ -51,7 +51,7 @@ fn all_bytes<'a>(tokens: &'a [Bound<PyAny>]) -> PyResult<Vec<&'a [u8]>> {
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-struct Counting {
+struct CountSettings {
     key: String,
     size: usize,
     special: Special,
@@ -86,26 +86,18 @@ impl Dictionary {
     /// The dictionary and its coverage. `notices` gets what `Loader.notices` would give.
     #[staticmethod]
     fn from_corpus(
-        py: Python,
         pipeline: &Pipeline,
-        settings: Counting,
+        settings: CountSettings,
         notices: &Bound<PyList>,
     ) -> PyResult<(Dictionary, f64)> {
-        const MOST_NOTICES: usize = 10_000;
-        let Counting { key, size, special: (unk, bos, eos), seed, threads, errors } = settings;
+        let CountSettings { key, size, special: (unk, bos, eos), seed, threads, errors } = settings;
         let selection = Selection { key: key.into(), size, special: SpecialIds { unk, bos, eos } };
         let errors = errors.parse().or_raise()?;
         let options =
             Options { seed, threads, errors, interrupt: on_signal(), ..Options::default() };
-        let mut heard: Vec<(bool, String)> = Vec::new();
-        let notify = |notice| match notice {
-            Notice::Skipped(_) if heard.len() >= MOST_NOTICES => {}
-            notice => heard.push(describe_notice(notice)),
-        };
-        let counted =
-            py.detach(|| dictionary::from_corpus(&pipeline.0, selection, options, notify));
-        heard.into_iter().try_for_each(|notice| notices.append(notice))?;
-        let (dictionary, coverage) = counted.or_raise()?;
+        let (dictionary, coverage) = with_notices(notices, |notify| {
+            dictionary::from_corpus(&pipeline.0, selection, options, notify)
+        })?;
         Ok((dictionary.into(), coverage.known as f64 / coverage.words as f64))
     }
 

@@ -9,7 +9,7 @@ use pyo3::ffi::PyObject;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
-const NAP: Duration = Duration::from_micros(100);
+const POLL_INTERVAL: Duration = Duration::from_micros(100);
 
 static EXITING: AtomicBool = AtomicBool::new(false);
 /// The threads that are inside [`in_python`].
@@ -46,7 +46,7 @@ fn enter<T>(body: impl FnOnce(Python) -> T) -> T {
         }
         ENTERING.fetch_sub(1, SeqCst);
         while FORKING.load(SeqCst) > 0 {
-            std::thread::sleep(NAP);
+            std::thread::sleep(POLL_INTERVAL);
         }
     }
     Python::attach(|py| {
@@ -84,14 +84,14 @@ pub fn call<'py>(
     }
 }
 
-/// Lets go of Python's lock until no thread is `counted`, or `patience` ends.
-fn wait_for(py: Python, counted: &AtomicIsize, patience: Duration) {
+/// Lets go of Python's lock until no thread is `counted`, or `timeout` has passed.
+fn wait_for(py: Python, counted: &AtomicIsize, timeout: Duration) {
     let started = Instant::now();
-    let waits = || counted.load(SeqCst) > 0 && started.elapsed() < patience;
+    let waits = || counted.load(SeqCst) > 0 && started.elapsed() < timeout;
     if waits() {
         py.detach(|| {
             while waits() {
-                std::thread::sleep(NAP);
+                std::thread::sleep(POLL_INTERVAL);
             }
         });
     }

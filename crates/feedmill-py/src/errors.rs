@@ -6,6 +6,7 @@ use std::sync::Arc;
 use feedmill::{Error, ErrorKind, Interrupt, Notice};
 use feedmill_core::wording::printable_lines;
 use pyo3::prelude::*;
+use pyo3::types::PyList;
 
 use crate::entry::outlives_exit;
 
@@ -53,6 +54,22 @@ pub fn describe_notice(notice: Notice) -> (bool, String) {
         Notice::Warning(warning) => (true, printable_lines(&warning)),
         Notice::Skipped(error) => (false, printable_lines(&error.headline())),
     }
+}
+
+/// Runs `work` without Python's lock. Then appends its notices to `list`, even if it has failed.
+pub fn with_notices<T: Send>(
+    list: &Bound<PyList>,
+    work: impl FnOnce(&mut dyn FnMut(Notice)) -> feedmill::Result<T> + Send,
+) -> PyResult<T> {
+    const MOST_NOTICES: usize = 10_000;
+    let mut notices = Vec::new();
+    let mut notify = |notice: Notice| match notice {
+        Notice::Skipped(_) if notices.len() >= MOST_NOTICES => {}
+        notice => notices.push(describe_notice(notice)),
+    };
+    let result = list.py().detach(|| work(&mut notify));
+    notices.into_iter().try_for_each(|notice| list.append(notice))?;
+    result.or_raise()
 }
 
 /// An exception from the user's code, kept so that its traceback is shown.

@@ -40,12 +40,8 @@ impl Function for PyFunction {
         });
         let bound = bound.ok_or_else(Error::stopped)?;
         let call = bound.map_err(|exception| Error::recipe(exception.to_string()))?;
-        let traits = Traits {
-            random: self.random,
-            filters: self.filters,
-            takes_batches: true,
-            ..Traits::default()
-        };
+        let PyFunction { random, filters, .. } = *self;
+        let traits = Traits { random, filters, takes_batches: true, ..Traits::default() };
         Ok(Arc::new(PyStep { call, traits }))
     }
 }

@@ -17,7 +17,7 @@ use crate::errors::{OrRaise, describe_notice, on_signal};
 use crate::options::options;
 use crate::pipeline::Pipeline;
 use crate::remote::{PyHost, Server, peers};
-use crate::watch::Watch;
+use crate::watch::RankWatch;
 
 thread_local! {
     /// The address of the loader that this thread is inside.
@@ -32,7 +32,7 @@ pub struct Loader {
     has_peers: AtomicBool,
     /// The state while the ranks vote. That runs Python, and so may run a signal's handler.
     voting: Mutex<Option<String>>,
-    watch: OnceLock<Watch>,
+    watch: OnceLock<RankWatch>,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -41,7 +41,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-struct Settings {
+struct LoaderSettings {
     restart: bool,
     object_arrays: bool,
     local_ranks: usize,
@@ -92,7 +92,7 @@ impl Loader {
 impl Loader {
     #[new]
     fn new(py: Python, pipeline: &Pipeline, settings: &Bound<PyAny>) -> PyResult<Loader> {
-        let Settings { restart, object_arrays, local_ranks } = settings.extract()?;
+        let LoaderSettings { restart, object_arrays, local_ranks } = settings.extract()?;
         let options = Options { restart, local_ranks, ..options(settings)? };
         let loader = py.detach(|| feedmill::Loader::new(&pipeline.0, options)).or_raise()?;
         Ok(Loader {
@@ -127,8 +127,8 @@ impl Loader {
         self.at_once(py, |loader| loader.begin_after(first_epoch))?.or_raise()
     }
 
-    fn set_watch(&self, signs: Bound<PyList>, check: Py<PyAny>) -> PyResult<()> {
-        let watch = Watch::new(signs, check)?;
+    fn set_watch(&self, indicators: Bound<PyList>, check: Py<PyAny>) -> PyResult<()> {
+        let watch = RankWatch::new(indicators, check)?;
         self.watch.get_or_init(|| watch);
         Ok(())
     }
@@ -147,14 +147,14 @@ impl Loader {
     }
 
     fn next<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
-        let mut came = false;
+        let mut has_arrived = false;
         let batch = loop {
             if let Some(batch) = self.at_once(py, |l| l.is_ready().then(|| l.next_batch()))? {
                 break batch.or_raise()?;
-            } else if came {
+            } else if has_arrived {
                 break self.waiting(py, |loader| self.next_batch(loader))?;
             }
-            came = self.waiting(py, |loader| loader.wait(POLL))?;
+            has_arrived = self.waiting(py, |loader| loader.wait(POLL))?;
             // Handlers run here, outside the loader, so that one can save its state, and before the
             // batch is taken, so that one which raises does not lose it.
             py.check_signals()?;
@@ -162,23 +162,25 @@ impl Loader {
         batch.map(|batch| record_to_python(py, batch, self.columns)).transpose()
     }
 
-    /// The next batch, by way of the `courier` if there is one. Any notices go to `tell` first.
+    /// The next batch, by way of the `prefetcher` if there is one. Any notices go to `report` first.
     fn take<'py>(
         &self,
-        courier: Option<&Bound<'py, PyAny>>,
-        tell: &Bound<'py, PyAny>,
+        prefetcher: Option<&Bound<'py, PyAny>>,
+        report: &Bound<'py, PyAny>,
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
-        let py = tell.py();
+        let py = report.py();
         self.watch.get().map_or(Ok(()), |watch| watch.look(py))?;
-        let batch = match courier {
-            Some(courier) => call(&courier.getattr(intern!(py, "next"))?, &PyTuple::empty(py))
-                .map(|batch| Some(batch).filter(|batch| !batch.is_none())),
+        let batch = match prefetcher {
+            Some(prefetcher) => {
+                call(&prefetcher.getattr(intern!(py, "next"))?, &PyTuple::empty(py))
+                    .map(|batch| Some(batch).filter(|batch| !batch.is_none()))
+            }
             None => self.next(py).map(|batch| batch.map(Bound::into_any)),
         };
         let notices = self.notices(py)?;
         if !notices.is_empty() {
             // Where warnings are errors, one must not hide the stream's own.
-            call(tell, &(notices,).into_pyobject(py)?).inspect_err(|error| {
+            call(report, &(notices,).into_pyobject(py)?).inspect_err(|error| {
                 error.set_cause(py, batch.as_ref().err().map(|cause| cause.clone_ref(py)));
             })?;
         }
@@ -231,52 +233,51 @@ impl Loader {
         };
         let sources = self.at_once(py, |loader| loader.sources())?;
         if !sources.is_empty() {
-            dict.set_item(
-                "sources",
-                sources.into_iter().map(describe).collect::<PyResult<Vec<_>>>()?,
-            )?;
+            let sources = sources.into_iter().map(describe).collect::<PyResult<Vec<_>>>()?;
+            dict.set_item("sources", sources)?;
         }
         Ok(dict)
     }
 }
 
 /// A loader, and the arguments of its `take`.
-type Taking = (Py<Loader>, Option<Py<PyAny>>, Py<PyAny>);
+type LoopState = (Py<Loader>, Option<Py<PyAny>>, Py<PyAny>);
 
 /// One loop over a loader. Unlike the loader it stays exhausted, as an iterator must, and unlike a
 /// generator it does not report a normal end after an error.
 ///
 /// A training step leaves the caches cold, and Python's own frames would then double a batch's cost.
 #[pyclass(frozen, module = "feedmill._native")]
-pub struct Loop(Mutex<Option<Arc<Taking>>>);
+pub struct Loop(Mutex<Option<Arc<LoopState>>>);
 
 #[pymethods]
 impl Loop {
     #[new]
-    fn new(loader: Py<Loader>, courier: Option<Py<PyAny>>, tell: Py<PyAny>) -> Loop {
-        Loop(Mutex::new(Some(Arc::new((loader, courier, tell)))))
+    fn new(loader: Py<Loader>, prefetcher: Option<Py<PyAny>>, report: Py<PyAny>) -> Loop {
+        Loop(Mutex::new(Some(Arc::new((loader, prefetcher, report)))))
     }
 
     fn __iter__(this: Py<Self>) -> Py<Self> {
         this
     }
 
-    /// A copy is a loop over a copy of the loader that `tell` belongs to.
+    /// A copy is a loop over a copy of the loader that `report` belongs to.
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        let taking = lock(&self.0).clone();
-        let rest = match taking.as_deref() {
-            Some((_, _, tell)) => tell.bind(py).getattr("__self__")?,
+        let state = lock(&self.0).clone();
+        let rest = match state.as_deref() {
+            Some((_, _, report)) => report.bind(py).getattr("__self__")?,
             None => PyTuple::empty(py).into_any(),
         };
         (py.import("builtins")?.getattr("iter")?, (rest,)).into_pyobject(py)
     }
 
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
-        let Some(taking) = lock(&self.0).clone() else { return Ok(None) };
-        let (loader, courier, tell) = &*taking;
+        let Some(state) = lock(&self.0).clone() else { return Ok(None) };
+        let (loader, prefetcher, report) = &*state;
         // In a loop such as `list`'s, no Python code runs that would notice Ctrl-C.
         py.check_signals()?;
-        let batch = loader.get().take(courier.as_ref().map(|own| own.bind(py)), tell.bind(py))?;
+        let batch =
+            loader.get().take(prefetcher.as_ref().map(|own| own.bind(py)), report.bind(py))?;
         if batch.is_none() {
             *lock(&self.0) = None;
         }

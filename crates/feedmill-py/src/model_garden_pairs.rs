@@ -22,13 +22,8 @@ impl SentenceBatch {
     }
 
     fn other_lengths(&self, draws: Vec<i64>) -> PyResult<Vec<usize>> {
-        Ok(self
-            .0
-            .other_documents(&draws)
-            .or_raise()?
-            .into_iter()
-            .map(|(_, length)| length)
-            .collect())
+        let others = self.0.other_documents(&draws).or_raise()?;
+        Ok(others.into_iter().map(|(_, length)| length).collect())
     }
 
     fn next_sentences(&self, random: Random, coin: Vec<bool>) -> PyResult<Vec<(usize, bool)>> {

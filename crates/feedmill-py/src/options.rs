@@ -7,7 +7,7 @@ use crate::errors::{OrRaise, on_signal};
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-struct Settings {
+struct RunSettings {
     seed: u64,
     threads: Option<usize>,
     rank: usize,
@@ -18,7 +18,7 @@ struct Settings {
 
 /// The options that `settings` hold, among others. A signal ends their waits.
 pub fn options(settings: &Bound<PyAny>) -> PyResult<Options> {
-    let Settings { seed, threads, rank, world_size, lanes, errors } = settings.extract()?;
+    let RunSettings { seed, threads, rank, world_size, lanes, errors } = settings.extract()?;
     let (errors, interrupt) = (errors.parse().or_raise()?, on_signal());
     Ok(Options { seed, threads, rank, world_size, lanes, errors, interrupt, ..Options::default() })
 }

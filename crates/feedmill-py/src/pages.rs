@@ -6,10 +6,8 @@ use pyo3::prelude::*;
 /// The first word of each chunk, and the one after its last.
 #[pyfunction]
 pub fn split_page(lengths: Vec<u32>, budget: usize) -> Vec<(usize, usize)> {
-    feedmill_page::split(&lengths, budget)
-        .into_iter()
-        .map(|words| (words.start, words.end))
-        .collect()
+    let chunks = feedmill_page::split(&lengths, budget);
+    chunks.into_iter().map(|words| (words.start, words.end)).collect()
 }
 
 /// The pixels under a box.

@@ -1,7 +1,7 @@
 //! SentencePiece models as big_vision names them, for `feedmill.compat`.
 
 use feedmill::op::assets;
-use feedmill_text::tokenizer::SentencePieceLibrary;
+use feedmill_text::tokenizer::SentencePieceLibrary as Library;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
@@ -15,11 +15,7 @@ pub struct SentencePiece(assets::SentencePiece);
 impl SentencePiece {
     #[new]
     fn new(py: Python, model: &str, tensorflow: bool, extra: Vec<String>) -> PyResult<Self> {
-        let library = if tensorflow {
-            SentencePieceLibrary::TensorFlowText
-        } else {
-            SentencePieceLibrary::SentencePiece
-        };
+        let library = if tensorflow { Library::TensorFlowText } else { Library::SentencePiece };
         let load = || assets::SentencePiece::load(model, library, &extra);
         py.detach(load).map(SentencePiece).or_raise()
     }

@@ -117,12 +117,11 @@ impl Preprocessor {
         call: Option<u64>,
     ) -> PyResult<Option<Bound<'py, PyDict>>> {
         let (py, record) = (record.py(), record_from_python(record)?);
-        let result = py
-            .detach(|| match call {
-                Some(call) => self.0.apply_in(call, record),
-                None => self.0.apply(record),
-            })
-            .or_raise()?;
+        let apply = || match call {
+            Some(call) => self.0.apply_in(call, record),
+            None => self.0.apply(record),
+        };
+        let result = py.detach(apply).or_raise()?;
         result.map(|record| record_to_python(py, record, false)).transpose()
     }
 }

@@ -11,10 +11,10 @@ use crate::entry::in_python;
 use crate::errors::OrRaise;
 
 /// How long a worker waits for a batch before it answers with none, and is free for other calls.
-const PATIENCE: Duration = Duration::from_millis(200);
+const PULL_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// About how many bytes of small batches travel together.
-const PARCEL: usize = 4 << 20;
+const MESSAGE_BYTES: usize = 4 << 20;
 
 /// `largest` takes a list of numbers, and gives their largest values on all ranks.
 pub fn peers(largest: Py<PyAny>) -> Peers {
@@ -51,13 +51,13 @@ impl Session for PySession {
     fn fetch(&mut self, read: &mut (dyn FnMut(&[u8]) + Send)) -> Result<bool> {
         let Some(session) = &self.0 else { return Ok(false) };
         call(|py| {
-            let parcel = session.bind(py).call_method0("fetch")?;
-            if !parcel.is_none() {
-                let array: PyReadonlyArray1<u8> = parcel.extract()?;
+            let message = session.bind(py).call_method0("fetch")?;
+            if !message.is_none() {
+                let array: PyReadonlyArray1<u8> = message.extract()?;
                 let bytes = array.as_slice()?;
                 py.detach(|| read(bytes));
             }
-            Ok(!parcel.is_none())
+            Ok(!message.is_none())
         })
     }
 }
@@ -78,7 +78,9 @@ pub struct Server(pub Mutex<feedmill::Server>);
 #[pymethods]
 impl Server {
     fn pull<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<u8>>> {
-        let pull = || self.0.lock().unwrap_or_else(PoisonError::into_inner).pull(PATIENCE, PARCEL);
+        let pull = || {
+            self.0.lock().unwrap_or_else(PoisonError::into_inner).pull(PULL_TIMEOUT, MESSAGE_BYTES)
+        };
         Ok(PyArray1::from_vec(py, py.detach(pull).or_raise()?))
     }
 }

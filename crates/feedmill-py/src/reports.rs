@@ -4,10 +4,9 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use feedmill::Error;
-use feedmill::check::{Event, bad_record_json};
+use feedmill::check::{CheckEvent, bad_record_json};
 use feedmill_core::wording::{printable, thousands};
 use pyo3::prelude::*;
-use serde_json::Value;
 
 use crate::errors::OrRaise;
 use crate::options::options;
@@ -24,7 +23,7 @@ pub fn check(
 ) -> PyResult<(String, String)> {
     let (options, mut bad, mut text) = (options(settings)?, Vec::new(), String::new());
     let observe = |event| {
-        if let Event::Bad(error) = event {
+        if let CheckEvent::Bad(error) = event {
             if bad.len() < SHOWN {
                 _ = writeln!(text, "{}", printable(&error.headline()));
             }
@@ -39,8 +38,8 @@ pub fn check(
     }
     _ = write!(text, "{}{checked}", if bad.is_empty() { "" } else { "\n" });
     let mut json = checked.to_json();
-    json.insert("bad".into(), bad.into());
-    Ok((Value::from(json).to_string(), text))
+    json["bad"] = bad.into();
+    Ok((json.to_string(), text))
 }
 
 #[pyfunction]

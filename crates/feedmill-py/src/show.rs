@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
+use feedmill::trace::TraceRequest;
 use feedmill::{Error, Options};
-use feedmill_cli::show::{self, Request, Screen};
+use feedmill_cli::show::{self, Screen};
 use pyo3::prelude::*;
 
 use crate::errors::{OrRaise, describe_notice, on_signal};
@@ -11,7 +12,7 @@ use crate::pipeline::Pipeline;
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-struct Settings {
+struct ShowSettings {
     batch: u64,
     rows: (usize, usize),
     state: Option<String>,
@@ -34,8 +35,8 @@ pub struct View {
 #[pymethods]
 impl View {
     #[new]
-    fn new(py: Python, pipeline: &Pipeline, settings: Settings) -> PyResult<View> {
-        let Settings { batch, rows, seed, threads, rank, world_size, lanes, .. } = settings;
+    fn new(py: Python, pipeline: &Pipeline, settings: ShowSettings) -> PyResult<View> {
+        let ShowSettings { batch, rows, seed, threads, rank, world_size, lanes, .. } = settings;
         let parse = |text: &str| {
             serde_json::from_str(text)
                 .map_err(|error| Error::state(format!("this is no Feedmill state: {error}")))
@@ -46,7 +47,7 @@ impl View {
         let options =
             Options { threads, lanes, errors, interrupt: on_signal(), ..Options::default() };
         let request =
-            Request { batch, rows: rows.0..rows.1, state, seed, rank, world_size, options };
+            TraceRequest { batch, rows: rows.0..rows.1, state, seed, rank, world_size, options };
         let (view, notices) = py.detach(|| show::View::of(&pipeline.0, request)).or_raise()?;
         Ok(View { view, notices: notices.into_iter().map(describe_notice).collect() })
     }

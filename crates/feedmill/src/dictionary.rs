@@ -59,9 +59,8 @@ pub fn from_corpus(
     let reserved = special.checked_count()?;
     if size <= reserved {
         let ids = count(reserved as u64, "special id");
-        return Err(Error::recipe(format!(
-            "a size of {size} leaves no room for a word after {ids}"
-        )));
+        let cause = format!("a size of {size} leaves no room for a word after {ids}");
+        return Err(Error::recipe(cause));
     }
     let pipeline = pipeline.then(&Pipeline::from_function(Arc::new(TextOf(key.clone()))));
     let mut loader = Loader::new(&pipeline, options.clone())?;

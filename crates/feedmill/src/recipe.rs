@@ -6,10 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use feedmill_core::{Error, Record, Result};
+use feedmill_op::{Arg, Callee, Function, Literal, Quoted, Recipe, Step, join, parse_literal};
 pub use feedmill_op::{Dialect, Syntax};
-use feedmill_op::{
-    Arg, Callee, Function, Literal, Quoted, Recipe, Step, join, parse_literal,
-};
 
 /// Steps whose names and arguments have been checked. No file is touched until it is loaded.
 #[derive(Clone, Debug, Default)]
@@ -41,9 +39,8 @@ impl Pipeline {
 
     /// A pipeline that starts from records in memory.
     pub fn from_records(records: Vec<Record>) -> Pipeline {
-        Pipeline(Recipe {
-            steps: vec![Step::unwritten(Callee::Records(records.into()), Vec::new())],
-        })
+        let step = Step::unwritten(Callee::Records(records.into()), Vec::new());
+        Pipeline(Recipe { steps: vec![step] })
     }
 
     /// A pipeline of one step, which calls `function`.
@@ -53,10 +50,8 @@ impl Pipeline {
 
     /// A pipeline that starts with a `mix` of `pipelines`. Each keyword's value is a literal.
     pub fn mix(pipelines: &[Pipeline], keywords: &[(String, String)]) -> Result<Pipeline> {
-        let mut args: Vec<_> = pipelines
-            .iter()
-            .map(|part| Arg::unwritten(None, Literal::Pipeline(part.0.clone())))
-            .collect();
+        let arg = |part: &Pipeline| Arg::unwritten(None, Literal::Pipeline(part.0.clone()));
+        let mut args: Vec<_> = pipelines.iter().map(arg).collect();
         for (name, value) in keywords {
             args.push(Arg::unwritten(Some(name.clone()), parse_literal(value)?));
         }

@@ -3,15 +3,14 @@
 use std::io::{self, IsTerminal, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use clap::{Args, ColorChoice};
+use feedmill::trace::TraceRequest;
 use feedmill::{Error, OnError, Options};
-use indicatif::ProgressBar;
 
-use super::{Request, Screen, View};
-use crate::run::{offer_skipping, tell_notice};
-use crate::{Failure, Recipe, tell};
+use super::{Screen, View};
+use crate::status::{offer_skipping, tell, tell_notice, with_spinner};
+use crate::{Failure, RecipeArgs};
 
 /// What `feedmill.hf.Trainer` calls the state in a checkpoint's folder.
 const STATE_NAME: &str = "feedmill_state.json";
@@ -20,9 +19,9 @@ const STATE_NAME: &str = "feedmill_state.json";
 const MOST_STATE_BYTES: u64 = 256 << 20;
 
 #[derive(Args)]
-pub struct Show {
+pub struct ShowArgs {
     #[command(flatten)]
-    recipe: Recipe,
+    recipe: RecipeArgs,
     /// The batch that the rank takes after N others
     #[arg(long, value_name = "N", default_value_t = 0)]
     batch: u64,
@@ -88,10 +87,10 @@ pub fn read_state(path: &Path) -> Result<serde_json::Value, Error> {
     })
 }
 
-impl Show {
+impl ShowArgs {
     pub fn execute(self) -> Result<(), Failure> {
-        let Show { batch, seed, rank, world_size, threads, lanes, errors, steps, .. } = self;
-        let request = Request {
+        let ShowArgs { batch, seed, rank, world_size, threads, lanes, errors, steps, .. } = self;
+        let request = TraceRequest {
             batch,
             rows: self.rows.unwrap_or(0..if self.out.is_some() { 32 } else { 4 }),
             state: self.state.as_deref().map(read_state).transpose()?,
@@ -101,11 +100,8 @@ impl Show {
             options: Options { threads, lanes, errors, ..Options::default() },
         };
         let pipeline = self.recipe.pipeline_or_data()?;
-        let progress = if batch > 0 { ProgressBar::new_spinner() } else { ProgressBar::hidden() };
-        progress.set_message(format!("running up to batch {batch}"));
-        progress.enable_steady_tick(Duration::from_millis(100));
-        let drawn = View::of(&pipeline, request);
-        progress.finish_and_clear();
+        let message = (batch > 0).then(|| format!("running up to batch {batch}"));
+        let drawn = with_spinner(message.as_deref(), |_| View::of(&pipeline, request));
         let (view, notices) = drawn.map_err(|error| offer_skipping(error, errors))?;
         notices.into_iter().for_each(tell_notice);
         let Some(path) = self.out else {

@@ -1,6 +1,6 @@
 //! Writes a view as HTML that has no script and loads nothing.
 //!
-//! Every piece of text goes through [`Text`]. Numbers and fixed names are all else that is written.
+//! Every piece of text goes through [`Escaped`]. Numbers and fixed names are all else that is written.
 
 use std::fmt::{self, Display, Formatter, Write};
 
@@ -9,7 +9,7 @@ use base64::engine::general_purpose::STANDARD;
 use feedmill_core::wording::printable;
 use feedmill_image::{Image, Size};
 
-use super::view::{Figure, Frame, Mark, Picture, Row, SHORT, Story, Token, View};
+use super::view::{Figure, History, Mark, Picture, Region, RowView, SHORT, TokenView, View};
 
 const STYLE: &str = include_str!("page.css");
 
@@ -21,9 +21,9 @@ const POLICY: &str = "default-src 'none'; img-src data:; style-src 'unsafe-inlin
 const COLOURS: usize = 4;
 
 /// Text, escaped for an element or a quoted attribute.
-struct Text<'a>(&'a str);
+struct Escaped<'a>(&'a str);
 
-impl Display for Text<'_> {
+impl Display for Escaped<'_> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         printable(&self.0.replace('\n', "↵")).chars().try_for_each(|c| match c {
             '&' | '<' | '>' | '"' | '\'' => write!(f, "&#{};", u32::from(c)),
@@ -42,7 +42,7 @@ impl View {
              <meta name=\"color-scheme\" content=\"light dark\">\n\
              <link rel=\"icon\" href=\"data:,\"><title>{} · Feedmill</title></head>\n\
              <body class=\"feedmill-page\">{}</body></html>\n",
-            Text(&self.title),
+            Escaped(&self.title),
             self.fragment()
         )
     }
@@ -56,11 +56,11 @@ impl View {
 fn view(f: &mut Formatter, view: &View) -> fmt::Result {
     // The other classes keep a notebook from typesetting what lies between two dollars.
     writeln!(f, "<div class=\"feedmill tex2jax_ignore mathjax_ignore\"><style>\n{STYLE}</style>")?;
-    write!(f, "<header><h1>{}</h1>", Text(&view.title))?;
-    write!(f, "<p class=\"facts\">{}</p>", Text(&view.facts.join(" · ")))?;
-    write!(f, "<p class=\"recipe\">{}</p><ul class=\"fields\">", Text(&view.recipe))?;
+    write!(f, "<header><h1>{}</h1>", Escaped(&view.title))?;
+    write!(f, "<p class=\"facts\">{}</p>", Escaped(&view.facts.join(" · ")))?;
+    write!(f, "<p class=\"recipe\">{}</p><ul class=\"fields\">", Escaped(&view.recipe))?;
     for (name, kind) in &view.fields {
-        write!(f, "<li><b>{}</b> {}</li>", Text(name), Text(kind))?;
+        write!(f, "<li><b>{}</b> {}</li>", Escaped(name), Escaped(kind))?;
     }
     f.write_str("</ul><ul class=\"legend\">")?;
     for mark in view.legend() {
@@ -73,7 +73,7 @@ fn view(f: &mut Formatter, view: &View) -> fmt::Result {
         Figure::Pictures(all) => all.len() < 3 && all.iter().all(|one| one.words.is_empty()),
         Figure::Value { text, .. } => text.len() < 400,
     };
-    let is_card = |row: &Row| {
+    let is_card = |row: &RowView| {
         matches!(row.figures[..], [Figure::Pictures(_), ..]) && row.figures.iter().all(is_small)
     };
     let cards = if view.rows.iter().all(is_card) { " cards" } else { "" };
@@ -82,40 +82,40 @@ fn view(f: &mut Formatter, view: &View) -> fmt::Result {
     f.write_str("</div></div>")
 }
 
-fn row(f: &mut Formatter, row: &Row) -> fmt::Result {
-    write!(f, "<section><div class=\"top\"><h2>{}</h2>", Text(&row.title))?;
+fn row(f: &mut Formatter, row: &RowView) -> fmt::Result {
+    write!(f, "<section><div class=\"top\"><h2>{}</h2>", Escaped(&row.title))?;
     for badge in &row.badges {
         let class = if badge.altered { "badge altered" } else { "badge" };
-        let (text, field) = (Text(&badge.text), Text(&badge.field));
+        let (text, field) = (Escaped(&badge.text), Escaped(&badge.field));
         write!(f, "<span class=\"{class}\">{text} <small>{field}</small></span>")?;
     }
     f.write_str("<ul class=\"origins\">")?;
     for (at, origin) in row.origins.iter().enumerate() {
         f.write_str("<li>")?;
         if let Some(tag) = &origin.tag {
-            write!(f, "<b class=\"tag p{}\">{}</b>", at % COLOURS, Text(tag))?;
+            write!(f, "<b class=\"tag p{}\">{}</b>", at % COLOURS, Escaped(tag))?;
         }
-        write!(f, "<bdi>{}</bdi></li>", Text(&origin.place))?;
+        write!(f, "<bdi>{}</bdi></li>", Escaped(&origin.place))?;
     }
     f.write_str("</ul></div><div class=\"drawn\">")?;
     figures(f, &row.figures)?;
     f.write_str("</div>\n<details class=\"steps\"><summary>Step by step</summary>")?;
-    story(f, &row.story)?;
+    history(f, &row.history)?;
     f.write_str("</details></section>\n")
 }
 
-fn story(f: &mut Formatter, story: &Story) -> fmt::Result {
+fn history(f: &mut Formatter, history: &History) -> fmt::Result {
     f.write_str("<ol>")?;
-    for (place, joined) in &story.joined {
-        write!(f, "<li><details><summary>From <bdi>{}</bdi></summary>", Text(place))?;
-        self::story(f, joined)?;
+    for (place, joined) in &history.joined {
+        write!(f, "<li><details><summary>From <bdi>{}</bdi></summary>", Escaped(place))?;
+        self::history(f, joined)?;
         f.write_str("</details></li>")?;
     }
-    if story.more > 0 {
-        write!(f, "<li>and {} more</li>", story.more)?;
+    if history.more > 0 {
+        write!(f, "<li>and {} more</li>", history.more)?;
     }
-    for step in &story.steps {
-        let (text, effect) = (Text(&step.text), Text(&step.effect));
+    for step in &history.steps {
+        let (text, effect) = (Escaped(&step.text), Escaped(&step.effect));
         let title = format_args!("<code>{text}</code> <small>{effect}</small>");
         if step.figures.is_empty() {
             writeln!(f, "<li class=\"idle\">{title}</li>")?;
@@ -130,7 +130,7 @@ fn story(f: &mut Formatter, story: &Story) -> fmt::Result {
 
 fn figures(f: &mut Formatter, figures: &[Figure]) -> fmt::Result {
     let head = |f: &mut Formatter, name: &str, note: &str| {
-        write!(f, "<h3>{} <small>{}</small></h3>", Text(name), Text(note))
+        write!(f, "<h3>{} <small>{}</small></h3>", Escaped(name), Escaped(note))
     };
     f.write_str("<div class=\"figures\">")?;
     for figure in figures {
@@ -145,12 +145,12 @@ fn figures(f: &mut Formatter, figures: &[Figure]) -> fmt::Result {
             Figure::Pictures(_) => {}
             Figure::Tokens { name, note, tokens } => {
                 head(f, name, note)?;
-                write!(f, "<p class=\"tokens\" dir=\"auto\" data-field=\"{}\">", Text(name))?;
+                write!(f, "<p class=\"tokens\" dir=\"auto\" data-field=\"{}\">", Escaped(name))?;
                 tokens.iter().enumerate().try_for_each(|(at, one)| token(f, one, at == 0))?;
                 f.write_str("</p>")?;
             }
             Figure::Value { name, note, text, .. } if text.len() < SHORT => {
-                let (name, text, note) = (Text(name), Text(text), Text(note));
+                let (name, text, note) = (Escaped(name), Escaped(text), Escaped(note));
                 write!(
                     f,
                     "<h3>{name} <bdi class=\"short\">{text}</bdi> <small>{note}</small></h3>"
@@ -159,7 +159,12 @@ fn figures(f: &mut Formatter, figures: &[Figure]) -> fmt::Result {
             Figure::Value { name, note, text, prose } => {
                 head(f, name, note)?;
                 let class = if *prose { "prose\" dir=\"auto" } else { "numbers" };
-                write!(f, "<p class=\"{class}\" data-field=\"{}\">{}</p>", Text(name), Text(text))?;
+                write!(
+                    f,
+                    "<p class=\"{class}\" data-field=\"{}\">{}</p>",
+                    Escaped(name),
+                    Escaped(text)
+                )?;
             }
         }
     }
@@ -182,43 +187,39 @@ fn class(mark: Mark) -> &'static str {
     }
 }
 
-fn token(f: &mut Formatter, token: &Token, is_first: bool) -> fmt::Result {
+fn token(f: &mut Formatter, token: &TokenView, is_first: bool) -> fmt::Result {
     let (colour, gap) = (token.part % COLOURS, if is_first { "" } else { " " });
     if let Some(heading) = &token.heading {
-        write!(f, "{gap}<b class=\"tag p{colour}\">{}</b>", Text(heading))?;
+        write!(f, "{gap}<b class=\"tag p{colour}\">{}</b>", Escaped(heading))?;
     }
     // The space that starts a word lies outside its token's colour, and lets the line break.
     let (space, text) = token.spaced();
     let space = if token.heading.is_some() || space.is_empty() { "" } else { gap };
     let covered = if token.covered { " covered" } else { "" };
-    let (class, numbers) = (class(token.mark), Text(&token.numbers));
+    let (class, numbers) = (class(token.mark), Escaped(&token.numbers));
     write!(f, "{space}<span class=\"{class} p{colour}{covered}\" title=\"{numbers}\">")?;
-    Text(text).fmt(f)?;
+    Escaped(text).fmt(f)?;
     if let Some(hidden) = token.original() {
-        write!(f, "<ins>{}</ins>", Text(hidden))?;
+        write!(f, "<ins>{}</ins>", Escaped(hidden))?;
     }
     f.write_str("</span>")
 }
 
 fn picture(f: &mut Formatter, picture: &Picture) -> fmt::Result {
     let Size { height, width } = picture.drawn;
-    let place = |[left, top, right, bottom]: Frame| {
-        let [across, down] = [width as f64, height as f64];
-        [
-            left * across,
-            top * down,
-            (right - left).max(0.0) * across,
-            (bottom - top).max(0.0) * down,
-        ]
+    let place = |[left, top, right, bottom]: Region| {
+        let (across, down) = (width as f64, height as f64);
+        let (wide, high) = ((right - left).max(0.0), (bottom - top).max(0.0));
+        [left * across, top * down, wide * across, high * down]
     };
-    let rect = |f: &mut Formatter, class: &str, frame: Frame| {
+    let rect = |f: &mut Formatter, class: &str, frame: Region| {
         let [x, y, w, h] = place(frame);
         write!(
             f,
             "<rect class=\"{class}\" x=\"{x:.2}\" y=\"{y:.2}\" width=\"{w:.2}\" height=\"{h:.2}\">"
         )
     };
-    let (name, sides) = (Text(&picture.name), format!("width=\"{width}\" height=\"{height}\""));
+    let (name, sides) = (Escaped(&picture.name), format!("width=\"{width}\" height=\"{height}\""));
     write!(f, "<figure data-field=\"{name}\">")?;
     write!(f, "<svg role=\"img\" aria-label=\"{name}\" viewBox=\"0 0 {width} {height}\" {sides}>")?;
     match picture.pixels.as_ref().and_then(|image| encode(image, picture.exact)) {
@@ -238,7 +239,7 @@ fn picture(f: &mut Formatter, picture: &Picture) -> fmt::Result {
         f.write_str("</rect>")?;
     }
     for word in &picture.words {
-        let ([x, y, w, h], text) = (place(word.frame), Text(&word.text));
+        let ([x, y, w, h], text) = (place(word.frame), Escaped(&word.text));
         if picture.pixels.is_none() {
             write!(
                 f,
@@ -251,7 +252,7 @@ fn picture(f: &mut Formatter, picture: &Picture) -> fmt::Result {
         rect(f, &format!("word {}", class(word.mark)), word.frame)?;
         write!(f, "<title>{text}</title></rect>")?;
     }
-    write!(f, "</svg><figcaption><b>{name}</b> {}</figcaption></figure>", Text(&picture.note))
+    write!(f, "</svg><figcaption><b>{name}</b> {}</figcaption></figure>", Escaped(&picture.note))
 }
 
 /// An RGB image as a PNG file if it must be exact, else as a JPEG file, which is a tenth the size.

@@ -11,7 +11,7 @@ use feedmill::{Model, Name, Place, Record, Value};
 use feedmill_core::{Element, with_items};
 
 use super::pixels::{Levels, Pixels};
-use super::view::Frame;
+use super::view::Region;
 
 /// What ops that name a vocabulary write beside its ids.
 const NOT_IDS: [&str; 8] = [
@@ -30,16 +30,16 @@ const MOST_SEARCHED: usize = 256;
 
 /// A record as one step left it.
 #[derive(Default)]
-pub(super) struct Stage<'a> {
+pub(super) struct Snapshot<'a> {
     pub text: &'a str,
     pub place: Option<&'a Place>,
-    pub before: Vec<Stage<'a>>,
-    pub fields: Vec<Field<'a>>,
+    pub before: Vec<Snapshot<'a>>,
+    pub fields: Vec<FieldState<'a>>,
     /// The place of each field by its name.
     places: HashMap<String, usize>,
 }
 
-pub(super) struct Field<'a> {
+pub(super) struct FieldState<'a> {
     /// A nested field is named `outer/inner`.
     pub name: String,
     pub value: &'a Value,
@@ -48,29 +48,30 @@ pub(super) struct Field<'a> {
     pub look: Look<'a>,
 }
 
+/// How to draw a field.
 #[derive(Clone, Default)]
 pub(super) struct Look<'a> {
     pub vocabulary: Option<Vocabulary>,
     /// How many of its items are no padding, if a step added some.
     pub unpadded: Option<usize>,
     pub levels: Levels,
-    pub source: Option<Source<'a>>,
+    pub source: Option<SourceImage<'a>>,
 }
 
 /// The image that another was made from.
 #[derive(Clone, Copy)]
-pub(super) struct Source<'a> {
+pub(super) struct SourceImage<'a> {
     pub image: &'a Value,
     /// The part that is left of it, unless a step did what cannot be followed.
-    pub frame: Option<Frame>,
+    pub frame: Option<Region>,
     pub mirrored: bool,
 }
 
 /// The vocabularies that were only named, once they are loaded.
 #[derive(Default)]
-pub(super) struct Loaded(HashMap<String, Option<Vocabulary>>);
+pub(super) struct Vocabularies(HashMap<String, Option<Vocabulary>>);
 
-impl Loaded {
+impl Vocabularies {
     fn get(&mut self, vocabulary: &Vocabulary) -> Option<Vocabulary> {
         let Vocabulary::Named(name) = vocabulary else { return Some(vocabulary.clone()) };
         // Without it, the ids are drawn as numbers.
@@ -122,20 +123,24 @@ pub(super) fn may_be_ids(value: &Value) -> bool {
     }
 }
 
-impl<'a> Stage<'a> {
-    pub fn of(step: &'a TracedStep, loaded: &mut Loaded) -> Stage<'a> {
-        let before = step.before.iter().map(|step| Stage::of(step, loaded)).collect();
-        let stage =
-            Stage { text: &step.text, place: step.place.as_ref(), before, ..Stage::default() };
+impl<'a> Snapshot<'a> {
+    pub fn of(step: &'a TracedStep, loaded: &mut Vocabularies) -> Snapshot<'a> {
+        let before = step.before.iter().map(|step| Snapshot::of(step, loaded)).collect();
+        let snapshot = Snapshot {
+            text: &step.text,
+            place: step.place.as_ref(),
+            before,
+            ..Snapshot::default()
+        };
         let fields = flatten(step.fields.iter().map(|(name, value)| (name, &**value)));
         let vocabulary = step.vocabulary.as_ref().and_then(|named| loaded.get(named));
-        stage.with(fields, vocabulary, step.crop.as_ref())
+        snapshot.with(fields, vocabulary, step.crop.as_ref())
     }
 
     /// A row of a batch, which the steps in `text` made of `last`.
-    pub fn of_row(text: &'a str, row: &'a Record, last: Option<Stage<'a>>) -> Stage<'a> {
-        let stage = Stage { text, before: Vec::from_iter(last), ..Stage::default() };
-        stage.with(flatten(row.iter()), None, None)
+    pub fn of_row(text: &'a str, row: &'a Record, last: Option<Snapshot<'a>>) -> Snapshot<'a> {
+        let snapshot = Snapshot { text, before: Vec::from_iter(last), ..Snapshot::default() };
+        snapshot.with(flatten(row.iter()), None, None)
     }
 
     fn with(
@@ -143,9 +148,10 @@ impl<'a> Stage<'a> {
         fields: Vec<(String, &'a Value)>,
         vocabulary: Option<Vocabulary>,
         cut: Option<&Crop>,
-    ) -> Stage<'a> {
+    ) -> Snapshot<'a> {
         let field = |(name, value): (String, &'a Value)| {
-            let equal = |old: &&Field| std::ptr::eq(old.value, value) || same(old.value, value);
+            let equal =
+                |old: &&FieldState| std::ptr::eq(old.value, value) || same(old.value, value);
             let namesake = self.before.first().and_then(|before| before.field(&name));
             if let Some(old) = namesake.filter(equal) {
                 let changed = self.before.len() > 1 && may_be_ids(value);
@@ -156,14 +162,14 @@ impl<'a> Stage<'a> {
                     let full = integers(value).filter(|_| self.op() == "pad_row");
                     look.unpadded = look.unpadded.or(full.map(|ids| ids.len()));
                 }
-                return Field { name, value, changed, look };
+                return FieldState { name, value, changed, look };
             }
             let look = match (self.earlier().find(equal), Pixels::of(value)) {
                 (Some(old), _) if vocabulary.is_none() => old.look.clone(),
-                (_, Some(pixels)) => self.image_look((value, pixels), namesake, cut),
-                _ => self.id_look((&name, value), namesake, vocabulary.as_ref()),
+                (_, Some(pixels)) => self.image_look(value, pixels, namesake, cut),
+                _ => self.id_look(&name, value, namesake, vocabulary.as_ref()),
             };
-            Field { name, value, changed: true, look }
+            FieldState { name, value, changed: true, look }
         };
         self.fields = fields.into_iter().map(field).collect();
         let places = self.fields.iter().enumerate().rev();
@@ -172,14 +178,15 @@ impl<'a> Stage<'a> {
     }
 
     /// The fields that came into the step.
-    fn earlier(&self) -> impl Iterator<Item = &Field<'a>> {
+    fn earlier(&self) -> impl Iterator<Item = &FieldState<'a>> {
         self.before.iter().flat_map(|before| before.fields.iter().take(MOST_SEARCHED))
     }
 
     fn id_look(
         &self,
-        (name, value): (&str, &Value),
-        old: Option<&Field<'a>>,
+        name: &str,
+        value: &Value,
+        old: Option<&FieldState<'a>>,
         named: Option<&Vocabulary>,
     ) -> Look<'a> {
         if !may_be_ids(value) || NOT_IDS.contains(&name) {
@@ -200,8 +207,9 @@ impl<'a> Stage<'a> {
 
     fn image_look(
         &self,
-        (value, pixels): (&'a Value, Pixels),
-        namesake: Option<&Field<'a>>,
+        value: &'a Value,
+        pixels: Pixels,
+        namesake: Option<&FieldState<'a>>,
         cut: Option<&Crop>,
     ) -> Look<'a> {
         let images = self.earlier().filter(|old| Pixels::of(old.value).is_some());
@@ -212,7 +220,8 @@ impl<'a> Stage<'a> {
         let old_pixels = old.and_then(|old| Some((Pixels::of(old.value)?, &old.look.levels)));
         let levels = pixels.levels(old_pixels, parent.is_some(), self.text.contains("bgr=True"));
 
-        let whole = |image| Source { image, frame: Some([0.0, 0.0, 1.0, 1.0]), mirrored: false };
+        let whole =
+            |image| SourceImage { image, frame: Some([0.0, 0.0, 1.0, 1.0]), mirrored: false };
         let source = match (parent, cut) {
             // The decoded image is the better source, since it is turned as the crops see it.
             (Some(parent), Some(cut)) if Pixels::file(parent.value).is_some() => {
@@ -222,7 +231,9 @@ impl<'a> Stage<'a> {
             (Some(parent), Some(cut)) => {
                 Some(parent.look.source.unwrap_or(whole(parent.value)).after(cut))
             }
-            (Some(parent), None) => parent.look.source.map(|old| Source { frame: None, ..old }),
+            (Some(parent), None) => {
+                parent.look.source.map(|old| SourceImage { frame: None, ..old })
+            }
             (None, _) => None,
         };
         Look { levels, source, ..Look::default() }
@@ -233,7 +244,7 @@ impl<'a> Stage<'a> {
         self.text.split('(').next().unwrap_or_default()
     }
 
-    pub fn field(&self, name: &str) -> Option<&Field<'a>> {
+    pub fn field(&self, name: &str) -> Option<&FieldState<'a>> {
         self.places.get(name).map(|&at| &self.fields[at])
     }
 
@@ -242,13 +253,13 @@ impl<'a> Stage<'a> {
         integers(self.field(name)?.value)
     }
 
-    /// This stage and those before it. Of records that were joined, it follows the first.
-    pub fn history(&self) -> impl Iterator<Item = &Stage<'a>> {
-        std::iter::successors(Some(self), |stage| stage.before.first())
+    /// This snapshot and those before it. Of records that were joined, it follows the first.
+    pub fn ancestry(&self) -> impl Iterator<Item = &Snapshot<'a>> {
+        std::iter::successors(Some(self), |snapshot| snapshot.before.first())
     }
 }
 
-impl Source<'_> {
+impl SourceImage<'_> {
     fn after(self, Crop { whole, kept, mirrored, .. }: &Crop) -> Self {
         let kept = if self.mirrored { kept.mirrored(whole.width) } else { *kept };
         let frame = self.frame.map(|[left, top, right, bottom]| {
@@ -256,6 +267,6 @@ impl Source<'_> {
             let y = |y: usize| top + (bottom - top) * y as f64 / whole.height as f64;
             [x(kept.left), y(kept.top), x(kept.columns().end), y(kept.rows().end)]
         });
-        Source { frame, mirrored: self.mirrored ^ mirrored, ..self }
+        SourceImage { frame, mirrored: self.mirrored ^ mirrored, ..self }
     }
 }

@@ -3,7 +3,7 @@
 use feedmill_image::{Image, Size};
 
 use super::pixels::{fit, resized};
-use super::view::{Frame, Mark, Picture};
+use super::view::{Mark, Picture, Region};
 
 /// How many of a browser's pixels one pixel here stands for.
 const SCALE: usize = 7;
@@ -38,7 +38,7 @@ pub(super) fn draw(picture: &Picture, columns: usize, true_colour: bool) -> (Vec
 }
 
 /// Blends `colour` into the pixels that are `inside` a frame, or those outside it.
-fn tint(image: &mut Image, frame: Frame, inside: bool, colour: [u8; 3], strength: f64) {
+fn tint(image: &mut Image, frame: Region, inside: bool, colour: [u8; 3], strength: f64) {
     let ([left, top, right, bottom], Size { height, width }) = (frame, image.size());
     let span = |from: f64, to: f64, side: usize| {
         let first = (from * side as f64) as usize;

@@ -3,7 +3,7 @@
 use feedmill::{Pipeline, Preprocessor, Record, Value};
 use feedmill_image::{Image, Size};
 
-use super::lineage::{Field, Stage};
+use super::lineage::{FieldState, Snapshot};
 use super::pixels::{Pixels, fit};
 use super::view::{Mark, Picture, Word};
 use super::{pictures, tokens, values};
@@ -19,7 +19,7 @@ const GRID: f64 = 1000.0;
 pub(super) const FIELDS: [&str; 4] = ["bbox", "boxes", "image", "pixel_values"];
 
 /// The pictures of a row that has a box for each token or word.
-pub(super) fn draw(row: &Stage) -> Option<Vec<Picture>> {
+pub(super) fn draw(row: &Snapshot) -> Option<Vec<Picture>> {
     let words = words(row)?;
     let boxes = feedmill_core::wording::count(words.len() as u64, "word");
     let mut page = match own_image(row) {
@@ -42,33 +42,32 @@ pub(super) fn draw(row: &Stage) -> Option<Vec<Picture>> {
 }
 
 /// The image that the model gets.
-fn image<'s, 'a>(row: &'s Stage<'a>) -> Option<&'s Field<'a>> {
+fn image<'s, 'a>(row: &'s Snapshot<'a>) -> Option<&'s FieldState<'a>> {
     let fields = ["image", "pixel_values"].into_iter().filter_map(|name| row.field(name));
     fields.into_iter().find(|field| Pixels::of(field.value).is_some())
 }
 
 /// Whether the model's image is of one colour, as a dropped one is.
-pub(super) fn is_blank(row: &Stage) -> bool {
+pub(super) fn is_blank(row: &Snapshot) -> bool {
     let image =
         image(row).and_then(|field| Some(Pixels::of(field.value)?.rgb(0, &field.look.levels)));
     image.is_some_and(|image| image.pixels().iter().all(|&level| level == image.pixels()[0]))
 }
 
 /// The row's own page at its full size, turned as its boxes are.
-fn own_image(row: &Stage) -> Option<Image> {
-    let opened = row.history().find(|stage| stage.op() == "page_image");
+fn own_image(row: &Snapshot) -> Option<Image> {
+    let opened = row.ancestry().find(|snapshot| snapshot.op() == "page_image");
     // A path in the data is followed only if the pipeline follows it too.
-    let holds_image = row
-        .field("image")
-        .is_some_and(|image| !matches!(image.value, Value::Text(_) | Value::Null));
-    let read = opened.and_then(|stage| stage.before.first()).or(holds_image.then_some(row))?;
+    let is_image = |field: &FieldState| !matches!(field.value, Value::Text(_) | Value::Null);
+    let holds_image = row.field("image").is_some_and(is_image);
+    let read = opened.and_then(|snapshot| snapshot.before.first()).or(holds_image.then_some(row))?;
     let record: Record = read.fields.iter().map(|f| (&*f.name, f.value.clone())).collect();
     let open = Preprocessor::new(&Pipeline::parse("page_image(None)").ok()?, 0).ok()?;
     Image::from_value(open.apply(record).ok()??.remove("image")?).ok()
 }
 
 /// The boxes of the row's words. Neighbouring tokens with one box are one word.
-fn words(row: &Stage) -> Option<Vec<Word>> {
+fn words(row: &Snapshot) -> Option<Vec<Word>> {
     let (boxes, texts) = match row.integers("bbox") {
         Some(boxes) => (boxes, tokens::for_boxes(row)?),
         None => {

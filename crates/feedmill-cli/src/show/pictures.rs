@@ -3,7 +3,7 @@
 use feedmill::Value;
 use feedmill_image::{Image, Size};
 
-use super::lineage::{Field, Look, Source, Stage};
+use super::lineage::{FieldState, Snapshot, SourceImage};
 use super::pixels::{Levels, Pixels, first_image, fit, resized};
 use super::values;
 use super::view::Picture;
@@ -26,17 +26,14 @@ impl Picture {
             false => Size::new(room.height * 3 / 2, room.width * 3 / 2),
         };
         let (drawn, reduced) = (fit(image.size(), room), fit(image.size(), most));
-        let pixels = Some(if reduced.area() < image.size().area() {
-            resized(&image, reduced)
-        } else {
-            image
-        });
+        let shrinks = reduced.area() < image.size().area();
+        let pixels = Some(if shrinks { resized(&image, reduced) } else { image });
         Picture { name: name.into(), note, pixels, drawn, exact, crop: None, words: Vec::new() }
     }
 }
 
 /// The first few images of a field.
-pub(super) fn of_field(field: &Field, room: Size, exact: bool) -> Vec<Picture> {
+pub(super) fn of_field(field: &FieldState, room: Size, exact: bool) -> Vec<Picture> {
     let images = images(field.value, &field.look.levels);
     let note = || match field.value {
         Value::Array(_) => values::summary(field.value),
@@ -59,10 +56,8 @@ fn images(value: &Value, levels: &Levels) -> Vec<Image> {
 }
 
 /// The photo that a field was made from, with the part that is left of it.
-pub(super) fn source_of(field: &Field) -> Option<Picture> {
-    let Look { source: Some(Source { image, frame, mirrored }), .. } = field.look else {
-        return None;
-    };
+pub(super) fn source_of(field: &FieldState) -> Option<Picture> {
+    let SourceImage { image, frame, mirrored } = field.look.source?;
     if feedmill::trace::same(image, field.value) {
         return None;
     }
@@ -77,8 +72,8 @@ pub(super) fn source_of(field: &Field) -> Option<Picture> {
 }
 
 /// The last image on the way to a row that has none, such as one that was cut into patches.
-pub(super) fn last_seen(row: &Stage) -> Vec<Picture> {
-    let last = row.history().zip(row.history().skip(1)).find_map(|(after, before)| {
+pub(super) fn last_seen(row: &Snapshot) -> Vec<Picture> {
+    let last = row.ancestry().zip(row.ancestry().skip(1)).find_map(|(after, before)| {
         let field = before.fields.iter().find(|field| Pixels::of(field.value).is_some())?;
         Some((after.op(), field))
     });

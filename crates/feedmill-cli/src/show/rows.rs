@@ -4,10 +4,10 @@ use feedmill::Place;
 use feedmill::trace::{self, Trace};
 use feedmill_storage::hide_secrets;
 
-use super::lineage::{Field, Loaded, Stage};
+use super::lineage::{FieldState, Snapshot, Vocabularies};
 use super::pixels::Pixels;
 use super::tokens::{PAIR_LABELS, PER_TOKEN};
-use super::view::{Badge, Figure, Origin, Row, Step, Story};
+use super::view::{Badge, Figure, History, RowOrigin, RowView, StepView};
 use super::{pages, pictures, tokens, values};
 
 /// The most tokens that are drawn of a line, in a row and in a step.
@@ -25,32 +25,32 @@ const LABELS: [(&str, [&str; 2]); 3] = [
 ];
 
 /// Draws a row of `trace`. Its number counts from `first`.
-pub(super) fn draw(row: &trace::TracedRow, trace: &Trace, first: u64, loaded: &mut Loaded) -> Row {
-    let last = row.last.as_deref().map(|step| Stage::of(step, loaded));
+pub(super) fn draw(
+    row: &trace::TracedRow,
+    trace: &Trace,
+    first: u64,
+    loaded: &mut Vocabularies,
+) -> RowView {
+    let last = row.last.as_deref().map(|step| Snapshot::of(step, loaded));
     let steps = ["batch"].into_iter().chain(trace.after.iter().map(String::as_str));
     let text = steps.collect::<Vec<_>>().join(" | ");
-    let (noun, stage) = match (trace.size, last) {
+    let (noun, snapshot) = match (trace.size, last) {
         (None, Some(last)) => ("Record", last),
-        (None, None) => ("Record", Stage::of_row("record", &row.record, None)),
-        (Some(_), last) => ("Row", Stage::of_row(&text, &row.record, last)),
+        (None, None) => ("Record", Snapshot::of_row("record", &row.record, None)),
+        (Some(_), last) => ("Row", Snapshot::of_row(&text, &row.record, last)),
     };
-    let mut story = story(&stage);
-    if let (Some(step), Some(_)) = (story.steps.last_mut(), trace.size) {
-        let raw = |field: &Field| {
+    let mut history = history(&snapshot);
+    if let (Some(step), Some(_)) = (history.steps.last_mut(), trace.size) {
+        let raw = |field: &FieldState| {
             let most = if Pixels::of(field.value).is_some() { values::BRIEF } else { values::FULL };
             values::draw(field.name.clone(), field.value, most)
         };
-        (step.effect, step.figures) =
-            ("the row's numbers".into(), stage.fields.iter().map(raw).collect());
+        step.effect = "the row's numbers".into();
+        step.figures = snapshot.fields.iter().map(raw).collect();
     }
-    let (badges, figures) = (badges(&stage), figures(&stage));
-    Row {
-        title: format!("{noun} {}", first.saturating_add(row.index as u64)),
-        origins: origins(&row.origins, &stage),
-        badges,
-        figures,
-        story,
-    }
+    let title = format!("{noun} {}", first.saturating_add(row.index as u64));
+    let origins = origins(&row.origins, &snapshot);
+    RowView { title, origins, badges: badges(&snapshot), figures: figures(&snapshot), history }
 }
 
 fn place(place: &Place) -> String {
@@ -58,7 +58,7 @@ fn place(place: &Place) -> String {
     Place { path: path.into(), ..*place }.to_string()
 }
 
-fn origins(places: &[Place], row: &Stage) -> Vec<Origin> {
+fn origins(places: &[Place], row: &Snapshot) -> Vec<RowOrigin> {
     let has = |name: &str| row.field(name).is_some();
     let tag = |at: usize| match places.len() {
         1 => None,
@@ -66,10 +66,14 @@ fn origins(places: &[Place], row: &Stage) -> Vec<Origin> {
         2 if has("image_mask_label") => Some(["text", "image"][at].into()),
         _ => Some((at + 1).to_string()),
     };
-    places.iter().enumerate().map(|(at, one)| Origin { tag: tag(at), place: place(one) }).collect()
+    places
+        .iter()
+        .enumerate()
+        .map(|(at, one)| RowOrigin { tag: tag(at), place: place(one) })
+        .collect()
 }
 
-fn badges(row: &Stage) -> Vec<Badge> {
+fn badges(row: &Snapshot) -> Vec<Badge> {
     let label = |(name, meanings): (&str, [&str; 2])| {
         let [value @ (0 | 1)] = row.integers(name)?[..] else { return None };
         let text = match name == "image_mask_label" && value == 1 && pages::is_blank(row) {
@@ -87,11 +91,11 @@ fn badges(row: &Stage) -> Vec<Badge> {
 }
 
 /// A finished row: its pictures, then its tokens, then each field that those do not stand for.
-fn figures(row: &Stage) -> Vec<Figure> {
+fn figures(row: &Snapshot) -> Vec<Figure> {
     let page = pages::draw(row);
     let length = row.integers("input_ids").map(|ids| ids.len());
     let badges = badges(row);
-    let is_told = |Field { name, .. }: &&Field| {
+    let is_drawn_elsewhere = |FieldState { name, .. }: &&FieldState| {
         // Of a mask, only padding on the right is drawn.
         let is_mask = ["attention_mask", "mask"].contains(&&**name);
         let fits = |items: Vec<i64>| {
@@ -103,7 +107,7 @@ fn figures(row: &Stage) -> Vec<Figure> {
             || name == "_mask"
     };
     let (mut images, mut lines, mut others) = (Vec::new(), Vec::new(), Vec::new());
-    for field in row.fields.iter().filter(|field| !is_told(field)) {
+    for field in row.fields.iter().filter(|field| !is_drawn_elsewhere(field)) {
         let own = pictures::of_field(field, pictures::IN_ROW, Pixels::of(field.value).is_some());
         if !own.is_empty() {
             images.extend(pictures::source_of(field).into_iter().chain(own));
@@ -122,64 +126,61 @@ fn figures(row: &Stage) -> Vec<Figure> {
     images.into_iter().chain(lines).chain(others).collect()
 }
 
-fn story(stage: &Stage) -> Story {
-    let mut story = match &stage.before[..] {
-        [only] => story(only),
+fn history(snapshot: &Snapshot) -> History {
+    let mut history = match &snapshot.before[..] {
+        [only] => history(only),
         all => {
-            let joined = |one: &Stage| {
-                (
-                    one.history().find_map(|stage| stage.place).map(place).unwrap_or_default(),
-                    story(one),
-                )
+            let joined = |one: &Snapshot| {
+                let origin = one.ancestry().find_map(|snapshot| snapshot.place);
+                (origin.map(place).unwrap_or_default(), history(one))
             };
-            let more = all.len().saturating_sub(MOST_JOINED);
-            Story {
-                joined: all.iter().take(MOST_JOINED).map(joined).collect(),
-                more,
-                steps: vec![],
-            }
+            let joined = all.iter().take(MOST_JOINED).map(joined).collect();
+            History { joined, more: all.len().saturating_sub(MOST_JOINED), steps: vec![] }
         }
     };
-    story.steps.push(step(stage));
-    story
+    history.steps.push(step(snapshot));
+    history
 }
 
 /// What one step changed.
-fn step(stage: &Stage) -> Step {
-    let changed = || stage.fields.iter().filter(|field| field.changed);
-    let earlier = stage.before.iter().take(1).flat_map(|before| &before.fields);
-    let dropped = earlier.filter(|old| stage.field(&old.name).is_none());
+fn step(snapshot: &Snapshot) -> StepView {
+    let changed = || snapshot.fields.iter().filter(|field| field.changed);
+    let earlier = snapshot.before.iter().take(1).flat_map(|before| &before.fields);
+    let dropped = earlier.filter(|old| snapshot.field(&old.name).is_none());
     let list = |verb: &str, names: Vec<&str>| {
         (!names.is_empty()).then(|| format!("{verb} {}", names.join(", ")))
     };
     let effects = [
-        list(if stage.before.is_empty() { "gives" } else { "sets" }, changed().map(name).collect()),
+        list(
+            if snapshot.before.is_empty() { "gives" } else { "sets" },
+            changed().map(name).collect(),
+        ),
         list("drops", dropped.map(name).collect()),
     ];
     let effect = effects.into_iter().flatten().collect::<Vec<_>>().join("; ");
 
     let (mut images, mut figures) = (Vec::new(), Vec::new());
     let relabelled = changed().any(|field| field.name == "labels");
-    for field in stage.fields.iter().filter(|_| stage.op() != "cast") {
+    for field in snapshot.fields.iter().filter(|_| snapshot.op() != "cast") {
         // Labels are drawn on the ids that they go with.
         if !(field.changed || relabelled && field.name == "input_ids") {
             continue;
         }
         let own = pictures::of_field(field, pictures::IN_STEP, false);
-        match tokens::draw(stage, field, STEP_TOKENS) {
+        match tokens::draw(snapshot, field, STEP_TOKENS) {
             _ if !own.is_empty() => images.extend(own),
             Some(lines) => figures.extend(lines),
             None => figures.push(values::draw(field.name.clone(), field.value, values::BRIEF)),
         }
     }
     let images = (!images.is_empty()).then_some(Figure::Pictures(images));
-    Step {
-        text: feedmill::op::without_secrets(stage.text),
+    StepView {
+        text: feedmill::op::without_secrets(snapshot.text),
         effect: if effect.is_empty() { "changes nothing".into() } else { effect },
         figures: images.into_iter().chain(figures).collect(),
     }
 }
 
-fn name<'f>(field: &'f Field) -> &'f str {
+fn name<'f>(field: &'f FieldState) -> &'f str {
     &field.name
 }

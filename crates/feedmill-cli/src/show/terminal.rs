@@ -1,10 +1,10 @@
-//! Writes a view as text. Every piece of text goes through [`Pen::span`], which disarms it.
+//! Writes a view as text. Every piece of text goes through [`Printer::span`], which escapes it.
 
 use feedmill_core::wording::printable;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::mosaic;
-use super::view::{Figure, Mark, Picture, Row, SHORT, Story, Token, View};
+use super::view::{Figure, History, Mark, Picture, RowView, SHORT, TokenView, View};
 
 /// Where the text goes.
 #[derive(Clone, Copy)]
@@ -48,9 +48,9 @@ fn style(mark: Mark) -> &'static str {
 }
 
 /// Text that is safe to print, and its style.
-type Span = (String, &'static str);
+type Styled = (String, &'static str);
 
-struct Pen {
+struct Printer {
     screen: Screen,
     out: String,
 }
@@ -58,23 +58,23 @@ struct Pen {
 impl View {
     /// The view as lines of text. Without colours, brackets tell what those would.
     pub fn text(&self, screen: Screen) -> String {
-        let mut pen =
-            Pen { screen: Screen { width: screen.width.max(40), ..screen }, out: "".into() };
+        let mut printer =
+            Printer { screen: Screen { width: screen.width.max(40), ..screen }, out: "".into() };
         let facts = format!("  {}", self.facts.join(" · "));
-        pen.words(0, &[(&self.title, BOLD), (&facts, FAINT)]);
-        pen.words(0, &[(&self.recipe, PLAIN)]);
+        printer.words(0, &[(&self.title, BOLD), (&facts, FAINT)]);
+        printer.words(0, &[(&self.recipe, PLAIN)]);
         let fields: Vec<_> =
             self.fields.iter().map(|(name, kind)| format!("{name}: {kind}")).collect();
-        pen.words(0, &[(&fields.join(", "), FAINT)]);
+        printer.words(0, &[(&fields.join(", "), FAINT)]);
         let legend = self.legend().into_iter().filter_map(|mark| match screen.color {
             true => Some((mark.meaning().into(), style(mark))),
             false => bracket(mark, "token", Some("original"))
                 .map(|sample| (format!("{sample} {}", mark.meaning()), PLAIN)),
         });
-        pen.wrap(0, legend.map(|entry| vec![Pen::span("  ", PLAIN), entry]).collect());
-        pen.figures(0, &self.shared);
-        self.rows.iter().for_each(|row| pen.row(row));
-        pen.out
+        printer.wrap(0, legend.map(|entry| vec![Printer::span("  ", PLAIN), entry]).collect());
+        printer.figures(0, &self.shared);
+        self.rows.iter().for_each(|row| printer.row(row));
+        printer.out
     }
 }
 
@@ -90,8 +90,8 @@ fn bracket(mark: Mark, text: &str, original: Option<&str>) -> Option<String> {
     })
 }
 
-impl Pen {
-    fn span(text: &str, style: &'static str) -> Span {
+impl Printer {
+    fn span(text: &str, style: &'static str) -> Styled {
         (printable(&text.replace('\n', "↵")).into_owned(), style)
     }
 
@@ -103,12 +103,13 @@ impl Pen {
     }
 
     /// Writes groups of spans, and breaks the line between two groups or within a long one.
-    fn wrap(&mut self, indent: usize, groups: Vec<Vec<Span>>) {
+    fn wrap(&mut self, indent: usize, groups: Vec<Vec<Styled>>) {
         let (room, mut used) = (self.screen.width.saturating_sub(indent).max(20), None);
         for group in groups {
             let width: usize = group.iter().map(|(text, _)| text.width()).sum();
             if used.is_some_and(|used| used + width > room) && width <= room {
-                (self.out, used) = (std::mem::take(&mut self.out) + "\n", None);
+                self.out.push('\n');
+                used = None;
             }
             for (text, style) in &group {
                 let mut rest = &**text;
@@ -142,47 +143,55 @@ impl Pen {
         for &(text, style) in texts {
             let starts = text.match_indices(' ').map(|(at, _)| at).filter(|&at| at > 0);
             let bounds: Vec<_> = [0].into_iter().chain(starts).chain([text.len()]).collect();
-            groups.extend(bounds.windows(2).map(|at| vec![Pen::span(&text[at[0]..at[1]], style)]));
+            groups.extend(
+                bounds.windows(2).map(|at| vec![Printer::span(&text[at[0]..at[1]], style)]),
+            );
         }
         self.wrap(indent, groups);
     }
 
-    fn tag(&self, name: &str, part: usize) -> Span {
-        let text =
-            if self.screen.color { format!("\u{a0}{name}\u{a0}") } else { format!("{name}▸") };
-        Pen::span(&text, TAGS[part % TAGS.len()])
+    /// Writes a name, and a faint note after it.
+    fn label(&mut self, indent: usize, name: &str, note: &str) {
+        self.words(indent, &[(name, PLAIN), (&format!("  {note}"), FAINT)]);
     }
 
-    fn row(&mut self, row: &Row) {
+    fn tag(&self, name: &str, part: usize) -> Styled {
+        let text =
+            if self.screen.color { format!("\u{a0}{name}\u{a0}") } else { format!("{name}▸") };
+        Printer::span(&text, TAGS[part % TAGS.len()])
+    }
+
+    fn row(&mut self, row: &RowView) {
         self.out.push('\n');
-        let mut head = vec![vec![Pen::span(&row.title, BOLD)]];
+        let mut head = vec![vec![Printer::span(&row.title, BOLD)]];
         for badge in &row.badges {
             let style = if badge.altered { "38;5;172" } else { "38;5;35" };
             let (text, field) = (format!("  {}", badge.text), format!(" ({})", badge.field));
-            head.push(vec![Pen::span(&text, style), Pen::span(&field, FAINT)]);
+            head.push(vec![Printer::span(&text, style), Printer::span(&field, FAINT)]);
         }
         for (at, origin) in row.origins.iter().enumerate() {
-            let tag = origin.tag.iter().flat_map(|tag| [self.tag(tag, at), Pen::span(" ", PLAIN)]);
-            let spans = [Pen::span("  ", PLAIN)].into_iter().chain(tag);
-            head.push(spans.chain([Pen::span(&origin.place, FAINT)]).collect());
+            let tag =
+                origin.tag.iter().flat_map(|tag| [self.tag(tag, at), Printer::span(" ", PLAIN)]);
+            let spans = [Printer::span("  ", PLAIN)].into_iter().chain(tag);
+            head.push(spans.chain([Printer::span(&origin.place, FAINT)]).collect());
         }
         self.wrap(0, head);
         self.figures(2, &row.figures);
         if self.screen.steps {
             self.words(2, &[("Step by step", BOLD)]);
-            self.story(2, &row.story);
+            self.history(2, &row.history);
         }
     }
 
-    fn story(&mut self, indent: usize, story: &Story) {
-        for (place, joined) in &story.joined {
+    fn history(&mut self, indent: usize, history: &History) {
+        for (place, joined) in &history.joined {
             self.words(indent, &[("From ", PLAIN), (place, FAINT)]);
-            self.story(indent + 2, joined);
+            self.history(indent + 2, joined);
         }
-        if story.more > 0 {
-            self.words(indent, &[(&format!("and {} more", story.more), FAINT)]);
+        if history.more > 0 {
+            self.words(indent, &[(&format!("and {} more", history.more), FAINT)]);
         }
-        for step in &story.steps {
+        for step in &history.steps {
             let effect = format!("  {}", step.effect);
             self.words(indent, &[("| ", FAINT), (&step.text, BOLD), (&effect, FAINT)]);
             self.figures(indent + 2, &step.figures);
@@ -194,40 +203,40 @@ impl Pen {
             match figure {
                 Figure::Pictures(pictures) => self.pictures(indent, pictures),
                 Figure::Tokens { name, note, tokens } => {
-                    self.words(indent, &[(name, PLAIN), (&format!("  {note}"), FAINT)]);
+                    self.label(indent, name, note);
                     self.tokens(indent + 2, tokens);
                 }
                 Figure::Value { name, text, .. } if text.len() < SHORT => {
                     self.words(indent, &[(name, PLAIN), (&format!("  {text}"), PARTS[0][0])]);
                 }
                 Figure::Value { name, note, text, .. } => {
-                    self.words(indent, &[(name, PLAIN), (&format!("  {note}"), FAINT)]);
+                    self.label(indent, name, note);
                     self.words(indent + 2, &[(text, PARTS[0][0])]);
                 }
             }
         }
     }
 
-    fn tokens(&mut self, indent: usize, tokens: &[Token]) {
-        let mut words: Vec<Vec<Span>> = vec![Vec::new()];
+    fn tokens(&mut self, indent: usize, tokens: &[TokenView]) {
+        let mut words: Vec<Vec<Styled>> = vec![Vec::new()];
         for (at, token) in tokens.iter().enumerate() {
             let (space, text) = token.spaced();
-            let mut spans = vec![Pen::span(space, PLAIN)];
+            let mut spans = vec![Printer::span(space, PLAIN)];
             if let Some(heading) = &token.heading {
-                let space = Pen::span(" ", PLAIN);
+                let space = Printer::span(" ", PLAIN);
                 spans = vec![space.clone(), self.tag(heading, token.part), space];
             }
             let mark = if token.covered { Mark::Covered } else { token.mark };
             match bracket(mark, text, token.original()) {
-                Some(text) if !self.screen.color => spans.push(Pen::span(&text, PLAIN)),
+                Some(text) if !self.screen.color => spans.push(Printer::span(&text, PLAIN)),
                 _ if mark == Mark::Plain => {
-                    spans.push(Pen::span(text, PARTS[token.part % PARTS.len()][at % 2]));
+                    spans.push(Printer::span(text, PARTS[token.part % PARTS.len()][at % 2]));
                 }
                 _ => {
-                    spans.push(Pen::span(text, style(mark)));
+                    spans.push(Printer::span(text, style(mark)));
                     spans.extend(token.original().map(|original| match self.screen.color {
-                        true => Pen::span(original, ORIGINAL),
-                        false => Pen::span(&format!("→{original}"), PLAIN),
+                        true => Printer::span(original, ORIGINAL),
+                        false => Printer::span(&format!("→{original}"), PLAIN),
                     }));
                 }
             }
@@ -254,10 +263,7 @@ impl Pen {
                 self.out += &format!("{:indent$}{}\n", "", line.trim_end());
             }
             for picture in pair {
-                self.words(
-                    indent,
-                    &[(&picture.name, PLAIN), (&format!("  {}", picture.note), FAINT)],
-                );
+                self.label(indent, &picture.name, &picture.note);
             }
         }
     }

@@ -6,10 +6,10 @@ use feedmill::Value;
 use feedmill_core::wording::count;
 use feedmill_text::mask::IGNORE;
 
-use super::lineage::{Field, Stage, integers, may_be_ids};
+use super::lineage::{FieldState, Snapshot, integers, may_be_ids};
 use super::spelling::{MOST_PIECES, Speller};
 use super::values;
-use super::view::{Figure, Mark, Token};
+use super::view::{Figure, Mark, TokenView};
 
 const NO_LABEL: i64 = IGNORE as i64;
 
@@ -31,7 +31,7 @@ const MOST_LINES: usize = 10;
 
 /// What `labels` are to `input_ids`.
 #[derive(Clone, Copy, PartialEq)]
-enum Objective {
+enum LabelKind {
     Masked,
     /// The same ids, which the model shifts.
     Causal,
@@ -41,20 +41,20 @@ enum Objective {
 }
 
 /// One row of ids.
-struct Line<'a> {
+struct IdRow<'a> {
     speller: Speller<'a>,
     ids: Vec<i64>,
     /// Where the padding starts.
     real: usize,
-    objective: Objective,
+    objective: LabelKind,
     labels: Vec<i64>,
     covered: Vec<i64>,
     /// Whether the ids are what the model is to predict.
     is_target: bool,
 }
 
-impl<'a> Line<'a> {
-    fn new(field: &'a Field, ids: Vec<i64>) -> Line<'a> {
+impl<'a> IdRow<'a> {
+    fn new(field: &'a FieldState, ids: Vec<i64>) -> IdRow<'a> {
         let speller = Speller(field.look.vocabulary.as_ref());
         let last = ids.last().copied().unwrap_or(NO_LABEL);
         let run = ids.iter().rev().take_while(|&&id| id == last).count();
@@ -65,51 +65,52 @@ impl<'a> Line<'a> {
             _ => 0,
         };
         let real = field.look.unpadded.unwrap_or(ids.len() - padding).min(ids.len());
-        let (objective, labels, covered) = (Objective::Apart, Vec::new(), Vec::new());
-        Line { speller, ids, real, objective, labels, covered, is_target: false }
+        let (objective, labels, covered) = (LabelKind::Apart, Vec::new(), Vec::new());
+        IdRow { speller, ids, real, objective, labels, covered, is_target: false }
     }
 
     /// The line of `input_ids`, if that is one row.
-    fn of_inputs(stage: &'a Stage) -> Option<Line<'a>> {
-        let field = stage.field("input_ids")?;
+    fn of_inputs(snapshot: &'a Snapshot) -> Option<IdRow<'a>> {
+        let field = snapshot.field("input_ids")?;
         let [ids] = <[_; 1]>::try_from(lines(field.value)).ok()?;
-        let mut line = Line::new(field, ids);
+        let mut line = IdRow::new(field, ids);
         let length = line.ids.len();
-        let mask = per_token(stage, "attention_mask", length).or(per_token(stage, "mask", length));
+        let mask =
+            per_token(snapshot, "attention_mask", length).or(per_token(snapshot, "mask", length));
         if let Some(mask) = mask {
             line.real = mask.iter().rposition(|&on| on != 0).map_or(0, |last| last + 1);
         }
-        line.covered = per_token(stage, "imline_mask_label", length).unwrap_or_default();
-        let labels = stage.field("labels").filter(|labels| may_be_ids(labels.value));
+        line.covered = per_token(snapshot, "imline_mask_label", length).unwrap_or_default();
+        let labels = snapshot.field("labels").filter(|labels| may_be_ids(labels.value));
         line.labels = labels.and_then(|labels| integers(labels.value)).unwrap_or_default();
-        line.objective = line.find_objective(stage.history().any(|s| s.op() == "mask_tokens"));
+        line.objective = line.find_objective(snapshot.ancestry().any(|s| s.op() == "mask_tokens"));
         Some(line)
     }
 
-    fn find_objective(&self, was_masked: bool) -> Objective {
-        let Line { ids, labels, .. } = self;
+    fn find_objective(&self, was_masked: bool) -> LabelKind {
+        let IdRow { ids, labels, .. } = self;
         let sentinel = |id: &i64| self.speller.token(*id).1 == Mark::Sentinel;
         let labelled = || labels.iter().enumerate().filter(|(_, label)| **label != NO_LABEL);
         let is_dense = labelled().count() * 2 >= self.real;
         let is_next = |(at, label)| at + 1 >= self.real || ids.get(at + 1) == Some(label);
         if labels.first().is_some_and(|first| sentinel(first) && ids.contains(first)) {
-            Objective::Spans
+            LabelKind::Spans
         } else if labels.len() != ids.len() {
-            Objective::Apart
+            LabelKind::Apart
         } else if was_masked || !is_dense {
-            Objective::Masked
+            LabelKind::Masked
         } else if labelled().all(|(at, label)| ids[at] == *label) {
-            Objective::Causal
+            LabelKind::Causal
         } else if labelled().all(is_next) || labelled().count() >= self.real {
-            Objective::Apart
+            LabelKind::Apart
         } else {
-            Objective::Masked
+            LabelKind::Masked
         }
     }
 
     /// The label of a position, if labels go with positions.
     fn label(&self, at: usize) -> Option<i64> {
-        let aligned = matches!(self.objective, Objective::Masked | Objective::Causal);
+        let aligned = matches!(self.objective, LabelKind::Masked | LabelKind::Causal);
         self.labels.get(at).copied().filter(|_| aligned)
     }
 
@@ -133,19 +134,19 @@ impl<'a> Line<'a> {
         format!("{place}: id{}{}", list(&self.ids[start..end]), labels.unwrap_or_default())
     }
 
-    fn token(&self, at: usize) -> Token {
+    fn token(&self, at: usize) -> TokenView {
         let (id, label) = (self.ids[at], self.label(at));
         let (text, kind) =
             if id == NO_LABEL { (format!(" {id}"), Mark::NoLoss) } else { self.speller.token(id) };
         let spell = |id| self.speller.token(id).0;
         let (mark, hidden) = match (self.objective, label) {
-            (Objective::Spans, _) if kind == Mark::Sentinel => {
+            (LabelKind::Spans, _) if kind == Mark::Sentinel => {
                 let span = self.span(id);
                 let each = || span.iter().map(|&id| spell(id)).collect();
                 (kind, Some(self.speller.whole(span).unwrap_or_else(each)))
             }
-            (Objective::Causal, Some(NO_LABEL)) => (Mark::NoLoss, None),
-            (Objective::Masked, Some(label)) if label != NO_LABEL => match id {
+            (LabelKind::Causal, Some(NO_LABEL)) => (Mark::NoLoss, None),
+            (LabelKind::Masked, Some(label)) if label != NO_LABEL => match id {
                 _ if label == id => (Mark::Kept, None),
                 _ if self.speller.is_mask(id) => (Mark::Masked, Some(spell(label))),
                 _ => (Mark::Replaced, Some(spell(label))),
@@ -153,12 +154,12 @@ impl<'a> Line<'a> {
             _ => (kind, None),
         };
         let (covered, numbers) = (self.covered.get(at) == Some(&1), self.numbers(at, at + 1));
-        Token { text, hidden, mark, covered, numbers, ..Token::default() }
+        TokenView { text, hidden, mark, covered, numbers, ..TokenView::default() }
     }
 
     /// The token at `at`, and where the next starts. It stands for a run of equal padding, or for
     /// all the pieces of a character.
-    fn run(&self, at: usize) -> (Token, usize) {
+    fn run(&self, at: usize) -> (TokenView, usize) {
         let token = self.token(at);
         if at >= self.real {
             let same = |&other: &usize| {
@@ -169,7 +170,7 @@ impl<'a> Line<'a> {
             let text = format!(" {} × {}", token.text.trim_start(), end - at);
             let (hidden, numbers) =
                 (label.map(|id| self.speller.token(id).0), self.numbers(at, end));
-            return (Token { text, hidden, mark: Mark::Padding, numbers, ..token }, end);
+            return (TokenView { text, hidden, mark: Mark::Padding, numbers, ..token }, end);
         }
         let mut plain =
             (at..self.real).take(3 * MOST_PIECES).take_while(|&next| match next == at {
@@ -179,7 +180,7 @@ impl<'a> Line<'a> {
         let whole = |last: usize| Some((self.speller.whole(&self.ids[at..=last])?, last + 1));
         match plain.find_map(whole) {
             Some((text, end)) if end > at + 1 => {
-                (Token { text, numbers: self.numbers(at, end), ..token }, end)
+                (TokenView { text, numbers: self.numbers(at, end), ..token }, end)
             }
             _ => (token, at + 1),
         }
@@ -217,14 +218,14 @@ impl<'a> Line<'a> {
     }
 
     /// Where each segment or document starts, if the row has several.
-    fn parts(&self, stage: &Stage) -> Vec<(usize, String)> {
-        let field = |name| per_token(stage, name, self.ids.len());
+    fn parts(&self, snapshot: &Snapshot) -> Vec<(usize, String)> {
+        let field = |name| per_token(snapshot, name, self.ids.len());
         let changes = |items: Vec<i64>, step: i64| -> Vec<usize> {
             (1..self.real).filter(|&at| items[at] != items[at - 1].wrapping_add(step)).collect()
         };
         let types = field("token_type_ids").map(|types| changes(types, 0));
         if types.as_ref().is_some_and(|starts| starts.len() == 1)
-            || PAIR_LABELS.iter().any(|label| stage.field(label).is_some())
+            || PAIR_LABELS.iter().any(|label| snapshot.field(label).is_some())
         {
             // RoBERTa gives both segments one type.
             let special = |at: usize| self.token(at).mark == Mark::Special;
@@ -235,18 +236,19 @@ impl<'a> Line<'a> {
         let starts = field("document_ids")
             .map(|ids| changes(ids, 0))
             .or_else(|| field("position_ids").map(|positions| changes(positions, 1)))
-            .or_else(|| self.packed_starts(stage));
+            .or_else(|| self.packed_starts(snapshot));
         let starts =
             starts.filter(|starts| !starts.is_empty()).map(|starts| [vec![0], starts].concat());
         starts.into_iter().flatten().zip(1..).map(|(at, n)| (at, format!("{n}"))).collect()
     }
 
     /// Where the documents after the first start, by what `pack` said.
-    fn packed_starts(&self, stage: &Stage) -> Option<Vec<usize>> {
-        let lengths = stage.history().find_map(|stage| stage.integers("document_lengths"))?;
+    fn packed_starts(&self, snapshot: &Snapshot) -> Option<Vec<usize>> {
+        let lengths =
+            snapshot.ancestry().find_map(|snapshot| snapshot.integers("document_lengths"))?;
         // A sentinel stands for all of its span.
         let width = |at: usize| match (self.objective, self.speller.token(self.ids[at]).1) {
-            (Objective::Spans, Mark::Sentinel) => self.span(self.ids[at]).len() as i64,
+            (LabelKind::Spans, Mark::Sentinel) => self.span(self.ids[at]).len() as i64,
             _ => 1,
         };
         let (mut at, mut owed, mut starts) = (0, 0i64, Vec::new());
@@ -261,8 +263,8 @@ impl<'a> Line<'a> {
     }
 }
 
-fn per_token(stage: &Stage, name: &str, length: usize) -> Option<Vec<i64>> {
-    stage.integers(name).filter(|items| items.len() == length)
+fn per_token(snapshot: &Snapshot, name: &str, length: usize) -> Option<Vec<i64>> {
+    snapshot.integers(name).filter(|items| items.len() == length)
 }
 
 /// The rows of ids in a value.
@@ -282,15 +284,15 @@ fn lines(value: &Value) -> Vec<Vec<i64>> {
 
 /// The drawing of a field of ids, of at most `most` tokens a line. `None` for any other field, and
 /// nothing for labels that are drawn with `input_ids`.
-pub(super) fn draw(stage: &Stage, field: &Field, most: usize) -> Option<Vec<Figure>> {
-    let inputs = matches!(&*field.name, "input_ids" | "labels").then(|| Line::of_inputs(stage));
+pub(super) fn draw(snapshot: &Snapshot, field: &FieldState, most: usize) -> Option<Vec<Figure>> {
+    let inputs = matches!(&*field.name, "input_ids" | "labels").then(|| IdRow::of_inputs(snapshot));
     let inputs = inputs.flatten();
     let is_target = field.name == "decoder_target_tokens" || inputs.is_some();
     match inputs {
         Some(line) if field.name == "input_ids" => {
-            return Some(vec![line.draw(field.name.clone(), &line.parts(stage), most)]);
+            return Some(vec![line.draw(field.name.clone(), &line.parts(snapshot), most)]);
         }
-        Some(line) if matches!(line.objective, Objective::Masked | Objective::Causal) => {
+        Some(line) if matches!(line.objective, LabelKind::Masked | LabelKind::Causal) => {
             return Some(Vec::new());
         }
         _ => {}
@@ -299,7 +301,7 @@ pub(super) fn draw(stage: &Stage, field: &Field, most: usize) -> Option<Vec<Figu
     let several = lines.len() > 1;
     let figure = |(at, ids): (usize, Vec<i64>)| {
         let name = if several { format!("{}[{at}]", field.name) } else { field.name.clone() };
-        Line { is_target, ..Line::new(field, ids) }.draw(name, &[], most)
+        IdRow { is_target, ..IdRow::new(field, ids) }.draw(name, &[], most)
     };
     let more = lines.len().checked_sub(MOST_LINES).filter(|&more| more > 0);
     let more = more.map(|more| values::remark(&field.name, format!("and {more} more rows")));
@@ -309,10 +311,10 @@ pub(super) fn draw(stage: &Stage, field: &Field, most: usize) -> Option<Vec<Figu
 }
 
 /// Each token of `input_ids` as the page has it, with the mark for its box.
-pub(super) fn for_boxes(stage: &Stage) -> Option<Vec<(String, Mark)>> {
-    let line = Line::of_inputs(stage)?;
+pub(super) fn for_boxes(snapshot: &Snapshot) -> Option<Vec<(String, Mark)>> {
+    let line = IdRow::of_inputs(snapshot)?;
     let token = |at: usize| {
-        let Token { text, hidden, mark, covered, .. } = line.token(at);
+        let TokenView { text, hidden, mark, covered, .. } = line.token(at);
         let mark = match mark {
             _ if at >= line.real => Mark::Padding,
             Mark::Masked | Mark::Replaced | Mark::Kept => Mark::Masked,

@@ -12,10 +12,10 @@ pub(super) const BRIEF: usize = 400;
 pub(super) const LONG: usize = 2000;
 pub(super) const FULL: usize = 40_000;
 
-/// Short of that, so many equal numbers in a row are written once, with their count.
+/// Below [`FULL`], so many equal numbers in a row are written once, with their count.
 const RUN: usize = 8;
 
-/// Its type, in a few words.
+/// A value's type, in a few words.
 pub(super) fn kind(value: &Value) -> String {
     match value {
         Value::Null => "null".into(),
@@ -36,7 +36,7 @@ pub(super) fn kind(value: &Value) -> String {
     }
 }
 
-/// Its type, and for an array of floats or pixels their range and how many are no number.
+/// A value's type, and for an array of floats or pixels their range and how many are no number.
 pub(super) fn summary(value: &Value) -> String {
     let Value::Array(array) = value else { return kind(value) };
     if array.data().len() < 2 || !array.dtype().is_float() && Pixels::of(value).is_none() {
@@ -100,11 +100,9 @@ fn write(out: &mut String, value: &Value, most: usize) {
         Value::Bytes(bytes) => {
             *out += &format!("b\"{}\"", bytes[..bytes.len().min(most)].escape_ascii())
         }
-        Value::Array(array) => with_items!(array.data(), items => {
-            if let Some(ones) = one_hot(items) {
-                return *out += &format!("0, but 1 at {ones:?}");
-            }
-            write_axes(out, items, array.shape(), most);
+        Value::Array(array) => with_items!(array.data(), items => match one_hot(items) {
+            Some(ones) => *out += &format!("0, but 1 at {ones:?}"),
+            None => write_axes(out, items, array.shape(), most),
         }),
         Value::List(items) => write_all(out, items, most, |out, item| write(out, item, most)),
         Value::Record(record) => write_all(out, record.iter(), most, |out, (name, value)| {
@@ -130,7 +128,9 @@ fn write_axes<T: Element>(out: &mut String, items: &[T], shape: &[usize], most: 
             let runs = runs.flat_map(|run| run.chunks(if run.len() < RUN { 1 } else { run.len() }));
             write_all(out, runs, most, |out, run| {
                 write_axes(out, run, &[], most);
-                out.extend((run.len() > 1).then(|| format!(" × {}", run.len())));
+                if run.len() > 1 {
+                    *out += &format!(" × {}", run.len());
+                }
             });
         }
         [_, inner @ ..] => {

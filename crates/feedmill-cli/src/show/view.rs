@@ -14,20 +14,20 @@ pub struct View {
     pub(super) fields: Vec<(String, String)>,
     /// The fields that belong to no row.
     pub(super) shared: Vec<Figure>,
-    pub(super) rows: Vec<Row>,
+    pub(super) rows: Vec<RowView>,
 }
 
-pub(super) struct Row {
+pub(super) struct RowView {
     pub title: String,
-    pub origins: Vec<Origin>,
+    pub origins: Vec<RowOrigin>,
     /// What its labels say, in words.
     pub badges: Vec<Badge>,
     pub figures: Vec<Figure>,
-    pub story: Story,
+    pub history: History,
 }
 
 /// A record that a row came from.
-pub(super) struct Origin {
+pub(super) struct RowOrigin {
     /// What the row's tokens call it, if it needs a name.
     pub tag: Option<String>,
     pub place: String,
@@ -43,15 +43,15 @@ pub(super) struct Badge {
 
 /// The steps that made a record, after those of the records that were joined into it.
 #[derive(Default)]
-pub(super) struct Story {
-    /// Each with its place.
-    pub joined: Vec<(String, Story)>,
+pub(super) struct History {
+    /// The place and the history of each record that was joined.
+    pub joined: Vec<(String, History)>,
     /// How many more were joined.
     pub more: usize,
-    pub steps: Vec<Step>,
+    pub steps: Vec<StepView>,
 }
 
-pub(super) struct Step {
+pub(super) struct StepView {
     pub text: String,
     /// The fields that it set and dropped.
     pub effect: String,
@@ -62,7 +62,7 @@ pub(super) enum Figure {
     Tokens {
         name: String,
         note: String,
-        tokens: Vec<Token>,
+        tokens: Vec<TokenView>,
     },
     Pictures(Vec<Picture>),
     /// Any other field. `prose` is the data's own text, and not numbers or a description.
@@ -78,7 +78,7 @@ pub(super) enum Figure {
 pub(super) const SHORT: usize = 24;
 
 #[derive(Default)]
-pub(super) struct Token {
+pub(super) struct TokenView {
     /// What the model gets, with the space before it.
     pub text: String,
     /// What the model is to predict in its place.
@@ -130,7 +130,7 @@ impl Mark {
 }
 
 /// Left, top, right and bottom, as shares of a picture's sides.
-pub(super) type Frame = [f64; 4];
+pub(super) type Region = [f64; 4];
 
 pub(super) struct Picture {
     pub name: String,
@@ -142,14 +142,14 @@ pub(super) struct Picture {
     /// Whether the model gets it, so that no pixel may change.
     pub exact: bool,
     /// The part that the crops kept.
-    pub crop: Option<Frame>,
+    pub crop: Option<Region>,
     pub words: Vec<Word>,
 }
 
 /// A box on a page.
 #[derive(Clone)]
 pub(super) struct Word {
-    pub frame: Frame,
+    pub frame: Region,
     pub text: String,
     pub mark: Mark,
 }
@@ -168,7 +168,7 @@ impl View {
     }
 }
 
-impl Token {
+impl TokenView {
     /// The space before it, if it starts a word, and the rest. A hidden token has its original's.
     pub fn spaced(&self) -> (&'static str, &str) {
         let lead =

@@ -31,29 +31,29 @@ impl SpeltOut {
 }
 
 /// Looks at the texts that one `encode` is about to get.
-pub struct Watch {
+pub struct ControlFinder {
     field: Name,
     finder: SpecialFinder,
 }
 
-impl Watch {
-    pub fn of(node: &Node) -> Option<Watch> {
+impl ControlFinder {
+    pub fn of(node: &Node) -> Option<ControlFinder> {
         let (field, tokenizer) = node.schema.last_step.encoded.as_ref()?;
-        Some(Watch { field: field.clone(), finder: SpecialFinder::new(tokenizer) })
+        Some(ControlFinder { field: field.clone(), finder: SpecialFinder::new(tokenizer) })
     }
 }
 
 /// A [`SpeltOut`] while it is added up.
 #[derive(Default)]
-pub struct Sightings {
+pub struct SpeltOutCounter {
     tokens: u64,
     records: u64,
     first: Option<(String, Origin)>,
 }
 
-impl Sightings {
+impl SpeltOutCounter {
     /// Adds what `watch` sees in one record.
-    pub fn look(&mut self, watch: &Watch, record: &Record, origin: Origin) {
+    pub fn look(&mut self, watch: &ControlFinder, record: &Record, origin: Origin) {
         let texts = texts(record, &watch.field).unwrap_or_default();
         let mut found = texts.iter().flat_map(|text| watch.finder.find(text));
         if let Some(token) = found.next() {
@@ -63,7 +63,7 @@ impl Sightings {
         }
     }
 
-    pub fn absorb(&mut self, later: Sightings) {
+    pub fn absorb(&mut self, later: SpeltOutCounter) {
         self.tokens += later.tokens;
         self.records += later.records;
         self.first = self.first.take().or(later.first);

@@ -26,7 +26,7 @@ pub struct Duplicates {
     pub examples: Vec<(Place, Place)>,
 }
 
-pub struct Contents {
+pub struct DuplicateFinder {
     /// Each digest with the source and the record that had it first.
     seen: HashMap<u64, (u32, Origin)>,
     most: usize,
@@ -35,14 +35,14 @@ pub struct Contents {
     found: Duplicates,
 }
 
-impl Default for Contents {
-    fn default() -> Contents {
+impl Default for DuplicateFinder {
+    fn default() -> DuplicateFinder {
         let (seen, sources, found) = Default::default();
-        Contents { seen, most: MOST_DIGESTS, zero_bits: 0, sources, found }
+        DuplicateFinder { seen, most: MOST_DIGESTS, zero_bits: 0, sources, found }
     }
 }
 
-impl Contents {
+impl DuplicateFinder {
     /// Says which source the next records are from.
     pub fn begin(&mut self, source: Arc<dyn Source>) {
         self.sources.push(source);
@@ -85,7 +85,7 @@ mod tests {
 
     #[test]
     fn a_full_table_estimates_within_its_bound() {
-        let mut contents = Contents { most: 4096, ..Contents::default() };
+        let mut contents = DuplicateFinder { most: 4096, ..DuplicateFinder::default() };
         contents.begin(Arc::new(Memory::new([].into())));
         // Every fifth record repeats one from long before.
         for at in 0..100_000 {

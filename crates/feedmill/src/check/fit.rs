@@ -19,7 +19,7 @@ pub fn commonest<'a>(rows: impl Iterator<Item = &'a Record>) -> Option<&'a Recor
 }
 
 /// Turns each row that does not stack with the `usual` one, or else with most, into a fault.
-pub fn mark_misfits(slots: &mut [Slot], usual: Option<&Record>) {
+pub fn mark_unstackable(slots: &mut [Slot], usual: Option<&Record>) {
     let own = || commonest(slots.iter().filter_map(Slot::row).map(|row| &row.record));
     let Some(usual) = usual.or_else(own).cloned() else { return };
     let usual_form = form(&usual);

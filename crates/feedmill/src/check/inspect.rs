@@ -11,10 +11,10 @@ use feedmill_image::{DecodeOptions, encoded};
 use feedmill_op::source::{Origin, Row};
 use feedmill_op::{ImageStage, Node, Remainder, Tally};
 
-use super::census::Census;
-use super::control::{Sightings, Watch};
+use super::control::{ControlFinder, SpeltOutCounter};
 use super::fit;
-use super::lengths::{Length, Unit};
+use super::lengths::{Measurement, Unit};
+use super::types::TypeCounter;
 use crate::write::{digest_record, digest_value};
 
 /// The fields that are decoded as images if the recipe has no op to say what they are.
@@ -23,12 +23,12 @@ const IMAGES: [&str; 10] =
 
 /// What one chunk has shown.
 #[derive(Default)]
-pub struct Found {
+pub struct ChunkReport {
     pub tally: Tally,
     pub faults: Vec<Fault>,
-    pub census: Census,
-    pub lengths: Vec<Length>,
-    pub spelt_out: Sightings,
+    pub types: TypeCounter,
+    pub lengths: Vec<Measurement>,
+    pub spelt_out: SpeltOutCounter,
     /// The digest of each good record that the filters keep.
     pub contents: Vec<(u64, Origin)>,
     /// The rows that fill no batch within the chunk, if any op works on batches.
@@ -40,7 +40,7 @@ pub struct Inspector {
     /// The field whose lengths and duplicates count. Without one, whole records are compared.
     pub content: Option<Name>,
     /// One for each op before any packer, if it is an `encode`.
-    watches: Vec<Option<Watch>>,
+    watches: Vec<Option<ControlFinder>>,
     /// A row that all others must stack with.
     usual: Option<Record>,
 }
@@ -48,14 +48,14 @@ pub struct Inspector {
 impl Inspector {
     /// `records` are the first of the plan's source.
     pub fn new(plan: Plan, records: &[Record], usual: Option<Record>) -> Inspector {
-        let watches = plan.phases[0].nodes().iter().map(Watch::of).collect();
+        let watches = plan.phases[0].nodes().iter().map(ControlFinder::of).collect();
         Inspector { content: content(&plan, records), plan: Arc::new(plan), watches, usual }
     }
 
     /// Takes one record through the ops. Returns what is left of it.
-    fn on_record(&self, row: Row, scope: Scope, found: &mut Found) -> Option<Slot> {
+    fn on_record(&self, row: Row, scope: Scope, found: &mut ChunkReport) -> Option<Slot> {
         let origin = *row.origins.first()?;
-        found.census.add(&row.record, origin);
+        found.types.add(&row.record, origin);
         let content = self.content.as_ref().and_then(|name| row.record.get(name));
         let digest = match content {
             Some(value) => {
@@ -66,11 +66,8 @@ impl Inspector {
         let mut lengths = Vec::from_iter(content.and_then(Unit::measure));
         let tokens_before = found.tally.text_tokens;
         let fault = |error: Error, step: &str| {
-            Some(Slot::Fault(Fault {
-                error: error.in_step(step),
-                origin: Some(origin),
-                fatal: false,
-            }))
+            let (error, origin) = (error.in_step(step), Some(origin));
+            Some(Slot::Fault(Fault { error, origin, fatal: false }))
         };
         if self.plan.ops().next().is_none() && self.plan.batching.after.is_empty() {
             for value in IMAGES.iter().filter_map(|name| row.record.find(name)) {
@@ -97,18 +94,15 @@ impl Inspector {
         if slots.first()?.row().is_some() {
             let tokens = found.tally.text_tokens - tokens_before;
             lengths.push((Unit::Tokens, tokens));
-            found.lengths.extend(lengths.into_iter().map(|(unit, size)| Length {
-                unit,
-                size,
-                origin,
-            }));
+            let measurement = |(unit, size)| Measurement { unit, size, origin };
+            found.lengths.extend(lengths.into_iter().map(measurement));
             found.contents.extend(digest.map(|digest| (digest.0, origin)));
         }
         slots.pop()
     }
 
     /// Stacks `rows` and runs the ops on batches, leaving what fills none unless it is the `last`.
-    pub fn on_batches(&self, rows: &mut Vec<Row>, last: bool, found: &mut Found) {
+    pub fn on_batches(&self, rows: &mut Vec<Row>, last: bool, found: &mut ChunkReport) {
         let batching = &self.plan.batching;
         let least =
             if last && batching.remainder != Some(Remainder::Drop) { 1 } else { batching.size };
@@ -119,7 +113,7 @@ impl Inspector {
         rows.extend(rest);
     }
 
-    fn on_batch(&self, rows: Vec<Row>, found: &mut Found) {
+    fn on_batch(&self, rows: Vec<Row>, found: &mut ChunkReport) {
         let (origin, real, scope) =
             (rows[0].origins.first().copied(), rows.len(), Scope::outside());
         let rows = rows.into_iter().map(|row| (0, row)).collect();
@@ -132,8 +126,8 @@ impl Inspector {
     }
 
     /// Runs the ops before any packer. `read` counts the decoding.
-    fn on_records(&self, slots: &mut Vec<Slot>, read: Tally, scope: Scope) -> Found {
-        let mut found = Found { tally: read, ..Found::default() };
+    fn on_records(&self, slots: &mut Vec<Slot>, read: Tally, scope: Scope) -> ChunkReport {
+        let mut found = ChunkReport { tally: read, ..ChunkReport::default() };
         for slot in std::mem::take(slots) {
             let left = match slot {
                 Slot::Row(row) => self.on_record(row, scope, &mut found),
@@ -148,8 +142,8 @@ impl Inspector {
     }
 
     /// Runs the other ops, which are `nodes`, on a group.
-    fn on_group(&self, nodes: &[Node], mut slots: Vec<Slot>, scope: Scope) -> Found {
-        let (mut found, batching) = (Found::default(), &self.plan.batching);
+    fn on_group(&self, nodes: &[Node], mut slots: Vec<Slot>, scope: Scope) -> ChunkReport {
+        let (mut found, batching) = (ChunkReport::default(), &self.plan.batching);
         nodes.iter().for_each(|node| apply(node, &mut slots, scope, &mut found.tally));
         if let Some(budget) = batching.budget {
             let (faults, batches) = bucket(slots, budget, batching.size, scope);
@@ -163,7 +157,7 @@ impl Inspector {
         // Rows that are padded may differ, so only whole batches show whether they stack.
         let writes_batches = batching.pad.is_some() || !batching.after.is_empty();
         if batching.size > 1 && batching.pad.is_none() {
-            fit::mark_misfits(&mut slots, self.usual.as_ref());
+            fit::mark_unstackable(&mut slots, self.usual.as_ref());
         }
         let mut rows = Vec::new();
         for slot in slots {
@@ -175,7 +169,7 @@ impl Inspector {
             }
         }
         self.on_batches(&mut rows, false, &mut found);
-        Found { rows, ..found }
+        ChunkReport { rows, ..found }
     }
 }
 

@@ -34,7 +34,7 @@ impl Unit {
 }
 
 /// One measure of one record.
-pub struct Length {
+pub struct Measurement {
     pub unit: Unit,
     pub size: u64,
     pub origin: Origin,
@@ -63,10 +63,10 @@ pub struct Lengths {
 
 /// For each unit, how many records have each length, and one of the longest.
 #[derive(Default)]
-pub struct Measures(BTreeMap<Unit, (BTreeMap<u64, u64>, Origin)>);
+pub struct LengthCounter(BTreeMap<Unit, (BTreeMap<u64, u64>, Origin)>);
 
-impl Measures {
-    pub fn add(&mut self, Length { unit, size, origin }: Length) {
+impl LengthCounter {
+    pub fn add(&mut self, Measurement { unit, size, origin }: Measurement) {
         let (counts, longest) = self.0.entry(unit).or_insert_with(|| (BTreeMap::new(), origin));
         if counts.last_key_value().is_some_and(|(&most, _)| size > most) {
             *longest = origin;

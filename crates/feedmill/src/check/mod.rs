@@ -3,36 +3,36 @@
 //! The workers run the ops and measure (`inspect`). The caller's thread adds up what they found, in
 //! the data's order, so the result does not depend on the threads.
 
-mod census;
 mod control;
 mod duplicates;
 mod fit;
 mod inspect;
 mod lengths;
 mod summary;
+mod types;
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use feedmill_core::{Error, ErrorKind, Record, Result};
 use feedmill_engine::lane::sweep;
-use feedmill_engine::plan::Plan;
+
 use feedmill_engine::planner::{SourcePlan, per_source};
 use feedmill_engine::{OnError, Options, run_interruptible};
 use feedmill_op::report::{Notes, Notice, Report};
 use feedmill_op::source::Row;
 use feedmill_op::{Node, Tally};
 
-use self::census::Census;
-pub use self::census::{FieldTypes, TypeCount};
-use self::control::Sightings;
 pub use self::control::SpeltOut;
-use self::duplicates::Contents;
+use self::control::SpeltOutCounter;
+use self::duplicates::DuplicateFinder;
 pub use self::duplicates::Duplicates;
-use self::inspect::{Found, Inspector};
+use self::inspect::{ChunkReport, Inspector};
+use self::lengths::LengthCounter;
 pub use self::lengths::Lengths;
-use self::lengths::Measures;
 pub use self::summary::{Checked, CheckedSource, bad_record_json};
+use self::types::TypeCounter;
+pub use self::types::{FieldTypes, TypeCount};
 use crate::Pipeline;
 
 /// Files are read side by side, so bad records are held and sorted: up to this many, or for as long
@@ -40,7 +40,7 @@ use crate::Pipeline;
 const MOST_HELD: (usize, u64) = (10_000, 1 << 30);
 
 /// What a check tells as it goes.
-pub enum Event {
+pub enum CheckEvent {
     /// A bad record, with its place and its cause.
     Bad(Error),
     /// The counts of the source that is being read.
@@ -57,30 +57,34 @@ pub enum Event {
 pub fn check(
     pipeline: &Pipeline,
     options: &Options,
-    mut observe: impl FnMut(Event) -> Result<()>,
+    mut observe: impl FnMut(CheckEvent) -> Result<()>,
 ) -> Result<Checked> {
     options.check()?;
     let started = Instant::now();
     let pipeline = pipeline.clone();
     let (sources, mut report) =
         run_interruptible(options, move |options| per_source(&pipeline, options))?;
-    let (mut contents, mut checked) = (Contents::default(), Vec::new());
+    let (mut contents, mut checked) = (DuplicateFinder::default(), Vec::new());
     let (mut usual_rows, several) = (Vec::<(Node, Record)>::new(), sources.len() > 1);
     for (number, mut source) in (1..).zip(sources) {
         let mut own = std::mem::take(&mut source.plan.report);
         own.counts_words = report.counts_words;
         let inspector = Arc::new(inspector(source, &mut usual_rows));
-        let mut sum = Sum::new(&inspector, &mut contents, &mut observe);
+        let mut totals = Totals::default();
+        contents.begin(Arc::clone(&inspector.plan.source));
         let observed = Options {
             errors: OnError::Skip,
             observer: Some(Arc::clone(&inspector) as _),
             ..options.clone()
         };
-        let outcome = sweep(&inspector.plan, &observed, |found| {
+        sweep(&inspector.plan, &observed, |found| {
             options.poll_interrupt()?;
-            sum.add(*found.downcast().expect("an inspector observes nothing else"))
-        });
-        let source = sum.finish(outcome)?;
+            let found: Box<ChunkReport> =
+                found.downcast().expect("an inspector observes nothing else");
+            found.contents.iter().for_each(|&(digest, origin)| contents.add(digest, origin));
+            totals.add(*found, &inspector, &mut observe)
+        })?;
+        let source = totals.finish(&inspector, contents.finish(), &mut observe)?;
         own.stats.tally = source.tally;
         if let Some(warning) = source.spelt_out.warning() {
             own.warn(warning);
@@ -111,60 +115,42 @@ fn pass_on(mut own: Report, source: Option<usize>, report: &mut Report) {
     }
 }
 
+type Observe<'a> = &'a mut dyn FnMut(CheckEvent) -> Result<()>;
+
 /// What has been found of one source.
-struct Sum<'a> {
-    inspector: &'a Inspector,
-    plan: &'a Plan,
-    contents: &'a mut Contents,
-    observe: &'a mut dyn FnMut(Event) -> Result<()>,
+#[derive(Default)]
+struct Totals {
     tally: Tally,
-    census: Census,
-    measures: Measures,
-    spelt_out: Sightings,
-    /// The bad records that are not told yet, and the bytes read when the last were.
+    types: TypeCounter,
+    measures: LengthCounter,
+    spelt_out: SpeltOutCounter,
+    /// The bad records that are not reported yet, and the bytes read when the last were.
     held: Vec<Error>,
-    told_at: u64,
+    reported_at: u64,
     /// The rows that have not filled a batch yet.
     rows: Vec<Row>,
     /// The failure of the storage that ended the reading.
     failure: Option<Error>,
 }
 
-impl<'a> Sum<'a> {
-    fn new(
-        inspector: &'a Inspector,
-        contents: &'a mut Contents,
-        observe: &'a mut dyn FnMut(Event) -> Result<()>,
-    ) -> Sum<'a> {
-        contents.begin(Arc::clone(&inspector.plan.source));
-        Sum {
-            inspector,
-            plan: &inspector.plan,
-            contents,
-            observe,
-            tally: Tally::default(),
-            census: Census::default(),
-            measures: Measures::default(),
-            spelt_out: Sightings::default(),
-            held: Vec::new(),
-            told_at: 0,
-            rows: Vec::new(),
-            failure: None,
-        }
-    }
-
-    fn add(&mut self, mut found: Found) -> Result<()> {
+impl Totals {
+    fn add(
+        &mut self,
+        mut found: ChunkReport,
+        inspector: &Inspector,
+        observe: Observe,
+    ) -> Result<()> {
         self.rows.append(&mut found.rows);
-        self.inspector.on_batches(&mut self.rows, false, &mut found);
+        inspector.on_batches(&mut self.rows, false, &mut found);
         self.tally += found.tally;
-        self.census.absorb(found.census);
+        self.types.absorb(found.types);
         self.spelt_out.absorb(found.spelt_out);
         found.lengths.into_iter().for_each(|length| self.measures.add(length));
-        found.contents.into_iter().for_each(|(digest, origin)| self.contents.add(digest, origin));
+
         for fault in found.faults {
             // A file that holds one record can be passed over, but not a window of many.
             let ends = fault.fatal && fault.origin.is_none();
-            let error = fault.located(&*self.plan.source);
+            let error = fault.located(&*inspector.plan.source);
             if error.kind() != ErrorKind::Data {
                 return Err(error);
             } else if ends {
@@ -173,38 +159,42 @@ impl<'a> Sum<'a> {
                 self.held.push(error);
             }
         }
-        if self.held.len() >= MOST_HELD.0 || self.tally.bytes - self.told_at >= MOST_HELD.1 {
-            self.tell()?;
+        if self.held.len() >= MOST_HELD.0 || self.tally.bytes - self.reported_at >= MOST_HELD.1 {
+            self.report_held(observe)?;
         }
-        (self.observe)(Event::Progress(self.tally))
+        observe(CheckEvent::Progress(self.tally))
     }
 
-    fn tell(&mut self) -> Result<()> {
+    fn report_held(&mut self, observe: Observe) -> Result<()> {
         self.held.sort_by_cached_key(|e| e.place().map(|at| (at.path.clone(), at.position)));
         // Several rows of one record may fail alike.
         self.held.dedup_by(|a, b| a.place() == b.place() && a.cause() == b.cause());
-        (self.tally.skipped, self.told_at) =
-            (self.tally.skipped + self.held.len() as u64, self.tally.bytes);
-        self.held.drain(..).try_for_each(|error| (self.observe)(Event::Bad(error)))
+        self.tally.skipped += self.held.len() as u64;
+        self.reported_at = self.tally.bytes;
+        self.held.drain(..).try_for_each(|error| observe(CheckEvent::Bad(error)))
     }
 
-    fn finish(mut self, outcome: Result<()>) -> Result<CheckedSource> {
-        outcome?;
-        let mut last = Found::default();
-        self.inspector.on_batches(&mut self.rows, true, &mut last);
-        self.add(last)?;
-        self.tell()?;
-        let (plan, tally) = (self.plan, self.tally);
+    fn finish(
+        mut self,
+        inspector: &Inspector,
+        duplicates: Duplicates,
+        observe: Observe,
+    ) -> Result<CheckedSource> {
+        let mut last = ChunkReport::default();
+        inspector.on_batches(&mut self.rows, true, &mut last);
+        self.add(last, inspector, observe)?;
+        self.report_held(observe)?;
+        let (plan, tally) = (&inspector.plan, self.tally);
         let is_empty = tally.rows == 0 && tally.skipped == 0 && !plan.asks_for_nothing;
         let nothing = || plan.nothing_survives(&Notes { tally, ..Notes::default() }, 1, None);
         Ok(CheckedSource {
             source: plan.source.describe(),
             tally,
-            fields: self.census.finish(&*plan.source),
-            content: self.inspector.content.clone(),
+            fields: self.types.finish(&*plan.source),
+            content: inspector.content.clone(),
             lengths: self.measures.finish(&*plan.source),
             spelt_out: self.spelt_out.finish(&*plan.source),
-            duplicates: self.contents.finish(),
+            duplicates,
             error: self.failure.or_else(|| is_empty.then(nothing)),
         })
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use feedmill_core::wording::{count, printable, thousands};
 use feedmill_core::{Error, Name, Place};
 use feedmill_op::Tally;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::{Duplicates, FieldTypes, Lengths, SpeltOut};
 
@@ -63,18 +63,17 @@ impl Checked {
     }
 
     /// What `--json` prints, less the list of bad records.
-    pub fn to_json(&self) -> Map<String, Value> {
+    pub fn to_json(&self) -> Value {
         let Tally { records, skipped, .. } = self.tally();
         let sources: Vec<_> = self.sources.iter().map(CheckedSource::to_json).collect();
-        let fields = [
-            ("ok", json!(self.failure().is_none())),
-            ("records", json!(records)),
-            ("bad_records", json!(skipped)),
-            ("sources", json!(sources)),
-            ("warnings", json!(self.warnings)),
-            ("seconds", json!(self.elapsed.as_secs_f64())),
-        ];
-        fields.into_iter().map(|(name, value)| (name.into(), value)).collect()
+        json!({
+            "ok": self.failure().is_none(),
+            "records": records,
+            "bad_records": skipped,
+            "sources": sources,
+            "warnings": self.warnings,
+            "seconds": self.elapsed.as_secs_f64(),
+        })
     }
 }
 
@@ -86,7 +85,8 @@ fn place_json(place: Option<&Place>) -> Value {
 /// A bad record, as `--json` lists it.
 pub fn bad_record_json(error: &Error) -> Value {
     let mut entry = place_json(error.place());
-    (entry["step"], entry["cause"]) = (json!(error.step()), json!(error.cause()));
+    entry["step"] = json!(error.step());
+    entry["cause"] = json!(error.cause());
     entry["help"] = json!(error.help());
     entry
 }
@@ -222,10 +222,7 @@ impl fmt::Display for Checked {
             (self.tally(), self.elapsed.as_secs_f64());
         let bad = if skipped == 0 { "none".into() } else { thousands(skipped) };
         let rate = bytes as f64 / seconds / 1e6;
-        write!(
-            f,
-            "checked {} in {seconds:.2} s ({rate:.1} MB/s): {bad} bad",
-            count(records, "record")
-        )
+        let records = count(records, "record");
+        write!(f, "checked {records} in {seconds:.2} s ({rate:.1} MB/s): {bad} bad")
     }
 }

@@ -127,17 +127,11 @@ impl fmt::Display for Profile {
         ];
         let (seconds, first) = (self.elapsed.as_secs_f64(), self.first_batch.as_secs_f64());
         let (cores, threads) = (self.cpu_seconds() / seconds, count(self.threads as u64, "thread"));
-        writeln!(
-            f,
-            "\nthroughput  {}",
-            rates.into_iter().flatten().collect::<Vec<_>>().join(", ")
-        )?;
+        let rates: Vec<_> = rates.into_iter().flatten().collect();
+        writeln!(f, "\nthroughput  {}", rates.join(", "))?;
         writeln!(f, "measured    {seconds:.2} s on {threads}, using {cores:.1} cores")?;
-        writeln!(
-            f,
-            "start       {first:.2} s to the first {}",
-            if self.batched { "batch" } else { "row" }
-        )?;
+        let unit = if self.batched { "batch" } else { "row" };
+        writeln!(f, "start       {first:.2} s to the first {unit}")?;
         write!(f, "bottleneck  {}", printable(&self.bottleneck))?;
         self.advice.iter().try_for_each(|advice| write!(f, "\nhelp: {advice}"))?;
         self.warnings.iter().try_for_each(|warning| write!(f, "\nwarning: {}", printable(warning)))

@@ -20,21 +20,31 @@ pub use self::rows::same;
 use self::tracer::Tracer;
 use crate::{Loader, Notice, Options, Pipeline};
 
-/// Which rows of which batch to trace.
-#[derive(Clone, Debug)]
-pub struct Choice {
-    /// A saved state to count from, or a list of all ranks' states.
-    pub state: Option<serde_json::Value>,
+/// Which rows of which batch of which run to trace.
+pub struct TraceRequest {
     /// How many of the rank's batches come before it. The count goes on into later passes.
     pub batch: u64,
     /// The rows. A pipeline without `batch` gives its records instead, counted from `batch`.
     pub rows: Range<usize>,
-    /// The most such records, since they may never end.
-    pub most_records: usize,
+    /// A saved state to count from, or a list of all ranks' states.
+    pub state: Option<serde_json::Value>,
+    /// The run's seed; by default the state's, else 0.
+    pub seed: Option<u64>,
+    /// The rank that takes the batch; by default the state's, else 0.
+    pub rank: Option<usize>,
+    /// The run's world size; by default the state's, else 1.
+    pub world_size: Option<usize>,
+    /// The run's other options.
+    pub options: Options,
 }
+
+/// The most records that are traced of a pipeline without `batch`, which may be endless.
+const MOST_RECORDS: usize = 1000;
 
 /// A batch, and the history of some of its rows.
 pub struct Trace {
+    /// The options of the run, with any seed and rank that the state gave.
+    pub options: Options,
     /// What the loader gave, or the first of the records.
     pub batch: Record,
     /// The rows in the batch; `None` if the pipeline makes no batches.
@@ -93,37 +103,48 @@ pub struct Crop {
     pub mirrored: bool,
 }
 
-/// The seed, the rank and the world size of the run that saved `state`. Of a list, the first rank.
-///
-/// # Errors
-/// It is no state.
-pub fn saved_run(state: &serde_json::Value) -> Result<(u64, usize, usize)> {
-    let State { run, cursors, .. } = State::from_json(state)?;
-    let rank = cursors.first().map_or(0, |cursor| cursor.lane % run.world_size);
-    Ok((run.seed.0, rank, run.world_size))
+impl TraceRequest {
+    /// The options, with the saved run's seed, rank and world size where none is given.
+    fn resolve_options(&self) -> Result<Options> {
+        let (seed, rank, saved_size) =
+            match self.state.as_ref().map(State::from_json).transpose()? {
+                Some(State { run, cursors, .. }) => {
+                    let rank = cursors.first().map_or(0, |cursor| cursor.lane % run.world_size);
+                    (run.seed.0, rank, run.world_size)
+                }
+                None => (0, 0, 1),
+            };
+        let world_size = self.world_size.unwrap_or(saved_size);
+        let rank = self.rank.unwrap_or(if world_size == saved_size { rank } else { 0 });
+        Ok(Options { seed: self.seed.unwrap_or(seed), rank, world_size, ..self.options.clone() })
+    }
 }
 
 /// What a loader gave, with each row's origins.
-type Taken = (Record, Vec<Origins>);
+type Delivery = (Record, Vec<Origins>);
 
 /// Runs `pipeline` up to the chosen batch, and traces its rows.
 ///
 /// # Errors
 /// Those of a [`Loader`] up to that batch, or the batch has none of the rows.
-pub fn trace(pipeline: &Pipeline, options: Options, choice: &Choice) -> Result<Trace> {
+pub fn trace(pipeline: &Pipeline, request: TraceRequest) -> Result<Trace> {
+    if request.rows.is_empty() {
+        return Err(Error::recipe("`rows` must name at least one row"));
+    }
+    let options = request.resolve_options()?;
     let mut loader = Loader::new(pipeline, options.clone())?;
-    if let Some(state) = &choice.state {
+    if let Some(state) = &request.state {
         loader.load_state(state, true)?;
         loader.begin()?;
     }
     let batched = loader.is_batched();
     let (skipped, wanted) = match batched {
-        true => (choice.batch, 1),
-        false => (choice.batch.saturating_add(choice.rows.start as u64), choice.rows.len()),
+        true => (request.batch, 1),
+        false => (request.batch.saturating_add(request.rows.start as u64), request.rows.len()),
     };
     let (state, first, passes) = seek(&mut loader, &options, skipped)?;
     let mut taken = vec![first];
-    while taken.len() < wanted.min(choice.most_records)
+    while taken.len() < wanted.min(MOST_RECORDS)
         && let Some(next) = take(&mut loader)?
     {
         taken.push(next);
@@ -134,27 +155,31 @@ pub fn trace(pipeline: &Pipeline, options: Options, choice: &Choice) -> Result<T
 
     // The batches of a `mix` or a `cache` name the origins of all their rows together.
     let pooled = batched && !plan.batching.stacks;
-    let size = rows::count(&taken[0], batched, pooled);
+    let size = match pooled {
+        true => Some(rows::count(&taken[0].0).unwrap_or(1)),
+        false => batched.then_some(taken[0].1.len()),
+    };
     let chosen = match size {
-        Some(size) if choice.rows.start >= size => {
-            let (row, rows) = (choice.rows.start, count(size as u64, "row"));
+        Some(size) if request.rows.start >= size => {
+            let (row, rows) = (request.rows.start, count(size as u64, "row"));
             return Err(Error::recipe(format!("there is no row {row} in a batch of {rows}")));
         }
-        Some(size) => choice.rows.start..choice.rows.end.min(size),
+        Some(size) => request.rows.start..request.rows.end.min(size),
         None => 0..taken.len(),
     };
-    let all = |taken: &[Taken]| taken.iter().flat_map(|(_, rows)| rows.clone()).collect::<Vec<_>>();
+    let all =
+        |taken: &[Delivery]| taken.iter().flat_map(|(_, rows)| rows.clone()).collect::<Vec<_>>();
     let mut origins = all(&taken);
     let followed = if pooled { &origins[..] } else { &origins[chosen.clone()] };
     let tracer = Arc::new(Tracer::of(followed.iter().flatten(), &*plan.source));
 
-    let options = Options { fuse: false, observer: Some(Arc::clone(&tracer) as _), ..options };
-    let mut again = Loader::new(pipeline, options)?;
+    let observer = Some(Arc::clone(&tracer) as _);
+    let mut again = Loader::new(pipeline, Options { fuse: false, observer, ..options.clone() })?;
     again.load_state(&state, true)?;
     let traced: Result<Vec<_>> = taken.iter().map_while(|_| take(&mut again).transpose()).collect();
     drop(again);
     let traced = traced?;
-    let agree = |(a, b): (&Taken, &Taken)| rows::same_records(&a.0, &b.0);
+    let agree = |(a, b): (&Delivery, &Delivery)| rows::same_records(&a.0, &b.0);
     if traced.len() == taken.len() && taken.iter().zip(&traced).all(agree) {
         origins = all(&traced);
         if pooled {
@@ -172,19 +197,14 @@ pub fn trace(pipeline: &Pipeline, options: Options, choice: &Choice) -> Result<T
     let row = |at: usize| {
         let (origins, last) = tracer.untag(origins.get(at).map_or(&[], |origins| origins));
         let origins = origins.into_iter().map(|origin| plan.source.locate(origin)).collect();
-        match size {
-            Some(size) => {
-                TracedRow { index: at, record: rows::row(&taken[0].0, at, size), origins, last }
-            }
-            None => TracedRow {
-                index: choice.rows.start + at,
-                record: taken[at].0.clone(),
-                origins,
-                last,
-            },
-        }
+        let (index, record) = match size {
+            Some(size) => (at, rows::row(&taken[0].0, at, size)),
+            None => (request.rows.start + at, taken[at].0.clone()),
+        };
+        TracedRow { index, record, origins, last }
     };
     Ok(Trace {
+        options,
         rows: chosen.map(row).collect(),
         shared: size.map(|size| rows::shared(&taken[0].0, size)).unwrap_or_default(),
         after: plan.batching.after.iter().map(|node| node.op.to_string()).collect(),
@@ -195,10 +215,9 @@ pub fn trace(pipeline: &Pipeline, options: Options, choice: &Choice) -> Result<T
     })
 }
 
-fn take(loader: &mut Loader) -> Result<Option<Taken>> {
-    Ok(loader
-        .next_batch()?
-        .map(|record| (record, loader.last_origins().1.rows().map(Origins::from).collect())))
+fn take(loader: &mut Loader) -> Result<Option<Delivery>> {
+    let Some(record) = loader.next_batch()? else { return Ok(None) };
+    Ok(Some((record, loader.last_origins().1.rows().map(Origins::from).collect())))
 }
 
 /// Passes over `n` batches as a training loop does, which starts a new pass at each end. Returns
@@ -207,7 +226,7 @@ fn seek(
     loader: &mut Loader,
     options: &Options,
     mut n: u64,
-) -> Result<(serde_json::Value, Taken, u64)> {
+) -> Result<(serde_json::Value, Delivery, u64)> {
     let (mut passes, mut in_pass) = (0, 0);
     loop {
         options.poll_interrupt()?;

@@ -2,21 +2,16 @@
 
 use feedmill_core::{Array, Element, Record, Value, with_items};
 
-use super::Taken;
-
-/// The rows in what a loader gave, if it is a batch. `pooled` origins do not tell.
-pub(super) fn count((batch, origins): &Taken, batched: bool, pooled: bool) -> Option<usize> {
-    match pooled {
-        true => Some(batch.iter().find_map(|(_, value)| length(value)).unwrap_or(1)),
-        false => batched.then_some(origins.len()),
-    }
+/// The rows in the first field of `batch` that has any.
+pub(super) fn count(batch: &Record) -> Option<usize> {
+    batch.iter().find_map(|(_, value)| length(value))
 }
 
 fn length(column: &Value) -> Option<usize> {
     match column {
         Value::Array(array) => array.shape().first().copied(),
         Value::List(items) => Some(items.len()),
-        Value::Record(record) => record.iter().find_map(|(_, value)| length(value)),
+        Value::Record(record) => count(record),
         _ => None,
     }
 }

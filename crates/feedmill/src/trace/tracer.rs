@@ -31,8 +31,9 @@ pub struct Tracer {
 impl Tracer {
     pub(super) fn of<'a>(origins: impl Iterator<Item = &'a Origin>, source: &dyn Source) -> Tracer {
         let mut followed = HashMap::<_, Vec<_>>::new();
-        origins
-            .for_each(|origin| followed.entry(origin.at).or_default().push(source.locate(*origin)));
+        for origin in origins {
+            followed.entry(origin.at).or_default().push(source.locate(*origin));
+        }
         Tracer { followed, steps: Mutex::default() }
     }
 
@@ -61,23 +62,11 @@ impl Observer for Tracer {
         scope: Scope,
         tally: &mut Tally,
     ) -> Option<Observation> {
-        self.apply(plan, plan.phases[phase].nodes(), slots, scope, tally);
-        None
-    }
-}
-
-impl Tracer {
-    fn apply(
-        &self,
-        plan: &Plan,
-        nodes: &[Node],
-        slots: &mut Vec<Slot>,
-        scope: Scope,
-        tally: &mut Tally,
-    ) {
+        let nodes = plan.phases[phase].nodes();
         if plan.batched && !plan.batching.stacks {
             // Each slot is a whole batch, whose rows keep their tags.
-            return nodes.iter().for_each(|node| apply(node, slots, scope, tally));
+            nodes.iter().for_each(|node| apply(node, slots, scope, tally));
+            return None;
         }
         rows(slots).for_each(|row| self.begin(row, &*plan.source));
         for node in nodes {
@@ -95,18 +84,19 @@ impl Tracer {
                 self.add(row, step);
             }
         }
+        None
     }
+}
 
+impl Tracer {
     /// Gives a record that was just read its first step, if it is followed.
     fn begin(&self, row: &mut Row, source: &dyn Source) {
         let [origin] = row.origins[..] else { return };
         let Some(places) = self.followed.get(&origin.at) else { return };
         let place = source.locate(origin);
         if places.contains(&place) {
-            self.add(
-                row,
-                TracedStep { text: "read".into(), place: Some(place), ..TracedStep::default() },
-            );
+            let (text, place) = ("read".into(), Some(place));
+            self.add(row, TracedStep { text, place, ..TracedStep::default() });
         }
     }
 

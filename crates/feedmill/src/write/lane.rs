@@ -10,7 +10,7 @@ use feedmill_op::report::Notice;
 use feedmill_storage::Folder;
 use serde::{Deserialize, Serialize};
 
-use super::{Event, Writer};
+use super::{WriteEvent, Writer};
 
 /// How often the caller hears of progress, and may interrupt.
 const TICK: Duration = Duration::from_millis(100);
@@ -55,7 +55,7 @@ impl Writer {
         &self,
         lane: usize,
         tally: &mut Tally,
-        observe: &mut dyn FnMut(Event),
+        observe: &mut dyn FnMut(WriteEvent),
     ) -> Result<()> {
         let (folder, lanes) = (&self.folder, self.lanes());
         let options =
@@ -73,8 +73,13 @@ impl Writer {
             // A lane of a small data set may well be empty.
             let is_due =
                 |notice: &Notice| tally.rows > before.rows || matches!(notice, Notice::Skipped(_));
-            loader.notices().into_iter().filter(is_due).map(Event::Notice).for_each(&mut *observe);
-            observe(Event::Progress(*tally));
+            loader
+                .notices()
+                .into_iter()
+                .filter(is_due)
+                .map(WriteEvent::Notice)
+                .for_each(&mut *observe);
+            observe(WriteEvent::Progress(*tally));
         };
         let mut ticked = Instant::now();
         loop {

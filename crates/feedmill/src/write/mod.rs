@@ -13,7 +13,7 @@ use std::collections::{HashMap, HashSet};
 use feedmill_core::{Error, Result};
 use feedmill_engine::Options;
 pub use feedmill_formats::write::ShardFormat;
-use feedmill_formats::write::{MANIFEST, Manifest, OWN_FILES};
+use feedmill_formats::write::{MANIFEST, Manifest, OWN_FILES, Shard};
 use feedmill_op::Tally;
 use feedmill_op::report::Notice;
 use feedmill_storage::{Folder, fetch_all, watching};
@@ -42,7 +42,7 @@ impl Target {
 }
 
 /// What a writer tells its caller on the way.
-pub enum Event {
+pub enum WriteEvent {
     /// The counts of this call so far, a few times a second and at the end of each lane.
     Progress(Tally),
     /// A warning, or a skipped record.
@@ -121,7 +121,7 @@ impl Writer {
     }
 
     /// Writes what is left of this rank's lanes, and completes the data set if all are then done.
-    pub fn write(&self, mut observe: impl FnMut(Event)) -> Result<Summary> {
+    pub fn write(&self, mut observe: impl FnMut(WriteEvent)) -> Result<Summary> {
         let Options { rank, world_size, .. } = self.options;
         watching(self.options.interrupt.clone(), || {
             let mut tally = Tally::default();
@@ -143,9 +143,7 @@ impl Writer {
         }
         let Manifest { shards, .. } = self.completed()?.ok_or_else(|| vanished(&self.folder))?;
         let sizes: HashMap<_, _> = self.folder.entries("")?.into_iter().collect();
-        let files = || shards.iter().flat_map(|shard| &shard.files);
-        files()
-            .try_for_each(|file| file.check(self.folder.path(), sizes.get(&file.name).copied()))
+        check_files(&shards, &self.folder, &sizes)
             .map_err(|error| error.hint("delete the folder, and write it again"))?;
         let mut notes = self.folder.entries(OWN_FILES)?;
         notes.retain(|(name, _)| name != MANIFEST);
@@ -155,7 +153,7 @@ impl Writer {
         Ok(Summary {
             shards: shards.len() as u64,
             records: shards.iter().map(|shard| shard.records).sum(),
-            bytes: files().map(|file| file.bytes).sum(),
+            bytes: shards.iter().flat_map(|shard| &shard.files).map(|file| file.bytes).sum(),
             ..summary
         })
     }
@@ -167,16 +165,11 @@ impl Writer {
         let shards = fetch_all(folder.is_remote(), &lanes, |&lane| {
             let done =
                 LaneProgress::read(folder, &done_name(lane))?.ok_or_else(|| vanished(folder))?;
-            let mut files = done.shards.iter().flat_map(|shard| &shard.files);
-            match files
-                .try_for_each(|file| file.check(folder.path(), sizes.get(&file.name).copied()))
-            {
-                Ok(()) => Ok(done.shards),
-                Err(error) => {
-                    lane::forget(folder, lane)?;
-                    Err(error.hint("run the write again to make it anew"))
-                }
+            if let Err(error) = check_files(&done.shards, folder, &sizes) {
+                lane::forget(folder, lane)?;
+                return Err(error.hint("run the write again to make it anew"));
             }
+            Ok(done.shards)
         })?;
         let mut manifest = self.manifest.clone();
         (manifest.complete, manifest.shards) = (true, shards.concat());
@@ -194,6 +187,12 @@ impl Writer {
             _ => Err(error),
         })
     }
+}
+
+/// Checks that each file of `shards` has its size among the `sizes` of those in `folder`.
+fn check_files(shards: &[Shard], folder: &Folder, sizes: &HashMap<String, u64>) -> Result<()> {
+    let mut files = shards.iter().flat_map(|shard| &shard.files);
+    files.try_for_each(|file| file.check(folder.path(), sizes.get(&file.name).copied()))
 }
 
 fn read_manifest(folder: &Folder) -> Result<Option<Manifest>> {

@@ -43,13 +43,11 @@ pub struct WriteSettings {
 pub fn of_records(pipeline: &Pipeline, take: Option<u64>) -> Result<Pipeline> {
     let mut pipeline = pipeline.clone();
     pipeline.0.steps.pop_if(|step| step.name() == "batch");
-    match pipeline.steps.iter().find(|step| step.name() == "batch") {
-        Some(batch) => Err(batch.mark(batched())),
-        None => {
-            Ok(pipeline
-                .then(&Pipeline::parse(&take.map_or(String::new(), |n| format!("take({n})")))?))
-        }
+    if let Some(batch) = pipeline.steps.iter().find(|step| step.name() == "batch") {
+        return Err(batch.mark(batched()));
     }
+    let take = take.map_or(String::new(), |n| format!("take({n})"));
+    Ok(pipeline.then(&Pipeline::parse(&take)?))
 }
 
 fn batched() -> Error {
@@ -98,7 +96,7 @@ pub struct FirstRecords<'a> {
     sample: Vec<Record>,
     recipe: WriteSettings,
     /// Whether the number of lanes was asked for.
-    insists: bool,
+    lanes_given: bool,
 }
 
 impl<'a> FirstRecords<'a> {
@@ -134,14 +132,8 @@ impl<'a> FirstRecords<'a> {
             pipeline: loader.fingerprint().clone(),
             sample: Hex(sample.iter().fold(Key(0), digest_record).0),
         };
-        Ok(FirstRecords {
-            pipeline,
-            target,
-            loader,
-            sample,
-            recipe,
-            insists: options.lanes.is_some(),
-        })
+        let lanes_given = options.lanes.is_some();
+        Ok(FirstRecords { pipeline, target, loader, sample, recipe, lanes_given })
     }
 
     /// The manifest with which a data set of this recipe begins.
@@ -167,7 +159,7 @@ impl<'a> FirstRecords<'a> {
             format!("its format is `{}`", manifest.format.name())
         } else if saved.seed != own.seed {
             format!("its seed is {}", saved.seed.0)
-        } else if saved.lanes != own.lanes && self.insists {
+        } else if saved.lanes != own.lanes && self.lanes_given {
             format!("its `lanes` is {}", saved.lanes)
         } else if saved.shard_bytes != own.shard_bytes {
             format!("its `shard_bytes` is {}", saved.shard_bytes)

@@ -1,6 +1,6 @@
 //! Every record that is read is accounted for: handed over, skipped or filtered out.
 
-use feedmill::check::{Event, check};
+use feedmill::check::{CheckEvent, check};
 use feedmill::{Loader, Notice, Options, Record, Tally};
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -65,7 +65,7 @@ proptest! {
 
         let mut listed = Vec::new();
         let list = |event| {
-            listed.extend(if let Event::Bad(error) = event { Some(error.headline()) } else { None });
+            listed.extend(if let CheckEvent::Bad(error) = event { Some(error.headline()) } else { None });
             Ok(())
         };
         let checked = check(&world.pipeline, &world.options(), list).unwrap();

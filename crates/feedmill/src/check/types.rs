@@ -29,19 +29,19 @@ pub struct TypeCount {
 }
 
 #[derive(Default)]
-pub struct Census {
+pub struct TypeCounter {
     records: u64,
-    kinds: Vec<Kind>,
+    kinds: Vec<TypeEntry>,
 }
 
-struct Kind {
+struct TypeEntry {
     field: Name,
     name: &'static str,
     records: u64,
     first: Origin,
 }
 
-impl Census {
+impl TypeCounter {
     pub fn add(&mut self, record: &Record, first: Origin) {
         self.records += 1;
         for (field, value) in record.iter() {
@@ -55,16 +55,16 @@ impl Census {
                 Value::List(_) => "list",
                 Value::Record(_) => "record",
             };
-            self.count(Kind { field: field.clone(), name, records: 1, first });
+            self.count(TypeEntry { field: field.clone(), name, records: 1, first });
         }
     }
 
-    pub fn absorb(&mut self, later: Census) {
+    pub fn absorb(&mut self, later: TypeCounter) {
         self.records += later.records;
         later.kinds.into_iter().for_each(|kind| self.count(kind));
     }
 
-    fn count(&mut self, more: Kind) {
+    fn count(&mut self, more: TypeEntry) {
         let has_room = self.kinds.len() < MOST_KINDS;
         match self.kinds.iter_mut().find(|kind| kind.field == more.field && kind.name == more.name)
         {
@@ -75,7 +75,7 @@ impl Census {
 
     pub fn finish(self, source: &dyn Source) -> Vec<FieldTypes> {
         let mut fields = Vec::<FieldTypes>::new();
-        for Kind { field, name, records, first } in self.kinds {
+        for TypeEntry { field, name, records, first } in self.kinds {
             let at = fields.iter().position(|other| other.name == field).unwrap_or(fields.len());
             if at == fields.len() {
                 fields.push(FieldTypes { name: field, types: Vec::new(), absent: self.records });

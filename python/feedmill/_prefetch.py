@@ -13,18 +13,18 @@ from . import _native
 from ._frameworks import Batch, Converter
 
 # A batch that takes longer is sent when it is asked for. Python's exit waits this long at most.
-_PATIENCE = 1.0
+_EARLY_TIMEOUT = 1.0
 
 
 def _send_early(loader: _native.Loader, converter: Converter, wanted: threading.Event) -> Any:
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _EARLY_TIMEOUT
     while (batch := loader.take_early()) is None:
         if wanted.wait(0.002) or time.monotonic() > deadline:
             return None
     return converter.send(batch)
 
 
-class Courier:
+class DevicePrefetcher:
     """Converts a loader's batches, one ahead if they go to a device."""
 
     def __init__(self, loader: _native.Loader, converter: Converter) -> None:
