@@ -150,7 +150,7 @@ class Session:
         except ray.exceptions.RayTaskError as error:
             raise DataError(f"on a Ray worker: {error.cause}") from error
         except ray.exceptions.RayError as error:
-            self._fail_on_lost_actor(error)
+            self._drop_lost_actor(error)
             return None
         self._calls.popleft()
         if len(parcel):
@@ -158,7 +158,7 @@ class Session:
             cluster.losses.pop(self._job, None)
         return parcel
 
-    def _fail_on_lost_actor(self, error: Exception) -> None:
+    def _drop_lost_actor(self, error: Exception) -> None:
         actor, self._actor = self._actor, None
         self._cluster.ray.kill(actor)
         self._cluster.losses[self._job] += 1

@@ -5,7 +5,7 @@ use feedmill_op::{Verdict, declare};
 use feedmill_text::dictionary::{ignore_ids_mask, mask_and_replace_padding};
 
 use crate::closures::{ALSO_BATCHES, builds, map_record};
-use crate::words::{derive, map_ids, whole_numbers};
+use crate::words::{derive_field, map_ids, whole_numbers};
 
 declare! {
     /// Makes a mask that is True where an id is none of `ignore_ids`. The ids may have any shape.
@@ -18,7 +18,7 @@ declare! {
 }
 
 builds!(IgnoreIdsMask, |op, _| {
-    derive(op.keys, ALSO_BATCHES, move |record, name, _| {
+    derive_field(op.keys, ALSO_BATCHES, move |record, name, _| {
         map_ids(name, record.need(name)?, &|ids| {
             let mask = with_items!(ids.data(), items => ignore_ids_mask(items, &op.ignore_ids));
             Ok(Array::new(ids.shape(), Data::Bool(mask)).into())

@@ -9,7 +9,7 @@ use crate::closures::{ALSO_BATCHES, PLAIN, builds, set_field};
 use crate::encode::texts;
 
 /// An op whose `make` gets the record and the name of the field to read, for its own errors.
-pub(super) fn derive(
+pub(super) fn derive_field(
     keys: Keys,
     traits: Traits,
     make: impl Fn(&Record, &str, &mut Tally) -> Result<Value> + Send + Sync + 'static,
@@ -29,7 +29,7 @@ declare! {
 }
 
 builds!(SplitWords, |op, _| {
-    derive(op.keys, PLAIN, |record, name, _| {
+    derive_field(op.keys, PLAIN, |record, name, _| {
         let words = texts(record, name)?.into_iter().flat_map(words);
         Ok(Value::List(words.map(Value::from).collect()))
     })
@@ -49,7 +49,7 @@ declare! {
 
 builds!(EncodeWords, |op, builder| {
     let dictionary = builder.assets.dictionary(&op.dictionary.0)?;
-    derive(op.keys, PLAIN, move |record, name, tally| {
+    derive_field(op.keys, PLAIN, move |record, name, tally| {
         let (ids, unknown) = (dictionary.encode(&texts(record, name)?), dictionary.unknown());
         tally.text_tokens += ids.len() as u64;
         tally.unknown_tokens += simd::count(bytemuck::cast_slice(&ids), unknown.cast_unsigned());
@@ -72,7 +72,7 @@ declare! {
 
 builds!(DictionaryLookup, |op, builder| {
     let dictionary = builder.assets.dictionary(&op.dictionary.0)?;
-    derive(op.keys, ALSO_BATCHES, move |record, name, tally| {
+    derive_field(op.keys, ALSO_BATCHES, move |record, name, tally| {
         look_up(&dictionary, record.need(name)?, tally).map_err(|found| {
             Error::data(format!("`{name}` holds {}, not a token", found.describe()))
         })
@@ -114,7 +114,7 @@ declare! {
 
 builds!(DictionaryReverseLookup, |op, builder| {
     let dictionary = builder.assets.dictionary(&op.dictionary.0)?;
-    derive(op.keys, ALSO_BATCHES, move |record, name, _| {
+    derive_field(op.keys, ALSO_BATCHES, move |record, name, _| {
         map_ids(name, record.need(name)?, &|ids| {
             let shape = ids.shape().to_vec();
             let ids = ids.into_vec::<i64>()?;

@@ -151,9 +151,9 @@ declare! {
     TableKnowledge as "get_table_knowledge" {}
 }
 
-builds!(TableKnowledge, |_, _| map_record(WIT_FIELDS, PLAIN, set_table_knowledge));
-
-fn set_table_knowledge(record: &mut Record, _: &mut Context) -> Result<Verdict> {
-    record.set("knowledge", text_value(wit_texts(record)?.join(SEPARATOR)));
-    Ok(Verdict::Keep)
-}
+builds!(TableKnowledge, |_, _| {
+    map_record(WIT_FIELDS, PLAIN, |record, _| {
+        record.set("knowledge", text_value(wit_texts(record)?.join(SEPARATOR)));
+        Ok(Verdict::Keep)
+    })
+});

@@ -8,7 +8,7 @@ use feedmill_op::assets::Model;
 use feedmill_op::{Builder, Literal, Quoted, from_arg};
 use serde_json::Value;
 
-use super::ModelConfig;
+use super::ModelFamily;
 
 /// The tokens that models end a document with, by their letters alone.
 const DOCUMENT_ENDS: &[&str] =
@@ -103,7 +103,7 @@ fn choose(model: &Model) -> Result<u32> {
     if let Some(own) = special.eos.filter(|&own| ends(model, own) == Boundary::Document) {
         return Ok(own);
     }
-    let family = ModelConfig::of(model)?;
+    let family = ModelFamily::of(model)?;
     let configured =
         [&family.config["text_config"], &family.config].map(|it| ids(&it["eos_token_id"])).concat();
     let mut candidates = document_ends_among(model, &configured);

@@ -8,7 +8,7 @@ use feedmill_op::assets::Model;
 use feedmill_op::{Literal, choices};
 use serde_json::Value;
 
-use super::ModelConfig;
+use super::ModelFamily;
 
 /// A line for each family: its role, its `model_type`, and the values of `isolate` that work for it.
 const MEASURED: &str = include_str!("isolation.txt");
@@ -78,7 +78,7 @@ impl Support {
 /// One model, as a task uses it.
 struct TaskModel<'a> {
     model: &'a Model,
-    family: ModelConfig,
+    family: ModelFamily,
     causal: bool,
     length: usize,
 }
@@ -90,7 +90,7 @@ pub(crate) fn isolation_steps(
     causal: bool,
     length: usize,
 ) -> Result<Vec<String>> {
-    let subject = TaskModel { model, family: ModelConfig::of(model)?, causal, length };
+    let subject = TaskModel { model, family: ModelFamily::of(model)?, causal, length };
     if let Some(objection) = subject.objection(isolate) {
         return Err(Error::recipe(objection).with_help(subject.advice()));
     }

@@ -28,13 +28,13 @@ const OFFSET_POSITIONS: &[&str] = &[
 ];
 
 /// A model's configuration, which is null for a bare tokenizer.
-struct ModelConfig {
+struct ModelFamily {
     config: Value,
 }
 
-impl ModelConfig {
-    fn of(model: &Model) -> Result<ModelConfig> {
-        Ok(ModelConfig { config: model.config()? })
+impl ModelFamily {
+    fn of(model: &Model) -> Result<ModelFamily> {
+        Ok(ModelFamily { config: model.config()? })
     }
 
     /// The `model_type`, if there is a configuration.
@@ -79,7 +79,7 @@ impl ModelConfig {
 
 /// The positions that `model` has, if they are too few for rows of `length`.
 fn too_few_positions(model: &Model, length: usize) -> Option<u64> {
-    ModelConfig::of(model).ok()?.positions().filter(|&most| most < length as u64)
+    ModelFamily::of(model).ok()?.positions().filter(|&most| most < length as u64)
 }
 
 /// Warns if rows of `length` have more tokens than `model` has positions. It is no error, since a

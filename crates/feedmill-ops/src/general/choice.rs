@@ -1,9 +1,9 @@
 //! Ops that draw some of a field's items.
 
 use feedmill_core::{Array, Data, Element, Error, Fields, Name, Record, Result, Value, with_items};
-use feedmill_op::{
-    Action, Build, Builder, Context, Map, OneOrMany, Traits, Verdict, declare, from_arg,
-};
+use feedmill_op::{Action, Context, Map, OneOrMany, Traits, Verdict, declare, from_arg};
+
+use crate::closures::builds;
 
 /// How many items are drawn, and how.
 #[derive(Clone, Copy)]
@@ -70,31 +70,27 @@ declare! {
     }
 }
 
-impl Build for ChoiceNoReplacement {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        let ChoiceNoReplacement { key, inkey, outkey } = self;
-        Choice { n: Amount::InTurn, key, fewer_ok: false, inkey, outkey }.build(builder)
-    }
-}
+builds!(ChoiceNoReplacement, |op, builder| {
+    let ChoiceNoReplacement { key, inkey, outkey } = op;
+    Choice { n: Amount::InTurn, key, fewer_ok: false, inkey, outkey }.build(builder)
+});
 
-impl Build for Choice {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        let names = |given: Option<OneOrMany>, param: &str| {
-            let names = given.map(|given| given.0).or(self.key.as_ref().map(|key| key.0.clone()));
-            let names = names.filter(|names| !names.is_empty());
-            names.ok_or_else(|| Error::recipe(format!("this step needs `key` or `{param}`")))
-        };
-        let (inputs, mut outputs) = (names(self.inkey, "inkey")?, names(self.outkey, "outkey")?);
-        if matches!(&outputs[..], [pattern] if pattern.contains("{key}")) {
-            outputs = vec![outputs[0].clone(); inputs.len()];
-        } else if inputs.len() != outputs.len() {
-            return Err(Error::recipe("`inkey` and `outkey` must name equally many fields"));
-        }
-        let named = |(input, output): (&Name, &Name)| output.replace("{key}", input).into();
-        let outputs = inputs.iter().zip(&outputs).map(named).collect();
-        Action::map(Chooser { amount: self.n, fewer_ok: self.fewer_ok, inputs, outputs })
+builds!(Choice, |op, _| {
+    let names = |given: Option<OneOrMany>, param: &str| {
+        let names = given.map(|given| given.0).or(op.key.as_ref().map(|key| key.0.clone()));
+        let names = names.filter(|names| !names.is_empty());
+        names.ok_or_else(|| Error::recipe(format!("this step needs `key` or `{param}`")))
+    };
+    let (inputs, mut outputs) = (names(op.inkey, "inkey")?, names(op.outkey, "outkey")?);
+    if matches!(&outputs[..], [pattern] if pattern.contains("{key}")) {
+        outputs = vec![outputs[0].clone(); inputs.len()];
+    } else if inputs.len() != outputs.len() {
+        return Err(Error::recipe("`inkey` and `outkey` must name equally many fields"));
     }
-}
+    let named = |(input, output): (&Name, &Name)| output.replace("{key}", input).into();
+    let outputs = inputs.iter().zip(&outputs).map(named).collect();
+    Action::map(Chooser { amount: op.n, fewer_ok: op.fewer_ok, inputs, outputs })
+});
 
 struct Chooser {
     amount: Amount,

@@ -29,7 +29,7 @@ pub enum ResizeTo {
 }
 
 /// A processor class, and its settings where the configuration is silent.
-struct ProcessorClass {
+struct Class {
     /// The class's name up to `ImageProcessor` or `FeatureExtractor`.
     name: &'static str,
     /// The `model_type`s that take it when the configuration names no class.
@@ -44,7 +44,7 @@ struct ProcessorClass {
     moments: [[f64; 3]; 2],
 }
 
-const VIT: ProcessorClass = ProcessorClass {
+const VIT: Class = Class {
     name: "ViT",
     models: &["vit", "vit_mae", "vit_msn", "swin", "swinv2"],
     training: Training::Classifier,
@@ -56,7 +56,7 @@ const VIT: ProcessorClass = ProcessorClass {
     moments: HALVES,
 };
 
-const CLIP: ProcessorClass = ProcessorClass {
+const CLIP: Class = Class {
     name: "CLIP",
     models: &["clip", "clip_vision_model"],
     training: Training::Clip,
@@ -68,10 +68,10 @@ const CLIP: ProcessorClass = ProcessorClass {
     moments: CLIP_MOMENTS,
 };
 
-const CLASSES: [ProcessorClass; 6] = [
+const CLASSES: [Class; 6] = [
     VIT,
     CLIP,
-    ProcessorClass {
+    Class {
         name: "Siglip",
         models: &["siglip", "siglip_vision_model"],
         training: Training::Siglip,
@@ -80,7 +80,7 @@ const CLASSES: [ProcessorClass; 6] = [
         moments: HALVES,
         ..CLIP
     },
-    ProcessorClass {
+    Class {
         name: "DeiT",
         models: &["deit"],
         size: ResizeTo::Fixed(Size::new(256, 256)),
@@ -88,13 +88,8 @@ const CLASSES: [ProcessorClass; 6] = [
         crops: true,
         ..VIT
     },
-    ProcessorClass {
-        name: "Bit",
-        models: &["bit", "dinov2"],
-        training: Training::Classifier,
-        ..CLIP
-    },
-    ProcessorClass {
+    Class { name: "Bit", models: &["bit", "dinov2"], training: Training::Classifier, ..CLIP },
+    Class {
         name: "ConvNext",
         models: &["convnext", "convnextv2", "resnet", "regnet"],
         size: ResizeTo::ShorterSide(384),
@@ -104,11 +99,11 @@ const CLASSES: [ProcessorClass; 6] = [
     },
 ];
 
-impl ProcessorClass {
-    fn of(config: &Value, model_type: Option<&str>) -> Result<&'static ProcessorClass> {
+impl Class {
+    fn of(config: &Value, model_type: Option<&str>) -> Result<&'static Class> {
         let named = config["image_processor_type"].as_str();
         let named = named.or(config["feature_extractor_type"].as_str());
-        let is_it = |class: &&ProcessorClass| match named {
+        let is_it = |class: &&Class| match named {
             Some(name) => name.strip_prefix(class.name).is_some_and(|rest| {
                 rest.starts_with("ImageProcessor") || rest == "FeatureExtractor"
             }),
@@ -146,7 +141,7 @@ pub struct Processor {
 impl Processor {
     /// Reads a `preprocessor_config.json` of any age.
     pub fn new(config: &Value, model_type: Option<&str>) -> Result<Processor> {
-        let class = ProcessorClass::of(config, model_type)?;
+        let class = Class::of(config, model_type)?;
         // As in transformers, a null turns a step off.
         let on = |key: &str, usual: bool| config.get(key).map_or(usual, |flag| *flag == true);
         if let Some(key) = ["do_pad", "use_square_size"].into_iter().find(|key| on(key, false)) {

@@ -1,7 +1,7 @@
 //! Ops on the unit of a page's boxes: pixels, fractions, or the thousandths that models take.
 
 use feedmill_core::{Error, ErrorKind, Fields, Record, Result, Value};
-use feedmill_op::{Context, Schema, Verdict, declare, from_arg};
+use feedmill_op::{Action, Context, Map, Schema, Verdict, declare, from_arg};
 use feedmill_page::boxes::{EDGE, scale};
 
 use super::fields::{BOXES, IMAGE, WORDS, box_array, box_value};

@@ -10,7 +10,7 @@ use feedmill_formats::{
 use feedmill_op::source::Source;
 use feedmill_op::{Builder, Literal, from_arg};
 
-use super::{DataKind, Read};
+use super::{Kind, Read};
 use crate::sources::Blocks;
 
 /// What separates the cells of a row.
@@ -48,7 +48,7 @@ impl Read {
         reading: &Reading,
         builder: &mut Builder,
     ) -> Result<Arc<dyn Source>> {
-        self.check_arguments(DataKind::Files(survey.format))?;
+        self.check_arguments(Kind::Files(survey.format))?;
         Ok(match survey.format {
             Format::Parquet | Format::Arrow => {
                 let reader = table_reader(survey.format, reading.limits)?;
@@ -95,16 +95,13 @@ impl Read {
     }
 
     /// Refuses an argument that the files, which are of `kind`, have no use for.
-    pub(super) fn check_arguments(&self, kind: DataKind) -> Result<()> {
-        let text = (kind == DataKind::Files(Format::Text), "plain text", "text");
-        let csv =
-            (matches!(kind, DataKind::Files(Format::Csv | Format::Tsv)), "CSV and TSV", "csv");
-        let examples = matches!(
-            kind,
-            DataKind::Tfds | DataKind::Files(Format::TfRecord | Format::ArrayRecord)
-        );
+    pub(super) fn check_arguments(&self, kind: Kind) -> Result<()> {
+        let text = (kind == Kind::Files(Format::Text), "plain text", "text");
+        let csv = (matches!(kind, Kind::Files(Format::Csv | Format::Tsv)), "CSV and TSV", "csv");
+        let examples =
+            matches!(kind, Kind::Tfds | Kind::Files(Format::TfRecord | Format::ArrayRecord));
         let is_binary =
-            matches!(kind, DataKind::Files(Format::Images | Format::Parquet | Format::Arrow));
+            matches!(kind, Kind::Files(Format::Images | Format::Parquet | Format::Arrow));
         let arguments = [
             ("encoding", self.encoding.is_some(), (!examples && !is_binary, "text", "text")),
             ("lists", self.lists.is_some(), (examples, "TFRecord and ArrayRecord", "tfrecord")),
@@ -119,7 +116,7 @@ impl Read {
             Some((name, _, (_, what, format))) => {
                 // Only plain text may be of another format than it seems.
                 let help = match (kind, name) {
-                    (DataKind::Files(Format::Text), _) => {
+                    (Kind::Files(Format::Text), _) => {
                         format!("`format=\"{format}\"` reads them as such")
                     }
                     (_, "columns") => "leave it out; `keep` selects fields".into(),

@@ -23,7 +23,7 @@ use crate::sources::{Arrays, Blocks, Images, PageFiles, PagePlaces, Partitioned,
 
 /// What `format=` can name.
 #[derive(Clone, Copy, PartialEq)]
-enum DataKind {
+enum Kind {
     /// A format that one file's name or first bytes can show.
     Files(Format),
     Pages(PageFiles),
@@ -31,24 +31,24 @@ enum DataKind {
     Tfds,
 }
 
-choices!(DataKind {
-    "\"jsonl\"" => DataKind::Files(Format::JsonLines),
-    "\"text\"" => DataKind::Files(Format::Text),
-    "\"images\"" => DataKind::Files(Format::Images),
-    "\"parquet\"" => DataKind::Files(Format::Parquet),
-    "\"arrow\"" => DataKind::Files(Format::Arrow),
-    "\"textract\"" => DataKind::Pages(PageFiles::Ocr(OcrFormat::Textract)),
-    "\"hocr\"" => DataKind::Pages(PageFiles::Ocr(OcrFormat::Hocr)),
-    "\"alto\"" => DataKind::Pages(PageFiles::Ocr(OcrFormat::Alto)),
-    "\"tesseract\"" => DataKind::Pages(PageFiles::Ocr(OcrFormat::Tesseract)),
-    "\"sagemaker\"" => DataKind::Pages(PageFiles::Manifests),
-    "\"csv\"" => DataKind::Files(Format::Csv),
-    "\"tsv\"" => DataKind::Files(Format::Tsv),
-    "\"tfrecord\"" => DataKind::Files(Format::TfRecord),
-    "\"array_record\"" => DataKind::Files(Format::ArrayRecord),
-    "\"webdataset\"" => DataKind::Files(Format::WebDataset),
-    "\"tfds\"" => DataKind::Tfds,
-    "\"coco\"" => DataKind::Coco,
+choices!(Kind {
+    "\"jsonl\"" => Kind::Files(Format::JsonLines),
+    "\"text\"" => Kind::Files(Format::Text),
+    "\"images\"" => Kind::Files(Format::Images),
+    "\"parquet\"" => Kind::Files(Format::Parquet),
+    "\"arrow\"" => Kind::Files(Format::Arrow),
+    "\"textract\"" => Kind::Pages(PageFiles::Ocr(OcrFormat::Textract)),
+    "\"hocr\"" => Kind::Pages(PageFiles::Ocr(OcrFormat::Hocr)),
+    "\"alto\"" => Kind::Pages(PageFiles::Ocr(OcrFormat::Alto)),
+    "\"tesseract\"" => Kind::Pages(PageFiles::Ocr(OcrFormat::Tesseract)),
+    "\"sagemaker\"" => Kind::Pages(PageFiles::Manifests),
+    "\"csv\"" => Kind::Files(Format::Csv),
+    "\"tsv\"" => Kind::Files(Format::Tsv),
+    "\"tfrecord\"" => Kind::Files(Format::TfRecord),
+    "\"array_record\"" => Kind::Files(Format::ArrayRecord),
+    "\"webdataset\"" => Kind::Files(Format::WebDataset),
+    "\"tfds\"" => Kind::Tfds,
+    "\"coco\"" => Kind::Coco,
 });
 
 /// The names of classes, in label order.
@@ -72,7 +72,7 @@ declare! {
         paths: Paths,
         /// The files' format, which also picks its files from mixed ones. By default it follows
         /// from each file's name and first bytes.
-        format: Option<DataKind> = "None",
+        format: Option<Kind> = "None",
         /// What a document of plain text is: a line, a block of lines between blank ones as in
         /// BERT's corpus layout, or a whole file. By default it is a file of source code or
         /// Markdown, an article of WikiExtractor's output, and else a line.
@@ -153,12 +153,8 @@ impl Read {
         Choice {
             split: self.split.as_deref(),
             config: self.config.as_deref(),
-            format: if let Some(DataKind::Files(format)) = self.format {
-                Some(format)
-            } else {
-                None
-            },
-            may_be_tfds: self.format.is_none_or(|format| format == DataKind::Tfds),
+            format: if let Some(Kind::Files(format)) = self.format { Some(format) } else { None },
+            may_be_tfds: self.format.is_none_or(|format| format == Kind::Tfds),
             classes: self.classes.as_ref().map_or(&[], |classes| &classes.0),
         }
     }
@@ -196,8 +192,8 @@ impl Read {
         };
         let is = |kind, shown: bool| self.format.map_or(shown, |format| format == kind);
         let (places, objects) = (self.page_places(), &data.objects);
-        if is(DataKind::Tfds, Tfds::is_in(objects)) {
-            places.check_unused().and_then(|()| self.check_arguments(DataKind::Tfds))?;
+        if is(Kind::Tfds, Tfds::is_in(objects)) {
+            places.check_unused().and_then(|()| self.check_arguments(Kind::Tfds))?;
             return Ok(match Tfds::open(objects, self.split.as_deref(), reading)? {
                 Tfds::TfRecord(files) => Arc::new(*files),
                 Tfds::ArrayRecord(shards, reader) => {
@@ -205,24 +201,24 @@ impl Read {
                 }
             });
         }
-        if is(DataKind::Coco, self.format.is_none() && coco::is_shown(objects, reading)?) {
-            self.check_arguments(DataKind::Coco)?;
+        if is(Kind::Coco, self.format.is_none() && coco::is_shown(objects, reading)?) {
+            self.check_arguments(Kind::Coco)?;
             return Ok(Arc::new(coco::open(objects, places.images_path, reading)?));
         }
         let pages = match self.format {
-            Some(DataKind::Pages(files)) => Some(files),
+            Some(Kind::Pages(files)) => Some(files),
             None if self.document.is_none() && self.separator.is_none() => {
                 places.recognise(objects, reading)?
             }
             _ => None,
         };
         if let Some(files) = pages {
-            self.check_arguments(DataKind::Pages(files))?;
+            self.check_arguments(Kind::Pages(files))?;
             crate::pages::note_scaled_boxes(&mut builder.schema);
             return Ok(Arc::new(places.open(data.objects, files, reading)?));
         }
         places.check_unused()?;
-        let may_be_images = is(DataKind::Files(Format::Images), true);
+        let may_be_images = is(Kind::Files(Format::Images), true);
         if may_be_images && Images::are_listed(objects) {
             let open = |list| self.files(Survey::new(vec![list], None, reading)?, reading, builder);
             let (images, unlisted) =
@@ -239,7 +235,7 @@ impl Read {
         }
         // Captions are text, which may have an encoding.
         if captions.is_empty() || self.encoding.is_none() {
-            self.check_arguments(DataKind::Files(Format::Images))?;
+            self.check_arguments(Kind::Files(Format::Images))?;
         }
         let given = self.classes.as_ref().map(|classes| &classes.0[..]);
         let classes = Classes::of(&survey.objects, &data, given)?;

@@ -60,12 +60,8 @@ impl Images {
             None => Ok(object),
         };
         let files = objects.into_iter().enumerate().map(file).collect();
-        Images::new(
-            files,
-            Metadata::Folders(classes, captions, reading.clone()),
-            root,
-            reading.limits,
-        )
+        let metadata = Metadata::Folders(classes, captions, reading.clone());
+        Images::new(files, metadata, root, reading.limits)
     }
 
     /// The images that the metadata files among `objects` list, less those of `other_splits`, and

@@ -16,7 +16,6 @@ use std::time::Instant;
 
 use feedmill_core::{Error, ErrorKind, Record, Result};
 use feedmill_engine::lane::sweep;
-
 use feedmill_engine::planner::{SourcePlan, per_source};
 use feedmill_engine::{OnError, Options, run_interruptible};
 use feedmill_op::report::{Notes, Notice, Report};
@@ -146,7 +145,6 @@ impl Totals {
         self.types.absorb(found.types);
         self.spelt_out.absorb(found.spelt_out);
         found.lengths.into_iter().for_each(|length| self.measures.add(length));
-
         for fault in found.faults {
             // A file that holds one record can be passed over, but not a window of many.
             let ends = fault.fatal && fault.origin.is_none();

@@ -43,7 +43,6 @@ pub fn recognise(objects: &[Object], reading: &Reading) -> Result<Option<OcrForm
     let may_be = |object: &&Object| object.size > 0 && kind(object).is_some();
     let Some(first) = objects.iter().find(may_be) else { return Ok(None) };
     let Some(format) = OcrFormat::detect(&reading.text_head(first, HEAD)?) else { return Ok(None) };
-
     match objects.iter().filter(may_be).find(|other| kind(other) != kind(first)) {
         None => Ok(Some(format)),
         Some(other) => Err(Error::data(format!(

@@ -57,7 +57,7 @@ struct Corpus {
     remote_images: bool,
 }
 
-/// One OCR result.
+/// One document, as an OCR engine has read it.
 struct OcrResult {
     /// Its path below the root, which tells it from others wherever the root is.
     name: String,
@@ -116,7 +116,6 @@ impl Pages {
             order.sort_by_key(|&item| items[item].document());
             runs.extend(cut(&order, &items));
         }
-
         let remote_documents = documents.iter().any(|document| match &document.stored {
             Location::Listed(parts) => files[parts.start].is_remote(),
             Location::At(path) => is_url(path),
