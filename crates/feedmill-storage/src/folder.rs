@@ -35,7 +35,7 @@ impl Folder {
         Ok(Folder { path: path.into(), home })
     }
 
-    /// Its path, as it was given.
+    /// The folder's path, as it was given.
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -45,7 +45,7 @@ impl Folder {
         matches!(self.home, FolderHome::Remote(_))
     }
 
-    /// The name and size of each file or folder in it whose name starts with `start`, sorted.
+    /// The name and size of each entry whose name starts with `start`, sorted.
     pub fn entries(&self, start: &str) -> Result<Vec<(String, u64)>> {
         let mut entries = match &self.home {
             FolderHome::Remote(prefix) => prefix.entries(start)?,

@@ -21,4 +21,4 @@ pub use listing::{Match, matches, sort_unique};
 pub use object::{Object, RangeReader, find};
 pub use pattern::{Matched, Prune, Reach, expand_home, is_url};
 pub use secrets::hide_secrets;
-pub use wait::{POLL, Watch, fetch_all, poll, watching};
+pub use wait::{POLL, WatchFn, fetch_all, poll, watching};

@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use feedmill_core::{Error, wording};
+use feedmill_core::{Error, Result, wording};
+
+use crate::hide_secrets;
 
 /// More names than this from one pattern's braces is a slip of the hand.
 const MOST_EXPANSIONS: usize = 10_000_000;
@@ -69,21 +71,23 @@ pub fn not_among(pattern: &str, folder: &str, rest: &str, mut names: Vec<String>
     })
 }
 
-/// `folder` as it is, then each expansion of `rest`, unless they are too many.
-pub fn expand_after(folder: &str, mut rest: &str) -> Option<Vec<String>> {
+/// Expands `{a,b}` and `{008..012}` as a shell does, but not in the first `skipped` bytes.
+pub fn expand_braces(pattern: &str, skipped: usize) -> Result<Vec<String>> {
+    let (folder, mut rest) = pattern.split_at(skipped);
     let mut expanded = vec![folder.to_owned()];
     while let Some((before, (inside, after))) =
         rest.split_once('{').and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
     {
         let choices = choices(inside);
         if choices.len().saturating_mul(expanded.len()) > MOST_EXPANSIONS {
-            return None;
+            let pattern = hide_secrets(pattern);
+            return Err(Error::data(format!("the braces in `{pattern}` name too many files")));
         }
         let extend = |start| choices.iter().map(move |choice| format!("{start}{before}{choice}"));
         expanded = expanded.iter().flat_map(extend).collect();
         rest = after;
     }
-    Some(expanded.into_iter().map(|start| start + rest).collect())
+    Ok(expanded.into_iter().map(|start| start + rest).collect())
 }
 
 fn choices(inside: &str) -> Vec<String> {
@@ -106,8 +110,8 @@ mod tests {
 
     #[test]
     fn braces_expand_as_in_a_shell() {
-        assert_eq!(expand_after("", "s-{08..10}.x").unwrap(), ["s-08.x", "s-09.x", "s-10.x"]);
-        assert_eq!(expand_after("", "{a,b}{9..10}").unwrap(), ["a9", "a10", "b9", "b10"]);
-        assert_eq!(expand_after("", "a{b}{").unwrap(), ["a{b}{"]);
+        assert_eq!(expand_braces("s-{08..10}.x", 0).unwrap(), ["s-08.x", "s-09.x", "s-10.x"]);
+        assert_eq!(expand_braces("{a,b}{9..10}", 0).unwrap(), ["a9", "a10", "b9", "b10"]);
+        assert_eq!(expand_braces("a{b}{", 0).unwrap(), ["a{b}{"]);
     }
 }

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use feedmill_core::{Error, Result};
 
 /// A function that is called now and then during a wait for storage. An error ends the wait.
-pub type Watch = Arc<dyn Fn() -> Result<()> + Send + Sync>;
+pub type WatchFn = Arc<dyn Fn() -> Result<()> + Send + Sync>;
 
 /// How often a wait asks whether it should go on.
 pub const POLL: Duration = Duration::from_millis(50);
@@ -21,7 +21,7 @@ pub const POLL: Duration = Duration::from_millis(50);
 const WIDTH: usize = 64;
 
 struct Watcher {
-    watch: Watch,
+    watch: WatchFn,
     asked: Instant,
     /// The watch's error, which is kept because Ctrl-C is raised only once.
     verdict: Option<Error>,
@@ -35,7 +35,7 @@ thread_local! {
 
 /// Runs `body`, ending its waits for storage once `watch` gives an error. That error is then the
 /// result, whatever `body` has made of it.
-pub fn watching<T>(watch: Option<Watch>, body: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn watching<T>(watch: Option<WatchFn>, body: impl FnOnce() -> Result<T>) -> Result<T> {
     let Some(watch) = watch else { return body() };
     let outer = WATCHER.replace(Some(Watcher { watch, asked: Instant::now(), verdict: None }));
     let result = body();
@@ -157,7 +157,7 @@ mod tests {
     #[test]
     fn a_watch_ends_nested_waits_and_cannot_be_swallowed() {
         let inner = |_: &u32| fetch_all(true, &[0, 1], |_| wait_for_ever());
-        let watch: Watch = Arc::new(|| Err(Error::data("enough")));
+        let watch: WatchFn = Arc::new(|| Err(Error::data("enough")));
         let result = watching(Some(watch), || Ok(fetch_all(true, &[0, 1], inner).is_ok()));
         assert_eq!(result.unwrap_err().cause(), "enough");
     }

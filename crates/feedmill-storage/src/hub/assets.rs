@@ -3,12 +3,12 @@
 //! The folders in `FEEDMILL_ASSETS` are searched first, then the cache. A download is checked before
 //! it enters the cache, and enters it in one step, so processes need no lock.
 
+use std::env::split_paths;
 use std::path::{Path, PathBuf};
 
 use feedmill_core::{Error, Result};
 use sha2::{Digest, Sha256};
 
-use super::settings::HubSettings;
 use crate::expand_home;
 
 /// A published file.
@@ -27,43 +27,29 @@ pub struct Asset<'a> {
     pub sha256: Option<&'a str>,
 }
 
-/// Where assets are looked for.
-struct AssetSettings {
-    folders: Vec<PathBuf>,
-    cache: PathBuf,
-    /// A mirror that replaces the scheme and host of every publisher.
-    endpoint: Option<String>,
-    network: HubSettings,
+/// The value of an environment variable, unless it is blank.
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }
 
-impl AssetSettings {
-    fn from_env() -> AssetSettings {
-        let var = |name: &str| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
-        let expand = |path: &Path| PathBuf::from(expand_home(&path.to_string_lossy()));
-        let folder = |name: &str| var(name).map(|path| expand(path.as_ref()));
-        let cache = folder("FEEDMILL_CACHE").unwrap_or_else(|| {
-            folder("XDG_CACHE_HOME").unwrap_or_else(|| expand("~/.cache".as_ref())).join("feedmill")
-        });
-        let folders = var("FEEDMILL_ASSETS");
-        AssetSettings {
-            folders: folders.iter().flat_map(std::env::split_paths).map(|f| expand(&f)).collect(),
-            cache: cache.join("assets"),
-            endpoint: var("FEEDMILL_ASSETS_ENDPOINT"),
-            // The hub's token is for the hub alone.
-            network: HubSettings { token: None, ..HubSettings::from_env() },
-        }
-    }
+/// The folder that downloads are kept in.
+fn cache_folder() -> PathBuf {
+    let base = || expand_home(variable("XDG_CACHE_HOME").as_deref().unwrap_or("~/.cache"));
+    let own = variable("FEEDMILL_CACHE").map(|path| PathBuf::from(expand_home(&path)));
+    own.unwrap_or_else(|| Path::new(&base()).join("feedmill")).join("assets")
 }
 
 impl Asset<'_> {
     /// Where the file is, and its content.
     ///
     /// # Errors
-    /// It is nowhere on this machine, and cannot be downloaded.
+    /// The file is in no folder of assets and not in the cache, and cannot be downloaded.
     pub fn read(&self) -> Result<(PathBuf, Vec<u8>)> {
-        let settings = &AssetSettings::from_env();
-        let cached = settings.cache.join(self.file);
-        let mut paths = settings.folders.iter().map(|folder| folder.join(self.file));
+        let cached = cache_folder().join(self.file);
+        let expand = |path: PathBuf| PathBuf::from(expand_home(&path.to_string_lossy()));
+        let folders: Vec<_> =
+            variable("FEEDMILL_ASSETS").iter().flat_map(split_paths).map(expand).collect();
+        let mut paths = folders.iter().map(|folder| folder.join(self.file));
         if let Some(path) = paths.find(|path| path.is_file()) {
             return match std::fs::read(&path) {
                 Ok(bytes) => Ok((path, bytes)),
@@ -74,11 +60,11 @@ impl Asset<'_> {
             return Ok((cached, bytes));
         }
         let Asset { file, site, path, content, .. } = self;
-        let folder = match settings.folders.first() {
+        let folder = match folders.first() {
             Some(folder) => folder.display().to_string(),
             None => "a folder that FEEDMILL_ASSETS names".into(),
         };
-        let bytes = self.fetch(settings, &cached).map_err(|cause| {
+        let bytes = self.fetch(&cached).map_err(|cause| {
             Error::recipe(format!("cannot get `{file}`: {cause}"))
                 .with_help(format!("save {content} from {site}/{path} as `{file}` in {folder}"))
         })?;
@@ -95,27 +81,30 @@ impl Asset<'_> {
     }
 
     #[cfg(not(feature = "hub"))]
-    fn fetch(&self, settings: &AssetSettings, _: &Path) -> Result<Vec<u8>, String> {
-        let _ = (&settings.endpoint, &settings.network);
+    fn fetch(&self, _: &Path) -> Result<Vec<u8>, String> {
         Err("this build cannot download".into())
     }
 
     #[cfg(feature = "hub")]
-    fn fetch(&self, settings: &AssetSettings, cached: &Path) -> Result<Vec<u8>, String> {
+    fn fetch(&self, cached: &Path) -> Result<Vec<u8>, String> {
         use super::http::{get, host};
 
-        if settings.network.offline {
+        // The hub's token is for the hub alone.
+        let settings = super::HubSettings { token: None, ..super::HubSettings::from_env() };
+        if settings.offline {
             return Err("HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE forbids a download".into());
         }
-        let site = settings.endpoint.as_deref().unwrap_or(self.site).trim().trim_end_matches('/');
+        // A mirror replaces the scheme and host of every publisher.
+        let mirror = variable("FEEDMILL_ASSETS_ENDPOINT");
+        let site = mirror.as_deref().unwrap_or(self.site).trim().trim_end_matches('/');
         // The limit is many times the largest asset.
-        let download = get(format!("{site}/{}", self.path), &settings.network, 64 << 20);
+        let download = get(format!("{site}/{}", self.path), &settings, 64 << 20);
         let download = download.map_err(|it| format!("{}: {}", host(site), it.cause))?;
         let bytes = (self.prepare)(download)
             .and_then(|bytes| self.check(&bytes).map(|()| bytes))
             .map_err(|cause| format!("the download is not that file: {cause}"))?;
         crate::atomic::write_whole(cached, &bytes, true).map_err(|error| {
-            let cache = settings.cache.display();
+            let cache = cache_folder().display().to_string();
             format!("cannot write to the cache at {cache}, which FEEDMILL_CACHE can move: {error}")
         })?;
         Ok(bytes)

@@ -13,10 +13,13 @@
 //! is not passed on to other programs as a fact. Every entry appears in one step, and two writers
 //! of an entry write the same thing, so processes need no lock.
 
-use std::fs;
+#[cfg(unix)]
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use super::name::{self, RepoName};
+use crate::atomic::write_whole;
 
 const NO_EXIST: &str = ".no_exist";
 const NOT_SERVED: &str = ".not_served";
@@ -56,9 +59,8 @@ impl ModelCache {
     }
 
     pub fn is_missing(&self, commit: &str, filename: &str) -> bool {
-        [NO_EXIST, NOT_SERVED]
-            .iter()
-            .any(|folder| self.root.join(folder).join(commit).join(filename).is_file())
+        let is_noted = |folder| self.root.join(folder).join(commit).join(filename).is_file();
+        is_noted(NO_EXIST) || is_noted(NOT_SERVED)
     }
 
     pub fn has_snapshot(&self, commit: &str) -> bool {
@@ -70,58 +72,49 @@ impl ModelCache {
     }
 }
 
-#[cfg(feature = "hub")]
-mod write {
-    use std::io;
-    #[cfg(unix)]
-    use std::os::unix::fs::symlink;
-
-    use super::*;
-    use crate::atomic::write_whole;
-
-    impl ModelCache {
-        /// Stores a file of a commit as a blob, with a link to it in the snapshot.
-        pub fn add_file(
-            &self,
-            commit: &str,
-            filename: &str,
-            etag: &str,
-            content: &[u8],
-        ) -> io::Result<PathBuf> {
-            let path = self.snapshot(commit).join(filename);
-            let folder = path.parent().unwrap_or(&self.root);
-            fs::create_dir_all(folder)?;
-            let target = format!("{}blobs/{etag}", "../".repeat(filename.split('/').count() + 1));
-            match tempfile::Builder::new().make_in(folder, |link| symlink(&target, link)) {
-                Ok(link) => {
-                    write_whole(&self.root.join("blobs").join(etag), content, true)?;
-                    link.persist(&path)?;
-                }
-                // Without links, the snapshot holds the file itself, as in `huggingface_hub`.
-                Err(_) => write_whole(&path, content, true)?,
+#[cfg_attr(not(feature = "hub"), allow(dead_code, reason = "only a download writes"))]
+impl ModelCache {
+    /// Stores a file of a commit as a blob, with a link to it in the snapshot.
+    pub fn add_file(
+        &self,
+        commit: &str,
+        filename: &str,
+        etag: &str,
+        content: &[u8],
+    ) -> io::Result<PathBuf> {
+        let path = self.snapshot(commit).join(filename);
+        let folder = path.parent().unwrap_or(&self.root);
+        fs::create_dir_all(folder)?;
+        let target = format!("{}blobs/{etag}", "../".repeat(filename.split('/').count() + 1));
+        match tempfile::Builder::new().make_in(folder, |link| symlink(&target, link)) {
+            Ok(link) => {
+                write_whole(&self.root.join("blobs").join(etag), content, true)?;
+                link.persist(&path)?;
             }
-            Ok(path)
+            // Without links, the snapshot holds the file itself, as in `huggingface_hub`.
+            Err(_) => write_whole(&path, content, true)?,
         }
-
-        /// Notes that the commit has no such file; `stated` if the hub said so in as many words.
-        pub fn add_missing(&self, commit: &str, filename: &str, stated: bool) -> io::Result<()> {
-            let folder = if stated { NO_EXIST } else { NOT_SERVED };
-            write_whole(&self.root.join(folder).join(commit).join(filename), b"", true)
-        }
-
-        /// Ties a branch or tag to a commit, unless it is tied already.
-        pub fn add_ref(&self, revision: &str, commit: &str) -> io::Result<()> {
-            if self.commit(revision).is_some() {
-                return Ok(());
-            }
-            // `hf cache` calls a model corrupt if a ref has no snapshot folder.
-            fs::create_dir_all(self.snapshot(commit))?;
-            write_whole(&self.root.join("refs").join(revision), commit.as_bytes(), true)
-        }
+        Ok(path)
     }
 
-    #[cfg(not(unix))]
-    fn symlink(_target: &str, _link: &Path) -> io::Result<()> {
-        Err(io::ErrorKind::Unsupported.into())
+    /// Notes that the commit has no such file; `stated` if the hub said so in as many words.
+    pub fn add_missing(&self, commit: &str, filename: &str, stated: bool) -> io::Result<()> {
+        let folder = if stated { NO_EXIST } else { NOT_SERVED };
+        write_whole(&self.root.join(folder).join(commit).join(filename), b"", true)
     }
+
+    /// Ties a branch or tag to a commit, unless it is tied already.
+    pub fn add_ref(&self, revision: &str, commit: &str) -> io::Result<()> {
+        if self.commit(revision).is_some() {
+            return Ok(());
+        }
+        // `hf cache` calls a model corrupt if a ref has no snapshot folder.
+        fs::create_dir_all(self.snapshot(commit))?;
+        write_whole(&self.root.join("refs").join(revision), commit.as_bytes(), true)
+    }
+}
+
+#[cfg(not(unix))]
+fn symlink(_target: &str, _link: &Path) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
 }

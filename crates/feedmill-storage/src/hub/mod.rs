@@ -33,7 +33,7 @@ pub struct Repo {
     cache: ModelCache,
     /// The commit is fixed by the cache or by the hub's first answer, so that all files match.
     commit: OnceLock<String>,
-    /// This is held during a request, so that two threads cannot settle on different commits.
+    /// A lock held during a request, so that two threads cannot settle on different commits.
     fetching: Mutex<()>,
 }
 
@@ -52,13 +52,8 @@ impl Repo {
     fn with_settings(name: &str, settings: HubSettings) -> Result<Repo> {
         let name = RepoName::parse(name).map_err(|error| cannot_load(name, error))?;
         let cache = ModelCache::new(&settings.cache, &name);
-        Ok(Repo {
-            commit: cache.commit(&name.revision).map_or_else(OnceLock::new, OnceLock::from),
-            name,
-            settings,
-            cache,
-            fetching: Mutex::new(()),
-        })
+        let commit = cache.commit(&name.revision).map_or_else(OnceLock::new, OnceLock::from);
+        Ok(Repo { name, settings, cache, commit, fetching: Mutex::new(()) })
     }
 
     /// The local path of one of the model's files, downloaded if need be, or `None` if the model
@@ -98,11 +93,8 @@ impl Repo {
         };
         let cause =
             format!("{why}, and it is not in the cache at {}", self.settings.cache.display());
-        Err(self.suggesting(
-            cause,
-            &format!("{remedy}, or give the path of the model's folder"),
-            &[],
-        ))
+        let remedy = format!("{remedy}, or give the path of the model's folder");
+        Err(self.suggesting(cause, &remedy, &[]))
     }
 
     /// The local path of a file that is already in the cache. Makes no request.
@@ -115,12 +107,9 @@ impl Repo {
     fn suggesting(&self, cause: impl Into<String>, remedy: &str, others: &[&str]) -> Error {
         let cached = cache::models(&self.settings.cache);
         let known = cached.iter().map(String::as_str).chain(others.iter().copied());
-        Error::recipe(cause).with_help(match nearest(&self.name.id, known) {
-            Some(near) if near != self.name.id => {
-                format!("did you mean `{near}`? If not, {remedy}")
-            }
-            _ => remedy.to_owned(),
-        })
+        let near = nearest(&self.name.id, known).filter(|&near| near != self.name.id);
+        let suggestion = near.map(|near| format!("did you mean `{near}`? If not, "));
+        Error::recipe(cause).with_help(suggestion.unwrap_or_default() + remedy)
     }
 }
 

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use feedmill_core::{Error, Result};
 
 use super::Match;
-use crate::object::{LocalListing, Stamp};
-use crate::pattern::{Prune, Reach, expand_after, expand_home, not_among};
+use crate::object::{LocalListing, working_directory};
+use crate::pattern::{Prune, Reach, expand_braces, expand_home, not_among};
 use crate::{poll, unreadable};
 
 /// What each of `patterns` names, with a match for each choice in its braces.
@@ -16,11 +16,13 @@ use crate::{poll, unreadable};
 /// # Errors
 /// A pattern names no file.
 pub fn list(patterns: &[&str], prune: Prune) -> Result<Vec<Match>> {
-    let (listing, mut matches) = (LocalListing::new(), Vec::new());
+    let (listing, mut matches) = (LocalListing::new(working_directory()), Vec::new());
     for pattern in patterns {
         let pattern = expand_home(pattern);
+        // Braces in the name of a file or a folder that exists are not expanded.
         let exists = Path::new(&pattern).exists();
-        for pattern in if exists { vec![pattern] } else { expand_braces(&pattern)? } {
+        let literal = if exists { pattern.len() } else { split_existing(&pattern).0.len() };
+        for pattern in expand_braces(&pattern, literal)? {
             let found = Match::new(PathBuf::new(), Reach::Folder);
             let mut walk = FolderWalk { listing: &listing, prune, found, links: Vec::new() };
             walk.add_matches(&pattern)?;
@@ -90,7 +92,7 @@ impl FolderWalk<'_> {
         let is_link = own.is_symlink();
         let metadata = if is_link { fs::metadata(&path).map_err(failed)? } else { own };
         if metadata.is_file() {
-            self.found.objects.push(self.listing.object(path, Stamp::of(&metadata), is_link));
+            self.found.objects.push(self.listing.object(path, &metadata, is_link));
             return Ok(());
         } else if !metadata.is_dir() {
             let cause = "this is a pipe or a device, which cannot be read again for a resume";
@@ -126,11 +128,4 @@ fn no_match(pattern: &str, prune: Prune) -> Error {
         return error.with_help(help);
     }
     if Path::new(pattern).is_dir() { error.hint("the folder holds no files") } else { error }
-}
-
-/// Expands `{a,b}` and `{008..012}`, as a shell does.
-fn expand_braces(pattern: &str) -> Result<Vec<String>> {
-    let (folder, rest) = split_existing(pattern);
-    expand_after(folder, rest)
-        .ok_or_else(|| Error::data(format!("the braces in `{pattern}` name too many files")))
 }

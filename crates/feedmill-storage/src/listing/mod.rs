@@ -61,7 +61,7 @@ fn sort_key(object: &Object) -> Vec<u8> {
     for part in base.components().chain(object.path.components()) {
         match part {
             Component::CurDir => continue,
-            // It sorts before any name.
+            // `..` sorts before any name.
             Component::ParentDir => key.push(1),
             _ => key.extend_from_slice(part.as_os_str().as_encoded_bytes()),
         }
@@ -74,10 +74,6 @@ fn is_link(object: &Object) -> bool {
     matches!(object.home, ObjectHome::Local { is_link: true, .. })
 }
 
-fn folder_of(object: &Object) -> &Path {
-    object.path.parent().unwrap_or(Path::new(""))
-}
-
 fn resolve(path: &Path) -> Result<PathBuf> {
     poll()?;
     fs::canonicalize(path).map_err(|error| unreadable(path, &error))
@@ -87,8 +83,8 @@ fn resolve(path: &Path) -> Result<PathBuf> {
 /// are files in their own right, which tools make of any two that are equal.
 fn without_aliases(objects: Vec<Object>) -> Result<Vec<Object>> {
     let mut folders: HashMap<&Path, PathBuf> = HashMap::new();
-    for run in objects.chunk_by(|a, b| folder_of(a).as_os_str() == folder_of(b).as_os_str()) {
-        let folder = folder_of(&run[0]);
+    for run in objects.chunk_by(|a, b| a.folder().as_os_str() == b.folder().as_os_str()) {
+        let folder = run[0].folder();
         if !folders.contains_key(folder) {
             folders.insert(folder, resolve(&run[0].absolute(folder))?);
         }
@@ -99,7 +95,7 @@ fn without_aliases(objects: Vec<Object>) -> Result<Vec<Object>> {
     }
     let mut chosen: HashMap<PathBuf, (usize, usize)> = HashMap::new();
     for (index, object) in objects.iter().enumerate() {
-        let own = folders[folder_of(object)].join(object.path.file_name().unwrap_or_default());
+        let own = folders[object.folder()].join(object.path.file_name().unwrap_or_default());
         let target = is_link(object).then(|| resolve(&own)).transpose()?;
         // In the Hugging Face cache, files that are equal by chance link to one blob.
         let is_blob = |target: &PathBuf| target.parent().is_some_and(|it| it.ends_with("blobs"));

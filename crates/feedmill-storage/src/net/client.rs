@@ -7,7 +7,7 @@ use reqwest::header::{ACCEPT_ENCODING, HeaderMap, HeaderValue};
 use reqwest::redirect::Policy;
 use reqwest::{Client, RequestBuilder, Response};
 
-use super::failure::{FailureKind, RequestFailure, RequestResult};
+use super::failure::{RequestFailure, RequestResult};
 
 /// The longest wait for an answer, or for its next bytes.
 pub const SILENCE: Duration = Duration::from_secs(30);
@@ -41,14 +41,12 @@ pub fn build(tls: rustls::ClientConfig, same_host: bool) -> RequestResult<Client
             next.follow()
         }
     });
+    let identity = HeaderValue::from_static("identity");
     Client::builder()
         .tls_backend_preconfigured(tls)
         .user_agent(concat!("feedmill/", env!("CARGO_PKG_VERSION")))
         // Sizes and ranges count the stored bytes.
-        .default_headers(HeaderMap::from_iter([(
-            ACCEPT_ENCODING,
-            HeaderValue::from_static("identity"),
-        )]))
+        .default_headers(HeaderMap::from_iter([(ACCEPT_ENCODING, identity)]))
         // HTTP/2 would put all requests on one connection, and a store limits the speed of each.
         .http1_only()
         .redirect(redirects)
@@ -61,8 +59,7 @@ pub fn build(tls: rustls::ClientConfig, same_host: bool) -> RequestResult<Client
 }
 
 pub async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> RequestResult<T> {
-    let silence =
-        |_| RequestFailure::new(FailureKind::Transient(None), "the server does not answer");
+    let silence = |_| RequestFailure::transient("the server does not answer");
     tokio::time::timeout(limit, work).await.map_err(silence)
 }
 

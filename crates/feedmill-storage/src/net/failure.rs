@@ -1,7 +1,7 @@
 //! Why a request failed, and whether to make it again.
 //!
-//! The messages are written here. A library's message quotes the URL with its signature, and a server's quotes
-//! the key's id, so of an answer only the status and the short name of the error are kept.
+//! The messages are written here. A library's message quotes the URL with its signature, and a
+//! server's quotes the key's id, so only an answer's status and its error's short name are kept.
 
 use std::time::Duration;
 
@@ -45,20 +45,20 @@ impl RequestFailure {
         RequestFailure::new(FailureKind::Final, hide_secrets(cause.as_ref()))
     }
 
+    /// A failure that may go away at any time.
+    pub fn transient(cause: impl Into<String>) -> RequestFailure {
+        RequestFailure::new(FailureKind::Transient(None), cause)
+    }
+
     /// A connection that failed, by the error at the root of `error`.
     pub fn broken(error: &(dyn std::error::Error + 'static), connecting: bool) -> RequestFailure {
         let root = std::iter::successors(Some(error), |error| error.source()).last();
         let root = hide_secrets(&root.unwrap_or(error).to_string());
-        match connecting {
-            true => RequestFailure::new(
-                FailureKind::Unreachable,
-                format!("no connection was made: {root}"),
-            ),
-            false => RequestFailure::new(
-                FailureKind::Transient(None),
-                format!("the connection broke: {root}"),
-            ),
-        }
+        let (kind, what) = match connecting {
+            true => (FailureKind::Unreachable, "no connection was made"),
+            false => (FailureKind::Transient(None), "the connection broke"),
+        };
+        RequestFailure::new(kind, format!("{what}: {root}"))
     }
 
     /// An answer that is no success.

@@ -64,28 +64,28 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// Work that is under way. Dropping it calls the work off, retries and all.
-pub struct Pending<T> {
+pub struct PendingRequest<T> {
     result: Receiver<T>,
     handle: tokio::task::AbortHandle,
 }
 
 pub fn spawn<T: Send + 'static>(
     work: impl Future<Output = T> + Send + 'static,
-) -> Result<Pending<T>> {
+) -> Result<PendingRequest<T>> {
     let network = network().map_err(|failure| failure.into_error("no URL can be used"))?;
     let (sender, result) = sync_channel(1);
     let handle = network.runtime.spawn(async move { drop(sender.send(work.await)) }).abort_handle();
-    Ok(Pending { result, handle })
+    Ok(PendingRequest { result, handle })
 }
 
-impl<T> Pending<T> {
+impl<T> PendingRequest<T> {
     pub fn wait(self) -> Result<T> {
         let lost = || Error::data("a bug in Feedmill: a request ended without a word");
         receive(&self.result)?.ok_or_else(|| lost().hint("please report it"))
     }
 }
 
-impl<T> Drop for Pending<T> {
+impl<T> Drop for PendingRequest<T> {
     fn drop(&mut self) {
         self.handle.abort();
     }

@@ -80,9 +80,8 @@ fn given_up(mut failure: RequestFailure, attempts: u64, spent: Duration) -> Requ
 fn patience() -> RequestResult<Duration> {
     let Ok(text) = std::env::var(PATIENCE_VARIABLE) else { return Ok(PATIENCE) };
     let seconds = text.trim().parse().ok().and_then(|n| Duration::try_from_secs_f64(n).ok());
-    seconds.ok_or_else(|| {
-        RequestFailure::fatal(format!("`{PATIENCE_VARIABLE}` is no number of seconds"))
-    })
+    let invalid = || format!("`{PATIENCE_VARIABLE}` is no number of seconds");
+    seconds.ok_or_else(|| RequestFailure::fatal(invalid()))
 }
 
 /// A random time up to `most`, so that ranks which failed together do not come back together.

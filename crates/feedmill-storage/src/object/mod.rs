@@ -2,7 +2,7 @@
 
 mod range_reader;
 
-use std::fs;
+use std::fs::{self, Metadata};
 use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
@@ -42,27 +42,15 @@ pub(crate) struct LocalListing {
     warning_slot: WarningSlot,
 }
 
-/// A local file's size, and when it was last written.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Stamp(u64, Option<SystemTime>);
-
-impl Stamp {
-    pub fn of(metadata: &fs::Metadata) -> Stamp {
-        Stamp(metadata.len(), metadata.modified().ok())
-    }
-}
-
 impl LocalListing {
-    pub fn new() -> Arc<LocalListing> {
-        Arc::new(LocalListing { base: working_directory(), warning_slot: WarningSlot::default() })
+    pub fn new(base: Arc<Path>) -> Arc<LocalListing> {
+        Arc::new(LocalListing { base, warning_slot: WarningSlot::default() })
     }
 
-    pub fn object(self: &Arc<LocalListing>, path: PathBuf, stamp: Stamp, is_link: bool) -> Object {
-        Object {
-            path,
-            size: stamp.0,
-            home: ObjectHome::Local { listing: Arc::clone(self), written: stamp.1, is_link },
-        }
+    pub fn object(self: &Arc<Self>, path: PathBuf, metadata: &Metadata, is_link: bool) -> Object {
+        let written = metadata.modified().ok();
+        let home = ObjectHome::Local { listing: Arc::clone(self), written, is_link };
+        Object { path, size: metadata.len(), home }
     }
 }
 
@@ -70,26 +58,19 @@ impl LocalListing {
 pub fn find(path: &Path) -> Result<Option<Object>> {
     // Asking for the working directory is a system call, for each file that a manifest names.
     let base = if path.is_absolute() { Path::new("").into() } else { working_directory() };
-    let listing = Arc::new(LocalListing { base, warning_slot: WarningSlot::default() });
+    let listing = LocalListing::new(base);
     locate(path, &ObjectHome::Local { listing, written: None, is_link: false })
 }
 
 fn locate(path: &Path, beside: &ObjectHome) -> Result<Option<Object>> {
-    let listing = match (path.to_str().filter(|path| is_url(path)), beside) {
-        (Some(url), ObjectHome::Remote(file)) => {
-            return Ok(remote::find(url, Some(file))?.map(Object::remote));
-        }
-        (Some(url), ObjectHome::Local { .. }) => {
-            return Ok(remote::find(url, None)?.map(Object::remote));
-        }
-        // What a remote file says must not reach into this machine's files.
-        (None, ObjectHome::Remote(_)) => return Ok(None),
-        (None, ObjectHome::Local { listing, .. }) => listing,
-    };
+    if let Some(url) = path.to_str().filter(|path| is_url(path)) {
+        let beside = if let ObjectHome::Remote(file) = beside { Some(file) } else { None };
+        return Ok(remote::find(url, beside)?.map(Object::remote));
+    }
+    // What a remote file says must not reach into local files.
+    let ObjectHome::Local { listing, .. } = beside else { return Ok(None) };
     match fs::metadata(listing.base.join(path)) {
-        Ok(found) => {
-            Ok(found.is_file().then(|| listing.object(path.into(), Stamp::of(&found), false)))
-        }
+        Ok(found) => Ok(found.is_file().then(|| listing.object(path.into(), &found, false))),
         Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
         Err(error) => Err(unreadable(path, &error)),
     }
@@ -101,14 +82,13 @@ fn local_names(folder: &Path) -> Result<Vec<String>> {
         Err(error) if matches!(error.kind(), NotFound | NotADirectory) => return Ok(Vec::new()),
         entries => entries.map_err(|error| unreadable(folder, &error))?,
     };
-    let mut names = Vec::new();
-    for entry in entries {
+    let name = |entry: io::Result<fs::DirEntry>| {
         let entry = entry.map_err(|error| unreadable(folder, &error))?;
         let name = entry.file_name().to_string_lossy().into_owned();
         let is_file = entry.file_type().is_ok_and(|kind| kind.is_file());
-        names.push(if !is_file && entry.path().is_dir() { name + "/" } else { name });
-    }
-    Ok(names)
+        Ok(if !is_file && entry.path().is_dir() { name + "/" } else { name })
+    };
+    entries.map(name).collect()
 }
 
 pub(crate) fn working_directory() -> Arc<Path> {
@@ -118,6 +98,11 @@ pub(crate) fn working_directory() -> Arc<Path> {
 impl Object {
     pub(crate) fn remote(file: RemoteFile) -> Object {
         Object { path: file.path().into(), size: file.size(), home: ObjectHome::Remote(file) }
+    }
+
+    /// The folder that holds the file.
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new(""))
     }
 
     /// Whether each read is a request, so that reads should be few, large and side by side.
@@ -132,11 +117,8 @@ impl Object {
 
     /// For a local file, the warning if a file of its listing has been written to since.
     pub fn warning_slot(&self) -> Option<&WarningSlot> {
-        if let ObjectHome::Local { listing, .. } = &self.home {
-            Some(&listing.warning_slot)
-        } else {
-            None
-        }
+        let ObjectHome::Local { listing, .. } = &self.home else { return None };
+        Some(&listing.warning_slot)
     }
 
     /// As [`find`], with a relative `path` starting where this file's own path does.
@@ -174,13 +156,11 @@ impl Object {
     /// request for those bytes, and at least `then` bytes with each later one.
     pub fn open_range(&self, start: u64, bytes: u64, then: u64) -> Result<Box<dyn Read>> {
         poll()?;
-        Ok(match self.open_local(start)? {
+        if let Some(file) = self.open_local(start)? {
             // Unlike a wrapper, the bare file can fill a buffer that was not cleared first.
-            Some(file) => Box::new(file),
-            None => {
-                Box::new(RangeReader::after(self, start, self.read(start..start + bytes)?, then))
-            }
-        })
+            return Ok(Box::new(file));
+        }
+        Ok(Box::new(RangeReader::after(self, start, self.read(start..start + bytes)?, then)))
     }
 
     /// The open file at `start`, if it is a local one.
@@ -188,12 +168,12 @@ impl Object {
         let ObjectHome::Local { listing, written, .. } = &self.home else { return Ok(None) };
         let failed = |error| unreadable(&self.path, &error);
         let mut file = fs::File::open(listing.base.join(&self.path)).map_err(failed)?;
-        let Stamp(size, last_written) = Stamp::of(&file.metadata().map_err(failed)?);
-        if size != self.size {
-            return Err(Error::data(resized(self.size, size)).in_file(&self.path));
+        let metadata = file.metadata().map_err(failed)?;
+        if metadata.len() != self.size {
+            return Err(Error::data(resized(self.size, metadata.len())).in_file(&self.path));
         }
         // A new time is no error, since a file may be touched, or copied over with the same bytes.
-        if last_written != *written {
+        if metadata.modified().ok() != *written {
             listing.warning_slot.raise(format!(
                 "{} has been written to since it was listed: if its content changed, this run \
                  reads some of each version, and cannot be repeated",
@@ -214,9 +194,8 @@ impl Object {
         }
         let mut bytes = Vec::with_capacity(length as usize);
         if let Some(file) = self.open_local(range.start)? {
-            file.take(length)
-                .read_to_end(&mut bytes)
-                .map_err(|error| unreadable(&self.path, &error))?;
+            let read = file.take(length).read_to_end(&mut bytes);
+            read.map_err(|error| unreadable(&self.path, &error))?;
         }
         Ok(bytes)
     }

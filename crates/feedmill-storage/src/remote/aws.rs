@@ -27,7 +27,7 @@ const INDIRECT: [&str; 4] = ["role_arn", "sso_session", "sso_start_url", "login_
 #[derive(Clone)]
 pub struct AwsProfile {
     name: String,
-    /// Whether `AWS_PROFILE` asks for it.
+    /// Whether `AWS_PROFILE` asks for this profile.
     pub is_named: bool,
     files: [PathBuf; 2],
     settings: BTreeMap<String, String>,
@@ -47,18 +47,15 @@ impl AwsProfile {
             ],
             settings: BTreeMap::new(),
         };
-        match (profile.read(), named) {
-            (false, Some(name)) => {
-                let [config, keys] = profile.files.map(|file| file.display().to_string());
-                Err(RequestFailure::fatal(format!(
-                    "there is no profile `{name}` in {keys} or {config}"
-                )))
-            }
-            (found, _) => Ok(found.then_some(profile)),
+        if profile.read() {
+            return Ok(Some(profile));
         }
+        let Some(name) = named else { return Ok(None) };
+        let [config, keys] = profile.files.map(|file| file.display().to_string());
+        Err(RequestFailure::fatal(format!("there is no profile `{name}` in {keys} or {config}")))
     }
 
-    /// Reads its settings from the files. Returns whether they have it.
+    /// Reads the profile's settings from the files. Returns whether they have the profile.
     fn read(&mut self) -> bool {
         let mut found = false;
         for text in self.files.iter().filter_map(|file| std::fs::read_to_string(file).ok()) {
@@ -105,10 +102,9 @@ impl AwsProfile {
             (None, Some(line)) => ("sh", vec!["-c", line]),
             (None, None) => return Err(format!("the profile `{}` has no secret key", self.name)),
         };
-        let what = if is_indirect {
-            "`aws configure export-credentials`"
-        } else {
-            "its `credential_process`"
+        let what = match is_indirect {
+            true => "`aws configure export-credentials`",
+            false => "its `credential_process`",
         };
         let failed =
             |how: String| format!("the profile `{}` gives no keys: {what} {how}", self.name);

@@ -1,7 +1,7 @@
 //! Buckets of S3, Google Cloud Storage and Azure, through `object_store`.
 //!
-//! That crate signs and parses, and its own retries are off. Its requests go through [`Transport`], which
-//! notes how each ended, because its errors drop the headers and quote the secrets.
+//! That crate signs and parses, and its own retries are off. Its requests go through
+//! [`Transport`], which notes how each ended, since its errors drop the headers and quote secrets.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -23,7 +23,7 @@ use object_store::{ClientOptions, GetOptions, ObjectMeta, ObjectStoreExt, PutMod
 use reqwest::StatusCode;
 
 use super::clouds::{BucketClient, Cloud, Variables};
-use super::{ListingPage, RangeBody, Site, Stat, invalid};
+use super::{Listing, RangeBody, Site, Stat, invalid};
 use crate::hide_secrets;
 use crate::net::{FailureKind, RequestFailure, RequestResult, SILENCE, lock, within};
 
@@ -53,14 +53,15 @@ impl Bucket {
     pub fn of(url: &str) -> Result<(Bucket, &str)> {
         let (scheme, rest) = url.split_once("://").unwrap_or_default();
         let known = "the schemes are s3, gs, az, abfs, http, https and hf";
-        let cloud = Cloud::of(scheme).ok_or_else(|| invalid(url, known))?;
+        let cloud = Cloud::of(scheme).ok_or_else(|| invalid(url).hint(known))?;
         let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
         if hide_secrets(url) != url && (bucket.contains(':') || key.contains("sig=")) {
-            return Err(invalid(url, "credentials go in the environment, not in a bucket's URL"));
+            let help = "credentials go in the environment, not in a bucket's URL";
+            return Err(invalid(url).hint(help));
         }
         let is_fit = |c: char| c.is_ascii_alphanumeric() || "-_.@$".contains(c);
         if bucket.is_empty() || !bucket.chars().all(is_fit) {
-            return Err(invalid(url, "a bucket's name comes first, with no wildcard in it"));
+            return Err(invalid(url).hint("a bucket's name comes first, with no wildcard in it"));
         }
         let (name, variables) = (format!("{scheme}://{bucket}/"), Variables::of(cloud));
         Ok((Bucket { name, cloud, variables }, key))
@@ -88,10 +89,8 @@ impl Bucket {
             Ok(value) => return Ok(value),
             Err(failure) => failure,
         };
-        if failure.region.is_some()
-            && failure.region != store.region
-            && failure.kind == FailureKind::Final
-        {
+        let is_elsewhere = failure.region.is_some() && failure.region != store.region;
+        if is_elsewhere && failure.kind == FailureKind::Final {
             *slot.lock().await = Some(Arc::new(connect(failure.region.clone()).await?));
             return Err(RequestFailure { kind: FailureKind::Transient(None), ..failure });
         } else if failure.kind == FailureKind::Denied {
@@ -115,19 +114,16 @@ impl Bucket {
         content: Bytes,
         replace: bool,
     ) -> RequestResult<()> {
-        let (path, mode) =
-            (path(&key)?, if replace { PutMode::Overwrite } else { PutMode::Create });
+        let path = path(&key)?;
+        let mode = if replace { PutMode::Overwrite } else { PutMode::Create };
         let limit = SILENCE + Duration::from_secs((content.len() / SLOWEST_UPLOAD) as u64);
         let put = |store: Arc<BucketClient>| async move {
             use object_store::Error::{AlreadyExists, NotImplemented};
             let put =
                 |mode: PutMode| store.objects.put_opts(&path, content.clone().into(), mode.into());
+            let is_final = || !noted(|failure| failure.kind != FailureKind::Final);
             match put(mode).await {
-                Err(AlreadyExists { .. })
-                    if !replace && !noted(|f| f.kind != FailureKind::Final) =>
-                {
-                    Ok(())
-                }
+                Err(AlreadyExists { .. }) if !replace && is_final() => Ok(()),
                 // Some servers that speak S3 have no conditional writes.
                 Err(error) if matches!(error, NotImplemented { .. }) || noted(is_unimplemented) => {
                     put(PutMode::Overwrite).await.map(drop)
@@ -144,6 +140,7 @@ impl Bucket {
     }
 }
 
+/// Whether the last request of this attempt failed, in a way that passes `test`.
 fn noted(test: impl Fn(&RequestFailure) -> bool) -> bool {
     FAILURE.with(|failure| failure.borrow().as_ref().is_some_and(test))
 }
@@ -165,19 +162,19 @@ fn stat(meta: &ObjectMeta) -> Stat {
 fn explain(error: &object_store::Error, noted: Option<RequestFailure>) -> RequestFailure {
     // The 404 of a service that gives out credentials says nothing of the object.
     let is_absent = matches!(error, object_store::Error::NotFound { .. });
-    let noted = noted.map(|failure| match failure.kind {
-        FailureKind::Missing if !is_absent => {
-            RequestFailure { kind: FailureKind::Final, ..failure }
+    if let Some(mut failure) = noted {
+        if failure.kind == FailureKind::Missing && !is_absent {
+            failure.kind = FailureKind::Final;
         }
-        _ => failure,
-    });
+        return failure;
+    }
     let error: &(dyn std::error::Error + 'static) = error;
     let mut chain = std::iter::successors(Some(error), |error| error.source());
-    noted.unwrap_or_else(|| match chain.any(<dyn std::error::Error>::is::<HttpError>) {
+    match chain.any(<dyn std::error::Error>::is::<HttpError>) {
         true => RequestFailure::broken(error, false),
         false if is_absent => RequestFailure::new(FailureKind::Missing, "there is no such object"),
         false => RequestFailure::fatal(error.to_string()),
-    })
+    }
 }
 
 #[async_trait]
@@ -202,12 +199,7 @@ impl Site for Bucket {
         self.attempt(SILENCE, head).await.map(|meta| stat(&meta))
     }
 
-    async fn page(
-        &self,
-        prefix: &str,
-        deep: bool,
-        token: Option<&str>,
-    ) -> RequestResult<ListingPage> {
+    async fn page(&self, prefix: &str, deep: bool, token: Option<&str>) -> RequestResult<Listing> {
         let options = PaginatedListOptions {
             delimiter: (!deep).then_some("/".into()),
             page_token: token.map(String::from),
@@ -219,7 +211,7 @@ impl Site for Bucket {
         };
         let page = self.attempt(SILENCE * 4, list).await?;
         let file = |meta: &ObjectMeta| (meta.location.to_string(), stat(meta));
-        Ok(ListingPage {
+        Ok(Listing {
             files: page.result.objects.iter().map(file).collect(),
             folders: page.result.common_prefixes.iter().map(Path::to_string).collect(),
             next: page.page_token,

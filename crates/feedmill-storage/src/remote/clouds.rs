@@ -11,7 +11,7 @@ use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
 use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::list::PaginatedListStore;
-use object_store::{CredentialProvider, ObjectStore, RetryConfig};
+use object_store::{CredentialProvider, ObjectStore, Result, RetryConfig};
 
 use super::aws::AwsProfile;
 use super::bucket::Transport;
@@ -69,18 +69,16 @@ impl Variables {
 
     /// The variables that are settings of `object_store`.
     fn settings<K: std::str::FromStr>(&self) -> impl Iterator<Item = (K, &str)> {
-        self.0
-            .iter()
-            .filter_map(|(name, value)| Some((name.to_lowercase().parse().ok()?, &**value)))
+        let key = |name: &str| name.to_lowercase().parse().ok();
+        self.0.iter().filter_map(move |(name, value)| Some((key(name)?, value.as_str())))
     }
 
     /// The failure for a bad setting, with stars for any secret that its message quotes.
     fn refuse(&self, error: &object_store::Error) -> RequestFailure {
         let is_secret = |name: &str| ["KEY", "SECRET", "TOKEN"].iter().any(|n| name.contains(n));
         let secrets = self.0.iter().filter(|(name, _)| is_secret(name));
-        RequestFailure::fatal(
-            secrets.fold(error.to_string(), |text, (_, key)| text.replace(key, "***")),
-        )
+        let cause = secrets.fold(error.to_string(), |text, (_, key)| text.replace(key, "***"));
+        RequestFailure::fatal(cause)
     }
 }
 
@@ -151,7 +149,7 @@ async fn amazon(
     profile: Option<AwsProfile>,
     region: Option<String>,
     transport: Transport,
-) -> object_store::Result<BucketClient> {
+) -> Result<BucketClient> {
     let mut builder = AmazonS3Builder::new();
     let of_profile = |name| profile.as_ref().and_then(|profile| profile.get(name));
     let defaults = [
@@ -185,17 +183,11 @@ async fn amazon(
         None if variables.is_true("AWS_EC2_METADATA_DISABLED") => false,
         None => answers(builder.clone().build()?.credentials()).await,
     };
-    Ok(BucketClient {
-        region: Some(region),
-        ..store(builder.with_skip_signature(!signs).build()?, signs)
-    })
+    let client = store(builder.with_skip_signature(!signs).build()?, signs);
+    Ok(BucketClient { region: Some(region), ..client })
 }
 
-async fn google(
-    bucket: &str,
-    variables: &Variables,
-    transport: Transport,
-) -> object_store::Result<BucketClient> {
+async fn google(bucket: &str, variables: &Variables, transport: Transport) -> Result<BucketClient> {
     let mut builder = GoogleCloudStorageBuilder::new();
     let emulator = variables.get("STORAGE_EMULATOR_HOST");
     if let Some(host) = emulator {
@@ -221,12 +213,8 @@ async fn google(
     Ok(store(builder.with_skip_signature(!signs).build()?, signs))
 }
 
-async fn azure(
-    url: &str,
-    variables: &Variables,
-    transport: Transport,
-) -> object_store::Result<BucketClient> {
-    use AzureConfigKey::{AccessKey, AccountName, Endpoint, SasKey};
+async fn azure(url: &str, variables: &Variables, transport: Transport) -> Result<BucketClient> {
+    use AzureConfigKey::*;
     let connection = variables.get("AZURE_STORAGE_CONNECTION_STRING").unwrap_or_default();
     let part = |name: &str| {
         connection.split(';').find_map(|part| part.trim().strip_prefix(name)?.strip_prefix('='))
@@ -241,7 +229,6 @@ async fn azure(
     let defaults = defaults.into_iter().filter_map(|(key, value)| Some((key, value?)));
     let (mut builder, mut has_credentials) = (MicrosoftAzureBuilder::new(), false);
     for (key, value) in defaults.chain(variables.settings()) {
-        use AzureConfigKey::{ClientSecret, FederatedTokenFile, Token, UseAzureCli, UseEmulator};
         has_credentials |= matches!(key, AccessKey | SasKey | Token | ClientSecret)
             || matches!(key, FederatedTokenFile | UseAzureCli | UseEmulator);
         builder = builder.with_config(key, value);

@@ -9,7 +9,7 @@ use super::{RangeBody, RemoteFile, unreadable};
 use crate::errors::resized;
 use crate::fetch_all;
 use crate::net::{
-    FailureKind, Pending, RequestFailure, RequestResult, SILENCE, retrying, spawn, within,
+    FailureKind, PendingRequest, RequestFailure, RequestResult, SILENCE, retrying, spawn, within,
 };
 
 /// A longer range is cut into requests of this many bytes, which run side by side.
@@ -19,7 +19,7 @@ const PART_BYTES: u64 = 8 << 20;
 /// files up to this size.
 const MOST_WITHOUT_RANGES: u64 = 64 << 20;
 
-pub type Download = Pending<Result<Vec<u8>>>;
+pub type Download = PendingRequest<Result<Vec<u8>>>;
 
 impl RemoteFile {
     /// Downloads a `range` that lies inside the file.
@@ -65,14 +65,12 @@ impl RemoteFile {
         }
         let mut bytes = Vec::with_capacity((range.end - range.start) as usize);
         while at < range.end {
-            let cut = || {
-                Err(RequestFailure::new(FailureKind::Transient(None), "the answer ends too soon"))
+            let too_soon = || Err(RequestFailure::transient("the answer ends too soon"));
+            let next = within(SILENCE, chunks.next()).await;
+            let chunk = match next.and_then(|chunk| chunk.unwrap_or_else(too_soon)) {
+                Err(_) if !bytes.is_empty() => break,
+                chunk => chunk?,
             };
-            let chunk =
-                match within(SILENCE, chunks.next()).await.and_then(|it| it.unwrap_or_else(cut)) {
-                    Err(_) if !bytes.is_empty() => break,
-                    chunk => chunk?,
-                };
             let inside = |offset: u64| offset.saturating_sub(at).min(chunk.len() as u64) as usize;
             bytes.extend_from_slice(&chunk[inside(range.start)..inside(range.end)]);
             at += chunk.len() as u64;

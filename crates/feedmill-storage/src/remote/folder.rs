@@ -6,7 +6,7 @@ use bytes::Bytes;
 use feedmill_core::{Error, Result};
 
 use super::listing::entries;
-use super::{Bucket, ListingPage, Site, call, unless_missing, unreadable};
+use super::{Bucket, Listing, Site, call, unless_missing, unreadable};
 use crate::hide_secrets;
 use crate::net::RequestFailure;
 
@@ -33,7 +33,7 @@ impl BucketFolder {
 
     pub fn entries(&self, start: &str) -> Result<Vec<(String, u64)>> {
         let site: Arc<dyn Site> = self.bucket.clone();
-        let ListingPage { files, folders, .. } = entries(&site, &self.key(start), false)?;
+        let Listing { files, folders, .. } = entries(&site, &self.key(start), false)?;
         let files = files.into_iter().map(|(key, stat)| (key, stat.size));
         let all = files.chain(folders.into_iter().map(|key| (key, 0)));
         Ok(all.map(|(key, size)| (key[self.folder.len()..].into(), size)).collect())
@@ -56,7 +56,6 @@ impl BucketFolder {
     }
 
     fn unwritable(&self, name: &str, failure: RequestFailure) -> Error {
-        let path = format!("{}{}", self.bucket.name(), self.key(name));
-        failure.into_error("cannot be written").in_file(path)
+        failure.into_error("cannot be written").in_file(self.bucket.path(&self.key(name)))
     }
 }

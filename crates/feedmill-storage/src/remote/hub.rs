@@ -14,8 +14,8 @@ use reqwest::{RequestBuilder, Url};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::web::{get_range, stat_of};
-use super::{ListingPage, RangeBody, Site, Stat, call, invalid, unless_missing};
+use super::web::get_range;
+use super::{Listing, RangeBody, Site, Stat, call, invalid, unless_missing};
 use crate::hub::{HubSettings, escape, escape_path};
 use crate::net::{
     FailureKind, RequestFailure, RequestResult, SILENCE, broken, header, lock, network, send,
@@ -75,7 +75,7 @@ impl DataSet {
     /// The data set of `url`, at the commit that its revision stands for now, and the key in it.
     pub fn open<'a>(url: &str, rest: &'a str) -> Result<(DataSet, &'a str)> {
         let form = "the form is `hf://datasets/OWNER/NAME`, then `@REVISION` or `/PATH` if need be";
-        let (id, revision, key) = split(rest).ok_or_else(|| invalid(url, form))?;
+        let (id, revision, key) = split(rest).ok_or_else(|| invalid(url).hint(form))?;
         let at = revision.map_or(String::new(), |revision| format!("@{revision}"));
         let (name, settings) = (format!("hf://datasets/{id}{at}/"), HubSettings::from_env());
         if settings.offline {
@@ -135,13 +135,11 @@ impl Site for DataSet {
                 outcome => return outcome.map(|(body, _)| body),
             }
         }
-        let (body, stored) =
-            get_range(self.request(&url)?, &range).await.map_err(|failure| match failure.kind {
-                FailureKind::Denied => {
-                    failure.hint("accept the data set's terms, and set `HF_TOKEN`")
-                }
-                _ => failure,
-            })?;
+        let answer = get_range(self.request(&url)?, &range).await;
+        let (body, stored) = answer.map_err(|failure| match failure.kind {
+            FailureKind::Denied => failure.hint("accept the data set's terms, and set `HF_TOKEN`"),
+            _ => failure,
+        })?;
         if !stored.as_str().starts_with(&format!("{}/", settings.endpoint)) {
             let mut redirects = lock(&REDIRECTS);
             if redirects.len() >= MOST_REDIRECTS {
@@ -153,23 +151,14 @@ impl Site for DataSet {
         Ok(RangeBody { stat: Stat::new(body.stat.size, None), ..body })
     }
 
-    async fn stat(&self, key: &str) -> RequestResult<Stat> {
-        stat_of(self.get(key, 0..1).await).await.map(|stat| Stat::new(stat.size, None))
-    }
-
-    async fn page(
-        &self,
-        prefix: &str,
-        deep: bool,
-        token: Option<&str>,
-    ) -> RequestResult<ListingPage> {
+    async fn page(&self, prefix: &str, deep: bool, token: Option<&str>) -> RequestResult<Listing> {
         let DataSet { id, commit, settings: HubSettings { endpoint, .. }, .. } = self;
         let folder = prefix.rsplit_once('/').map(|(folder, _)| format!("/{}", escape(folder)));
         let folder = folder.unwrap_or_default();
         let first = format!("{endpoint}/api/datasets/{id}/tree/{commit}{folder}?recursive={deep}");
         let answer = unless_missing(self.ask::<Vec<TreeEntry>>(token.unwrap_or(&first)).await)?;
         let (entries, next) = answer.unwrap_or_default();
-        let mut page = ListingPage { next, ..ListingPage::default() };
+        let mut page = Listing { next, ..Listing::default() };
         for TreeEntry { r#type, path, size } in entries {
             match r#type.as_str() {
                 _ if !path.starts_with(prefix) => {}

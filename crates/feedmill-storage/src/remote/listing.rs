@@ -9,10 +9,10 @@ use std::sync::Arc;
 use feedmill_core::{Error, Result};
 use glob::{MatchOptions, Pattern};
 
-use super::{ListingPage, RemoteFile, Site, Stat, call, open, unless_missing, unreadable};
+use super::{Listing, RemoteFile, Site, Stat, call, open, unless_missing, unreadable};
+use crate::fetch_all;
 use crate::net::{FailureKind, RequestResult};
-use crate::pattern::{Matched, Prune, Reach, expand_after, not_among};
-use crate::{fetch_all, hide_secrets};
+use crate::pattern::{Matched, Prune, Reach, expand_braces, not_among};
 
 type ListedFiles = Vec<(String, Stat)>;
 
@@ -22,8 +22,7 @@ const WILDCARDS: [char; 3] = ['*', '?', '['];
 pub fn list(urls: &[&str], prune: Prune) -> Result<Vec<Matched<RemoteFile>>> {
     let (mut sites, mut patterns) = (Vec::new(), Vec::new());
     for url in urls {
-        let too_many = || format!("the braces in `{}` name too many files", hide_secrets(url));
-        for url in expand_after("", url).ok_or_else(|| Error::data(too_many()))? {
+        for url in expand_braces(url, 0)? {
             let (site, key) = open(&url, &sites)?;
             if site.lists() && !sites.iter().any(|known| Arc::ptr_eq(known, &site)) {
                 sites.push(Arc::clone(&site));
@@ -40,11 +39,9 @@ impl RemoteFile {
         let key = folder.strip_prefix(self.site.name()).ok().filter(|_| self.site.lists());
         let Some(key) = key else { return Ok(Vec::new()) };
         let folder: String = key.iter().map(|name| format!("{}/", name.display())).collect();
-        let ListingPage { files, folders, .. } = if all {
-            entries(&self.site, &folder, false)?
-        } else {
-            first_page(&self.site, &folder)
-        };
+        let site = &self.site;
+        let Listing { files, folders, .. } =
+            if all { entries(site, &folder, false)? } else { first_page(site, &folder) };
         let keys = files.into_iter().map(|(key, _)| key);
         let keys = keys.chain(folders.into_iter().map(|key| key + "/"));
         Ok(keys.filter_map(|key| key.strip_prefix(&folder).map(String::from)).collect())
@@ -87,7 +84,7 @@ fn stat(site: &Arc<dyn Site>, key: &str) -> Result<RequestResult<Stat>> {
 
 /// The files of one pattern without braces, of which there is at least one.
 fn matches(site: &Arc<dyn Site>, pattern: &str, prune: Prune) -> Result<Matched<RemoteFile>> {
-    let path = |key: &str| PathBuf::from(format!("{}{key}", site.name()));
+    let path = |key: &str| PathBuf::from(site.path(key));
     let named = |key: &str, stat| Matched {
         objects: vec![file_at(site, key, stat)],
         ..Matched::new(path(key.rsplit_once('/').map_or("", |(folder, _)| folder)), Reach::File)
@@ -185,8 +182,7 @@ fn walk(site: &Arc<dyn Site>, folder: &str, names: &[&str], prune: Prune) -> Res
         return Ok(files);
     }
     let start = name.split(WILDCARDS).next().unwrap_or_default();
-    let ListingPage { mut files, mut folders, .. } =
-        entries(site, &format!("{folder}{start}"), false)?;
+    let Listing { mut files, mut folders, .. } = entries(site, &format!("{folder}{start}"), false)?;
     // Brackets in a name that exists are no wildcards.
     let is_named = |key: &str| key[folder.len()..] == *name;
     let exists = files.iter().map(|(key, _)| key).chain(&folders).any(|key| is_named(key));
@@ -211,14 +207,11 @@ fn all_in(site: &Arc<dyn Site>, folder: &str) -> Result<ListedFiles> {
 }
 
 /// All pages of a listing, without the empty objects that consoles make to stand for folders.
-pub(super) fn entries(site: &Arc<dyn Site>, prefix: &str, deep: bool) -> Result<ListingPage> {
-    let mut all = ListingPage::default();
+pub(super) fn entries(site: &Arc<dyn Site>, prefix: &str, deep: bool) -> Result<Listing> {
+    let mut all = Listing::default();
     loop {
         let token = all.next.take();
-        let page = page(site, prefix, deep, token.clone());
-        let ListingPage { files, folders, next } = page?.map_err(|failure| {
-            failure.into_error("cannot be listed").in_file(format!("{}{prefix}", site.name()))
-        })?;
+        let Listing { files, folders, next } = page(site, prefix, deep, token.clone())?;
         all.files.extend(files.into_iter().filter(|(key, _)| key.starts_with(prefix)));
         all.folders.extend(folders.into_iter().filter(|key| key.starts_with(prefix)));
         all.next = next.filter(|next| !next.is_empty());
@@ -226,7 +219,7 @@ pub(super) fn entries(site: &Arc<dyn Site>, prefix: &str, deep: bool) -> Result<
             break;
         } else if all.next == token {
             let cause = "cannot be listed: the server sends the same page again and again";
-            return Err(Error::data(cause).in_file(format!("{}{prefix}", site.name())));
+            return Err(Error::data(cause).in_file(site.path(prefix)));
         }
     }
     let parents = all.files.iter().filter_map(|(key, _)| Some(key.rsplit_once('/')?.0));
@@ -241,32 +234,23 @@ pub(super) fn entries(site: &Arc<dyn Site>, prefix: &str, deep: bool) -> Result<
 }
 
 /// The start of a shallow listing, or nothing if it cannot be had.
-fn first_page(site: &Arc<dyn Site>, prefix: &str) -> ListingPage {
-    page(site, prefix, false, None).ok().and_then(Result::ok).unwrap_or_default()
+fn first_page(site: &Arc<dyn Site>, prefix: &str) -> Listing {
+    page(site, prefix, false, None).unwrap_or_default()
 }
 
-fn page(
-    site: &Arc<dyn Site>,
-    prefix: &str,
-    deep: bool,
-    token: Option<String>,
-) -> Result<RequestResult<ListingPage>> {
-    call(site, (prefix.to_owned(), token), move |site, (prefix, token)| async move {
+fn page(site: &Arc<dyn Site>, prefix: &str, deep: bool, token: Option<String>) -> Result<Listing> {
+    let page = call(site, (prefix.to_owned(), token), move |site, (prefix, token)| async move {
         site.page(&prefix, deep, token.as_deref()).await
-    })
+    });
+    page?.map_err(|failure| failure.into_error("cannot be listed").in_file(site.path(prefix)))
 }
 
 fn no_match(site: &Arc<dyn Site>, pattern: &str, prune: Prune) -> Error {
     let plain = pattern.trim_end_matches('/').split(WILDCARDS).next().unwrap_or_default();
     let (folder, rest) = pattern.split_at(plain.rfind('/').map_or(0, |at| at + 1));
-    let ListingPage { files, folders, .. } = first_page(site, folder);
+    let Listing { files, folders, .. } = first_page(site, folder);
     let keys = files.into_iter().map(|(key, _)| key).chain(folders);
     let names = keys.filter_map(|key| Some(key.strip_prefix(folder)?.to_owned()));
     let names = names.filter(|name: &String| !prune(name)).collect();
-    not_among(
-        &format!("{}{pattern}", site.name()),
-        &format!("{}{folder}", site.name()),
-        rest,
-        names,
-    )
+    not_among(&site.path(pattern), &site.path(folder), rest, names)
 }

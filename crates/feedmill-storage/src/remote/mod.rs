@@ -19,14 +19,14 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use feedmill_core::{Error, Result};
-use futures_util::stream::BoxStream;
+use futures_util::stream::{BoxStream, StreamExt};
 
 use self::bucket::Bucket;
 pub use self::download::Download;
 pub use self::folder::BucketFolder;
 pub use self::listing::{find, list};
 use crate::hide_secrets;
-use crate::net::{FailureKind, RequestFailure, RequestResult, retrying, spawn};
+use crate::net::{FailureKind, RequestFailure, RequestResult, SILENCE, retrying, spawn, within};
 
 /// A bucket, a web server or a data set on the hub. Each call is one attempt.
 #[async_trait]
@@ -34,10 +34,27 @@ trait Site: Send + Sync {
     /// What comes before a key in a file's path. It ends with a slash and holds no secret.
     fn name(&self) -> &str;
 
+    /// The path of the file `key`.
+    fn path(&self, key: &str) -> String {
+        format!("{}{key}", self.name())
+    }
+
     /// Starts to download a `range` that is not empty.
     async fn get(&self, key: &str, range: Range<u64>) -> RequestResult<RangeBody>;
 
-    async fn stat(&self, key: &str) -> RequestResult<Stat>;
+    /// A file's size and version. By default its first byte is downloaded, since a URL that is
+    /// signed for GET refuses HEAD.
+    async fn stat(&self, key: &str) -> RequestResult<Stat> {
+        let mut body = match self.get(key, 0..1).await {
+            Err(failure) if failure.kind == FailureKind::BeyondEnd => {
+                return Ok(Stat::new(0, None));
+            }
+            body => body?,
+        };
+        // An answer that is read to its end leaves the connection fit for the next request.
+        let _ = within(SILENCE, body.chunks.next()).await;
+        Ok(body.stat)
+    }
 
     /// Whether `page` works, and so globs and folders.
     fn lists(&self) -> bool {
@@ -45,12 +62,7 @@ trait Site: Send + Sync {
     }
 
     /// One page of the keys that start with `prefix`: all if `deep`, else up to the next slash.
-    async fn page(
-        &self,
-        prefix: &str,
-        deep: bool,
-        token: Option<&str>,
-    ) -> RequestResult<ListingPage>;
+    async fn page(&self, prefix: &str, deep: bool, token: Option<&str>) -> RequestResult<Listing>;
 
     /// What tells files of the same path apart: a URL's query.
     fn query(&self) -> &str {
@@ -86,11 +98,13 @@ struct RangeBody {
     chunks: BoxStream<'static, RequestResult<Bytes>>,
 }
 
+/// The keys that start with some prefix, or one page of them.
 #[derive(Default)]
-struct ListingPage {
+struct Listing {
     files: Vec<(String, Stat)>,
     /// The folders' keys, without a last slash.
     folders: Vec<String>,
+    /// The token of the next page.
     next: Option<String>,
 }
 
@@ -104,7 +118,7 @@ pub struct RemoteFile {
 
 impl RemoteFile {
     pub fn path(&self) -> String {
-        format!("{}{}", self.site.name(), self.key)
+        self.site.path(&self.key)
     }
 
     pub fn size(&self) -> u64 {
@@ -132,7 +146,7 @@ fn open(url: &str, known: &[Arc<dyn Site>]) -> Result<(Arc<dyn Site>, String)> {
     let (scheme, rest) = url.split_once("://").unwrap_or_default();
     let scheme = scheme.to_ascii_lowercase();
     if matches!(scheme.as_str(), "http" | "https") {
-        let (site, key) = web::WebServer::of(&scheme, rest).ok_or_else(|| invalid(url, ""))?;
+        let (site, key) = web::WebServer::of(&scheme, rest).ok_or_else(|| invalid(url))?;
         return Ok((Arc::new(site), key));
     }
     if let Some(site) = known.iter().find(|site| url.starts_with(site.name())) {
@@ -147,9 +161,8 @@ fn open(url: &str, known: &[Arc<dyn Site>]) -> Result<(Arc<dyn Site>, String)> {
     })
 }
 
-fn invalid(url: &str, help: &str) -> Error {
-    let error = Error::recipe(format!("`{}` is no URL that can be used", hide_secrets(url)));
-    error.with_help((!help.is_empty()).then(|| help.to_owned()))
+fn invalid(url: &str) -> Error {
+    Error::recipe(format!("`{}` is no URL that can be used", hide_secrets(url)))
 }
 
 /// Runs `attempt` with copies of `site` and `argument` until it succeeds or is given up, and waits.
@@ -171,7 +184,7 @@ where
 
 /// The error for a file that the site will not give.
 fn unreadable(site: &dyn Site, key: &str, failure: RequestFailure) -> Error {
-    failure.into_error("cannot be read").in_file(format!("{}{key}", site.name()))
+    failure.into_error("cannot be read").in_file(site.path(key))
 }
 
 /// Gives `None` for a file that is not there.

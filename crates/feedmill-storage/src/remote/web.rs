@@ -6,9 +6,9 @@ use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt};
 use reqwest::{RequestBuilder, Url};
 
-use super::{ListingPage, RangeBody, Site, Stat};
+use super::{Listing, RangeBody, Site, Stat};
 use crate::net::{
-    FailureKind, RequestFailure, RequestResult, SILENCE, broken, header, network, send, within,
+    FailureKind, RequestFailure, RequestResult, SILENCE, broken, header, network, send,
 };
 
 /// A server, with the secrets of one URL on it.
@@ -49,15 +49,11 @@ impl Site for WebServer {
         }
     }
 
-    async fn stat(&self, key: &str) -> RequestResult<Stat> {
-        stat_of(self.get(key, 0..1).await).await
-    }
-
     fn lists(&self) -> bool {
         false
     }
 
-    async fn page(&self, _: &str, _: bool, _: Option<&str>) -> RequestResult<ListingPage> {
+    async fn page(&self, _: &str, _: bool, _: Option<&str>) -> RequestResult<Listing> {
         Err(RequestFailure::fatal("a web server does not list its files"))
     }
 
@@ -89,17 +85,4 @@ pub async fn get_range(
 fn start_and_size(content_range: &str) -> Option<(u64, u64)> {
     let (range, size) = content_range.strip_prefix("bytes ")?.split_once('/')?;
     Some((range.split('-').next()?.parse().ok()?, size.parse().ok()?))
-}
-
-/// What the download of a file's first byte shows. A URL that is signed for GET refuses HEAD.
-pub async fn stat_of(first_byte: RequestResult<RangeBody>) -> RequestResult<Stat> {
-    match first_byte {
-        Ok(mut body) => {
-            // An answer that is read to its end leaves the connection fit for the next request.
-            let _ = within(SILENCE, body.chunks.next()).await;
-            Ok(body.stat)
-        }
-        Err(failure) if failure.kind == FailureKind::BeyondEnd => Ok(Stat::new(0, None)),
-        Err(failure) => Err(failure),
-    }
 }
