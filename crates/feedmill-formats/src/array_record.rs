@@ -148,7 +148,11 @@ fn without_block_headers(stored: Bytes, offset: u64) -> Bytes {
 
 impl RiegeliChunk {
     fn records(&self) -> impl Iterator<Item = &[u8]> {
-        self.bounds.windows(2).map(|bounds| &self.values[bounds[0]..bounds[1]])
+        (0..self.bounds.len() - 1).map(|at| self.record(at))
+    }
+
+    fn record(&self, at: usize) -> &[u8] {
+        &self.values[self.bounds[at]..self.bounds[at + 1]]
     }
 }
 
@@ -253,24 +257,18 @@ impl Container for ArrayRecord {
         }
         let first = index.partition_point(|chunk| chunk.1 <= records.start) - 1;
         let last = index.partition_point(|chunk| chunk.1 < records.end).min(index.len() - 1);
-        let mut chunks = ChunkDecoder::new(object, index[last].0, self.limits);
+        let limits = self.limits;
+        let mut chunks = ChunkDecoder::new(object, index[last].0, limits);
         Ok(Box::new((first..last).map(move |at| {
             let ((start, first), (end, after)) = (index[at], index[at + 1]);
-            let chunk = chunks.read(start..end).and_then(|chunk| {
-                (chunk.bounds.len() as u64 == after - first + 1)
-                    .then_some(chunk)
-                    .ok_or_else(malformed)
-            });
-            match chunk {
-                Ok(chunk) => Ok(BlockRead::Records(Arc::new(NumberedChunk {
-                    chunk,
-                    first,
-                    payload: Arc::clone(&payload),
-                    limits: chunks.limits,
-                }))),
-                Err(error) if is_fatal(&error) => Err(error),
-                Err(error) => Ok(BlockRead::Lost(after, error)),
-            }
+            let chunk = match chunks.read(start..end) {
+                Ok(chunk) if chunk.bounds.len() as u64 == after - first + 1 => chunk,
+                Ok(_) => return Ok(BlockRead::Lost(after, malformed())),
+                Err(error) if is_fatal(&error) => return Err(error),
+                Err(error) => return Ok(BlockRead::Lost(after, error)),
+            };
+            let run = NumberedChunk { chunk, first, payload: Arc::clone(&payload), limits };
+            Ok(BlockRead::Records(Arc::new(run)))
         })))
     }
 }
@@ -283,21 +281,13 @@ struct NumberedChunk {
     limits: Limits,
 }
 
-impl NumberedChunk {
-    fn bytes(&self, record: u64) -> &[u8] {
-        let (RiegeliChunk { values, bounds, .. }, at) =
-            (&self.chunk, (record - self.first) as usize);
-        &values[bounds[at]..bounds[at + 1]]
-    }
-}
-
 impl RecordRun for NumberedChunk {
     fn records(&self) -> Range<u64> {
         self.first..self.first + self.chunk.bounds.len() as u64 - 1
     }
 
     fn weight(&self, record: u64) -> usize {
-        self.bytes(record).len()
+        self.chunk.record((record - self.first) as usize).len()
     }
 
     fn digest(&self, record: u64) -> u64 {
@@ -305,6 +295,6 @@ impl RecordRun for NumberedChunk {
     }
 
     fn decode(&self, record: u64, wanted: &Fields) -> Result<Record> {
-        self.payload.decode(self.bytes(record), wanted, &self.limits)
+        self.payload.decode(self.chunk.record((record - self.first) as usize), wanted, &self.limits)
     }
 }

@@ -41,13 +41,13 @@ impl MemoryBudget {
     /// There is not that much left.
     #[inline]
     pub fn spend(&mut self, count: u64, size: u64) -> Result<()> {
-        self.left =
-            self.left.checked_sub(count.saturating_mul(size)).ok_or_else(|| self.passed())?;
+        let left = self.left.checked_sub(count.saturating_mul(size));
+        self.left = left.ok_or_else(|| self.exceeded())?;
         Ok(())
     }
 
     #[cold]
-    fn passed(&self) -> Error {
+    fn exceeded(&self) -> Error {
         let limit = thousands(self.limit);
         let cause = format!("the record would take over the limit of {limit} bytes once parsed");
         Limits::passed("decompressed_bytes", cause)

@@ -7,12 +7,15 @@ use bzip2::bufread::BzDecoder;
 use feedmill_core::{Error, Limits, Result};
 use feedmill_storage::fatal;
 use flate2::bufread::{GzDecoder, ZlibDecoder};
+use liblzma::bufread::XzDecoder;
 
 use crate::tfrecord;
 
 /// Content up to this size is decompressed once. Larger content is measured first, so that a file
 /// that is past the limit takes no memory.
 const UNMEASURED: u64 = 64 << 20;
+
+pub(crate) type AnyReader<'a> = Box<dyn Read + Send + 'a>;
 
 /// How a file is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +54,11 @@ impl Compression {
 
     /// What the first bytes of the file at `path` show.
     pub fn sniff(head: &[u8], path: &Path) -> Compression {
+        // Text may start as bzip2 does. What follows there is the mark of a block, or of the end.
+        let is_bzip2_mark = |mark: &[u8]| {
+            let start = &mark[..mark.len().min(6)];
+            b"1AY&SY".starts_with(start) || b"\x17rE8P\x90".starts_with(start)
+        };
         match head {
             // An archive cut before the end of its signature is still an archive.
             _ if head.len() < 4 => Compression::from_name(path),
@@ -63,14 +71,7 @@ impl Compression {
             // The second pattern is a skippable frame, with which `pzstd` opens its files.
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Compression::Zstd,
             [0xfd, b'7', b'z', b'X', ..] => Compression::Xz,
-            // Text may start so too. What follows is the mark of a block, or that of the end.
-            [b'B', b'Z', b'h', b'1'..=b'9', mark @ ..]
-                if [b"1AY&SY", b"\x17rE8P\x90"]
-                    .iter()
-                    .any(|known| mark.iter().zip(*known).all(|(a, b)| a == b)) =>
-            {
-                Compression::Bzip2
-            }
+            [b'B', b'Z', b'h', b'1'..=b'9', mark @ ..] if is_bzip2_mark(mark) => Compression::Bzip2,
             _ => Compression::None,
         }
     }
@@ -88,32 +89,25 @@ impl Compression {
     }
 
     /// Reads the content of `stored`.
-    pub fn reader<'a>(
-        self,
-        stored: impl Read + Send + 'a,
-    ) -> io::Result<Box<dyn Read + Send + 'a>> {
+    pub fn reader<'a>(self, stored: impl Read + Send + 'a) -> io::Result<AnyReader<'a>> {
         let buffered = |stored| BufReader::with_capacity(128 << 10, stored);
         Ok(match self {
             Compression::None => Box::new(stored),
             Compression::Gzip => {
-                Box::new(Concatenated::new(buffered(stored), GzDecoder::new, GzDecoder::into_inner))
+                concatenated(buffered(stored), GzDecoder::new, GzDecoder::into_inner)
             }
-            Compression::Zlib => Box::new(Concatenated::new(
-                buffered(stored),
-                ZlibDecoder::new,
-                ZlibDecoder::into_inner,
-            )),
+            Compression::Zlib => {
+                concatenated(buffered(stored), ZlibDecoder::new, ZlibDecoder::into_inner)
+            }
             Compression::Zstd => {
                 let mut decoder = zstd::Decoder::with_buffer(buffered(stored))?;
                 decoder.window_log_max(if usize::BITS == 64 { 31 } else { 30 })?;
                 Box::new(decoder)
             }
             Compression::Bzip2 => {
-                Box::new(Concatenated::new(buffered(stored), BzDecoder::new, BzDecoder::into_inner))
+                concatenated(buffered(stored), BzDecoder::new, BzDecoder::into_inner)
             }
-            Compression::Xz => {
-                Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(buffered(stored)))
-            }
+            Compression::Xz => Box::new(XzDecoder::new_multi_decoder(buffered(stored))),
         })
     }
 
@@ -134,9 +128,7 @@ impl Compression {
         } else if rest > 0 {
             content = Vec::new();
             content.try_reserve_exact(kept + rest as usize).map_err(|e| failed(e.into()))?;
-            self.reader(stored)
-                .and_then(|mut all| all.read_to_end(&mut content))
-                .map_err(failed)?;
+            self.reader(stored).map_err(failed)?.read_to_end(&mut content).map_err(failed)?;
         }
         Ok(content)
     }
@@ -151,10 +143,12 @@ struct Concatenated<R, D> {
     close: fn(D) -> R,
 }
 
-impl<R, D> Concatenated<R, D> {
-    fn new(stored: R, open: fn(R) -> D, close: fn(D) -> R) -> Concatenated<R, D> {
-        Concatenated { part: Some(open(stored)), open, close }
-    }
+fn concatenated<'a, R, D>(stored: R, open: fn(R) -> D, close: fn(D) -> R) -> AnyReader<'a>
+where
+    R: BufRead + 'a,
+    D: Read + Send + 'a,
+{
+    Box::new(Concatenated { part: Some(open(stored)), open, close })
 }
 
 impl<R: BufRead, D: Read> Read for Concatenated<R, D> {

@@ -123,14 +123,13 @@ impl Stream for BlockStream {
     fn read(&mut self, bytes: usize, end: u64, keep: &dyn Fn(u64) -> bool) -> Result<Piece> {
         let mut piece = Piece { file: self.file, ..Piece::default() };
         let number = self.records + 1;
-        match self.load(end) {
-            Err(error) if is_fatal(&error) => return Err(error),
-            Err(error) => {
-                // A file that fails before its first record has failed as a whole.
-                let position = self.runs.is_some().then_some(("record", number));
-                piece.broken = Some(error.at(Place { path: self.object.path.clone(), position }));
+        if let Err(error) = self.load(end) {
+            if is_fatal(&error) {
+                return Err(error);
             }
-            Ok(()) => {}
+            // A file that fails before its first record has failed as a whole.
+            let position = self.runs.is_some().then_some(("record", number));
+            piece.broken = Some(error.at(Place { path: self.object.path.clone(), position }));
         }
         let Some(rows) = &self.rows else { return Ok(piece) };
         let (stop, end) = (self.offset + bytes.max(1) as u64, end.min(rows.records().end));

@@ -102,10 +102,11 @@ impl Format {
             [b'A', b'R', b'R', b'O', b'W', b'1', 0, ..] | [0xff, 0xff, 0xff, 0xff, ..] => {
                 Format::Arrow
             }
-            _ => match OTHER_SIGNATURES.iter().find(|(signature, _)| head.starts_with(signature)) {
-                Some((_, what)) => return Err(no_reader(what)),
-                None => return Ok(None),
-            },
+            _ => {
+                let other = OTHER_SIGNATURES.iter().find(|(start, _)| head.starts_with(start));
+                let Some((_, what)) = other else { return Ok(None) };
+                return Err(Error::data(format!("the file is {what}, which has no reader")));
+            }
         }))
     }
 
@@ -129,10 +130,6 @@ impl Format {
             _ => Format::Text,
         }))
     }
-}
-
-fn no_reader(what: &str) -> Error {
-    Error::data(format!("the file is {what}, which has no reader"))
 }
 
 /// Why a file lacks the marks of the format called `name`, whose files start with `signature`.

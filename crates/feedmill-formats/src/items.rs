@@ -1,5 +1,7 @@
 //! Numbers as NumPy and TensorFlow store them, in more types than an array of a record has.
 
+use std::ops::Range;
+
 use feedmill_core::{Array, DType, Data, Element, Value, with_items};
 use half::f16;
 
@@ -7,7 +9,7 @@ use half::f16;
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum ItemType {
     Plain(DType),
-    /// It becomes `float32`, which holds each value exactly.
+    /// Half floats become `float32`, which holds each value exactly.
     Float16,
     UInt64,
 }
@@ -77,6 +79,13 @@ pub(crate) fn nest(mut values: Vec<Value>, axes: &[usize]) -> Value {
         values = (0..lists).map(|_| Value::List(items.by_ref().take(size).collect())).collect();
     }
     if axes.is_empty() { values.pop().unwrap_or_default() } else { Value::List(values) }
+}
+
+/// The items of these `rows` along an array's first axis.
+pub(crate) fn slice_rows(array: &Array, rows: Range<usize>) -> Data {
+    let width: usize = array.shape()[1..].iter().product();
+    let range = rows.start * width..rows.end * width;
+    with_items!(array.data(), items => Element::wrap(items[range].to_vec()))
 }
 
 /// An array without axes, as a plain number.

@@ -12,7 +12,7 @@ use feedmill_storage::{Object, RangeReader, fetch_all};
 use crate::items::ItemType;
 use crate::npy_header::{HEADER_BYTES, ItemLayout, MOST_HEADER_BYTES, parse};
 use crate::piece::{Entry, Piece};
-use crate::write::npy::{endings, layout};
+use crate::write::npy::{endings, stored_type};
 use crate::write::{self, ShardField, Written};
 
 /// The field that a plain array's rows become.
@@ -31,12 +31,11 @@ pub struct NpyShard {
 
 struct NpyColumn {
     name: Name,
-    item_layout: ItemLayout,
+    layout: ItemLayout,
     values: Object,
-    /// Where in that file the items start.
-    start: u64,
-    /// The shape of what lies along the file's first axis, and its bytes.
-    row: (Vec<usize>, u64),
+    /// The shape of what lies along the file's first axis.
+    row: Vec<usize>,
+    row_bytes: u64,
     /// Which rows each record has. Without it, a record has one.
     offsets: Option<Object>,
 }
@@ -46,65 +45,49 @@ fn damaged(object: &Object, cause: &str) -> Error {
 }
 
 impl NpyColumn {
-    fn new(
-        name: &str,
-        item_layout: ItemLayout,
-        row: Vec<usize>,
-        values: Object,
-        start: u64,
-    ) -> NpyColumn {
-        let bytes = row
-            .iter()
-            .fold(item_layout.items.size() as u64, |all, &n| all.saturating_mul(n as u64));
-        NpyColumn {
-            name: name.into(),
-            item_layout,
-            values,
-            start,
-            row: (row, bytes),
-            offsets: None,
-        }
+    fn new(name: &str, layout: ItemLayout, row: Vec<usize>, values: Object) -> NpyColumn {
+        let item_bytes = layout.items.size() as u64;
+        let row_bytes = row.iter().fold(item_bytes, |all, &n| all.saturating_mul(n as u64));
+        NpyColumn { name: name.into(), layout, values, row, row_bytes, offsets: None }
     }
 
     fn bytes(&self) -> u64 {
-        self.values.size.saturating_sub(self.start)
+        self.values.size.saturating_sub(self.layout.start)
     }
 
     /// Checks the files' sizes against the number of records.
-    fn holds(self, records: u64) -> Result<NpyColumn> {
+    fn checked(self, records: u64) -> Result<NpyColumn> {
         let offsets =
             records.saturating_add(1).saturating_mul(8).saturating_add(HEADER_BYTES as u64);
-        match &self.offsets {
-            None if self.row.1.checked_mul(records) == Some(self.bytes()) => Ok(self),
-            Some(file) if file.size == offsets => Ok(self),
-            file => Err(damaged(
-                file.as_ref().unwrap_or(&self.values),
-                "its size does not fit its shape",
-            )),
-        }
+        let (file, fits) = match &self.offsets {
+            None => (&self.values, self.row_bytes.checked_mul(records) == Some(self.bytes())),
+            Some(file) => (file, file.size == offsets),
+        };
+        if fits { Ok(self) } else { Err(damaged(file, "its size does not fit its shape")) }
     }
 
     /// Where among the items' bytes each of `records` starts, and the last one ends.
     fn bounds(&self, records: &Range<u64>) -> Result<Vec<u64>> {
         let Some(file) = &self.offsets else {
-            return Ok((records.start..=records.end).map(|record| record * self.row.1).collect());
+            return Ok((records.start..=records.end).map(|at| at * self.row_bytes).collect());
         };
         let at = |record: u64| HEADER_BYTES as u64 + 8 * record;
         let stored = file.read(at(records.start)..at(records.end + 1))?;
         let rows = stored.as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes));
-        let bounds: Vec<_> = rows.map(|rows| rows.saturating_mul(self.row.1)).collect();
+        let bounds: Vec<_> = rows.map(|rows| rows.saturating_mul(self.row_bytes)).collect();
         let fits = bounds.is_sorted() && bounds.last().is_some_and(|&end| end <= self.bytes());
         if fits { Ok(bounds) } else { Err(damaged(file, "its offsets do not fit the values")) }
     }
 
     /// The items of some whole rows, little-endian and row by row. `bytes` counts them that way.
     fn read(&self, bytes: Range<u64>) -> Result<Vec<u8>> {
-        let mut items = match self.item_layout.is_fortran {
-            true => self.gather(bytes.start / self.row.1..bytes.end / self.row.1)?,
-            false => self.values.read(self.start + bytes.start..self.start + bytes.end)?,
+        let ItemLayout { start, is_fortran, .. } = self.layout;
+        let mut items = match is_fortran {
+            true => self.gather(bytes.start / self.row_bytes..bytes.end / self.row_bytes)?,
+            false => self.values.read(start + bytes.start..start + bytes.end)?,
         };
-        if self.item_layout.is_big_endian {
-            items.chunks_exact_mut(self.item_layout.items.size()).for_each(<[u8]>::reverse);
+        if self.layout.is_big_endian {
+            items.chunks_exact_mut(self.layout.items.size()).for_each(<[u8]>::reverse);
         }
         Ok(items)
     }
@@ -115,8 +98,8 @@ impl NpyColumn {
         if rows.is_empty() {
             return Ok(Vec::new());
         }
-        let ((axes, row_bytes), size) = (&self.row, self.item_layout.items.size());
-        let strips = *row_bytes / size as u64;
+        let (row_bytes, size) = (self.row_bytes, self.layout.items.size());
+        let strips = row_bytes / size as u64;
         let strip_bytes = self.bytes() / strips;
         let mut file = match strip_bytes > SHORT_STRIP {
             true => RangeReader::sparse(&self.values),
@@ -124,13 +107,12 @@ impl NpyColumn {
         };
         let mut items = vec![0; ((rows.end - rows.start) * row_bytes) as usize];
         for strip in 0..strips {
-            let at = |row: u64| self.start + strip * strip_bytes + row * size as u64;
+            let at = |row: u64| self.layout.start + strip * strip_bytes + row * size as u64;
             let stored = file.get(at(rows.start)..at(rows.end));
             let stored = stored.map_err(|error| error.in_file(&self.values.path))?;
             let step = |(place, rest), &axis| (place * axis + rest % axis, rest / axis);
-            let (place, _) = axes.iter().fold((0, strip as usize), step);
-            for (row, item) in items.chunks_exact_mut(*row_bytes as usize).zip(stored.chunks(size))
-            {
+            let (place, _) = self.row.iter().fold((0, strip as usize), step);
+            for (row, item) in items.chunks_exact_mut(row_bytes as usize).zip(stored.chunks(size)) {
                 row[place * size..][..size].copy_from_slice(item);
             }
         }
@@ -138,8 +120,8 @@ impl NpyColumn {
     }
 
     fn value(&self, bytes: &[u8]) -> Value {
-        let ((row, row_bytes), items) = (&self.row, self.item_layout.items);
-        let rows = || bytes.len().checked_div(*row_bytes as usize).unwrap_or(0);
+        let (row, items) = (&self.row, self.layout.items);
+        let rows = || bytes.len().checked_div(self.row_bytes as usize).unwrap_or(0);
         match (&self.offsets, &row[..]) {
             (Some(_), []) => items.value(&[rows()], bytes),
             (Some(_), _) => items.value(&[&[rows()], &row[..]].concat(), bytes),
@@ -152,21 +134,20 @@ impl NpyShard {
     /// A plain array, each row of which is a record.
     pub fn plain(object: &Object) -> Result<NpyShard> {
         let head = parse(&object.read(0..MOST_HEADER_BYTES)?);
-        let (item_layout, shape, start) = head.map_err(|error| error.in_file(&object.path))?;
+        let (layout, shape) = head.map_err(|error| error.in_file(&object.path))?;
         let Some((&records, row)) = shape.split_first().filter(|(_, row)| !row.contains(&0)) else {
             return Err(Error::data("the array has no rows with items").in_file(&object.path));
         };
-        let column = NpyColumn::new(PLAIN_FIELD, item_layout, row.into(), object.clone(), start);
+        let column = NpyColumn::new(PLAIN_FIELD, layout, row.into(), object.clone());
         let records = records as u64;
-        Ok(NpyShard { records, columns: vec![column.holds(records)?], marks: Vec::new() })
+        Ok(NpyShard { records, columns: vec![column.checked(records)?], marks: Vec::new() })
     }
 
     /// The shards of a data set in `.npy`.
     pub fn all_of(written: &Written) -> Result<Vec<NpyShard>> {
         let shards = written.manifest.shards.iter().zip(&written.shards);
-        shards
-            .map(|(shard, files)| NpyShard::written(&written.manifest.fields, shard, files))
-            .collect()
+        let fields = &written.manifest.fields;
+        shards.map(|(shard, files)| NpyShard::written(fields, shard, files)).collect()
     }
 
     fn written(fields: &[ShardField], shard: &write::Shard, files: &[Object]) -> Result<NpyShard> {
@@ -179,16 +160,11 @@ impl NpyShard {
         let column = |ShardField { name, kind }: &ShardField| {
             let [values, offsets] =
                 endings(name).map(|ending| by_ending.get(&*ending).map(|&file| file.clone()));
-            let (values, (dtype, shape)) = values.zip(layout(kind)).ok_or_else(misfit)?;
+            let (values, (dtype, shape)) = values.zip(stored_type(kind)).ok_or_else(misfit)?;
             let row: Option<_> = shape.into_iter().skip(offsets.is_some().into()).collect();
-            let column = NpyColumn::new(
-                name,
-                ItemLayout::written(dtype),
-                row.ok_or_else(misfit)?,
-                values,
-                HEADER_BYTES as u64,
-            );
-            NpyColumn { offsets, ..column }.holds(*records)
+            let row = row.ok_or_else(misfit)?;
+            let column = NpyColumn::new(name, ItemLayout::written(dtype), row, values);
+            NpyColumn { offsets, ..column }.checked(*records)
         };
         let columns: Vec<_> = fields.iter().map(column).collect::<Result<_>>()?;
         let marks_fit = marks.is_sorted() && marks.last().is_none_or(|last| last <= records);
@@ -198,30 +174,26 @@ impl NpyShard {
         Ok(NpyShard { records: *records, columns, marks: marks.clone() })
     }
 
-    /// The file of its first field, which stands for it in messages.
+    /// The file of the first field, which stands for the shard in messages.
     pub fn object(&self) -> &Object {
         &self.columns[0].values
     }
 
-    /// All of its files.
+    /// All of the shard's files.
     pub fn objects(&self) -> impl Iterator<Item = &Object> + Clone {
         self.columns.iter().flat_map(|column| [&column.values].into_iter().chain(&column.offsets))
     }
 
-    /// The name and type of its field, if it has just one and each record is a flat run of that.
+    /// The name and type of the only field, if there is just one and each record is a flat run.
     pub fn only_field(&self) -> Option<(&str, DType)> {
-        match &self.columns[..] {
-            [NpyColumn { name, item_layout, row: (row, _), offsets: Some(_), .. }]
-                if row.is_empty() =>
-            {
-                let ItemType::Plain(dtype) = item_layout.items else { return None };
-                Some((name, dtype))
-            }
-            _ => None,
-        }
+        let [NpyColumn { name, layout, row, offsets: Some(_), .. }] = &self.columns[..] else {
+            return None;
+        };
+        let ItemType::Plain(dtype) = layout.items else { return None };
+        row.is_empty().then_some((name, dtype))
     }
 
-    /// The length of its line.
+    /// The length of the line that the shard's records lie on.
     pub fn extent(&self) -> u64 {
         self.columns.iter().map(NpyColumn::bytes).sum::<u64>() + self.records
     }
@@ -229,7 +201,7 @@ impl NpyShard {
     /// Records among which are all that start in `range`.
     fn around(&self, range: &Range<u64>) -> Range<u64> {
         if self.columns.iter().all(|column| column.offsets.is_none()) {
-            let length = self.columns.iter().map(|column| column.row.1).sum::<u64>() + 1;
+            let length = self.columns.iter().map(|column| column.row_bytes).sum::<u64>() + 1;
             return range.start.div_ceil(length)..range.end.div_ceil(length);
         }
         let step = self.extent().div_ceil(self.marks.len() as u64 + 1).max(1);
@@ -240,7 +212,7 @@ impl NpyShard {
         mark(range.start / step)..mark(range.end.div_ceil(step))
     }
 
-    /// The records that start in `range` of its line. The shard is the `file`th of its source.
+    /// The records that start in `range` of the line. The shard is the `file`th of its source.
     pub fn read(&self, file: usize, range: &Range<u64>) -> Result<Piece> {
         let (near, remote) = (self.around(range), self.object().is_remote());
         let bounds = fetch_all(remote, &self.columns, |column| column.bounds(&near))?;

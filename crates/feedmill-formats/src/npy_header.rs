@@ -34,30 +34,30 @@ pub struct ItemLayout {
     pub is_big_endian: bool,
     /// Whether the first axis varies fastest, so that a row's items lie apart.
     pub is_fortran: bool,
+    /// Where in the file the items start.
+    pub start: u64,
 }
 
 impl ItemLayout {
     /// How Feedmill writes arrays of `dtype`.
     pub fn written(dtype: DType) -> ItemLayout {
-        ItemLayout { items: ItemType::Plain(dtype), is_big_endian: false, is_fortran: false }
+        let items = ItemType::Plain(dtype);
+        ItemLayout { items, is_big_endian: false, is_fortran: false, start: HEADER_BYTES as u64 }
     }
 }
 
 /// The type that a header spells as `f4` or the like, after the mark of its byte order.
 fn item_type(code: &str) -> Option<ItemType> {
+    let has_code = |&dtype: &DType| descr(dtype)[1..] == *code;
     match code {
         "f2" => Some(ItemType::Float16),
         "u8" => Some(ItemType::UInt64),
-        _ => DType::ALL
-            .iter()
-            .find(|&&dtype| descr(dtype)[1..] == *code)
-            .copied()
-            .map(ItemType::Plain),
+        _ => DType::ALL.iter().copied().find(has_code).map(ItemType::Plain),
     }
 }
 
-/// The storage, the shape and the header's length, from a file's first bytes.
-pub fn parse(head: &[u8]) -> Result<(ItemLayout, Vec<usize>, u64)> {
+/// The layout of the items and the array's shape, from a file's first bytes.
+pub fn parse(head: &[u8]) -> Result<(ItemLayout, Vec<usize>)> {
     feedmill_core::text::refuse_pointer(head)?;
     let damaged = || Error::data("this is no `.npy` file, or its header is damaged");
     let (start, length) = match head.strip_prefix(MAGIC) {
@@ -83,8 +83,8 @@ pub fn parse(head: &[u8]) -> Result<(ItemLayout, Vec<usize>, u64)> {
             Some("False") => false,
             _ => return Err(damaged()),
         };
-    let item_layout = ItemLayout { items, is_big_endian: name.starts_with('>'), is_fortran };
-    Ok((item_layout, shape, (start + length) as u64))
+    let (is_big_endian, start) = (name.starts_with('>'), (start + length) as u64);
+    Ok((ItemLayout { items, is_big_endian, is_fortran, start }, shape))
 }
 
 macro_rules! little_endian {

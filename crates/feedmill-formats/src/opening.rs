@@ -10,7 +10,7 @@ use feedmill_core::text::{Decoder, Encoding, mixed_line_ends};
 use feedmill_core::{Limits, Name, Result};
 use feedmill_storage::{Object, RangeReader, fatal, is_storage_failure, unreadable};
 
-use crate::compression::Compression;
+use crate::compression::{AnyReader, Compression};
 
 /// The bytes that show what a file is.
 pub(crate) const HEAD: usize = 4096;
@@ -31,7 +31,7 @@ pub struct Reading {
 
 /// A reader whose first bytes can be looked at, and are then read as if they had not been.
 pub(crate) struct PeekReader<'a> {
-    inner: Box<dyn Read + Send + 'a>,
+    inner: AnyReader<'a>,
     head: Cursor<Vec<u8>>,
     ended: bool,
     /// What ended the look, which the reader meets in its turn.
@@ -44,19 +44,14 @@ impl<'a> PeekReader<'a> {
     }
 
     /// The content of `stored`, which is the file at `path`.
-    pub fn unpacked(
-        stored: impl Read + Send + 'a,
-        path: &Path,
-    ) -> Result<(PeekReader<'a>, Compression)> {
+    pub fn unpacked(stored: impl Read + Send + 'a, path: &Path) -> Result<(Self, Compression)> {
         let mut stored = PeekReader::new(stored);
         let method = Compression::sniff(stored.peek(MAGIC), path);
         if method == Compression::None {
             return Ok((stored, method));
         }
-        Ok((
-            PeekReader::new(method.reader(stored).map_err(|error| unreadable(path, &error))?),
-            method,
-        ))
+        let content = method.reader(stored).map_err(|error| unreadable(path, &error))?;
+        Ok((PeekReader::new(content), method))
     }
 
     /// The first `bytes`, or all that there are.

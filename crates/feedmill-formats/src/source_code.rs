@@ -50,11 +50,7 @@ impl TextKind {
     pub fn of(object: &Object) -> TextKind {
         let name = inner_name(&object.path);
         match name.rsplit_once('.') {
-            Some((stem, code))
-                if LANGUAGES.contains(&code) && is_corpus(stem, code, object.size) =>
-            {
-                TextKind::Unknown
-            }
+            Some((stem, code)) if is_corpus(stem, code, object.size) => TextKind::Unknown,
             _ if is_listed(&name) => TextKind::SourceCode,
             Some((_, "txt" | "text")) => TextKind::Plain,
             _ => TextKind::Unknown,
@@ -65,11 +61,6 @@ impl TextKind {
 /// Whether the file is named as source code or Markdown is.
 pub(crate) fn is_source_code(path: &Path) -> bool {
     is_listed(&inner_name(path))
-}
-
-/// Whether the file is source code or Markdown, and no corpus whose language is its extension.
-pub(crate) fn is_program(object: &Object) -> bool {
-    TextKind::of(object) == TextKind::SourceCode
 }
 
 fn is_listed(name: &str) -> bool {
@@ -97,7 +88,8 @@ fn is_corpus(stem: &str, language: &str, size: u64) -> bool {
         "train" | "dev" => !matches!(language, "mk" | "sh" | "ts"),
         _ => false,
     };
-    size >= CORPUS_BYTES || stem.split('.').any(is_pair) || is_split
+    LANGUAGES.contains(&language)
+        && (size >= CORPUS_BYTES || stem.split('.').any(is_pair) || is_split)
 }
 
 #[cfg(test)]

@@ -3,16 +3,13 @@
 use std::io;
 use std::path::PathBuf;
 
-use feedmill_core::{Error, Limits, Place, Result};
+use feedmill_core::{Error, Place, Result};
 use feedmill_storage::{is_storage_failure, unreadable};
 
 use crate::compression::Compression;
 use crate::opening::PeekReader;
 use crate::piece::Piece;
-use crate::scanner::{Boundaries, Scanner, Separator};
-
-/// How much is decompressed at a time.
-const STEP: usize = 64 << 10;
+use crate::scanner::Scanner;
 
 /// How much content a scan passes over at a time.
 const PASS_BYTES: usize = 512 << 10;
@@ -62,45 +59,21 @@ pub(crate) struct ScannedStream {
     file: usize,
     path: PathBuf,
     compression: Compression,
-    unit: &'static str,
     records: u64,
     ended: bool,
 }
 
 impl ScannedStream {
+    /// How much is decompressed at a time.
+    pub const STEP: usize = 64 << 10;
+
     pub fn new(
-        content: PeekReader<'static>,
+        scanner: Scanner<PeekReader<'static>>,
         file: usize,
         path: PathBuf,
         compression: Compression,
-        cut: Boundaries,
-        limits: Limits,
     ) -> ScannedStream {
-        let scanner = Scanner::in_order(content, cut, STEP, limits);
-        ScannedStream {
-            scanner,
-            file,
-            path,
-            compression,
-            unit: cut.unit(),
-            records: 0,
-            ended: false,
-        }
-    }
-
-    /// Sets the line that parts the records of [`Boundaries::Separated`].
-    pub fn separate_by(&mut self, separator: Separator) {
-        self.scanner.separator = separator;
-    }
-
-    /// Makes `error` all that the file gives.
-    pub fn refuse(&mut self, error: Error) {
-        self.scanner.broken = Some((0, error));
-    }
-
-    /// Takes the record below so many `titles` as a header. None of them is counted.
-    pub fn header(&mut self, titles: usize) -> Option<&[u8]> {
-        self.scanner.header(titles)
+        ScannedStream { scanner, file, path, compression, records: 0, ended: false }
     }
 
     /// Adds to `error` the `line` at which the file stopped being read.
@@ -108,11 +81,10 @@ impl ScannedStream {
         if line == 0 {
             return error;
         }
-        let lost = format!("nothing after this {} can be read", self.unit);
+        let unit = self.scanner.boundaries.unit();
+        let lost = format!("nothing after this {unit} can be read");
         let help = error.help().map_or(lost.clone(), |help| format!("{lost}; {help}"));
-        error
-            .at(Place { path: self.path.clone(), position: Some((self.unit, line)) })
-            .with_help(help)
+        error.at(Place { path: self.path.clone(), position: Some((unit, line)) }).with_help(help)
     }
 
     fn damage(&self, error: &io::Error) -> Error {
@@ -124,7 +96,7 @@ impl ScannedStream {
             io::ErrorKind::UnexpectedEof => format!("the {method} archive is truncated"),
             _ => format!("the {method} archive is damaged: {error}"),
         };
-        self.lost(self.scanner.line(), Error::data(cause).hint("copy the file again"))
+        self.lost(self.scanner.line, Error::data(cause).hint("copy the file again"))
     }
 }
 
@@ -149,23 +121,23 @@ impl Stream for ScannedStream {
     fn read(&mut self, bytes: usize, end: u64, keep: &dyn Fn(u64) -> bool) -> Result<Piece> {
         let stop = self.scanner.offset() + bytes.max(1) as u64;
         let (first, mut entries) = (self.records, Vec::new());
-        self.scanner.reserve(bytes + 2 * STEP);
+        self.scanner.buffer.reserve_exact(bytes + 2 * Self::STEP);
         while !self.ended && self.records < end && self.scanner.offset() < stop {
-            match self.scanner.next_record(u64::MAX) {
-                Some(entry) => {
-                    if keep(self.records) {
-                        entries.push(entry);
-                    }
-                    self.records += 1;
-                }
-                None => self.ended = true,
+            let Some(entry) = self.scanner.next_record(u64::MAX) else {
+                self.ended = true;
+                break;
+            };
+            if keep(self.records) {
+                entries.push(entry);
             }
+            self.records += 1;
         }
+        let is_system_failure = |error: &io::Error| {
+            is_storage_failure(error) || error.kind() == io::ErrorKind::OutOfMemory
+        };
         let stopped = self.scanner.broken.take_if(|_| self.ended);
         let broken = match (self.scanner.failure.take_if(|_| self.ended), stopped) {
-            (Some(error), _)
-                if is_storage_failure(&error) || error.kind() == io::ErrorKind::OutOfMemory =>
-            {
+            (Some(error), _) if is_system_failure(&error) => {
                 return Err(unreadable(&self.path, &error));
             }
             (_, Some((line, error))) => Some(self.lost(line, error)),
@@ -174,7 +146,7 @@ impl Stream for ScannedStream {
         let data = if entries.len() as u64 == self.records - first {
             self.scanner.detach()
         } else {
-            let kept = Piece::gather(self.scanner.buffer(), &mut entries);
+            let kept = Piece::gather(&self.scanner.buffer, &mut entries);
             self.scanner.discard();
             kept
         };

@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use feedmill_core::text::BOM;
 use feedmill_core::{Limits, Value};
 
-use super::CsvOptions;
 use super::types::typed;
+use super::{Csv, CsvOptions};
 use crate::scanner::dialect::count;
 use crate::scanner::{Boundaries, CsvDialect, Scanner};
 
@@ -36,27 +36,19 @@ impl CsvDialect {
         let by_name =
             tabs && (shown.is_none() || line.contains(&b'\t') || options.columns.is_some());
         let shown = if by_name { Some(b'\t') } else { shown.or_else(|| below_title(head)) };
-        CsvDialect {
-            delimiter: options.delimiter.or(shown).unwrap_or(b','),
-            quotes: options.quotes,
-            spaced: false,
-        }
+        let delimiter = options.delimiter.or(shown).unwrap_or(b',');
+        CsvDialect { delimiter, quotes: options.quotes, spaced: false }
     }
 
     /// The dialect that the header in `head` shows, and how many rows are above that header.
-    pub(super) fn below_titles(
-        self,
-        options: &CsvOptions,
-        head: &[u8],
-        is_all: bool,
-    ) -> (CsvDialect, usize) {
-        let rows = self.first_rows(head, is_all);
+    pub(super) fn below_titles(self, options: &CsvOptions, head: &[u8]) -> (CsvDialect, usize) {
+        let rows = self.first_rows(head);
         let [first, below @ ..] = &rows[..] else { return (self, 0) };
-        let agreeing = below.iter().filter(|row| first.names(row)).count();
+        let agreeing = below.iter().filter(|row| first.could_name(row)).count();
         let others = DELIMITERS.iter().rev().filter(|_| options.delimiter.is_none());
         let titled = |&delimiter: &u8| {
             let dialect = CsvDialect { delimiter, ..self };
-            let rows = dialect.first_rows(head, is_all);
+            let rows = dialect.first_rows(head);
             header_below_titles(&rows).map(|at| (dialect.of_header(rows[at].bytes), at))
         };
         let is_header = first.filled() > 1 && 2 * agreeing > below.len();
@@ -69,14 +61,14 @@ impl CsvDialect {
         CsvDialect { spaced: spaces > 0 && spaces >= count(header, self.delimiter), ..self }
     }
 
-    fn first_rows(self, head: &[u8], is_all: bool) -> Vec<HeadRow<'_>> {
+    fn first_rows(self, head: &[u8]) -> Vec<HeadRow<'_>> {
         // Whether there are spaces is not known yet, and only quotes after them matter here.
         let dialect = CsvDialect { spaced: true, ..self };
         let mut scanner =
             Scanner::in_order(head, Boundaries::Csv(dialect), head.len(), Limits::DEFAULT);
         let (mut rows, mut end) = (Vec::new(), 0);
         while let Some(entry) = scanner.next_record(u64::MAX)
-            && (is_all || entry.bytes.end < head.len())
+            && (head.len() < Csv::HEAD || entry.bytes.end < head.len())
             && rows.len() <= TITLES + AGREEING
         {
             let between = &head[end..entry.bytes.start];
@@ -136,7 +128,7 @@ impl HeadRow<'_> {
     }
 
     /// Whether this could be the header of `row`. pandas writes its index under no name.
-    fn names(&self, row: &HeadRow) -> bool {
+    fn could_name(&self, row: &HeadRow) -> bool {
         let mut columns = self.cells.iter().zip(&row.cells).skip(1);
         self.cells.len() == row.cells.len()
             && columns.all(|(name, cell)| !name.trim().is_empty() || cell.trim().is_empty())
@@ -147,8 +139,9 @@ impl HeadRow<'_> {
 fn header_below_titles(rows: &[HeadRow]) -> Option<usize> {
     let at = (1..rows.len().min(TITLES + 1)).find(|&at| {
         let (header, mut below) = (&rows[at], rows[at + 1..].iter().take(AGREEING));
-        let is_above = |title: &HeadRow| title.filled() < header.filled() && !title.names(header);
-        rows[..at].iter().all(is_above) && below.all(|row| header.names(row))
+        let is_above =
+            |title: &HeadRow| title.filled() < header.filled() && !title.could_name(header);
+        rows[..at].iter().all(is_above) && below.all(|row| header.could_name(row))
     })?;
     let (header, mut below) = (&rows[at], rows[at + 1..].iter().take(AGREEING));
     // A column of sentences with a comma in each, under its own header, has none of these signs.

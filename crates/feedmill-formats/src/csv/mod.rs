@@ -63,16 +63,14 @@ impl Csv {
 
     /// A reader for so many `files`. With `tabs`, their names say that tabs part the cells.
     pub fn new(options: &CsvOptions, tabs: bool, files: usize, limits: Limits) -> Csv {
-        let (shared, first, tables) =
-            (OnceLock::new(), OnceLock::new(), vec![OnceLock::new(); files]);
         let named = |(name, kind): &(Name, ColumnType)| (name.clone(), ColumnParser::Named(*kind));
         Csv {
             options: options.clone(),
             tabs,
             limits,
-            shared,
-            first,
-            tables,
+            shared: OnceLock::new(),
+            first: OnceLock::new(),
+            tables: vec![OnceLock::new(); files],
             types: options.types.iter().map(named).collect(),
             warnings: Vec::new(),
         }
@@ -92,7 +90,7 @@ impl Csv {
         match self.options.columns {
             Some(_) if head.trim_ascii().is_empty() => (shown, 0),
             Some(_) => (*self.shared.get_or_init(|| shown), 0),
-            None => shown.below_titles(&self.options, head, head.len() < Csv::HEAD),
+            None => shown.below_titles(&self.options, head),
         }
     }
 

@@ -210,21 +210,17 @@ impl ColumnSample {
             (Int | Float, Int | Float) => Float,
             _ => Text,
         });
-        self.count(cell, kind);
-    }
-
-    fn count(&mut self, cell: &str, kind: ColumnType) {
         let digits = cell.trim().trim_start_matches('-');
         let is_of = |marks: &str| digits.chars().all(|c| c.is_ascii_digit() || marks.contains(c));
         let is_local = digits.starts_with(|c: char| c.is_ascii_digit())
             && digits.matches(',').count() == 1
             && is_of(",.\u{a0}");
         self.cells += 1;
-        if is_local || matches!(kind, ColumnType::Int | ColumnType::Float) {
+        if is_local || matches!(kind, Int | Float) {
             self.numbers += 1;
         }
         let is_code = is_of(".") && digits.contains(|c: char| c.is_ascii_digit());
-        if kind == ColumnType::Text && !is_code && self.odd.is_none() {
+        if kind == Text && !is_code && self.odd.is_none() {
             self.odd = Some(shortened(cell));
         }
     }

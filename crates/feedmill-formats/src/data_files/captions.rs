@@ -24,16 +24,13 @@ impl Captions {
             return Captions(captions);
         }
         // A second text of the same name stays, and is a stray file.
-        objects.retain(|object| {
-            let name = is_caption(&object.path).then(|| stem(object));
+        for object in std::mem::take(objects) {
+            let name = is_caption(&object.path).then(|| stem(&object));
             match name.filter(|name| stems.contains(name) && !captions.contains_key(name)) {
-                Some(name) => {
-                    captions.insert(name, object.clone());
-                    false
-                }
-                None => true,
+                Some(name) => _ = captions.insert(name, object),
+                None => objects.push(object),
             }
-        });
+        }
         Captions(captions)
     }
 

@@ -44,25 +44,6 @@ pub struct ReadOptions {
     pub document: Option<String>,
 }
 
-impl ReadOptions {
-    /// Takes on the options of the card at `root`, which must be those of any files before.
-    pub(super) fn agree_with(
-        &mut self,
-        other: ReadOptions,
-        is_first: bool,
-        root: &Path,
-    ) -> Result<()> {
-        if !is_first && *self != other {
-            let error = Error::data(
-                "this data set's card reads its files otherwise than the others are read",
-            );
-            return Err(error.in_file(root).hint("read it apart, and `mix` the two"));
-        }
-        *self = other;
-        Ok(())
-    }
-}
-
 pub(super) struct Card {
     path: PathBuf,
     yaml: Json,
@@ -102,12 +83,10 @@ impl Card {
 
     fn parse(yaml: &str, path: &Path) -> Result<Card> {
         // Any Markdown may have front matter, and a fault in that need not stop a read.
-        let yaml = match yaml.contains("configs") {
-            true => serde_norway::from_str(yaml).map_err(|error| {
-                Error::data(format!("the card's YAML is invalid: {error}")).in_file(path)
-            })?,
-            false => Json::Null,
-        };
+        let parsed =
+            if yaml.contains("configs") { serde_norway::from_str(yaml) } else { Ok(Json::Null) };
+        let invalid = |error| Error::data(format!("the card's YAML is invalid: {error}"));
+        let yaml = parsed.map_err(|error| invalid(error).in_file(path))?;
         Ok(Card { path: path.into(), yaml })
     }
 
@@ -166,13 +145,11 @@ pub(super) fn choose<'a>(
     asked: Option<&str>,
     root: &Path,
 ) -> Result<Option<CardConfig<'a>>> {
+    let place = or_here(root).display();
     let mut configs = card.map_or(Ok(Vec::new()), Card::configs)?;
     let Some(card) = card.filter(|_| !configs.is_empty()) else {
         let Some(asked) = asked.filter(|&asked| asked != "default") else { return Ok(None) };
-        let cause = format!(
-            "there is no config `{asked}`: no card lists any for `{}`",
-            or_here(root).display()
-        );
+        let cause = format!("there is no config `{asked}`: no card lists any for `{place}`");
         return Err(Error::recipe(cause)
             .hint("`config=` needs the path of the folder that holds the data set's README.md"));
     };
@@ -190,22 +167,16 @@ pub(super) fn choose<'a>(
         (None, [], _) => described,
         (None, ..) => None,
     };
-    match configs.iter().rposition(|config| Some(&config.name) == name.as_ref()) {
-        Some(at) => Ok(Some(configs.swap_remove(at))),
-        None => {
-            let place = or_here(root).display();
-            let cause = match asked {
-                Some(asked) => format!("`{place}` has no config `{asked}`; it has {names}"),
-                None => {
-                    format!("`{place}` has the configs {names}, and no one of them is the default")
-                }
-            };
-            let near =
-                asked.and_then(|asked| wording::nearest(asked, configs.iter().map(|it| &*it.name)));
-            let example = near.unwrap_or(&configs[0].name);
-            Err(Error::recipe(cause).with_help(format!("pick one, as with `config={example:?}`")))
-        }
+    if let Some(at) = configs.iter().rposition(|config| Some(&config.name) == name.as_ref()) {
+        return Ok(Some(configs.swap_remove(at)));
     }
+    let cause = match asked {
+        Some(asked) => format!("`{place}` has no config `{asked}`; it has {names}"),
+        None => format!("`{place}` has the configs {names}, and no one of them is the default"),
+    };
+    let near = asked.and_then(|asked| wording::nearest(asked, configs.iter().map(|it| &*it.name)));
+    let example = near.unwrap_or(&configs[0].name);
+    Err(Error::recipe(cause).with_help(format!("pick one, as with `config={example:?}`")))
 }
 
 impl CardConfig<'_> {
@@ -225,17 +196,14 @@ impl CardConfig<'_> {
     pub fn options(&self) -> Result<ReadOptions> {
         let yaml = self.yaml;
         let either = |a: &str, b: &str| if yaml[a].is_null() { &yaml[b] } else { &yaml[a] };
+        let columns = either("column_names", "names");
         let is_usual = |name: &str| match name {
-            "header" => {
-                yaml[name] == "infer"
-                    || (yaml[name] == 0 && either("column_names", "names").is_null())
-            }
+            "header" => yaml[name] == "infer" || (yaml[name] == 0 && columns.is_null()),
             "quotechar" => yaml[name] == "\"",
             _ => false,
         };
-        if let Some(name) =
-            UNMATCHED_OPTIONS.into_iter().find(|&it| !yaml[it].is_null() && !is_usual(it))
-        {
+        let is_unmatched = |&name: &&str| !yaml[name].is_null() && !is_usual(name);
+        if let Some(name) = UNMATCHED_OPTIONS.into_iter().find(is_unmatched) {
             let error = self.fault(&format!("sets `{name}`, which `read` cannot follow"));
             return Err(error.hint("load it with `datasets`, and read what `save_to_disk` writes"));
         }
@@ -246,7 +214,7 @@ impl CardConfig<'_> {
         };
         Ok(ReadOptions {
             delimiter: scalar(either("delimiter", "sep")),
-            columns: texts(either("column_names", "names")),
+            columns: texts(columns),
             // That is Python's `csv.QUOTE_NONE`.
             has_no_quotes: yaml["quoting"] == 3,
             encoding: scalar(&yaml["encoding"]),
@@ -324,9 +292,8 @@ impl CardConfig<'_> {
             };
             !super::is_image(&file.object.path) && file.folder()[spelt..].split('/').any(is_marked)
         };
-        Ok(candidates
-            .filter(|file| glob.matches_with(&file.name, options) && !is_hidden(file))
-            .collect())
+        let is_match = |file: &&MatchedFile| glob.matches_with(&file.name, options);
+        Ok(candidates.filter(is_match).filter(|file| !is_hidden(file)).collect())
     }
 }
 

@@ -8,7 +8,7 @@ use feedmill_core::{Error, Result};
 use feedmill_storage::{Object, fetch_all};
 
 use super::partitions::is_partition;
-use super::split_names::{Splits, is_plain, words};
+use super::split_names::{Splits, is_bare_split, words};
 use super::{DataFiles, below, common_ancestor, is_image, list, side_files};
 
 /// What a split without labels calls the one folder of its images, as Tiny ImageNet's `val` does.
@@ -22,15 +22,11 @@ pub struct Classes {
     labels: HashMap<PathBuf, usize>,
 }
 
-fn folder_of(object: &Object) -> &Path {
-    object.path.parent().unwrap_or(Path::new(""))
-}
-
 /// Each folder of `objects` that holds an image, with one of its images.
 fn image_folders(objects: &[Object], are_all_images: bool) -> Vec<(&Path, &Object)> {
-    let runs = objects.chunk_by(|a, b| folder_of(a).as_os_str() == folder_of(b).as_os_str());
+    let runs = objects.chunk_by(|a, b| a.folder().as_os_str() == b.folder().as_os_str());
     let images = runs.filter_map(|run| run.iter().find(|it| are_all_images || is_image(&it.path)));
-    images.map(|image| (folder_of(image), image)).collect()
+    images.map(|image| (image.folder(), image)).collect()
 }
 
 impl Classes {
@@ -76,13 +72,11 @@ impl Classes {
         let names: Vec<_> = names.into_iter().collect();
         let label = |path| names.binary_search(&class(path)?).ok();
         let labels: Vec<_> = paths.iter().map(label).collect();
-        if let Some(at) =
-            labels.iter().position(Option::is_none).filter(|_| labels.iter().any(Option::is_some))
-        {
+        let has_labels = labels.iter().any(Option::is_some);
+        if let Some(at) = labels.iter().position(Option::is_none).filter(|_| has_labels) {
             let error = Error::data("this image is in no class folder, while others are");
-            return Err(error
-                .in_file(&own[at].1.path)
-                .hint("move it into one; `classes=[]` reads all images without labels"));
+            let help = "move it into one; `classes=[]` reads all images without labels";
+            return Err(error.in_file(&own[at].1.path).hint(help));
         }
         let labels =
             own.iter().zip(labels).filter_map(|((folder, _), label)| Some((folder.into(), label?)));
@@ -92,9 +86,8 @@ impl Classes {
     fn given(folders: &[(&Path, &Object)], names: &[String], root: &Path) -> Result<Classes> {
         let places: HashMap<_, _> =
             names.iter().enumerate().map(|(at, name)| (&**name, at)).collect();
-        if let Some((_, twice)) =
-            names.iter().enumerate().find(|(at, name)| places[&***name] != *at)
-        {
+        let is_repeated = |&(at, name): &(usize, &String)| places[name.as_str()] != at;
+        if let Some((_, twice)) = names.iter().enumerate().find(is_repeated) {
             return Err(Error::recipe(format!("`classes` has `{twice}` twice")));
         }
         let mut labels = HashMap::new();
@@ -135,34 +128,38 @@ fn class_paths(
         let names = below(root, folder).iter().map(|name| name.to_string_lossy().into_owned());
         let names: Vec<_> = names.collect();
         let split = names.iter().position(|name| Splits::in_name(name).count() == 1);
-        (names, split)
+        FolderPath { names, split }
     };
-    let (own, others): (Vec<_>, Vec<_>) =
-        (own.iter().map(parse).collect(), others.iter().map(parse).collect());
+    let own: Vec<_> = own.iter().map(parse).collect();
     // `train` beside `bus` is a class. It is a split if it was picked as one, or if each image is in
     // such a folder, or if there are several with classes in them.
-    let nests =
-        |(names, split): &(Vec<String>, Option<usize>)| split.filter(|at| at + 1 < names.len());
-    let is_split = |path: &(Vec<String>, Option<usize>)| {
-        path.1
-            .is_some_and(|at| !others.is_empty() || is_plain(&path.0[at]) || nests(path).is_some())
+    let nests = |path: &FolderPath| path.split.filter(|at| at + 1 < path.names.len());
+    let is_split = |path: &FolderPath| {
+        let is_bare = |at: usize| is_bare_split(&path.names[at]);
+        path.split.is_some_and(|at| !others.is_empty() || is_bare(at) || nests(path).is_some())
     };
-    let nesting = own.iter().filter_map(|path| nests(path).map(|at| (at, &path.0[at])));
-    let nesting: BTreeSet<_> = nesting.filter(|(_, name)| is_plain(name)).collect();
+    let nesting = own.iter().filter_map(|path| nests(path).map(|at| (at, &path.names[at])));
+    let nesting: BTreeSet<_> = nesting.filter(|(_, name)| is_bare_split(name)).collect();
     let depth = nesting.first().map(|(at, _)| *at).filter(|_| nesting.len() > 1);
     let are_splits = depth.is_some() || own.iter().all(is_split);
-    let strip = |(names, split): &(Vec<String>, Option<usize>)| -> PathBuf {
+    let strip = |FolderPath { names, split }: FolderPath| -> PathBuf {
         let split = split.or(depth).filter(|_| are_splits);
-        let kept =
-            names.iter().enumerate().filter(|&(at, name)| Some(at) != split && !is_partition(name));
-        kept.map(|(_, name)| name).collect()
+        let is_kept = |(at, name): &(usize, String)| Some(*at) != split && !is_partition(name);
+        names.into_iter().enumerate().filter(is_kept).map(|(_, name)| name).collect()
     };
     // A folder at the top that a card or `split=` has picked is a split, whatever its name.
-    let is_top_split =
-        !are_splits && own.iter().all(|path| path.0.len() == 1 && path.0 == own[0].0);
-    let counts =
-        |path: &&(Vec<String>, Option<usize>)| !is_top_split && (!are_splits || path.1.is_some());
-    (own.iter().map(strip).collect(), others.iter().filter(counts).map(strip).collect())
+    let is_top = |path: &FolderPath| path.names.len() == 1 && path.names == own[0].names;
+    let is_top_split = !are_splits && own.iter().all(is_top);
+    let counts = |path: &FolderPath| !is_top_split && (!are_splits || path.split.is_some());
+    let others = others.iter().map(parse).filter(counts).map(strip).collect();
+    (own.into_iter().map(strip).collect(), others)
+}
+
+/// The path of a folder below the root.
+struct FolderPath {
+    names: Vec<String>,
+    /// The index of the first name that stands for one split.
+    split: Option<usize>,
 }
 
 /// The folders of the other splits, beside one that was named as `pets/val` is.
@@ -183,10 +180,8 @@ impl<'a> Siblings<'a> {
         };
         // `pets_val` goes with `pets_train`, and not with `cars_train`.
         let rest = |name: &str| -> Vec<String> {
-            words(name)
-                .filter(|word| Splits::of_word(word).count() == 0)
-                .map(String::from)
-                .collect()
+            let others = words(name).filter(|word| Splits::of_word(word).count() == 0);
+            others.map(String::from).collect()
         };
         let is_sibling = |other: &&str| {
             let other = other.to_lowercase();
@@ -195,13 +190,11 @@ impl<'a> Siblings<'a> {
         };
         let unwrapped = |name: &str| {
             let folder = parent.join(name);
-            let inside = image.names_in(&folder, true).map_err(cannot_look)?;
-            let mut inside = inside.iter().filter_map(|name| name.strip_suffix('/'));
-            let is_wrapper = inside.next() == Some(name) && inside.next().is_none();
+            let is_wrapper = folders_in(image, &folder)? == [name];
             Ok(if is_wrapper { folder.join(name) } else { folder })
         };
-        let names = image.names_in(parent, true).map_err(cannot_look)?;
-        let folders = names.iter().filter_map(|name| name.strip_suffix('/')).filter(is_sibling);
+        let names = folders_in(image, parent)?;
+        let folders = names.iter().map(String::as_str).filter(is_sibling);
         Ok(Siblings { folders: folders.map(unwrapped).collect::<Result<_>>()?, image })
     }
 
@@ -210,11 +203,9 @@ impl<'a> Siblings<'a> {
         let is_seen = |name: &str| !side_files::is_never_data(name) && !name.starts_with("__");
         let mut folders = Vec::new();
         for parent in self.folders.iter().map(|split| split.join(parent)) {
-            let names = self.image.names_in(&parent, true).map_err(cannot_look)?;
-            let names = names.iter().filter_map(|name| name.strip_suffix('/'));
-            let names =
-                names.filter(|&name| !known.contains(name) && is_seen(name) && !is_partition(name));
-            folders.extend(names.map(|name| (name.to_owned(), parent.join(name))));
+            let mut names = folders_in(self.image, &parent)?;
+            names.retain(|name| !known.contains(name) && is_seen(name) && !is_partition(name));
+            folders.extend(names.iter().map(|name| (name.clone(), parent.join(name))));
         }
         let have_images = fetch_all(self.image.is_remote(), &folders, |(_, folder)| {
             let first = self.image.names_in(folder, false)?;
@@ -226,6 +217,12 @@ impl<'a> Siblings<'a> {
         let found = folders.into_iter().zip(have_images.map_err(cannot_look)?);
         Ok(found.filter(|(_, has_images)| *has_images).map(|((name, _), _)| name).collect())
     }
+}
+
+/// The names of the folders in `parent`, in the storage that holds `file`.
+fn folders_in(file: &Object, parent: &Path) -> Result<Vec<String>> {
+    let names = file.names_in(parent, true).map_err(cannot_look)?;
+    Ok(names.iter().filter_map(|name| name.strip_suffix('/')).map(String::from).collect())
 }
 
 fn cannot_look(error: Error) -> Error {

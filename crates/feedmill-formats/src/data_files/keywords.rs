@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::MatchedFile;
 use super::kinds::FileKind;
-use super::split_names::{KEYWORDS, Splits, is_plain};
+use super::split_names::{KEYWORDS, Splits, is_bare_split};
 use crate::format::Format;
 use crate::write::MANIFEST;
 
@@ -15,11 +15,7 @@ pub(super) const LONGEST_DOCUMENT: u64 = 1 << 20;
 pub(super) struct KeywordNames<'a>(Vec<(&'a str, &'a str)>);
 
 impl<'a> KeywordNames<'a> {
-    pub fn new(
-        files: &'a [MatchedFile],
-        lists: &[MatchedFile],
-        classes: &[String],
-    ) -> KeywordNames<'a> {
+    pub fn new(files: &'a [MatchedFile], lists: &[MatchedFile], classes: &[String]) -> Self {
         // The shards of a written data set are named for their fields.
         let manifests = lists.iter().filter(|list| list.base_name() == MANIFEST);
         let written: HashSet<_> = manifests.map(MatchedFile::folder).collect();
@@ -44,9 +40,8 @@ impl<'a> KeywordNames<'a> {
         let mut shared = 0;
         for folder in first.split_inclusive('/') {
             let start = &first[..shared + folder.len()];
-            if is_plain(folder.trim_end_matches('/'))
-                || !self.0.iter().all(|it| it.0.starts_with(start))
-            {
+            let is_shared = self.0.iter().all(|(other, _)| other.starts_with(start));
+            if is_bare_split(folder.trim_end_matches('/')) || !is_shared {
                 break;
             }
             shared = start.len();
@@ -55,18 +50,17 @@ impl<'a> KeywordNames<'a> {
     }
 
     /// What the keywords show: those in folders if there are any, or else those in files' names.
-    pub fn keywords(&self) -> Keywords {
-        let exact = Keywords::new(self.0.iter().copied());
-        let has_capital = |name: &&str| name.contains(['T', 'V', 'D', 'E']);
-        if exact.named() == self.0.len()
-            || !self.0.iter().any(|it| [it.0, it.1].iter().any(has_capital))
-        {
+    pub fn keywords(&self) -> KeywordSplits {
+        let exact = KeywordSplits::new(self.0.iter().copied());
+        let has_capital = |name: &str| name.contains(['T', 'V', 'D', 'E']);
+        let may_differ = |(folder, name): &(&str, &str)| has_capital(folder) || has_capital(name);
+        if exact.named() == self.0.len() || !self.0.iter().any(may_differ) {
             return exact;
         }
         // `datasets` takes `Train/` and `Test/` for one split, which trains on the test set.
         let lower: Vec<_> =
             self.0.iter().map(|(a, b)| (a.to_lowercase(), b.to_lowercase())).collect();
-        let loose = Keywords::new(lower.iter().map(|(folder, name)| (&**folder, &**name)));
+        let loose = KeywordSplits::new(lower.iter().map(|(folder, name)| (&**folder, &**name)));
         let shows_more = loose.all.count() > exact.all.count().max(1);
         if shows_more && loose.are_most_named() { loose } else { exact }
     }
@@ -96,18 +90,18 @@ impl<'a> KeywordNames<'a> {
 }
 
 /// The splits that keywords give to files.
-pub(super) struct Keywords {
+pub(super) struct KeywordSplits {
     pub of_file: Vec<Splits>,
     pub all: Splits,
     pub are_in_folders: bool,
     /// The splits that make up the whole of some name, as in `val2017`.
-    plain: Splits,
+    bare: Splits,
     /// The splits in the names of files that are outside the splits' folders.
     outside: Splits,
 }
 
-impl Keywords {
-    fn new<'a>(names: impl Iterator<Item = (&'a str, &'a str)> + Clone) -> Keywords {
+impl KeywordSplits {
+    fn new<'a>(names: impl Iterator<Item = (&'a str, &'a str)> + Clone) -> KeywordSplits {
         // Files come a folder at a time.
         let mut last = ("", None);
         let mut in_folder = |folder: &'a str| {
@@ -120,19 +114,16 @@ impl Keywords {
         let are_in_folders = shown.iter().any(Option::is_some);
         let apart =
             names.clone().zip(&shown).filter(|(_, shown)| are_in_folders && shown.is_none());
-        let outside =
-            apart.map(|((_, name), _)| Splits::in_name(name)).fold(Splits::default(), Splits::with);
+        let outside = apart.map(|((_, name), _)| Splits::in_name(name)).collect();
         if !are_in_folders {
             let stem = |name: &'a str| name.split('.').next().unwrap_or(name);
             shown = names.map(|(_, name)| Some((Splits::in_name(name), stem(name)))).collect();
         }
-        let of_file: Vec<_> =
-            shown.iter().map(|it| it.map_or(Splits::default(), |it| it.0)).collect();
-        let plain =
-            shown.iter().flatten().filter(|(splits, name)| splits.count() > 0 && is_plain(name));
-        let plain = plain.map(|it| it.0).fold(Splits::default(), Splits::with);
-        let all = of_file.iter().copied().fold(Splits::default(), Splits::with);
-        Keywords { of_file, all, are_in_folders, plain, outside }
+        let of_file: Vec<_> = shown.iter().map(|shown| shown.unwrap_or_default().0).collect();
+        let bare = shown.iter().flatten().filter(|(_, name)| is_bare_split(name));
+        let bare = bare.map(|(splits, _)| *splits).collect();
+        let all = of_file.iter().copied().collect();
+        KeywordSplits { of_file, all, are_in_folders, bare, outside }
     }
 
     pub fn named(&self) -> usize {
@@ -151,20 +142,18 @@ impl Keywords {
         };
         let is_layout = self.all.count() > 1 && self.are_most_named();
         if are_most(|file| file.kind == FileKind::Code) {
-            let are_plain = self.are_in_folders && self.plain.is_train_and_held_out();
-            !(is_layout && (are_plain || self.named() == files.len()))
+            let are_bare = self.are_in_folders && self.bare.is_train_and_held_out();
+            !(is_layout && (are_bare || self.named() == files.len()))
         } else if are_most(is_shard) {
             // To read `wiki-train.jsonl` with its neighbours leaks nothing.
-            !self.all.with(self.outside).is_held_out() && self.plain.count() == 0
+            !self.all.with(self.outside).is_held_out() && self.bare.count() == 0
+        } else if files.iter().any(MatchedFile::is_image) {
+            !(is_layout || (self.bare.is_held_out() && self.are_in_folders))
         } else {
-            let has_images = files.iter().any(|file| file.kind == FileKind::Data(Format::Images));
-            if has_images {
-                return !(is_layout || (self.plain.is_held_out() && self.are_in_folders));
-            }
             let are_over = |share: usize| share * self.named() >= files.len();
-            let is_plain =
-                self.plain.is_held_out() || (self.plain.count() > 0 && self.outside.is_held_out());
-            !(is_plain
+            let is_bare =
+                self.bare.is_held_out() || (self.bare.count() > 0 && self.outside.is_held_out());
+            !(is_bare
                 || (self.all.count() > 1 && are_over(10))
                 || (self.all.is_held_out() && are_over(3)))
         }

@@ -8,7 +8,7 @@ use feedmill_storage::Object;
 use super::MatchedFile;
 use crate::file_names::{inner_extension, unreadable_kind};
 use crate::format::Format;
-use crate::source_code::{is_program, is_source_code};
+use crate::source_code::{TextKind, is_source_code};
 
 /// Extensions of what explains, checks or indexes data. Most source code does too.
 const NOTES: &[&str] = &[
@@ -39,10 +39,11 @@ impl FileKind {
         if let Some(format) = format.filter(|&format| format != Format::Text) {
             return FileKind::Data(format);
         }
-        let extension = inner_extension(path);
-        match extension.as_str() {
+        // A corpus whose extension is its language is no program.
+        let is_program = || TextKind::of(object) == TextKind::SourceCode;
+        match inner_extension(path).as_str() {
             other if MARKUP.contains(&other) => FileKind::Unknown,
-            other if NOTES.contains(&other) || is_program(object) => FileKind::Code,
+            other if NOTES.contains(&other) || is_program() => FileKind::Code,
             _ if unreadable_kind(path).is_some() => FileKind::Unreadable,
             _ => format.map_or(FileKind::Unknown, FileKind::Data),
         }

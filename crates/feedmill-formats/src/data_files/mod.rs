@@ -39,7 +39,7 @@ use crate::tfds::Tfds;
 
 /// The arguments of `read` that choose among files.
 #[derive(Clone, Copy, Default)]
-pub struct Choice<'a> {
+pub struct FileChoice<'a> {
     /// A split's name, or `all`.
     pub split: Option<&'a str>,
     /// The name of a config in the data set's card.
@@ -73,7 +73,7 @@ pub struct DataFiles {
 #[derive(Clone)]
 struct MatchedFile {
     object: Object,
-    /// Its path below the pattern's root, with slashes.
+    /// The file's path below the pattern's root, with slashes.
     name: String,
     kind: FileKind,
 }
@@ -85,9 +85,13 @@ impl MatchedFile {
         MatchedFile { kind: FileKind::of(&object), name, object }
     }
 
-    /// Its folder below the root, which is empty or ends with a slash.
+    /// The file's folder below the root, which is empty or ends with a slash.
     fn folder(&self) -> &str {
         &self.name[..self.name.rfind('/').map_or(0, |at| at + 1)]
+    }
+
+    fn is_image(&self) -> bool {
+        self.kind == FileKind::Data(Format::Images)
     }
 
     fn base_name(&self) -> &str {
@@ -109,7 +113,7 @@ impl DataFiles {
     ///
     /// # Errors
     /// There is none, or `choice` leaves open which split or config is meant.
-    pub fn find(patterns: &[String], choice: Choice) -> Result<DataFiles> {
+    pub fn find(patterns: &[String], choice: FileChoice) -> Result<DataFiles> {
         let matches = storage::matches(patterns, side_files::is_never_data)?;
         tables::refuse(&matches)?;
         let root = common_ancestor(matches.iter().map(|found| &*found.root)).to_owned();
@@ -127,8 +131,7 @@ impl DataFiles {
             splits::check_name(choice.split)?;
             let mut absence = None;
             for found in matches {
-                let absent = data.add(found, choice)?;
-                absence = absence.or(absent);
+                absence = absence.or(data.add(found, choice)?);
             }
             if let Some(error) = absence.filter(|_| data.objects.is_empty()) {
                 return Err(error);
@@ -140,7 +143,7 @@ impl DataFiles {
 
     /// Adds the data of one pattern. If it lacks the chosen split, returns the error for that,
     /// which counts only if the other patterns lack it too.
-    fn add(&mut self, found: Match, choice: Choice) -> Result<Option<Error>> {
+    fn add(&mut self, found: Match, choice: FileChoice) -> Result<Option<Error>> {
         let card = card::Card::find(&found)?;
         let config = card::choose(card.as_ref(), choice.config, &found.root)?;
         let Match { root, reach, objects, .. } = found;
@@ -151,7 +154,14 @@ impl DataFiles {
         }
         let mut declared = None;
         if let Some(config) = config {
-            self.options.agree_with(config.options()?, self.objects.is_empty(), &root)?;
+            let options = config.options()?;
+            if !self.objects.is_empty() && options != self.options {
+                let cause =
+                    "this data set's card reads its files otherwise than the others are read";
+                let error = Error::data(cause).in_file(root);
+                return Err(error.hint("read it apart, and `mix` the two"));
+            }
+            self.options = options;
             (files, declared) = config.files(files)?;
         }
         if reach != Reach::File {
@@ -162,25 +172,17 @@ impl DataFiles {
                 are_declared: declared.is_some(),
                 format: choice.format,
             };
-            files = side_files::leave_out(
-                saved::without_caches(files)?,
-                &context,
-                &mut self.passed_over,
-            );
+            files = saved::without_caches(files)?;
+            files = side_files::leave_out(files, &context, &mut self.passed_over);
             kinds::pick(&mut files, choice.format);
         }
         if files.is_empty() {
             let error = Error::data("there is no data here, only files that are kept beside data");
-            return Err(error
-                .in_file(or_here(&root))
-                .hint("a file that is named outright is read"));
+            let help = "a file that is named outright is read";
+            return Err(error.in_file(or_here(&root)).hint(help));
         }
-        let place = splits::PatternPlace { root: &root, top: &self.root, declared };
-        let selection = splits::part(files, &place, choice)?;
-        self.objects.extend(selection.chosen);
-        self.other_splits.extend(selection.others);
-        self.passed_over.extend(selection.passed_over);
-        Ok(selection.absence)
+        let top = self.root.clone();
+        self.add_split(files, &splits::PatternPlace { root: &root, top: &top, declared }, choice)
     }
 }
 

@@ -40,17 +40,12 @@ impl Partitions {
             texts.insert(folder, pairs);
         }
         let text_of = |pairs: &[(String, String)], name: &str| {
-            pairs
-                .iter()
-                .find(|(other, _)| other == name)
-                .map(|it| it.1.clone())
-                .filter(|it| it != NULL)
+            let (_, text) = pairs.iter().find(|(other, _)| other == name)?;
+            (text != NULL).then(|| text.clone())
         };
         let is_numeric = |name: &String| {
-            texts
-                .values()
-                .filter_map(|pairs| text_of(pairs, name))
-                .all(|text| number(&text).is_some())
+            let mut all = texts.values().filter_map(|pairs| text_of(pairs, name));
+            all.all(|text| number(&text).is_some())
         };
         let are_numeric: Vec<_> = names.iter().map(is_numeric).collect();
         let values_of = |pairs: &[(String, String)]| {
@@ -81,11 +76,9 @@ pub(super) fn is_partition(name: &str) -> bool {
 
 /// The field and the text that each partition in `folders` gives.
 fn pairs(folders: &Path) -> Result<Vec<(String, String)>> {
-    let unescape = |text: &str| match percent_decode_str(text).decode_utf8() {
-        Ok(text) => Ok(text.into_owned()),
-        Err(_) => {
-            Err(Error::data(format!("the partition's `{text}` is no UTF-8 once it is unescaped")))
-        }
+    let unescape = |text: &str| {
+        let cause = || format!("the partition's `{text}` is no UTF-8 once it is unescaped");
+        percent_decode_str(text).decode_utf8().map(String::from).map_err(|_| Error::data(cause()))
     };
     let names = folders.iter().filter_map(|name| name.to_str()).filter(|name| is_partition(name));
     let pairs = names.filter_map(|name| name.split_once('='));

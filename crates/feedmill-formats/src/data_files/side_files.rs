@@ -9,7 +9,7 @@ use glob::Pattern;
 
 use super::keywords::{LONGEST_DOCUMENT, is_shard};
 use super::kinds::{FileKind, is_metadata};
-use super::split_names::{Splits, is_plain};
+use super::split_names::{Splits, is_bare_split};
 use super::{MatchedFile, passed_over};
 use crate::format::Format;
 use crate::write::OWN_FILES;
@@ -90,14 +90,13 @@ pub(super) fn leave_out(
     }
     let count = |is: fn(&MatchedFile) -> bool| files.iter().filter(|file| is(file)).count();
     let code = count(|file| file.kind == FileKind::Code);
-    let known = count(|file| matches!(file.kind, FileKind::Data(_)) || is_array(file));
+    let known = count(|file| matches!(file.kind, FileKind::Data(_)) || file.name.ends_with(".npy"));
     let unknown = count(|file| file.kind == FileKind::Unknown);
+    let has_python = files.iter().any(|file| file.name.ends_with(".py"));
     let is_corpus = match context.format {
         _ if code == 0 => false,
         // One script under a card is an old data set's loader.
-        _ if context.has_card && code == 1 && files.iter().any(|it| it.name.ends_with(".py")) => {
-            false
-        }
+        _ if context.has_card && code == 1 && has_python => false,
         _ if context.is_data_set => known + unknown == 0,
         Some(Format::Text) => true,
         _ if are_scripts_beside_data(&files) => false,
@@ -115,10 +114,8 @@ pub(super) fn leave_out(
         let scripts: Vec<_> =
             files.extract_if(.., |file| file.kind == FileKind::Code && !is_prose(file)).collect();
         let could_be_data = scripts.iter().filter(|_| !context.has_card);
-        notes.extend(passed_over(
-            could_be_data.map(|file| &*file.object.path),
-            "a script or a note beside data is not read",
-        ));
+        let paths = could_be_data.map(|file| &*file.object.path);
+        notes.extend(passed_over(paths, "a script or a note beside data is not read"));
     }
     files
 }
@@ -132,27 +129,22 @@ fn are_scripts_beside_data(files: &[MatchedFile]) -> bool {
     let data = || files.iter().filter(is_data);
     let code = files.iter().filter(|file| file.kind == FileKind::Code);
     let stems = data().filter_map(|file| file.base_name().split('.').next());
-    let splits = stems.filter(|stem| is_plain(stem)).map(Splits::in_name);
-    splits.fold(Splits::default(), Splits::with).is_train_and_held_out()
+    let splits = stems.filter(|stem| is_bare_split(stem)).map(Splits::in_name);
+    splits.collect::<Splits>().is_train_and_held_out()
         || data().map(|file| file.object.size).sum::<u64>()
             > DATA_TIMES_CODE * code.map(|file| file.object.size).sum::<u64>()
 }
 
 /// Leaves out the few pictures that illustrate the card of a data set of tables or text.
 fn leave_out_figures(files: &mut Vec<MatchedFile>, notes: &mut Vec<Error>) {
-    let is_image = |file: &MatchedFile| file.kind == FileKind::Data(Format::Images);
-    if files.iter().filter(|file| is_image(file)).count() <= MOST_FIGURES
+    if files.iter().filter(|file| file.is_image()).count() <= MOST_FIGURES
         && files.iter().any(is_shard)
         && !files.iter().any(|file| is_metadata(&file.object.path))
     {
-        let figures: Vec<_> = files.extract_if(.., |file| is_image(file)).collect();
+        let figures: Vec<_> = files.extract_if(.., |file| file.is_image()).collect();
         let paths = figures.iter().map(|file| &*file.object.path);
         notes.extend(passed_over(paths, "a picture beside a card's data is not read"));
     }
-}
-
-fn is_array(file: &MatchedFile) -> bool {
-    file.name.ends_with(".npy")
 }
 
 fn is_side_file(file: &MatchedFile) -> bool {
@@ -189,9 +181,8 @@ fn leave_out_underscores(files: &mut Vec<MatchedFile>, reach: &Reach, notes: &mu
                 || (file.kind != FileKind::Code && file.base_name().starts_with("part-")))
     };
     let is_table = files.iter().any(is_table_part);
-    let is_image = |file: &MatchedFile| file.kind == FileKind::Data(Format::Images);
     let are_images =
-        !is_table && 3 * files.iter().filter(|file| is_image(file)).count() >= files.len();
+        !is_table && 3 * files.iter().filter(|file| file.is_image()).count() >= files.len();
     let is_hidden = |file: &mut MatchedFile| {
         // Spark reads a partition whose column starts with an underscore.
         let mut folders =

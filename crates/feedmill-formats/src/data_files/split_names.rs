@@ -14,7 +14,7 @@ pub(super) struct Splits(u8);
 impl Splits {
     /// The splits that the words of `name` stand for.
     pub fn in_name(name: &str) -> Splits {
-        words(name).map(Splits::of_word).fold(Splits::default(), Splits::with)
+        words(name).map(Splits::of_word).collect()
     }
 
     /// The split that `word` stands for, if any.
@@ -53,6 +53,13 @@ impl Splits {
     }
 }
 
+/// The union of the splits.
+impl FromIterator<Splits> for Splits {
+    fn from_iter<I: IntoIterator<Item = Splits>>(all: I) -> Splits {
+        all.into_iter().fold(Splits::default(), Splits::with)
+    }
+}
+
 fn is_break(letter: char) -> bool {
     matches!(letter, '-' | '.' | '_' | ' ' | '0'..='9')
 }
@@ -63,7 +70,7 @@ pub(super) fn words(name: &str) -> impl Iterator<Item = &str> + Clone {
 }
 
 /// Whether `name` says nothing but a split, as `val2017` and `test-00000-of-00001` do.
-pub(super) fn is_plain(name: &str) -> bool {
+pub(super) fn is_bare_split(name: &str) -> bool {
     let mut words = words(name).filter(|&word| word != "of");
     words.next().is_some_and(|word| Splits::of_word(word).count() == 1) && words.next().is_none()
 }
@@ -89,9 +96,6 @@ pub(super) fn of_shard(path: &str) -> Option<&str> {
     let is_number = |text: &str| text.len() == 5 && text.bytes().all(|byte| byte.is_ascii_digit());
     let is_word =
         |word: &str| !word.is_empty() && word.chars().all(|it| it.is_alphanumeric() || it == '_');
-    (is_number(number)
-        && is_number(end.get(..5)?)
-        && end.contains('.')
-        && split.split('.').all(is_word))
-    .then_some(split)
+    let is_numbered = is_number(number) && is_number(end.get(..5)?) && end.contains('.');
+    (is_numbered && split.split('.').all(is_word)).then_some(split)
 }

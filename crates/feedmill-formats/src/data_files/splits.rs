@@ -8,13 +8,11 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use feedmill_core::{Error, Result, wording};
-use feedmill_storage::Object;
 
 use super::keywords::{KeywordNames, is_shard};
 use super::kinds::{FileKind, is_metadata};
-use super::split_names::{KEYWORDS, Splits, has_phrase, is_plain, of_shard};
-use super::{Choice, MatchedFile, below, or_here, passed_over};
-use crate::format::Format;
+use super::split_names::{KEYWORDS, Splits, has_phrase, is_bare_split, of_shard};
+use super::{DataFiles, FileChoice, MatchedFile, below, or_here, passed_over};
 use crate::write::OWN_FILES;
 
 /// The `split` that reads all files together.
@@ -36,16 +34,6 @@ pub(super) struct PatternPlace<'a> {
     pub declared: Option<DeclaredSplits>,
 }
 
-/// The files of one pattern, parted by a choice of split.
-#[derive(Default)]
-pub(super) struct SplitSelection {
-    pub chosen: Vec<Object>,
-    pub others: Vec<Object>,
-    pub passed_over: Option<Error>,
-    /// The error to give if no file was chosen.
-    pub absence: Option<Error>,
-}
-
 /// Refuses a split in TFDS's syntax, for files that are no TFDS data set.
 pub(super) fn check_name(split: Option<&str>) -> Result<()> {
     match split {
@@ -58,58 +46,65 @@ pub(super) fn check_name(split: Option<&str>) -> Result<()> {
     }
 }
 
-/// Parts `files` into those of the chosen split and the rest.
-///
-/// # Errors
-/// No split is chosen, and the files are of several.
-pub(super) fn part(
-    mut files: Vec<MatchedFile>,
-    place: &PatternPlace,
-    choice: Choice,
-) -> Result<SplitSelection> {
-    let all = |files: Vec<MatchedFile>| files.into_iter().map(|file| file.object).collect();
-    if choice.split == Some(ALL) {
-        return Ok(SplitSelection { chosen: all(files), ..SplitSelection::default() });
+impl DataFiles {
+    /// Adds the `files` of the chosen split to the data, and the rest to the other splits. If none
+    /// is of that split, returns the error for that.
+    ///
+    /// # Errors
+    /// No split is chosen, and the files are of several.
+    pub(super) fn add_split(
+        &mut self,
+        mut files: Vec<MatchedFile>,
+        place: &PatternPlace,
+        choice: FileChoice,
+    ) -> Result<Option<Error>> {
+        let objects = |files: Vec<MatchedFile>| files.into_iter().map(|file| file.object);
+        if choice.split == Some(ALL) {
+            self.objects.extend(objects(files));
+            return Ok(None);
+        }
+        // A list of images and a manifest go with the files in their folder, whatever their names.
+        let has_images = files.iter().any(MatchedFile::is_image);
+        let is_list = |file: &MatchedFile| {
+            let describes_images = has_images && is_metadata(&file.object.path);
+            describes_images || file.base_name().starts_with(OWN_FILES)
+        };
+        let mut lists: Vec<_> =
+            files.extract_if(.., |file| place.declared.is_none() && is_list(file)).collect();
+        let names = KeywordNames::new(&files, &lists, choice.classes);
+        let Some(asked) = choice.split else {
+            refuse_several(&files, &names, place)?;
+            self.objects.extend(objects(files).chain(objects(lists)));
+            return Ok(None);
+        };
+        let found = FoundSplits::new(&files, &names, place, Some(asked));
+        let picks = found.pick(&files, asked);
+        if !picks.contains(&true) {
+            let absence = found.absence(&files, asked, place.root);
+            self.other_splits.extend(objects(files));
+            return Ok(Some(absence));
+        }
+        let picked =
+            || files.iter().zip(&picks).filter(|(_, is_picked)| **is_picked).map(|it| it.0);
+        let kind = picked().next().map(|file| file.kind);
+        let is_left = |&(at, file): &(usize, &MatchedFile)| {
+            !picks[at] && found.members[at].is_empty() && Some(file.kind) == kind
+        };
+        let left = files.iter().enumerate().filter(is_left).map(|(_, file)| &*file.object.path);
+        let why = format!("this file is of no split, so `{asked}` lacks it");
+        self.passed_over.extend(passed_over(left, &why));
+        if !lists.is_empty() {
+            let folders: HashSet<_> = picked().map(|file| Path::new(file.folder())).collect();
+            let above: HashSet<_> = folders.into_iter().flat_map(Path::ancestors).collect();
+            lists.retain(|list| above.contains(Path::new(list.folder())));
+        }
+        self.objects.extend(objects(lists));
+        for (file, is_picked) in files.into_iter().zip(picks) {
+            let list = if is_picked { &mut self.objects } else { &mut self.other_splits };
+            list.push(file.object);
+        }
+        Ok(None)
     }
-    // A list of images and a manifest go with the files in their folder, whatever those are called.
-    let has_images = files.iter().any(|file| file.kind == FileKind::Data(Format::Images));
-    let is_list = |file: &mut MatchedFile| {
-        file.base_name().starts_with(OWN_FILES) || (has_images && is_metadata(&file.object.path))
-    };
-    let mut lists: Vec<_> =
-        if place.declared.is_some() { Vec::new() } else { files.extract_if(.., is_list).collect() };
-    let names = KeywordNames::new(&files, &lists, choice.classes);
-    let Some(asked) = choice.split else {
-        refuse_several(&files, &names, place)?;
-        files.extend(lists);
-        return Ok(SplitSelection { chosen: all(files), ..SplitSelection::default() });
-    };
-    let found = FoundSplits::new(&files, &names, place, Some(asked));
-    let picks = found.pick(&files, asked);
-    if !picks.contains(&true) {
-        let absence = Some(found.absence(&files, asked, place.root));
-        return Ok(SplitSelection { others: all(files), absence, ..SplitSelection::default() });
-    }
-    let picked = || files.iter().zip(&picks).filter(|(_, is_picked)| **is_picked).map(|it| it.0);
-    let kind = picked().next().map(|file| file.kind);
-    let is_left = |&(at, file): &(usize, &MatchedFile)| {
-        !picks[at] && found.members[at].is_empty() && Some(file.kind) == kind
-    };
-    let left = files.iter().enumerate().filter(is_left).map(|(_, file)| &*file.object.path);
-    let passed_over =
-        passed_over(left, &format!("this file is of no split, so `{asked}` lacks it"));
-    if !lists.is_empty() {
-        let folders: HashSet<_> = picked().map(|file| Path::new(file.folder())).collect();
-        let above: HashSet<_> = folders.into_iter().flat_map(Path::ancestors).collect();
-        lists.retain(|list| above.contains(Path::new(list.folder())));
-    }
-    let mut selection =
-        SplitSelection { chosen: all(lists), passed_over, ..SplitSelection::default() };
-    for (file, is_picked) in files.into_iter().zip(picks) {
-        let list = if is_picked { &mut selection.chosen } else { &mut selection.others };
-        list.push(file.object);
-    }
-    Ok(selection)
 }
 
 /// The splits of some files.
@@ -168,20 +163,12 @@ impl FoundSplits {
                 && (keywords.all.count() > 1 || (has_wanted(keywords.all) && !has_wanted(own)))
         };
         let of_root = place.root_splits(files).filter(|&own| !is_overruled(own));
-        let of_file = match of_root {
-            Some(splits) => vec![splits; files.len()],
-            None if keywords.all.count() == 0
-                || (asked.is_none() && keywords.are_chance(files)) =>
-            {
-                let members = vec![vec![0]; files.len()];
-                return FoundSplits {
-                    names: vec!["train".into()],
-                    members,
-                    evidence: SplitEvidence::Nothing,
-                };
-            }
-            None => keywords.of_file,
-        };
+        let is_chance = || asked.is_none() && keywords.are_chance(files);
+        if of_root.is_none() && (keywords.all.count() == 0 || is_chance()) {
+            let (names, members) = (vec!["train".into()], vec![vec![0]; files.len()]);
+            return FoundSplits { names, members, evidence: SplitEvidence::Nothing };
+        }
+        let of_file = of_root.map_or(keywords.of_file, |splits| vec![splits; files.len()]);
         let names = KEYWORDS.iter().map(|(name, _)| (*name).into()).collect();
         let members = of_file.into_iter().map(|splits| splits.places().collect()).collect();
         FoundSplits { names, members, evidence: SplitEvidence::Keywords }
@@ -245,19 +232,14 @@ impl FoundSplits {
         let is_wanted = |name: &str| wanted.count() > 0 && Splits::in_name(name) == wanted;
         let outside = files.iter().zip(&self.members).filter(|(_, own)| own.is_empty());
         if let Some(near) = present.iter().find(|name| is_wanted(name)) {
-            error.with_help(format!("did you mean `split={near:?}`?"))
-        } else if let Some(file) = outside
-            .map(|it| &it.0.object.path)
-            .filter(|it| is_wanted(&it.file_name().unwrap_or_default().to_string_lossy()))
-            .min()
-        {
-            error.with_help(format!(
-                "files such as `{}` are outside the splits; to read those, name them",
-                file.display()
-            ))
-        } else {
-            error
+            return error.with_help(format!("did you mean `split={near:?}`?"));
         }
+        let paths = outside.map(|(file, _)| &file.object.path);
+        let named =
+            paths.filter(|it| is_wanted(&it.file_name().unwrap_or_default().to_string_lossy()));
+        error.with_help(named.min().map(|path| path.display()).map(|path| {
+            format!("files such as `{path}` are outside the splits; to read those, name them")
+        }))
     }
 }
 
@@ -267,7 +249,8 @@ impl PatternPlace<'_> {
     fn root_splits(&self, files: &[MatchedFile]) -> Option<Splits> {
         let apart = below(self.top, self.root).to_string_lossy();
         let root = files.first()?.object.absolute(self.root);
-        let name = root.file_name().and_then(|name| name.to_str()).filter(|name| is_plain(name));
+        let name =
+            root.file_name().and_then(|name| name.to_str()).filter(|name| is_bare_split(name));
         Splits::in_folders(&apart).map(|(splits, _)| splits).or(name.map(Splits::in_name))
     }
 }
@@ -283,8 +266,8 @@ fn refuse_several(files: &[MatchedFile], names: &KeywordNames, place: &PatternPl
         return Ok(());
     }
     let present = found.present();
-    let (root, names) =
-        (or_here(place.root).display(), wording::list(present.iter().copied(), "and"));
+    let root = or_here(place.root).display();
+    let names = wording::list(present.iter().copied(), "and");
     let noun = if present.len() == 1 { "split" } else { "splits" };
     let mut cause = format!("`{root}` holds the {noun} {names}");
     if let Some(path) = members().filter(|(_, own)| own.is_empty()).map(|it| &it.0.name).min() {

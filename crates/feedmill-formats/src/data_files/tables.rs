@@ -114,11 +114,7 @@ fn refuse_unfinished(found: &Match) -> Result<()> {
         let Ok(Some(file)) = shard.find(&shard.path.with_file_name(MANIFEST)) else {
             return Ok(());
         };
-        if Manifest::parse(&file.read_all()?, &file.path)?.complete {
-            return Ok(());
-        }
-        let error = Error::data("the data set is not completely written").in_file(&file.path);
-        Err(error.hint("run the write again, on all of its ranks, to finish it"))
+        Manifest::parse(&file.read_all()?, &file.path)?.check_complete(&file.path)
     })
     .map(drop)
 }
@@ -128,7 +124,7 @@ fn refuse_unfinished(found: &Match) -> Result<()> {
 fn add_unseen<'a>(found: &'a Match, unseen: &mut BTreeMap<(PathBuf, usize), &'a Object>) {
     let mut last = None;
     for file in &found.objects {
-        let parent = file.path.parent().unwrap_or(Path::new(""));
+        let parent = file.folder();
         if last == Some(parent) || Format::from_name(&file.path) != Some(Format::Parquet) {
             continue;
         }
@@ -174,9 +170,9 @@ fn name_of(path: &Path) -> &str {
 }
 
 fn refusal(table: &TableFormat, folder: &Path) -> Error {
+    let name = table.name;
     let cause = format!(
-        "this is {} table, whose files also hold the rows that were deleted or replaced",
-        table.name
+        "this is {name} table, whose files also hold the rows that were deleted or replaced"
     );
     let help =
         "read the table with its own library, and write its rows to another folder as Parquet";

@@ -117,13 +117,8 @@ fn measure(message: &[u8], wanted: &Fields, limits: &Limits) -> Result<()> {
 /// The message is malformed.
 pub fn parse_example(message: &[u8]) -> Result<Record> {
     let field = |feature: Feature| {
-        let value = match FeatureValues::parse(feature.body)? {
-            FeatureValues::Bytes(all) => {
-                Value::List(all.iter().map(|b| Value::Bytes(b.to_vec())).collect())
-            }
-            FeatureValues::Floats(all) => all.into(),
-            FeatureValues::Ints(all) => all.into(),
-        };
+        let value =
+            FeatureValues::parse(feature.body)?.into_list(|bytes| Value::Bytes(bytes.into()));
         Ok((Name::from(feature.name), value))
     };
     features(message)?.into_iter().filter(|feature| !feature.steps).map(field).collect()
@@ -140,16 +135,13 @@ impl<'a> FeatureValues<'a> {
         };
         for field in fields(list) {
             match (&mut items, field?.1) {
-                (FeatureValues::Bytes(all), WireValue::Bytes(bytes)) => all.push(bytes),
-                (
-                    FeatureValues::Floats(all),
-                    WireValue::Bytes(packed) | WireValue::Fixed(packed),
-                ) => {
+                (Self::Bytes(all), WireValue::Bytes(bytes)) => all.push(bytes),
+                (Self::Floats(all), WireValue::Bytes(packed) | WireValue::Fixed(packed)) => {
                     let (floats, []) = packed.as_chunks() else { return Err(malformed()) };
                     all.extend(floats.iter().copied().map(f32::from_le_bytes));
                 }
-                (FeatureValues::Ints(all), WireValue::Varint(number)) => all.push(number as i64),
-                (FeatureValues::Ints(all), WireValue::Bytes(mut packed)) => {
+                (Self::Ints(all), WireValue::Varint(number)) => all.push(number as i64),
+                (Self::Ints(all), WireValue::Bytes(mut packed)) => {
                     all.reserve(packed.iter().filter(|&&byte| byte < 0x80).count());
                     while !packed.is_empty() {
                         all.push(varint(&mut packed)? as i64);
@@ -159,6 +151,15 @@ impl<'a> FeatureValues<'a> {
             }
         }
         Ok(items)
+    }
+
+    /// An array of the numbers, or a list of what `string` makes of the bytes.
+    fn into_list(self, string: impl Fn(&[u8]) -> Value) -> Value {
+        match self {
+            FeatureValues::Bytes(all) => Value::List(all.into_iter().map(string).collect()),
+            FeatureValues::Floats(all) => all.into(),
+            FeatureValues::Ints(all) => all.into(),
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -198,8 +199,7 @@ impl InferredSchema {
                 if items.len() != 1 {
                     self.lists.insert(feature.name.into());
                 }
-                if matches!(items, FeatureValues::Bytes(all) if !all.iter().all(|bytes| is_text(bytes)))
-                {
+                if matches!(items, FeatureValues::Bytes(all) if !all.iter().copied().all(is_text)) {
                     self.binary.insert(feature.name.into());
                 }
             }
@@ -223,9 +223,7 @@ impl InferredSchema {
             FeatureValues::Bytes(all) if single => string(all[0]),
             FeatureValues::Floats(all) if single => Value::Float(all[0].into()),
             FeatureValues::Ints(all) if single => Value::Int(all[0]),
-            FeatureValues::Bytes(all) => Value::List(all.into_iter().map(string).collect()),
-            FeatureValues::Floats(all) => all.into(),
-            FeatureValues::Ints(all) => all.into(),
+            list => list.into_list(string),
         })
     }
 
@@ -251,8 +249,8 @@ impl Payload {
 
     /// What these first records of a data set hold.
     pub fn learn<'a>(records: impl Iterator<Item = &'a [u8]>, reading: &Reading) -> Payload {
-        let (mut schema, mut examples, mut others, mut text) =
-            (InferredSchema::default(), 0, 0, true);
+        let mut schema = InferredSchema::default();
+        let (mut examples, mut others, mut text) = (0, 0, true);
         schema.lists.extend(reading.lists.iter().cloned());
         for record in records.filter(|record| !record.is_empty()).take(1024) {
             if measure(record, &Fields::ALL, &reading.limits).is_err() {
@@ -272,8 +270,10 @@ impl Payload {
             Payload::Examples(schema) => {
                 measure(record, wanted, limits).and_then(|()| schema.decode(record, wanted))
             }
-            Payload::Tfds(features) => measure(record, &Fields::ALL, limits)
-                .and_then(|()| features.decode(record, wanted, limits)),
+            Payload::Tfds(tfds) => {
+                measure(record, &Fields::ALL, limits)?;
+                tfds.decode(&features(record)?, wanted, limits)
+            }
             Payload::Raw { text: true } => Ok(Record::of("text".into(), utf8(record)?)),
             Payload::Raw { .. } => Ok(Record::of("data".into(), Value::Bytes(record.into()))),
         }

@@ -1,14 +1,12 @@
 //! `features.json`: how the flat features of a `tf.Example` make a nested record with shapes.
 
-use feedmill_core::{
-    Array, DType, Element, Error, Fields, Limits, Name, Record, Result, Value, with_items,
-};
+use feedmill_core::{Array, DType, Error, Fields, Limits, Name, Record, Result, Value};
 use serde_json::Value as Json;
 
-use super::{Feature, FeatureValues, features, text_or_bytes};
+use super::{Feature, FeatureValues, text_or_bytes};
 use crate::budget::MemoryBudget;
 use crate::compression::Compression;
-use crate::items::{ItemType, array_or_number, nest, unsigned};
+use crate::items::{ItemType, array_or_number, nest, slice_rows, unsigned};
 
 /// The size of each axis, where it is fixed.
 type AxisSizes = Vec<Option<usize>>;
@@ -57,23 +55,17 @@ impl TfdsFeatures {
         }
     }
 
-    pub fn decode(&self, message: &[u8], wanted: &Fields, limits: &Limits) -> Result<Record> {
-        self.record(&features(message)?, wanted, limits)
-    }
-
-    fn record(&self, stored: &[Feature], wanted: &Fields, limits: &Limits) -> Result<Record> {
+    pub fn decode(&self, stored: &[Feature], wanted: &Fields, limits: &Limits) -> Result<Record> {
         let field = |(name, node): &(Name, FeatureNode)| {
             let value = match node {
-                FeatureNode::Nested(inner) => inner.record(stored, &Fields::ALL, limits)?.into(),
+                FeatureNode::Nested(inner) => inner.decode(stored, &Fields::ALL, limits)?.into(),
                 FeatureNode::Leaf(leaf) => leaf
                     .value(stored, limits)
                     .map_err(|e| e.within(format!("the feature `{}`", leaf.key)))?,
                 FeatureNode::Custom(class) => {
-                    let error =
-                        Error::data(format!("the feature `{name}` needs the class `{class}`"));
-                    return Err(
-                        error.hint("leave it out with `drop`, or read the shards by a glob")
-                    );
+                    let cause = format!("the feature `{name}` needs the class `{class}`");
+                    let help = "leave it out with `drop`, or read the shards by a glob";
+                    return Err(Error::data(cause).hint(help));
                 }
             };
             Ok((name.clone(), value))
@@ -106,18 +98,14 @@ impl FeatureNode {
                 let text = |name: &str, sequences| {
                     (name.into(), leaf(inside(name), sequences, Vec::new(), LeafType::Text))
                 };
-                let languages = body["languages"].as_array().into_iter().flatten();
-                FeatureNode::Nested(TfdsFeatures(
-                    match body["variableLanguagesPerExample"] == true {
-                        true => {
-                            ["language", "translation"].map(|name| text(name, within(None))).into()
-                        }
-                        false => languages
-                            .filter_map(Json::as_str)
-                            .map(|l| text(l, sequences.into()))
-                            .collect(),
-                    },
-                ))
+                let fields = if body["variableLanguagesPerExample"] == true {
+                    ["language", "translation"].map(|name| text(name, within(None))).into()
+                } else {
+                    let languages = body["languages"].as_array().into_iter().flatten();
+                    let names = languages.filter_map(Json::as_str);
+                    names.map(|name| text(name, sequences.into())).collect()
+                };
+                FeatureNode::Nested(TfdsFeatures(fields))
             }
             "text" => plain(Vec::new(), LeafType::Text),
             "image" => plain(Vec::new(), LeafType::File),
@@ -179,7 +167,7 @@ fn misfit() -> Error {
 }
 
 /// `shape` with its one open axis sized to hold `count` items.
-fn settle(shape: &[Option<usize>], count: usize) -> Result<Vec<usize>> {
+fn resolve_shape(shape: &[Option<usize>], count: usize) -> Result<Vec<usize>> {
     let product =
         |axes: &mut dyn Iterator<Item = &usize>| axes.fold(1, |a: usize, &b| a.saturating_mul(b));
     let open = count.checked_div(product(&mut shape.iter().flatten())).unwrap_or(0);
@@ -189,16 +177,14 @@ fn settle(shape: &[Option<usize>], count: usize) -> Result<Vec<usize>> {
 
 fn unpack(bytes: &[u8], items: ItemType, shape: &[Option<usize>]) -> Result<Value> {
     let count = bytes.len().is_multiple_of(items.size()).then(|| bytes.len() / items.size());
-    Ok(items.value(&settle(shape, count.ok_or_else(misfit)?)?, bytes))
+    Ok(items.value(&resolve_shape(shape, count.ok_or_else(misfit)?)?, bytes))
 }
 
 impl LeafFeature {
     fn value(&self, stored: &[Feature], limits: &Limits) -> Result<Value> {
-        let find = |name: &str| {
-            let at = stored.binary_search_by_key(&name, |feature| feature.name);
-            at.map_or(Ok(FeatureValues::Bytes(Vec::new())), |at| {
-                FeatureValues::parse(stored[at].body)
-            })
+        let find = |name: &str| match stored.binary_search_by_key(&name, |feature| feature.name) {
+            Ok(at) => FeatureValues::parse(stored[at].body),
+            Err(_) => Ok(FeatureValues::Bytes(Vec::new())),
         };
         let ints = |name: &str| match find(name)? {
             FeatureValues::Ints(all) => Ok(all),
@@ -233,16 +219,16 @@ impl LeafFeature {
         shapes: &[i64],
         limits: &Limits,
     ) -> Result<Value> {
-        let axes = |count| settle(&[outer, &self.shape].concat(), count);
+        let axes = |count| resolve_shape(&[outer, &self.shape].concat(), count);
         let count = items.len();
         match (self.content, items) {
             (LeafType::Text, FeatureValues::Bytes(all)) => {
                 Ok(nest(all.into_iter().map(text_or_bytes).collect(), &axes(count)?))
             }
-            (LeafType::File, FeatureValues::Bytes(all)) => Ok(nest(
-                all.into_iter().map(|file| Value::Bytes(file.into())).collect(),
-                &axes(count)?,
-            )),
+            (LeafType::File, FeatureValues::Bytes(all)) => {
+                let files = all.into_iter().map(|file| Value::Bytes(file.into()));
+                Ok(nest(files.collect(), &axes(count)?))
+            }
             (LeafType::Packed(dtype, zlib), FeatureValues::Bytes(all)) => {
                 let mut shapes = shapes.chunks(self.shape.len().max(1));
                 let mut budget = MemoryBudget::new(limits);
@@ -257,10 +243,8 @@ impl LeafFeature {
                     budget.spend(bytes.len() as u64, 1)?;
                     unpack(&bytes, dtype, &shape)
                 };
-                Ok(nest(
-                    all.into_iter().map(tensor).collect::<Result<_>>()?,
-                    &settle(outer, count)?,
-                ))
+                let tensors = all.into_iter().map(tensor).collect::<Result<_>>()?;
+                Ok(nest(tensors, &resolve_shape(outer, count)?))
             }
             (LeafType::Unsigned, FeatureValues::Ints(all)) => Ok(unsigned(&axes(count)?, all)),
             (LeafType::Unsigned, _) if count == 0 => Ok(unsigned(&axes(0)?, Vec::new())),
@@ -291,11 +275,8 @@ fn rows(flat: Value, lengths: &[i64]) -> Result<Value> {
             usize::try_from(length).ok().filter(|&n| n <= total - start).ok_or_else(misfit)?;
         rows.push(match &flat {
             Value::Array(array) => {
-                let inner = &array.shape()[1..];
-                let width: usize = inner.iter().product();
-                let range = start * width..(start + length) * width;
-                let data = with_items!(array.data(), items => Element::wrap(items[range].to_vec()));
-                Array::new(&[&[length], inner].concat(), data).into()
+                let shape = [&[length], &array.shape()[1..]].concat();
+                Array::new(&shape, slice_rows(array, start..start + length)).into()
             }
             Value::List(items) => Value::List(items[start..start + length].to_vec()),
             _ => Value::Null,

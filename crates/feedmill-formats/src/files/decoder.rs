@@ -3,6 +3,7 @@
 use feedmill_core::{Fields, Record, Result};
 use feedmill_storage::Object;
 
+use super::Files;
 use crate::csv::Csv;
 use crate::example::Payload;
 use crate::opening::Reading;
@@ -22,10 +23,10 @@ pub(crate) enum RecordDecoder {
 
 impl RecordDecoder {
     /// How the records of a file are told apart, unless its own start shows otherwise.
-    pub fn cut(&self, file: usize) -> Boundaries {
+    pub fn boundaries(&self, file: usize) -> Boundaries {
         match self {
             RecordDecoder::Json => Boundaries::Text(Framing::Line),
-            RecordDecoder::Text(text) => text.cut(file),
+            RecordDecoder::Text(text) => text.boundaries(file),
             RecordDecoder::Csv(_) => Boundaries::Csv(CsvDialect::COMMAS),
             RecordDecoder::TfRecord(_) => Boundaries::TfRecord,
             RecordDecoder::WebDataset => Boundaries::Tar,
@@ -35,40 +36,11 @@ impl RecordDecoder {
     /// The line that parts documents, for [`Boundaries::Separated`].
     pub fn separator(&self) -> Separator {
         match self {
-            RecordDecoder::Text(PlainText { documents: Documents::Separated(line), .. }) => {
+            RecordDecoder::Text(text) if let Documents::Separated(line) = &text.documents => {
                 line.clone()
             }
             _ => Separator::default(),
         }
-    }
-
-    /// What files hold whose records are found by these `cuts`, in words.
-    pub fn describe(&self, mut cuts: impl Iterator<Item = Boundaries>) -> &'static str {
-        match self {
-            RecordDecoder::Json => "JSON lines",
-            RecordDecoder::Text(_) => {
-                match cuts.next().filter(|&first| cuts.all(|cut| cut == first)) {
-                    Some(Boundaries::Text(Framing::Line)) => "text, a document a line",
-                    Some(Boundaries::Text(Framing::Block)) => "text, a document a block",
-                    Some(Boundaries::Text(Framing::File)) => "text, a document a file",
-                    Some(Boundaries::Articles) => "WikiExtractor's articles",
-                    Some(_) => "text, documents between separators",
-                    None => "text, a document a file, an article or a line, as each file shows",
-                }
-            }
-            RecordDecoder::Csv(_) => "delimited text",
-            RecordDecoder::TfRecord(Some(Payload::Tfds(..))) => "TFDS, as TFRecord",
-            RecordDecoder::TfRecord(_) => "TFRecord",
-            RecordDecoder::WebDataset => "WebDataset",
-        }
-    }
-
-    /// Whether [`RecordDecoder::learn`] has anything to do.
-    pub fn needs_sample(&self) -> bool {
-        !matches!(
-            self,
-            RecordDecoder::Json | RecordDecoder::Text(_) | RecordDecoder::TfRecord(Some(_))
-        )
     }
 
     /// Settles what only a file's first records can show. Their damage is left for the run.
@@ -85,20 +57,39 @@ impl RecordDecoder {
         }
         Ok(())
     }
+}
 
-    /// The `wanted` fields of a record. `cut` says how it was found.
-    pub fn decode(
-        &self,
-        piece: &Piece,
-        entry: &Entry,
-        cut: impl FnOnce() -> Boundaries,
-        wanted: &Fields,
-        reading: &Reading,
-    ) -> Result<(Record, u64)> {
-        let bytes = piece.bytes(entry)?;
-        match self {
+impl Files {
+    /// What the files hold, in words.
+    pub fn describe_format(&self) -> &'static str {
+        let is_seen = |&index: &usize| self.files[index].layout.get().is_some();
+        let mut seen = (1..self.files.len()).filter(is_seen);
+        match &self.decoder {
+            RecordDecoder::Json => "JSON lines",
+            RecordDecoder::Text(_) => match self.boundaries(0) {
+                first if seen.any(|index| self.boundaries(index) != first) => {
+                    "text, a document a file, an article or a line, as each file shows"
+                }
+                Boundaries::Text(Framing::Line) => "text, a document a line",
+                Boundaries::Text(Framing::Block) => "text, a document a block",
+                Boundaries::Text(Framing::File) => "text, a document a file",
+                Boundaries::Articles => "WikiExtractor's articles",
+                _ => "text, documents between separators",
+            },
+            RecordDecoder::Csv(_) => "delimited text",
+            RecordDecoder::TfRecord(Some(Payload::Tfds(..))) => "TFDS, as TFRecord",
+            RecordDecoder::TfRecord(_) => "TFRecord",
+            RecordDecoder::WebDataset => "WebDataset",
+        }
+    }
+
+    /// The `wanted` fields of a record, and how many characters had to be replaced.
+    pub fn record(&self, piece: &Piece, entry: &Entry, wanted: &Fields) -> Result<(Record, u64)> {
+        let (bytes, reading) = (piece.bytes(entry)?, &self.reading);
+        let boundaries = || self.boundaries(piece.file);
+        match &self.decoder {
             RecordDecoder::Json => json::parse_line(bytes, wanted, &reading.limits),
-            RecordDecoder::Text(text) => Ok((text.decode(cut(), bytes, wanted)?, 0)),
+            RecordDecoder::Text(text) => Ok((text.decode(boundaries(), bytes, wanted)?, 0)),
             RecordDecoder::Csv(csv) => Ok((csv.decode(piece.file, bytes, wanted)?, 0)),
             RecordDecoder::TfRecord(payload) => {
                 let payload = payload.as_ref().unwrap_or(&Payload::Raw { text: false });

@@ -25,17 +25,24 @@ const FIRST_DOCUMENTS: usize = 64 << 10;
 #[derive(Clone, Debug)]
 pub(super) struct FileLayout {
     pub compression: Compression,
-    /// Whether its text differs from its bytes, by its encoding or its line ends.
+    /// Whether the file's text differs from its bytes, by its encoding or its line ends.
     pub recoded: bool,
-    pub cut: Boundaries,
+    pub boundaries: Boundaries,
     /// The reason that the file is not read, if there is one.
     pub refusal: Option<Error>,
 }
 
 impl FileLayout {
+    /// The layout of a file that is neither recoded nor refused.
+    pub fn new(compression: Compression, boundaries: Boundaries) -> FileLayout {
+        FileLayout { compression, recoded: false, boundaries, refusal: None }
+    }
+
     /// Whether a reader can start at any byte.
     pub fn has_ranges(&self) -> bool {
-        self.compression == Compression::None && !self.recoded && self.cut != Boundaries::JsonValues
+        self.compression == Compression::None
+            && !self.recoded
+            && self.boundaries != Boundaries::JsonValues
     }
 }
 
@@ -63,10 +70,9 @@ impl Files {
     ) -> Result<(PeekReader<'a>, FileLayout)> {
         let path = &self.files[index].object.path;
         let (mut content, compression) = PeekReader::unpacked(stored, path)?;
-        let refusal = self.check(index, content.peek(HEAD), compression).err();
-        let refusal = refusal.map(|error| error.in_file(path));
-        let mut layout =
-            FileLayout { compression, recoded: false, cut: self.content.cut(index), refusal };
+        let mut layout = FileLayout::new(compression, self.decoder.boundaries(index));
+        let checked = self.check(index, content.peek(HEAD), compression);
+        layout.refusal = checked.err().map(|error| error.in_file(path));
         if self.is_binary() || layout.refusal.is_some() {
             return Ok((content, layout));
         }
@@ -75,12 +81,12 @@ impl Files {
             (content, layout.recoded) = (content.with_lf(self.format == Format::Text), true);
         }
         if self.format == Format::JsonLines && self.spans_lines(&mut content, path) {
-            layout.cut = Boundaries::JsonValues;
-        } else if let RecordDecoder::Text(text) = &self.content {
+            layout.boundaries = Boundaries::JsonValues;
+        } else if let RecordDecoder::Text(text) = &self.decoder {
             let bytes = if index == 0 && !self.is_remote() { FIRST_DOCUMENTS } else { HEAD };
             let head = content.peek(bytes);
-            match text.cut_of(index, head, head.len() < bytes, self.is_named) {
-                Ok(cut) => layout.cut = cut,
+            match text.boundaries_of(index, head, head.len() < bytes) {
+                Ok(boundaries) => layout.boundaries = boundaries,
                 Err(error) => layout.refusal = Some(error.in_file(path)),
             }
         }
@@ -90,13 +96,13 @@ impl Files {
     fn spans_lines(&self, content: &mut PeekReader, path: &Path) -> bool {
         // A name that promises lines spares a request for the rest of a long first one.
         let is_trusted = self.is_remote() && is_named_json_lines(path);
-        let bytes = if is_trusted { HEAD } else { look(content, json::shows_layout) };
+        let bytes = if is_trusted { HEAD } else { bytes_to_settle(content, json::shows_layout) };
         json::spans_lines(content.peek(bytes))
     }
 
     fn has_cr_ends(&self, content: &mut PeekReader) -> bool {
-        if let RecordDecoder::Csv(csv) = &self.content {
-            let bytes = look(content, |head| csv.has_cr_ends(head).is_some());
+        if let RecordDecoder::Csv(csv) = &self.decoder {
+            let bytes = bytes_to_settle(content, |head| csv.has_cr_ends(head).is_some());
             return csv.has_cr_ends(content.peek(bytes)).unwrap_or(false);
         }
         // The last byte is left out, since the head may end between a CR and its LF.
@@ -120,10 +126,8 @@ impl Files {
         if (is_no_archive && start.starts_with(b"<")) || (is_html && self.format != Format::Text) {
             return Err(Error::data("the file is a web page, as a failed download leaves"));
         }
-        match self.format {
-            Format::WebDataset => return check_tar(head),
-            Format::TfRecord => return Ok(()),
-            _ => {}
+        if self.is_binary() {
+            return if self.format == Format::WebDataset { check_tar(head) } else { Ok(()) };
         }
         let shown = match self.is_named || head.trim_ascii().is_empty() {
             true => Format::from_signature(head)?,
@@ -142,7 +146,7 @@ impl Files {
 
 /// How many of the first bytes of `content` it takes to settle a question, up to [`FIRST_LINE`].
 /// The content may have fewer.
-fn look(content: &mut PeekReader, settles: impl Fn(&[u8]) -> bool) -> usize {
+fn bytes_to_settle(content: &mut PeekReader, settles: impl Fn(&[u8]) -> bool) -> usize {
     let mut bytes = HEAD;
     while bytes < FIRST_LINE && content.peek(bytes).len() == bytes && !settles(content.peek(bytes))
     {

@@ -9,8 +9,8 @@ use std::io::Read;
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use feedmill_core::Result;
 use feedmill_core::random::hash;
-use feedmill_core::{Fields, Record, Result};
 use feedmill_storage::{Object, is_fatal};
 
 use self::decoder::RecordDecoder;
@@ -22,7 +22,7 @@ use crate::example::Payload;
 use crate::format::Format;
 use crate::opening::Reading;
 use crate::piece::{Entry, Piece};
-use crate::scanner::{Boundaries, Framing};
+use crate::scanner::{Boundaries, Framing, Scanner};
 use crate::stream::{ScannedStream, Stream};
 use crate::survey::Survey;
 use crate::text::{Documents, PlainText};
@@ -36,7 +36,7 @@ const SAMPLED: usize = 256;
 pub struct ScannedFile {
     /// The stored file.
     pub object: Object,
-    /// The bytes of it that are read, from the start of a record.
+    /// The bytes of the file that are read, from the start of a record.
     stretch: Range<u64>,
     /// Where the file starts when all are laid end to end.
     pub start: u64,
@@ -63,7 +63,7 @@ pub struct Files {
     /// Whether the user named the format.
     is_named: bool,
     reading: Reading,
-    content: RecordDecoder,
+    decoder: RecordDecoder,
     has_ranges: bool,
     counted: RecordCounts,
 }
@@ -76,23 +76,22 @@ impl Files {
     /// The first bytes of a file show that it would be misread.
     pub fn new(survey: Survey, documents: impl Into<Documents>, csv: &CsvOptions) -> Result<Files> {
         let Survey { objects, format, is_named, reading, heads, .. } = survey;
-        let content = match format {
-            Format::Csv | Format::Tsv => RecordDecoder::Csv(Csv::new(
-                csv,
-                format == Format::Tsv,
-                objects.len(),
-                reading.limits,
-            )),
+        let decoder = match format {
+            Format::Csv | Format::Tsv => {
+                let tabs = format == Format::Tsv;
+                RecordDecoder::Csv(Csv::new(csv, tabs, objects.len(), reading.limits))
+            }
             Format::TfRecord => RecordDecoder::TfRecord(None),
             Format::WebDataset => RecordDecoder::WebDataset,
-            Format::Text => RecordDecoder::Text(PlainText::new(documents.into(), &objects)),
+            Format::Text => {
+                RecordDecoder::Text(PlainText::new(documents.into(), &objects, is_named))
+            }
             _ => RecordDecoder::Json,
         };
-        let whole = |object: Object| (0..object.size, object);
-        let files = lay_out(objects.into_iter().map(whole));
+        let files = lay_out(objects.into_iter().map(|object| (0..object.size, object)));
         let (has_ranges, counted) = (false, RecordCounts::default());
-        let mut set = Files { files, format, is_named, reading, content, has_ranges, counted };
-        let mut has_ranges = !matches!(set.content, RecordDecoder::Csv(_));
+        let mut set = Files { files, format, is_named, reading, decoder, has_ranges, counted };
+        let mut has_ranges = !matches!(set.decoder, RecordDecoder::Csv(_));
         for (index, file) in set.files.iter().enumerate() {
             let Some(head) = heads.get(&index) else {
                 has_ranges &= Compression::from_name(&file.object.path) == Compression::None;
@@ -116,7 +115,7 @@ impl Files {
     /// Looks into the first file of plain text, also if it is compressed, so that a marker in it
     /// is refused before the run.
     fn look_at_first_text(&self) -> Result<()> {
-        match &self.content {
+        match &self.decoder {
             RecordDecoder::Text(text) if !matches!(text.documents, Documents::Framed(_)) => {
                 self.layout(0, &[])?.refusal.clone().filter(is_fatal).map_or(Ok(()), Err)
             }
@@ -126,33 +125,30 @@ impl Files {
 
     /// Stretches of uncompressed TFRecord files, whose `payload` may be known.
     pub(crate) fn of_tfrecords(
-        stretches: Vec<(Object, Range<u64>)>,
+        stretches: Vec<(Range<u64>, Object)>,
         payload: Option<Payload>,
         reading: &Reading,
     ) -> Result<Files> {
-        let files = lay_out(stretches.into_iter().map(|(object, stretch)| (stretch, object)));
-        let (compression, cut) = (Compression::None, Boundaries::TfRecord);
+        let files = lay_out(stretches.into_iter());
         for file in &files {
-            file.layout.get_or_init(|| FileLayout {
-                compression,
-                recoded: false,
-                cut,
-                refusal: None,
-            });
+            file.layout.get_or_init(|| FileLayout::new(Compression::None, Boundaries::TfRecord));
         }
-        let (format, content) = (Format::TfRecord, RecordDecoder::TfRecord(payload));
+        let (format, decoder) = (Format::TfRecord, RecordDecoder::TfRecord(payload));
         let (reading, counted) = (reading.clone(), RecordCounts::default());
-        Files { files, format, is_named: true, reading, content, has_ranges: true, counted }.learn()
+        Files { files, format, is_named: true, reading, decoder, has_ranges: true, counted }.learn()
     }
 
     /// Settles what only the first records can show.
     fn learn(mut self) -> Result<Files> {
-        let tried = if self.content.needs_sample() { self.files.len().min(SAMPLED) } else { 0 };
-        for index in 0..tried {
+        use RecordDecoder::{Json, Text, TfRecord};
+        if matches!(self.decoder, Json | Text(_) | TfRecord(Some(_))) {
+            return Ok(self);
+        }
+        for index in 0..self.files.len().min(SAMPLED) {
             let mut stream = self.stream(index, u64::MAX)?;
             let sample = stream.read(Payload::SAMPLE_BYTES, u64::MAX, &|_| true)?;
             let object = &self.files[index].object;
-            let learned = self.content.learn(&sample, object, &self.reading);
+            let learned = self.decoder.learn(&sample, object, &self.reading);
             learned.map_err(|error| error.in_file(&object.path))?;
             let nests = |entry| sample.bytes(entry).is_ok_and(tfrecord::holds_header);
             if self.format == Format::TfRecord && self.is_whole() {
@@ -175,27 +171,21 @@ impl Files {
         &self.files
     }
 
-    /// What they hold, in words.
-    pub fn describe_format(&self) -> &'static str {
-        let is_seen = |index: &usize| self.files[*index].layout.get().is_some();
-        let seen = (0..self.files.len()).filter(|index| *index == 0 || is_seen(index));
-        self.content.describe(seen.map(|index| self.cut(index)))
-    }
-
     /// Whether these are files of plain text of which one is known not to be a document a line.
     pub fn differs_from_lines(&self) -> bool {
-        let is_lines = |index| self.cut(index) == Boundaries::Text(Framing::Line);
-        matches!(self.content, RecordDecoder::Text(_)) && !(0..self.files.len()).all(is_lines)
+        let is_lines = |index| self.boundaries(index) == Boundaries::Text(Framing::Line);
+        matches!(self.decoder, RecordDecoder::Text(_)) && !(0..self.files.len()).all(is_lines)
     }
 
     /// How the records of a file are told apart, as far as it has been looked at.
-    fn cut(&self, index: usize) -> Boundaries {
-        self.files[index].layout.get().map_or_else(|| self.content.cut(index), |layout| layout.cut)
+    fn boundaries(&self, index: usize) -> Boundaries {
+        let layout = self.files[index].layout.get();
+        layout.map_or_else(|| self.decoder.boundaries(index), |layout| layout.boundaries)
     }
 
     /// Warnings about the types that were inferred from the first records.
     pub fn warnings(&self) -> Vec<String> {
-        let RecordDecoder::Csv(csv) = &self.content else { return Vec::new() };
+        let RecordDecoder::Csv(csv) = &self.decoder else { return Vec::new() };
         let named = |(file, warning): &(usize, String)| {
             format!("{}: {warning}", self.files[*file].object.path.display())
         };
@@ -210,19 +200,14 @@ impl Files {
 
     /// Whether the records are a binary format's, and so may be large.
     pub fn is_binary(&self) -> bool {
-        matches!(self.content, RecordDecoder::TfRecord(_) | RecordDecoder::WebDataset)
-    }
-
-    /// The `wanted` fields of a record, and how many characters had to be replaced.
-    pub fn record(&self, piece: &Piece, entry: &Entry, wanted: &Fields) -> Result<(Record, u64)> {
-        self.content.decode(piece, entry, || self.cut(piece.file), wanted, &self.reading)
+        matches!(self.decoder, RecordDecoder::TfRecord(_) | RecordDecoder::WebDataset)
     }
 
     /// A hash of a record.
     pub fn record_hash(&self, piece: &Piece, entry: &Entry) -> u64 {
         let bytes = &piece.data[entry.bytes.clone()];
         // A TFRecord ends with a checksum of its own.
-        let is_tfrecord = matches!(self.content, RecordDecoder::TfRecord(_));
+        let is_tfrecord = matches!(self.decoder, RecordDecoder::TfRecord(_));
         let skipped = if is_tfrecord { bytes.len().saturating_sub(4) } else { 0 };
         hash(&bytes[skipped..])
     }
@@ -236,24 +221,25 @@ impl Files {
     pub fn stream(&self, index: usize, stored_bytes: u64) -> Result<Box<dyn Stream>> {
         let ScannedFile { object, layout: known, .. } = &self.files[index];
         let (mut content, layout) = self.open(index, object.open(0)?.take(stored_bytes))?;
-        let table = match &self.content {
+        let table = match &self.decoder {
             RecordDecoder::Csv(csv) if layout.refusal.is_none() => {
                 Some((csv, csv.layout(content.peek(Csv::HEAD))))
             }
             _ => None,
         };
-        let cut = table.map_or(layout.cut, |(_, (dialect, _))| Boundaries::Csv(dialect));
-        let (path, limits) = (object.path.clone(), self.reading.limits);
-        let mut stream = ScannedStream::new(content, index, path, layout.compression, cut, limits);
-        stream.separate_by(self.content.separator());
-        if let Some(refusal) = &layout.refusal {
-            stream.refuse(refusal.clone());
-        } else if let Some((csv, (dialect, titles))) = table {
-            let opened = csv.opened(index, dialect, || stream.header(titles).map(<[u8]>::to_vec));
-            if let Err(error) = opened {
-                stream.refuse(error.in_file(&object.path));
-            }
+        let boundaries =
+            table.map_or(layout.boundaries, |(_, (dialect, _))| Boundaries::Csv(dialect));
+        let mut scanner =
+            Scanner::in_order(content, boundaries, ScannedStream::STEP, self.reading.limits);
+        scanner.separator = self.decoder.separator();
+        // A refusal has no line to name, and is all that the file gives.
+        scanner.broken = layout.refusal.clone().map(|refusal| (0, refusal));
+        if let Some((csv, (dialect, titles))) = table
+            && let Err(error) = csv.opened(index, dialect, || scanner.header(titles).map(Vec::from))
+        {
+            scanner.broken = Some((0, error.in_file(&object.path)));
         }
+        let stream = ScannedStream::new(scanner, index, object.path.clone(), layout.compression);
         // A set with ranges asks for the layout itself, where a failure of the storage shows.
         if !self.has_ranges {
             known.get_or_init(|| layout);

@@ -18,27 +18,32 @@ const LINE_STRIDE: u64 = 64 << 10;
 /// The bytes searched for records at a time.
 const RECORD_STRIDE: u64 = 4 << 20;
 
-/// What has been counted of each file, and up to where: the newlines before each `LINE_STRIDE`
-/// bytes, or the offset of each record.
+/// What has been counted of each file.
 #[derive(Default)]
-pub(super) struct RecordCounts(PerProcess<Mutex<HashMap<usize, Counts>>>);
+pub(super) struct RecordCounts(PerProcess<Mutex<HashMap<usize, Counted>>>);
 
-type Counts = (Vec<u64>, u64);
+#[derive(Default)]
+struct Counted {
+    /// The newlines before each `LINE_STRIDE` bytes, or else the offset of each record.
+    known: Vec<u64>,
+    /// How far records have been searched for.
+    reach: u64,
+}
 
 impl Files {
     /// The place of the record that has `number`, or else that starts at `offset`.
     pub fn place(&self, index: usize, number: Option<u64>, offset: u64) -> Place {
-        let cut = self.cut(index);
+        let boundaries = self.boundaries(index);
         let number = number.map(Ok).unwrap_or_else(|| {
             let mut counted = self.counted.0.lock().unwrap_or_else(PoisonError::into_inner);
-            let (known, reach) = counted.entry(index).or_default();
-            match cut.counts_lines() {
-                true => self.line_at(index, offset, known),
-                false => self.record_at(index, offset, known, reach),
+            let counted = counted.entry(index).or_default();
+            match boundaries.counts_lines() {
+                true => self.line_at(index, offset, &mut counted.known),
+                false => self.record_at(index, offset, counted),
             }
         });
-        let position = Some(number.map_or(("byte", offset + 1), |number| (cut.unit(), number)));
-        Place { path: self.files[index].object.path.clone(), position }
+        let position = number.map_or(("byte", offset + 1), |number| (boundaries.unit(), number));
+        Place { path: self.files[index].object.path.clone(), position: Some(position) }
     }
 
     fn line_at(&self, index: usize, offset: u64, counts: &mut Vec<u64>) -> Result<u64> {
@@ -64,13 +69,8 @@ impl Files {
         }
     }
 
-    fn record_at(
-        &self,
-        index: usize,
-        offset: u64,
-        starts: &mut Vec<u64>,
-        reach: &mut u64,
-    ) -> Result<u64> {
+    fn record_at(&self, index: usize, offset: u64, counted: &mut Counted) -> Result<u64> {
+        let Counted { known: starts, reach } = counted;
         while *reach <= offset {
             let end = (*reach + RECORD_STRIDE).min(self.files[index].object.size.max(offset + 1));
             let piece = self.read_file(index, *reach..end, *reach == 0)?;

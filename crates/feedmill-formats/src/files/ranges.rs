@@ -9,7 +9,7 @@ use super::Files;
 use super::decoder::RecordDecoder;
 use crate::piece::Piece;
 use crate::scanner::{Boundaries, Framing, Scanner};
-use crate::text::{Documents, PlainText};
+use crate::text::Documents;
 
 /// The least that a request to object storage reads past its range, to spare a second one.
 const REMOTE_OVERRUN: usize = 32 << 10;
@@ -42,17 +42,18 @@ impl Files {
         range: Range<u64>,
         at_record: bool,
     ) -> Result<Piece> {
-        let (cut, nothing) = (self.content.cut(index), Piece { file: index, ..Piece::default() });
-        if cut == Boundaries::Text(Framing::File) && !at_record && self.is_one_document(index)? {
+        let boundaries = self.decoder.boundaries(index);
+        let nothing = Piece { file: index, ..Piece::default() };
+        let is_whole = boundaries == Boundaries::Text(Framing::File);
+        if is_whole && !at_record && self.is_one_document(index)? {
             return Ok(nothing);
         }
         let object @ Object { path, size, .. } = &self.files[index].object;
-        let from = cut.lead(range.start);
+        let from = boundaries.lead(range.start);
         // How far past its range a reader reads at a time, to finish its last record.
-        let overrun = match object.is_remote() {
-            true => ((range.end - range.start) as usize / 8).clamp(REMOTE_OVERRUN, 256 << 10),
-            false => ((range.end - range.start) as usize / 8).clamp(512, 16 << 10),
-        };
+        let (least, most) =
+            if object.is_remote() { (REMOTE_OVERRUN, 256 << 10) } else { (512, 16 << 10) };
+        let overrun = ((range.end - range.start) as usize / 8).clamp(least, most);
         // One byte more than the file holds, so that the first read meets its end.
         let bytes = ((size + 1).min(range.end + overrun as u64) - from) as usize;
         // A range holds a few records at least, so this much more usually finishes its last.
@@ -60,17 +61,17 @@ impl Files {
         let stored = object.open_range(from, bytes as u64, next_request as u64)?;
         // A binary record states its length, so reading further ahead would only cost a request.
         let step = if self.is_binary() && object.is_remote() { 512 } else { overrun };
-        let mut scanner = Scanner::of_range(stored, cut, from, step, self.reading.limits);
+        let mut scanner = Scanner::of_range(stored, boundaries, from, step, self.reading.limits);
         let last_record = if self.is_binary() { bytes / 2 } else { 2 * overrun };
-        scanner.reserve(bytes + if range.end < *size { last_record } else { 0 });
+        scanner.buffer.reserve_exact(bytes + if range.end < *size { last_record } else { 0 });
         scanner.fill(bytes);
-        let layout = self.layout(index, if from == 0 { scanner.buffer() } else { &[] })?;
+        let layout = self.layout(index, if from == 0 { &scanner.buffer } else { &[] })?;
         if layout.refusal.is_some() {
             return Ok(Piece { broken: layout.refusal.clone().filter(|_| at_record), ..nothing });
         } else if !layout.has_ranges() {
             return self.read_whole(index, range);
         }
-        (scanner.cut, scanner.separator) = (layout.cut, self.content.separator());
+        (scanner.boundaries, scanner.separator) = (layout.boundaries, self.decoder.separator());
         if !at_record {
             scanner.enter(range.clone());
         }
@@ -84,11 +85,9 @@ impl Files {
 
     /// Whether a file that its name or the user makes one document holds no articles instead.
     fn is_one_document(&self, index: usize) -> Result<bool> {
-        let is_shown = matches!(
-            self.content,
-            RecordDecoder::Text(PlainText { documents: Documents::Shown, .. })
-        );
-        Ok(!is_shown || self.layout(index, &[])?.cut != Boundaries::Articles)
+        let RecordDecoder::Text(text) = &self.decoder else { return Ok(true) };
+        let is_shown = matches!(text.documents, Documents::Shown);
+        Ok(!is_shown || self.layout(index, &[])?.boundaries != Boundaries::Articles)
     }
 
     /// A range of a file that the survey did not see, and that can only be read from its start.
@@ -115,7 +114,8 @@ impl Files {
             piece.faults.extend(fault.map(|(_, fault)| (entry.offset, fault)));
         }
         piece.entries.retain(|entry| range.contains(&entry.offset));
-        let last = if self.cut(index) == Boundaries::Text(Framing::File) { 0 } else { size - 1 };
+        let last =
+            if self.boundaries(index) == Boundaries::Text(Framing::File) { 0 } else { size - 1 };
         if !range.contains(&last) {
             piece.broken = None;
         }

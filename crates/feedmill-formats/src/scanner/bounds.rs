@@ -7,8 +7,9 @@
 use std::io::Read;
 use std::ops::Range;
 
+use super::Boundaries::{Articles, Csv, Separated, Text};
 use super::markers::LONGEST_TAG;
-use super::{Boundaries, Framing, Scanner};
+use super::{Framing, Scanner};
 use crate::piece::Entry;
 
 /// Room for the line ends and the mark that are scanned with a record, and are no part of it.
@@ -49,7 +50,7 @@ impl<R: Read> Scanner<R> {
     /// the next one.
     fn check_passable(&mut self, at: usize) -> Option<()> {
         let most = self.limits.record_bytes + self.limits.decompressed_bytes;
-        let has_next = self.in_order && self.cut != Boundaries::Text(Framing::File);
+        let has_next = self.in_order && self.boundaries != Text(Framing::File);
         if has_next && self.base + at as u64 - self.start.offset > most {
             self.give_up(self.limits.large_record());
         }
@@ -62,14 +63,14 @@ impl<R: Read> Scanner<R> {
         if self.is_far(length) {
             self.check_passable(length)?;
             // A short open line is kept, since it may be the one that ends the record.
-            let has_boundaries = matches!(self.cut, Boundaries::Separated | Boundaries::Articles);
-            let is_kept = has_boundaries && length - self.at <= LONGEST_TAG;
+            let has_markers = matches!(self.boundaries, Separated | Articles);
+            let is_kept = has_markers && length - self.at <= LONGEST_TAG;
             // Of any other line one byte is kept, which shows whether the line is blank.
             if !is_kept && !self.buffer[self.at..].trim_ascii().is_empty() {
                 self.buffer[length - 1] = b'x';
                 // What follows a range's last record is found by the next range's reader.
-                self.ended |= !self.in_order
-                    || matches!(self.cut, Boundaries::Csv(_) | Boundaries::Text(Framing::File));
+                self.ended |=
+                    !self.in_order || matches!(self.boundaries, Csv(_) | Text(Framing::File));
             }
             let end = if is_kept { self.at } else { self.at.max(length.saturating_sub(1)) };
             self.forget(self.start.at..end);
@@ -110,7 +111,7 @@ impl<R: Read> Scanner<R> {
             return Some(entry);
         }
         let fault = self.limits.large_record();
-        if let Boundaries::Csv(_) = self.cut {
+        if let Csv(_) = self.boundaries {
             // The lines of its cells would pass for rows.
             self.give_up(fault.within("a quote never closes, or else"));
             return None;

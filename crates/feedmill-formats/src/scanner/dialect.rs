@@ -16,11 +16,6 @@ pub(crate) struct CsvDialect {
 impl CsvDialect {
     pub const COMMAS: CsvDialect = CsvDialect { delimiter: b',', quotes: true, spaced: false };
 
-    /// Whether a line has more than one cell.
-    pub fn parts(self, line: &[u8]) -> bool {
-        count(line, self.delimiter) > 0
-    }
-
     /// How many delimiters part the cells of `row`.
     pub fn delimiters(self, row: &[u8]) -> usize {
         let (mut open, mut found, mut closed_at) = (false, 0, None);
@@ -105,8 +100,6 @@ fn unquote(inside: &str) -> Option<(Cow<'_, str>, &str)> {
         end += 2 + inside[end + 2..].find('"')?;
     }
     let cell = &inside[..end];
-    Some((
-        if end == plain { cell.into() } else { cell.replace("\"\"", "\"").into() },
-        &inside[end + 1..],
-    ))
+    let cell = if end == plain { cell.into() } else { cell.replace("\"\"", "\"").into() };
+    Some((cell, &inside[end + 1..]))
 }

@@ -4,6 +4,7 @@ use std::io::Read;
 
 use feedmill_core::text::{BOM, has_cr_ends, mixed_line_ends};
 
+use super::dialect::count;
 use super::{Boundaries, CsvDialect, Framing, Scanner, markers};
 use crate::piece::Entry;
 
@@ -12,18 +13,15 @@ impl<R: Read> Scanner<R> {
         let range = &self.buffer[..((end - self.base) as usize).min(self.buffer.len())];
         self.at = memchr::memchr(b'\n', range).map_or(range.len(), |newline| newline + 1);
         let has_runs = matches!(
-            self.cut,
+            self.boundaries,
             Boundaries::Text(Framing::Block) | Boundaries::Separated | Boundaries::Articles
         );
         while has_runs && self.offset() < end {
             self.begin();
-            match self.next_line() {
-                Some(line) if !self.is_boundary(&line) => {}
-                Some(boundary) => {
-                    self.step_back_to(&boundary);
-                    return;
-                }
-                None => return,
+            let Some(line) = self.next_line() else { return };
+            if self.is_boundary(&line) {
+                self.step_back_to(&line);
+                return;
             }
         }
     }
@@ -31,7 +29,7 @@ impl<R: Read> Scanner<R> {
     /// Whether `line` parts one run of lines from the next.
     fn is_boundary(&self, line: &Entry) -> bool {
         let bytes = &self.buffer[line.bytes.clone()];
-        match self.cut {
+        match self.boundaries {
             Boundaries::Separated => self.separator.matches(bytes),
             Boundaries::Articles => markers::opens_article(bytes),
             _ => self.is_blank(line),
@@ -54,9 +52,10 @@ impl<R: Read> Scanner<R> {
     /// The row of a table that is below so many `titles`. Where it comes again, as in files that
     /// were joined end to end, it is passed over.
     pub fn header(&mut self, titles: usize) -> Option<&[u8]> {
+        let Boundaries::Csv(dialect) = self.boundaries else { return None };
         let entry = std::iter::from_fn(|| self.next_record(u64::MAX)).nth(titles)?;
         let header = &self.buffer[entry.bytes];
-        if matches!(self.cut, Boundaries::Csv(dialect) if dialect.parts(header)) {
+        if count(header, dialect.delimiter) > 0 {
             self.header = header.into();
         }
         Some(header)
@@ -80,31 +79,8 @@ impl<R: Read> Scanner<R> {
         Some(row)
     }
 
+    /// The next run of lines between boundaries: blank lines, or else separators.
     pub(super) fn next_block(&mut self, end: u64) -> Option<Entry> {
-        let mut owner = self.offset();
-        let mut block = loop {
-            self.begin();
-            let start = self.offset();
-            if owner >= end {
-                return None;
-            }
-            let line = self.next_line()?;
-            if !self.is_blank(&line) {
-                break line;
-            }
-            owner = start;
-        };
-        while let Some(line) = self.next_line() {
-            if self.is_blank(&line) {
-                self.step_back_to(&line);
-                return Some(block);
-            }
-            block.bytes.end = line.bytes.end;
-        }
-        self.failure.is_none().then_some(block)
-    }
-
-    pub(super) fn next_separated(&mut self, end: u64) -> Option<Entry> {
         let mut owner = self.offset();
         loop {
             self.begin();
@@ -121,13 +97,8 @@ impl<R: Read> Scanner<R> {
         }
     }
 
-    pub(super) fn next_article(&mut self, end: u64) -> Option<Entry> {
-        let first = self.next_filled_line(end)?;
-        self.up_to_boundary(first)
-    }
-
     /// The lines from `first` to the last filled one before a boundary.
-    fn up_to_boundary(&mut self, mut first: Entry) -> Option<Entry> {
+    pub(super) fn up_to_boundary(&mut self, mut first: Entry) -> Option<Entry> {
         while let Some(line) = self.next_line() {
             if self.is_boundary(&line) {
                 self.step_back_to(&line);
@@ -187,7 +158,7 @@ impl<R: Read> Scanner<R> {
     /// Such a file was not converted, because its first CR lies beyond its head.
     #[cold]
     fn check_first_line(&mut self, end: usize) {
-        let is_table = matches!(self.cut, Boundaries::Csv(_));
+        let is_table = matches!(self.boundaries, Boundaries::Csv(_));
         if !is_table && has_cr_ends(&self.buffer[..end]) && !self.holds(end + 1) {
             self.faults.push((0, mixed_line_ends()));
         }
@@ -214,13 +185,8 @@ mod tests {
 
     fn records(text: &str, framing: Framing, range: Range<usize>) -> Vec<String> {
         let from = range.start.saturating_sub(1);
-        let mut scanner = Scanner::of_range(
-            &text.as_bytes()[from..],
-            Boundaries::Text(framing),
-            from as u64,
-            3,
-            Limits::DEFAULT,
-        );
+        let (stored, boundaries) = (&text.as_bytes()[from..], Boundaries::Text(framing));
+        let mut scanner = Scanner::of_range(stored, boundaries, from as u64, 3, Limits::DEFAULT);
         if range.start > 0 {
             scanner.fill(range.end - from);
             scanner.enter(range.start as u64..range.end as u64);

@@ -76,13 +76,14 @@ impl Boundaries {
 
 pub(crate) struct Scanner<R> {
     reader: R,
-    pub cut: Boundaries,
+    pub boundaries: Boundaries,
     /// What parts the records of [`Boundaries::Separated`].
     pub separator: Separator,
     limits: Limits,
     /// Whether the scan goes through the whole file, and not through one range.
     in_order: bool,
-    buffer: Vec<u8>,
+    /// The bytes that entries point into.
+    pub buffer: Vec<u8>,
     /// The file offset of the buffer's first byte.
     base: u64,
     /// The first byte of the buffer that is not scanned yet.
@@ -91,7 +92,7 @@ pub(crate) struct Scanner<R> {
     taken: usize,
     start: RecordStart,
     /// The line or the number of the record at `at`, or 0 if the scan started in mid-file.
-    line: u64,
+    pub line: u64,
     /// How much to read when the buffer runs out.
     step: usize,
     ended: bool,
@@ -112,21 +113,21 @@ pub(crate) struct Scanner<R> {
 
 impl<R: Read> Scanner<R> {
     /// Scans a whole file.
-    pub fn in_order(reader: R, cut: Boundaries, step: usize, limits: Limits) -> Scanner<R> {
-        Scanner { in_order: true, ..Scanner::of_range(reader, cut, 0, step, limits) }
+    pub fn in_order(reader: R, boundaries: Boundaries, step: usize, limits: Limits) -> Scanner<R> {
+        Scanner { in_order: true, ..Scanner::of_range(reader, boundaries, 0, step, limits) }
     }
 
     /// Scans a range of a file, with `reader` standing at `offset`.
     pub fn of_range(
         reader: R,
-        cut: Boundaries,
+        boundaries: Boundaries,
         offset: u64,
         step: usize,
         limits: Limits,
     ) -> Scanner<R> {
         Scanner {
             reader,
-            cut,
+            boundaries,
             separator: Separator::default(),
             limits,
             in_order: false,
@@ -151,21 +152,6 @@ impl<R: Read> Scanner<R> {
     /// The file offset of the first byte that is not scanned yet.
     pub fn offset(&self) -> u64 {
         self.base + self.at as u64
-    }
-
-    /// The line that the scan has reached.
-    pub fn line(&self) -> u64 {
-        self.line
-    }
-
-    /// The bytes that entries point into.
-    pub fn buffer(&self) -> &[u8] {
-        &self.buffer
-    }
-
-    /// Makes room in the buffer for `bytes` more.
-    pub fn reserve(&mut self, bytes: usize) {
-        self.buffer.reserve_exact(bytes);
     }
 
     /// Reads up to `bytes` more. Returns whether any came.
@@ -229,7 +215,7 @@ impl<R: Read> Scanner<R> {
     /// The scan must start at [`Boundaries::lead`], and have read the range already.
     pub fn enter(&mut self, range: Range<u64>) {
         self.line = 0;
-        match self.cut {
+        match self.boundaries {
             Boundaries::TfRecord => self.searching = true,
             Boundaries::Tar => self.enter_tar(range),
             _ => self.enter_lines(range.end),
@@ -242,12 +228,13 @@ impl<R: Read> Scanner<R> {
             return None;
         }
         self.taken = self.at;
-        let entry = match self.cut {
+        let entry = match self.boundaries {
             Boundaries::Text(Framing::Line) => self.next_filled_line(end),
-            Boundaries::Text(Framing::Block) => self.next_block(end),
             Boundaries::Text(Framing::File) => self.whole_file(),
-            Boundaries::Separated => self.next_separated(end),
-            Boundaries::Articles => self.next_article(end),
+            Boundaries::Text(Framing::Block) | Boundaries::Separated => self.next_block(end),
+            Boundaries::Articles => {
+                self.next_filled_line(end).and_then(|it| self.up_to_boundary(it))
+            }
             Boundaries::Csv(dialect) => self.next_row(dialect),
             Boundaries::JsonValues => self.next_value(),
             Boundaries::TfRecord => self.next_tfrecord(end),

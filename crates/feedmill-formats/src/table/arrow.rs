@@ -32,13 +32,13 @@ const DIGESTED: u64 = 4096;
 const MOST_PROJECTED: usize = 1024;
 
 /// The reader of Arrow files.
-pub struct Arrow {
-    limits: Limits,
-    indexes: FileCache<Vec<IndexEntry>>,
+pub(super) struct Arrow {
+    pub limits: Limits,
+    pub indexes: FileCache<Vec<IndexEntry>>,
 }
 
 /// Where a message after the schema lies, and its rows unless it is a dictionary.
-struct IndexEntry {
+pub(super) struct IndexEntry {
     bytes: Range<u64>,
     rows: Option<u64>,
 }
@@ -116,13 +116,6 @@ fn check_size(batch: Option<arrow_ipc::RecordBatch>, body: &[u8], limits: &Limit
     }
 }
 
-impl Arrow {
-    /// A reader that holds each batch to `limits`.
-    pub fn new(limits: Limits) -> Arrow {
-        Arrow { limits, indexes: FileCache::default() }
-    }
-}
-
 impl Container for Arrow {
     fn describe(&self) -> String {
         "Arrow".into()
@@ -156,28 +149,16 @@ impl Container for Arrow {
         let (dictionaries, limits) = (HashMap::new(), self.limits);
         let mut batches = MessageReader { file, at, row: 0, schema, columns, dictionaries, limits };
         // With an index, only the dictionaries on the way are read.
-        for IndexEntry { bytes, rows } in
-            self.indexes.get(object).iter().flat_map(|index| index.iter())
-        {
+        let index = self.indexes.get(object).unwrap_or_default();
+        for IndexEntry { bytes, rows } in index.iter() {
             match rows {
                 Some(rows) if batches.row + rows > records.start => break,
                 Some(rows) => (batches.at, batches.row) = (bytes.end, batches.row + rows),
-                None => {
-                    batches.step(0)?;
-                }
+                None => _ = batches.step(0).transpose()?,
             }
         }
-        let mut ended = false;
-        Ok(Box::new(std::iter::from_fn(move || {
-            while !ended {
-                match batches.step(records.start) {
-                    Ok(MessageRead::Batch(found)) => return Some(Ok(found)),
-                    Ok(step) => ended = matches!(step, MessageRead::End),
-                    Err(error) => return Some(Err(error)),
-                }
-            }
-            None
-        })))
+        let steps = std::iter::from_fn(move || batches.step(records.start));
+        Ok(Box::new(steps.fuse().filter_map(Result::transpose)))
     }
 }
 
@@ -192,39 +173,36 @@ struct MessageReader {
     limits: Limits,
 }
 
-enum MessageRead {
-    Batch(BlockRead),
-    Passed,
-    End,
-}
-
 impl MessageReader {
-    /// Takes one message. A batch that ends before the row `first` is not read.
-    fn step(&mut self, first: u64) -> Result<MessageRead> {
-        let Some(IpcMessage { header, body, batch }) = message(&mut self.file, self.at)? else {
-            return Ok(MessageRead::End);
-        };
+    /// Takes the next message, unless the messages have ended.
+    fn step(&mut self, first: u64) -> Option<Result<Option<BlockRead>>> {
+        let next = message(&mut self.file, self.at).transpose()?;
+        Some(next.and_then(|message| self.read(message, first)))
+    }
+
+    /// The rows of a message. A dictionary has none, and a batch that ends before the row `first`
+    /// is not read.
+    fn read(&mut self, message: IpcMessage, first: u64) -> Result<Option<BlockRead>> {
+        let IpcMessage { header, body, batch } = message;
         let parsed = root_as_message(&header).map_err(|_| damaged("a header is malformed"))?;
         self.at = body.end;
         let Some((rows, bytes)) = batch else {
-            let dictionary = parsed.header_as_dictionary_batch().ok_or_else(|| {
-                let again = parsed.header_type() == MessageHeader::Schema;
-                damaged(if again {
-                    "it has a second schema"
-                } else {
-                    "a message is of no known kind"
-                })
-            })?;
+            let Some(dictionary) = parsed.header_as_dictionary_batch() else {
+                return Err(damaged(match parsed.header_type() {
+                    MessageHeader::Schema => "it has a second schema",
+                    _ => "a message is of no known kind",
+                }));
+            };
             let body = Buffer::from(self.file.get(body)?);
             check_size(dictionary.data(), &body, &self.limits)?;
             let (schema, known) = (&self.schema, &mut self.dictionaries);
             let read = || read_dictionary(&body, dictionary, schema, known, &parsed.version());
-            return guard("a dictionary", read).map(|()| MessageRead::Passed);
+            return guard("a dictionary", read).map(|()| None);
         };
         let records = self.row..self.row.saturating_add(rows);
         self.row = records.end;
         if records.end <= first || records.is_empty() {
-            return Ok(MessageRead::Passed);
+            return Ok(None);
         }
         let wanted =
             if self.columns.is_empty() { body.end.min(body.start + DIGESTED) } else { body.end };
@@ -242,7 +220,7 @@ impl MessageReader {
             })
         };
         let batch = parsed.header_as_record_batch().filter(|_| !self.columns.is_empty());
-        Ok(MessageRead::Batch(match batch.map(read).transpose() {
+        Ok(Some(match batch.map(read).transpose() {
             Ok(batch) => TableRun::found(batch, records, bytes / rows, digest, self.limits),
             Err(error) => BlockRead::Lost(records.end, error),
         }))

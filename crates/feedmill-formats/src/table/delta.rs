@@ -59,12 +59,8 @@ impl<'a> DeltaList<'a> {
         let mut header = Thrift(bytes);
         let mut number = || header.varint().ok();
         let (block, runs, count, _first) = (number()?, number()?, number()?, number()?);
-        Some(DeltaList {
-            count,
-            runs: runs as usize,
-            run: block.checked_div(runs)?,
-            blocks: header.0,
-        })
+        let run = block.checked_div(runs)?;
+        Some(DeltaList { count, runs: runs as usize, run, blocks: header.0 })
     }
 
     /// The bytes after the list.

@@ -92,8 +92,8 @@ impl CheckedPages {
 impl PageReader for CheckedPages {
     fn get_next_page(&mut self) -> Result<Option<Page>> {
         let Some(page) = self.reader.get_next_page()? else { return Ok(None) };
-        self.pages.noting_limit(check_strings(&page, &self.column, self.limits))?;
-        let checked = self.check_rows(&page);
+        let checked =
+            check_strings(&page, &self.column, self.limits).and_then(|()| self.check_rows(&page));
         self.pages.noting_limit(checked)?;
         Ok(Some(page))
     }

@@ -22,7 +22,7 @@ use feedmill_core::{Error, Fields, Limits, Name, Record, Result};
 use self::arrow::Arrow;
 use self::parquet::Parquet;
 use crate::budget::MemoryBudget;
-use crate::container::{BlockRead, Container};
+use crate::container::{BlockRead, Container, FileCache};
 use crate::format::Format;
 use crate::piece::RecordRun;
 
@@ -35,8 +35,8 @@ pub const AXIS: &str = "feedmill.axis";
 /// This build lacks the `tables` feature.
 pub fn table_reader(format: Format, limits: Limits) -> Result<Arc<dyn Container>> {
     Ok(match format {
-        Format::Parquet => Arc::new(Parquet::new(limits)),
-        _ => Arc::new(Arrow::new(limits)),
+        Format::Parquet => Arc::new(Parquet { limits, footers: FileCache::default() }),
+        _ => Arc::new(Arrow { limits, indexes: FileCache::default() }),
     })
 }
 
@@ -64,13 +64,8 @@ impl TableRun {
             names.zip(batch.columns().iter().cloned())
         });
         let weight = weight.clamp(1, 1 << 30) as usize;
-        BlockRead::Records(Arc::new(TableRun {
-            records,
-            columns: columns.collect(),
-            weight,
-            digest,
-            limits,
-        }))
+        let run = TableRun { records, columns: columns.collect(), weight, digest, limits };
+        BlockRead::Records(Arc::new(run))
     }
 }
 

@@ -30,12 +30,13 @@ const TAIL_BYTES: u64 = 64 << 10;
 const BATCH_BYTES: u64 = 512 << 10;
 
 /// The reader of Parquet files.
-pub struct Parquet {
-    limits: Limits,
-    footers: FileCache<Footer>,
+pub(super) struct Parquet {
+    /// What each page is held to.
+    pub limits: Limits,
+    pub footers: FileCache<Footer>,
 }
 
-struct Footer {
+pub(super) struct Footer {
     metadata: ArrowReaderMetadata,
     /// The first row of each group, and the number of rows in all.
     starts: Vec<u64>,
@@ -43,11 +44,6 @@ struct Footer {
 }
 
 impl Parquet {
-    /// A reader that holds each page to `limits`.
-    pub fn new(limits: Limits) -> Parquet {
-        Parquet { limits, footers: FileCache::default() }
-    }
-
     fn footer(&self, object: &Object) -> Result<Arc<Footer>> {
         self.footers.get_or(object, || Footer::parse(&footer_bytes(object)?))
     }
@@ -138,14 +134,8 @@ impl Container for Parquet {
         let names = footer.metadata.schema().fields().iter().map(|field| field.name());
         let roots = (0..).zip(names).filter(|(_, name)| wanted.contains(name)).map(|root| root.0);
         let columns = ProjectionMask::roots(footer.metadata.parquet_schema(), roots);
-        Ok(Box::new(RowGroupReader {
-            object: object.clone(),
-            limits: self.limits,
-            footer,
-            columns,
-            at: records.start,
-            open: None,
-        }))
+        let (object, limits, at) = (object.clone(), self.limits, records.start);
+        Ok(Box::new(RowGroupReader { object, limits, footer, columns, at, open: None }))
     }
 }
 
@@ -175,16 +165,12 @@ impl RowGroupReader {
             parquet_to_arrow_field_levels(metadata.parquet_schema(), columns, Some(kinds))?;
         let (file, limits) = (metadata.metadata(), self.limits);
         let group = CheckedRowGroup { file, group: file.row_group(index), pages, limits };
-        let (before, rest) =
-            ((self.at - starts[index]) as usize, (starts[index + 1] - self.at) as usize);
+        let before = (self.at - starts[index]) as usize;
+        let rest = (starts[index + 1] - self.at) as usize;
         let rows =
             (before > 0).then(|| vec![RowSelector::skip(before), RowSelector::select(rest)].into());
-        ParquetRecordBatchReader::try_new_with_row_groups(
-            &levels,
-            &group,
-            rest.min(size as usize),
-            rows,
-        )
+        let size = rest.min(size as usize);
+        ParquetRecordBatchReader::try_new_with_row_groups(&levels, &group, size, rows)
     }
 
     /// The next `rows` of a group, which is read `size` at a time; `None` if no column is wanted.
@@ -220,11 +206,9 @@ impl Iterator for RowGroupReader {
         let size = (BATCH_BYTES / weight).clamp(1, 4096);
         self.at -= (self.at - first) % size;
         let rows = self.at..end.min(self.at + size);
+        let (digest, next) = (self.footer.digest, rows.end);
         let (found, next) = match self.batch(group, size, rows.end - rows.start) {
-            Ok(batch) => (
-                TableRun::found(batch, rows.clone(), weight, self.footer.digest, self.limits),
-                rows.end,
-            ),
+            Ok(batch) => (TableRun::found(batch, rows, weight, digest, self.limits), next),
             Err(error) if is_fatal(&error) => return Some(Err(error)),
             Err(error) => (BlockRead::Lost(end, error), end),
         };

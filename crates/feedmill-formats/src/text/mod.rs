@@ -31,10 +31,12 @@ pub(crate) struct PlainText {
     pub documents: Documents,
     /// For [`Documents::Shown`], whether each file's name makes it one document.
     is_whole: Vec<bool>,
+    /// Whether the user has said that the files are plain text.
+    is_named: bool,
 }
 
 impl PlainText {
-    pub fn new(documents: Documents, objects: &[Object]) -> PlainText {
+    pub fn new(documents: Documents, objects: &[Object], is_named: bool) -> PlainText {
         let shown = if matches!(documents, Documents::Shown) { objects } else { &[] };
         let names: Vec<_> = shown.iter().map(TextKind::of).collect();
         let count = |kind| names.iter().filter(|&&named| named == kind).count();
@@ -45,11 +47,11 @@ impl PlainText {
             TextKind::Plain => false,
             TextKind::Unknown => is_source_tree,
         };
-        PlainText { documents, is_whole: names.iter().map(is_whole).collect() }
+        PlainText { documents, is_whole: names.iter().map(is_whole).collect(), is_named }
     }
 
     /// How the documents of a file are told apart, unless its first lines show otherwise.
-    pub fn cut(&self, file: usize) -> Boundaries {
+    pub fn boundaries(&self, file: usize) -> Boundaries {
         match self.documents {
             Documents::Shown if self.is_whole[file] => Boundaries::Text(Framing::File),
             Documents::Shown => Boundaries::Text(Framing::Line),
@@ -58,18 +60,12 @@ impl PlainText {
         }
     }
 
-    /// How the documents are told apart in a file whose text starts with `head`, which is all of it if
-    /// `is_all`. With `is_named`, the user has said that it is plain text.
+    /// How the documents are told apart in a file whose text starts with `head`, which is all of
+    /// the text if `is_all`.
     ///
     /// # Errors
     /// The file would be misread.
-    pub fn cut_of(
-        &self,
-        file: usize,
-        head: &[u8],
-        is_all: bool,
-        is_named: bool,
-    ) -> Result<Boundaries> {
+    pub fn boundaries_of(&self, file: usize, head: &[u8], is_all: bool) -> Result<Boundaries> {
         let lines = if is_all { head } else { &head[..memchr::memrchr(b'\n', head).unwrap_or(0)] };
         let mut each_line = lines.split(|&byte| byte == b'\n');
         let refusal = match &self.documents {
@@ -85,25 +81,22 @@ impl PlainText {
             Documents::Shown if each_line.any(markers::opens_article) => {
                 return Ok(Boundaries::Articles);
             }
-            Documents::Shown if !is_named && starts_as_json(head) => Some(
+            Documents::Shown if !self.is_named && starts_as_json(head) => Some(
                 Error::data("the file holds JSON, but is named as plain text")
                     .hint("pass `format=\"jsonl\"`, or `format=\"text\"` if it is meant as text"),
             ),
             Documents::Shown => markers::refuse_any(lines),
         };
-        refusal.map_or(Ok(self.cut(file)), Err)
+        refusal.map_or(Ok(self.boundaries(file)), Err)
     }
 
-    /// The `wanted` fields of a document that was found by `cut`.
-    pub fn decode(&self, cut: Boundaries, bytes: &[u8], wanted: &Fields) -> Result<Record> {
-        match (cut, &self.documents) {
-            (Boundaries::Articles, _) => return articles::decode(bytes, wanted),
-            (Boundaries::Text(Framing::Line), Documents::Shown)
-                if let Some(error) = markers::refuse(bytes) =>
-            {
-                return Err(error);
-            }
-            _ => {}
+    /// The `wanted` fields of a document that was found by `boundaries`.
+    pub fn decode(&self, boundaries: Boundaries, bytes: &[u8], wanted: &Fields) -> Result<Record> {
+        if boundaries == Boundaries::Articles {
+            return articles::decode(bytes, wanted);
+        }
+        if let (Boundaries::Text(Framing::Line), Documents::Shown) = (boundaries, &self.documents) {
+            markers::refuse(bytes).map_or(Ok(()), Err)?;
         }
         // Files that were joined end to end have byte-order marks in the middle.
         let text = utf8(bytes)?.trim_start_matches('\u{feff}');

@@ -30,10 +30,13 @@ pub enum Tfds {
     ArrayRecord(Vec<TfdsShard>, ArrayRecord),
 }
 
+/// A shard's file name, and how many records it holds.
+type ShardInfo = (String, u64);
+
 /// What `dataset_info.json` says of one split.
 struct TfdsSplit {
     name: String,
-    shards: Vec<(String, u64)>,
+    shards: Vec<ShardInfo>,
     /// The bytes of its records, or 0.
     bytes: u64,
 }
@@ -76,6 +79,17 @@ impl TfdsSplit {
         let shards = lengths.iter().enumerate().map(shard).collect::<Option<_>>()?;
         Some(TfdsSplit { name: name.into(), shards, bytes: number(&json["numBytes"]).unwrap_or(0) })
     }
+
+    /// Each shard that holds some of the split's `records`, with its first record and those.
+    fn touched(&self, records: &Range<u64>) -> impl Iterator<Item = (&ShardInfo, u64, Range<u64>)> {
+        let mut end = 0;
+        self.shards.iter().filter_map(move |shard @ (_, length)| {
+            let first = end;
+            end += length;
+            let own = records.start.max(first)..records.end.min(end);
+            (!own.is_empty()).then_some((shard, first, own))
+        })
+    }
 }
 
 impl Tfds {
@@ -99,14 +113,7 @@ impl Tfds {
             TfdsSplit::all(&read_json(info)?, "").map_err(|error| error.in_file(&info.path))?;
         let mut slices = Vec::new();
         for (split, records) in select(&splits, Some(split))? {
-            let mut end = 0;
-            for (_, length) in &split.shards {
-                let own = records.start.max(end)..records.end.min(end + length);
-                if !own.is_empty() {
-                    slices.push((split.name.clone(), own));
-                }
-                end += length;
-            }
+            slices.extend(split.touched(&records).map(|(_, _, own)| (split.name.clone(), own)));
         }
         Ok(slices)
     }
@@ -128,7 +135,7 @@ impl Tfds {
         let splits = TfdsSplit::all(&json, format).map_err(|error| error.in_file(&info.path))?;
         let mut shards = Vec::new();
         for (split, records) in select(&splits, split)? {
-            let find = |(name, length): &(String, u64)| match beside(name) {
+            let find = |(name, length): &ShardInfo| match beside(name) {
                 Some(object) => Ok((object, *length)),
                 None => Err(faulty(&format!("the shard `{name}` is missing"))),
             };
@@ -137,14 +144,9 @@ impl Tfds {
             {
                 check_lengths(&all, split.bytes)?;
             }
-            let mut first = 0;
-            for shard @ (_, length) in &split.shards {
-                let inside = |record: u64| record.saturating_sub(first).min(*length);
-                let own = inside(records.start)..inside(records.end);
-                if !own.is_empty() {
-                    shards.push((find(shard)?.0.clone(), own, *length));
-                }
-                first += length;
+            for (shard, first, own) in split.touched(&records) {
+                let (object, length) = find(shard)?;
+                shards.push((object.clone(), own.start - first..own.end - first, length));
             }
         }
         if shards.is_empty() {
@@ -192,7 +194,7 @@ fn select<'a>(
     let mut chosen = Vec::new();
     for term in split::parse(text.unwrap_or("all"))? {
         let before = chosen.len();
-        for split in splits.iter().filter(|split| term.is_all() || split.name == term.name) {
+        for split in splits.iter().filter(|split| term.text == "all" || split.name == term.name) {
             let lengths: Vec<_> = split.shards.iter().map(|shard| shard.1).collect();
             chosen.push((split, term.records(&lengths)?));
         }
@@ -230,12 +232,12 @@ fn too_short(object: &Object, found: u64, length: u64) -> Error {
 }
 
 /// The bytes of a TFRecord shard that hold the records which are read.
-fn stretch(shard: &TfdsShard) -> Result<(Object, Range<u64>)> {
+fn stretch(shard: &TfdsShard) -> Result<(Range<u64>, Object)> {
     let (object, records, length) = shard;
     let offset = |record| match tfrecord::seek(object, record) {
         Ok((_, found)) if found < record => Err(too_short(object, found, *length)),
         found => found.map(|(offset, _)| offset).map_err(|error| error.in_file(&object.path)),
     };
     let end = if records.end == *length { object.size } else { offset(records.end)? };
-    Ok((object.clone(), offset(records.start)?..end))
+    Ok((offset(records.start)?..end, object.clone()))
 }

@@ -7,7 +7,8 @@ use feedmill_core::{Error, Result};
 /// One term of a split string.
 pub(super) struct Term<'a> {
     pub name: &'a str,
-    text: &'a str,
+    /// The whole term, as it was written.
+    pub text: &'a str,
     bounds: [Option<f64>; 2],
     unit: &'a str,
 }
@@ -52,12 +53,7 @@ fn bound(text: &str) -> Option<(Option<f64>, &str)> {
 }
 
 impl Term<'_> {
-    /// Whether it stands for every split.
-    pub fn is_all(&self) -> bool {
-        self.text == "all"
-    }
-
-    /// The records that it names, of a split whose shards hold `lengths`.
+    /// The records that the term names, of a split whose shards hold `lengths`.
     pub fn records(&self, lengths: &[u64]) -> Result<Range<u64>> {
         let total: u64 = lengths.iter().sum();
         let (size, things) = match self.unit {
@@ -66,11 +62,8 @@ impl Term<'_> {
         };
         let record = |bound: f64| {
             // Python rounds a half to the even number.
-            let at = if self.unit == "%" {
-                (bound * total as f64 / 100.0).round_ties_even()
-            } else {
-                bound
-            };
+            let of_percent = || (bound * total as f64 / 100.0).round_ties_even();
+            let at = if self.unit == "%" { of_percent() } else { bound };
             if at.abs() > size as f64 {
                 let cause = format!("`{}` reaches past the split's {size} {things}", self.text);
                 return Err(Error::recipe(cause));

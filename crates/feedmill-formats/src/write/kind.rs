@@ -3,17 +3,17 @@
 
 use std::fmt;
 
-use feedmill_core::{Array, DType, Element, Error, NameIndex, Record, Result, Value, with_items};
+use feedmill_core::{Array, DType, Error, NameIndex, Record, Result, Value};
 use serde::{Deserialize, Serialize};
 
-use crate::items::number;
+use crate::items::{number, slice_rows};
 
 /// One column.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ShardField {
     /// The field's name.
     pub name: String,
-    /// What it holds.
+    /// The type of the field's values.
     #[serde(rename = "type")]
     pub kind: FieldType,
 }
@@ -107,38 +107,31 @@ pub fn conform(fields: &[ShardField], record: Record) -> Result<Vec<Value>> {
 /// The numbers, or the smaller arrays, along an array's first axis.
 fn items(array: &Array) -> Vec<Value> {
     let Some((&length, inner)) = array.shape().split_first() else { return Vec::new() };
-    let size: usize = inner.iter().product();
-    let item = |at: usize| {
-        let data =
-            with_items!(array.data(), all => Element::wrap(all[at * size..][..size].to_vec()));
-        Value::Array(Array::new(inner, data))
-    };
-    (0..length).map(item).collect()
+    (0..length).map(|at| Array::new(inner, slice_rows(array, at..at + 1)).into()).collect()
 }
 
 impl FieldType {
     /// Makes room for `value`.
     fn widen(&mut self, value: &Value) -> Result<()> {
+        use FieldType::{Bool, Bytes, Float, Int, Null, Text};
         match (&mut *self, value) {
             (_, Value::Array(array)) if array.shape().is_empty() => {
                 return self.widen(&number(array));
             }
-            (FieldType::Null | FieldType::Bool, Value::Bool(_)) => *self = FieldType::Bool,
-            (FieldType::Null | FieldType::Int, Value::Int(_)) => *self = FieldType::Int,
-            (FieldType::Null | FieldType::Int | FieldType::Float, Value::Float(_)) => {
-                *self = FieldType::Float
-            }
-            (FieldType::Null | FieldType::Text, Value::Text(_)) => *self = FieldType::Text,
-            (FieldType::Null | FieldType::Bytes, Value::Bytes(_)) => *self = FieldType::Bytes,
-            (_, Value::Null) | (FieldType::Float, Value::Int(_)) => {}
-            (FieldType::Null, _) => {
+            (Null | Bool, Value::Bool(_)) => *self = Bool,
+            (Null | Int, Value::Int(_)) => *self = Int,
+            (Null | Int | Float, Value::Float(_)) => *self = Float,
+            (Null | Text, Value::Text(_)) => *self = Text,
+            (Null | Bytes, Value::Bytes(_)) => *self = Bytes,
+            (_, Value::Null) | (Float, Value::Int(_)) => {}
+            (Null, _) => {
                 *self = match value {
                     Value::Array(array) => {
                         let shape = array.shape().iter().copied().map(Some).collect();
                         FieldType::Array { dtype: array.dtype(), shape }
                     }
                     Value::Record(_) => FieldType::Record(Vec::new()),
-                    _ => FieldType::List(Box::new(FieldType::Null)),
+                    _ => FieldType::List(Box::new(Null)),
                 };
                 return self.widen(value);
             }
@@ -154,7 +147,11 @@ impl FieldType {
                 shape[0] = None
             }
             (FieldType::Array { dtype, shape }, Value::List(_)) => {
-                let number = FieldType::of_number(*dtype);
+                let number = match dtype {
+                    DType::Bool => Bool,
+                    DType::F32 | DType::F64 => Float,
+                    _ => Int,
+                };
                 *self = shape.iter().fold(number, |item, _| FieldType::List(Box::new(item)));
                 return self.widen(value);
             }
@@ -168,14 +165,6 @@ impl FieldType {
             _ => return Err(self.misfit(value)),
         }
         Ok(())
-    }
-
-    fn of_number(dtype: DType) -> FieldType {
-        match dtype {
-            DType::Bool => FieldType::Bool,
-            DType::F32 | DType::F64 => FieldType::Float,
-            _ => FieldType::Int,
-        }
     }
 
     /// `value` as this type, if nothing is lost by that. A nested record becomes a list of values.

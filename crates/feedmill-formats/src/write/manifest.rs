@@ -7,6 +7,7 @@ use feedmill_core::wording::{count, thousands};
 use feedmill_core::{Error, Result};
 use feedmill_storage::Object;
 use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
 
 use super::{ShardField, ShardFormat};
 
@@ -32,7 +33,7 @@ pub struct Manifest {
     /// The tokenizer, if `input_ids` holds whole documents as it encoded them.
     pub tokens: Option<Tokens>,
     /// What the writer needs to know its own work again. Readers pass over it.
-    pub recipe: serde_json::Value,
+    pub recipe: Json,
     /// The shards, in order.
     pub shards: Vec<Shard>,
 }
@@ -40,18 +41,18 @@ pub struct Manifest {
 /// The tokenizer that made a data set's ids.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tokens {
-    /// The name that it was loaded by.
+    /// The name that the tokenizer was loaded by.
     pub model: String,
-    /// Its digest, in hexadecimal.
+    /// The tokenizer's digest, in hexadecimal.
     pub digest: String,
 }
 
 /// Some records, in one file or in a few for each field.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Shard {
-    /// How many records it holds.
+    /// The number of records.
     pub records: u64,
-    /// Its files.
+    /// The shard's files.
     pub files: Vec<ShardFile>,
     /// In `.npy`, with the shard's bytes cut into equal runs, the first record of each run but the
     /// first. They let a reader find a byte's record from a small part of the offsets.
@@ -62,22 +63,21 @@ pub struct Shard {
 /// One file of a shard.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ShardFile {
-    /// Its name in the folder.
+    /// The file's name in the folder.
     pub name: String,
-    /// Its size.
+    /// The file's size.
     pub bytes: u64,
 }
 
 impl ShardFile {
-    /// Checks it against the `size` of the file that has its name in `folder`, if any has.
+    /// Checks the `size` that this file has in `folder`, which is `None` if it is missing.
     pub fn check(&self, folder: &Path, size: Option<u64>) -> Result<()> {
         let cause = match size {
             Some(size) if size == self.bytes => return Ok(()),
-            Some(size) => format!(
-                "the shard was written with {}, and has {}",
-                count(self.bytes, "byte"),
-                thousands(size)
-            ),
+            Some(size) => {
+                let written = count(self.bytes, "byte");
+                format!("the shard was written with {written}, and has {}", thousands(size))
+            }
             None => "the shard was written, but is missing".into(),
         };
         Err(Error::data(cause).in_file(folder.join(&self.name)))
@@ -86,11 +86,7 @@ impl ShardFile {
 
 impl Manifest {
     /// The manifest of a data set which has no shard yet.
-    pub fn new(
-        format: ShardFormat,
-        fields: Vec<ShardField>,
-        recipe: serde_json::Value,
-    ) -> Manifest {
+    pub fn new(format: ShardFormat, fields: Vec<ShardField>, recipe: Json) -> Manifest {
         let (complete, tokens, shards) = (false, None, Vec::new());
         Manifest { version: VERSION, complete, format, fields, tokens, recipe, shards }
     }
@@ -113,6 +109,15 @@ impl Manifest {
         serde_json::from_slice(bytes).map_err(damaged)
     }
 
+    /// Fails unless all shards are written. The error names `path`.
+    pub(crate) fn check_complete(&self, path: &Path) -> Result<()> {
+        if self.complete {
+            return Ok(());
+        }
+        let error = Error::data("the data set is not completely written").in_file(path);
+        Err(error.hint("run the write again, on all of its ranks, to finish it"))
+    }
+
     /// The file's content.
     pub fn to_bytes(&self) -> Vec<u8> {
         let json =
@@ -123,9 +128,9 @@ impl Manifest {
 
 /// A complete data set that was found among listed files.
 pub struct Written {
-    /// Its manifest.
+    /// The data set's manifest.
     pub manifest: Manifest,
-    /// The files of each of its shards.
+    /// The files of each shard.
     pub shards: Vec<Vec<Object>>,
 }
 
@@ -147,11 +152,8 @@ impl Written {
         let listed: HashMap<_, _> = objects.iter().map(|object| (&*object.path, object)).collect();
         let open = |object: &Object| {
             let manifest = Manifest::parse(&object.read_all()?, &object.path)?;
-            let folder = object.path.parent().unwrap_or(Path::new(""));
-            if !manifest.complete {
-                let error = Error::data("the data set is not completely written").in_file(folder);
-                return Err(error.hint("run the write again, on all of its ranks, to finish it"));
-            }
+            let folder = object.folder();
+            manifest.check_complete(folder)?;
             let locate = |file: &ShardFile| {
                 let found = listed.get(&*folder.join(&file.name)).copied();
                 file.check(folder, found.map(|object| object.size))
@@ -160,10 +162,8 @@ impl Written {
             };
             let files =
                 |shard: &Shard| shard.files.iter().flat_map(|f| locate(f).transpose()).collect();
-            Ok(Written {
-                shards: manifest.shards.iter().map(files).collect::<Result<_>>()?,
-                manifest,
-            })
+            let shards = manifest.shards.iter().map(files).collect::<Result<_>>()?;
+            Ok(Written { manifest, shards })
         };
         let found: Vec<_> = own.iter().map(open).collect::<Result<_>>()?;
         if objects.is_empty() { Err(Error::data("there is no shard to read")) } else { Ok(found) }

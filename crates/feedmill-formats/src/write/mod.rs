@@ -81,7 +81,7 @@ impl ShardFormat {
 }
 
 /// A shard that is being filled, in memory.
-pub struct Encoder<'a> {
+pub struct ShardEncoder<'a> {
     format: ShardFormat,
     fields: &'a [ShardField],
     content: ShardContent<'a>,
@@ -96,9 +96,9 @@ enum ShardContent<'a> {
     Npy(npy::NpyWriter<'a>),
 }
 
-impl<'a> Encoder<'a> {
+impl<'a> ShardEncoder<'a> {
     /// An empty shard, with the `fields` that [`ShardFormat::fields`] gave.
-    pub fn new(format: ShardFormat, fields: &'a [ShardField]) -> Encoder<'a> {
+    pub fn new(format: ShardFormat, fields: &'a [ShardField]) -> ShardEncoder<'a> {
         let content = match format {
             #[cfg(feature = "tables")]
             ShardFormat::Parquet => {
@@ -107,10 +107,10 @@ impl<'a> Encoder<'a> {
             ShardFormat::Npy => ShardContent::Npy(npy::NpyWriter::new(fields)),
             _ => ShardContent::Lines(Vec::new()),
         };
-        Encoder { format, fields, content, records: 0, weight: 0 }
+        ShardEncoder { format, fields, content, records: 0, weight: 0 }
     }
 
-    /// About how many bytes its records take before compression. It is 0 only if it has none.
+    /// About how many bytes the records take before compression; 0 only if there are none.
     pub fn weight(&self) -> u64 {
         self.weight
     }

@@ -25,14 +25,14 @@ pub fn endings(field: &str) -> [String; 2] {
 }
 
 /// The type and the axes in which a field's values are stored.
-pub fn layout(kind: &FieldType) -> Option<(DType, Vec<Option<usize>>)> {
+pub fn stored_type(kind: &FieldType) -> Option<(DType, Vec<Option<usize>>)> {
     match kind {
         FieldType::Bool => Some((DType::Bool, Vec::new())),
         FieldType::Int => Some((DType::I64, Vec::new())),
         FieldType::Float => Some((DType::F64, Vec::new())),
         FieldType::Array { dtype, shape } => Some((*dtype, shape.clone())),
         FieldType::List(item) => {
-            layout(item).map(|(dtype, axes)| (dtype, [vec![None], axes].concat()))
+            stored_type(item).map(|(dtype, axes)| (dtype, [vec![None], axes].concat()))
         }
         _ => None,
     }
@@ -41,7 +41,7 @@ pub fn layout(kind: &FieldType) -> Option<(DType, Vec<Option<usize>>)> {
 /// The fields with lists of numbers as arrays. Refuses what is no number.
 pub fn as_arrays(fields: Vec<ShardField>) -> Result<Vec<ShardField>> {
     let convert = |ShardField { name, kind }| {
-        let cause = match layout(&kind) {
+        let cause = match stored_type(&kind) {
             Some((_, shape)) if shape.is_empty() => return Ok(ShardField { name, kind }),
             Some((dtype, shape)) if shape.len() <= MOST_AXES && !shape[1..].contains(&None) => {
                 return Ok(ShardField { name, kind: FieldType::Array { dtype, shape } });
@@ -77,38 +77,29 @@ pub struct NpyWriter<'a> {
 impl<'a> NpyWriter<'a> {
     pub fn new(fields: &'a [ShardField]) -> NpyWriter<'a> {
         let column = |ShardField { name, kind }: &'a ShardField| {
-            let (dtype, shape) = layout(kind)?;
-            Some(NpyColumnWriter {
-                name,
-                dtype,
-                shape,
-                bytes: vec![0; HEADER_BYTES],
-                offsets: vec![0],
-            })
+            let (dtype, shape) = stored_type(kind)?;
+            let bytes = vec![0; HEADER_BYTES];
+            Some(NpyColumnWriter { name, dtype, shape, bytes, offsets: vec![0] })
         };
         NpyWriter { columns: fields.iter().filter_map(column).collect(), positions: vec![0] }
     }
 
     /// Adds a row of conformed values.
     pub fn push(&mut self, row: Vec<Value>) -> Result<()> {
-        for (NpyColumnWriter { name, shape, bytes, offsets, .. }, value) in
-            self.columns.iter_mut().zip(row)
-        {
+        for (column, value) in self.columns.iter_mut().zip(row) {
+            let NpyColumnWriter { name, shape, bytes, offsets, .. } = column;
             let refuse = |cause: String| Error::data(cause).hint("Parquet can hold that");
             let array = value.into_array();
             let array = array.map_err(|_| refuse(format!("`{name}` is missing or null")))?;
             if !array.shape().iter().skip(1).eq(shape.iter().skip(1).flatten()) {
-                let shape = array.shape();
-                return Err(refuse(format!(
-                    "`{name}` is {shape:?}, and only its first axis can vary"
-                )));
+                let cause =
+                    format!("`{name}` is {:?}, and only its first axis can vary", array.shape());
+                return Err(refuse(cause));
             }
             to_bytes(array.data(), bytes);
             let length = array.shape().first().copied();
             offsets.extend(length.map(|length| offsets[offsets.len() - 1] + length as i64));
-            if let Some(axis) = shape.first_mut()
-                && *axis != length
-            {
+            if let Some(axis) = shape.first_mut().filter(|axis| **axis != length) {
                 *axis = None;
             }
         }
@@ -133,11 +124,8 @@ impl<'a> NpyWriter<'a> {
                 files.push((offsets_name, bytes));
             }
         }
-        let runs = if files.len() == count {
-            1
-        } else {
-            (records / RECORDS_PER_MARK).clamp(1, MOST_MARKS) as u64
-        };
+        let most_runs = if files.len() == count { 1 } else { MOST_MARKS };
+        let runs = (records / RECORDS_PER_MARK).clamp(1, most_runs) as u64;
         let step = self.positions[records].div_ceil(runs);
         let mark = |run| self.positions[..records].partition_point(|&at| at < run * step) as u64;
         (files, (1..runs).map(mark).collect())

@@ -7,7 +7,9 @@ use std::sync::Arc;
 
 use feedmill_core::text::Encoding;
 use feedmill_core::{Error, Result};
-use feedmill_formats::data_files::{Captions, Choice, Classes, DataFiles, Partitions, ReadOptions};
+use feedmill_formats::data_files::{
+    Captions, Classes, DataFiles, FileChoice, Partitions, ReadOptions,
+};
 use feedmill_formats::write::Written;
 use feedmill_formats::{Format, Framing, Reading, Survey, Tfds};
 use feedmill_op::source::Source;
@@ -149,8 +151,8 @@ impl Build for Read {
 }
 
 impl Read {
-    fn choice(&self) -> Choice<'_> {
-        Choice {
+    fn choice(&self) -> FileChoice<'_> {
+        FileChoice {
             split: self.split.as_deref(),
             config: self.config.as_deref(),
             format: if let Some(Kind::Files(format)) = self.format { Some(format) } else { None },

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use feedmill_core::{Error, Result};
 use feedmill_engine::{Loader, Options};
-use feedmill_formats::write::{Encoder, OWN_FILES, Shard};
+use feedmill_formats::write::{OWN_FILES, Shard, ShardEncoder};
 use feedmill_op::Tally;
 use feedmill_op::report::Notice;
 use feedmill_storage::Folder;
@@ -83,7 +83,7 @@ impl Writer {
         };
         let mut ticked = Instant::now();
         loop {
-            let mut shard = Encoder::new(self.manifest.format, &self.manifest.fields);
+            let mut shard = ShardEncoder::new(self.manifest.format, &self.manifest.fields);
             while shard.weight() < self.settings.shard_bytes {
                 let next = loader.next_batch().inspect_err(|_| report(&mut loader))?;
                 let Some(record) = next else { break };
