@@ -11,7 +11,7 @@ use crate::budget::MemoryBudget;
 /// The `wanted` fields of the object in `line`, and how many lone surrogates became U+FFFD.
 ///
 /// # Errors
-/// It is no JSON object, or is nested over `most_depth` deep.
+/// The line is no JSON object, or is nested over `most_depth` deep.
 pub fn parse_record(line: &str, wanted: &Fields, most_depth: usize) -> Result<(Record, u64)> {
     let mut parser = JsonParser { text: line, at: 0, replaced: 0, most_depth };
     match parser.peek() {
@@ -32,7 +32,7 @@ pub fn parse_record(line: &str, wanted: &Fields, most_depth: usize) -> Result<(R
 /// As [`parse_record`], for a line as it is stored.
 ///
 /// # Errors
-/// It is no UTF-8 or no JSON object, or is past the `limits`.
+/// The line is no UTF-8 or no JSON object, or is past the `limits`.
 pub fn parse_line(line: &[u8], wanted: &Fields, limits: &Limits) -> Result<(Record, u64)> {
     check_size(line, wanted, limits)?;
     // Files that were joined end to end have byte-order marks in the middle.
@@ -53,7 +53,7 @@ pub fn parse_value(text: &str, most_depth: usize) -> Result<(Value, u64)> {
 /// Refuses the JSON object in `text` if its `wanted` fields take too much memory once parsed.
 ///
 /// # Errors
-/// They take more than the limit on what is decompressed in one piece.
+/// The fields take more than the limit on what is decompressed in one piece.
 #[inline]
 pub fn check_size(text: &[u8], wanted: &Fields, limits: &Limits) -> Result<()> {
     let budget = MemoryBudget::for_record(text.len(), limits);

@@ -24,7 +24,7 @@ pub struct Piece {
 }
 
 impl Piece {
-    /// The bytes of one of its entries.
+    /// The bytes of one of the piece's entries.
     ///
     /// # Errors
     /// The entry is among the `faults`.
@@ -62,9 +62,9 @@ impl Piece {
 pub struct Entry {
     /// Where the record starts in its file's content; for [`RecordRun`], its index in the file.
     pub offset: u64,
-    /// The line that it starts on, or else its number, from 1; 0 if they were not counted.
+    /// The line that the record starts on, or else its number, from 1; 0 if they were not counted.
     pub line: u64,
-    /// Where it lies in its buffer. The length is its weight, with or without a buffer.
+    /// Where the record lies in its buffer. The length is its weight, with or without a buffer.
     pub bytes: Range<usize>,
 }
 

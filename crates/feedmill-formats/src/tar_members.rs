@@ -13,7 +13,7 @@ pub(crate) const LOOK_BEHIND: usize = 16 << 10;
 pub(crate) struct Member {
     pub name: Vec<u8>,
     pub kind: EntryType,
-    /// Where its own header is, after those that extend it.
+    /// Where the member's own header is, after those that extend it.
     pub header: usize,
     pub data: Range<usize>,
 }
@@ -23,7 +23,7 @@ pub(crate) enum TarItem {
     Member(Member),
     Zeros,
     Damage,
-    /// It takes this many bytes to tell.
+    /// The bytes must reach this length to show what starts here.
     Short(usize),
 }
 
@@ -39,7 +39,7 @@ impl Member {
         (is_file && !is_meta).then(|| (&self.name[..dot], &self.name[dot + 1..]))
     }
 
-    /// Where what follows it starts, in bytes that start at a block.
+    /// Where the next item starts, in bytes that start at a block.
     pub fn next(&self) -> usize {
         self.header + BLOCK + self.data.len().next_multiple_of(BLOCK)
     }

@@ -200,8 +200,8 @@ impl FoundSplits {
             let place = self.names.iter().position(|other| other == name);
             self.members.iter().map(|own| place.is_some_and(|it| own.contains(&it))).collect()
         };
-        if self.evidence == SplitEvidence::Names || KEYWORDS.iter().any(|(name, _)| *name == asked)
-        {
+        let is_keyword = KEYWORDS.iter().any(|(name, _)| *name == asked);
+        if self.evidence == SplitEvidence::Names || is_keyword {
             return of(asked);
         }
         // Any other name picks the files that spell it, so `eval` is apart from `test` beside it.

@@ -13,11 +13,11 @@ use crate::write::{MANIFEST, Manifest};
 /// A kind of table, and how its folder is known.
 struct TableFormat {
     name: &'static str,
-    /// The folder of its log, in the table's own.
+    /// The folder of the log, inside the table's folder.
     log: &'static str,
     /// Whether a file of that name in the log's folder shows that it is this log.
     is_entry: fn(&str) -> bool,
-    /// The folder that its data files are in, if it has one of its own.
+    /// The folder that the data files are in, if they have one of their own.
     data: Option<&'static str>,
 }
 

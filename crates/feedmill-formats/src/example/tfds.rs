@@ -22,9 +22,9 @@ enum FeatureNode {
 }
 
 struct LeafFeature {
-    /// The name that it is stored under.
+    /// The name that the feature is stored under.
     key: String,
-    /// The lengths of the sequences that it is in, from the outermost.
+    /// The lengths of the sequences that the feature is in, from the outermost.
     sequences: AxisSizes,
     shape: AxisSizes,
     content: LeafType,

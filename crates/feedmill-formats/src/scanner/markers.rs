@@ -71,12 +71,12 @@ fn stray_marker(marker: &str) -> Error {
 #[derive(Clone, Debug, Default)]
 pub struct Separator {
     line: String,
-    /// Whether it is a tokenizer's marker, which may come paired with another.
+    /// Whether the line is a tokenizer's marker, which may come paired with another.
     is_marker: bool,
 }
 
 impl Separator {
-    /// The most bytes that it may have.
+    /// The most bytes that a separator may have.
     const LONGEST: usize = 1024;
 
     /// `None` if `line` is blank, too long, or several lines. White space around it does not count.

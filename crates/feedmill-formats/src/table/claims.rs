@@ -81,10 +81,10 @@ pub(super) fn check_strings(
 
 /// One column of one row group.
 pub(super) struct ColumnChunk {
-    /// Where it lies in the file.
+    /// Where the chunk lies in the file.
     pub bytes: Range<u64>,
     method: Compression,
-    /// What the footer says that its pages hold in all.
+    /// What the footer says that the chunk's pages hold in all.
     content: u64,
     limits: Limits,
 }

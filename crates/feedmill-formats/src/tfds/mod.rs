@@ -37,7 +37,7 @@ type ShardInfo = (String, u64);
 struct TfdsSplit {
     name: String,
     shards: Vec<ShardInfo>,
-    /// The bytes of its records, or 0.
+    /// The bytes of the split's records, or 0.
     bytes: u64,
 }
 

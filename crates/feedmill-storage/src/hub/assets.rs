@@ -13,11 +13,11 @@ use crate::expand_home;
 
 /// A published file.
 pub struct Asset<'a> {
-    /// Its name in a folder of assets, and in the cache.
+    /// The file's name in a folder of assets, and in the cache.
     pub file: &'a str,
     /// The publisher's scheme and host.
     pub site: &'a str,
-    /// The rest of its address, without a first slash.
+    /// The rest of the file's address, without a first slash.
     pub path: &'a str,
     /// What a user who gets it by other means must save, in words that fit after "save".
     pub content: &'a str,

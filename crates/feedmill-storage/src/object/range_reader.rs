@@ -16,7 +16,7 @@ use crate::remote::Download;
 
 /// How far past what is asked a read goes on a disk, or between two headers.
 const SMALL_AHEAD: u64 = 16 << 10;
-/// How far it goes where each read is a request, and most of the bytes are wanted.
+/// How far a read goes where each read is a request, and most of the bytes are wanted.
 const LARGE_AHEAD: u64 = 4 << 20;
 
 /// Prefetching starts after this many bytes in order.

@@ -35,9 +35,8 @@ impl RemoteFile {
         let file = self.clone();
         spawn(async move {
             let mut bytes = Vec::new();
-            while let rest = (range.start + bytes.len() as u64..range.end)
-                && !rest.is_empty()
-            {
+            while range.start + (bytes.len() as u64) < range.end {
+                let rest = range.start + bytes.len() as u64..range.end;
                 let more = retrying(file.site.name(), || file.attempt(rest.clone())).await;
                 let more = more.map_err(|failure| unreadable(&*file.site, &file.key, failure))?;
                 if bytes.is_empty() { bytes = more } else { bytes.extend(more) }
