@@ -9,7 +9,7 @@ use feedmill_op::{
     Action, Build, Builder, Context, ListKind, OneOrMany, Packer, Positive, Quoted, Schema,
     choices, declare,
 };
-use feedmill_text::pack::{Packing, Span, accompany_ends, pack};
+use feedmill_text::pack::{Packing, Span, mend_end_only_rows, pack};
 use smallvec::{SmallVec, smallvec};
 
 use crate::tokens::{
@@ -151,7 +151,7 @@ impl Packer for DocumentPacker {
         let wrapped: Vec<_> = lengths.iter().map(wrapped).collect();
         let mut rows = pack(&wrapped, *length, *packing);
         if !self.settings.end_alone && cx.mends_rows {
-            accompany_ends(&mut rows, &wrapped, *length, end.len());
+            mend_end_only_rows(&mut rows, &wrapped, *length, end.len());
         }
         for row in &rows {
             plan.push(row.iter().map(|span| frame.within(span, lengths[span.document])), 0);

@@ -232,13 +232,9 @@ mod tests {
 
     #[test]
     fn a_short_row_has_a_target_and_a_row_of_special_tokens_has_none() {
+        let either = [vec![IGNORE, 7, IGNORE, IGNORE], vec![IGNORE, IGNORE, 8, IGNORE]];
         for seed in 0..100 {
-            let labels = labels(&mut [1, 7, 8, 2], None, seed);
-            assert!(
-                [[IGNORE, 7, IGNORE, IGNORE], [IGNORE, IGNORE, 8, IGNORE]]
-                    .map(Vec::from)
-                    .contains(&labels)
-            );
+            assert!(either.contains(&labels(&mut [1, 7, 8, 2], None, seed)));
         }
         assert_eq!(labels(&mut [1, 2], None, 0), [IGNORE; 2]);
     }

@@ -74,7 +74,7 @@ fn fit_decreasing(mut spans: Vec<Span>, length: usize, rows: &mut Vec<Row>) {
 /// takes over what comes before one of them. The rows keep their number and their order.
 ///
 /// `length` must exceed twice `end`, so that the row which gives up tokens has enough.
-pub fn accompany_ends(rows: &mut [Row], lengths: &[usize], length: usize, end: usize) {
+pub fn mend_end_only_rows(rows: &mut [Row], lengths: &[usize], length: usize, end: usize) {
     let text_length = |span: &Span| lengths[span.document] - end;
     for at in 0..rows.len() {
         if rows[at].iter().any(|span| span.tokens.start < text_length(span)) {

@@ -185,11 +185,8 @@ impl<'a> Pairer<'a> {
             // Where the true successor ends with its document, its stand-in ends with a sentence.
             let to = other.run_end(from, size).max(from + 1);
             let whole = other.span(from, to).tokens.len();
-            self.push(
-                first,
-                other.cut(from, if end == count { whole.min(room) } else { room }),
-                false,
-            );
+            let tokens = if end == count { whole.min(room) } else { room };
+            self.push(first, other.cut(from, tokens), false);
             start = middle;
         }
         if start + 1 == count {

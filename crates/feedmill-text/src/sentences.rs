@@ -107,6 +107,12 @@ const BEFORE_NUMBERS: &str = "no nos nr art sec fig figs vol pp ch op ca eq appr
                               apr jun jul aug sep sept oct nov dec";
 /// Abbreviations that end a sentence only before a word that often starts a sentence.
 const SELDOM_LAST: &str = "st jr sr inc ltd co corp bros etc al dept univ ave ft esq ph ed eds usw";
+/// Words that, with a capital, are far likelier to start a sentence than to be part of a name.
+const FIRST_WORDS: &[&str] = &[
+    "A", "After", "An", "And", "As", "At", "But", "By", "For", "He", "Her", "His", "However", "I",
+    "If", "In", "It", "Its", "On", "She", "That", "The", "Their", "Then", "There", "These", "They",
+    "This", "We", "When", "You",
+];
 
 /// A filter by hash: true for each abbreviation, and for the few other words that collide with one.
 static ABBREVIATED: [bool; 1 << 12] = {
@@ -177,13 +183,8 @@ fn dot_ends(before: &str, following: &str) -> bool {
     lower[..word.len()].copy_from_slice(word.as_bytes());
     lower.make_ascii_lowercase();
     let may_be = ABBREVIATED[sieve_place(u64::from_le_bytes(lower))];
-    let is_in = |list: &str| {
-        may_be
-            && list
-                .as_bytes()
-                .split(|&byte| byte == b' ')
-                .any(|other| *other == lower[..word.len()])
-    };
+    let is_word = |other: &[u8]| *other == lower[..word.len()];
+    let is_in = |list: &str| may_be && list.as_bytes().split(|&byte| byte == b' ').any(is_word);
     let letter =
         word.chars().count() == 1 && word.chars().all(|c| c.is_lowercase() || c.is_uppercase());
     if letter || is_in(SELDOM_LAST) {
@@ -195,43 +196,10 @@ fn dot_ends(before: &str, following: &str) -> bool {
     }
 }
 
-/// Whether `text` starts with a word that, in capitals, is far likelier a new sentence than a name.
+/// Whether `text` starts with one of the [`FIRST_WORDS`].
 fn opens_sentences(text: &str) -> bool {
     let length = text.bytes().take(9).take_while(u8::is_ascii_alphabetic).count();
-    let common = matches!(
-        &text[..length],
-        "A" | "After"
-            | "An"
-            | "And"
-            | "As"
-            | "At"
-            | "But"
-            | "By"
-            | "For"
-            | "He"
-            | "Her"
-            | "His"
-            | "However"
-            | "I"
-            | "If"
-            | "In"
-            | "It"
-            | "Its"
-            | "On"
-            | "She"
-            | "That"
-            | "The"
-            | "Their"
-            | "Then"
-            | "There"
-            | "These"
-            | "They"
-            | "This"
-            | "We"
-            | "When"
-            | "You"
-    );
-    common && !text[length..].starts_with('.')
+    FIRST_WORDS.contains(&&text[..length]) && !text[length..].starts_with('.')
 }
 
 #[inline(always)]

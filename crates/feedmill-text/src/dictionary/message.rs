@@ -9,21 +9,11 @@ use super::SpecialIds;
 #[derive(Message)]
 pub struct DictionaryDescription {
     #[prost(message, optional, tag = "1")]
-    pub special_ids: Option<SpecialIdsProto>,
+    pub special_ids: Option<SpecialIds>,
     #[prost(message, required, tag = "2")]
     pub vocabulary: VocabularyProto,
     #[prost(message, required, tag = "3")]
     pub output_blocklist_ids: BlocklistProto,
-}
-
-#[derive(Message)]
-pub struct SpecialIdsProto {
-    #[prost(int32, optional, tag = "1")]
-    pub unk: Option<i32>,
-    #[prost(int32, optional, tag = "2")]
-    pub bos: Option<i32>,
-    #[prost(int32, optional, tag = "3")]
-    pub eos: Option<i32>,
 }
 
 #[derive(Message)]
@@ -56,11 +46,9 @@ pub fn parse(bytes: &[u8]) -> Result<DictionaryDescription> {
 
 /// The bytes that Federated Compute's `from_tokens` writes.
 pub fn write(special: SpecialIds, tokens: &[&[u8]], blocklist: &[i32]) -> Vec<u8> {
-    let SpecialIds { unk, bos, eos } = special;
-    let has_special = special != SpecialIds::default();
     let tokens = tokens.iter().map(|token| Bytes::copy_from_slice(token)).collect();
     let description = DictionaryDescription {
-        special_ids: has_special.then_some(SpecialIdsProto { unk, bos, eos }),
+        special_ids: (special != SpecialIds::default()).then_some(special),
         vocabulary: VocabularyProto { index: Some(TokenListProto { tokens }) },
         output_blocklist_ids: BlocklistProto { ids: blocklist.to_vec() },
     };

@@ -20,13 +20,16 @@ use self::table::{MOST_WORDS, WordTable};
 const AHEAD: usize = 8;
 
 /// The ids that no token has.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, prost::Message)]
 pub struct SpecialIds {
     /// Stands for an unknown word.
+    #[prost(int32, optional, tag = "1")]
     pub unk: Option<i32>,
     /// Starts a text.
+    #[prost(int32, optional, tag = "2")]
     pub bos: Option<i32>,
     /// Ends a text.
+    #[prost(int32, optional, tag = "3")]
     pub eos: Option<i32>,
 }
 
@@ -111,10 +114,8 @@ fn index(tokens: &[&[u8]], base: i64) -> Result<WordTable, String> {
         };
         let first = table.add(word) as usize;
         if first != at {
-            return Err(format!(
-                "the token {} is at index {first} and again at {at}",
-                shown(token)
-            ));
+            let token = shown(token);
+            return Err(format!("the token {token} is at index {first} and again at {at}"));
         }
     }
     Ok(table)
@@ -162,14 +163,8 @@ impl Dictionary {
         let table = index(tokens, base as i64).map_err(Error::recipe)?;
         let blocklist = blocklist.ids(&table, base).map_err(Error::recipe)?;
         let message = message::write(special, tokens, &blocklist);
-        Ok(Dictionary {
-            special,
-            base: base as i32,
-            table,
-            blocklist,
-            digest: hash(&message),
-            message,
-        })
+        let digest = hash(&message);
+        Ok(Dictionary { special, base: base as i32, table, blocklist, message, digest })
     }
 
     /// The dictionary that a serialized `DictionaryDescription` describes.
@@ -178,9 +173,7 @@ impl Dictionary {
     /// The message is damaged, or breaks a rule of dictionaries.
     pub fn from_bytes(bytes: &[u8]) -> Result<Dictionary> {
         let description = message::parse(bytes)?;
-        let message::SpecialIdsProto { unk, bos, eos } =
-            description.special_ids.unwrap_or_default();
-        let special = SpecialIds { unk, bos, eos };
+        let special = description.special_ids.unwrap_or_default();
         let blocklist = description.output_blocklist_ids.ids;
         let listed = description.vocabulary.index.ok_or_else(|| {
             Error::data("this is no dictionary, or a damaged one: it has no `vocabulary.index`")
@@ -192,13 +185,11 @@ impl Dictionary {
         let base = special.present().map(|(_, id)| i64::from(id) + 1).max().unwrap_or(0);
         let table = index(&tokens, base).map_err(Error::data)?;
         if let Some([before, id]) = blocklist.array_windows().find(|[before, id]| before >= id) {
-            return Err(Error::data(format!(
-                "the blocklist must ascend, but {id} follows {before}"
-            )));
+            let cause = format!("the blocklist must ascend, but {id} follows {before}");
+            return Err(Error::data(cause));
         } else if let Some(id) = blocklist.first().filter(|&&id| i64::from(id) < base) {
-            return Err(Error::data(format!(
-                "the blocklist holds {id}, but the tokens start at {base}"
-            )));
+            let cause = format!("the blocklist holds {id}, but the tokens start at {base}");
+            return Err(Error::data(cause));
         }
         let (message, digest) = (bytes.into(), hash(bytes));
         Ok(Dictionary { special, base: base as i32, table, blocklist, message, digest })

@@ -117,11 +117,8 @@ pub struct WordTable {
 
 impl WordTable {
     pub fn with_capacity(words: usize) -> WordTable {
-        WordTable {
-            slots: vec![WordSlot::default(); slots_for(words)],
-            text: String::new(),
-            starts: vec![0],
-        }
+        let slots = vec![WordSlot::default(); slots_for(words)];
+        WordTable { slots, text: String::new(), starts: vec![0] }
     }
 
     pub fn len(&self) -> usize {
@@ -159,10 +156,8 @@ impl WordTable {
             self.slots = vec![WordSlot::default(); slots_for(self.len())];
             // The early words are the frequent ones, so they go in first and get their home slots.
             for index in 0..self.len() - 1 {
-                self.place(
-                    WordKey::of(&self.text, [self.starts[index], self.starts[index + 1]]),
-                    index,
-                );
+                let bounds = [self.starts[index], self.starts[index + 1]];
+                self.place(WordKey::of(&self.text, bounds), index);
             }
         }
         self.place(key, self.len() - 1);

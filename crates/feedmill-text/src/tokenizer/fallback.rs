@@ -11,7 +11,7 @@ mod present {
     use tokenizers::models::unigram::Unigram;
     use tokenizers::{AddedToken, ModelWrapper};
 
-    use crate::tokenizer::load::json::JsonTokenizer;
+    use crate::tokenizer::load::json::JsonFile;
     use crate::tokenizer::{SpecialTokens, WORD_START};
 
     pub struct Fallback(Box<tokenizers::Tokenizer>);
@@ -28,7 +28,7 @@ mod present {
         /// No text becomes one of the `special` tokens. With none, it matches every added token.
         pub fn new(
             text: &str,
-            file: &JsonTokenizer,
+            file: &JsonFile,
             special: &SpecialTokens,
             reason: &str,
         ) -> Result<Self, String> {
@@ -46,7 +46,7 @@ mod present {
                 if let ModelWrapper::Unigram(model) = inner.get_model() {
                     // A unigram model would still match a special token as an ordinary piece, so
                     // each gets a spelling that holds noncharacters.
-                    let pieces = (0..).zip(model.iter()).zip(&file.scores);
+                    let pieces = (0..).zip(model.iter()).zip(&file.model.scores);
                     let pieces = pieces.map(|((id, (piece, _)), &score)| {
                         let guard = if special.contains(id) { "\u{FDD0}\u{10FFFF}" } else { "" };
                         (format!("{piece}{guard}"), score)
@@ -83,17 +83,12 @@ mod present {
 #[cfg(not(feature = "fallback"))]
 mod absent {
     use crate::tokenizer::SpecialTokens;
-    use crate::tokenizer::load::json::JsonTokenizer;
+    use crate::tokenizer::load::json::JsonFile;
 
     pub enum Fallback {}
 
     impl Fallback {
-        pub fn new(
-            _: &str,
-            _: &JsonTokenizer,
-            _: &SpecialTokens,
-            reason: &str,
-        ) -> Result<Self, String> {
+        pub fn new(_: &str, _: &JsonFile, _: &SpecialTokens, reason: &str) -> Result<Self, String> {
             Err(format!(
                 "{reason}, so it needs the `tokenizers` crate: build with the `fallback` feature"
             ))

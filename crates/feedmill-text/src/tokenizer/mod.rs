@@ -65,19 +65,12 @@ pub enum SpecialText {
 }
 
 /// Why a tokenizer could not be loaded or used.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{}: {cause}", path.display())]
 pub struct TokenizerError {
     path: PathBuf,
     cause: String,
 }
-
-impl fmt::Display for TokenizerError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.path.display(), self.cause)
-    }
-}
-
-impl std::error::Error for TokenizerError {}
 
 /// Turns text into ids and back.
 ///

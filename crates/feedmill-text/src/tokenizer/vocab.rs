@@ -35,6 +35,15 @@ impl Vocab {
         Vocab { by_token: HashTable::with_capacity(tokens + 1024), ..Vocab::default() }
     }
 
+    /// A vocabulary of these tokens and ids.
+    pub fn of<'a>(tokens: impl ExactSizeIterator<Item = (&'a str, u32)>) -> Result<Self, String> {
+        let mut vocab = Vocab::with_capacity(tokens.len());
+        for (token, id) in tokens {
+            vocab.insert(token, id)?;
+        }
+        Ok(vocab)
+    }
+
     /// Adds a token. If it or its id is there already, look-ups find the later one.
     pub fn insert(&mut self, token: &str, id: u32) -> Result<(), String> {
         if id >= ID_LIMIT {

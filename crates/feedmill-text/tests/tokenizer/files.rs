@@ -97,12 +97,8 @@ fn a_damaged_character_map_cannot_cause_a_panic() {
             state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
             (if label == 0 { 0 } else { state >> 14 & !0xFF | label }).to_le_bytes()
         });
-        let blob: Vec<_> = 1024_u32
-            .to_le_bytes()
-            .into_iter()
-            .chain(units)
-            .chain("é\0".bytes().cycle().take(3 << 16))
-            .collect();
+        let mut blob = 1024_u32.to_le_bytes().to_vec();
+        blob.extend(units.chain("é\0".repeat(1 << 16).into_bytes()));
         let map = base64::prelude::BASE64_STANDARD.encode(blob);
         file["normalizer"] =
             serde_json::json!({"type": "Precompiled", "precompiled_charsmap": map});

@@ -18,10 +18,8 @@ pub fn fragments() -> Vec<&'static str> {
 pub fn load(name: &str, bytes: &[u8], config: Option<&str>) -> Result<Tokenizer, TokenizerError> {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join(name), bytes).unwrap();
-    let configs = TokenizerConfigs {
-        tokenizer_config: config.map(String::from),
-        ..TokenizerConfigs::default()
-    };
+    let tokenizer_config = config.map(String::from);
+    let configs = TokenizerConfigs { tokenizer_config, ..TokenizerConfigs::default() };
     Tokenizer::from_file(&folder.path().join(name), &configs, SpecialText::AsText)
 }
 

@@ -60,15 +60,13 @@ fn sentencepiece_bpe_agrees() {
 
 #[test]
 fn anything_unrecognised_goes_to_the_crate_with_its_reason() {
+    let byte_level_with = |key, value| with(fixtures::byte_level(), key, value);
     let single_word = json!([added("mill", &["single_word"])]);
     for (file, reason) in [
         (before_bytes(split(r"\w+|\W"), false), "pre-tokenizer"),
-        (
-            with(fixtures::byte_level(), "model.end_of_word_suffix", "!".into()),
-            "end_of_word_suffix",
-        ),
-        (with(fixtures::byte_level(), "model.new_option", true.into()), "new_option"),
-        (with(fixtures::byte_level(), "added_tokens", single_word), "single_word"),
+        (byte_level_with("model.end_of_word_suffix", "!".into()), "end_of_word_suffix"),
+        (byte_level_with("model.new_option", true.into()), "new_option"),
+        (byte_level_with("added_tokens", single_word), "single_word"),
         (with(fixtures::wordpiece(), "normalizer.new_option", true.into()), "new_option"),
     ] {
         let ours = load_json(&file);
@@ -93,10 +91,8 @@ fn a_special_unigram_piece_stays_text_on_either_path() {
 fn truncation_in_the_file_is_ignored_on_either_path() {
     let cut = json!({"max_length": 2, "stride": 0, "strategy": "LongestFirst"});
     let file = with(fixtures::wordpiece(), "truncation", cut);
+    let uncut = spell(&load_json(&fixtures::wordpiece()), "the mill, the");
     for file in [file.clone(), with(file, "normalizer", json!({"type": "Nmt"}))] {
-        assert_eq!(
-            spell(&load_json(&file), "the mill, the"),
-            spell(&load_json(&fixtures::wordpiece()), "the mill, the")
-        );
+        assert_eq!(spell(&load_json(&file), "the mill, the"), uncut);
     }
 }

@@ -136,9 +136,9 @@ pub fn normalizer(component: &Value) -> Result<Normalizer, String> {
         let reason = || unsupported("normalizer", value);
         let step = match Spec::deserialize(value).map_err(|_| reason())? {
             Spec::BertNormalizer { clean_text, handle_chinese_chars, strip_accents, lowercase } => {
-                steps.extend(
-                    Normalizer::bert(clean_text, handle_chinese_chars, strip_accents, lowercase).0,
-                );
+                let bert =
+                    Normalizer::bert(clean_text, handle_chinese_chars, strip_accents, lowercase);
+                steps.extend(bert.0);
                 continue;
             }
             Spec::Nfc {} => NormalizerStep::Form(Form::Nfc),

@@ -48,7 +48,7 @@ fn content(token: &Value) -> Option<&str> {
 /// An added token from its text, or from an object with its flags.
 fn added_token(token: &Value) -> Option<AddedToken> {
     if let Some(content) = token.as_str() {
-        return Some(AddedToken { content: content.into(), ..AddedToken::default() });
+        return Some(AddedToken::new(content));
     }
     let read = AddedToken::deserialize(token).ok()?;
     Some(AddedToken { normalized: token["normalized"].as_bool().unwrap_or(!read.special), ..read })
@@ -63,12 +63,10 @@ impl TokenizerSettings {
     pub fn parse(configs: &TokenizerConfigs) -> Result<Self, String> {
         let config = object(configs.tokenizer_config.as_deref(), "tokenizer_config.json")?;
         let map = object(configs.special_tokens_map.as_deref(), "special_tokens_map.json")?;
+        let named = config.get("tokenizer_class").and_then(Value::as_str);
         let class = match configs.ignore_class {
             true => TokenizerClass::Plain,
-            false => TokenizerClass::of(
-                config.get("tokenizer_class").and_then(Value::as_str),
-                &configs.model,
-            ),
+            false => TokenizerClass::of(named, &configs.model),
         };
         // As in transformers, the other files yield only to a config that lists the added tokens.
         let listed = config.contains_key(ADDED);
@@ -98,8 +96,7 @@ impl TokenizerSettings {
             let id = u32::deserialize(id)
                 .map_err(|_| format!("{content:?} has no id in its added_tokens.json"))?;
             let special = named.contains(&content.as_str());
-            let normalized = !special;
-            Ok((id, AddedToken { id, content, special, normalized, ..AddedToken::default() }))
+            Ok((id, AddedToken { id, special, normalized: !special, ..AddedToken::new(content) }))
         };
         object(text, "added_tokens.json")?.into_iter().map(read).collect()
     }
@@ -208,11 +205,7 @@ impl TokenizerSettings {
         if vocab.id("▁<extra_id_0>").is_none() {
             let count = self.get("extra_ids").as_u64().unwrap_or(0).min(MOST_SENTINELS);
             let names = (0..count).rev().map(|n| format!("<extra_id_{n}>"));
-            tokens.extend(names.map(|content| AddedToken {
-                content,
-                special: true,
-                ..Default::default()
-            }));
+            tokens.extend(names.map(|name| AddedToken { special: true, ..AddedToken::new(name) }));
         }
         let mut unlisted = self.unlisted(&tokens, |_| false);
         unlisted.retain(|token| {

@@ -21,32 +21,46 @@ use crate::tokenizer::text::added::AddedToken;
 use crate::tokenizer::vocab::Vocab;
 use crate::tokenizer::{Engine, SpecialText, SpecialTokens, Template};
 
-/// A parsed file.
-pub struct JsonTokenizer<'a> {
+/// A parsed file. [`load`] fills in the fields that serde skips.
+#[derive(Deserialize)]
+pub struct JsonFile<'a> {
+    #[serde(borrow)]
+    pub model: JsonModel<'a>,
+    #[serde(default, rename = "added_tokens")]
+    pub added: Vec<AddedToken>,
+    #[serde(default)]
+    pub normalizer: Value,
+    #[serde(default)]
+    pub pre_tokenizer: Value,
+    #[serde(default)]
+    post_processor: Value,
+    #[serde(default)]
+    pub decoder: Value,
     /// The model's tokens and the added ones.
+    #[serde(skip)]
     pub vocab: Vocab,
-    /// The model's own tokens.
-    tokens: Vec<(JsonStr<'a>, u32)>,
     /// The ids of the added tokens that the model lacks.
+    #[serde(skip)]
     extra_ids: Range<u32>,
+}
+
+#[derive(Default)]
+pub struct JsonModel<'a> {
+    tokens: Vec<(JsonStr<'a>, u32)>,
     /// A unigram model's scores, by id.
     pub scores: Vec<f64>,
     pub merges: Option<Vec<MergePair<'a>>>,
     /// The model's other fields.
-    pub model: Value,
-    pub added: Vec<AddedToken>,
-    pub normalizer: Value,
-    pub pre_tokenizer: Value,
-    pub decoder: Value,
+    pub fields: Value,
 }
 
-impl JsonTokenizer<'_> {
-    pub fn tokens(&self) -> impl Iterator<Item = (&str, u32)> {
-        self.tokens.iter().map(|(token, id)| (&*token.0, *id))
+impl JsonFile<'_> {
+    pub fn tokens(&self) -> impl ExactSizeIterator<Item = (&str, u32)> {
+        self.model.tokens.iter().map(|(token, id)| (&*token.0, *id))
     }
 
     pub fn merge_pairs(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.merges.iter().flatten().map(|pair| (&*pair.0, &*pair.1))
+        self.model.merges.iter().flatten().map(|pair| (&*pair.0, &*pair.1))
     }
 
     /// A token's id, unless it is only an added token.
@@ -56,9 +70,9 @@ impl JsonTokenizer<'_> {
 
     /// The id that the model gives to text it cannot spell.
     pub fn unk(&self) -> Option<u32> {
-        match self.model["unk_id"].as_u64() {
-            Some(id) => (id < self.scores.len() as u64).then_some(id as u32),
-            None => self.model_id(self.model["unk_token"].as_str()?),
+        match self.model.fields["unk_id"].as_u64() {
+            Some(id) => (id < self.model.scores.len() as u64).then_some(id as u32),
+            None => self.model_id(self.model.fields["unk_token"].as_str()?),
         }
     }
 
@@ -133,52 +147,24 @@ impl JsonTokenizer<'_> {
     }
 }
 
-#[derive(Deserialize)]
-struct JsonFile<'a> {
-    #[serde(borrow)]
-    model: JsonModel<'a>,
-    #[serde(default)]
-    added_tokens: Vec<AddedToken>,
-    #[serde(default)]
-    normalizer: Value,
-    #[serde(default)]
-    pre_tokenizer: Value,
-    #[serde(default)]
-    post_processor: Value,
-    #[serde(default)]
-    decoder: Value,
-}
-
 pub(super) fn load(
     text: &str,
     config: &TokenizerSettings,
     special_text: SpecialText,
 ) -> Result<LoadedTokenizer, String> {
-    let JsonFile { model, added_tokens, normalizer, pre_tokenizer, post_processor, decoder } =
+    let mut file: JsonFile =
         serde_json::from_str(text).map_err(|error| format!("not a tokenizer.json: {error}"))?;
-    let JsonModel { tokens, scores, merges, fields } = model;
-    let mut vocab = Vocab::with_capacity(tokens.len());
-    tokens.iter().try_for_each(|(token, id)| vocab.insert(&token.0, *id))?;
+    file.vocab = Vocab::of(file.tokens())?;
+    let first_extra = file.vocab.distinct().max(file.model.scores.len()) as u32;
+    file.extra_ids = first_extra..first_extra;
 
-    let first_extra = vocab.distinct().max(scores.len()) as u32;
-    let mut file = JsonTokenizer {
-        vocab,
-        tokens,
-        extra_ids: first_extra..first_extra,
-        scores,
-        merges,
-        model: Value::Object(fields),
-        added: Vec::new(),
-        normalizer,
-        pre_tokenizer,
-        decoder,
-    };
+    let added_tokens = std::mem::take(&mut file.added);
     let mut added = config.merge_added(&added_tokens);
     let is_own = |text: &str| added_tokens.iter().any(|token| token.content == text);
     added.extend(config.unlisted(&added, |text| file.vocab.id(text).is_some() || is_own(text)));
     let ids_collide = file.add(added)?;
 
-    let own = template::read(&post_processor).ok_or("its post_processor is damaged")?;
+    let own = template::read(&file.post_processor).ok_or("its post_processor is damaged")?;
     let templates = |special: &_| settings::templates(config, &file.vocab, special);
     let special = file.special(config, &file.added, |s| templates(s).unwrap_or(own.clone()));
     let (single, pair) = (special.single.clone(), special.pair.clone());
@@ -209,11 +195,7 @@ pub(super) fn load(
 
 /// What the configs change, as bytes for the digest. A file whose ids they leave alone gets none,
 /// and so keeps its digest.
-fn settings_for_digest(
-    file: &JsonTokenizer,
-    special: &SpecialTokens,
-    as_written: &Value,
-) -> Vec<u8> {
+fn settings_for_digest(file: &JsonFile, special: &SpecialTokens, as_written: &Value) -> Vec<u8> {
     let mut stages = file.stages(&file.added, special);
     if stages == *as_written {
         return Vec::new();
@@ -263,14 +245,6 @@ impl<'de> Visitor<'de> for PairVisitor {
     }
 }
 
-#[derive(Default)]
-struct JsonModel<'a> {
-    tokens: Vec<(JsonStr<'a>, u32)>,
-    scores: Vec<f64>,
-    merges: Option<Vec<MergePair<'a>>>,
-    fields: serde_json::Map<String, Value>,
-}
-
 impl<'de: 'a, 'a> Deserialize<'de> for JsonModel<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_map(ModelVisitor)
@@ -292,7 +266,7 @@ impl<'de> Visitor<'de> for ModelVisitor {
             match key.as_str() {
                 "vocab" => map.next_value_seed(VocabVisitor(&mut model))?,
                 "merges" => model.merges = Some(map.next_value()?),
-                _ => _ = model.fields.insert(key, map.next_value()?),
+                _ => model.fields[key] = map.next_value()?,
             }
         }
         if model.tokens.is_empty() {

@@ -95,15 +95,11 @@ fn read(
         _ if let Ok(proto) = ModelProto::parse(bytes) => {
             sentencepiece::load(&proto, config, special_text)
         }
-        _ => match utf8(bytes) {
-            Ok(text) if text.trim_start().starts_with('{') => {
-                json::load(&text, config, special_text)
-            }
-            Ok(text) => vocab_txt::load(&text, config, special_text),
-            Err(_) => {
-                Err("not a tokenizer.json, a vocab.txt or a whole SentencePiece model".into())
-            }
+        _ if let Ok(text) = utf8(bytes) => match text.trim_start().starts_with('{') {
+            true => json::load(&text, config, special_text),
+            false => vocab_txt::load(&text, config, special_text),
         },
+        _ => Err("not a tokenizer.json, a vocab.txt or a whole SentencePiece model".into()),
     }
 }
 
@@ -114,8 +110,8 @@ fn add_special(added: &mut Vec<AddedToken>, special: &SpecialTokens, vocab: &Voc
     let missing = special.all.iter().filter(|id| listed.binary_search(id).is_err());
     added.extend(missing.filter_map(|&id| {
         // T5's own model spells its sentinels with the space before them.
-        let content = vocab.token(id)?.trim_start_matches('▁').into();
-        Some(AddedToken { id, content, special: true, ..AddedToken::default() })
+        let content = vocab.token(id)?.trim_start_matches('▁');
+        Some(AddedToken { id, special: true, ..AddedToken::new(content) })
     }));
 }
 

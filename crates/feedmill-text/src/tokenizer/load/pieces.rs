@@ -1,7 +1,6 @@
 //! What the two formats of SentencePiece models share.
 
 use crate::tokenizer::model::{WordSplit, plain_space};
-use crate::tokenizer::trie::Trie;
 use crate::tokenizer::vocab::Vocab;
 use crate::tokenizer::words::CutRule;
 
@@ -27,10 +26,6 @@ impl Pieces {
         self.ends
             .iter()
             .scan(0, |start, &(end, id)| Some((&self.text[std::mem::replace(start, end)..end], id)))
-    }
-
-    pub fn trie(&self) -> Result<Trie, String> {
-        Trie::new(self.iter())
     }
 
     /// The pieces of one character.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::components::{self, PreTokenizer};
-use super::json::JsonTokenizer;
+use super::json::JsonFile;
 use super::pieces::{self, Pieces};
 use crate::tokenizer::decode::{TokenDecoder, byte_of};
 use crate::tokenizer::encoder::{EncoderStages, FastEncoder, SpacePrefix};
@@ -30,7 +30,7 @@ const BPE_FIELDS: &[&str] = &["unk_token", "fuse_unk", "byte_fallback", "ignore_
 /// BPE fields that are understood only when they are null, zero or empty.
 const IDLE_BPE_FIELDS: &[&str] = &["dropout", "continuing_subword_prefix", "end_of_word_suffix"];
 
-pub fn fast_engine(file: &JsonTokenizer, special: &SpecialTokens) -> Result<Engine, String> {
+pub fn fast_engine(file: &JsonFile, special: &SpecialTokens) -> Result<Engine, String> {
     let normalizer = components::normalizer(&file.normalizer)?;
     let pre_tokenizer = components::pre_tokenizer(&file.pre_tokenizer)?;
     let steps = components::decoder(&file.decoder)?;
@@ -38,16 +38,16 @@ pub fn fast_engine(file: &JsonTokenizer, special: &SpecialTokens) -> Result<Engi
     let needs_normalized_text = added.iter().any(|token| token.normalized && !token.special);
 
     // Older files name no type, and Hugging Face then goes by the fields.
-    let kind = match (&file.merges, file.scores.is_empty()) {
+    let kind = match (&file.model.merges, file.model.scores.is_empty()) {
         (Some(_), _) => "BPE",
         (None, false) => "Unigram",
         (None, true) => "WordPiece",
     };
-    check_fields(&file.model, kind)?;
+    check_fields(&file.model.fields, kind)?;
     let stages = match (kind, pre_tokenizer) {
         ("WordPiece", PreTokenizer::Bert) => {
-            let prefix = file.model["continuing_subword_prefix"].as_str();
-            let longest = file.model["max_input_chars_per_word"].as_u64();
+            let prefix = file.model.fields["continuing_subword_prefix"].as_str();
+            let longest = file.model.fields["max_input_chars_per_word"].as_u64();
             let (Some(prefix), Some(longest), Some(unk)) = (prefix, longest, file.unk()) else {
                 return Err("the WordPiece model lacks a field or its unknown token".into());
             };
@@ -62,19 +62,13 @@ pub fn fast_engine(file: &JsonTokenizer, special: &SpecialTokens) -> Result<Engi
                 Pattern::Gpt2Digits { .. } => CutRule::Gpt2Digits,
                 Pattern::Llama { .. } => CutRule::Llama,
             };
-            EncoderStages {
-                normalizer,
-                prefix,
-                plain_spaces: false,
-                cut_rule,
-                model: byte_bpe(file, pattern)?,
-            }
+            let model = byte_bpe(file, pattern)?;
+            EncoderStages { normalizer, prefix, plain_spaces: false, cut_rule, model }
         }
         ("BPE" | "Unigram", PreTokenizer::Metaspace(split, prefix)) => {
             if prefix == SpacePrefix::MissingAtStart && !normalizer.0.is_empty() {
-                return Err(
-                    "the prepend scheme \"first\" has no fast path after a normalizer".into()
-                );
+                let reason = "the prepend scheme \"first\" has no fast path after a normalizer";
+                return Err(reason.into());
             }
             sentencepiece(file, special, normalizer, split, prefix)?
         }
@@ -142,22 +136,16 @@ pub fn wordpiece(
     needs_normalized_text: bool,
     model: impl FnOnce(Normalizer) -> WordPiece,
 ) -> EncoderStages {
-    let (early, late) = if normalizer.is_local() && !needs_normalized_text {
+    let (normalizer, in_model) = if normalizer.is_local() && !needs_normalized_text {
         (Normalizer::default(), normalizer)
     } else {
         (normalizer, Normalizer::default())
     };
-    let model = TokenModel::WordPiece(model(late));
-    EncoderStages {
-        normalizer: early,
-        prefix: SpacePrefix::Never,
-        plain_spaces: false,
-        cut_rule: CutRule::Bert,
-        model,
-    }
+    let (model, prefix) = (TokenModel::WordPiece(model(in_model)), SpacePrefix::Never);
+    EncoderStages { normalizer, prefix, plain_spaces: false, cut_rule: CutRule::Bert, model }
 }
 
-fn merges(file: &JsonTokenizer) -> Result<Merges, String> {
+fn merges(file: &JsonFile) -> Result<Merges, String> {
     let id = |token: &str| {
         file.model_id(token).ok_or_else(|| format!("a merge needs {token:?}, which is no token"))
     };
@@ -170,76 +158,63 @@ fn merges(file: &JsonTokenizer) -> Result<Merges, String> {
     Merges::new(&list)
 }
 
-fn byte_bpe(file: &JsonTokenizer, pattern: Pattern) -> Result<TokenModel, String> {
-    let mut whole_words = None;
-    if file.model["ignore_merges"] == true {
-        let vocab = whole_words.insert(Vocab::with_capacity(file.vocab.distinct()));
-        file.tokens().try_for_each(|(token, id)| vocab.insert(token, id))?;
-    }
+fn byte_bpe(file: &JsonFile, pattern: Pattern) -> Result<TokenModel, String> {
+    let fields = &file.model.fields;
+    let whole_words = (fields["ignore_merges"] == true).then(|| Vocab::of(file.tokens()));
+    let whole_words = whole_words.transpose()?;
     let id = |token: &str| file.model_id(token);
     let model = ByteBpe::new(pattern, id, merges(file)?, file.merge_pairs(), whole_words);
-    let drops_unknown = file.model["unk_token"].is_null() && file.model["byte_fallback"] != true;
-    if !drops_unknown && !model.knows_every_byte() {
+    let drops_unknown = fields["unk_token"].is_null() && fields["byte_fallback"] != true;
+    if !drops_unknown && model.drops_bytes {
         return Err("a byte-level model with unknown bytes has no fast path".into());
     }
     Ok(TokenModel::ByteBpe(Box::new(model)))
 }
 
 fn sentencepiece(
-    file: &JsonTokenizer,
+    file: &JsonFile,
     special: &SpecialTokens,
     normalizer: Normalizer,
     split: WordSplit,
     prefix: SpacePrefix,
 ) -> Result<EncoderStages, String> {
-    let is_bpe = file.merges.is_some();
+    let (fields, is_bpe) = (&file.model.fields, file.model.merges.is_some());
     let pieces = Pieces::new(file.tokens().filter(|&(_, id)| is_bpe || !special.contains(id)));
     // Gemma has no `<0x09>`, and never needs one, because a tab is a piece.
     let byte = |name: &str, byte: u8| {
         let itself = byte.is_ascii_control().then(|| char::from(byte).to_string());
         file.model_id(name).or_else(|| file.model_id(&itself.filter(|_| is_bpe)?))
     };
-    let bytes = (file.model["byte_fallback"] == true)
+    let bytes = (fields["byte_fallback"] == true)
         .then(|| pieces::byte_ids(byte).ok_or("byte fallback without every byte has no fast path"))
         .transpose()?;
     let cut_rule = pieces.cut_rule(split, bytes.is_some());
     let unk = file.unk().ok_or("a model without an unknown token has no fast path");
     let model = if is_bpe {
-        let is_made_up = |part: &str| byte_of(part).is_some() || file.model["unk_token"] == part;
-        if file.model["ignore_merges"] == true
+        let is_made_up = |part: &str| byte_of(part).is_some() || fields["unk_token"] == part;
+        if fields["ignore_merges"] == true
             || file.merge_pairs().any(|(left, right)| is_made_up(left) || is_made_up(right))
         {
             return Err("`ignore_merges`, or merges of bytes, have no fast path here".into());
         }
         let unknown = match bytes {
             Some(bytes) => Unknown::Bytes(bytes),
-            None => Unknown::Id { id: unk?, fuse: file.model["fuse_unk"] == true },
+            None => Unknown::Id { id: unk?, fuse: fields["fuse_unk"] == true },
         };
         let (chars, starts_word) = (pieces.chars(), pieces::word_starts(&file.vocab));
-        TokenModel::CharBpe(
-            split,
-            CharBpe { chars, merges: merges(file)?, frozen: None, unknown, starts_word },
-        )
+        let model = CharBpe { chars, merges: merges(file)?, frozen: None, unknown, starts_word };
+        TokenModel::CharBpe(split, model)
     } else {
-        let worst = file.scores.iter().copied().fold(f64::INFINITY, f64::min);
+        let worst = file.model.scores.iter().copied().fold(f64::INFINITY, f64::min);
         if split == WordSplit::Never {
             return Err("a unigram model that is not split into words has no fast path".into());
         }
-        if worst > 0.0 || file.scores.iter().any(|score| score.abs() > SCORE_LIMIT) {
+        if worst > 0.0 || file.model.scores.iter().any(|score| score.abs() > SCORE_LIMIT) {
             return Err("the unigram scores are not log-probabilities".into());
         }
-        let (trie, scores) = (pieces.trie()?, file.scores.clone());
-        TokenModel::Unigram(
-            split,
-            Unigram {
-                trie,
-                scores,
-                unk: unk?,
-                unk_score: worst - UNKNOWN_PENALTY,
-                bytes,
-                library: SentencePieceLibrary::SentencePiece,
-            },
-        )
+        let (trie, scores) = (Trie::new(pieces.iter())?, file.model.scores.clone());
+        let (unk_score, library) = (worst - UNKNOWN_PENALTY, SentencePieceLibrary::SentencePiece);
+        TokenModel::Unigram(split, Unigram { trie, scores, unk: unk?, unk_score, bytes, library })
     };
     let plain_spaces = split != WordSplit::AtWhitespace;
     Ok(EncoderStages { normalizer, prefix, plain_spaces, cut_rule, model })

@@ -17,6 +17,7 @@ use crate::tokenizer::text::charsmap::Charsmap;
 use crate::tokenizer::text::matcher::Matcher;
 use crate::tokenizer::text::normalizer::{Form, Normalizer, NormalizerStep};
 use crate::tokenizer::text::sentencepiece::SentencePieceRules;
+use crate::tokenizer::trie::Trie;
 use crate::tokenizer::vocab::Vocab;
 use crate::tokenizer::{
     Engine, SentencePieceLibrary, SpecialText, SpecialTokens, Template, unicode,
@@ -43,11 +44,7 @@ struct ClassChanges {
 }
 
 impl ClassChanges {
-    fn of(
-        config: &TokenizerSettings,
-        proto: &ModelProto,
-        special_text: SpecialText,
-    ) -> ClassChanges {
+    fn of(config: &TokenizerSettings, proto: &ModelProto, special_text: SpecialText) -> Self {
         let (lower, strip_accents) = config.case_and_accents();
         let is_llama = config.class == TokenizerClass::Llama && proto.normalizer().add_dummy_prefix;
         let prefix = match (config.llama_scheme(), special_text) {
@@ -57,12 +54,8 @@ impl ClassChanges {
             ("first", SpecialText::AsToken) => Some(SpacePrefix::MissingAtStart),
             (_, SpecialText::AsToken) => Some(SpacePrefix::Missing),
         };
-        ClassChanges {
-            join_quotes: config.class == TokenizerClass::Albert,
-            strip_accents,
-            lower,
-            prefix,
-        }
+        let join_quotes = config.class == TokenizerClass::Albert;
+        ClassChanges { join_quotes, strip_accents, lower, prefix }
     }
 
     /// The steps that come before the model's own normalization.
@@ -220,18 +213,17 @@ impl EngineBuilder<'_> {
     fn engine(&self, added: Vec<AddedToken>) -> Result<Engine, String> {
         let proto = self.proto;
         let stages = self.stages()?;
-        let has_denormalizer = !proto.denormalizer.charsmap.is_empty();
+        let denormalizer = match proto.denormalizer.charsmap.is_empty() {
+            true => Normalizer::default(),
+            false => normalizer(&proto.denormalizer, None)?,
+        };
         let decoder = TokenDecoder::SentencePiece(SentencePieceDecoder {
             kinds: proto.pieces.iter().map(|piece| piece.kind()).collect(),
             unk_surface: proto.trainer.unk_surface.clone(),
             add_dummy_prefix: proto.normalizer().add_dummy_prefix
                 && self.changes.prefix != Some(SpacePrefix::Never),
             remove_extra_whitespaces: proto.normalizer().remove_extra_whitespaces,
-            denormalizer: if has_denormalizer {
-                normalizer(&proto.denormalizer, None)?
-            } else {
-                Normalizer::default()
-            },
+            denormalizer,
         });
         Ok(Engine::Fast { encoder: Box::new(FastEncoder::new(stages, added)?), decoder })
     }
@@ -295,14 +287,8 @@ impl EngineBuilder<'_> {
             _ => f64::from(piece.score),
         });
         let unk_score = f64::from(worst - UNKNOWN_PENALTY as f32);
-        Ok(Unigram {
-            trie: pieces.trie()?,
-            scores: scores.collect(),
-            unk,
-            unk_score,
-            bytes,
-            library: self.library,
-        })
+        let trie = Trie::new(pieces.iter())?;
+        Ok(Unigram { trie, scores: scores.collect(), unk, unk_score, bytes, library: self.library })
     }
 
     /// SentencePiece joins any two symbols that spell a piece, the best score first. That is a list
@@ -323,16 +309,12 @@ impl EngineBuilder<'_> {
         ranked.sort_by(|&a, &b| piece(b).score.total_cmp(&piece(a).score));
         let ties = ranked.chunk_by(|&a, &b| piece(a).score.total_cmp(&piece(b).score).is_eq());
         let mut list = Vec::new();
-        for (rank, id) in
-            (0..).zip(ties).flat_map(|(rank, ids)| ids.iter().map(move |&id| (rank, id)))
-        {
+        let ranks = (0..).zip(ties).flat_map(|(rank, ids)| ids.iter().map(move |&id| (rank, id)));
+        for (rank, id) in ranks {
             let text = &piece(id).text;
             for (left, right) in text.char_indices().skip(1).map(|(at, _)| text.split_at(at)) {
-                let Some((left, right)) =
-                    symbol(left).and_then(|left| Some((left, symbol(right)?)))
-                else {
-                    continue;
-                };
+                let Some(left) = symbol(left) else { continue };
+                let Some(right) = symbol(right) else { continue };
                 if piece(id).kind() == Unused {
                     return Err(format!("merging into the unused piece {text:?} is not supported"));
                 }

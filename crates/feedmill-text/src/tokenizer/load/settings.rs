@@ -6,43 +6,33 @@
 
 use serde_json::{Value, json};
 
-use super::class::TokenizerClass;
+use super::class::TokenizerClass::{self, *};
 use super::components::flatten;
 use super::config::TokenizerSettings;
-use super::json::JsonTokenizer;
+use super::json::JsonFile;
 use super::template;
 use crate::tokenizer::vocab::Vocab;
 use crate::tokenizer::{SpecialText, SpecialTokens, Template};
 
-pub(super) fn apply(
-    config: &TokenizerSettings,
-    special_text: SpecialText,
-    file: &mut JsonTokenizer,
-) {
+pub fn apply(config: &TokenizerSettings, special_text: SpecialText, file: &mut JsonFile) {
     let prefix_space = config.get("add_prefix_space").as_bool();
+    let scheme_or = |unspaced| if prefix_space == Some(false) { unspaced } else { "always" };
     match config.class {
-        TokenizerClass::Bert | TokenizerClass::MpNet => {
-            set_bert_normalizer(config, &mut file.normalizer)
-        }
-        TokenizerClass::Gpt2 | TokenizerClass::Roberta | TokenizerClass::Qwen2 => {
+        Bert | MpNet => set_bert_normalizer(config, &mut file.normalizer),
+        Gpt2 | Roberta | Qwen2 => {
             set_byte_prefix(config.class, prefix_space.unwrap_or(false), &mut file.pre_tokenizer);
         }
-        TokenizerClass::Llama => set_llama_prefix(config, special_text, file),
-        TokenizerClass::Albert => {
+        Llama => set_llama_prefix(config, special_text, file),
+        Albert => {
             set_case_and_accents(config, &mut file.normalizer);
-            set_scheme(if prefix_space == Some(false) { "never" } else { "always" }, file);
+            set_scheme(scheme_or("never"), file);
         }
-        TokenizerClass::DebertaV2 => {
+        DebertaV2 => {
             set_case_and_accents(config, &mut file.normalizer);
-            set_scheme(if prefix_space == Some(false) { "first" } else { "always" }, file);
+            set_scheme(scheme_or("first"), file);
         }
-        TokenizerClass::XlmRoberta => {
-            set_scheme(if prefix_space == Some(false) { "never" } else { "always" }, file);
-        }
-        TokenizerClass::Plain
-        | TokenizerClass::Gemma
-        | TokenizerClass::T5
-        | TokenizerClass::Renumbering => {}
+        XlmRoberta => set_scheme(scheme_or("never"), file),
+        Plain | Gemma | T5 | Renumbering => {}
     }
 }
 
@@ -54,14 +44,12 @@ pub(super) fn templates(
 ) -> Option<(Template, Template)> {
     let id = |role, usual| vocab.id(config.name(role).unwrap_or(usual));
     match config.class {
-        TokenizerClass::Bert | TokenizerClass::DebertaV2 => {
-            config.cls_and_sep(vocab).map(template::bert)
-        }
-        TokenizerClass::Roberta | TokenizerClass::MpNet => {
+        Bert | DebertaV2 => config.cls_and_sep(vocab).map(template::bert),
+        Roberta | MpNet => {
             id("cls_token", "<s>").zip(id("sep_token", "</s>")).map(template::roberta)
         }
-        TokenizerClass::XlmRoberta => special.bos.zip(special.eos).map(template::roberta),
-        TokenizerClass::T5 => {
+        XlmRoberta => special.bos.zip(special.eos).map(template::roberta),
+        T5 => {
             let single = Template { suffix: vec![special.eos?], ..Template::default() };
             Some((single.clone(), Template { middle: single.suffix.clone(), ..single }))
         }
@@ -94,7 +82,7 @@ fn set_byte_prefix(class: TokenizerClass, wanted: bool, pre_tokenizer: &mut Valu
         return;
     };
     step["add_prefix_space"] = wanted.into();
-    if class != TokenizerClass::Qwen2 {
+    if class != Qwen2 {
         // After an earlier step the space would go before each of that step's pieces.
         step["use_regex"] = true.into();
         *pre_tokenizer = step.take();
@@ -103,11 +91,7 @@ fn set_byte_prefix(class: TokenizerClass, wanted: bool, pre_tokenizer: &mut Valu
 
 /// Older files put Llama's space in with a normalizer, which also puts one after each added token.
 /// On text alone that is what SentencePiece does, so it stays unless special tokens are matched.
-fn set_llama_prefix(
-    config: &TokenizerSettings,
-    special_text: SpecialText,
-    file: &mut JsonTokenizer,
-) {
+fn set_llama_prefix(config: &TokenizerSettings, special_text: SpecialText, file: &mut JsonFile) {
     let scheme = config.llama_scheme();
     let prepends = flatten(&file.normalizer, "normalizers").iter().any(|s| s["type"] == "Prepend");
     if prepends && (scheme == "never" || special_text == SpecialText::AsToken) {
@@ -123,7 +107,7 @@ fn set_llama_prefix(
 }
 
 /// Sets when each `Metaspace` puts a space before the text.
-fn set_scheme(wanted: &str, file: &mut JsonTokenizer) {
+fn set_scheme(wanted: &str, file: &mut JsonFile) {
     let steps = steps_mut(&mut file.pre_tokenizer, "pretokenizers").iter_mut();
     let steps = steps.chain(steps_mut(&mut file.decoder, "decoders"));
     for step in steps.filter(|step| step["type"] == "Metaspace") {

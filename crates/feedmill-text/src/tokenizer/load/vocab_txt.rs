@@ -9,7 +9,7 @@ use crate::tokenizer::model::wordpiece::WordPiece;
 use crate::tokenizer::text::normalizer::Normalizer;
 use crate::tokenizer::trie::Trie;
 use crate::tokenizer::vocab::Vocab;
-use crate::tokenizer::{Engine, SpecialText};
+use crate::tokenizer::{Engine, SpecialText, SpecialTokens};
 
 const PREFIX: &str = "##";
 const LONGEST_WORD: usize = 100;
@@ -20,8 +20,7 @@ pub(super) fn load(
     special_text: SpecialText,
 ) -> Result<LoadedTokenizer, String> {
     let tokens: Vec<_> = text.lines().map(str::trim_end).zip(0..).collect();
-    let mut vocab = Vocab::with_capacity(tokens.len());
-    tokens.iter().try_for_each(|&(token, id)| vocab.insert(token, id))?;
+    let mut vocab = Vocab::of(tokens.iter().copied())?;
     let unk = config.name("unk_token").unwrap_or("[UNK]");
     let unk =
         vocab.id(unk).ok_or_else(|| format!("not a WordPiece vocabulary: no line is {unk}"))?;
@@ -29,17 +28,11 @@ pub(super) fn load(
     let mut added = config.add_tokens(&mut vocab)?;
     let marked = added.iter().filter(|token| token.special).map(|token| token.id).collect();
     let hints = SpecialHints { unk: Some(unk), marked, ..SpecialHints::default() };
-    let special = config.special(
-        &|token| vocab.id(token),
-        hints,
-        |_| true,
-        |special| {
-            config
-                .cls_and_sep(&vocab)
-                .or(special.bos.zip(special.eos))
-                .map_or_else(template::bare, template::bert)
-        },
-    );
+    let templates = |special: &SpecialTokens| {
+        let ends = config.cls_and_sep(&vocab).or(special.bos.zip(special.eos));
+        ends.map_or_else(template::bare, template::bert)
+    };
+    let special = config.special(&|token| vocab.id(token), hints, |_| true, templates);
 
     let (lower, strip, ideographs) = config.bert_settings();
     let mut settings = [lower, strip, ideographs].map(u8::from).to_vec();

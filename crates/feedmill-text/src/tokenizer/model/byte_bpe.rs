@@ -57,7 +57,8 @@ pub struct ByteBpe {
     pattern: Pattern,
     /// [`GONE`] for a byte that the vocabulary lacks, which is dropped.
     byte_ids: [u32; 256],
-    drops_bytes: bool,
+    /// Whether some byte that UTF-8 can hold has no token.
+    pub drops_bytes: bool,
     merges: Merges,
     /// [`JOINED`] if the two bytes meet in the middle of some merge.
     joins: ByPair<u8>,
@@ -103,11 +104,6 @@ impl ByteBpe {
             }
         }
         ByteBpe { pattern, byte_ids, drops_bytes, merges, joins, first_merges, whole_words }
-    }
-
-    /// Whether every byte that UTF-8 can hold has a token.
-    pub fn knows_every_byte(&self) -> bool {
-        !self.drops_bytes
     }
 
     /// Adds a chunk to a batch, and returns where it will be among the batch's ids.

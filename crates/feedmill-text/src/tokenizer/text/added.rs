@@ -20,6 +20,13 @@ pub struct AddedToken {
     pub rstrip: bool,
 }
 
+impl AddedToken {
+    /// A token with no flag set.
+    pub fn new(content: impl Into<String>) -> AddedToken {
+        AddedToken { content: content.into(), ..AddedToken::default() }
+    }
+}
+
 /// A run of text with its offset, or an added token's id.
 pub enum Segment<'a> {
     Text(usize, &'a str),
