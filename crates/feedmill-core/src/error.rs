@@ -11,11 +11,12 @@ use std::sync::Arc;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Whose fault an error is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ErrorKind {
     /// The recipe or the call is wrong.
     Recipe,
     /// The data is wrong, or cannot be read.
+    #[default]
     Data,
     /// A saved state does not fit the pipeline.
     State,
@@ -43,7 +44,7 @@ impl fmt::Display for Place {
 #[derive(Clone, Debug)]
 pub struct Error(Box<Details>);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 struct Details {
     kind: ErrorKind,
     cause: String,
@@ -58,16 +59,7 @@ struct Details {
 impl Error {
     /// An error of any kind.
     pub fn new(kind: ErrorKind, cause: impl Into<String>) -> Error {
-        Error(Box::new(Details {
-            kind,
-            cause: cause.into(),
-            help: None,
-            place: None,
-            step: None,
-            excerpt: None,
-            missing_field: None,
-            source: None,
-        }))
+        Error(Box::new(Details { kind, cause: cause.into(), ..Details::default() }))
     }
 
     /// A mistake in a recipe or a call.

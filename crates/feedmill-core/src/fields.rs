@@ -31,11 +31,6 @@ impl Fields {
         self.names.binary_search_by(|other| other.as_str().cmp(name))
     }
 
-    /// Whether the set names `name` itself, as opposed to holding it because it holds every field.
-    pub fn lists(&self, name: &str) -> bool {
-        !self.inverted && self.contains(name)
-    }
-
     /// The set with the field `path`, and with the top-level field that `path` may be nested in.
     #[must_use]
     pub fn with(self, path: &str) -> Fields {

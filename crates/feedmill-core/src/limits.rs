@@ -35,20 +35,20 @@ impl Limits {
     };
 
     /// The error for input that exceeds the limit `name`.
-    pub fn passed(name: &str, cause: impl Into<String>) -> Error {
+    pub fn exceeded(name: &str, cause: impl Into<String>) -> Error {
         Error::data(cause).with_help(format!("if that is meant, add the step `limits({name}=...)`"))
     }
 
     /// The error for a record that is too large.
     pub fn large_record(&self) -> Error {
         let limit = thousands(self.record_bytes);
-        Limits::passed("record_bytes", format!("the record is over the limit of {limit} bytes"))
+        Limits::exceeded("record_bytes", format!("the record is over the limit of {limit} bytes"))
     }
 
     /// The error for `what`, which holds too much once it is decompressed.
     pub fn large_content(&self, what: &str) -> Error {
         let limit = thousands(self.decompressed_bytes);
         let cause = format!("{what} decompresses to more than the limit of {limit} bytes");
-        Limits::passed("decompressed_bytes", cause)
+        Limits::exceeded("decompressed_bytes", cause)
     }
 }

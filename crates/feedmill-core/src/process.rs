@@ -2,14 +2,11 @@
 
 use std::marker::PhantomData;
 use std::ops::Deref;
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 
 /// This process's id. It is asked for with each batch, so only the first call goes to the kernel.
-#[cfg(unix)]
 #[inline]
 pub fn id() -> u32 {
-    use std::sync::atomic::AtomicU32;
-
     static KNOWN: AtomicU32 = AtomicU32::new(0);
 
     extern "C" fn forget() {
@@ -31,9 +28,6 @@ pub fn id() -> u32 {
         id => id,
     }
 }
-
-#[cfg(not(unix))]
-pub use std::process::id;
 
 /// A cache that starts anew in a child of `fork`, where its locks may be held by threads that are not
 /// there. The child never touches its parent's, not even to drop it.

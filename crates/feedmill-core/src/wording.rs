@@ -69,10 +69,8 @@ fn escaping(text: &str, escape: fn(char) -> String) -> Cow<'_, str> {
     if !text.contains(is_unprintable) {
         return text.into();
     }
-    text.chars()
-        .map(|c| if is_unprintable(c) { escape(c) } else { c.into() })
-        .collect::<String>()
-        .into()
+    let shown = |c| if is_unprintable(c) { escape(c) } else { c.into() };
+    Cow::Owned(text.chars().map(shown).collect())
 }
 
 /// `text` on one line, with its control codes written as escapes.

@@ -50,6 +50,6 @@ impl MemoryBudget {
     fn exceeded(&self) -> Error {
         let limit = thousands(self.limit);
         let cause = format!("the record would take over the limit of {limit} bytes once parsed");
-        Limits::passed("decompressed_bytes", cause)
+        Limits::exceeded("decompressed_bytes", cause)
     }
 }

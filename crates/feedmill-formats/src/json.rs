@@ -184,7 +184,7 @@ impl<'a> JsonParser<'a> {
     fn value(&mut self, build: bool, depth: usize) -> Result<Value> {
         if depth > self.most_depth {
             let cause = format!("nested over {} deep at {}", self.most_depth, self.column(self.at));
-            return Err(Limits::passed("depth", cause));
+            return Err(Limits::exceeded("depth", cause));
         }
         match self.peek() {
             Some(b'"') if build => {

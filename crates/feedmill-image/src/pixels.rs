@@ -94,22 +94,8 @@ impl<'a, T: Element> ImageView<'a, T> {
     /// # Panics
     /// There are too few pixels.
     pub fn new(size: Size, channels: usize, pixels: &'a [T]) -> ImageView<'a, T> {
-        ImageView::strided(size, channels, size.width * channels, pixels)
-    }
-
-    /// A view of rows that start `stride` values apart.
-    ///
-    /// # Panics
-    /// There are too few pixels.
-    pub fn strided(
-        size: Size,
-        channels: usize,
-        stride: usize,
-        pixels: &'a [T],
-    ) -> ImageView<'a, T> {
-        let needed = size.height.checked_sub(1).map_or(0, |y| y * stride + size.width * channels);
-        assert!(pixels.len() >= needed, "size and pixels disagree");
-        ImageView { size, channels, stride, pixels }
+        assert!(pixels.len() >= size.area() * channels, "size and pixels disagree");
+        ImageView { size, channels, stride: size.width * channels, pixels }
     }
 
     /// The image that a field holds.

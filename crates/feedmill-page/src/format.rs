@@ -1,6 +1,6 @@
 //! The OCR formats, and how each is recognised.
 
-use feedmill_core::text::{self, has_cr_ends};
+use feedmill_core::text::{self, BOM, has_cr_ends};
 use feedmill_core::{Error, Result};
 use memchr::memmem::find;
 
@@ -77,11 +77,8 @@ impl OcrFormat {
         let mut pages = Vec::new();
         for part in parts {
             let text = text::utf8(part)?;
-            pages.extend(if has_cr_ends(part) {
-                parse(&text::with_lf(text))
-            } else {
-                parse(text)
-            }?);
+            let found = if has_cr_ends(part) { parse(&text::with_lf(text)) } else { parse(text) };
+            pages.extend(found?);
         }
         match pages.is_empty() {
             true => Err(Error::data(format!("there is no page of {} in it", self.title()))),
@@ -91,7 +88,7 @@ impl OcrFormat {
 }
 
 fn without_mark(bytes: &[u8]) -> &[u8] {
-    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
+    bytes.strip_prefix(BOM).unwrap_or(bytes)
 }
 
 fn check_start(bytes: &[u8]) -> Result<()> {

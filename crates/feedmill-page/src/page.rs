@@ -6,6 +6,7 @@ use crate::boxes::{Bounds, repair};
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Page {
     pub(crate) text: String,
+    /// Where each word ends in `text`.
     ends: Vec<usize>,
     /// Each word's box, on the grid from 0 to 1000.
     pub boxes: Vec<Bounds>,
@@ -31,11 +32,6 @@ impl Page {
     /// The words end to end.
     pub fn text(&self) -> &str {
         &self.text
-    }
-
-    /// Where each word ends in [`Page::text`].
-    pub fn ends(&self) -> &[usize] {
-        &self.ends
     }
 
     /// About how many bytes of memory the page takes.

@@ -64,16 +64,15 @@ pub struct Chain<'a> {
 
 impl<'a> Chain<'a> {
     fn new(source: ChainSource<'a>, size: Size, channels: usize) -> Chain<'a> {
-        let (region, channels_first) = (size.whole(), false);
         Chain {
             source,
             channels,
-            region,
+            region: size.whole(),
             resize: None,
             mirrored: false,
             table: None,
             scales: None,
-            channels_first,
+            channels_first: false,
         }
     }
 
@@ -218,8 +217,8 @@ impl<'a> Chain<'a> {
     /// # Errors
     /// An earlier step fails.
     pub fn scale_values(&mut self, scale: impl Fn(usize) -> Scale) -> Result<()> {
-        let (is_first, scales) =
-            (self.table.is_none(), Vec::from_iter((0..self.channels).map(scale)));
+        let is_first = self.table.is_none();
+        let scales: Vec<_> = (0..self.channels).map(scale).collect();
         self.map_values(|value, channel| scales[channel].of(value))?;
         self.scales = (is_first && self.table.is_some()).then_some(scales);
         Ok(())

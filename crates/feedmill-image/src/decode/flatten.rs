@@ -6,10 +6,9 @@ use super::{Alpha, DecodeOptions};
 /// Converts each pixel of `rgba` into `rgb`, which has as many.
 pub fn flatten(rgba: &[[u8; 4]], rgb: &mut [[u8; 3]], options: &DecodeOptions) {
     let done = flatten_most(rgba, rgb.as_flattened_mut(), options.alpha);
-    rgb[done..]
-        .iter_mut()
-        .zip(&rgba[done..])
-        .for_each(|(to, from)| *to = from_rgba(*from, options));
+    for (to, from) in rgb[done..].iter_mut().zip(&rgba[done..]) {
+        *to = from_rgba(*from, options);
+    }
 }
 
 /// Does the first pixels with vectors, if the processor has them, and says how many.

@@ -118,22 +118,18 @@ impl ImageHeader {
             return Err(no_page(options.page, 1));
         }
         let (stored, is_grey) = guarded(format, || match format {
-            ImageFormat::Jpeg => {
-                jpeg::header(bytes).map(|(size, components)| (size, components == 1))
-            }
+            ImageFormat::Jpeg => jpeg::header(bytes),
             ImageFormat::Png => png::header(bytes),
             ImageFormat::Tiff => tiff::header(bytes, options.page),
-            _ => others::size(bytes, format).map(|size| (size, false)),
+            _ => others::open(bytes, format).map(|(_, size)| (size, false)),
         })?;
         if stored.area() == 0 {
             return Err(format.broken(format_args!("its size is {stored}")));
         }
         if stored.area() > options.max_pixels {
-            let cause = format!(
-                "the image has {stored} pixels, more than the limit of {}",
-                options.max_pixels
-            );
-            return Err(Limits::passed("pixels", cause));
+            let limit = options.max_pixels;
+            let cause = format!("the image has {stored} pixels, more than the limit of {limit}");
+            return Err(Limits::exceeded("pixels", cause));
         }
         let tag = || guarded(format, || Ok(metadata::orientation_tag(bytes, format, options.page)));
         let tag = if options.exif { tag()? } else { None };
@@ -185,14 +181,13 @@ impl ImageHeader {
 
 fn recognise(bytes: &[u8]) -> Result<ImageFormat> {
     feedmill_core::text::refuse_pointer(bytes)?;
+    if bytes.is_empty() {
+        return Err(Error::data("the image is empty"));
+    }
     ImageFormat::of(bytes).ok_or_else(|| {
         let start = bytes[..bytes.len().min(12)].escape_ascii();
-        Error::data(match bytes.len() {
-            0 => "the image is empty".into(),
-            _ => {
-                format!("not a JPEG, PNG, WebP, GIF, BMP or TIFF image: it starts with \"{start}\"")
-            }
-        })
+        let formats = "JPEG, PNG, WebP, GIF, BMP or TIFF";
+        Error::data(format!("not a {formats} image: it starts with \"{start}\""))
     })
 }
 

@@ -17,7 +17,7 @@ fn broken(format: ImageFormat, error: ImageError) -> Error {
     }
 }
 
-fn open(bytes: &[u8], format: ImageFormat) -> Result<(Box<dyn ImageDecoder + '_>, Size)> {
+pub fn open(bytes: &[u8], format: ImageFormat) -> Result<(Box<dyn ImageDecoder + '_>, Size)> {
     fn boxed<'a>(decoder: impl ImageDecoder + 'a) -> Box<dyn ImageDecoder + 'a> {
         Box::new(decoder)
     }
@@ -29,10 +29,6 @@ fn open(bytes: &[u8], format: ImageFormat) -> Result<(Box<dyn ImageDecoder + '_>
     let decoder = decoder.map_err(|error| broken(format, error))?;
     let (width, height) = decoder.dimensions();
     Ok((decoder, Size::new(height as usize, width as usize)))
-}
-
-pub(super) fn size(bytes: &[u8], format: ImageFormat) -> Result<Size> {
-    Ok(open(bytes, format)?.1)
 }
 
 pub(super) fn decode(bytes: &[u8], format: ImageFormat) -> Result<Samples> {

@@ -55,13 +55,11 @@ fn each_filter_gives_the_bytes_of_pillow_13() {
         });
         bytes.fold(0u32, |digest, byte| digest.wrapping_mul(31).wrapping_add(byte.into()))
     });
-    assert_eq!(
-        digests,
-        [
-            2732428111, 1742121333, 3606944595, 3902154428, 693508762, 4128443279, 2793056568,
-            599716093
-        ]
-    );
+    let expected = [
+        2732428111, 1742121333, 3606944595, 3902154428, 693508762, 4128443279, 2793056568,
+        599716093,
+    ];
+    assert_eq!(digests, expected);
 }
 
 proptest! {

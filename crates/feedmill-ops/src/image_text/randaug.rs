@@ -29,7 +29,7 @@ from_arg!(
     |value| {
         let named = |name: &Literal| {
             let name = name.as_str()?;
-            Transform::ALL.into_iter().find(|transform| format!("{transform:?}") == name)
+            Transform::ALL.into_iter().find(|transform| transform.name == name)
         };
         let names = value.items().filter(|names| !names.is_empty())?;
         names.iter().map(named).collect::<Option<_>>().map(Transforms)

@@ -61,11 +61,9 @@ fn noted<'a, T>(
     take: impl FnOnce(&mut JsonCursor<'a>) -> JsonResult<'a, T>,
 ) -> JsonResult<'a, T> {
     json.peek();
-    let (start, value) = (json.at, take(json)?);
-    holes.push((
-        hole,
-        start + usize::from(matches!(hole, ShapeHole::Id | ShapeHole::Text))..json.at,
-    ));
+    let start = json.at + usize::from(matches!(hole, ShapeHole::Id | ShapeHole::Text));
+    let value = take(json)?;
+    holes.push((hole, start..json.at));
     Ok(value)
 }
 

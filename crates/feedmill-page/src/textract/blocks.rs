@@ -90,35 +90,35 @@ impl<'a> BlockList<'a> {
         let (mut status, mut message, mut refusal, mut known) = (None, None, None, false);
         let mut continues = false;
         members!(json, key => match key {
-                    b"BlockType" => {
-                        *json = start;
-                        self.add_block(json)?;
-        return Ok(());
+            b"BlockType" => {
+                *json = start;
+                self.add_block(json)?;
+                return Ok(());
+            }
+            b"Blocks" => known |= self.add_blocks(json)?,
+            b"ExpenseDocuments" | b"IdentityDocuments" => {
+                items!(json => {
+                    members!(json, key => match key {
+                        b"Blocks" => known |= self.add_blocks(json)?,
+                        _ => json.skip()?,
+                    });
+                });
+            }
+            b"DocumentMetadata" => {
+                members!(json, key => match key {
+                    b"Pages" if !json.null() => {
+                        self.declared = self.declared.max(number(json)? as usize);
                     }
-                    b"Blocks" => known |= self.add_blocks(json)?,
-                    b"ExpenseDocuments" | b"IdentityDocuments" => {
-                        items!(json => {
-                            members!(json, key => match key {
-                                b"Blocks" => known |= self.add_blocks(json)?,
-                                _ => json.skip()?,
-                            });
-                        });
-                    }
-                    b"DocumentMetadata" => {
-                        members!(json, key => match key {
-                            b"Pages" if !json.null() => {
-                                self.declared = self.declared.max(number(json)? as usize);
-                            }
-                            b"Pages" => {}
-                            _ => json.skip()?,
-                        });
-                    }
-                    b"JobStatus" => status = text(json)?,
-                    b"StatusMessage" => message = text(json)?,
-                    b"Message" | b"message" if json.peek() == b'"' => refusal = text(json)?,
-                    b"NextToken" => continues = text(json)?.is_some_and(|token| !token.is_empty()),
+                    b"Pages" => {}
                     _ => json.skip()?,
                 });
+            }
+            b"JobStatus" => status = text(json)?,
+            b"StatusMessage" => message = text(json)?,
+            b"Message" | b"message" if json.peek() == b'"' => refusal = text(json)?,
+            b"NextToken" => continues = text(json)?.is_some_and(|token| !token.is_empty()),
+            _ => json.skip()?,
+        });
         (self.responses, self.continues) = (self.responses + 1, continues);
         let said = message.or(refusal).map_or(String::new(), |said| format!(": {said:?}"));
         match status.as_deref() {

@@ -20,14 +20,14 @@ pub(crate) fn metadata(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     JpegSegments::new(bytes).filter(|(marker, _)| *marker == markers::APP1).map(|(_, body)| body)
 }
 
-/// The size, and the number of components.
-pub(crate) fn header(bytes: &[u8]) -> Result<(Size, u8)> {
+/// The size, and whether the image is grey.
+pub(crate) fn header(bytes: &[u8]) -> Result<(Size, bool)> {
     let mut frame = None;
     for (marker, body) in JpegSegments::new(bytes) {
         match (marker, body) {
             (_, &[_, h1, h0, w1, w0, ref rest @ ..]) if markers::is_frame(marker) => {
-                let components = rest.first().copied().unwrap_or(0);
-                frame = frame.or(Some((Size::new(be16(h1, h0), be16(w1, w0)), components)));
+                let is_grey = rest.first() == Some(&1);
+                frame = frame.or(Some((Size::new(be16(h1, h0), be16(w1, w0)), is_grey)));
             }
             (markers::SCAN, _) => {
                 return frame.ok_or_else(|| ImageFormat::Jpeg.broken("it has no frame header"));

@@ -44,10 +44,9 @@ pub fn encode(rng: &mut Rng, progressive: bool) -> (Vec<u8>, Size) {
             sys::jpeg_simple_progression(&mut info);
         }
         sys::jpeg_start_compress(&mut info, 1);
-        image
-            .view()
-            .rows()
-            .for_each(|row| _ = sys::jpeg_write_scanlines(&mut info, &row.as_ptr(), 1));
+        for row in image.view().rows() {
+            sys::jpeg_write_scanlines(&mut info, &row.as_ptr(), 1);
+        }
         sys::jpeg_finish_compress(&mut info);
         sys::jpeg_destroy_compress(&mut info);
         file.truncate(length as usize);
