@@ -146,9 +146,8 @@ pub fn tfrecord(input: &[u8]) {
     let [cut, content @ ..] = input else { return };
     let mut content = content.to_vec();
     let nests = checksums::tfrecord(&mut content);
-    _ = feedmill_formats::parse_example(
-        content.get(12..content.len().max(4) - 4).unwrap_or_default(),
-    );
+    let only_record = content.get(12..content.len().max(4) - 4).unwrap_or_default();
+    _ = feedmill_formats::parse_example(only_record);
     if let Some(byte) = content.get_mut(usize::from(cut / 2)).filter(|_| cut % 4 == 3) {
         *byte ^= 1;
     }
@@ -188,22 +187,9 @@ pub fn array_record(input: &[u8]) {
     _ = read_blocks(Arc::new(reader), &object, *first);
 }
 
-pub fn parquet(input: &[u8]) {
+pub fn table(format: Format, input: &[u8]) {
     let [first, content @ ..] = input else { return };
-    _ = read_blocks(
-        table_reader(Format::Parquet, LIMITS).unwrap(),
-        &store("blocks", content),
-        *first,
-    );
-}
-
-pub fn arrow(input: &[u8]) {
-    let [first, content @ ..] = input else { return };
-    _ = read_blocks(
-        table_reader(Format::Arrow, LIMITS).unwrap(),
-        &store("blocks", content),
-        *first,
-    );
+    _ = read_blocks(table_reader(format, LIMITS).unwrap(), &store("blocks", content), *first);
 }
 
 pub fn npy(input: &[u8]) {

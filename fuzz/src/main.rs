@@ -20,6 +20,7 @@ mod variants;
 
 use std::sync::LazyLock;
 
+use feedmill_formats::Format;
 use feedmill_page::OcrFormat;
 
 type Target = fn(&[u8]);
@@ -34,8 +35,8 @@ const TARGETS: &[(&str, Target)] = &[
     ("array_record", files::array_record),
     ("tar", files::tar),
     ("npy", files::npy),
-    ("parquet", files::parquet),
-    ("arrow", files::arrow),
+    ("parquet", |input| files::table(Format::Parquet, input)),
+    ("arrow", |input| files::table(Format::Arrow, input)),
     ("dictionary", tokens::dictionary),
     ("sentencepiece", tokens::sentencepiece),
     ("tokenizer", tokens::fast_paths),
