@@ -179,7 +179,7 @@ def test_a_row_beyond_the_budget_is_a_bad_record_for_the_run_and_for_check():
     with pytest.raises(fm.DataError, match=r"record 2.*30 tokens does not fit in `tokens=16`"):
         list(pipe)
     assert [batch["input_ids"].shape for batch in pipe.load(errors="skip")] == [(2, 4)]
-    assert pipe.check()["sources"][0]["skipped"] == 1
+    assert len(pipe.check()["bad"]) == 1
 
 
 @pytest.mark.parametrize(

@@ -59,6 +59,8 @@ fn enter<T>(body: impl FnOnce(Python) -> T) -> T {
 ///
 /// Before 3.14, Python then ends the thread by unwinding it, which would free objects without the
 /// lock and crash the process. The thread is parked instead, as later versions do themselves.
+/// Rust does not promise that a destructor runs in such an unwind, so only this function relies on
+/// it. The tests of exiting in `tests/test_running.py` hold it to that.
 pub fn call<'py>(
     function: &Bound<'py, PyAny>,
     args: &Bound<'py, PyTuple>,

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::ffi::OsString;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use feedmill::{Error, Options, Record, SourceStats};
@@ -30,6 +30,7 @@ pub struct Loader {
     /// Whether a batch's lists become arrays of objects.
     columns: bool,
     has_peers: AtomicBool,
+    taken: AtomicUsize,
     /// The state while the ranks vote. That runs Python, and so may run a signal's handler.
     voting: Mutex<Option<String>>,
     watch: OnceLock<RankWatch>,
@@ -99,6 +100,7 @@ impl Loader {
             columns: object_arrays && loader.is_batched(),
             inner: Mutex::new(loader),
             has_peers: AtomicBool::new(false),
+            taken: AtomicUsize::new(0),
             voting: Mutex::new(None),
             watch: OnceLock::new(),
         })
@@ -148,6 +150,11 @@ impl Loader {
 
     fn next<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
         let mut has_arrived = false;
+        // A loop in C, such as `list(loader)`, would keep Python's lock for as long as batches are ready.
+        if self.taken.fetch_add(1, Ordering::Relaxed) % 8192 == 8191 {
+            py.detach(|| ());
+            py.check_signals()?;
+        }
         let batch = loop {
             if let Some(batch) = self.at_once(py, |l| l.is_ready().then(|| l.next_batch()))? {
                 break batch.or_raise()?;

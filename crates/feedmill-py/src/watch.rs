@@ -15,7 +15,8 @@ pub struct RankWatch {
 
 impl RankWatch {
     pub fn new(indicators: Bound<PyList>, check: Py<PyAny>) -> PyResult<RankWatch> {
-        let modules: Bound<PyDict> = indicators.py().import("sys")?.getattr("modules")?.cast_into()?;
+        let modules: Bound<PyDict> =
+            indicators.py().import("sys")?.getattr("modules")?.cast_into()?;
         Ok(RankWatch { modules: modules.unbind(), indicators: indicators.unbind(), check })
     }
 

@@ -16,7 +16,6 @@ use feedmill_op::source::{Origin, Row, Source};
 use feedmill_op::{Action, Context, Node, Tally, Verdict, Visit};
 
 pub use self::batch_builder::BatchBuilder;
-pub use self::images::apply_into_batch;
 pub use self::packed::{GroupBuilder, PackedRows, gather, unpack};
 use crate::meter::{Fusion, FusionLog};
 
@@ -121,16 +120,10 @@ impl Scope<'_> {
     }
 
     /// Runs a map on one record, or on a batch, of this `id`.
-    pub fn map(
-        self,
-        node: &Node,
-        record: &mut Record,
-        id: u64,
-        tally: &mut Tally,
-    ) -> Result<Verdict> {
+    pub fn map(self, node: &Node, row: &mut Record, id: u64, tally: &mut Tally) -> Result<Verdict> {
         let applied = match (&node.action, node.any_map()) {
-            (Action::Images(run), _) => images::apply_run(run, record, self, id, tally),
-            (_, Some(op)) => op.apply(record, &mut self.context(node, id, tally)),
+            (Action::Images(run), _) => self.images(run, row, id),
+            (_, Some(op)) => op.apply(row, &mut self.context(node, id, tally)),
             _ => Ok(Verdict::Keep),
         };
         applied.map_err(|error| error.in_step(node.step.name()))

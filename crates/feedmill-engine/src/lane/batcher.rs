@@ -8,11 +8,12 @@ use feedmill_core::Error;
 use feedmill_op::report::Notes;
 use feedmill_op::{Remainder, Tally};
 
+use super::chain::LaneContext;
 use super::checkpoint::{Checkpoint, Group};
 use super::chunk::{Chunk, LaneItem, LaneItems};
 use super::reader::ClosedEpochs;
 use super::{Purpose, Run, bucket};
-use crate::cursor::{LaneState, RemainingCounts};
+use crate::cursor::RemainingCounts;
 use crate::execute::{Fault, Slot};
 use crate::options::OnError;
 
@@ -55,7 +56,7 @@ pub struct Batcher {
     items: LaneItems,
     closed: ClosedEpochs,
     /// The size of the last batch written, which tells how many make a task. Until then, the worst.
-    batch_bytes: Arc<AtomicUsize>,
+    pub batch_bytes: Arc<AtomicUsize>,
     budgets: RemainingCounts,
     /// The open group, its epoch, and those of its slots that are not taken yet.
     group: Option<Arc<Group>>,
@@ -77,14 +78,14 @@ pub struct Batcher {
 }
 
 impl Batcher {
-    pub fn new(run: Arc<Run>, state: LaneState, closed: ClosedEpochs, items: LaneItems) -> Self {
+    pub fn new(lane: &LaneContext) -> Batcher {
         Batcher {
-            run,
-            lane: state.lane,
-            items,
-            closed,
+            run: Arc::clone(&lane.run),
+            lane: lane.start.lane,
+            items: lane.items(),
+            closed: lane.closed.clone(),
             batch_bytes: Arc::new(AtomicUsize::new(usize::MAX)),
-            budgets: state.left,
+            budgets: lane.start.left.clone(),
             epoch: 0,
             group: None,
             slots: VecDeque::new(),
@@ -98,10 +99,6 @@ impl Batcher {
             ready: Vec::new(),
             ended: false,
         }
-    }
-
-    pub fn batch_bytes(&self) -> Arc<AtomicUsize> {
-        Arc::clone(&self.batch_bytes)
     }
 
     fn finish(&mut self, message: Message<Planned>) {

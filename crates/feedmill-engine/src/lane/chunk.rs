@@ -6,13 +6,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use feedmill_core::{Error, Result};
+use feedmill_core::Error;
 use feedmill_op::Tally;
 use feedmill_storage::fetch_all;
 
 use super::Run;
+use super::chain::LaneContext;
 use super::mixer::MixChunk;
-use super::reader::{ClosedEpochs, ReadEvent};
+use super::reader::{ReadEvent, events};
 use super::window::{Window, WindowStart};
 use crate::cursor::Progress;
 use crate::execute::{Slot, decode};
@@ -36,7 +37,7 @@ pub enum LaneItem {
     EpochEnd { whole: bool },
 }
 
-pub type LaneItems = Box<dyn Iterator<Item = Result<LaneItem>>>;
+pub type LaneItems = super::pool::Results<LaneItem>;
 
 #[derive(Default)]
 pub struct Chunk {
@@ -86,12 +87,9 @@ impl Chunk {
 }
 
 /// The items that the reader's events stand for.
-pub fn chunks(
-    run: Arc<Run>,
-    closed: ClosedEpochs,
-    events: impl Iterator<Item = Result<ReadEvent>>,
-) -> impl Iterator<Item = Result<LaneItem>> {
-    let items = events.flat_map(move |event| {
+pub fn chunks(lane: LaneContext) -> LaneItems {
+    let LaneContext { run, closed, .. } = lane.clone();
+    let items = events(lane).flat_map(move |event| {
         let budgets = vec![None; run.plan.counters.len()];
         match event {
             Err(error) => vec![Err(error)],
@@ -126,9 +124,9 @@ pub fn chunks(
             }
         }
     });
-    items.filter(move |item| {
+    Box::new(items.filter(move |item| {
         !matches!(item, Ok(LaneItem::Chunk(chunk)) if chunk.replay.is_none() && closed.contains(chunk.epoch))
-    })
+    }))
 }
 
 /// Cuts a window into chunks of about equal bytes. A resumed one starts with its open group.

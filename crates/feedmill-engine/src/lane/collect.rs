@@ -7,9 +7,8 @@ use feedmill_op::Tally;
 use feedmill_op::report::{Notes, Report};
 use feedmill_op::source::Row;
 
+use super::chain::LaneContext;
 use super::chunk::LaneItem;
-use super::reader::ClosedEpochs;
-use super::threads::{read_chunks, through_phases};
 use super::{Lane, Message, Output, PassLayout, Purpose, Run, Workers};
 use crate::cursor::{Geometry, LaneState};
 use crate::options::Options;
@@ -78,12 +77,14 @@ pub fn sweep(
         Geometry { window, streams: [SWEPT_FILES; 2], ..plan.geometry },
         options,
         |run| {
-            let (state, closed) = (LaneState::fresh(0, 0), ClosedEpochs::default());
-            let chunks = read_chunks(run, &state, &closed)?;
-            through_phases(run, &state, &closed, chunks).try_for_each(|item| match item? {
-                LaneItem::Chunk(chunk) => chunk.observations.into_iter().try_for_each(&mut take),
-                LaneItem::EpochEnd { .. } => Ok(()),
-            })
+            LaneContext::new(run, &LaneState::fresh(0, 0)).items().try_for_each(
+                |item| match item? {
+                    LaneItem::Chunk(chunk) => {
+                        chunk.observations.into_iter().try_for_each(&mut take)
+                    }
+                    LaneItem::EpochEnd { .. } => Ok(()),
+                },
+            )
         },
     )
 }

@@ -13,6 +13,7 @@ use feedmill_op::report::Notes;
 use feedmill_op::source::MixMember;
 
 use super::batcher::Message;
+use super::chain::LaneContext;
 use super::checkpoint::Checkpoint;
 use super::chunk::{Chunk, GROUP_RECORDS, LaneItem};
 use super::reader::ClosedEpochs;
@@ -193,7 +194,9 @@ pub struct Mixer {
 }
 
 impl Mixer {
-    pub fn new(run: Arc<Run>, lane: usize, saved: Option<MixState>, closed: ClosedEpochs) -> Mixer {
+    pub fn new(context: &LaneContext) -> Mixer {
+        let LaneContext { run, start, closed } = context.clone();
+        let (lane, saved) = (start.lane, start.position.mix.as_deref().cloned());
         let weights: Arc<[f64]> = run.plan.parts().iter().map(|part| part.print.weight).collect();
         let saved = saved.unwrap_or_else(|| MixState {
             parts: (0..weights.len()).map(|part| run.fresh_source(part, lane)).collect(),

@@ -9,6 +9,7 @@ mod ahead;
 mod assemble;
 mod batcher;
 mod buckets;
+mod chain;
 mod checkpoint;
 mod chunk;
 mod collect;
@@ -31,7 +32,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use feedmill_core::random::Key;
 use feedmill_core::{Error, Result};
 
-pub use self::assemble::{Output, finish_batch, stack_rows};
+pub use self::assemble::{BatchWriter, Output};
 pub use self::batcher::Message;
 pub use self::buckets::bucket;
 pub use self::checkpoint::Checkpoint;

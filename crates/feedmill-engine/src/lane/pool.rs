@@ -17,6 +17,8 @@ pub enum Priority {
     Apply,
 }
 
+pub type Results<T> = Box<dyn Iterator<Item = Result<T>>>;
+
 type Task = Box<dyn FnOnce() + Send>;
 
 #[derive(Default)]
@@ -112,20 +114,16 @@ impl Pool {
     }
 
     /// Maps `items` on the pool, with up to `depth` under way, and yields the results in order.
-    pub(super) fn map<
-        A: Send + 'static,
-        B: Send + 'static,
-        I: Iterator<Item = Result<A>>,
-        F: Fn(A) -> B + Send + Sync + 'static,
-    >(
+    pub(super) fn map<A: Send + 'static, B: Send + 'static>(
         &self,
-        (priority, depth): (Priority, usize),
-        items: I,
-        function: F,
-    ) -> impl Iterator<Item = Result<B>> + use<A, B, I, F> {
+        priority: Priority,
+        depth: usize,
+        items: Results<A>,
+        function: impl Fn(A) -> B + Send + Sync + 'static,
+    ) -> Results<B> {
         let (pool, function, mut items) = (self.clone(), Arc::new(function), items.fuse());
         let mut waiting: VecDeque<Result<Pending<B>>> = VecDeque::new();
-        std::iter::from_fn(move || {
+        Box::new(std::iter::from_fn(move || {
             while waiting.len() < depth {
                 let Some(item) = items.next() else { break };
                 let function = Arc::clone(&function);
@@ -136,7 +134,7 @@ impl Pool {
                 }
             }
             Some(waiting.pop_front()?.and_then(Pending::wait))
-        })
+        }))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{channel, sync_channel};
 
 use feedmill_core::{Error, Result};
 use feedmill_formats::Stream;
@@ -9,8 +10,11 @@ use feedmill_op::source::Layout;
 
 use super::Run;
 use super::ahead::{StreamsAhead, WindowsAhead};
+use super::chain::LaneContext;
 use super::deal::Order;
+use super::pool::spawn;
 use super::streams::read_streams;
+use super::threads::vanished;
 use super::window::Window;
 use crate::cursor::{Job, Position, Progress};
 
@@ -39,11 +43,35 @@ pub enum ReadEvent {
     EpochEnd { whole: bool },
 }
 
-pub struct WindowReader {
-    pub run: Arc<Run>,
-    pub lane: usize,
-    pub position: Position,
-    pub closed: ClosedEpochs,
+/// A lane's events, each read while the last is worked on, or else when it is asked for.
+pub fn events(lane: LaneContext) -> impl Iterator<Item = Result<ReadEvent>> {
+    let (LaneContext { run, start, closed }, ahead) = (lane.clone(), lane.run.reads_ahead());
+    let reader = WindowReader { run, lane: start.lane, position: start.position.clone(), closed };
+    let ((events, received), (ask, asked)) = (sync_channel(0), channel());
+    let spawned = spawn("feedmill-read", move || {
+        let wanted = || ahead || asked.recv().is_ok();
+        if wanted() {
+            reader.read(|event| events.send(Some(event)).is_ok() && wanted());
+        }
+        // Without this last word, a reader that panicked would look like the end of the data.
+        drop(events.send(None));
+    });
+    let next = move || {
+        if !ahead {
+            _ = ask.send(());
+        }
+        received
+            .recv()
+            .unwrap_or_else(|_| Some(Err(spawned.clone().err().unwrap_or_else(vanished))))
+    };
+    std::iter::from_fn(next).fuse()
+}
+
+struct WindowReader {
+    run: Arc<Run>,
+    lane: usize,
+    position: Position,
+    closed: ClosedEpochs,
 }
 
 impl WindowReader {

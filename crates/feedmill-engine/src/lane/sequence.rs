@@ -2,29 +2,21 @@
 
 use std::sync::Arc;
 
-use feedmill_core::Result;
-
 use super::Run;
+use super::chain::LaneContext;
 use super::chunk::{Chunk, GROUP_RECORDS, LaneItem, LaneItems};
-use super::reader::ClosedEpochs;
-use crate::cursor::LaneState;
 use crate::execute::Slot;
 
 /// Applies the plan's counter `index` to the rows of one lane.
-pub fn count(
-    run: Arc<Run>,
-    state: &LaneState,
-    index: usize,
-    closed: ClosedEpochs,
-    items: LaneItems,
-) -> impl Iterator<Item = Result<LaneItem>> + use<> {
-    let (counter, lane, mut budgets) = (run.plan.counters[index], state.lane, state.left.clone());
-    items.filter_map(move |item| {
+pub fn count(lane: LaneContext, index: usize, items: LaneItems) -> LaneItems {
+    let LaneContext { run, start, closed } = lane;
+    let (counter, mut budgets) = (run.plan.counters[index], start.left.clone());
+    Box::new(items.filter_map(move |item| {
         let Ok(LaneItem::Chunk(mut chunk)) = item else { return Some(item) };
         let scope = counter.scope(chunk.epoch);
         let before = match &chunk.replay {
             Some(progress) => progress.budgets[index],
-            None => budgets.left(index, scope).unwrap_or(counter.share(lane, run.lanes)),
+            None => budgets.left(index, scope).unwrap_or(counter.share(start.lane, run.lanes)),
         };
         let mut left = before;
         chunk.slots.retain(|slot| {
@@ -41,13 +33,13 @@ pub fn count(
             }
         }
         (before > 0 || !counter.takes).then_some(Ok(LaneItem::Chunk(chunk)))
-    })
+    }))
 }
 
 /// Joins the chunks of a window until what the filters left of them is enough for a group.
-pub fn gather(run: Arc<Run>, items: LaneItems) -> impl Iterator<Item = Result<LaneItem>> {
+pub fn gather(run: Arc<Run>, items: LaneItems) -> LaneItems {
     let mut open: Option<(Box<Chunk>, Size)> = None;
-    items.filter_map(move |item| {
+    Box::new(items.filter_map(move |item| {
         let Ok(LaneItem::Chunk(chunk)) = item else {
             // Only a `take` further on, which wants nothing more of it, leaves a window unfinished.
             open = None;
@@ -73,7 +65,7 @@ pub fn gather(run: Arc<Run>, items: LaneItems) -> impl Iterator<Item = Result<La
         }
         open = Some((group, size));
         None
-    })
+    }))
 }
 
 #[derive(Default)]

@@ -7,7 +7,6 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::mpsc::{channel, sync_channel};
 use std::time::Duration;
 
 use feedmill_core::{Error, Result};
@@ -16,16 +15,11 @@ use feedmill_storage::POLL;
 use super::Run;
 use super::assemble::{Output, assemble};
 use super::batcher::{BUNDLE_BYTES, Batcher, Message};
-use super::chunk::{LaneItem, LaneItems, chunks};
-use super::mixer::Mixer;
+use super::chain::LaneContext;
 use super::ordered_queue::{Receiver, Sender, Taken, ordered_queue};
 use super::pool::{Priority, spawn};
-use super::reader::{ClosedEpochs, ReadEvent, WindowReader};
-use super::sequence::{count, gather};
-use super::work::work;
 use crate::cursor::LaneState;
 use crate::meter::Work;
-use crate::plan::Phase;
 
 /// Enough batches, over a process's lanes, for the 5 ms that a caller may wait for Python's lock.
 const READY_BYTES: usize = 32 << 20;
@@ -39,13 +33,8 @@ pub struct Lane {
 
 impl Lane {
     pub fn start(run: &Arc<Run>, state: &LaneState) -> Result<Lane> {
-        let (run, state, closed) = (Arc::clone(run), state.clone(), ClosedEpochs::default());
-        let chunks = read_chunks(&run, &state, &closed)?;
-        let (sender, receiver) = ordered_queue();
-        spawn("feedmill-lane", move || {
-            let items = through_phases(&run, &state, &closed, chunks);
-            write_batches(&run, Batcher::new(Arc::clone(&run), state, closed, items), &sender);
-        })?;
+        let (lane, (sender, receiver)) = (LaneContext::new(run, state), ordered_queue());
+        spawn("feedmill-lane", move || write_batches(&lane, &sender))?;
         Ok(Lane { receiver, arrived: VecDeque::new() })
     }
 
@@ -99,74 +88,14 @@ impl Lane {
     }
 }
 
-/// The reader's events, each read while the last is worked on, or else when it is asked for.
-fn events(reader: WindowReader) -> Result<impl Iterator<Item = Result<ReadEvent>>> {
-    let ahead = reader.run.reads_ahead();
-    let ((events, received), (ask, asked)) = (sync_channel(0), channel());
-    spawn("feedmill-read", move || {
-        let wanted = || ahead || asked.recv().is_ok();
-        if wanted() {
-            reader.read(|event| events.send(Some(event)).is_ok() && wanted());
-        }
-        // Without this last word, a reader that panicked would look like the end of the data.
-        drop(events.send(None));
-    })?;
-    let next = move || {
-        if !ahead {
-            _ = ask.send(());
-        }
-        received.recv().unwrap_or(Some(Err(vanished())))
-    };
-    Ok(std::iter::from_fn(next).fuse())
-}
-
-fn vanished() -> Error {
+pub(super) fn vanished() -> Error {
     Error::data("a bug in Feedmill: a thread ended without a word").hint("please report it")
 }
 
-/// The start of a lane: the chunks of its windows, or those that it draws from a mix.
-pub(super) fn read_chunks(
-    run: &Arc<Run>,
-    state: &LaneState,
-    closed: &ClosedEpochs,
-) -> Result<Box<dyn Iterator<Item = Result<LaneItem>> + Send>> {
-    let (run, lane, position) = (Arc::clone(run), state.lane, state.position.clone());
-    if run.plan.mixture.is_some() {
-        return Ok(Box::new(Mixer::new(run, lane, position.mix.map(|mix| *mix), closed.clone())));
-    }
-    let reader = WindowReader { run: Arc::clone(&run), lane, position, closed: closed.clone() };
-    Ok(Box::new(chunks(run, closed.clone(), events(reader)?)))
-}
-
-/// A lane's `items` after each phase of the plan.
-pub(super) fn through_phases(
-    run: &Arc<Run>,
-    state: &LaneState,
-    closed: &ClosedEpochs,
-    mut items: LaneItems,
-) -> LaneItems {
-    for (at, phase) in run.plan.phases.iter().enumerate() {
-        let shared = Arc::clone(run);
-        items = match phase {
-            Phase::Count(index) => Box::new(count(shared, state, *index, closed.clone(), items)),
-            Phase::Gather => Box::new(gather(shared, items)),
-            Phase::Apply(nodes) if nodes.is_empty() && run.plan.mixture.is_some() => items,
-            Phase::Apply(_) => {
-                Box::new(run.pool.map((Priority::Apply, run.depth), items, move |mut item| {
-                    if let (LaneItem::Chunk(chunk), false) = (&mut item, shared.stopped()) {
-                        work(&shared, at, chunk);
-                    }
-                    item
-                }))
-            }
-        };
-    }
-    items
-}
-
-/// Has the pool write the batches that `batcher` plans, until they end or no one listens.
-fn write_batches(run: &Arc<Run>, batcher: Batcher, sender: &Sender<Bundle>) {
-    let batch_bytes = batcher.batch_bytes();
+/// Has the pool write the lane's batches, until they end or no one listens.
+fn write_batches(lane: &LaneContext, sender: &Sender<Bundle>) {
+    let (run, batcher) = (&lane.run, Batcher::new(lane));
+    let batch_bytes = Arc::clone(&batcher.batch_bytes);
     for planned in batcher {
         let Some(ticket) = sender.reserve(places(run, batch_bytes.load(Ordering::Relaxed))) else {
             return;

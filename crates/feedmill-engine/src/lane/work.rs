@@ -12,6 +12,7 @@ use super::window::Window;
 use super::{Purpose, Run};
 use crate::execute::{GroupBuilder, apply, decode};
 use crate::meter::{Fusion, Work};
+use crate::plan::PhaseWork;
 
 /// About how many bytes of records go through all of the ops together, within the nearest caches.
 const SLICE_BYTES: usize = 16 << 10;
@@ -22,7 +23,9 @@ pub fn work(run: &Run, at: usize, chunk: &mut Chunk) {
     let (meter, nodes) = (&plan.meter, plan.phases[at].nodes());
     if let Some(observer) = &run.observer {
         chunk.decode(run);
-        let found = observer.run_phase(plan, at, &mut chunk.slots, scope, &mut chunk.tally);
+        let Chunk { slots, tally, .. } = chunk;
+        let found =
+            observer.run_phase(PhaseWork { plan, is_first: at == 0, nodes, slots, scope, tally });
         return chunk.observations.extend(found);
     }
     let takes_packed = plan.batching.takes_packed || run.purpose == Purpose::PackedRows;
@@ -77,14 +80,9 @@ fn apply_all(run: &Run, nodes: &[Node], chunk: &mut Chunk) {
     }
 }
 
-/// Gives `group` a chunk's ids where they lie in their window, with no record between. That needs a
+/// Puts `into` a group a chunk's ids where they lie in their window, with no record between. That needs a
 /// source of nothing but ids, none of them damaged, and `nodes` that can all take them so.
-fn add_stored(
-    run: &Run,
-    nodes: &[Node],
-    chunk: &mut Chunk,
-    group: &mut GroupBuilder,
-) -> Option<()> {
+fn add_stored(run: &Run, nodes: &[Node], chunk: &mut Chunk, into: &mut GroupBuilder) -> Option<()> {
     let (source, scope) = (&*run.plan.source, run.scope(chunk.epoch));
     let ((name, dtype), window) = (source.only_field()?, chunk.window.clone()?);
     let takes_stored = |node: &Node| match &node.action {
@@ -104,12 +102,12 @@ fn add_stored(
         node.record_op()?.apply_to_sequences(&mut documents, &[], cx).ok()?;
     }
     for (piece, entry) in records().filter_map(|(piece, entry)| Some((piece, entry?))) {
-        group.id.get_or_insert_with(|| record_id(piece, entry));
-        group.origins.push([Origin::of(piece, entry)]);
+        into.id.get_or_insert_with(|| record_id(piece, entry));
+        into.origins.push([Origin::of(piece, entry)]);
         tally.records += 1;
         tally.bytes += source.stored_bytes(piece, entry);
     }
-    group.documents = documents;
+    into.documents = documents;
     chunk.tally += tally;
     chunk.window = None;
     Some(())

@@ -140,14 +140,17 @@ pub struct Leaks {
 pub trait Observer: Send + Sync {
     /// Takes a chunk through the ops of one phase, by [`apply`](crate::execute::apply). What it
     /// returns travels on with the chunk.
-    fn run_phase(
-        &self,
-        plan: &Plan,
-        phase: usize,
-        slots: &mut Vec<Slot>,
-        scope: Scope,
-        tally: &mut Tally,
-    ) -> Option<Observation>;
+    fn run_phase(&self, work: PhaseWork) -> Option<Observation>;
+}
+
+/// A chunk's slots, and the ops of one phase that are to run on them.
+pub struct PhaseWork<'a> {
+    pub plan: &'a Plan,
+    pub is_first: bool,
+    pub nodes: &'a [Node],
+    pub slots: &'a mut Vec<Slot>,
+    pub scope: Scope<'a>,
+    pub tally: &'a mut Tally,
 }
 
 /// What an [`Observer`] has found in a chunk.

@@ -13,7 +13,7 @@ use super::arrange;
 use super::trial::{THOROUGH, Trial};
 use crate::execute::{Scope, Slot, apply};
 use crate::interruptible::run_interruptible;
-use crate::lane::stack_rows;
+use crate::lane::BatchWriter;
 use crate::options::Options;
 use crate::plan::Plan;
 
@@ -115,7 +115,9 @@ fn batch(plan: &Plan, slots: &[Slot], before: &[Node]) -> Vec<Slot> {
     let size =
         if plan.batching.budget.is_some() { rows.clone().count() } else { plan.batching.size };
     let rows = rows.cycle().take(size).map(|row| (0, row.clone())).collect();
-    let Ok(output) = stack_rows(plan, rows, size, Scope::outside(), &mut tally) else {
+    let Ok(output) =
+        (BatchWriter { plan, scope: Scope::outside(), tally: &mut tally }).stack(rows, size)
+    else {
         return Vec::new();
     };
     first.record = output.record;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use feedmill_core::random::Key;
 use feedmill_core::{Error, ErrorKind, Name, Record, Result, Value};
 use feedmill_engine::execute::{Fault, Scope, Slot, apply};
-use feedmill_engine::lane::{bucket, finish_batch, stack_rows};
-use feedmill_engine::plan::{Observation, Observer, Plan};
+use feedmill_engine::lane::{BatchWriter, bucket};
+use feedmill_engine::plan::{Observation, Observer, PhaseWork, Plan};
 use feedmill_image::{DecodeOptions, encoded};
 use feedmill_op::source::{Origin, Row};
 use feedmill_op::{ImageStage, Node, Remainder, Tally};
@@ -117,10 +117,8 @@ impl Inspector {
         let (origin, real, scope) =
             (rows[0].origins.first().copied(), rows.len(), Scope::outside());
         let rows = rows.into_iter().map(|row| (0, row)).collect();
-        let batch = stack_rows(&self.plan, rows, real, scope, &mut found.tally);
-        if let Err(error) =
-            batch.and_then(|batch| finish_batch(&self.plan, batch, scope, &mut found.tally))
-        {
+        let mut writer = BatchWriter { plan: &self.plan, scope, tally: &mut found.tally };
+        if let Err(error) = writer.stack(rows, real).and_then(|batch| writer.finish(batch)) {
             found.faults.push(Fault { fatal: error.kind() != ErrorKind::Data, error, origin });
         }
     }
@@ -174,17 +172,10 @@ impl Inspector {
 }
 
 impl Observer for Inspector {
-    fn run_phase(
-        &self,
-        plan: &Plan,
-        phase: usize,
-        slots: &mut Vec<Slot>,
-        scope: Scope,
-        tally: &mut Tally,
-    ) -> Option<Observation> {
-        Some(Box::new(match phase {
-            0 => self.on_records(slots, *tally, scope),
-            _ => self.on_group(plan.phases[phase].nodes(), std::mem::take(slots), scope),
+    fn run_phase(&self, work: PhaseWork) -> Option<Observation> {
+        Some(Box::new(match work.is_first {
+            true => self.on_records(work.slots, *work.tally, work.scope),
+            false => self.on_group(work.nodes, std::mem::take(work.slots), work.scope),
         }))
     }
 }

@@ -8,9 +8,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use feedmill_core::{Name, Place, Value};
 use feedmill_engine::execute::{Scope, Slot, apply};
-use feedmill_engine::plan::{Observation, Observer, Plan};
+use feedmill_engine::plan::{Observation, Observer, PhaseWork};
+use feedmill_op::Node;
 use feedmill_op::source::{Origin, Row, Source};
-use feedmill_op::{Node, Tally};
 
 use super::{Crop, TracedStep, same};
 
@@ -51,44 +51,7 @@ impl Tracer {
         let real = origins.iter().filter(|origin| !is_tag(origin));
         (real.copied().collect(), self.tagged(origins).pop())
     }
-}
 
-impl Observer for Tracer {
-    fn run_phase(
-        &self,
-        plan: &Plan,
-        phase: usize,
-        slots: &mut Vec<Slot>,
-        scope: Scope,
-        tally: &mut Tally,
-    ) -> Option<Observation> {
-        let nodes = plan.phases[phase].nodes();
-        if plan.batched && !plan.batching.stacks {
-            // Each slot is a whole batch, whose rows keep their tags.
-            nodes.iter().for_each(|node| apply(node, slots, scope, tally));
-            return None;
-        }
-        rows(slots).for_each(|row| self.begin(row, &*plan.source));
-        for node in nodes {
-            let crop = |row: &mut Row| Some((row.id, crop(node, row, scope)?));
-            let crops: HashMap<_, _> = traced(slots).filter_map(crop).collect();
-            apply(node, slots, scope, tally);
-            for row in traced(slots) {
-                let step = TracedStep {
-                    text: node.op.to_string(),
-                    before: self.tagged(&row.origins),
-                    vocabulary: node.vocabulary.clone(),
-                    crop: crops.get(&row.id).cloned(),
-                    ..TracedStep::default()
-                };
-                self.add(row, step);
-            }
-        }
-        None
-    }
-}
-
-impl Tracer {
     /// Gives a record that was just read its first step, if it is followed.
     fn begin(&self, row: &mut Row, source: &dyn Source) {
         let [origin] = row.origins[..] else { return };
@@ -115,6 +78,34 @@ impl Tracer {
         row.origins.retain(|origin| !is_tag(origin));
         row.origins.push(Origin { file: 0, numbered: true, at: TAG + steps.len() as u64 });
         steps.push(Arc::new(TracedStep { fields, ..step }));
+    }
+}
+
+impl Observer for Tracer {
+    fn run_phase(&self, work: PhaseWork) -> Option<Observation> {
+        let PhaseWork { plan, nodes, slots, scope, tally, .. } = work;
+        if plan.batched && !plan.batching.stacks {
+            // Each slot is a whole batch, whose rows keep their tags.
+            nodes.iter().for_each(|node| apply(node, slots, scope, tally));
+            return None;
+        }
+        rows(slots).for_each(|row| self.begin(row, &*plan.source));
+        for node in nodes {
+            let crop = |row: &mut Row| Some((row.id, crop(node, row, scope)?));
+            let crops: HashMap<_, _> = traced(slots).filter_map(crop).collect();
+            apply(node, slots, scope, tally);
+            for row in traced(slots) {
+                let step = TracedStep {
+                    text: node.op.to_string(),
+                    before: self.tagged(&row.origins),
+                    vocabulary: node.vocabulary.clone(),
+                    crop: crops.get(&row.id).cloned(),
+                    ..TracedStep::default()
+                };
+                self.add(row, step);
+            }
+        }
+        None
     }
 }
 
