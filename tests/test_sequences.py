@@ -62,6 +62,25 @@ def test_an_array_that_pack_cannot_carry_is_an_error_until_it_is_dropped():
     assert len(list(pipe.drop("embedding").pack(9))) == len(list(pipe.pack(9, carry=[]))) == 1
 
 
+def test_a_carried_field_that_would_go_wrong_is_refused():
+    record = {"input_ids": list(range(10, 30)), "position_ids": list(range(20))}
+    pipe = fm.from_records([record])
+    with pytest.raises(fm.RecipeError, match="cannot carry `position_ids`"):
+        pipe.pack(32, start=[1]).load()
+    with pytest.raises(fm.RecipeError, match="`position_ids` would not line up"):
+        list(pipe.pack(32).corrupt_spans(T5))
+    assert len(list(pipe.pack(32).drop("position_ids").corrupt_spans(T5))) == 1
+
+
+def test_labels_of_true_and_false_have_no_loss_on_padding_or_at_special_tokens():
+    records = [{"input_ids": [4, 5], "labels": [True, False]}, {"input_ids": [4], "labels": [True]}]
+    pipe = fm.from_records(records)
+    [batch] = pipe.batch(2, pad="longest")
+    assert batch["labels"].tolist() == [[1, 0], [1, -100]]
+    [row] = pipe.pack(8, end=[2])
+    assert row["labels"].tolist() == [1, 0, -100, 1, -100]
+
+
 def test_one_misaligned_record_is_a_bad_record_and_a_missing_field_ends_the_run():
     good = [{"input_ids": [7, 8], "labels": [7, 8]}] * 8
     pipe = fm.from_records([*good, {"input_ids": [7, 8], "labels": [7]}, *good]).pack(4)

@@ -154,9 +154,10 @@ impl DType {
         matches!(self, DType::F32 | DType::F64)
     }
 
-    /// Whether `number` can be cast to this type.
+    /// Whether `number` keeps its value in this type.
     pub fn holds(self, number: i64) -> bool {
-        Data::with_capacity(self, 0).extend_from_slice(&[number]).is_ok()
+        let fits = Data::with_capacity(self, 0).extend_from_slice(&[number]).is_ok();
+        fits && (self != DType::Bool || matches!(number, 0 | 1))
     }
 
     /// A type that holds the values of both.

@@ -8,8 +8,8 @@ use feedmill_core::{
     DType, Element, Error, Fields, Name, Record, Result, Value, memory, with_items,
 };
 use feedmill_op::{
-    Action, BatchSettings, Build, Builder, Context, Filler, ListKind, Map, Positive, Remainder,
-    TokenBudget, choices, declare,
+    Action, BatchSettings, Builder, Context, Filler, ListKind, Map, Positive, Remainder,
+    TokenBudget, builds, choices, declare,
 };
 use feedmill_text::mask::IGNORE;
 
@@ -23,9 +23,7 @@ const IS_REAL: Name = Name::new_inline("_mask");
 /// The one way of padding that `batch` has.
 pub(crate) struct Longest;
 
-choices!(Longest {
-    "\"longest\"" => Longest,
-});
+choices!(Longest { "longest" => Longest });
 
 declare! {
     /// Stacks records: each field gains a first axis.
@@ -54,29 +52,26 @@ declare! {
     }
 }
 
-impl Build for Batch {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        let (pads, multiple) = (self.pad.is_some() || self.tokens.is_some(), self.multiple.0);
-        let Some(Positive(size)) = self.size.or(self.tokens) else {
-            return Err(Error::recipe("`batch` needs `size` or `tokens`").hint(
-                "write `batch(8)` for 8 rows, or `batch(tokens=8192)` for that many positions",
-            ));
-        };
-        if multiple > 1 && !pads {
-            return Err(Error::recipe("`multiple` needs `pad=\"longest\"` or `tokens`"));
-        } else if self.tokens.is_some_and(|tokens| tokens.0 < multiple) {
-            return Err(Error::recipe("`tokens` must be `multiple` or more"));
-        }
-        let budget = |Positive(tokens)| TokenBudget { tokens, multiple, length: row_length };
-        Ok(Action::Batch(BatchSettings {
-            size,
-            budget: self.tokens.map(budget),
-            remainder: self.remainder,
-            pad: pads.then(|| Arc::new(PadToLongest { multiple }) as _),
-            filler: Filler { flag: IS_REAL, remove_loss },
-        }))
+builds!(Batch, |op, _| {
+    let (pads, multiple) = (op.pad.is_some() || op.tokens.is_some(), op.multiple.0);
+    let Some(Positive(size)) = op.size.or(op.tokens) else {
+        return Err(Error::recipe("`batch` needs `size` or `tokens`")
+            .hint("write `batch(8)` for 8 rows, or `batch(tokens=8192)` for that many positions"));
+    };
+    if multiple > 1 && !pads {
+        return Err(Error::recipe("`multiple` needs `pad=\"longest\"` or `tokens`"));
+    } else if op.tokens.is_some_and(|tokens| tokens.0 < multiple) {
+        return Err(Error::recipe("`tokens` must be `multiple` or more"));
     }
-}
+    let budget = |Positive(tokens)| TokenBudget { tokens, multiple, length: row_length };
+    Ok(Action::Batch(BatchSettings {
+        size,
+        budget: op.tokens.map(budget),
+        remainder: op.remainder,
+        pad: pads.then(|| Arc::new(PadToLongest { multiple }) as _),
+        filler: Filler { flag: IS_REAL, remove_loss },
+    }))
+});
 
 /// The argument by which a task leaves the padding to its `batch`, if that pads.
 pub(crate) fn fill_argument(builder: &Builder) -> &'static str {
@@ -106,19 +101,17 @@ struct PadToLongest {
     multiple: usize,
 }
 
-impl PadToLongest {
-    /// The value to pad the field `name` with, if it is one to pad. `lengths` are its rows' own.
-    fn pad_value(name: &Name, lengths: &[usize], tokens: &[usize], cx: &Context) -> Option<i64> {
-        // A target of its own length is known by its name, but a vector of fixed length may have it too.
-        let is_target = is_label(name) || name.ends_with("_ids") || name.ends_with("_mask");
-        let is_ragged = lengths.iter().any(|&length| length != lengths[0]);
-        match list_kind(cx.schema, name) {
-            Some(ListKind::OwnLength { pad }) => Some(pad),
-            _ if lengths == tokens || is_target && is_ragged => {
-                Some(per_token_kind(cx.schema, name).pad())
-            }
-            _ => None,
+/// The value to pad the field `name` with, if it is one to pad. `lengths` are its rows' own.
+fn pad_value(name: &Name, lengths: &[usize], tokens: &[usize], cx: &Context) -> Option<i64> {
+    // A target of its own length is known by its name, but a vector of fixed length may have it too.
+    let is_target = is_label(name) || name.ends_with("_ids") || name.ends_with("_mask");
+    let is_ragged = lengths.iter().any(|&length| length != lengths[0]);
+    match list_kind(cx.schema, name) {
+        Some(ListKind::OwnLength { pad }) => Some(pad),
+        _ if lengths == tokens || is_target && is_ragged => {
+            Some(per_token_kind(cx.schema, name).pad())
         }
+        _ => None,
     }
 }
 
@@ -151,7 +144,7 @@ impl Map for PadToLongest {
         for name in &names {
             let Some(column) = rows.column(name) else { continue };
             let lengths = Vec::from_iter(column.lengths());
-            if let Some(pad) = PadToLongest::pad_value(name, &lengths, &tokens, cx) {
+            if let Some(pad) = pad_value(name, &lengths, &tokens, cx) {
                 column.resize(std::iter::repeat_n(width(&lengths), lengths.len()), pad);
             }
         }

@@ -7,8 +7,8 @@ use feedmill_core::sequences::Sequences;
 use feedmill_core::{Error, Fields, Name, Record, Result, Value, simd};
 use feedmill_op::assets::{Stored, text_error};
 use feedmill_op::{
-    Action, Build, Builder, Context, Keys, ListKind, Map, ModelName, Schema, SentenceSplit, Traits,
-    Verdict, declare,
+    Action, Context, Keys, ListKind, Map, ModelName, Schema, SentenceSplit, Traits, Verdict,
+    builds, declare,
 };
 use feedmill_text::sentences;
 use feedmill_text::tokenizer::{SpecialText, Tokenizer, WORD_START};
@@ -49,16 +49,11 @@ declare! {
     }
 }
 
-impl Build for SplitSentences {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        Action::map(Splitter(SentenceSplit {
-            input: self.keys.input,
-            output: self.keys.output,
-            keep_space: self.keep_space,
-            passes_ids: builder.ids.are_stored(),
-        }))
-    }
-}
+builds!(SplitSentences, |op, builder| {
+    let SplitSentences { keys: Keys { input, output }, keep_space } = op;
+    let passes_ids = builder.ids.are_stored();
+    Action::map(Splitter(SentenceSplit { input, output, keep_space, passes_ids }))
+});
 
 #[derive(Clone)]
 struct Splitter(SentenceSplit);
@@ -120,28 +115,16 @@ declare! {
     }
 }
 
-impl Build for Encode {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        let (model, Keys { input, output }) = (builder.assets.model(&self.model.0)?, self.keys);
-        let stored = if output == INPUT_IDS {
-            builder.ids.encode(&model, self.special)
-        } else {
-            Stored::Unknown
-        };
-        let special_text = if self.special { SpecialText::AsToken } else { SpecialText::AsText };
-        let tokenizer = model.tokenizer_for(special_text)?;
-        let split = builder.schema.last_step.split.clone().filter(|split| split.output == input);
-        Action::map(Encoder {
-            splitter: split.map(Splitter),
-            tokenizer,
-            special_text,
-            input,
-            output,
-            words: self.word_starts,
-            stored,
-        })
-    }
-}
+builds!(Encode, |op, builder| {
+    let (model, Keys { input, output }) = (builder.assets.model(&op.model.0)?, op.keys);
+    let stored =
+        if output == INPUT_IDS { builder.ids.encode(&model, op.special) } else { Stored::Unknown };
+    let special_text = if op.special { SpecialText::AsToken } else { SpecialText::AsText };
+    let tokenizer = model.tokenizer_for(special_text)?;
+    let split = builder.schema.last_step.split.clone().filter(|split| split.output == input);
+    let (splitter, words) = (split.map(Splitter), op.word_starts);
+    Action::map(Encoder { splitter, tokenizer, special_text, input, output, words, stored })
+});
 
 #[derive(Clone)]
 struct Encoder {

@@ -7,15 +7,13 @@ use feedmill_core::sequences::Sequences;
 use feedmill_core::wording::{nearest, thousands};
 use feedmill_core::{Array, DType, Error, FieldSummary, Fields, Name, Record, Result, Value};
 use feedmill_op::{
-    Action, Build, Builder, Context, Findings, Keywords, Map, Names, OneOrMany, Quoted, Schema,
-    Traits, Verdict, builds_itself, declare,
+    Action, Context, Findings, Keywords, Map, Names, OneOrMany, Quoted, Schema, Traits, Verdict,
+    builds, declare,
 };
 
 use crate::tokens::{INPUT_IDS, ROW_OP};
 
 const ANYWHERE: Traits = Traits { takes_batches: true, ..ROW_OP };
-
-builds_itself!(Keep, DropFields, Rename);
 
 /// Refuses a name that leads into a nested record, which these ops would pass over.
 fn top_level(record: &Record, names: &[Name]) -> Result<()> {
@@ -44,38 +42,7 @@ declare! {
     }
 }
 
-impl Map for Keep {
-    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
-        top_level(record, &self.names.0)?;
-        record.retain(|name| self.names.contains(name));
-        match record.iter().len() {
-            0 => Err(Error::missing_field(&self.names.0[0])),
-            _ => Ok(Verdict::Keep),
-        }
-    }
-
-    fn needs(&self, _: Fields) -> Fields {
-        self.names.0.iter().fold(Fields::NONE, |fields, name| fields.with(name))
-    }
-
-    fn passes(&self, field: &str) -> bool {
-        self.names.0.iter().any(|name| name == field)
-    }
-
-    fn apply_to_sequences(&self, rows: &mut Sequences, _: &[Key], _: &mut Context) -> Result<()> {
-        rows.documents().iter().try_for_each(|record| top_level(record, &self.names.0))?;
-        rows.retain(|name| self.names.contains(name));
-        if rows.names().is_empty() { Err(Error::missing_field(&self.names.0[0])) } else { Ok(()) }
-    }
-
-    fn traits(&self) -> Traits {
-        Traits { takes_sequences: true, ..ANYWHERE }
-    }
-
-    fn examine(&self, sample: &[&Record], findings: &mut Findings) {
-        findings.warnings.extend(misspelt("keep", &self.names, sample));
-    }
-}
+builds!(Keep, |op, _| Action::map(FieldChoice { names: op.names, keeps: true }));
 
 declare! {
     /// Removes these fields, where a record has them.
@@ -87,25 +54,41 @@ declare! {
     }
 }
 
-impl Map for DropFields {
+builds!(DropFields, |op, _| Action::map(FieldChoice { names: op.names, keeps: false }));
+
+/// `keep` if it `keeps` the named fields, and else `drop`.
+struct FieldChoice {
+    names: Names,
+    keeps: bool,
+}
+
+impl Map for FieldChoice {
     fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
         top_level(record, &self.names.0)?;
-        record.retain(|name| !self.names.contains(name));
-        Ok(Verdict::Keep)
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        self.names.0.iter().fold(later, |fields, name| fields.without(name))
-    }
-
-    fn passes(&self, field: &str) -> bool {
-        self.names.0.iter().all(|name| name != field)
+        record.retain(|name| self.names.contains(name) == self.keeps);
+        match record.iter().len() {
+            0 if self.keeps => Err(Error::missing_field(&self.names.0[0])),
+            _ => Ok(Verdict::Keep),
+        }
     }
 
     fn apply_to_sequences(&self, rows: &mut Sequences, _: &[Key], _: &mut Context) -> Result<()> {
         rows.documents().iter().try_for_each(|record| top_level(record, &self.names.0))?;
-        rows.retain(|name| !self.names.contains(name));
-        Ok(())
+        rows.retain(|name| self.names.contains(name) == self.keeps);
+        let kept_none = self.keeps && rows.names().is_empty();
+        if kept_none { Err(Error::missing_field(&self.names.0[0])) } else { Ok(()) }
+    }
+
+    fn needs(&self, later: Fields) -> Fields {
+        let names = self.names.0.iter().map(Name::as_str);
+        match self.keeps {
+            true => names.fold(Fields::NONE, Fields::with),
+            false => names.fold(later, Fields::without),
+        }
+    }
+
+    fn passes(&self, field: &str) -> bool {
+        self.names.0.iter().any(|name| name == field) == self.keeps
     }
 
     fn traits(&self) -> Traits {
@@ -113,7 +96,8 @@ impl Map for DropFields {
     }
 
     fn examine(&self, sample: &[&Record], findings: &mut Findings) {
-        findings.warnings.extend(misspelt("drop", &self.names, sample));
+        let step = if self.keeps { "keep" } else { "drop" };
+        findings.warnings.extend(misspelt(step, &self.names, sample));
     }
 }
 
@@ -147,6 +131,8 @@ declare! {
         names: Keywords,
     }
 }
+
+builds!(Rename, |op, _| Action::map(op));
 
 impl Map for Rename {
     fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
@@ -200,23 +186,21 @@ declare! {
     }
 }
 
-impl Build for Cast {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        // The high ids are the rare ones, so the error may come late, or be skipped with its record.
-        if let Some((model, size)) = builder.ids.vocabulary()
-            && self.key.as_ref().is_none_or(|names| names.0.contains(&INPUT_IDS))
-            && Array::from(vec![*size as i64 - 1]).cast(self.dtype).is_err()
-        {
-            builder.report.warn(format!(
-                "`{model}` has {} ids, and {} cannot hold the highest: a record with one of them \
-                 is an error, so cast to a wider type",
-                thousands(*size as u64),
-                self.dtype
-            ));
-        }
-        Action::map(self)
+builds!(Cast, |op, builder| {
+    // The high ids are the rare ones, so the error may come late, or be skipped with its record.
+    if let Some((model, size)) = builder.ids.vocabulary()
+        && op.key.as_ref().is_none_or(|names| names.0.contains(&INPUT_IDS))
+        && Array::from(vec![*size as i64 - 1]).cast(op.dtype).is_err()
+    {
+        builder.report.warn(format!(
+            "`{model}` has {} ids, and {} cannot hold the highest: a record with one of them \
+             is an error, so cast to a wider type",
+            thousands(*size as u64),
+            op.dtype
+        ));
     }
-}
+    Action::map(op)
+});
 
 impl Cast {
     fn convert(&self, name: &Name, value: &mut Value) -> Result<()> {

@@ -3,9 +3,9 @@
 use std::cmp::Ordering;
 
 use feedmill_core::{Element, Error, Name, Record, Result, Value, with_items};
-use feedmill_op::{Literal, Verdict, choices, declare};
+use feedmill_op::{Literal, Verdict, builds, choices, declare};
 
-use crate::closures::{FILTER, builds, map_record};
+use crate::closures::{FILTER, Usage};
 
 #[derive(Clone, Copy)]
 enum Test {
@@ -16,14 +16,14 @@ enum Test {
 }
 
 choices!(Test {
-    "\"==\"" => Test::Equal(true),
-    "\"!=\"" => Test::Equal(false),
-    "\"<\"" => Test::Order(Ordering::is_lt),
-    "\"<=\"" => Test::Order(Ordering::is_le),
-    "\">\"" => Test::Order(Ordering::is_gt),
-    "\">=\"" => Test::Order(Ordering::is_ge),
-    "\"in\"" => Test::In(true),
-    "\"not in\"" => Test::In(false),
+    "==" => Test::Equal(true),
+    "!=" => Test::Equal(false),
+    "<" => Test::Order(Ordering::is_lt),
+    "<=" => Test::Order(Ordering::is_le),
+    ">" => Test::Order(Ordering::is_gt),
+    ">=" => Test::Order(Ordering::is_ge),
+    "in" => Test::In(true),
+    "not in" => Test::In(false),
 });
 
 declare! {
@@ -61,7 +61,7 @@ builds!(Where, |op, _| {
     let field = measured.map_or(op.field.clone(), Name::from);
     let comparison =
         Comparison { field: field.clone(), length: measured.is_some(), test: op.test, values };
-    map_record([field], FILTER, move |record, _| comparison.judge(record))
+    Usage::new([field], FILTER).on_records(move |record, _| comparison.judge(record))
 });
 
 struct Comparison {

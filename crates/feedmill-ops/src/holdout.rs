@@ -6,7 +6,7 @@ use feedmill_core::random::hash;
 use feedmill_core::{Element, Error, Fields, Name, Record, Result, Value, with_items};
 use feedmill_formats::data_files::is_image;
 use feedmill_op::{
-    Action, Build, Builder, Context, Findings, Map, Probability, Traits, Verdict, choices, declare,
+    Action, Context, Findings, Map, Probability, Traits, Verdict, builds, choices, declare,
 };
 
 use crate::closures::FILTER;
@@ -45,10 +45,7 @@ enum Side {
     Validation,
 }
 
-choices!(Side {
-    "\"train\"" => Side::Train,
-    "\"validation\"" => Side::Validation,
-});
+choices!(Side { "train" => Side::Train, "validation" => Side::Validation });
 
 declare! {
     /// Keeps one side of a split into training and validation data.
@@ -68,20 +65,18 @@ declare! {
     }
 }
 
-impl Build for Holdout {
-    /// Refuses to split by an image that steps have changed, since its side would depend on them.
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        let changed = builder.schema.fields().find(|(name, field)| match &self.key {
-            Some(key) => key == *name && field.is_augmented,
-            None => KEYS.contains(&name.as_str()) && field.is_image,
-        });
-        let Some((name, _)) = changed else { return Action::map(self) };
-        let cause = format!(
-            "`{name}` is decoded or changed before this step, so a record could fall on both sides"
-        );
-        Err(Error::recipe(cause).hint("put `holdout` straight after `read`"))
-    }
-}
+// Refuses to split by an image that steps have changed, since its side would depend on them.
+builds!(Holdout, |op, builder| {
+    let changed = builder.schema.fields().find(|(name, field)| match &op.key {
+        Some(key) => key == *name && field.is_augmented,
+        None => KEYS.contains(&name.as_str()) && field.is_image,
+    });
+    let Some((name, _)) = changed else { return Action::map(op) };
+    let cause = format!(
+        "`{name}` is decoded or changed before this step, so a record could fall on both sides"
+    );
+    Err(Error::recipe(cause).hint("put `holdout` straight after `read`"))
+});
 
 /// The first of [`KEYS`] that says something in this record, with its value.
 fn default_key(record: &Record) -> Option<(&'static str, &Value)> {

@@ -1,10 +1,10 @@
 //! Ops that tell which of a row's ids count.
 
 use feedmill_core::{Array, Data, Error, Name, with_items};
-use feedmill_op::{Verdict, declare};
+use feedmill_op::{Verdict, builds, declare};
 use feedmill_text::dictionary::{ignore_ids_mask, mask_and_replace_padding};
 
-use crate::closures::{ALSO_BATCHES, builds, map_record};
+use crate::closures::{ALSO_BATCHES, Usage};
 use crate::words::{derive_field, map_ids, whole_numbers};
 
 declare! {
@@ -46,7 +46,7 @@ declare! {
 }
 
 builds!(MaskAndReplacePadding, |op, _| {
-    map_record([op.keys.input.clone(), op.lengths_key.clone()], ALSO_BATCHES, move |record, _| {
+    Usage::new([op.keys.input.clone(), op.lengths_key.clone()], ALSO_BATCHES).on_records(move |record, _| {
         let (input, lengths_key) = (&op.keys.input, &op.lengths_key);
         let mut ids = whole_numbers(input, record.need(input)?)?;
         let lengths = whole_numbers(lengths_key, record.need(lengths_key)?)?;

@@ -2,38 +2,31 @@
 //!
 //! Padding counts as a last document of its own, so that no real token attends to it.
 
-use std::sync::Arc;
-
-use feedmill_core::random::Key;
 use feedmill_core::sequences::{Sequences, TokenColumn};
 use feedmill_core::simd::append;
-use feedmill_core::{Array, Data, Error, Fields, Name, Record, Result, Value, memory};
-use feedmill_op::{
-    Action, Build, Builder, Context, ListKind, Map, Schema, Traits, Verdict, builds_itself, declare,
-};
+use feedmill_core::{Array, Data, Error, Name, Record, Result, Value, memory};
+use feedmill_op::{Action, Context, ListKind, Traits, Verdict, builds, declare};
 
+use crate::closures::{ALSO_BATCHES, Usage};
 use crate::tokens::{
     ATTENTION_MASK, DOCUMENT_LENGTHS, INPUT_IDS, POSITION_IDS, ROW_OP, TOKEN_OP, document_lengths,
 };
 
-/// Sets the per-token field `name`. `number` appends a row's values, given the lengths of its
-/// documents and its padding.
+/// An op that sets the per-token field `name`. `number` appends a row's values, given the lengths of
+/// its documents and its padding.
 fn number_tokens(
-    rows: &mut Sequences,
     name: Name,
-    number: impl Fn(&[u32], &mut Vec<i32>),
-) -> Result<()> {
-    let documents = document_lengths(rows)?;
-    let ids = rows.numbers::<i32>(&INPUT_IDS)?;
-    let mut numbers = Vec::with_capacity(ids.total());
-    documents.lists().for_each(|lengths| number(lengths, &mut numbers));
-    let column = TokenColumn::new(name, numbers, ids.ends().into());
-    rows.set(column);
-    Ok(())
-}
-
-fn with_documents(later: Fields) -> Fields {
-    later.with(&INPUT_IDS).with(&DOCUMENT_LENGTHS)
+    number: impl Fn(&[u32], &mut Vec<i32>) + Send + Sync + 'static,
+) -> Result<Action> {
+    Usage::new([INPUT_IDS, DOCUMENT_LENGTHS], TOKEN_OP).on_sequences(move |rows, _, _| {
+        let documents = document_lengths(rows)?;
+        let ids = rows.numbers::<i32>(&INPUT_IDS)?;
+        let mut numbers = Vec::with_capacity(ids.total());
+        documents.lists().for_each(|lengths| number(lengths, &mut numbers));
+        let column = TokenColumn::new(name.clone(), numbers, ids.ends().into());
+        rows.set(column);
+        Ok(())
+    })
 }
 
 declare! {
@@ -46,31 +39,15 @@ declare! {
     }
 }
 
-builds_itself!(NumberPositions, NumberDocuments);
-
-impl Map for NumberPositions {
-    fn apply_to_sequences(&self, rows: &mut Sequences, _: &[Key], _: &mut Context) -> Result<()> {
-        let first = self.first;
-        number_tokens(rows, POSITION_IDS, |lengths, positions| {
-            for &length in lengths {
-                append(positions, length as usize, move |at| first.wrapping_add(at as i32));
-            }
-        })
-    }
-
-    fn traits(&self) -> Traits {
-        TOKEN_OP
-    }
-
-    /// Padding that is added later is then a document for each token, which no real one attends to.
-    fn update_schema(&self, schema: &mut Schema) {
-        schema.set_list(&POSITION_IDS, ListKind::per_token(self.first.into()));
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        with_documents(later)
-    }
-}
+builds!(NumberPositions, |NumberPositions { first }, builder| {
+    // Padding that is added later is then a document for each token, which no real one attends to.
+    builder.schema.set_list(&POSITION_IDS, ListKind::per_token(first.into()));
+    number_tokens(POSITION_IDS, move |lengths, positions| {
+        for &length in lengths {
+            append(positions, length as usize, move |at| first.wrapping_add(at as i32));
+        }
+    })
+});
 
 declare! {
     /// Adds `document_ids`: each token's document, from 1 in each row, and 0 on the padding.
@@ -81,23 +58,13 @@ declare! {
     NumberDocuments as "number_documents" {}
 }
 
-impl Map for NumberDocuments {
-    fn apply_to_sequences(&self, rows: &mut Sequences, _: &[Key], _: &mut Context) -> Result<()> {
-        number_tokens(rows, Name::new_inline("document_ids"), |lengths, numbers| {
-            for (at, &length) in lengths.iter().enumerate() {
-                numbers.resize(numbers.len() + length as usize, ((at + 1) % lengths.len()) as i32);
-            }
-        })
-    }
-
-    fn traits(&self) -> Traits {
-        TOKEN_OP
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        with_documents(later)
-    }
-}
+builds!(NumberDocuments, |_, _| {
+    number_tokens(Name::new_inline("document_ids"), |lengths, numbers| {
+        for (at, &length) in lengths.iter().enumerate() {
+            numbers.resize(numbers.len() + length as usize, ((at + 1) % lengths.len()) as i32);
+        }
+    })
+});
 
 declare! {
     /// Adds a float32 `attention_mask` of shape [1, L, L] that keeps packed documents apart.
@@ -118,34 +85,22 @@ declare! {
     }
 }
 
-impl Build for DocumentMask {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        if self.on_batches { Ok(Action::OnBatches(Arc::new(self))) } else { Action::map(self) }
+builds!(DocumentMask, |op, _| {
+    if op.on_batches {
+        let usage = Usage::new([POSITION_IDS], Traits { takes_batches: true, ..ROW_OP });
+        return usage.on_batches(move |batch, _| {
+            let (shape, lengths) = documents_by_position(batch)?;
+            batch.set(ATTENTION_MASK, op.masks(&shape, &lengths)?);
+            Ok(Verdict::Keep)
+        });
     }
-}
-
-impl Map for DocumentMask {
-    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
-        let (shape, lengths) = if self.on_batches {
-            documents_by_position(record)?
-        } else {
-            let mut row = Sequences::of_records(vec![record.clone()]);
-            let lengths = document_lengths(&mut row)?;
-            let lengths: Vec<_> = lengths.lists::<u32>().flatten().map(|&n| n as usize).collect();
-            (vec![lengths.iter().sum()], lengths)
-        };
-        record.set(ATTENTION_MASK, self.masks(&shape, &lengths)?);
+    Usage::new([INPUT_IDS, DOCUMENT_LENGTHS], ROW_OP).on_records(move |row, _| {
+        let lengths = document_lengths(&mut Sequences::of_records(vec![row.clone()]))?;
+        let lengths: Vec<_> = lengths.lists::<u32>().flatten().map(|&n| n as usize).collect();
+        row.set(ATTENTION_MASK, op.masks(&[lengths.iter().sum()], &lengths)?);
         Ok(Verdict::Keep)
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        if self.on_batches { later.with(&POSITION_IDS) } else { with_documents(later) }
-    }
-
-    fn traits(&self) -> Traits {
-        Traits { takes_batches: self.on_batches, ..ROW_OP }
-    }
-}
+    })
+});
 
 impl DocumentMask {
     /// The masks for tokens of this `shape`, whose rows hold documents of these `lengths` in turn.
@@ -198,37 +153,23 @@ declare! {
     FlashBounds as "flash_bounds" {}
 }
 
-impl Build for FlashBounds {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        Ok(Action::OnBatches(Arc::new(self)))
-    }
-}
+builds!(FlashBounds, |_, _| Usage::new([POSITION_IDS], ALSO_BATCHES).on_batches(add_bounds));
 
-impl Map for FlashBounds {
-    fn apply(&self, batch: &mut Record, _: &mut Context) -> Result<Verdict> {
-        let (_, lengths) = documents_by_position(batch)?;
-        if i32::try_from(lengths.iter().sum::<usize>()).is_err() {
-            return Err(Error::data("the batch has too many tokens for 32-bit bounds"));
-        }
-        let mut bounds = vec![0];
-        for &length in &lengths {
-            bounds.push(bounds[bounds.len() - 1] + length as i32);
-        }
-        let longest = lengths.iter().max().map_or(0, |&longest| longest as i64);
-        batch.set("cu_seq_lens_q", bounds.clone());
-        batch.set("cu_seq_lens_k", bounds);
-        batch.set("max_length_q", longest);
-        batch.set("max_length_k", longest);
-        Ok(Verdict::Keep)
+fn add_bounds(batch: &mut Record, _: &mut Context) -> Result<Verdict> {
+    let (_, lengths) = documents_by_position(batch)?;
+    if i32::try_from(lengths.iter().sum::<usize>()).is_err() {
+        return Err(Error::data("the batch has too many tokens for 32-bit bounds"));
     }
-
-    fn needs(&self, later: Fields) -> Fields {
-        later.with(&POSITION_IDS)
+    let mut bounds = vec![0];
+    for &length in &lengths {
+        bounds.push(bounds[bounds.len() - 1] + length as i32);
     }
-
-    fn traits(&self) -> Traits {
-        Traits { takes_batches: true, ..Traits::default() }
-    }
+    let longest = lengths.iter().max().map_or(0, |&longest| longest as i64);
+    batch.set("cu_seq_lens_q", bounds.clone());
+    batch.set("cu_seq_lens_k", bounds);
+    batch.set("max_length_q", longest);
+    batch.set("max_length_k", longest);
+    Ok(Verdict::Keep)
 }
 
 declare! {
@@ -241,23 +182,9 @@ declare! {
     DisableCache as "disable_cache" {}
 }
 
-impl Build for DisableCache {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        Ok(Action::OnBatches(Arc::new(self)))
-    }
-}
-
-impl Map for DisableCache {
-    fn apply(&self, batch: &mut Record, _: &mut Context) -> Result<Verdict> {
+builds!(DisableCache, |_, _| {
+    Usage::new(Vec::<Name>::new(), ALSO_BATCHES).on_batches(|batch, _| {
         batch.set("use_cache", Value::Bool(false));
         Ok(Verdict::Keep)
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        later
-    }
-
-    fn traits(&self) -> Traits {
-        Traits { takes_batches: true, ..Traits::default() }
-    }
-}
+    })
+});

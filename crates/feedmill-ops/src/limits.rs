@@ -1,8 +1,6 @@
 //! `limits`, which adjusts what a whole pipeline refuses as too large or too deep.
 
-use feedmill_op::{Action, Positive, declare, from_arg};
-
-use crate::closures::builds;
+use feedmill_op::{Action, Positive, builds, declare, from_arg};
 
 /// A number of bytes.
 struct Bytes(u64);
@@ -13,13 +11,13 @@ struct Depth(usize);
 /// A depth of a recipe that every thread has the stack for. Each level may be a pipeline.
 struct RecipeDepth(usize);
 
-from_arg!(Bytes, Plain, "a whole number from 1 to 2^40", "int", |value| {
+from_arg!(Bytes, "a whole number from 1 to 2^40", "int", |value| {
     u64::from_arg(value).filter(|n| (1..=1 << 40).contains(n)).map(Bytes)
 });
-from_arg!(Depth, Plain, "a whole number from 2 to 512", "int", |value| {
+from_arg!(Depth, "a whole number from 2 to 512", "int", |value| {
     Positive::from_arg(value).map(|n| Depth(n.0)).filter(|n| (2..=512).contains(&n.0))
 });
-from_arg!(RecipeDepth, Plain, "a whole number from 1 to 128", "int", |value| {
+from_arg!(RecipeDepth, "a whole number from 1 to 128", "int", |value| {
     Positive::from_arg(value).map(|n| RecipeDepth(n.0)).filter(|n| n.0 <= 128)
 });
 

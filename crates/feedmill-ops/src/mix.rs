@@ -10,7 +10,7 @@ pub(crate) struct Pipelines(Vec<Recipe>);
 
 pub(crate) struct Weights(Vec<f64>);
 
-from_arg!(Pipelines, Rest, "one or more pipelines", "Pipeline | str", |value| {
+from_arg!(Pipelines as Rest, "one or more pipelines", "Pipeline | str", |value| {
     let pipeline = |item: &Literal| match item {
         Literal::Pipeline(pipeline) => Some(pipeline.clone()),
         _ => None,
@@ -19,18 +19,12 @@ from_arg!(Pipelines, Rest, "one or more pipelines", "Pipeline | str", |value| {
     (!all.is_empty()).then_some(Pipelines(all))
 });
 
-from_arg!(
-    Weights,
-    Plain,
-    "a list of numbers, 0 or more and not all 0",
-    "Sequence[float]",
-    |value| {
-        let weights: Vec<f64> = value.items()?.iter().map(f64::from_arg).collect::<Option<_>>()?;
-        let total: f64 = weights.iter().sum();
-        let valid = total > 0.0 && total.is_finite() && weights.iter().all(|weight| *weight >= 0.0);
-        valid.then_some(Weights(weights))
-    }
-);
+from_arg!(Weights, "a list of numbers, 0 or more and not all 0", "Sequence[float]", |value| {
+    let weights: Vec<f64> = value.items()?.iter().map(f64::from_arg).collect::<Option<_>>()?;
+    let total: f64 = weights.iter().sum();
+    let valid = total > 0.0 && total.is_finite() && weights.iter().all(|weight| *weight >= 0.0);
+    valid.then_some(Weights(weights))
+});
 
 declare! {
     /// Interleaves pipelines in exact proportion, until one with weight ends.

@@ -6,14 +6,14 @@ use std::ops::Range;
 use feedmill_core::sequences::{Fill, RowPlan, RowSpan, Sequences, TokenColumn};
 use feedmill_core::{Array, DType, Error, Fields, Name, Record, Result, Value};
 use feedmill_op::{
-    Action, Build, Builder, Context, ListKind, OneOrMany, Packer, Positive, Quoted, Schema,
-    choices, declare,
+    Action, Context, ListKind, OneOrMany, Packer, Positive, Quoted, Schema, builds, choices,
+    declare,
 };
 use feedmill_text::pack::{Packing, Span, mend_end_only_rows, pack};
 use smallvec::{SmallVec, smallvec};
 
 use crate::tokens::{
-    DOCUMENT_LENGTHS, INPUT_IDS, SENTENCE_ENDS, WORD_STARTS, flat_mut, per_token_kind,
+    DOCUMENT_LENGTHS, INPUT_IDS, POSITION_IDS, SENTENCE_ENDS, WORD_STARTS, flat_mut, per_token_kind,
 };
 
 /// What the start and end tokens go around.
@@ -23,10 +23,7 @@ pub(crate) enum Wrap {
     Row,
 }
 
-choices!(Wrap {
-    "\"document\"" => Wrap::Document,
-    "\"row\"" => Wrap::Row,
-});
+choices!(Wrap { "document" => Wrap::Document, "row" => Wrap::Row });
 
 declare! {
     /// Packs documents' `input_ids` into rows, splitting long ones and losing no token.
@@ -60,22 +57,20 @@ declare! {
     }
 }
 
-impl Build for Pack {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        let least = match self.wrap {
-            Wrap::Row => self.start.len() + self.end.len() + 1,
-            // The row that gives up a token must keep one of its own.
-            Wrap::Document if !self.end_alone => self.start.len() + 2 * self.end.len() + 1,
-            Wrap::Document => 1,
-        };
-        if self.length.0 < least {
-            return Err(Error::recipe(format!(
-                "for each row to have a label, `length` must be {least} or more"
-            )));
-        }
-        Action::pack(DocumentPacker { settings: self, schema: builder.schema.clone() })
+builds!(Pack, |op, builder| {
+    let least = match op.wrap {
+        Wrap::Row => op.start.len() + op.end.len() + 1,
+        // The row that gives up a token must keep one of its own.
+        Wrap::Document if !op.end_alone => op.start.len() + 2 * op.end.len() + 1,
+        Wrap::Document => 1,
+    };
+    if op.length.0 < least {
+        let cause = format!("for each row to have a label, `length` must be {least} or more");
+        return Err(Error::recipe(cause));
     }
-}
+    (builder.schema.is_packed, builder.schema.is_padded) = (true, false);
+    Action::pack(DocumentPacker { settings: op, schema: builder.schema.clone() })
+});
 
 struct DocumentPacker {
     settings: Pack,
@@ -94,7 +89,11 @@ impl DocumentPacker {
     /// Makes a field that holds numbers an array with an entry for each of so many `tokens`.
     fn align(&self, name: &Name, value: &mut Value, tokens: usize) -> Result<()> {
         let has_numbers = matches!(value, Value::List(items) if items.iter().any(is_number));
+        let adds_tokens = !self.settings.start.is_empty() || !self.settings.end.is_empty();
         let found = match value.as_list() {
+            Some(_) if adds_tokens && *name == POSITION_IDS => {
+                "the start and end tokens have no position in it".into()
+            }
             Some(array) if array.shape()[0] == tokens => {
                 let pad = per_token_kind(&self.schema, name).pad();
                 if pad < 0 && !array.dtype().holds(pad) {
@@ -186,10 +185,6 @@ impl Packer for DocumentPacker {
 
     fn takes_stored_ids(&self) -> bool {
         true
-    }
-
-    fn update_schema(&self, schema: &mut Schema) {
-        (schema.is_packed, schema.is_padded) = (true, false);
     }
 
     fn examine(&self, sample: &[&Record]) -> Result<()> {

@@ -1,14 +1,12 @@
 //! Brings rows to one length.
 
-use feedmill_core::random::Key;
 use feedmill_core::sequences::{Sequences, TokenColumn};
 use feedmill_core::simd::append;
-use feedmill_core::{Error, Fields, Name, Result, memory};
-use feedmill_op::{
-    Action, Build, Builder, Context, ListKind, Map, Positive, Schema, Traits, declare,
-};
+use feedmill_core::{Error, Name, Result, memory};
+use feedmill_op::{Context, ListKind, Positive, Schema, builds, declare};
 use feedmill_text::mask::IGNORE;
 
+use crate::closures::Usage;
 use crate::tokens::{
     ATTENTION_MASK, INPUT_IDS, LABELS, TOKEN_OP, TOKEN_TYPE_IDS, list_kind, per_token_kind,
 };
@@ -52,12 +50,12 @@ pub(crate) fn check_padding(length: usize) -> Result<()> {
         .map_err(|error| error.hint("lower `length`"))
 }
 
-impl Build for PadRow {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        check_padding(self.length.0.max(self.label_length.map_or(0, |own| own.0)))?;
-        Action::map(self)
-    }
-}
+builds!(PadRow, |op, builder| {
+    check_padding(op.length.0.max(op.label_length.map_or(0, |own| own.0)))?;
+    builder.schema.set_list(&INPUT_IDS, ListKind::per_token(op.pad_id.into()));
+    builder.schema.is_padded = true;
+    Usage::new([INPUT_IDS], TOKEN_OP).on_sequences(move |rows, _, cx| op.apply(rows, cx))
+});
 
 impl PadRow {
     /// What a list of `length` entries becomes, where a full row has `full`.
@@ -100,10 +98,8 @@ impl PadRow {
             column.resize(lengths.into_iter(), per_token_kind(schema, name).pad());
         }
     }
-}
 
-impl Map for PadRow {
-    fn apply_to_sequences(&self, rows: &mut Sequences, _: &[Key], cx: &mut Context) -> Result<()> {
+    fn apply(&self, rows: &mut Sequences, cx: &mut Context) -> Result<()> {
         let Positive(length) = self.length;
         let before: Vec<_> = rows.numbers::<i32>(&INPUT_IDS)?.lengths().collect();
         self.fit(rows, &INPUT_IDS, length, self.pad_id)?;
@@ -131,18 +127,5 @@ impl Map for PadRow {
             rows.set(mask);
         }
         Ok(())
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        later.with(&INPUT_IDS)
-    }
-
-    fn traits(&self) -> Traits {
-        TOKEN_OP
-    }
-
-    fn update_schema(&self, schema: &mut Schema) {
-        schema.set_list(&INPUT_IDS, ListKind::per_token(self.pad_id.into()));
-        schema.is_padded = true;
     }
 }

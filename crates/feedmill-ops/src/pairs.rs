@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use feedmill_core::sequences::{RowPlan, RowSpan, Sequences, TokenColumn};
 use feedmill_core::{Error, Fields, Name, Record, Result};
-use feedmill_op::{Action, Build, Builder, Context, ModelName, Packer, Positive, Schema, declare};
+use feedmill_op::{Action, Context, ModelName, Packer, Positive, builds, declare};
 use feedmill_text::pack::Span;
 use feedmill_text::pairs::{Objective, Pair, Segments, pair};
 
@@ -40,24 +40,23 @@ declare! {
     }
 }
 
-impl Build for PairSentences {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        let model = builder.assets.model(&self.model.0)?;
-        let template = &model.tokenizer().special().pair;
-        if template.middle.is_empty() {
-            return Err(model.lacks("separator to put between two segments"));
-        }
-        let frame = [&template.prefix, &template.middle, &template.suffix]
-            .map(|ids| ids.iter().map(|&id| id as i32).collect::<Vec<_>>());
-        let least = frame.iter().map(Vec::len).sum::<usize>() + 2;
-        if self.length.0 < least {
-            return Err(Error::recipe(format!("a pair needs a `length` of {least} or more")));
-        }
-        let (budget, second_type) = (self.length.0 + 2 - least, template.second_type as i32);
-        let (objective, segments) = (self.objective, self.pairs);
-        Action::pack(Pairer { frame, second_type, budget, objective, segments })
+builds!(PairSentences, |op, builder| {
+    let model = builder.assets.model(&op.model.0)?;
+    let template = &model.tokenizer().special().pair;
+    if template.middle.is_empty() {
+        return Err(model.lacks("separator to put between two segments"));
     }
-}
+    let frame = [&template.prefix, &template.middle, &template.suffix]
+        .map(|ids| ids.iter().map(|&id| id as i32).collect::<Vec<_>>());
+    let least = frame.iter().map(Vec::len).sum::<usize>() + 2;
+    if op.length.0 < least {
+        return Err(Error::recipe(format!("a pair needs a `length` of {least} or more")));
+    }
+    let (budget, second_type) = (op.length.0 + 2 - least, template.second_type as i32);
+    let (objective, segments) = (op.objective, op.pairs);
+    (builder.schema.is_packed, builder.schema.is_padded) = (false, false);
+    Action::pack(Pairer { frame, second_type, budget, objective, segments })
+});
 
 struct Pairer {
     /// The special tokens before, between and after the segments.
@@ -128,9 +127,5 @@ impl Packer for Pairer {
 
     fn is_random(&self) -> bool {
         true
-    }
-
-    fn update_schema(&self, schema: &mut Schema) {
-        (schema.is_packed, schema.is_padded) = (false, false);
     }
 }

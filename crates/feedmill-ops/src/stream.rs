@@ -1,8 +1,6 @@
 //! The steps that shape the stream itself. The planner and the engine carry them out.
 
-use feedmill_op::{Action, Positive, declare};
-
-use crate::closures::builds;
+use feedmill_op::{Action, Positive, builds, declare};
 
 declare! {
     /// Puts the records in a new order each epoch. Epochs never mix.

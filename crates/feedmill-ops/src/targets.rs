@@ -2,15 +2,13 @@
 
 use feedmill_core::random::Key;
 use feedmill_core::sequences::{Sequences, TokenColumn};
-use feedmill_core::{Error, Fields, Result};
+use feedmill_core::{Error, Name, Result};
 use feedmill_op::assets::Model;
-use feedmill_op::{
-    Action, Build, Builder, Context, ListKind, Map, ModelName, Probability, Schema, Traits,
-    builds_itself, declare, from_arg,
-};
+use feedmill_op::{ListKind, ModelName, Probability, builds, declare, from_arg};
 use feedmill_text::mask::{IGNORE, Masker, Shares};
 use feedmill_text::spans::Noise;
 
+use crate::closures::{RANDOM_TOKEN_OP, Usage};
 use crate::tokens::{DOCUMENT_LENGTHS, INPUT_IDS, LABELS, TOKEN_OP, WORD_STARTS, document_lengths};
 
 /// The shares of the chosen tokens that are masked, replaced and kept.
@@ -21,7 +19,7 @@ impl MaskShares {
     pub const BERT: MaskShares = MaskShares([0.8, 0.1, 0.1]);
 }
 
-from_arg!(MaskShares, Plain, "three shares that add up to 1", "Sequence[float]", |value| {
+from_arg!(MaskShares, "three shares that add up to 1", "Sequence[float]", |value| {
     let share = |share| Probability::from_arg(share).map(|share| share.0);
     let shares: Vec<_> = value.items()?.iter().map(share).collect::<Option<_>>()?;
     let is_whole = (shares.iter().sum::<f64>() - 1.0).abs() < 1e-6;
@@ -48,48 +46,27 @@ declare! {
     }
 }
 
-impl Build for MaskTokens {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        let model = builder.assets.model(&self.model.0)?;
-        let (tokenizer, special) = (model.tokenizer(), model.tokenizer().special());
-        let mask = special.mask.ok_or_else(|| model.lacks("mask token"))?;
-        // BERT's vocabulary reserves a thousand entries that no text ever holds.
-        let ordinary = |id: &u32| {
-            special.all.binary_search(id).is_err()
-                && tokenizer.id_to_token(*id).is_some_and(|token| !token.starts_with("[unused"))
-        };
-        let ids = (0..tokenizer.vocab_size() as u32).filter(ordinary);
-        let replacements: Vec<_> = ids.map(u32::cast_signed).collect();
-        if replacements.is_empty() {
-            return Err(model.lacks("ordinary token"));
-        }
-        let MaskShares([masked, replaced, _]) = self.shares;
-        let masker = Masker::new(mask, &special.all, replacements, Shares::new(masked, replaced));
-        Action::map(Masking {
-            masker,
-            unknown: special.unk.map(u32::cast_signed),
-            probability: self.probability.0,
-            whole_word: self.whole_word,
-        })
+builds!(MaskTokens, |op, builder| {
+    let model = builder.assets.model(&op.model.0)?;
+    let (tokenizer, special) = (model.tokenizer(), model.tokenizer().special());
+    let mask = special.mask.ok_or_else(|| model.lacks("mask token"))?;
+    // BERT's vocabulary reserves a thousand entries that no text ever holds.
+    let ordinary = |id: &u32| {
+        special.all.binary_search(id).is_err()
+            && tokenizer.id_to_token(*id).is_some_and(|token| !token.starts_with("[unused"))
+    };
+    let ids = (0..tokenizer.vocab_size() as u32).filter(ordinary);
+    let replacements: Vec<_> = ids.map(u32::cast_signed).collect();
+    if replacements.is_empty() {
+        return Err(model.lacks("ordinary token"));
     }
-}
-
-struct Masking {
-    masker: Masker,
-    unknown: Option<i32>,
-    probability: f64,
-    whole_word: bool,
-}
-
-impl Map for Masking {
-    fn apply_to_sequences(
-        &self,
-        rows: &mut Sequences,
-        keys: &[Key],
-        cx: &mut Context,
-    ) -> Result<()> {
+    let MaskShares([masked, replaced, _]) = op.shares;
+    let masker = Masker::new(mask, &special.all, replacements, Shares::new(masked, replaced));
+    let MaskTokens { probability: Probability(probability), whole_word, .. } = op;
+    let unknown = special.unk.map(u32::cast_signed);
+    Usage::new([INPUT_IDS, WORD_STARTS], RANDOM_TOKEN_OP).on_sequences(move |rows, keys, cx| {
         rows.numbers::<i32>(&INPUT_IDS)?;
-        let starts = self.whole_word.then(|| rows.take_numbers::<bool>(&WORD_STARTS)).transpose();
+        let starts = whole_word.then(|| rows.take_numbers::<bool>(&WORD_STARTS)).transpose();
         let starts = starts.map_err(|error| error.hint("pass `word_starts=True` to `encode`"))?;
         let ids = rows.numbers::<i32>(&INPUT_IDS)?;
         if starts.as_ref().is_some_and(|starts| starts.ends() != ids.ends()) {
@@ -97,27 +74,19 @@ impl Map for Masking {
         }
         let mut starts = starts.as_ref().map(TokenColumn::lists::<bool>);
         let mut labels = ids.filled(LABELS, IGNORE);
-        let unknown = self.unknown.filter(|_| self.probability > 0.0 && cx.mends_rows);
+        let unknown = unknown.filter(|_| probability > 0.0 && cx.mends_rows);
         for ((ids, labels), key) in ids.lists_mut().zip(labels.lists_mut()).zip(keys) {
             let (starts, rng) = (starts.as_mut().and_then(Iterator::next), &mut key.rng());
-            if !self.masker.mask(ids, labels, starts, self.probability, rng)
+            if !masker.mask(ids, labels, starts, probability, rng)
                 && let Some(unknown) = unknown
             {
-                self.masker.mask_an_unknown([ids, labels], unknown, rng);
+                masker.mask_an_unknown([ids, labels], unknown, rng);
             }
         }
         rows.set(labels);
         Ok(())
-    }
-
-    fn traits(&self) -> Traits {
-        Traits { random: true, ..TOKEN_OP }
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        later.with(&INPUT_IDS).with(&WORD_STARTS)
-    }
-}
+    })
+});
 
 declare! {
     /// Adds `labels` for next-token prediction: a copy of `input_ids`, which the model shifts.
@@ -131,17 +100,15 @@ declare! {
     }
 }
 
-builds_itself!(CausalLabels);
-
-impl Map for CausalLabels {
-    fn apply_to_sequences(&self, rows: &mut Sequences, _: &[Key], _: &mut Context) -> Result<()> {
+builds!(CausalLabels, |op, _| {
+    Usage::new([INPUT_IDS, DOCUMENT_LENGTHS, LABELS], TOKEN_OP).on_sequences(move |rows, _, _| {
         let documents = document_lengths(rows)?;
         let mut labels = rows.numbers::<i32>(&INPUT_IDS)?.copied(LABELS);
         keep_ignored(rows, &mut labels)?;
         for (labels, lengths) in labels.lists_mut::<i32>().zip(documents.lists::<u32>()) {
             let mut start = 0;
             for &length in &lengths[..lengths.len() - 1] {
-                if self.isolate && length > 0 {
+                if op.isolate && length > 0 {
                     labels[start] = IGNORE;
                 }
                 start += length as usize;
@@ -150,16 +117,8 @@ impl Map for CausalLabels {
         }
         rows.set(labels);
         Ok(())
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        later.with(&INPUT_IDS).with(&DOCUMENT_LENGTHS).with(&LABELS)
-    }
-
-    fn traits(&self) -> Traits {
-        TOKEN_OP
-    }
-}
+    })
+});
 
 /// Copies each -100 of the `labels` that `rows` have, if they have a list of them, into `new` ones.
 pub(crate) fn keep_ignored(rows: &mut Sequences, new: &mut TokenColumn) -> Result<()> {
@@ -195,15 +154,21 @@ declare! {
     }
 }
 
-impl Build for CorruptSpans {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        Action::map(Corruption::new(
-            &*builder.assets.model(&self.model.0)?,
-            self.density,
-            self.mean_span,
-        )?)
-    }
-}
+builds!(CorruptSpans, |op, builder| {
+    let model = builder.assets.model(&op.model.0)?;
+    let corruption = Corruption::new(&model, op.density, op.mean_span)?;
+    builder.schema.set_list(&LABELS, ListKind::OwnLength { pad: IGNORE.into() });
+    Usage::new([INPUT_IDS], RANDOM_TOKEN_OP).on_sequences(move |rows, keys, cx| {
+        let own = [INPUT_IDS, LABELS, DOCUMENT_LENGTHS, WORD_STARTS];
+        let mut others = if cx.schema.is_packed { rows.names() } else { Vec::new() }.into_iter();
+        let mut ends = |name: &Name| rows.column(name).map(|column| column.ends().to_vec());
+        if let Some(name) = others.find(|it| !own.contains(it) && ends(it) == ends(&INPUT_IDS)) {
+            let cause = format!("`{name}` would not line up with the tokens after this step");
+            return Err(Error::recipe(cause).hint("remove it with `drop` first"));
+        }
+        corruption.apply(rows, keys)
+    })
+});
 
 pub(crate) struct Corruption {
     pub noise: Noise,
@@ -240,15 +205,8 @@ impl Corruption {
         (spans > sentinels)
             .then(|| format!("a row needs {spans} sentinels, but there are {sentinels}"))
     }
-}
 
-impl Map for Corruption {
-    fn apply_to_sequences(
-        &self,
-        rows: &mut Sequences,
-        keys: &[Key],
-        _: &mut Context,
-    ) -> Result<()> {
+    fn apply(&self, rows: &mut Sequences, keys: &[Key]) -> Result<()> {
         let texts = rows.numbers::<i32>(&INPUT_IDS)?;
         // The kernel keeps a copy of one row behind the labels, and writes past the ends of both.
         let [mut ids, mut labels] = [(); 2].map(|()| Vec::with_capacity(2 * texts.total() + 128));
@@ -257,13 +215,8 @@ impl Map for Corruption {
             if let Some(objection) = self.objection(row.len()) {
                 return Err(Error::data(objection));
             }
-            self.noise.corrupt(
-                row,
-                [&mut ids, &mut labels],
-                &self.sentinels,
-                self.eos,
-                &mut key.rng(),
-            );
+            let outputs = [&mut ids, &mut labels];
+            self.noise.corrupt(row, outputs, &self.sentinels, self.eos, &mut key.rng());
             id_ends.push(ids.len());
             label_ends.push(labels.len());
         }
@@ -271,17 +224,5 @@ impl Map for Corruption {
         rows.set(TokenColumn::new(INPUT_IDS, ids, id_ends));
         rows.set(TokenColumn::new(LABELS, labels, label_ends));
         Ok(())
-    }
-
-    fn traits(&self) -> Traits {
-        Traits { random: true, ..TOKEN_OP }
-    }
-
-    fn update_schema(&self, schema: &mut Schema) {
-        schema.set_list(&LABELS, ListKind::OwnLength { pad: IGNORE.into() });
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        later.with(&INPUT_IDS)
     }
 }

@@ -3,7 +3,7 @@
 use feedmill_core::{Error, Name, Result};
 use feedmill_op::assets::{Model, text_error};
 use feedmill_op::{
-    Action, Build, Builder, Literal, ModelName, Positive, Probability, Quoted, choices, declare,
+    Action, Builder, Literal, ModelName, Positive, Probability, Quoted, builds, choices, declare,
     join,
 };
 use feedmill_text::pack::Packing;
@@ -21,14 +21,13 @@ use super::targets::{Corruption, MaskShares};
 #[derive(Clone, Copy)]
 pub(super) struct IdType(pub &'static str);
 
-choices!(IdType {
-    "\"int64\"" => IdType("int64"),
-    "\"int32\"" => IdType("int32"),
-});
+choices!(IdType { "int64" => IdType("int64"), "int32" => IdType("int32") });
 
 /// The steps of a task, as recipe text.
 pub(super) struct TaskSteps<'a> {
     model: &'a Model,
+    /// The tokens in a finished row.
+    length: usize,
     pub steps: Vec<String>,
     /// The integer fields of the batch.
     pub fields: Vec<Name>,
@@ -39,20 +38,27 @@ pub(super) struct TaskSteps<'a> {
 }
 
 impl<'a> TaskSteps<'a> {
-    pub fn new(model: &'a Model, builder: &Builder) -> TaskSteps<'a> {
+    pub fn new(model: &'a Model, Positive(length): Positive, builder: &Builder) -> TaskSteps<'a> {
         let special = model.tokenizer().special();
         let fields = vec!["input_ids".into(), "labels".into()];
         let (pad, fill) = (special.pad.or(special.eos), fill_argument(builder));
-        TaskSteps { model, steps: Vec::new(), fields, pad, fill }
+        TaskSteps { model, length, steps: Vec::new(), fields, pad, fill }
+    }
+
+    /// Checks the task's `length`, whose default is `default`, against the model's positions.
+    fn check_positions(&self, default: usize, builder: &mut Builder) -> Result<()> {
+        if self.length == default {
+            return check_default_length(self.model, self.length);
+        }
+        check_length(self.model, self.length, builder);
+        Ok(())
     }
 
     /// Adds an op whose first argument is the model.
     pub fn with_model(&mut self, op: &str, args: &[String]) {
         let args = args.iter().filter(|arg| !arg.is_empty()).cloned();
-        self.steps.push(format!(
-            "{op}({})",
-            join([Quoted(self.model.name()).to_string()].into_iter().chain(args))
-        ));
+        let model = Quoted(self.model.name()).to_string();
+        self.steps.push(format!("{op}({})", join([model].into_iter().chain(args))));
     }
 
     /// Adds `encode`, with one more argument unless that is empty.
@@ -60,59 +66,39 @@ impl<'a> TaskSteps<'a> {
         self.with_model("encode", &[format!("inkey={}", Quoted(key)), more]);
     }
 
-    /// Adds `pack`, with `more` arguments and the fields to `carry`.
-    fn pack(
-        &mut self,
-        length: usize,
-        frame: [&[u32]; 2],
-        packing: Packing,
-        more: &str,
-        carry: &[&str],
-    ) {
+    /// Adds `pack`, with these start and end ids and `more` arguments.
+    fn pack(&mut self, length: usize, [start, end]: [&[u32]; 2], packing: Packing, more: &str) {
         let packing = match packing {
             Packing::Concat => "concat",
             Packing::BestFit => "best_fit",
             Packing::None => "none",
         };
-        let [start, end] = frame;
-        self.steps.push(format!(
-            "pack({length}, start={start:?}, end={end:?}, packing={packing:?}{more}, carry={carry:?})"
-        ));
+        let args = format!("start={start:?}, end={end:?}, packing={packing:?}, {more}");
+        self.steps.push(format!("pack({length}, {args})"));
     }
 
-    pub fn mask(
-        &mut self,
-        Probability(probability): Probability,
-        whole_word: bool,
-        shares: MaskShares,
-    ) {
-        let mut args = vec![format!("probability={probability:?}"), flag("whole_word", whole_word)];
+    pub fn mask(&mut self, share: Probability, whole_word: bool, shares: MaskShares) {
+        let mut args = vec![format!("probability={:?}", share.0), flag("whole_word", whole_word)];
         if shares != MaskShares::BERT {
             args.push(format!("shares={:?}", shares.0));
         }
         self.with_model("mask_tokens", &args);
     }
 
-    pub fn pad(&mut self, length: usize, more: &str) -> Result<()> {
+    pub fn pad(&mut self, more: &str) -> Result<()> {
         let pad = self.pad.ok_or_else(|| self.model.lacks("pad or EOS token"))?;
-        self.steps.push(format!("pad_row({length}, pad_id={pad}{more}{})", self.fill));
+        self.steps.push(format!("pad_row({}, pad_id={pad}{more}{})", self.length, self.fill));
         Ok(())
     }
 
     /// Pads a packed row and tells the model where its documents are.
-    fn bound(
-        &mut self,
-        length: usize,
-        isolate: Isolate,
-        causal: bool,
-        numbered: bool,
-    ) -> Result<()> {
+    fn bound(&mut self, isolate: Isolate, causal: bool, numbered: bool) -> Result<()> {
         if isolate == Isolate::No {
-            self.pad(length, "")?;
+            self.pad("")?;
             self.fields.push("attention_mask".into());
         } else {
-            self.pad(length, ", mask=False")?;
-            self.steps.extend(isolation_steps(self.model, isolate, causal, length)?);
+            self.pad(", mask=False")?;
+            self.steps.extend(isolation_steps(self.model, isolate, causal, self.length)?);
             self.fields.push("position_ids".into());
         }
         if numbered {
@@ -128,20 +114,6 @@ impl<'a> TaskSteps<'a> {
         self.steps.push(format!("cast({dtype:?}, key=[{fields}])"));
         crate::preset(&self.steps)
     }
-}
-
-/// Checks a task's `length`, whose default is `default`, against the model's positions.
-fn check_positions(
-    model: &Model,
-    Positive(length): Positive,
-    default: usize,
-    builder: &mut Builder,
-) -> Result<()> {
-    if length == default {
-        return check_default_length(model, length);
-    }
-    check_length(model, length, builder);
-    Ok(())
 }
 
 fn flag(name: &str, on: bool) -> String {
@@ -190,33 +162,29 @@ declare! {
 
 struct Pairs(PairTask, Objective);
 
-impl Build for Pairs {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        let Pairs(task, objective) = self;
-        let (model, label) = (builder.assets.model(&task.model.0)?, label_field(objective));
-        check_positions(&model, task.length, 128, builder)?;
-        let mut steps = TaskSteps::new(&model, builder);
-        let space = if needs_leading_space(&model)? { ", keep_space=True" } else { "" };
-        steps.steps.push(format!("split_sentences(key={}{space})", Quoted(&task.key)));
-        steps.encode(&task.key, flag("word_starts", task.whole_word));
-        let pairs = if task.pairs == Segments::Runs { "segments" } else { "sentences" };
-        let objective = label.trim_end_matches("_label");
-        let args = format!("length={}, objective={objective:?}, pairs={pairs:?}", task.length.0);
-        steps.with_model("pair_sentences", &[args]);
-        steps.mask(task.probability, task.whole_word, MaskShares::BERT);
-        steps.pad(task.length.0, "")?;
-        steps.fields.extend(["token_type_ids".into(), "attention_mask".into(), label.clone()]);
-        steps.finish(task.dtype)
-    }
-}
+builds!(Pairs, |Pairs(task, objective), builder| {
+    let (model, label) = (builder.assets.model(&task.model.0)?, label_field(objective));
+    let mut steps = TaskSteps::new(&model, task.length, builder);
+    steps.check_positions(128, builder)?;
+    let space = if needs_leading_space(&model)? { ", keep_space=True" } else { "" };
+    steps.steps.push(format!("split_sentences(key={}{space})", Quoted(&task.key)));
+    steps.encode(&task.key, flag("word_starts", task.whole_word));
+    let pairs = if task.pairs == Segments::Runs { "segments" } else { "sentences" };
+    let objective = label.trim_end_matches("_label");
+    let args = format!("length={}, objective={objective:?}, pairs={pairs:?}", task.length.0);
+    steps.with_model("pair_sentences", &[args]);
+    steps.mask(task.probability, task.whole_word, MaskShares::BERT);
+    steps.pad("")?;
+    steps.fields.extend(["token_type_ids".into(), "attention_mask".into(), label.clone()]);
+    steps.finish(task.dtype)
+});
 
 /// Whether a word's ids depend on the space before it.
 fn needs_leading_space(model: &Model) -> Result<bool> {
     let (mut apart, mut together) = (Vec::new(), Vec::new());
     let tokenizer = model.tokenizer();
-    tokenizer
-        .encode_parts(&["a.", "a."], false, &mut apart, &mut Vec::new())
-        .map_err(text_error)?;
+    let encoded = tokenizer.encode_parts(&["a.", "a."], false, &mut apart, &mut Vec::new());
+    encoded.map_err(text_error)?;
     tokenizer.encode("a. a.", &mut together).map_err(text_error)?;
     Ok(apart != together)
 }
@@ -255,25 +223,24 @@ declare! {
     }
 }
 
-impl Build for MaskedLm {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        let model = builder.assets.model(&self.model.0)?;
-        check_positions(&model, self.length, 512, builder)?;
-        let (mut steps, wrap) =
-            (TaskSteps::new(&model, builder), &model.tokenizer().special().single);
-        steps.encode(&self.key, flag("word_starts", self.whole_word));
-        let more = match self.wrap {
-            Wrap::Row => ", wrap=\"row\"",
-            Wrap::Document if wrap.suffix.is_empty() => "",
-            Wrap::Document => ", end_alone=False",
-        };
-        let carry: &[_] = if self.whole_word { &["word_starts"] } else { &[] };
-        steps.pack(self.length.0, [&wrap.prefix, &wrap.suffix], self.packing, more, carry);
-        steps.mask(self.probability, self.whole_word, self.shares);
-        steps.bound(self.length.0, self.isolate, false, self.document_ids)?;
-        steps.finish(self.dtype)
-    }
-}
+builds!(MaskedLm, |op, builder| {
+    let model = builder.assets.model(&op.model.0)?;
+    let mut steps = TaskSteps::new(&model, op.length, builder);
+    steps.check_positions(512, builder)?;
+    let wrap = &model.tokenizer().special().single;
+    steps.encode(&op.key, flag("word_starts", op.whole_word));
+    let more = match op.wrap {
+        Wrap::Row => "wrap=\"row\", ",
+        Wrap::Document if wrap.suffix.is_empty() => "",
+        Wrap::Document => "end_alone=False, ",
+    };
+    let carry = if op.whole_word { "\"word_starts\"" } else { "" };
+    let more = format!("{more}carry=[{carry}]");
+    steps.pack(op.length.0, [&wrap.prefix, &wrap.suffix], op.packing, &more);
+    steps.mask(op.probability, op.whole_word, op.shares);
+    steps.bound(op.isolate, false, op.document_ids)?;
+    steps.finish(op.dtype)
+});
 
 declare! {
     /// Next-token prediction on packed documents, as for GPT and Llama.
@@ -311,36 +278,34 @@ declare! {
     }
 }
 
-impl Build for CausalLm {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        let model = builder.assets.model(&self.model.0)?;
-        let (mut steps, special) = (TaskSteps::new(&model, builder), model.tokenizer().special());
-        let start = match self.bos {
-            None => special.single.prefix.clone(),
-            Some(true) => vec![special.bos.ok_or_else(|| model.lacks("BOS token"))?],
-            Some(false) => Vec::new(),
-        };
-        let eos = document_end(&model, self.eos.as_ref(), builder)?;
-        check_positions(&model, self.length, 1024, builder)?;
-        // A shorter row may hold the last token of one document and the first of the next alone.
-        if self.isolate != Isolate::No && self.length.0 < 4 {
-            return Err(Error::recipe("for each row to have a label, `length` must be 4 or more"));
-        }
-        steps.pad = steps.pad.or(Some(eos));
-        steps.encode(&self.key, flag("special", self.special));
-        // These two are promised to give the batches of the former default, to the last row.
-        let end_alone = self.isolate == Isolate::Positions && self.packing == Packing::Concat;
-        let more = if end_alone { "" } else { ", end_alone=False" };
-        // Labels that were stored with the ids say which tokens have no loss.
-        let carry: &[_] = if builder.ids.are_stored() { &["labels"] } else { &[] };
-        steps.pack(self.length.0, [&start, &[eos]], self.packing, more, carry);
-        steps
-            .steps
-            .push(format!("causal_labels(isolate={})", Literal::Bool(self.isolate != Isolate::No)));
-        steps.bound(self.length.0, self.isolate, true, self.document_ids)?;
-        steps.finish(self.dtype)
+builds!(CausalLm, |op, builder| {
+    let model = builder.assets.model(&op.model.0)?;
+    let mut steps = TaskSteps::new(&model, op.length, builder);
+    let special = model.tokenizer().special();
+    let start = match op.bos {
+        None => special.single.prefix.clone(),
+        Some(true) => vec![special.bos.ok_or_else(|| model.lacks("BOS token"))?],
+        Some(false) => Vec::new(),
+    };
+    let eos = document_end(&model, op.eos.as_ref(), builder)?;
+    steps.check_positions(1024, builder)?;
+    // A shorter row may hold the last token of one document and the first of the next alone.
+    if op.isolate != Isolate::No && op.length.0 < 4 {
+        return Err(Error::recipe("for each row to have a label, `length` must be 4 or more"));
     }
-}
+    steps.pad = steps.pad.or(Some(eos));
+    steps.encode(&op.key, flag("special", op.special));
+    // `isolate="positions"` with "concat" was once the default, and gives its batches to the last row.
+    let end_alone = op.isolate == Isolate::Positions && op.packing == Packing::Concat;
+    let more = if end_alone { "" } else { "end_alone=False, " };
+    // Labels that were stored with the ids say which tokens have no loss.
+    let carry = if builder.ids.are_stored() { "\"labels\"" } else { "" };
+    steps.pack(op.length.0, [&start, &[eos]], op.packing, &format!("{more}carry=[{carry}]"));
+    let isolates = Literal::Bool(op.isolate != Isolate::No);
+    steps.steps.push(format!("causal_labels(isolate={isolates})"));
+    steps.bound(op.isolate, true, op.document_ids)?;
+    steps.finish(op.dtype)
+});
 
 declare! {
     /// T5's pretraining: spans of the input are replaced by sentinels, and predicted.
@@ -367,32 +332,23 @@ declare! {
     }
 }
 
-impl Build for SpanCorruption {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        let model = builder.assets.model(&self.model.0)?;
-        let (density, mean_span) = (self.density.0, self.mean_span);
-        let corruption = Corruption::new(&model, self.density, mean_span)?;
-        if !(3..=1 << 20).contains(&self.length.0) {
-            return Err(Error::recipe("`length` must be from 3 to 2^20"));
-        }
-        let tokens = corruption.noise.tokens_for(self.length.0);
-        if let Some(objection) = corruption.objection(tokens) {
-            return Err(
-                Error::recipe(objection).hint("lower `length` or `density`, or raise `mean_span`")
-            );
-        }
-        let mut steps = TaskSteps::new(&model, builder);
-        steps.encode(&self.key, String::new());
-        steps.pack(tokens, [&[], &[]], self.packing, "", &[]);
-        steps.with_model(
-            "corrupt_spans",
-            &[format!("density={density:?}, mean_span={mean_span:?}")],
-        );
-        steps.pad(
-            self.length.0,
-            &format!(", label_length={}", corruption.noise.lengths(tokens).1),
-        )?;
-        steps.fields.push("attention_mask".into());
-        steps.finish(self.dtype)
+builds!(SpanCorruption, |op, builder| {
+    let model = builder.assets.model(&op.model.0)?;
+    let (density, mean_span) = (op.density.0, op.mean_span);
+    let corruption = Corruption::new(&model, op.density, mean_span)?;
+    if !(3..=1 << 20).contains(&op.length.0) {
+        return Err(Error::recipe("`length` must be from 3 to 2^20"));
     }
-}
+    let tokens = corruption.noise.tokens_for(op.length.0);
+    if let Some(objection) = corruption.objection(tokens) {
+        let help = "lower `length` or `density`, or raise `mean_span`";
+        return Err(Error::recipe(objection).hint(help));
+    }
+    let mut steps = TaskSteps::new(&model, op.length, builder);
+    steps.encode(&op.key, String::new());
+    steps.pack(tokens, [&[], &[]], op.packing, "carry=[]");
+    steps.with_model("corrupt_spans", &[format!("density={density:?}, mean_span={mean_span:?}")]);
+    steps.pad(&format!(", label_length={}", corruption.noise.lengths(tokens).1))?;
+    steps.fields.push("attention_mask".into());
+    steps.finish(op.dtype)
+});

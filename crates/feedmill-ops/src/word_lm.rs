@@ -1,16 +1,15 @@
 //! Next-word prediction: the task, and the ops that make its rows.
 
-use feedmill_core::random::Key;
 use feedmill_core::sequences::{RowPlan, Sequences, TokenColumn};
 use feedmill_core::{Error, Fields, Name, Record, Result, wording};
 use feedmill_op::{
-    Action, Build, Builder, Context, DictionaryName, ListKind, Map, Packer, Positive, Quoted,
-    Schema, Traits, builds_itself, declare,
+    Action, Context, DictionaryName, ListKind, Packer, Positive, Quoted, builds, declare,
 };
 use feedmill_text::mask::IGNORE;
 use feedmill_text::pack::Span;
 
 use crate::batch::fill_argument;
+use crate::closures::Usage;
 use crate::pack::{Frame, arrays, token_counts};
 use crate::padding::check_padding;
 use crate::targets::keep_ignored;
@@ -41,25 +40,23 @@ declare! {
     }
 }
 
-impl Build for WordLm {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        let (special, name) =
-            (builder.assets.dictionary(&self.dictionary.0)?.special(), &self.dictionary.0);
-        let (Some(_), Some(bos), Some(eos)) = (special.unk, special.bos, special.eos) else {
-            let lacking = special.named().into_iter().filter(|(_, id)| id.is_none());
-            let lacking = wording::list(lacking.map(|(name, _)| name), "or");
-            return Err(Error::recipe(format!("`{name}` has no {lacking}, which `word_lm` needs"))
-                .hint("`feedmill vocab` gives all three, as does `from_tokens(tokens, unk_id=0, bos_id=1, eos_id=2)`"));
-        };
-        let (length, dtype) = (self.length.0, self.dtype.0);
-        crate::preset(&[
-            format!("encode_words({}, inkey={})", Quoted(name), Quoted(&self.key)),
-            format!("overlap_rows({length}, start=[{bos}], end=[{eos}])"),
-            format!("shift_labels({length}, pad_id={eos}{})", fill_argument(builder)),
-            format!("cast({dtype:?}, key=[\"input_ids\", \"labels\", \"lengths\"])"),
-        ])
-    }
-}
+builds!(WordLm, |op, builder| {
+    let name = &op.dictionary.0;
+    let special = builder.assets.dictionary(name)?.special();
+    let (Some(_), Some(bos), Some(eos)) = (special.unk, special.bos, special.eos) else {
+        let lacking = special.named().into_iter().filter(|(_, id)| id.is_none());
+        let lacking = wording::list(lacking.map(|(name, _)| name), "or");
+        return Err(Error::recipe(format!("`{name}` has no {lacking}, which `word_lm` needs"))
+            .hint("`feedmill vocab` gives all three, as does `from_tokens(tokens, unk_id=0, bos_id=1, eos_id=2)`"));
+    };
+    let (length, dtype) = (op.length.0, op.dtype.0);
+    crate::preset(&[
+        format!("encode_words({}, inkey={})", Quoted(name), Quoted(&op.key)),
+        format!("overlap_rows({length}, start=[{bos}], end=[{eos}])"),
+        format!("shift_labels({length}, pad_id={eos}{})", fill_argument(builder)),
+        format!("cast({dtype:?}, key=[\"input_ids\", \"labels\", \"lengths\"])"),
+    ])
+});
 
 declare! {
     /// Cuts each document's `input_ids` into rows that overlap by one id, for `shift_labels`.
@@ -78,7 +75,7 @@ declare! {
     }
 }
 
-builds_itself!(OverlapRows => pack);
+builds!(OverlapRows, |op, _| Action::pack(op));
 
 impl Packer for OverlapRows {
     fn add(&self, mut record: Record, documents: &mut Sequences) -> Result<()> {
@@ -104,11 +101,6 @@ impl Packer for OverlapRows {
         Fields::NONE.with(&INPUT_IDS)
     }
 
-    fn row_length(&self) -> usize {
-        // Rows share no documents, so longer ones gain nothing from a larger group.
-        1
-    }
-
     fn takes_stored_ids(&self) -> bool {
         true
     }
@@ -131,15 +123,17 @@ declare! {
     }
 }
 
-impl Build for ShiftLabels {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        check_padding(self.length.0)?;
-        Action::map(self)
-    }
-}
+builds!(ShiftLabels, |op, builder| {
+    check_padding(op.length.0)?;
+    builder.schema.set_list(&INPUT_IDS, ListKind::per_token(op.pad_id.into()));
+    builder.schema.set_list(&MASK, ListKind::per_token(0));
+    builder.schema.is_padded = true;
+    let usage = Usage::new([INPUT_IDS, LABELS], TOKEN_OP).replacing([MASK, LENGTHS]);
+    usage.on_sequences(move |rows, _, cx| op.apply(rows, cx))
+});
 
-impl Map for ShiftLabels {
-    fn apply_to_sequences(&self, rows: &mut Sequences, _: &[Key], cx: &mut Context) -> Result<()> {
+impl ShiftLabels {
+    fn apply(&self, rows: &mut Sequences, cx: &mut Context) -> Result<()> {
         let (length, most) = (self.length.0, self.length.0 + 1);
         let mut targets = rows.numbers::<i32>(&INPUT_IDS)?.copied(LABELS);
         if let Some(found) = targets.lengths().find(|&found| found > most) {
@@ -172,19 +166,5 @@ impl Map for ShiftLabels {
         rows.set(TokenColumn::new(MASK, mask, ends));
         rows.set(TokenColumn::scalars(LENGTHS, lengths));
         Ok(())
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        later.without(&MASK).without(&LENGTHS).with(&INPUT_IDS).with(&LABELS)
-    }
-
-    fn traits(&self) -> Traits {
-        TOKEN_OP
-    }
-
-    fn update_schema(&self, schema: &mut Schema) {
-        schema.set_list(&INPUT_IDS, ListKind::per_token(self.pad_id.into()));
-        schema.set_list(&MASK, ListKind::per_token(0));
-        schema.is_padded = true;
     }
 }

@@ -1,11 +1,11 @@
 //! Ops between text, words and a dictionary's ids.
 
 use feedmill_core::{Array, DType, Error, Record, Result, Value, simd};
-use feedmill_op::{Action, DictionaryName, Keys, Tally, Traits, declare};
+use feedmill_op::{Action, DictionaryName, Keys, Tally, Traits, builds, declare};
 use feedmill_text::dictionary::{Dictionary, words};
 
 use crate::captions::nest;
-use crate::closures::{ALSO_BATCHES, PLAIN, builds, set_field};
+use crate::closures::{ALSO_BATCHES, PLAIN, set_field};
 use crate::encode::texts;
 
 /// An op whose `make` gets the record and the name of the field to read, for its own errors.

@@ -6,7 +6,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 /// What goes into one row.
-pub type Row = SmallVec<[Span; 2]>;
+pub type RowSpans = SmallVec<[Span; 2]>;
 
 /// A run of one document's tokens.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,9 +29,9 @@ pub enum Packing {
 }
 
 /// Rows of at most `length` tokens that hold each token of the documents exactly once.
-pub fn pack(lengths: &[usize], length: usize, packing: Packing) -> Vec<Row> {
+pub fn pack(lengths: &[usize], length: usize, packing: Packing) -> Vec<RowSpans> {
     assert!(length > 0, "a row has room for a token");
-    let mut rows: Vec<Row> = Vec::new();
+    let mut rows: Vec<RowSpans> = Vec::new();
     let mut room = 0;
     let mut rests = Vec::new();
     for (document, &total) in lengths.iter().enumerate() {
@@ -42,7 +42,7 @@ pub fn pack(lengths: &[usize], length: usize, packing: Packing) -> Vec<Row> {
                 break;
             }
             if room == 0 || packing == Packing::None {
-                rows.push(Row::new());
+                rows.push(RowSpans::new());
                 room = length;
             }
             let end = total.min(start + room);
@@ -56,14 +56,14 @@ pub fn pack(lengths: &[usize], length: usize, packing: Packing) -> Vec<Row> {
     rows
 }
 
-fn fit_decreasing(mut spans: Vec<Span>, length: usize, rows: &mut Vec<Row>) {
+fn fit_decreasing(mut spans: Vec<Span>, length: usize, rows: &mut Vec<RowSpans>) {
     spans.sort_by_key(|span| std::cmp::Reverse(span.tokens.len()));
     let mut open: BTreeSet<(usize, usize)> = BTreeSet::new();
     for span in spans {
         let size = span.tokens.len();
         let (room, row) = open.range((size, 0)..).next().copied().unwrap_or((length, rows.len()));
         if !open.remove(&(room, row)) {
-            rows.push(Row::new());
+            rows.push(RowSpans::new());
         }
         rows[row].push(span);
         open.insert((room - size, row));
@@ -74,7 +74,7 @@ fn fit_decreasing(mut spans: Vec<Span>, length: usize, rows: &mut Vec<Row>) {
 /// takes over what comes before one of them. The rows keep their number and their order.
 ///
 /// `length` must exceed twice `end`, so that the row which gives up tokens has enough.
-pub fn mend_end_only_rows(rows: &mut [Row], lengths: &[usize], length: usize, end: usize) {
+pub fn mend_end_only_rows(rows: &mut [RowSpans], lengths: &[usize], length: usize, end: usize) {
     let text_length = |span: &Span| lengths[span.document] - end;
     for at in 0..rows.len() {
         if rows[at].iter().any(|span| span.tokens.start < text_length(span)) {
@@ -83,11 +83,12 @@ pub fn mend_end_only_rows(rows: &mut [Row], lengths: &[usize], length: usize, en
         let (earlier, later) = rows.split_at_mut(at);
         let row = &mut later[0];
         let (document, start) = (row[0].document, row[0].tokens.start);
-        let ends_there = |other: &&mut Row| other.last().is_some_and(|it| it.document == document);
+        let ends_there =
+            |other: &&mut RowSpans| other.last().is_some_and(|it| it.document == document);
         let Some(giver) = earlier.iter_mut().rfind(ends_there) else { continue };
         let needed = start + 1 - text_length(&row[0]);
         // A row that is full of ends makes room by handing some of them over in exchange.
-        let mut handed = Row::new();
+        let mut handed = RowSpans::new();
         while tokens_in(row) + needed > length {
             handed.extend(row.pop());
         }
@@ -100,7 +101,7 @@ pub fn mend_end_only_rows(rows: &mut [Row], lengths: &[usize], length: usize, en
     }
 }
 
-fn tokens_in(row: &Row) -> usize {
+fn tokens_in(row: &RowSpans) -> usize {
     row.iter().map(|span| span.tokens.len()).sum()
 }
 
@@ -113,7 +114,7 @@ mod tests {
 
     #[test]
     fn best_fit_fills_rows_without_cutting_what_fits() {
-        let sizes = |row: &Row| row.iter().map(|span| span.tokens.len()).collect::<Vec<_>>();
+        let sizes = |row: &RowSpans| row.iter().map(|span| span.tokens.len()).collect::<Vec<_>>();
         let rows: Vec<_> = pack(&[4, 2, 3, 1], 3, Packing::BestFit).iter().map(sizes).collect();
         assert_eq!(rows, [vec![3], vec![3], vec![2, 1], vec![1]]);
     }

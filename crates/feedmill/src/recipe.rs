@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::path::Path;
 use std::sync::Arc;
 
-use feedmill_core::{Error, Record, Result};
+use feedmill_core::{Record, Result};
 use feedmill_op::{Arg, Callee, Function, Literal, Quoted, Recipe, Step, join, parse_literal};
 pub use feedmill_op::{Dialect, Syntax};
 
@@ -31,10 +31,7 @@ impl Pipeline {
 
     /// The text of a recipe file.
     pub fn read_text(path: &Path) -> Result<String> {
-        let bytes = std::fs::read(path).map_err(|e| Error::recipe(format!("cannot be read: {e}")));
-        bytes.and_then(|bytes| feedmill_core::text::of_file(&bytes)).map_err(|error| {
-            Error::recipe(error.cause()).with_help(error.help().map(String::from)).in_file(path)
-        })
+        feedmill_op::assets::read_text(path)
     }
 
     /// A pipeline that starts from records in memory.

@@ -144,7 +144,7 @@ pub fn decode(
     tally: &mut Tally,
 ) -> Option<Slot> {
     let decoded = match entry {
-        Some(entry) => source.decode(piece, entry, wanted, tally),
+        Some(entry) => source.decode((piece, entry), wanted, tally),
         None => Err(piece.broken.clone()?),
     };
     tally.records += 1;

@@ -66,7 +66,7 @@ impl SortedWatch {
         let wanted = LABELS.into_iter().fold(Fields::NONE, Fields::with);
         for (piece, entry) in records.take(RECORDS - seen.records) {
             seen.records += 1;
-            let decode = |entry| plan.source.decode(piece, entry, &wanted, &mut Tally::default());
+            let decode = |entry| plan.source.decode((piece, entry), &wanted, &mut Tally::default());
             let Some(Ok(row)) = entry.map(decode) else { continue };
             for (name, values) in LABELS.iter().zip(&mut seen.open) {
                 values.extend(row.record.get(name).and_then(label));

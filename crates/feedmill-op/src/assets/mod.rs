@@ -6,9 +6,10 @@ mod model;
 mod sentencepiece;
 mod stored_ids;
 
+use std::path::Path;
 use std::sync::Arc;
 
-use feedmill_core::Result;
+use feedmill_core::{Error, Result, text};
 use feedmill_text::dictionary::Dictionary;
 use feedmill_text::tokenizer::SentencePieceLibrary;
 
@@ -17,6 +18,13 @@ pub use self::dictionary_names::share_dictionary;
 pub use self::model::{Home, Model, text_error};
 pub use self::sentencepiece::{Ends, SentencePiece, TOKENIZERS, tensorflow_bert};
 pub use self::stored_ids::{Ids, Stored, Unvouched};
+
+/// The text of a local file of settings, such as a recipe. Any fault in it is the recipe's.
+pub fn read_text(path: &Path) -> Result<String> {
+    let bytes = std::fs::read(path).map_err(|e| Error::recipe(format!("cannot be read: {e}")));
+    let text = bytes.and_then(|bytes| text::of_file(&bytes));
+    text.map_err(|e| Error::recipe(e.cause()).with_help(e.help().map(String::from)).in_file(path))
+}
 
 /// What tells the text of an id.
 #[derive(Clone)]

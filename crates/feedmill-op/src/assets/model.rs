@@ -129,14 +129,7 @@ impl Home {
     }
 
     fn read(&self, file: &str) -> Result<Option<String>> {
-        let read = |path: PathBuf| {
-            let bytes =
-                std::fs::read(&path).map_err(|e| Error::data(format!("cannot be read: {e}")));
-            bytes.and_then(|bytes| feedmill_core::text::of_file(&bytes)).map_err(|error| {
-                Error::recipe(error.cause()).with_help(error.help().map(String::from)).in_file(path)
-            })
-        };
-        self.find(file)?.map(read).transpose()
+        self.find(file)?.map(|path| super::read_text(&path)).transpose()
     }
 
     /// The content of a JSON file of the model `name`, or null if it has none.

@@ -150,7 +150,9 @@ fn holds_images(item: &Value) -> bool {
 
 impl Map for ImageOp {
     fn apply(&self, record: &mut Record, cx: &mut Context) -> Result<Verdict> {
-        self.keys.map(record, |value| self.on_any(value, &mut cx.rng()))
+        let image = self.on_any(record.need(&self.keys.input)?, &mut cx.rng());
+        record.set(self.keys.output.clone(), image.map_err(|error| self.keys.blame(error))?);
+        Ok(Verdict::Keep)
     }
 
     fn needs(&self, later: Fields) -> Fields {

@@ -9,7 +9,6 @@ use feedmill_core::sequences::{RowPlan, Sequences};
 use feedmill_core::{Fields, Record, Result};
 
 use super::Context;
-use crate::schema::Schema;
 
 /// An op that makes rows from a group of documents.
 pub trait Packer: Send + Sync {
@@ -26,8 +25,11 @@ pub trait Packer: Send + Sync {
     /// The fields that must come in.
     fn needs(&self) -> Fields;
 
-    /// The tokens in a full row, from which the size of a group follows.
-    fn row_length(&self) -> usize;
+    /// The tokens in a full row, from which the size of a group follows. If rows share no
+    /// documents, longer ones gain nothing from a larger group, and the default serves.
+    fn row_length(&self) -> usize {
+        1
+    }
 
     /// Whether `plan` draws random numbers.
     fn is_random(&self) -> bool {
@@ -38,9 +40,6 @@ pub trait Packer: Send + Sync {
     fn takes_stored_ids(&self) -> bool {
         false
     }
-
-    /// Describes the fields of the rows.
-    fn update_schema(&self, _: &mut Schema) {}
 
     /// Looks at the first records that come to the op, and refuses the pipeline if most would fail.
     fn examine(&self, _sample: &[&Record]) -> Result<()> {

@@ -121,52 +121,33 @@ pub trait Build {
 macro_rules! declare {
     (
         $(#[doc = $doc:literal])+
-        $op:ident as $name:literal, keyed $input:tt => $output:tt {
-            $($(#[doc = $about:literal])+ $param:ident: $ty:ty $(= $default:literal)?,)*
-        }
+        $op:ident as $name:literal $(, keyed $input:tt => $output:tt)? { $($params:tt)* }
     ) => {
-        $(#[doc = $doc])+
-        pub(crate) struct $op { $($(#[doc = $about])+ $param: $ty,)* keys: $crate::Keys }
-
-        impl $op {
-            const PARAMS: &[$crate::Param] = &[
-                $($crate::declare!(@param $param: $ty, [$($about)+], $($default)?),)*
-                $crate::Keys::KEY,
-                $crate::Keys::inkey(stringify!($input)),
-                $crate::Keys::outkey(stringify!($output)),
-            ];
-
-            fn from_args(args: &$crate::Args) -> feedmill_core::Result<$op> {
-                let keys = $crate::Keys::from_args(args)?;
-                Ok($op { $($param: args.get($crate::keyword(stringify!($param)))?,)* keys })
-            }
-        }
-
-        $crate::declare! { $(#[doc = $doc])+ $op::SPEC as $name, |op: $op| op }
-    };
-    (
-        $(#[doc = $doc:literal])+
-        $op:ident as $name:literal { $($params:tt)* }
-    ) => {
-        $crate::declare! { $(#[doc = $doc])+ $op { $($params)* } }
+        $crate::declare! { $(#[doc = $doc])+ $op $(, keys $input => $output)? { $($params)* } }
         $crate::declare! { $(#[doc = $doc])+ $op::SPEC as $name, |op: $op| op }
     };
     // The arguments alone, for several ops to share.
     (
         $(#[doc = $doc:literal])+
-        $op:ident { $($(#[doc = $about:literal])+ $param:ident: $ty:ty $(= $default:literal)?,)* }
+        $op:ident $(, $keys:ident $input:tt => $output:tt)? {
+            $($(#[doc = $about:literal])+ $param:ident: $ty:ty $(= $default:literal)?,)*
+        }
     ) => {
         $(#[doc = $doc])+
-        pub(crate) struct $op { $($(#[doc = $about])+ $param: $ty,)* }
+        pub(crate) struct $op { $($(#[doc = $about])+ $param: $ty,)* $($keys: $crate::Keys)? }
 
         impl $op {
             const PARAMS: &[$crate::Param] = &[
                 $($crate::declare!(@param $param: $ty, [$($about)+], $($default)?),)*
+                $($crate::Keys::KEY,
+                $crate::Keys::inkey(stringify!($input)),
+                $crate::Keys::outkey(stringify!($output)),)?
             ];
 
             #[allow(unused_variables, reason = "an op may have no arguments")]
             fn from_args(args: &$crate::Args) -> feedmill_core::Result<$op> {
-                Ok($op { $($param: args.get($crate::keyword(stringify!($param)))?,)* })
+                $(let $keys = $crate::Keys::from_args(args)?;)?
+                Ok($op { $($param: args.get($crate::keyword(stringify!($param)))?,)* $($keys)? })
             }
         }
     };
@@ -195,15 +176,15 @@ macro_rules! declare {
     (@default $default:literal) => { Some($default) };
 }
 
-/// An op whose arguments are all that it needs builds into itself.
+/// Implements [`Build`] for a declared op, by a closure of its arguments and the [`Builder`].
 #[macro_export]
-macro_rules! builds_itself {
-    ($($op:ty),+) => { $crate::builds_itself!($($op),+ => map); };
-    ($($op:ty),+ => $action:ident) => {
-        $(impl $crate::Build for $op {
-            fn build(self, _: &mut $crate::Builder) -> feedmill_core::Result<$crate::Action> {
-                $crate::Action::$action(self)
+macro_rules! builds {
+    ($op:ty, $build:expr) => {
+        impl $crate::Build for $op {
+            fn build(self, builder: &mut $crate::Builder) -> feedmill_core::Result<$crate::Action> {
+                let build: fn($op, &mut $crate::Builder) -> feedmill_core::Result<_> = $build;
+                build(self, builder)
             }
-        })+
+        }
     };
 }

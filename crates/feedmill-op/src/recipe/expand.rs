@@ -98,11 +98,7 @@ impl Builder {
                 schema.forget_values(|name| !keeps_values && !op.passes(name));
                 op.update_schema(schema);
             }
-            Action::OnBatches(_) => schema.forget_values(|_| true),
-            Action::Pack(op) => {
-                schema.forget_values(|_| true);
-                op.update_schema(schema);
-            }
+            Action::OnBatches(_) | Action::Pack(_) => schema.forget_values(|_| true),
             Action::Image(op) => op.state_effect(schema, is_of_task)?,
             _ => {}
         }

@@ -10,7 +10,7 @@ use feedmill_text::pairs::{Objective, Segments};
 use super::{FromArg, Literal, Positive, Quoted, join};
 use crate::{choices, from_arg};
 
-from_arg!(Size, Plain, "a side, or (height, width)", "int | Sequence[int]", |value| {
+from_arg!(Size, "a side, or (height, width)", "int | Sequence[int]", |value| {
     let side = |value| Positive::from_arg(value).map(|side| side.0);
     match value.items() {
         Some([height, width]) => Some(Size::new(side(height)?, side(width)?)),
@@ -19,43 +19,32 @@ from_arg!(Size, Plain, "a side, or (height, width)", "int | Sequence[int]", |val
 });
 from_arg!(
     Encoding,
-    Plain,
     "the name of an encoding, such as \"cp1252\", \"shift_jis\" or \"utf-16le\"",
     "str",
     |value| { Encoding::named(value.as_str()?) }
 );
-choices!(Alpha {
-    r#""drop""# => Alpha::Drop,
-    r#""white""# => Alpha::OverWhite,
-});
+choices!(Alpha { "drop" => Alpha::Drop, "white" => Alpha::OverWhite });
 choices!(Method {
-    r#""bilinear""# => Method::Bilinear,
-    r#""nearest""# => Method::Nearest,
-    r#""bicubic""# => Method::Bicubic,
-    r#""area""# => Method::Area,
-    r#""lanczos3""# => Method::Lanczos3,
-    r#""lanczos5""# => Method::Lanczos5,
-    r#""gaussian""# => Method::Gaussian,
-    r#""mitchellcubic""# => Method::MitchellCubic,
+    "bilinear" => Method::Bilinear,
+    "nearest" => Method::Nearest,
+    "bicubic" => Method::Bicubic,
+    "area" => Method::Area,
+    "lanczos3" => Method::Lanczos3,
+    "lanczos5" => Method::Lanczos5,
+    "gaussian" => Method::Gaussian,
+    "mitchellcubic" => Method::MitchellCubic,
 });
-choices!(Framing {
-    r#""line""# => Framing::Line,
-    r#""block""# => Framing::Block,
-    r#""file""# => Framing::File,
-});
+choices!(Framing { "line" => Framing::Line, "block" => Framing::Block, "file" => Framing::File });
 choices!(Packing {
-    r#""concat""# => Packing::Concat,
-    r#""best_fit""# => Packing::BestFit,
-    r#""none""# => Packing::None,
+    "concat" => Packing::Concat,
+    "best_fit" => Packing::BestFit,
+    "none" => Packing::None,
 });
 choices!(Objective {
-    r#""next_sentence""# => Objective::NextSentence,
-    r#""sentence_order""# => Objective::SentenceOrder,
+    "next_sentence" => Objective::NextSentence,
+    "sentence_order" => Objective::SentenceOrder,
 });
-choices!(Segments {
-    r#""segments""# => Segments::Runs,
-    r#""sentences""# => Segments::Single,
-});
+choices!(Segments { "segments" => Segments::Runs, "sentences" => Segments::Single });
 
 impl FromArg for Filter {
     fn from_arg(value: &Literal) -> Option<Filter> {

@@ -23,12 +23,13 @@ pub trait FromArg: Sized {
     fn python_type() -> String;
 }
 
-/// Makes a type an argument: its role, what it "must be", its Python type, and its conversion.
+/// Makes a type an argument: what it "must be", its Python type, and its conversion. A [`Role`]
+/// other than `Plain` follows the type, as in `ModelName as Model`.
 #[macro_export]
 macro_rules! from_arg {
-    ($ty:ty, $role:ident, $expected:literal, $python:literal, $convert:expr) => {
+    ($ty:ty $(as $role:ident)?, $expected:literal, $python:literal, $convert:expr) => {
         impl $crate::FromArg for $ty {
-            const ROLE: $crate::Role = $crate::Role::$role;
+            $(const ROLE: $crate::Role = $crate::Role::$role;)?
 
             fn from_arg(value: &$crate::Literal) -> Option<Self> {
                 let convert: fn(&$crate::Literal) -> Option<Self> = $convert;
@@ -99,48 +100,48 @@ fn one_or_many<T: FromArg>(value: &Literal) -> Option<Vec<T>> {
     value.items().unwrap_or(std::slice::from_ref(value)).iter().map(T::from_arg).collect()
 }
 
-from_arg!(Literal, Plain, "a value", "object", |value| Some(value.clone()));
-from_arg!(bool, Plain, "True or False", "bool", |value| match value {
+from_arg!(Literal, "a value", "object", |value| Some(value.clone()));
+from_arg!(bool, "True or False", "bool", |value| match value {
     Literal::Bool(value) => Some(*value),
     _ => None,
 });
-from_arg!(u64, Plain, "a whole number, 0 or more", "int", int);
-from_arg!(i64, Plain, "a whole number", "int", int);
-from_arg!(i32, Plain, "a whole number", "int", int);
-from_arg!(Positive, Plain, "a whole number from 1 to 2^31", "int", |value| {
+from_arg!(u64, "a whole number, 0 or more", "int", int);
+from_arg!(i64, "a whole number", "int", int);
+from_arg!(i32, "a whole number", "int", int);
+from_arg!(Positive, "a whole number from 1 to 2^31", "int", |value| {
     int(value).filter(|n| (1..=1 << 31).contains(n)).map(Positive)
 });
-from_arg!(f64, Plain, "a number", "float", |value| match *value {
+from_arg!(f64, "a number", "float", |value| match *value {
     Literal::Int(value) => Some(value as f64),
     Literal::Float(value) => Some(value),
     _ => None,
 });
-from_arg!(Probability, Plain, "a number from 0 to 1", "float", |value| {
+from_arg!(Probability, "a number from 0 to 1", "float", |value| {
     f64::from_arg(value).filter(|p| (0.0..=1.0).contains(p)).map(Probability)
 });
-from_arg!(String, Plain, "text", "str", |value| value.as_str().map(String::from));
-from_arg!(Name, Plain, "a field's name", "str", |value| value.as_str().map(Name::from));
-from_arg!(Vec<i32>, Plain, "a list of token ids", "Sequence[int]", one_or_many);
-from_arg!(ModelName, Model, "a hub name or a path", "StrPath", |value| {
+from_arg!(String, "text", "str", |value| value.as_str().map(String::from));
+from_arg!(Name, "a field's name", "str", |value| value.as_str().map(Name::from));
+from_arg!(Vec<i32>, "a list of token ids", "Sequence[int]", one_or_many);
+from_arg!(ModelName as Model, "a hub name or a path", "StrPath", |value| {
     String::from_arg(value).map(ModelName)
 });
-from_arg!(DictionaryName, Paths, "a dictionary or its path", "Dictionary | StrPath", |value| {
+from_arg!(DictionaryName as Paths, "a dictionary or its path", "Dictionary | StrPath", |value| {
     String::from_arg(value).map(DictionaryName)
 });
-from_arg!(FolderPath, Paths, "a folder", "StrPath", |value| String::from_arg(value)
+from_arg!(FolderPath as Paths, "a folder", "StrPath", |value| String::from_arg(value)
     .map(FolderPath));
-from_arg!(Paths, Paths, "a path or a list of paths", "StrPath | Sequence[StrPath]", |value| {
+from_arg!(Paths as Paths, "a path or a list of paths", "StrPath | Sequence[StrPath]", |value| {
     one_or_many(value).map(Paths)
 });
-from_arg!(OneOrMany, Plain, "a field's name or a list of names", "str | Sequence[str]", |value| {
+from_arg!(OneOrMany, "a field's name or a list of names", "str | Sequence[str]", |value| {
     one_or_many(value).map(OneOrMany)
 });
-from_arg!(Names, Rest, "one or more field names", "str", |value| {
+from_arg!(Names as Rest, "one or more field names", "str", |value| {
     let names: Option<Vec<Vec<Name>>> = value.items()?.iter().map(one_or_many).collect();
     let names = Some(names?.concat()).filter(|names| !names.is_empty())?;
     Some(Names(names.clone(), names.into_iter().collect()))
 });
-from_arg!(Keywords, Keywords, "one or more of new=\"old\"", "str", |value| {
+from_arg!(Keywords as Keywords, "one or more of new=\"old\"", "str", |value| {
     let Literal::Dict(items) = value else { return None };
     let pair = |(new, old): &(Literal, Literal)| Name::from_arg(new).zip(Name::from_arg(old));
     items.iter().map(pair).collect::<Option<Vec<_>>>().filter(|all| !all.is_empty()).map(Keywords)
@@ -176,31 +177,31 @@ impl FromArg for DType {
     }
 }
 
-/// Makes a type an argument that takes one of a few literals.
+/// Makes a type an argument that takes one of a few literals, each written as in a recipe.
 #[macro_export]
 macro_rules! choices {
-    ($ty:ty { $($literal:literal => $value:expr,)+ }) => {
+    ($ty:ty { $($literal:tt => $value:expr),+ $(,)? }) => {
         impl $crate::FromArg for $ty {
             fn from_arg(value: &$crate::Literal) -> Option<Self> {
                 match value.to_string().as_str() {
-                    $($literal => Some($value),)+
+                    $(stringify!($literal) => Some($value),)+
                     _ => None,
                 }
             }
 
             fn expected() -> String {
-                format!("one of {}", [$($literal),+].join(", "))
+                format!("one of {}", [$(stringify!($literal)),+].join(", "))
             }
 
             fn python_type() -> String {
-                format!("Literal[{}]", [$($literal),+].join(", "))
+                format!("Literal[{}]", [$(stringify!($literal)),+].join(", "))
             }
         }
     };
 }
 
 choices!(Remainder {
-    "\"keep\"" => Remainder::Keep,
-    "\"drop\"" => Remainder::Drop,
-    "\"pad\"" => Remainder::Pad,
+    "keep" => Remainder::Keep,
+    "drop" => Remainder::Drop,
+    "pad" => Remainder::Pad,
 });

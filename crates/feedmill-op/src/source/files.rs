@@ -5,7 +5,7 @@ use std::ops::Range;
 use feedmill_core::{Fields, Place, Result};
 use feedmill_formats::{Entry, Files, Piece, Stream};
 
-use super::{Layout, Origin, Row, Source, StreamPart, describe, listing, scale};
+use super::{Layout, Origin, RawEntry, Row, Source, StreamPart, describe, listing, scale};
 use crate::tally::Tally;
 
 /// The stored bytes from which the records in a compressed file are estimated.
@@ -57,13 +57,7 @@ impl Source for Files {
         Ok(at(records.end) - at(records.start))
     }
 
-    fn decode(
-        &self,
-        piece: &Piece,
-        entry: &Entry,
-        wanted: &Fields,
-        tally: &mut Tally,
-    ) -> Result<Row> {
+    fn decode(&self, (piece, entry): RawEntry, wanted: &Fields, tally: &mut Tally) -> Result<Row> {
         let (record, replaced) = self.record(piece, entry, wanted)?;
         tally.replaced_surrogates += replaced;
         Ok(Row::read(record, piece, entry))

@@ -7,7 +7,7 @@ use feedmill_core::random::{Key, hash};
 use feedmill_core::{Fields, Place, Record, Result, Value, with_items, wording};
 use feedmill_formats::{Entry, Piece};
 
-use super::{Layout, MixedFiles, Origin, Origins, Row, Source};
+use super::{Layout, MixedFiles, Origin, Origins, RawEntry, Row, Source};
 use crate::tally::Tally;
 
 const NAME: &str = "<records>";
@@ -75,7 +75,7 @@ impl Source for Memory {
         Ok(vec![Piece { entries, ..Piece::default() }])
     }
 
-    fn decode(&self, piece: &Piece, entry: &Entry, wanted: &Fields, _: &mut Tally) -> Result<Row> {
+    fn decode(&self, (piece, entry): RawEntry, wanted: &Fields, _: &mut Tally) -> Result<Row> {
         let fields = self.records[entry.offset as usize].iter();
         let fields = fields.filter(|(name, _)| wanted.contains(name));
         let record = fields.map(|(name, value)| (name.clone(), value.clone())).collect();

@@ -25,6 +25,9 @@ use crate::tally::Tally;
 /// The field in which a source numbers its [classes](Source::classes).
 pub const CLASS_FIELD: &str = "label";
 
+/// A record that is read and not yet decoded: its piece, and its place in it.
+pub type RawEntry<'a> = (&'a Piece, &'a Entry);
+
 /// A record on its way through a pipeline.
 #[derive(Clone, Debug)]
 pub struct Row {
@@ -144,13 +147,7 @@ pub trait Source: Send + Sync {
 
     /// A record's `wanted` fields, and perhaps others. An error makes it a bad record, unless
     /// [`feedmill_formats::fatal`] marks it.
-    fn decode(
-        &self,
-        piece: &Piece,
-        entry: &Entry,
-        wanted: &Fields,
-        tally: &mut Tally,
-    ) -> Result<Row>;
+    fn decode(&self, at: RawEntry, wanted: &Fields, tally: &mut Tally) -> Result<Row>;
 
     /// A hash of a record's content.
     fn digest(&self, piece: &Piece, entry: &Entry) -> u64;

@@ -1,10 +1,10 @@
 //! Ops from text to text.
 
 use feedmill_core::{Array, DType, Element, Error, Name, Record, Result, Value, with_items};
-use feedmill_op::{Quoted, declare};
+use feedmill_op::{Quoted, builds, declare};
 
 use super::texts::{Texts, field, nest, text_value};
-use crate::closures::{PLAIN, builds, map_field_owned, set_field};
+use crate::closures::{PLAIN, map_field_owned, set_field};
 
 declare! {
     /// Lower-cases A to Z in a text, or in lists of texts. Other letters stay, as in TensorFlow.

@@ -2,10 +2,10 @@
 
 use feedmill_core::random::hash;
 use feedmill_core::{Error, Name, Result, Value};
-use feedmill_op::{Action, Builder, Keys, declare};
+use feedmill_op::{Action, Builder, Keys, builds, declare};
 
 use super::texts::{Texts, draw, field, nest, text_value};
-use crate::closures::{PLAIN, builds, map_field, random_if, set_field};
+use crate::closures::{PLAIN, map_field, random_if, set_field};
 use crate::named_assets;
 
 /// The captions of TFDS's `{"text": [...]}`, or of a list of such records or of texts.

@@ -1,10 +1,10 @@
 //! REVEAL's ops for single data sets: questions with their answers, and Wikipedia's image texts.
 
 use feedmill_core::{Error, Record, Result, Value};
-use feedmill_op::{Context, Verdict, declare};
+use feedmill_op::{Context, Verdict, builds, declare};
 
 use super::texts::{Texts, field, nest, one_text, text_value};
-use crate::closures::{PLAIN, builds, map_record};
+use crate::closures::{PLAIN, Usage};
 
 const PAIRS: &str = "question/answers";
 /// The questions of an image in `get_vqa_pair`.
@@ -67,7 +67,7 @@ declare! {
     QaPair as "get_qa_pair" {}
 }
 
-builds!(QaPair, |_, _| map_record([PAIRS], PLAIN, |record, _| set_pair(record, &[])));
+builds!(QaPair, |_, _| Usage::new([PAIRS], PLAIN).on_records(|record, _| set_pair(record, &[])));
 
 declare! {
     /// Does as `get_qa_pair` for each of an image's five questions in VQA, giving lists of five.
@@ -76,7 +76,8 @@ declare! {
     VqaPair as "get_vqa_pair" {}
 }
 
-builds!(VqaPair, |_, _| map_record([PAIRS], PLAIN, |record, _| set_pair(record, &[QUESTIONS])));
+builds!(VqaPair, |_, _| Usage::new([PAIRS], PLAIN)
+    .on_records(|record, _| set_pair(record, &[QUESTIONS])));
 
 declare! {
     /// Writes the questions and `top_answers` of `question/answers` as one text, `knowledge`.
@@ -87,7 +88,7 @@ declare! {
     VqaKnowledge as "get_vqa_knowledge" {}
 }
 
-builds!(VqaKnowledge, |_, _| map_record([PAIRS], PLAIN, set_vqa_knowledge));
+builds!(VqaKnowledge, |_, _| Usage::new([PAIRS], PLAIN).on_records(set_vqa_knowledge));
 
 fn set_vqa_knowledge(record: &mut Record, _: &mut Context) -> Result<Verdict> {
     let questions = of_pairs(record, "question_text", Texts::flat)?;
@@ -132,7 +133,7 @@ declare! {
     WitKnowledge as "get_wit_knowledge" {}
 }
 
-builds!(WitKnowledge, |_, _| map_record(WIT_FIELDS, PLAIN, set_wit_knowledge));
+builds!(WitKnowledge, |_, _| Usage::new(WIT_FIELDS, PLAIN).on_records(set_wit_knowledge));
 
 fn set_wit_knowledge(record: &mut Record, _: &mut Context) -> Result<Verdict> {
     let texts = wit_texts(record)?;
@@ -152,7 +153,7 @@ declare! {
 }
 
 builds!(TableKnowledge, |_, _| {
-    map_record(WIT_FIELDS, PLAIN, |record, _| {
+    Usage::new(WIT_FIELDS, PLAIN).on_records(|record, _| {
         record.set("knowledge", text_value(wit_texts(record)?.join(SEPARATOR)));
         Ok(Verdict::Keep)
     })

@@ -1,12 +1,12 @@
 //! REVEAL's prefix language modelling: which captions it takes, and how it splits a batch of them.
 
 use feedmill_core::{Array, Data, Error, Fields, Name, Record, Result, Value};
-use feedmill_op::{Context, Map, Traits, Verdict, builds_itself, declare, from_arg};
+use feedmill_op::{Action, Context, Map, Traits, Verdict, builds, declare, from_arg};
 use feedmill_text::prefix::Split;
 
 use super::texts::{Texts, field};
 use super::tokenize::Length;
-use crate::closures::{FILTER, builds, map_record};
+use crate::closures::{FILTER, Usage};
 
 const TEXT_FIELDS: [&str; 3] = ["texts", "caption", "alt_texts"];
 
@@ -24,7 +24,7 @@ declare! {
 }
 
 builds!(FilterTextLength, |op, _| {
-    map_record(TEXT_FIELDS, FILTER, move |record, _| {
+    Usage::new(TEXT_FIELDS, FILTER).on_records(move |record, _| {
         let Some(name) = TEXT_FIELDS.into_iter().find(|name| record.get(name).is_some()) else {
             return Ok(Verdict::Keep);
         };
@@ -36,7 +36,7 @@ builds!(FilterTextLength, |op, _| {
 /// A number of ids, which may be none.
 struct Count(usize);
 
-from_arg!(Count, Plain, "a whole number from 0 to 2^24", "int", |value| {
+from_arg!(Count, "a whole number from 0 to 2^24", "int", |value| {
     u64::from_arg(value).filter(|&n| n <= 1 << 24).map(|n| Count(n as usize))
 });
 
@@ -67,7 +67,7 @@ declare! {
     }
 }
 
-builds_itself!(MapGenerationSplit);
+builds!(MapGenerationSplit, |op, _| Action::map(op));
 
 impl MapGenerationSplit {
     /// The encoder's input, the decoder's, and the target.

@@ -2,13 +2,13 @@
 
 use feedmill_core::{Array, Data, Error, Result};
 use feedmill_op::assets::Ends;
-use feedmill_op::{Action, Builder, Keys, ModelName, declare};
+use feedmill_op::{Action, Builder, Keys, ModelName, builds, declare};
 use feedmill_text::prefix::BOS;
 use feedmill_text::tokenizer::SentencePieceLibrary::TensorFlowText;
 
 use super::texts::Texts;
 use super::tokenize::{Length, RowEncoder};
-use crate::closures::{PLAIN, builds, map_field};
+use crate::closures::{PLAIN, map_field};
 
 /// The most texts that `multi_t5_tokenize` takes.
 const MOST_ANSWERS: usize = 10;

@@ -4,19 +4,19 @@ use std::sync::Arc;
 
 use feedmill_core::{Array, Data, Error, Name, Result, Value};
 use feedmill_op::assets::{Ends, SentencePiece, Vocabulary};
-use feedmill_op::{Keys, ModelName, Quoted, Tally, choices, declare, from_arg};
+use feedmill_op::{Keys, ModelName, Quoted, Tally, builds, choices, declare, from_arg};
 use feedmill_text::prefix::fit;
 use feedmill_text::tokenizer::SentencePieceLibrary;
 
 use super::texts::{Texts, draw, one_text};
-use crate::closures::{PLAIN, builds, map_field, random_if, set_field};
+use crate::closures::{PLAIN, map_field, random_if, set_field};
 use crate::named_assets;
 
 /// The length of a row.
 #[derive(Clone, Copy)]
 pub(super) struct Length(pub usize);
 
-from_arg!(Length, Plain, "a whole number from 1 to 2^24", "int", |value| {
+from_arg!(Length, "a whole number from 1 to 2^24", "int", |value| {
     u64::from_arg(value).filter(|n| (1..=1 << 24).contains(n)).map(|n| Length(n as usize))
 });
 
@@ -27,34 +27,27 @@ enum Eos {
     Sticky,
 }
 
-choices!(Eos {
-    "\"none\"" => Eos::No,
-    "\"yes\"" => Eos::Yes,
-    "\"sticky\"" => Eos::Sticky,
-});
+choices!(Eos { "none" => Eos::No, "yes" => Eos::Yes, "sticky" => Eos::Sticky });
 
 /// The same choice, as `tok` spells it.
 struct TokEos(Eos);
 
 choices!(TokEos {
-    "\"no\"" => TokEos(Eos::No),
-    "\"yes\"" => TokEos(Eos::Yes),
-    "\"sticky\"" => TokEos(Eos::Sticky),
+    "no" => TokEos(Eos::No),
+    "yes" => TokEos(Eos::Yes),
+    "sticky" => TokEos(Eos::Sticky),
 });
 
 struct YesOrNo(bool);
 
-choices!(YesOrNo {
-    "\"no\"" => YesOrNo(false),
-    "\"yes\"" => YesOrNo(true),
-});
+choices!(YesOrNo { "no" => YesOrNo(false), "yes" => YesOrNo(true) });
 
 enum Padding {
     Id(i32),
     Piece(String),
 }
 
-from_arg!(Padding, Plain, "an id or a piece", "int | str", |value| {
+from_arg!(Padding, "an id or a piece", "int | str", |value| {
     i32::from_arg(value).map(Padding::Id).or_else(|| String::from_arg(value).map(Padding::Piece))
 });
 

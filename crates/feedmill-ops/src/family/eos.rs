@@ -35,7 +35,7 @@ pub(crate) enum Token {
     Id(u32),
 }
 
-from_arg!(Token, Plain, "a token's text or its id", "str | int", |value| match value {
+from_arg!(Token, "a token's text or its id", "str | int", |value| match value {
     Literal::Str(text) => Some(Token::Text(text.clone())),
     Literal::Int(id) => u32::try_from(*id).ok().map(Token::Id),
     _ => None,

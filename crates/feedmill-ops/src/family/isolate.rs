@@ -40,11 +40,11 @@ pub(crate) enum Isolate {
 }
 
 choices!(Isolate {
-    "False" => Isolate::No,
-    "True" => Isolate::Yes,
-    "\"positions\"" => Isolate::Positions,
-    "\"flash\"" => Isolate::Flash,
-    "\"mask\"" => Isolate::Mask,
+    False => Isolate::No,
+    True => Isolate::Yes,
+    "positions" => Isolate::Positions,
+    "flash" => Isolate::Flash,
+    "mask" => Isolate::Mask,
 });
 
 impl Isolate {

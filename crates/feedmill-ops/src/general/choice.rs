@@ -1,9 +1,9 @@
 //! Ops that draw some of a field's items.
 
-use feedmill_core::{Array, Data, Element, Error, Fields, Name, Record, Result, Value, with_items};
-use feedmill_op::{Action, Context, Map, OneOrMany, Traits, Verdict, declare, from_arg};
+use feedmill_core::{Array, Data, Element, Error, Name, Record, Result, Value, with_items};
+use feedmill_op::{Context, OneOrMany, Verdict, builds, declare, from_arg};
 
-use crate::closures::builds;
+use crate::closures::{Usage, random_if};
 
 /// How many items are drawn, and how.
 #[derive(Clone, Copy)]
@@ -16,7 +16,6 @@ enum Amount {
 
 from_arg!(
     Amount,
-    Plain,
     "\"single\", a count, or the least and the most",
     "Literal[\"single\"] | int | Sequence[int]",
     |value| {
@@ -88,15 +87,24 @@ builds!(Choice, |op, _| {
         return Err(Error::recipe("`inkey` and `outkey` must name equally many fields"));
     }
     let named = |(input, output): (&Name, &Name)| output.replace("{key}", input).into();
-    let outputs = inputs.iter().zip(&outputs).map(named).collect();
-    Action::map(Chooser { amount: op.n, fewer_ok: op.fewer_ok, inputs, outputs })
+    let outputs: Vec<Name> = inputs.iter().zip(&outputs).map(named).collect();
+    let usage = Usage::new(inputs.clone(), random_if(true)).replacing(outputs.clone());
+    let chooser = Chooser { amount: op.n, fewer_ok: op.fewer_ok, inputs };
+    usage.on_records(move |record, cx| {
+        let chosen = chooser.draw(chooser.length(record)?, cx);
+        let picked =
+            chooser.inputs.iter().map(|name| Ok(chooser.pick(record.need(name)?, &chosen)));
+        for (name, value) in outputs.iter().zip(picked.collect::<Result<Vec<_>>>()?) {
+            record.set(name.clone(), value);
+        }
+        Ok(Verdict::Keep)
+    })
 });
 
 struct Chooser {
     amount: Amount,
     fewer_ok: bool,
     inputs: Vec<Name>,
-    outputs: Vec<Name>,
 }
 
 impl Chooser {
@@ -166,25 +174,5 @@ impl Chooser {
             }
             _ => unreachable!("its length is known"),
         }
-    }
-}
-
-impl Map for Chooser {
-    fn apply(&self, record: &mut Record, cx: &mut Context) -> Result<Verdict> {
-        let chosen = self.draw(self.length(record)?, cx);
-        let picked = self.inputs.iter().map(|name| Ok(self.pick(record.need(name)?, &chosen)));
-        for (name, value) in self.outputs.iter().zip(picked.collect::<Result<Vec<_>>>()?) {
-            record.set(name.clone(), value);
-        }
-        Ok(Verdict::Keep)
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        let later = self.outputs.iter().fold(later, |fields, name| fields.without(name));
-        self.inputs.iter().fold(later, |fields, name| fields.with(name))
-    }
-
-    fn traits(&self) -> Traits {
-        Traits { random: true, ..Traits::default() }
     }
 }

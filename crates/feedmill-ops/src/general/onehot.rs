@@ -1,10 +1,10 @@
 //! Turns class numbers into vectors.
 
 use feedmill_core::{Array, Data, Error, Name, Result, Value};
-use feedmill_op::{Dialect, Keys, Positive, declare};
+use feedmill_op::{Dialect, Keys, Positive, builds, declare};
 
 use super::tensor::checked_size;
-use crate::closures::{PLAIN, builds, map_field};
+use crate::closures::{PLAIN, map_field};
 
 declare! {
     /// The arguments of `onehot` in both dialects.

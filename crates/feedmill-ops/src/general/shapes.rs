@@ -1,12 +1,10 @@
 //! Ops that pad, join and reshape arrays of numbers or of texts.
 
-use feedmill_core::{DType, Error, Fields, Name, Record, Result, Value};
-use feedmill_op::{
-    Context, FromArg, Literal, Map, OneOrMany, Verdict, builds_itself, choices, declare, from_arg,
-};
+use feedmill_core::{DType, Error, Name, Result, Value};
+use feedmill_op::{FromArg, Literal, OneOrMany, Verdict, builds, choices, declare, from_arg};
 
 use super::tensor::{Constant, Tensor, checked_size};
-use crate::closures::{builds, map_field_owned};
+use crate::closures::{PLAIN, Usage, map_field_owned};
 
 /// NumPy's limit.
 const MOST_AXES: usize = 32;
@@ -20,7 +18,6 @@ struct Sizes(Vec<Option<u64>>);
 
 from_arg!(
     Sizes,
-    Plain,
     "a list of sizes, or None for an axis to leave",
     "Sequence[int | None]",
     |value| axes(value).map(Sizes)
@@ -29,7 +26,7 @@ from_arg!(
 /// A size for each axis, of which one may be -1.
 struct NewShape(Vec<i64>);
 
-from_arg!(NewShape, Plain, "a list of sizes, of which one may be -1", "Sequence[int]", |value| {
+from_arg!(NewShape, "a list of sizes, of which one may be -1", "Sequence[int]", |value| {
     let sizes: Vec<i64> = axes(value)?;
     let open = sizes.iter().filter(|&&size| size == -1).count();
     (open <= 1 && sizes.iter().all(|&size| size >= -1)).then_some(NewShape(sizes))
@@ -43,9 +40,9 @@ enum PadSide {
 }
 
 choices!(PadSide {
-    "\"after\"" => PadSide::After,
-    "\"before\"" => PadSide::Before,
-    "\"both\"" => PadSide::Both,
+    "after" => PadSide::After,
+    "before" => PadSide::Before,
+    "both" => PadSide::Both,
 });
 
 declare! {
@@ -118,20 +115,19 @@ declare! {
     }
 }
 
-builds_itself!(Concat);
-
-impl Map for Concat {
-    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
-        let names = &self.inkeys.0;
+builds!(Concat, |op, _| {
+    let usage = Usage::new(op.inkeys.0.clone(), PLAIN).replacing(op.outkey.clone());
+    usage.on_records(move |record, _| {
+        let names = &op.inkeys.0;
         let first = names.first().ok_or_else(|| Error::recipe("`inkeys` names no field"))?;
         let within = |name: &Name, error: Error| error.within(format_args!("`{name}`"));
         let read =
             |name: &Name| Tensor::new(record.need(name)?.clone()).map_err(|e| within(name, e));
         let parts = names.iter().map(read).collect::<Result<Vec<_>>>()?;
         let shape = parts[0].shape.clone();
-        let axis = if self.axis < 0 { self.axis + shape.len() as i64 } else { self.axis };
+        let axis = if op.axis < 0 { op.axis + shape.len() as i64 } else { op.axis };
         let Some(axis) = usize::try_from(axis).ok().filter(|&axis| axis < shape.len()) else {
-            let cause = format!("`{first}` has the shape {shape:?}, and so no axis {}", self.axis);
+            let cause = format!("`{first}` has the shape {shape:?}, and so no axis {}", op.axis);
             return Err(Error::data(cause));
         };
         let dtype = parts.iter().filter_map(Tensor::dtype).reduce(DType::common);
@@ -148,15 +144,10 @@ impl Map for Concat {
         };
         let parts = names.iter().zip(parts).map(fit).collect::<Result<Vec<_>>>()?;
         let joined = Tensor::join(&parts.iter().collect::<Vec<_>>(), axis);
-        record.set(self.outkey.as_ref().unwrap_or(first).clone(), joined);
+        record.set(op.outkey.as_ref().unwrap_or(first).clone(), joined);
         Ok(Verdict::Keep)
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        let later = self.outkey.iter().fold(later, |fields, name| fields.without(name));
-        self.inkeys.0.iter().fold(later, |fields, name| fields.with(name))
-    }
-}
+    })
+});
 
 declare! {
     /// Gives the items of an array, or of lists of texts, another shape.

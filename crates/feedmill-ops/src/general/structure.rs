@@ -3,12 +3,10 @@
 use std::collections::HashSet;
 
 use feedmill_core::{DType, Error, Fields, Name, Record, Result, Value, wording};
-use feedmill_op::{Context, Map, OneOrMany, Traits, Verdict, builds_itself, declare};
+use feedmill_op::{Action, Context, Map, OneOrMany, Traits, Verdict, builds, declare};
 
 use super::tensor::{Constant, Tensor};
-use crate::closures::{ALSO_BATCHES, PLAIN, builds, map_record, set_field};
-
-builds_itself!(Flatten, FindField);
+use crate::closures::{ALSO_BATCHES, PLAIN, Usage, set_field};
 
 declare! {
     /// Turns nested records into fields named `outer/inner`.
@@ -31,6 +29,8 @@ fn flatten_into(fields: &mut Vec<(Name, Value)>, name: Name, value: Value) {
         leaf => fields.push((name, leaf)),
     }
 }
+
+builds!(Flatten, |op, _| Action::map(op));
 
 impl Map for Flatten {
     fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
@@ -97,6 +97,8 @@ declare! {
         numeric: bool = "False",
     }
 }
+
+builds!(FindField, |op, _| Action::map(op));
 
 impl Map for FindField {
     fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
@@ -182,7 +184,7 @@ fn is_empty(value: &Value) -> bool {
 }
 
 builds!(SetDefault, |op, _| {
-    map_record([op.key.clone()], PLAIN, move |record, _| {
+    Usage::new([op.key.clone()], PLAIN).on_records(move |record, _| {
         let filled = match record.find(&op.key) {
             None | Some(Value::Null) => op.constant(),
             Some(empty) if is_empty(empty) => {

@@ -35,7 +35,7 @@ fn constant(literal: &Literal) -> Option<Value> {
     })
 }
 
-from_arg!(Constant, Plain, "a number, a text or a list of them", "object", |literal| {
+from_arg!(Constant, "a number, a text or a list of them", "object", |literal| {
     constant(literal).map(Constant)
 });
 

@@ -1,9 +1,9 @@
 //! Ops that make a caption into a row, as Hugging Face's processors do.
 
 use feedmill_core::{Error, Result, Value};
-use feedmill_op::{Positive, Verdict, declare};
+use feedmill_op::{Positive, Verdict, builds, declare};
 
-use crate::closures::{PLAIN, builds, map_field, map_record, random_if};
+use crate::closures::{PLAIN, Usage, map_field, random_if};
 use crate::tokens::{INPUT_IDS, take_flat};
 
 fn text(value: &Value) -> Result<&str> {
@@ -75,7 +75,7 @@ builds!(WrapRow, |op, _| {
     if op.start.len() + op.end.len() >= op.length.0 {
         return Err(Error::recipe("`length` leaves no room beside the special tokens"));
     }
-    map_record([INPUT_IDS], PLAIN, move |record, cx| {
+    Usage::new([INPUT_IDS], PLAIN).on_records(move |record, cx| {
         let ids = take_flat::<i32>(record, &INPUT_IDS)?;
         let kept = ids.len().min(op.length.0 - op.start.len() - op.end.len());
         cx.tally.truncated_tokens += (ids.len() - kept) as u64;

@@ -2,9 +2,9 @@
 
 use feedmill_core::{Array, DType, Element, Error, Record, Result, Value, with_items};
 use feedmill_image::{Chain, ImageView, MAX_PIXELS, Method, Resampler, Size, patches};
-use feedmill_op::{Action, Builder, ImageStage, Positive, declare};
+use feedmill_op::{Action, Builder, ImageStage, Positive, builds, declare};
 
-use crate::closures::{PLAIN, builds, map_field};
+use crate::closures::{PLAIN, map_field};
 
 /// The arguments of `resize_to_sequence` and `central_crop_to_sequence`.
 macro_rules! declare_sequence {

@@ -2,9 +2,8 @@
 
 use feedmill_image::pillow::Filter;
 use feedmill_image::{Resampler, Size};
-use feedmill_op::{Action, ImageStage, Positive, declare};
+use feedmill_op::{Action, ImageStage, Positive, builds, declare};
 
-use crate::closures::builds;
 use crate::images::{PerChannel, standardize};
 
 declare! {

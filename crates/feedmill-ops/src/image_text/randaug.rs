@@ -2,20 +2,18 @@
 
 use feedmill_core::Error;
 use feedmill_image::augment::Transform;
-use feedmill_op::{Action, ImageStage, Literal, declare, from_arg};
-
-use crate::closures::builds;
+use feedmill_op::{Action, ImageStage, Literal, builds, declare, from_arg};
 
 /// A number of layers. The limit keeps a slip of the finger from stalling a run.
 struct Layers(u64);
 
-from_arg!(Layers, Plain, "a whole number from 0 to 100", "int", |value| {
+from_arg!(Layers, "a whole number from 0 to 100", "int", |value| {
     u64::from_arg(value).filter(|&layers| layers <= 100).map(Layers)
 });
 
 struct Magnitude(f64);
 
-from_arg!(Magnitude, Plain, "a number from 0 to 100", "float", |value| {
+from_arg!(Magnitude, "a number from 0 to 100", "float", |value| {
     f64::from_arg(value).filter(|level| (0.0..=100.0).contains(level)).map(Magnitude)
 });
 
@@ -23,7 +21,6 @@ struct Transforms(Vec<Transform>);
 
 from_arg!(
     Transforms,
-    Plain,
     "a list of transforms, named as in `feedmill ops randaug`",
     "Sequence[str]",
     |value| {

@@ -6,8 +6,7 @@ use feedmill_image::Size;
 use feedmill_image::pillow::Filter;
 use feedmill_op::assets::Home;
 use feedmill_op::{
-    Action, Build, Builder, Literal, ModelName, Positive, Probability, Quoted, declare, from_arg,
-    join,
+    Builder, Literal, ModelName, Positive, Probability, Quoted, builds, declare, from_arg, join,
 };
 use feedmill_text::tokenizer::SentencePieceLibrary;
 use serde_json::{Value, json};
@@ -35,7 +34,6 @@ enum CropMode {
 
 from_arg!(
     CropMode,
-    Plain,
     "True, False, or the least and the greatest share of the area, from 0.01 to 1",
     "bool | Sequence[float]",
     |value| {
@@ -83,51 +81,49 @@ declare! {
     }
 }
 
-impl Build for ImageText {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        let name = &self.model.0;
-        let (home, _) = Home::of(name)?;
-        let config = home.json(name, "config.json")?;
-        let processor = self.processor(&home, &config)?;
-        builder.assets.digests.push(processor.digest());
-        let images = self.image_steps(&processor)?;
-        let mut steps = vec![find(&self.image_key, IMAGE_FIELDS, "pixel_values", "")];
-        let mut kept = vec!["pixel_values"];
-        let reads_text = match &config {
-            Value::Null => !home.json(name, "tokenizer_config.json")?.is_null(),
-            _ => {
-                config["text_config"].is_object()
-                    || config["text_config_dict"].is_object()
-                    || matches!(config["model_type"].as_str(), Some("clip" | "siglip"))
-            }
-        };
-        let classifies = config["architectures"][0]
-            .as_str()
-            .is_some_and(|class| class.contains("ForImageClassification"));
-        if self.label_key.is_some() || classifies {
-            let required = if self.label_key.is_some() { "" } else { ", required=False" };
-            let more = format!("{required}, numeric=True");
-            steps.push(find(&self.label_key, LABEL_FIELDS, "labels", &more));
-            kept.push("labels");
+builds!(ImageText, |op, builder| {
+    let name = &op.model.0;
+    let (home, _) = Home::of(name)?;
+    let config = home.json(name, "config.json")?;
+    let processor = op.processor(&home, &config)?;
+    builder.assets.digests.push(processor.digest());
+    let images = op.image_steps(&processor)?;
+    let mut steps = vec![find(&op.image_key, IMAGE_FIELDS, "pixel_values", "")];
+    let mut kept = vec!["pixel_values"];
+    let reads_text = match &config {
+        Value::Null => !home.json(name, "tokenizer_config.json")?.is_null(),
+        _ => {
+            config["text_config"].is_object()
+                || config["text_config_dict"].is_object()
+                || matches!(config["model_type"].as_str(), Some("clip" | "siglip"))
         }
-        if reads_text && !classifies {
-            if self.label_key.is_some() {
-                return Err(Error::recipe(format!("`{name}` takes captions, and no labels")));
-            }
-            steps.push(find(&self.key, TEXT_FIELDS, "text", ""));
-            steps.push("keep(\"pixel_values\", \"text\")".into());
-            steps.extend(self.text_steps(&home, &config, builder)?);
-        } else if self.key.is_some() || self.length.is_some() {
-            let cause = format!("`{name}` reads no text, so `key` and `length` do not apply");
-            return Err(Error::recipe(cause));
-        } else {
-            steps.push(format!("keep({})", join(kept.into_iter().map(Quoted))));
-        }
-        // Last, so that they can be written straight into the batch.
-        steps.extend(images);
-        crate::preset(&steps)
+    };
+    let classifies = config["architectures"][0]
+        .as_str()
+        .is_some_and(|class| class.contains("ForImageClassification"));
+    if op.label_key.is_some() || classifies {
+        let required = if op.label_key.is_some() { "" } else { ", required=False" };
+        let more = format!("{required}, numeric=True");
+        steps.push(find(&op.label_key, LABEL_FIELDS, "labels", &more));
+        kept.push("labels");
     }
-}
+    if reads_text && !classifies {
+        if op.label_key.is_some() {
+            return Err(Error::recipe(format!("`{name}` takes captions, and no labels")));
+        }
+        steps.push(find(&op.key, TEXT_FIELDS, "text", ""));
+        steps.push("keep(\"pixel_values\", \"text\")".into());
+        steps.extend(op.text_steps(&home, &config, builder)?);
+    } else if op.key.is_some() || op.length.is_some() {
+        let cause = format!("`{name}` reads no text, so `key` and `length` do not apply");
+        return Err(Error::recipe(cause));
+    } else {
+        steps.push(format!("keep({})", join(kept.into_iter().map(Quoted))));
+    }
+    // Last, so that they can be written straight into the batch.
+    steps.extend(images);
+    crate::preset(&steps)
+});
 
 /// The step that moves the field `given`, or else one of the `usual` ones, to `target`.
 fn find(given: &Option<Name>, usual: &[&str], target: &str, more: &str) -> String {

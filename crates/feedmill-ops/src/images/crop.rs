@@ -1,9 +1,7 @@
 //! Ops that cut a box of a fixed size, and that mirror.
 
 use feedmill_image::Size;
-use feedmill_op::{Action, ImageStage, declare};
-
-use crate::closures::builds;
+use feedmill_op::{Action, ImageStage, builds, declare};
 
 declare! {
     /// Cuts a box from the middle of an image. One that does not fit is an error.

@@ -1,10 +1,9 @@
 //! The op that turns encoded images into pixels.
 
 use feedmill_image::{Alpha, DecodeOptions};
-use feedmill_op::{Action, ImageStage, Positive, declare};
+use feedmill_op::{Action, ImageStage, Positive, builds, declare};
 
 use super::types::Channels;
-use crate::closures::builds;
 
 declare! {
     /// Decodes a JPEG, PNG, WebP, GIF, BMP or TIFF image to uint8, as height x width x channels.

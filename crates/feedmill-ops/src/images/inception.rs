@@ -2,10 +2,9 @@
 
 use feedmill_core::{Error, Result};
 use feedmill_image::{DecodeOptions, InceptionBox, Method, Resampler, Size};
-use feedmill_op::{Action, Builder, ImageStage, Keys, declare};
+use feedmill_op::{Action, Builder, ImageStage, Keys, builds, declare};
 
 use super::types::{Percent, Ratio, Ratios};
-use crate::closures::builds;
 
 /// TensorFlow's default, which is not quite 3/4 to 4/3.
 const RATIOS: [Ratio; 2] = [Ratio(0.75), Ratio(1.33)];

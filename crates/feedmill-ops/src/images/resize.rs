@@ -2,9 +2,7 @@
 
 use feedmill_core::Result;
 use feedmill_image::{Method, Resampler, Size};
-use feedmill_op::{Action, ImageStage, Keys, Positive, declare};
-
-use crate::closures::builds;
+use feedmill_op::{Action, ImageStage, Keys, Positive, builds, declare};
 
 fn resize_to(
     keys: Keys,

@@ -35,25 +35,20 @@ impl PerChannel {
     }
 }
 
-from_arg!(PerChannel, Plain, "a number, or one a channel", "float | Sequence[float]", |value| {
+from_arg!(PerChannel, "a number, or one a channel", "float | Sequence[float]", |value| {
     let numbers = value.items().unwrap_or(std::slice::from_ref(value)).iter();
     let numbers: Option<Vec<_>> = numbers.map(|n| f64::from_arg(n).map(|n| n as f32)).collect();
     numbers.filter(|numbers| !numbers.is_empty()).map(PerChannel)
 });
-from_arg!(Percent, Plain, "a percentage, from 1 to 100", "float", |value| {
+from_arg!(Percent, "a percentage, from 1 to 100", "float", |value| {
     f64::from_arg(value).filter(|&share| share > 0.0 && share <= 100.0).map(Percent)
 });
-from_arg!(Ratio, Plain, "a number above 0", "float", |value| {
+from_arg!(Ratio, "a number above 0", "float", |value| {
     f64::from_arg(value).map(|r| r as f32).filter(|&r| r > 0.0 && r.is_finite()).map(Ratio)
 });
-from_arg!(Ratios, Plain, "two numbers above 0", "Sequence[float]", |value| {
+from_arg!(Ratios, "two numbers above 0", "Sequence[float]", |value| {
     let [least, most] = value.items()? else { return None };
     Some(Ratios([Ratio::from_arg(least)?, Ratio::from_arg(most)?]))
 });
 
-choices!(Channels {
-    "0" => Channels(0),
-    "1" => Channels(1),
-    "3" => Channels(3),
-    "4" => Channels(4),
-});
+choices!(Channels { 0 => Channels(0), 1 => Channels(1), 3 => Channels(3), 4 => Channels(4) });

@@ -2,10 +2,9 @@
 
 use feedmill_core::{Error, Result};
 use feedmill_image::Scale;
-use feedmill_op::{Action, ImageStage, Interval, Keys, ScalingArguments, declare};
+use feedmill_op::{Action, ImageStage, Interval, Keys, ScalingArguments, builds, declare};
 
 use super::types::PerChannel;
-use crate::closures::builds;
 
 declare! {
     /// Maps values from `in_min` to `in_max` onto `vmin` to `vmax`, as float32.

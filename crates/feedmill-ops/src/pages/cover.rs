@@ -1,7 +1,7 @@
 //! Ops that blacken parts of a row's image.
 
 use feedmill_core::{Record, Result, Value};
-use feedmill_op::{Context, Probability, Traits, Verdict, declare};
+use feedmill_op::{Context, Probability, Traits, Verdict, builds, declare};
 use feedmill_page::pixels::cover;
 use feedmill_text::mask::IGNORE;
 
@@ -9,7 +9,7 @@ use super::fields::{
     BBOX, IMAGE, IMAGE_MASK_LABEL, IMLINE_MASK_LABEL, LINE_BOXES, TOKEN_LINES, boxes, boxes_mut,
     check_length, check_lines, pixels_mut,
 };
-use crate::closures::{builds, map_record};
+use crate::closures::Usage;
 use crate::tokens::{LABELS, ROW_OP, flat, flat_mut};
 
 declare! {
@@ -33,7 +33,7 @@ declare! {
     }
 }
 
-builds!(CoverMasked, |_, _| map_record([IMAGE, BBOX, LABELS], ROW_OP, cover_masked));
+builds!(CoverMasked, |_, _| Usage::new([IMAGE, BBOX, LABELS], ROW_OP).on_records(cover_masked));
 
 fn cover_masked(record: &mut Record, _: &mut Context) -> Result<Verdict> {
     let tokens = ("bbox", boxes_mut(record, &BBOX)?.len());
@@ -50,7 +50,8 @@ fn cover_masked(record: &mut Record, _: &mut Context) -> Result<Verdict> {
 builds!(CoverLines, |op, _| {
     let reads = [IMAGE, TOKEN_LINES, LINE_BOXES, LABELS, IMAGE_MASK_LABEL];
     let traits = Traits { random: true, ..ROW_OP };
-    map_record(reads, traits, move |record, cx| cover_lines(record, op.probability.0, cx))
+    Usage::new(reads, traits)
+        .on_records(move |record, cx| cover_lines(record, op.probability.0, cx))
 });
 
 fn cover_lines(record: &mut Record, probability: f64, cx: &Context) -> Result<Verdict> {

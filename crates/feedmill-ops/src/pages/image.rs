@@ -3,15 +3,15 @@
 use std::borrow::Cow;
 use std::path::Path;
 
-use feedmill_core::{Array, DType, Data, Error, Fields, Name, Record, Result, Value};
+use feedmill_core::{Array, DType, Data, Error, Name, Record, Result, Value};
 use feedmill_image::pillow::Filter;
 use feedmill_image::{Alpha, Chain, DecodeOptions, Image, ImageFormat, Resampler, Size, encoded};
-use feedmill_op::{Context, Map, Positive, Schema, Traits, Verdict, builds_itself, declare};
+use feedmill_op::{Positive, Verdict, builds, declare};
 use feedmill_page::pixels::{centred, onto_white, planes};
 use feedmill_storage::{self as storage, hide_secrets};
 
 use super::fields::{DOCUMENT, IMAGE, pixels_mut};
-use crate::closures::{PLAIN, builds, map_record};
+use crate::closures::{PLAIN, Usage};
 use crate::tokens::ROW_OP;
 
 /// The fields that say what a page's image is.
@@ -143,7 +143,8 @@ declare! {
 
 builds!(PageImage, |op, builder| {
     let max_pixels = builder.limits.pixels;
-    map_record(IMAGE_FIELDS, PLAIN, move |record, _| make_square(record, op.size, max_pixels))
+    Usage::new(IMAGE_FIELDS, PLAIN)
+        .on_records(move |record, _| make_square(record, op.size, max_pixels))
 });
 
 fn make_square(record: &mut Record, size: Option<Positive>, max_pixels: usize) -> Result<Verdict> {
@@ -186,27 +187,14 @@ declare! {
     }
 }
 
-builds_itself!(PagePixels);
-
-impl Map for PagePixels {
-    fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
+builds!(PagePixels, |op, builder| {
+    builder.schema.field_mut(&op.outkey).is_image = true;
+    Usage::new([IMAGE], ROW_OP).on_records(move |record, _| {
         let (pixels, [width, height]) = pixels_mut(record)?;
-        let planes = planes(pixels, self.bgr);
-        let data = if self.normalize { Data::F32(centred(&planes)) } else { Data::U8(planes) };
+        let planes = planes(pixels, op.bgr);
+        let data = if op.normalize { Data::F32(centred(&planes)) } else { Data::U8(planes) };
         record.remove(&IMAGE);
-        record.set(self.outkey.clone(), Array::new(&[3, height, width], data));
+        record.set(op.outkey.clone(), Array::new(&[3, height, width], data));
         Ok(Verdict::Keep)
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        later.with(&IMAGE)
-    }
-
-    fn traits(&self) -> Traits {
-        ROW_OP
-    }
-
-    fn update_schema(&self, schema: &mut Schema) {
-        schema.field_mut(&self.outkey).is_image = true;
-    }
-}
+    })
+});

@@ -2,9 +2,7 @@
 
 use feedmill_core::{Error, Name, Result};
 use feedmill_op::assets::Model;
-use feedmill_op::{
-    Action, Build, Builder, ModelName, Positive, Probability, Quoted, choices, declare, join,
-};
+use feedmill_op::{ModelName, Positive, Probability, Quoted, builds, choices, declare, join};
 
 use crate::family::check_length;
 use crate::targets::MaskShares;
@@ -19,10 +17,10 @@ enum Family {
 }
 
 choices!(Family {
-    "\"v1\"" => Family::V1,
-    "\"v2\"" => Family::V2,
-    "\"xlm\"" => Family::Xlm,
-    "\"v3\"" => Family::V3,
+    "v1" => Family::V1,
+    "v2" => Family::V2,
+    "xlm" => Family::Xlm,
+    "v3" => Family::V3,
 });
 
 /// The unit of the boxes, as the step that brings them to thousandths.
@@ -30,9 +28,9 @@ choices!(Family {
 struct BoxUnit(Option<&'static str>);
 
 choices!(BoxUnit {
-    "\"pixels\"" => BoxUnit(Some("scale_boxes")),
-    "\"fractions\"" => BoxUnit(Some("scale_boxes(1)")),
-    "\"thousandths\"" => BoxUnit(None),
+    "pixels" => BoxUnit(Some("scale_boxes")),
+    "fractions" => BoxUnit(Some("scale_boxes(1)")),
+    "thousandths" => BoxUnit(None),
 });
 
 declare! {
@@ -83,55 +81,52 @@ fn family_of(model: &Model, config: &serde_json::Value) -> Result<Family> {
         .hint("pass `family=\"v1\"`, \"v2\", \"xlm\" or \"v3\""))
 }
 
-impl Build for LayoutLm {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        let model = builder.assets.model(&self.model.0)?;
-        check_length(&model, self.length.0, builder);
-        let config = model.config()?;
-        let family = self.family.map_or_else(|| family_of(&model, &config), Ok)?;
-        let (mut steps, wrap) =
-            (TaskSteps::new(&model, builder), &model.tokenizer().special().single);
-        let has_image = family != Family::V1 && config["visual_embed"] != false;
-        let pretrains = self.label_key.is_none();
-        let [tim, tia] =
-            [self.tim.0, self.tia.0].map(|share| if has_image && pretrains { share } else { 0.0 });
-        steps.fields.extend(["bbox".into(), "attention_mask".into()]);
-        steps.steps.extend(self.boxes.map_or(Some("check_boxes"), |unit| unit.0).map(String::from));
-        if has_image {
-            let side = config["input_size"].as_u64().filter(|_| family == Family::V3);
-            steps.steps.push(format!("page_image({})", side.unwrap_or(224)));
-        }
-        let labels = self.label_key.as_ref().map(|key| format!("label_key={}", Quoted(key)));
-        steps.with_model("encode_page", labels.as_slice());
-        let (length, end_box) =
-            (self.length.0, if family == Family::V3 { [0; 4] } else { [1000; 4] });
-        let carry = &["image", "document"][..usize::from(has_image) + usize::from(tim > 0.0)];
-        steps.steps.push(format!(
-            "split_page({length}, start={:?}, end={:?}, end_box={end_box:?}, carry={carry:?})",
-            wrap.prefix, wrap.suffix
-        ));
-        if tim > 0.0 {
-            steps.steps.push(format!("swap_images({tim:?})"));
-            steps.fields.push("image_mask_label".into());
-        }
-        if pretrains {
-            steps.mask(self.probability, false, MaskShares::BERT);
-        }
-        if has_image && pretrains && self.probability.0 > 0.0 {
-            steps.steps.push("cover_masked".into());
-        }
-        if tia > 0.0 {
-            steps.steps.push(format!("cover_lines({tia:?})"));
-            steps.fields.push("imline_mask_label".into());
-        }
-        steps.pad(length, "")?;
-        let (image, layout) = match family {
-            Family::V3 => ("pixel_values", "normalize"),
-            _ => ("image", "bgr"),
-        };
-        steps.steps.extend(has_image.then(|| format!("page_pixels({image:?}, {layout}=True)")));
-        let kept = steps.fields.iter().map(|name| name.as_str()).chain(has_image.then_some(image));
-        steps.steps.push(format!("keep({})", join(kept.map(Quoted))));
-        steps.finish(self.dtype)
+builds!(LayoutLm, |op, builder| {
+    let model = builder.assets.model(&op.model.0)?;
+    check_length(&model, op.length.0, builder);
+    let config = model.config()?;
+    let family = op.family.map_or_else(|| family_of(&model, &config), Ok)?;
+    let mut steps = TaskSteps::new(&model, op.length, builder);
+    let wrap = &model.tokenizer().special().single;
+    let has_image = family != Family::V1 && config["visual_embed"] != false;
+    let pretrains = op.label_key.is_none();
+    let [tim, tia] =
+        [op.tim.0, op.tia.0].map(|share| if has_image && pretrains { share } else { 0.0 });
+    steps.fields.extend(["bbox".into(), "attention_mask".into()]);
+    steps.steps.extend(op.boxes.map_or(Some("check_boxes"), |unit| unit.0).map(String::from));
+    if has_image {
+        let side = config["input_size"].as_u64().filter(|_| family == Family::V3);
+        steps.steps.push(format!("page_image({})", side.unwrap_or(224)));
     }
-}
+    let labels = op.label_key.as_ref().map(|key| format!("label_key={}", Quoted(key)));
+    steps.with_model("encode_page", labels.as_slice());
+    let (length, end_box) = (op.length.0, if family == Family::V3 { [0; 4] } else { [1000; 4] });
+    let carry = &["image", "document"][..usize::from(has_image) + usize::from(tim > 0.0)];
+    steps.steps.push(format!(
+        "split_page({length}, start={:?}, end={:?}, end_box={end_box:?}, carry={carry:?})",
+        wrap.prefix, wrap.suffix
+    ));
+    if tim > 0.0 {
+        steps.steps.push(format!("swap_images({tim:?})"));
+        steps.fields.push("image_mask_label".into());
+    }
+    if pretrains {
+        steps.mask(op.probability, false, MaskShares::BERT);
+    }
+    if has_image && pretrains && op.probability.0 > 0.0 {
+        steps.steps.push("cover_masked".into());
+    }
+    if tia > 0.0 {
+        steps.steps.push(format!("cover_lines({tia:?})"));
+        steps.fields.push("imline_mask_label".into());
+    }
+    steps.pad("")?;
+    let (image, layout) = match family {
+        Family::V3 => ("pixel_values", "normalize"),
+        _ => ("image", "bgr"),
+    };
+    steps.steps.extend(has_image.then(|| format!("page_pixels({image:?}, {layout}=True)")));
+    let kept = steps.fields.iter().map(|name| name.as_str()).chain(has_image.then_some(image));
+    steps.steps.push(format!("keep({})", join(kept.map(Quoted))));
+    steps.finish(op.dtype)
+});

@@ -5,7 +5,7 @@ use std::ops::Range;
 use feedmill_core::sequences::{RowPlan, Sequences};
 use feedmill_core::{Error, Fields, Name, Record, Result};
 use feedmill_op::{
-    Action, Build, Builder, Context, ListKind, OneOrMany, Packer, Positive, declare, from_arg,
+    Action, Context, ListKind, OneOrMany, Packer, Positive, builds, declare, from_arg,
 };
 use feedmill_page::boxes::{Bounds, repair};
 use feedmill_page::split;
@@ -21,7 +21,7 @@ use crate::tokens::{INPUT_IDS, LABELS, flat_mut};
 /// The box of a special token.
 pub(super) struct TokenBox(Bounds);
 
-from_arg!(TokenBox, Plain, "a box of four numbers from 0 to 1000", "Sequence[int]", |value| {
+from_arg!(TokenBox, "a box of four numbers from 0 to 1000", "Sequence[int]", |value| {
     let mut bounds = Bounds::try_from(Vec::<i32>::from_arg(value)?).ok()?;
     (!repair(&mut bounds)).then_some(TokenBox(bounds))
 });
@@ -51,19 +51,17 @@ declare! {
     }
 }
 
-impl Build for SplitPage {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        let least = self.start.len() + self.end.len() + 1;
-        if self.length.0 < least {
-            return Err(Error::recipe(format!("a row needs a `length` of {least} or more")));
-        }
-        let mut columns = vec![INPUT_IDS, BBOX, TOKEN_LINES, WORD_LENGTHS];
-        if matches!(builder.schema.field(&LABELS).list, Some(ListKind::PerToken { .. })) {
-            columns.push(LABELS);
-        }
-        Action::pack(PageSplitter { settings: self, columns })
+builds!(SplitPage, |op, builder| {
+    let least = op.start.len() + op.end.len() + 1;
+    if op.length.0 < least {
+        return Err(Error::recipe(format!("a row needs a `length` of {least} or more")));
     }
-}
+    let mut columns = vec![INPUT_IDS, BBOX, TOKEN_LINES, WORD_LENGTHS];
+    if matches!(builder.schema.field(&LABELS).list, Some(ListKind::PerToken { .. })) {
+        columns.push(LABELS);
+    }
+    Action::pack(PageSplitter { settings: op, columns })
+});
 
 struct PageSplitter {
     settings: SplitPage,
@@ -107,9 +105,9 @@ impl Packer for PageSplitter {
             cx.tally.truncated_tokens += too_long.map(|&length| u64::from(length)).sum::<u64>();
             let mut starts = Vec::with_capacity(lengths.len() + 1);
             starts.push(0);
-            lengths
-                .iter()
-                .for_each(|&length| starts.push(starts[starts.len() - 1] + length as usize));
+            for &length in lengths {
+                starts.push(starts[starts.len() - 1] + length as usize);
+            }
             let mut done = 0usize;
             for words in split(lengths, budget) {
                 let tokens = starts[words.start]..starts[words.end];
@@ -138,14 +136,7 @@ impl Packer for PageSplitter {
     }
 
     fn needs(&self) -> Fields {
-        self.columns
-            .iter()
-            .chain(self.carried())
-            .fold(Fields::NONE, |fields, name| fields.with(name))
-    }
-
-    fn row_length(&self) -> usize {
-        // Rows are not packed, so longer ones need no larger group.
-        1
+        let names = self.columns.iter().chain(self.carried());
+        names.fold(Fields::NONE, |fields, name| fields.with(name))
     }
 }

@@ -6,7 +6,7 @@ use feedmill_core::process::PerProcess;
 use feedmill_core::random::Rng;
 use feedmill_core::sequences::{RowPlan, RowSpan, Sequences};
 use feedmill_core::{Array, Data, Fields, Record, Result, Value};
-use feedmill_op::{Action, Build, Builder, Context, FallbackSamples, Packer, Probability, declare};
+use feedmill_op::{Action, Context, FallbackSamples, Packer, Probability, builds, declare};
 
 use super::fields::{DOCUMENT, IMAGE, IMAGE_MASK_LABEL, pixels_mut};
 
@@ -27,12 +27,10 @@ declare! {
     }
 }
 
-impl Build for SwapImages {
-    fn build(self, _: &mut Builder) -> Result<Action> {
-        let (source, fallbacks) = Default::default();
-        Action::pack(Swapper { shares: self, source, fallbacks })
-    }
-}
+builds!(SwapImages, |op, _| {
+    let (source, fallbacks) = Default::default();
+    Action::pack(Swapper { shares: op, source, fallbacks })
+});
 
 struct Swapper {
     shares: SwapImages,
@@ -114,10 +112,6 @@ impl Packer for Swapper {
 
     fn needs(&self) -> Fields {
         Fields::ALL
-    }
-
-    fn row_length(&self) -> usize {
-        1
     }
 
     fn is_random(&self) -> bool {

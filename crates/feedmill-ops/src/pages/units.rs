@@ -1,12 +1,12 @@
 //! Ops on the unit of a page's boxes: pixels, fractions, or the thousandths that models take.
 
 use feedmill_core::{Error, ErrorKind, Fields, Record, Result, Value};
-use feedmill_op::{Action, Context, Map, Schema, Verdict, declare, from_arg};
+use feedmill_op::{Action, Context, Map, Schema, Verdict, builds, declare, from_arg};
 use feedmill_page::boxes::{EDGE, scale};
 
 use super::fields::{BOXES, IMAGE, WORDS, box_array, box_value};
 use super::image::{IMAGE_FIELDS, size_of_page};
-use crate::closures::{PLAIN, builds, map_record};
+use crate::closures::{PLAIN, Usage};
 
 const UNITS: &str = "tell `layoutlm` what they are, with `boxes=\"pixels\"` or \
                      `boxes=\"thousandths\"`; for another unit, put `scale_boxes` before it";
@@ -19,7 +19,6 @@ pub(super) struct PageSize(Option<[f64; 2]>);
 
 from_arg!(
     PageSize,
-    Plain,
     "\"image\", a number above 0, or a width and a height",
     "Literal[\"image\"] | float | Sequence[float]",
     |value| {
@@ -126,7 +125,7 @@ builds!(CheckBoxes, |_, builder| {
         return crate::preset(&[]);
     }
     let others = ["boxes", "words", "width", "height", "image_width", "image_height"];
-    map_record(IMAGE_FIELDS.into_iter().chain(others), PLAIN, check_boxes)
+    Usage::new(IMAGE_FIELDS.into_iter().chain(others), PLAIN).on_records(check_boxes)
 });
 
 /// The page's size in pixels, if the record tells it.

@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use feedmill_core::{Error, Fields, Name, Record, Result, Value, simd};
+use feedmill_core::{Error, Name, Record, Result, Value, simd};
 use feedmill_op::assets::{Model, text_error};
-use feedmill_op::{
-    Action, Build, Builder, Context, ListKind, Map, ModelName, Schema, Verdict, declare,
-};
+use feedmill_op::{Context, ListKind, ModelName, Verdict, builds, declare};
 use feedmill_page::boxes::{Bounds, guess_lines, line_boxes, repair};
 use feedmill_text::mask::IGNORE;
 
@@ -15,6 +13,7 @@ use super::fields::{
     boxes, boxes_mut, check_length,
 };
 use super::units::are_fractions;
+use crate::closures::{PLAIN, Usage};
 use crate::encode::texts;
 use crate::tokens::{INPUT_IDS, LABELS, flat, flat_mut};
 
@@ -39,17 +38,23 @@ declare! {
     }
 }
 
-impl Build for EncodePage {
-    fn build(self, builder: &mut Builder) -> Result<Action> {
-        let model = builder.assets.model(&self.model.0)?;
-        let encode = |text| {
-            let mut ids = Vec::new();
-            model.tokenizer().encode(text, &mut ids).map(|()| ids).map_err(text_error)
-        };
-        let spaced = encode("a a")? != encode("a")?.repeat(2);
-        Action::map(PageEncoder { model, spaced, label_key: self.label_key })
+builds!(EncodePage, |op, builder| {
+    let model = builder.assets.model(&op.model.0)?;
+    let encode = |text| {
+        let mut ids = Vec::new();
+        model.tokenizer().encode(text, &mut ids).map(|()| ids).map_err(text_error)
+    };
+    let spaced = encode("a a")? != encode("a")?.repeat(2);
+    let pad = model.tokenizer().special().pad.unwrap_or(0);
+    builder.schema.set_list(&INPUT_IDS, ListKind::per_token(pad.into()));
+    if op.label_key.is_some() {
+        builder.schema.set_list(&LABELS, ListKind::per_token(IGNORE.into()));
     }
-}
+    let reads = [WORDS, BOXES, LINE_IDS].into_iter().chain(op.label_key.clone());
+    let made = [INPUT_IDS, BBOX, WORD_LENGTHS, TOKEN_LINES, LINE_BOXES];
+    let encoder = PageEncoder { model, spaced, label_key: op.label_key };
+    Usage::new(reads, PLAIN).replacing(made).on_records(move |page, cx| encoder.apply(page, cx))
+});
 
 struct PageEncoder {
     model: Arc<Model>,
@@ -59,6 +64,48 @@ struct PageEncoder {
 }
 
 impl PageEncoder {
+    fn apply(&self, record: &mut Record, cx: &mut Context) -> Result<Verdict> {
+        if let Value::Text(_) = record.need(&WORDS)? {
+            return Err(Error::data("`words` holds text, not a list of words"));
+        }
+        let (ids, lengths) = match record.need(&WORDS)? {
+            Value::Array(array) if array.data().is_empty() => Default::default(),
+            _ => self.encode(&texts(record, &WORDS)?)?,
+        };
+        let words = ("words", lengths.len());
+        check_unit(record)?;
+        let bounds = boxes_mut(record, &BOXES)?;
+        check_length((&BOXES, bounds.len()), words)?;
+        let repaired = bounds.iter_mut().map(|bounds| usize::from(repair(bounds))).sum();
+        check_repairs(repaired, bounds.len())?;
+        cx.tally.boxes += bounds.len() as u64;
+        cx.tally.repaired_boxes += repaired as u64;
+        if let Some(key) = &self.label_key {
+            let labels = first_token_labels(record, key, &lengths)?;
+            record.set(LABELS, labels);
+        }
+        let has_lines = !matches!(record.get(&LINE_IDS), None | Some(Value::Null));
+        if has_lines && !lengths.is_empty() {
+            check_length((&LINE_IDS, flat_mut::<i32>(record, &LINE_IDS)?.len()), words)?;
+        }
+        let bounds: &[Bounds] = boxes(record, &BOXES);
+        let (lines, line_boxes) = match flat(record, &LINE_IDS) {
+            Some(lines) => line_boxes(bounds, lines),
+            None => line_boxes(bounds, &guess_lines(bounds)),
+        };
+        let bbox = by_token(bounds, &lengths, ids.len());
+        let token_lines = by_token(&lines, &lengths, ids.len());
+        let unknown = self.model.tokenizer().special().unk;
+        cx.tally.text_tokens += ids.len() as u64;
+        cx.tally.unknown_tokens += unknown.map_or(0, |unknown| simd::count(&ids, unknown));
+        record.set(INPUT_IDS, ids.into_iter().map(u32::cast_signed).collect::<Vec<_>>());
+        record.set(BBOX, box_value(bbox));
+        record.set(WORD_LENGTHS, lengths);
+        record.set(TOKEN_LINES, token_lines);
+        record.set(LINE_BOXES, box_value(line_boxes));
+        Ok(Verdict::Keep)
+    }
+
     /// The ids, and how many each word has.
     fn encode(&self, words: &[&str]) -> Result<(Vec<u32>, Vec<u32>)> {
         let mut text = String::new();
@@ -75,10 +122,8 @@ impl PageEncoder {
         let (mut ids, mut lengths) =
             (Vec::with_capacity(2 * words.len()), Vec::with_capacity(words.len()));
         let parts = if self.spaced { &with_space } else { words };
-        self.model
-            .tokenizer()
-            .encode_parts(parts, false, &mut ids, &mut lengths)
-            .map_err(text_error)?;
+        let tokenizer = self.model.tokenizer();
+        tokenizer.encode_parts(parts, false, &mut ids, &mut lengths).map_err(text_error)?;
         let mut start = 0;
         lengths.iter_mut().for_each(|end| *end -= std::mem::replace(&mut start, *end));
         Ok((ids, lengths))
@@ -137,63 +182,4 @@ fn first_token_labels(record: &mut Record, key: &str, lengths: &[u32]) -> Result
         labels.resize(labels.len() + length as usize - 1, IGNORE);
     }
     Ok(labels)
-}
-
-impl Map for PageEncoder {
-    fn apply(&self, record: &mut Record, cx: &mut Context) -> Result<Verdict> {
-        if let Value::Text(_) = record.need(&WORDS)? {
-            return Err(Error::data("`words` holds text, not a list of words"));
-        }
-        let (ids, lengths) = match record.need(&WORDS)? {
-            Value::Array(array) if array.data().is_empty() => Default::default(),
-            _ => self.encode(&texts(record, &WORDS)?)?,
-        };
-        let words = ("words", lengths.len());
-        check_unit(record)?;
-        let bounds = boxes_mut(record, &BOXES)?;
-        check_length((&BOXES, bounds.len()), words)?;
-        let repaired = bounds.iter_mut().map(|bounds| usize::from(repair(bounds))).sum();
-        check_repairs(repaired, bounds.len())?;
-        cx.tally.boxes += bounds.len() as u64;
-        cx.tally.repaired_boxes += repaired as u64;
-        if let Some(key) = &self.label_key {
-            let labels = first_token_labels(record, key, &lengths)?;
-            record.set(LABELS, labels);
-        }
-        let has_lines = !matches!(record.get(&LINE_IDS), None | Some(Value::Null));
-        if has_lines && !lengths.is_empty() {
-            check_length((&LINE_IDS, flat_mut::<i32>(record, &LINE_IDS)?.len()), words)?;
-        }
-        let bounds: &[Bounds] = boxes(record, &BOXES);
-        let (lines, line_boxes) = match flat(record, &LINE_IDS) {
-            Some(lines) => line_boxes(bounds, lines),
-            None => line_boxes(bounds, &guess_lines(bounds)),
-        };
-        let bbox = by_token(bounds, &lengths, ids.len());
-        let token_lines = by_token(&lines, &lengths, ids.len());
-        let unknown = self.model.tokenizer().special().unk;
-        cx.tally.text_tokens += ids.len() as u64;
-        cx.tally.unknown_tokens += unknown.map_or(0, |unknown| simd::count(&ids, unknown));
-        record.set(INPUT_IDS, ids.into_iter().map(u32::cast_signed).collect::<Vec<_>>());
-        record.set(BBOX, box_value(bbox));
-        record.set(WORD_LENGTHS, lengths);
-        record.set(TOKEN_LINES, token_lines);
-        record.set(LINE_BOXES, box_value(line_boxes));
-        Ok(Verdict::Keep)
-    }
-
-    fn needs(&self, later: Fields) -> Fields {
-        let made = [INPUT_IDS, BBOX, WORD_LENGTHS, TOKEN_LINES, LINE_BOXES];
-        let later = made.iter().fold(later, |later, name| later.without(name));
-        let later = self.label_key.iter().fold(later, |later, key| later.with(key));
-        later.with(&WORDS).with(&BOXES).with(&LINE_IDS)
-    }
-
-    fn update_schema(&self, schema: &mut Schema) {
-        let special = self.model.tokenizer().special();
-        schema.set_list(&INPUT_IDS, ListKind::per_token(special.pad.unwrap_or(0).into()));
-        if self.label_key.is_some() {
-            schema.set_list(&LABELS, ListKind::per_token(IGNORE.into()));
-        }
-    }
 }

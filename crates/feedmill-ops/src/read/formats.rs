@@ -16,7 +16,7 @@ use crate::sources::Blocks;
 /// What separates the cells of a row.
 pub(super) struct Delimiter(u8);
 
-from_arg!(Delimiter, Plain, "one ASCII character, and no quote or newline", "str", |value| {
+from_arg!(Delimiter, "one ASCII character, and no quote or newline", "str", |value| {
     match value.as_str()?.as_bytes() {
         &[byte] if !b"\"\r\n".contains(&byte) => Some(Delimiter(byte)),
         _ => None,
@@ -28,7 +28,6 @@ pub(super) struct ColumnTypes(Vec<(Name, ColumnType)>);
 
 from_arg!(
     ColumnTypes,
-    Plain,
     "a dict that gives columns the type \"str\", \"int\", \"float\" or \"bool\"",
     "Mapping[str, str | type]",
     |value| {

@@ -14,7 +14,7 @@ use feedmill_formats::write::Written;
 use feedmill_formats::{Format, Framing, Reading, Survey, Tfds};
 use feedmill_op::source::Source;
 use feedmill_op::{
-    Action, Build, Builder, FolderPath, FromArg, Literal, OneOrMany, Paths, choices, declare,
+    Action, Builder, FolderPath, FromArg, Literal, OneOrMany, Paths, builds, choices, declare,
     from_arg,
 };
 use feedmill_page::OcrFormat;
@@ -34,29 +34,29 @@ enum Kind {
 }
 
 choices!(Kind {
-    "\"jsonl\"" => Kind::Files(Format::JsonLines),
-    "\"text\"" => Kind::Files(Format::Text),
-    "\"images\"" => Kind::Files(Format::Images),
-    "\"parquet\"" => Kind::Files(Format::Parquet),
-    "\"arrow\"" => Kind::Files(Format::Arrow),
-    "\"textract\"" => Kind::Pages(PageFiles::Ocr(OcrFormat::Textract)),
-    "\"hocr\"" => Kind::Pages(PageFiles::Ocr(OcrFormat::Hocr)),
-    "\"alto\"" => Kind::Pages(PageFiles::Ocr(OcrFormat::Alto)),
-    "\"tesseract\"" => Kind::Pages(PageFiles::Ocr(OcrFormat::Tesseract)),
-    "\"sagemaker\"" => Kind::Pages(PageFiles::Manifests),
-    "\"csv\"" => Kind::Files(Format::Csv),
-    "\"tsv\"" => Kind::Files(Format::Tsv),
-    "\"tfrecord\"" => Kind::Files(Format::TfRecord),
-    "\"array_record\"" => Kind::Files(Format::ArrayRecord),
-    "\"webdataset\"" => Kind::Files(Format::WebDataset),
-    "\"tfds\"" => Kind::Tfds,
-    "\"coco\"" => Kind::Coco,
+    "jsonl" => Kind::Files(Format::JsonLines),
+    "text" => Kind::Files(Format::Text),
+    "images" => Kind::Files(Format::Images),
+    "parquet" => Kind::Files(Format::Parquet),
+    "arrow" => Kind::Files(Format::Arrow),
+    "textract" => Kind::Pages(PageFiles::Ocr(OcrFormat::Textract)),
+    "hocr" => Kind::Pages(PageFiles::Ocr(OcrFormat::Hocr)),
+    "alto" => Kind::Pages(PageFiles::Ocr(OcrFormat::Alto)),
+    "tesseract" => Kind::Pages(PageFiles::Ocr(OcrFormat::Tesseract)),
+    "sagemaker" => Kind::Pages(PageFiles::Manifests),
+    "csv" => Kind::Files(Format::Csv),
+    "tsv" => Kind::Files(Format::Tsv),
+    "tfrecord" => Kind::Files(Format::TfRecord),
+    "array_record" => Kind::Files(Format::ArrayRecord),
+    "webdataset" => Kind::Files(Format::WebDataset),
+    "tfds" => Kind::Tfds,
+    "coco" => Kind::Coco,
 });
 
 /// The names of classes, in label order.
 struct ClassList(Vec<String>);
 
-from_arg!(ClassList, Plain, "a list of class names", "Sequence[str]", |value| {
+from_arg!(ClassList, "a list of class names", "Sequence[str]", |value| {
     value.items()?.iter().map(String::from_arg).collect::<Option<_>>().map(ClassList)
 });
 
@@ -117,38 +117,35 @@ declare! {
     }
 }
 
-impl Build for Read {
-    fn build(mut self, builder: &mut Builder) -> Result<Action> {
-        let mut data = DataFiles::find(&self.paths.0, self.choice())?;
-        self.follow(&data.options)?;
-        data.passed_over.drain(..).for_each(|note| builder.report.pass_over(note));
-        let objects = &mut data.objects;
-        let commits: BTreeMap<_, _> = objects.iter().filter_map(Object::commit).collect();
-        let commits = commits.into_iter().map(|(name, at)| (name.into(), at.into()));
-        builder.recorded.commits.extend(commits);
-        if let Some(slot) = objects.iter().find_map(Object::warning_slot) {
-            builder.report.listen(slot);
-        }
-        let written = Written::find(objects)?;
-        builder.recorded.paths.extend(objects);
-        builder.ids.read(&written, objects);
-        let partitions = Partitions::of(&data)?;
-        let arrays =
-            if self.format.is_none() { Arrays::find(&data.objects, &written)? } else { None };
-        let source = match arrays {
-            Some(arrays) => Arc::new(arrays),
-            None => self.source(data, builder)?,
-        };
-        if self.classes.as_ref().is_some_and(|classes| classes.0 != source.classes()) {
-            let cause = "`classes` is for images in class folders, which these files are not";
-            return Err(Error::recipe(cause));
-        }
-        Ok(Action::Source(match partitions {
-            Some(partitions) => Arc::new(Partitioned::new(source, partitions)),
-            None => source,
-        }))
+builds!(Read, |mut op, builder| {
+    let mut data = DataFiles::find(&op.paths.0, op.choice())?;
+    op.follow(&data.options)?;
+    data.passed_over.drain(..).for_each(|note| builder.report.pass_over(note));
+    let objects = &mut data.objects;
+    let commits: BTreeMap<_, _> = objects.iter().filter_map(Object::commit).collect();
+    let commits = commits.into_iter().map(|(name, at)| (name.into(), at.into()));
+    builder.recorded.commits.extend(commits);
+    if let Some(slot) = objects.iter().find_map(Object::warning_slot) {
+        builder.report.listen(slot);
     }
-}
+    let written = Written::find(objects)?;
+    builder.recorded.paths.extend(objects);
+    builder.ids.read(&written, objects);
+    let partitions = Partitions::of(&data)?;
+    let arrays = if op.format.is_none() { Arrays::find(&data.objects, &written)? } else { None };
+    let source = match arrays {
+        Some(arrays) => Arc::new(arrays),
+        None => op.source(data, builder)?,
+    };
+    if op.classes.as_ref().is_some_and(|classes| classes.0 != source.classes()) {
+        let cause = "`classes` is for images in class folders, which these files are not";
+        return Err(Error::recipe(cause));
+    }
+    Ok(Action::Source(match partitions {
+        Some(partitions) => Arc::new(Partitioned::new(source, partitions)),
+        None => source,
+    }))
+});
 
 impl Read {
     fn choice(&self) -> FileChoice<'_> {

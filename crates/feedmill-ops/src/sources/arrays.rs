@@ -9,7 +9,7 @@ use feedmill_formats::npy::NpyShard;
 use feedmill_formats::write::{MANIFEST, ShardFormat, Written};
 use feedmill_formats::{Entry, Piece};
 use feedmill_op::Tally;
-use feedmill_op::source::{Layout, Origin, Row, Source, describe, listing};
+use feedmill_op::source::{Layout, Origin, RawEntry, Row, Source, describe, listing};
 use feedmill_storage::{Object, fetch_all};
 
 pub(crate) struct Arrays {
@@ -99,7 +99,7 @@ impl Source for Arrays {
         self.starts[piece.file] + entry.offset
     }
 
-    fn decode(&self, piece: &Piece, entry: &Entry, wanted: &Fields, _: &mut Tally) -> Result<Row> {
+    fn decode(&self, (piece, entry): RawEntry, wanted: &Fields, _: &mut Tally) -> Result<Row> {
         let record = self.shards[piece.file].decode(&piece.data[entry.bytes.clone()], wanted);
         Ok(Row::read(record, piece, entry))
     }

@@ -10,7 +10,9 @@ use std::sync::Arc;
 use feedmill_core::{Error, Fields, Place, Result};
 use feedmill_formats::{Block, BlockStream, Container, Entry, Piece, Stream, TfdsShard, is_fatal};
 use feedmill_op::Tally;
-use feedmill_op::source::{Layout, Origin, Row, Source, StreamPart, describe, listing, scale};
+use feedmill_op::source::{
+    Layout, Origin, RawEntry, Row, Source, StreamPart, describe, listing, scale,
+};
 use feedmill_storage::{Object, fetch_all};
 
 /// Small blocks are joined into about this many parts...
@@ -110,7 +112,7 @@ impl Source for Blocks {
         Ok(scale(self.objects[file].size, taken, length))
     }
 
-    fn decode(&self, piece: &Piece, entry: &Entry, wanted: &Fields, _: &mut Tally) -> Result<Row> {
+    fn decode(&self, (piece, entry): RawEntry, wanted: &Fields, _: &mut Tally) -> Result<Row> {
         let rows = piece.rows.as_ref().ok_or_else(|| Error::data("the block is missing"))?;
         Ok(Row::read(rows.decode(entry.offset, wanted)?, piece, entry))
     }

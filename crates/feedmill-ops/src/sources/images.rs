@@ -14,7 +14,7 @@ use feedmill_formats::data_files::{self, Captions, Classes, is_image, is_metadat
 use feedmill_formats::{Entry, Piece, Reading, Survey, fatal};
 use feedmill_op::Tally;
 use feedmill_op::source::{
-    Layout, Origin, Row, Source, common_folder, digest_record, name_in, scan,
+    Layout, Origin, RawEntry, Row, Source, common_folder, digest_record, name_in, scan,
 };
 use feedmill_storage::{Object, fetch_all};
 
@@ -83,7 +83,7 @@ impl Images {
             scan::<()>(&*source, &source.layout(), &Fields::ALL, |piece, _| {
                 for entry in &piece.entries {
                     let located = |error: Error| error.at(source.locate(Origin::of(piece, entry)));
-                    let row = source.decode(piece, entry, &Fields::ALL, &mut Tally::default());
+                    let row = source.decode((piece, entry), &Fields::ALL, &mut Tally::default());
                     let record = row.and_then(|row| Ok((file_name(&row.record)?, row.record)));
                     let (file, record) = match record.map_err(located) {
                         Ok((name, _)) if elsewhere.contains(&*list.path.with_file_name(&name)) => {
@@ -260,7 +260,7 @@ impl Source for Images {
         piece.file as u64
     }
 
-    fn decode(&self, piece: &Piece, entry: &Entry, wanted: &Fields, _: &mut Tally) -> Result<Row> {
+    fn decode(&self, (piece, entry): RawEntry, wanted: &Fields, _: &mut Tally) -> Result<Row> {
         let mut record = self.fields(piece.file, wanted)?;
         if wanted.contains("image") {
             if self.file(piece.file)?.size > self.limits.record_bytes {

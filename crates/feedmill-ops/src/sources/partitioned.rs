@@ -7,7 +7,7 @@ use feedmill_core::{Fields, Name, Place, Result, Value};
 use feedmill_formats::data_files::Partitions;
 use feedmill_formats::{Entry, Piece, Stream};
 use feedmill_op::Tally;
-use feedmill_op::source::{Layout, Origin, Row, Source};
+use feedmill_op::source::{Layout, Origin, RawEntry, Row, Source};
 
 pub(crate) struct Partitioned {
     source: Arc<dyn Source>,
@@ -36,14 +36,8 @@ macro_rules! forward {
 
 impl Source for Partitioned {
     /// A field that the record has already is left as it is.
-    fn decode(
-        &self,
-        piece: &Piece,
-        entry: &Entry,
-        wanted: &Fields,
-        tally: &mut Tally,
-    ) -> Result<Row> {
-        let mut row = self.source.decode(piece, entry, wanted, tally)?;
+    fn decode(&self, (piece, entry): RawEntry, wanted: &Fields, tally: &mut Tally) -> Result<Row> {
+        let mut row = self.source.decode((piece, entry), wanted, tally)?;
         for (name, value) in self.names.iter().zip(&self.values[piece.file]) {
             if wanted.contains(name) && matches!(row.record.get(name), None | Some(Value::Null)) {
                 row.record.set(name.clone(), value.clone());

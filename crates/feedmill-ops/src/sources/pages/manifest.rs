@@ -148,7 +148,7 @@ impl Pages {
                     }
                 };
                 counted = entry.bytes.start;
-                let row = lines.decode(piece, entry, &Fields::ALL, &mut Tally::default());
+                let row = lines.decode((piece, entry), &Fields::ALL, &mut Tally::default());
                 let request =
                     row.and_then(|row| reader.request(row.record, &homes[piece.file], items.len()));
                 items.push(WorkItem { file: piece.file, line, weight: PAGE_BYTES, request });

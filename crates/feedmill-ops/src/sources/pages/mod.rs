@@ -19,7 +19,7 @@ use std::sync::Arc;
 use feedmill_core::{Error, Fields, Place, Record, Result, wording};
 use feedmill_formats::{Entry, Piece, Reading, Stream};
 use feedmill_op::Tally;
-use feedmill_op::source::{Layout, Origin, Row, Source, StreamPart, describe, listing};
+use feedmill_op::source::{Layout, Origin, RawEntry, Row, Source, StreamPart, describe, listing};
 use feedmill_page::OcrFormat;
 use feedmill_storage::{Object, expand_home, is_url};
 
@@ -208,13 +208,7 @@ impl Source for Pages {
         document_pages(piece).map_or(0, DocumentPages::stored_bytes)
     }
 
-    fn decode(
-        &self,
-        piece: &Piece,
-        entry: &Entry,
-        wanted: &Fields,
-        tally: &mut Tally,
-    ) -> Result<Row> {
+    fn decode(&self, (piece, entry): RawEntry, wanted: &Fields, tally: &mut Tally) -> Result<Row> {
         let pages = document_pages(piece).ok_or_else(|| Error::data("the document is missing"))?;
         Ok(Row::read(pages.record(entry.offset, wanted, tally)?, piece, entry))
     }
