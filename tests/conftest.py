@@ -22,6 +22,23 @@ from storage_fixtures import no_cloud, s3, serve  # noqa: F401
 
 SHARED = ROOT.parent / "shared"
 
+# What `--quick` leaves out. These files take the longest, or import a framework.
+SLOW = """
+    cuda damage docs formats_at_scale frameworks image_ops image_text isolation layoutlm layouts
+    libraries losses mix models objectives orientation ray released resuming running show steps
+    storage textract tokenizer_configs tokenizers torchrun trainers vectors warnings wide_records
+    words workers writing
+"""
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="leave out the slow test files")
+
+
+def pytest_ignore_collect(collection_path, config):
+    slow = [f"test_{name}.py" for name in SLOW.split()]
+    return True if config.getoption("quick") and collection_path.name in slow else None
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():

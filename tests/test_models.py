@@ -42,11 +42,21 @@ def losses(model, batch, **options):
 def test_pretrained_bert_knows_the_next_sentence_and_the_masked_words(shard):
     model = tf.BertForPreTraining.from_pretrained(BERT)
     loader = fm.read(shard).shuffle().bert(BERT).batch(32).take(4).load(framework="torch")
-    batches = list(loader)
-    right = [
-        model(**b).seq_relationship_logits.argmax(1) == b["next_sentence_label"] for b in batches
-    ]
-    accuracy, (loss, shifted) = float(torch.cat(right).float().mean()), losses(model, batches[0])
+    batch, *others = batches = list(loader)
+    output = model(**batch)
+    targets = batch["labels"] != -100
+    logits, labels = output.prediction_logits[targets], batch["labels"][targets]
+    loss = float(output.loss)
+    shifted = float(torch.nn.functional.cross_entropy(logits, labels.roll(1)))
+
+    def next_sentence_logits(batch):
+        """Leaves out the head for the masked words, which is a fifth of the work."""
+        inputs = {key: batch[key] for key in ["input_ids", "token_type_ids", "attention_mask"]}
+        return model.cls.seq_relationship(model.bert(**inputs).pooler_output)
+
+    guesses = torch.cat([output.seq_relationship_logits, *map(next_sentence_logits, others)])
+    right = guesses.argmax(1) == torch.cat([b["next_sentence_label"] for b in batches])
+    accuracy = float(right.float().mean())
     print(f"accuracy {accuracy:.3f}, loss {loss:.2f}, shifted {shifted:.2f}")
     assert accuracy > 0.9
     assert loss < 3 < 9 < shifted
