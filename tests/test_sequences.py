@@ -251,3 +251,22 @@ def test_each_word_of_a_page_gives_its_label_to_its_first_token_once(length):
     assert batch["input_ids"][labelled].tolist() == firsts
     with pytest.raises(fm.DataError, match="`tags`"):
         list(fm.from_records([{**page, "tags": [1]}]).then(str(pipe).split(" | ", 1)[1]))
+
+
+def test_a_batch_of_empty_rows_has_an_attention_mask():
+    [batch] = fm.from_records([{"input_ids": []}] * 2).batch(2, pad="longest")
+    assert batch["input_ids"].shape == batch["attention_mask"].shape == (2, 0)
+
+
+@pytest.mark.parametrize("weights", [[1, 2, 3], np.array([1, 2, 3])])
+def test_pack_refuses_a_per_token_array_in_a_nested_record(weights):
+    records = fm.from_records([{"input_ids": [7, 8, 9], "extra": {"inner": {"w": weights}}}])
+    with pytest.raises(fm.RecipeError, match="cannot carry `extra`"):
+        list(records.pack(4))
+    [row] = records.flatten().pack(4)
+    assert row["extra/inner/w"].tolist() == [1, 2, 3]
+
+
+def test_pack_drops_a_nested_record_that_has_nothing_per_token():
+    [row] = fm.from_records([{"input_ids": [7, 8, 9], "meta": {"size": [4, 5]}}]).pack(4)
+    assert "meta" not in row

@@ -120,10 +120,15 @@ impl Map for PadToLongest {
         let mut names = rows.names();
         names.retain(|name| !cx.schema.field(name).is_image);
         let has_ids = rows.has(&INPUT_IDS);
+        // Empty lists have no type, and so make no column unless they are given one.
+        let no_ids = Value::List(Vec::new());
+        if rows.documents().iter().all(|row| row.get(&INPUT_IDS) == Some(&no_ids)) {
+            rows.documents_mut().iter_mut().for_each(|row| row.set(INPUT_IDS, Vec::<i64>::new()));
+        }
         let mut lists = names.iter().filter(|name| !has_ids || **name == INPUT_IDS);
         let tokens = lists.find_map(|name| Some(Vec::from_iter(rows.column(name)?.lengths())));
         let Some(tokens) = tokens else {
-            // Ids that are all empty lists have nothing to pad, and the others fail as they are stacked.
+            // Ids that are no lists of numbers fail as they are stacked.
             return if has_ids { Ok(()) } else { Err(no_tokens()) };
         };
         let width = |lengths: &[usize]| {

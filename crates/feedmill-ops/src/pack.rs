@@ -88,6 +88,15 @@ impl DocumentPacker {
 
     /// Makes a field that holds numbers an array with an entry for each of so many `tokens`.
     fn align(&self, name: &Name, value: &mut Value, tokens: usize) -> Result<()> {
+        fn is_per_token(value: &Value, tokens: usize) -> bool {
+            match value {
+                Value::Record(record) => record.iter().any(|(_, it)| is_per_token(it, tokens)),
+                Value::Array(array) => array.shape().first() == Some(&tokens),
+                Value::List(items) => items.len() == tokens && items.iter().any(is_number),
+                _ => false,
+            }
+        }
+        let nests_tokens = matches!(value, Value::Record(_)) && is_per_token(value, tokens);
         let has_numbers = matches!(value, Value::List(items) if items.iter().any(is_number));
         let adds_tokens = !self.settings.start.is_empty() || !self.settings.end.is_empty();
         let found = match value.as_list() {
@@ -103,6 +112,7 @@ impl DocumentPacker {
             }
             Some(array) => format!("it has {} entries for {tokens} tokens", array.shape()[0]),
             None if has_numbers => "its entries are not all numbers of one shape".into(),
+            None if nests_tokens => "it nests a per-token array, which needs `flatten`".into(),
             None => return Ok(()),
         };
         let help = format!("put `drop({})` before `pack`, or `keep` what you need", Quoted(name));
