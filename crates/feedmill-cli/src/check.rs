@@ -30,7 +30,8 @@ impl CheckArgs {
     pub fn execute(self) -> Result<(), Failure> {
         let options = self.common.options();
         let pipeline = self.recipe.pipeline_or_data()?;
-        let mut list = BadRecords::new(self.json);
+        let out = BufWriter::new(io::stdout());
+        let mut list = BadRecords { out, json: self.json, listed: 0, helps: HashSet::new() };
         let (mut shown, mut unwritten) = (Instant::now(), None);
         let checked = with_spinner(Some(""), |progress| {
             check(&pipeline, &options, |event| {
@@ -74,10 +75,6 @@ struct BadRecords {
 
 impl BadRecords {
     const START: &str = "{\"bad\":[";
-
-    fn new(json: bool) -> BadRecords {
-        BadRecords { out: BufWriter::new(io::stdout()), json, listed: 0, helps: HashSet::new() }
-    }
 
     fn add(&mut self, error: &Error) -> io::Result<()> {
         self.listed += 1;

@@ -4,6 +4,7 @@ use std::io::{self, BufWriter, Write};
 use std::time::Instant;
 
 use clap::Args;
+use feedmill::write::Target;
 use feedmill::{FieldSummary, Loader, OnError, Options, Tally};
 use feedmill_core::wording::{count, printable_json};
 use feedmill_formats::write::json;
@@ -45,7 +46,8 @@ impl RunArgs {
     pub fn execute(self) -> Result<(), Failure> {
         let RunArgs { common, rank, world_size, lanes, errors, .. } = self;
         let options = Options { rank, world_size, lanes, errors, ..common.options() };
-        if let Some(target) = self.out.target(self.take) {
+        if let OutArgs { out: Some(folder), format, shard_bytes } = self.out {
+            let target = Target { folder, format, shard_bytes, take: self.take };
             return write::execute(&self.recipe.pipeline()?, options, &target);
         }
         let started = Instant::now();

@@ -14,20 +14,13 @@ use crate::status::{offer_skipping, tell, tell_details, tell_notice, with_spinne
 pub struct OutArgs {
     /// Write the records as a data set into this folder, which may be in a bucket
     #[arg(long, value_name = "DIR", conflicts_with = "print")]
-    out: Option<String>,
+    pub out: Option<String>,
     /// The shards' format: parquet, jsonl, jsonl.gz, jsonl.zst or npy
     #[arg(long, default_value = "parquet", requires = "out")]
-    format: ShardFormat,
+    pub format: ShardFormat,
     /// About how many bytes a shard holds, before compression
     #[arg(long, value_name = "N", default_value_t = Target::SHARD_BYTES, requires = "out")]
-    shard_bytes: u64,
-}
-
-impl OutArgs {
-    pub fn target(&self, take: Option<u64>) -> Option<Target> {
-        let OutArgs { format, shard_bytes, .. } = *self;
-        self.out.clone().map(|folder| Target { folder, format, shard_bytes, take })
-    }
+    pub shard_bytes: u64,
 }
 
 pub fn execute(pipeline: &Pipeline, options: Options, target: &Target) -> Result<(), Failure> {

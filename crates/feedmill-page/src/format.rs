@@ -66,8 +66,11 @@ impl OcrFormat {
     /// # Errors
     /// The document is damaged or incomplete, or is the record of a job that did not succeed.
     pub fn parse(self, parts: &[&[u8]]) -> Result<Vec<Page>> {
-        parts.iter().try_for_each(|part| check_start(part))?;
         let parts: Vec<_> = parts.iter().map(|part| without_mark(part)).collect();
+        parts.iter().try_for_each(|part| match part.trim_ascii() {
+            [] => Err(Error::data("the file is empty")),
+            start => text::check_start(start),
+        })?;
         let parse = match self {
             OcrFormat::Textract => return textract::parse(&parts),
             OcrFormat::Hocr => hocr::parse,
@@ -89,11 +92,4 @@ impl OcrFormat {
 
 fn without_mark(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix(BOM).unwrap_or(bytes)
-}
-
-fn check_start(bytes: &[u8]) -> Result<()> {
-    match without_mark(bytes).trim_ascii() {
-        [] => Err(Error::data("the file is empty")),
-        start => text::check_start(start),
-    }
 }

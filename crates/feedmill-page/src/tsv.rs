@@ -38,10 +38,8 @@ fn letters(name: &str) -> impl Iterator<Item = u8> {
 /// The place of each of [`COLUMNS`] in a header.
 fn places(header: &str, delimiter: char) -> Option<[usize; 10]> {
     let names: Vec<_> = header.split(delimiter).map(|name| name.trim().trim_matches('"')).collect();
-    let places = COLUMNS
-        .iter()
-        .map(|column| names.iter().position(|name| letters(name).eq(letters(column))));
-    places.collect::<Option<Vec<_>>>()?.try_into().ok()
+    let place = |column| names.iter().position(|name| letters(name).eq(letters(column)));
+    COLUMNS.into_iter().map(place).collect::<Option<Vec<_>>>()?.try_into().ok()
 }
 
 fn is_filled(row: &str) -> bool {

@@ -49,14 +49,9 @@ impl SentenceLayout {
     }
 
     fn sentences(&self) -> impl Iterator<Item = SentencePosition> {
-        self.starts.windows(2).enumerate().flat_map(|(document, bounds)| {
-            let (start, end) = (bounds[0], bounds[1]);
-            (start..end).map(move |number| SentencePosition {
-                number,
-                document,
-                at: number - start,
-                length: end - start,
-            })
+        self.starts.array_windows().enumerate().flat_map(|(document, &[start, end])| {
+            let length = end - start;
+            (0..length).map(move |at| SentencePosition { number: start + at, document, at, length })
         })
     }
 
@@ -90,11 +85,8 @@ impl SentenceLayout {
     ) -> Result<Vec<(usize, bool)>> {
         let random = self.random_partners(random)?;
         let partner = |SentencePosition { number, at, length, .. }| {
-            if coin[number] || at + 1 == length {
-                (random[number], false)
-            } else {
-                (number + 1, true)
-            }
+            let is_random = coin[number] || at + 1 == length;
+            if is_random { (random[number], false) } else { (number + 1, true) }
         };
         Ok(self.sentences().map(partner).collect())
     }

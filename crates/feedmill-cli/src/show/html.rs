@@ -159,12 +159,8 @@ fn figures(f: &mut Formatter, figures: &[Figure]) -> fmt::Result {
             Figure::Value { name, note, text, prose } => {
                 head(f, name, note)?;
                 let class = if *prose { "prose\" dir=\"auto" } else { "numbers" };
-                write!(
-                    f,
-                    "<p class=\"{class}\" data-field=\"{}\">{}</p>",
-                    Escaped(name),
-                    Escaped(text)
-                )?;
+                let (name, text) = (Escaped(name), Escaped(text));
+                write!(f, "<p class=\"{class}\" data-field=\"{name}\">{text}</p>")?;
             }
         }
     }

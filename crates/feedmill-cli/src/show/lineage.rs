@@ -106,7 +106,7 @@ pub(super) fn integers(value: &Value) -> Option<Vec<i64>> {
             with_items!(array.data(), items => items.iter().map(|item| item.to_i64()).collect()),
         ),
         Value::List(items) => {
-            items.iter().map(integers).collect::<Option<Vec<_>>>().map(|items| items.concat())
+            Some(items.iter().map(integers).collect::<Option<Vec<_>>>()?.concat())
         }
         _ => None,
     }
@@ -126,12 +126,8 @@ pub(super) fn may_be_ids(value: &Value) -> bool {
 impl<'a> Snapshot<'a> {
     pub fn of(step: &'a TracedStep, loaded: &mut Vocabularies) -> Snapshot<'a> {
         let before = step.before.iter().map(|step| Snapshot::of(step, loaded)).collect();
-        let snapshot = Snapshot {
-            text: &step.text,
-            place: step.place.as_ref(),
-            before,
-            ..Snapshot::default()
-        };
+        let (text, place) = (&step.text, step.place.as_ref());
+        let snapshot = Snapshot { text, place, before, ..Snapshot::default() };
         let fields = flatten(step.fields.iter().map(|(name, value)| (name, &**value)));
         let vocabulary = step.vocabulary.as_ref().and_then(|named| loaded.get(named));
         snapshot.with(fields, vocabulary, step.crop.as_ref())
@@ -222,20 +218,15 @@ impl<'a> Snapshot<'a> {
 
         let whole =
             |image| SourceImage { image, frame: Some([0.0, 0.0, 1.0, 1.0]), mirrored: false };
-        let source = match (parent, cut) {
+        let source = parent.and_then(|parent| match cut {
             // The decoded image is the better source, since it is turned as the crops see it.
-            (Some(parent), Some(cut)) if Pixels::file(parent.value).is_some() => {
-                let is_whole = cut.kept.size == cut.whole && pixels.size() == cut.whole;
+            Some(cut) if Pixels::file(parent.value).is_some() => {
+                let is_whole = cut.kept.size == cut.whole && pixels.size == cut.whole;
                 Some(if is_whole { whole(value) } else { whole(parent.value).after(cut) })
             }
-            (Some(parent), Some(cut)) => {
-                Some(parent.look.source.unwrap_or(whole(parent.value)).after(cut))
-            }
-            (Some(parent), None) => {
-                parent.look.source.map(|old| SourceImage { frame: None, ..old })
-            }
-            (None, _) => None,
-        };
+            Some(cut) => Some(parent.look.source.unwrap_or(whole(parent.value)).after(cut)),
+            None => parent.look.source.map(|old| SourceImage { frame: None, ..old }),
+        });
         Look { levels, source, ..Look::default() }
     }
 

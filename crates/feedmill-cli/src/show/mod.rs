@@ -38,12 +38,15 @@ impl View {
         let trace = trace(pipeline, request)?;
 
         let loaded = &mut Vocabularies::default();
-        let first = if trace.size.is_some() { 0 } else { batch };
+        let (title, first) = match trace.size {
+            Some(_) => (format!("Batch {}", thousands(batch)), 0),
+            None => ("Records".into(), batch),
+        };
         let row = |row| rows::draw(row, &trace, first, loaded);
         let field = |(name, value)| (name, values::kind(value));
         let shared = flatten(trace.shared.iter()).into_iter();
         let view = View {
-            title: title(&trace, batch),
+            title,
             facts: facts(&trace, has_state),
             recipe: feedmill::op::without_secrets(&pipeline.to_string()),
             fields: flatten(trace.batch.iter()).into_iter().map(field).collect(),
@@ -54,10 +57,6 @@ impl View {
     }
 }
 
-fn title(trace: &Trace, batch: u64) -> String {
-    if trace.size.is_some() { format!("Batch {}", thousands(batch)) } else { "Records".into() }
-}
-
 fn facts(trace: &Trace, has_state: bool) -> Vec<String> {
     let Options { seed, rank, world_size, lanes, .. } = trace.options;
     let rows = trace.size.map(|size| match (&trace.rows[..], count(size as u64, "row")) {
@@ -65,17 +64,14 @@ fn facts(trace: &Trace, has_state: bool) -> Vec<String> {
         ([first, .., last], all) => format!("{all}, showing {} to {}", first.index, last.index),
         (rows, all) => format!("{all}, showing row {}", rows[0].index),
     });
+    let times = if trace.passes == 1 { "once".into() } else { count(trace.passes, "time") };
     let facts = [
         has_state.then(|| "counted from the saved state".into()),
-        (trace.passes > 0).then(|| format!("after the stream has ended {}", times(trace.passes))),
+        (trace.passes > 0).then(|| format!("after the stream has ended {times}")),
         rows,
         Some(format!("seed {seed}")),
         (world_size > 1).then(|| format!("rank {rank} of {world_size}")),
         lanes.map(|lanes| count(lanes as u64, "lane")),
     ];
     facts.into_iter().flatten().collect()
-}
-
-fn times(n: u64) -> String {
-    if n == 1 { "once".into() } else { count(n, "time") }
 }

@@ -6,7 +6,7 @@ use feedmill_image::{Image, Size};
 use super::lineage::{FieldState, Snapshot};
 use super::pixels::{Pixels, fit};
 use super::view::{Mark, Picture, Word};
-use super::{pictures, tokens, values};
+use super::{pictures, tokens};
 
 /// The most room that a page takes, and that the model's image of it does.
 const PAGE: Size = Size::new(440, 440);
@@ -22,23 +22,17 @@ pub(super) const FIELDS: [&str; 4] = ["bbox", "boxes", "image", "pixel_values"];
 pub(super) fn draw(row: &Snapshot) -> Option<Vec<Picture>> {
     let words = words(row)?;
     let boxes = feedmill_core::wording::count(words.len() as u64, "word");
-    let mut page = match own_image(row) {
+    let page = match own_image(row) {
         Some(image) => {
             Picture::new("page", format!("{}, {boxes}", image.size()), image, PAGE, false)
         }
-        None => Picture {
-            name: "page".into(),
-            note: format!("no image, {boxes}"),
-            pixels: None,
-            drawn: fit(Size::new(13, 10), PAGE),
-            exact: false,
-            crop: None,
-            words: Vec::new(),
-        },
+        None => {
+            let (note, drawn) = (format!("no image, {boxes}"), fit(Size::new(13, 10), PAGE));
+            Picture { name: "page".into(), note, drawn, ..Picture::default() }
+        }
     };
-    page.words = words;
     let given = image(row).map(|field| pictures::of_field(field, MODELS, true));
-    Some([page].into_iter().chain(given.into_iter().flatten()).collect())
+    Some([Picture { words, ..page }].into_iter().chain(given.into_iter().flatten()).collect())
 }
 
 /// The image that the model gets.
@@ -71,8 +65,12 @@ fn words(row: &Snapshot) -> Option<Vec<Word>> {
     let (boxes, texts) = match row.integers("bbox") {
         Some(boxes) => (boxes, tokens::for_boxes(row)?),
         None => {
-            let texts = values::texts(row.field("words")?.value)?.into_iter();
-            (row.integers("boxes")?, texts.map(|text| (text.into(), Mark::Plain)).collect())
+            let Value::List(words) = row.field("words")?.value else { return None };
+            let text = |word: &Value| match word {
+                Value::Text(text) => Some((text.clone(), Mark::Plain)),
+                _ => None,
+            };
+            (row.integers("boxes")?, words.iter().map(text).collect::<Option<_>>()?)
         }
     };
     let boxes = boxes.as_chunks::<4>().0;

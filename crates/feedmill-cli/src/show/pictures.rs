@@ -34,25 +34,17 @@ impl Picture {
 
 /// The first few images of a field.
 pub(super) fn of_field(field: &FieldState, room: Size, exact: bool) -> Vec<Picture> {
-    let images = images(field.value, &field.look.levels);
-    let note = || match field.value {
-        Value::Array(_) => values::summary(field.value),
-        other => values::kind(other),
-    };
-    let picture = |image| Picture::new(&field.name, note(), image, room, exact);
-    images.into_iter().map(picture).collect()
-}
-
-fn images(value: &Value, levels: &Levels) -> Vec<Image> {
-    match (value, Pixels::of(value)) {
-        (_, Some(pixels)) => {
-            (0..pixels.count().min(MOST)).map(|at| pixels.rgb(at, levels)).collect()
-        }
+    let (value, levels) = (field.value, &field.look.levels);
+    let images: Vec<_> = match (value, Pixels::of(value)) {
+        (_, Some(all)) => (0..all.count().min(MOST)).map(|at| all.rgb(at, levels)).collect(),
         (Value::List(items), _) => {
             items.iter().take(MOST).filter_map(|item| first_image(item, levels)).collect()
         }
         _ => Vec::from_iter(first_image(value, levels)),
-    }
+    };
+    let note = || values::summary(value);
+    let picture = |image| Picture::new(&field.name, note(), image, room, exact);
+    images.into_iter().map(picture).collect()
 }
 
 /// The photo that a field was made from, with the part that is left of it.

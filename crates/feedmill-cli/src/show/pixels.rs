@@ -23,7 +23,7 @@ impl Levels {
 #[derive(Clone, Copy)]
 pub(super) struct Pixels<'a> {
     array: &'a Array,
-    size: Size,
+    pub size: Size,
     channels: usize,
     channels_first: bool,
 }
@@ -53,10 +53,6 @@ impl<'a> Pixels<'a> {
     pub fn file(value: &Value) -> Option<(&[u8], ImageFormat)> {
         let bytes = feedmill_image::encoded(value).ok()?;
         Some((bytes, ImageFormat::of(bytes)?))
-    }
-
-    pub fn size(&self) -> Size {
-        self.size
     }
 
     /// How many images it holds.

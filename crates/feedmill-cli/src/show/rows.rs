@@ -66,11 +66,8 @@ fn origins(places: &[Place], row: &Snapshot) -> Vec<RowOrigin> {
         2 if has("image_mask_label") => Some(["text", "image"][at].into()),
         _ => Some((at + 1).to_string()),
     };
-    places
-        .iter()
-        .enumerate()
-        .map(|(at, one)| RowOrigin { tag: tag(at), place: place(one) })
-        .collect()
+    let origin = |(at, one)| RowOrigin { tag: tag(at), place: place(one) };
+    places.iter().enumerate().map(origin).collect()
 }
 
 fn badges(row: &Snapshot) -> Vec<Badge> {
@@ -93,6 +90,7 @@ fn badges(row: &Snapshot) -> Vec<Badge> {
 /// A finished row: its pictures, then its tokens, then each field that those do not stand for.
 fn figures(row: &Snapshot) -> Vec<Figure> {
     let page = pages::draw(row);
+    let is_page = page.is_some();
     let length = row.integers("input_ids").map(|ids| ids.len());
     let badges = badges(row);
     let is_drawn_elsewhere = |FieldState { name, .. }: &&FieldState| {
@@ -102,11 +100,11 @@ fn figures(row: &Snapshot) -> Vec<Figure> {
             Some(items.len()) == length && (!is_mask || items.is_sorted_by(|a, b| a >= b))
         };
         PER_TOKEN.contains(&&**name) && row.integers(name).is_some_and(fits)
-            || page.is_some() && pages::FIELDS.contains(&&**name)
+            || is_page && pages::FIELDS.contains(&&**name)
             || badges.iter().any(|badge| badge.field.split(' ').next() == Some(name))
             || name == "_mask"
     };
-    let (mut images, mut lines, mut others) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut images, mut lines, mut others) = (page.unwrap_or_default(), Vec::new(), Vec::new());
     for field in row.fields.iter().filter(|field| !is_drawn_elsewhere(field)) {
         let own = pictures::of_field(field, pictures::IN_ROW, Pixels::of(field.value).is_some());
         if !own.is_empty() {
@@ -118,7 +116,6 @@ fn figures(row: &Snapshot) -> Vec<Figure> {
             others.push(values::draw(field.name.clone(), field.value, most));
         }
     }
-    let mut images: Vec<_> = page.into_iter().flatten().chain(images).collect();
     if images.is_empty() {
         images = pictures::last_seen(row);
     }
@@ -147,16 +144,12 @@ fn step(snapshot: &Snapshot) -> StepView {
     let changed = || snapshot.fields.iter().filter(|field| field.changed);
     let earlier = snapshot.before.iter().take(1).flat_map(|before| &before.fields);
     let dropped = earlier.filter(|old| snapshot.field(&old.name).is_none());
-    let list = |verb: &str, names: Vec<&str>| {
+    let list = |verb: &str, fields: Vec<&FieldState>| {
+        let names: Vec<_> = fields.iter().map(|field| &*field.name).collect();
         (!names.is_empty()).then(|| format!("{verb} {}", names.join(", ")))
     };
-    let effects = [
-        list(
-            if snapshot.before.is_empty() { "gives" } else { "sets" },
-            changed().map(name).collect(),
-        ),
-        list("drops", dropped.map(name).collect()),
-    ];
+    let verb = if snapshot.before.is_empty() { "gives" } else { "sets" };
+    let effects = [list(verb, changed().collect()), list("drops", dropped.collect())];
     let effect = effects.into_iter().flatten().collect::<Vec<_>>().join("; ");
 
     let (mut images, mut figures) = (Vec::new(), Vec::new());
@@ -179,8 +172,4 @@ fn step(snapshot: &Snapshot) -> StepView {
         effect: if effect.is_empty() { "changes nothing".into() } else { effect },
         figures: images.into_iter().chain(figures).collect(),
     }
-}
-
-fn name<'f>(field: &'f FieldState) -> &'f str {
-    &field.name
 }

@@ -1,4 +1,4 @@
-//! Writes a view as text. Every piece of text goes through [`Printer::span`], which escapes it.
+//! Writes a view as text. Every piece of text goes through [`span`], which escapes it.
 
 use feedmill_core::wording::printable;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
@@ -58,8 +58,8 @@ struct Printer {
 impl View {
     /// The view as lines of text. Without colours, brackets tell what those would.
     pub fn text(&self, screen: Screen) -> String {
-        let mut printer =
-            Printer { screen: Screen { width: screen.width.max(40), ..screen }, out: "".into() };
+        let screen = Screen { width: screen.width.max(40), ..screen };
+        let mut printer = Printer { screen, out: String::new() };
         let facts = format!("  {}", self.facts.join(" · "));
         printer.words(0, &[(&self.title, BOLD), (&facts, FAINT)]);
         printer.words(0, &[(&self.recipe, PLAIN)]);
@@ -71,7 +71,7 @@ impl View {
             false => bracket(mark, "token", Some("original"))
                 .map(|sample| (format!("{sample} {}", mark.meaning()), PLAIN)),
         });
-        printer.wrap(0, legend.map(|entry| vec![Printer::span("  ", PLAIN), entry]).collect());
+        printer.wrap(0, legend.map(|entry| vec![span("  ", PLAIN), entry]).collect());
         printer.figures(0, &self.shared);
         self.rows.iter().for_each(|row| printer.row(row));
         printer.out
@@ -90,11 +90,11 @@ fn bracket(mark: Mark, text: &str, original: Option<&str>) -> Option<String> {
     })
 }
 
-impl Printer {
-    fn span(text: &str, style: &'static str) -> Styled {
-        (printable(&text.replace('\n', "↵")).into_owned(), style)
-    }
+fn span(text: &str, style: &'static str) -> Styled {
+    (printable(&text.replace('\n', "↵")).into_owned(), style)
+}
 
+impl Printer {
     fn paint(&mut self, text: &str, style: &str) {
         match self.screen.color && !style.is_empty() && !text.is_empty() {
             true => self.out += &format!("\x1b[{style}m{text}\x1b[0m"),
@@ -127,9 +127,9 @@ impl Printer {
                         at > room
                     };
                     let end = rest.char_indices().find(overflows).map(|(end, _)| end);
-                    self.paint(&rest[..end.unwrap_or(rest.len())], style);
-                    (rest, used) =
-                        (&rest[end.unwrap_or(rest.len())..], end.is_none().then_some(at));
+                    let (fitting, after) = rest.split_at(end.unwrap_or(rest.len()));
+                    self.paint(fitting, style);
+                    (rest, used) = (after, end.is_none().then_some(at));
                     self.out += if end.is_some() { "\n" } else { "" };
                 }
             }
@@ -143,9 +143,7 @@ impl Printer {
         for &(text, style) in texts {
             let starts = text.match_indices(' ').map(|(at, _)| at).filter(|&at| at > 0);
             let bounds: Vec<_> = [0].into_iter().chain(starts).chain([text.len()]).collect();
-            groups.extend(
-                bounds.windows(2).map(|at| vec![Printer::span(&text[at[0]..at[1]], style)]),
-            );
+            groups.extend(bounds.windows(2).map(|at| vec![span(&text[at[0]..at[1]], style)]));
         }
         self.wrap(indent, groups);
     }
@@ -158,22 +156,21 @@ impl Printer {
     fn tag(&self, name: &str, part: usize) -> Styled {
         let text =
             if self.screen.color { format!("\u{a0}{name}\u{a0}") } else { format!("{name}▸") };
-        Printer::span(&text, TAGS[part % TAGS.len()])
+        span(&text, TAGS[part % TAGS.len()])
     }
 
     fn row(&mut self, row: &RowView) {
         self.out.push('\n');
-        let mut head = vec![vec![Printer::span(&row.title, BOLD)]];
+        let mut head = vec![vec![span(&row.title, BOLD)]];
         for badge in &row.badges {
             let style = if badge.altered { "38;5;172" } else { "38;5;35" };
             let (text, field) = (format!("  {}", badge.text), format!(" ({})", badge.field));
-            head.push(vec![Printer::span(&text, style), Printer::span(&field, FAINT)]);
+            head.push(vec![span(&text, style), span(&field, FAINT)]);
         }
         for (at, origin) in row.origins.iter().enumerate() {
-            let tag =
-                origin.tag.iter().flat_map(|tag| [self.tag(tag, at), Printer::span(" ", PLAIN)]);
-            let spans = [Printer::span("  ", PLAIN)].into_iter().chain(tag);
-            head.push(spans.chain([Printer::span(&origin.place, FAINT)]).collect());
+            let tag = origin.tag.iter().flat_map(|tag| [self.tag(tag, at), span(" ", PLAIN)]);
+            let spans = [span("  ", PLAIN)].into_iter().chain(tag);
+            head.push(spans.chain([span(&origin.place, FAINT)]).collect());
         }
         self.wrap(0, head);
         self.figures(2, &row.figures);
@@ -221,22 +218,22 @@ impl Printer {
         let mut words: Vec<Vec<Styled>> = vec![Vec::new()];
         for (at, token) in tokens.iter().enumerate() {
             let (space, text) = token.spaced();
-            let mut spans = vec![Printer::span(space, PLAIN)];
+            let mut spans = vec![span(space, PLAIN)];
             if let Some(heading) = &token.heading {
-                let space = Printer::span(" ", PLAIN);
+                let space = span(" ", PLAIN);
                 spans = vec![space.clone(), self.tag(heading, token.part), space];
             }
             let mark = if token.covered { Mark::Covered } else { token.mark };
             match bracket(mark, text, token.original()) {
-                Some(text) if !self.screen.color => spans.push(Printer::span(&text, PLAIN)),
+                Some(text) if !self.screen.color => spans.push(span(&text, PLAIN)),
                 _ if mark == Mark::Plain => {
-                    spans.push(Printer::span(text, PARTS[token.part % PARTS.len()][at % 2]));
+                    spans.push(span(text, PARTS[token.part % PARTS.len()][at % 2]));
                 }
                 _ => {
-                    spans.push(Printer::span(text, style(mark)));
+                    spans.push(span(text, style(mark)));
                     spans.extend(token.original().map(|original| match self.screen.color {
-                        true => Printer::span(original, ORIGINAL),
-                        false => Printer::span(&format!("→{original}"), PLAIN),
+                        true => span(original, ORIGINAL),
+                        false => span(&format!("→{original}"), PLAIN),
                     }));
                 }
             }

@@ -8,7 +8,6 @@ use feedmill_text::mask::IGNORE;
 
 use super::lineage::{FieldState, Snapshot, integers, may_be_ids};
 use super::spelling::{MOST_PIECES, Speller};
-use super::values;
 use super::view::{Figure, Mark, TokenView};
 
 const NO_LABEL: i64 = IGNORE as i64;
@@ -237,9 +236,8 @@ impl<'a> IdRow<'a> {
             .map(|ids| changes(ids, 0))
             .or_else(|| field("position_ids").map(|positions| changes(positions, 1)))
             .or_else(|| self.packed_starts(snapshot));
-        let starts =
-            starts.filter(|starts| !starts.is_empty()).map(|starts| [vec![0], starts].concat());
-        starts.into_iter().flatten().zip(1..).map(|(at, n)| (at, format!("{n}"))).collect()
+        let Some(starts) = starts.filter(|starts| !starts.is_empty()) else { return Vec::new() };
+        [0].into_iter().chain(starts).zip(1..).map(|(at, n)| (at, format!("{n}"))).collect()
     }
 
     /// Where the documents after the first start, by what `pack` said.
@@ -303,8 +301,10 @@ pub(super) fn draw(snapshot: &Snapshot, field: &FieldState, most: usize) -> Opti
         let name = if several { format!("{}[{at}]", field.name) } else { field.name.clone() };
         IdRow { is_target, ..IdRow::new(field, ids) }.draw(name, &[], most)
     };
-    let more = lines.len().checked_sub(MOST_LINES).filter(|&more| more > 0);
-    let more = more.map(|more| values::remark(&field.name, format!("and {more} more rows")));
+    let more = (lines.len() > MOST_LINES).then(|| {
+        let text = format!("and {} more rows", lines.len() - MOST_LINES);
+        Figure::Value { name: field.name.clone(), note: String::new(), text, prose: false }
+    });
     let figures: Vec<_> =
         lines.into_iter().enumerate().take(MOST_LINES).map(figure).chain(more).collect();
     (!figures.is_empty()).then_some(figures)

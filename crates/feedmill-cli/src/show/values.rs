@@ -17,6 +17,7 @@ const RUN: usize = 8;
 
 /// A value's type, in a few words.
 pub(super) fn kind(value: &Value) -> String {
+    let size = |bytes: &[u8]| count(bytes.len() as u64, "byte");
     match value {
         Value::Null => "null".into(),
         Value::Bool(_) => "bool".into(),
@@ -27,10 +28,8 @@ pub(super) fn kind(value: &Value) -> String {
         Value::Array(array) => format!("{}{:?}", array.dtype(), array.shape()),
         Value::List(items) => format!("list of {}", thousands(items.len() as u64)),
         Value::Bytes(_) | Value::Record(_) => match (Pixels::file(value), value) {
-            (Some((bytes, format)), _) => {
-                format!("{format} of {}", count(bytes.len() as u64, "byte"))
-            }
-            (_, Value::Bytes(bytes)) => count(bytes.len() as u64, "byte"),
+            (Some((bytes, format)), _) => format!("{format} of {}", size(bytes)),
+            (_, Value::Bytes(bytes)) => size(bytes),
             _ => "record".into(),
         },
     }
@@ -59,15 +58,6 @@ fn number(value: f64) -> String {
     }
 }
 
-/// The items of a list of texts.
-pub(super) fn texts(value: &Value) -> Option<Vec<&str>> {
-    let Value::List(items) = value else { return None };
-    items
-        .iter()
-        .map(|item| if let Value::Text(text) = item { Some(&**text) } else { None })
-        .collect()
-}
-
 /// A field, cut after about `most` characters.
 pub(super) fn draw(name: String, value: &Value, most: usize) -> Figure {
     let mut text = String::new();
@@ -80,11 +70,6 @@ pub(super) fn draw(name: String, value: &Value, most: usize) -> Figure {
         text.replace_range(cut.., " …");
     }
     Figure::Value { name, note: summary(value), text, prose }
-}
-
-/// A line that says something of a field.
-pub(super) fn remark(name: &str, text: String) -> Figure {
-    Figure::Value { name: name.into(), note: String::new(), text, prose: false }
 }
 
 /// Writes a value as Python would, and stops soon after `most` characters.

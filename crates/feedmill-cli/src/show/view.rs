@@ -132,6 +132,7 @@ impl Mark {
 /// Left, top, right and bottom, as shares of a picture's sides.
 pub(super) type Region = [f64; 4];
 
+#[derive(Default)]
 pub(super) struct Picture {
     pub name: String,
     pub note: String,
@@ -147,7 +148,6 @@ pub(super) struct Picture {
 }
 
 /// A box on a page.
-#[derive(Clone)]
 pub(super) struct Word {
     pub frame: Region,
     pub text: String,

@@ -183,7 +183,8 @@ impl<'a> Chain<'a> {
         }
         // Rounding makes a resize differ from its mirror image.
         if self.resize.is_some() || self.mirrored || self.table.is_some() {
-            self.materialize()?;
+            let done = Cow::Owned(self.finish()?.into_data());
+            *self = Chain::of_data(done, self.size(), self.channels);
         }
         self.resize = Some(PendingResize { to, resampler, window: to.whole() });
         Ok(())
@@ -251,12 +252,6 @@ impl<'a> Chain<'a> {
         let mut data = Data::with_capacity(self.dtype(), self.shape().iter().product());
         self.write(&mut data)?;
         Ok(Array::new(&self.shape(), data))
-    }
-
-    /// Does the pending steps, and makes their result the source.
-    fn materialize(&mut self) -> Result<()> {
-        *self = Chain::of_data(Cow::Owned(self.finish()?.into_data()), self.size(), self.channels);
-        Ok(())
     }
 
     fn need_bytes(&self) -> Result<()> {

@@ -4,8 +4,7 @@
 
 use std::borrow::Cow;
 
-use super::jpeg;
-use super::{ImageFormat, tiff};
+use super::{ImageFormat, jpeg, tiff};
 
 const EXIF_START: &[u8] = b"Exif\0\0";
 const XMP_START: &[u8] = b"http://ns.adobe.com/xap/1.0/\0";
@@ -32,7 +31,7 @@ pub(super) fn orientation_tag(file: &[u8], format: ImageFormat, page: usize) -> 
             let exif = find(b"EXIF").and_then(|(_, body)| in_exif(body));
             exif.or_else(|| in_xmp(find(b"XMP ")?.1))
         }
-        ImageFormat::Tiff => tiff::orientation_tag(file, page, in_xmp),
+        ImageFormat::Tiff => tiff::orientation_tag(file, page),
         ImageFormat::Gif | ImageFormat::Bmp => None,
     }
 }
@@ -61,7 +60,7 @@ fn in_exif(block: &[u8]) -> Option<u32> {
     }
 }
 
-fn in_xmp(packet: &[u8]) -> Option<u32> {
+pub(super) fn in_xmp(packet: &[u8]) -> Option<u32> {
     const NAME: &[u8] = b"tiff:Orientation";
     memchr::memmem::find_iter(packet, NAME).find_map(|at| match packet[at + NAME.len()..] {
         [b'=', b'"', digit, ..] | [b'>', digit, ..] => char::from(digit).to_digit(10),

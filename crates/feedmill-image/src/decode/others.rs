@@ -18,13 +18,11 @@ fn broken(format: ImageFormat, error: ImageError) -> Error {
 }
 
 pub fn open(bytes: &[u8], format: ImageFormat) -> Result<(Box<dyn ImageDecoder + '_>, Size)> {
-    fn boxed<'a>(decoder: impl ImageDecoder + 'a) -> Box<dyn ImageDecoder + 'a> {
-        Box::new(decoder)
-    }
-    let decoder = match format {
-        ImageFormat::WebP => WebPDecoder::new(Cursor::new(bytes)).map(boxed),
-        ImageFormat::Gif => GifDecoder::new(Cursor::new(bytes)).map(boxed),
-        _ => BmpDecoder::new(Cursor::new(bytes)).map(boxed),
+    let file = Cursor::new(bytes);
+    let decoder: Result<Box<dyn ImageDecoder>, _> = match format {
+        ImageFormat::WebP => WebPDecoder::new(file).map(|decoder| Box::new(decoder) as _),
+        ImageFormat::Gif => GifDecoder::new(file).map(|decoder| Box::new(decoder) as _),
+        _ => BmpDecoder::new(file).map(|decoder| Box::new(decoder) as _),
     };
     let decoder = decoder.map_err(|error| broken(format, error))?;
     let (width, height) = decoder.dimensions();

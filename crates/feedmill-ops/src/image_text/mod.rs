@@ -11,8 +11,8 @@ use feedmill_op::Spec;
 
 pub(super) const ALL: &[&Spec] = &[
     &randaug::RandAug::SPEC,
-    &naflex::ResizeToSequence::SPEC,
-    &naflex::CropToSequence::SPEC,
+    &naflex::Sequence::RESIZE,
+    &naflex::Sequence::CROP,
     &naflex::Patchify::SPEC,
     &naflex::ScenicPatchify::SPEC,
     &task::ImageText::SPEC,

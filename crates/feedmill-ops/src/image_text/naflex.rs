@@ -2,86 +2,75 @@
 
 use feedmill_core::{Array, DType, Element, Error, Record, Result, Value, with_items};
 use feedmill_image::{Chain, ImageView, MAX_PIXELS, Method, Resampler, Size, patches};
-use feedmill_op::{Action, Builder, ImageStage, Positive, builds, declare};
+use feedmill_op::{Action, ImageStage, Positive, builds, declare};
 
 use crate::closures::{PLAIN, map_field};
 
-/// The arguments of `resize_to_sequence` and `central_crop_to_sequence`.
-macro_rules! declare_sequence {
-    ($(#[doc = $doc:literal])+ $op:ident as $name:literal) => {
-        declare! {
-            $(#[doc = $doc])+
-            $op as $name, keyed "image" => "image" {
-                /// The side of a patch.
-                patch_size: Positive,
-                /// The most patches afterwards.
-                max_sequence_len: Positive,
-                /// Rounds the sides up to whole patches, which bends the proportions a little.
-                divisible_by_patch: bool = "True",
-                /// How closely the scale is sought.
-                eps: f64 = "1e-05",
-            }
-        }
-
-        impl $op {
-            /// Refuses patches that together are more than an image may hold.
-            fn check_size(&self, builder: &Builder) -> Result<()> {
-                let (patch, limit) = (self.patch_size.0, builder.limits.pixels.min(MAX_PIXELS));
-                let pixels = Size::new(patch, patch).area().saturating_mul(self.max_sequence_len.0);
-                if pixels <= limit {
-                    return Ok(());
-                }
-                Err(Error::recipe(format!("so many patches would hold more than {limit} pixels"))
-                    .hint("lower `max_sequence_len` or `patch_size`"))
-            }
-
-            fn size_for(&self, size: Size) -> Result<Size> {
-                let (patch, most) = (self.patch_size.0, self.max_sequence_len.0);
-                if self.eps <= 0.0 {
-                    return Err(Error::recipe("`eps` must be above 0"));
-                }
-                patches::size_for(size, patch, most, self.divisible_by_patch, self.eps).ok_or_else(|| {
-                    Error::data(format!("no scale above `eps` fits the {size} image in {most} patches"))
-                })
-            }
-        }
-    };
+declare! {
+    /// The arguments of `resize_to_sequence` and `central_crop_to_sequence`.
+    Sequence, keys "image" => "image" {
+        /// The side of a patch.
+        patch_size: Positive,
+        /// The most patches afterwards.
+        max_sequence_len: Positive,
+        /// Rounds the sides up to whole patches, which bends the proportions a little.
+        divisible_by_patch: bool = "True",
+        /// How closely the scale is sought.
+        eps: f64 = "1e-05",
+    }
 }
 
-declare_sequence! {
+impl Sequence {
+    fn size_for(&self, size: Size) -> Result<Size> {
+        let (patch, most) = (self.patch_size.0, self.max_sequence_len.0);
+        if self.eps <= 0.0 {
+            return Err(Error::recipe("`eps` must be above 0"));
+        }
+        patches::size_for(size, patch, most, self.divisible_by_patch, self.eps).ok_or_else(|| {
+            Error::data(format!("no scale above `eps` fits the {size} image in {most} patches"))
+        })
+    }
+}
+
+declare! {
     /// Resizes an image to as many patches as fit `max_sequence_len`, in about its proportions.
     ///
     /// The result is float32, bilinear with antialiasing, and at most 100 times as high and wide.
     ///
     /// Example: `read("photos") | decode | value_range(-1, 1) | resize_to_sequence(16, 256)`
-    ResizeToSequence as "resize_to_sequence"
+    Sequence::RESIZE as "resize_to_sequence", |op| ToSequence { op, crops: false }
 }
 
-builds!(ResizeToSequence, |op, builder| {
-    op.check_size(builder)?;
-    let resampler = Resampler::TensorFlow { method: Method::Bilinear, antialias: true };
-    Action::image(op.keys.clone(), ImageStage::Pixels, move |image| {
-        if image.dtype() != DType::F32 {
-            image.map_values(|value, _| value)?;
-        }
-        image.resize(op.size_for(image.size())?, resampler)
-    })
-});
-
-declare_sequence! {
+declare! {
     /// Cuts from the middle of an image the size that `resize_to_sequence` would give it.
     ///
     /// An image that is smaller than that is an error.
     ///
     /// Example: `read("photos") | decode | central_crop_to_sequence(8, 4)`
-    CropToSequence as "central_crop_to_sequence"
+    Sequence::CROP as "central_crop_to_sequence", |op| ToSequence { op, crops: true }
 }
 
-builds!(CropToSequence, |op, builder| {
-    op.check_size(builder)?;
+struct ToSequence {
+    op: Sequence,
+    crops: bool,
+}
+
+builds!(ToSequence, |ToSequence { op, crops }, builder| {
+    let (patch, limit) = (op.patch_size.0, builder.limits.pixels.min(MAX_PIXELS));
+    if Size::new(patch, patch).area().saturating_mul(op.max_sequence_len.0) > limit {
+        return Err(Error::recipe(format!("so many patches would hold more than {limit} pixels"))
+            .hint("lower `max_sequence_len` or `patch_size`"));
+    }
+    let resampler = Resampler::TensorFlow { method: Method::Bilinear, antialias: true };
     Action::image(op.keys.clone(), ImageStage::Pixels, move |image| {
-        image.crop(image.size().central_box(op.size_for(image.size())?)?);
-        Ok(())
+        if crops {
+            image.crop(image.size().central_box(op.size_for(image.size())?)?);
+            return Ok(());
+        }
+        if image.dtype() != DType::F32 {
+            image.map_values(|value, _| value)?;
+        }
+        image.resize(op.size_for(image.size())?, resampler)
     })
 });
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::path::Path;
 
-use feedmill_core::{Array, DType, Data, Error, Name, Record, Result, Value};
+use feedmill_core::{Array, Data, Error, Name, Record, Result, Value};
 use feedmill_image::pillow::Filter;
 use feedmill_image::{Alpha, Chain, DecodeOptions, Image, ImageFormat, Resampler, Size, encoded};
 use feedmill_op::{Positive, Verdict, builds, declare};
@@ -97,9 +97,8 @@ fn decoded(record: &Record) -> Option<Result<(&[u8], Size, usize)>> {
             Ok((pixels, Size::new(height, width), channels))
         }
         _ => Err(Error::data(format!(
-            "`image` holds {}, not {} of a height, a width and up to 4 channels",
-            value.describe(),
-            DType::U8
+            "`image` holds {}, not uint8 of a height, a width and up to 4 channels",
+            value.describe()
         ))),
     })
 }

@@ -65,10 +65,8 @@ struct PageEncoder {
 
 impl PageEncoder {
     fn apply(&self, record: &mut Record, cx: &mut Context) -> Result<Verdict> {
-        if let Value::Text(_) = record.need(&WORDS)? {
-            return Err(Error::data("`words` holds text, not a list of words"));
-        }
         let (ids, lengths) = match record.need(&WORDS)? {
+            Value::Text(_) => return Err(Error::data("`words` holds text, not a list of words")),
             Value::Array(array) if array.data().is_empty() => Default::default(),
             _ => self.encode(&texts(record, &WORDS)?)?,
         };
@@ -133,12 +131,9 @@ impl PageEncoder {
 /// Refuses boxes that are fractions of the page, which would all become 0.
 fn check_unit(record: &mut Record) -> Result<()> {
     let array = box_array(record, &BOXES)?;
-    if array.dtype().is_float() {
-        let corners: Vec<f64> = array.clone().into_vec()?;
-        if are_fractions(&corners) {
-            return Err(Error::data("`boxes` holds fractions, not numbers from 0 to 1000")
-                .hint("pass `boxes=\"fractions\"` to `layoutlm`, or put `scale_boxes(1)` first"));
-        }
+    if array.dtype().is_float() && are_fractions(&array.clone().into_vec()?) {
+        return Err(Error::data("`boxes` holds fractions, not numbers from 0 to 1000")
+            .hint("pass `boxes=\"fractions\"` to `layoutlm`, or put `scale_boxes(1)` first"));
     }
     Ok(())
 }

@@ -56,12 +56,8 @@ impl TokenDecoder {
                 let spell =
                     |id| respelled.get(id).cloned().or_else(|| Some(vocab.token(*id)?.into()));
                 let tokens: Vec<String> = ids.iter().filter_map(spell).collect();
-                match steps {
-                    Some(steps) => {
-                        steps.iter().fold(tokens, |tokens, step| step.apply(tokens)).concat()
-                    }
-                    None => tokens.join(" "),
-                }
+                let Some(steps) = steps else { return tokens.join(" ") };
+                steps.iter().fold(tokens, |tokens, step| step.apply(tokens)).concat()
             }
         }
     }

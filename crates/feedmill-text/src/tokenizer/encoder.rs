@@ -38,7 +38,7 @@ pub struct EncoderStages {
 }
 
 pub struct FastEncoder {
-    stages: EncoderStages,
+    pub stages: EncoderStages,
     /// The added tokens that are matched before normalization, and after it.
     raw_tokens: AddedTokens,
     normalized_tokens: AddedTokens,
@@ -66,10 +66,6 @@ impl FastEncoder {
             space_mark: Finder::new("▁"),
             scratch: ThreadLocal::new(),
         })
-    }
-
-    pub fn name(&self) -> &'static str {
-        self.stages.model.name()
     }
 
     /// Appends each part's ids, and reports the length of `ids` after each.

@@ -242,7 +242,7 @@ impl Tokenizer {
     /// `"tokenizers crate"`.
     pub fn kind(&self) -> &'static str {
         match &self.engine {
-            Engine::Fast { encoder, .. } => encoder.name(),
+            Engine::Fast { encoder, .. } => encoder.stages.model.name(),
             Engine::Slow { .. } => "tokenizers crate",
         }
     }

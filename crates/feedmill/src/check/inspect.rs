@@ -13,7 +13,7 @@ use feedmill_op::{ImageStage, Node, Remainder, Tally};
 
 use super::control::{ControlFinder, SpeltOutCounter};
 use super::fit;
-use super::lengths::{Measurement, Unit};
+use super::lengths::Unit;
 use super::types::TypeCounter;
 use crate::write::{digest_record, digest_value};
 
@@ -27,7 +27,7 @@ pub struct ChunkReport {
     pub tally: Tally,
     pub faults: Vec<Fault>,
     pub types: TypeCounter,
-    pub lengths: Vec<Measurement>,
+    pub lengths: Vec<(Unit, u64, Origin)>,
     pub spelt_out: SpeltOutCounter,
     /// The digest of each good record that the filters keep.
     pub contents: Vec<(u64, Origin)>,
@@ -94,8 +94,7 @@ impl Inspector {
         if slots.first()?.row().is_some() {
             let tokens = found.tally.text_tokens - tokens_before;
             lengths.push((Unit::Tokens, tokens));
-            let measurement = |(unit, size)| Measurement { unit, size, origin };
-            found.lengths.extend(lengths.into_iter().map(measurement));
+            found.lengths.extend(lengths.into_iter().map(|(unit, size)| (unit, size, origin)));
             found.contents.extend(digest.map(|digest| (digest.0, origin)));
         }
         slots.pop()

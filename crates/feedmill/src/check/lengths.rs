@@ -16,6 +16,8 @@ pub enum Unit {
     Height,
 }
 
+const UNIT_NAMES: [&str; 6] = ["characters", "bytes", "items", "tokens", "width", "height"];
+
 impl Unit {
     /// The length of a value, in its own unit.
     pub fn measure(value: &Value) -> Option<(Unit, u64)> {
@@ -27,17 +29,6 @@ impl Unit {
         };
         Some((unit, length as u64))
     }
-
-    fn name(self) -> &'static str {
-        ["characters", "bytes", "items", "tokens", "width", "height"][self as usize]
-    }
-}
-
-/// One measure of one record.
-pub struct Measurement {
-    pub unit: Unit,
-    pub size: u64,
-    pub origin: Origin,
 }
 
 /// The spread of the good records' lengths.
@@ -66,7 +57,7 @@ pub struct Lengths {
 pub struct LengthCounter(BTreeMap<Unit, (BTreeMap<u64, u64>, Origin)>);
 
 impl LengthCounter {
-    pub fn add(&mut self, Measurement { unit, size, origin }: Measurement) {
+    pub fn add(&mut self, unit: Unit, size: u64, origin: Origin) {
         let (counts, longest) = self.0.entry(unit).or_insert_with(|| (BTreeMap::new(), origin));
         if counts.last_key_value().is_some_and(|(&most, _)| size > most) {
             *longest = origin;
@@ -89,7 +80,7 @@ impl LengthCounter {
             let mean = counts.iter().map(|(size, n)| size * n).sum::<u64>() as f64 / records as f64;
             // A pipeline without a tokenizer has none.
             (unit != Unit::Tokens || max > 0).then(|| {
-                let (unit, longest) = (unit.name(), source.locate(longest));
+                let (unit, longest) = (UNIT_NAMES[unit as usize], source.locate(longest));
                 Lengths { unit, min, median, p90, p99, max, mean, longest }
             })
         };

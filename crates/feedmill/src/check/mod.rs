@@ -18,7 +18,7 @@ use feedmill_core::{Error, ErrorKind, Record, Result};
 use feedmill_engine::lane::sweep;
 use feedmill_engine::planner::{SourcePlan, per_source};
 use feedmill_engine::{OnError, Options, run_interruptible};
-use feedmill_op::report::{Notes, Notice, Report};
+use feedmill_op::report::{Notes, Notice};
 use feedmill_op::source::Row;
 use feedmill_op::{Node, Tally};
 
@@ -88,7 +88,10 @@ pub fn check(
         if let Some(warning) = source.spelt_out.warning() {
             own.warn(warning);
         }
-        pass_on(own, several.then_some(number), &mut report);
+        own.examine(true);
+        for warning in own.take().into_iter().filter_map(Notice::into_warning) {
+            report.warn(if several { format!("in source {number}, {warning}") } else { warning });
+        }
         checked.push(source);
     }
     let warnings = report.take().into_iter().map(Notice::into_remark).collect();
@@ -105,13 +108,6 @@ fn inspector(source: SourcePlan, usual_rows: &mut Vec<(Node, Record)>) -> Inspec
         Some(usual)
     });
     Inspector::new(plan, &records, usual)
-}
-
-fn pass_on(mut own: Report, source: Option<usize>, report: &mut Report) {
-    own.examine(true);
-    for warning in own.take().into_iter().filter_map(Notice::into_warning) {
-        report.warn(source.map_or(warning.clone(), |n| format!("in source {n}, {warning}")));
-    }
 }
 
 type Observe<'a> = &'a mut dyn FnMut(CheckEvent) -> Result<()>;
@@ -144,7 +140,7 @@ impl Totals {
         self.tally += found.tally;
         self.types.absorb(found.types);
         self.spelt_out.absorb(found.spelt_out);
-        found.lengths.into_iter().for_each(|length| self.measures.add(length));
+        found.lengths.into_iter().for_each(|(unit, size, at)| self.measures.add(unit, size, at));
         for fault in found.faults {
             // A file that holds one record can be passed over, but not a window of many.
             let ends = fault.fatal && fault.origin.is_none();

@@ -124,30 +124,24 @@ impl CheckedSource {
     /// Each line of its summary, with a heading.
     fn lines(&self) -> Vec<(&str, String)> {
         let tally = &self.tally;
-        let some = |number: u64, what: &str| {
-            (number > 0).then(|| format!(", {} {what}", thousands(number)))
-        };
         let fates = [
-            some(tally.filtered, "filtered out"),
-            some(tally.empty, "empty"),
-            some(tally.replaced_surrogates, "lone surrogates replaced"),
+            (tally.filtered, "filtered out"),
+            (tally.empty, "empty"),
+            (tally.replaced_surrogates, "lone surrogates replaced"),
         ];
+        let fates = fates.into_iter().filter(|&(number, _)| number > 0);
+        let fates: String = fates.map(|(n, what)| format!(", {} {what}", thousands(n))).collect();
         let (read, bad) = (thousands(tally.records), thousands(tally.skipped));
-        let fates: String = fates.into_iter().flatten().collect();
         let mut lines = vec![("records", format!("{read} read, {bad} bad{fates}"))];
         let fields = self.fields.iter().take(SHOWN.1).map(describe_field);
         let more =
             self.fields.len().checked_sub(SHOWN.1 + 1).map(|n| format!("and {} more", n + 1));
         lines.extend(fields.chain(more).map(|line| ("fields", line)));
-        lines.extend(self.lengths.iter().map(|lengths| {
-            let [min, median, p90, p99, max] =
-                [lengths.min, lengths.median, lengths.p90, lengths.p99, lengths.max].map(thousands);
-            let longest = &lengths.longest;
-            let line = format!(
-                "least {min}, median {median}, 90% {p90}, 99% {p99}, most {max} ({longest})"
-            );
-            (lengths.unit, line)
-        }));
+        for Lengths { unit, min, median, p90, p99, max, longest, .. } in &self.lengths {
+            let [min, median, p90, p99, max] = [min, median, p90, p99, max].map(|&n| thousands(n));
+            let spread = format!("least {min}, median {median}, 90% {p90}, 99% {p99}, most {max}");
+            lines.push((unit, format!("{spread} ({longest})")));
+        }
         let (tokens, positions) = (tally.uncut_tokens(), tally.tokens + tally.padding);
         let shares = [
             ("unknown", tally.unknown_tokens, tally.text_tokens, "token"),
@@ -165,18 +159,16 @@ impl CheckedSource {
             lines
                 .push(("spelt out", format!("{tokens} in {records}, such as `{token}` ({place})")));
         }
-        lines.extend(self.describe_duplicates().into_iter().map(|line| ("duplicates", line)));
-        lines
-    }
-
-    fn describe_duplicates(&self) -> Vec<String> {
         let Duplicates { records, estimated, examples } = &self.duplicates;
         let by = self.content.as_ref().map_or("whole records".into(), |name| format!("`{name}`"));
-        let about = if *estimated { "about " } else { "" };
-        let total = format!("{about}{}, comparing {by}", share(*records, self.tally.records));
-        let examples =
-            examples.iter().take(SHOWN.0).map(|(copy, first)| format!("{copy} repeats {first}"));
-        [total].into_iter().chain(examples).collect()
+        let (about, total) =
+            (if *estimated { "about " } else { "" }, share(*records, tally.records));
+        lines.push(("duplicates", format!("{about}{total}, comparing {by}")));
+        for (copy, first) in examples.iter().take(SHOWN.0) {
+            lines.push(("duplicates", format!("{copy} repeats {first}")));
+        }
+        lines.extend(self.error.as_ref().map(|error| ("error", error.headline())));
+        lines
     }
 }
 
@@ -209,9 +201,6 @@ impl fmt::Display for Checked {
             for (heading, line) in source.lines() {
                 let repeated = std::mem::replace(&mut above, heading) == heading;
                 writeln!(f, "  {:<12}{}", if repeated { "" } else { heading }, printable(&line))?;
-            }
-            if let Some(error) = &source.error {
-                writeln!(f, "  {:<12}{}", "error", printable(&error.headline()))?;
             }
             writeln!(f)?;
         }

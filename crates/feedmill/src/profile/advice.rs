@@ -30,11 +30,8 @@ impl Measured<'_> {
 
     /// The seconds for which the work was blocked, as by storage or a lock.
     pub fn waited(&self, spent: &Spent) -> f64 {
-        if spent.label.can_block() {
-            (spent.wall - spent.cpu * self.stretch()).max(0.0)
-        } else {
-            0.0
-        }
+        let idle = spent.wall - spent.cpu * self.stretch();
+        if spent.label.can_block() { idle.max(0.0) } else { 0.0 }
     }
 
     /// Whether any source's plan passes `test`.

@@ -52,17 +52,11 @@ impl Profile {
         self.steps.iter().map(|step| step.cpu_seconds).sum::<f64>().max(1e-9)
     }
 
-    /// What was handed over each second.
-    fn rates(&self) -> [(&'static str, f64); 5] {
+    /// The batches, rows, records, bytes and tokens that were handed over each second.
+    fn rates(&self) -> [f64; 5] {
         let Tally { batches, rows, records, bytes, tokens, .. } = self.tally;
-        [
-            ("batches", batches),
-            ("rows", rows),
-            ("records", records),
-            ("bytes", bytes),
-            ("tokens", tokens),
-        ]
-        .map(|(name, total)| (name, total as f64 / self.elapsed.as_secs_f64()))
+        let rate = |total: u64| total as f64 / self.elapsed.as_secs_f64();
+        [batches, rows, records, bytes, tokens].map(rate)
     }
 
     /// What `--json` prints.
@@ -72,13 +66,14 @@ impl Profile {
             entry["share"] = json!(step.cpu_seconds / self.cpu_seconds());
             entry
         };
+        let units = ["batches", "rows", "records", "bytes", "tokens"];
         json!({
             "seconds": self.elapsed.as_secs_f64(),
             "seconds_to_first_batch": self.first_batch.as_secs_f64(),
             "cpu_seconds": self.cpu_seconds(),
             "threads": self.threads,
             "stats": self.tally,
-            "per_second": self.rates().into_iter().collect::<Value>(),
+            "per_second": units.into_iter().zip(self.rates()).collect::<Value>(),
             "steps": self.steps.iter().map(step).collect::<Vec<_>>(),
             "bottleneck": self.bottleneck,
             "advice": self.advice,
@@ -113,7 +108,7 @@ impl Profile {
 impl fmt::Display for Profile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.write_table(f)?;
-        let [batches, rows, _, bytes, tokens] = self.rates().map(|(_, rate)| rate);
+        let [batches, rows, _, bytes, tokens] = self.rates();
         let whole =
             |rate: f64| if rate < 10.0 { format!("{rate:.1}") } else { thousands(rate as u64) };
         let rates = [

@@ -106,14 +106,11 @@ pub struct Crop {
 impl TraceRequest {
     /// The options, with the saved run's seed, rank and world size where none is given.
     fn resolve_options(&self) -> Result<Options> {
-        let (seed, rank, saved_size) =
-            match self.state.as_ref().map(State::from_json).transpose()? {
-                Some(State { run, cursors, .. }) => {
-                    let rank = cursors.first().map_or(0, |cursor| cursor.lane % run.world_size);
-                    (run.seed.0, rank, run.world_size)
-                }
-                None => (0, 0, 1),
-            };
+        let state = self.state.as_ref().map(State::from_json).transpose()?;
+        let (seed, rank, saved_size) = state.map_or((0, 0, 1), |State { run, cursors, .. }| {
+            let rank = cursors.first().map_or(0, |cursor| cursor.lane % run.world_size);
+            (run.seed.0, rank, run.world_size)
+        });
         let world_size = self.world_size.unwrap_or(saved_size);
         let rank = self.rank.unwrap_or(if world_size == saved_size { rank } else { 0 });
         Ok(Options { seed: self.seed.unwrap_or(seed), rank, world_size, ..self.options.clone() })
@@ -195,13 +192,14 @@ pub fn trace(pipeline: &Pipeline, request: TraceRequest) -> Result<Trace> {
     }
 
     let row = |at: usize| {
-        let (origins, last) = tracer.untag(origins.get(at).map_or(&[], |origins| origins));
-        let origins = origins.into_iter().map(|origin| plan.source.locate(origin)).collect();
+        let own = origins.get(at).map_or(&[][..], |origins| origins);
+        let real = own.iter().filter(|origin| !tracer::is_tag(origin));
+        let origins = real.map(|&origin| plan.source.locate(origin)).collect();
         let (index, record) = match size {
             Some(size) => (at, rows::row(&taken[0].0, at, size)),
             None => (request.rows.start + at, taken[at].0.clone()),
         };
-        TracedRow { index, record, origins, last }
+        TracedRow { index, record, origins, last: tracer.tagged(own).pop() }
     };
     Ok(Trace {
         options,

@@ -41,15 +41,10 @@ impl Tracer {
         self.steps.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn tagged(&self, origins: &[Origin]) -> Vec<Arc<TracedStep>> {
+    /// The last steps of the records that a row with these origins came from.
+    pub(super) fn tagged(&self, origins: &[Origin]) -> Vec<Arc<TracedStep>> {
         let (tags, steps) = (origins.iter().filter(|origin| is_tag(origin)), self.steps());
         tags.map(|tag| Arc::clone(&steps[(tag.at - TAG) as usize])).collect()
-    }
-
-    /// A row's real origins, and its last step.
-    pub(super) fn untag(&self, origins: &[Origin]) -> (Vec<Origin>, Option<Arc<TracedStep>>) {
-        let real = origins.iter().filter(|origin| !is_tag(origin));
-        (real.copied().collect(), self.tagged(origins).pop())
     }
 
     /// Gives a record that was just read its first step, if it is followed.

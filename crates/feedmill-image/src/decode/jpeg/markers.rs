@@ -15,18 +15,14 @@ pub(super) fn be16(high: u8, low: u8) -> usize {
 
 /// Each marker with its segment's body. The last is [`SCAN`], unless the file is cut before it.
 pub(super) struct JpegSegments<'a> {
-    rest: &'a [u8],
+    /// What follows the last segment given.
+    pub rest: &'a [u8],
     done: bool,
 }
 
 impl<'a> JpegSegments<'a> {
     pub fn new(file: &'a [u8]) -> JpegSegments<'a> {
         JpegSegments { rest: file.get(2..).unwrap_or_default(), done: false }
-    }
-
-    /// What follows the last segment given.
-    pub fn rest(&self) -> &'a [u8] {
-        self.rest
     }
 }
 

@@ -52,7 +52,7 @@ pub fn library_jpeg(bytes: &[u8], options: &DecodeOptions, region: Rect) -> Resu
     // Decoding stops at the region's last row, and would miss a cut below it.
     let mut segments = JpegSegments::new(bytes);
     segments.by_ref().for_each(drop);
-    if memchr::memmem::rfind(segments.rest(), &[0xff, markers::END]).is_none() {
+    if memchr::memmem::rfind(segments.rest, &[0xff, markers::END]).is_none() {
         return Err(ImageFormat::Jpeg.broken(CUT_SHORT));
     }
     library::decode(bytes, options, region)

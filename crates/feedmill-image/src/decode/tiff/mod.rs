@@ -14,6 +14,7 @@ use tiff::{ColorType, TiffError};
 
 use self::fax::Coding;
 use self::samples::{BLACK_IS_ZERO, WHITE_IS_ZERO};
+use super::metadata::in_xmp;
 use super::samples::{ColourModel, Samples};
 use super::{DecodeOptions, ImageFormat, no_page};
 use crate::Size;
@@ -62,12 +63,8 @@ pub(super) fn header(bytes: &[u8], page: usize) -> Result<(Size, bool)> {
     Ok((size, is_grey))
 }
 
-/// The page's own orientation, or else what `in_xmp` finds in its XMP packet.
-pub(super) fn orientation_tag(
-    bytes: &[u8],
-    page: usize,
-    in_xmp: fn(&[u8]) -> Option<u32>,
-) -> Option<u32> {
+/// The page's own orientation, or else that in its XMP packet.
+pub(super) fn orientation_tag(bytes: &[u8], page: usize) -> Option<u32> {
     let mut decoder = open(bytes, page).ok()?.0;
     let own = decoder.get_tag_unsigned(Tag::Orientation).ok();
     own.or_else(|| in_xmp(&decoder.get_tag_u8_vec(XMP).ok()?))

@@ -172,7 +172,12 @@ pub(super) fn load(
 
     let as_written = file.stages(&added_tokens, &digested);
     settings::apply(config, special_text, &mut file);
-    let settings = settings_for_digest(&file, &special, &as_written);
+    // A file whose ids the configs leave alone gets no settings, and so keeps its digest.
+    let (mut stages, mut settings) = (file.stages(&file.added, &special), Vec::new());
+    if stages != as_written {
+        stages.sort_all_objects();
+        settings = [stages.to_string().into_bytes(), added_settings(&file.added)].concat();
+    }
     if special_text == SpecialText::AsToken && config.class != TokenizerClass::Plain {
         add_special(&mut file.added, &special, &file.vocab);
     }
@@ -191,17 +196,6 @@ pub(super) fn load(
         }
     };
     Ok(LoadedTokenizer { vocab: file.vocab, special, engine, digested, settings })
-}
-
-/// What the configs change, as bytes for the digest. A file whose ids they leave alone gets none,
-/// and so keeps its digest.
-fn settings_for_digest(file: &JsonFile, special: &SpecialTokens, as_written: &Value) -> Vec<u8> {
-    let mut stages = file.stages(&file.added, special);
-    if stages == *as_written {
-        return Vec::new();
-    }
-    stages.sort_all_objects();
-    [stages.to_string().into_bytes(), added_settings(&file.added)].concat()
 }
 
 /// A string that borrows from the file unless it holds an escape.

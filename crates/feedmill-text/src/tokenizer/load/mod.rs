@@ -51,7 +51,20 @@ pub fn load(
 ) -> Result<Tokenizer, String> {
     let bytes = std::fs::read(path).map_err(|error| error.to_string())?;
     let config = TokenizerSettings::parse(configs)?;
-    let loaded = read(path, &bytes, &config, special_text)?;
+    refuse_pointer(&bytes)?;
+    let loaded = match path.extension().and_then(|extension| extension.to_str()) {
+        Some("model") => sentencepiece::load(&ModelProto::parse(&bytes)?, &config, special_text),
+        Some("json") => json::load(&utf8(&bytes)?, &config, special_text),
+        Some("txt") => vocab_txt::load(&utf8(&bytes)?, &config, special_text),
+        _ if let Ok(proto) = ModelProto::parse(&bytes) => {
+            sentencepiece::load(&proto, &config, special_text)
+        }
+        _ if let Ok(text) = utf8(&bytes) => match text.trim_start().starts_with('{') {
+            true => json::load(&text, &config, special_text),
+            false => vocab_txt::load(&text, &config, special_text),
+        },
+        _ => Err("not a tokenizer.json, a vocab.txt or a whole SentencePiece model".into()),
+    }?;
     let LoadedTokenizer { vocab, special, .. } = &loaded;
     config.check_names(vocab)?;
     let placed = [special.single.sections(), special.pair.sections()].concat().concat();
@@ -74,33 +87,8 @@ pub fn load_sentencepiece(
 }
 
 fn refuse_pointer(bytes: &[u8]) -> Result<(), String> {
-    if feedmill_core::text::refuse_pointer(bytes).is_err() {
-        return Err("this is a Git LFS pointer; `git lfs pull` fetches the file itself".into());
-    }
-    Ok(())
-}
-
-fn read(
-    path: &Path,
-    bytes: &[u8],
-    config: &TokenizerSettings,
-    special_text: SpecialText,
-) -> Result<LoadedTokenizer, String> {
-    refuse_pointer(bytes)?;
-    let extension = path.extension().and_then(|extension| extension.to_str()).unwrap_or("");
-    match extension {
-        "model" => sentencepiece::load(&ModelProto::parse(bytes)?, config, special_text),
-        "json" => json::load(&utf8(bytes)?, config, special_text),
-        "txt" => vocab_txt::load(&utf8(bytes)?, config, special_text),
-        _ if let Ok(proto) = ModelProto::parse(bytes) => {
-            sentencepiece::load(&proto, config, special_text)
-        }
-        _ if let Ok(text) = utf8(bytes) => match text.trim_start().starts_with('{') {
-            true => json::load(&text, config, special_text),
-            false => vocab_txt::load(&text, config, special_text),
-        },
-        _ => Err("not a tokenizer.json, a vocab.txt or a whole SentencePiece model".into()),
-    }
+    feedmill_core::text::refuse_pointer(bytes)
+        .map_err(|_| "this is a Git LFS pointer; `git lfs pull` fetches the file itself".into())
 }
 
 /// Adds to `added` each special token that it lacks, so that text can match it.

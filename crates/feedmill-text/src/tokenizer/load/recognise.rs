@@ -31,7 +31,7 @@ const BPE_FIELDS: &[&str] = &["unk_token", "fuse_unk", "byte_fallback", "ignore_
 const IDLE_BPE_FIELDS: &[&str] = &["dropout", "continuing_subword_prefix", "end_of_word_suffix"];
 
 pub fn fast_engine(file: &JsonFile, special: &SpecialTokens) -> Result<Engine, String> {
-    let normalizer = components::normalizer(&file.normalizer)?;
+    let mut normalizer = components::normalizer(&file.normalizer)?;
     let pre_tokenizer = components::pre_tokenizer(&file.pre_tokenizer)?;
     let steps = components::decoder(&file.decoder)?;
     let (added, respelled) = normalize_tokens(file.added.clone(), &normalizer, special);
@@ -73,7 +73,6 @@ pub fn fast_engine(file: &JsonFile, special: &SpecialTokens) -> Result<Engine, S
             sentencepiece(file, special, normalizer, split, prefix)?
         }
         ("BPE", PreTokenizer::Idle) if marks_spaces(&normalizer) => {
-            let mut normalizer = normalizer;
             if !needs_normalized_text {
                 // The models read a space as `▁` anyway.
                 normalizer.0.pop();

@@ -69,12 +69,6 @@ impl ClassChanges {
         ];
         steps.into_iter().flatten()
     }
-
-    /// The changes as bytes for the digest: none if there are no changes.
-    fn settings(self) -> Vec<u8> {
-        let flags = [self.join_quotes, self.strip_accents, self.lower, self.prefix.is_some()];
-        if self == ClassChanges::default() { Vec::new() } else { flags.map(u8::from).to_vec() }
-    }
 }
 
 fn vocabulary(proto: &ModelProto) -> Result<Vocab, String> {
@@ -113,7 +107,11 @@ pub(super) fn load(
         (token.normalized, token.special) = (false, special.contains(token.id));
     }
     let changes = ClassChanges::of(config, proto, special_text);
-    let settings = [added_settings(&added), changes.settings()].concat();
+    let mut settings = added_settings(&added);
+    if changes != ClassChanges::default() {
+        let ClassChanges { join_quotes, strip_accents, lower, prefix } = changes;
+        settings.extend([join_quotes, strip_accents, lower, prefix.is_some()].map(u8::from));
+    }
     if special_text == SpecialText::AsToken {
         add_special(&mut added, &special, &vocab);
         added.iter_mut().for_each(|token| token.special = false);

@@ -23,13 +23,9 @@ pub fn apply(config: &TokenizerSettings, special_text: SpecialText, file: &mut J
             set_byte_prefix(config.class, prefix_space.unwrap_or(false), &mut file.pre_tokenizer);
         }
         Llama => set_llama_prefix(config, special_text, file),
-        Albert => {
+        Albert | DebertaV2 => {
             set_case_and_accents(config, &mut file.normalizer);
-            set_scheme(scheme_or("never"), file);
-        }
-        DebertaV2 => {
-            set_case_and_accents(config, &mut file.normalizer);
-            set_scheme(scheme_or("first"), file);
+            set_scheme(scheme_or(if config.class == Albert { "never" } else { "first" }), file);
         }
         XlmRoberta => set_scheme(scheme_or("never"), file),
         Plain | Gemma | T5 | Renumbering => {}

@@ -96,7 +96,7 @@ impl JpegFrame {
             let steps = steps.get(usize::from(quantizer))?.filter(|_| id == scanned_id)?;
             frame.components.push(Component { steps, dc, ac });
         }
-        Some((frame, segments.rest()))
+        Some((frame, segments.rest))
     }
 }
 
