@@ -68,7 +68,7 @@ fn scan(
     };
     let (mut stream, mut whole) = (files.stream(0, u64::MAX)?, Outcomes::new());
     while !stream.ended() && stream.offset() < 1 << 16 {
-        whole.extend(decode(stream.read(1 << 10, u64::MAX, &|_| true)?));
+        whole.extend(decode(stream.read(1 << 10, u64::MAX, &|_, _| true)?));
     }
     if files.has_ranges() {
         let ranges: Vec<_> = thirds(files.files()[0].extent(), cut).collect();
@@ -171,7 +171,7 @@ fn read_blocks(container: Arc<dyn Container>, object: &Object, first: u8) -> Res
         let mut stream = BlockStream::new(Arc::clone(&container), 0, object.clone(), Fields::ALL);
         stream.pass(first.into())?;
         while !stream.ended() && stream.records() < MOST_RECORDS {
-            let Piece { rows, entries, .. } = stream.read(1 << 10, MOST_RECORDS, &|_| true)?;
+            let Piece { rows, entries, .. } = stream.read(1 << 10, MOST_RECORDS, &|_, _| true)?;
             for entry in entries {
                 _ = rows.as_ref().unwrap().decode(entry.offset, &Fields::ALL);
             }

@@ -15,7 +15,7 @@ from ._errors import DataError, Error, FeedmillWarning, RecipeError, StateError
 from ._functions import op
 from ._loader import Loader
 from ._native import VERSION as __version__
-from ._pipeline import Pipeline, from_records, mix, preprocess, read
+from ._pipeline import Pipeline, from_records, mix, preprocess, read, stages
 from ._reports import Report
 from ._tokenizer import Tokenizer
 from ._writing import Written
@@ -38,6 +38,7 @@ __all__ = [
     "op",
     "preprocess",
     "read",
+    "stages",
 ]
 
 if not _typing.TYPE_CHECKING:

@@ -30,7 +30,7 @@ _ONE_STATE_FOR_ALL = (
 
 def _count(name: str, value: int | None) -> int | None:
     """Checks a whole number, which may be NumPy's."""
-    if value is None and name in ("threads", "lanes"):
+    if value is None and name in ("threads", "lanes", "memory"):
         return None
     if value is None or not hasattr(value, "__index__") or not 0 <= operator.index(value) < 2**64:
         raise RecipeError(f"`{name}` must be a whole number, 0 or more, not {value!r}")
@@ -80,6 +80,7 @@ class Loader:
         errors: str,
         restart: bool,
         workers: str | None,
+        memory: int | None,
     ) -> None:
         if workers not in (None, "ray"):
             raise RecipeError(
@@ -88,7 +89,7 @@ class Loader:
             )
         convert = converter(framework, device)
         self.rank, self.world_size = place = find_rank(rank, world_size, group, device, framework)
-        counts = {"seed": seed, "threads": threads, "lanes": lanes}
+        counts = {"seed": seed, "threads": threads, "lanes": lanes, "memory": memory}
         counts |= {"rank": self.rank, "world_size": self.world_size}
         settings: dict[str, Any] = {name: _count(name, n) for name, n in counts.items()}
         settings |= {"errors": str(errors), "restart": bool(restart)}
@@ -205,7 +206,8 @@ class Loader:
             callers.check_loop(self.world_size, lambda: False)
         else:
             self._check_place()
-        state, copies = json.loads(self._loader.state()), self._copies if for_worker else None
+        state = json.loads(self._loader.state_for_copy())
+        copies = self._copies if for_worker else None
         watches = bool(self._found) and not for_worker
         return _revive, (self._pipeline, self._options, state, copies, watches)
 
@@ -242,7 +244,7 @@ class Loader:
 
         On a world size that divides the state's lanes, the batches are those of the unbroken run.
         On any other they differ, but nothing is lost or repeated. With `strict=False` the batch
-        size and the ops' arguments may have changed, and at most the open group is repeated.
+        size, the steps and a mix's sources may have changed, and the data goes on where it was.
         """
         try:
             text = json.dumps(state)
@@ -266,7 +268,7 @@ class Loader:
         return self._loader.origins()
 
     def stats(self) -> dict[str, Any]:
-        """Counts since the loader was made, the time spent waiting, and a `mix`'s `sources`."""
+        """Counts since the loader was made, the time waited, a `mix`'s `sources` and the `stage`."""
         self._check_place()
         return self._loader.stats()
 

@@ -132,29 +132,61 @@ class Ops:
     def mix(
         self,
         *pipelines: Pipeline | str,
-        weights: Sequence[float] | None = None,
+        weights: Sequence[float] | Literal["size"] | None = None,
+        names: Sequence[str] | None = None,
+        stop: Literal["all", "first"] = "all",
+        temperature: float = 1.0,
         restart_changed: bool = False,
     ) -> Pipeline:
-        """Interleaves pipelines in exact proportion, until one with weight ends.
+        """Interleaves pipelines in exact proportion.
 
-        It weights what the pipelines give: records, or after a task rows and so tokens, or whole
-        batches. A `shuffle` or `repeat` that follows applies to each of them, so that each goes
-        through its own epochs.
+        The weights are shares of what the pipelines give: of records, after a task of its real
+        tokens, or of whole batches. A `shuffle` or `repeat` that follows applies to each pipeline,
+        so that each goes through its own epochs.
 
         Example: `mix(read("corpus/part-0.jsonl"), read("corpus/part-1.jsonl"), weights=[3, 1])`
 
         Args:
             pipelines: The pipelines, each with its own source.
             weights: One for each, on any scale; equal by default. A pipeline without weight is
-                never read.
+                never read. "size" weighs each by what it gives in an epoch.
+            names: One for each, for `stats()`, `show`, `plan` and the state. A named source keeps
+                its place when its steps change, and from one of `stages` to the next.
+            stop: "all" gives every record of every finite source. "first" ends with the first
+                source to end.
+            temperature: The weights are raised to the power of 1 / temperature, so a higher one
+                evens them out.
             restart_changed: Lets a resume with `strict=False` start a source from its beginning, if
-                its files or steps have changed. Its records then come again.
+                it cannot go on where it was. Its records then come again.
         """
         return self._step(
             "mix",
             [*pipelines],
-            _changed(weights=(weights, None), restart_changed=(restart_changed, False)),
+            _changed(
+                weights=(weights, None),
+                names=(names, None),
+                stop=(stop, "all"),
+                temperature=(temperature, 1.0),
+                restart_changed=(restart_changed, False),
+            ),
         )
+
+    def stages(self, *pipelines: Pipeline | str, batches: Sequence[int] = ()) -> Pipeline:
+        """Runs pipelines of batches in turn, as for annealing, a long-context phase or a batch-size
+        ramp.
+
+        A source goes on where it was in an earlier stage, whatever the weights, length and batch
+        size. It is known by its name in `mix`, or without one by its files. Only `take` and steps
+        on whole batches may follow.
+
+        Example: `stages(read("corpus") | repeat | batch(2), read("corpus") | repeat | batch(8),
+        batches=[100])`
+
+        Args:
+            pipelines: The pipelines, each with its `batch`.
+            batches: How many batches each but the last gives, counted over all ranks as by `take`.
+        """
+        return self._step("stages", [*pipelines], _changed(batches=(batches, ())))
 
     def where(
         self,
@@ -207,8 +239,8 @@ class Ops:
 
         Args:
             buffer: About how many records a window holds; by default, as many as take 32 MiB.
-            files: How many compressed files fill a window; by default 4 large ones or up to 16
-                small ones. More mix sorted shards better, and make a resume slower.
+            files: How many compressed files fill a window; by default 16, or down to 4 of over 256
+                MiB each. More mix sorted shards better, and make a resume slower.
             resample: Lets a later `take` or `skip` pick other records each epoch. Without it their
                 second epoch is refused, since a split made that way leaks; `holdout` makes one that
                 does not.

@@ -16,8 +16,8 @@ from ._errors import RecipeError
 from ._functions import REGISTERED, Function, as_step
 from ._loader import Loader
 from ._mistakes import explained, no_op, on_bad_arguments, public_names
-from ._ops import Ops, ScenicOps, _changed
-from ._reports import Report, check, profile
+from ._ops import Ops, ScenicOps
+from ._reports import Report, check, plan, profile
 from ._show import Rows, State, show
 from ._writing import Written, write
 
@@ -37,21 +37,25 @@ class _Recipe:
 
 
 @dataclass(frozen=True)
-class _Mix:
-    """A `mix`, whose pipelines may hold records and functions that no text can name."""
+class _Joined:
+    """A `mix` or `stages`, whose pipelines may hold records and functions that no text can name."""
 
+    name: str
     pipelines: tuple[Pipeline, ...]
     keywords: tuple[tuple[str, str], ...]
 
 
-_Part = _Recipe | _Mix | Function | tuple[Mapping[str, Any], ...]
+_JOINING = ("mix", "stages")
+
+_Part = _Recipe | _Joined | Function | tuple[Mapping[str, Any], ...]
 
 
 def _build(part: _Part) -> _native.Pipeline:
     if isinstance(part, _Recipe):
         return _native.Pipeline(part.text, part.path, part.dialect, part.functions)
-    if isinstance(part, _Mix):
-        return _native.Pipeline.mix([each._steps for each in part.pipelines], part.keywords)
+    if isinstance(part, _Joined):
+        steps = [each._steps for each in part.pipelines]
+        return _native.Pipeline.joining(part.name, steps, part.keywords)
     if isinstance(part, Function):
         return _native.Pipeline.from_function(part)
     return _native.Pipeline.from_records(part)
@@ -95,9 +99,10 @@ class Pipeline(Ops):
         return _from_parts(self._parts + other._parts, self._steps.then(other._steps))
 
     def _step(self, name: str, args: Iterable[object], keywords: Mapping[str, object]) -> Pipeline:
-        if name == "mix":
+        if name in _JOINING:
             named_values = tuple((k, _literals.literal(v)) for k, v in keywords.items())
-            return self.then(_from_parts((_Mix(tuple(map(_mixed, args)), named_values),)))
+            pipelines = tuple(_as_pipeline(name, each) for each in args)
+            return self.then(_from_parts((_Joined(name, pipelines, named_values),)))
         held: list[Dictionary] = []
 
         def named(value: object) -> object:
@@ -139,6 +144,7 @@ class Pipeline(Ops):
         errors: Literal["raise", "skip"] = "raise",
         restart: bool = False,
         workers: Literal["ray"] | None = None,
+        memory: int | None = None,
     ) -> Loader:
         """Finds the files and models, checks the steps on the first records, and gives a loader.
 
@@ -156,6 +162,8 @@ class Pipeline(Ops):
             errors: "skip" drops a bad record, counts it and logs where it was.
             restart: Makes every loop replay the first epoch, as validation needs.
             workers: "ray" runs each of this rank's lanes on a node of the Ray cluster.
+            memory: About how many bytes may be held ahead, beside the windows in use; by default
+                512 MiB, and no limit for images. It never changes the batches.
         """
         return Loader(
             self,
@@ -170,6 +178,7 @@ class Pipeline(Ops):
             errors=errors,
             restart=restart,
             workers=workers,
+            memory=memory,
         )
 
     def write(
@@ -253,6 +262,13 @@ class Pipeline(Ops):
         """
         return check(self._steps, seed, threads)
 
+    def plan(self, world_size: int = 1) -> Report:
+        """Each source's tokens, share and epochs, and the steps of the run, stage by stage.
+
+        Small sources and stored ids are counted. Others are estimated from a sample, and marked so.
+        """
+        return plan(self._steps, world_size)
+
     def profile(
         self,
         seconds: float = 5,
@@ -319,7 +335,7 @@ def _report_bad_arguments_as_recipe_errors(ops: type, prefix: str) -> None:
             setattr(
                 ops,
                 name,
-                explained(method) if name == "mix" else on_bad_arguments(method, parsed(name)),
+                explained(method) if name in _JOINING else on_bad_arguments(method, parsed(name)),
             )
 
 
@@ -336,11 +352,11 @@ if not TYPE_CHECKING:
     ScenicOps.__getattr__ = _no_scenic_op
 
 
-def _mixed(pipeline: object) -> Pipeline:
+def _as_pipeline(op: str, pipeline: object) -> Pipeline:
     if not isinstance(pipeline, Pipeline | str):
-        kind = type(pipeline).__name__
+        kind, keyword = type(pipeline).__name__, "weights" if op == "mix" else "batches"
         raise RecipeError(
-            f"`mix` takes pipelines as separate arguments, then `weights=`, and is given a {kind}"
+            f"`{op}` takes pipelines as separate arguments, then `{keyword}=`, and is given a {kind}"
         )
     return Pipeline().then(pipeline)
 
@@ -351,16 +367,33 @@ read = Pipeline().read
 @explained
 def mix(
     *pipelines: Pipeline | str,
-    weights: Sequence[float] | None = None,
+    weights: Sequence[float] | Literal["size"] | None = None,
+    names: Sequence[str] | None = None,
+    stop: Literal["all", "first"] = "all",
+    temperature: float = 1.0,
     restart_changed: bool = False,
 ) -> Pipeline:
-    """Interleaves pipelines in exact proportion, until one with weight ends.
+    """Interleaves pipelines in exact proportion: of records, or after a task of real tokens.
 
-    A `shuffle` or `repeat` that follows applies to each of them. One without weight is never read.
-    `restart_changed` lets a resume with `strict=False` start a changed source from its beginning.
+    A `shuffle` or `repeat` that follows applies to each of them. See `Pipeline.mix`.
     """
-    keywords = _changed(weights=(weights, None), restart_changed=(restart_changed, False))
-    return Pipeline()._step("mix", pipelines, keywords)
+    return Pipeline().mix(
+        *pipelines,
+        weights=weights,
+        names=names,
+        stop=stop,
+        temperature=temperature,
+        restart_changed=restart_changed,
+    )
+
+
+@explained
+def stages(*pipelines: Pipeline | str, batches: Sequence[int] = ()) -> Pipeline:
+    """Runs pipelines of batches in turn. Each but the last gives so many `batches`, over all ranks.
+
+    A source goes on where it was in an earlier stage. See `Pipeline.stages`.
+    """
+    return Pipeline().stages(*pipelines, batches=batches)
 
 
 def from_records(records: Iterable[Mapping[str, Any]]) -> Pipeline:

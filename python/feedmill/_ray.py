@@ -159,6 +159,8 @@ class Session:
         return parcel
 
     def _drop_lost_actor(self, error: Exception) -> None:
+        # The traceback would keep the cluster, and so its actors, until a full collection.
+        error.__traceback__ = None
         actor, self._actor = self._actor, None
         self._cluster.ray.kill(actor)
         self._cluster.losses[self._job] += 1

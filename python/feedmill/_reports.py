@@ -1,4 +1,4 @@
-"""What `Pipeline.check` and `Pipeline.profile` give."""
+"""What `Pipeline.check`, `Pipeline.plan` and `Pipeline.profile` give."""
 
 from __future__ import annotations
 
@@ -33,6 +33,12 @@ def _settings(seed: int, threads: int | None, errors: str) -> dict[str, object]:
 def check(steps: _native.Pipeline, seed: int, threads: int | None) -> Report:
     """See `Pipeline.check`."""
     return Report(*_native.check(steps, _settings(seed, threads, "skip")))
+
+
+def plan(steps: _native.Pipeline, world_size: int) -> Report:
+    """See `Pipeline.plan`."""
+    settings = _settings(0, None, "raise") | {"world_size": _count("world_size", world_size)}
+    return Report(*_native.plan(steps, settings))
 
 
 def profile(

@@ -4,6 +4,7 @@ pub mod allocator;
 mod check;
 mod completions;
 mod ops;
+mod plan;
 mod profile;
 mod run;
 pub mod show;
@@ -40,6 +41,8 @@ enum Command {
     Check(check::CheckArgs),
     /// Measure each step's share of the time, and name the bottleneck
     Profile(profile::ProfileArgs),
+    /// Work out each source's tokens, share and epochs, and the steps of the run
+    Plan(plan::PlanArgs),
     /// Print the ops that a recipe stands for, and the fields after each
     Explain(RecipeArgs),
     /// List the ops, or describe one
@@ -149,6 +152,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
         Ok(Command::Show(show)) => show.execute(),
         Ok(Command::Check(check)) => check.execute(),
         Ok(Command::Profile(profile)) => profile.execute(),
+        Ok(Command::Plan(plan)) => plan.execute(),
         Ok(Command::Explain(recipe)) => explain(&recipe),
         Ok(Command::Ops(ops)) => ops.execute(),
         Ok(Command::Vocab(vocab)) => vocab.execute(),

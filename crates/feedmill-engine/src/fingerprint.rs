@@ -15,13 +15,15 @@ use crate::cursor::Hex;
 const LONGEST_STEP: usize = 120;
 
 /// The version of a state's format, which covers the order of the data and the draws too. Version 2
-/// has version 1's order and draws, a checksum, and other defaults, which [`Upgrade`] lists.
+/// has a checksum, an order of its own beside version 1's, and other defaults, which [`Upgrade`] lists.
 pub const VERSION: u64 = 2;
 
 /// A source of a mixture, as a state remembers it. One without weight is idle.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PartPrint {
     pub weight: f64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
     /// A hash of its first record.
     pub head: Hex,
     pub counts: Vec<u64>,
@@ -36,7 +38,7 @@ pub struct Fingerprint {
     /// source's outlives that state.
     #[serde(default = "first_version")]
     version: u64,
-    steps: Vec<String>,
+    pub steps: Vec<String>,
     tokenizers: Vec<Hex>,
     files: Files,
     /// The commit of each data set that is read from the hub.
@@ -69,7 +71,7 @@ fn shortened(step: &str) -> String {
 }
 
 /// `step` as a state holds it. A hash stands for the secrets of its URLs.
-fn recorded(step: &str) -> String {
+pub fn recorded(step: &str) -> String {
     match without_secrets(step) {
         shown if shown == step => shortened(step),
         shown => shortened(&format!("{shown} #{:x}", hash(step.as_bytes()))),
@@ -98,9 +100,32 @@ pub enum Change {
     Rows,
 }
 
+/// How far a pipeline may differ from its state's.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Leeway {
+    None,
+    /// In the arguments of its steps.
+    Arguments,
+    /// Also in its steps, apart from those that a cursor depends on.
+    Steps,
+}
+
+/// The steps that a cursor depends on.
+const STREAM_STEPS: [&str; 8] =
+    ["read", "from_records", "mix", "stages", "cache", "shuffle", "take", "skip"];
+
+fn name(step: &str) -> &str {
+    step.split('(').next().unwrap_or(step)
+}
+
 impl Fingerprint {
-    pub fn of_mix(mut steps: RecordedSteps, parts: impl Iterator<Item = PartPrint>) -> Fingerprint {
-        steps.steps[0] = "mix".into();
+    /// The fingerprint of a mixture, whose `first` step is recorded without its pipelines.
+    pub fn of_mix(
+        mut steps: RecordedSteps,
+        first: String,
+        parts: impl Iterator<Item = PartPrint>,
+    ) -> Fingerprint {
+        steps.steps[0] = first;
         steps.commits.clear();
         Fingerprint { parts: parts.collect(), ..Fingerprint::new(steps, &[], 0) }
     }
@@ -172,6 +197,15 @@ impl Fingerprint {
         self.version == 1
     }
 
+    /// Whether both read the same part of the same files.
+    pub fn has_data_of(&self, other: &Fingerprint) -> bool {
+        (&self.files, self.extent) == (&other.files, other.extent)
+    }
+
+    pub fn has_step(&self, wanted: &str) -> bool {
+        self.steps.iter().any(|step| name(step) == wanted)
+    }
+
     /// Whether the files are those of `saved`, but for one that has come or gone.
     pub fn differs_by_one_file(&self, saved: &Fingerprint) -> bool {
         let (is, was) = (&self.files, &saved.files);
@@ -195,8 +229,9 @@ impl Fingerprint {
         &self,
         saved: &Fingerprint,
         listing: impl FnOnce() -> Vec<(String, u64)>,
-        strict: bool,
+        leeway: Leeway,
     ) -> Result<Change> {
+        let strict = leeway == Leeway::None;
         if let Some(moved) = self.moved_from(saved).filter(|_| strict || self.files != saved.files)
         {
             return Err(moved);
@@ -205,12 +240,28 @@ impl Fingerprint {
             let change = self.files.change_from(&saved.files, &listing());
             return Err(Error::state(format!("the files have changed: {change}")));
         }
-        let name = |step: &String| step.split('(').next().map(String::from);
-        if !self.steps.iter().map(name).eq(saved.steps.iter().map(name)) {
+        let names = |print: &'_ Fingerprint, all: bool| -> Vec<String> {
+            let names = print.steps.iter().map(|step| name(step));
+            names.filter(|name| all || STREAM_STEPS.contains(name)).map(String::from).collect()
+        };
+        if names(self, true) != names(saved, true) {
+            let can_go_on =
+                names(self, false) == names(saved, false) && self.extent == saved.extent;
+            if can_go_on && leeway == Leeway::Steps {
+                return Ok(Change::Rows);
+            }
             let (was, is) = (saved.steps.join(" | "), self.steps.join(" | "));
-            return Err(Error::state(format!(
-                "the steps have changed: they were `{was}`, and are `{is}`"
-            )));
+            let help = match leeway {
+                Leeway::None => {
+                    "`strict=False` goes on from the same place in the data with the new steps"
+                }
+                _ => {
+                    "a source that has a name in `mix(names=)` keeps its place when its steps change"
+                }
+            };
+            let error =
+                Error::state(format!("the steps have changed: they were `{was}`, and are `{is}`"));
+            return Err(error.with_help(can_go_on.then(|| help.to_owned())));
         }
         let differing = self.steps.iter().zip(&saved.steps).position(|(is, was)| is != was);
         let cause = match differing {
@@ -236,11 +287,12 @@ impl Fingerprint {
             return Err(Error::state(cause).hint(help));
         }
         let batch = self.steps.iter().rposition(|step| step.starts_with("batch("));
-        let change = |at: usize| match name(&self.steps[at]).as_deref() {
+        let change = |at: usize| match name(&self.steps[at]) {
             _ if self.steps[at] == saved.steps[at] => Change::None,
-            Some("repeat" | "take") => Change::Length,
+            "repeat" | "take" | "stages" => Change::Length,
+            "mix" if !self.parts.is_empty() => Change::Length,
             // A budget of tokens orders the rows of a group.
-            Some("batch") if [self, saved].iter().any(|it| it.steps[at].contains("tokens=")) => {
+            "batch" if [self, saved].iter().any(|it| it.steps[at].contains("tokens=")) => {
                 Change::Rows
             }
             _ if batch.is_some_and(|batch| at >= batch) => Change::Batches,

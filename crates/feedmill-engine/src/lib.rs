@@ -27,4 +27,4 @@ pub mod state;
 
 pub use self::interruptible::run_interruptible;
 pub use self::loader::{Host, Loader, Outline, Peers, Server, Session, SourceStats};
-pub use self::options::{Interrupt, OnError, Options};
+pub use self::options::{Interrupt, OnError, OnProgress, Options};

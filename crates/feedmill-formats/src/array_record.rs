@@ -241,7 +241,7 @@ impl Container for ArrayRecord {
         let (last, step) = (index.len() - 1, index.len().div_ceil(4096));
         let block = |at: usize| {
             let (from, to) = (index[at], index[last.min(at + step)]);
-            Block { records: to.1 - from.1, bytes: to.0 - from.0 }
+            Block { records: to.1 - from.1, bytes: to.0 - from.0, content: to.0 - from.0 }
         };
         Ok((0..last).step_by(step).map(block).collect())
     }

@@ -12,7 +12,7 @@ use feedmill_core::{Error, Fields, Place, Result};
 use feedmill_storage::{Object, is_fatal};
 
 use crate::piece::{Entry, Piece, RecordRun};
-use crate::stream::Stream;
+use crate::stream::{Keep, Stream};
 
 /// Records that are stored, and so decoded, together: a row group, a record batch, a chunk.
 #[derive(Clone, Copy, Debug)]
@@ -21,6 +21,8 @@ pub struct Block {
     pub records: u64,
     /// The bytes that they take in the file.
     pub bytes: u64,
+    /// About how many they take once they are decoded.
+    pub content: u64,
 }
 
 /// What reading a [`Container`] gives next.
@@ -120,7 +122,7 @@ impl Stream for BlockStream {
         self.ended
     }
 
-    fn read(&mut self, bytes: usize, end: u64, keep: &dyn Fn(u64) -> bool) -> Result<Piece> {
+    fn read(&mut self, bytes: usize, end: u64, keep: Keep) -> Result<Piece> {
         let mut piece = Piece { file: self.file, ..Piece::default() };
         let number = self.records + 1;
         if let Err(error) = self.load(end) {
@@ -135,7 +137,7 @@ impl Stream for BlockStream {
         let (stop, end) = (self.offset + bytes.max(1) as u64, end.min(rows.records().end));
         while self.records < end && self.offset < stop {
             let (at, weight) = (self.records, rows.weight(self.records));
-            if keep(at) {
+            if keep(at, self.offset) {
                 piece.entries.push(Entry { offset: at, line: at + 1, bytes: 0..weight });
             }
             self.records += 1;

@@ -193,6 +193,11 @@ impl NpyShard {
         row.is_empty().then_some((name, dtype))
     }
 
+    /// The number of records.
+    pub fn record_count(&self) -> u64 {
+        self.records
+    }
+
     /// The length of the line that the shard's records lie on.
     pub fn extent(&self) -> u64 {
         self.columns.iter().map(NpyColumn::bytes).sum::<u64>() + self.records

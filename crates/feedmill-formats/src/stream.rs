@@ -18,6 +18,9 @@ const PASS_BYTES: usize = 512 << 10;
 /// last while the next request is answered.
 const PRIMED_BYTES: usize = 4 << 20;
 
+/// Says whether a record is wanted, from its index and the offset at which it starts.
+pub type Keep<'a> = &'a dyn Fn(u64, u64) -> bool;
+
 /// An open file, at a record boundary.
 pub trait Stream: Send {
     /// How many records have been read or passed over.
@@ -30,15 +33,15 @@ pub trait Stream: Send {
     fn ended(&self) -> bool;
 
     /// Reads until `bytes` of content have gone by or `records()` reaches `end`, or less. The piece
-    /// holds the records whose index `keep` accepts, and a call always moves on by at least one.
+    /// holds the records that `keep` accepts, and a call always moves on by at least one.
     ///
     /// # Errors
     /// The system fails to read. Damaged content is reported in the piece instead.
-    fn read(&mut self, bytes: usize, end: u64, keep: &dyn Fn(u64) -> bool) -> Result<Piece>;
+    fn read(&mut self, bytes: usize, end: u64, keep: Keep) -> Result<Piece>;
 
     /// Moves on toward the index `record`. The piece holds only the damage on the way.
     fn pass(&mut self, record: u64) -> Result<Piece> {
-        self.read(PASS_BYTES, record, &|_| false)
+        self.read(PASS_BYTES, record, &|_, _| false)
     }
 
     /// Fetches the start of what reads up to the record `end` will give, without moving on.
@@ -118,7 +121,7 @@ impl Stream for ScannedStream {
         Ok(())
     }
 
-    fn read(&mut self, bytes: usize, end: u64, keep: &dyn Fn(u64) -> bool) -> Result<Piece> {
+    fn read(&mut self, bytes: usize, end: u64, keep: Keep) -> Result<Piece> {
         let stop = self.scanner.offset() + bytes.max(1) as u64;
         let (first, mut entries) = (self.records, Vec::new());
         self.scanner.buffer.reserve_exact(bytes + 2 * Self::STEP);
@@ -127,7 +130,7 @@ impl Stream for ScannedStream {
                 self.ended = true;
                 break;
             };
-            if keep(self.records) {
+            if keep(self.records, entry.offset) {
                 entries.push(entry);
             }
             self.records += 1;

@@ -50,9 +50,13 @@ fn preset(steps: &[String]) -> Result<Action> {
 /// The op `mix`, for a caller that has its pipelines already.
 pub const MIX: &Spec = &mix::Mix::SPEC;
 
+/// The op `stages`, likewise.
+pub const STAGES: &Spec = &mix::Stages::SPEC;
+
 const BASIC: &[&Spec] = &[
     &read::Read::SPEC,
     MIX,
+    STAGES,
     &filters::Where::SPEC,
     &holdout::Holdout::SPEC,
     &stream::Shuffle::SPEC,

@@ -168,6 +168,44 @@ impl Packer for DocumentPacker {
         Ok(plan)
     }
 
+    fn plan_rest(
+        &self,
+        documents: &mut Sequences,
+        runs: &[(usize, Range<usize>)],
+        cx: &mut Context,
+    ) -> Result<RowPlan> {
+        let Pack { length: Positive(length), start, end, packing, end_alone, wrap, .. } =
+            &self.settings;
+        let (lengths, frame) = (token_counts(documents, cx)?, Frame::new(start, end));
+        // The special tokens go around either each document or each row.
+        let (before, after) = if *wrap == Wrap::Row { (0, 0) } else { (start.len(), end.len()) };
+        let room = length + before + after - start.len() - end.len();
+        let wrapped = |(document, run): &(usize, Range<usize>)| {
+            let tokens = lengths[*document];
+            let first = if run.start == 0 { 0 } else { before + run.start.min(tokens) };
+            let last = before + if run.end > tokens { tokens + after } else { run.end };
+            Span { document: *document, tokens: first..if tokens == 0 { first } else { last } }
+        };
+        let pieces: Vec<_> = runs.iter().map(wrapped).collect();
+        let sizes: Vec<_> = pieces.iter().map(|piece| piece.tokens.len()).collect();
+        let mut plan = RowPlan::new([&start[..], end].concat(), fills(documents, &self.schema));
+        for row in pack(&sizes, room, *packing) {
+            let place = |(at, span): (usize, &Span)| {
+                let Span { document, tokens: Range { start: first, .. } } = pieces[span.document];
+                let span =
+                    Span { document, tokens: first + span.tokens.start..first + span.tokens.end };
+                match wrap {
+                    Wrap::Row => frame.around(span, at == 0, at + 1 == row.len()),
+                    Wrap::Document => frame.within(&span, lengths[document]),
+                }
+            };
+            plan.push(row.iter().enumerate().map(place), 0);
+        }
+        // One token alone leaves nothing to predict.
+        plan.retain(|spans| *end_alone || spans.iter().map(RowSpan::length).sum::<usize>() > 1);
+        Ok(plan)
+    }
+
     fn finish(&self, rows: &mut Sequences, planned: &[(&RowPlan, Range<usize>)]) {
         let (mut lengths, mut ends) =
             (Vec::with_capacity(4 * rows.len()), Vec::with_capacity(rows.len()));

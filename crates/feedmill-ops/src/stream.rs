@@ -12,7 +12,7 @@ declare! {
     Shuffle as "shuffle" {
         /// About how many records a window holds; by default, as many as take 32 MiB.
         buffer: Option<Positive> = "None",
-        /// How many compressed files fill a window; by default 4 large ones or up to 16 small ones.
+        /// How many compressed files fill a window; by default 16, or down to 4 of over 256 MiB each.
         /// More mix sorted shards better, and make a resume slower.
         files: Option<Positive> = "None",
         /// Lets a later `take` or `skip` pick other records each epoch. Without it their second epoch

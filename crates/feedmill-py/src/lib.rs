@@ -45,7 +45,7 @@ mod _native {
         pieces::SentencePiece,
         pipeline::{Pipeline, Preprocessor, advice_on_op, did_you_mean, op_names},
         remote::Server,
-        reports::{check, profile},
+        reports::{check, plan, profile},
         show::View,
         tfds::{find_files, parse_example, tfds_shards},
         tokenizer::Tokenizer,

@@ -46,6 +46,17 @@ struct LoaderSettings {
     restart: bool,
     object_arrays: bool,
     local_ranks: usize,
+    memory: Option<u64>,
+}
+
+/// Logs a line at the level of a warning, the lowest that Python shows by default.
+fn log_progress(line: &str) {
+    Python::attach(|py| {
+        let logger = py
+            .import("logging")
+            .and_then(|logging| logging.call_method1("getLogger", ("feedmill",)));
+        _ = logger.and_then(|logger| logger.call_method1("warning", (line,)));
+    });
 }
 
 impl Loader {
@@ -93,8 +104,14 @@ impl Loader {
 impl Loader {
     #[new]
     fn new(py: Python, pipeline: &Pipeline, settings: &Bound<PyAny>) -> PyResult<Loader> {
-        let LoaderSettings { restart, object_arrays, local_ranks } = settings.extract()?;
-        let options = Options { restart, local_ranks, ..options(settings)? };
+        let LoaderSettings { restart, object_arrays, local_ranks, memory } = settings.extract()?;
+        let options = Options {
+            restart,
+            local_ranks,
+            memory,
+            progress: Some(Arc::new(log_progress)),
+            ..options(settings)?
+        };
         let loader = py.detach(|| feedmill::Loader::new(&pipeline.0, options)).or_raise()?;
         Ok(Loader {
             columns: object_arrays && loader.is_batched(),
@@ -212,6 +229,12 @@ impl Loader {
         voting.map_or_else(|| self.at_once(py, |loader| loader.state().to_string()), Ok)
     }
 
+    fn state_for_copy(&self, py: Python) -> PyResult<String> {
+        let voting = lock(&self.voting).clone();
+        voting
+            .map_or_else(|| self.waiting(py, |loader| Ok(loader.state_for_copy()?.to_string())), Ok)
+    }
+
     fn load_state(&self, py: Python, state: &str, strict: bool) -> PyResult<()> {
         let state = serde_json::from_str(state)
             .map_err(|error| Error::state(format!("the state is no JSON: {error}")));
@@ -230,15 +253,18 @@ impl Loader {
         let (stats, dict) = (self.at_once(py, |loader| loader.stats())?, PyDict::new(py));
         stats.tally.counts().try_for_each(|(name, count)| dict.set_item(name, count))?;
         dict.set_item("seconds_waited", stats.waited.as_secs_f64())?;
-        let describe = |SourceStats { source, weight, rows, share, epochs }| {
+        let describe = |SourceStats { name, source, weight, rows, tokens, share, epochs }| {
             let entry = PyDict::new(py);
+            entry.set_item("name", name)?;
             entry.set_item("source", source)?;
             entry.set_item("weight", weight)?;
             entry.set_item("rows", rows)?;
+            entry.set_item("tokens", tokens)?;
             entry.set_item("share", share)?;
             entry.set_item("epochs", epochs).map(|()| entry)
         };
-        let sources = self.at_once(py, |loader| loader.sources())?;
+        let (stage, sources) = self.at_once(py, |loader| (loader.stage(), loader.sources()))?;
+        stage.map_or(Ok(()), |stage| dict.set_item("stage", stage))?;
         if !sources.is_empty() {
             let sources = sources.into_iter().map(describe).collect::<PyResult<Vec<_>>>()?;
             dict.set_item("sources", sources)?;

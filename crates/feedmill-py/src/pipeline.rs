@@ -52,10 +52,17 @@ impl Pipeline {
         Pipeline(feedmill::Pipeline::from_function(Arc::new(function)))
     }
 
+    /// A pipeline that starts with the op `name`, which is `mix` or `stages`.
     #[staticmethod]
-    fn mix(pipelines: Vec<PyRef<Pipeline>>, keywords: Vec<(String, String)>) -> PyResult<Pipeline> {
+    fn joining(
+        name: &str,
+        pipelines: Vec<PyRef<Pipeline>>,
+        keywords: Vec<(String, String)>,
+    ) -> PyResult<Pipeline> {
         let pipelines: Vec<_> = pipelines.iter().map(|pipeline| pipeline.0.clone()).collect();
-        feedmill::Pipeline::mix(&pipelines, &keywords).map(Pipeline).or_raise()
+        let join =
+            if name == "stages" { feedmill::Pipeline::stages } else { feedmill::Pipeline::mix };
+        join(&pipelines, &keywords).map(Pipeline).or_raise()
     }
 
     fn then(&self, next: &Pipeline) -> Pipeline {

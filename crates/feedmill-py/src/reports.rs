@@ -1,4 +1,4 @@
-//! `check` and `profile`. Each gives its result as JSON and as text, and releases Python's lock.
+//! `check`, `plan` and `profile`. Each gives its result as JSON and as text, and releases Python's lock.
 
 use std::fmt::Write;
 use std::time::Duration;
@@ -55,4 +55,15 @@ pub fn profile(
     let profile =
         py.detach(|| feedmill::profile::profile(&pipeline.0, options, limit?)).or_raise()?;
     Ok((profile.to_json().to_string(), profile.to_string()))
+}
+
+#[pyfunction]
+pub fn plan(
+    py: Python,
+    pipeline: &Pipeline,
+    settings: &Bound<PyAny>,
+) -> PyResult<(String, String)> {
+    let options = options(settings)?;
+    let planned = py.detach(|| feedmill::forecast::forecast(&pipeline.0, &options)).or_raise()?;
+    Ok((planned.to_json().to_string(), planned.to_string()))
 }

@@ -25,6 +25,7 @@
 //! | Read a batch | [`Record`], [`Value`], [`Array`] |
 //! | Save and resume | [`Loader::state`], [`Loader::load_state`] |
 //! | Hear of warnings and skipped records | [`Loader::notices`] |
+//! | Work out the steps and epochs of a run | [`forecast::forecast`] |
 //! | Run ops on one record | [`Preprocessor`] |
 //! | Add a step of your own | [`op::Function`], in [`recipe::Syntax`] |
 //! | Write a data set | [`write::Writer`] |
@@ -43,6 +44,7 @@
 
 pub mod check;
 pub mod dictionary;
+pub mod forecast;
 pub mod profile;
 pub mod recipe;
 pub mod trace;
@@ -54,7 +56,8 @@ pub use feedmill_core::{
 pub use feedmill_engine::cursor::Geometry;
 pub use feedmill_engine::planner::{Preprocessor, classes, explain};
 pub use feedmill_engine::{
-    Host, Interrupt, Loader, OnError, Options, Outline, Peers, Server, Session, SourceStats,
+    Host, Interrupt, Loader, OnError, OnProgress, Options, Outline, Peers, Server, Session,
+    SourceStats,
 };
 pub use feedmill_op as op;
 pub use feedmill_op::Tally;

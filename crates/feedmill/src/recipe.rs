@@ -6,7 +6,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use feedmill_core::{Record, Result};
-use feedmill_op::{Arg, Callee, Function, Literal, Quoted, Recipe, Step, join, parse_literal};
+use feedmill_op::{
+    Arg, Callee, Function, Literal, Quoted, Recipe, Spec, Step, join, parse_literal,
+};
 pub use feedmill_op::{Dialect, Syntax};
 
 /// Steps whose names and arguments have been checked. No file is touched until it is loaded.
@@ -47,12 +49,25 @@ impl Pipeline {
 
     /// A pipeline that starts with a `mix` of `pipelines`. Each keyword's value is a literal.
     pub fn mix(pipelines: &[Pipeline], keywords: &[(String, String)]) -> Result<Pipeline> {
+        Pipeline::joining(feedmill_ops::MIX, pipelines, keywords)
+    }
+
+    /// As [`Pipeline::mix`], for `stages`.
+    pub fn stages(pipelines: &[Pipeline], keywords: &[(String, String)]) -> Result<Pipeline> {
+        Pipeline::joining(feedmill_ops::STAGES, pipelines, keywords)
+    }
+
+    fn joining(
+        op: &'static Spec,
+        pipelines: &[Pipeline],
+        keywords: &[(String, String)],
+    ) -> Result<Pipeline> {
         let arg = |part: &Pipeline| Arg::unwritten(None, Literal::Pipeline(part.0.clone()));
         let mut args: Vec<_> = pipelines.iter().map(arg).collect();
         for (name, value) in keywords {
             args.push(Arg::unwritten(Some(name.clone()), parse_literal(value)?));
         }
-        let step = Step::unwritten(Callee::Op(feedmill_ops::MIX), args);
+        let step = Step::unwritten(Callee::Op(op), args);
         step.check()?;
         Ok(Pipeline(Recipe { steps: vec![step] }))
     }

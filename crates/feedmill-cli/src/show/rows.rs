@@ -49,7 +49,7 @@ pub(super) fn draw(
         step.figures = snapshot.fields.iter().map(raw).collect();
     }
     let title = format!("{noun} {}", first.saturating_add(row.index as u64));
-    let origins = origins(&row.origins, &snapshot);
+    let origins = origins(row, &snapshot);
     RowView { title, origins, badges: badges(&snapshot), figures: figures(&snapshot), history }
 }
 
@@ -58,7 +58,8 @@ fn place(place: &Place) -> String {
     Place { path: path.into(), ..*place }.to_string()
 }
 
-fn origins(places: &[Place], row: &Snapshot) -> Vec<RowOrigin> {
+fn origins(traced: &trace::TracedRow, row: &Snapshot) -> Vec<RowOrigin> {
+    let places = &traced.origins;
     let has = |name: &str| row.field(name).is_some();
     let tag = |at: usize| match places.len() {
         1 => None,
@@ -66,7 +67,10 @@ fn origins(places: &[Place], row: &Snapshot) -> Vec<RowOrigin> {
         2 if has("image_mask_label") => Some(["text", "image"][at].into()),
         _ => Some((at + 1).to_string()),
     };
-    let origin = |(at, one)| RowOrigin { tag: tag(at), place: place(one) };
+    let name = |at: usize| {
+        traced.source_names[at].as_ref().map_or(String::new(), |name| format!("{name}: "))
+    };
+    let origin = |(at, one)| RowOrigin { tag: tag(at), place: name(at) + &place(one) };
     places.iter().enumerate().map(origin).collect()
 }
 

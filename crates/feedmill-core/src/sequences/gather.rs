@@ -102,6 +102,17 @@ impl RowPlan {
         self.spans(row).chunk_by(|a, b| a.document == b.document).map(|run| run[0].document)
     }
 
+    /// The tokens in one row, with the special ones.
+    #[inline]
+    pub fn length(&self, row: usize) -> usize {
+        self.spans(row).iter().map(RowSpan::length).sum()
+    }
+
+    /// Keeps the rows whose spans pass.
+    pub fn retain(&mut self, keep: impl Fn(&[RowSpan]) -> bool) {
+        self.rows.retain(|(spans, _)| keep(&self.spans[spans.clone()]));
+    }
+
     /// Permutes the rows. Their spans move too, so that a gather reads them in order.
     pub fn shuffle(&mut self, rng: &mut Rng) {
         rng.shuffle(&mut self.rows);

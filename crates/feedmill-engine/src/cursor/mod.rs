@@ -1,21 +1,19 @@
 //! Where one lane stands. These types are the stored form, so a change to them needs a new version.
 
+mod job;
 mod mix;
+mod share;
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::job::{Deal, FileCursor, Job, Kept, Progress};
 pub use self::mix::{MixState, OpenMixChunk, SourceCursor, SourceDraw};
+pub use self::share::{Share, Span, length, take_front};
 
 /// More lanes, ranks or open files than this is a slip of the hand.
 pub const MOST: usize = 1 << 20;
-
-/// A start and an end on an epoch's line of positions.
-pub type Span = [u64; 2];
-
-/// The end of a [`FileCursor::share`] that takes every record.
-pub const WHOLE_SHARE: u64 = 1 << 32;
 
 /// The sizes and rules that decide the rows and their order. A state records them, and a resume uses its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,9 +26,18 @@ pub struct Geometry {
     pub group: u64,
     /// The least and the most compressed files that are open at a time.
     pub streams: [usize; 2],
-    /// Whether a row that would have no label is given one. A run from version 1 goes on without.
+    /// Whether a row that would have no label is given one, and a finite mix may give all. A run from
+    /// version 1 goes on without either.
     #[serde(default)]
     pub mends_rows: bool,
+    /// How many stretches of the sorted listing every share draws on. With 1 a share is one stretch.
+    /// With 0 the order is that of version 1, which knows only the files' stored sizes.
+    #[serde(default)]
+    pub strata: usize,
+    /// The fewest rows that are worth a share of their own, and the source's units in a row. The
+    /// lanes of a smaller source work in teams. With zeros they never do.
+    #[serde(default)]
+    pub least_share: [u64; 2],
 }
 
 impl Geometry {
@@ -38,6 +45,19 @@ impl Geometry {
     pub fn is_sane(&self) -> bool {
         [self.block, self.window, self.group].iter().all(|size| (1..1 << 56).contains(size))
             && self.streams.iter().all(|count| (1..=MOST).contains(count))
+            && self.strata <= MOST
+    }
+
+    /// Takes on those sizes of `wanted` that may change in mid-epoch, at the next window of each of
+    /// these `lanes`.
+    pub fn adopt(&mut self, wanted: Geometry, lanes: &mut [LaneState]) {
+        if (self.window, self.streams) != (wanted.window, wanted.streams) {
+            let jobs = lanes.iter_mut().flat_map(|lane| &mut lane.position.jobs);
+            for open in jobs.filter_map(|job| job.open.as_mut()) {
+                open.read_with.get_or_insert((self.window, self.streams));
+            }
+        }
+        (self.window, self.streams, self.group) = (wanted.window, wanted.streams, wanted.group);
     }
 }
 
@@ -49,6 +69,9 @@ pub struct LaneState {
     /// How many of those came before a resume that left the ranks with different numbers of them.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub inherited: u64,
+    /// For a source of a mix, the real tokens in those batches, which are single rows as a rule.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub tokens: u64,
     /// Whether the lane's rank has met the end of the pass.
     pub ended: bool,
     pub position: Position,
@@ -67,10 +90,25 @@ impl LaneState {
             lane,
             batches: 0,
             inherited: 0,
+            tokens: 0,
             ended: false,
             position,
             left: RemainingCounts::default(),
         }
+    }
+
+    /// Keeps only the first `kept` counters, for a plan that has so many in `all`.
+    pub fn keep_counters(&mut self, kept: usize, all: usize) {
+        self.left.renumber(|counter| (counter < kept).then_some(counter));
+        let groups =
+            self.position.jobs.iter_mut().filter_map(|job| Some(&mut job.open.as_mut()?.budgets));
+        let chunks = self
+            .position
+            .mix
+            .iter_mut()
+            .flat_map(|mix| &mut mix.open)
+            .map(|open| &mut open.budgets);
+        groups.chain(chunks).for_each(|budgets| budgets.resize(all, 0));
     }
 
     /// Whether the lane is anywhere but at the start of its pass.
@@ -89,63 +127,6 @@ pub struct Position {
     pub mix: Option<Box<MixState>>,
 }
 
-/// A part of one epoch. It does not depend on the lane that runs it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Job {
-    pub epoch: u64,
-    /// What was unread, and which files were open, before the open window was read.
-    pub unread: Vec<Span>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub streams: Vec<FileCursor>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub open: Option<Progress>,
-}
-
-impl Job {
-    pub fn unread(epoch: u64, unread: Vec<Span>) -> Job {
-        Job { epoch, unread, streams: Vec::new(), open: None }
-    }
-}
-
-/// A place in a compressed file. It is stored as four numbers, since a lane may have many.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(from = "(usize, u64, u64, u64)", into = "(usize, u64, u64, u64)")]
-pub struct FileCursor {
-    pub part: usize,
-    /// The records that have gone by.
-    pub records: u64,
-    /// The lane's share of the records, as a range within [`WHOLE_SHARE`].
-    pub share: Span,
-}
-
-impl From<(usize, u64, u64, u64)> for FileCursor {
-    fn from((part, records, before, after): (usize, u64, u64, u64)) -> FileCursor {
-        FileCursor { part, records, share: [before, WHOLE_SHARE.saturating_sub(after)] }
-    }
-}
-
-impl From<FileCursor> for (usize, u64, u64, u64) {
-    fn from(FileCursor { part, records, share }: FileCursor) -> Self {
-        (part, records, share[0], WHOLE_SHARE - share[1])
-    }
-}
-
-/// How far a lane has come in a window.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Progress {
-    /// How many of the job's unread positions the window took.
-    pub reach: u64,
-    /// A hash of the window's records.
-    pub content: Hex,
-    /// The open group, as places in the window's order.
-    pub records: [usize; 2],
-    /// How many of the group's rows and bad records are done with.
-    pub rows: usize,
-    /// What each `take` and `skip` had left before the group.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub budgets: Vec<u64>,
-}
-
 /// What a lane's `take` and `skip` steps have left, as (counter, epoch or none, left). A counter
 /// that is not listed has its whole share.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -161,6 +142,13 @@ impl RemainingCounts {
 
     pub fn left(&self, counter: usize, epoch: Option<u64>) -> Option<u64> {
         self.0.iter().find(|budget| (budget.0, budget.1) == (counter, epoch)).map(|budget| budget.2)
+    }
+
+    /// Keeps the counters that `new_index` gives a number.
+    pub fn renumber(&mut self, new_index: impl Fn(usize) -> Option<usize>) {
+        let renumbered =
+            |&(counter, epoch, left): &Budget| Some((new_index(counter)?, epoch, left));
+        self.0 = Arc::new(self.0.iter().filter_map(renumbered).collect());
     }
 
     /// Changes what a counter has left in every epoch that is listed.
@@ -193,7 +181,7 @@ impl From<RemainingCounts> for Vec<Budget> {
 }
 
 /// A 64-bit number, stored as text because many JSON readers round large numbers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Hex(pub u64);
 

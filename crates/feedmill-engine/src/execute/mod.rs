@@ -136,6 +136,11 @@ pub fn output_id(epoch: u64, row: u64) -> u64 {
     row.wrapping_add(epoch.wrapping_mul(GOLDEN))
 }
 
+/// The row's own id, from its [`output_id`].
+pub fn record_of_output(epoch: u64, output: u64) -> u64 {
+    output.wrapping_sub(epoch.wrapping_mul(GOLDEN))
+}
+
 /// A source record as a row or a fault. No entry stands for the piece's damage, if it has any.
 pub fn decode(
     source: &dyn Source,

@@ -4,9 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use feedmill_core::random::Key;
-use feedmill_core::sequences::{RowPlan, Sequences};
+use feedmill_core::sequences::{RowPlan, RowSpan, Sequences};
 use feedmill_core::{ErrorKind, Result};
-use feedmill_op::source::{MixMember, Origin, Row, RowOrigins};
+use feedmill_op::source::{MixMember, Origin, Row, RowOrigins, TokenRuns};
 use feedmill_op::{Action, Node, Packer, Tally};
 
 use super::{Fault, Scope, Slot, output_id};
@@ -20,6 +20,8 @@ pub struct GroupBuilder<'a> {
     pub origins: RowOrigins,
     /// The first document's id.
     pub id: Option<u64>,
+    /// What is left of each document that a resumed run has given in part.
+    begun: Vec<(usize, TokenRuns)>,
     /// Each bad record, with the number of documents before it.
     faults: Vec<(usize, Fault)>,
     /// Whether the packer has failed midway through a document. The group then gives no row.
@@ -57,6 +59,7 @@ impl<'a> GroupBuilder<'a> {
             documents,
             origins,
             id: None,
+            begun: Vec::new(),
             faults: Vec::new(),
             is_spoilt: false,
         }
@@ -72,6 +75,9 @@ impl<'a> GroupBuilder<'a> {
                 Slot::Row(row) => match self.packer.add(row.record, &mut self.documents) {
                     Ok(()) => {
                         self.id.get_or_insert(row.id);
+                        if let Some(rest) = row.rest {
+                            self.begun.push((self.origins.row_count(), rest));
+                        }
                         self.origins.push(row.origins);
                         continue;
                     }
@@ -89,12 +95,17 @@ impl<'a> GroupBuilder<'a> {
 
     /// The group's rows. Each fault comes before the first row that uses a document after it.
     pub fn plan(self, scope: Scope, tally: &mut Tally) -> Vec<Slot> {
-        let GroupBuilder { node, packer, mut documents, origins, id, faults, is_spoilt } = self;
+        let GroupBuilder { node, packer, mut documents, origins, id, begun, faults, is_spoilt } =
+            self;
         let Some(id) = id.filter(|_| !is_spoilt) else {
             return faults.into_iter().map(|(_, fault)| Slot::Fault(fault)).collect();
         };
         let cx = &mut scope.context(node, id, tally);
-        let mut plan = match packer.plan(&mut documents, cx) {
+        let planned = match begun.is_empty() {
+            true => packer.plan(&mut documents, cx),
+            false => packer.plan_rest(&mut documents, &runs_left(origins.row_count(), &begun), cx),
+        };
+        let mut plan = match planned {
             Ok(plan) => plan,
             Err(error) => return vec![Slot::fatal(error.in_step(node.step.name()))],
         };
@@ -116,6 +127,18 @@ impl<'a> GroupBuilder<'a> {
     }
 }
 
+/// The runs that are left of so many `documents`, of which all but the `begun` ones are whole.
+fn runs_left(documents: usize, begun: &[(usize, TokenRuns)]) -> Vec<(usize, Range<usize>)> {
+    let (mut runs, mut begun) = (Vec::new(), begun.iter().peekable());
+    for document in 0..documents {
+        match begun.next_if(|(at, _)| *at == document) {
+            Some((_, rest)) => runs.extend(rest.iter().map(|run| (document, run.clone()))),
+            None => runs.push((document, 0..usize::MAX)),
+        }
+    }
+    runs
+}
+
 impl PackedRows {
     pub fn count(&self) -> usize {
         self.rows.len()
@@ -124,6 +147,25 @@ impl PackedRows {
     /// The tokens in the longest row of the group.
     pub fn longest(&self) -> usize {
         self.group.plan.longest()
+    }
+
+    /// The tokens in the first of the rows.
+    #[inline]
+    pub fn first_length(&self) -> usize {
+        self.group.plan.length(self.rows.start)
+    }
+
+    /// For each row, the first origin and the tokens of each run in it, as [`TokenRuns`] has them.
+    pub fn runs(&self) -> Vec<Vec<(Origin, Range<usize>)>> {
+        let PackedGroup { documents, origins, plan, .. } = &*self.group;
+        let lengths: Vec<_> =
+            documents.columns().iter().take(1).flat_map(|ids| ids.lengths()).collect();
+        let run = |span: &RowSpan| {
+            let is_last = lengths.get(span.document).is_none_or(|&all| span.tokens.end == all);
+            let end = if is_last && !span.after.is_empty() { usize::MAX } else { span.tokens.end };
+            Some((*origins.row(span.document).first()?, span.tokens.start..end))
+        };
+        self.rows.clone().map(|row| plan.spans(row).iter().filter_map(run).collect()).collect()
     }
 
     /// Splits off the first `count` rows, or all if there are fewer.
@@ -161,11 +203,9 @@ impl PackedRows {
     pub fn records(&self) -> impl Iterator<Item = Row> {
         let rows = gather(std::slice::from_ref(self)).expect("the rows of one group are alike");
         let parts = rows.into_records().zip(self.ids()).zip(self.origins());
-        parts.map(|((record, id), origins)| Row {
-            record,
-            id,
-            origins: origins.collect(),
-            weight: 0,
+        parts.zip(self.rows.clone()).map(|(((record, id), origins), row)| Row {
+            tokens: self.group.plan.length(row),
+            ..Row::new(record, id, origins.collect())
         })
     }
 }

@@ -11,12 +11,12 @@ use std::sync::mpsc::{Receiver, sync_channel};
 use feedmill_core::{Error, Result};
 use feedmill_op::source::StreamPart;
 
-use super::Run;
-use super::deal::{Order, take_front};
+use super::advance::{OpenStream, primed};
+use super::order::FileOrder;
 use super::pool::spawn;
-use super::streams::{OpenStream, primed};
 use super::window::{Contents, next_reach, read_all, read_blocks};
-use crate::cursor::{FileCursor, Job, Span};
+use super::{Order, Run};
+use crate::cursor::{FileCursor, Job, Span, take_front};
 
 /// The most bytes, and the most windows, that are under way.
 const MOST: (u64, u64) = (32 << 20, 8);
@@ -44,16 +44,16 @@ impl StreamsAhead {
     pub fn stream(
         &mut self,
         run: &Arc<Run>,
-        (order, parts): (&Order, &[StreamPart]),
+        (order, parts): (&FileOrder, &[StreamPart]),
         cursor: FileCursor,
         unread: &[Span],
     ) -> Result<Option<OpenStream>> {
-        if !run.plan.source.is_remote() || run.geometry.streams[1] > 1 {
+        if !run.plan.source.is_remote() || run.geometry.streams[1] > 1 || !run.is_main_source() {
             return Ok(None);
         }
         let own = self.primed.pop_front().filter(|(primed, _)| *primed == cursor);
         let mut unread = unread.to_vec();
-        let upcoming = std::iter::from_fn(|| order.open_next(&mut unread)).take(PRIMED);
+        let upcoming = std::iter::from_fn(|| order.open_next(parts, &mut unread)).take(PRIMED);
         for (cursor, _) in upcoming.skip(self.primed.len()) {
             let task = (parts[cursor.part].clone(), cursor);
             // What fails here is opened again in its turn, and reported then.
@@ -74,16 +74,16 @@ pub struct WindowsAhead {
 
 impl WindowsAhead {
     /// As [`read_blocks`].
-    pub fn read(&mut self, run: &Arc<Run>, order: &Order, job: &mut Job) -> Result<Contents> {
+    pub fn read(&mut self, run: &Arc<Run>, order: &Arc<Order>, job: &mut Job) -> Result<Contents> {
         let bytes = run.geometry.window.saturating_mul(run.plan.source.unit_bytes());
-        let depth = (MOST.0 / bytes.max(1)).min(MOST.1) as usize;
-        if !run.plan.source.is_remote() || depth < 2 {
+        let depth = (MOST.0.min(run.memory() / 4) / bytes.max(1)).min(MOST.1) as usize;
+        if !run.plan.source.is_remote() || depth < 2 || !run.is_main_source() {
             return read_blocks(run, order, job);
         }
         let later = self.later.get_or_insert_with(|| job.clone());
         while self.coming.len() < depth && (self.coming.is_empty() || !later.unread.is_empty()) {
-            let mut own = later.clone();
-            let read = move |run: &Arc<Run>| read_blocks(run, &run.order(own.epoch), &mut own);
+            let (mut own, order) = (later.clone(), Arc::clone(order));
+            let read = move |run: &Arc<Run>| read_blocks(run, &order, &mut own);
             self.coming.push_back(in_background(run, read)?);
             pass_window(run, later);
             later.open = None;

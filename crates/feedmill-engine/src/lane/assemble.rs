@@ -6,7 +6,7 @@
 
 use feedmill_core::sequences::Sequences;
 use feedmill_core::{Error, Record, Result};
-use feedmill_op::source::{Origin, Row, RowOrigins};
+use feedmill_op::source::{Origin, Row, RowOrigins, TokenRuns};
 use feedmill_op::{Node, Remainder, Tally};
 
 use super::batcher::{Message, Planned};
@@ -26,6 +26,9 @@ pub struct Output {
     pub id: u64,
     /// Each row's origins; none for a filler row.
     pub origins: RowOrigins,
+    /// What [`Row`] has of a single one.
+    pub tokens: usize,
+    pub rest: Option<TokenRuns>,
     /// What a mix gets in place of all these, under [`Purpose::PackedRows`].
     pub packed: Option<PackedRows>,
 }
@@ -33,7 +36,11 @@ pub struct Output {
 impl Output {
     /// The output as one row of a later pipeline.
     pub fn into_row(self) -> Row {
-        Row { record: self.record, id: self.id, origins: self.origins.pooled(), weight: 0 }
+        Row {
+            tokens: self.tokens,
+            rest: self.rest,
+            ..Row::new(self.record, self.id, self.origins.pooled())
+        }
     }
 
     /// Turns the rows after the `real` ones into filler, if the last batch is to be filled up.
@@ -71,9 +78,9 @@ fn write(run: &Run, Planned { mut slots, count }: Planned, tally: &mut Tally) ->
     let real = if run.purpose == Purpose::Filler { 0 } else { count };
     let output = match slots.pop_if(|_| !plan.batching.stacks) {
         Some((_, Slot::Packed(rows))) => Output { packed: Some(rows), ..Output::default() },
-        Some((epoch, Slot::Row(Row { record, id, origins, .. }))) => {
+        Some((epoch, Slot::Row(Row { record, id, origins, tokens, rest, .. }))) => {
             let (id, origins) = (output_id(epoch, id), RowOrigins::from_iter([origins]));
-            let mut output = Output { record, id, origins, packed: None };
+            let mut output = Output { record, id, origins, tokens, rest, packed: None };
             if real == 0 {
                 output.mark_filler(&plan.batching, 0);
             }
@@ -170,7 +177,7 @@ impl BatchWriter<'_> {
         }
         let (record, id) = (batch.finish().ok()?, output_id(*epoch, first.ids().next()?));
         scope.fusions.note(first.member.map_or(Fusion::PackedBatch, |_| Fusion::MixedRows));
-        let mut output = Output { record, id, origins, packed: None };
+        let mut output = Output { record, id, origins, ..Output::default() };
         output.mark_filler(batching, count);
         *self.tally = tally;
         Some(output)
@@ -205,7 +212,7 @@ impl BatchWriter<'_> {
         }
         let locate = |(at, error)| self.in_row(self.misfit(error, &origins, at), origins.row(at));
         let record = batch.finish().map_err(locate)?;
-        let mut output = Output { record, id, origins, packed: None };
+        let mut output = Output { record, id, origins, ..Output::default() };
         output.mark_filler(batching, real);
         Ok(output)
     }

@@ -8,11 +8,12 @@ use feedmill_core::Error;
 use feedmill_op::report::Notes;
 use feedmill_op::{Remainder, Tally};
 
+use super::buckets::Ordered;
 use super::chain::LaneContext;
 use super::checkpoint::{Checkpoint, Group};
 use super::chunk::{Chunk, LaneItem, LaneItems};
 use super::reader::ClosedEpochs;
-use super::{Purpose, Run, bucket};
+use super::{Purpose, Run};
 use crate::cursor::RemainingCounts;
 use crate::execute::{Fault, Slot};
 use crate::options::OnError;
@@ -56,14 +57,17 @@ pub struct Batcher {
     items: LaneItems,
     closed: ClosedEpochs,
     /// The size of the last batch written, which tells how many make a task. Until then, the worst.
-    pub batch_bytes: Arc<AtomicUsize>,
+    batch_bytes: Arc<AtomicUsize>,
     budgets: RemainingCounts,
     /// The open group, its epoch, and those of its slots that are not taken yet.
     group: Option<Arc<Group>>,
     epoch: u64,
     slots: VecDeque<Slot>,
-    /// How many of its rows and bad records are taken.
+    /// How many of its rows and bad records are taken, and where the lane's own end.
     taken: usize,
+    until: usize,
+    /// Whether the next group is at hand, so that a bundle need not end with this one.
+    is_followed: bool,
     /// Under a budget of tokens, that number after each of its batches.
     batch_ends: Vec<usize>,
     planned: Planned,
@@ -78,18 +82,20 @@ pub struct Batcher {
 }
 
 impl Batcher {
-    pub fn new(lane: &LaneContext) -> Batcher {
+    pub fn new(lane: &LaneContext, batch_bytes: &Arc<AtomicUsize>) -> Batcher {
         Batcher {
             run: Arc::clone(&lane.run),
             lane: lane.start.lane,
             items: lane.items(),
             closed: lane.closed.clone(),
-            batch_bytes: Arc::new(AtomicUsize::new(usize::MAX)),
+            batch_bytes: Arc::clone(batch_bytes),
             budgets: lane.start.left.clone(),
             epoch: 0,
             group: None,
             slots: VecDeque::new(),
             taken: 0,
+            until: 0,
+            is_followed: false,
             batch_ends: Vec::new(),
             planned: Planned::default(),
             last: None,
@@ -128,7 +134,7 @@ impl Batcher {
         true
     }
 
-    fn open(&mut self, chunk: Chunk) {
+    fn open(&mut self, mut chunk: Chunk) {
         self.epoch = chunk.epoch;
         if self.satisfied() {
             return;
@@ -140,37 +146,28 @@ impl Batcher {
             self.budgets.set(index, counter.scope(chunk.epoch), after);
             self.advanced |= !counter.per_epoch && after < before;
         }
-        self.group = Group::of(&chunk);
+        let ordered = Ordered::new(&self.run, chunk.epoch, std::mem::take(&mut chunk.slots));
+        let own = match ordered.own(&chunk) {
+            Ok(own) => own,
+            Err(error) => return self.finish(Message::Failed(error)),
+        };
+        self.group = Group::of(&chunk, ordered.count(), own.end);
+        self.is_followed = chunk.mix_chunk.is_some() && chunk.chunks_after > 0;
         let room = MOST_LOGGED.saturating_sub(self.notes.skipped.len());
         self.notes.skipped.extend(chunk.skipped.into_iter().take(room));
-        (self.slots, self.taken) = (chunk.slots.into(), 0);
-        self.cut_by_tokens();
-        let done = chunk.replay.map_or(0, |progress| progress.rows);
-        while self.taken < done {
-            if self.take(done - self.taken).is_none() {
-                let cause = "the state has passed more rows than its open group holds, so it is \
-                             damaged or a Python step has changed";
-                return self.finish(Message::Failed(Error::state(cause)));
-            }
+        (self.slots, self.batch_ends) = (ordered.slots.into(), ordered.ends);
+        (self.taken, self.until) = (0, own.end);
+        while self.taken < own.start {
+            self.take(own.start - self.taken);
         }
     }
 
-    /// Orders the open group by its batches, if there is a budget of tokens. Faults come first.
-    fn cut_by_tokens(&mut self) {
-        let batching = &self.run.plan.batching;
-        let Some(budget) = batching.budget else { return };
-        let (slots, scope) = (std::mem::take(&mut self.slots).into(), self.run.scope(self.epoch));
-        let (faults, batches) = bucket(slots, budget, batching.size, scope);
-        self.slots.extend(faults.into_iter().map(Slot::Fault));
-        self.batch_ends.clear();
-        for batch in batches {
-            self.slots.extend(batch.into_iter().map(Slot::Row));
-            self.batch_ends.push(self.slots.len());
-        }
-    }
-
-    /// The open group's next slot, cut to the `most` rows.
+    /// The lane's next slot of the open group, cut to the `most` rows.
     fn take(&mut self, most: usize) -> Option<Slot> {
+        let most = most.min(self.until - self.taken);
+        if most == 0 {
+            self.slots.clear();
+        }
         let slot = match self.slots.front_mut()? {
             Slot::Packed(rows) if rows.count() > most => Slot::Packed(rows.take_front(most)),
             _ => self.slots.pop_front()?,
@@ -290,7 +287,7 @@ impl Iterator for Batcher {
             if !self.slots.is_empty() {
                 self.fill();
                 continue;
-            } else if !self.ready.is_empty() {
+            } else if !self.ready.is_empty() && !self.is_followed {
                 break;
             }
             match self.items.next() {

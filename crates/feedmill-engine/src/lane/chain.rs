@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Run;
 use super::chunk::{LaneItem, LaneItems, chunks};
-use super::mixer::Mixer;
+use super::mix::Mixer;
 use super::pool::Priority;
 use super::reader::ClosedEpochs;
 use super::sequence::{count, gather};
@@ -30,7 +30,7 @@ impl LaneContext {
     /// The chunks of the lane's windows, or those that it draws from a mix, after each phase.
     pub fn items(&self) -> LaneItems {
         let (run, is_mix) = (&self.run, self.run.plan.mixture.is_some());
-        let mut items = if is_mix { Box::new(Mixer::new(self)) } else { chunks(self.clone()) };
+        let mut items = if is_mix { Box::new(Mixer::new(self)) } else { chunks(self) };
         for (at, phase) in run.plan.phases.iter().enumerate() {
             let shared = Arc::clone(run);
             items = match phase {
@@ -38,7 +38,7 @@ impl LaneContext {
                 Phase::Gather => gather(shared, items),
                 Phase::Apply(nodes) if nodes.is_empty() && is_mix => items,
                 Phase::Apply(_) => {
-                    run.pool.map(Priority::Apply, run.depth, items, move |mut item| {
+                    run.pool.map(Priority::Apply, run.depth(), items, move |mut item| {
                         if let (LaneItem::Chunk(chunk), false) = (&mut item, shared.stopped()) {
                             work(&shared, at, chunk);
                         }

@@ -28,7 +28,7 @@ fn with_run(
     body: impl FnOnce(&Arc<Run>) -> Result<()>,
 ) -> Result<()> {
     let workers = Workers::start(options.thread_count())?;
-    let layout = PassLayout { geometry, lanes: 1, first_epoch: 0 };
+    let layout = PassLayout::new(geometry, 1, 0);
     let run = Run::new(plan, options, &workers, layout, Purpose::Batches, 1);
     let outcome = body(&run);
     run.halt();
@@ -40,7 +40,8 @@ pub fn collect_rows(mut plan: Plan, options: &Options) -> Result<(Vec<Row>, Repo
     let (mut report, plan) = (std::mem::take(&mut plan.report), Arc::new(plan));
     let (mut rows, mut seen) = (Vec::new(), Notes::default());
     let options = &Options { rank: 0, world_size: 1, ..options.clone() };
-    with_run(&plan, plan.geometry, options, |run| {
+    // The states of version 1 point into these rows, so their order stays as it was then.
+    with_run(&plan, plan.geometries.first, options, |run| {
         let mut lane = Lane::start(run, &LaneState::fresh(0, 0))?;
         loop {
             options.poll_interrupt()?;
@@ -71,10 +72,10 @@ pub fn sweep(
     options: &Options,
     mut take: impl FnMut(Observation) -> Result<()>,
 ) -> Result<()> {
-    let window = plan.geometry.window.max(SWEPT_BYTES / plan.source.unit_bytes());
+    let window = plan.geometries.first.window.max(SWEPT_BYTES / plan.source.unit_bytes());
     with_run(
         plan,
-        Geometry { window, streams: [SWEPT_FILES; 2], ..plan.geometry },
+        Geometry { window, streams: [SWEPT_FILES; 2], ..plan.geometries.first },
         options,
         |run| {
             LaneContext::new(run, &LaneState::fresh(0, 0)).items().try_for_each(

@@ -25,7 +25,13 @@ type Task = Box<dyn FnOnce() + Send>;
 struct Queues {
     tasks: [VecDeque<Task>; 3],
     closed: bool,
+    /// How many threads wait for a task, and how many more may be started if none does.
+    idle: usize,
+    unstarted: usize,
 }
+
+/// The most threads that read windows ahead, however many lanes and sources there are.
+const MOST_READERS: usize = 32;
 
 /// Takes tasks for the [`Workers`] that it came from.
 #[derive(Clone, Default)]
@@ -35,13 +41,17 @@ pub struct Pool(Arc<(Mutex<Queues>, Condvar)>);
 /// Python's lock, which the dropping thread holds.
 pub struct Workers {
     pub pool: Pool,
+    /// Takes tasks that wait for the `pool` or for a network. Its threads start as they are needed.
+    pub readers: Pool,
     /// The process that the threads belong to.
     process: u32,
 }
 
 impl Workers {
     pub fn start(threads: usize) -> Result<Workers> {
-        let workers = Workers { pool: Pool::default(), process: process::id() };
+        let workers =
+            Workers { pool: Pool::default(), readers: Pool::default(), process: process::id() };
+        workers.readers.queues().unstarted = MOST_READERS;
         for _ in 0..threads {
             let pool = workers.pool.clone();
             spawn("feedmill-work", move || pool.work())?;
@@ -56,10 +66,14 @@ impl Drop for Workers {
         if self.process != process::id() {
             return;
         }
-        let closed = Queues { closed: true, ..Queues::default() };
-        let waiting = std::mem::replace(&mut *self.pool.queues(), closed);
-        self.pool.0.1.notify_all();
-        drop(waiting);
+        for pool in [&self.pool, &self.readers] {
+            let mut queues = pool.queues();
+            let waiting = std::mem::take(&mut queues.tasks);
+            queues.closed = true;
+            drop(queues);
+            pool.0.1.notify_all();
+            drop(waiting);
+        }
     }
 }
 
@@ -82,7 +96,12 @@ impl Pool {
                     task();
                     self.queues()
                 }
-                None => self.0.1.wait(queues).unwrap_or_else(PoisonError::into_inner),
+                None => {
+                    queues.idle += 1;
+                    let mut woken = self.0.1.wait(queues).unwrap_or_else(PoisonError::into_inner);
+                    woken.idle -= 1;
+                    woken
+                }
             };
         }
     }
@@ -109,7 +128,14 @@ impl Pool {
         if !queues.closed {
             queues.tasks[priority as usize].push_back(Box::new(task));
         }
+        let grows = queues.unstarted > 0 && queues.tasks[priority as usize].len() > queues.idle;
+        queues.unstarted -= usize::from(grows);
         drop(queues);
+        let pool = grows.then(|| self.clone());
+        if pool.is_some_and(|pool| spawn("feedmill-read", move || pool.work()).is_err()) {
+            let task = self.queues().tasks[priority as usize].pop_back();
+            task.into_iter().for_each(|task| task());
+        }
         self.0.1.notify_one();
     }
 
@@ -169,7 +195,7 @@ mod tests {
     fn a_child_of_fork_drops_its_workers_without_the_lock() {
         let pool = Pool::default();
         let held = pool.queues();
-        drop(Workers { pool: pool.clone(), process: process::id() + 1 });
+        drop(Workers { pool: pool.clone(), readers: pool.clone(), process: process::id() + 1 });
         assert!(!held.closed);
     }
 }

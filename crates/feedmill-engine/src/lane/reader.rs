@@ -1,21 +1,17 @@
 //! Works through a lane's jobs and epochs, a window at a time.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::mpsc::{channel, sync_channel};
 
 use feedmill_core::{Error, Result};
-use feedmill_formats::Stream;
-use feedmill_op::source::Layout;
 
-use super::Run;
-use super::ahead::{StreamsAhead, WindowsAhead};
+use super::ahead::WindowsAhead;
 use super::chain::LaneContext;
-use super::deal::Order;
-use super::pool::spawn;
-use super::streams::read_streams;
-use super::threads::vanished;
-use super::window::Window;
+use super::pool::{Pending, Priority};
+use super::streams::OpenFiles;
+use super::window::{Window, WindowStart};
+use super::{Dealer, Order, Run};
 use crate::cursor::{Job, Position, Progress};
 
 /// The epochs that a `take` has finished with. It only spares work: what is read before the news
@@ -36,35 +32,47 @@ impl ClosedEpochs {
 
 pub enum ReadEvent {
     /// A window, and how far a resumed run had come in it.
-    Window(Arc<Window>, Option<Progress>),
+    Window(Arc<Window>, Option<Box<Progress>>),
     /// The system failed to read. Even `errors="skip"` stops here.
     Unreadable { epoch: u64, error: Error },
     /// `whole` is whether the lane's share of the epoch was read from its start.
     EpochEnd { whole: bool },
 }
 
-/// A lane's events, each read while the last is worked on, or else when it is asked for.
-pub fn events(lane: LaneContext) -> impl Iterator<Item = Result<ReadEvent>> {
-    let (LaneContext { run, start, closed }, ahead) = (lane.clone(), lane.run.reads_ahead());
-    let reader = WindowReader { run, lane: start.lane, position: start.position.clone(), closed };
-    let ((events, received), (ask, asked)) = (sync_channel(0), channel());
-    let spawned = spawn("feedmill-read", move || {
-        let wanted = || ahead || asked.recv().is_ok();
-        if wanted() {
-            reader.read(|event| events.send(Some(event)).is_ok() && wanted());
+/// A reader, and its events up to its next window.
+type Read = (WindowReader, Vec<Result<ReadEvent>>);
+
+/// A lane's events. Each window is read while the last is worked on, or else when it is asked for.
+pub fn events(lane: &LaneContext) -> impl Iterator<Item = Result<ReadEvent>> + use<> {
+    let (run, ahead) = (Arc::clone(&lane.run), lane.run.reads_ahead());
+    // The sources of a resumed mix then catch up side by side.
+    let starts_early = ahead || run.threads > 1 && lane.start.has_begun();
+    let read_early =
+        move |reader: WindowReader| run.readers.submit(Priority::Read, || reader.read());
+    let (mut idle, mut arrived) = (Some(WindowReader::new(lane)), VecDeque::new());
+    let mut coming: Option<Pending<Read>> = idle.take_if(|_| starts_early).map(&read_early);
+    std::iter::from_fn(move || {
+        if arrived.is_empty() {
+            let read =
+                coming.take().map(Pending::wait).or_else(|| Some(Ok(idle.take()?.read())))?;
+            let (reader, events) = match read {
+                Ok(read) => read,
+                Err(error) => return Some(Err(error)),
+            };
+            idle = Some(reader).filter(|_| events.last().is_some_and(Result::is_ok));
+            coming = idle.take_if(|_| ahead).map(&read_early);
+            arrived = events.into();
         }
-        // Without this last word, a reader that panicked would look like the end of the data.
-        drop(events.send(None));
-    });
-    let next = move || {
-        if !ahead {
-            _ = ask.send(());
-        }
-        received
-            .recv()
-            .unwrap_or_else(|_| Some(Err(spawned.clone().err().unwrap_or_else(vanished))))
-    };
-    std::iter::from_fn(next).fuse()
+        arrived.pop_front()
+    })
+}
+
+/// The next window of the first job of `lane`, read on this thread.
+pub fn open_window(lane: &LaneContext) -> Result<(Arc<Window>, Option<Box<Progress>>)> {
+    match WindowReader::new(lane).next_event()? {
+        Some(ReadEvent::Window(window, progress)) => Ok((window, progress)),
+        _ => Err(Error::stopped()),
+    }
 }
 
 struct WindowReader {
@@ -72,79 +80,117 @@ struct WindowReader {
     lane: usize,
     position: Position,
     closed: ClosedEpochs,
+    /// The epoch that is being read, and whether from its start.
+    epoch: Option<(u64, bool)>,
+    /// The line of the first job, and what is open or under way for it.
+    order: Option<Arc<Order>>,
+    files: OpenFiles,
+    windows: WindowsAhead,
 }
 
 impl WindowReader {
-    /// Passes each event to `emit`, until the pass ends or `emit` says that no one listens.
-    pub fn read(mut self, emit: impl Fn(Result<ReadEvent>) -> bool) {
-        let run = Arc::clone(&self.run);
-        loop {
-            let whole = self.position.jobs.is_empty();
-            let epoch =
-                self.position.jobs.first().map_or(self.position.next_epoch, |job| job.epoch);
-            if whole && (epoch >= run.epochs.end || self.closed.contains(epoch)) {
-                return;
-            }
-            let order = run.order(epoch);
-            if whole {
-                self.position.jobs.push(Job::unread(epoch, order.share(self.lane, run.lanes)));
-                self.position.next_epoch += 1;
-            }
-            while self.position.jobs.first().is_some_and(|job| job.epoch == epoch) {
-                let (mut open, mut ahead) = (Vec::new(), Default::default());
-                while let Some(event) = self.next_window(&order, &mut open, &mut ahead) {
-                    if run.stopped() || !emit(event) {
-                        return;
-                    }
-                }
-                self.position.jobs.remove(0);
-            }
-            if !emit(Ok(ReadEvent::EpochEnd { whole })) {
-                return;
-            }
+    fn new(LaneContext { run, start, closed }: &LaneContext) -> WindowReader {
+        WindowReader {
+            run: Arc::clone(run),
+            lane: start.lane,
+            position: start.position.clone(),
+            closed: closed.clone(),
+            epoch: None,
+            order: None,
+            files: OpenFiles::default(),
+            windows: WindowsAhead::default(),
         }
     }
 
-    /// The next window of the first job, unless that is done.
-    fn next_window(
-        &mut self,
-        order: &Order,
-        open: &mut Vec<Option<Box<dyn Stream>>>,
-        (windows, streams): &mut (WindowsAhead, StreamsAhead),
-    ) -> Option<Result<ReadEvent>> {
-        let (start, job) = (self.position.clone(), &mut self.position.jobs[0]);
-        let (run, epoch) = (&self.run, job.epoch);
-        let done = job.unread.is_empty() && job.streams.is_empty();
-        if job.open.is_none() && (done || self.closed.contains(epoch)) {
-            return None;
+    /// Reads on to the next window. An epoch that has none ends the call too.
+    fn read(mut self) -> Read {
+        let mut events = Vec::from_iter(self.next_event().transpose());
+        if let [Ok(ReadEvent::EpochEnd { .. })] = events[..] {
+            events.extend(self.next_event().transpose());
         }
-        let contents = match &run.plan.layout {
-            Layout::Line(_) => windows.read(run, order, job),
-            Layout::Streams(parts) => read_streams(run, (order, parts), job, open, streams),
+        (self, events)
+    }
+
+    /// `None` at the end of the pass.
+    fn next_event(&mut self) -> Result<Option<ReadEvent>> {
+        while !self.run.stopped() {
+            let first = self.position.jobs.first();
+            match (self.epoch, first.map(|job| job.epoch)) {
+                (None, Some(epoch)) => self.epoch = Some((epoch, false)),
+                (None, None) => {
+                    let epoch = self.position.next_epoch;
+                    if epoch >= self.run.epochs.end || self.closed.contains(epoch) {
+                        break;
+                    }
+                    self.begin(epoch).map_err(|error| error.in_step("read"))?;
+                }
+                (Some((epoch, _)), Some(of_job)) if of_job == epoch => {
+                    if let Some(event) = self.next_window()? {
+                        return Ok(Some(event));
+                    }
+                    self.position.jobs.remove(0);
+                    (self.order, self.files, self.windows) = Default::default();
+                }
+                (Some((_, whole)), _) => {
+                    self.epoch = None;
+                    return Ok(Some(ReadEvent::EpochEnd { whole }));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// Takes on the lane's share of `epoch`, if it has one.
+    fn begin(&mut self, epoch: u64) -> Result<()> {
+        let dealer = Dealer::new(&self.run)?;
+        self.position.next_epoch += 1;
+        if dealer.share(&self.run, self.lane, epoch).is_some() {
+            let order = dealer.order(&self.run, epoch)?;
+            self.position.jobs.extend(dealer.job(&self.run, &order, self.lane, epoch));
+            (self.epoch, self.order) = (Some((epoch, true)), Some(Arc::new(order)));
+        }
+        Ok(())
+    }
+
+    /// The next window of the first job, unless that is done.
+    fn next_window(&mut self) -> Result<Option<ReadEvent>> {
+        let (run, job) = (&self.run, &self.position.jobs[0]);
+        let epoch = job.epoch;
+        if job.open.is_none() && (job.is_read() || self.closed.contains(epoch)) {
+            return Ok(None);
+        }
+        let order = match &mut self.order {
+            Some(order) => order,
+            none => none.insert(Arc::new(Order::of(run, job)?)),
+        };
+        let (position, job) = (self.position.clone(), &mut self.position.jobs[0]);
+        let before = order.weight(job);
+        let contents = match &**order {
+            Order::Blocks(_) => self.windows.read(run, order, job),
+            Order::Files(files) => self.files.read(run, files, job),
         };
         let progress = job.open.take();
-        let window = match contents {
-            Ok(contents) => Window::new(run, start, epoch, contents),
+        let contents = match contents.map_err(|error| error.in_step("read")) {
+            Ok(contents) => contents,
+            Err(error) if progress.is_some() => return Err(error),
             Err(error) => {
-                *job = Job::unread(epoch, Vec::new());
-                let error = error.in_step("read");
-                return Some(if progress.is_some() {
-                    Err(error)
-                } else {
-                    Ok(ReadEvent::Unreadable { epoch, error })
-                });
+                *job = Job { epoch, ..Job::default() };
+                return Ok(Some(ReadEvent::Unreadable { epoch, error }));
             }
         };
-        Some(match &progress {
-            Some(saved)
-                if saved.content.0 != window.start.digest || saved.records[1] > window.len() =>
-            {
-                Err(Error::state(format!(
-                    "the data has changed: the records at the state's cursor differ in {}",
-                    window.describe(run)
-                )))
+        let (after, reach, digest) = (order.weight(job), contents.reach, contents.digest);
+        let start =
+            WindowStart { position, reach, digest, taken: before.saturating_sub(after), after };
+        let window = Window::new(run, start, contents.pieces);
+        if let Some(saved) = &progress {
+            window.check(run, saved)?;
+            if !saved.then.is_whole() {
+                let open = job.streams.clone();
+                order.narrow(run, job, saved.then);
+                self.files.keep(run, &open, &job.streams);
+                self.windows = WindowsAhead::default();
             }
-            _ => Ok(ReadEvent::Window(Arc::new(window), progress)),
-        })
+        }
+        Ok(Some(ReadEvent::Window(Arc::new(window), progress.map(Box::new))))
     }
 }

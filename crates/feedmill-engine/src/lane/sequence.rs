@@ -6,6 +6,7 @@ use super::Run;
 use super::chain::LaneContext;
 use super::chunk::{Chunk, GROUP_RECORDS, LaneItem, LaneItems};
 use crate::execute::Slot;
+use crate::plan::Counter;
 
 /// Applies the plan's counter `index` to the rows of one lane.
 pub fn count(lane: LaneContext, index: usize, items: LaneItems) -> LaneItems {
@@ -18,12 +19,7 @@ pub fn count(lane: LaneContext, index: usize, items: LaneItems) -> LaneItems {
             Some(progress) => progress.budgets[index],
             None => budgets.left(index, scope).unwrap_or(counter.share(start.lane, run.lanes)),
         };
-        let mut left = before;
-        chunk.slots.retain(|slot| {
-            let within = left > 0;
-            left -= u64::from(within && slot.row().is_some());
-            if counter.takes { within } else { !within || slot.fault().is_some() }
-        });
+        let left = apply_counter(counter, before, &mut chunk.slots);
         chunk.budgets[index] = Some([before, left]);
         if chunk.replay.is_none() {
             budgets.set(index, scope, left);
@@ -34,6 +30,16 @@ pub fn count(lane: LaneContext, index: usize, items: LaneItems) -> LaneItems {
         }
         (before > 0 || !counter.takes).then_some(Ok(LaneItem::Chunk(chunk)))
     }))
+}
+
+/// Keeps those of `slots` that pass a counter with so much `left`. Returns what it has left then.
+pub fn apply_counter(counter: Counter, mut left: u64, slots: &mut Vec<Slot>) -> u64 {
+    slots.retain(|slot| {
+        let within = left > 0;
+        left -= u64::from(within && slot.row().is_some());
+        if counter.takes { within } else { !within || slot.fault().is_some() }
+    });
+    left
 }
 
 /// Joins the chunks of a window until what the filters left of them is enough for a group.
@@ -83,6 +89,8 @@ impl Chunk {
 
 fn join(mut group: Box<Chunk>, next: Chunk) -> Box<Chunk> {
     group.records.end = next.records.end;
+    (group.later, group.positions) =
+        (next.later, [group.positions[0] + next.positions[0], next.positions[1]]);
     group.slots.extend(next.slots);
     group.observations.extend(next.observations);
     group.tally += next.tally;

@@ -1,142 +1,247 @@
 //! Fills windows from files that are read in order, several at a time.
 //!
-//! Each open file gives in proportion to its size, so that files which are opened together end
-//! together, and the mix stays the same on the way. What a window holds depends only on the cursors
-//! and on the files that it opens itself, so it can be handed to another lane with just those.
+//! What a window holds depends on its job alone, so any lane can read it again.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use feedmill_core::random::GOLDEN;
-use feedmill_core::{Error, Result};
-use feedmill_formats::Stream;
-use feedmill_op::source::{StreamPart, scale};
+use feedmill_core::Result;
+use feedmill_op::source::{Layout, StreamPart, scale};
 
 use super::Run;
+use super::advance::{Advance, OpenStream};
 use super::ahead::StreamsAhead;
-use super::deal::Order;
+use super::order::FileOrder;
 use super::window::{Contents, read_all};
-use crate::cursor::{FileCursor, Job, WHOLE_SHARE};
+use crate::cursor::{FileCursor, Job, Share};
 
-/// Beyond the least number, files are opened while the open ones store less than this in all.
-/// A resume decompresses each up to its cursor, so this bounds what it costs. Files that
-/// can be entered at any record do not count.
+/// In the order of version 1, files beyond the least number are opened while the open ones store
+/// less than this in all. Files that can be entered at any record do not count.
 const OPEN_BYTES: u64 = 128 << 20;
 
-/// The most bytes in one piece, which is scanned and hashed while it is in the cache.
-const PIECE_BYTES: u64 = 512 << 10;
+/// A lane that has narrow slices of its files cuts a window short, to no less than an eighth, once it
+/// has decompressed this much.
+const PASSED_BYTES: u64 = 256 << 20;
 
-pub type OpenStream = Box<dyn Stream>;
+/// How many files may wait behind each open one, while a stratum is looked for further down the line.
+const WAITING_FILES: usize = 4;
 
-/// Reads a job's next window. `open` holds the file of each of the job's cursors, once it is opened.
-pub fn read_streams(
-    run: &Arc<Run>,
-    (order, parts): (&Order, &[StreamPart]),
-    job: &mut Job,
-    open: &mut Vec<Option<OpenStream>>,
-    ahead: &mut StreamsAhead,
-) -> Result<Contents> {
-    let (window, [least, most]) = (run.geometry.window, run.geometry.streams);
-    let (mut contents, mut filled) = (Contents::default(), 0);
-    open.resize_with(job.streams.len(), || None);
-    while filled <= window - window / 4 {
+/// The files of one job.
+#[derive(Default)]
+pub struct OpenFiles {
+    /// The file of each of the job's cursors, once it is opened.
+    open: Vec<Option<OpenStream>>,
+    ahead: StreamsAhead,
+    /// How many of the job's unread positions each stratum has, once that is worked out.
+    unread: Vec<u64>,
+}
+
+/// A window while it is filled.
+struct Filling<'a> {
+    run: &'a Arc<Run>,
+    order: &'a FileOrder,
+    parts: &'a [StreamPart],
+    job: &'a mut Job,
+    files: &'a mut OpenFiles,
+    contents: Contents,
+    /// The bytes of the records in it, and of all that were gone through.
+    filled: u64,
+    passed: u64,
+}
+
+fn parts(run: &Run) -> &[StreamPart] {
+    if let Layout::Streams(parts) = &run.plan.layout { parts } else { &[] }
+}
+
+impl OpenFiles {
+    /// Reads a job's next window.
+    pub fn read(&mut self, run: &Arc<Run>, order: &FileOrder, job: &mut Job) -> Result<Contents> {
+        self.open.resize_with(job.streams.len(), || None);
+        let saved = job.open.as_ref().and_then(|open| open.read_with);
+        let (window, streams) = saved.unwrap_or((run.geometry.window, run.geometry.streams));
+        let window = if job.rows.is_whole() { window } else { 1 << 55 };
+        let (contents, parts) = (Contents::default(), parts(run));
+        let mut filling =
+            Filling { run, order, parts, job, files: self, contents, filled: 0, passed: 0 };
+        match run.geometry.strata > 1 && streams[1] > 1 {
+            true => filling.across_strata(window, streams[1])?,
+            false => filling.in_line_order(window, streams)?,
+        }
+        Ok(filling.contents)
+    }
+
+    /// Keeps those files open that go on as they were, now that the cursors `before` have become `after`.
+    pub fn keep(&mut self, run: &Run, before: &[FileCursor], after: &[FileCursor]) {
+        let mut old: Vec<_> = before.iter().zip(std::mem::take(&mut self.open)).collect();
+        let still_open = |cursor: &FileCursor| {
+            let same = old
+                .iter_mut()
+                .find(|(was, _)| (was.part, was.records) == (cursor.part, cursor.records));
+            same.filter(|_| !parts(run)[cursor.part].seeks)?.1.take()
+        };
+        *self = OpenFiles { open: after.iter().map(still_open).collect(), ..OpenFiles::default() };
+    }
+}
+
+impl Filling<'_> {
+    /// Each open file gives in proportion to its size, so that files which are opened together end
+    /// together, and the mix stays the same on the way.
+    fn in_line_order(&mut self, window: u64, [least, most]: [usize; 2]) -> Result<()> {
+        let parts = self.parts;
         let stored = |job: &Job| {
             let open = job.streams.iter().map(|cursor| &parts[cursor.part]);
             open.filter(|part| !part.seeks).map(|part| part.weight).sum::<u64>()
         };
-        while job.streams.len() < least || (job.streams.len() < most && stored(job) < OPEN_BYTES) {
-            let Some((cursor, positions)) = order.open_next(&mut job.unread) else { break };
-
-            open.push(ahead.stream(run, (order, parts), cursor, &job.unread)?);
-            job.streams.push(cursor);
-            contents.reach += positions;
-        }
-        if job.streams.is_empty() {
-            break;
-        }
-
-        let own = |c: &FileCursor| {
-            scale(parts[c.part].weight, c.share[1] - c.share[0], WHOLE_SHARE).max(1)
+        let wants_more = |job: &Job| {
+            job.streams.len() < least || (job.streams.len() < most && stored(job) < OPEN_BYTES)
         };
-        let own_total: u64 = job.streams.iter().map(own).sum();
-        let task = |(cursor, stream): (FileCursor, Option<OpenStream>)| {
-            let part = parts[cursor.part].clone();
-            let passing = if part.seeks { own(&cursor) } else { part.weight };
-            (part, cursor, stream, scale(window - filled, passing, own_total).max(1))
-        };
-        let tasks = job.streams.drain(..).zip(open.drain(..)).map(task).collect();
-        for (more, going) in read_all(run, tasks, advance)? {
-            let entries = more.pieces.iter().flat_map(|piece| &piece.entries);
-            filled += entries.map(|entry| entry.bytes.len() as u64 + 1).sum::<u64>();
-            contents.append(more);
-            if let Some((cursor, stream)) = going {
-                job.streams.push(cursor);
-                open.push(Some(stream));
+        while self.filled <= window - window / 4 {
+            while wants_more(self.job) && self.take_on_next()? {}
+            if self.job.streams.is_empty() {
+                break;
+            }
+            let own = |cursor: &FileCursor| cursor.share.of(parts[cursor.part].weight).max(1);
+            let own_total: u64 = self.job.streams.iter().map(own).sum();
+            let bytes = |cursor: &FileCursor| {
+                let part = &parts[cursor.part];
+                let passing = if part.seeks { own(cursor) } else { part.weight };
+                scale(window - self.filled, passing, own_total).max(1)
+            };
+            self.advance(&self.job.streams.iter().map(bytes).collect::<Vec<_>>())?;
+        }
+        Ok(())
+    }
+
+    /// One file of each stratum is open, up to `most`. A stratum gives in proportion to what the job
+    /// has left of it, so that all end together, whatever the sizes of their files.
+    fn across_strata(&mut self, window: u64, most: usize) -> Result<()> {
+        if self.files.unread.is_empty() {
+            self.files.unread = self.order.by_stratum(&self.job.unread);
+        }
+        // A rest that would make a sliver of a window goes into this one.
+        let is_last = self.left().iter().sum::<u64>() <= window / 2 * 3;
+        let (enough, least) = (if is_last { 2 * window } else { window }, window / 8);
+        let mut quotas = vec![0; self.order.stratum_count];
+        loop {
+            let (active, order, parts) = (self.activate(most)?, self.order, self.parts);
+            let cursors = self.job.streams.clone();
+            let stratum = |at: usize| order.strata[cursors[at].part];
+            // How much of a file is gone through for these bytes of the lane's own.
+            let passing = |at: usize, own: u64| match parts[cursors[at].part].seeks {
+                true => own,
+                false => scale(own, Share::END, cursors[at].share.width()).min(1 << 56),
+            };
+            if active.iter().all(|&at| quotas[stratum(at)] == 0) {
+                let is_dear = self.passed >= PASSED_BYTES / 4 * 3 && self.filled >= least / 4 * 3;
+                if active.is_empty() || is_dear || self.filled > enough - enough / 4 {
+                    return Ok(());
+                }
+                let left = self.left();
+                let total: u64 = active.iter().map(|&at| left[stratum(at)]).sum();
+                let cost = active
+                    .iter()
+                    .map(|&at| passing(at, left[stratum(at)]))
+                    .fold(0, u64::saturating_add);
+                let affordable = match cost > total {
+                    true => scale(PASSED_BYTES.saturating_sub(self.passed), total, cost),
+                    false => u64::MAX,
+                };
+                let wanted =
+                    (enough - self.filled).min(affordable.max(least.saturating_sub(self.filled)));
+                quotas.fill(0);
+                active.iter().for_each(|&at| {
+                    quotas[stratum(at)] = scale(wanted, left[stratum(at)], total).max(1)
+                });
+            }
+            let mut bytes = vec![0; cursors.len()];
+            active.iter().for_each(|&at| bytes[at] = passing(at, quotas[stratum(at)]));
+            for (at, passed) in
+                self.advance(&bytes)?.into_iter().enumerate().filter(|(at, _)| bytes[*at] > 0)
+            {
+                let quota = &mut quotas[stratum(at)];
+                *quota = scale(*quota, bytes[at].saturating_sub(passed), bytes[at]);
             }
         }
     }
-    Ok(contents)
-}
 
-/// Reads on through `bytes` of a file's content. Returns the file too, unless it has ended.
-fn advance(
-    run: &Run,
-    (part, mut cursor, stream, bytes): (StreamPart, FileCursor, Option<OpenStream>, u64),
-) -> Result<(Contents, Option<(FileCursor, OpenStream)>)> {
-    let going = |stream: &OpenStream, end: u64| match run.stopped() {
-        true => Err(Error::stopped()),
-        false => Ok(!stream.ended() && stream.records() < end),
-    };
-    let open = || run.plan.source.stream(part.file, &run.plan.wanted);
-    let mut stream = stream.map_or_else(open, Ok)?;
-    let Range { start, end } = own_records(&part, &cursor, &*stream)?;
-    let mut contents = Contents::default();
-    while going(&stream, start.max(cursor.records))? {
-        let passed = stream.pass(start.max(cursor.records))?;
-        contents.pieces.extend(passed.broken.is_some().then_some(passed));
+    /// How many positions the job has left of each stratum.
+    fn left(&self) -> Vec<u64> {
+        let mut left = self.files.unread.clone();
+        self.job
+            .streams
+            .iter()
+            .for_each(|file| left[self.order.strata[file.part]] += self.order.remaining(file));
+        left
     }
-    // Lanes that share a file without seeking take turns over its records. Multiples of the golden
-    // ratio spread evenly over any share, so the turns work for shares of any sizes.
-    let [low, high] = cursor.share;
-    let is_own = |record: u64| {
-        part.seeks || (low..high).contains(&((record + 1).wrapping_mul(GOLDEN) >> 32))
-    };
-    let stop = stream.offset().saturating_add(bytes);
-    while going(&stream, end)? && stream.offset() < stop {
-        let bytes = (stop - stream.offset()).min(PIECE_BYTES) as usize;
-        contents.append(Contents::of(run, vec![stream.read(bytes, end, &is_own)?]));
-    }
-    cursor.records = stream.records();
-    Ok((contents, going(&stream, end)?.then_some((cursor, stream))))
-}
 
-/// A stream that has fetched its first records, unless there is damage before them.
-pub(super) fn primed(
-    run: &Run,
-    (part, cursor): (StreamPart, FileCursor),
-) -> Result<Option<OpenStream>> {
-    let mut stream = run.plan.source.stream(part.file, &run.plan.wanted)?;
-    let Range { start, end } = own_records(&part, &cursor, &*stream)?;
-    if part.seeks && start > stream.records() && stream.pass(start)?.broken.is_some() {
-        return Ok(None);
+    /// Takes on files until each stratum has one, or the `most` have. Returns the first of each.
+    fn activate(&mut self, most: usize) -> Result<Vec<usize>> {
+        let (mut is_open, mut active, mut seen) =
+            (vec![false; self.order.stratum_count], Vec::new(), 0);
+        while active.len() < most {
+            if seen == self.job.streams.len() {
+                let is_missing = |(unread, is_open): (&u64, &bool)| *unread > 0 && !is_open;
+                let lacks_one = self.files.unread.iter().zip(&is_open).any(is_missing);
+                if !lacks_one || seen >= WAITING_FILES * most || !self.take_on_next()? {
+                    break;
+                }
+            }
+            if !std::mem::replace(
+                &mut is_open[self.order.strata[self.job.streams[seen].part]],
+                true,
+            ) {
+                active.push(seen);
+            }
+            seen += 1;
+        }
+        Ok(active)
     }
-    stream.prime(end).map(|()| Some(stream))
-}
 
-/// The records that a lane goes through: of a part that seeks, a run of its own.
-fn own_records(part: &StreamPart, cursor: &FileCursor, stream: &dyn Stream) -> Result<Range<u64>> {
-    let Range { start, mut end } = part.records;
-    if !part.seeks || cursor.share == [0, WHOLE_SHARE] {
-        return Ok(start..end);
-    }
-    let [low, high] = cursor.share;
-    if end == u64::MAX {
-        // Of a file that cannot be counted, its first lane reads what it can and reports the rest.
-        let Some(length) = stream.length()? else {
-            return Ok(start..if low == 0 && high > 0 { end } else { start });
+    /// Gives the job a cursor in the next file of its line. Returns whether there is one.
+    fn take_on_next(&mut self) -> Result<bool> {
+        let Filling { run, order, parts, job, files, .. } = self;
+        let Some((cursor, positions)) = order.open_next(parts, &mut job.unread) else {
+            return Ok(false);
         };
-        end = length.max(start);
+        files.open.push(files.ahead.stream(run, (order, parts), cursor, &job.unread)?);
+        if let Some(unread) = files.unread.get_mut(order.strata[cursor.part]) {
+            *unread -= positions;
+        }
+        job.streams.push(cursor);
+        self.contents.reach += positions;
+        Ok(true)
     }
-    let at = |share| start + scale(end - start, share, WHOLE_SHARE);
-    Ok(at(low)..at(high))
+
+    /// Goes through so many `bytes` of each cursor's file, and drops those that end. Returns how many
+    /// there were.
+    fn advance(&mut self, bytes: &[u64]) -> Result<Vec<u64>> {
+        let Filling { run, order, parts, job, files, .. } = self;
+        let moving: Vec<_> = (0..bytes.len()).filter(|&at| bytes[at] > 0).collect();
+        let task = |&at: &usize| {
+            let cursor = job.streams[at];
+            let (part, content) = (parts[cursor.part].clone(), order.sizes[cursor.part].content);
+            Advance {
+                part,
+                content,
+                cursor,
+                epoch: job.epoch,
+                stream: files.open[at].take(),
+                bytes: bytes[at],
+            }
+        };
+        let (tasks, mut passed) = (moving.iter().map(task).collect(), vec![0; bytes.len()]);
+        let mut is_over = vec![false; bytes.len()];
+        for (at, (more, done)) in moving.into_iter().zip(read_all(run, tasks, Advance::run)?) {
+            let entries = more.pieces.iter().flat_map(|piece| &piece.entries);
+            self.filled += entries.map(|entry| entry.bytes.len() as u64 + 1).sum::<u64>();
+            self.contents.append(more);
+            (job.streams[at], passed[at], is_over[at]) =
+                (done.cursor, done.bytes, done.stream.is_none());
+            files.open[at] = done.stream;
+        }
+        let (mut cursors, mut streams) = (is_over.iter(), is_over.iter());
+        job.streams.retain(|_| cursors.next() == Some(&false));
+        files.open.retain(|_| streams.next() == Some(&false));
+        self.passed += passed.iter().sum::<u64>();
+        Ok(passed)
+    }
 }

@@ -1,12 +1,11 @@
 //! Starts one lane, and receives what it sends.
 //!
-//! A lane has two threads of its own, which only hand out work and put its results in order: one
-//! for reading a window ahead, and one for the rest. Every queue is bounded, so a lane that no one
-//! listens to comes to rest.
+//! A lane has one thread of its own, which only hands out work and puts its results in order. Every
+//! queue is bounded, so a lane that no one listens to comes to rest.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use feedmill_core::{Error, Result};
@@ -14,10 +13,11 @@ use feedmill_storage::POLL;
 
 use super::Run;
 use super::assemble::{Output, assemble};
-use super::batcher::{BUNDLE_BYTES, Batcher, Message};
+use super::batcher::{BUNDLE_BYTES, Batcher, Message, Planned};
 use super::chain::LaneContext;
 use super::ordered_queue::{Receiver, Sender, Taken, ordered_queue};
 use super::pool::{Priority, spawn};
+use super::stages::StageLane;
 use crate::cursor::LaneState;
 use crate::meter::Work;
 
@@ -88,40 +88,59 @@ impl Lane {
     }
 }
 
-pub(super) fn vanished() -> Error {
+fn vanished() -> Error {
     Error::data("a bug in Feedmill: a thread ended without a word").hint("please report it")
 }
 
+/// The messages of one task, with the run that they are of and the number of its first file.
+pub type PlannedBundle = (Arc<Run>, u32, Vec<Message<Planned>>);
+
 /// Has the pool write the lane's batches, until they end or no one listens.
 fn write_batches(lane: &LaneContext, sender: &Sender<Bundle>) {
-    let (run, batcher) = (&lane.run, Batcher::new(lane));
-    let batch_bytes = Arc::clone(&batcher.batch_bytes);
-    for planned in batcher {
-        let Some(ticket) = sender.reserve(places(run, batch_bytes.load(Ordering::Relaxed))) else {
+    let batch_bytes = Arc::new(AtomicUsize::new(usize::MAX));
+    let bundles: Box<dyn Iterator<Item = PlannedBundle>> = match lane.run.plan.stages() {
+        [] => Box::new(
+            Batcher::new(lane, &batch_bytes).map(|planned| (Arc::clone(&lane.run), 0, planned)),
+        ),
+        _ => Box::new(StageLane::new(lane, &batch_bytes)),
+    };
+    for (run, first_file, planned) in bundles {
+        let Some(ticket) = sender.reserve(places(&run, batch_bytes.load(Ordering::Relaxed))) else {
             return;
         };
-        let (run, batch_bytes, pool) = (Arc::clone(run), Arc::clone(&batch_bytes), &run.pool);
-        let write = move || {
-            let write = || planned.into_iter().map(|message| assemble(&run, message)).collect();
-            let bundle: Bundle = run.plan.meter.time(Work::Batch, write);
-            if let Some(Message::Batch(output, ..)) = bundle.first() {
-                batch_bytes.store(output.record.weight() + 256, Ordering::Relaxed);
-            }
-            bundle
-        };
-        pool.start(Priority::Assemble, write, |bundle| {
+        let batch_bytes = Arc::clone(&batch_bytes);
+        let write = move || write_bundle(&run, first_file, planned, &batch_bytes);
+        lane.run.pool.start(Priority::Assemble, write, |bundle| {
             ticket.fill(bundle.unwrap_or_else(|error| vec![Message::Failed(error)]));
         });
     }
 }
 
+/// Writes the `planned` batches, and notes the size of one.
+pub fn write_bundle(
+    run: &Run,
+    first_file: u32,
+    planned: Vec<Message<Planned>>,
+    batch_bytes: &AtomicUsize,
+) -> Bundle {
+    let write = || planned.into_iter().map(|message| assemble(run, message)).collect();
+    let mut bundle: Bundle = run.plan.meter.time(Work::Batch, write);
+    if let Some(Message::Batch(output, ..)) = bundle.first() {
+        batch_bytes.store(output.record.weight() + 256, Ordering::Relaxed);
+    }
+    for message in bundle.iter_mut().filter(|_| first_file > 0) {
+        if let Message::Batch(output, ..) = message {
+            output.origins.renumber_files(first_file);
+        }
+    }
+    bundle
+}
+
 /// How many bundles of such batches a lane keeps ready or under way.
 fn places(run: &Run, batch_bytes: usize) -> usize {
+    let (busy, bundle_bytes) = (run.threads + 1, batch_bytes.max(BUNDLE_BYTES));
     // A batch of images is tens of megabytes, and writing it is a small part of making it.
-    let least = 1 + if run.plan.has_images() { 2 + run.depth / 6 } else { run.depth };
-    if run.plan.batching.stacks {
-        least.max(READY_BYTES / run.running / batch_bytes.max(BUNDLE_BYTES))
-    } else {
-        least
-    }
+    let least = 1 + if run.plan.has_images() { 2 + busy / 6 } else { busy };
+    let ready = if run.plan.batching.stacks { READY_BYTES / run.running / bundle_bytes } else { 0 };
+    least.max(ready).min((run.memory() / 4) as usize / bundle_bytes).max(2)
 }

@@ -9,10 +9,9 @@ use feedmill_formats::{Entry, Piece};
 use feedmill_op::source::record_id;
 use feedmill_storage::{fetch_all, watching};
 
-use super::Run;
-use super::deal::{Order, length, take_front};
 use super::pool::Priority;
-use crate::cursor::{Job, Position};
+use super::{Order, Run};
+use crate::cursor::{Job, Position, Progress, length, take_front};
 use crate::meter::Work;
 
 /// About how many bytes one task reads.
@@ -48,6 +47,9 @@ pub struct WindowStart {
     pub position: Position,
     pub reach: u64,
     pub digest: u64,
+    /// About how many positions of the line the window stands for, and how many its job has after it.
+    pub taken: u64,
+    pub after: u64,
 }
 
 pub struct Window {
@@ -59,9 +61,8 @@ pub struct Window {
 }
 
 impl Window {
-    pub fn new(run: &Run, position: Position, epoch: u64, contents: Contents) -> Window {
-        let Contents { pieces, digest, reach } = contents;
-        let mut order = Vec::new();
+    pub fn new(run: &Run, start: WindowStart, pieces: Vec<Piece>) -> Window {
+        let (epoch, mut order) = (start.position.jobs[0].epoch, Vec::new());
         for (at, piece) in pieces.iter().enumerate() {
             let entries = piece.entries.len() + usize::from(piece.broken.is_some());
             order.extend((0..entries as u32).map(|entry| (at as u32, entry)));
@@ -71,8 +72,7 @@ impl Window {
         if let Some(first) = first.filter(|_| run.plan.shuffled) {
             run.scope(epoch).key.named("window").with(first).rng().shuffle(&mut order);
         }
-        let start = Arc::new(WindowStart { position, reach, digest });
-        let window = Window { start, epoch, pieces, order };
+        let window = Window { start: Arc::new(start), epoch, pieces, order };
         run.plan.sorted.look(&run.plan, window.records(0..window.len()));
         window
     }
@@ -81,11 +81,18 @@ impl Window {
         self.order.len()
     }
 
-    /// The files that the window was read from, for a message.
-    pub fn describe(&self, run: &Run) -> String {
+    /// Checks that this is the window that a state has `saved`.
+    pub fn check(&self, run: &Run, saved: &Progress) -> Result<()> {
+        let end = saved.records[1].max(saved.later.map_or(0, |later| later[1]));
+        if saved.content.0 == self.start.digest && end <= self.len() {
+            return Ok(());
+        }
         let listing = run.plan.source.listing();
         let files: BTreeSet<_> = self.pieces.iter().map(|piece| piece.file).collect();
-        wording::list(files.into_iter().map(|file| listing[file].0.as_str()), "or")
+        let files = wording::list(files.into_iter().map(|file| listing[file].0.as_str()), "or");
+        Err(Error::state(format!(
+            "the data has changed: the records at the state's cursor differ in {files}"
+        )))
     }
 
     /// The records at these places of the order; no entry stands for the piece's damage.
@@ -100,13 +107,16 @@ impl Window {
 /// The positions in a job's next window. Windows are cut evenly, so that the last is not a sliver.
 pub fn next_reach(run: &Run, job: &Job) -> u64 {
     let (unread, window) = (length(&job.unread), run.geometry.window);
-    let even = unread / ((unread + window / 2) / window).max(1);
+    let windows = if job.rows.is_whole() { (unread + window / 2) / window } else { 1 };
+    let even = unread / windows.max(1);
     job.open.as_ref().map_or(even, |open| open.reach)
 }
 
 /// Reads a job's next window of blocks.
 pub fn read_blocks(run: &Arc<Run>, order: &Order, job: &mut Job) -> Result<Contents> {
-    let reach = next_reach(run, job);
+    let (Order::Blocks(order), reach) = (order, next_reach(run, job)) else {
+        unreachable!("files have no blocks")
+    };
     let source = &run.plan.source;
     let task_units =
         if source.is_remote() { u64::MAX / 2 } else { (TASK_BYTES / source.unit_bytes()).max(1) };

@@ -40,6 +40,9 @@ pub fn work(run: &Run, at: usize, chunk: &mut Chunk) {
     // A user's function takes Python's lock once for each run of records.
     let is_native =
         |node: &Node| matches!((&node.action, &node.op.callee), (Action::Map(_), Callee::Op(_)));
+    if chunk.kept().is_some() {
+        chunk.decode(run);
+    }
     if meter.time_op(packer, || add_stored(run, nodes, chunk, &mut group)).is_some() {
         scope.fusions.note(Fusion::StoredIds);
     } else if before.iter().all(is_native)

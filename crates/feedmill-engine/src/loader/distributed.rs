@@ -58,11 +58,13 @@ impl Loader {
     /// The stream in outline.
     pub fn outline(&self) -> Outline {
         let plan = &self.runner.plan;
+        let batching =
+            if plan.stages().is_empty() { &plan.batching } else { &plan.parts()[0].plan.batching };
         Outline {
-            batch_size: plan.batched.then_some(if plan.batching.budget.is_some() {
+            batch_size: plan.batched.then_some(if batching.budget.is_some() {
                 0
             } else {
-                plan.batching.size
+                batching.size
             }),
             finite: plan.is_finite(),
             ragged: plan.is_finite() && plan.batching.remainder == Some(Remainder::Keep),
@@ -98,7 +100,8 @@ impl Loader {
     }
 
     fn renew_pass(&mut self) {
-        self.pass = self.runner.pass(self.layout, self.pass.states(false), self.pass.end);
+        self.pass =
+            self.runner.pass(self.layout, self.pass.states(false), self.pass.ending().as_ref());
     }
 
     /// Takes the fields out of the next batch, if it is ready, so that they can be sent to a device

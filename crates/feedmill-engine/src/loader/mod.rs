@@ -1,6 +1,7 @@
 //! The loader: hands over a rank's batches, and keeps its place.
 
 mod distributed;
+mod edit;
 mod ending;
 mod pass;
 mod remote;
@@ -25,6 +26,7 @@ use self::pass::{Next, Pass};
 pub use self::remote::{Host, Server, Session};
 use self::runner::Runner;
 pub use self::sources::SourceStats;
+use crate::cursor::LaneState;
 use crate::fingerprint::Fingerprint;
 use crate::interruptible::run_interruptible;
 use crate::lane::{Output, PassLayout, Purpose};
@@ -37,6 +39,7 @@ use crate::plan::Plan;
 /// Dropping the loader stops its threads.
 pub struct Loader {
     runner: Runner,
+    recipe: Recipe,
     fingerprint: Fingerprint,
     /// The fingerprint with the sources that a mixture has let go idle in this pass, if a state did.
     inherited: Option<Fingerprint>,
@@ -48,8 +51,13 @@ pub struct Loader {
     resumed: bool,
     /// What the pass has done, while it has run from its start and given nothing.
     seen: Option<Notes>,
-    /// Whether the pass's end was counted from its start, and did not come with a state.
-    counted_from_start: bool,
+    /// The pass's end, if that was counted from its start and did not come with a state.
+    counted: Option<Ending>,
+    /// Whether the pass goes on from a state, and whether its own states must hold its end.
+    resumed_midway: bool,
+    stores_end: bool,
+    /// All the lanes of a reshaped pass as they were loaded, to count it from if there are no votes.
+    origin: Option<Vec<LaneState>>,
     filler: Option<Output>,
     origins: RowOrigins,
     report: Report,
@@ -61,27 +69,28 @@ impl Loader {
     /// Finds the pipeline's files and models, and checks it against its first records.
     pub fn new(pipeline: &impl AsRef<Recipe>, options: Options) -> Result<Loader> {
         options.check()?;
-        let pipeline = pipeline.as_ref().clone();
+        let (recipe, pipeline) = (pipeline.as_ref().clone(), pipeline.as_ref().clone());
         let (mut plan, fingerprint) =
             run_interruptible(&options, move |options| crate::planner::plan(&pipeline, options))?;
         let report = std::mem::take(&mut plan.report);
-        let layout = PassLayout {
-            geometry: plan.geometry,
-            lanes: options.lanes.unwrap_or(options.world_size),
-            first_epoch: 0,
-        };
+        let lanes = options.lanes.unwrap_or(options.world_size);
         let runner = Runner::new(Arc::new(plan), options)?;
+        let layout = PassLayout::new(runner.geometry(), lanes, 0);
         Ok(Loader {
             pass: runner.pass(layout, layout.fresh(), None),
             seen: Some(Notes::default()),
             runner,
+            recipe,
             fingerprint,
             inherited: None,
             layout,
             ended: false,
             failure: None,
             resumed: false,
-            counted_from_start: false,
+            counted: None,
+            resumed_midway: false,
+            stores_end: false,
+            origin: None,
             filler: None,
             origins: RowOrigins::default(),
             report,
@@ -106,11 +115,13 @@ impl Loader {
         let lanes = self.runner.lanes_after(self.layout.lanes);
         let first_epoch =
             if replays { 0 } else { self.layout.first_epoch + self.runner.plan.epochs_a_pass() };
-        let layout = PassLayout { lanes, first_epoch, ..self.layout };
+        let geometry = if replays { self.layout.geometry } else { self.runner.geometry() };
+        let layout = PassLayout::new(geometry, lanes, first_epoch);
         // A replay ends where it did before, which spares counting the lanes again.
-        let end = self.pass.end.filter(|_| replays && self.counted_from_start);
-        self.replace_pass(layout, self.runner.pass(layout, layout.fresh(), end));
-        (self.seen, self.inherited) = (Some(Notes::default()), None);
+        self.counted = self.counted.take().filter(|_| replays);
+        self.replace_pass(layout, self.runner.pass(layout, layout.fresh(), self.counted.as_ref()));
+        (self.seen, self.inherited, self.origin) = (Some(Notes::default()), None, None);
+        (self.resumed_midway, self.stores_end) = (false, false);
         Ok(())
     }
 
@@ -122,7 +133,8 @@ impl Loader {
     fn survive_fork(&mut self) -> Result<()> {
         if self.process != process::id() {
             let runner = Runner::new(Arc::clone(&self.runner.plan), self.runner.options.clone())?;
-            let pass = runner.pass(self.layout, self.pass.states(false), self.pass.end);
+            let pass =
+                runner.pass(self.layout, self.pass.states(false), self.pass.ending().as_ref());
             // The old ones may hold locks that no thread here will ever release.
             std::mem::forget(std::mem::replace(&mut self.runner, runner));
             std::mem::forget(std::mem::replace(&mut self.pass, pass));
@@ -243,7 +255,7 @@ impl Loader {
         self.ended = true;
     }
 
-    fn warn_of_dropped(&mut self, Ending { end, dropped }: Ending) {
+    fn warn_of_dropped(&mut self, &Ending { end, dropped, .. }: &Ending) {
         if dropped > self.layout.lanes.max(self.runner.options.world_size) as u64
             && dropped * 10 > end
         {
@@ -281,7 +293,7 @@ impl Loader {
             Purpose::Counting(self.runner.options.errors),
             self.layout.lanes,
         );
-        Pass::new(run, self.layout.fresh(), None)
+        Pass::new(run, self.layout.fresh())
             .drain(&self.runner.options, |output, _| batches += u64::from(output.is_some()))?;
         Ok(batches)
     }

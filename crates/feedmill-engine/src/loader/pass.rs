@@ -3,7 +3,9 @@
 //! Batch k of the run comes from lane k mod lanes, and a rank takes its lanes' batches in that
 //! order. So the batches are the same on every world size that divides the lanes.
 
+use std::cell::Cell;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use feedmill_core::{Record, Result};
@@ -11,16 +13,24 @@ use feedmill_op::Tally;
 use feedmill_op::report::Notes;
 use feedmill_storage::POLL;
 
+use super::ending::Ending;
 use super::remote::Remote;
 use crate::cursor::LaneState;
 use crate::lane::{Checkpoint, Lane, Message, Output, Run};
 use crate::options::Options;
+
+/// How often a slow resume says how far it has come.
+const TELL_EVERY: Duration = Duration::from_secs(5);
 
 pub struct Pass {
     pub run: Arc<Run>,
     tracks: Vec<Track>,
     /// Under `remainder="drop"` or `"pad"`, the number of batches on all ranks.
     pub end: Option<u64>,
+    /// With an `end`, where lanes go on after so many of their batches, in that order.
+    pub deals: Vec<LaneState>,
+    /// The lanes as they stood before such a deal, until it has given a batch. The ranks' states agree then.
+    undealt: Option<(Vec<LaneState>, Vec<LaneState>)>,
     /// The last round in which all ranks' lanes were found to have a batch.
     pub voted: Option<u64>,
     /// What runs the lanes, if this process does not.
@@ -45,38 +55,72 @@ pub enum Next {
     End,
 }
 
+impl Track {
+    fn new(start: LaneState) -> Track {
+        Track { batches: start.batches, start, checkpoint: None, lane: None, exhausted: false }
+    }
+
+    fn state(&self) -> LaneState {
+        let state = self
+            .checkpoint
+            .as_ref()
+            .map_or_else(|| self.start.clone(), |last| last.state(&self.start));
+        LaneState { batches: self.batches, ..state }
+    }
+}
+
 impl Pass {
-    pub fn new(run: Arc<Run>, states: Vec<LaneState>, end: Option<u64>) -> Pass {
-        let track = |start: LaneState| Track {
-            batches: start.batches,
-            start,
-            checkpoint: None,
-            lane: None,
-            exhausted: false,
+    pub fn new(run: Arc<Run>, states: Vec<LaneState>) -> Pass {
+        let tracks = states.into_iter().map(Track::new).collect();
+        Pass { run, tracks, end: None, deals: Vec::new(), undealt: None, voted: None, remote: None }
+    }
+
+    /// Sets where the pass ends, and the deals on the way there.
+    pub fn set_end(&mut self, Ending { end, deals, .. }: &Ending) {
+        let is_due = |deal: &&LaneState| {
+            self.tracks
+                .iter()
+                .any(|track| track.start.lane == deal.lane && track.batches <= deal.batches)
         };
-        Pass {
-            run,
-            tracks: states.into_iter().map(track).collect(),
-            end,
-            voted: None,
-            remote: None,
-        }
+        (self.deals, self.end) = (deals.iter().filter(is_due).cloned().collect(), Some(*end));
+    }
+
+    /// Where the pass ends, if that is known.
+    pub fn ending(&self) -> Option<Ending> {
+        let deals = self.undealt.as_ref().map_or(&self.deals, |(_, deals)| deals).clone();
+        Some(Ending { end: self.end?, dropped: 0, deals })
     }
 
     /// Where each lane stands, after the batches handed over.
     pub fn states(&self, ended: bool) -> Vec<LaneState> {
-        let state = |Track { start, checkpoint, batches, .. }: &Track| {
-            let (position, left) = match checkpoint {
-                Some(checkpoint) => (checkpoint.position(), checkpoint.budgets.clone()),
-                None => (start.position.clone(), start.left.clone()),
-            };
-            LaneState { batches: *batches, ended, position, left, ..*start }
+        let mut states = match &self.undealt {
+            Some((states, _)) => states.clone(),
+            None => self.tracks.iter().map(Track::state).collect(),
         };
-        self.tracks.iter().map(state).collect()
+        states.iter_mut().for_each(|state| state.ended = ended);
+        states
+    }
+
+    /// Moves the lanes on to their next deal, once all have come to it.
+    #[inline]
+    fn follow_deals(&mut self) {
+        let Some(round) =
+            self.deals.first().map(|deal| deal.batches).filter(|&due| Some(due) <= self.round())
+        else {
+            return;
+        };
+        self.undealt = Some((self.states(false), self.deals.clone()));
+        for deal in self.deals.extract_if(.., |deal| deal.batches == round) {
+            if let Some(track) = self.tracks.iter_mut().find(|track| track.start.lane == deal.lane)
+            {
+                *track = Track::new(LaneState { inherited: track.start.inherited, ..deal });
+            }
+        }
     }
 
     /// Starts the lanes that are not running yet.
     pub fn start(&mut self) -> Result<()> {
+        self.follow_deals();
         for track in self.tracks.iter_mut().filter(|track| track.lane.is_none() && !track.exhausted)
         {
             track.lane = Some(match &self.remote {
@@ -90,8 +134,25 @@ impl Pass {
     /// Waits for each lane's first message, and returns an error that says the state does not fit.
     pub fn verify(&mut self, options: &Options) -> Result<()> {
         self.start()?;
+        let (signals, told) = (&self.run.signals, Cell::new(Instant::now()));
+        let waiting = || {
+            let [passed, all] =
+                [&signals.passed, &signals.to_pass].map(|count| count.load(Ordering::Relaxed));
+            if let Some(tell) = options
+                .progress
+                .as_ref()
+                .filter(|_| passed < all && told.get().elapsed() >= TELL_EVERY)
+            {
+                tell(&format!(
+                    "resuming: {}% of the way to the saved places in the compressed files",
+                    100 * passed / all
+                ));
+                told.set(Instant::now());
+            }
+            options.poll_interrupt()
+        };
         for lane in self.tracks.iter_mut().filter_map(|track| track.lane.as_mut()) {
-            if let Message::Failed(error) = lane.peek(&|| options.poll_interrupt())?
+            if let Message::Failed(error) = lane.peek(&waiting)?
                 && error.kind() == feedmill_core::ErrorKind::State
             {
                 return Err(error.clone());
@@ -102,6 +163,7 @@ impl Pass {
 
     /// The lane whose turn it is.
     fn turn(&mut self) -> Option<&mut Track> {
+        self.follow_deals();
         let (lanes, end) = (self.run.lanes as u64, self.end);
         let number = |track: &Track| track.batches * lanes + track.start.lane as u64;
         let going = |track: &&mut Track| end.map_or(!track.exhausted, |end| number(track) < end);
@@ -159,6 +221,7 @@ impl Pass {
         Ok(match lane.next(&|| options.poll_interrupt())? {
             Message::Batch(output, checkpoint, notes) => {
                 (track.checkpoint, track.batches) = (Some(checkpoint), track.batches + 1);
+                self.undealt = None;
                 Ok(Next::Batch(output, notes))
             }
             Message::End(notes) => {

@@ -110,8 +110,12 @@ impl Fetcher {
             WireMessage::End(notes) => Message::End(notes.into()),
             WireMessage::Failed(error) => Message::Failed(error.into()),
             WireMessage::Batch { id, origins, state, notes } => {
-                let output =
-                    Output { record, id, origins: origins.into_iter().collect(), packed: None };
+                let output = Output {
+                    record,
+                    id,
+                    origins: origins.into_iter().collect(),
+                    ..Output::default()
+                };
                 let checkpoint = Checkpoint::at(state.position.clone(), state.left.clone());
                 self.job.state = *state;
                 Message::Batch(output, checkpoint, notes.into())
@@ -137,8 +141,9 @@ impl Loader {
             let cause = format!("a worker sees other data than its loader: {}", error.cause());
             return Err(Error::data(cause).hint("all nodes need the same files and models"));
         }
-        let run = self.runner.run(PassLayout { geometry, lanes, first_epoch }, Purpose::Batches, 1);
-        let (pass, options) = (Pass::new(run, vec![state], None), self.runner.options.clone());
+        let run =
+            self.runner.run(PassLayout::new(geometry, lanes, first_epoch), Purpose::Batches, 1);
+        let (pass, options) = (Pass::new(run, vec![state]), self.runner.options.clone());
         Ok(Server { pass, options, over: false })
     }
 }

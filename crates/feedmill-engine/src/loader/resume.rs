@@ -1,21 +1,43 @@
 //! Saves a loader's state, and goes on from one.
 
+use std::sync::Arc;
+
 use feedmill_core::wording::count;
 use feedmill_core::{Error, Result};
-use feedmill_op::Remainder;
 use feedmill_op::report::Notes;
 use serde_json::Value;
 
 use super::Loader;
 use super::ending::Ending;
+use super::runner::Runner;
 use crate::cursor::{Hex, LaneState};
-use crate::fingerprint::{Change, Fingerprint};
+use crate::fingerprint::{Change, Fingerprint, Leeway};
 use crate::lane::{PassLayout, Purpose};
-use crate::state::{Fit, Header, State, fit, rescale, settle};
+use crate::state::{Fit, Header, State, fit, join_mix, rescale, settle};
 
 impl Loader {
     /// Where this rank stands, after the batches handed over, as plain JSON data.
     pub fn state(&self) -> Value {
+        self.state_with(self.stored_ending())
+    }
+
+    /// As [`Loader::state`], for a copy of the loader that will have no peers to vote with.
+    #[doc(hidden)]
+    pub fn state_for_copy(&self) -> Result<Value> {
+        if !self.lacks_end()
+            || !self.layout.is_reshaped
+            || self.origin.is_none()
+            || self.runner.options.world_size == 1
+        {
+            return Ok(self.state());
+        }
+        let alone = Runner::new(Arc::clone(&self.runner.plan), self.runner.options.clone())?;
+        let ending = alone.agree(self.layout, &self.origin()?, false, &mut Notes::default())?;
+        Ok(self
+            .state_with(alone.pass(self.layout, self.pass.states(false), Some(&ending)).ending()))
+    }
+
+    fn state_with(&self, ending: Option<Ending>) -> Value {
         let header = Header {
             seed: Hex(self.runner.options.seed),
             counts: self.runner.plan.counts(),
@@ -24,90 +46,125 @@ impl Loader {
             first_epoch: self.layout.first_epoch,
             geometry: self.layout.geometry,
             pipeline: self.inherited.as_ref().unwrap_or(&self.fingerprint).clone(),
+            reshaped: self.layout.is_reshaped,
         };
-        State::new(header, self.stored_end(), self.pass.states(self.ended)).to_json()
+        let (end, deals) = ending.map(|ending| (ending.end, ending.deals)).unzip();
+        State::new(header, end, self.pass.states(self.ended), deals.unwrap_or_default()).to_json()
     }
 
     /// Goes on from this rank's state, or from the list of all ranks' states.
     ///
     /// On a world size that divides the state's lanes, the batches are those of the unbroken run.
-    /// On any other, what is left is dealt afresh. But that can leave a lane nearly empty, and
-    /// `remainder="drop"` or a finite `mix` would then end early. So such a pass keeps its lanes to
-    /// its end, and every rank runs them all and takes its share of their batches.
+    /// On any other, what is left is dealt afresh. A `mix(stop="first")` would then end early, in any lane
+    /// that got little of one source. So it keeps its lanes to its end, and every rank runs them all and
+    /// takes its share of their batches.
     ///
-    /// Unless `strict`, the steps' arguments may have changed. The open group is then repeated, if
-    /// the change is to the rows.
+    /// Unless `strict`, the steps and the sources may have changed.
     ///
     /// # Errors
     /// The state does not fit. The loader is then as it was.
     pub fn load_state(&mut self, state: &Value, strict: bool) -> Result<()> {
         self.survive_fork()?;
-        let (mut state, options) = (State::from_json(state)?, &self.runner.options);
-        let plan = &self.runner.plan;
-        let how =
-            Fit::new((plan, &self.fingerprint), (&state.run.pipeline, &state.run.counts), strict)?;
-        let change = how.change;
+        let (mut state, runner) = (State::from_json(state)?, &self.runner);
+        let Runner { plan, options, .. } = runner;
+        let lone = if strict { None } else { join_mix(&mut state, plan, &self.fingerprint)? };
+        let (saved, leeway) =
+            (state.run.layout(), if strict { Leeway::None } else { Leeway::Steps });
+        let was = (&state.run.pipeline, &state.run.counts[..]);
+        let mut how = Fit::new((plan, &self.fingerprint), was, leeway, state.begun_stages())?;
+        // A mix of the state's source alone has no other change to show.
+        how.change = how.change.max(if lone.is_some() { Change::Length } else { Change::None });
         if state.run.seed.0 != options.seed {
             let (was, is) = (state.run.seed.0, options.seed);
             return Err(Error::state(format!("the seed has changed: it was {was}, and is {is}"))
                 .with_help(format!("load the pipeline with `seed={was}`")));
         }
-        let Header { geometry, lanes, first_epoch, .. } = state.run;
-        let saved = PassLayout { geometry, lanes, first_epoch };
-        let old_run = self.runner.run(saved, Purpose::Batches, 1);
+        let (old_run, is_edited) =
+            (runner.run(saved, Purpose::Batches, 1), how.change != Change::None);
         fit(&mut state.cursors, &old_run, &how)?;
         if strict {
             state.check_in_step()?;
         }
-        let same_ranks = options.world_size == state.run.world_size && state.counts_steps();
+        let same_ranks = options.world_size == state.run.world_size;
         let some_ended = state.cursors.iter().any(|lane| lane.ended);
-        if !same_ranks || some_ended || change != Change::None || state.check_in_step().is_err() {
+        if !same_ranks
+            || !state.counts_steps()
+            || some_ended
+            || is_edited
+            || state.check_in_step().is_err()
+        {
             state.cursors.iter_mut().for_each(|lane| lane.inherited = lane.batches);
         }
-        let ended = change != Change::Length && state.cursors.iter().all(|lane| lane.ended);
+        let ended = how.change != Change::Length && state.cursors.iter().all(|lane| lane.ended);
         let begun = state.cursors.iter().any(LaneState::has_begun);
 
-        let drops = plan.batching.remainder == Some(Remainder::Drop) && plan.is_finite();
-        let ends_with_a_source = plan.mixture.is_some() && plan.epochs.is_some();
-        let ends_with_shortest = drops && !plan.ends_by_taking_batches() || ends_with_a_source;
-        let keeps_lanes = ends_with_shortest && begun && !ended;
-        let lanes = if keeps_lanes { saved.lanes } else { self.runner.lanes_after(saved.lanes) };
-        let (layout, redealt) = (PassLayout { lanes, ..saved }, lanes != saved.lanes);
-        let known_end = state.end.filter(|_| !redealt && change == Change::None);
-        let reshaped =
-            redealt || options.world_size != state.run.world_size || change != Change::None;
+        let keeps_lanes = plan.stops_first(saved.geometry) && begun && !ended;
+        let lanes = if keeps_lanes { saved.lanes } else { runner.lanes_after(saved.lanes) };
+        let (redealt, is_changed) = (lanes != saved.lanes, lanes != saved.lanes || is_edited);
+        let agrees = runner.must_agree(PassLayout { lanes, ..saved }) && !ended;
+        let is_reshaped = agrees && (saved.is_reshaped || is_changed && begun);
+        let mut layout = PassLayout { lanes, is_reshaped, ..saved };
+        let known = state.end.filter(|_| !is_changed).map(|end| Ending {
+            end,
+            dropped: 0,
+            deals: state.deals.clone(),
+        });
+        let lacks_end = is_reshaped && known.is_none() && !runner.votes(layout);
         let settles_end =
-            self.runner.must_agree(layout) && !ended && (begun || state.end.is_some()) && reshaped;
-        let own = |lane| {
-            self.runner.runs(saved, lane)
-                && self.runner.distributed.works_on(saved, options.world_size, lane)
+            agrees && (begun || state.end.is_some()) && (is_changed || !same_ranks || lacks_end);
+        let own = move |lane| {
+            runner.runs(layout, lane)
+                && runner.distributed.works_on(layout, options.world_size, lane)
         };
-        let needed = |&lane: &usize| redealt || settles_end || own(lane);
-        check_present(&state, (0..saved.lanes).filter(needed), options.rank)?;
+        check_present(
+            &state,
+            (0..saved.lanes).filter(|&lane| redealt || settles_end || own(lane)),
+            options.rank,
+        )?;
 
         let mut cursors =
-            if redealt { rescale(&old_run, &state.cursors, lanes) } else { state.cursors };
-        settle(&mut cursors, &self.runner.run(layout, Purpose::Batches, 1))?;
-        let unchanged = !redealt && change == Change::None;
-        let ending = match known_end {
-            _ if !settles_end => None,
-            None if unchanged && self.runner.keeps_its_end(layout, &cursors) => None,
-            Some(end) => Some(Ending { end: self.runner.align(end, &cursors), dropped: 0 }),
-            None => Some(self.runner.agree(layout, &cursors, &mut Notes::default())?),
+            if redealt { rescale(&old_run, &state.cursors, lanes)? } else { state.cursors.clone() };
+        settle(&mut cursors, &runner.run(layout, Purpose::Batches, 1), redealt)?;
+        let (mut warnings, has_new_rows) =
+            (std::mem::take(&mut how.warnings), lone.is_some() || how.has_new_rows());
+        if is_edited && !ended {
+            let needed = |lane| {
+                own(lane)
+                    || settles_end
+                        && (!has_new_rows || runner.counts(lane) && !plan.ends_by_taking_batches())
+            };
+            warnings.extend(self.carry_over(
+                &mut cursors,
+                needed,
+                &mut layout,
+                (&how, &state.run.pipeline),
+                lone,
+            )?);
+        }
+        // Ranks that vote find the end as they go. Any other can count an unchanged pass from its start.
+        let finds_end_later = runner.keeps_its_end(layout, &cursors)
+            && (!is_reshaped || runner.votes(layout) && !has_new_rows);
+        let ending = match known {
+            known if !settles_end => known,
+            None if finds_end_later => None,
+            Some(known) => Some(Ending { end: runner.align(known.end, &cursors), ..known }),
+            None => Some(runner.agree(layout, &cursors, true, &mut Notes::default())?),
         };
-        let mut pass =
-            self.runner.pass(layout, cursors, ending.map(|ending| ending.end).or(known_end));
+        let origin =
+            (is_reshaped && ending.is_none() && cursors.len() == lanes).then(|| cursors.clone());
+        let mut pass = runner.pass(layout, cursors, ending.as_ref());
         if !ended {
             // A `cache` holds what the steps give, so a new default shows as other data.
             let hint = |error| state.run.pipeline.with_upgrade_hint(error);
-            pass.verify(options).map_err(|e| hint(e.with_help(how.warnings.first().cloned())))?;
+            pass.verify(options).map_err(|e| hint(e.with_help(warnings.first().cloned())))?;
         }
         self.seen = (!begun && options.world_size == 1).then(Notes::default);
         self.replace_pass(layout, pass);
-        self.inherited = Some(how.pipeline);
-        how.warnings.into_iter().for_each(|warning| self.report.warn(warning));
-        (self.ended, self.resumed, self.counted_from_start) = (ended, true, false);
-        ending.into_iter().for_each(|ending| self.warn_of_dropped(ending));
+        (self.inherited, self.origin, self.counted) = (Some(how.pipeline), origin, None);
+        warnings.into_iter().for_each(|warning| self.report.warn(warning));
+        (self.ended, self.resumed, self.resumed_midway, self.stores_end) =
+            (ended, true, begun, ending.is_some());
+        ending.iter().for_each(|ending| self.warn_of_dropped(ending));
         Ok(())
     }
 
@@ -121,7 +178,7 @@ impl Loader {
     #[doc(hidden)]
     pub fn check_fingerprint(&self, saved: &Fingerprint) -> Result<()> {
         let plan = &*self.runner.plan;
-        Fit::new((plan, &self.fingerprint), (saved, &plan.counts()), true).map(drop)
+        Fit::new((plan, &self.fingerprint), (saved, &plan.counts()), Leeway::None, 0).map(drop)
     }
 }
 

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use feedmill_core::Result;
 
 use super::distributed::Distributed;
+use super::ending::Ending;
 use super::pass::Pass;
-use crate::cursor::LaneState;
+use crate::cursor::{Geometry, LaneState};
 use crate::lane::{PassLayout, Purpose, Run, Workers};
 use crate::options::Options;
-use crate::plan::Plan;
+use crate::plan::{Geometries, Plan};
 
 pub struct Runner {
     pub plan: Arc<Plan>,
@@ -27,6 +28,12 @@ impl Runner {
     /// What `running` lanes of this process share.
     pub fn run(&self, layout: PassLayout, purpose: Purpose, running: usize) -> Arc<Run> {
         Run::new(&self.plan, &self.options, &self.workers, layout, purpose, running)
+    }
+
+    /// The geometry of a pass that starts afresh.
+    pub fn geometry(&self) -> Geometry {
+        let Geometries { usual, first, .. } = self.plan.geometries;
+        if self.options.first_order { Geometry { mends_rows: false, ..first } } else { usual }
     }
 
     /// Whether `lanes` can be dealt evenly among the ranks.
@@ -47,11 +54,17 @@ impl Runner {
     }
 
     /// A pass over those of `states` that this rank runs.
-    pub fn pass(&self, layout: PassLayout, mut states: Vec<LaneState>, end: Option<u64>) -> Pass {
+    pub fn pass(
+        &self,
+        layout: PassLayout,
+        mut states: Vec<LaneState>,
+        ending: Option<&Ending>,
+    ) -> Pass {
         states.retain(|state| self.runs(layout, state.lane));
         states
             .retain(|state| self.distributed.works_on(layout, self.options.world_size, state.lane));
-        let mut pass = Pass::new(self.run(layout, Purpose::Batches, states.len()), states, end);
+        let mut pass = Pass::new(self.run(layout, Purpose::Batches, states.len()), states);
+        ending.into_iter().for_each(|ending| pass.set_end(ending));
         pass.remote = self.distributed.remote.clone();
         pass
     }

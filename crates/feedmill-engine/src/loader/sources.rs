@@ -2,51 +2,81 @@
 
 use super::Loader;
 use crate::cursor::LaneState;
+use crate::plan::Plan;
 
 /// One pipeline of a `mix`, on this rank.
 #[derive(Clone, Debug, Default)]
 pub struct SourceStats {
+    /// What `names` calls it.
+    pub name: Option<String>,
     /// Its files, in a few words; empty if it has no weight.
     pub source: String,
     /// Its part of 1.
     pub weight: f64,
     /// What it has given since the loop began or the lanes were dealt, resumes included.
     pub rows: u64,
-    /// Those as a part of all that the sources have given.
+    /// The real tokens in those rows, if a task comes before the mix.
+    pub tokens: u64,
+    /// Its part of what all sources have given, in what the weights count.
     pub share: f64,
     /// How many epochs it has begun.
     pub epochs: u64,
 }
 
 impl Loader {
-    /// An entry for each argument of the pipeline's `mix`, if it starts with one.
-    pub fn sources(&self) -> Vec<SourceStats> {
-        let Some(mixture) = &self.runner.plan.mixture else { return Vec::new() };
-        let (lanes, pass) = (self.pass.states(false), self.layout.first_epoch);
-        let mut parts = mixture.parts.iter().enumerate();
-        let mut all = Vec::new();
-        for weight in mixture.branches.iter().map(|branch| branch.weight) {
-            let Some((at, part)) = (weight > 0.0).then(|| parts.next()).flatten() else {
-                all.push(SourceStats::default());
-                continue;
-            };
-            let mixes = lanes.iter().filter_map(|lane| lane.position.mix.as_ref());
-            let cursors = mixes.flat_map(|mix| &mix.parts[at].cursors);
-            let begun = |LaneState { position, .. }: &LaneState| {
-                let after = position.jobs.first().map_or(position.next_epoch, |job| job.epoch + 1);
-                after + u64::from(position.mix.is_some()) - part.plan.first_epoch(pass)
-            };
-            let earlier = pass.saturating_mul(part.plan.epochs.unwrap_or(1));
-            all.push(SourceStats {
-                source: part.plan.source.describe(),
-                weight,
-                rows: cursors.clone().map(|cursor| cursor.batches).sum(),
-                share: 0.0,
-                epochs: earlier.saturating_add(cursors.map(begun).max().unwrap_or(0)),
-            });
-        }
-        let total = all.iter().map(|source| source.rows).sum::<u64>().max(1);
-        all.iter_mut().for_each(|source| source.share = source.rows as f64 / total as f64);
-        all
+    /// The index of the stage that this rank's last batch came from, if the pipeline has stages.
+    pub fn stage(&self) -> Option<usize> {
+        let lanes = (!self.runner.plan.stages().is_empty()).then(|| self.pass.states(false))?;
+        let begun = lanes.iter().filter_map(|lane| Some(lane.position.mix.as_ref()?.parts.len()));
+        Some(begun.max().unwrap_or(1) - 1)
     }
+
+    /// An entry for each argument of the `mix` that the pipeline, or its current stage, starts with.
+    pub fn sources(&self) -> Vec<SourceStats> {
+        let (plan, pass) = (&*self.runner.plan, self.layout.first_epoch);
+        let lanes = if plan.mixture.is_some() { self.pass.states(false) } else { Vec::new() };
+        let Some(stage) = self.stage() else { return of_mix(plan, &lanes, pass) };
+        let in_stage = lanes
+            .into_iter()
+            .filter_map(|lane| lane.position.mix?.parts.get_mut(stage)?.cursors.pop());
+        of_mix(&plan.parts()[stage].plan, &Vec::from_iter(in_stage), pass)
+    }
+}
+
+/// The sources of `plan`, if it is a mix, whose `lanes` are in this `pass`.
+fn of_mix(plan: &Plan, lanes: &[LaneState], pass: u64) -> Vec<SourceStats> {
+    let Some(mixture) = &plan.mixture else { return Vec::new() };
+    let (mut parts, mut all) = (mixture.parts.iter().enumerate(), Vec::new());
+    for branch in &mixture.settings.branches {
+        let named = SourceStats { name: branch.name.clone(), ..SourceStats::default() };
+        let Some((at, part)) = (branch.weight > 0.0).then(|| parts.next()).flatten() else {
+            all.push(named);
+            continue;
+        };
+        let sources = lanes.iter().filter_map(|lane| Some(&lane.position.mix.as_ref()?.parts[at]));
+        let first = sources
+            .clone()
+            .find_map(|source| source.first_epoch)
+            .unwrap_or(part.plan.first_epoch(pass));
+        let cursors = sources.flat_map(|source| &source.cursors);
+        let begun = |LaneState { position, .. }: &LaneState| {
+            let after = position.jobs.first().map_or(position.next_epoch, |job| job.epoch + 1);
+            after + u64::from(position.mix.is_some()) - first
+        };
+        let earlier = pass.saturating_mul(part.plan.epochs.unwrap_or(1));
+        all.push(SourceStats {
+            source: part.plan.source.describe(),
+            weight: part.print.weight,
+            rows: cursors.clone().map(|cursor| cursor.batches).sum(),
+            tokens: cursors.clone().map(|cursor| cursor.tokens).sum(),
+            epochs: earlier.saturating_add(cursors.map(begun).max().unwrap_or(0)),
+            ..named
+        });
+    }
+    let given = |source: &SourceStats| {
+        if mixture.row_tokens().is_some() { source.tokens } else { source.rows }
+    };
+    let total = all.iter().map(given).sum::<u64>().max(1);
+    all.iter_mut().for_each(|source| source.share = given(source) as f64 / total as f64);
+    all
 }

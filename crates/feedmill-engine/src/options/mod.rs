@@ -13,6 +13,9 @@ use crate::plan::Observer;
 /// Called now and then on the caller's thread while it waits. An error ends the wait.
 pub type Interrupt = Arc<dyn Fn() -> Result<()> + Send + Sync>;
 
+/// Called on the caller's thread with a line of text for the user.
+pub type OnProgress = Arc<dyn Fn(&str) + Send + Sync>;
+
 /// What a bad record does to a run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum OnError {
@@ -50,12 +53,19 @@ pub struct Options {
     pub local_ranks: usize,
     /// How many parts the data is dealt into; by default a state's number, else the world size.
     pub lanes: Option<usize>,
+    /// About how many bytes the loader may hold ahead; by default 512 MiB, and no limit for images.
+    pub memory: Option<u64>,
     /// What a bad record does.
     pub errors: OnError,
     /// Whether each [`Loader::begin`](crate::Loader::begin) replays the first epoch.
     pub restart: bool,
     /// Lets the caller end a wait, as for Ctrl-C.
     pub interrupt: Option<Interrupt>,
+    /// Is told every few seconds how far a slow resume has come.
+    pub progress: Option<OnProgress>,
+    /// Whether to deal as version 1 did, which a write that it began must go on with.
+    #[doc(hidden)]
+    pub first_order: bool,
     /// Whether steps may be fused. The batches are the same either way.
     #[doc(hidden)]
     pub fuse: bool,
@@ -82,6 +92,9 @@ impl Default for Options {
             errors: OnError::Raise,
             restart: false,
             interrupt: None,
+            memory: None,
+            progress: None,
+            first_order: false,
             fuse: true,
             geometry: None,
             fusions: Arc::default(),
@@ -102,6 +115,8 @@ impl Options {
             "`threads` must be from 1 to 4096".into()
         } else if lanes.is_some_and(|n| !(1..=MOST).contains(&n) || n % world_size != 0) {
             format!("`lanes` must be a multiple of the world size, {world_size}, up to {MOST}")
+        } else if let Some(bytes) = self.memory.filter(|&bytes| bytes < 1 << 20) {
+            format!("`memory` is in bytes, and must be 2^20 or more, not {bytes}")
         } else {
             return Ok(());
         };

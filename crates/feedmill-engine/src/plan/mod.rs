@@ -1,6 +1,8 @@
 //! A plan: a pipeline's source and steps, arranged for lanes to run.
 
 mod ends;
+mod mixture;
+mod sizes;
 mod sorted;
 
 use std::any::Any;
@@ -8,13 +10,13 @@ use std::sync::Arc;
 
 use feedmill_core::{DType, Error, Fields, Name};
 use feedmill_op::report::Report;
-use feedmill_op::source::{Layout, PathHashes, Source};
-use feedmill_op::{Action, Branch, Filler, Node, Remainder, Tally, TokenBudget};
+use feedmill_op::source::{Layout, Source};
+use feedmill_op::{Action, Callee, Filler, Node, Remainder, Step, Tally, TokenBudget};
 
+pub use self::mixture::{Geometries, MixPart, Mixture, Stage, StageSource};
+pub use self::sizes::{FEW_SAMPLES, MANY_SAMPLES, PartSize, PartSizes};
 pub use self::sorted::SortedWatch;
-use crate::cursor::Geometry;
 use crate::execute::{Scope, Slot};
-use crate::fingerprint::PartPrint;
 use crate::meter::Meter;
 
 /// The epochs set aside for a pass of an endless pipeline, which only a `take` can end.
@@ -31,7 +33,7 @@ pub enum Phase {
 }
 
 /// A `take` or `skip` that is counted as the data goes by.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Counter {
     pub takes: bool,
     pub n: u64,
@@ -81,7 +83,7 @@ pub struct Batching {
 pub struct Plan {
     pub source: Arc<dyn Source>,
     pub layout: Layout,
-    /// The pipelines that the rows come from instead, if the first step is `mix`.
+    /// The pipelines that the rows come from instead, if the first step is `mix` or `stages`.
     pub mixture: Option<Mixture>,
     /// The fields that the source must decode.
     pub wanted: Fields,
@@ -95,7 +97,10 @@ pub struct Plan {
     pub phases: Vec<Phase>,
     pub counters: Vec<Counter>,
     pub batching: Batching,
-    pub geometry: Geometry,
+    pub geometries: Geometries,
+    pub sizes: PartSizes,
+    /// The tokens in a full row, if the rows come from a packer.
+    pub row_tokens: Option<u64>,
     /// Whether there is a `take(0)`, after which an empty stream is no surprise.
     pub asks_for_nothing: bool,
     pub leaks: Leaks,
@@ -105,25 +110,6 @@ pub struct Plan {
     pub report: Report,
     pub meter: Meter,
     pub sorted: SortedWatch,
-}
-
-/// The pipelines that a plan draws from.
-pub struct Mixture {
-    pub branches: Arc<[Branch]>,
-    /// One for each branch that has weight.
-    pub parts: Vec<MixPart>,
-}
-
-pub struct MixPart {
-    pub plan: Arc<Plan>,
-    /// Sets its order and draws apart from the others'. Other parts may come and go beside it.
-    pub salt: u64,
-    /// What its files' indexes start from, among those of the whole mixture.
-    pub first_file: u32,
-    pub print: PartPrint,
-    pub paths: PathHashes,
-    /// Whether it may start afresh at a resume, once it has changed.
-    pub restarts: bool,
 }
 
 /// What a plan's later epochs would leak.
@@ -164,11 +150,6 @@ impl Phase {
 }
 
 impl Plan {
-    /// The parts of the mixture, if the plan is one.
-    pub fn parts(&self) -> &[MixPart] {
-        self.mixture.as_ref().map_or(&[], |mixture| &mixture.parts)
-    }
-
     /// The `n` of each counter.
     pub fn counts(&self) -> Vec<u64> {
         self.counters.iter().map(|counter| counter.n).collect()
@@ -187,6 +168,33 @@ impl Plan {
     /// The ops that run on chunks, in order.
     pub fn ops(&self) -> impl Iterator<Item = &Node> {
         self.phases.iter().flat_map(Phase::nodes)
+    }
+
+    /// Those of them that decide which rows there are: all up to the last packer or filter.
+    pub fn row_makers(&self) -> Vec<&Node> {
+        let mut nodes: Vec<_> = self.ops().collect();
+        let decides =
+            |node: &&Node| node.packs() || node.filters() || self.batching.budget.is_some();
+        nodes.truncate(nodes.iter().rposition(decides).map_or(0, |last| last + 1));
+        nodes
+    }
+
+    /// Whether it is sure to make the same rows of a group as `other`, in the same order.
+    pub fn makes_rows_like(&self, other: &Plan) -> bool {
+        fn steps(plan: &Plan) -> Vec<&Step> {
+            plan.row_makers().into_iter().flat_map(Node::ops).collect()
+        }
+        let budget = |plan: &Plan| {
+            plan.batching.budget.map(|budget| (budget.tokens, budget.multiple, plan.batching.size))
+        };
+        // Two functions may have one name.
+        let is_known = steps(self).iter().all(|step| matches!(step.callee, Callee::Op(_)));
+        is_known && steps(self) == steps(other) && budget(self) == budget(other)
+    }
+
+    /// The counters before `batch`, which come first.
+    pub fn row_counters(&self) -> &[Counter] {
+        &self.counters[..self.counters.len() - self.batching.counters.len()]
     }
 
     /// Whether filtered chunks are joined into groups.

@@ -78,7 +78,7 @@ impl SortedWatch {
         let sample = std::mem::take(&mut seen.open);
         let is_sorted = |&at: &usize| seen.samples.iter().any(|old| differ(&old[at], &sample[at]));
         if let Some(at) = (0..LABELS.len()).find(is_sorted) {
-            let (name, files) = (LABELS[at], plan.geometry.streams[1]);
+            let (name, files) = (LABELS[at], plan.geometries.usual.streams[1]);
             self.warning_slot.raise(format!(
                 "the data is sorted by `{name}` and the shuffle holds too little of it, so batches \
                  have few of its values at a time: raise `buffer`, or `files` above {files}, or \

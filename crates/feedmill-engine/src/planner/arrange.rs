@@ -10,11 +10,11 @@ use feedmill_op::report::Report;
 use feedmill_op::source::{Layout, Memory, Source};
 use feedmill_op::{Action, Node};
 
-use super::{fuse, geometry, leaks, mix, scan};
+use super::{fuse, geometry, leaks, mix, scan, stages};
 use crate::lane::collect_rows;
 use crate::meter::Meter;
 use crate::options::Options;
-use crate::plan::{Batching, Counter, Phase, Plan, SortedWatch};
+use crate::plan::{Batching, Counter, Geometries, Mixture, PartSizes, Phase, Plan, SortedWatch};
 
 pub(super) fn arrange(nodes: &[Node], later: Fields, options: &Options) -> Result<Plan> {
     let cache = nodes.iter().rposition(|node| matches!(node.action, Action::Cache { .. }));
@@ -22,24 +22,32 @@ pub(super) fn arrange(nodes: &[Node], later: Fields, options: &Options) -> Resul
     let ending_of =
         |plan: &Plan| plan.batched.then(|| (plan.batching.remainder, plan.batching.filler.clone()));
     let (mut cached_batches, mut report) = (None, Report::default());
-    let mut former_call = None;
+    let (mut former_call, mut row_tokens) = (None, None);
     let (mut mixture, mut rest) =
         (None, nodes.get(cache.unwrap_or(0) + 1..).unwrap_or(&[]).to_vec());
     let source = match (cache, nodes.first()) {
+        (Some(at), Some(first)) if first.step.is_builtin("stages") => {
+            return Err(stages::misplaced(&nodes[at]));
+        }
         (Some(at), _) => {
             let wanted = Node::needs(&nodes[at + 1..], later.clone());
             let before = plan_cached(&nodes[..at], &nodes[at], wanted, options)?;
-            former_call = before.former_call.clone();
+            (former_call, row_tokens) = (before.former_call.clone(), before.row_tokens);
             cached_batches = ending_of(&before);
             let (origin, rows) = (Arc::clone(&before.source), collect_rows(before, options)?);
             report = rows.1;
             Arc::new(Memory::cached(rows.0, origin))
         }
-        (None, Some(mix @ Node { action: Action::Mix(branches), .. })) => {
-            let (made, source) =
-                mix::plan_parts(mix, branches, &mut rest, later.clone(), options, &mut report)?;
-            let first = &mixture.insert(made).parts[0].plan;
-            cached_batches = ending_of(first);
+        (None, Some(node @ Node { action: Action::Mix(settings), .. })) => {
+            let plan =
+                if settings.stage_batches.is_some() { stages::plan_stages } else { mix::plan_mix };
+            let mut parts = mix::Parts::new(node, settings, options, &mut report);
+            let stages = plan(&mut parts, &mut rest, later.clone())?;
+            let (made, source) = parts.finish(stages);
+            let last = &made.parts[made.parts.len() - 1].plan;
+            cached_batches =
+                ending_of(if made.stages.is_empty() { &made.parts[0].plan } else { last });
+            (row_tokens, mixture) = (made.row_tokens(), Some(made));
             source
         }
         (None, _) => first_source(nodes)?,
@@ -63,20 +71,39 @@ pub(super) fn arrange(nodes: &[Node], later: Fields, options: &Options) -> Resul
         Action::Repeat(times) => Some(epochs.saturating_mul(times?).min(1 << 32)),
         _ => Some(epochs),
     });
-    let epochs = epochs.filter(|_| any_part(Plan::is_finite) != Some(false));
+    let epochs = epochs.filter(|_| mixture.as_ref().is_none_or(Mixture::is_finite));
     fuse::slow_warning(&rest).into_iter().for_each(|warning| report.warn(warning));
     let wanted = Node::needs(&rest, later.clone());
     if options.fuse {
         fuse::join_maps(&mut rest, &later);
     }
-    let (phases, counters, mut batching) = phases(&rest, mixture.is_some(), options);
+    let (phases, counters, mut batching) = phases(&rest, mixture.as_ref(), options);
     let batched = cached_batches.is_some() || batching.stacks;
     if let Some(ending) = cached_batches {
         (batching.remainder, batching.filler) = ending;
     }
     let gathers = phases.iter().any(|phase| matches!(phase, Phase::Gather));
-    let geometry =
-        options.geometry.map_or_else(|| geometry::choose(&*source, &layout, &rest, gathers), Ok)?;
+    let counts_rows = counters.len() > batching.counters.len();
+    let stream = geometry::Stream {
+        source: &*source,
+        layout: &layout,
+        nodes: &rest,
+        gathers,
+        shuffled,
+        epochs,
+        counts_rows,
+    };
+    let geometries = match options.geometry {
+        Some(mut usual) => {
+            usual.least_share = if counts_rows { [0, 0] } else { usual.least_share };
+            Geometries { usual, least: usual, first: usual }
+        }
+        None => stream.choose()?,
+    };
+    let packer = rest
+        .iter()
+        .rev()
+        .find_map(|node| if let Action::Pack(op) = &node.action { Some(op) } else { None });
     let sorted = SortedWatch::default();
     report.listen(&sorted.warning_slot);
     Ok(Plan {
@@ -90,7 +117,9 @@ pub(super) fn arrange(nodes: &[Node], later: Fields, options: &Options) -> Resul
         phases,
         counters,
         batching,
-        geometry,
+        geometries,
+        sizes: PartSizes::default(),
+        row_tokens: packer.map(|op| op.row_length() as u64).or(row_tokens),
         asks_for_nothing,
         leaks,
         former_call,
@@ -219,14 +248,17 @@ fn check_order(nodes: &[Node], cached_batches: bool) -> Result<()> {
     }
 }
 
-fn phases(nodes: &[Node], mixed: bool, options: &Options) -> (Vec<Phase>, Vec<Counter>, Batching) {
+fn phases(
+    nodes: &[Node],
+    mixture: Option<&Mixture>,
+    options: &Options,
+) -> (Vec<Phase>, Vec<Counter>, Batching) {
+    let is_staged = mixture.is_some_and(|mixture| !mixture.stages.is_empty());
     let position = |test: fn(&Action) -> bool| nodes.iter().position(|node| test(&node.action));
     let repeat = position(|action| matches!(action, Action::Repeat(_)));
     let before_repeat = |at: usize| repeat.is_some_and(|repeat| at < repeat);
-    let drops = |node: &Node| match &node.action {
-        Action::Map(op) => op.traits().filters,
-        action => matches!(action, Action::Take(_) | Action::Skip(_)),
-    };
+    let drops =
+        |node: &Node| node.filters() || matches!(node.action, Action::Take(_) | Action::Skip(_));
     let first_group = nodes.iter().position(looks_across);
     let gather_after = first_group.and_then(|group| nodes[..group].iter().rposition(drops));
 
@@ -240,7 +272,7 @@ fn phases(nodes: &[Node], mixed: bool, options: &Options) -> (Vec<Phase>, Vec<Co
             (_, Some(Phase::Apply(ops))) if runs_on_chunks => ops.push(node.clone()),
             _ if runs_on_chunks => phases.push(Phase::Apply(vec![node.clone()])),
             (&(Action::Take(n) | Action::Skip(n)), _) => {
-                if batching.stacks {
+                if batching.stacks || is_staged {
                     batching.counters.push(counters.len())
                 } else {
                     phases.push(Phase::Count(counters.len()))
@@ -273,7 +305,7 @@ fn phases(nodes: &[Node], mixed: bool, options: &Options) -> (Vec<Phase>, Vec<Co
     // A budget of tokens needs each row's final length.
     let defers = batching.stacks && batching.budget.is_none();
     if let Some(Phase::Apply(ops)) = phases.last_mut().filter(|_| defers) {
-        fuse::defer(ops, &mut batching, mixed, options.errors);
+        fuse::defer(ops, &mut batching, mixture.is_some(), options.errors);
     }
     fuse::fuse_images(&mut phases, &mut batching);
     let takes_sequences =

@@ -26,8 +26,9 @@ fn of_source(nodes: &[Node]) -> Result<Option<Vec<String>>> {
         Some(Action::Source(source)) => {
             Ok(Some(source.classes().to_vec()).filter(|names| !names.is_empty()))
         }
-        Some(Action::Mix(branches)) => {
-            let each = branches.iter().filter_map(|branch| of_source(&branch.nodes).transpose());
+        Some(Action::Mix(mix)) => {
+            let each =
+                mix.branches.iter().filter_map(|branch| of_source(&branch.nodes).transpose());
             let mut all = each.collect::<Result<Vec<_>>>()?;
             all.dedup();
             if all.len() > 1 {

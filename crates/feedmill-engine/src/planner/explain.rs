@@ -6,7 +6,7 @@ use feedmill_core::wording::{count, printable, printable_json};
 use feedmill_core::{FieldSummary, Fields, Result};
 use feedmill_op::report::Notice;
 use feedmill_op::source::Layout;
-use feedmill_op::{Action, Builder, Node, Recipe, Tally, without_secrets};
+use feedmill_op::{Action, Builder, Mix, Node, Recipe, Tally, without_secrets};
 use feedmill_storage::hide_secrets;
 
 use super::arrange;
@@ -45,13 +45,7 @@ fn describe_steps(pipeline: &Recipe, options: &Options) -> Result<String> {
         _ = writeln!(text, "{}{}", if at == 0 { "" } else { "| " }, shown(&node.op));
         match &node.action {
             Action::Source(source) => comment(&mut text, &source.describe()),
-            Action::Mix(branches) => {
-                for branch in branches.iter().filter(|branch| branch.weight > 0.0) {
-                    let ops: Vec<_> = branch.nodes.iter().map(|node| shown(&node.op)).collect();
-                    let share = 100.0 * branch.weight;
-                    comment(&mut text, &format!("{share:.1}% from {}", ops.join(" | ")));
-                }
-            }
+            Action::Mix(mix) => comment(&mut text, &describe_mix(mix, &unprocessed)),
             Action::Shuffle { .. } if plan.mixture.is_some() => {
                 comment(&mut text, "each pipeline of the mix on its own")
             }
@@ -128,8 +122,23 @@ fn batch(plan: &Plan, slots: &[Slot], before: &[Node]) -> Vec<Slot> {
     slots
 }
 
+/// A line for each pipeline of a `mix`, of which that is the `plan`.
+fn describe_mix(mix: &Mix, plan: &Plan) -> String {
+    let mut text = String::new();
+    for (at, (branch, part)) in mix.weighted().zip(plan.parts()).enumerate() {
+        let amount = match &mix.stage_batches {
+            Some(batches) => batches.get(at).map_or("the rest".into(), |&n| count(n, "batch")),
+            None => format!("{:.1}%", 100.0 * part.print.weight),
+        };
+        let name = branch.name.as_ref().map_or(String::new(), |name| format!("{name}: "));
+        let ops: Vec<_> = branch.nodes.iter().map(|node| shown(&node.op)).collect();
+        _ = writeln!(text, "{amount} from {name}{}", ops.join(" | "));
+    }
+    text
+}
+
 fn describe_shuffle(plan: &Plan) -> String {
-    let geometry = plan.geometry;
+    let geometry = plan.geometries.usual;
     let size = |units| count(units, if plan.source.counts_records() { "record" } else { "byte" });
     let from = match (&plan.layout, geometry.streams) {
         (Layout::Line(_), _) => format!("blocks of {}", size(geometry.block)),

@@ -2,6 +2,7 @@
 
 mod arrange;
 mod classes;
+mod estimate;
 mod explain;
 mod fallback_samples;
 mod fuse;
@@ -11,12 +12,14 @@ mod mix;
 mod per_source;
 mod preprocess;
 mod scan;
+mod stages;
 mod trial;
 
 use feedmill_core::{Fields, Result};
-use feedmill_op::{Builder, Node, Recipe, RecordedSteps};
+use feedmill_op::{Builder, Node, Recipe, RecordedSteps, join};
 
 pub use self::classes::classes;
+pub use self::estimate::{Estimate, Yield, estimate};
 pub use self::explain::explain;
 pub use self::per_source::{SourcePlan, per_source};
 pub use self::preprocess::Preprocessor;
@@ -67,8 +70,13 @@ fn fingerprint(plan: &Plan, mut steps: RecordedSteps) -> Fingerprint {
     if let Some(call) = &plan.former_call {
         steps.upgrade.require(call.clone());
     }
-    match plan.parts() {
-        [] => Fingerprint::new(steps, &plan.source.listing(), plan.layout.digest()),
-        parts => Fingerprint::of_mix(steps, parts.iter().map(|part| part.print.clone())),
-    }
+    let Some(mixture) = &plan.mixture else {
+        return Fingerprint::new(steps, &plan.source.listing(), plan.layout.digest());
+    };
+    let first = match &mixture.settings.stage_batches {
+        Some(batches) => format!("stages(batches=[{}])", join(batches)),
+        None if mixture.settings.stops_first => "mix(stop=\"first\")".into(),
+        None => "mix".into(),
+    };
+    Fingerprint::of_mix(steps, first, mixture.parts.iter().map(|part| part.print.clone()))
 }

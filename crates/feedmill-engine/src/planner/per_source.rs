@@ -61,12 +61,12 @@ fn paths(nodes: &[Node]) -> Vec<Vec<Node>> {
         matches!(node.action, Action::Shuffle { .. } | Action::Repeat(_) | Action::Cache { .. })
     };
     let ops = rest.iter().filter(|node| !counts(node) && !orders(node)).cloned();
-    let Action::Mix(branches) = &first.action else {
+    let Action::Mix(mix) = &first.action else {
         let start = [first].into_iter().chain(rest.iter().take_while(counts));
         return vec![start.cloned().chain(ops).collect()];
     };
     let mut all = Vec::new();
-    for branch in branches.iter().filter(|branch| branch.weight > 0.0) {
+    for branch in mix.weighted() {
         let later: Vec<_> = branch.guard(first).into_iter().chain(ops.clone()).collect();
         all.extend(paths(&branch.nodes).into_iter().map(|own| [own, later.clone()].concat()));
     }

@@ -7,14 +7,16 @@ use std::collections::BTreeMap;
 
 use feedmill_core::{Error, Result};
 
+use super::rescale::divide;
 use super::{Fit, damaged, fit, rescale};
 use crate::cursor::{LaneState, MOST, MixState, OpenMixChunk, SourceCursor, SourceDraw};
-use crate::fingerprint::Change;
 use crate::lane::Run;
 
 impl SourceCursor {
     fn is_sane(&self) -> bool {
-        self.geometry.is_sane() && (1..=MOST).contains(&self.lanes)
+        self.geometry.is_sane()
+            && (1..=MOST).contains(&self.lanes)
+            && self.first_epoch < Some(1 << 62)
     }
 }
 
@@ -38,6 +40,24 @@ pub(super) fn refit(lanes: &mut [LaneState], run: &Run, fit_of: &Fit) -> Result<
     if active == 0 {
         return Err(damaged("it is a mixture's, and its steps are not"));
     }
+    if !run.plan.stages().is_empty() {
+        for mix in lanes.iter_mut().filter_map(|lane| lane.position.mix.as_deref_mut()) {
+            if mix.parts.len() > saved
+                || mix.parts.last().is_none_or(|last| last.cursors.len() != 1)
+            {
+                return Err(damaged("its stages do not match their cursors"));
+            } else if run.plan.stage_of(mix.next_batch) + 1 < mix.parts.len() {
+                return Err(Error::state(
+                    "the run has gone past the stage that its next batch is now of",
+                ));
+            }
+            mix.parts
+                .iter_mut()
+                .enumerate()
+                .try_for_each(|(index, stage)| fit_part(index, stage))?;
+        }
+        return Ok(());
+    }
     for LaneState { lane, position, .. } in lanes {
         let mix = position.mix.get_or_insert_default();
         if mix.parts.len() > saved {
@@ -49,9 +69,10 @@ pub(super) fn refit(lanes: &mut [LaneState], run: &Run, fit_of: &Fit) -> Result<
             let own = was.and_then(|at| old.get_mut(at)?.take());
             let mut dealt = match (own, was.and_then(|at| model.parts.get(at))) {
                 (Some(own), _) => own,
-                (None, Some(like)) if index < active && like.lanes == run.lanes => {
-                    SourceCursor { cursors: run.fresh_source(index, *lane).cursors, ..*like }
-                }
+                (None, Some(like)) if index < active && like.lanes == run.lanes => SourceCursor {
+                    cursors: vec![LaneState::fresh(*lane, run.of_part(index, like).epochs.start)],
+                    ..*like
+                },
                 (None, Some(like)) => SourceCursor { cursors: Vec::new(), ..*like },
                 (None, None) if index < active => run.fresh_source(index, *lane),
                 (None, None) => break,
@@ -59,18 +80,12 @@ pub(super) fn refit(lanes: &mut [LaneState], run: &Run, fit_of: &Fit) -> Result<
             fit_part(index, &mut dealt)?;
             mix.parts.push(dealt);
         }
-        if *reweighted {
+        if *reweighted || parts.iter().flatten().any(|(_, part)| part.has_new_rows()) {
             mix.drawn.clear();
         }
-        for open in &mut mix.open {
-            let mut same_rows = fit_of.change != Change::Rows;
-            for draw in &mut open.from {
-                draw.part = new_index(draw.part).ok_or_else(|| damaged("a source is unknown"))?;
-                fit_part(draw.part, &mut draw.at)?;
-                let changed = parts[draw.part].as_ref().map(|(_, own)| own.change);
-                same_rows &= draw.part < active && changed < Some(Change::Batches);
-            }
-            open.rows = if same_rows { open.rows } else { 0 };
+        for draw in mix.open.iter_mut().flat_map(|open| &mut open.from) {
+            draw.part = new_index(draw.part).ok_or_else(|| damaged("a source is unknown"))?;
+            fit_part(draw.part, &mut draw.at)?;
         }
         if !mix.is_sane(run) {
             return Err(damaged("its mixture is out of range"));
@@ -88,6 +103,7 @@ impl MixState {
             !open.from.is_empty()
                 && open.from.iter().all(draw)
                 && open.records < 1 << 24
+                && open.cut.is_sane()
                 && open.budgets.len() == run.plan.counters.len()
         };
         (self.drawn.is_empty() || self.drawn.len() == run.plan.parts().len())
@@ -96,39 +112,63 @@ impl MixState {
     }
 }
 
-/// Hands the open chunks and the sources' cursors of `old` lanes to `new` ones, as they are.
+/// Hands the sources' cursors of `old` lanes to `new` ones as they are, and divides the open chunks.
 pub(super) fn hand_over(old: &[LaneState], new: &mut [LaneState]) {
-    let mut turn = (0..new.len()).cycle();
-    for (mix, heir) in old.iter().filter_map(|lane| lane.position.mix.as_deref()).zip(&mut turn) {
-        for lane in new.iter_mut().filter(|lane| lane.position.mix.is_none()) {
-            let empty = |part: &SourceCursor| SourceCursor { cursors: Vec::new(), ..*part };
-            let parts = mix.parts.iter().map(empty).collect();
-            lane.position.mix = Some(Box::new(MixState { parts, ..MixState::default() }));
-        }
-        let heir = new[heir].position.mix.get_or_insert_default();
-        heir.open.extend(mix.open.iter().cloned());
-        for (heir, part) in heir.parts.iter_mut().zip(&mix.parts) {
+    let (mixes, lanes): (Vec<_>, _) =
+        (old.iter().filter_map(|lane| lane.position.mix.as_deref()).collect(), new.len());
+    let Some(model) = mixes.first() else { return };
+    let empty = |part: &SourceCursor| SourceCursor { cursors: Vec::new(), ..*part };
+    let mut heirs =
+        vec![
+            MixState { parts: model.parts.iter().map(empty).collect(), ..MixState::default() };
+            lanes
+        ];
+    for (at, mix) in mixes.iter().enumerate() {
+        for (heir, part) in heirs[at % lanes].parts.iter_mut().zip(&mix.parts) {
             heir.cursors.extend(part.cursors.iter().cloned());
         }
     }
+    let open: Vec<_> = mixes.iter().flat_map(|mix| &mix.open).collect();
+    let rows = |open: &&OpenMixChunk| {
+        let [start, end] = open.cut.within(
+            [open.rows, open.until.unwrap_or(open.records).max(open.rows)].map(|n| n as u64),
+        );
+        (end - start).max(u64::from(open.until.is_none()))
+    };
+    for (lane, at, share) in divide(&Vec::from_iter(open.iter().map(rows)), lanes, &mut 0) {
+        heirs[lane]
+            .open
+            .push(OpenMixChunk { cut: open[at].cut.narrowed(share), ..open[at].clone() });
+    }
+    new.iter_mut().zip(heirs).for_each(|(lane, heir)| lane.position.mix = Some(Box::new(heir)));
 }
 
-/// Gives each of `lanes` its own cursor of each source with weight, in nested mixtures too.
+/// Gives each of `lanes` its own cursor of each source with weight, in nested mixtures too. With
+/// `afresh`, what each source has left is dealt again even if the number of lanes is the same.
 ///
 /// # Errors
 /// A source must be dealt afresh, and `lanes` are not all that there are.
-pub fn settle(lanes: &mut [LaneState], run: &Run) -> Result<()> {
+pub fn settle(lanes: &mut [LaneState], run: &Run, afresh: bool) -> Result<()> {
     let all = lanes.len() == run.lanes;
     let mut mixes: Vec<_> = lanes
         .iter_mut()
         .filter_map(|lane| Some((lane.lane, lane.position.mix.as_deref_mut()?)))
         .collect();
     for part in 0..run.plan.parts().len() {
-        let is_own = |(lane, mix): &(usize, &mut MixState)| {
+        // A stage has cursors from when a lane begins it until no later one needs them.
+        let is_in_use =
+            |mix: &MixState| mix.parts.get(part).is_some_and(|it| !it.cursors.is_empty());
+        let is_staged = !run.plan.stages().is_empty();
+        let mut mixes: Vec<_> =
+            mixes.iter_mut().filter(|(_, mix)| !is_staged || afresh || is_in_use(mix)).collect();
+        if is_staged && !mixes.iter().any(|(_, mix)| is_in_use(mix)) {
+            continue;
+        }
+        let is_own = |(lane, mix): &&mut (usize, &mut MixState)| {
             let SourceCursor { lanes, cursors, .. } = &mix.parts[part];
             *lanes == run.lanes && matches!(&cursors[..], [only] if only.lane == *lane)
         };
-        let settled = mixes.iter().all(is_own);
+        let settled = !afresh && mixes.iter().all(is_own);
         let Some(like) = mixes.first().map(|(_, mix)| mix.parts[part].clone()) else { break };
         let now = run.of_part(part, &SourceCursor { lanes: run.lanes, ..like.clone() });
         let held = mixes.iter_mut().flat_map(|(_, mix)| mix.parts[part].cursors.drain(..));
@@ -143,11 +183,12 @@ pub fn settle(lanes: &mut [LaneState], run: &Run) -> Result<()> {
                 return Err(error.hint("pass the list of all ranks' states"));
             }
         };
-        if like.lanes != run.lanes {
-            cursors = rescale(&run.of_part(part, &like), &cursors, run.lanes);
+        let is_dealt = afresh || like.lanes != run.lanes;
+        if is_dealt {
+            cursors = rescale(&run.of_part(part, &like), &cursors, run.lanes)?;
         }
-        settle(&mut cursors, &now)?;
-        for ((_, mix), cursor) in mixes.iter_mut().zip(cursors) {
+        settle(&mut cursors, &now, is_dealt)?;
+        for ((_, mix), cursor) in mixes.into_iter().zip(cursors) {
             (mix.parts[part].lanes, mix.parts[part].cursors) = (run.lanes, vec![cursor]);
         }
     }

@@ -1,5 +1,7 @@
 //! A loader's saved state: cursors for its lanes, and enough to tell whether they still apply.
 
+mod edit;
+mod lone;
 mod matching;
 mod mix;
 mod rescale;
@@ -13,12 +15,14 @@ use feedmill_op::source::Layout;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::edit::{apply_edits, former_recipe, restart_groups};
+pub use self::lone::join_mix;
 pub use self::matching::Fit;
 pub use self::mix::settle;
-pub use self::rescale::rescale;
-use crate::cursor::{Geometry, Hex, Job, LaneState, MOST};
+pub use self::rescale::{redeal, rescale};
+use crate::cursor::{Deal, Geometry, Hex, Job, LaneState, MOST, Progress};
 use crate::fingerprint::{Change, Fingerprint, VERSION};
-use crate::lane::{Order, Run};
+use crate::lane::{Order, PassLayout, Run};
 use crate::plan::Counter;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,6 +33,10 @@ pub struct State {
     /// Under `remainder="drop"` or `"pad"`, the number of batches on all ranks in this pass.
     pub end: Option<u64>,
     pub cursors: Vec<LaneState>,
+    /// With an `end`, where each lane goes on after some number of its batches, when all that is left
+    /// is dealt afresh.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub deals: Vec<LaneState>,
     /// A hash of all the above.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     checksum: Option<Hex>,
@@ -46,6 +54,18 @@ pub struct Header {
     pub counts: Vec<u64>,
     pub geometry: Geometry,
     pub pipeline: Fingerprint,
+    /// See [`PassLayout::is_reshaped`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reshaped: bool,
+}
+
+impl Header {
+    pub fn layout(&self) -> PassLayout {
+        PassLayout {
+            is_reshaped: self.reshaped,
+            ..PassLayout::new(self.geometry, self.lanes, self.first_epoch)
+        }
+    }
 }
 
 fn damaged(what: impl std::fmt::Display) -> Error {
@@ -53,14 +73,25 @@ fn damaged(what: impl std::fmt::Display) -> Error {
 }
 
 impl State {
-    pub fn new(run: Header, end: Option<u64>, cursors: Vec<LaneState>) -> State {
-        let mut state = State { version: VERSION, run, end, cursors, checksum: None };
+    pub fn new(
+        run: Header,
+        end: Option<u64>,
+        cursors: Vec<LaneState>,
+        deals: Vec<LaneState>,
+    ) -> State {
+        let mut state = State { version: VERSION, run, end, cursors, deals, checksum: None };
         state.checksum = Some(state.digest());
         state
     }
 
     fn digest(&self) -> Hex {
         Hex(hash(&serde_json::to_vec(self).unwrap_or_default()))
+    }
+
+    /// How many stages any of its lanes has begun.
+    pub fn begun_stages(&self) -> usize {
+        let mixes = self.cursors.iter().filter_map(|lane| lane.position.mix.as_ref());
+        mixes.map(|mix| mix.parts.len()).max().unwrap_or(0)
     }
 
     /// Whether its ranks are known to have handed over as many batches each, if they kept in step.
@@ -115,9 +146,12 @@ impl State {
             }
             merged.end = merged.end.or(state.end);
             merged.cursors.extend(state.cursors);
+            merged.deals.extend(state.deals);
         }
         merged.cursors.sort_by_key(|cursor| cursor.lane);
         merged.cursors.dedup();
+        merged.deals.sort_by_key(|deal| (deal.batches, deal.lane));
+        merged.deals.dedup();
         match merged.cursors.windows(2).find(|pair| pair[0].lane == pair[1].lane) {
             Some(pair) => Err(Error::state(format!(
                 "the list has two different states of lane {}",
@@ -147,6 +181,7 @@ impl State {
         let sane = geometry.is_sane()
             && [world_size, lanes].iter().all(|count| (1..=MOST).contains(count))
             && state.run.first_epoch < 1 << 62
+            && (state.deals.is_empty() || state.version > 1)
             && state.end.is_none_or(|end| end < 1 << 60);
         if sane { Ok(state) } else { Err(damaged("a size is out of range")) }
     }
@@ -157,7 +192,10 @@ pub fn fit(cursors: &mut [LaneState], run: &Run, how: &Fit) -> Result<()> {
     let (counters, change) = (&run.plan.counters, how.change);
     mix::refit(cursors, run, how)?;
     if how.counts.len() != counters.len() {
-        return Err(damaged("its counts do not match the steps"));
+        return Err(match change {
+            Change::None => damaged("its counts do not match the steps"),
+            _ => Error::state("a `take` or `skip` cannot come or go in mid-run"),
+        });
     }
     for (index, (counter, &n)) in counters.iter().zip(&how.counts).enumerate() {
         if counter.n != n && !run.plan.batching.counters.contains(&index) {
@@ -169,11 +207,11 @@ pub fn fit(cursors: &mut [LaneState], run: &Run, how: &Fit) -> Result<()> {
             lane.left.update(index, |left| left.saturating_add(is).saturating_sub(was));
         }
     }
-    if change == Change::Rows {
-        let jobs = cursors.iter_mut().flat_map(|lane| &mut lane.position.jobs);
-        jobs.filter_map(|job| job.open.as_mut()).for_each(|open| open.rows = 0);
-    }
-    match cursors.iter().find(|lane| !lane.fits(run)) {
+    // The order of version 1 is the only one whose jobs do not state the length of their line.
+    let has_plain_jobs =
+        cursors.iter().flat_map(|lane| &lane.position.jobs).any(|job| job.deal.is_none());
+    let length = if has_plain_jobs { Order::new(run, 0, 1, 0)?.length() } else { 0 };
+    match cursors.iter().find(|lane| !lane.fits(run, length)) {
         None => Ok(()),
         Some(_) if change != Change::None => {
             Err(Error::state("the state lies beyond the end of the changed pipeline"))
@@ -183,21 +221,30 @@ pub fn fit(cursors: &mut [LaneState], run: &Run, how: &Fit) -> Result<()> {
 }
 
 impl LaneState {
-    /// Whether every cursor points into the data of `run`.
-    fn fits(&self, run: &Run) -> bool {
-        let length = Order::new(&run.plan.layout, run.geometry.block, None).length();
+    /// Whether every cursor points into the data of `run`, whose line by default has this `length`.
+    fn fits(&self, run: &Run, length: u64) -> bool {
         let parts = if let Layout::Streams(parts) = &run.plan.layout { parts.len() } else { 0 };
+        let last_epoch = if run.is_staged { u64::MAX } else { run.epochs.end };
+        let progress_fits = |open: &Progress| {
+            open.records.is_sorted()
+                && open.later.is_none_or(|later| later.is_sorted())
+                && open.cut.is_sane()
+                && open.then.is_sane()
+                && open.budgets.len() == run.plan.counters.len()
+        };
         let job_fits = |job: &Job| {
-            run.epochs.contains(&job.epoch)
+            let Deal { shares, length, .. } =
+                job.deal.unwrap_or(Deal { shares: 1, samples: 0, length });
+            (run.epochs.start..last_epoch).contains(&job.epoch)
+                && (1..=MOST).contains(&shares)
+                && job.rows.is_sane()
                 && job.unread.iter().all(|[start, end]| start < end && *end <= length)
-                && job.streams.iter().all(|cursor| cursor.part < parts && cursor.share.is_sorted())
-                && job.open.as_ref().is_none_or(|open| {
-                    open.records.is_sorted() && open.budgets.len() == run.plan.counters.len()
-                })
+                && job.streams.iter().all(|cursor| cursor.part < parts && cursor.share.is_sane())
+                && job.open.as_ref().is_none_or(progress_fits)
         };
         self.lane < run.lanes
             && self.batches < 1 << 40
-            && (run.epochs.start..=run.epochs.end).contains(&self.position.next_epoch)
+            && (run.epochs.start..=last_epoch).contains(&self.position.next_epoch)
             && self.position.jobs.iter().all(job_fits)
     }
 }

@@ -146,7 +146,7 @@ impl Files {
         }
         for index in 0..self.files.len().min(SAMPLED) {
             let mut stream = self.stream(index, u64::MAX)?;
-            let sample = stream.read(Payload::SAMPLE_BYTES, u64::MAX, &|_| true)?;
+            let sample = stream.read(Payload::SAMPLE_BYTES, u64::MAX, &|_, _| true)?;
             let object = &self.files[index].object;
             let learned = self.decoder.learn(&sample, object, &self.reading);
             learned.map_err(|error| error.in_file(&object.path))?;

@@ -97,7 +97,7 @@ impl Files {
         let mut stream = self.stream(index, u64::MAX)?;
         let mut piece = Piece { file: index, ..Piece::default() };
         while !stream.ended() && (stream.records() < 2 || piece.data.len() < WHOLE_BYTES) {
-            piece.append(stream.read(512 << 10, u64::MAX, &|_| true)?);
+            piece.append(stream.read(512 << 10, u64::MAX, &|_, _| true)?);
         }
         let records = piece.entries.len() as u64;
         if !stream.ended() || records > *size {

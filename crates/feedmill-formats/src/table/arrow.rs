@@ -132,7 +132,8 @@ impl Container for Arrow {
             Ok(index)
         })?;
         let block = |entry: &IndexEntry| {
-            Some(Block { records: entry.rows?, bytes: entry.bytes.end - entry.bytes.start })
+            let bytes = entry.bytes.end - entry.bytes.start;
+            Some(Block { records: entry.rows?, bytes, content: bytes })
         };
         Ok(index.iter().filter_map(block).collect())
     }

@@ -124,7 +124,8 @@ impl Container for Parquet {
         let block = |group: &RowGroupMetaData| {
             let sizes = group.columns().iter().map(ColumnChunkMetaData::compressed_size);
             let bytes = sizes.fold(0, i64::saturating_add).clamp(0, object.size as i64) as u64;
-            Block { records: group.num_rows() as u64, bytes }
+            let records = group.num_rows() as u64;
+            Block { records, bytes, content: records.saturating_mul(row_weight(group)) }
         };
         Ok(self.footer(object)?.metadata.metadata().row_groups().iter().map(block).collect())
     }

@@ -18,6 +18,26 @@ pub trait Packer: Send + Sync {
     /// Plans the group's rows. Every column that is left in `documents` is gathered into them.
     fn plan(&self, documents: &mut Sequences, cx: &mut Context) -> Result<RowPlan>;
 
+    /// As [`Packer::plan`], for a group of which only these `runs` are left after an edit at a resume.
+    /// Each is a document's index and a range of [`TokenRuns`](crate::source::TokenRuns), in order.
+    ///
+    /// By default the whole group is planned, and the rows that start within a run are kept.
+    fn plan_rest(
+        &self,
+        documents: &mut Sequences,
+        runs: &[(usize, Range<usize>)],
+        cx: &mut Context,
+    ) -> Result<RowPlan> {
+        let mut plan = self.plan(documents, cx)?;
+        plan.retain(|spans| {
+            let (document, tokens) = (spans[0].document, &spans[0].tokens);
+            let own = runs[runs.partition_point(|run| run.0 < document)..].iter();
+            let middle = tokens.start.midpoint(tokens.end);
+            own.take_while(|run| run.0 == document).any(|run| run.1.contains(&middle))
+        });
+        Ok(plan)
+    }
+
     /// Adds the fields that follow from the plan alone to gathered `rows`. `planned` lists the rows
     /// of each plan that they were gathered from.
     fn finish(&self, _rows: &mut Sequences, _planned: &[(&RowPlan, Range<usize>)]) {}

@@ -6,8 +6,8 @@ use feedmill_core::random::{Key, Rng};
 use feedmill_core::{Error, Fields, Result};
 use feedmill_image::Chain;
 
-use super::{Recipe, RecordedSteps, Step};
-use crate::assets::{Unvouched, Vocabulary};
+use super::{Mix, Recipe, Step};
+use crate::assets::Vocabulary;
 use crate::kinds::{
     BatchSettings, ImageOp, ImageStage, Keys, Map, Packer, Scaling, ScalingArguments,
 };
@@ -19,8 +19,8 @@ use crate::source::Source;
 pub enum Action {
     /// Gives records.
     Source(Arc<dyn Source>),
-    /// Draws from several pipelines.
-    Mix(Arc<[Branch]>),
+    /// Draws from several pipelines, side by side or in turn.
+    Mix(Arc<Mix>),
     /// Changes each record.
     Map(Arc<dyn Map>),
     /// A map on whole batches, which waits for `batch` if it is written before it.
@@ -113,33 +113,6 @@ pub struct ImageRun {
     pub waiting: Vec<Node>,
 }
 
-/// One argument of `mix`. Without weight it has no ops, and none of its files is looked for.
-#[derive(Default)]
-pub struct Branch {
-    /// Its part of 1.
-    pub weight: f64,
-    /// Whether it may start afresh at a resume, once it has changed.
-    pub restarts: bool,
-    /// Whether its `read` names the classes, and so has chosen their labels.
-    pub names_classes: bool,
-    /// Its ops.
-    pub nodes: Vec<Node>,
-    /// Its ops that wait for a `batch` after the mix.
-    pub waiting: Vec<Node>,
-    /// What a state records of it.
-    pub steps: RecordedSteps,
-    /// Set if nothing says which tokenizer made its records' ids, with the op that takes them away.
-    pub unvouched: Option<(Unvouched, Node)>,
-}
-
-impl Branch {
-    /// The op that takes its ids away, if a step after `mix` would take them for stored ones.
-    pub fn guard(&self, mix: &Node) -> Option<Node> {
-        let (_, guard) = self.unvouched.as_ref().filter(|(ids, _)| ids.would_pass())?;
-        Some(Node { step: Arc::clone(&mix.step), ..guard.clone() })
-    }
-}
-
 /// One op to run. A task becomes several.
 #[derive(Clone)]
 pub struct Node {
@@ -199,6 +172,11 @@ impl Node {
         matches!(self.action, Action::Pack(_))
     }
 
+    /// Whether it is a map that may drop records.
+    pub fn filters(&self) -> bool {
+        matches!(&self.action, Action::Map(op) if op.traits().filters)
+    }
+
     /// Whether it is `batch`.
     pub fn is_batch(&self) -> bool {
         matches!(self.action, Action::Batch(_))
@@ -208,7 +186,7 @@ impl Node {
     pub fn is_random(&self) -> bool {
         match &self.action {
             Action::Pack(op) => op.is_random(),
-            Action::Mix(branches) => branches.iter().flat_map(|b| &b.nodes).any(Node::is_random),
+            Action::Mix(mix) => mix.branches.iter().flat_map(|b| &b.nodes).any(Node::is_random),
             Action::Shuffle { .. } => true,
             _ => self.any_map().is_some_and(|op| op.traits().random),
         }

@@ -76,7 +76,8 @@ impl Builder {
                 nodes.push(Node { step, op, joined: None, key, action, schema, vocabulary });
             }
             let recorded = match nodes.last().map(|node| &node.action) {
-                Some(Action::Mix(branches)) if step.is_builtin("mix") => describe_mix(branches),
+                Some(Action::Mix(mix)) if step.is_builtin("mix") => describe_mix(&mix.branches),
+                Some(Action::Mix(_)) if step.is_builtin("stages") => step.name().into(),
                 _ => step.fingerprint(&mut self.recorded.upgrade)?,
             };
             self.recorded.steps.push(recorded);

@@ -5,9 +5,11 @@ mod advice;
 mod args;
 mod declare;
 mod expand;
+mod former;
 mod kernel_types;
 mod lex;
 mod literal;
+mod mix;
 mod parse;
 mod secrets;
 mod step;
@@ -22,13 +24,14 @@ use std::sync::Arc;
 
 use feedmill_core::{Error, Result};
 
-pub use self::action::{Action, Branch, ImageRun, Node};
+pub use self::action::{Action, ImageRun, Node};
 pub use self::advice::advice_on_op;
 use self::advice::{advice_on_keyword, advice_on_text};
 pub use self::args::Args;
 pub use self::declare::{Build, Param, Role, Spec, keyword};
 pub use self::expand::{Builder, RecordedSteps};
 pub use self::literal::{Literal, Quoted, join};
+pub use self::mix::{Branch, Mix, tempered};
 pub use self::parse::{parse_call, parse_literal};
 pub use self::secrets::without_secrets;
 pub use self::step::{Arg, Callee, Function, Step};
@@ -99,7 +102,8 @@ impl Recipe {
         ops: &[&'static Spec],
         syntax: &Syntax,
     ) -> Result<Recipe> {
-        let text = Text { content: text.into(), path: path.map(|path| path.display().to_string()) };
+        let shown = path.map(|path| path.display().to_string());
+        let text = Text { content: text.into(), path: shown, ops: ops.into() };
         let mut recipe = parse::parse(text, ops, syntax)?;
         if let Some(folder) = path.and_then(Path::parent) {
             recipe.rebase(folder);

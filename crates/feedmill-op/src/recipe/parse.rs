@@ -34,15 +34,14 @@ pub(super) fn parse(text: Text, ops: &[&'static Spec], syntax: &Syntax) -> Resul
 
 /// Parses a lone literal, such as an argument's declared default.
 pub fn parse_literal(content: &str) -> Result<Literal> {
-    let text = Arc::new(Text { content: content.into(), path: None });
+    let text = Text::plain(content);
     let syntax = &Syntax::default();
     Parser::new(&text, syntax).value()
 }
 
 /// Parses a name with optional arguments that is no op, such as a tokenizer's `sp("a.model")`.
 pub fn parse_call(content: &str) -> Result<(String, Vec<Arg>)> {
-    let (text, syntax) =
-        (Arc::new(Text { content: content.into(), path: None }), &Syntax::default());
+    let (text, syntax) = (Text::plain(content), &Syntax::default());
     let mut parser = Parser::new(&text, syntax);
     let (name, _) = parser.words.name().ok_or_else(|| parser.words.expected("a name"))?;
     let args = parser.args()?;

@@ -80,11 +80,10 @@ pub struct Step {
 impl Step {
     /// A step that no recipe spells out.
     pub fn unwritten(callee: Callee, args: Vec<Arg>) -> Step {
-        let text = |content| Arc::new(Text { content, path: None });
-        let mut step = Step { callee, args, text: text(String::new()), span: 0..0 };
+        let mut step = Step { callee, args, text: Text::plain(""), span: 0..0 };
         let content = step.to_string();
         step.args.iter_mut().for_each(|arg| arg.span = 0..content.len());
-        Step { span: 0..content.len(), text: text(content), ..step }
+        Step { span: 0..content.len(), text: Text::plain(content), ..step }
     }
 
     /// The name of what it calls.

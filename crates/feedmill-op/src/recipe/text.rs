@@ -1,21 +1,28 @@
 //! A recipe's source text, and errors that point into it.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use feedmill_core::Error;
 
-use super::without_secrets;
+use super::{Spec, without_secrets};
 
 /// What the user wrote.
-#[derive(Debug)]
 pub struct Text {
     pub content: String,
     /// The recipe file, if the text came from one.
     pub path: Option<String>,
+    /// The built-in ops that it could name.
+    pub ops: Vec<&'static Spec>,
 }
 
 impl Text {
+    /// Text that names no op, and is in no file.
+    pub fn plain(content: impl Into<String>) -> Arc<Text> {
+        Arc::new(Text { content: content.into(), path: None, ops: Vec::new() })
+    }
+
     /// Shows `error` under `span` of the text.
     pub fn mark(&self, error: Error, span: Range<usize>, label: &str) -> Error {
         let annotation =

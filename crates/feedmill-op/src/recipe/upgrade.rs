@@ -37,6 +37,7 @@ const FORMER: &[Former] = &[
         .differs("the records go on as they were, but images are now turned upright by their EXIF"),
     Former::new("holdout", "key", &["\"text\"", "\"image\""]),
     Former::new("layoutlm", "boxes", &["\"thousandths\""]),
+    Former::new("mix", "stop", &["\"first\""]),
     Former::new("pack", "carry", &[]),
     Former::new("shuffle", "resample", &["True"]),
     Former::new("read", "split", &["\"all\""]),
@@ -60,12 +61,7 @@ pub struct Upgrade {
 impl Upgrade {
     /// Takes note of one argument of a step. Returns whether a state must spell it out even where it
     /// is the default, to set it apart from the former one.
-    pub(super) fn note(
-        &mut self,
-        op: &str,
-        (param, value): (&str, &str),
-        is_default: bool,
-    ) -> bool {
+    pub fn note(&mut self, op: &str, (param, value): (&str, &str), is_default: bool) -> bool {
         let Some(former) = FORMER.iter().find(|former| (former.op, former.param) == (op, param))
         else {
             return false;

@@ -38,8 +38,8 @@ pub(super) fn move_on(nodes: &mut Vec<Node>) -> Result<()> {
 
 /// The ops that each pipeline of `mix` leaves waiting, if the node is a mix.
 fn of_mix(mix: &Node) -> Result<Vec<Node>> {
-    let Action::Mix(branches) = &mix.action else { return Ok(Vec::new()) };
-    let mut all = branches.iter().filter(|branch| branch.weight > 0.0).map(|it| &it.waiting);
+    let Action::Mix(made) = &mix.action else { return Ok(Vec::new()) };
+    let mut all = made.weighted().map(|branch| &branch.waiting);
     let Some(first) = all.next() else { return Ok(Vec::new()) };
     let ops = |nodes: &[Node]| nodes.iter().map(|node| Arc::clone(&node.op)).collect::<Vec<_>>();
     if all.any(|other| ops(other) != ops(first)) {

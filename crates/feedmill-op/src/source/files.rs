@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use feedmill_core::{Fields, Place, Result};
-use feedmill_formats::{Entry, Files, Piece, Stream};
+use feedmill_formats::{ContentSize, Entry, Files, Piece, Stream};
 
 use super::{Layout, Origin, RawEntry, Row, Source, StreamPart, describe, listing, scale};
 use crate::tally::Tally;
@@ -55,6 +55,11 @@ impl Source for Files {
         let stored = self.files()[file].object.size;
         let at = |record| scale(record, stored.min(ESTIMATE_BYTES), stream.records()).min(stored);
         Ok(at(records.end) - at(records.start))
+    }
+
+    fn content_size(&self, file: usize) -> Result<Option<(u64, ContentSize)>> {
+        let object = &self.files()[file].object;
+        Ok(ContentSize::of(object)?.map(|content| (object.size, content)))
     }
 
     fn decode(&self, (piece, entry): RawEntry, wanted: &Fields, tally: &mut Tally) -> Result<Row> {

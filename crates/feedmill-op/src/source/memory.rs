@@ -25,7 +25,8 @@ struct Cached {
     source: MixedFiles,
     /// Whether the rows are only a sample of a mixture.
     sample: bool,
-    rows: Vec<(u64, Origins)>,
+    /// The id, the origins and the tokens of each row.
+    rows: Vec<(u64, Origins, usize)>,
 }
 
 impl Memory {
@@ -49,7 +50,7 @@ impl Memory {
     }
 
     fn of_rows(rows: Vec<Row>, source: MixedFiles, sample: bool) -> Memory {
-        let split = |row: Row| (row.record, (row.id, row.origins));
+        let split = |row: Row| (row.record, (row.id, row.origins, row.tokens));
         let (records, rows): (Vec<_>, _) = rows.into_iter().map(split).unzip();
         Memory { cached: Some(Cached { source, sample, rows }), ..Memory::new(records.into()) }
     }
@@ -81,7 +82,7 @@ impl Source for Memory {
         let record = fields.map(|(name, value)| (name.clone(), value.clone())).collect();
         let mut row = Row::read(record, piece, entry);
         if let Some(cached) = &self.cached {
-            (row.id, row.origins) = cached.rows[entry.offset as usize].clone();
+            (row.id, row.origins, row.tokens) = cached.rows[entry.offset as usize].clone();
         }
         Ok(row)
     }

@@ -9,10 +9,11 @@ mod scan;
 
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 use feedmill_core::random::Key;
 use feedmill_core::{DType, Error, Fields, Place, Record, Result, wording};
-use feedmill_formats::{Entry, Piece, Stream, data_files};
+use feedmill_formats::{ContentSize, Entry, Piece, Stream, data_files};
 use feedmill_storage::Object;
 
 pub use self::memory::{Memory, digest_record};
@@ -39,7 +40,14 @@ pub struct Row {
     pub origins: Origins,
     /// The bytes of source that it stands for.
     pub weight: usize,
+    /// The tokens that a packer has put into it, padding aside.
+    pub tokens: usize,
+    /// The runs of its tokens that are still to come, if a resumed run has given the others.
+    pub rest: Option<TokenRuns>,
 }
+
+/// Runs of one document's tokens, in order. One that ends at `usize::MAX` has its end tokens too.
+pub type TokenRuns = Arc<Vec<Range<usize>>>;
 
 /// The part of a source that a pipeline reads.
 #[derive(Clone, Debug)]
@@ -120,6 +128,12 @@ pub trait Source: Send + Sync {
         None
     }
 
+    /// The number of records, if it is known without reading them. The line then has a unit for each,
+    /// and one for each of their bytes.
+    fn record_count(&self) -> Option<u64> {
+        None
+    }
+
     /// The bytes of source that a record stands for, if that is not its weight.
     fn stored_bytes(&self, _piece: &Piece, entry: &Entry) -> u64 {
         entry.bytes.len() as u64
@@ -143,6 +157,11 @@ pub trait Source: Send + Sync {
     /// About how many stored bytes some of a stream's records take.
     fn weigh(&self, _file: usize, _records: &Range<u64>) -> Result<u64> {
         Ok(1)
+    }
+
+    /// The stored bytes of a stream's file, and the size of its content, if that can be told.
+    fn content_size(&self, _file: usize) -> Result<Option<(u64, ContentSize)>> {
+        Ok(None)
     }
 
     /// A record's `wanted` fields, and perhaps others. An error makes it a bad record, unless
@@ -185,10 +204,16 @@ impl Origin {
 }
 
 impl Row {
+    /// A row that stands for no bytes of source, and has not been packed.
+    #[inline]
+    pub fn new(record: Record, id: u64, origins: Origins) -> Row {
+        Row { record, id, origins, weight: 0, tokens: 0, rest: None }
+    }
+
     /// A record as it leaves its source.
     pub fn read(record: Record, piece: &Piece, entry: &Entry) -> Row {
         let origins = smallvec::smallvec![Origin::of(piece, entry)];
-        Row { record, id: record_id(piece, entry), origins, weight: entry.bytes.len() }
+        Row { weight: entry.bytes.len(), ..Row::new(record, record_id(piece, entry), origins) }
     }
 }
 

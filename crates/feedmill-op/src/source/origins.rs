@@ -67,6 +67,11 @@ impl RowOrigins {
         self.all
     }
 
+    /// Numbers the files from `first` on, as a mix or stages do.
+    pub fn renumber_files(&mut self, first: u32) {
+        self.all.iter_mut().for_each(|origin| origin.file += first);
+    }
+
     /// Leaves the rows from `first` on without any.
     pub fn clear_from(&mut self, first: usize) {
         let kept = self.start(first.min(self.row_count()));

@@ -41,7 +41,7 @@ pub fn scan<T>(
                     let first = stream.records();
                     let piece = match first < records.start {
                         true => stream.pass(records.start)?,
-                        false => stream.read(FIRST_STEP as usize, records.end, &|_| true)?,
+                        false => stream.read(FIRST_STEP as usize, records.end, &|_, _| true)?,
                     };
                     if let ControlFlow::Break(found) = visit(&piece, (at, first))? {
                         return Ok(Some(found));

@@ -83,6 +83,10 @@ impl Source for Arrays {
         first.filter(|_| self.shards.iter().all(|shard| shard.only_field() == first))
     }
 
+    fn record_count(&self) -> Option<u64> {
+        Some(self.shards.iter().map(NpyShard::record_count).sum())
+    }
+
     fn read(&self, ranges: &[Range<u64>], _: &Fields) -> Result<Vec<Piece>> {
         let mut reads = Vec::new();
         for range in ranges {

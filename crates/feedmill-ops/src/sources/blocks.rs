@@ -8,7 +8,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use feedmill_core::{Error, Fields, Place, Result};
-use feedmill_formats::{Block, BlockStream, Container, Entry, Piece, Stream, TfdsShard, is_fatal};
+use feedmill_formats::{
+    Block, BlockStream, Container, ContentSize, Entry, Piece, Stream, TfdsShard, is_fatal,
+};
 use feedmill_op::Tally;
 use feedmill_op::source::{
     Layout, Origin, RawEntry, Row, Source, StreamPart, describe, listing, scale,
@@ -29,17 +31,16 @@ pub(crate) struct Blocks {
     objects: Vec<Object>,
     container: Arc<dyn Container>,
     parts: Vec<StreamPart>,
+    /// The stored and the decoded bytes of each file, if all were asked for their blocks.
+    sizes: Vec<Option<(u64, ContentSize)>>,
 }
 
 impl Blocks {
     /// All records of `objects`, of which there is at least one.
     pub fn new(objects: Vec<Object>, container: Arc<dyn Container>) -> Result<Blocks> {
         let indexed = if objects.len() <= container.most_indexed() { &objects[..] } else { &[] };
-        let indexes = fetch_all(objects[0].is_remote(), indexed, |object| {
-            // A damaged file becomes one part, which reports the damage in its turn.
-            let blocks = container.blocks(object).map(Some);
-            blocks.or_else(|error| if is_fatal(&error) { Err(error) } else { Ok(None) })
-        })?;
+        let indexes =
+            fetch_all(objects[0].is_remote(), indexed, |object| index(&*container, object))?;
         let total = objects.iter().map(|object| object.size).sum();
         let mut parts = Vec::new();
         for (file, object) in objects.iter().enumerate() {
@@ -48,7 +49,8 @@ impl Blocks {
                 None => parts.push(part(file, 0..u64::MAX, object.size)),
             }
         }
-        Ok(Blocks { objects, container, parts })
+        let sizes = indexes.iter().map(|blocks| blocks.as_deref().map(sizes)).collect();
+        Ok(Blocks { objects, container, parts, sizes })
     }
 
     /// Some records of each file, whose number of records is known already.
@@ -63,8 +65,22 @@ impl Blocks {
             let pieces = scale(bytes(run), LEAST_PARTS, total).clamp(1, LEAST_PARTS);
             parts.extend(divide(part(file, run.1.clone(), bytes(run)), pieces));
         }
-        Blocks { objects: runs.into_iter().map(|run| run.0).collect(), container, parts }
+        let sizes = vec![None; runs.len()];
+        Blocks { objects: runs.into_iter().map(|run| run.0).collect(), container, parts, sizes }
     }
+}
+
+/// A file's blocks. A damaged one has none, and becomes one part that reports the damage in its turn.
+fn index(container: &dyn Container, object: &Object) -> Result<Option<Vec<Block>>> {
+    container
+        .blocks(object)
+        .map(Some)
+        .or_else(|error| if is_fatal(&error) { Err(error) } else { Ok(None) })
+}
+
+fn sizes(blocks: &[Block]) -> (u64, ContentSize) {
+    let bytes = blocks.iter().map(|block| block.content).fold(0, u64::saturating_add);
+    (blocks.iter().map(|block| block.bytes).sum(), ContentSize { bytes, is_exact: true })
 }
 
 fn part(file: usize, records: Range<u64>, bytes: u64) -> StreamPart {
@@ -110,6 +126,14 @@ impl Source for Blocks {
         let length = self.stream(file, &Fields::NONE)?.length()?.unwrap_or(u64::MAX);
         let taken = records.end.min(length).saturating_sub(records.start);
         Ok(scale(self.objects[file].size, taken, length))
+    }
+
+    fn content_size(&self, file: usize) -> Result<Option<(u64, ContentSize)>> {
+        if let Some(known) = self.sizes.get(file) {
+            return Ok(*known);
+        }
+        let object = &self.objects[file];
+        Ok(index(&*self.container, object)?.map(|blocks| (object.size, sizes(&blocks).1)))
     }
 
     fn decode(&self, (piece, entry): RawEntry, wanted: &Fields, _: &mut Tally) -> Result<Row> {

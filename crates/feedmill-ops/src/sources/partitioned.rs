@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use feedmill_core::{Fields, Name, Place, Result, Value};
 use feedmill_formats::data_files::Partitions;
-use feedmill_formats::{Entry, Piece, Stream};
+use feedmill_formats::{ContentSize, Entry, Piece, Stream};
 use feedmill_op::Tally;
 use feedmill_op::source::{Layout, Origin, RawEntry, Row, Source};
 
@@ -59,6 +59,7 @@ impl Source for Partitioned {
         fn position(&self, piece: &Piece, entry: &Entry) -> u64;
         fn stream(&self, file: usize, wanted: &Fields) -> Result<Box<dyn Stream>>;
         fn weigh(&self, file: usize, records: &Range<u64>) -> Result<u64>;
+        fn content_size(&self, file: usize) -> Result<Option<(u64, ContentSize)>>;
         fn digest(&self, piece: &Piece, entry: &Entry) -> u64;
         fn locate(&self, origin: Origin) -> Place;
         fn listing(&self) -> Vec<(String, u64)>;

@@ -1,6 +1,8 @@
 //! A fast path from end to end: added tokens, normalization, then chunks through the word cache.
 
+use super::words::CacheSize;
 use std::cell::RefCell;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use memchr::memmem::Finder;
 use thread_local::ThreadLocal;
@@ -44,6 +46,8 @@ pub struct FastEncoder {
     normalized_tokens: AddedTokens,
     space_mark: Finder<'static>,
     scratch: ThreadLocal<RefCell<Box<Scratch>>>,
+    /// How many threads have one.
+    threads: AtomicUsize,
 }
 
 struct Scratch {
@@ -65,6 +69,7 @@ impl FastEncoder {
             normalized_tokens: AddedTokens::new(normalized)?,
             space_mark: Finder::new("▁"),
             scratch: ThreadLocal::new(),
+            threads: AtomicUsize::new(0),
         })
     }
 
@@ -110,7 +115,9 @@ impl FastEncoder {
     fn scratch(&self) -> &RefCell<Box<Scratch>> {
         self.scratch.get_or(|| {
             let (normalized, text, offsets) = Default::default();
-            RefCell::new(Box::new(Scratch { normalized, text, offsets, words: WordEncoder::new() }))
+            let words =
+                WordEncoder::new(CacheSize::after(self.threads.fetch_add(1, Ordering::Relaxed)));
+            RefCell::new(Box::new(Scratch { normalized, text, offsets, words }))
         })
     }
 

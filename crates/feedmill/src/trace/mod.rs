@@ -69,6 +69,8 @@ pub struct TracedRow {
     pub record: Record,
     /// The records that it came from; none for filler.
     pub origins: Vec<Place>,
+    /// For each of them, the name of its source in a `mix`, if it has one.
+    pub source_names: Vec<Option<String>>,
     /// The last step that ran on it before `batch`.
     pub last: Option<Arc<TracedStep>>,
 }
@@ -147,11 +149,12 @@ pub fn trace(pipeline: &Pipeline, request: TraceRequest) -> Result<Trace> {
         taken.push(next);
     }
     let mut notices = loader.notices();
-    let plan = Arc::clone(loader.last_origins().0);
+    let (plan, stage) = (Arc::clone(loader.last_origins().0), loader.stage());
     drop(loader);
 
     // The batches of a `mix` or a `cache` name the origins of all their rows together.
-    let pooled = batched && !plan.batching.stacks;
+    let own = stage.map_or(&plan, |stage| &plan.parts()[stage].plan);
+    let pooled = batched && !own.batching.stacks;
     let size = match pooled {
         true => Some(rows::count(&taken[0].0).unwrap_or(1)),
         false => batched.then_some(taken[0].1.len()),
@@ -194,18 +197,20 @@ pub fn trace(pipeline: &Pipeline, request: TraceRequest) -> Result<Trace> {
     let row = |at: usize| {
         let own = origins.get(at).map_or(&[][..], |origins| origins);
         let real = own.iter().filter(|origin| !tracer::is_tag(origin));
+        let source_names =
+            real.clone().map(|origin| plan.source_name(origin.file).map(String::from)).collect();
         let origins = real.map(|&origin| plan.source.locate(origin)).collect();
         let (index, record) = match size {
             Some(size) => (at, rows::row(&taken[0].0, at, size)),
             None => (request.rows.start + at, taken[at].0.clone()),
         };
-        TracedRow { index, record, origins, last: tracer.tagged(own).pop() }
+        TracedRow { index, record, origins, source_names, last: tracer.tagged(own).pop() }
     };
     Ok(Trace {
         options,
         rows: chosen.map(row).collect(),
         shared: size.map(|size| rows::shared(&taken[0].0, size)).unwrap_or_default(),
-        after: plan.batching.after.iter().map(|node| node.op.to_string()).collect(),
+        after: own.batching.after.iter().map(|node| node.op.to_string()).collect(),
         batch: taken.swap_remove(0).0,
         size,
         passes,

@@ -90,6 +90,8 @@ impl Writer {
                 (Folder::new(&target.folder)?, settings::of_records(pipeline, target.take)?);
             let found = find_manifest(&folder)?;
             settings::check_apart(&pipeline.steps, &target.folder)?;
+            let first_order = found.as_ref().is_some_and(WriteSettings::has_first_order);
+            let options = Options { first_order, ..options };
             let trial = settings::FirstRecords::run(&pipeline, &options, target)?;
             let manifest = match found {
                 Some(manifest) => manifest,

@@ -37,6 +37,9 @@ pub struct WriteSettings {
     /// A hash of the first records. It shows what a fingerprint cannot: another function under the
     /// same name, or other content in files of the same sizes.
     sample: Hex,
+    /// Whether the lanes are dealt as they are today. A write that an earlier release began is not.
+    #[serde(default)]
+    stratified: bool,
 }
 
 /// The pipeline without a last `batch`, and ending after `take` records.
@@ -131,6 +134,7 @@ impl<'a> FirstRecords<'a> {
             shard_bytes: target.shard_bytes,
             pipeline: loader.fingerprint().clone(),
             sample: Hex(sample.iter().fold(Key(0), digest_record).0),
+            stratified: !options.first_order,
         };
         let lanes_given = options.lanes.is_some();
         Ok(FirstRecords { pipeline, target, loader, sample, recipe, lanes_given })
@@ -172,6 +176,11 @@ impl<'a> FirstRecords<'a> {
 }
 
 impl WriteSettings {
+    /// Whether the data set of `manifest` was begun in the order of version 1.
+    pub fn has_first_order(manifest: &Manifest) -> bool {
+        WriteSettings::deserialize(&manifest.recipe).is_ok_and(|saved| !saved.stratified)
+    }
+
     /// Checks that `loader` has these steps, files and tokenizers.
     pub fn check_steps(&self, loader: &Loader) -> Result<()> {
         loader.check_fingerprint(&self.pipeline).map_err(|error| another(error.cause().into()))
@@ -193,11 +202,11 @@ fn tokens(steps: &[Step]) -> Result<Option<Tokens>> {
         return Ok(None);
     };
     let mut builder = Builder::default();
-    let Action::Mix(branches) = step.build(&mut builder)? else {
+    let Action::Mix(mix) = step.build(&mut builder)? else {
         return Ok(builder.ids.tokenizer());
     };
     let mut all = Vec::new();
-    for (arg, branch) in step.args.iter().zip(branches.iter()) {
+    for (arg, branch) in step.args.iter().zip(&mix.branches) {
         if let Literal::Pipeline(part) = &arg.value
             && branch.weight > 0.0
         {

@@ -21,6 +21,10 @@ pub const CARRYING: &str = "encode(MODEL, word_starts=True) | rename(weight='wor
     | copy('input_ids', 'labels') | keep('input_ids', 'labels', 'weight') | pack(12, end=[3]) \
     | causal_labels | pad_row(12) | drop('document_lengths')";
 
+/// A geometry's `strata` and `least_share`: the order of version 1, today's, and that of a small source.
+const ORDERS: [(usize, [u64; 2]); 5] =
+    [(0, [0, 0]), (1, [0, 0]), (3, [0, 0]), (16, [0, 0]), (16, [8, 200])];
+
 #[derive(Clone, Debug)]
 pub struct Case {
     pub seed: u64,
@@ -79,15 +83,16 @@ pub fn cases(counted: bool) -> impl Strategy<Value = Case> {
             .to_vec(),
         ),
     );
-    let geometry = (20..400u64, 300..4000u64, 100..1500u64, 1..4usize).prop_map(
-        |(block, window, group, streams)| Geometry {
+    let geometry = (20..400u64, 300..4000u64, 100..1500u64, 1..4usize, select(&ORDERS[..]))
+        .prop_map(|(block, window, group, streams, (strata, least_share))| Geometry {
             block,
             window,
             group,
             streams: [streams; 2],
             mends_rows: true,
-        },
-    );
+            strata,
+            least_share,
+        });
     let files = (prop::collection::vec(prop_oneof![0..3usize, 0..40usize], 0..6), 40..80usize);
     (0..1000u64, files, select(FORMATS), any::<(bool, bool)>(), steps, geometry).prop_map(
         move |(

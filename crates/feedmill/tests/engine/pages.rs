@@ -46,8 +46,15 @@ fn cases() -> impl Strategy<Value = Case> {
         |(seed, mut documents, listing, steps, (window, group, streams))| {
             documents.extend([20, 1]);
             let (window, group) = (window * PAGE, group * PAGE);
-            let geometry =
-                Geometry { block: 1, window, group, streams: [streams; 2], mends_rows: true };
+            let geometry = Geometry {
+                block: 1,
+                window,
+                group,
+                streams: [streams; 2],
+                mends_rows: true,
+                strata: 16,
+                least_share: [0, 0],
+            };
             Case { seed, documents, listing, steps, geometry }
         },
     )

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use feedmill_core::Result;
-use feedmill_formats::{Entry, Piece, RecordRun, Stream, is_fatal};
+use feedmill_formats::{Entry, Keep, Piece, RecordRun, Stream, is_fatal};
 use feedmill_storage::fetch_all;
 
 use super::Corpus;
@@ -54,7 +54,7 @@ impl Stream for PageStream {
         self.open.is_empty() && self.opened == self.corpus.runs[self.run].len()
     }
 
-    fn read(&mut self, bytes: usize, end: u64, keep: &dyn Fn(u64) -> bool) -> Result<Piece> {
+    fn read(&mut self, bytes: usize, end: u64, keep: Keep) -> Result<Piece> {
         let wanted = (bytes.div_ceil(PAGE_WEIGHT) as u64).min(end.saturating_sub(self.records));
         if self.open.is_empty() {
             let rest = &self.corpus.runs[self.run][self.opened..];
@@ -66,7 +66,8 @@ impl Stream for PageStream {
         let left = pages.records().start + self.done..pages.records().end;
         let taken = wanted.clamp(1, left.end - left.start);
         let entry = |offset| Entry { offset, line: pages.number(offset), bytes: 0..PAGE_WEIGHT };
-        let kept = (0..taken).filter(|at| keep(self.records + at));
+        let kept = (0..taken)
+            .filter(|at| keep(self.records + at, (self.records + at) * PAGE_WEIGHT as u64));
         let entries = kept.map(|at| entry(left.start + at)).collect();
         self.records += taken;
         self.done += taken;

@@ -62,7 +62,7 @@ impl Backlog {
         while next < probes.len() {
             let bytes = cuts[next]..cuts[next + 1];
             let chunk = &job.text.as_bytes()[bytes.clone()];
-            let probe = probes[next].complete(chunk);
+            let probe = cache.prober().complete(probes[next], chunk);
             // Nothing is put off before a new chunk, which spares most short texts a flush.
             if !self.is_empty()
                 || !probe.is_some_and(|key| cache.copy(&key, chunk, job.keep, job.ids))

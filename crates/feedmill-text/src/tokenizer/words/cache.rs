@@ -10,17 +10,32 @@ use std::ptr::NonNull;
 
 use feedmill_core::prefetch::prefetch;
 
-const BUCKET_BITS: u32 = 18;
-const BUCKETS: usize = 1 << BUCKET_BITS;
 /// Longer chunks seldom come twice, and are not kept.
 const LONGEST: usize = 64;
-const SPILLED_IDS: usize = 1 << 21;
-const SPILLED_BYTES: usize = 1 << 21;
 /// How many ids [`append`] copies at once.
 const GROUP: usize = 16;
 /// Set in the first of a slot's values if they are the ids themselves. Their count is below it.
 const INLINE: u32 = 1 << 27;
 const COUNT_SHIFT: u32 = 24;
+
+/// How much a cache holds.
+#[derive(Clone, Copy)]
+pub struct CacheSize {
+    bucket_bits: u32,
+    /// The most spilled bytes, and the most spilled ids.
+    spilled: usize,
+}
+
+impl CacheSize {
+    /// The size for a thread that comes after so many `others`: 26 MiB for the first few, and then 5 MiB,
+    /// so that many threads do not take gigabytes.
+    pub fn after(others: usize) -> CacheSize {
+        match others {
+            ..8 => CacheSize { bucket_bits: 18, spilled: 1 << 21 },
+            _ => CacheSize { bucket_bits: 16, spilled: 1 << 18 },
+        }
+    }
+}
 
 /// A short chunk's bytes, inverted and followed by zeros. UTF-8 never holds 0xFF, so the zeros give
 /// the length away. A long chunk's key is a zero and then a hash; an empty slot's is all zeros.
@@ -56,32 +71,40 @@ pub struct Probe {
 }
 
 impl Probe {
+    pub fn hash(&self) -> usize {
+        self.bucket
+    }
+}
+
+/// Makes the probes of one cache. They must go to no other.
+#[derive(Clone, Copy)]
+pub struct Prober {
+    shift: u32,
+}
+
+impl Prober {
     /// The probe for the first `len` bytes of `window`. If `len` is over 16, it matches nothing
     /// until it is [completed](Self::complete).
     #[inline(always)]
-    pub fn new(window: &[[u8; 8]; 2], len: usize) -> Self {
+    pub fn probe(self, window: &[[u8; 8]; 2], len: usize) -> Probe {
         let mask = FILLED[len.min(17)];
         let [first, second] = window.map(u64::from_le_bytes);
-        Probe::of([!first & mask[0], !second & mask[1]])
+        self.of([!first & mask[0], !second & mask[1]])
     }
 
     #[inline(always)]
-    fn of(key: ChunkKey) -> Self {
+    fn of(self, key: ChunkKey) -> Probe {
         let mixed =
             key[0].wrapping_mul(0x9E37_79B9_7F4A_7C15) ^ key[1].wrapping_mul(0xD6E8_FEB8_6659_FD93);
-        Probe { key, bucket: (mixed >> (64 - BUCKET_BITS)) as usize }
-    }
-
-    pub fn hash(&self) -> usize {
-        self.bucket
+        Probe { key, bucket: (mixed >> self.shift) as usize }
     }
 
     /// The probe for a chunk of any length, or `None` if it is too long to keep.
     #[inline]
-    pub fn complete(self, chunk: &[u8]) -> Option<Self> {
+    pub fn complete(self, probe: Probe, chunk: &[u8]) -> Option<Probe> {
         match chunk.len() {
-            ..=16 => Some(self),
-            17..=LONGEST => Some(Probe::of([0, xxhash_rust::xxh3::xxh3_64(chunk) | 1])),
+            ..=16 => Some(probe),
+            17..=LONGEST => Some(self.of([0, xxhash_rust::xxh3::xxh3_64(chunk) | 1])),
             _ => None,
         }
     }
@@ -104,17 +127,24 @@ pub fn append(source: &[u32], len: usize, keep: u32, ids: &mut Vec<u32>) {
 
 pub struct ChunkCache {
     table: BucketArray,
+    size: CacheSize,
     bytes: Vec<u8>,
     ids: Vec<u32>,
 }
 
 impl ChunkCache {
-    pub fn new() -> Self {
+    pub fn new(size: CacheSize) -> Self {
         ChunkCache {
-            table: BucketArray::new(),
-            bytes: Vec::with_capacity(SPILLED_BYTES),
-            ids: Vec::with_capacity(SPILLED_IDS),
+            table: BucketArray::new(1 << size.bucket_bits),
+            size,
+            bytes: Vec::with_capacity(size.spilled),
+            ids: Vec::with_capacity(size.spilled),
         }
+    }
+
+    #[inline(always)]
+    pub fn prober(&self) -> Prober {
+        Prober { shift: 64 - self.size.bucket_bits }
     }
 
     #[inline(always)]
@@ -204,8 +234,8 @@ impl ChunkCache {
 
     #[inline(always)]
     fn spill(&mut self, bytes: &[u8], ids: &[u32], len: usize) -> [u32; 4] {
-        if self.bytes.len() + bytes.len() > SPILLED_BYTES
-            || self.ids.len() + len.max(GROUP) > SPILLED_IDS
+        if self.bytes.len() + bytes.len() > self.size.spilled
+            || self.ids.len() + len.max(GROUP) > self.size.spilled
         {
             self.forget_spilled();
         }
@@ -228,36 +258,36 @@ impl ChunkCache {
 
 /// The buckets, in huge pages where the system offers them: with small ones, most look-ups would
 /// also miss the TLB.
-struct BucketArray(NonNull<[CacheBucket; BUCKETS]>);
+struct BucketArray(NonNull<[CacheBucket]>);
 
 // SAFETY: a table owns its memory, as a `Box` does.
 unsafe impl Send for BucketArray {}
 
 impl BucketArray {
-    const LAYOUT: Layout =
-        match Layout::from_size_align(size_of::<[CacheBucket; BUCKETS]>(), 2 << 20) {
-            Ok(layout) => layout,
-            Err(_) => unreachable!(),
-        };
+    fn layout(buckets: usize) -> Layout {
+        Layout::from_size_align(buckets * size_of::<CacheBucket>(), 2 << 20)
+            .expect("a table is small")
+    }
 
-    fn new() -> Self {
+    fn new(buckets: usize) -> Self {
+        let layout = Self::layout(buckets);
         // SAFETY: the layout is not empty.
-        let memory = NonNull::new(unsafe { alloc::alloc(Self::LAYOUT) })
-            .unwrap_or_else(|| alloc::handle_alloc_error(Self::LAYOUT));
+        let memory = NonNull::new(unsafe { alloc::alloc(layout) })
+            .unwrap_or_else(|| alloc::handle_alloc_error(layout));
         // SAFETY: the range is ours and starts on a page. The advice leaves its contents alone, and
         // may be refused.
         #[cfg(target_os = "linux")]
         unsafe {
-            libc::madvise(memory.as_ptr().cast(), Self::LAYOUT.size(), libc::MADV_HUGEPAGE);
+            libc::madvise(memory.as_ptr().cast(), layout.size(), libc::MADV_HUGEPAGE);
         }
         // SAFETY: the range is ours, and zeros are empty slots.
-        unsafe { memory.write_bytes(0, Self::LAYOUT.size()) };
-        BucketArray(memory.cast())
+        unsafe { memory.write_bytes(0, layout.size()) };
+        BucketArray(NonNull::slice_from_raw_parts(memory.cast(), buckets))
     }
 
     #[inline(always)]
     fn get(&self, probe: &Probe) -> &CacheBucket {
-        // SAFETY: the memory is ours and initialised, and a probe's bucket has `BUCKET_BITS` bits.
+        // SAFETY: the memory is ours and initialised, and the probe is from this cache's [`Prober`].
         unsafe { self.0.as_ref().get_unchecked(probe.bucket) }
     }
 
@@ -267,7 +297,7 @@ impl BucketArray {
     }
 
     #[inline(always)]
-    fn all(&mut self) -> &mut [CacheBucket; BUCKETS] {
+    fn all(&mut self) -> &mut [CacheBucket] {
         // SAFETY: the memory is ours and initialised, and `self` is borrowed exclusively.
         unsafe { self.0.as_mut() }
     }
@@ -276,6 +306,6 @@ impl BucketArray {
 impl Drop for BucketArray {
     fn drop(&mut self) {
         // SAFETY: `new` allocated this with the same layout.
-        unsafe { alloc::dealloc(self.0.as_ptr().cast(), Self::LAYOUT) }
+        unsafe { alloc::dealloc(self.0.as_ptr().cast(), Self::layout(self.0.len())) }
     }
 }

@@ -11,6 +11,7 @@ mod cuts;
 
 use backlog::Backlog;
 use block::TextBlock;
+pub use cache::CacheSize;
 use cache::{ChunkCache, Probe};
 pub use cuts::CutRule;
 
@@ -62,9 +63,9 @@ pub struct PartEnds<'a> {
 }
 
 impl WordEncoder {
-    pub fn new() -> Self {
+    pub fn new(size: CacheSize) -> Self {
         WordEncoder {
-            cache: ChunkCache::new(),
+            cache: ChunkCache::new(size),
             cuts: [0; ROOM],
             probes: [Probe::default(); ROOM],
             work: ModelBuffers::default(),
@@ -143,11 +144,11 @@ impl WordEncoder {
     /// Appends the ids of the `count` chunks between `self.cuts`, or leaves that to the backlog.
     #[inline(always)]
     fn look_up(&mut self, count: usize, job: &mut EncodeJob) {
-        let bytes = job.text.as_bytes();
+        let (bytes, prober) = (job.text.as_bytes(), self.cache.prober());
         for (probe, cut) in self.probes.iter_mut().zip(self.cuts[..=count].windows(2)) {
             // SAFETY: a chunk starts within the text, and the padding is longer than a key.
             let window = unsafe { &*bytes.as_ptr().add(cut[0]).cast() };
-            *probe = Probe::new(window, cut[1] - cut[0]);
+            *probe = prober.probe(window, cut[1] - cut[0]);
             self.cache.prefetch(probe);
         }
         if let TokenModel::ByteBpe(_) = job.model {
@@ -190,7 +191,7 @@ impl WordEncoder {
     fn miss(&mut self, index: usize, job: &mut EncodeJob) {
         let chunk = &job.text[self.cuts[index]..self.cuts[index + 1]];
         let bytes = chunk.as_bytes();
-        let probe = self.probes[index].complete(bytes);
+        let probe = self.cache.prober().complete(self.probes[index], bytes);
         if probe.is_some_and(|probe| self.cache.copy(&probe, bytes, job.keep, job.ids)) {
             return;
         }

@@ -1,0 +1,219 @@
+//! Carries an open group over to steps that make other rows, so that no token comes twice or is lost.
+//!
+//! The former steps make the group once more. The rows that were still to come then say which runs of
+//! which records are left, and the cursor keeps that list in place of a count of rows.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use feedmill_core::Result;
+use feedmill_op::Tally;
+use feedmill_op::source::{Origin, Origins, Row, scale};
+
+use super::Run;
+use super::buckets::Ordered;
+use super::chain::LaneContext;
+use super::checkpoint::Group;
+use super::chunk::{Chunk, cut};
+use super::mix::{SourceLane, draw_again};
+use super::reader::open_window;
+use super::sequence::apply_counter;
+use crate::cursor::{Hex, Job, Kept, LaneState, MixState, OpenMixChunk, Progress, Share};
+use crate::execute::{GroupBuilder, Slot, apply, record_of_output, unpack};
+use crate::plan::{Phase, Plan};
+
+/// The index of one of a chunk's records, and a run of its tokens.
+type InputRun = (usize, Range<usize>);
+
+/// What a chunk's records come to.
+struct Made {
+    /// For each row or bad record, in the order in which they are handed over, what went into it.
+    inputs: Vec<Vec<InputRun>>,
+    /// Those that the lane has yet to give.
+    own: Range<usize>,
+}
+
+/// Follows the `slots` of a replayed `chunk` through the plan. Each carries its entry in a table of
+/// inputs as its origin.
+fn follow(run: &Run, chunk: &Chunk, mut slots: Vec<Slot>) -> Result<Made> {
+    let (scope, tally) = (run.scope(chunk.epoch), &mut Tally::default());
+    let mut table: Vec<Vec<InputRun>> = Vec::new();
+    let mut enter = |inputs: Vec<InputRun>| {
+        table.push(inputs);
+        Origin { file: 0, numbered: true, at: table.len() as u64 - 1 }
+    };
+    for (at, slot) in slots.iter_mut().enumerate() {
+        let rest = slot.row().and_then(|row| row.rest.as_deref());
+        let runs = rest.map_or(vec![(at, 0..usize::MAX)], |rest| {
+            rest.iter().map(|run| (at, run.clone())).collect()
+        });
+        match (slot, enter(runs)) {
+            (Slot::Row(row), entry) => row.origins = Origins::from_iter([entry]),
+            (Slot::Fault(fault), entry) => fault.origin = Some(entry),
+            (Slot::Packed(_), _) => unreachable!("rows are followed as records"),
+        }
+    }
+    let mut is_packed = false;
+    for phase in &run.plan.phases {
+        if let (&Phase::Count(index), Some(replay)) = (phase, &chunk.replay) {
+            apply_counter(run.plan.counters[index], replay.budgets[index], &mut slots);
+        }
+        for node in phase.nodes() {
+            if !node.packs() || std::mem::replace(&mut is_packed, true) {
+                apply(node, &mut slots, scope, tally);
+                continue;
+            }
+            let mut group = GroupBuilder::new(node);
+            group.add(&mut slots);
+            for slot in group.plan(scope, tally) {
+                let Slot::Packed(rows) = slot else {
+                    slots.push(slot);
+                    continue;
+                };
+                for (row, runs) in rows.records().zip(rows.runs()) {
+                    let entry = enter(
+                        runs.into_iter().map(|(origin, run)| (origin.at as usize, run)).collect(),
+                    );
+                    slots.push(Slot::Row(Row { origins: Origins::from_iter([entry]), ..row }));
+                }
+            }
+        }
+    }
+    run.check()?;
+    let ordered = Ordered::new(run, chunk.epoch, slots);
+    let inputs = |slot: &Slot| {
+        let entries = slot.row().into_iter().flat_map(|row| &row.origins);
+        let entries = entries.chain(slot.fault().and_then(|fault| fault.origin.as_ref()));
+        entries.flat_map(|entry| table[entry.at as usize].clone()).collect()
+    };
+    Ok(Made { own: ordered.own(chunk)?, inputs: ordered.slots.iter().map(inputs).collect() })
+}
+
+/// Makes the open group of `job` again. Returns its chunk, its records' ids, and what they come to.
+fn remake(run: &Run, job: &Job) -> Result<(Chunk, Vec<Hex>, Made)> {
+    let mut lane = LaneState::fresh(0, run.epochs.end);
+    lane.position.jobs.push(job.clone());
+    let (window, progress) = open_window(&LaneContext::new(&Arc::new(run.clone()), &lane))?;
+    let mut chunk = cut(run, &window, progress).swap_remove(0);
+    let (ids, slots) = chunk.decode_with_ids(run, &window).into_iter().unzip();
+    let made = follow(run, &chunk, slots)?;
+    Ok((chunk, ids, made))
+}
+
+/// The runs in order, with those that touch or overlap joined.
+fn joined(runs: impl IntoIterator<Item = (Hex, Range<usize>)>) -> Vec<Kept> {
+    let mut runs: Vec<_> = runs.into_iter().filter(|(_, run)| !run.is_empty()).collect();
+    runs.sort_unstable_by_key(|(id, run)| (*id, run.start));
+    runs.dedup_by(|(id, next), (last_id, last)| {
+        let touches = id == last_id && next.start <= last.end;
+        last.end = if touches { last.end.max(next.end) } else { last.end };
+        touches
+    });
+    runs.into_iter()
+        .map(|(id, run)| Kept(id, run.start, Some(run.end).filter(|&end| end < usize::MAX)))
+        .collect()
+}
+
+/// Leaves `open` a group of just the `kept` runs, which have been through the counters of `plan`.
+fn keep(open: &mut Progress, kept: Vec<Kept>, plan: &Plan) {
+    let budgets = plan.counters.iter().map(|counter| if counter.takes { 1 << 40 } else { 0 });
+    (open.budgets, open.kept) = (budgets.collect(), Some(kept));
+    (open.rows, open.until, open.cut) = (0, None, Share::WHOLE);
+}
+
+/// Leaves each open group of `lane` only what the `former` run had yet to give of it, for any steps.
+pub fn keep_rest_of_groups(former: &Run, lane: &mut LaneState) -> Result<()> {
+    for job in lane.position.jobs.iter_mut().filter(|job| job.open.is_some()) {
+        let (chunk, ids, Made { inputs, own }) = remake(former, job)?;
+        let Some(open) = &mut job.open else { continue };
+        let [group, later] = chunk.positions;
+        let own_part = scale(group, own.len() as u64, inputs.len() as u64);
+        open.extent =
+            chunk.start.as_ref().map(|window| [own.len() as u64, own_part, later, window.after]);
+        open.later = chunk.later;
+        let runs = inputs[own].iter().flatten().map(|(at, run)| (ids[*at], run.clone()));
+        keep(open, joined(runs), &former.plan);
+    }
+    Ok(())
+}
+
+/// What one source has yet to give of one of its windows, or after a packer of one group.
+struct Owed {
+    part: usize,
+    job: Job,
+    group: Arc<Group>,
+    /// The ids and runs of records, or the indexes of a packer's rows.
+    runs: Vec<(Hex, Range<usize>)>,
+    rows: Vec<usize>,
+}
+
+/// Hands what is left of the open chunks of `mix` back to their sources, as jobs before their others.
+/// A chunk stays if it has drawn on a nested mix, or on a source that has left.
+pub fn dissolve_open_chunks(former: &Run, mix: &mut MixState) -> Result<()> {
+    let parts = former.plan.parts();
+    let is_plain = |open: &mut OpenMixChunk| {
+        let mut used = open.from.iter().filter(|draw| draw.count != Some(0));
+        used.all(|draw| parts.get(draw.part).is_some_and(|part| part.plan.mixture.is_none()))
+    };
+    let mut jobs = vec![Vec::new(); parts.len()];
+    for open in mix.open.extract_if(.., is_plain).collect::<Vec<_>>() {
+        for Owed { part, mut job, mut runs, rows, .. } in owed(former, &open)? {
+            let Some(draw) = open.from.iter().find(|draw| draw.part == part) else { continue };
+            let run = former.of_part(part, &draw.at);
+            if !rows.is_empty() {
+                let (_, ids, made) = remake(&run, &job)?;
+                runs.extend(
+                    rows.iter()
+                        .flat_map(|&row| &made.inputs[row])
+                        .map(|(at, run)| (ids[*at], run.clone())),
+                );
+            }
+            let Some(progress) = &mut job.open else { continue };
+            let [count, positions, ..] = progress.extent.unwrap_or_default();
+            (progress.later, progress.then) = (Some([0, 0]), Share::NONE);
+            progress.extent =
+                Some([runs.len() as u64, scale(positions, runs.len() as u64, count), 0, 0]);
+            progress.read_with.get_or_insert((run.geometry.window, run.geometry.streams));
+            keep(progress, joined(runs), &run.plan);
+            jobs[part].push(job);
+        }
+    }
+    for (source, jobs) in mix.parts.iter_mut().zip(jobs) {
+        source.cursors[0].position.jobs.splice(0..0, jobs);
+    }
+    Ok(())
+}
+
+/// What is left of one open chunk, by source and window.
+fn owed(former: &Run, open: &OpenMixChunk) -> Result<Vec<Owed>> {
+    let mut places = Vec::new();
+    let note =
+        |source: &SourceLane| places.push((source.part, source.place.last.clone(), source.last_id));
+    let (mut chunk, _) = draw_again(former, open, note)?;
+    let slots = unpack(std::mem::take(&mut chunk.slots));
+    let Made { inputs, own } = follow(former, &chunk, slots)?;
+    let mut left: Vec<_> = inputs[own].iter().flatten().cloned().collect();
+    left.sort_by_key(|(at, _)| *at);
+    let mut all = Vec::<Owed>::new();
+    for (at, tokens) in left {
+        let (part, Some(ref checkpoint), id) = places[at] else { continue };
+        let Group::Window(group) = &*checkpoint.group else { continue };
+        let packs = former.plan.parts()[part].plan.ops().any(|node| node.packs());
+        let is_same = |owed: &Owed| match &*owed.group {
+            Group::Window(other) if !packs => Arc::ptr_eq(&other.window, &group.window),
+            _ => Arc::ptr_eq(&owed.group, &checkpoint.group),
+        };
+        let index = all.iter().rposition(is_same).unwrap_or_else(|| {
+            let (job, group) = (group.job(0), Arc::clone(&checkpoint.group));
+            all.push(Owed { part, job, group, runs: Vec::new(), rows: Vec::new() });
+            all.len() - 1
+        });
+        let owed = &mut all[index];
+        owed.job.open.iter_mut().for_each(|open| open.records = group.covering(open.records));
+        match packs {
+            true => owed.rows.push(checkpoint.slots - 1),
+            false => owed.runs.push((Hex(record_of_output(checkpoint.epoch(), id)), tokens)),
+        }
+    }
+    Ok(all)
+}
