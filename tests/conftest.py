@@ -24,9 +24,9 @@ SHARED = ROOT.parent / "shared"
 
 # What `--quick` leaves out. These files take the longest, or import a framework.
 SLOW = """
-    cuda damage docs formats_at_scale frameworks image_ops image_text isolation layoutlm layouts
-    libraries losses mix models objectives orientation ray released resuming running show steps
-    storage textract tokenizer_configs tokenizers torchrun trainers vectors warnings wide_records
+    cuda damage docs fair_shares formats_at_scale frameworks image_ops image_text isolation layoutlm
+    layouts libraries losses mix models objectives orientation ray released resuming running show
+    stages steps storage textract tokenizer_configs tokenizers torchrun trainers vectors warnings wide_records
     words workers writing
 """
 

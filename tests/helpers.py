@@ -70,6 +70,12 @@ def digest(batches):
     return total.hexdigest()[:16]
 
 
+def at_the_start(state):
+    """A state of version 1 as it was before its first batch, from which a run has that version's order."""
+    start = {"batches": 0, "ended": False, "position": {"jobs": [], "next_epoch": 0}}
+    return state | {"end": None, "cursors": [start | {"lane": c["lane"]} for c in state["cursors"]]}
+
+
 def python(code, *args, **options):
     """Runs code in a new process, which can import these helpers."""
     command = [sys.executable, "-c", code, *map(str, args)]

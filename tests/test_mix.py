@@ -51,9 +51,11 @@ def test_every_prefix_is_within_a_record_of_the_weights(source):
         assert (counts[9::10] == np.arange(1, 31) * round(10 * weight)).all()
 
 
-def test_it_ends_with_the_first_source_that_has_weight(source):
-    assert origin(column(fm.mix(source(0, 10), source(1, 99), weights=[1, 3]))) == {0: 10, 1: 32}
-    assert fm.mix(source(0, 10), source(1, 10)).count() == 20
+def test_it_ends_with_its_last_finite_source_or_on_request_its_first(source):
+    parts = source(0, 10), source(1, 99)
+    assert origin(column(fm.mix(*parts, weights=[1, 3]))) == {0: 10, 1: 99}
+    assert origin(column(fm.mix(*parts, weights=[1, 3], stop="first"))) == {0: 10, 1: 32}
+    assert origin(column(fm.mix(parts[0], parts[1].repeat(), weights=[1, 3]))) == {0: 10, 1: 29}
 
 
 def test_a_source_without_weight_is_never_read(source):
@@ -95,6 +97,45 @@ def test_after_a_task_it_weights_rows_and_before_it_documents(source):
     }
     before = files(fm.mix(short, long).causal_lm(GPT2, 32))
     assert before["1"] > 5 * before["0"] > 0
+
+
+def test_after_a_task_the_weights_are_shares_of_real_tokens(source):
+    full = source(0, 300).causal_lm(GPT2, 64)
+    padded = source(1, 300).causal_lm(GPT2, 64, packing="none")
+    loader = fm.mix(full, padded, weights=[3, 1], names=["full", "padded"]).repeat().batch(8).load()
+    tokens = Counter()
+    for batch in itertools.islice(loader, 100):
+        for mask, origins in zip(batch["attention_mask"], loader.origins(), strict=True):
+            tokens[origins[0][0].split("/")[-2]] += int(mask.sum())
+    assert abs(tokens["0"] - 3 * tokens["1"]) < 4 * 64
+    stats = loader.stats()["sources"]
+    assert [(s["name"], s["tokens"]) for s in stats] == [
+        ("full", tokens["0"]),
+        ("padded", tokens["1"]),
+    ]
+    assert stats[0]["share"] == pytest.approx(0.75, abs=0.005)
+    assert stats[1]["rows"] > 0.4 * 800
+
+
+def test_weights_follow_from_sizes_and_a_temperature(source):
+    def weights(*parts, **options):
+        return [s["weight"] for s in fm.mix(*parts, **options).load().stats()["sources"]]
+
+    small, large = source(0, 98), source(1, 882, "jsonl.zst")
+    assert weights(small, large, weights="size") == pytest.approx([0.1, 0.9])
+    assert weights(small, large, weights="size", temperature=2) == pytest.approx([0.25, 0.75])
+    assert weights(small, large, weights=[1, 16], temperature=2) == pytest.approx([0.2, 0.8])
+    tasks = [small.map(lambda r: {"text": r["text"] * 9}).causal_lm(GPT2), large.causal_lm(GPT2)]
+    tokens = [sum(int(row["attention_mask"].sum()) for row in task) for task in tasks]
+    assert weights(*tasks, weights="size") == pytest.approx(np.divide(tokens, sum(tokens)))
+
+
+def test_show_and_explain_name_the_sources(source, capsys):
+    pipe = fm.mix(source(0, 5), source(1, 5), names=["web", "code"]).batch(2)
+    pipe.show()
+    shown = capsys.readouterr().out
+    assert "web: " in shown and "code: " in shown
+    assert "50.0% from code: read(" in pipe.explain()
 
 
 def test_a_task_inside_waits_for_the_batch_outside(source):
@@ -142,7 +183,7 @@ def test_a_bad_record_is_named_in_its_own_source(source, tmp_path):
         seen.extend(record["id"] for record in pipe)
     assert seen == [0, 7, 1]
     loader = pipe.load(errors="skip")
-    assert column(loader) == [0, 7, 1, 8, 2]
+    assert column(loader) == [0, 7, 1, 8, *range(2, 9)]
     assert loader.stats()["skipped"] == 1
 
 
@@ -157,6 +198,10 @@ def test_an_endless_mix_in_which_nothing_survives_is_an_error(source):
         (lambda a: fm.mix(a, a, weights=[1]), "2 pipelines and 1 weight"),
         (lambda a: fm.mix(a, a, weights=[0, 0]), "not all 0"),
         (lambda a: fm.mix(a, a, weights=[2, -1]), "0 or more"),
+        (lambda a: fm.mix(a, a, weights="sizes"), '"size" or a list'),
+        (lambda a: fm.mix(a, a, names=["x"]), "2 pipelines and 1 name"),
+        (lambda a: fm.mix(a, a, names=["x", "x"]), 'two pipelines are named "x"'),
+        (lambda a: fm.mix(a, a, temperature=0), "above 0"),
         (lambda a: fm.mix([a, a]), "separate arguments"),
         (lambda a: fm.mix(), "one or more pipelines"),
         (lambda a: a.mix(a), "must be the first step"),
@@ -277,8 +322,9 @@ def test_a_changed_source_is_named(source):
         resumed(grown, saved(loader), strict=False)
 
 
-def test_a_finite_mix_keeps_its_rows_on_any_number_of_ranks(source):
-    pipe = fm.mix(source(0, 60), source(1, 60)).batch(3, "keep")
+@pytest.mark.parametrize("stop", ["all", "first"])
+def test_a_finite_mix_keeps_its_rows_on_any_number_of_ranks(source, stop):
+    pipe = fm.mix(source(0, 60), source(1, 60), stop=stop).batch(3, "keep")
     ranks = [pipe.load(rank=rank, world_size=2) for rank in range(2)]
     [first(rank, 2) for rank in ranks]
     state = saved(*ranks)

@@ -12,10 +12,10 @@ import pytest
 
 import feedmill as fm
 from formats import save
-from helpers import BERT, GPT2, ROOT, T5, digest, write
+from helpers import BERT, GPT2, ROOT, T5, at_the_start, digest, write
 
 WORDS = ROOT / "tests" / "vectors" / "mill.dict"
-PINNED = ROOT / "tests" / "vectors" / "states-v1.json"
+PINNED = {n: ROOT / "tests" / "vectors" / f"states-v{n}.json" for n in (1, 2)}
 
 RECIPES = {
     "order": ("*.jsonl", "shuffle(500) | keep('id')"),
@@ -61,8 +61,10 @@ def make_data(folder):
             save(folder / f"{shard}.{kind}", [{"id": n, "text": text} for n, text in texts.items()])
 
 
-def record(name, folder):
+def record(name, folder, state=None):
     loader = pipeline(name, folder).load(seed=7, lanes=2)
+    if state:
+        loader.load_state_dict(state)
     start, state = digest(itertools.islice(loader, 25)), loader.state_dict()
     return {"start": start, "state": state, "rest": digest(itertools.islice(loader, 200))}
 
@@ -73,10 +75,12 @@ def folder(tmp_path_factory):
     return path
 
 
+@pytest.mark.parametrize("version", PINNED)
 @pytest.mark.parametrize("name", RECIPES)
-def test_a_stored_state_goes_on_as_recorded(folder, name):
-    pinned = json.loads(PINNED.read_text())[name]
-    assert record(name, folder)["start"] == pinned["start"]
+def test_a_stored_state_goes_on_as_recorded(folder, name, version):
+    pinned = json.loads(PINNED[version].read_text())[name]
+    start = at_the_start(pinned["state"]) if version == 1 else None
+    assert record(name, folder, start)["start"] == pinned["start"]
     loader = pipeline(name, folder).load(seed=7)
     loader.load_state_dict(pinned["state"])
     assert digest(itertools.islice(loader, 200)) == pinned["rest"]

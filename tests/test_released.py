@@ -8,7 +8,7 @@ import warnings
 import pytest
 
 import feedmill as fm
-from helpers import GPT2, column
+from helpers import GPT2, at_the_start, column
 from released_cases import AFTER, BEFORE, CASES, RELEASED, WRITTEN, digest
 
 SAVED = json.loads((RELEASED / "saved.json").read_text())
@@ -28,10 +28,10 @@ def batches(ranks, count):
     return [list(itertools.islice(loader, count)) for loader in ranks]
 
 
-def resumed(recipe, name, **options):
+def resumed(recipe, name, change=dict, **options):
     ranks = loaders(recipe, CASES[name].ranks)
     for loader in ranks:
-        loader.load_state_dict(SAVED["cases"][name]["states"], **options)
+        loader.load_state_dict([change(it) for it in SAVED["cases"][name]["states"]], **options)
     return ranks
 
 
@@ -39,7 +39,7 @@ def resumed(recipe, name, **options):
 def test_a_run_starts_and_goes_on_with_the_released_batches(name):
     case, saved = CASES[name], SAVED["cases"][name]
     recipe = case.respelt or case.recipe
-    assert digest(batches(loaders(recipe, case.ranks), BEFORE)) == saved["start"]
+    assert digest(batches(resumed(recipe, name, at_the_start), BEFORE)) == saved["start"]
     assert digest(batches(resumed(recipe, name), AFTER)) == saved["rest"]
 
 

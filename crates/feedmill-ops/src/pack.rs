@@ -189,7 +189,11 @@ impl Packer for DocumentPacker {
         let pieces: Vec<_> = runs.iter().map(wrapped).collect();
         let sizes: Vec<_> = pieces.iter().map(|piece| piece.tokens.len()).collect();
         let mut plan = RowPlan::new([&start[..], end].concat(), fills(documents, &self.schema));
-        for row in pack(&sizes, room, *packing) {
+        let mut rows = pack(&sizes, room, *packing);
+        if !end_alone && sizes.iter().all(|&size| size == 0 || size > after) {
+            mend_end_only_rows(&mut rows, &sizes, room, after);
+        }
+        for row in rows {
             let place = |(at, span): (usize, &Span)| {
                 let Span { document, tokens: Range { start: first, .. } } = pieces[span.document];
                 let span =
@@ -201,8 +205,6 @@ impl Packer for DocumentPacker {
             };
             plan.push(row.iter().enumerate().map(place), 0);
         }
-        // One token alone leaves nothing to predict.
-        plan.retain(|spans| *end_alone || spans.iter().map(RowSpan::length).sum::<usize>() > 1);
         Ok(plan)
     }
 

@@ -70,20 +70,33 @@ impl FileCursor {
     pub const ALL: u64 = 1 << 20;
 }
 
-/// The part, the records, what lies before and after the share, and what is done.
+/// The part and the records, then what lies before and after a share, and then what is done.
 #[derive(Serialize, Deserialize)]
-struct StoredFile(usize, u64, u64, u64, #[serde(default)] u64);
+#[serde(untagged)]
+enum StoredFile {
+    Whole(usize, u64, u64),
+    Shared(usize, u64, u64, u64, #[serde(default)] u64),
+}
 
 impl From<StoredFile> for FileCursor {
-    fn from(StoredFile(part, records, before, after, done): StoredFile) -> FileCursor {
+    fn from(stored: StoredFile) -> FileCursor {
+        let (part, records, before, after, done) = match stored {
+            StoredFile::Whole(part, records, done) => (part, records, 0, 0, done),
+            StoredFile::Shared(part, records, before, after, done) => {
+                (part, records, before, after, done)
+            }
+        };
         let share = Share([before, Share::END.saturating_sub(after)]);
         FileCursor { part, records, share, done: done.min(FileCursor::ALL) }
     }
 }
 
 impl From<FileCursor> for StoredFile {
-    fn from(FileCursor { part, records, share: Share([start, end]), done }: FileCursor) -> Self {
-        StoredFile(part, records, start, Share::END - end, done)
+    fn from(FileCursor { part, records, share, done }: FileCursor) -> StoredFile {
+        match share.is_whole() {
+            true => StoredFile::Whole(part, records, done),
+            false => StoredFile::Shared(part, records, share.0[0], Share::END - share.0[1], done),
+        }
     }
 }
 

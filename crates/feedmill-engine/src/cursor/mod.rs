@@ -19,6 +19,7 @@ pub const MOST: usize = 1 << 20;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Geometry {
     /// What a shuffle moves as one, in the source's units: bytes of files, or records in memory.
+    /// Lanes that share a compressed file each take a stripe of about every so many bytes.
     pub block: u64,
     /// What is read and permuted together, in the source's units.
     pub window: u64,

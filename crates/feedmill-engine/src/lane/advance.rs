@@ -15,9 +15,6 @@ use crate::cursor::{FileCursor, Share};
 /// The most bytes in one piece, which is scanned and hashed while it is in the cache.
 const PIECE_BYTES: u64 = 512 << 10;
 
-/// Lanes that share a file each take a stripe of about every so many bytes of its content.
-const ROUND_BYTES: u64 = 2 << 20;
-
 /// A file of unknown size has at least this many rounds, since its last favours some lanes.
 const LEAST_ROUNDS: u64 = 4;
 
@@ -80,7 +77,7 @@ impl Advance {
             (self.cursor.share, self.content);
         let (takes_all, by_bytes) =
             (self.part.seeks || self.cursor.share.is_whole(), run.geometry.strata > 1);
-        let round = bytes.div_ceil(bytes.div_ceil(ROUND_BYTES).max(if is_exact {
+        let round = bytes.div_ceil(bytes.div_ceil(run.geometry.block).max(if is_exact {
             1
         } else {
             LEAST_ROUNDS

@@ -261,9 +261,10 @@ impl Batcher {
             self.empty_epochs + u64::from(whole)
         };
         let Tally { records, bytes, .. } = self.notes.tally;
-        // A shuffled lane meets other files each epoch, however much it read in the last. The first
+        // A lane may meet other files each epoch, however much it read in the last. The first
         // empty epoch's counts may include those of the full one before it.
-        let same_share = self.run.lanes == 1 || !self.run.plan.shuffled;
+        let same_share =
+            self.run.lanes == 1 || !self.run.plan.shuffled && self.run.geometry.strata <= 1;
         let enough = same_share
             && self.empty_epochs > 1
             && (records >= EMPTY_EPOCH_LIMIT.records || bytes >= EMPTY_EPOCH_LIMIT.bytes);

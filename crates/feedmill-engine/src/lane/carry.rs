@@ -126,10 +126,10 @@ pub fn keep_rest_of_groups(former: &Run, lane: &mut LaneState) -> Result<()> {
     for job in lane.position.jobs.iter_mut().filter(|job| job.open.is_some()) {
         let (chunk, ids, Made { inputs, own }) = remake(former, job)?;
         let Some(open) = &mut job.open else { continue };
-        let [group, later] = chunk.positions;
-        let own_part = scale(group, own.len() as u64, inputs.len() as u64);
-        open.extent =
-            chunk.start.as_ref().map(|window| [own.len() as u64, own_part, later, window.after]);
+        open.extent = chunk.start.as_ref().map(|window| chunk.extent(window, own.len()));
+        if let Some([_, positions, ..]) = &mut open.extent {
+            *positions = scale(*positions, own.len() as u64, inputs.len() as u64);
+        }
         open.later = chunk.later;
         let runs = inputs[own].iter().flatten().map(|(at, run)| (ids[*at], run.clone()));
         keep(open, joined(runs), &former.plan);

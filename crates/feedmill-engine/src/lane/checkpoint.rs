@@ -51,7 +51,7 @@ impl Group {
                 records: [chunk.records.start, chunk.records.end],
                 later: chunk.later,
                 until: (until < count).then_some(until),
-                extent: [count as u64, chunk.positions[0], chunk.positions[1], window.after],
+                extent: chunk.extent(window, count),
                 budgets,
                 kept: chunk.kept().map(Vec::from),
             }),

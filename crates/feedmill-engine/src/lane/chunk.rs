@@ -54,8 +54,9 @@ pub struct Chunk {
     pub records: Range<usize>,
     /// The lane's later records in the window, if they are not all that follow.
     pub later: Option<[usize; 2]>,
-    /// About how many positions of the line the chunk stands for, and those records.
-    pub positions: [u64; 2],
+    /// About how many of the window's positions on the line come before the chunk's start and before
+    /// its end, and how many those records stand for.
+    pub positions: [u64; 3],
     pub slots: Vec<Slot>,
     pub observations: Vec<Observation>,
     pub tally: Tally,
@@ -71,6 +72,14 @@ impl Chunk {
     /// What an edit has left of the group, if this is one that was open then.
     pub fn kept(&self) -> Option<&[Kept]> {
         self.replay.as_ref()?.kept.as_deref()
+    }
+
+    /// The [`Progress::extent`] of a chunk of a window, which has made so many `rows`.
+    pub fn extent(&self, window: &WindowStart, rows: usize) -> [u64; 4] {
+        let [start, end, later] = self.positions;
+        let has_later =
+            self.later.map_or(self.records.end < window.records, |[start, end]| start < end);
+        [rows as u64, (end - start).max(1), later.max(has_later.into()), window.after]
     }
 
     /// Fills the slots from the window, unless that is done.
@@ -169,10 +178,7 @@ pub fn cut(run: &Run, window: &Arc<Window>, mut replay: Option<Box<Progress>>) -
         true => cut_evenly(run, &before, own, &mut ranges),
         false => ranges.extend((own[0] < own[1]).then_some(own[0]..own[1])),
     }
-    let positions = |[start, end]: [usize; 2]| {
-        scale(window.start.taken, before[end] - before[start], before[window.len()])
-            .max(u64::from(start < end))
-    };
+    let position = |at: usize| scale(window.start.taken, before[at], before[window.len()]);
     let chunk = |(at, records): (usize, &Range<usize>)| {
         let later = [if at < replayed { own[0] } else { records.end }, own[1]];
         Chunk {
@@ -181,7 +187,11 @@ pub fn cut(run: &Run, window: &Arc<Window>, mut replay: Option<Box<Progress>>) -
             start: Some(Arc::clone(&window.start)),
             records: records.clone(),
             later: Some(later).filter(|later| *later != [records.end, window.len()]),
-            positions: [positions([records.start, records.end]), positions(later)],
+            positions: [
+                position(records.start),
+                position(records.end),
+                position(later[1]) - position(later[0]),
+            ],
             chunks_after: ranges.len() - at - 1,
             budgets: vec![None; run.plan.counters.len()],
             replay: replay.take(),

@@ -73,8 +73,12 @@ impl Dealer {
     pub fn job(&self, run: &Run, order: &Order, lane: usize, epoch: u64) -> Option<Job> {
         let (share, team) = (self.share(run, lane, epoch)?, self.team_of(lane));
         let [first, end] = [team, team + 1].map(|team| self.first_lane(team));
+        // Without a shuffle the shares are the same in every epoch, so they go round the lanes.
+        let goes_round = run.geometry.strata > 1 && !run.plan.shuffled;
+        let share = (share + if goes_round { (epoch - run.epochs.start) as usize } else { 0 })
+            % self.shares;
         let span = match self.teams == self.shares {
-            true => order.span([first, end], self.lanes),
+            true => order.span([share, share + 1].map(|team| self.first_lane(team)), self.lanes),
             false => order.span([share, share + 1], self.shares),
         };
         let deal = Deal { shares: self.shares, samples: self.samples, length: order.length() };

@@ -10,7 +10,7 @@ use super::ahead::WindowsAhead;
 use super::chain::LaneContext;
 use super::pool::{Pending, Priority};
 use super::streams::OpenFiles;
-use super::window::{Window, WindowStart};
+use super::window::Window;
 use super::{Dealer, Order, Run};
 use crate::cursor::{Job, Position, Progress};
 
@@ -178,10 +178,7 @@ impl WindowReader {
                 return Ok(Some(ReadEvent::Unreadable { epoch, error }));
             }
         };
-        let (after, reach, digest) = (order.weight(job), contents.reach, contents.digest);
-        let start =
-            WindowStart { position, reach, digest, taken: before.saturating_sub(after), after };
-        let window = Window::new(run, start, contents.pieces);
+        let window = Window::new(run, position, contents, [before, order.weight(job)]);
         if let Some(saved) = &progress {
             window.check(run, saved)?;
             if !saved.then.is_whole() {

@@ -90,7 +90,7 @@ impl Chunk {
 fn join(mut group: Box<Chunk>, next: Chunk) -> Box<Chunk> {
     group.records.end = next.records.end;
     (group.later, group.positions) =
-        (next.later, [group.positions[0] + next.positions[0], next.positions[1]]);
+        (next.later, [group.positions[0], next.positions[1], next.positions[2]]);
     group.slots.extend(next.slots);
     group.observations.extend(next.observations);
     group.tally += next.tally;

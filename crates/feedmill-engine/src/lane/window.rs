@@ -50,6 +50,8 @@ pub struct WindowStart {
     /// About how many positions of the line the window stands for, and how many its job has after it.
     pub taken: u64,
     pub after: u64,
+    /// How many records it has.
+    pub records: usize,
 }
 
 pub struct Window {
@@ -61,8 +63,10 @@ pub struct Window {
 }
 
 impl Window {
-    pub fn new(run: &Run, start: WindowStart, pieces: Vec<Piece>) -> Window {
-        let (epoch, mut order) = (start.position.jobs[0].epoch, Vec::new());
+    /// A window of the first job of `position`, which had so many `positions` left before it and after it.
+    pub fn new(run: &Run, position: Position, contents: Contents, positions: [u64; 2]) -> Window {
+        let (Contents { pieces, digest, reach }, [before, after]) = (contents, positions);
+        let (epoch, mut order) = (position.jobs[0].epoch, Vec::new());
         for (at, piece) in pieces.iter().enumerate() {
             let entries = piece.entries.len() + usize::from(piece.broken.is_some());
             order.extend((0..entries as u32).map(|entry| (at as u32, entry)));
@@ -72,7 +76,9 @@ impl Window {
         if let Some(first) = first.filter(|_| run.plan.shuffled) {
             run.scope(epoch).key.named("window").with(first).rng().shuffle(&mut order);
         }
-        let window = Window { start: Arc::new(start), epoch, pieces, order };
+        let (taken, records) = (before.saturating_sub(after), order.len());
+        let start = Arc::new(WindowStart { position, reach, digest, taken, after, records });
+        let window = Window { start, epoch, pieces, order };
         run.plan.sorted.look(&run.plan, window.records(0..window.len()));
         window
     }

@@ -12,15 +12,15 @@ use feedmill_op::source::{Source, StreamPart, scale};
 use feedmill_storage::fetch_all;
 
 /// How many files are sampled to mix them evenly in one lane, and the most to deal them to several.
-pub const FEW_SAMPLES: usize = 32;
+pub const FEW_SAMPLES: usize = 64;
 pub const MANY_SAMPLES: usize = 512;
 
 /// More than this many are sampled only while they are small enough to add up to [`SAMPLED_BYTES`].
-const LARGE_SAMPLES: usize = 128;
+const LARGE_SAMPLES: u64 = 128;
 const SAMPLED_BYTES: u64 = 32 << 20;
 
 /// A ratio that is this near the usual one is taken for it, since a sample errs by about as much.
-const TOLERANCE: f64 = 0.2;
+const TOLERANCE: f64 = 0.1;
 
 /// What a compressed file that was not sampled is guessed to expand by.
 const GUESSED_RATIO: u64 = 3;
@@ -95,15 +95,21 @@ fn weigh(source: &dyn Source, parts: &[StreamPart], most: usize) -> Result<Arc<[
     Ok(parts.iter().map(size).collect())
 }
 
-/// Samples up to `most` files, spread evenly over the listing.
+/// Samples up to `most` files, spread evenly over the listing and over its bytes.
 fn sample(source: &dyn Source, parts: &[StreamPart], most: usize) -> Result<Vec<Sample>> {
-    let mut files: Vec<_> = parts.iter().map(|part| part.file).collect();
-    files.dedup();
-    let stored: u64 = parts.iter().map(|part| part.weight).sum();
-    let affordable = scale(files.len() as u64, SAMPLED_BYTES, stored) as usize;
-    let count = affordable.max(LARGE_SAMPLES).min(most).min(files.len());
-    let chosen: Vec<_> =
-        (0..count).map(|n| files[(2 * n + 1) * files.len() / (2 * count)]).collect();
+    let of_file =
+        |own: &[StreamPart]| (own[0].file, own.iter().map(|part| part.weight).sum::<u64>());
+    let files: Vec<_> = parts.chunk_by(|a, b| a.file == b.file).map(of_file).collect();
+    let (all, stored) = (files.len() as u64, files.iter().map(|(_, bytes)| bytes).sum());
+    let count = scale(all, SAMPLED_BYTES, stored).max(LARGE_SAMPLES).min(most as u64);
+    let (mut chosen, mut bytes, mut reached) = (Vec::new(), 0, 0);
+    for (number, (file, own)) in (1..).zip(&files) {
+        bytes += own;
+        let places = (scale(count, number, all) + scale(count, bytes, stored)).div_ceil(2);
+        chosen.extend(
+            (std::mem::replace(&mut reached, places) < places || all <= count).then_some(*file),
+        );
+    }
     let measure = |&file: &usize| {
         Ok(source.content_size(file)?.map(|(stored, content)| (file, stored, content)))
     };

@@ -47,6 +47,10 @@ const GROUP_RECORDS: u64 = 64;
 const STREAMS: [usize; 2] = [4, 16];
 const OPEN_BYTES: u64 = 4 << 30;
 
+/// The least and the most of a file that the lanes which share it divide among them at a time. A window
+/// should have a stripe of each open file.
+const STRIPED_BYTES: (u64, u64) = (4 << 10, 2 << 20);
+
 /// A table's rows are large from this size on. A window of the usual size holds too few of them, and a
 /// reader must decode many at once. So it holds all of a local table of up to [`TABLE_BYTES`]. A larger
 /// one is read at as many places as take that much, up to [`TABLE_PLACES`], into a larger window.
@@ -121,6 +125,11 @@ impl Stream<'_> {
                 usual.streams = [STREAMS[1].max(places as usize); 2];
             }
         }
+        let is_in_files = matches!(self.layout, Layout::Streams(_));
+        if is_in_files {
+            usual.block =
+                (usual.window / STREAMS[1] as u64).clamp(STRIPED_BYTES.0, STRIPED_BYTES.1);
+        }
         usual.strata = if self.shuffled || self.epochs.is_none() {
             STREAMS[1].max(usual.streams[1])
         } else {
@@ -141,7 +150,10 @@ impl Stream<'_> {
             .min(group);
         let (buffer, files) = wishes.shuffle.unwrap_or_default();
         let least = Geometry {
-            block: RARE_GROUP_BYTES.0 / 4 + record.unwrap_or(0) * self.source.block_records(),
+            block: match is_in_files {
+                true => usual.block,
+                false => RARE_GROUP_BYTES.0 / 4 + record.unwrap_or(0) * self.source.block_records(),
+            },
             window: if buffer.is_some() { usual.window } else { (rare / unit).max(SINGLE_RECORDS) },
             group: rare,
             streams: if files.is_some() { usual.streams } else { [1, 1] },

@@ -48,7 +48,7 @@ pub fn cases(counted: bool) -> impl Strategy<Value = Case> {
         move |choices: &'static [&'static str]| select(if counted { choices } else { &[""] });
     let steps = (
         counter(&["", "", "skip(3)", "take(40)", "skip(2) | take(30)"]),
-        select(&["", "", "where('id', '>', 4)", "holdout('train', 0.6)", "cache"][..]),
+        select(&["", "", "where('id', '>', 4)", "holdout('train', 0.6, 'text')", "cache"][..]),
         select(&["", "shuffle(resample=True)", "shuffle(resample=True)"][..]),
         counter(&["", "", "", "skip(5)", "take(25)"]),
         select(

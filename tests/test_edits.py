@@ -1,0 +1,119 @@
+"""An edit at a resume loses and repeats nothing."""
+
+import random
+
+import pytest
+
+import feedmill as fm
+from corpora import Corpus, run, words
+from helpers import BERT, ROBERTA, column
+
+
+class Data:
+    def __init__(self, folder, suffix="jsonl"):
+        corpus = Corpus(folder)
+        (web, self.web_words), (code, self.code_words) = (
+            corpus.source(name, 300, suffix, 3, seed=seed)
+            for seed, name in enumerate(["web", "code"])
+        )
+        self.web, self.code, self.model = fm.read(web), fm.read(code), corpus.model
+        self.all = dict.fromkeys(range(corpus.words), 1)
+
+    def task(self, source, length, **options):
+        return source.causal_lm(self.model, length, eos="[SEP]", **options)
+
+
+@pytest.fixture
+def data(tmp_path):
+    return Data(tmp_path)
+
+
+def named(*parts, **options):
+    return fm.mix(*parts, names=["web", "code"][: len(parts)], **options)
+
+
+def shapes(data, length, web=None):
+    """Pipelines of both sources, with the task in each place that it can have."""
+    web = web or data.web
+    return {
+        "task in the mix": named(data.task(web, length), data.task(data.code, length))
+        .shuffle()
+        .batch(4, "keep"),
+        "task after the mix": data.task(named(web, data.code).shuffle(), length).batch(4, "keep"),
+        "best fit": named(
+            *(data.task(it, length, packing="best_fit") for it in (web, data.code))
+        ).batch(4, "keep"),
+        "budget": named(*(data.task(it, length, packing="none") for it in (web, data.code)))
+        .shuffle()
+        .batch(tokens=4 * length, remainder="keep"),
+    }
+
+
+SHAPES = ["task in the mix", "task after the mix", "best fit", "budget"]
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(("old", "new"), [(1, 1), (2, 2), (2, 3)])
+def test_a_new_length_goes_on_at_the_token(data, shape, old, new):
+    early, states = run(shapes(data, 16)[shape], old, 20)
+    middle, states = run(shapes(data, 64)[shape], new, 3, states, strict=False)
+    # This state holds what the first edit left.
+    late, _ = run(shapes(data, 24)[shape], old, None, states, strict=False)
+    assert words(early + middle + late) == data.all
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_filter_holds_from_the_next_batch_and_can_go_again(data, shape):
+    filtered = data.web.where("len(text)", ">", 150)
+    passing = words(data.task(filtered, 16).batch(4))
+    early, states = run(shapes(data, 16)[shape], 2, 20)
+    late, _ = run(shapes(data, 16, filtered)[shape], 2, None, states, strict=False)
+    assert words(late).keys() == (passing.keys() | data.code_words) - words(early).keys()
+    assert max(words(early + late).values()) == 1
+    early, states = run(shapes(data, 16, filtered)[shape], 2, 20)
+    seen = words(early + run(shapes(data, 16)[shape], 2, None, states, strict=False)[0])
+    assert seen.keys() >= passing.keys() and max(seen.values()) == 1
+
+
+def test_a_source_without_a_name_is_told_to_get_one(data):
+    _, states = run(fm.mix(data.web, data.code).batch(4), 1, 5)
+    parts = data.web.where("id", ">", 100), data.code
+    with pytest.raises(fm.StateError, match=r"steps have changed.*\n.*names="):
+        run(fm.mix(*parts).batch(4), 1, 1, states, strict=False)
+    assert column(run(named(*parts).batch(4), 1, 1, states, strict=False)[0]) == [102, 30, 105, 33]
+
+
+@pytest.mark.parametrize("shape", ["task in the mix", "task after the mix"])
+@pytest.mark.parametrize(("length", "world_size"), [(16, 2), (48, 3)])
+def test_a_lone_source_becomes_part_of_a_mix(data, shape, length, world_size):
+    lone = data.task(data.code.shuffle(), 16).batch(4, "keep")
+    early, states = run(lone, 2, 20)
+    mixed = shapes(data, length)[shape]
+    with pytest.raises(fm.StateError, match="steps have changed"):
+        run(mixed, 2, 1, states)
+    middle, states = run(mixed, world_size, 5, states, strict=False)
+    assert words(early + middle + run(mixed, world_size, None, states)[0]) == data.all
+
+
+def test_a_lone_source_keeps_what_is_left_of_its_take(data):
+    early, states = run(data.web.keep("id").shuffle().repeat().batch(2).take(50), 2, 10)
+    mixed = fm.mix(data.code, data.web).keep("id").shuffle().repeat().batch(2).take(50)
+    assert len(early) + len(run(mixed, 2, None, states, strict=False)[0]) == 50
+
+
+def test_a_new_tokenizer_says_that_the_open_group_comes_again(data):
+    _, states = run(data.web.masked_lm(BERT, 32).batch(2), 1, 5)
+    with pytest.warns(fm.FeedmillWarning, match="open group.* come again"):
+        run(data.web.masked_lm(ROBERTA, 32).batch(2), 1, 1, states, strict=False)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_random_edits_and_rescales_give_each_token_once(tmp_path, seed):
+    rng = random.Random(seed)
+    data = Data(tmp_path, rng.choice(["jsonl", "jsonl.zst", "parquet"]))
+    shape, states, batches = rng.choice(SHAPES), None, []
+    for steps in [*(rng.randint(0, 6) for _ in range(5)), None]:
+        pipe = shapes(data, rng.choice([8, 16, 40]))[shape]
+        more, states = run(pipe, rng.choice([1, 2, 3, 5]), steps, states, strict=False)
+        batches += more
+    assert words(batches) == data.all
