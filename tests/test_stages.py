@@ -4,6 +4,7 @@ import itertools
 import json
 import pickle
 import random
+import shutil
 from collections import Counter
 
 import pytest
@@ -166,7 +167,7 @@ def test_an_endless_plan_says_how_long_an_epoch_lasts(corpus):
 def test_the_plan_of_large_data_is_close_and_that_of_stored_ids_exact(shard, tmp_path):
     for copy in range(32):
         (tmp_path / "text").mkdir(exist_ok=True)
-        (tmp_path / "text" / f"{copy}.jsonl.zst").symlink_to(shard)
+        shutil.copy(shard, tmp_path / "text" / f"{copy}.jsonl.zst")
     fm.read(shard).encode(GPT2).keep("input_ids").write(tmp_path / "ids", "npy")
     tokens = sum(len(record["input_ids"]) + 1 for record in fm.read(tmp_path / "ids"))
     estimate = fm.read(tmp_path / "text").causal_lm(GPT2).batch(8).plan()

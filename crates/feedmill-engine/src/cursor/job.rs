@@ -67,7 +67,7 @@ pub struct FileCursor {
 }
 
 impl FileCursor {
-    pub const ALL: u64 = 1 << 20;
+    pub const ALL: u64 = 1 << 16;
 }
 
 /// The part and the records, then what lies before and after a share, and then what is done.

@@ -37,7 +37,7 @@ pub struct Geometry {
     pub strata: usize,
     /// The fewest rows that are worth a share of their own, and the source's units in a row. The
     /// lanes of a smaller source work in teams. With zeros they never do.
-    #[serde(default)]
+    #[serde(default, rename = "least")]
     pub least_share: [u64; 2],
 }
 

@@ -51,6 +51,7 @@ pub struct Header {
     /// The epoch that this pass over the pipeline began with.
     pub first_epoch: u64,
     /// The `n` of each `take` and `skip` that is counted in the lanes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub counts: Vec<u64>,
     pub geometry: Geometry,
     pub pipeline: Fingerprint,
