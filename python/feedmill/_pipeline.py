@@ -162,8 +162,8 @@ class Pipeline(Ops):
             errors: "skip" drops a bad record, counts it and logs where it was.
             restart: Makes every loop replay the first epoch, as validation needs.
             workers: "ray" runs each of this rank's lanes on a node of the Ray cluster.
-            memory: About how many bytes may be held ahead, beside the windows in use; by default
-                512 MiB, and no limit for images. It never changes the batches.
+            memory: About how many bytes may be held ahead; by default 512 MiB, and no limit for
+                images. It allows a thread for every 20 MiB, and never changes the batches.
         """
         return Loader(
             self,

@@ -39,6 +39,6 @@ pub use self::collect::{collect_rows, sweep};
 pub use self::deal::Dealer;
 pub use self::order::Order;
 pub use self::pool::{Pool, Workers};
-pub use self::run::{PassLayout, Purpose, Run};
+pub use self::run::{PassLayout, Purpose, Run, worker_count};
 pub use self::stages::begin_stages;
 pub use self::threads::Lane;

@@ -41,6 +41,7 @@ pub struct Pool(Arc<(Mutex<Queues>, Condvar)>);
 /// Python's lock, which the dropping thread holds.
 pub struct Workers {
     pub pool: Pool,
+    pub threads: usize,
     /// Takes tasks that wait for the `pool` or for a network. Its threads start as they are needed.
     pub readers: Pool,
     /// The process that the threads belong to.
@@ -49,8 +50,12 @@ pub struct Workers {
 
 impl Workers {
     pub fn start(threads: usize) -> Result<Workers> {
-        let workers =
-            Workers { pool: Pool::default(), readers: Pool::default(), process: process::id() };
+        let workers = Workers {
+            pool: Pool::default(),
+            threads,
+            readers: Pool::default(),
+            process: process::id(),
+        };
         workers.readers.queues().unstarted = MOST_READERS;
         for _ in 0..threads {
             let pool = workers.pool.clone();
@@ -195,7 +200,12 @@ mod tests {
     fn a_child_of_fork_drops_its_workers_without_the_lock() {
         let pool = Pool::default();
         let held = pool.queues();
-        drop(Workers { pool: pool.clone(), readers: pool.clone(), process: process::id() + 1 });
+        drop(Workers {
+            pool: pool.clone(),
+            threads: 0,
+            readers: pool.clone(),
+            process: process::id() + 1,
+        });
         assert!(!held.closed);
     }
 }

@@ -18,9 +18,20 @@ use crate::plan::{Observer, Plan};
 /// them take more.
 const MEMORY: u64 = 512 << 20;
 
+/// About what a worker takes for itself: its tokenizer's cache, and its pages in the allocator.
+const WORKER_MEMORY: u64 = 20 << 20;
+
 /// About what a chunk of records takes while it is worked on, and one of images.
 const CHUNK_MEMORY: u64 = 1 << 20;
 const IMAGE_CHUNK_MEMORY: u64 = 16 << 20;
+
+/// How many workers run `plan`: the threads asked for, as far as the memory allows.
+pub fn worker_count(plan: &Plan, options: &Options) -> usize {
+    let usual = if plan.any(Plan::has_images) { u64::MAX } else { MEMORY };
+    options
+        .thread_count()
+        .min((options.memory.unwrap_or(usual) / WORKER_MEMORY).clamp(2, 1 << 20) as usize)
+}
 
 /// How a pass is laid out. A state brings its own.
 #[derive(Clone, Copy)]
@@ -119,7 +130,7 @@ impl Run {
             pool: workers.pool.clone(),
             readers: workers.readers.clone(),
             running,
-            threads: options.thread_count().div_ceil(running),
+            threads: workers.threads.div_ceil(running),
             memory: options.memory.map(|bytes| bytes / running as u64),
             portion: 1.0,
             is_staged: false,
@@ -203,8 +214,11 @@ impl Run {
 
     /// The bytes that a lane of this plan may hold ahead.
     pub(super) fn memory(&self) -> u64 {
-        let usual =
-            if self.plan.has_images() { u64::MAX / 4 } else { MEMORY / self.running as u64 };
+        let usual = if self.plan.any(Plan::has_images) {
+            u64::MAX / 4
+        } else {
+            MEMORY / self.running as u64
+        };
         (self.memory.unwrap_or(usual) as f64 * self.portion) as u64
     }
 

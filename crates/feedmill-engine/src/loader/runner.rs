@@ -8,7 +8,7 @@ use super::distributed::Distributed;
 use super::ending::Ending;
 use super::pass::Pass;
 use crate::cursor::{Geometry, LaneState};
-use crate::lane::{PassLayout, Purpose, Run, Workers};
+use crate::lane::{PassLayout, Purpose, Run, Workers, worker_count};
 use crate::options::Options;
 use crate::plan::{Geometries, Plan};
 
@@ -21,7 +21,7 @@ pub struct Runner {
 
 impl Runner {
     pub fn new(plan: Arc<Plan>, options: Options) -> Result<Runner> {
-        let workers = Workers::start(options.thread_count())?;
+        let workers = Workers::start(worker_count(&plan, &options))?;
         Ok(Runner { plan, options, distributed: Distributed::default(), workers })
     }
 

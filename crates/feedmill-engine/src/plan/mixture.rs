@@ -90,6 +90,11 @@ impl Plan {
         self.mixture.as_ref().map_or(&[], |mixture| &mixture.parts)
     }
 
+    /// Whether it, or the plan of any part within it, passes `test`.
+    pub fn any(&self, test: fn(&Plan) -> bool) -> bool {
+        test(self) || self.parts().iter().any(|part| part.plan.any(test))
+    }
+
     /// The stages, if the plan has any.
     pub fn stages(&self) -> &[Stage] {
         self.mixture.as_ref().map_or(&[], |mixture| &mixture.stages)

@@ -34,14 +34,6 @@ impl Measured<'_> {
         if spent.label.can_block() { idle.max(0.0) } else { 0.0 }
     }
 
-    /// Whether any source's plan passes `test`.
-    fn any(&self, test: fn(&Plan) -> bool) -> bool {
-        fn any(plan: &Plan, test: fn(&Plan) -> bool) -> bool {
-            test(plan) || plan.parts().iter().any(|part| any(&part.plan, test))
-        }
-        any(self.plan, test)
-    }
-
     fn remedy(&self, label: &Label) -> &'static str {
         let has =
             |ops: &[&str]| label.ops.split(" + ").any(|own| ops.iter().any(|op| own.contains(op)));
@@ -54,15 +46,15 @@ impl Measured<'_> {
                 "Python runs one function at a time, whatever the threads: use built-in ops in its \
                  place, call it after `batch` on whole arrays, or `write` its results once"
             }
-            Work::Read if self.any(|plan| plan.source.is_remote()) => {
+            Work::Read if self.plan.any(|plan| plan.source.is_remote()) => {
                 "read from the same region, use fewer and larger files, or copy them to a local disk"
             }
-            Work::Read if self.any(|plan| matches!(plan.layout, Layout::Streams(_))) => {
+            Work::Read if self.plan.any(|plan| matches!(plan.layout, Layout::Streams(_))) => {
                 "one thread reads each compressed file: split a large one, open more at a time with \
                  `shuffle(files=)`, or store the data uncompressed; zstd costs less than gzip"
             }
             Work::Read => "put the files on a faster disk, or `cache` them if they fit in memory",
-            Work::Parse if self.any(Plan::has_images) => {
+            Work::Parse if self.plan.any(Plan::has_images) => {
                 "many small files are slow to open: pack them as WebDataset or Parquet"
             }
             Work::Parse => {

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use cpu_time::ProcessTime;
 use feedmill_core::Result;
+use feedmill_engine::lane::worker_count;
 use feedmill_engine::meter::{Ledger, Spent};
 use feedmill_engine::plan::Plan;
 use feedmill_engine::{Loader, Options};
@@ -23,9 +24,10 @@ use crate::Pipeline;
 /// # Errors
 /// As for a [`Loader`].
 pub fn profile(pipeline: &Pipeline, options: Options, limit: Duration) -> Result<Profile> {
-    let (began, threads) = (Instant::now(), options.thread_count());
+    let began = Instant::now();
     let mut loader = Loader::new(pipeline, options.clone())?;
     let (plan, ledger) = (Arc::clone(loader.plan()), Arc::<Ledger>::default());
+    let threads = worker_count(&plan, &options);
     switch_on(&plan, &ledger);
     let (started, cpu) = (Instant::now(), ProcessTime::now());
     let mut going = loader.next_batch()?.is_some();
