@@ -17,7 +17,7 @@ from feedmill import _native
 
 ROOT = Path(__file__).resolve().parent.parent
 SPEED = ["text", "tokenizers", "ids", "images", "pages", "words", "engine", "mix", "instructions"]
-OTHERS = ["start", "scale", "storage"]
+OTHERS = ["start", "scale", "storage", "fair_shares"]
 ROWS: dict[str, Callable[[Bench], Outcome]] = {
     f"{suite}/{name}": measure
     for suite in SPEED + OTHERS
@@ -90,7 +90,10 @@ def run(bench: Bench, rows: list[str], root: Path | None) -> list[str]:
                 errors.append(f"{row}: {str(error).partition(chr(10))[0]}")
         process.end_kept()
         if outcomes:
-            print(f"## {suite.capitalize()}\n\n{report.section(outcomes)}\n", flush=True)
+            print(
+                f"## {suite.capitalize().replace('_', ' ')}\n\n{report.section(outcomes)}\n",
+                flush=True,
+            )
     return errors
 
 

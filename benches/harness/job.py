@@ -1,7 +1,7 @@
 """What a worker process is asked to do."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 Result = dict[str, Any]
@@ -30,6 +30,10 @@ class Job:
     """A loader state to resume from."""
     packages: str | None = None
     """A folder of packages that take the place of those installed."""
+    arguments: dict[str, Any] = field(default_factory=dict)
+    """For `load`, where the task is a recipe."""
+    batches: int | None = None
+    """How many to take, where the measure does not decide that."""
 
 
 Prepare = Callable[[Job], Any]
