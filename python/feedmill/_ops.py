@@ -565,6 +565,7 @@ class Ops:
         dtype: Literal["int64", "int32"] = "int64",
         eos: str | int | None = None,
         special: bool = False,
+        layout: Literal["hf", "shifted", "megatron", "maxtext"] = "hf",
     ) -> Pipeline:
         """Next-token prediction on packed documents, as for GPT and Llama.
 
@@ -589,6 +590,9 @@ class Ops:
             eos: The token that ends a document, or its id. By default it is the tokenizer's EOS, or
                 the one in the model's configuration if the tokenizer's ends a chat's turn.
             special: Lets the text spell control tokens, as a rendered chat template does.
+            layout: The trainer that the rows are for. "hf" leaves the shift to the model. "shifted"
+                gives `input_ids` and next-token `labels`. For the others see `megatron_row` and
+                `maxtext_row`.
         """
         return self._step(
             "causal_lm",
@@ -603,6 +607,7 @@ class Ops:
                 dtype=(dtype, "int64"),
                 eos=(eos, None),
                 special=(special, False),
+                layout=(layout, "hf"),
             ),
         )
 
@@ -754,6 +759,8 @@ class Ops:
         end_alone: bool = True,
         wrap: Literal["document", "row"] = "document",
         carry: str | Sequence[str] | None = None,
+        overlap: int = 0,
+        last: Sequence[int] = (),
     ) -> Pipeline:
         """Packs documents' `input_ids` into rows, splitting long ones and losing no token.
 
@@ -779,6 +786,10 @@ class Ops:
                 documents.
             carry: The only fields to carry, where a record has them. All others are dropped, and
                 not read.
+            overlap: Starts each row with so many tokens from the end of the one before, under
+                "concat". With 1, a shift of the labels leaves no token without its prediction.
+            last: With `overlap` and in place of `end`: ids to put after a group's last document
+                alone.
         """
         return self._step(
             "pack",
@@ -790,6 +801,8 @@ class Ops:
                 end_alone=(end_alone, True),
                 wrap=(wrap, "document"),
                 carry=(carry, None),
+                overlap=(overlap, 0),
+                last=(last, ()),
             ),
         )
 
@@ -952,6 +965,7 @@ class Ops:
         reach: int | None = None,
         per_layer: bool = False,
         on_batches: bool = False,
+        boolean: bool = False,
     ) -> Pipeline:
         """Adds a float32 `attention_mask` of shape [1, L, L] that keeps packed documents apart.
 
@@ -966,6 +980,8 @@ class Ops:
                 both layers.
             on_batches: Waits for `batch`, if there is one, and reads the documents from
                 `position_ids`. The steps in between then hold no masks.
+            boolean: Makes it Megatron's mask of truth values, which is True where a token may not
+                attend.
         """
         return self._step(
             "document_mask",
@@ -975,6 +991,7 @@ class Ops:
                 reach=(reach, None),
                 per_layer=(per_layer, False),
                 on_batches=(on_batches, False),
+                boolean=(boolean, False),
             ),
         )
 
@@ -999,6 +1016,46 @@ class Ops:
         disable_cache | batch(2)`
         """
         return self._step("disable_cache", [], {})
+
+    def megatron_row(
+        self, length: int, reset_positions: bool = False, bounds: bool = False
+    ) -> Pipeline:
+        """Makes a packed row a sample of Megatron's `GPTDataset`.
+
+        `tokens` is the row without its last id, and `labels` the row without its first. Both are
+        padded with 0. The float32 `loss_mask` is 0 there, and where the row's `labels` had -100.
+        `position_ids` count through the row. Other fields are dropped.
+
+        Example: `encode("openai-community/gpt2") | pack(65, end=[50256], overlap=1) |
+        megatron_row(64)`
+
+        Args:
+            length: The length afterwards, which is one less than that of a full row.
+            reset_positions: Restarts `position_ids` at each document, and at the padding.
+            bounds: Adds the documents' bounds as `cu_seqlens`, filled up with `length`, and
+                `max_seqlen`. The positions restart at those, and padding joins the last document.
+        """
+        return self._step(
+            "megatron_row",
+            [length],
+            _changed(reset_positions=(reset_positions, False), bounds=(bounds, False)),
+        )
+
+    def maxtext_row(self, length: int, pad_id: int = 0) -> Pipeline:
+        """Makes a packed row the six int32 arrays that MaxText takes.
+
+        They are `inputs` and `targets`, each with a `_position` and a `_segmentation`. A segment is
+        a document, from 1, and padding is 0 throughout. `targets` and `targets_segmentation` are
+        one place to the left. The latter is 0 where the row's `labels` had -100. Other fields are
+        dropped.
+
+        Example: `encode("openai-community/gpt2") | pack(64, end=[50256]) | maxtext_row(64)`
+
+        Args:
+            length: The length afterwards.
+            pad_id: The last of `targets`, which has no loss.
+        """
+        return self._step("maxtext_row", [length], _changed(pad_id=(pad_id, 0)))
 
     def split_words(
         self, key: str | None = None, inkey: str | None = "text", outkey: str | None = "words"
@@ -1115,7 +1172,9 @@ class Ops:
         """
         return self._step("overlap_rows", [length], _changed(start=(start, ()), end=(end, ())))
 
-    def shift_labels(self, length: int, pad_id: int = 0, fill: bool = True) -> Pipeline:
+    def shift_labels(
+        self, length: int, pad_id: int = 0, fill: bool = True, end: int | None = None
+    ) -> Pipeline:
         """Makes each id the label of the one before it, and pads the row.
 
         `input_ids` loses its last id, and `labels` is all but the first. `lengths` is how many each
@@ -1127,8 +1186,14 @@ class Ops:
             length: The length afterwards.
             pad_id: The id to pad `input_ids` with. Labels take -100.
             fill: False leaves a short row as it is, for `batch(pad="longest")` to pad.
+            end: The label of each document's last token, where a packed row has no id between
+                documents. A token that is this id already gets -100.
         """
-        return self._step("shift_labels", [length], _changed(pad_id=(pad_id, 0), fill=(fill, True)))
+        return self._step(
+            "shift_labels",
+            [length],
+            _changed(pad_id=(pad_id, 0), fill=(fill, True), end=(end, None)),
+        )
 
     def ignore_ids_mask(
         self,

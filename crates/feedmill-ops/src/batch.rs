@@ -16,6 +16,7 @@ use feedmill_text::mask::IGNORE;
 use crate::tokens::{
     ATTENTION_MASK, INPUT_IDS, LABELS, POSITION_IDS, is_label, list_kind, per_token_kind,
 };
+use crate::trainer_rows::{MEGATRON_IDS, TARGETS_SEGMENTATION};
 
 /// The field that tells real rows from filler.
 const IS_REAL: Name = Name::new_inline("_mask");
@@ -165,12 +166,16 @@ impl Map for PadToLongest {
 fn remove_loss(batch: &mut Record, first: usize) {
     // Beside labels, `mask` says which of them count.
     let has_labels = batch.get(&LABELS).is_some();
+    // Megatron's labels are all ids, and its `loss_mask` alone says which count.
+    let is_megatron = MEGATRON_IDS.iter().all(|name| batch.get(name).is_some())
+        && batch.get("loss_mask").is_some();
     for (name, value) in batch.iter_mut() {
         let Value::Array(array) = value else { continue };
         let filler = match array.dtype() {
             DType::Bool if *name == IS_REAL || has_labels && name == "mask" => 0,
+            _ if is_megatron && *name == LABELS => 0,
             DType::I8 | DType::I16 | DType::I32 | DType::I64 if is_label(name) => IGNORE,
-            _ if name == "loss_mask" => 0,
+            _ if name == "loss_mask" || name == TARGETS_SEGMENTATION => 0,
             _ => continue,
         };
         let start = array.shape().iter().skip(1).product::<usize>() * first;

@@ -82,6 +82,8 @@ declare! {
         /// Waits for `batch`, if there is one, and reads the documents from `position_ids`. The
         /// steps in between then hold no masks.
         on_batches: bool = "False",
+        /// Makes it Megatron's mask of truth values, which is True where a token may not attend.
+        boolean: bool = "False",
     }
 }
 
@@ -123,7 +125,11 @@ impl DocumentMask {
                 }
                 first += length;
             }
-            Value::Array(Array::new(&shape, Data::F32(mask)))
+            let data = match self.boolean {
+                true => Data::Bool(mask.iter().map(|&bias| bias < 0.0).collect()),
+                false => Data::F32(mask),
+            };
+            Value::Array(Array::new(&shape, data))
         };
         if !self.per_layer {
             return Ok(mask(self.reach));

@@ -15,9 +15,11 @@ mod id_masks;
 mod image_text;
 mod images;
 mod isolation;
+mod layouts;
 mod limits;
 mod mix;
 mod named_assets;
+mod overlap;
 mod pack;
 mod padding;
 mod pages;
@@ -28,6 +30,7 @@ mod stream;
 mod targets;
 mod tasks;
 mod tokens;
+mod trainer_rows;
 mod word_lm;
 mod words;
 
@@ -89,6 +92,8 @@ const BASIC: &[&Spec] = &[
     &isolation::DocumentMask::SPEC,
     &isolation::FlashBounds::SPEC,
     &isolation::DisableCache::SPEC,
+    &trainer_rows::MegatronRow::SPEC,
+    &trainer_rows::MaxtextRow::SPEC,
     &words::SplitWords::SPEC,
     &words::EncodeWords::SPEC,
     &words::DictionaryLookup::SPEC,

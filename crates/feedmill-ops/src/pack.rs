@@ -12,6 +12,7 @@ use feedmill_op::{
 use feedmill_text::pack::{Packing, Span, mend_end_only_rows, pack};
 use smallvec::{SmallVec, smallvec};
 
+use crate::overlap::overlapping_rows;
 use crate::tokens::{
     DOCUMENT_LENGTHS, INPUT_IDS, POSITION_IDS, SENTENCE_ENDS, WORD_STARTS, flat_mut, per_token_kind,
 };
@@ -54,6 +55,11 @@ declare! {
         wrap: Wrap = "\"document\"",
         /// The only fields to carry, where a record has them. All others are dropped, and not read.
         carry: Option<OneOrMany> = "None",
+        /// Starts each row with so many tokens from the end of the one before, under "concat". With
+        /// 1, a shift of the labels leaves no token without its prediction.
+        overlap: u64 = "0",
+        /// With `overlap` and in place of `end`: ids to put after a group's last document alone.
+        last: Vec<i32> = "()",
     }
 }
 
@@ -67,6 +73,13 @@ builds!(Pack, |op, builder| {
     if op.length.0 < least {
         let cause = format!("for each row to have a label, `length` must be {least} or more");
         return Err(Error::recipe(cause));
+    }
+    if op.overlap > 0 && (op.packing != Packing::Concat || op.wrap == Wrap::Row) {
+        return Err(Error::recipe("`overlap` needs `packing=\"concat\"` and `wrap=\"document\"`"));
+    } else if op.overlap >= op.length.0 as u64 {
+        return Err(Error::recipe("`overlap` must be less than `length`"));
+    } else if !op.last.is_empty() && (op.overlap == 0 || !op.end.is_empty()) {
+        return Err(Error::recipe("`last` needs `overlap`, and no `end`"));
     }
     (builder.schema.is_packed, builder.schema.is_padded) = (true, false);
     Action::pack(DocumentPacker { settings: op, schema: builder.schema.clone() })
@@ -84,6 +97,33 @@ impl DocumentPacker {
             Some(OneOrMany(names)) => names.contains(name) && *name != INPUT_IDS,
             None => ![INPUT_IDS, SENTENCE_ENDS, DOCUMENT_LENGTHS].contains(name),
         }
+    }
+
+    /// Rows that overlap, from `pieces` of the documents whose positions count the special tokens.
+    fn plan_overlapping(
+        &self,
+        documents: &Sequences,
+        lengths: &[usize],
+        mut pieces: Vec<Span>,
+    ) -> RowPlan {
+        let Pack { length: Positive(length), start, end, overlap, last, .. } = &self.settings;
+        let closes =
+            |piece: &Span| piece.tokens.end >= start.len() + lengths[piece.document] + end.len();
+        pieces.retain(|piece| !piece.tokens.is_empty());
+        if let Some(piece) = pieces.last_mut().filter(|piece| closes(piece)) {
+            piece.tokens.end += last.len();
+        }
+        let end = [&end[..], last].concat();
+        let mut plan = RowPlan::new([&start[..], &end].concat(), fills(documents, &self.schema));
+        // After an edit, a piece may break off within its document. What comes next is not its label.
+        for stretch in pieces.split_inclusive(|piece| !closes(piece)) {
+            for row in overlapping_rows(stretch, *length, *overlap as usize) {
+                let place =
+                    |span: &Span| Frame::new(start, &end).within(span, lengths[span.document]);
+                plan.push(row.iter().map(place), 0);
+            }
+        }
+        plan
     }
 
     /// Makes a field that holds numbers an array with an entry for each of so many `tokens`.
@@ -158,6 +198,11 @@ impl Packer for DocumentPacker {
         let wrapped =
             |&tokens: &usize| if tokens == 0 { 0 } else { start.len() + tokens + end.len() };
         let wrapped: Vec<_> = lengths.iter().map(wrapped).collect();
+        if self.settings.overlap > 0 {
+            let whole = |(document, tokens)| Span { document, tokens: 0..tokens };
+            let pieces = wrapped.into_iter().enumerate().map(whole).collect();
+            return Ok(self.plan_overlapping(documents, &lengths, pieces));
+        }
         let mut rows = pack(&wrapped, *length, *packing);
         if !self.settings.end_alone && cx.mends_rows {
             mend_end_only_rows(&mut rows, &wrapped, *length, end.len());
@@ -187,6 +232,9 @@ impl Packer for DocumentPacker {
             Span { document: *document, tokens: first..if tokens == 0 { first } else { last } }
         };
         let pieces: Vec<_> = runs.iter().map(wrapped).collect();
+        if self.settings.overlap > 0 {
+            return Ok(self.plan_overlapping(documents, &lengths, pieces));
+        }
         let sizes: Vec<_> = pieces.iter().map(|piece| piece.tokens.len()).collect();
         let mut plan = RowPlan::new([&start[..], end].concat(), fills(documents, &self.schema));
         let mut rows = pack(&sizes, room, *packing);

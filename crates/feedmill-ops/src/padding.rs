@@ -50,6 +50,29 @@ pub(crate) fn check_padding(length: usize) -> Result<()> {
         .map_err(|error| error.hint("lower `length`"))
 }
 
+/// Counts the tokens and the padding of rows of `length` that are made of `ids`, of which each has
+/// so many `spare` ones that are only labels.
+pub(crate) fn count_positions(
+    ids: &TokenColumn,
+    length: usize,
+    spare: usize,
+    cx: &mut Context,
+) -> Result<()> {
+    check_fit(ids, length + spare)?;
+    let tokens: usize = ids.lengths().map(|found| found.saturating_sub(spare)).sum();
+    cx.tally.tokens += tokens as u64;
+    cx.tally.padding += (ids.ends().len() * length - tokens) as u64;
+    Ok(())
+}
+
+/// Refuses a row of more `ids` than the `most`.
+pub(crate) fn check_fit(ids: &TokenColumn, most: usize) -> Result<()> {
+    ids.lengths().find(|&found| found > most).map_or(Ok(()), |found| {
+        Err(Error::data(format!("`input_ids` has {found} items, more than {most}"))
+            .hint("`pack` and `overlap_rows` split long documents"))
+    })
+}
+
 builds!(PadRow, |op, builder| {
     check_padding(op.length.0.max(op.label_length.map_or(0, |own| own.0)))?;
     builder.schema.set_list(&INPUT_IDS, ListKind::per_token(op.pad_id.into()));

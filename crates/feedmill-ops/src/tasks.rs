@@ -13,6 +13,7 @@ use super::batch::fill_argument;
 use super::family::{
     Isolate, Token, check_default_length, check_length, document_end, isolation_steps,
 };
+use super::layouts::{Layout, RowForm};
 use super::pack::Wrap;
 use super::pairs::label_field;
 use super::targets::{Corruption, MaskShares};
@@ -25,16 +26,16 @@ choices!(IdType { "int64" => IdType("int64"), "int32" => IdType("int32") });
 
 /// The steps of a task, as recipe text.
 pub(super) struct TaskSteps<'a> {
-    model: &'a Model,
+    pub model: &'a Model,
     /// The tokens in a finished row.
     length: usize,
     pub steps: Vec<String>,
     /// The integer fields of the batch.
     pub fields: Vec<Name>,
     /// The id that rows are padded with, if the model has one.
-    pad: Option<u32>,
+    pub pad: Option<u32>,
     /// The argument that leaves the padding to `batch`, or nothing.
-    fill: &'static str,
+    pub fill: &'static str,
 }
 
 impl<'a> TaskSteps<'a> {
@@ -92,7 +93,7 @@ impl<'a> TaskSteps<'a> {
     }
 
     /// Pads a packed row and tells the model where its documents are.
-    fn bound(&mut self, isolate: Isolate, causal: bool, numbered: bool) -> Result<()> {
+    pub fn bound(&mut self, isolate: Isolate, causal: bool, numbered: bool) -> Result<()> {
         if isolate == Isolate::No {
             self.pad("")?;
             self.fields.push("attention_mask".into());
@@ -275,6 +276,9 @@ declare! {
         eos: Option<Token> = "None",
         /// Lets the text spell control tokens, as a rendered chat template does.
         special: bool = "False",
+        /// The trainer that the rows are for. "hf" leaves the shift to the model. "shifted" gives
+        /// `input_ids` and next-token `labels`. For the others see `megatron_row` and `maxtext_row`.
+        layout: Layout = "\"hf\"",
     }
 }
 
@@ -300,11 +304,13 @@ builds!(CausalLm, |op, builder| {
     let more = if end_alone { "" } else { "end_alone=False, " };
     // Labels that were stored with the ids say which tokens have no loss.
     let carry = if builder.ids.are_stored() { "\"labels\"" } else { "" };
-    steps.pack(op.length.0, [&start, &[eos]], op.packing, &format!("{more}carry=[{carry}]"));
-    let isolates = Literal::Bool(op.isolate != Isolate::No);
+    let CausalLm { layout, length: Positive(length), packing, isolate, document_ids, .. } = op;
+    let form = RowForm { layout, length, packing, isolate, document_ids, eos };
+    let (length, end, overlap) = form.pack_arguments();
+    steps.pack(length, [&start, &end], packing, &format!("{more}{overlap}carry=[{carry}]"));
+    let isolates = Literal::Bool(form.hides_first_labels());
     steps.steps.push(format!("causal_labels(isolate={isolates})"));
-    steps.bound(op.isolate, true, op.document_ids)?;
-    steps.finish(op.dtype)
+    form.finish(steps, op.dtype)
 });
 
 declare! {

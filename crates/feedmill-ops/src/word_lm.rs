@@ -11,10 +11,10 @@ use feedmill_text::pack::Span;
 use crate::batch::fill_argument;
 use crate::closures::Usage;
 use crate::pack::{Frame, arrays, token_counts};
-use crate::padding::check_padding;
+use crate::padding::{check_fit, check_padding};
 use crate::targets::keep_ignored;
 use crate::tasks::IdType;
-use crate::tokens::{INPUT_IDS, LABELS, TOKEN_OP, flat_mut};
+use crate::tokens::{DOCUMENT_LENGTHS, INPUT_IDS, LABELS, TOKEN_OP, document_lengths, flat_mut};
 
 const MASK: Name = Name::new_inline("mask");
 const LENGTHS: Name = Name::new_inline("lengths");
@@ -120,6 +120,9 @@ declare! {
         pad_id: i32 = "0",
         /// False leaves a short row as it is, for `batch(pad="longest")` to pad.
         fill: bool = "True",
+        /// The label of each document's last token, where a packed row has no id between documents.
+        /// A token that is this id already gets -100.
+        end: Option<i32> = "None",
     }
 }
 
@@ -128,19 +131,55 @@ builds!(ShiftLabels, |op, builder| {
     builder.schema.set_list(&INPUT_IDS, ListKind::per_token(op.pad_id.into()));
     builder.schema.set_list(&MASK, ListKind::per_token(0));
     builder.schema.is_padded = true;
-    let usage = Usage::new([INPUT_IDS, LABELS], TOKEN_OP).replacing([MASK, LENGTHS]);
+    let usage =
+        Usage::new([INPUT_IDS, LABELS, DOCUMENT_LENGTHS], TOKEN_OP).replacing([MASK, LENGTHS]);
     usage.on_sequences(move |rows, _, cx| op.apply(rows, cx))
 });
 
+/// Gives each document's first token, which is the target of the one before, the label `end`.
+fn end_documents(rows: &mut Sequences, targets: &mut TokenColumn, end: i32) -> Result<()> {
+    let documents = document_lengths(rows)?;
+    let rows = rows.numbers::<i32>(&INPUT_IDS)?.lists::<i32>().zip(documents.lists::<u32>());
+    for ((ids, lengths), targets) in rows.zip(targets.lists_mut::<i32>()) {
+        // From the back, so that each decision sees the label that the last token came with.
+        let mut start = ids.len();
+        for &length in lengths.iter().rev() {
+            start -= length as usize;
+            if (1..ids.len()).contains(&start) {
+                let counts = ids[start - 1] != end && targets[start - 1] != IGNORE;
+                targets[start] = if counts { end } else { IGNORE };
+            }
+        }
+        // `pack(last=)` has added it to a document that had one.
+        if ids.ends_with(&[end, end]) {
+            targets[ids.len() - 1] = IGNORE;
+        }
+    }
+    Ok(())
+}
+
+/// Shortens each row's last document by the token that is no input.
+fn leave_out_last_token(documents: &mut TokenColumn) {
+    let mut counts = Vec::with_capacity(documents.ends().len());
+    for lengths in documents.lists_mut::<u32>() {
+        lengths.last_mut().into_iter().for_each(|last| *last = last.saturating_sub(1));
+        counts.push(lengths.len() - usize::from(lengths.last() == Some(&0)));
+    }
+    documents.resize(counts.into_iter(), 0);
+}
+
 impl ShiftLabels {
     fn apply(&self, rows: &mut Sequences, cx: &mut Context) -> Result<()> {
-        let (length, most) = (self.length.0, self.length.0 + 1);
+        let length = self.length.0;
         let mut targets = rows.numbers::<i32>(&INPUT_IDS)?.copied(LABELS);
-        if let Some(found) = targets.lengths().find(|&found| found > most) {
-            return Err(Error::data(format!("`input_ids` has {found} items, more than {most}"))
-                .hint("`overlap_rows` splits long documents"));
-        }
+        check_fit(&targets, length + 1)?;
         keep_ignored(rows, &mut targets)?;
+        if let Some(end) = self.end {
+            end_documents(rows, &mut targets, end)?;
+        }
+        if rows.has(&DOCUMENT_LENGTHS) {
+            leave_out_last_token(rows.numbers::<u32>(&DOCUMENT_LENGTHS)?);
+        }
         let lengths: Vec<_> =
             targets.lengths().map(|found| found.saturating_sub(1) as i32).collect();
         let (mut ends, mut total) = (Vec::with_capacity(lengths.len()), 0);

@@ -188,7 +188,8 @@ impl<'a> Snapshot<'a> {
         if !may_be_ids(value) || NOT_IDS.contains(&name) {
             return Look::default();
         }
-        let by_name = ["input_ids", "labels", "retr_texts"].contains(&name)
+        let by_name = ["input_ids", "labels", "retr_texts", "tokens", "inputs", "targets"]
+            .contains(&name)
             || name.ends_with("_tokens") && old.is_none();
         let nearby = self.earlier().filter(|_| by_name);
         let vocabulary = old.into_iter().chain(nearby).find_map(|old| old.look.vocabulary.as_ref());
