@@ -74,11 +74,15 @@ def method(op: Op) -> str:
         doc += "\n\n        Args:\n" + "\n".join(args)
     required = [p["stars"] + p["name"] for p in params if not p["default"] and p["stars"] != "**"]
     optional = [f"{p['name']}=({p['name']}, {p['default']})" for p in params if p["default"]]
+    positional = f"[{', '.join(required)}]"
+    # Its size may be left out, but a recipe reads best as `batch(8)`.
+    if op["name"] == "batch":
+        positional, optional = "[] if size is None else [size]", optional[1:]
     keywords = f"_changed({', '.join(optional)})" if optional else "{}"
     keywords = next((p["name"] for p in params if p["stars"] == "**"), keywords)
     return (
         f'\n    def {name}(self{signature}) -> Pipeline:\n{doc}\n        """\n'
-        f"        return self._step({op['name']!r}, [{', '.join(required)}], {keywords})\n"
+        f"        return self._step({op['name']!r}, {positional}, {keywords})\n"
     )
 
 

@@ -26,8 +26,8 @@ SHARED = ROOT.parent / "shared"
 SLOW = """
     cuda damage docs fair_shares formats_at_scale frameworks image_ops image_text isolation layoutlm
     layouts libraries losses mix models objectives orientation ray released resuming running show
-    stages steps storage textract tokenizer_configs tokenizers torchrun trainers vectors warnings wide_records
-    words workers writing
+    stages steps storage textract tokenizer_configs tokenizers torchrun trainers vectors warnings
+    wide_records words workers writing
 """
 
 

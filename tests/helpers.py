@@ -71,7 +71,7 @@ def digest(batches):
 
 
 def at_the_start(state):
-    """A state of version 1 as it was before its first batch, from which a run has that version's order."""
+    """A state of version 1 before its first batch, from which a run has that version's order."""
     start = {"batches": 0, "ended": False, "position": {"jobs": [], "next_epoch": 0}}
     return state | {"end": None, "cursors": [start | {"lane": c["lane"]} for c in state["cursors"]]}
 

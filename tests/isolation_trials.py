@@ -22,7 +22,7 @@ from tiny_models import (
     use_kernel,
 )
 
-TABLE = ROOT / "crates" / "feedmill" / "src" / "ops" / "family" / "isolation.txt"
+TABLE = ROOT / "crates" / "feedmill-ops" / "src" / "family" / "isolation.txt"
 
 # These take more than ids, need another package, or find no other token in a row without a GPU.
 UNMEASURED = {

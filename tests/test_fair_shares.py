@@ -208,7 +208,10 @@ def test_a_batch_draws_on_many_books(tmp_path):
         .batch(64)
         .load()
     )
-    assert np.mean([len({row[0] for row in loader.origins()}) for _ in zip(range(20), loader)]) > 35
+    assert (
+        np.mean([len({row[0] for row in loader.origins()}) for _ in itertools.islice(loader, 20)])
+        > 35
+    )
 
 
 def test_a_rank_of_a_large_source_opens_only_its_own_files(tmp_path):

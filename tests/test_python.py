@@ -188,5 +188,5 @@ def ops_page_examples():
 @pytest.mark.parametrize("example", ops_page_examples())
 def test_each_ops_example_runs(example, monkeypatch, assets):
     monkeypatch.chdir(ROOT / "examples")
-    source = fm.Pipeline() if example.startswith(("read", "mix")) else fm.read(CORPUS)
+    source = fm.Pipeline() if example.startswith(("read", "mix", "stages")) else fm.read(CORPUS)
     assert source.then(example).count() > 0

@@ -268,7 +268,7 @@ class Loader:
         return self._loader.origins()
 
     def stats(self) -> dict[str, Any]:
-        """Counts since the loader was made, the time waited, a `mix`'s `sources` and the `stage`."""
+        """Counts since the loader was made, the time waited, a mix's `sources` and the `stage`."""
         self._check_place()
         return self._loader.stats()
 

@@ -330,9 +330,8 @@ class Ops:
         """
         return self._step(
             "batch",
-            [],
+            [] if size is None else [size],
             _changed(
-                size=(size, None),
                 remainder=(remainder, None),
                 pad=(pad, None),
                 multiple=(multiple, 1),

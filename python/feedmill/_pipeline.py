@@ -356,7 +356,8 @@ def _as_pipeline(op: str, pipeline: object) -> Pipeline:
     if not isinstance(pipeline, Pipeline | str):
         kind, keyword = type(pipeline).__name__, "weights" if op == "mix" else "batches"
         raise RecipeError(
-            f"`{op}` takes pipelines as separate arguments, then `{keyword}=`, and is given a {kind}"
+            f"`{op}` takes pipelines as separate arguments, then `{keyword}=`, "
+            f"and is given a {kind}"
         )
     return Pipeline().then(pipeline)
 

@@ -47,7 +47,7 @@ help: did you mean `length`?";
 fn each_mistake_says_what_to_type() {
     for (text, parts) in [
         ("shufle", ["there is no op `shufle`", "did you mean `shuffle`?"]),
-        ("batch", ["`batch` needs `size`", "batch(size, remainder=None)"]),
+        ("take", ["`take` needs `n`", "take(n)"]),
         ("batch(0)", ["must be a whole number from 1", "not 0"]),
         ("batch(2*4)", ["expected `,` or `)`", "not expressions"]),
         ("batch(2, size=3)", ["is given `size` twice", "^^^^^^"]),
