@@ -120,12 +120,12 @@ def small_source(bench: Bench, folder: Path) -> Iterator[Line]:
     share = given[0]["tokens"] / (given[0] + given[1])["tokens"]
     padding = 1 - given[0]["tokens"] / given[0]["rows"] / length
     yield _line(
-        f"A source of {corpus.size([small]) / 1e6:.0f} MB at weight 0.5, length 32,768, 1,024 ranks",
+        f"{corpus.size([small]) / 1e6:.0f} MB at weight 0.5 in a mix, length 32,768, 1,024 ranks",
         f"{share:.1%} of the tokens, in rows that are {padding:.2%} padding",
         "within 1 point, under 1%",
         abs(share - 0.5) <= 0.01 and padding < 0.01,
     )
-    yield _start(bench, "That small source, one rank of 1,024", pipe, rank=700, world_size=ranks)
+    yield _start(bench, "That mix, one rank of 1,024", pipe, rank=700, world_size=ranks)
 
 
 def validation(_: Bench, __: Path) -> Iterator[Line]:
