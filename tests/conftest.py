@@ -24,6 +24,7 @@ SHARED = ROOT.parent / "shared"
 
 # What `--quick` leaves out. These files take the longest, or import a framework.
 SLOW = """
+    cache_folder
     cuda damage docs fair_shares formats_at_scale frameworks image_ops image_text isolation layoutlm
     layouts libraries losses mix models objectives orientation ray released resuming running show
     stages steps storage textract tokenizer_configs tokenizers torchrun trainers vectors warnings

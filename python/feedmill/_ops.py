@@ -286,17 +286,20 @@ class Ops:
         """
         return self._step("skip", [n], {})
 
-    def cache(self, freeze: bool = False) -> Pipeline:
-        """Keeps what flows here in memory, so that the steps before it run once.
+    def cache(self, freeze: bool = False, folder: StrPath | None = None) -> Pipeline:
+        """Keeps what flows here, so that the steps before it run once, when the pipeline is loaded.
 
-        They run when the pipeline is loaded, and each process holds the whole result.
+        Without `folder`, each process holds the whole result in memory.
 
         Example: `where("len(text)", ">", 200) | cache | shuffle | repeat(2)`
 
         Args:
             freeze: Allows random steps before it, whose first draws then serve every epoch.
+            folder: Writes the records there, as `write` does, and reads them from then on. Ranks
+                share the work. A folder of other steps or files is an error. Before a text task,
+                only the ids of `encode` are kept.
         """
-        return self._step("cache", [], _changed(freeze=(freeze, False)))
+        return self._step("cache", [], _changed(freeze=(freeze, False), folder=(folder, None)))
 
     def batch(
         self,
@@ -748,6 +751,20 @@ class Ops:
                 outkey=(outkey, "input_ids"),
             ),
         )
+
+    def wrap_document(self, start: Sequence[int] = (), end: Sequence[int] = ()) -> Pipeline:
+        """Puts ids around each document's `input_ids`, unless it has them already or has no tokens.
+
+        `sentence_ends` count them with the first and the last sentence. Any other field with a
+        value for each token is an error, since only `pack` can extend it.
+
+        Example: `encode("openai-community/gpt2") | wrap_document(end=[50256])`
+
+        Args:
+            start: Ids to put before the document.
+            end: Ids to put after it.
+        """
+        return self._step("wrap_document", [], _changed(start=(start, ()), end=(end, ())))
 
     def pack(
         self,

@@ -184,7 +184,7 @@ class Pipeline(Ops):
     def write(
         self,
         folder: str | os.PathLike[str],
-        format: Literal["parquet", "jsonl", "jsonl.gz", "jsonl.zst", "npy"] = "parquet",
+        format: Literal["parquet", "jsonl", "jsonl.gz", "jsonl.zst", "npy", "megatron"] = "parquet",
         *,
         shard_bytes: int = 256 << 20,
         seed: int = 0,
@@ -201,7 +201,8 @@ class Pipeline(Ops):
 
         Args:
             folder: A new or empty folder, local or in a bucket.
-            format: "npy" holds numbers only, and is the fastest to read token ids from.
+            format: "npy" holds numbers only, and is the fastest to read token ids from. "megatron"
+                holds documents' ids, with their start and end tokens, as Megatron reads them.
             shard_bytes: About how many bytes a shard holds, before compression.
             seed: The root of every random draw.
             threads: Worker threads; by default all cores, or on Ray one for each task.

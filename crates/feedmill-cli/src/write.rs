@@ -15,7 +15,7 @@ pub struct OutArgs {
     /// Write the records as a data set into this folder, which may be in a bucket
     #[arg(long, value_name = "DIR", conflicts_with = "print")]
     pub out: Option<String>,
-    /// The shards' format: parquet, jsonl, jsonl.gz, jsonl.zst or npy
+    /// The shards' format: parquet, jsonl, jsonl.gz, jsonl.zst, npy or megatron
     #[arg(long, default_value = "parquet", requires = "out")]
     pub format: ShardFormat,
     /// About how many bytes a shard holds, before compression

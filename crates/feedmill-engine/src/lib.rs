@@ -26,5 +26,5 @@ pub mod planner;
 pub mod state;
 
 pub use self::interruptible::run_interruptible;
-pub use self::loader::{Host, Loader, Outline, Peers, Server, Session, SourceStats};
+pub use self::loader::{Host, Loadable, Loader, Outline, Peers, Server, Session, SourceStats};
 pub use self::options::{Interrupt, OnError, OnProgress, Options};

@@ -15,7 +15,6 @@ mod id_masks;
 mod image_text;
 mod images;
 mod isolation;
-mod layouts;
 mod limits;
 mod mix;
 mod named_assets;
@@ -33,12 +32,14 @@ mod tokens;
 mod trainer_rows;
 mod word_lm;
 mod words;
+mod wrap;
 
 use feedmill_core::Result;
 use feedmill_op::{Action, Recipe, Spec, Syntax};
 
 pub use self::encode::texts;
 pub use self::named_assets::tokenset;
+pub use self::wrap::wrapping_step;
 
 /// Every built-in op, in the order of the reference.
 pub fn all() -> Vec<&'static Spec> {
@@ -81,6 +82,7 @@ const BASIC: &[&Spec] = &[
     &word_lm::WordLm::SPEC,
     &encode::SplitSentences::SPEC,
     &encode::Encode::SPEC,
+    &wrap::WrapDocument::SPEC,
     &pack::Pack::SPEC,
     &pairs::PairSentences::SPEC,
     &targets::MaskTokens::SPEC,

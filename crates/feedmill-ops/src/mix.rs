@@ -190,6 +190,7 @@ fn branch(pipeline: &Recipe, is_first: bool, outer: &mut Builder) -> Result<Bran
     outer.recorded.commits.extend(recorded.commits.clone());
     outer.recorded.upgrade.absorb(&recorded.upgrade);
     outer.recorded.paths.absorb(&recorded.paths);
+    outer.recorded.stamps.absorb(&recorded.stamps);
     let guard = Recipe::parse("drop(\"input_ids\")", None, &crate::all(), &Syntax::default())?;
     let guard = Builder::default().expand(&guard)?.pop();
     let mut read = nodes.iter().take(1).flat_map(|node| &node.step.args);

@@ -1,6 +1,9 @@
 //! The steps that shape the stream itself. The planner and the engine carry them out.
 
-use feedmill_op::{Action, Positive, builds, declare};
+use feedmill_core::Name;
+use feedmill_op::{Action, FolderPath, Positive, Verdict, builds, declare};
+
+use crate::closures::{PLAIN, Usage};
 
 declare! {
     /// Puts the records in a new order each epoch. Epochs never mix.
@@ -68,15 +71,23 @@ declare! {
 builds!(Skip, |op, _| Ok(Action::Skip(op.n)));
 
 declare! {
-    /// Keeps what flows here in memory, so that the steps before it run once.
+    /// Keeps what flows here, so that the steps before it run once, when the pipeline is loaded.
     ///
-    /// They run when the pipeline is loaded, and each process holds the whole result.
+    /// Without `folder`, each process holds the whole result in memory.
     ///
     /// Example: `where("len(text)", ">", 200) | cache | shuffle | repeat(2)`
     Cache as "cache" {
         /// Allows random steps before it, whose first draws then serve every epoch.
         freeze: bool = "False",
+        /// Writes the records there, as `write` does, and reads them from then on. Ranks share the
+        /// work. A folder of other steps or files is an error. Before a text task, only the ids of
+        /// `encode` are kept.
+        folder: Option<FolderPath> = "None",
     }
 }
 
-builds!(Cache, |op, _| Ok(Action::Cache { freeze: op.freeze }));
+builds!(Cache, |op, _| match op.folder {
+    // A loader never sees this step, but a `read`. `check` and `explain` look through it.
+    Some(_) => Usage::new(Vec::<Name>::new(), PLAIN).on_records(|_, _| Ok(Verdict::Keep)),
+    None => Ok(Action::Cache { freeze: op.freeze }),
+});

@@ -1,5 +1,7 @@
 //! The pretraining tasks. Each stands for a few public ops, which `feedmill explain` prints.
 
+mod layouts;
+
 use feedmill_core::{Error, Name, Result};
 use feedmill_op::assets::{Model, text_error};
 use feedmill_op::{
@@ -9,11 +11,11 @@ use feedmill_op::{
 use feedmill_text::pack::Packing;
 use feedmill_text::pairs::{Objective, Segments};
 
+use self::layouts::{Layout, RowForm};
 use super::batch::fill_argument;
 use super::family::{
     Isolate, Token, check_default_length, check_length, document_end, isolation_steps,
 };
-use super::layouts::{Layout, RowForm};
 use super::pack::Wrap;
 use super::pairs::label_field;
 use super::targets::{Corruption, MaskShares};

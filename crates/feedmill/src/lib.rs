@@ -42,6 +42,7 @@
 //! | `tables` | Parquet and Arrow | Reading or writing them is an error |
 //! | `fallback` | Any `tokenizer.json`, through the `tokenizers` crate | One that no fast path knows is an error |
 
+mod cache;
 pub mod check;
 pub mod dictionary;
 pub mod forecast;

@@ -65,14 +65,28 @@ pub struct Loader {
     process: u32,
 }
 
+/// What a loader is made from.
+pub trait Loadable {
+    /// The steps to run, once whatever they read has been written. `report` takes the notices of that.
+    fn recipe(&self, options: &Options, report: &mut Report) -> Result<Recipe>;
+}
+
+impl Loadable for Recipe {
+    fn recipe(&self, _: &Options, _: &mut Report) -> Result<Recipe> {
+        Ok(self.clone())
+    }
+}
+
 impl Loader {
     /// Finds the pipeline's files and models, and checks it against its first records.
-    pub fn new(pipeline: &impl AsRef<Recipe>, options: Options) -> Result<Loader> {
+    pub fn new(pipeline: &impl Loadable, options: Options) -> Result<Loader> {
         options.check()?;
-        let (recipe, pipeline) = (pipeline.as_ref().clone(), pipeline.as_ref().clone());
+        let mut report = Report::default();
+        let recipe = pipeline.recipe(&options, &mut report)?;
+        let pipeline = recipe.clone();
         let (mut plan, fingerprint) =
             run_interruptible(&options, move |options| crate::planner::plan(&pipeline, options))?;
-        let report = std::mem::take(&mut plan.report);
+        report.absorb(std::mem::take(&mut plan.report));
         let lanes = options.lanes.unwrap_or(options.world_size);
         let runner = Runner::new(Arc::new(plan), options)?;
         let layout = PassLayout::new(runner.geometry(), lanes, 0);

@@ -5,6 +5,7 @@
 pub mod json;
 mod kind;
 mod manifest;
+mod megatron;
 pub(crate) mod npy;
 #[cfg(feature = "tables")]
 mod parquet;
@@ -34,14 +35,17 @@ pub enum ShardFormat {
     ZstdJsonLines,
     /// Numbers only, in an array for each field.
     Npy,
+    /// Documents' ids only, in a `.bin` and an `.idx` that Megatron reads.
+    Megatron,
 }
 
-const FORMATS: [(ShardFormat, &str); 5] = [
+const FORMATS: [(ShardFormat, &str); 6] = [
     (ShardFormat::Parquet, "parquet"),
     (ShardFormat::JsonLines, "jsonl"),
     (ShardFormat::GzipJsonLines, "jsonl.gz"),
     (ShardFormat::ZstdJsonLines, "jsonl.zst"),
     (ShardFormat::Npy, "npy"),
+    (ShardFormat::Megatron, "megatron"),
 ];
 
 impl std::str::FromStr for ShardFormat {
@@ -62,19 +66,21 @@ impl ShardFormat {
         FORMATS.iter().map(|(_, name)| *name)
     }
 
-    /// The name that `format=` takes, which is also the shards' extension.
+    /// The name that `format=` takes, which is also the extension of a shard that is one file.
     pub fn name(self) -> &'static str {
         FORMATS[self as usize].1
     }
 
     /// The columns that all shards get, judged by a `sample` of the records. JSON has none.
-    pub fn fields(self, sample: &[Record]) -> Result<Vec<ShardField>> {
+    /// `vocabulary` is the size of the one that their ids are from, if that is known.
+    pub fn fields(self, sample: &[Record], vocabulary: Option<usize>) -> Result<Vec<ShardField>> {
         match self {
             #[cfg(feature = "tables")]
             ShardFormat::Parquet => kind::fields_of(sample).and_then(parquet::check),
             #[cfg(not(feature = "tables"))]
             ShardFormat::Parquet => Err(crate::table::not_built()),
             ShardFormat::Npy => kind::fields_of(sample).and_then(npy::as_arrays),
+            ShardFormat::Megatron => megatron::fields(sample, vocabulary),
             _ => sample.iter().try_for_each(refuse_bytes).map(|()| Vec::new()),
         }
     }
@@ -94,6 +100,7 @@ enum ShardContent<'a> {
     Parquet(Box<parquet::ParquetWriter<'a>>),
     Lines(Vec<u8>),
     Npy(npy::NpyWriter<'a>),
+    Megatron(megatron::MegatronWriter),
 }
 
 impl<'a> ShardEncoder<'a> {
@@ -105,6 +112,7 @@ impl<'a> ShardEncoder<'a> {
                 ShardContent::Parquet(Box::new(parquet::ParquetWriter::new(fields)))
             }
             ShardFormat::Npy => ShardContent::Npy(npy::NpyWriter::new(fields)),
+            ShardFormat::Megatron => ShardContent::Megatron(megatron::MegatronWriter::new(fields)),
             _ => ShardContent::Lines(Vec::new()),
         };
         ShardEncoder { format, fields, content, records: 0, weight: 0 }
@@ -120,20 +128,22 @@ impl<'a> ShardEncoder<'a> {
     /// # Errors
     /// The record does not fit the fields, or the format.
     pub fn push(&mut self, record: Record) -> Result<()> {
-        let weight = record.weight() + 4 * record.iter().len() + 1;
-        self.records += 1;
-        self.weight += weight as u64;
+        let mut weight = record.weight() + 4 * record.iter().len() + 1;
         match &mut self.content {
             #[cfg(feature = "tables")]
             ShardContent::Parquet(table) => table.push(kind::conform(self.fields, record)?, weight),
             ShardContent::Npy(columns) => columns.push(kind::conform(self.fields, record)?),
+            ShardContent::Megatron(files) => files.push(record).map(|stored| weight = stored),
             ShardContent::Lines(lines) => {
                 refuse_bytes(&record)?;
                 json::write_record(lines, &record).map_err(failed)?;
                 lines.push(b'\n');
                 Ok(())
             }
-        }
+        }?;
+        self.records += 1;
+        self.weight += weight as u64;
+        Ok(())
     }
 
     /// The shard, and the content of each of its files, whose names start with `stem`.
@@ -144,6 +154,7 @@ impl<'a> ShardEncoder<'a> {
             ShardContent::Parquet(table) => single(table.finish()?),
             ShardContent::Lines(lines) => single(compress(self.format, lines).map_err(failed)?),
             ShardContent::Npy(columns) => columns.finish(),
+            ShardContent::Megatron(files) => (files.finish(), Vec::new()),
         };
         let describe = |(end, content): (String, Vec<u8>)| {
             (ShardFile { name: format!("{stem}.{end}"), bytes: content.len() as u64 }, content)

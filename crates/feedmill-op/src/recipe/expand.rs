@@ -10,7 +10,7 @@ use super::{Action, Branch, Node, Recipe, Step, Upgrade, join, waiting};
 use crate::assets::{Assets, Ids};
 use crate::report::Report;
 use crate::schema::{LastStep, Schema};
-use crate::source::PathHashes;
+use crate::source::{FileStamps, PathHashes};
 
 /// What the steps of one pipeline share while they are built.
 #[derive(Default)]
@@ -42,6 +42,8 @@ pub struct RecordedSteps {
     pub commits: BTreeMap<String, String>,
     /// The paths of the files that are read.
     pub paths: PathHashes,
+    /// When they were written, which only a cache on disk keeps.
+    pub stamps: FileStamps,
     /// How the steps differ from what a state of version 1 means by them.
     pub upgrade: Upgrade,
 }

@@ -6,6 +6,7 @@ mod mixed;
 mod origins;
 mod paths;
 mod scan;
+mod stamps;
 
 use std::ops::Range;
 use std::path::Path;
@@ -21,6 +22,7 @@ pub use self::mixed::{MixMember, MixedFiles};
 pub use self::origins::{Origin, Origins, RowOrigins};
 pub use self::paths::{PathHashes, PathSample};
 pub use self::scan::scan;
+pub use self::stamps::FileStamps;
 use crate::tally::Tally;
 
 /// The field in which a source numbers its [classes](Source::classes).

@@ -130,6 +130,7 @@ builds!(Read, |mut op, builder| {
     }
     let written = Written::find(objects)?;
     builder.recorded.paths.extend(objects);
+    builder.recorded.stamps.extend(objects);
     builder.ids.read(&written, objects);
     let partitions = Partitions::of(&data)?;
     let arrays = if op.format.is_none() { Arrays::find(&data.objects, &written)? } else { None };

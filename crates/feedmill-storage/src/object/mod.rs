@@ -100,6 +100,16 @@ impl Object {
         Object { path: file.path().into(), size: file.size(), home: ObjectHome::Remote(file) }
     }
 
+    /// When a local file was last written.
+    pub fn written(&self) -> Option<SystemTime> {
+        if let ObjectHome::Local { written, .. } = self.home { written } else { None }
+    }
+
+    /// What changes when a remote file's content does, if its server tells.
+    pub fn version(&self) -> Option<&str> {
+        if let ObjectHome::Remote(file) = &self.home { file.version() } else { None }
+    }
+
     /// The folder that holds the file.
     pub fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(Path::new(""))

@@ -125,6 +125,10 @@ impl RemoteFile {
         self.stat.size
     }
 
+    pub fn version(&self) -> Option<&str> {
+        self.stat.version.as_deref()
+    }
+
     pub fn commit(&self) -> Option<(&str, &str)> {
         self.site.commit()
     }

@@ -37,7 +37,7 @@ impl Leaf<'_> {
 /// As for a [`Loader`](crate::Loader).
 pub fn forecast(pipeline: &Pipeline, options: &Options) -> Result<Forecast> {
     options.check()?;
-    let pipeline = pipeline.clone();
+    let pipeline = pipeline.without_writing(options)?;
     run_interruptible(options, move |options| {
         let (mut plan, _) = planner::plan(&pipeline, options)?;
         let warnings = plan.report.take().into_iter().filter_map(Notice::into_warning).collect();

@@ -5,8 +5,10 @@
 //! repeats another's work stores the same bytes. After each shard the lane's loader state is saved
 //! beside it, and the writer that finds all lanes done completes the manifest.
 
+mod claims;
 mod lane;
 mod settings;
+mod stamp;
 
 use std::collections::{HashMap, HashSet};
 
@@ -16,11 +18,12 @@ pub use feedmill_formats::write::ShardFormat;
 use feedmill_formats::write::{MANIFEST, Manifest, OWN_FILES, Shard};
 use feedmill_op::Tally;
 use feedmill_op::report::Notice;
+use feedmill_op::source::FileStamps;
 use feedmill_storage::{Folder, fetch_all, watching};
 
 use self::lane::{LaneProgress, done_name};
 use self::settings::WriteSettings;
-pub(crate) use self::settings::{digest as digest_value, digest_record};
+pub(crate) use self::settings::{digest as digest_value, digest_record, tokens};
 use crate::Pipeline;
 
 /// Where and how a data set is written.
@@ -82,12 +85,24 @@ impl Writer {
     /// # Errors
     /// The folder holds other files, or a data set of another recipe. It is then left as it is.
     pub fn begin(pipeline: &Pipeline, options: Options, target: &Target) -> Result<Writer> {
+        Writer::begin_stamped(pipeline, options, target, None)
+    }
+
+    /// As [`Writer::begin`]. With the `stamps` of the pipeline's files, it also refuses a data set
+    /// that is older than they are.
+    pub(crate) fn begin_stamped(
+        pipeline: &Pipeline,
+        options: Options,
+        target: &Target,
+        stamps: Option<&FileStamps>,
+    ) -> Result<Writer> {
         watching(options.interrupt.clone(), || {
             // Any number of ranks can share the lanes, since none waits for another.
             Options { lanes: None, ..options.clone() }.check()?;
             Options { rank: 0, world_size: 1, ..options.clone() }.check()?;
-            let (folder, pipeline) =
-                (Folder::new(&target.folder)?, settings::of_records(pipeline, target.take)?);
+            let folder = Folder::new(&target.folder)?;
+            let mut pipeline = settings::of_records(pipeline, target.take)?;
+            let vocabulary = settings::suit_format(&mut pipeline, target.format)?;
             let found = find_manifest(&folder)?;
             settings::check_apart(&pipeline.steps, &target.folder)?;
             let first_order = found.as_ref().is_some_and(WriteSettings::has_first_order);
@@ -96,12 +111,17 @@ impl Writer {
             let manifest = match found {
                 Some(manifest) => manifest,
                 None => {
-                    folder.create(MANIFEST, trial.manifest()?.to_bytes())?;
-                    // Another rank may have been first.
-                    read_manifest(&folder)?.ok_or_else(|| vanished(&folder))?
+                    let created =
+                        folder.create(MANIFEST, trial.manifest(vocabulary, stamps)?.to_bytes());
+                    // Another rank may have been first, and even have cleared up under this one.
+                    match read_manifest(&folder) {
+                        Ok(Some(manifest)) => manifest,
+                        found => return created.and(found).and(Err(vanished(&folder))),
+                    }
                 }
             };
-            let settings = trial.agree(&manifest).map_err(|error| error.in_file(folder.path()))?;
+            let settings =
+                trial.agree(&manifest, stamps).map_err(|error| error.in_file(folder.path()))?;
             Ok(Writer { pipeline, options, folder, manifest, settings })
         })
     }
@@ -189,6 +209,16 @@ impl Writer {
             _ => Err(error),
         })
     }
+}
+
+/// Whether a data set has been begun in `folder`.
+pub(crate) fn is_begun(folder: &str) -> Result<bool> {
+    Ok(read_manifest(&Folder::new(folder)?)?.is_some())
+}
+
+/// Whether `folder` holds a complete data set.
+pub(crate) fn is_complete(folder: &str) -> Result<bool> {
+    Ok(read_manifest(&Folder::new(folder)?)?.is_some_and(|manifest| manifest.complete))
 }
 
 /// Checks that each file of `shards` has its size among the `sizes` of those in `folder`.

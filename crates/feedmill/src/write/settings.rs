@@ -7,12 +7,15 @@ use feedmill_core::{Element, Error, Record, Result, Value, with_items};
 use feedmill_engine::cursor::{Hex, MOST};
 use feedmill_engine::fingerprint::Fingerprint;
 use feedmill_engine::{Loader, Options};
-use feedmill_formats::write::{Manifest, Tokens};
+use feedmill_formats::write::{Manifest, ShardFormat, Tokens};
+use feedmill_op::assets::Model;
+use feedmill_op::source::FileStamps;
 use feedmill_op::{Action, Builder, Callee, Literal, Step};
 use feedmill_storage::expand_home;
 use serde::{Deserialize, Serialize};
 
 use super::Target;
+use super::stamp::Stamp;
 use crate::Pipeline;
 
 /// The records, or else the bytes, from which the columns are settled.
@@ -22,9 +25,19 @@ const SAMPLE: (usize, usize) = (4096, 8 << 20);
 const MOST_SHARD_BYTES: u64 = 1 << 30;
 
 /// Steps after which `input_ids` still holds whole documents.
-const KEEP_DOCUMENTS: [&str; 11] = [
-    "cache", "cast", "drop", "holdout", "keep", "rename", "repeat", "shuffle", "skip", "take",
+const KEEP_DOCUMENTS: [&str; 12] = [
+    "cache",
+    "cast",
+    "drop",
+    "holdout",
+    "keep",
+    "rename",
+    "repeat",
+    "shuffle",
+    "skip",
+    "take",
     "where",
+    "wrap_document",
 ];
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -40,6 +53,9 @@ pub struct WriteSettings {
     /// Whether the lanes are dealt as they are today. A write that an earlier release began is not.
     #[serde(default)]
     stratified: bool,
+    /// Set for a cache.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    stamp: Option<Stamp>,
 }
 
 /// The pipeline without a last `batch`, and ending after `take` records.
@@ -51,6 +67,22 @@ pub fn of_records(pipeline: &Pipeline, take: Option<u64>) -> Result<Pipeline> {
     }
     let take = take.map_or(String::new(), |n| format!("take({n})"));
     Ok(pipeline.then(&Pipeline::parse(&take)?))
+}
+
+/// Adds the steps that `format` needs, and gives the size of the ids' vocabulary if it needs that.
+///
+/// Megatron adds no token to a document, so it is stored with its start and end. Sentences are for
+/// BERT and T5, whose data sets do add theirs.
+pub fn suit_format(pipeline: &mut Pipeline, format: ShardFormat) -> Result<Option<usize>> {
+    let tokens = if format == ShardFormat::Megatron { tokens(&pipeline.steps)? } else { None };
+    let Some(model) = tokens.map(|tokens| Model::load(&tokens.model)).transpose()? else {
+        return Ok(None);
+    };
+    let names = pipeline.step_names();
+    if !names.iter().any(|name| ["wrap_document", "split_sentences"].contains(name)) {
+        *pipeline = pipeline.then(&Pipeline::parse(&feedmill_ops::wrapping_step(&model)?)?);
+    }
+    Ok(Some(model.tokenizer().vocab_size()))
 }
 
 fn batched() -> Error {
@@ -135,16 +167,23 @@ impl<'a> FirstRecords<'a> {
             pipeline: loader.fingerprint().clone(),
             sample: Hex(sample.iter().fold(Key(0), digest_record).0),
             stratified: !options.first_order,
+            stamp: None,
         };
         let lanes_given = options.lanes.is_some();
         Ok(FirstRecords { pipeline, target, loader, sample, recipe, lanes_given })
     }
 
     /// The manifest with which a data set of this recipe begins.
-    pub fn manifest(&self) -> Result<Manifest> {
+    pub fn manifest(
+        &self,
+        vocabulary: Option<usize>,
+        stamps: Option<&FileStamps>,
+    ) -> Result<Manifest> {
         let format = self.target.format;
-        let fields = format.fields(&self.sample).map_err(|error| error.in_step("write"))?;
-        let recipe = serde_json::to_value(&self.recipe).expect("it holds only numbers and text");
+        let fields =
+            format.fields(&self.sample, vocabulary).map_err(|error| error.in_step("write"))?;
+        let recipe = WriteSettings { stamp: stamps.map(Stamp::new), ..self.recipe.clone() };
+        let recipe = serde_json::to_value(recipe).expect("it holds only numbers and text");
         let mut manifest = Manifest::new(format, fields, recipe);
         if self.sample[0].get("input_ids").is_some() {
             manifest.tokens = tokens(&self.pipeline.steps)?;
@@ -153,7 +192,7 @@ impl<'a> FirstRecords<'a> {
     }
 
     /// The recipe of `manifest`, if it is this one.
-    pub fn agree(&self, manifest: &Manifest) -> Result<WriteSettings> {
+    pub fn agree(&self, manifest: &Manifest, stamps: Option<&FileStamps>) -> Result<WriteSettings> {
         let saved = WriteSettings::deserialize(&manifest.recipe).ok();
         let saved = saved.filter(|saved| (1..=MOST).contains(&saved.lanes));
         let saved = saved.ok_or_else(|| Error::data("the manifest's recipe is damaged"))?;
@@ -169,6 +208,10 @@ impl<'a> FirstRecords<'a> {
             format!("its `shard_bytes` is {}", saved.shard_bytes)
         } else if saved.sample != own.sample {
             "its first records are others".into()
+        } else if let Some(change) = saved.stamp.zip(stamps).and_then(|(was, is)| was.change(is)) {
+            let help =
+                "delete the folder; if the content is the same, `read` it in these steps' place";
+            return Err(Error::recipe(format!("the cache may be out of date: {change}")).hint(help));
         } else {
             return Ok(saved);
         }))
@@ -193,7 +236,7 @@ fn another(difference: String) -> Error {
 }
 
 /// The tokenizer whose documents `steps` leave in `input_ids`, if they do.
-fn tokens(steps: &[Step]) -> Result<Option<Tokens>> {
+pub fn tokens(steps: &[Step]) -> Result<Option<Tokens>> {
     let keeps = |step: &&Step| {
         KEEP_DOCUMENTS.contains(&step.name()) || matches!(step.callee, Callee::Function(_))
     };

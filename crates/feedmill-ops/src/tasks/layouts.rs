@@ -4,8 +4,8 @@ use feedmill_core::{Error, Result};
 use feedmill_op::{Action, choices};
 use feedmill_text::pack::Packing;
 
+use super::{IdType, TaskSteps};
 use crate::family::{Isolate, isolation_steps};
-use crate::tasks::{IdType, TaskSteps};
 use crate::trainer_rows::MEGATRON_IDS;
 
 #[derive(Clone, Copy, PartialEq)]

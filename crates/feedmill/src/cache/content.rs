@@ -1,0 +1,95 @@
+//! What a cache stores of its records, in which format, and in how many lanes.
+
+use feedmill_core::{DType, Name, Record, Result, Value};
+use feedmill_op::source::Layout;
+use feedmill_op::{Action, Node, Quoted, Step, join};
+
+use crate::Pipeline;
+use crate::write::ShardFormat;
+
+/// The tasks that take a document's ids in place of its text.
+const TASKS_ON_IDS: [&str; 5] = ["albert", "bert", "causal_lm", "masked_lm", "span_corruption"];
+
+/// The steps that use no field.
+const STREAM_STEPS: [&str; 5] = ["limits", "repeat", "shuffle", "skip", "take"];
+
+/// The fields that those tasks read beside the ids.
+const WITH_IDS: [&str; 4] = ["labels", "loss_mask", "sentence_ends", "word_starts"];
+
+const MOST_LANES: u64 = 1024;
+
+/// A source of compressed files up to this size is sliced among lanes, which each decompress all.
+const SLICED_BYTES: u64 = 128 << 20;
+
+/// One way to store the records.
+#[derive(Clone)]
+pub struct Content {
+    /// The steps whose records are written.
+    pub steps: Pipeline,
+    pub format: ShardFormat,
+    /// The hidden folder that it goes to if the cache's folder holds the other content.
+    pub aside: &'static str,
+}
+
+impl Content {
+    /// Every field. The `first` record stands for all.
+    pub fn whole(steps: &Pipeline, first: &Record) -> Content {
+        let are_arrays = first.iter().all(|(_, value)| matches!(value, Value::Array(_)));
+        let are_ids = are_arrays && first.get("input_ids").is_some();
+        let format = if are_ids { ShardFormat::Npy } else { ShardFormat::Parquet };
+        Content { steps: steps.clone(), format, aside: ".records" }
+    }
+
+    /// Only the ids of a vocabulary of this `size` and what goes with them, in the smallest type.
+    pub fn ids(steps: &Pipeline, first: &Record, size: Option<usize>) -> Result<Content> {
+        let is_list =
+            |name: &&str| first.get(name).is_some_and(|it| it.clone().as_list().is_some());
+        let names = ["input_ids"].into_iter().chain(WITH_IDS.into_iter().filter(is_list));
+        let mut more = format!("keep({})", join(names.map(Quoted)));
+        if size.is_some_and(|size| DType::U16.holds(size as i64 - 1)) {
+            more += " | cast(\"uint16\", key=\"input_ids\")";
+        }
+        let steps = steps.then(&Pipeline::parse(&more)?);
+        Ok(Content { steps, format: ShardFormat::Npy, aside: ".ids" })
+    }
+}
+
+/// Whether the `later` steps start with a task on the text that `nodes` have encoded.
+pub fn needs_only_ids<'a>(nodes: &[Node], mut later: impl Iterator<Item = &'a Step>) -> bool {
+    let is_among = |step: &Step, names: &[&str]| names.iter().any(|name| step.is_builtin(name));
+    let Some(task) = later.find(|step| !is_among(step, &STREAM_STEPS)) else { return false };
+    let encoded = nodes.iter().rev().find_map(|node| node.schema.last_step.encoded.as_ref());
+    is_among(task, &TASKS_ON_IDS)
+        && encoded.is_none_or(|(text, _)| task.arg::<Name>("key").as_ref() == Some(text))
+}
+
+/// How many lanes a new cache of `nodes` has. That decides the order of its records, so it follows
+/// from the files and never from the ranks. Each lane costs a start, so their size grows too.
+pub fn lanes(nodes: &[Node]) -> usize {
+    let mut sources = Vec::new();
+    if !divides(nodes, &mut sources) {
+        return 1;
+    }
+    let total: u64 = sources.iter().map(|(bytes, _)| bytes).sum();
+    let most = |(bytes, layout): &(u64, Layout)| match layout {
+        Layout::Streams(_) if total <= SLICED_BYTES => 1,
+        Layout::Streams(parts) if *bytes > SLICED_BYTES => parts.len() as u64 / 2,
+        _ => MOST_LANES,
+    };
+    sources.iter().map(most).fold((total >> 18).isqrt(), u64::min).clamp(1, MOST_LANES) as usize
+}
+
+/// Whether several lanes of `nodes` give the records of one. Lists the size and layout of each source.
+fn divides(nodes: &[Node], sources: &mut Vec<(u64, Layout)>) -> bool {
+    nodes.iter().all(|node| match &node.action {
+        Action::Source(source) => {
+            sources.push((source.listing().iter().map(|(_, size)| size).sum(), source.layout()));
+            true
+        }
+        Action::Mix(mix) => {
+            !mix.stops_first && mix.weighted().all(|it| divides(&it.nodes, sources))
+        }
+        Action::Take(_) | Action::Skip(_) => false,
+        _ => true,
+    })
+}

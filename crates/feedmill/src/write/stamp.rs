@@ -1,0 +1,41 @@
+//! Notices a cache's files that were written again with the same names, sizes and first records.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use feedmill_engine::cursor::Hex;
+use feedmill_op::source::FileStamps;
+use serde::{Deserialize, Serialize};
+
+/// What a cache keeps of the stamps of its files.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Stamp {
+    /// When the cache was begun, in nanoseconds. Each node may have its own, older copy of a file.
+    begun: Hex,
+    versions: Hex,
+}
+
+fn nanoseconds(time: SystemTime) -> u64 {
+    time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64)
+}
+
+impl Stamp {
+    pub fn new(files: &FileStamps) -> Stamp {
+        // A file server's clock may be ahead of ours.
+        let times = files.newest.iter().map(|newest| newest.0).chain([SystemTime::now()]);
+        let begun = times.map(nanoseconds).max().unwrap_or(0);
+        Stamp { begun: Hex(begun), versions: Hex(files.versions) }
+    }
+
+    /// What has happened to `files` since, if anything has.
+    pub fn change(&self, files: &FileStamps) -> Option<String> {
+        match &files.newest {
+            Some((time, path)) if nanoseconds(*time) > self.begun.0 => {
+                Some(format!("`{}` has been written since", path.display()))
+            }
+            _ if files.versions != self.versions.0 => {
+                Some("a file on the server has been replaced since".into())
+            }
+            _ => None,
+        }
+    }
+}
