@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import json
+import re
 import tarfile
 import zlib
 
@@ -100,3 +101,66 @@ def test_a_tfrecord_that_holds_tfrecords_gives_only_its_own(tmp_path):
     inner = [b"".join(tfrecord(example({"id": n})) for _ in range(300)) for n in range(5)]
     pipe = fm.read(write(tmp_path / "a.tfrecord", b"".join(map(tfrecord, inner))))
     assert sorted(record["data"] for record in pipe.shuffle().load(lanes=4)) == sorted(inner)
+
+
+def varint(number):
+    """A number as Thrift stores it."""
+    rest, stored = 2 * number, b""
+    while rest > 127:
+        rest, stored = rest >> 7, stored + bytes([rest & 127 | 128])
+    return stored + bytes([rest])
+
+
+@pytest.mark.parametrize("fault", ["a dictionary at 0", "a size without the dictionary's header"])
+def test_what_old_versions_of_parquet_mr_misstate_is_corrected(tmp_path, fault):
+    table, path = pa.table({"a": ["x" * n for n in range(90)]}), tmp_path / "a.parquet"
+    pq.write_table(table, path, compression="none", row_group_size=50, store_schema=False)
+    content, metadata = path.read_bytes(), pq.read_metadata(path)
+    start = len(content) - 8 - metadata.serialized_size
+    footer = content[start:-8]
+    for chunk in (metadata.row_group(n).column(0) for n in range(2)):
+        # The stored size, and the offsets of the first page of data and of the dictionary.
+        size, data = chunk.total_compressed_size, chunk.data_page_offset
+        stated = size, data, (first := chunk.dictionary_page_offset)
+        wrong = (size, first, 0) if fault == "a dictionary at 0" else (size - 15, data, first)
+        fields = [b"\x16" + b"\x26".join(map(varint, numbers)) for numbers in (stated, wrong)]
+        assert footer.count(fields[0]) == 1
+        footer = footer.replace(*fields)
+    # After the counts of a column's encodings, Dremio's version lists its pages.
+    encodings = b"\x15\x00\x15\x10\x15\x02\x00"
+    sizes = re.escape(encodings) + rb"\x3c\x16.+?\x00\x00\x00"
+    footer, lists = re.subn(
+        sizes, encodings + b"\x29\x1c\x1c\x15\x00\x00\x00\x00\x00", footer, flags=re.S
+    )
+    assert lists == 2
+    writer = metadata.created_by.encode()
+    footer = footer.replace(writer, b"parquet-mr version 1.2.8".ljust(len(writer)))
+    write(path, content[:start] + footer + len(footer).to_bytes(4, "little") + b"PAR1")
+    assert records(fm.read(path)) == pq.read_table(path).to_pylist() == table.to_pylist()
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "line_box"),
+    [
+        (
+            "a.hocr",
+            "<div class='ocr_page' title='bbox 0 0 1000 1000'><span class='ocr_line' {}>"
+            "<span class='ocrx_word' title='bbox 1 2 4 6'>a</span>"
+            "<span class='ocrx_word'>b</span></span></div>",
+            "title='bbox 1 2 10 7'",
+        ),
+        (
+            "a.xml",
+            "<alto><Page WIDTH='1000' HEIGHT='1000'><TextLine {}>"
+            "<String CONTENT='a' HPOS='1' VPOS='2' WIDTH='3' HEIGHT='4'/>"
+            "<String CONTENT='b'/></TextLine></Page></alto>",
+            "HPOS='1' VPOS='2' WIDTH='9' HEIGHT='5'",
+        ),
+    ],
+)
+def test_a_word_without_a_box_gets_its_lines(tmp_path, name, text, line_box):
+    (page,) = fm.read(write(tmp_path / name, text.format(line_box))).keep("words", "boxes")
+    assert list(page["words"]) == ["a", "b"]
+    assert page["boxes"].tolist() == [[1, 2, 4, 6], [1, 2, 10, 7]]
+    with pytest.raises(fm.DataError, match=r"has no `bbox`|lacks one of `HPOS`"):
+        list(fm.read(write(tmp_path / name, text.format(""))).keep("words"))

@@ -13,7 +13,7 @@ from PIL import Image
 import feedmill as fm
 from image_cases import noise
 
-GREY, RGB, CMYK = 1, 2, 5
+GREY, RGB, PALETTE, CMYK = 1, 2, 3, 5
 UNUSED, PREMULTIPLIED, ALPHA = 0, 1, 2
 
 
@@ -77,6 +77,31 @@ def test_every_layout_gives_pillows_pixels(photometric, count, extra):
     for stored, *layout in itertools.product([samples, deep], [0, 1], [None, 16, 48], [0, 1]):
         found = decode(tiff(stored, photometric, extra, *layout))
         np.testing.assert_array_equal(found, expected, str([stored.dtype, *layout]))
+
+
+@pytest.mark.parametrize("extra", [ALPHA, UNUSED])
+def test_a_palette_may_have_a_second_sample(extra):
+    colours = (noise(1, 3, 256, 1).ravel().astype(int) * 257).tolist()
+    file = tiff(noise(0, 21, 37, 2), PALETTE, (extra,), tags={320: colours})
+    np.testing.assert_array_equal(decode(file), Image.open(io.BytesIO(file)).convert("RGBA"))
+
+
+@pytest.mark.parametrize("compression", ["zstd", "lzma"])
+@pytest.mark.parametrize("mode", ["1", "L", "P", "PA", "RGB", "RGBA"])
+def test_zstd_and_lzma_give_pillows_pixels(mode, compression):
+    image = Image.fromarray(noise(0, 21, 37, 4)).convert(mode)
+    predictors = [1] if mode == "1" else [1, 2]
+    for rows, predictor in itertools.product([4, 21], predictors):
+        tags = {278: rows, 317: predictor}
+        image.save(file := io.BytesIO(), "TIFF", compression=compression, tiffinfo=tags)
+        np.testing.assert_array_equal(decode(file.getvalue()), Image.open(file).convert("RGBA"))
+    with pytest.raises(fm.DataError, match="cannot be decoded"):
+        decode(file.getvalue()[:8] + bytes(20) + file.getvalue()[28:])
+
+
+def test_avif_is_refused_by_name():
+    with pytest.raises(fm.DataError, match="is AVIF"):
+        decode(b"\0\0\0\x20ftypavif" + bytes(20))
 
 
 @pytest.mark.parametrize(

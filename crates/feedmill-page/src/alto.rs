@@ -12,6 +12,7 @@ pub fn parse(text: &str) -> Result<Vec<Page>> {
     let (mut pages, mut page) = (Vec::new(), None::<Page>);
     // A word waits for the hyphen that may follow it.
     let mut word: Option<(String, [f64; 4])> = None;
+    let mut line_bounds = None;
     let (mut line, mut depth, mut image, mut naming) = (-1, 0usize, String::new(), false);
     loop {
         let event = xml.next()?;
@@ -21,12 +22,18 @@ pub fn parse(text: &str) -> Result<Vec<Page>> {
                 match (tag.local_name().as_ref(), &mut page) {
                     ("fileName", _) => naming = image.is_empty(),
                     ("Page", _) => (page, line) = (Some(Page::default()), -1),
-                    ("TextLine", _) => line += 1,
+                    ("TextLine", _) => {
+                        (line, line_bounds) = (line + 1, bounds(&xml, tag).ok().flatten())
+                    }
                     ("String", Some(page)) => {
                         if page.size.is_none() {
                             return Err(xml.fault("the `Page` has no `WIDTH` and `HEIGHT`"));
                         }
-                        let next = (content(&xml, tag)?, bounds(&xml, tag)?);
+                        // The schema lets a word go without a box.
+                        let bounds = bounds(&xml, tag)?.or(line_bounds).ok_or_else(|| {
+                            xml.fault("a `String` lacks one of `HPOS`, `VPOS`, `WIDTH` and `HEIGHT`, and so does its line")
+                        })?;
+                        let next = (content(&xml, tag)?, bounds);
                         if let Some((text, bounds)) = word.replace(next) {
                             page.push_measured(&text, bounds, line.max(0));
                         }
@@ -55,6 +62,7 @@ pub fn parse(text: &str) -> Result<Vec<Page>> {
                 {
                     page.push_measured(&text, bounds, line.max(0));
                 }
+                line_bounds.take_if(|_| name.as_ref() == "TextLine");
                 if name.as_ref() == "Page" {
                     pages.extend(page.take());
                 }
@@ -83,11 +91,11 @@ fn lengths(xml: &Markup, tag: &BytesStart) -> Result<[Option<f64>; 4]> {
     }
 }
 
-fn bounds(xml: &Markup, tag: &BytesStart) -> Result<[f64; 4]> {
-    match lengths(xml, tag)? {
+fn bounds(xml: &Markup, tag: &BytesStart) -> Result<Option<[f64; 4]>> {
+    Ok(match lengths(xml, tag)? {
         [Some(left), Some(top), Some(width), Some(height)] => {
-            Ok([left, top, left + width, top + height])
+            Some([left, top, left + width, top + height])
         }
-        _ => Err(xml.fault("a `String` lacks one of `HPOS`, `VPOS`, `WIDTH` and `HEIGHT`")),
-    }
+        _ => None,
+    })
 }

@@ -70,10 +70,18 @@ impl HocrParser {
         } else if self.open.len() > 256 {
             return Err(html.fault("the elements are nested too deeply"));
         }
-        let bounds = property(&title, "bbox").and_then(|numbers| {
-            let numbers: Option<Vec<_>> = numbers.split_whitespace().map(parse_number).collect();
-            <[f64; 4]>::try_from(numbers?).ok()
-        });
+        let bounds = match property(&title, "bbox") {
+            Some(numbers) => {
+                let numbers: Option<Vec<_>> =
+                    numbers.split_whitespace().map(parse_number).collect();
+                numbers.and_then(|numbers| <[f64; 4]>::try_from(numbers).ok())
+            }
+            None if role == HocrRole::Word => {
+                let line = self.open.iter().rfind(|open| open.role == HocrRole::Line);
+                line.and_then(|line| line.bounds)
+            }
+            None => None,
+        };
         match (role, bounds) {
             (HocrRole::Page, Some([x0, y0, x1, y1])) if x0 < x1 && y0 < y1 => {
                 let mut page = Page::of_size([x1 - x0, y1 - y0]);

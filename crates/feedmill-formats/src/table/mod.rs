@@ -5,6 +5,7 @@ mod claims;
 mod delta;
 mod group;
 mod levels;
+mod old_writers;
 mod pages;
 mod parquet;
 mod thrift;

@@ -18,6 +18,7 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaDataReader, RowGro
 
 use super::claims::{ColumnChunk, check_nesting};
 use super::group::CheckedRowGroup;
+use super::old_writers::{mended_group, without_page_lists};
 use super::pages::PageBytes;
 use super::{TableRun, guard};
 use crate::container::{Block, BlockRead, BlockReads, Container, FileCache};
@@ -41,6 +42,8 @@ pub(super) struct Footer {
     /// The first row of each group, and the number of rows in all.
     starts: Vec<u64>,
     digest: u64,
+    /// The bytes from its start to the end of the file.
+    length: u64,
 }
 
 impl Parquet {
@@ -69,7 +72,9 @@ impl Footer {
     fn parse(bytes: &[u8]) -> Result<Footer> {
         guard("the footer", || check_nesting(bytes))?;
         guard("the footer", || {
-            let parsed = Arc::new(ParquetMetaDataReader::decode_metadata(bytes)?);
+            let decode = ParquetMetaDataReader::decode_metadata;
+            let mended = || decode(&without_page_lists(bytes).ok()?).ok();
+            let parsed = Arc::new(decode(bytes).or_else(|error| mended().ok_or(error))?);
             let mut starts = vec![0];
             for group in parsed.row_groups() {
                 let rows = u32::try_from(group.num_rows())?;
@@ -83,7 +88,12 @@ impl Footer {
             let plain = load(ArrowReaderOptions::new())?;
             let fields: Vec<_> = plain.schema().fields().iter().map(with_views).collect();
             let views = load(ArrowReaderOptions::new().with_schema(Schema::new(fields).into()));
-            Ok(Footer { metadata: views.unwrap_or(plain), starts, digest: hash(bytes) })
+            Ok(Footer {
+                metadata: views.unwrap_or(plain),
+                starts,
+                digest: hash(bytes),
+                length: bytes.len() as u64 + 8,
+            })
         })
     }
 
@@ -157,6 +167,7 @@ impl RowGroupReader {
     fn reader(
         &self,
         index: usize,
+        group: &RowGroupMetaData,
         pages: &PageBytes,
         size: u64,
     ) -> Result<ParquetRecordBatchReader, ParquetError> {
@@ -165,7 +176,7 @@ impl RowGroupReader {
         let levels =
             parquet_to_arrow_field_levels(metadata.parquet_schema(), columns, Some(kinds))?;
         let (file, limits) = (metadata.metadata(), self.limits);
-        let group = CheckedRowGroup { file, group: file.row_group(index), pages, limits };
+        let group = CheckedRowGroup { file, group, pages, limits };
         let before = (self.at - starts[index]) as usize;
         let rest = (starts[index + 1] - self.at) as usize;
         let rows =
@@ -178,7 +189,10 @@ impl RowGroupReader {
     fn batch(&mut self, group: usize, size: u64, rows: u64) -> Result<Option<RecordBatch>> {
         let what = format!("row group {}", group + 1);
         if self.open.is_none() {
-            let all = self.footer.group(group).columns().iter().enumerate();
+            let (file, end) =
+                (self.footer.metadata.metadata(), self.object.size - self.footer.length);
+            let mended = guard(&what, || mended_group(file, group, end))?;
+            let all = mended.columns().iter().enumerate();
             let wanted = all.filter(|(leaf, _)| self.columns.leaf_included(*leaf));
             let chunks = wanted.map(|(_, column)| ColumnChunk::new(column, size, self.limits));
             let chunks = guard(&what, || chunks.collect::<std::io::Result<Vec<_>>>())?;
@@ -186,7 +200,7 @@ impl RowGroupReader {
                 return Ok(None);
             }
             let pages = PageBytes::new(&self.object, chunks)?;
-            self.open = Some((guard(&what, || self.reader(group, &pages, size))?, pages));
+            self.open = Some((guard(&what, || self.reader(group, &mended, &pages, size))?, pages));
         }
         let Some((reader, pages)) = &mut self.open else { return Ok(None) };
         let batch = guard(&what, || reader.next().transpose());

@@ -185,6 +185,10 @@ fn recognise(bytes: &[u8]) -> Result<ImageFormat> {
         return Err(Error::data("the image is empty"));
     }
     ImageFormat::of(bytes).ok_or_else(|| {
+        if matches!(bytes.get(4..12), Some(b"ftypavif" | b"ftypavis")) {
+            return Error::data("the image is AVIF, which has no decoder here")
+                .hint("convert it to JPEG, PNG or WebP");
+        }
         let start = bytes[..bytes.len().min(12)].escape_ascii();
         let formats = "JPEG, PNG, WebP, GIF, BMP or TIFF";
         Error::data(format!("not a {formats} image: it starts with \"{start}\""))

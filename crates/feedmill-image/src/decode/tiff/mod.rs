@@ -1,6 +1,7 @@
-//! TIFF, through the `tiff` crate, and around it for reversed bits and fax codings.
+//! TIFF, through the `tiff` crate, and around it for reversed bits and the codings that it lacks.
 
 mod fax;
+mod rewrite;
 mod samples;
 
 use std::borrow::Cow;
@@ -94,30 +95,22 @@ pub(super) fn decode(bytes: &[u8], options: &DecodeOptions) -> Result<Samples> {
     samples::read(bytes, &mut page, options.page)
 }
 
-/// Where the strips or tiles are in a file of this length.
-fn chunks(page: &mut TiffPage, length: usize) -> Result<Vec<Range<usize>>> {
-    let [offsets, counts] = match page.get_chunk_type() {
+/// The tags of the offsets and the sizes of the strips or tiles.
+fn chunk_tags(page: &TiffPage) -> [Tag; 2] {
+    match page.get_chunk_type() {
         ChunkType::Strip => [Tag::StripOffsets, Tag::StripByteCounts],
         ChunkType::Tile => [Tag::TileOffsets, Tag::TileByteCounts],
     }
-    .map(|tag| page.get_tag_u64_vec(tag).map_err(broken));
+}
+
+/// Where the strips or tiles are in a file of this length.
+fn chunks(page: &mut TiffPage, length: usize) -> Result<Vec<Range<usize>>> {
+    let [offsets, counts] = chunk_tags(page).map(|tag| page.get_tag_u64_vec(tag).map_err(broken));
     let range = |(start, count): (u64, u64)| match start.saturating_add(count) {
         end if end <= length as u64 => Ok(start as usize..end as usize),
         _ => Err(ImageFormat::Tiff.broken("it is cut short")),
     };
     offsets?.into_iter().zip(counts?).map(range).collect()
-}
-
-/// Changes the photometric interpretation of a page in the file's `bytes`.
-fn relabel(bytes: &mut [u8], page: &mut TiffPage, from: u8, to: u8) -> Option<()> {
-    let (little, big_tiff) = (bytes[0] == b'I', bytes[2] + bytes[3] == 43);
-    let short = |value: u16| if little { value.to_le_bytes() } else { value.to_be_bytes() };
-    let (count_bytes, entry_bytes, value_at) = if big_tiff { (8, 20, 12) } else { (2, 12, 8) };
-    let entries = bytes.get_mut(page.ifd_pointer()?.0 as usize + count_bytes..)?;
-    let tag = short(Tag::PhotometricInterpretation.to_u16());
-    let entry = entries.chunks_exact_mut(entry_bytes).find(|entry| entry.starts_with(&tag))?;
-    *entry[value_at..].iter_mut().find(|byte| **byte == from)? = to;
-    Some(())
 }
 
 /// A page of one bit a pixel, on which the coding's white stands for the level `paper`.

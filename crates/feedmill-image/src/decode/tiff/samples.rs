@@ -7,7 +7,8 @@ use tiff::decoder::ifd::Value;
 use tiff::decoder::{DecodingResult, Limits};
 use tiff::tags::Tag;
 
-use super::{TiffPage, broken, open, relabel};
+use super::rewrite::{needs_unpacking, set_tag, unpack};
+use super::{TiffPage, broken, open};
 use crate::decode::samples::{ColourModel, Samples};
 use crate::{ImageFormat, Size};
 
@@ -68,6 +69,7 @@ impl Pixel {
             (BLACK_IS_ZERO, 8 | 16, 2) => with_alpha(1),
             (RGB, 8 | 16, 3..=8) => with_alpha(3),
             (PALETTE, 1 | 2 | 4 | 8, 1) => (palette(page)?, 1),
+            (PALETTE, 8, 2) => (palette(page)?, with_alpha(1).1),
             (CMYK, 8 | 16, 4..=8) if samples == 4 || !has_alpha => {
                 if page.get_tag_unsigned::<u16>(INK_SET).is_ok_and(|set| set != 1) {
                     return Err(unsupported("a set of inks other than CMYK"));
@@ -114,12 +116,14 @@ fn has_full_range(page: &mut TiffPage) -> bool {
 
 pub(super) fn read(mut file: Cow<[u8]>, page: &mut TiffPage, number: usize) -> Result<Samples> {
     let pixel = Pixel::of(page)?;
-    let (model, used) = pixel.model(page)?;
+    let (mut model, used) = pixel.model(page)?;
     // The crate refuses palettes, and misplaces the samples of a pixel that has unused ones. Of a
     // grey page it gives every sample as it is.
     if pixel.photometric == PALETTE || pixel.photometric != BLACK_IS_ZERO && pixel.samples > used {
-        relabel(file.to_mut(), page, pixel.photometric as u8, BLACK_IS_ZERO as u8)
-            .ok_or_else(|| ImageFormat::Tiff.broken("it is malformed"))?;
+        set_tag(file.to_mut(), page, Tag::PhotometricInterpretation, &[BLACK_IS_ZERO.into()])?;
+    }
+    if needs_unpacking(page) {
+        unpack(file.to_mut(), page, (pixel.bits * pixel.samples) as u64)?;
     }
     let (decoder, size) = open(&file, number)?;
     let mut limits = Limits::default();
@@ -135,7 +139,15 @@ pub(super) fn read(mut file: Cow<[u8]>, page: &mut TiffPage, number: usize) -> R
             samples => all.chunks_exact(samples).flat_map(|all| &all[..used]).copied().collect(),
         }
     };
-    if pixel.first_extra == Some(PREMULTIPLIED_ALPHA) && matches!(model, ColourModel::Direct(2 | 4))
+    if let (ColourModel::Indexed { colours, .. }, 2) = (&model, used) {
+        let rgba = |&[index, alpha]: &[u8; 2]| {
+            let [r, g, b, _] = colours[usize::from(index)];
+            [r, g, b, alpha]
+        };
+        data = data.as_chunks().0.iter().flat_map(rgba).collect();
+        model = ColourModel::Direct(4);
+    } else if pixel.first_extra == Some(PREMULTIPLIED_ALPHA)
+        && matches!(model, ColourModel::Direct(2 | 4))
     {
         data.chunks_exact_mut(used).for_each(divide_by_alpha);
     }
