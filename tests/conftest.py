@@ -9,6 +9,7 @@ os.environ.update(
     HF_HUB_DISABLE_TELEMETRY="1",
     HF_UPDATE_DOWNLOAD_COUNTS="0",
     HF_HUB_DISABLE_XET="1",
+    HF_HUB_DISABLE_UPDATE_CHECK="1",
     NO_GCE_CHECK="true",
     AWS_EC2_METADATA_DISABLED="true",
     # No address, so that no test can reach a publisher.
@@ -18,13 +19,13 @@ os.environ.update(
 
 from helpers import ROOT, T5, hub_file, write_jsonl
 from ray_cluster import ray_cluster  # noqa: F401
-from storage_fixtures import no_cloud, s3, serve  # noqa: F401
+from storage_fixtures import no_cloud, s3, serve, serve_hub  # noqa: F401
 
 SHARED = ROOT.parent / "shared"
 
 # What `--quick` leaves out. These files take the longest, or import a framework.
 SLOW = """
-    cache_folder
+    buckets cache_folder hub long_run
     cuda damage docs fair_shares formats_at_scale frameworks image_ops image_text isolation layoutlm
     layouts libraries losses mix models objectives orientation ray released resuming running show
     stages steps storage textract tokenizer_configs tokenizers torchrun trainers vectors warnings

@@ -1,10 +1,9 @@
-"""Stand-ins for a web server, the hub, Google Cloud Storage and Azure, over dicts of bytes."""
+"""Stand-ins for a web server, S3, Google Cloud Storage and Azure, over dicts of bytes."""
 
 import hashlib
-import json
 import re
 from urllib.parse import parse_qsl, unquote, urlsplit
-from xml.sax.saxutils import escape
+from xml.sax import saxutils
 
 DATE = "Tue, 01 Dec 2026 00:00:00 GMT"
 PAGE = 3
@@ -15,14 +14,18 @@ def parts(request):
     return unquote(url.path)[1:], dict(parse_qsl(url.query))
 
 
+def escape(name):
+    return saxutils.escape(name, {"\r": "&#13;"})
+
+
 def tag(content):
     return hashlib.sha256(content).hexdigest()[:16]
 
 
-def send_file(request, content, ranges=True):
+def send_file(request, content, ranges=True, headers=None):
     if content is None:
         return request.answer(404)
-    headers = {"ETag": f'"{tag(content)}"', "Last-Modified": DATE}
+    headers = {"ETag": f'"{tag(content)}"', "Last-Modified": DATE, **(headers or {})}
     asked = ranges and re.fullmatch(r"bytes=(\d+)-(\d+)", request.headers.get("Range", ""))
     if not asked:
         return request.answer(200, content, headers)
@@ -33,22 +36,22 @@ def send_file(request, content, ranges=True):
     return request.answer(206, content[start:end], headers)
 
 
-def page(files, prefix, deep, token):
+def page(files, prefix, deep, token, size=PAGE):
     """Some of the names under `prefix`, with a slash after a folder's, and the next token."""
     rests = (name[len(prefix) :] for name in files if name.startswith(prefix))
     names = sorted(
         {prefix + (rest if deep else "".join(rest.partition("/")[:2])) for rest in rests}
     )
-    end = int(token or 0) + PAGE
-    return names[end - PAGE : end], str(end) if end < len(names) else ""
+    end = int(token or 0) + size
+    return names[end - size : end], str(end) if end < len(names) else ""
 
 
 def bucket(files, list_page):
-    """A bucket named `data`, given how its cloud words a listing."""
+    """A bucket, given how its cloud words a listing."""
 
     def handle(request):
         path, query = parts(request)
-        key = path.removeprefix("data").lstrip("/")
+        key = path.partition("/")[2]
         if request.command == "PUT":
             headers = request.headers
             if key in files and (headers["If-None-Match"] or headers["x-goog-if-generation-match"]):
@@ -74,7 +77,7 @@ def bucket(files, list_page):
     return handle
 
 
-def google(files):
+def amazon(files):
     def entry(name, is_folder):
         if is_folder:
             return f"<CommonPrefixes><Prefix>{escape(name)}</Prefix></CommonPrefixes>"
@@ -89,6 +92,10 @@ def google(files):
         return f"<ListBucketResult>{entries}{more}</ListBucketResult>"
 
     return bucket(files, list_page)
+
+
+# Google's XML API words a listing as S3 does.
+google = amazon
 
 
 def azure(files):
@@ -106,32 +113,3 @@ def azure(files):
         return f"<EnumerationResults>{blobs}<NextMarker>{token}</NextMarker></EnumerationResults>"
 
     return bucket(files, list_page)
-
-
-def hub(commits, refs, storage_url):
-    """The data set `lab/wiki`, whose files it redirects to `storage_url`."""
-
-    def handle(request):
-        path, query = parts(request)
-        if request.headers["Authorization"] != "Bearer hf_secret":
-            return request.answer(401, headers={"X-Error-Code": "RepoNotFound"})
-        if found := re.fullmatch("datasets/lab/wiki/resolve/(.+)", path):
-            return request.answer(302, headers={"Location": f"{storage_url}/{found[1]}?sig=hush"})
-        kind, rest = path.removeprefix("api/datasets/lab/wiki/").split("/", 1)
-        if kind == "revision":
-            commit = rest if rest in commits else refs.get(rest)
-            return request.answer(200 if commit else 404, json.dumps({"sha": commit}))
-        commit, _, folder = rest.partition("/")
-        files, deep = commits[commit], query["recursive"] == "true"
-        names, token = page(files, folder and f"{folder}/", deep, query.get("cursor"))
-        entries = [
-            {"type": "file", "path": name, "size": len(files[name])}
-            if name in files
-            else {"type": "directory", "path": name[:-1]}
-            for name in names
-        ]
-        following = f"{request.server.url}/{path}?recursive={query['recursive']}&cursor={token}"
-        link = {"Link": f'<{following}>; rel="next"'} if token else {}
-        return request.answer(200 if names else 404, json.dumps(entries), link)
-
-    return handle

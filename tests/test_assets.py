@@ -94,10 +94,13 @@ def test_a_failed_download_leaves_nothing_and_says_what_to_put_where(publisher, 
     assert publisher.cached() == []
 
 
-def test_offline_nothing_is_asked(publisher, monkeypatch):
+def test_offline_nothing_is_asked_whatever_the_address(publisher, monkeypatch):
+    url = f"http://127.0.0.1:{publisher.server_port}{MODEL}"
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    with pytest.raises(fm.RecipeError, match="HF_HUB_OFFLINE"):
-        dog()
+    by_url = f'tokenize(4, "yes", model="{url}", key="text")'
+    for text in [TOKENIZE, by_url, f'bert_tokenize("{url}", 4, inkey="text")']:
+        with pytest.raises(fm.RecipeError, match="HF_HUB_OFFLINE"):
+            dog(text)
     assert publisher.requests == []
 
 

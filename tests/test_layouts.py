@@ -8,7 +8,6 @@ import os
 import pytest
 
 import feedmill as fm
-import mock_stores
 from layouts import WORDS, ids, lay_out, layout, ours, theirs
 
 SEEDS = range(int(os.environ.get("FEEDMILL_LAYOUTS", "40")))
@@ -31,15 +30,9 @@ def test_each_split_has_the_rows_that_datasets_finds(tmp_path, seed):
             assert ids(fm.read(folder, config=config, split="all")) == all_ids[None]
 
 
-def test_a_bucket_and_the_hub_give_what_a_disk_does(s3, serve, no_cloud):
+def test_a_bucket_and_the_hub_give_what_a_disk_does(s3, serve_hub):
     commits = {f"{seed:040}": layout(seed)[0] for seed in SEEDS[::4]}
-
-    def stored(request):
-        commit, name = mock_stores.parts(request)[0].split("/", 1)
-        mock_stores.send_file(request, commits[commit].get(name))
-
-    hub = serve(mock_stores.hub(commits, {}, serve(stored).url))
-    no_cloud(HF_ENDPOINT=hub.url, HF_TOKEN="hf_secret", HF_HUB_OFFLINE=0)
+    serve_hub(commits)
     for commit, files in commits.items():
         lay_out(s3.folder / commit, files)
     for commit in commits:

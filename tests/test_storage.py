@@ -1,8 +1,7 @@
-"""Reading from buckets, web servers and the hub."""
+"""Reading from buckets and web servers."""
 
 import itertools
 import json
-import random
 import signal
 import subprocess
 import sys
@@ -15,34 +14,12 @@ import feedmill as fm
 import mock_stores
 from helpers import column, python, write, write_jsonl
 from s3_server import KEY_ID, SECRET, free_port
-
-
-def records(ids, size=20):
-    return [{"id": n, "text": random.Random(n).randbytes(size).hex()} for n in ids]
-
-
-def lines(ids):
-    return "".join(json.dumps(record) + "\n" for record in records(ids)).encode()
+from storage_fixtures import batches, failure, ids, lines, records
 
 
 def fill(folder, files=4, each=300, size=1000, suffix=".jsonl"):
     for n in range(files):
         write_jsonl(folder / f"{n:04}{suffix}", records(range(n * each, (n + 1) * each), size))
-
-
-def batches(paths, **options):
-    loader = fm.read(paths).shuffle().batch(50, remainder="keep").load(seed=1, **options)
-    return [(batch["id"].tolist(), batch["text"].tolist()) for batch in loader]
-
-
-def ids(paths):
-    return column(fm.read(paths))
-
-
-def failure(paths, kind=fm.DataError):
-    with pytest.raises(kind) as caught:
-        ids(paths)
-    return str(caught.value)
 
 
 @pytest.mark.parametrize("suffix", [".jsonl", ".jsonl.gz", ".jsonl.zst"])
@@ -189,12 +166,14 @@ def test_an_object_that_changes_mid_run_is_an_error(s3, change):
 def test_a_rank_downloads_about_its_own_share(s3, suffix):
     fill(s3.folder, files=16, each=120, size=8000, suffix=suffix)
     share, seen = sum(file.stat().st_size for file in s3.folder.iterdir()) / 4, []
+    # The start of each compressed file is read to weigh it.
+    weighed = 16 * (256 << 10) if suffix.endswith(".zst") else 0
     for rank in range(4):
         loader = fm.read(s3.bucket).keep("id").load(rank=rank, world_size=4)
         s3.settle()  # The download of the first records, a sample, may still be ending.
         s3.sent.clear()
         seen += column(loader)
-        assert 0.9 * share < sum(s3.sent) < 1.25 * share
+        assert 0.9 * share < sum(s3.sent) - weighed < 1.25 * share
     assert sorted(seen) == list(range(16 * 120))
 
 
@@ -353,62 +332,3 @@ def test_a_signed_url_keeps_its_secrets(serve):
         fm.mix([pipe])
     shown += [str(listed.value), failure(url.replace("me:", "me:a/") + "1", fm.RecipeError)]
     assert "hush" not in str([*shown, str(caught.value), failure(url + "1")])
-
-
-@pytest.fixture
-def hub(serve, no_cloud):
-    first = {f"data/{n}.jsonl": lines(range(n * 5, n * 5 + 5)) for n in range(5)}
-    first |= {"README.md": b"# Wiki", ".gitattributes": b"*"}
-    commits = {"a" * 40: first, "b" * 40: first | {"data/5.jsonl": lines([25])}}
-
-    def stored(request):
-        commit, name = mock_stores.parts(request)[0].split("/", 1)
-        mock_stores.send_file(request, commits[commit].get(name))
-
-    storage, refs = serve(stored), {"main": "a" * 40, "refs/pr/1": "b" * 40}
-    server = serve(mock_stores.hub(commits, refs, storage.url))
-    server.storage, server.refs = storage, refs
-    no_cloud(HF_ENDPOINT=server.url, HF_TOKEN="hf_secret", HF_HUB_OFFLINE=0)
-    return server
-
-
-def test_a_data_set_on_the_hub_is_read_at_one_commit(hub):
-    assert ids("hf://datasets/lab/wiki") == list(range(25))
-    assert ids("hf://datasets/lab/wiki@refs/pr/1/data/[45].jsonl") == list(range(20, 26))
-    assert ids("hf://datasets/lab/wiki/data/{0,1}.jsonl") == list(range(10))
-    assert not any(h["Authorization"] or h["Referer"] for *_, h in hub.storage.log)
-    resolved = [path for _, path, _ in hub.log if "/resolve/" in path]
-    assert len(resolved) == len(set(resolved)) < len(hub.storage.log)
-
-    loader = fm.read("hf://datasets/lab/wiki/data").load()
-    hub.refs["main"] = "b" * 40
-    loader.advance(20)
-    state = loader.state_dict()
-    assert column(loader) == list(range(20, 25))
-    with pytest.raises(fm.StateError, match=f"moved from commit(?s:.*)lab/wiki@{'a' * 40}"):
-        fm.read("hf://datasets/lab/wiki/data").load().load_state_dict(state)
-    pinned = fm.read(f"hf://datasets/lab/wiki@{'a' * 40}/data").load()
-    pinned.load_state_dict(state)
-    assert column(pinned) == list(range(20, 25))
-
-
-def test_a_mix_says_when_one_of_its_data_sets_has_moved(hub):
-    pipe = fm.mix(fm.read("hf://datasets/lab/wiki/data"), fm.from_records(records(range(99))))
-    state, cached = pipe.load().state_dict(), pipe.cache().load().state_dict()
-    hub.refs["main"] = "b" * 40
-    for moved, saved in [(pipe, state), (pipe.cache(), cached)]:
-        with pytest.raises(fm.StateError, match=f"lab/wiki@{'a' * 40}"):
-            moved.load().load_state_dict(saved)
-    with pytest.raises(fm.StateError, match=f"cannot go on(?s:.*)lab/wiki@{'a' * 40}"):
-        pipe.load().load_state_dict(state, strict=False)
-
-
-def test_what_the_hub_lacks_is_explained(hub, no_cloud):
-    assert "revision" in failure("hf://datasets/lab/wiki@v9")
-    assert "holds `data`" in failure("hf://datasets/lab/wiki/date/")
-    assert "OWNER/NAME" in failure("hf://lab/wiki", fm.RecipeError)
-    no_cloud(HF_TOKEN="hf_other")
-    assert "HF_TOKEN" in failure("hf://datasets/lab/wiki")
-    assert "hf_other" not in failure("hf://datasets/lab/wiki")
-    no_cloud(HF_HUB_OFFLINE=1)
-    assert "HF_HUB_OFFLINE" in failure("hf://datasets/lab/wiki")

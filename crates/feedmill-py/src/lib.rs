@@ -62,6 +62,7 @@ mod _native {
     #[pymodule_init]
     fn init(_module: &pyo3::Bound<pyo3::types::PyModule>) -> pyo3::PyResult<()> {
         feedmill_cli::allocator::reuse_large_blocks();
+        feedmill_storage::report_waits_to(super::loader::log_progress);
         Ok(())
     }
 }

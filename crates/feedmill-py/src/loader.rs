@@ -50,8 +50,8 @@ struct LoaderSettings {
 }
 
 /// Logs a line at the level of a warning, the lowest that Python shows by default.
-fn log_progress(line: &str) {
-    Python::attach(|py| {
+pub fn log_progress(line: &str) {
+    crate::entry::in_python(|py| {
         let logger = py
             .import("logging")
             .and_then(|logging| logging.call_method1("getLogger", ("feedmill",)));

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use feedmill_core::Error;
+use feedmill_core::{Error, Result};
 
 /// A remote or stopped read's error, on its way through decoders that know only `io::Error`.
 #[derive(Debug, thiserror::Error)]
@@ -41,6 +41,12 @@ pub fn fatal(error: Error) -> Error {
 /// Whether [`fatal`] has marked the error.
 pub fn is_fatal(error: &Error) -> bool {
     std::error::Error::source(error).is_some_and(|source| source.is::<Fatal>())
+}
+
+/// The outcome of a look for something that need not be there, or may not be seen. A [`fatal`]
+/// error stays one, since it leaves open what is there.
+pub fn or_nothing<T: Default>(found: Result<T>) -> Result<T> {
+    found.or_else(|error| if is_fatal(&error) { Err(error) } else { Ok(T::default()) })
 }
 
 pub fn resized(was: u64, is: u64) -> String {

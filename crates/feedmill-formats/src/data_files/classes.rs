@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use feedmill_core::{Error, Result};
-use feedmill_storage::{Object, fetch_all};
+use feedmill_storage::{Object, fetch_all, or_nothing};
 
 use super::partitions::is_partition;
 use super::split_names::{Splits, is_bare_split, words};
@@ -210,9 +210,9 @@ impl<'a> Siblings<'a> {
         let have_images = fetch_all(self.image.is_remote(), &folders, |(_, folder)| {
             let first = self.image.names_in(folder, false)?;
             // A listing fails for a folder that is empty.
-            let all = || list(&[folder.to_string_lossy().into()]).unwrap_or_default();
+            let all = || or_nothing(list(&[folder.to_string_lossy().into()]));
             Ok(first.iter().any(|name| is_seen(name) && is_image(Path::new(name)))
-                || all().iter().any(|object| is_image(&object.path)))
+                || all()?.iter().any(|object| is_image(&object.path)))
         });
         let found = folders.into_iter().zip(have_images.map_err(cannot_look)?);
         Ok(found.filter(|(_, has_images)| *has_images).map(|((name, _), _)| name).collect())

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use feedmill_core::{Error, Result};
-use feedmill_storage::{Match, Object, Reach, fetch_all};
+use feedmill_storage::{Match, Object, Reach, fetch_all, or_nothing};
 
 use crate::format::Format;
 use crate::write::{MANIFEST, Manifest};
@@ -60,7 +60,7 @@ pub(super) fn refuse(matches: &[Match]) -> Result<()> {
     fetch_all(is_remote, &unseen, |((folder, table), file)| {
         let table = &TABLES[*table];
         // What may not be listed, as above the prefix that a key opens, is taken for no log.
-        let names = file.names_in(&folder.join(table.log), false).unwrap_or_default();
+        let names = or_nothing(file.names_in(&folder.join(table.log), false))?;
         match names.iter().any(|name| (table.is_entry)(name)) {
             true => Err(refusal(table, folder)),
             false => Ok(()),
@@ -111,7 +111,7 @@ fn refuse_unfinished(found: &Match) -> Result<()> {
     let by_folder: BTreeMap<_, _> = shards.map(|shard| (shard.path.parent(), shard)).collect();
     let shards: Vec<_> = by_folder.into_values().collect();
     fetch_all(found.objects[0].is_remote(), &shards, |shard| {
-        let Ok(Some(file)) = shard.find(&shard.path.with_file_name(MANIFEST)) else {
+        let Some(file) = or_nothing(shard.find(&shard.path.with_file_name(MANIFEST)))? else {
             return Ok(());
         };
         Manifest::parse(&file.read_all()?, &file.path)?.check_complete(&file.path)

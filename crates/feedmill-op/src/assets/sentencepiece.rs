@@ -114,6 +114,11 @@ fn named_tokenizer(name: &str, address: &str) -> Result<(PathBuf, Vec<u8>)> {
 /// The file or URL `name`, or else the first of the `usual` files of that folder or hub model.
 fn read_model(name: &str, usual: &[&str]) -> Result<(PathBuf, Vec<u8>)> {
     let path = if name.contains("://") {
+        if storage::hub::is_offline() {
+            let cause = "HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE forbids a download";
+            return Err(Error::recipe(format!("cannot get `{}`: {cause}", hide_secrets(name)))
+                .hint("save the file on this machine, and give its path"));
+        }
         PathBuf::from(name)
     } else {
         let (home, file) = Home::of(name)?;

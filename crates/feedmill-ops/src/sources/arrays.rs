@@ -10,7 +10,7 @@ use feedmill_formats::write::{MANIFEST, ShardFormat, Written};
 use feedmill_formats::{Entry, Piece};
 use feedmill_op::Tally;
 use feedmill_op::source::{Layout, Origin, RawEntry, Row, Source, describe, listing};
-use feedmill_storage::{Object, fetch_all};
+use feedmill_storage::{Object, fetch_all, or_nothing};
 
 pub(crate) struct Arrays {
     shards: Vec<NpyShard>,
@@ -60,12 +60,12 @@ fn refuse_other_files(objects: &[Object], shards: &[NpyShard]) -> Result<()> {
 
 /// Without their manifest, the flat ids of a data set would pass for a record each.
 fn refuse_loose_shards(object: &Object) -> Result<()> {
-    match object.find(&object.path.with_file_name(MANIFEST)) {
-        Ok(Some(_)) => {
+    match or_nothing(object.find(&object.path.with_file_name(MANIFEST)))? {
+        Some(_) => {
             let error = Error::data("the file is a part of a written data set");
             Err(error.in_file(&object.path).hint("name its folder"))
         }
-        _ => Ok(()),
+        None => Ok(()),
     }
 }
 

@@ -4,12 +4,12 @@
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use feedmill_core::text::{check_start, utf8};
 use feedmill_core::{Error, Fields, Place, Record, Result, Value};
 use feedmill_formats::{Reading, check_size, data_files, parse_record};
-use feedmill_storage::Object;
+use feedmill_storage::{Object, or_nothing};
 
 use super::Images;
 
@@ -123,7 +123,7 @@ pub fn open(objects: &[Object], folder: Option<&str>, reading: &Reading) -> Resu
     }
     let found = match folder {
         Some(folder) => data_files::list(&[folder.into()])?,
-        None => search(file, &listed),
+        None => search(file, &listed)?,
     };
     let mut by_name: HashMap<&OsStr, Vec<&Object>> = HashMap::new();
     for image in &found {
@@ -167,7 +167,7 @@ fn nearest(files: &[&Object], name: &str) -> Result<Object> {
 }
 
 /// The files of the images' folder, where COCO's archives and the usual guides put it.
-fn search(file: &Object, listed: &[CocoImage]) -> Vec<Object> {
+fn search(file: &Object, listed: &[CocoImage]) -> Result<Vec<Object>> {
     let beside = file.path.parent().unwrap_or(Path::new(""));
     let above = match beside.parent() {
         Some(above) if beside.file_name().is_some() => above.to_owned(),
@@ -180,6 +180,11 @@ fn search(file: &Object, listed: &[CocoImage]) -> Vec<Object> {
     let names = names.filter(|name| !name.is_empty() && name.chars().all(char::is_alphanumeric));
     let folders = names
         .flat_map(|name| [beside.join(name), above.join(name), above.join("images").join(name)]);
-    let list = |folder: PathBuf| data_files::list(&[folder.to_str()?.into()]).ok();
-    folders.into_iter().find_map(list).unwrap_or_default()
+    for folder in folders {
+        let files = or_nothing(data_files::list(&[folder.to_string_lossy().into()]))?;
+        if !files.is_empty() {
+            return Ok(files);
+        }
+    }
+    Ok(Vec::new())
 }

@@ -90,7 +90,11 @@ impl Asset<'_> {
         use super::http::{get, host};
 
         // The hub's token is for the hub alone.
-        let settings = super::HubSettings { token: None, ..super::HubSettings::from_env() };
+        let settings = super::HubSettings {
+            given_token: None,
+            token_file: None,
+            ..super::HubSettings::from_env()
+        };
         if settings.offline {
             return Err("HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE forbids a download".into());
         }

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use feedmill_core::{Error, Result};
 use reqwest::Response;
 
-use super::{Repo, escape, escape_path, http, name};
-use crate::net::{RequestFailure, header};
+use super::{OVER_ALLOWANCE, Repo, escape, escape_path, http, name};
+use crate::net::{FailureKind, RequestFailure, header};
 
 /// Many times the largest tokenizer. A model's weights are never fetched.
 const MOST_BYTES: usize = 1 << 30;
@@ -67,7 +67,8 @@ impl Repo {
             (_, Some("RevisionNotFound")) => self.unknown_revision(),
             (_, Some("RepoNotFound")) => self.unknown_model(),
             // The hub does not tell a stranger whether a model is private or absent.
-            (401, _) if self.settings.token.is_none() => self.unknown_model(),
+            (401, _) if self.settings.token().is_none() => self.unknown_model(),
+            (402, _) => over_allowance(),
             (status @ (401 | 403), _) => self.suggesting(
                 format!("the hub refused access (HTTP {status})"),
                 "check the name, and that HF_TOKEN or the token saved by `hf auth login` is valid \
@@ -142,7 +143,11 @@ impl Repo {
     }
 
     fn failed(&self, failure: RequestFailure) -> Error {
-        if !failure.is_transient() {
+        if failure.status == Some(402) {
+            return over_allowance();
+        } else if let FailureKind::RateLimited(_) = failure.kind {
+            return Error::recipe(failure.cause).with_help(failure.help);
+        } else if !failure.is_transient() {
             return self.protocol(failure.cause);
         }
         let host = http::host(&self.settings.endpoint);
@@ -157,6 +162,10 @@ impl Repo {
         Error::recipe(format!("cannot use {host} as a model hub: {cause}"))
             .hint("check HF_ENDPOINT, HF_TOKEN and HTTPS_PROXY")
     }
+}
+
+fn over_allowance() -> Error {
+    Error::recipe("the hub refused the download (HTTP 402)").hint(OVER_ALLOWANCE)
 }
 
 /// An ETag without its quotes, if it is safe as a file name.

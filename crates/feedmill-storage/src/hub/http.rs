@@ -1,14 +1,41 @@
 //! The two requests that fetch a file: HEAD for its description, and GET for its content.
 
+use std::time::Duration;
+
 use reqwest::{RequestBuilder, Response, Url};
 
 use super::settings::HubSettings;
-use crate::net::{RequestFailure, RequestResult, broken, network, retrying, send, spawn, within};
+use crate::net::{
+    RequestFailure, RequestResult, accepted, broken, network, on_quota, retrying, spawn, within,
+};
 
 impl HubSettings {
-    /// Adds the token to `request`. A redirect to another host drops it.
-    pub fn authorize(&self, request: RequestBuilder) -> RequestBuilder {
-        self.token.iter().fold(request, RequestBuilder::bearer_auth)
+    /// One attempt at `request`, with the token, which a redirect to another host drops. The answer
+    /// is returned whatever its status, unless another attempt may give a better one.
+    pub async fn send(&self, request: RequestBuilder, limit: Duration) -> RequestResult<Response> {
+        let (client, request) = request.build_split();
+        let request = request.map_err(broken)?;
+        let ask = |token: Option<String>| {
+            let copy = request.try_clone().expect("the request has no body");
+            let copy = RequestBuilder::from_parts(client.clone(), copy);
+            let answer = token.iter().fold(copy, RequestBuilder::bearer_auth).send();
+            async move { within(limit, answer).await?.map_err(broken) }
+        };
+        // The hub counts the requests for files apart from those to its API.
+        let kind = if request.url().path().contains("/resolve") { "files" } else { "API" };
+        on_quota(&format!("{} {kind}", host(request.url().as_str())), async {
+            let token = self.fresh_token(None).await;
+            let mut response = ask(token.clone()).await?;
+            if response.status() == 401 {
+                let renewed = self.fresh_token(token.as_deref()).await;
+                if renewed != token {
+                    response = ask(renewed).await?;
+                }
+            }
+            let failure = RequestFailure::refusal(response.status(), response.headers(), &[]);
+            if failure.is_transient() { Err(failure) } else { Ok(response) }
+        })
+        .await
     }
 }
 
@@ -18,10 +45,7 @@ pub fn head(url: String, settings: &HubSettings) -> RequestResult<Response> {
     let settings = settings.clone();
     run(async move {
         retrying(&host(&url), || async {
-            let request = settings.authorize(network()?.same_host_client.head(&url));
-            let response = within(settings.head_timeout, request.send()).await?.map_err(broken)?;
-            let failure = RequestFailure::refusal(response.status(), response.headers(), &[]);
-            if failure.is_transient() { Err(failure) } else { Ok(response) }
+            settings.send(network()?.same_host_client.head(&url), settings.head_timeout).await
         })
         .await
     })
@@ -32,8 +56,8 @@ pub fn get(url: String, settings: &HubSettings, most_bytes: usize) -> RequestRes
     let (timeout, settings) = (settings.read_timeout, settings.clone());
     run(async move {
         retrying(&host(&url), || async {
-            let request = settings.authorize(network()?.client.get(&url));
-            let (mut response, mut bytes) = (send(request, timeout).await?, Vec::new());
+            let response = settings.send(network()?.client.get(&url), timeout).await?;
+            let (mut response, mut bytes) = (accepted(response, timeout).await?, Vec::new());
             while let Some(chunk) = within(timeout, response.chunk()).await?.map_err(broken)? {
                 bytes.extend_from_slice(&chunk);
                 if bytes.len() > most_bytes {

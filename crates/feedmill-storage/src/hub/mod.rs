@@ -10,6 +10,8 @@ mod cache;
 mod download;
 #[cfg(feature = "hub")]
 mod http;
+#[cfg(feature = "hub")]
+mod login;
 mod name;
 mod settings;
 #[cfg(test)]
@@ -25,6 +27,16 @@ use name::RepoName;
 #[cfg(feature = "hub")]
 pub(crate) use name::{escape, escape_path};
 pub(crate) use settings::HubSettings;
+
+/// What to do once the hub has answered 402.
+#[cfg(feature = "hub")]
+pub(crate) const OVER_ALLOWANCE: &str = "the account has used up its allowance of downloads from \
+    the hub: raise it on the account's billing page, or use a copy of the files";
+
+/// Whether `HF_HUB_OFFLINE` or `TRANSFORMERS_OFFLINE` forbids the download of a model or vocabulary.
+pub fn is_offline() -> bool {
+    HubSettings::from_env().offline
+}
 
 /// One model at one commit.
 pub struct Repo {

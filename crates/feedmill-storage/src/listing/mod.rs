@@ -43,7 +43,7 @@ pub fn sort_unique(objects: Vec<Object>) -> Result<Vec<Object>> {
     let mut objects = without_aliases(paths)?;
     let mut seen = HashSet::new();
     urls.retain(|object| match &object.home {
-        ObjectHome::Remote(file) => seen.insert((object.path.clone(), file.query().to_owned())),
+        ObjectHome::Remote(file) => seen.insert((file.path(), file.query().to_owned())),
         ObjectHome::Local { .. } => true,
     });
     urls.sort_by_cached_key(sort_key);

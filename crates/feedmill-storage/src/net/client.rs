@@ -1,11 +1,13 @@
 //! The HTTP client's settings, and single requests with it.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::header::{ACCEPT_ENCODING, HeaderMap, HeaderValue};
 use reqwest::redirect::Policy;
 use reqwest::{Client, RequestBuilder, Response};
+use rustls::pki_types::CertificateDer;
 
 use super::failure::{RequestFailure, RequestResult};
 
@@ -15,10 +17,9 @@ pub const SILENCE: Duration = Duration::from_secs(30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const MOST_REDIRECTS: usize = 10;
 
-pub fn tls() -> RequestResult<rustls::ClientConfig> {
-    // The system's roots, or SSL_CERT_FILE's: a bundled list lacks a site's own authority.
+pub fn tls(authorities: Vec<CertificateDer>) -> RequestResult<rustls::ClientConfig> {
     let mut roots = rustls::RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    roots.add_parsable_certificates(authorities);
     #[expect(deprecated, reason = "the provider that replaces it takes minutes to build")]
     let provider = rustls::crypto::ring::default_provider();
     let tls = rustls::ClientConfig::builder_with_provider(Arc::new(provider))
@@ -58,6 +59,16 @@ pub fn build(tls: rustls::ClientConfig, same_host: bool) -> RequestResult<Client
         .map_err(|error| RequestFailure::fatal(error.to_string()))
 }
 
+/// A client that stays on a request's host, and trusts only the authorities in the file `bundle`.
+pub fn same_host_client_trusting(bundle: &Path) -> RequestResult<Client> {
+    let authorities = rustls_native_certs::load_certs_from_paths(Some(bundle), None).certs;
+    if authorities.is_empty() {
+        let cause = format!("no certificate can be read from {}", bundle.display());
+        return Err(RequestFailure::fatal(cause));
+    }
+    build(tls(authorities)?, true)
+}
+
 pub async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> RequestResult<T> {
     let silence = |_| RequestFailure::transient("the server does not answer");
     tokio::time::timeout(limit, work).await.map_err(silence)
@@ -72,7 +83,11 @@ pub fn broken(error: reqwest::Error) -> RequestFailure {
 
 /// The answer to `request`, if it is a success and comes within `limit`.
 pub async fn send(request: RequestBuilder, limit: Duration) -> RequestResult<Response> {
-    let mut response = within(limit, request.send()).await?.map_err(broken)?;
+    accepted(within(limit, request.send()).await?.map_err(broken)?, limit).await
+}
+
+/// The `response` if it is a success, and else the failure that it tells of within `limit`.
+pub async fn accepted(mut response: Response, limit: Duration) -> RequestResult<Response> {
     if response.status().is_success() {
         return Ok(response);
     }

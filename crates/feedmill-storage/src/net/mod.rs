@@ -4,6 +4,7 @@
 //! sockets, so it makes its own and never touches its parent's, not even to drop them.
 
 mod client;
+mod credentials;
 mod failure;
 mod retry;
 
@@ -14,9 +15,10 @@ use feedmill_core::process::PerProcess;
 use feedmill_core::{Error, Result};
 use tokio::sync::Semaphore;
 
-pub use self::client::{SILENCE, broken, send, within};
+pub use self::client::{SILENCE, accepted, broken, same_host_client_trusting, send, within};
+pub use self::credentials::{post_form, read_body, read_json, renewal_time};
 pub use self::failure::{FailureKind, RequestFailure, RequestResult, header};
-pub use self::retry::retrying;
+pub use self::retry::{on_quota, retrying};
 use crate::wait::receive;
 
 /// The most requests of a process that are under way at once. Each takes a file descriptor.
@@ -48,7 +50,8 @@ impl Network {
             .thread_name("feedmill-net")
             .enable_all()
             .build();
-        let tls = client::tls()?;
+        // The system's roots, or SSL_CERT_FILE's: a bundled list lacks a site's own authority.
+        let tls = client::tls(rustls_native_certs::load_native_certs().certs)?;
         Ok(Network {
             runtime: runtime
                 .map_err(|e| RequestFailure::fatal(format!("cannot start a thread: {e}")))?,

@@ -1,9 +1,7 @@
 //! Buckets of S3, Google Cloud Storage and Azure, through `object_store`.
 //!
-//! That crate signs and parses, and its own retries are off. Its requests go through
-//! [`Transport`], which notes how each ended, since its errors drop the headers and quote secrets.
+//! That crate signs and parses, and its own retries are off.
 
-use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
@@ -14,26 +12,27 @@ use bytes::Bytes;
 use feedmill_core::Result;
 use feedmill_core::process::PerProcess;
 use futures_util::{StreamExt, TryStreamExt};
-use object_store::client::{
-    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
-};
 use object_store::list::PaginatedListOptions;
 use object_store::path::Path;
-use object_store::{ClientOptions, GetOptions, ObjectMeta, ObjectStoreExt, PutMode};
-use reqwest::StatusCode;
+use object_store::{GetOptions, ObjectMeta, ObjectStoreExt, PutMode};
 
-use super::clouds::{BucketClient, Cloud, Variables};
-use super::{Listing, RangeBody, Site, Stat, invalid};
+use super::clouds::{BucketClient, Cloud, Learned, S3Place, Variables};
+use super::transport::{exchange, noted};
+use super::{Listing, RangeBody, Site, Stat, invalid, odd_keys};
 use crate::hide_secrets;
 use crate::net::{FailureKind, RequestFailure, RequestResult, SILENCE, lock, within};
 
 /// An upload that moves fewer bytes a second than this has stalled.
 const SLOWEST_UPLOAD: usize = 100_000;
 
-/// A bucket's client, once it is made.
-type ClientSlot = tokio::sync::Mutex<Option<Arc<BucketClient>>>;
+/// A bucket's client, once it is made, and what outlasts it.
+#[derive(Default)]
+struct Connection {
+    client: tokio::sync::Mutex<Option<Arc<BucketClient>>>,
+    learned: Mutex<Learned>,
+}
 
-static CLIENTS: PerProcess<Mutex<HashMap<Bucket, Arc<ClientSlot>>>> = PerProcess::new();
+static CONNECTIONS: PerProcess<Mutex<HashMap<Bucket, Arc<Connection>>>> = PerProcess::new();
 
 /// A bucket, with the settings that were in force when it was named.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -41,11 +40,6 @@ pub struct Bucket {
     name: String,
     cloud: Cloud,
     variables: Variables,
-}
-
-tokio::task_local! {
-    /// How the last request of this attempt failed.
-    static FAILURE: RefCell<Option<RequestFailure>>;
 }
 
 impl Bucket {
@@ -63,48 +57,80 @@ impl Bucket {
         if bucket.is_empty() || !bucket.chars().all(is_fit) {
             return Err(invalid(url).hint("a bucket's name comes first, with no wildcard in it"));
         }
-        let (name, variables) = (format!("{scheme}://{bucket}/"), Variables::of(cloud));
+        let (name, variables) = (format!("{scheme}://{bucket}/"), cloud.variables());
         Ok((Bucket { name, cloud, variables }, key))
     }
 
-    /// Makes one request, within `limit`.
+    /// Makes one request within `limit`, and once more with new credentials if it is denied.
     async fn attempt<T, F>(
         &self,
         limit: Duration,
-        request: impl FnOnce(Arc<BucketClient>) -> F,
+        request: impl Fn(Arc<BucketClient>) -> F,
     ) -> RequestResult<T>
     where
         F: Future<Output = object_store::Result<T>>,
     {
-        let slot = Arc::clone(lock(&CLIENTS).entry(self.clone()).or_default());
-        let connect = |region| self.cloud.connect(&self.name, &self.variables, region);
-        let store = match &mut *slot.lock().await {
-            Some(store) => Arc::clone(store),
-            empty => Arc::clone(empty.insert(Arc::new(connect(None).await?))),
-        };
-        let request = request(Arc::clone(&store));
-        let request =
-            async { request.await.map_err(|error| explain(&error, FAILURE.with(RefCell::take))) };
-        let failure = match within(limit, FAILURE.scope(RefCell::new(None), request)).await? {
-            Ok(value) => return Ok(value),
-            Err(failure) => failure,
-        };
-        let is_elsewhere = failure.region.is_some() && failure.region != store.region;
-        if is_elsewhere && failure.kind == FailureKind::Final {
-            *slot.lock().await = Some(Arc::new(connect(failure.region.clone()).await?));
-            return Err(RequestFailure { kind: FailureKind::Transient(None), ..failure });
-        } else if failure.kind == FailureKind::Denied {
-            // The user may mend the credentials and try again in the same process.
-            slot.lock().await.take_if(|current| Arc::ptr_eq(current, &store));
-            return Err(failure.hint(self.cloud.advice(store.signs)));
+        let connection = Arc::clone(lock(&CONNECTIONS).entry(self.clone()).or_default());
+        let mut is_renewed = false;
+        loop {
+            let client = self.client(&connection).await?;
+            let failure = match exchange(limit, request(Arc::clone(&client))).await {
+                Ok(value) => {
+                    lock(&connection.learned).has_signed = client.signs;
+                    return Ok(value);
+                }
+                Err(failure) => failure,
+            };
+            let region = other_region(&failure, client.s3.as_ref()).await;
+            if region.is_some() || failure.kind == FailureKind::Denied {
+                let mut current = connection.client.lock().await;
+                current.take_if(|current| Arc::ptr_eq(current, &client));
+                if region.is_some() {
+                    lock(&connection.learned).region = region;
+                    return Err(RequestFailure::transient(failure.cause));
+                }
+            }
+            if failure.status.is_some_and(|status| (300..400).contains(&status)) {
+                return Err(
+                    failure.hint("a redirect to another host is not followed: check the endpoint")
+                );
+            } else if failure.kind != FailureKind::Denied {
+                return Err(failure);
+            } else if !client.signs || std::mem::replace(&mut is_renewed, true) {
+                let may_pass = failure.is_stale && client.renew.is_some();
+                let failure = failure.hint(self.cloud.advice(client.signs));
+                return Err(if may_pass { connection.once_working(failure) } else { failure });
+            }
         }
-        Err(failure)
+    }
+
+    /// The bucket's client, with credentials that have not expired.
+    async fn client(&self, connection: &Connection) -> RequestResult<Arc<BucketClient>> {
+        let client = match &mut *connection.client.lock().await {
+            Some(client) => Arc::clone(client),
+            empty => {
+                let learned = lock(&connection.learned).clone();
+                let client = self.cloud.connect(&self.name, &self.variables, learned).await;
+                let client = client.map_err(|failure| connection.once_working(failure))?;
+                Arc::clone(empty.insert(Arc::new(client)))
+            }
+        };
+        if let Some(renew) = &client.renew
+            && let Err(mut failure) = exchange(SILENCE, renew()).await
+        {
+            failure.cause.insert_str(0, "no credentials can be had: ");
+            // The service's status says nothing of the bucket.
+            failure.status = None;
+            failure.kind = if failure.is_transient() { failure.kind } else { FailureKind::Final };
+            return Err(connection.once_working(failure));
+        }
+        Ok(client)
     }
 
     pub async fn get_whole(self: Arc<Self>, key: Arc<str>) -> RequestResult<Vec<u8>> {
-        let path = path(&key)?;
+        let path = &path(&key)?;
         let get =
-            |store: Arc<BucketClient>| async move { store.objects.get(&path).await?.bytes().await };
+            |store: Arc<BucketClient>| async move { store.objects.get(path).await?.bytes().await };
         self.attempt(SILENCE * 4, get).await.map(Vec::from)
     }
 
@@ -114,18 +140,20 @@ impl Bucket {
         content: Bytes,
         replace: bool,
     ) -> RequestResult<()> {
-        let path = path(&key)?;
-        let mode = if replace { PutMode::Overwrite } else { PutMode::Create };
+        let (path, content) = (&path(&key)?, &content);
         let limit = SILENCE + Duration::from_secs((content.len() / SLOWEST_UPLOAD) as u64);
         let put = |store: Arc<BucketClient>| async move {
             use object_store::Error::{AlreadyExists, NotImplemented};
             let put =
-                |mode: PutMode| store.objects.put_opts(&path, content.clone().into(), mode.into());
+                |mode: PutMode| store.objects.put_opts(path, content.clone().into(), mode.into());
             let is_final = || !noted(|failure| failure.kind != FailureKind::Final);
-            match put(mode).await {
+            match put(if replace { PutMode::Overwrite } else { PutMode::Create }).await {
                 Err(AlreadyExists { .. }) if !replace && is_final() => Ok(()),
                 // Some servers that speak S3 have no conditional writes.
-                Err(error) if matches!(error, NotImplemented { .. }) || noted(is_unimplemented) => {
+                Err(error)
+                    if matches!(error, NotImplemented { .. })
+                        || noted(|it| it.status == Some(501)) =>
+                {
                     put(PutMode::Overwrite).await.map(drop)
                 }
                 result => result.map(drop),
@@ -135,46 +163,46 @@ impl Bucket {
     }
 
     pub async fn delete(self: Arc<Self>, key: Arc<str>) -> RequestResult<()> {
-        let path = path(&key)?;
-        self.attempt(SILENCE, |store| async move { store.objects.delete(&path).await }).await
+        let path = &path(&key)?;
+        self.attempt(SILENCE, |store| async move { store.objects.delete(path).await }).await
     }
 }
 
-/// Whether the last request of this attempt failed, in a way that passes `test`.
-fn noted(test: impl Fn(&RequestFailure) -> bool) -> bool {
-    FAILURE.with(|failure| failure.borrow().as_ref().is_some_and(test))
+impl Connection {
+    /// Makes a `failure` of credentials that have worked a transient one, so that a long run waits
+    /// for whatever renews them. At the start, wrong credentials fail at once.
+    fn once_working(&self, failure: RequestFailure) -> RequestFailure {
+        match lock(&self.learned).has_signed && !failure.is_transient() {
+            true => RequestFailure { kind: FailureKind::Transient(None), ..failure },
+            false => failure,
+        }
+    }
 }
 
-fn is_unimplemented(failure: &RequestFailure) -> bool {
-    failure.cause.contains("501 Not Implemented")
+/// The region of a bucket of S3, if `failure` comes from asking another one.
+async fn other_region(failure: &RequestFailure, place: Option<&S3Place>) -> Option<String> {
+    let place = place.filter(|_| failure.kind == FailureKind::Final)?;
+    let is_misplaced = matches!(failure.status, Some(301 | 302 | 307))
+        || failure.cause.contains("IllegalLocationConstraint");
+    let mut region = failure.region.clone();
+    if region.is_none() && is_misplaced {
+        // Even a refusal of this request names the region.
+        let answer = within(SILENCE, place.client.head(&place.url).send()).await.ok()?.ok()?;
+        region = RequestFailure::refusal(answer.status(), answer.headers(), &[]).region;
+    }
+    region.filter(|region| *region != place.region)
 }
 
 fn path(key: &str) -> RequestResult<Path> {
-    Path::parse(key)
-        .map_err(|_| RequestFailure::fatal("a key cannot hold `.`, `..` or a control character"))
+    // The crate would drop a slash at the start, and so ask for another key.
+    Path::parse(key).ok().filter(|_| !key.starts_with('/')).ok_or_else(|| {
+        RequestFailure::fatal("a key cannot hold `//`, `.`, `..` or a control character")
+            .hint("rename the object, or leave it out with a glob")
+    })
 }
 
 fn stat(meta: &ObjectMeta) -> Stat {
     Stat::new(meta.size, meta.e_tag.as_deref())
-}
-
-/// The failure that `error` stands for, given what the transport has `noted`.
-fn explain(error: &object_store::Error, noted: Option<RequestFailure>) -> RequestFailure {
-    // The 404 of a service that gives out credentials says nothing of the object.
-    let is_absent = matches!(error, object_store::Error::NotFound { .. });
-    if let Some(mut failure) = noted {
-        if failure.kind == FailureKind::Missing && !is_absent {
-            failure.kind = FailureKind::Final;
-        }
-        return failure;
-    }
-    let error: &(dyn std::error::Error + 'static) = error;
-    let mut chain = std::iter::successors(Some(error), |error| error.source());
-    match chain.any(<dyn std::error::Error>::is::<HttpError>) {
-        true => RequestFailure::broken(error, false),
-        false if is_absent => RequestFailure::new(FailureKind::Missing, "there is no such object"),
-        false => RequestFailure::fatal(error.to_string()),
-    }
 }
 
 #[async_trait]
@@ -184,9 +212,10 @@ impl Site for Bucket {
     }
 
     async fn get(&self, key: &str, range: Range<u64>) -> RequestResult<RangeBody> {
-        let (path, options) = (path(key)?, GetOptions::new().with_range(Some(range)));
-        let get =
-            |store: Arc<BucketClient>| async move { store.objects.get_opts(&path, options).await };
+        let (path, options) = (&path(key)?, &GetOptions::new().with_range(Some(range)));
+        let get = |store: Arc<BucketClient>| async move {
+            store.objects.get_opts(path, options.clone()).await
+        };
         let answer = self.attempt(SILENCE, get).await?;
         let (stat, start) = (stat(&answer.meta), answer.range.start);
         let chunks = answer.into_stream().map_err(|error| RequestFailure::broken(&error, false));
@@ -194,59 +223,39 @@ impl Site for Bucket {
     }
 
     async fn stat(&self, key: &str) -> RequestResult<Stat> {
-        let path = path(key)?;
-        let head = |store: Arc<BucketClient>| async move { store.objects.head(&path).await };
-        self.attempt(SILENCE, head).await.map(|meta| stat(&meta))
+        let path = &path(key)?;
+        let head = |store: Arc<BucketClient>| async move { store.objects.head(path).await };
+        match self.attempt(SILENCE, head).await {
+            // Only a body tells an expired token from a wrong region, and HEAD's answer has none.
+            Err(failure) if failure.status == Some(400) && failure.kind == FailureKind::Final => {
+                self.stat_by_get(key).await
+            }
+            outcome => outcome.map(|meta| stat(&meta)),
+        }
     }
 
     async fn page(&self, prefix: &str, deep: bool, token: Option<&str>) -> RequestResult<Listing> {
-        let options = PaginatedListOptions {
+        let options = &PaginatedListOptions {
             delimiter: (!deep).then_some("/".into()),
             page_token: token.map(String::from),
             ..PaginatedListOptions::default()
         };
+        // A directory bucket of S3 Express lists only whole folders.
+        let prefix = match self.name.ends_with("--x-s3/") {
+            true => prefix.trim_end_matches(|letter| letter != '/'),
+            false => prefix,
+        };
         let prefix = Some(prefix).filter(|prefix| !prefix.is_empty());
         let list = |store: Arc<BucketClient>| async move {
-            store.pages.list_paginated(prefix, options).await
+            store.pages.list_paginated(prefix, options.clone()).await
         };
         let page = self.attempt(SILENCE * 4, list).await?;
-        let file = |meta: &ObjectMeta| (meta.location.to_string(), stat(meta));
+        let key = |path: &Path| odd_keys::restore(path.as_ref());
+        let file = |meta: &ObjectMeta| (key(&meta.location), stat(meta));
         Ok(Listing {
             files: page.result.objects.iter().map(file).collect(),
-            folders: page.result.common_prefixes.iter().map(Path::to_string).collect(),
+            folders: page.result.common_prefixes.iter().map(key).collect(),
             next: page.page_token,
         })
-    }
-}
-
-/// Sends `object_store`'s requests with the process's client.
-#[derive(Clone, Debug)]
-pub struct Transport(pub reqwest::Client);
-
-impl HttpConnector for Transport {
-    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
-        Ok(HttpClient::new(self.clone()))
-    }
-}
-
-#[async_trait]
-impl HttpService for Transport {
-    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        let note = |failure| drop(FAILURE.try_with(|noted| noted.replace(failure)));
-        let mut response = self.0.call(request).await.inspect_err(|error| {
-            note(Some(RequestFailure::broken(error, error.kind() == HttpErrorKind::Connect)));
-        })?;
-        if response.status().is_success() {
-            note(None);
-            // Some servers, rclone among them, send a range with the status of a whole file.
-            if response.headers().contains_key("content-range") {
-                *response.status_mut() = StatusCode::PARTIAL_CONTENT;
-            }
-            return Ok(response);
-        }
-        let (head, body) = response.into_parts();
-        let body = body.bytes().await.unwrap_or_default();
-        note(Some(RequestFailure::refusal(head.status, &head.headers, &body)));
-        Ok(HttpResponse::from_parts(head, body.into()))
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! A glob is matched a folder at a time, so that `bucket/*.jsonl` does not list the whole bucket.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,13 +10,16 @@ use feedmill_core::{Error, Result};
 use glob::{MatchOptions, Pattern};
 
 use super::{Listing, RemoteFile, Site, Stat, call, open, unless_missing, unreadable};
-use crate::fetch_all;
-use crate::net::{FailureKind, RequestResult};
+use crate::net::{FailureKind, RequestFailure, RequestResult};
 use crate::pattern::{Matched, Prune, Reach, expand_braces, not_among};
+use crate::{fatal, fetch_all, or_nothing};
 
 type ListedFiles = Vec<(String, Stat)>;
 
 const WILDCARDS: [char; 3] = ['*', '?', '['];
+
+/// On a site with a quota, one page of a listing is worth so many requests for single files.
+const FILES_A_PAGE: usize = 8;
 
 /// What each of `urls` names, with a match for each choice in its braces.
 pub fn list(urls: &[&str], prune: Prune) -> Result<Vec<Matched<RemoteFile>>> {
@@ -30,7 +33,37 @@ pub fn list(urls: &[&str], prune: Prune) -> Result<Vec<Matched<RemoteFile>>> {
             patterns.push((site, key));
         }
     }
-    fetch_all(true, &patterns, |(site, key)| matches(site, key, prune))
+    let mut listed = HashMap::new();
+    for site in sites.iter().filter(|site| site.has_quota()) {
+        let own = patterns
+            .iter()
+            .filter(|(other, key)| Arc::ptr_eq(site, other) && !key.contains(WILDCARDS));
+        let files = files_around(site, &own.map(|(_, key)| key.as_str()).collect::<Vec<_>>())?;
+        listed.extend(files.into_iter().map(|(key, stat)| (site.path(&key), stat)));
+    }
+    fetch_all(true, &patterns, |(site, key)| match listed.get(&site.path(key)) {
+        Some(stat) => Ok(named(site, key, stat.clone())),
+        None => matches(site, key, prune),
+    })
+}
+
+/// The files of the folder that holds all `keys`, as far as listing it saves requests.
+fn files_around(site: &Arc<dyn Site>, keys: &[&str]) -> Result<ListedFiles> {
+    let Some(first) = keys.first() else { return Ok(Vec::new()) };
+    let mut folders = first.rmatch_indices('/').map(|(at, _)| &first[..=at]);
+    let folder = folders.find(|folder| keys.iter().all(|key| key.starts_with(folder)));
+    let folder = folder.unwrap_or_default();
+    let deep = keys.iter().any(|key| key[folder.len()..].contains('/'));
+    let (mut all, mut token) = (Vec::new(), None);
+    for _ in 0..keys.len() / FILES_A_PAGE {
+        let Listing { files, next, .. } = page(site, folder, deep, token)?;
+        all.extend(files);
+        token = next;
+        if token.is_none() {
+            break;
+        }
+    }
+    Ok(all)
 }
 
 impl RemoteFile {
@@ -41,7 +74,7 @@ impl RemoteFile {
         let folder: String = key.iter().map(|name| format!("{}/", name.display())).collect();
         let site = &self.site;
         let Listing { files, folders, .. } =
-            if all { entries(site, &folder, false)? } else { first_page(site, &folder) };
+            if all { entries(site, &folder, false)? } else { first_page(site, &folder)? };
         let keys = files.into_iter().map(|(key, _)| key);
         let keys = keys.chain(folders.into_iter().map(|key| key + "/"));
         Ok(keys.filter_map(|key| key.strip_prefix(&folder).map(String::from)).collect())
@@ -57,8 +90,18 @@ pub fn find(url: &str, beside: Option<&RemoteFile>) -> Result<Option<RemoteFile>
         None => open(url, &[])?,
     };
     let Some(key) = resolve_dots(&key) else { return Ok(None) };
-    let stat = unless_missing(stat(&site, &key)?).map_err(|f| unreadable(&*site, &key, f))?;
+    let stat = unless_missing(stat(&site, &key)?);
+    let stat = stat.map_err(|failure| failed_look(&*site, &key, "cannot be read", failure))?;
     Ok(stat.map(|stat| file_at(&site, &key, stat)))
+}
+
+/// The error of a look at `key`. It is [`fatal`] if it leaves open what is there. A web server has
+/// too many ways of saying no to tell.
+fn failed_look(site: &dyn Site, key: &str, what: &str, failure: RequestFailure) -> Error {
+    let is_answer = matches!(failure.kind, FailureKind::Missing | FailureKind::Denied);
+    let is_open = site.lists() && (failure.is_stale || !is_answer);
+    let error = failure.into_error(what).in_file(site.path(key));
+    if is_open { fatal(error) } else { error }
 }
 
 /// The key without `.` and `..`, unless it is empty or leads out of the site.
@@ -82,20 +125,22 @@ fn stat(site: &Arc<dyn Site>, key: &str) -> Result<RequestResult<Stat>> {
     call(site, key.to_owned(), |site, key| async move { site.stat(&key).await })
 }
 
+/// The match of a file that is named outright.
+fn named(site: &Arc<dyn Site>, key: &str, stat: Stat) -> Matched<RemoteFile> {
+    let folder = site.path(key.rsplit_once('/').map_or("", |(folder, _)| folder));
+    Matched { objects: vec![file_at(site, key, stat)], ..Matched::new(folder.into(), Reach::File) }
+}
+
 /// The files of one pattern without braces, of which there is at least one.
 fn matches(site: &Arc<dyn Site>, pattern: &str, prune: Prune) -> Result<Matched<RemoteFile>> {
     let path = |key: &str| PathBuf::from(site.path(key));
-    let named = |key: &str, stat| Matched {
-        objects: vec![file_at(site, key, stat)],
-        ..Matched::new(path(key.rsplit_once('/').map_or("", |(folder, _)| folder)), Reach::File)
-    };
     if !site.lists() {
         let stat = stat(site, pattern)?.map_err(|failure| {
             let help = "a web server does not list its files: name them, as with `{000..127}.tar`";
             let names_many = pattern.contains('*') || pattern.ends_with('/');
             unreadable(&**site, pattern, if names_many { failure.hint(help) } else { failure })
         })?;
-        return Ok(named(pattern, stat));
+        return Ok(named(site, pattern, stat));
     }
     let names: Vec<_> = pattern.split('/').filter(|name| !name.is_empty()).collect();
     let plain = names.iter().take_while(|name| !name.contains(WILDCARDS)).count();
@@ -107,7 +152,7 @@ fn matches(site: &Arc<dyn Site>, pattern: &str, prune: Prune) -> Result<Matched<
     if let [(key, stat)] = &files[..]
         && *key == root
     {
-        return Ok(named(key, stat.clone()));
+        return Ok(named(site, key, stat.clone()));
     }
     let mut found = Matched::new(path(&root), reach);
     found.has_seen_all |=
@@ -144,7 +189,7 @@ fn literal(site: &Arc<dyn Site>, key: &str) -> Result<ListedFiles> {
         Err(failure) if matches!(failure.kind, FailureKind::Missing | FailureKind::Denied) => {
             unless_missing(Err(failure))
         }
-        Err(failure) => return Err(unreadable(&**site, key, failure)),
+        Err(failure) => return Err(failed_look(&**site, key, "cannot be read", failure)),
     };
     match (all_in(site, &format!("{key}/")), stat) {
         (Ok(files), _) if !files.is_empty() => Ok(files),
@@ -233,22 +278,22 @@ pub(super) fn entries(site: &Arc<dyn Site>, prefix: &str, deep: bool) -> Result<
     Ok(all)
 }
 
-/// The start of a shallow listing, or nothing if it cannot be had.
-fn first_page(site: &Arc<dyn Site>, prefix: &str) -> Listing {
-    page(site, prefix, false, None).unwrap_or_default()
+/// The start of a shallow listing, or nothing if it may not be seen.
+fn first_page(site: &Arc<dyn Site>, prefix: &str) -> Result<Listing> {
+    or_nothing(page(site, prefix, false, None))
 }
 
 fn page(site: &Arc<dyn Site>, prefix: &str, deep: bool, token: Option<String>) -> Result<Listing> {
     let page = call(site, (prefix.to_owned(), token), move |site, (prefix, token)| async move {
         site.page(&prefix, deep, token.as_deref()).await
     });
-    page?.map_err(|failure| failure.into_error("cannot be listed").in_file(site.path(prefix)))
+    page?.map_err(|failure| failed_look(&**site, prefix, "cannot be listed", failure))
 }
 
 fn no_match(site: &Arc<dyn Site>, pattern: &str, prune: Prune) -> Error {
     let plain = pattern.trim_end_matches('/').split(WILDCARDS).next().unwrap_or_default();
     let (folder, rest) = pattern.split_at(plain.rfind('/').map_or(0, |at| at + 1));
-    let Listing { files, folders, .. } = first_page(site, folder);
+    let Listing { files, folders, .. } = first_page(site, folder).unwrap_or_default();
     let keys = files.into_iter().map(|(key, _)| key).chain(folders);
     let names = keys.filter_map(|key| Some(key.strip_prefix(folder)?.to_owned()));
     let names = names.filter(|name: &String| !prune(name)).collect();

@@ -3,13 +3,14 @@
 //! A [`Site`] makes single requests. What is the same for all kinds is built on that: checked
 //! downloads (`download`) and globs (`listing`).
 
-mod aws;
 mod bucket;
 mod clouds;
 mod download;
 mod folder;
 mod hub;
 mod listing;
+mod odd_keys;
+mod transport;
 mod web;
 
 use std::fmt;
@@ -42,9 +43,13 @@ trait Site: Send + Sync {
     /// Starts to download a `range` that is not empty.
     async fn get(&self, key: &str, range: Range<u64>) -> RequestResult<RangeBody>;
 
-    /// A file's size and version. By default its first byte is downloaded, since a URL that is
-    /// signed for GET refuses HEAD.
+    /// A file's size and version.
     async fn stat(&self, key: &str) -> RequestResult<Stat> {
+        self.stat_by_get(key).await
+    }
+
+    /// Finds them by downloading the first byte, since a URL that is signed for GET refuses HEAD.
+    async fn stat_by_get(&self, key: &str) -> RequestResult<Stat> {
         let mut body = match self.get(key, 0..1).await {
             Err(failure) if failure.kind == FailureKind::BeyondEnd => {
                 return Ok(Stat::new(0, None));
@@ -54,6 +59,11 @@ trait Site: Send + Sync {
         // An answer that is read to its end leaves the connection fit for the next request.
         let _ = within(SILENCE, body.chunks.next()).await;
         Ok(body.stat)
+    }
+
+    /// Whether the site allows so few requests that a listing beats a `stat` of each file.
+    fn has_quota(&self) -> bool {
+        false
     }
 
     /// Whether `page` works, and so globs and folders.

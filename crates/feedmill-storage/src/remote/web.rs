@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt};
-use reqwest::{RequestBuilder, Url};
+use reqwest::{RequestBuilder, Response, Url};
 
 use super::{Listing, RangeBody, Site, Stat};
 use crate::net::{
@@ -41,11 +41,11 @@ impl Site for WebServer {
 
     async fn get(&self, key: &str, range: Range<u64>) -> RequestResult<RangeBody> {
         let request = network()?.client.get(format!("{}{key}{}", self.address, self.query));
-        match get_range(request, &range).await {
+        match send(with_range(request, &range), SILENCE).await {
             Err(failure) if failure.kind == FailureKind::Denied && !self.query.is_empty() => {
                 Err(failure.hint("if the URL is signed, it may have expired"))
             }
-            outcome => outcome.map(|(body, _)| body),
+            outcome => range_body(outcome?),
         }
     }
 
@@ -62,14 +62,13 @@ impl Site for WebServer {
     }
 }
 
-/// Starts to download `range`. Also returns the URL that any redirects led to.
-pub async fn get_range(
-    request: RequestBuilder,
-    range: &Range<u64>,
-) -> RequestResult<(RangeBody, Url)> {
-    let bytes = format!("bytes={}-{}", range.start, range.end - 1);
-    let response = send(request.header("range", bytes), SILENCE).await?;
-    let (headers, url) = (response.headers(), response.url().clone());
+pub fn with_range(request: RequestBuilder, range: &Range<u64>) -> RequestBuilder {
+    request.header("range", format!("bytes={}-{}", range.start, range.end - 1))
+}
+
+/// The content of a successful answer, which is a range of a file or all of it.
+pub fn range_body(response: Response) -> RequestResult<RangeBody> {
+    let headers = response.headers();
     let place = match header(headers, "content-range") {
         Some(range) => start_and_size(range),
         None => response.content_length().map(|size| (0, size)),
@@ -79,7 +78,7 @@ pub async fn get_range(
             .hint("download the file first")
     })?;
     let stat = Stat::new(size, header(headers, "etag").or(header(headers, "last-modified")));
-    Ok((RangeBody { stat, start, chunks: response.bytes_stream().map_err(broken).boxed() }, url))
+    Ok(RangeBody { stat, start, chunks: response.bytes_stream().map_err(broken).boxed() })
 }
 
 fn start_and_size(content_range: &str) -> Option<(u64, u64)> {

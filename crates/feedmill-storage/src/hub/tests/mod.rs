@@ -51,7 +51,7 @@ fn the_token_comes_from_a_variable_or_a_file_unless_disabled() {
     let home = tempfile::tempdir().unwrap();
     write(&home.path().join(".cache/huggingface/token"), "saved\n");
     write(&home.path().join("other"), "other");
-    let token = |variables| settings(home.path(), variables).token;
+    let token = |variables| settings(home.path(), variables).token();
     assert_eq!(token(&[("HF_TOKEN", "")]).as_deref(), Some("saved"));
     assert_eq!(token(&[("HF_TOKEN_PATH", "~/other")]).as_deref(), Some("other"));
     assert_eq!(token(&[("HF_TOKEN", "given")]).as_deref(), Some("given"));

@@ -2,31 +2,22 @@
 //!
 //! The revision is turned into a commit once, and all files are listed and read at that commit.
 
-use std::collections::HashMap;
+mod addresses;
+
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use async_trait::async_trait;
-use feedmill_core::process::PerProcess;
 use feedmill_core::{Error, Result};
 use percent_encoding::percent_decode_str;
-use reqwest::{RequestBuilder, Url};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::web::get_range;
 use super::{Listing, RangeBody, Site, Stat, call, invalid, unless_missing};
-use crate::hub::{HubSettings, escape, escape_path};
+use crate::hub::{HubSettings, OVER_ALLOWANCE, escape, escape_path};
 use crate::net::{
-    FailureKind, RequestFailure, RequestResult, SILENCE, broken, header, lock, network, send,
-    within,
+    FailureKind, RequestFailure, RequestResult, SILENCE, accepted, broken, header, network, within,
 };
-
-/// How many files' storage addresses are remembered.
-const MOST_REDIRECTS: usize = 16_384;
-
-/// The storage address that each of the hub's URLs last led to.
-static REDIRECTS: PerProcess<Mutex<HashMap<String, Url>>> = PerProcess::new();
 
 #[derive(Clone)]
 pub struct DataSet {
@@ -75,7 +66,9 @@ impl DataSet {
     /// The data set of `url`, at the commit that its revision stands for now, and the key in it.
     pub fn open<'a>(url: &str, rest: &'a str) -> Result<(DataSet, &'a str)> {
         let form = "the form is `hf://datasets/OWNER/NAME`, then `@REVISION` or `/PATH` if need be";
-        let (id, revision, key) = split(rest).ok_or_else(|| invalid(url).hint(form))?;
+        let buckets = "the hub's buckets are not read: copy the files with `hf buckets sync`";
+        let help = if rest.starts_with("buckets/") { buckets } else { form };
+        let (id, revision, key) = split(rest).ok_or_else(|| invalid(url).hint(help))?;
         let at = revision.map_or(String::new(), |revision| format!("@{revision}"));
         let (name, settings) = (format!("hf://datasets/{id}{at}/"), HubSettings::from_env());
         if settings.offline {
@@ -83,7 +76,12 @@ impl DataSet {
             return Err(Error::data(cause).in_file(name));
         }
         let site = Arc::new(DataSet { name, id: id.into(), commit: String::new(), settings });
-        let revision = escape(&percent_decode_str(revision.unwrap_or("main")).decode_utf8_lossy());
+        let revision = match revision.unwrap_or("main") {
+            // DuckDB's short form, which the hub's own pages use.
+            "~parquet" => "refs/convert/parquet",
+            revision => revision,
+        };
+        let revision = escape(&percent_decode_str(revision).decode_utf8_lossy());
         let url = format!("{}/api/datasets/{id}/revision/{revision}", site.settings.endpoint);
         let found =
             call(&site, url + "?expand=sha", |site, url| async move { site.ask(&url).await });
@@ -96,13 +94,39 @@ impl DataSet {
         Ok((DataSet { commit: escape(&sha), ..Arc::unwrap_or_clone(site) }, key))
     }
 
-    fn request(&self, url: &str) -> RequestResult<RequestBuilder> {
-        Ok(self.settings.authorize(network()?.client.get(url)))
+    /// Adds advice to a `failure`.
+    fn advise(&self, failure: RequestFailure) -> RequestFailure {
+        let is_open = !self.commit.is_empty();
+        match (failure.kind, failure.status) {
+            (FailureKind::RateLimited(_), _) => failure.hint(format!(
+                "all ranks share the hub's limit; for many, run `hf download {} --repo-type dataset \
+                 --local-dir FOLDER` once, and read that folder",
+                self.id
+            )),
+            (_, Some(402)) => failure.hint(OVER_ALLOWANCE),
+            // The token has worked, and the user may log in again while the run waits.
+            (_, Some(401)) if is_open && self.has_stored_token() => {
+                RequestFailure::transient(failure.cause)
+                    .hint("the stored token is no longer valid: run `hf auth login`")
+            }
+            (_, Some(401)) if is_open && self.settings.token().is_some() => {
+                failure.hint("`HF_TOKEN` is no longer valid, or may not read this data set")
+            }
+            (FailureKind::Denied, _) => failure.hint("accept the data set's terms, and set `HF_TOKEN`"),
+            _ => failure,
+        }
+    }
+
+    fn has_stored_token(&self) -> bool {
+        self.settings.token_file.is_some() && self.settings.token().is_some()
     }
 
     /// An answer of the hub's API, and the URL of its next page.
     async fn ask<T: DeserializeOwned>(&self, url: &str) -> RequestResult<(T, Option<String>)> {
-        let response = send(self.request(url)?, SILENCE).await?;
+        let request = network()?.client.get(url);
+        let response =
+            async { accepted(self.settings.send(request, SILENCE).await?, SILENCE).await };
+        let response = response.await.map_err(|failure| self.advise(failure))?;
         let links = header(response.headers(), "link").unwrap_or_default().split(',');
         let next = links.filter(|link| link.contains("rel=\"next\"")).find_map(|link| {
             // Only its query is taken, so that the token goes nowhere but to the endpoint.
@@ -122,31 +146,15 @@ impl Site for DataSet {
         &self.name
     }
 
-    /// The hub counts requests, and sends each on to its storage. So that address is asked directly
-    /// for as long as it works.
+    fn has_quota(&self) -> bool {
+        true
+    }
+
     async fn get(&self, key: &str, range: Range<u64>) -> RequestResult<RangeBody> {
         let DataSet { id, commit, settings, .. } = self;
         let path = escape_path(key);
         let url = format!("{}/datasets/{id}/resolve/{commit}/{path}", settings.endpoint);
-        let stored = lock(&REDIRECTS).get(&url).cloned();
-        if let Some(stored) = stored {
-            match get_range(network()?.client.get(stored), &range).await {
-                Err(failure) if !matches!(failure.kind, FailureKind::Transient(_)) => {}
-                outcome => return outcome.map(|(body, _)| body),
-            }
-        }
-        let answer = get_range(self.request(&url)?, &range).await;
-        let (body, stored) = answer.map_err(|failure| match failure.kind {
-            FailureKind::Denied => failure.hint("accept the data set's terms, and set `HF_TOKEN`"),
-            _ => failure,
-        })?;
-        if !stored.as_str().starts_with(&format!("{}/", settings.endpoint)) {
-            let mut redirects = lock(&REDIRECTS);
-            if redirects.len() >= MOST_REDIRECTS {
-                redirects.clear();
-            }
-            redirects.insert(url, stored);
-        }
+        let body = addresses::get(settings, &url, &range).await.map_err(|it| self.advise(it))?;
         // The commit fixes the content, and the hub's servers tag it in several ways.
         Ok(RangeBody { stat: Stat::new(body.stat.size, None), ..body })
     }
