@@ -41,6 +41,7 @@ impl RemoteFile {
     uncallable! {
         fn path() -> String;
         fn size() -> u64;
+        fn version() -> Option<&str>;
         fn commit() -> Option<(&str, &str)>;
         fn query() -> &str;
         fn names_in(&Path, bool) -> Result<Vec<String>>;

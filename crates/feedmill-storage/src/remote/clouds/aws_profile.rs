@@ -1,6 +1,6 @@
 //! The profiles in `~/.aws/credentials` and `~/.aws/config`, which `object_store` does not read.
 
-use std::io::ErrorKind::{NotADirectory, NotFound};
+use std::io::ErrorKind::NotFound;
 
 use super::Variables;
 use crate::net::{RequestFailure, RequestResult};
@@ -29,9 +29,8 @@ impl AwsProfile {
         for path in [&config, &keys] {
             match std::fs::read(path) {
                 Ok(bytes) => sections.extend(ini::parse(&String::from_utf8_lossy(&bytes))),
-                Err(error) if matches!(error.kind(), NotFound | NotADirectory) => {}
                 // The file may name another endpoint than Amazon's.
-                Err(error) if named.is_some() || std::path::Path::new(path).exists() => {
+                Err(error) if named.is_some() && error.kind() != NotFound => {
                     return Err(RequestFailure::fatal(format!("{path} cannot be read: {error}")));
                 }
                 Err(_) => {}
