@@ -27,7 +27,8 @@ SHARED = ROOT.parent / "shared"
 SLOW = """
     buckets cache_folder hub long_run
     cuda damage docs fair_shares formats_at_scale frameworks image_ops image_text isolation layoutlm
-    layouts libraries losses mix models objectives orientation ray released resuming running show
+    layouts libraries losses mix models objectives orientation published_tokenizers
+    ray released resuming running show
     stages steps storage textract tokenizer_configs tokenizers torchrun trainers vectors warnings
     wide_records words workers writing
 """

@@ -43,8 +43,15 @@ pub fn sentencepiece(input: &[u8]) {
 /// that its vocabulary knows.
 pub fn fast_paths(input: &[u8]) {
     static PAIRS: LazyLock<Vec<Comparison>> = LazyLock::new(|| {
-        use variants::{byte_level_bpe, sentencepiece_bpe, unigram, wordpiece};
-        let files = [wordpiece(), byte_level_bpe(), unigram(), sentencepiece_bpe()];
+        use variants::*;
+        let files = [
+            wordpiece(),
+            byte_level_bpe(),
+            unigram(),
+            sentencepiece_bpe(),
+            later_patterns(),
+            unknown_patterns(),
+        ];
         files.iter().flatten().map(Comparison::new).collect()
     });
     static FRAGMENTS: LazyLock<Vec<&str>> = LazyLock::new(fixtures::fragments);

@@ -731,8 +731,7 @@ class Ops:
         Example: `encode("openai-community/gpt2")`
 
         Args:
-            model: A hub name, a folder, or a `tokenizer.json`, `vocab.txt` or SentencePiece
-                `.model`.
+            model: A hub name, a folder, or a tokenizer's file, such as a `tokenizer.json`.
             word_starts: Adds `word_starts`, which is True at each word's first token.
             special: Lets text spell control tokens such as `<|im_start|>`, as a rendered chat
                 template does. By default such text stays text.

@@ -21,7 +21,7 @@ def _listed(texts: Iterable[str], method: str) -> list[str]:
 
 
 class Tokenizer:
-    """A tokenizer from a hub name, a folder, `tokenizer.json`, `vocab.txt` or a `.model` file.
+    """A tokenizer from a hub name, a folder, or a file such as a `tokenizer.json`.
 
     Text that looks like a special token stays text.
     """

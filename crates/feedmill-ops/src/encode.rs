@@ -105,7 +105,7 @@ declare! {
     ///
     /// Example: `encode("openai-community/gpt2")`
     Encode as "encode", keyed "text" => "input_ids" {
-        /// A hub name, a folder, or a `tokenizer.json`, `vocab.txt` or SentencePiece `.model`.
+        /// A hub name, a folder, or a tokenizer's file, such as a `tokenizer.json`.
         model: ModelName,
         /// Adds `word_starts`, which is True at each word's first token.
         word_starts: bool = "False",

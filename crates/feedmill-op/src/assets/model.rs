@@ -8,10 +8,25 @@ use feedmill_storage::hub::Repo;
 use feedmill_text::tokenizer::{SpecialText, Tokenizer, TokenizerConfigs, TokenizerError};
 use serde_json::Value;
 
-/// The files that hold a tokenizer, in order of preference. `sentencepiece.bpe.model` is not among
-/// them, because the models that ship one shift its ids.
-const TOKENIZER_FILES: [&str; 4] =
-    ["tokenizer.json", "spiece.model", "tokenizer.model", "vocab.txt"];
+/// The files that hold a tokenizer, in order of preference. Saved states rely on it: add at the end.
+const TOKENIZER_FILES: [&str; 13] = [
+    "tokenizer.json",
+    "spiece.model",
+    "tokenizer.model",
+    "vocab.txt",
+    "tekken.json",
+    "tiktoken.model",
+    "qwen.tiktoken",
+    "spm.model",
+    "sentencepiece.model",
+    "tokenizer.model.v7",
+    "tokenizer.model.v3",
+    SHIFTED_MODEL,
+    VOCAB_JSON,
+];
+/// The models that ship this file number its pieces otherwise than it does.
+const SHIFTED_MODEL: &str = "sentencepiece.bpe.model";
+const VOCAB_JSON: &str = "vocab.json";
 
 const NAMING: &str = "give a hub name such as \"google-bert/bert-base-uncased\", the folder that \
                       `save_pretrained` wrote, or a tokenizer's file";
@@ -40,8 +55,8 @@ impl Model {
     pub fn load(name: &str) -> Result<Model> {
         let (home, file) = Home::of(name)?;
         // A `tokenizer.json` that is named by itself keeps its own stages.
-        let ignore_class = file.is_some() && name.ends_with(".json");
-        let file = file.map_or_else(|| home.first(name, &TOKENIZER_FILES), Ok)?;
+        let ignore_class = file.is_some() && name.ends_with(".json") && !name.ends_with(VOCAB_JSON);
+        let file = file.map_or_else(|| home.tokenizer_file(name), Ok)?;
         let configs = TokenizerConfigs {
             tokenizer_config: home.read("tokenizer_config.json")?,
             special_tokens_map: home.read("special_tokens_map.json")?,
@@ -101,7 +116,8 @@ impl Home {
             let shown = feedmill_storage::hide_secrets(name);
             return Err(Error::recipe(format!("`{shown}` is a URL, and no model")).hint(NAMING));
         }
-        let is_file_name = [".json", ".txt", ".model"].iter().any(|end| name.ends_with(end));
+        let is_file_name =
+            [".json", ".txt", ".model", ".tiktoken"].iter().any(|end| name.ends_with(end));
         Ok(if path.is_file() {
             (Home::Folder(path.parent().unwrap_or(Path::new("")).into()), Some(path))
         } else if path.is_dir() {
@@ -111,6 +127,21 @@ impl Home {
         } else {
             (Home::Hub(Box::new(Repo::open(name)?)), None)
         })
+    }
+
+    /// The file of the tokenizer of the model `name`, with any that it needs beside it.
+    fn tokenizer_file(&self, name: &str) -> Result<PathBuf> {
+        let file = self.first(name, &TOKENIZER_FILES)?;
+        if file.ends_with(SHIFTED_MODEL) {
+            let cause = format!("`{name}` has only a {SHIFTED_MODEL}, whose ids such models shift");
+            return Err(Error::recipe(cause).hint(
+                "use the tokenizer.json that `save_pretrained` writes; for the file's own ids, name the file",
+            ));
+        }
+        if file.ends_with(VOCAB_JSON) {
+            self.find("merges.txt")?;
+        }
+        Ok(file)
     }
 
     /// The first of these tokenizer `files` that the model `name` has.

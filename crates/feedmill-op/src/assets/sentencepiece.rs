@@ -42,7 +42,10 @@ impl SentencePiece {
                 return Err(Error::recipe(format!("there is no model `{model}`"))
                     .with_help(format!("the named ones are {names}; a hub name is `owner/name`")));
             }
-            None => read_model(model, &["spiece.model", "tokenizer.model"])?,
+            None => read_model(
+                model,
+                &["spiece.model", "tokenizer.model", "spm.model", "sentencepiece.model"],
+            )?,
         };
         let tokenizer =
             Tokenizer::from_sentencepiece(&path, &bytes, library, extra).map_err(load_error)?;

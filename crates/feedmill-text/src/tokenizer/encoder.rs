@@ -80,7 +80,7 @@ impl FastEncoder {
         words: bool,
         ids: &mut Vec<u32>,
         ended: &mut dyn FnMut(usize),
-    ) {
+    ) -> Result<(), String> {
         let scratch = &mut **self.scratch().borrow_mut();
         if parts.len() > 1 && self.can_join() {
             for parts in parts.chunks(JOINED_PARTS) {
@@ -97,6 +97,7 @@ impl FastEncoder {
             (scratch.normalized, scratch.text) = Default::default();
             scratch.words.shrink();
         }
+        scratch.words.failure.take().map_or(Ok(()), Err)
     }
 
     /// Appends the ids of bytes that are no UTF-8, if this is a `.model` file's encoder.

@@ -14,7 +14,14 @@ mod present {
     use crate::tokenizer::load::json::JsonFile;
     use crate::tokenizer::{SpecialTokens, WORD_START};
 
-    pub struct Fallback(Box<tokenizers::Tokenizer>);
+    /// The crate's regular expressions keep a place for each character of a run of whitespace. At a
+    /// million they stop without a word, and leave the rest of the text unsplit.
+    const LONGEST_WHITESPACE: usize = 990_000;
+
+    pub struct Fallback {
+        inner: Box<tokenizers::Tokenizer>,
+        looks_ahead: bool,
+    }
 
     /// The crate panics on some damaged files, and callers are promised errors.
     fn guarded<T>(call: impl FnOnce() -> tokenizers::Result<T>) -> Result<T, String> {
@@ -55,17 +62,28 @@ mod present {
                     let model = Unigram::from(pieces.collect(), unk, model.byte_fallback())?;
                     inner.with_model(model);
                 }
-                Ok(Fallback(Box::new(inner)))
+                let steps = file.pre_tokenizer.to_string();
+                let looks_ahead = steps.contains("ByteLevel") || steps.contains("(?");
+                Ok(Fallback { inner: Box::new(inner), looks_ahead })
             })
             .map_err(|error| format!("{reason}, and the `tokenizers` crate says: {error}"))
         }
 
         pub fn encode(&self, text: &str, words: bool, ids: &mut Vec<u32>) -> Result<(), String> {
+            let is_too_long = |run: &str| run.chars().count() > LONGEST_WHITESPACE;
+            if self.looks_ahead
+                && text.len() > LONGEST_WHITESPACE
+                && text.split(|c: char| !c.is_whitespace()).any(is_too_long)
+            {
+                return Err(format!(
+                    "the text has a run of over {LONGEST_WHITESPACE} whitespace characters, which the `tokenizers` crate cannot split"
+                ));
+            }
             if !words {
-                ids.extend(guarded(|| self.0.encode_fast(text, false))?.get_ids());
+                ids.extend(guarded(|| self.inner.encode_fast(text, false))?.get_ids());
                 return Ok(());
             }
-            let encoding = guarded(|| self.0.encode(text, false))?;
+            let encoding = guarded(|| self.inner.encode(text, false))?;
             let mut last = None;
             for (&id, &word) in encoding.get_ids().iter().zip(encoding.get_word_ids()) {
                 ids.push(if last == Some(word) { id } else { id | WORD_START });
@@ -75,7 +93,7 @@ mod present {
         }
 
         pub fn decode(&self, ids: &[u32]) -> Result<String, String> {
-            guarded(|| self.0.decode(ids, false))
+            guarded(|| self.inner.decode(ids, false))
         }
     }
 }

@@ -11,6 +11,7 @@ mod fallback;
 mod load;
 mod model;
 mod special;
+mod split;
 mod tensorflow_bert;
 mod text;
 mod trie;
@@ -90,7 +91,8 @@ enum Engine {
 }
 
 impl Tokenizer {
-    /// Loads a `tokenizer.json`, a `vocab.txt` or a SentencePiece `.model`.
+    /// Loads a `tokenizer.json`, a `vocab.txt`, a SentencePiece model, a tiktoken file, a
+    /// `tekken.json`, or a `vocab.json` with the `merges.txt` beside it.
     ///
     /// # Errors
     ///
@@ -140,7 +142,7 @@ impl Tokenizer {
     ///
     /// # Errors
     ///
-    /// Only if the `tokenizers` crate is in use and refuses the text.
+    /// Only if a split pattern that needs backtracking, or the `tokenizers` crate, gives up on it.
     pub fn encode(&self, text: &str, ids: &mut Vec<u32>) -> Result<(), TokenizerError> {
         self.encode_each(&[text], false, ids, |_| ())
     }
@@ -175,7 +177,9 @@ impl Tokenizer {
         mut ended: impl FnMut(usize),
     ) -> Result<(), TokenizerError> {
         match &self.engine {
-            Engine::Fast { encoder, .. } => encoder.encode(parts, words, ids, &mut ended),
+            Engine::Fast { encoder, .. } => {
+                encoder.encode(parts, words, ids, &mut ended).map_err(|cause| self.error(cause))?
+            }
             Engine::Slow { tokenizer, .. } => {
                 for part in parts {
                     tokenizer.encode(part, words, ids).map_err(|cause| self.error(cause))?;

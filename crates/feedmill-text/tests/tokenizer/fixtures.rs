@@ -9,10 +9,11 @@ use serde_json::{Value, json};
 const FRAGMENTS: &str = " | |  |\t|\n|\r\n|\n\n| \n|\u{b}|\0|\u{85}|\u{a0}|\u{3000}|\
     \u{200d}|\u{fffd}|\u{301}|\u{323}|\u{338}|\u{1100}|\u{1161}|ſ|İ|Σ|é|É|ﬁ|²|٣|中|文|한|\
     привет|’|😀|▁|a|e|x|xx|S|the|The| the| mill|ing|0|12|3456|'|'s|'LL|'re|``|\
-    .|,|. |, |!|=|(|##|<s>|[MASK]|<x>|<y>";
+    .|,|. |, |!|=|(|##|<s>|[MASK]|<x>|<y>|/|\
+    ǅ|ʰ|ि|〇|⺀|ア|・|\u{3099}|𐐀|𠀀|'lL|$";
 
 pub fn fragments() -> Vec<&'static str> {
-    FRAGMENTS.split('|').collect()
+    FRAGMENTS.split('|').chain(["<|startoftext|>"]).collect()
 }
 
 pub fn load(name: &str, bytes: &[u8], config: Option<&str>) -> Result<Tokenizer, TokenizerError> {
@@ -125,6 +126,20 @@ pub fn byte_level_of(words: Vec<String>, missing: &[u8]) -> Value {
         "decoder": byte_level_step(true, true),
         "model": bpe(alphabet, words),
     })
+}
+
+/// The same with a token for each byte that ends a word, as in CLIP's.
+pub fn byte_level_with_word_ends() -> Value {
+    let mut file = byte_level();
+    let ended = |token: &str| format!("{token}</w>");
+    let mut merges: Vec<[String; 2]> =
+        serde_json::from_value(file["model"]["merges"].take()).unwrap();
+    let ending = merges.iter().step_by(2).map(|[left, right]| [left.clone(), ended(right)]);
+    merges.extend(ending.collect::<Vec<_>>());
+    let plain = file["model"]["vocab"].as_object().unwrap().keys();
+    let tokens: Vec<_> = plain.flat_map(|token| [token.clone(), ended(token)]).collect();
+    file["model"] = json!({"type": "BPE", "vocab": numbered(&tokens), "merges": merges, "end_of_word_suffix": "</w>"});
+    file
 }
 
 pub fn metaspace(scheme: &str, split: bool) -> Value {

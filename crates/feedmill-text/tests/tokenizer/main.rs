@@ -6,6 +6,7 @@ mod fixtures;
 mod limits;
 #[cfg(feature = "fallback")]
 mod oracle;
+mod ranks;
 mod sentencepiece;
 #[cfg(feature = "fallback")]
 mod variants;

@@ -8,12 +8,16 @@ use crate::fixtures::{self, added, encode, load_json, spell};
 use crate::variants::{self, Comparison, before_bytes, split, with};
 
 fn agrees(file: Value, kind: &str) {
+    agrees_on(600, file, kind);
+}
+
+fn agrees_on(cases: u32, file: Value, kind: &str) {
     let pair = Comparison::new(&file);
     assert_eq!(pair.ours.kind(), kind, "{:?}", pair.ours.slow_reason());
 
     let fragment = prop::sample::select(fixtures::fragments());
     let texts = prop::collection::vec(fragment, 0..80).prop_map(|parts| parts.concat());
-    let config = Config { cases: 600, failure_persistence: None, ..Config::default() };
+    let config = Config { cases, failure_persistence: None, ..Config::default() };
     let rng = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
     let result = TestRunner::new_with_rng(config, rng).run(&texts, |text| {
         pair.compare(&text);
@@ -30,6 +34,28 @@ fn wordpiece_agrees() {
 #[test]
 fn byte_level_bpe_agrees() {
     variants::byte_level_bpe().into_iter().for_each(|file| agrees(file, "byte-level BPE"));
+}
+
+#[test]
+fn the_later_patterns_agree() {
+    variants::later_patterns().into_iter().for_each(|file| agrees_on(300, file, "byte-level BPE"));
+}
+
+#[test]
+fn unknown_patterns_agree() {
+    variants::unknown_patterns().into_iter().for_each(|file| agrees_on(60, file, "byte-level BPE"));
+}
+
+#[test]
+fn a_run_that_backtracking_cannot_split_is_an_error_and_never_other_ids() {
+    let text = " ".repeat(1_100_000) + "the mill";
+    let slow = with(fixtures::byte_level(), "normalizer", json!({"type": "Nmt"}));
+    for file in [slow, before_bytes(split(r"\s+(?!\S\S)|\S"), false)] {
+        let (tokenizer, mut ids) = (load_json(&file), Vec::new());
+        let message = tokenizer.encode(&text, &mut ids).unwrap_err().to_string();
+        assert!(message.contains("cannot split") || message.contains("gave up"), "{message}");
+        assert!(!encode(&tokenizer, "the mill").is_empty());
+    }
 }
 
 #[test]
@@ -63,7 +89,7 @@ fn anything_unrecognised_goes_to_the_crate_with_its_reason() {
     let byte_level_with = |key, value| with(fixtures::byte_level(), key, value);
     let single_word = json!([added("mill", &["single_word"])]);
     for (file, reason) in [
-        (before_bytes(split(r"\w+|\W"), false), "pre-tokenizer"),
+        (before_bytes(json!({"type": "Whitespace"}), false), "pre-tokenizer"),
         (byte_level_with("model.end_of_word_suffix", "!".into()), "end_of_word_suffix"),
         (byte_level_with("model.new_option", true.into()), "new_option"),
         (byte_level_with("added_tokens", single_word), "single_word"),

@@ -46,6 +46,18 @@ impl Comparison {
 
 const LLAMA3: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
 
+const CONTRACTION: &str = "(?i:'s|'t|'re|'ve|'m|'ll|'d)";
+const SPACES: &str = r"\s*[\r\n]+|\s+(?!\S)|\s+";
+
+/// o200k's pattern, with what it may have after a word, in its sets of letters, and after punctuation.
+fn cased(ending: &str, letters: &str, slash: &str) -> String {
+    let lead = r"[^\r\n\p{L}\p{N}]?";
+    let [upper, lower] =
+        [r"Lu}\p{Lt", "Ll"].map(|case| format!(r"[\p{{{case}}}\p{{Lm}}\p{{Lo}}\p{{M}}{letters}]"));
+    let words = format!("{lead}{upper}*{lower}+{ending}|{lead}{upper}+{lower}*{ending}");
+    format!(r"{words}|\p{{N}}{{1,3}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n{slash}]*|{SPACES}")
+}
+
 pub fn with(mut file: Value, key: &str, value: Value) -> Value {
     let slot = key.split('.').fold(&mut file, |parent, key| &mut parent[key]);
     *slot = value;
@@ -53,9 +65,12 @@ pub fn with(mut file: Value, key: &str, value: Value) -> Value {
 }
 
 pub fn before_bytes(step: Value, use_regex: bool) -> Value {
-    let steps =
-        json!({"type": "Sequence", "pretokenizers": [step, byte_level_step(false, use_regex)]});
-    with(fixtures::byte_level(), "pre_tokenizer", steps)
+    with(fixtures::byte_level(), "pre_tokenizer", then_bytes(vec![step], use_regex))
+}
+
+fn then_bytes(mut steps: Vec<Value>, use_regex: bool) -> Value {
+    steps.push(byte_level_step(false, use_regex));
+    json!({"type": "Sequence", "pretokenizers": steps})
 }
 
 pub fn split(pattern: &str) -> Value {
@@ -99,6 +114,65 @@ pub fn byte_level_bpe() -> Vec<Value> {
         fixtures::byte_level_with_gaps(),
         with(fixtures::byte_level_with_gaps(), "model.ignore_merges", true.into()),
     ]
+}
+
+/// o200k, Tekken, Kimi, Qwen 3.5, DeepSeek and CLIP.
+pub fn later_patterns() -> Vec<Value> {
+    let ending = format!("{CONTRACTION}?");
+    let qwen = LLAMA3.replace("{1,3}", "").replace(r"?\p{L}+", r"?[\p{L}\p{M}]+");
+    let patterns = [
+        cased(&ending, "", "/"),
+        cased("", "", "/").replace("{1,3}", ""),
+        format!(r"[\p{{Han}}]+|{}", cased(&ending, r"&&[^\p{Han}]", "")),
+        qwen.replace(r"[^\s\p{L}", r"[^\s\p{L}\p{M}"),
+    ];
+    let mut files = Vec::from(patterns.map(|pattern| before_bytes(split(&pattern), false)));
+
+    let marks = r##"[!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~][A-Za-z]+"##;
+    let words = r"[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+| ?[\p{P}\p{S}]+[\r\n]*";
+    let last = [marks, words, SPACES].join("|").replace(r"\r\n", "\r\n");
+    let steps = [r"\p{N}{1,3}", "[一-龥\u{3040}-ゟ゠-ヿ]+", &last].map(split);
+    files.push(with(fixtures::byte_level(), "pre_tokenizer", then_bytes(steps.into(), false)));
+
+    let words = r"<\|startoftext\|>|<\|endoftext\|>|'s|'t|'re|'ve|'m|'ll|'d|[\p{L}]+|[\p{N}]|[^\s\p{L}\p{N}]+";
+    let step = with(with(split(words), "behavior", "Removed".into()), "invert", true.into());
+    let clip =
+        with(fixtures::byte_level_with_word_ends(), "pre_tokenizer", then_bytes(vec![step], true));
+    files.extend([clip.clone(), with(clip, "normalizer", squeezing())]);
+    files
+}
+
+fn squeezing() -> Value {
+    let squeeze = json!({"type": "Replace", "pattern": {"Regex": r"\s+"}, "content": " "});
+    json!({"type": "Sequence", "normalizers": [{"type": "NFC"}, squeeze, {"type": "Lowercase"}]})
+}
+
+/// Steps that have no rule of their own.
+pub fn unknown_patterns() -> Vec<Value> {
+    let nanochat = r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}+|\p{N}{1,2}| ?[^\s\p{L}\p{N}]++[\r\n]*|\s*[\r\n]|\s+(?!\S)|\s+";
+    let mut lists = vec![
+        vec![split(nanochat)],
+        vec![split(r"(?=(\d{3})+(?!\d))"), split(LLAMA3)],
+        vec![split(r"(?<=e)\s|x*")],
+        vec![
+            json!({"type": "Punctuation", "behavior": "Contiguous"}),
+            json!({"type": "Digits", "individual_digits": false}),
+        ],
+        vec![
+            with(split(""), "pattern", json!({"String": ". "})),
+            json!({"type": "Digits", "individual_digits": true}),
+        ],
+        vec![],
+    ];
+    for behavior in ["Removed", "Contiguous", "MergedWithPrevious", "MergedWithNext"] {
+        let step = with(split(r"\s|[aex]+"), "behavior", behavior.into());
+        lists.extend([vec![step.clone()], vec![with(step, "invert", true.into())]]);
+    }
+    let file = fixtures::byte_level();
+    let file = |steps| with(file.clone(), "pre_tokenizer", then_bytes(steps, false));
+    let mut files: Vec<_> = lists.into_iter().map(file).collect();
+    files.push(with_added_tokens(with(before_bytes(split("x+"), true), "normalizer", squeezing())));
+    files
 }
 
 pub fn unigram() -> Vec<Value> {

@@ -68,6 +68,61 @@ const PLAIN_TYPES: &str = "arctic aria bigbird_pegasus ernie4_5 ernie4_5_moe fle
     nystromformer olmo2 olmo3 olmo_hybrid pegasus_x persimmon phi3 phi3_v phimoe pixtral smolvlm \
     stablelm umt5 vipllava xlm-roberta-xl";
 
+/// How a class makes a tokenizer of a `vocab.json` and a `merges.txt`. A digest holds the number.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum PairLayout {
+    Gpt2 = 0,
+    NeoX = 1,
+    Roberta = 2,
+    LayoutLmV3 = 3,
+    Deberta = 4,
+    Qwen2 = 5,
+    Qwen3_5 = 6,
+    Clip = 7,
+}
+
+/// As [`CLASSES`], for the layouts that a class there does not tell.
+const PAIR_LAYOUTS: [(PairLayout, &str, &str); 5] = [
+    (PairLayout::NeoX, "GPTNeoX", "falcon_mamba gpt_neox mamba mamba2 mpt olmo olmoe rwkv xlstm"),
+    (PairLayout::LayoutLmV3, "LayoutLMv3", "layoutlmv3"),
+    (PairLayout::Deberta, "Deberta", "deberta"),
+    (PairLayout::Qwen3_5, "Qwen3_5", "qwen3_5"),
+    (PairLayout::Clip, "CLIP", "aimv2 clip clipseg groupvit oneformer owlv2 owlvit xclip"),
+];
+
+/// The row for the class that a config names, or else for the model's type.
+fn find<T: Copy>(rows: &[(T, &str, &str)], named: Option<&str>, model: &Value) -> Option<T> {
+    let found = match named.or(model["tokenizer_class"].as_str()) {
+        Some(name) => {
+            let name = name.trim_end_matches("Fast").trim_end_matches("Tokenizer");
+            rows.iter().find(|(_, names, _)| lists(names, name))
+        }
+        None => rows
+            .iter()
+            .find(|(_, _, types)| lists(types, model["model_type"].as_str().unwrap_or_default())),
+    };
+    found.map(|&(row, ..)| row)
+}
+
+impl PairLayout {
+    /// Gives `None` if the configs name neither a class nor a model type.
+    pub fn of(named: Option<&str>, model: &Value) -> Result<Option<PairLayout>, String> {
+        let by_class = match find(&CLASSES, named, model) {
+            Some(TokenizerClass::Gpt2) => Some(PairLayout::Gpt2),
+            Some(TokenizerClass::Roberta) => Some(PairLayout::Roberta),
+            Some(TokenizerClass::Qwen2) => Some(PairLayout::Qwen2),
+            _ => None,
+        };
+        let name = named.or(model["tokenizer_class"].as_str()).or(model["model_type"].as_str());
+        match (find(&PAIR_LAYOUTS, named, model).or(by_class), name) {
+            (None, Some(name)) => Err(format!(
+                "how `{name}` splits text for a vocab.json is not known; use the model's tokenizer.json"
+            )),
+            (layout, _) => Ok(layout),
+        }
+    }
+}
+
 fn lists(words: &str, word: &str) -> bool {
     words.split(' ').any(|listed| listed == word)
 }
@@ -79,13 +134,6 @@ impl TokenizerClass {
         if lists(PLAIN_TYPES, model_type) {
             return TokenizerClass::Plain;
         }
-        let found = match named.or(model["tokenizer_class"].as_str()) {
-            Some(name) => {
-                let name = name.trim_end_matches("Fast").trim_end_matches("Tokenizer");
-                CLASSES.iter().find(|(_, names, _)| lists(names, name))
-            }
-            None => CLASSES.iter().find(|(_, _, types)| lists(types, model_type)),
-        };
-        found.map_or(TokenizerClass::Plain, |&(class, ..)| class)
+        find(&CLASSES, named, model).unwrap_or(TokenizerClass::Plain)
     }
 }

@@ -6,10 +6,12 @@ use base64::Engine;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::patterns::{self, RegexSplit, WordRules};
 use crate::tokenizer::decode::DecoderStep;
 use crate::tokenizer::encoder::SpacePrefix;
 use crate::tokenizer::model::WordSplit;
-use crate::tokenizer::model::pattern::{self, Pattern};
+use crate::tokenizer::model::pattern::Pattern;
+use crate::tokenizer::split::{Behavior, MatchFinder, SplitStep};
 use crate::tokenizer::text::charsmap::Charsmap;
 use crate::tokenizer::text::normalizer::{Form, Normalizer, NormalizerStep};
 use crate::tokenizer::unicode;
@@ -50,7 +52,7 @@ enum NormalizerSpec {
 }
 
 #[derive(Deserialize)]
-enum Needle {
+pub enum Needle {
     String(String),
     Regex(String),
 }
@@ -93,7 +95,8 @@ enum PreTokenizerSpec {
     BertPreTokenizer {},
     WhitespaceSplit {},
     Digits { individual_digits: bool },
-    Split { pattern: Needle, behavior: String, invert: bool },
+    Split { pattern: Needle, behavior: Behavior, invert: bool },
+    Punctuation { behavior: Behavior },
     ByteLevel(ByteLevel),
     Metaspace(Metaspace),
 }
@@ -156,6 +159,9 @@ pub fn normalizer(component: &Value) -> Result<Normalizer, String> {
                     NormalizerStep::replace(&from, &content)
                 }
                 Needle::Regex(regex) if regex == " {2,}" => NormalizerStep::ReplaceSpaces(content),
+                Needle::Regex(regex) if regex == r"\s+" && content == " " => {
+                    NormalizerStep::SqueezeWhitespace
+                }
                 _ => return Err(reason()),
             },
             Spec::Precompiled { precompiled_charsmap: text } => {
@@ -171,7 +177,7 @@ pub fn normalizer(component: &Value) -> Result<Normalizer, String> {
 /// The pre-tokenizers that have a fast path.
 pub enum PreTokenizer {
     Bert,
-    ByteLevel(Pattern, SpacePrefix),
+    ByteLevel(WordRules, SpacePrefix),
     Metaspace(WordSplit, SpacePrefix),
     /// Does nothing to a text without spaces.
     Idle,
@@ -193,27 +199,13 @@ fn recognise(steps: &[PreTokenizerSpec]) -> Option<PreTokenizer> {
         [Spec::BertPreTokenizer {}] => PreTokenizer::Bert,
         [Spec::ByteLevel(ByteLevel { add_prefix_space, use_regex: None | Some(true), .. })] => {
             let prefix = if *add_prefix_space { SpacePrefix::Missing } else { SpacePrefix::Never };
-            PreTokenizer::ByteLevel(Pattern::Gpt2, prefix)
+            PreTokenizer::ByteLevel(WordRules::written(Pattern::Gpt2), prefix)
         }
-        [first, Spec::ByteLevel(ByteLevel { add_prefix_space: false, use_regex, .. })] => {
-            let pattern = match (first, use_regex.unwrap_or(true)) {
-                (Spec::Digits { individual_digits }, true) => {
-                    Pattern::Gpt2Digits { individual: *individual_digits }
-                }
-                // The matches cover the text, so keeping only them is the same as isolating them.
-                (Spec::Split { pattern: Needle::Regex(regex), behavior, invert }, false)
-                    if behavior == "Isolated" || behavior == "Removed" && *invert =>
-                {
-                    match regex.as_str() {
-                        pattern::GPT2 => Pattern::Gpt2,
-                        pattern::LLAMA3 => Pattern::Llama { digits: 3 },
-                        pattern::QWEN => Pattern::Llama { digits: 1 },
-                        _ => return None,
-                    }
-                }
-                _ => return None,
-            };
-            PreTokenizer::ByteLevel(pattern, SpacePrefix::Never)
+        [before @ .., Spec::ByteLevel(ByteLevel { add_prefix_space: false, use_regex, .. })] => {
+            PreTokenizer::ByteLevel(
+                word_rules(before, use_regex.unwrap_or(true))?,
+                SpacePrefix::Never,
+            )
         }
         [Spec::Metaspace(spec)] => {
             let split =
@@ -228,6 +220,37 @@ fn recognise(steps: &[PreTokenizerSpec]) -> Option<PreTokenizer> {
         }
         _ => return None,
     })
+}
+
+/// The rules for the steps before `ByteLevel`, which splits their words again if it `uses_regex`.
+fn word_rules(steps: &[PreTokenizerSpec], uses_regex: bool) -> Option<WordRules> {
+    use PreTokenizerSpec as Spec;
+    if let ([Spec::Digits { individual_digits: individual }], true) = (steps, uses_regex) {
+        return Some(WordRules::written(Pattern::Gpt2Digits { individual: *individual }));
+    }
+    let last = || uses_regex.then(|| RegexSplit::isolating(patterns::GPT2));
+    let split = |step: &Spec| match step {
+        Spec::Split { pattern, behavior, invert } => {
+            Some(RegexSplit::new(pattern, *behavior, *invert))
+        }
+        _ => None,
+    };
+    let splits: Option<Vec<_>> = steps.iter().map(split).chain(last().map(Some)).collect();
+    if let Some(rules) = splits.and_then(|splits| WordRules::published(&splits)) {
+        return Some(rules);
+    }
+    let flagged =
+        |flag, behavior| SplitStep { finder: MatchFinder::Flag(flag), behavior, invert: false };
+    let compile = |step: &Spec| match *step {
+        Spec::Digits { individual_digits: true } => {
+            Some(flagged(unicode::DIGIT, Behavior::Isolated))
+        }
+        Spec::Digits { .. } => Some(flagged(unicode::DIGIT, Behavior::Contiguous)),
+        Spec::Punctuation { behavior } => Some(flagged(unicode::PUNCTUATION, behavior)),
+        _ => split(step)?.compile(),
+    };
+    let steps = steps.iter().map(compile).chain(last().map(|split| split.compile()));
+    steps.collect::<Option<_>>().map(WordRules::general)
 }
 
 pub fn decoder(component: &Value) -> Result<Option<Vec<DecoderStep>>, String> {

@@ -5,17 +5,20 @@ use std::collections::{BTreeMap, HashSet};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::class::TokenizerClass;
+use super::class::{PairLayout, TokenizerClass};
 use crate::tokenizer::text::added::AddedToken;
 use crate::tokenizer::vocab::Vocab;
 use crate::tokenizer::{SpecialTokens, Template, TokenizerConfigs};
 
+#[derive(Clone)]
 pub struct TokenizerSettings {
     /// The settings of `tokenizer_config.json` and of `special_tokens_map.json`.
     settings: Map<String, Value>,
     /// The added tokens of `tokenizer_config.json`, or else of `added_tokens.json`, by id.
     added: BTreeMap<u32, AddedToken>,
     pub class: TokenizerClass,
+    /// What the class makes of a `vocab.json`, or why that is not known.
+    pub pair_layout: Result<Option<PairLayout>, String>,
 }
 
 /// What a tokenizer file says by itself about special tokens.
@@ -68,12 +71,13 @@ impl TokenizerSettings {
             true => TokenizerClass::Plain,
             false => TokenizerClass::of(named, &configs.model),
         };
+        let pair_layout = PairLayout::of(named, &configs.model);
         // As in transformers, the other files yield only to a config that lists the added tokens.
         let listed = config.contains_key(ADDED);
         let (mut settings, over) = if listed { (map, config) } else { (config, map) };
         settings.extend(over);
 
-        let mut config = TokenizerSettings { settings, added: BTreeMap::new(), class };
+        let mut config = TokenizerSettings { settings, added: BTreeMap::new(), class, pair_layout };
         config.added = match listed {
             true => config.listed_tokens()?,
             false => config.tokens_of(configs.added_tokens.as_deref())?,
@@ -99,6 +103,38 @@ impl TokenizerSettings {
             Ok((id, AddedToken { id, special, normalized: !special, ..AddedToken::new(content) }))
         };
         object(text, "added_tokens.json")?.into_iter().map(read).collect()
+    }
+
+    /// Names each role that the configs do not mention, if its token is `known` or added.
+    pub fn default_roles(&mut self, roles: &[(&str, &str)], known: impl Fn(&str) -> bool) {
+        for &(role, name) in roles {
+            if known(name) || self.added.values().any(|token| token.content == name) {
+                self.settings.entry(role).or_insert(name.into());
+            }
+        }
+    }
+
+    /// Gives the added tokens the ids that they state, and then the `special` ones whose names and
+    /// ids are still free.
+    pub fn place_tokens(
+        &mut self,
+        special: Vec<(String, u32)>,
+        vocab: &mut Vocab,
+    ) -> Result<(), String> {
+        let listed: HashSet<_> = self.added.values().map(|token| token.content.clone()).collect();
+        for (name, id) in special.into_iter().filter(|(name, _)| !listed.contains(name)) {
+            self.added.entry(id).or_insert(AddedToken {
+                id,
+                special: true,
+                ..AddedToken::new(name)
+            });
+        }
+        self.added.values().try_for_each(|AddedToken { id, content, .. }| match vocab.token(*id) {
+            Some(other) if other != content => Err(format!(
+                "the added token {content:?} has the id {id}, which is that of {other:?}"
+            )),
+            _ => vocab.insert(content, *id),
+        })
     }
 
     pub fn get(&self, key: &str) -> &Value {

@@ -15,13 +15,13 @@ use serde_json::{Value, json};
 
 use super::class::TokenizerClass;
 use super::config::{SpecialHints, TokenizerSettings};
-use super::{LoadedTokenizer, add_special, added_settings, recognise, settings, template};
+use super::{LoadedTokenizer, add_special, added_settings, recognise, settings};
 use crate::tokenizer::fallback::Fallback;
 use crate::tokenizer::text::added::AddedToken;
 use crate::tokenizer::vocab::Vocab;
 use crate::tokenizer::{Engine, SpecialText, SpecialTokens, Template};
 
-/// A parsed file. [`load`] fills in the fields that serde skips.
+/// A parsed file. [`build`] fills in the fields that serde skips.
 #[derive(Deserialize)]
 pub struct JsonFile<'a> {
     #[serde(borrow)]
@@ -33,7 +33,7 @@ pub struct JsonFile<'a> {
     #[serde(default)]
     pub pre_tokenizer: Value,
     #[serde(default)]
-    post_processor: Value,
+    pub post_processor: Value,
     #[serde(default)]
     pub decoder: Value,
     /// The model's tokens and the added ones.
@@ -147,13 +147,18 @@ impl JsonFile<'_> {
     }
 }
 
-pub(super) fn load(
+pub fn parse(text: &str) -> Result<JsonFile<'_>, String> {
+    serde_json::from_str(text).map_err(|error| format!("not a tokenizer.json: {error}"))
+}
+
+/// `file` was parsed from `text`. Its `own` templates hold unless its class sets others.
+pub(super) fn build(
+    mut file: JsonFile,
     text: &str,
+    own: impl FnOnce(&SpecialTokens) -> (Template, Template),
     config: &TokenizerSettings,
     special_text: SpecialText,
 ) -> Result<LoadedTokenizer, String> {
-    let mut file: JsonFile =
-        serde_json::from_str(text).map_err(|error| format!("not a tokenizer.json: {error}"))?;
     file.vocab = Vocab::of(file.tokens())?;
     let first_extra = file.vocab.distinct().max(file.model.scores.len()) as u32;
     file.extra_ids = first_extra..first_extra;
@@ -164,9 +169,8 @@ pub(super) fn load(
     added.extend(config.unlisted(&added, |text| file.vocab.id(text).is_some() || is_own(text)));
     let ids_collide = file.add(added)?;
 
-    let own = template::read(&file.post_processor).ok_or("its post_processor is damaged")?;
     let templates = |special: &_| settings::templates(config, &file.vocab, special);
-    let special = file.special(config, &file.added, |s| templates(s).unwrap_or(own.clone()));
+    let special = file.special(config, &file.added, |s| templates(s).unwrap_or_else(|| own(s)));
     let (single, pair) = (special.single.clone(), special.pair.clone());
     let digested = file.special(config, &added_tokens, |_| (single, pair));
 

@@ -4,12 +4,17 @@ mod class;
 mod components;
 mod config;
 pub mod json;
+mod patterns;
 mod pieces;
 mod proto;
+mod ranks;
 mod recognise;
 mod sentencepiece;
 mod settings;
+mod tekken;
 mod template;
+mod tiktoken;
+mod vocab_merges;
 mod vocab_txt;
 
 use std::path::Path;
@@ -53,17 +58,23 @@ pub fn load(
     let config = TokenizerSettings::parse(configs)?;
     refuse_pointer(&bytes)?;
     let loaded = match path.extension().and_then(|extension| extension.to_str()) {
+        extension if extension == Some("tiktoken") || tiktoken::is_rank_file(&bytes) => {
+            tiktoken::load(&utf8(&bytes)?, &config, special_text)
+        }
         Some("model") => sentencepiece::load(&ModelProto::parse(&bytes)?, &config, special_text),
-        Some("json") => json::load(&utf8(&bytes)?, &config, special_text),
+        Some("json") => load_json(path, &utf8(&bytes)?, &config, special_text),
         Some("txt") => vocab_txt::load(&utf8(&bytes)?, &config, special_text),
         _ if let Ok(proto) = ModelProto::parse(&bytes) => {
             sentencepiece::load(&proto, &config, special_text)
         }
         _ if let Ok(text) = utf8(&bytes) => match text.trim_start().starts_with('{') {
-            true => json::load(&text, &config, special_text),
+            true => load_json(path, &text, &config, special_text),
             false => vocab_txt::load(&text, &config, special_text),
         },
-        _ => Err("not a tokenizer.json, a vocab.txt or a whole SentencePiece model".into()),
+        _ => {
+            Err("not a tokenizer.json, a vocab.txt, a tiktoken file or a whole SentencePiece model"
+                .into())
+        }
     }?;
     let LoadedTokenizer { vocab, special, .. } = &loaded;
     config.check_names(vocab)?;
@@ -72,6 +83,24 @@ pub fn load(
         return Err(format!("its post_processor adds the id {id}, which is not in the vocabulary"));
     }
     Ok(loaded.finish(path, &bytes))
+}
+
+fn load_json(
+    path: &Path,
+    text: &str,
+    config: &TokenizerSettings,
+    special_text: SpecialText,
+) -> Result<LoadedTokenizer, String> {
+    match (json::parse(text), vocab_merges::merges_path(path)) {
+        (Ok(file), _) => {
+            let own =
+                template::read(&file.post_processor).ok_or("its post_processor is damaged")?;
+            json::build(file, text, |_| own, config, special_text)
+        }
+        (Err(_), Some(merges)) => vocab_merges::load(text, &merges, config, special_text),
+        (Err(_), None) if tekken::is_tekken(text) => tekken::load(text, config, special_text),
+        (Err(cause), None) => Err(cause),
+    }
 }
 
 pub fn load_sentencepiece(

@@ -6,10 +6,11 @@ use serde_json::Value;
 
 use super::components::{self, PreTokenizer};
 use super::json::JsonFile;
+use super::patterns::WordRules;
 use super::pieces::{self, Pieces};
 use crate::tokenizer::decode::{TokenDecoder, byte_of};
 use crate::tokenizer::encoder::{EncoderStages, FastEncoder, SpacePrefix};
-use crate::tokenizer::model::byte_bpe::ByteBpe;
+use crate::tokenizer::model::byte_bpe::{BYTE_CHARS, ByteBpe, WORD_END_SYMBOL};
 use crate::tokenizer::model::char_bpe::{CharBpe, Unknown};
 use crate::tokenizer::model::merges::{Merge, Merges};
 use crate::tokenizer::model::pattern::Pattern;
@@ -43,7 +44,7 @@ pub fn fast_engine(file: &JsonFile, special: &SpecialTokens) -> Result<Engine, S
         (None, false) => "Unigram",
         (None, true) => "WordPiece",
     };
-    check_fields(&file.model.fields, kind)?;
+    check_fields(&file.model.fields, kind, matches!(pre_tokenizer, PreTokenizer::ByteLevel(..)))?;
     let stages = match (kind, pre_tokenizer) {
         ("WordPiece", PreTokenizer::Bert) => {
             let prefix = file.model.fields["continuing_subword_prefix"].as_str();
@@ -56,12 +57,7 @@ pub fn fast_engine(file: &JsonFile, special: &SpecialTokens) -> Result<Engine, S
                 WordPiece::new(normalizer, trie, prefix, unk, longest as usize)
             })
         }
-        ("BPE", PreTokenizer::ByteLevel(pattern, prefix)) => {
-            let cut_rule = match pattern {
-                Pattern::Gpt2 => CutRule::Gpt2,
-                Pattern::Gpt2Digits { .. } => CutRule::Gpt2Digits,
-                Pattern::Llama { .. } => CutRule::Llama,
-            };
+        ("BPE", PreTokenizer::ByteLevel(WordRules { cut_rule, pattern }, prefix)) => {
             let model = byte_bpe(file, pattern)?;
             EncoderStages { normalizer, prefix, plain_spaces: false, cut_rule, model }
         }
@@ -105,7 +101,7 @@ pub fn normalize_tokens(
     (tokens, respelled)
 }
 
-fn check_fields(model: &Value, kind: &str) -> Result<(), String> {
+fn check_fields(model: &Value, kind: &str, is_byte_level: bool) -> Result<(), String> {
     let known = match kind {
         "BPE" => BPE_FIELDS,
         "Unigram" => UNIGRAM_FIELDS,
@@ -114,6 +110,7 @@ fn check_fields(model: &Value, kind: &str) -> Result<(), String> {
     for (key, value) in model.as_object().into_iter().flatten() {
         let is_idle = value.is_null() || value == "" || value == 0.0;
         let is_known = known.contains(&key.as_str())
+            || key == "end_of_word_suffix" && is_byte_level && value.is_string()
             || key == "type" && value == kind
             || kind == "BPE" && IDLE_BPE_FIELDS.contains(&key.as_str()) && is_idle;
         if !is_known {
@@ -144,12 +141,13 @@ pub fn wordpiece(
     EncoderStages { normalizer, prefix, plain_spaces: false, cut_rule: CutRule::Bert, model }
 }
 
-fn merges(file: &JsonFile) -> Result<Merges, String> {
+/// The file's merges, after any that come `first`.
+fn merges(file: &JsonFile, first: Vec<(u32, u32, Merge)>) -> Result<Merges, String> {
     let id = |token: &str| {
         file.model_id(token).ok_or_else(|| format!("a merge needs {token:?}, which is no token"))
     };
-    let (mut list, mut joined) = (Vec::new(), String::new());
-    for (rank, (left, right)) in (0..).zip(file.merge_pairs()) {
+    let (mut list, mut joined) = (first, String::new());
+    for (rank, (left, right)) in (1..).zip(file.merge_pairs()) {
         joined.clear();
         joined.extend([left, right]);
         list.push((id(left)?, id(right)?, Merge { rank, id: id(&joined)? }));
@@ -157,12 +155,27 @@ fn merges(file: &JsonFile) -> Result<Merges, String> {
     Merges::new(&list)
 }
 
+/// The merges that give a word's last byte its `suffix`, if no byte lacks either of its tokens.
+fn word_ends(file: &JsonFile, suffix: &str) -> Option<Vec<(u32, u32, Merge)>> {
+    let merge = |c: &char| {
+        let id = file.model_id(&format!("{c}{suffix}"))?;
+        Some((file.model_id(&c.to_string())?, WORD_END_SYMBOL, Merge { rank: 0, id }))
+    };
+    BYTE_CHARS.iter().map(merge).collect()
+}
+
 fn byte_bpe(file: &JsonFile, pattern: Pattern) -> Result<TokenModel, String> {
     let fields = &file.model.fields;
     let whole_words = (fields["ignore_merges"] == true).then(|| Vocab::of(file.tokens()));
     let whole_words = whole_words.transpose()?;
+    let suffix = fields["end_of_word_suffix"].as_str().filter(|suffix| !suffix.is_empty());
+    let ends = suffix.map_or(Some(Vec::new()), |suffix| word_ends(file, suffix));
+    let ends = ends.ok_or("an `end_of_word_suffix` that some byte lacks has no fast path")?;
     let id = |token: &str| file.model_id(token);
-    let model = ByteBpe::new(pattern, id, merges(file)?, file.merge_pairs(), whole_words);
+    let mut model = ByteBpe::new(pattern, id, merges(file, ends)?, file.merge_pairs(), whole_words);
+    if suffix.is_some() {
+        model.mark_ends();
+    }
     let drops_unknown = fields["unk_token"].is_null() && fields["byte_fallback"] != true;
     if !drops_unknown && model.drops_bytes {
         return Err("a byte-level model with unknown bytes has no fast path".into());
@@ -201,7 +214,8 @@ fn sentencepiece(
             None => Unknown::Id { id: unk?, fuse: fields["fuse_unk"] == true },
         };
         let (chars, starts_word) = (pieces.chars(), pieces::word_starts(&file.vocab));
-        let model = CharBpe { chars, merges: merges(file)?, frozen: None, unknown, starts_word };
+        let merges = merges(file, Vec::new())?;
+        let model = CharBpe { chars, merges, frozen: None, unknown, starts_word };
         TokenModel::CharBpe(split, model)
     } else {
         let worst = file.model.scores.iter().copied().fold(f64::INFINITY, f64::min);

@@ -19,9 +19,7 @@ use crate::tokenizer::text::normalizer::{Form, Normalizer, NormalizerStep};
 use crate::tokenizer::text::sentencepiece::SentencePieceRules;
 use crate::tokenizer::trie::Trie;
 use crate::tokenizer::vocab::Vocab;
-use crate::tokenizer::{
-    Engine, SentencePieceLibrary, SpecialText, SpecialTokens, Template, unicode,
-};
+use crate::tokenizer::{Engine, SentencePieceLibrary, SpecialText, SpecialTokens, unicode};
 
 /// A model with its vocabulary and its special tokens.
 struct EngineBuilder<'a> {
@@ -187,13 +185,7 @@ fn special(
             return template::bert(ids);
         }
         // Llama starts a text with BOS. T5 has none, and ends one with EOS.
-        let wanted = |key, default| config.get(key).as_bool().unwrap_or(default);
-        let prefix = Vec::from_iter(special.bos.filter(|_| wanted("add_bos_token", true)));
-        let suffix =
-            Vec::from_iter(special.eos.filter(|_| wanted("add_eos_token", special.bos.is_none())));
-        let middle = [&suffix[..], &prefix].concat();
-        let single = Template { prefix, suffix, ..Template::default() };
-        (single.clone(), Template { middle, second_type: special.bos.is_some().into(), ..single })
+        template::with_ends(config, special, [true, special.bos.is_none()])
     };
     config.special(&|token| vocab.id(token), hints, |id| kind(id) != Some(Normal), templates)
 }

@@ -1,8 +1,9 @@
-//! Reads the special ids around one text and around two from a `post_processor`.
+//! The special ids around one text and around two, from a `post_processor` or a config.
 
 use serde_json::Value;
 
-use crate::tokenizer::Template;
+use super::config::TokenizerSettings;
+use crate::tokenizer::{SpecialTokens, Template};
 
 /// BERT's layout: `[CLS] A [SEP]` and `[CLS] A [SEP] B [SEP]`.
 pub fn bert((cls, sep): (u32, u32)) -> (Template, Template) {
@@ -19,6 +20,20 @@ pub fn roberta((cls, sep): (u32, u32)) -> (Template, Template) {
 /// The templates of a model that adds nothing.
 pub fn bare() -> (Template, Template) {
     (Template::default(), Template { second_type: 1, ..Template::default() })
+}
+
+/// BOS before each text and EOS after it, where the config asks for them or else `defaults` do.
+pub fn with_ends(
+    config: &TokenizerSettings,
+    special: &SpecialTokens,
+    defaults: [bool; 2],
+) -> (Template, Template) {
+    let wanted = |key, default| config.get(key).as_bool().unwrap_or(default);
+    let prefix = Vec::from_iter(special.bos.filter(|_| wanted("add_bos_token", defaults[0])));
+    let suffix = Vec::from_iter(special.eos.filter(|_| wanted("add_eos_token", defaults[1])));
+    let middle = [&suffix[..], &prefix].concat();
+    let single = Template { prefix, suffix, ..Template::default() };
+    (single.clone(), Template { middle, second_type: special.bos.is_some().into(), ..single })
 }
 
 fn id(value: &Value) -> Option<u32> {

@@ -1,4 +1,4 @@
-//! Byte-level BPE, as in GPT-2, RoBERTa, Llama 3 and Qwen.
+//! Byte-level BPE, as in GPT-2, RoBERTa, CLIP, Llama 3 and most models since.
 //!
 //! A word falls apart between any two bytes that no merge joins. In a script that the model hardly
 //! knows, that leaves mostly pieces of one to three bytes, and a branch on the length of each would
@@ -12,10 +12,10 @@ use super::merges::{self, GONE, Merge, Merges, NO_MERGE, NO_RANK};
 use super::pattern::Pattern;
 use crate::bytes::bits;
 use crate::tokenizer::WORD_START;
-use crate::tokenizer::vocab::Vocab;
+use crate::tokenizer::vocab::{ID_LIMIT, Vocab};
 
 /// The printable character that stands for each byte in a vocabulary.
-const BYTE_CHARS: [char; 256] = {
+pub const BYTE_CHARS: [char; 256] = {
     let (mut chars, mut byte, mut spare) = (['\0'; 256], 0, 256);
     while byte < 256 {
         let is_printable = matches!(byte, 0x21..=0x7E | 0xA1..=0xAC | 0xAE..=0xFF);
@@ -52,6 +52,10 @@ fn pair(left: u8, right: u8) -> usize {
 }
 
 const JOINED: u8 = 0xFF;
+/// Follows each word of a model that marks their ends, as CLIP does with `</w>`. UTF-8 never holds it.
+const WORD_END: u8 = 0xFF;
+/// The symbol of that byte. Its merges with the byte before it must be the first of all.
+pub const WORD_END_SYMBOL: u32 = ID_LIMIT;
 
 pub struct ByteBpe {
     pattern: Pattern,
@@ -66,6 +70,7 @@ pub struct ByteBpe {
     first_merges: ByPair<Merge>,
     /// With `ignore_merges`, the tokens that a whole word is looked up in first.
     whole_words: Option<Vocab>,
+    marks_ends: bool,
 }
 
 /// Words that wait to be encoded.
@@ -103,7 +108,27 @@ impl ByteBpe {
                 first_merges[pair(last, first)] = merges.get(left, right);
             }
         }
-        ByteBpe { pattern, byte_ids, drops_bytes, merges, joins, first_merges, whole_words }
+        let marks_ends = false;
+        ByteBpe {
+            pattern,
+            byte_ids,
+            drops_bytes,
+            merges,
+            joins,
+            first_merges,
+            whole_words,
+            marks_ends,
+        }
+    }
+
+    /// Puts [`WORD_END_SYMBOL`] after each word.
+    pub fn mark_ends(&mut self) {
+        for last in 0..WORD_END {
+            self.joins[pair(last, WORD_END)] = JOINED;
+            self.first_merges[pair(last, WORD_END)] =
+                self.merges.get(self.byte_ids[usize::from(last)], WORD_END_SYMBOL);
+        }
+        (self.byte_ids[usize::from(WORD_END)], self.marks_ends) = (WORD_END_SYMBOL, true);
     }
 
     /// Adds a chunk to a batch, and returns where it will be among the batch's ids.
@@ -133,6 +158,9 @@ impl ByteBpe {
             bytes.extend(word.bytes().filter(|&byte| self.byte_ids[usize::from(byte)] != GONE));
         } else {
             bytes.extend_from_slice(word.as_bytes());
+            if self.marks_ends {
+                bytes.push(WORD_END);
+            }
         }
         if bytes.len() > start {
             starts.push(start);

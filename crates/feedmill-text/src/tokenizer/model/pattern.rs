@@ -1,14 +1,8 @@
-//! The regular expressions of byte-level BPE, written out as code.
+//! Splits a chunk into the words of byte-level BPE. The oldest patterns are written out as code.
 
+use crate::tokenizer::split::Splitter;
 use crate::tokenizer::unicode::{self, DIGIT, LETTER, NUMBER, SPACE};
 
-/// The pattern that `ByteLevel` has built in.
-pub const GPT2: &str =
-    r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+";
-pub const LLAMA3: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
-pub const QWEN: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
-
-#[derive(Clone, Copy)]
 pub enum Pattern {
     Gpt2,
     /// GPT-2's, after digits are split off one by one or in runs.
@@ -19,7 +13,17 @@ pub enum Pattern {
     Llama {
         digits: usize,
     },
+    /// Any whose steps need no backtracking.
+    Compiled {
+        splitter: Splitter,
+        /// Whether a chunk that starts with a letter, which is no kana or later, is one word.
+        whole_letters: bool,
+    },
+    /// The chunk is a word already.
+    Whole,
 }
+
+const FIRST_KANA: char = '\u{3040}';
 
 /// The class of a character that is no letter, number or whitespace.
 const OTHER: u16 = 0;
@@ -36,20 +40,30 @@ fn run(text: &str, from: usize, wanted: u16) -> usize {
 }
 
 impl Pattern {
-    /// Hands over the matches, which cover the text. A run of letters at its start must reach its
-    /// end, as in any chunk.
+    /// Hands over the words. For a pattern that is written out, a run of letters at the text's start
+    /// must reach its end, as in any chunk.
     #[inline(always)]
-    pub fn each_word(self, text: &str, mut each: impl FnMut(&str)) {
-        let first = text.strip_prefix(' ').unwrap_or(text).chars().next();
-        if first.is_some_and(|c| unicode::flags(c) & (LETTER | NUMBER | DIGIT) == LETTER) {
+    pub fn each_word(&self, text: &str, mut each: impl FnMut(&str)) {
+        let is_whole = |first: char| {
+            let may_be = match *self {
+                Pattern::Compiled { whole_letters, .. } => whole_letters && first < FIRST_KANA,
+                _ => true,
+            };
+            may_be && unicode::flags(first) & (LETTER | NUMBER | DIGIT) == LETTER
+        };
+        if text.strip_prefix(' ').unwrap_or(text).chars().next().is_some_and(is_whole) {
             each(text);
         } else {
             self.each_match(text, &mut each);
         }
     }
 
-    fn each_match(self, text: &str, mut each: &mut dyn FnMut(&str)) {
-        match self {
+    fn each_match(&self, text: &str, mut each: &mut dyn FnMut(&str)) {
+        match *self {
+            Pattern::Whole => each(text),
+            Pattern::Compiled { ref splitter, .. } => {
+                splitter.each_word(text, &mut each).expect("only backtracking fails");
+            }
             Pattern::Gpt2 => split(text, gpt2, each),
             Pattern::Llama { digits } => split(text, |text, c| llama(text, c, digits), each),
             Pattern::Gpt2Digits { individual } => {

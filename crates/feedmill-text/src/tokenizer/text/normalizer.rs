@@ -27,6 +27,8 @@ pub enum NormalizerStep {
     Replace(Box<Finder<'static>>, String),
     /// Replaces each run of two spaces or more.
     ReplaceSpaces(String),
+    /// Makes each run of whitespace one space.
+    SqueezeWhitespace,
     Prepend(String),
     Strip {
         left: bool,
@@ -150,6 +152,7 @@ impl NormalizerStep {
                 let end = text.len() - text[second..].trim_start_matches(' ').len();
                 edit.replace(second - 1, end).push_str(to);
             },
+            NormalizerStep::SqueezeWhitespace => squeeze_whitespace(&mut edit),
             NormalizerStep::Prepend(prefix) => {
                 out.extend([prefix, text]);
                 return !text.is_empty();
@@ -181,6 +184,26 @@ fn clean(edit: &mut Rewriter) {
             edit.replace(at, end).push(' ');
         }
         at = end;
+    }
+}
+
+fn squeeze_whitespace(edit: &mut Rewriter) {
+    let (text, mut at) = (edit.text, 0);
+    // A byte passes unless it could start whitespace that must change. All but two of the spaces
+    // beyond ASCII start with 0xE1 to 0xE3.
+    let stays = |before: u8, byte: u8| {
+        let is_other =
+            (byte.wrapping_sub(b'\t') > 4) & (byte.wrapping_sub(0xE1) > 2) & (byte != 0xC2);
+        is_other & ((before != b' ') | (byte != b' '))
+    };
+    loop {
+        at += passing(&text.as_bytes()[at..], stays);
+        let Some(c) = text[at..].chars().next() else { return };
+        let end = text.len() - text[at..].trim_start().len();
+        if end > at {
+            edit.replace(at - usize::from(text[..at].ends_with(' ')), end).push(' ');
+        }
+        at = end.max(at + c.len_utf8());
     }
 }
 

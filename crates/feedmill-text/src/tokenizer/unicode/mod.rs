@@ -34,6 +34,8 @@ pub const NOT_NFKD: u16 = 1 << 11;
 pub const NOT_NFC: u16 = 1 << 12;
 /// May be changed, moved or joined to the character before it by NFKC.
 pub const NOT_NFKC: u16 = 1 << 13;
+/// In no table here: a split pattern with classes of its own treats the character in its own way.
+pub const APART: u16 = 1 << 15;
 
 /// The flags of the first plane, where nearly all text lies, by code point.
 static FIRST_PLANE: LazyLock<Vec<u16>> = LazyLock::new(|| {
@@ -51,13 +53,29 @@ static FIRST_PLANE: LazyLock<Vec<u16>> = LazyLock::new(|| {
 pub struct ByLead([[u64; 2]; 4096]);
 
 impl ByLead {
+    pub fn new(flags: impl Fn(char) -> u16) -> Box<ByLead> {
+        let mut table = Box::new(ByLead([[0, u64::MAX]; 4096]));
+        for c in '\u{80}'..='\u{FFFF}' {
+            let (mut bytes, flags) = ([0; 3], flags(c));
+            let is_short = c.encode_utf8(&mut bytes).len() == 2;
+            let bits = if is_short { u64::MAX } else { 1 << (bytes[2] % 64) };
+            if flags & (NUMBER | DIGIT | SPACE) == 0 {
+                let [letter, rare] = &mut table.0[ByLead::entry(bytes[0], bytes[1])];
+                *letter |= if flags & (LETTER | APART) != 0 { bits } else { 0 };
+                *rare &= if flags & APART != 0 { u64::MAX } else { !bits };
+            }
+        }
+        table
+    }
+
     #[inline(always)]
     fn entry(first: u8, second: u8) -> usize {
         usize::from(first % 64) * 64 + usize::from(second % 64)
     }
 
     /// For the character that is not ASCII and starts with `bytes`: 1 if it is a plain letter, and
-    /// 1 if only [`flags`] can tell, as for numbers, spaces and characters of four bytes.
+    /// 1 if only [`flags`] can tell, as for numbers, spaces and characters of four bytes. Both are
+    /// 1 for one that is [`APART`].
     #[inline(always)]
     pub fn get(&self, [first, second, third]: [u8; 3]) -> [u64; 2] {
         self.0[Self::entry(first, second)].map(|bits| bits >> (third % 64) & 1)
@@ -66,20 +84,7 @@ impl ByLead {
 
 #[inline]
 pub fn by_lead() -> &'static ByLead {
-    static TABLE: LazyLock<Box<ByLead>> = LazyLock::new(|| {
-        let mut table = Box::new(ByLead([[0, u64::MAX]; 4096]));
-        for c in '\u{80}'..='\u{FFFF}' {
-            let mut bytes = [0; 3];
-            let is_short = c.encode_utf8(&mut bytes).len() == 2;
-            let bits = if is_short { u64::MAX } else { 1 << (bytes[2] % 64) };
-            if !is(c, NUMBER | DIGIT | SPACE) {
-                let [letter, rare] = &mut table.0[ByLead::entry(bytes[0], bytes[1])];
-                *letter |= if is(c, LETTER) { bits } else { 0 };
-                *rare &= !bits;
-            }
-        }
-        table
-    });
+    static TABLE: LazyLock<Box<ByLead>> = LazyLock::new(|| ByLead::new(flags));
     &TABLE
 }
 
@@ -88,7 +93,8 @@ pub fn prepare() {
     by_lead();
 }
 
-fn run_of<T: Copy>(runs: &[(u32, T)], c: char) -> T {
+/// The value of the last run that starts at `c` or before it.
+pub fn run_of<T: Copy>(runs: &[(u32, T)], c: char) -> T {
     runs[runs.partition_point(|run| run.0 <= c as u32) - 1].1
 }
 

@@ -2,10 +2,12 @@
 //!
 //! A rule here need not find every boundary between words, because the model splits each chunk
 //! again, exactly. It must only never cut where the two sides, encoded apart, would give other ids.
-//! The byte-level rules promise one thing more: they cut after every run of letters.
+//! The byte-level rules here promise one thing more: they cut after every run of letters.
 
 use super::block::TextBlock;
-use crate::tokenizer::unicode;
+use super::word_cuts::WordCuts;
+use crate::tokenizer::split::Splitter;
+use crate::tokenizer::unicode::{self, ByLead};
 
 /// A cut depends on the bytes on both sides, so blocks overlap and each decides this many places.
 pub const STRIDE: usize = 62;
@@ -22,6 +24,10 @@ pub enum CutRule {
     Gpt2Digits,
     /// Between most matches of the Llama 3 and Qwen patterns.
     Llama,
+    /// Between most matches of a later pattern.
+    Words(Box<WordCuts>),
+    /// After each word that a splitter finds. The model does not split these again.
+    Listed(Splitter),
     /// Before spaces, for SentencePiece models.
     Spaces {
         /// Whether tabs and line ends count as spaces.
@@ -40,30 +46,31 @@ pub enum CutRule {
 
 /// Moves each byte's bit to the byte after it.
 #[inline(always)]
-fn after(bits: u64) -> u64 {
+pub fn after(bits: u64) -> u64 {
     bits << 1
 }
 
 /// Moves each byte's bit to the byte before it.
 #[inline(always)]
-fn before(bits: u64) -> u64 {
+pub fn before(bits: u64) -> u64 {
     bits >> 1
 }
 
 /// The first byte of each run, and the byte after its last.
 #[inline(always)]
-fn edges(bits: u64) -> u64 {
+pub fn edges(bits: u64) -> u64 {
     bits ^ after(bits)
 }
 
 impl CutRule {
     /// Bit `i`, for `i` in `1..=STRIDE`, is set if the text can be cut before byte `at + i`.
+    /// `listed` has those bits for each block, if the rule is [`Listed`](Self::Listed).
     ///
     /// # Safety
     ///
     /// The CPU must support `B`.
     #[inline(always)]
-    pub unsafe fn cuts<B: TextBlock>(&self, text: &str, at: usize) -> u64 {
+    pub unsafe fn cuts<B: TextBlock>(&self, text: &str, at: usize, listed: &[u64]) -> u64 {
         let bytes = text.as_bytes()[at..].first_chunk().expect("the text is padded");
         // SAFETY: the caller vouches for `B`.
         let block = unsafe { B::load(bytes) };
@@ -90,6 +97,8 @@ impl CutRule {
                     | c.last_white() & !line_end
                     | after(line_end) & !c.white
             }
+            CutRule::Words(rule) => rule.cuts(block, text, at),
+            CutRule::Listed(_) => listed[at / STRIDE],
             CutRule::Spaces { white, joins, stops, lines } => {
                 let space = if *white { space | block.within(b'\t', b'\r') } else { space };
                 let mut cuts = space;
@@ -111,22 +120,37 @@ impl CutRule {
 }
 
 /// The classes that the byte-level patterns tell apart. All bytes of a character share its class.
-struct CharClasses {
-    letter: u64,
-    number: u64,
-    white: u64,
+pub struct CharClasses {
+    pub letter: u64,
+    pub number: u64,
+    pub white: u64,
     /// Whitespace that is not ASCII.
-    wide_white: u64,
+    pub wide_white: u64,
+    /// The characters to which a rule's own tables give [`unicode::APART`].
+    pub apart: u64,
 }
 
 impl CharClasses {
     #[inline(always)]
     fn new<B: TextBlock>(block: B, text: &str, at: usize, number_flag: u16) -> Self {
+        Self::with_tables(block, text, at, number_flag, || (unicode::by_lead(), unicode::flags))
+    }
+
+    /// `tables` gives the two ways to look up a character that is not ASCII.
+    #[inline(always)]
+    pub fn with_tables<'a, B: TextBlock, F: Fn(char) -> u16>(
+        block: B,
+        text: &str,
+        at: usize,
+        number_flag: u16,
+        tables: impl FnOnce() -> (&'a ByLead, F),
+    ) -> Self {
         let mut classes = CharClasses {
             letter: block.letters(),
             number: block.within(b'0', b'9'),
             white: block.equal(b' ') | block.within(b'\t', b'\r'),
             wide_white: 0,
+            apart: 0,
         };
         let high = block.high();
         if high == 0 {
@@ -135,7 +159,7 @@ impl CharClasses {
         // Each character is looked up at its first byte in the block, and the others copy that.
         let window: &[u8; WINDOW] =
             text.as_bytes()[at..].first_chunk().expect("the text is padded");
-        let (mut leads, table) = (block.leads(), unicode::by_lead());
+        let (mut leads, (table, flags)) = (block.leads(), tables());
         let (mut letter, mut number, mut white) = (0, 0, 0);
         // The block may start inside a character.
         let mut firsts = high & !leads & 1;
@@ -147,26 +171,30 @@ impl CharClasses {
             firsts |= is_rare << offset;
             leads &= leads - 1;
         }
+        let mut apart = letter & firsts;
+        (letter, firsts) = (letter ^ apart, firsts ^ apart);
         while firsts != 0 {
             let offset = firsts.trailing_zeros();
             let start = text.floor_char_boundary(at + offset as usize);
-            let flags = text[start..].chars().next().map_or(0, unicode::flags);
+            let flags = text[start..].chars().next().map_or(0, &flags);
             letter |= u64::from(flags & unicode::LETTER != 0) << offset;
             number |= u64::from(flags & number_flag != 0) << offset;
             white |= u64::from(flags & unicode::SPACE != 0) << offset;
+            apart |= u64::from(flags & unicode::APART != 0) << offset;
             firsts &= firsts - 1;
         }
         let spread = |firsts: u64| (0..3).fold(firsts, |bits, _| bits | after(bits) & followers);
         classes.letter |= spread(letter & !number);
         classes.number |= spread(number);
         classes.wide_white = spread(white);
+        classes.apart = spread(apart);
         classes.white |= classes.wide_white;
         classes
     }
 
     /// ASCII whitespace that ends its run. `\s+(?!\S)` leaves it to the next match.
     #[inline(always)]
-    fn last_white(&self) -> u64 {
+    pub fn last_white(&self) -> u64 {
         self.white & !self.wide_white & !before(self.white)
     }
 

@@ -8,12 +8,16 @@ mod backlog;
 mod block;
 mod cache;
 mod cuts;
+mod listed;
+mod word_cuts;
 
 use backlog::Backlog;
 use block::TextBlock;
 pub use cache::CacheSize;
 use cache::{ChunkCache, Probe};
 pub use cuts::CutRule;
+use listed::ListedCuts;
+pub use word_cuts::{PatternFamily, WordCuts};
 
 use super::WORD_START;
 use super::model::{ModelBuffers, TokenModel};
@@ -37,6 +41,9 @@ pub struct WordEncoder {
     work: ModelBuffers,
     fresh: Vec<u32>,
     backlog: Backlog,
+    listed: ListedCuts,
+    /// Why a text was left without ids.
+    pub failure: Option<String>,
 }
 
 /// The text that is being encoded, and the ids so far.
@@ -71,6 +78,8 @@ impl WordEncoder {
             work: ModelBuffers::default(),
             fresh: Vec::new(),
             backlog: Backlog::new(),
+            listed: ListedCuts::default(),
+            failure: None,
         }
     }
 
@@ -79,6 +88,7 @@ impl WordEncoder {
         self.work = ModelBuffers::default();
         self.fresh = Vec::new();
         self.backlog = Backlog::new();
+        self.listed = ListedCuts::default();
     }
 
     /// Appends the ids of `text`, which is left with padding at its end.
@@ -91,6 +101,12 @@ impl WordEncoder {
         ids: &'a mut Vec<u32>,
         ends: PartEnds<'a>,
     ) {
+        if let CutRule::Listed(splitter) = cut_rule
+            && let Err(cause) = self.listed.list(splitter, text)
+        {
+            self.failure = Some(cause);
+            return;
+        }
         text.push_str(PADDING);
         let keep = (ID_LIMIT - 1) | if mark_words { WORD_START } else { 0 };
         let job = &mut EncodeJob { text, cut_rule, model, keep, score: 0.0, ids, ends };
@@ -122,7 +138,7 @@ impl WordEncoder {
             let mut count = 0;
             while count < BATCH && at < len {
                 // SAFETY: the caller vouches for `B`.
-                let mut bits = unsafe { job.cut_rule.cuts::<B>(job.text, at) };
+                let mut bits = unsafe { job.cut_rule.cuts::<B>(job.text, at, &self.listed.blocks) };
                 if len - at <= cuts::STRIDE {
                     let end = 1 << (len - at);
                     bits = bits & (end - 1) | end;
