@@ -68,7 +68,8 @@ def method(op: Op) -> str:
         f", {p['stars']}{p['name']}: {p['type']}" + (f" = {p['default']}" if p["default"] else "")
         for p in params
     )
-    doc = wrap('"""' + op["doc"], 8)
+    is_raw = any("\\" in part["doc"] for part in [op, *params])
+    doc = wrap("r" * is_raw + '"""' + op["doc"], 8)
     if params:
         args = (wrap(f"{p['name']}: {p['doc']}", 12, 4) for p in params)
         doc += "\n\n        Args:\n" + "\n".join(args)

@@ -191,13 +191,15 @@ class Ops:
     def where(
         self,
         field: str,
-        test: Literal["==", "!=", "<", "<=", ">", ">=", "in", "not in"],
+        test: Literal["==", "!=", "<", "<=", ">", ">=", "in", "not in", "matches", "not matches"],
         value: object,
     ) -> Pipeline:
         """Keeps the records whose field passes a test.
 
-        Null and NaN pass only `!=` and `not in`. Comparing text with a number is an error, and so
-        is a missing field, unless the value is `None`: `where("x", "!=", None)` drops such records.
+        `matches` looks for a regular expression anywhere in a text, with the syntax of `replace`.
+        Null and NaN pass only `!=` and the tests with `not`. Comparing text with a number is an
+        error, and so is a missing field, unless the value is `None`: `where("x", "!=", None)` drops
+        such records.
 
         Example: `where("len(text)", ">", 200)`
 
@@ -205,9 +207,65 @@ class Ops:
             field: A field, a nested one such as `json/lang`, or the length of one such as
                 `len(text)`.
             test: The comparison.
-            value: What the field is compared with; a list for `in` and `not in`.
+            value: What the field is compared with; for `in` and `not in` a list, of any length.
         """
         return self._step("where", [field, test, value], {})
+
+    def replace(
+        self,
+        pattern: str,
+        by: str,
+        key: str | None = None,
+        inkey: str | None = "text",
+        outkey: str | None = "text",
+    ) -> Pipeline:
+        r"""Replaces each match of a regular expression in a text, or in lists of texts.
+
+        The syntax is that of Rust's `regex` crate, whose time is linear in the text. It is close to
+        Python's, but has no look-around and no backreference, and `$` does not match before a last
+        line feed unless the pattern starts with `(?m)`.
+
+        Example: `replace(r"\s+", " ")`
+
+        Args:
+            pattern: The regular expression.
+            by: What takes a match's place. As for `re.sub`, `\1` and `\g<name>` stand for its
+                groups.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "replace",
+            [pattern, by],
+            _changed(key=(key, None), inkey=(inkey, "text"), outkey=(outkey, "text")),
+        )
+
+    def normalize_text(
+        self,
+        form: Literal["NFC", "NFKC", "NFD", "NFKD"] = "NFC",
+        key: str | None = None,
+        inkey: str | None = "text",
+        outkey: str | None = "text",
+    ) -> Pipeline:
+        """Brings a text, or lists of texts, into one of Unicode's normal forms.
+
+        Example: `normalize_text("NFKC")`
+
+        Args:
+            form: `"NFC"` joins letters with their accents, and `"NFD"` parts them. The forms with a
+                K also make ligatures, wide letters and the like plain.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "normalize_text",
+            [],
+            _changed(
+                form=(form, "NFC"), key=(key, None), inkey=(inkey, "text"), outkey=(outkey, "text")
+            ),
+        )
 
     def holdout(
         self, part: Literal["train", "validation"], fraction: float = 0.01, key: str | None = None

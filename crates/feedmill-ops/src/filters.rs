@@ -1,17 +1,22 @@
 //! `where`, which drops records by their content.
 
 use std::cmp::Ordering;
+use std::collections::HashSet;
 
 use feedmill_core::{Element, Error, Name, Record, Result, Value, with_items};
-use feedmill_op::{Literal, Verdict, builds, choices, declare};
+use feedmill_op::{Action, Literal, Verdict, builds, choices, declare};
 
 use crate::closures::{FILTER, Usage};
+use crate::patterns::{compile, text_of};
+use crate::value_set::ValueSet;
 
 #[derive(Clone, Copy)]
 enum Test {
     /// Whether the field equals one of the values, or none of them.
     Equal(bool),
     In(bool),
+    /// Whether a regular expression is found in the field, or is not.
+    Matches(bool),
     Order(fn(Ordering) -> bool),
 }
 
@@ -24,13 +29,17 @@ choices!(Test {
     ">=" => Test::Order(Ordering::is_ge),
     "in" => Test::In(true),
     "not in" => Test::In(false),
+    "matches" => Test::Matches(true),
+    "not matches" => Test::Matches(false),
 });
 
 declare! {
     /// Keeps the records whose field passes a test.
     ///
-    /// Null and NaN pass only `!=` and `not in`. Comparing text with a number is an error, and so
-    /// is a missing field, unless the value is `None`: `where("x", "!=", None)` drops such records.
+    /// `matches` looks for a regular expression anywhere in a text, with the syntax of `replace`.
+    /// Null and NaN pass only `!=` and the tests with `not`. Comparing text with a number is an
+    /// error, and so is a missing field, unless the value is `None`: `where("x", "!=", None)` drops
+    /// such records.
     ///
     /// Example: `where("len(text)", ">", 200)`
     Where as "where" {
@@ -38,13 +47,18 @@ declare! {
         field: Name,
         /// The comparison.
         test: Test,
-        /// What the field is compared with; a list for `in` and `not in`.
+        /// What the field is compared with; for `in` and `not in` a list, of any length.
         value: Literal,
     }
 }
 
 builds!(Where, |op, _| {
+    let measured = op.field.strip_prefix("len(").and_then(|rest| rest.strip_suffix(')'));
     let values = match (op.test, op.value.items()) {
+        (Test::Matches(_), _) if measured.is_some() => {
+            return Err(Error::recipe("a length is a number, and no pattern matches it"));
+        }
+        (Test::Matches(wanted), _) => return matching(op.field, &op.value, wanted),
         (Test::In(_), Some(items)) => items.to_vec(),
         (Test::In(_), None) => return Err(Error::recipe("`in` and `not in` take a list")),
         _ => vec![op.value],
@@ -57,17 +71,39 @@ builds!(Where, |op, _| {
     }) {
         return Err(Error::recipe(format!("this test cannot compare a field with {odd}")));
     }
-    let measured = op.field.strip_prefix("len(").and_then(|rest| rest.strip_suffix(')'));
+    let (set, values) = (ValueSet::new(&values), first_of_each_kind(values));
     let field = measured.map_or(op.field.clone(), Name::from);
     let comparison =
-        Comparison { field: field.clone(), length: measured.is_some(), test: op.test, values };
+        Comparison { field: field.clone(), length: measured.is_some(), test: op.test, set, values };
     Usage::new([field], FILTER).on_records(move |record, _| comparison.judge(record))
 });
+
+fn matching(field: Name, pattern: &Literal, wanted: bool) -> Result<Action> {
+    let pattern =
+        pattern.as_str().ok_or_else(|| Error::recipe("`matches` takes a regular expression"));
+    let pattern = compile(pattern?)?;
+    Usage::new([field.clone()], FILTER).on_records(move |record, _| {
+        let is_found = match record.need(&field)? {
+            Value::Null => false,
+            value => pattern
+                .is_match(text_of(value).map_err(|error| error.within(format_args!("`{field}`")))?),
+        };
+        Ok((is_found == wanted).into())
+    })
+}
+
+fn first_of_each_kind(mut values: Vec<Literal>) -> Vec<Literal> {
+    let mut kinds = HashSet::new();
+    values.retain(|value| kinds.insert(std::mem::discriminant(value)));
+    values
+}
 
 struct Comparison {
     field: Name,
     length: bool,
     test: Test,
+    set: ValueSet,
+    /// The first value of each kind, by which a field of another kind is refused.
     values: Vec<Literal>,
 }
 
@@ -81,7 +117,10 @@ impl Comparison {
         let value = measured.as_ref().unwrap_or(value);
         let (passes, wanted): (fn(Ordering) -> bool, _) = match self.test {
             Test::Order(passes) => (passes, true),
-            Test::Equal(wanted) | Test::In(wanted) => (Ordering::is_eq, wanted),
+            Test::In(wanted) if self.set.contains(value) => return Ok(wanted.into()),
+            Test::Equal(wanted) | Test::In(wanted) | Test::Matches(wanted) => {
+                (Ordering::is_eq, wanted)
+            }
         };
         for other in &self.values {
             if self.compare(value, other)?.is_some_and(passes) {

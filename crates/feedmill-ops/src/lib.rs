@@ -4,6 +4,7 @@
 
 mod batch;
 mod captions;
+mod cleaning;
 mod closures;
 mod encode;
 mod family;
@@ -23,6 +24,7 @@ mod pack;
 mod padding;
 mod pages;
 mod pairs;
+mod patterns;
 mod read;
 mod sources;
 mod stream;
@@ -30,6 +32,7 @@ mod targets;
 mod tasks;
 mod tokens;
 mod trainer_rows;
+mod value_set;
 mod word_lm;
 mod words;
 mod wrap;
@@ -62,6 +65,8 @@ const BASIC: &[&Spec] = &[
     MIX,
     STAGES,
     &filters::Where::SPEC,
+    &cleaning::Replace::SPEC,
+    &cleaning::NormalizeText::SPEC,
     &holdout::Holdout::SPEC,
     &stream::Shuffle::SPEC,
     &stream::Repeat::SPEC,
