@@ -96,6 +96,24 @@ class TestCuda(unittest.TestCase):
             for extremes in found:
                 assert (extremes.cpu().numpy() == next(plain)["id"]).all()
 
+    def test_a_batch_may_be_sent_while_the_caller_captures_a_graph(self):
+        def grow(batch):
+            # It comes during the capture, and is too large for any memory that torch has cached.
+            time.sleep(0.3)
+            return batch | {"x": np.zeros((int(batch["id"][0]) + 1) << 20, np.float32)}
+
+        pipe = fm.from_records({"id": n} for n in range(9)).batch(1).map(grow)
+        loader, graph = (
+            pipe.load(framework="torch", device="cuda", threads=1),
+            torch.cuda.CUDAGraph(),
+        )
+        given = next(loader)["x"]
+        with torch.cuda.graph(graph):
+            result = given + 1
+            time.sleep(0.9)
+        graph.replay()
+        assert result.min() == 1 and next(loader)["id"].tolist() == [1]
+
     def test_the_state_is_that_of_the_batches_handed_over(self):
         pipe = pipeline(1024)
         loader, plain = on_gpu(pipe), pipe.load()

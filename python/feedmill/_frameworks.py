@@ -1,5 +1,7 @@
 """Turns NumPy batches into a framework's, on the device that is asked for."""
 
+import contextlib
+import ctypes
 import importlib
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +14,13 @@ from ._errors import DataError, RecipeError
 Batch = dict[str, Any]
 
 _MASKS = ("attention_mask", "full_attention", "sliding_attention")
+
+# The driver's function that sets a thread's mode of stream capture, which torch does not offer.
+_CAPTURE_MODE = {
+    "cuda": ("libcuda.so.1", "cuThreadExchangeStreamCaptureMode"),
+    "hip": ("libamdhip64.so", "hipThreadExchangeStreamCaptureMode"),
+}
+_RELAXED = 2
 
 
 def need(module: str, user: str) -> Any:
@@ -38,6 +47,9 @@ class Converter:
 
     transfers = False
     """Whether `send` moves data to a device, and so is worth starting early."""
+
+    def prepare_thread(self) -> None:
+        """Is called on the thread that will send batches early."""
 
     def send(self, batch: Batch) -> Any:
         """Wraps the arrays, and starts their transfer."""
@@ -84,6 +96,12 @@ class _Cuda(_Torch):
         index = torch.cuda.current_device() if device.index is None else device.index
         super().__init__(torch, torch.device("cuda", index))
         self._stream = torch.cuda.Stream(self._device)
+
+    def prepare_thread(self) -> None:
+        # While any thread captures a CUDA graph, the others may not allocate unless they say so.
+        library, function = _CAPTURE_MODE["hip" if self._torch.version.hip else "cuda"]
+        with contextlib.suppress(OSError, AttributeError):
+            getattr(ctypes.CDLL(library), function)(ctypes.byref(ctypes.c_int(_RELAXED)))
 
     def _move(self, tensor: Any) -> Any:
         # Torch keeps the pinned block from being used again until the copy is done.

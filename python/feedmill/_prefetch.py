@@ -29,7 +29,9 @@ class DevicePrefetcher:
 
     def __init__(self, loader: _native.Loader, converter: Converter) -> None:
         self._loader, self._converter = loader, converter
-        self._thread = ThreadPoolExecutor(1, "feedmill-send") if converter.transfers else None
+        self._thread = None
+        if converter.transfers:
+            self._thread = ThreadPoolExecutor(1, "feedmill-send", converter.prepare_thread)
         self._wanted = threading.Event()
         self._early: Future[Any] | None = None
 
