@@ -7,6 +7,7 @@ import re
 import signal
 import threading
 import time
+import traceback
 
 import numpy as np
 import pytest
@@ -91,7 +92,7 @@ def test_an_exception_arrives_with_its_traceback_and_the_records_origin(shards):
         fm.DataError, match=r"b.jsonl, line 3, in `map\(invert\)`: ZeroDivisionError"
     ) as caught:
         list(pipe)
-    assert caught.value.__cause__.__traceback__.tb_next.tb_frame.f_code.co_name == "invert"
+    assert traceback.extract_tb(caught.value.__cause__.__traceback__)[-1].name == "invert"
     assert pipe.count(errors="skip") == 49
     with pytest.raises(fm.DataError, match="must return the record, not NoneType"):
         list(fm.read(shards).map(lambda record: None))

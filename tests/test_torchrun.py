@@ -82,6 +82,10 @@ def test_resumed_on_three_ranks_nothing_is_lost_or_repeated(killed):
     assert counts == dict.fromkeys(GOOD, 2)
 
 
+def test_ranks_vote_and_gather_their_states_where_gloo_cannot_work():
+    torchrun(2, "tests/jobs/without_gloo.py", "fake")
+
+
 def test_the_example_goes_on_from_its_checkpoint_on_another_number_of_ranks(tmp_path):
     _, first, _ = torchrun(2, "examples/train_torchrun.py", tmp_path, 5)
     _, second, _ = torchrun(1, "examples/train_torchrun.py", tmp_path, 10)

@@ -32,7 +32,7 @@ def test_the_parent_does_not_pass_off_its_place_as_the_workers(options):
     next(iter(batches))
     asks = [fm.Loader.state_dict, fm.Loader.stats, fm.Loader.origins, pickle.dumps, copy.deepcopy]
     for ask in [*asks, iter, next, lambda loader: AllRanks(loader).state_dict()]:
-        with pytest.raises(fm.StateError, match=r"StatefulDataLoader.*processes="):
+        with pytest.raises(fm.StateError, match=r"processes=.*StatefulDataLoader"):
             ask(loader)
     loader.load_state_dict(start)
     assert loader.state_dict() == start

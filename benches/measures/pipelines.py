@@ -31,6 +31,15 @@ def drain(batches: Iterable[Batch]) -> Result:
     return {"rows": rows, "cpu": time.process_time() - cpu, "wall": time.perf_counter() - wall}
 
 
+def digest(prepare: Prepare, job: Job) -> Result:
+    """A checksum of all arrays of an epoch."""
+    total = 0
+    for batch in prepare(job):
+        for array in batch.values():
+            total = zlib.crc32(array, total)
+    return {"digest": total}
+
+
 def survey(prepare: Prepare, job: Job) -> Result:
     """Runs one epoch for its peak memory, a state from late in it and the batch that follows."""
     loader = prepare(job)

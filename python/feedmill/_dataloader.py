@@ -145,9 +145,9 @@ class Copies:
         elif self._shared is not None and self._shared[_OVERTAKEN]:
             raise StateError(
                 "a `DataLoader`'s workers have taken the batches from copies of this loader, so it "
-                "knows neither its place nor its counts\nhelp: use torchdata's "
-                "`StatefulDataLoader` and save its `state_dict()`, or iterate over the loader "
-                "itself; it runs Python steps on threads, as there is no `load(processes=)` yet"
+                "knows neither its place nor its counts\nhelp: iterate over the loader itself, "
+                "and run its Python steps side by side with `load(processes=n)`; or use "
+                "torchdata's `StatefulDataLoader`, and save its `state_dict()`"
             )
 
 

@@ -5,7 +5,7 @@ import inspect
 import itertools
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar, overload
@@ -16,6 +16,9 @@ from . import _native
 from ._errors import FeedmillWarning, RecipeError
 
 _F = TypeVar("_F", bound=Callable[..., Any])
+
+Bound = Callable[[dict[str, Any], int], Any]
+"""A function with its step's arguments, which takes a record and the key of its draws."""
 
 atexit.register(_native.shut_down)
 if hasattr(os, "register_at_fork"):
@@ -36,6 +39,12 @@ class Function:
     call: Callable[..., Any]
     name: str
     filters: bool
+    multiplies: bool = False
+
+    @property
+    def kind(self) -> str:
+        """The method of a pipeline whose rules the function follows."""
+        return "flat_map" if self.multiplies else "filter" if self.filters else "map"
 
     @property
     def random(self) -> bool:
@@ -49,11 +58,9 @@ class Function:
         except ValueError:  # Some built-in callables have none.
             return None
 
-    def bind(
-        self, args: list[Any], keywords: dict[str, Any]
-    ) -> Callable[[dict[str, Any], int], Any]:
-        """The function with a step's arguments, taking a record and the key of its draws."""
-        call, random, filters = self.call, self.random, self.filters
+    def bind(self, args: list[Any], keywords: dict[str, Any]) -> Bound:
+        """The function with a step's arguments."""
+        call, random, kind = self.call, self.random, self.kind
         if signature := self._signature():
             signature.bind({}, *args, **keywords, **({"rng": None} if random else {}))
 
@@ -62,28 +69,38 @@ class Function:
             outside = DRAWS.set(itertools.count(key))
             try:
                 result = call(record, *args, **keywords, **draws)
+                if kind == "flat_map":
+                    return _records(result)
             finally:
                 DRAWS.reset(outside)
-            if not filters and not isinstance(result, Mapping):
+            if kind == "map" and not isinstance(result, Mapping):
                 raise TypeError(f"the function must return the record, not {type(result).__name__}")
             return result
 
         return run
 
 
+def _records(result: object) -> list[Any]:
+    if isinstance(result, Mapping | str | bytes) or not isinstance(result, Iterable):
+        kind = type(result).__name__
+        raise TypeError(f"the function must yield records or return a list of them, not {kind}")
+    return list(result)
+
+
 REGISTERED: dict[str, Function] = {}
 
 
-def as_step(call: Callable[..., Any], filters: bool) -> Function:
-    """The step for `map` or `filter`: the op that `call` is registered as, or an unnamed one."""
+def as_step(call: Callable[..., Any], kind: str) -> Function:
+    """The step for the method `kind`: the op that `call` is registered as, or an unnamed one."""
     if not callable(call):
-        name, other = ("filter", 'where("score", ">", 3)') if filters else ("map", 'then("lower")')
-        raise RecipeError(f"`{name}` takes a function, not {call!r}\nhelp: or write `{other}`")
+        other = {"filter": 'where("score", ">", 3)', "map": 'then("lower")'}.get(kind)
+        help = f"\nhelp: or write `{other}`" if other else ""
+        raise RecipeError(f"`{kind}` takes a function, not {call!r}{help}")
     for function in REGISTERED.values():
-        if function.call is call and function.filters == filters:
+        if function.call is call and function.kind == kind:
             return function
     label = getattr(call, "__name__", type(call).__name__)
-    return Function(call, f"{'filter' if filters else 'map'}({label})", filters)
+    return Function(call, f"{kind}({label})", kind == "filter", kind == "flat_map")
 
 
 @overload

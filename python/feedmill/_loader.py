@@ -15,6 +15,7 @@ from ._errors import Error, FeedmillWarning, RecipeError, StateError
 from ._frameworks import converter
 from ._peers import find_peers
 from ._prefetch import DevicePrefetcher
+from ._python_steps import PythonSteps
 from ._ranks import FoundRank, find_rank, local_ranks, torch_distributed
 from ._ray import Cluster
 
@@ -60,7 +61,7 @@ class Loader:
 
     A batch is a dict of arrays that are writable and never touched again. After a `break` the
     loader goes on where it was, and after the end a new loop starts the next epoch. Dropping it
-    stops its threads. A copy, by pickle or `fork`, goes on from the same place.
+    stops its threads and processes. A copy, by pickle or `fork`, goes on from the same place.
     """
 
     __module__ = "feedmill"
@@ -81,6 +82,7 @@ class Loader:
         restart: bool,
         workers: str | None,
         memory: int | None,
+        processes: int,
     ) -> None:
         if workers not in (None, "ray"):
             raise RecipeError(
@@ -92,14 +94,15 @@ class Loader:
         counts = {"seed": seed, "threads": threads, "lanes": lanes, "memory": memory}
         counts |= {"rank": self.rank, "world_size": self.world_size}
         settings: dict[str, Any] = {name: _count(name, n) for name, n in counts.items()}
-        settings |= {"errors": str(errors), "restart": bool(restart)}
+        settings |= {"errors": str(errors), "restart": bool(restart), "processes": processes}
         self._pipeline, self._group = pipeline, group
         self._options = settings | {"framework": framework, "device": device, "workers": workers}
         settings |= {
             "object_arrays": convert is None,
             "local_ranks": 1 if workers else local_ranks(),
         }
-        self._loader = _native.Loader(pipeline._steps, settings)
+        self._python_steps = PythonSteps(pipeline._steps, processes)
+        self._loader = self._python_steps.load(settings)
         self._source = DevicePrefetcher(self._loader, convert) if convert else None
         if workers:
             self._loader.set_host(Cluster(pipeline, settings))

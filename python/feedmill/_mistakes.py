@@ -17,7 +17,8 @@ _KEYWORDS = {
         "batch_size": "end the pipeline with `.batch(size)`",
         "collate_fn": "a task collates; for more, put `.map(fn)` after `.batch(size)`",
         "drop_last": 'end the pipeline with `.batch(size, remainder="drop")`',
-        "num_workers": "write `threads=`, which by default uses this process's share of the cores",
+        "num_workers": "write `processes=` for Python steps; `threads=` runs all others, by "
+        "default on this process's share of the cores",
         "pin_memory": 'write `framework="torch", device="cuda"`, which pins and copies each batch',
         "prefetch_factor": "leave it out: a loader works ahead by itself",
         "return_tensors": 'write `framework="torch"` or `framework="jax"`',
@@ -25,7 +26,7 @@ _KEYWORDS = {
     },
     "map": {
         "batched": "put `.map(fn)` after `.batch(size)`, where it sees whole batches",
-        "num_proc": "leave it out: `load(threads=)` sets the workers",
+        "num_proc": "write `load(processes=n)`",
         "remove_columns": 'add `.drop("a", "b")`, or return only the fields that you want',
     },
     "mix": {"probabilities": "write `weights=`"},

@@ -17,6 +17,7 @@ from ._functions import REGISTERED, Function, as_step
 from ._loader import Loader
 from ._mistakes import explained, no_op, on_bad_arguments, public_names
 from ._ops import Ops, ScenicOps
+from ._python_steps import PythonSteps
 from ._reports import Report, check, plan, profile
 from ._show import Rows, State, show
 from ._writing import Written, write
@@ -125,11 +126,18 @@ class Pipeline(Ops):
         The function sees all fields, must be pure, and may run twice on a record. One that takes
         `rng` gets a NumPy generator that belongs to this record, epoch and seed.
         """
-        return self.then(_from_parts((as_step(fn, filters=False),)))
+        return self.then(_from_parts((as_step(fn, "map"),)))
 
     def filter(self, fn: Callable[..., object]) -> Pipeline:
         """Keeps the records for which `fn` is true. The rules of `map` apply; `where` is faster."""
-        return self.then(_from_parts((as_step(fn, filters=True),)))
+        return self.then(_from_parts((as_step(fn, "filter"),)))
+
+    def flat_map(self, fn: Callable[..., Iterable[Mapping[str, Any]]]) -> Pipeline:
+        """Replaces each record by those that `fn` yields or returns for it, which may be none.
+
+        The rules of `map` apply. Each new record gets its own draws in the steps that follow.
+        """
+        return self.then(_from_parts((as_step(fn, "flat_map"),)))
 
     def load(
         self,
@@ -145,6 +153,7 @@ class Pipeline(Ops):
         restart: bool = False,
         workers: Literal["ray"] | None = None,
         memory: int | None = None,
+        processes: int = 0,
     ) -> Loader:
         """Finds the files and models, checks the steps on the first records, and gives a loader.
 
@@ -164,6 +173,8 @@ class Pipeline(Ops):
             workers: "ray" runs each of this rank's lanes on a node of the Ray cluster.
             memory: About how many bytes may be held ahead; by default 512 MiB, and no limit for
                 images. It allows a thread for every 20 MiB, and never changes the batches.
+            processes: Runs the Python steps in so many forked processes, and not on the threads.
+                The global generators of Python, NumPy and torch are seeded there for each record.
         """
         return Loader(
             self,
@@ -179,6 +190,7 @@ class Pipeline(Ops):
             restart=restart,
             workers=workers,
             memory=memory,
+            processes=processes,
         )
 
     def write(
@@ -194,6 +206,7 @@ class Pipeline(Ops):
         lanes: int | None = None,
         errors: Literal["raise", "skip"] = "raise",
         workers: Literal["ray"] | None = None,
+        processes: int = 0,
     ) -> Written:
         """Writes the records as a data set that `read` opens. A last `batch` is left out.
 
@@ -212,10 +225,12 @@ class Pipeline(Ops):
                 many as the data set was begun with, else as there are ranks, or cores on Ray.
             errors: "skip" drops a bad record and logs where it was.
             workers: "ray" runs each lane as a task on the Ray cluster.
+            processes: Runs the Python steps in so many processes, as for `load`.
         """
         places = {"rank": rank, "world_size": world_size, "lanes": lanes}
         shards = {"folder": folder, "format": format, "shard_bytes": shard_bytes}
-        return write(self, workers, seed=seed, threads=threads, errors=errors, **places, **shards)
+        run = {"seed": seed, "threads": threads, "processes": processes, "errors": errors}
+        return write(self, workers, **run, **places, **shards)
 
     def show(
         self,
@@ -231,6 +246,7 @@ class Pipeline(Ops):
         world_size: int | None = None,
         lanes: int | None = None,
         errors: Literal["raise", "skip"] = "raise",
+        processes: int = 0,
     ) -> None:
         """Draws a batch as the model will see it: in a notebook as a page, elsewhere as text.
 
@@ -247,21 +263,24 @@ class Pipeline(Ops):
             world_size: The run's; by default the state's, else 1. No launcher sets it.
             lanes: The run's; by default the state's, else the world size.
             errors: "skip" drops a bad record and logs where it was.
+            processes: Runs the Python steps in so many processes, as for `load`.
         """
         numbers = {"batch": batch, "seed": seed, "threads": threads}
         numbers |= {"rank": rank, "world_size": world_size, "lanes": lanes}
-        show(self._steps, numbers, rows=rows, state=state, out=out, unfolded=steps, errors=errors)
+        with PythonSteps(self._steps, processes) as placed:
+            show(placed, numbers, rows=rows, state=state, out=out, unfolded=steps, errors=errors)
 
-    def count(self, errors: Literal["raise", "skip"] = "raise") -> int:
+    def count(self, errors: Literal["raise", "skip"] = "raise", *, processes: int = 0) -> int:
         """Runs the pipeline on one lane, and returns how many records or batches it gives."""
-        return self.load(rank=0, world_size=1, errors=errors)._total()
+        return self.load(rank=0, world_size=1, errors=errors, processes=processes)._total()
 
-    def check(self, *, seed: int = 0, threads: int | None = None) -> Report:
+    def check(self, *, seed: int = 0, threads: int | None = None, processes: int = 0) -> Report:
         """Reads all of the data once, lists each bad record, and describes the rest.
 
         Bad records raise nothing: `["ok"]` says whether there are none, and `["bad"]` lists them.
         """
-        return check(self._steps, seed, threads)
+        with PythonSteps(self._steps, processes) as placed:
+            return check(placed, seed, threads)
 
     def plan(self, world_size: int = 1) -> Report:
         """Each source's tokens, share and epochs, and the steps of the run, stage by stage.
@@ -345,7 +364,7 @@ def _no_scenic_op(_: ScenicOps, name: str) -> Any:
 
 
 # Not by decorators, behind which some editors lose a method's signature.
-for _name in ("then", "map", "filter", "load", "write", "show", "count"):
+for _name in ("then", "map", "filter", "flat_map", "load", "write", "show", "count"):
     setattr(Pipeline, _name, explained(getattr(Pipeline, _name)))
 _report_bad_arguments_as_recipe_errors(Ops, "")
 _report_bad_arguments_as_recipe_errors(ScenicOps, "scenic.")

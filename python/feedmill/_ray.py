@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from . import _native
 from ._errors import DataError, RecipeError
 from ._frameworks import need
+from ._python_steps import PythonSteps
 
 if TYPE_CHECKING:
     from ._pipeline import Pipeline
@@ -67,7 +68,8 @@ class _Worker:
             # Relative paths mean what they do to the loader, if this node has its folder.
             with contextlib.suppress(OSError):
                 os.chdir(folder)
-            self._loader = _native.Loader(pipeline._steps, options)
+            self._python_steps = PythonSteps(pipeline._steps, options["processes"])
+            self._loader = self._python_steps.load(options)
         self._server = self._loader.serve(job)
         return self.pull()
 

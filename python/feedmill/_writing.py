@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from . import _native
 from ._errors import DataError, Error, RecipeError
 from ._loader import _count, report
+from ._python_steps import PythonSteps
 from ._ray import connect, publish
 
 if TYPE_CHECKING:
@@ -41,14 +42,17 @@ def write(pipeline: Pipeline, workers: str | None, **settings: Any) -> Written:
     settings["folder"] = os.fspath(settings["folder"])
     notices: _Notices = []
     try:
-        if workers:
-            return _on_ray(pipeline, settings, notices)
-        return Written(*_native.Writer(pipeline._steps, settings).write(notices))
+        with PythonSteps(pipeline._steps, settings["processes"]) as steps:
+            if workers:
+                return _on_ray(pipeline, steps, settings, notices)
+            return Written(*_native.Writer(steps, settings).write(notices))
     finally:
         report(list(dict.fromkeys(notices)), stacklevel=5)
 
 
-def _on_ray(pipeline: Pipeline, settings: dict[str, Any], notices: _Notices) -> Written:
+def _on_ray(
+    pipeline: Pipeline, steps: _native.Pipeline, settings: dict[str, Any], notices: _Notices
+) -> Written:
     """Makes each lane a task. Ray runs a lost one again, and it goes on after its last shard."""
     if settings["world_size"] != 1:
         raise RecipeError('`workers="ray"` writes all lanes, so call it once and without ranks')
@@ -56,7 +60,7 @@ def _on_ray(pipeline: Pipeline, settings: dict[str, Any], notices: _Notices) -> 
     settings = settings | {"threads": settings["threads"] or 1}
     cores = int(ray.cluster_resources().get("CPU", 1))
     begun = settings | {"world_size": max(cores // settings["threads"], 1)}
-    lanes, left = _native.Writer(pipeline._steps, begun).lanes()
+    lanes, left = _native.Writer(steps, begun).lanes()
     shared = publish(ray, pipeline)
     task = ray.remote(num_cpus=settings["threads"], scheduling_strategy="SPREAD")(_write_lane)
     settings["lanes"] = lanes
@@ -77,7 +81,7 @@ def _on_ray(pipeline: Pipeline, settings: dict[str, Any], notices: _Notices) -> 
     finally:
         for call in running:
             ray.cancel(call)
-    writer = _native.Writer(pipeline._steps, settings)
+    writer = _native.Writer(steps, settings)
     if writer.lanes()[1]:
         raise DataError(
             f"{settings['folder']}: the workers' shards are not here\n"
@@ -95,7 +99,8 @@ def _write_lane(
     with contextlib.suppress(OSError):
         os.chdir(directory)
     try:
-        _native.Writer(pipeline._steps, settings).write(notices)
+        with PythonSteps(pipeline._steps, settings["processes"]) as steps:
+            _native.Writer(steps, settings).write(notices)
     except Error as error:
         return notices, error
     return notices, None

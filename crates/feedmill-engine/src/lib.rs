@@ -27,4 +27,6 @@ pub mod state;
 
 pub use self::interruptible::run_interruptible;
 pub use self::loader::{Host, Loadable, Loader, Outline, Peers, Server, Session, SourceStats};
+#[doc(hidden)]
+pub use self::loader::{decode_value, write_value};
 pub use self::options::{Interrupt, OnError, OnProgress, Options};

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use cpu_time::ThreadTime;
-use feedmill_op::{Action, Callee, Node, Step};
+use feedmill_op::{Action, Node, Step};
 
 /// Of the tasks that write batches, one in this many is timed op by op.
 const SAMPLED: u64 = 4;
@@ -76,14 +76,10 @@ impl Label {
         let mut steps: Vec<_> = nodes.iter().map(|node| node.step.name()).collect();
         steps.dedup();
         let ops: Vec<_> = nodes.iter().flat_map(Node::ops).map(Step::name).collect();
-        let (step, function) = (steps.join(" + "), is_function(node));
+        let (step, function) = (steps.join(" + "), node.is_function());
         let ops = if function { step.clone() } else { ops.join(" + ") };
         Label { work, step, ops, function, key: node.key.0 }
     }
-}
-
-fn is_function(node: &Node) -> bool {
-    matches!(node.step.callee, Callee::Function(_))
 }
 
 /// The seconds spent on one thing, over all threads.
@@ -250,7 +246,7 @@ impl Meter {
     #[inline]
     pub fn time_late<T>(&self, node: &Node, work: impl FnOnce() -> T) -> T {
         let timed = self.0.get().is_some() && LAPS.with_borrow(Option::is_some);
-        let started = timed.then(|| (Instant::now(), is_function(node).then(ThreadTime::now)));
+        let started = timed.then(|| (Instant::now(), node.is_function().then(ThreadTime::now)));
         let result = work();
         if let Some((wall, cpu)) = started {
             let cpu = cpu.map_or(0.0, |cpu| cpu.elapsed().as_secs_f64());

@@ -1,6 +1,7 @@
 //! Feedmill's errors as Python exceptions, and Python's as Feedmill's.
 
 use std::error::Error as _;
+use std::fmt;
 use std::sync::Arc;
 
 use feedmill::{Error, ErrorKind, Interrupt, Notice};
@@ -24,7 +25,10 @@ impl<T> OrRaise<T> for feedmill::Result<T> {
 }
 
 fn exception(py: Python, error: &Error) -> PyResult<PyErr> {
-    let source = error.source().and_then(|source| source.downcast_ref::<PyErr>());
+    let remote = error.source().and_then(|source| source.downcast_ref::<RemoteException>());
+    let remote = remote.map(|remote| remote.revive(py)).transpose()?;
+    let source =
+        error.source().and_then(|source| source.downcast_ref::<PyErr>()).or(remote.as_ref());
     let class = match (error.kind(), source) {
         (ErrorKind::Stopped, Some(interrupt)) => return Ok(interrupt.clone_ref(py)),
         (ErrorKind::Stopped, None) => "Error",
@@ -47,6 +51,26 @@ fn exception(py: Python, error: &Error) -> PyResult<PyErr> {
     raised.set_cause(py, source.map(|source| source.clone_ref(py)));
     Ok(raised)
 }
+
+/// An exception that was raised in a worker process, as `feedmill._remote_errors` has pickled it.
+#[derive(Debug)]
+pub struct RemoteException(pub Vec<u8>);
+
+impl RemoteException {
+    fn revive(&self, py: Python) -> PyResult<PyErr> {
+        let revived =
+            py.import("feedmill._remote_errors")?.call_method1("revive", (&self.0[..],))?;
+        Ok(PyErr::from_value(revived))
+    }
+}
+
+impl fmt::Display for RemoteException {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an exception in a worker process")
+    }
+}
+
+impl std::error::Error for RemoteException {}
 
 /// Whether a notice is a warning, and its text, which is safe to print.
 pub fn describe_notice(notice: Notice) -> (bool, String) {

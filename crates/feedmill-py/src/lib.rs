@@ -11,9 +11,11 @@ mod options;
 mod pages;
 mod pieces;
 mod pipeline;
+mod processes;
 mod remote;
 mod reports;
 mod show;
+mod step_call;
 mod tfds;
 mod tokenizer;
 mod watch;
@@ -44,6 +46,7 @@ mod _native {
         pages::{page_rect, split_page},
         pieces::SentencePiece,
         pipeline::{Pipeline, Preprocessor, advice_on_op, did_you_mean, op_names},
+        processes::{Processes, RemoteStep, Worker},
         remote::Server,
         reports::{check, plan, profile},
         show::View,

@@ -1,5 +1,6 @@
 //! Parsed pipelines.
 
+use std::any::Any;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -67,6 +68,16 @@ impl Pipeline {
 
     fn then(&self, next: &Pipeline) -> Pipeline {
         Pipeline(self.0.then(&next.0))
+    }
+
+    /// The pipeline with each function replaced by what `replace` returns for it.
+    fn with_functions(&self, replace: &Bound<PyAny>) -> PyResult<Pipeline> {
+        let mut replace = |function: &dyn Function| {
+            let own = (function as &dyn Any).downcast_ref::<PyFunction>();
+            let object = &own.expect("all functions here are Python's").object;
+            Ok(Arc::new(replace.call1((object,))?.extract::<PyFunction>()?) as Arc<dyn Function>)
+        };
+        self.0.with_functions(&mut replace).map(Pipeline)
     }
 
     fn step_names(&self) -> Vec<&str> {

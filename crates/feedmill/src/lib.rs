@@ -60,6 +60,8 @@ pub use feedmill_engine::{
     Host, Interrupt, Loader, OnError, OnProgress, Options, Outline, Peers, Server, Session,
     SourceStats,
 };
+#[doc(hidden)]
+pub use feedmill_engine::{decode_value, write_value};
 pub use feedmill_op as op;
 pub use feedmill_op::Tally;
 pub use feedmill_op::assets::Model;

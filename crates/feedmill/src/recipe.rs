@@ -47,6 +47,25 @@ impl Pipeline {
         Pipeline(Recipe { steps: vec![Step::unwritten(Callee::Function(function), Vec::new())] })
     }
 
+    /// The pipeline with each of the user's functions replaced, in a `mix` and in `stages` too.
+    pub fn with_functions<E>(
+        &self,
+        replace: &mut impl FnMut(&dyn Function) -> Result<Arc<dyn Function>, E>,
+    ) -> Result<Pipeline, E> {
+        let mut recipe = self.0.clone();
+        for step in &mut recipe.steps {
+            if let Callee::Function(function) = &mut step.callee {
+                *function = replace(&**function)?;
+            }
+            for arg in &mut step.args {
+                if let Literal::Pipeline(nested) = &mut arg.value {
+                    *nested = Pipeline(std::mem::take(nested)).with_functions(replace)?.0;
+                }
+            }
+        }
+        Ok(Pipeline(recipe))
+    }
+
     /// A pipeline that starts with a `mix` of `pipelines`. Each keyword's value is a literal.
     pub fn mix(pipelines: &[Pipeline], keywords: &[(String, String)]) -> Result<Pipeline> {
         Pipeline::joining(feedmill_ops::MIX, pipelines, keywords)

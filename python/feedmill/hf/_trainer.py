@@ -33,13 +33,14 @@ else:
     _Base = object
 
 
-def _is_batched(pipeline: Pipeline) -> bool:
+def _is_batched(pipeline: Pipeline, processes: int) -> bool:
     names = pipeline._steps.step_names()
     if "batch" in names or "mix" not in names:
         return "batch" in names
     # A mix may be one of batches. A loader that is never asked for one reads only a few records.
     try:
-        return pipeline.load(rank=0, world_size=1, errors="skip")._outline()[0] is not None
+        loader = pipeline.load(rank=0, world_size=1, errors="skip", processes=processes)
+        return loader._outline()[0] is not None
     except RecipeError as error:
         if "needs whole batches" in str(error):
             return False
@@ -96,7 +97,7 @@ class TrainerMixin(_Base):  # type: ignore[misc]
             options["rank"] = args.process_index // replicas
             options["world_size"] = max(args.world_size // replicas, 1)
         options |= self._load_options
-        if not _is_batched(pipeline):
+        if not _is_batched(pipeline, options.get("processes", 0)):
             pipeline = pipeline.then(f"batch({size}, {remainder!r})")
         loader = pipeline.load(**options)
         loader._require_common_end("`Trainer`", remainder)

@@ -1,5 +1,8 @@
 //! A job: a part of one epoch, and how far a lane has come in it.
 
+use std::sync::Arc;
+
+use feedmill_op::source::TokenRuns;
 use serde::{Deserialize, Serialize};
 
 use super::{Hex, Share, Span};
@@ -141,3 +144,15 @@ pub struct Progress {
 /// A record's id, and the start and end of a run of its tokens. With no end it goes on to the last.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Kept(pub Hex, pub usize, pub Option<usize>);
+
+impl Kept {
+    /// If the sorted list `kept` has the record `id`, its runs, or `None` for all of it.
+    pub fn left_of(kept: &[Kept], id: Hex) -> Option<Option<TokenRuns>> {
+        let own =
+            kept[kept.partition_point(|run| run.0 < id)..].iter().take_while(|run| run.0 == id);
+        let runs: Vec<_> =
+            own.map(|&Kept(_, start, end)| start..end.unwrap_or(usize::MAX)).collect();
+        let is_whole = *runs.first()? == (0..usize::MAX);
+        Some((!is_whole).then(|| Arc::new(runs)))
+    }
+}

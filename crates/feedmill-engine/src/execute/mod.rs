@@ -6,6 +6,7 @@
 mod batch_builder;
 mod images;
 mod packed;
+mod runs;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -17,6 +18,7 @@ use feedmill_op::{Action, Context, Node, Tally, Verdict, Visit};
 
 pub use self::batch_builder::BatchBuilder;
 pub use self::packed::{GroupBuilder, PackedRows, gather, unpack};
+use crate::cursor::Kept;
 use crate::meter::{Fusion, FusionLog};
 
 /// A place in a chunk.
@@ -82,6 +84,8 @@ pub struct Scope<'a> {
     /// Whether the rows of a group are shuffled.
     pub shuffled: bool,
     pub mends_rows: bool,
+    /// What an edit has left of the group, if it was open then.
+    pub kept: &'a [Kept],
     pub stop: &'a AtomicBool,
     pub fusions: &'a FusionLog,
 }
@@ -91,8 +95,8 @@ impl Scope<'_> {
     pub fn outside() -> Scope<'static> {
         static NEVER: AtomicBool = AtomicBool::new(false);
         static UNREAD: FusionLog = FusionLog::new();
-        let (stop, fusions) = (&NEVER, &UNREAD);
-        Scope { key: Key(0), seed: 0, epoch: 0, shuffled: false, mends_rows: true, stop, fusions }
+        let (key, kept, stop, fusions) = (Key(0), &[], &NEVER, &UNREAD);
+        Scope { key, seed: 0, epoch: 0, shuffled: false, mends_rows: true, kept, stop, fusions }
     }
 
     /// The same run's scope in another epoch.
@@ -167,8 +171,12 @@ pub fn apply(node: &Node, slots: &mut Vec<Slot>, scope: Scope, tally: &mut Tally
         scope.fusions.note(Fusion::JoinedMaps);
     }
     match &node.action {
-        Action::Map(op) => op.around(&mut || map_rows(node, slots, scope, tally)),
-        Action::Image(_) | Action::Images(_) => map_rows(node, slots, scope, tally),
+        Action::Map(op) if let Some(op) = op.as_run_map() => {
+            runs::map_run((node, op), slots, scope, tally);
+        }
+        Action::Map(_) | Action::Image(_) | Action::Images(_) => {
+            map_rows(node, slots, scope, tally)
+        }
         Action::Pack(_) => {
             let mut group = GroupBuilder::new(node);
             group.add(slots);

@@ -21,8 +21,12 @@ pub struct Ordered {
 }
 
 impl Ordered {
-    pub fn new(run: &Run, epoch: u64, slots: Vec<Slot>) -> Ordered {
+    pub fn new(run: &Run, epoch: u64, mut slots: Vec<Slot>) -> Ordered {
         let batching = &run.plan.batching;
+        if run.plan.shuffled && run.plan.multiplies() {
+            let first = slots.iter().find_map(Slot::row).map_or(0, |row| row.id);
+            run.scope(epoch).key.named("parts").with(first).rng().shuffle(&mut slots);
+        }
         let Some(budget) = batching.budget else { return Ordered { slots, ends: Vec::new() } };
         let (faults, batches) = bucket(slots, budget, batching.size, run.scope(epoch));
         let mut ordered = Ordered {

@@ -3,12 +3,13 @@
 //! The former steps make the group once more. The rows that were still to come then say which runs of
 //! which records are left, and the cursor keeps that list in place of a count of rows.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use feedmill_core::Result;
-use feedmill_op::Tally;
 use feedmill_op::source::{Origin, Origins, Row, scale};
+use feedmill_op::{Node, Tally};
 
 use super::Run;
 use super::buckets::Ordered;
@@ -22,7 +23,7 @@ use crate::cursor::{Hex, Job, Kept, LaneState, MixState, OpenMixChunk, Progress,
 use crate::execute::{GroupBuilder, Slot, apply, record_of_output, unpack};
 use crate::plan::{Phase, Plan};
 
-/// The index of one of a chunk's records, and a run of its tokens.
+/// The index of one of a chunk's records or of their [parts](Made::parts), and a run of its tokens.
 type InputRun = (usize, Range<usize>);
 
 /// What a chunk's records come to.
@@ -31,26 +32,55 @@ struct Made {
     inputs: Vec<Vec<InputRun>>,
     /// Those that the lane has yet to give.
     own: Range<usize>,
+    /// By its index, the id of each part that a `flat_map` has made, and the index of its whole.
+    parts: BTreeMap<usize, (Hex, usize)>,
+}
+
+impl Made {
+    /// The index `at`, and then those of all that it is a part of.
+    fn lineage(&self, at: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(at), |at| Some(self.parts.get(at)?.1))
+    }
+
+    /// A run by its id, and then all that it is a part of. `ids` are those of the chunk's records.
+    fn named(
+        &self,
+        ids: &[Hex],
+        (at, run): &InputRun,
+    ) -> impl Iterator<Item = (Hex, Range<usize>)> {
+        let id = |at: usize| self.parts.get(&at).map_or_else(|| ids[at], |part| part.0);
+        self.lineage(*at)
+            .map(id)
+            .zip([run.clone()].into_iter().chain(std::iter::repeat(0..usize::MAX)))
+    }
+}
+
+/// Adds an entry to a table of inputs, and returns the origin that stands for it.
+fn enter(table: &mut Vec<Vec<InputRun>>, inputs: Vec<InputRun>) -> Origin {
+    table.push(inputs);
+    Origin { file: 0, numbered: true, at: table.len() as u64 - 1 }
+}
+
+/// Makes what is left of `row` an input of its own.
+fn enter_row(table: &mut Vec<Vec<InputRun>>, row: &mut Row) {
+    let at = table.len();
+    let runs = row.rest.as_ref().map_or(vec![(at, 0..usize::MAX)], |rest| {
+        rest.iter().map(|run| (at, run.clone())).collect()
+    });
+    row.origins = Origins::from_iter([enter(table, runs)]);
 }
 
 /// Follows the `slots` of a replayed `chunk` through the plan. Each carries its entry in a table of
 /// inputs as its origin.
 fn follow(run: &Run, chunk: &Chunk, mut slots: Vec<Slot>) -> Result<Made> {
-    let (scope, tally) = (run.scope(chunk.epoch), &mut Tally::default());
-    let mut table: Vec<Vec<InputRun>> = Vec::new();
-    let mut enter = |inputs: Vec<InputRun>| {
-        table.push(inputs);
-        Origin { file: 0, numbered: true, at: table.len() as u64 - 1 }
-    };
+    let (scope, tally) =
+        (run.scope_of(chunk.epoch, chunk.replay.as_deref()), &mut Tally::default());
+    let (mut table, mut parts) = (Vec::new(), BTreeMap::new());
     for (at, slot) in slots.iter_mut().enumerate() {
-        let rest = slot.row().and_then(|row| row.rest.as_deref());
-        let runs = rest.map_or(vec![(at, 0..usize::MAX)], |rest| {
-            rest.iter().map(|run| (at, run.clone())).collect()
-        });
-        match (slot, enter(runs)) {
-            (Slot::Row(row), entry) => row.origins = Origins::from_iter([entry]),
-            (Slot::Fault(fault), entry) => fault.origin = Some(entry),
-            (Slot::Packed(_), _) => unreachable!("rows are followed as records"),
+        match slot {
+            Slot::Row(row) => enter_row(&mut table, row),
+            Slot::Fault(fault) => fault.origin = Some(enter(&mut table, vec![(at, 0..usize::MAX)])),
+            Slot::Packed(_) => unreachable!("rows are followed as records"),
         }
     }
     let mut is_packed = false;
@@ -61,6 +91,11 @@ fn follow(run: &Run, chunk: &Chunk, mut slots: Vec<Slot>) -> Result<Made> {
         for node in phase.nodes() {
             if !node.packs() || std::mem::replace(&mut is_packed, true) {
                 apply(node, &mut slots, scope, tally);
+                for slot in slots.iter_mut().filter(|_| node.multiplies() && !is_packed) {
+                    let Slot::Row(row) = slot else { continue };
+                    parts.insert(table.len(), (Hex(row.id), row.origins[0].at as usize));
+                    enter_row(&mut table, row);
+                }
                 continue;
             }
             let mut group = GroupBuilder::new(node);
@@ -72,6 +107,7 @@ fn follow(run: &Run, chunk: &Chunk, mut slots: Vec<Slot>) -> Result<Made> {
                 };
                 for (row, runs) in rows.records().zip(rows.runs()) {
                     let entry = enter(
+                        &mut table,
                         runs.into_iter().map(|(origin, run)| (origin.at as usize, run)).collect(),
                     );
                     slots.push(Slot::Row(Row { origins: Origins::from_iter([entry]), ..row }));
@@ -86,7 +122,7 @@ fn follow(run: &Run, chunk: &Chunk, mut slots: Vec<Slot>) -> Result<Made> {
         let entries = entries.chain(slot.fault().and_then(|fault| fault.origin.as_ref()));
         entries.flat_map(|entry| table[entry.at as usize].clone()).collect()
     };
-    Ok(Made { own: ordered.own(chunk)?, inputs: ordered.slots.iter().map(inputs).collect() })
+    Ok(Made { own: ordered.own(chunk)?, inputs: ordered.slots.iter().map(inputs).collect(), parts })
 }
 
 /// Makes the open group of `job` again. Returns its chunk, its records' ids, and what they come to.
@@ -124,14 +160,15 @@ fn keep(open: &mut Progress, kept: Vec<Kept>, plan: &Plan) {
 /// Leaves each open group of `lane` only what the `former` run had yet to give of it, for any steps.
 pub fn keep_rest_of_groups(former: &Run, lane: &mut LaneState) -> Result<()> {
     for job in lane.position.jobs.iter_mut().filter(|job| job.open.is_some()) {
-        let (chunk, ids, Made { inputs, own }) = remake(former, job)?;
+        let (chunk, ids, made) = remake(former, job)?;
+        let Made { inputs, own, .. } = &made;
         let Some(open) = &mut job.open else { continue };
         open.extent = chunk.start.as_ref().map(|window| chunk.extent(window, own.len()));
         if let Some([_, positions, ..]) = &mut open.extent {
             *positions = scale(*positions, own.len() as u64, inputs.len() as u64);
         }
         open.later = chunk.later;
-        let runs = inputs[own].iter().flatten().map(|(at, run)| (ids[*at], run.clone()));
+        let runs = inputs[own.clone()].iter().flatten().flat_map(|run| made.named(&ids, run));
         keep(open, joined(runs), &former.plan);
     }
     Ok(())
@@ -142,7 +179,7 @@ struct Owed {
     part: usize,
     job: Job,
     group: Arc<Group>,
-    /// The ids and runs of records, or the indexes of a packer's rows.
+    /// The ids and runs of records, and the indexes of a packer's or a `flat_map`'s rows.
     runs: Vec<(Hex, Range<usize>)>,
     rows: Vec<usize>,
 }
@@ -162,11 +199,10 @@ pub fn dissolve_open_chunks(former: &Run, mix: &mut MixState) -> Result<()> {
             let run = former.of_part(part, &draw.at);
             if !rows.is_empty() {
                 let (_, ids, made) = remake(&run, &job)?;
-                runs.extend(
-                    rows.iter()
-                        .flat_map(|&row| &made.inputs[row])
-                        .map(|(at, run)| (ids[*at], run.clone())),
-                );
+                // Without a packer the rows are among the runs already, and only their wholes are not.
+                let listed = usize::from(!runs.is_empty());
+                let inputs = rows.iter().flat_map(|&row| &made.inputs[row]);
+                runs.extend(inputs.flat_map(|run| made.named(&ids, run).skip(listed)));
             }
             let Some(progress) = &mut job.open else { continue };
             let [count, positions, ..] = progress.extent.unwrap_or_default();
@@ -191,16 +227,24 @@ fn owed(former: &Run, open: &OpenMixChunk) -> Result<Vec<Owed>> {
         |source: &SourceLane| places.push((source.part, source.place.last.clone(), source.last_id));
     let (mut chunk, _) = draw_again(former, open, note)?;
     let slots = unpack(std::mem::take(&mut chunk.slots));
-    let Made { inputs, own } = follow(former, &chunk, slots)?;
-    let mut left: Vec<_> = inputs[own].iter().flatten().cloned().collect();
+    let made = follow(former, &chunk, slots)?;
+    // A source knows nothing of the parts that are made after the mix, so it gives their whole again.
+    let of_source = |(at, run): &InputRun| match made.lineage(*at).skip(1).last() {
+        Some(whole) => (whole, 0..usize::MAX),
+        None => (*at, run.clone()),
+    };
+    let mut left: Vec<_> = made.inputs[made.own.clone()].iter().flatten().map(of_source).collect();
     left.sort_by_key(|(at, _)| *at);
     let mut all = Vec::<Owed>::new();
     for (at, tokens) in left {
         let (part, Some(ref checkpoint), id) = places[at] else { continue };
         let Group::Window(group) = &*checkpoint.group else { continue };
-        let packs = former.plan.parts()[part].plan.ops().any(|node| node.packs());
+        let has = |test: fn(&Node) -> bool| former.plan.parts()[part].plan.ops().any(test);
+        let (packs, multiplies) = (has(Node::packs), has(Node::multiplies));
         let is_same = |owed: &Owed| match &*owed.group {
-            Group::Window(other) if !packs => Arc::ptr_eq(&other.window, &group.window),
+            Group::Window(other) if !packs && !multiplies => {
+                Arc::ptr_eq(&other.window, &group.window)
+            }
             _ => Arc::ptr_eq(&owed.group, &checkpoint.group),
         };
         let index = all.iter().rposition(is_same).unwrap_or_else(|| {
@@ -210,9 +254,11 @@ fn owed(former: &Run, open: &OpenMixChunk) -> Result<Vec<Owed>> {
         });
         let owed = &mut all[index];
         owed.job.open.iter_mut().for_each(|open| open.records = group.covering(open.records));
-        match packs {
-            true => owed.rows.push(checkpoint.slots - 1),
-            false => owed.runs.push((Hex(record_of_output(checkpoint.epoch(), id)), tokens)),
+        if packs || multiplies {
+            owed.rows.push(checkpoint.slots - 1);
+        }
+        if !packs {
+            owed.runs.push((Hex(record_of_output(checkpoint.epoch(), id)), tokens));
         }
     }
     Ok(all)

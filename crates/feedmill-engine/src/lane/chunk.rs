@@ -117,14 +117,9 @@ impl Chunk {
             let of_fault = entry.map_or(piece.file as u64, |entry| record_id(piece, entry));
             let id = Hex(slot.row().map_or(of_fault, |row| row.id));
             if let Some(kept) = kept {
-                let own = kept[kept.partition_point(|run| run.0 < id)..]
-                    .iter()
-                    .take_while(|run| run.0 == id);
-                let runs: Vec<_> =
-                    own.map(|&Kept(_, start, end)| start..end.unwrap_or(usize::MAX)).collect();
-                let is_whole = *runs.first()? == (0..usize::MAX);
+                let rest = Kept::left_of(kept, id)?;
                 if let Slot::Row(row) = &mut slot {
-                    row.rest = (!is_whole).then(|| Arc::new(runs));
+                    row.rest = rest;
                 }
             }
             self.tally += tally;
@@ -212,6 +207,7 @@ fn cut_evenly(
     let (target, least, cost) = match run.plan.grouped {
         true => (run.geometry.group, GROUP_RECORDS, 1),
         false if run.plan.has_images() => (IMAGE_CHUNK.0.min(run.geometry.group), 1, IMAGE_CHUNK.1),
+        false if run.plan.multiplies() => (run.geometry.group, GROUP_RECORDS, RECORD_COST),
         false => (CHUNK_BYTES.min(run.geometry.group), 1, RECORD_COST),
     };
     let weight =

@@ -8,7 +8,7 @@ use feedmill_core::random::Key;
 use feedmill_core::{Error, Result};
 
 use super::pool::{Pool, Workers};
-use crate::cursor::{Geometry, Hex, LaneState, SourceCursor};
+use crate::cursor::{Geometry, Hex, LaneState, Progress, SourceCursor};
 use crate::execute::Scope;
 use crate::meter::FusionLog;
 use crate::options::{OnError, Options};
@@ -249,6 +249,12 @@ impl Run {
         self.portion >= 0.1
     }
 
+    /// The scope of a chunk, which may be the `replay` of an open group.
+    pub(super) fn scope_of<'a>(&'a self, epoch: u64, replay: Option<&'a Progress>) -> Scope<'a> {
+        let kept = replay.and_then(|replay| replay.kept.as_deref()).unwrap_or_default();
+        Scope { kept, ..self.scope(epoch) }
+    }
+
     pub(super) fn scope(&self, epoch: u64) -> Scope<'_> {
         Scope {
             key: Key::new(self.seed).with(epoch),
@@ -256,6 +262,7 @@ impl Run {
             epoch,
             shuffled: self.plan.shuffled,
             mends_rows: self.geometry.mends_rows,
+            kept: &[],
             stop: &self.signals.stop,
             fusions: &self.fusions,
         }

@@ -23,7 +23,8 @@ pub fn work(run: &Run, at: usize, chunk: &mut Chunk) {
     let (meter, nodes) = (&plan.meter, plan.phases[at].nodes());
     if let Some(observer) = &run.observer {
         chunk.decode(run);
-        let Chunk { slots, tally, .. } = chunk;
+        let Chunk { slots, tally, epoch, replay, .. } = chunk;
+        let scope = run.scope_of(*epoch, replay.as_deref());
         let found =
             observer.run_phase(PhaseWork { plan, is_first: at == 0, nodes, slots, scope, tally });
         return chunk.observations.extend(found);
@@ -77,7 +78,7 @@ pub fn work(run: &Run, at: usize, chunk: &mut Chunk) {
 }
 
 fn apply_all(run: &Run, nodes: &[Node], chunk: &mut Chunk) {
-    let scope = run.scope(chunk.epoch);
+    let scope = run.scope_of(chunk.epoch, chunk.replay.as_deref());
     for node in nodes {
         run.plan.meter.time_op(node, || apply(node, &mut chunk.slots, scope, &mut chunk.tally));
     }

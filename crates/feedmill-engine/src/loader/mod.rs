@@ -26,6 +26,7 @@ use self::pass::{Next, Pass};
 pub use self::remote::{Host, Server, Session};
 use self::runner::Runner;
 pub use self::sources::SourceStats;
+pub use self::wire::{decode_value, write_value};
 use crate::cursor::LaneState;
 use crate::fingerprint::Fingerprint;
 use crate::interruptible::run_interruptible;

@@ -1,5 +1,6 @@
-//! A lane's messages as MessagePack, between two processes of one version.
+//! A lane's messages, and single values, as MessagePack, between two processes of one version.
 
+use std::io;
 use std::path::PathBuf;
 
 use feedmill_core::{Array, DType, Data, Error, ErrorKind, Name, Place, Record, Value, with_items};
@@ -37,6 +38,16 @@ pub fn decode(bytes: &[u8]) -> Option<Parcel> {
         _ => None,
     };
     rmp_serde::from_slice::<Vec<_>>(bytes).ok()?.into_iter().map(owned).collect()
+}
+
+/// Writes a value for [`decode_value`].
+pub fn write_value(value: &Value, to: &mut dyn io::Write) -> io::Result<()> {
+    rmp_serde::encode::write(to, &WireValue::of(value)).map_err(io::Error::other)
+}
+
+/// `None` for bytes that [`write_value`] did not write.
+pub fn decode_value(bytes: &[u8]) -> Option<Value> {
+    rmp_serde::from_slice::<WireValue>(bytes).ok()?.into_value()
 }
 
 /// A [`Value`] that borrows its content, so that an array is copied in one piece.

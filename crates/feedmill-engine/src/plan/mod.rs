@@ -197,6 +197,11 @@ impl Plan {
         &self.counters[..self.counters.len() - self.batching.counters.len()]
     }
 
+    /// Whether there is a `flat_map` that no packer follows, so that a record's parts lie together.
+    pub fn multiplies(&self) -> bool {
+        self.ops().fold(false, |found, node| node.multiplies() || found && !node.packs())
+    }
+
     /// Whether filtered chunks are joined into groups.
     pub fn gathers(&self) -> bool {
         self.phases.iter().any(|phase| matches!(phase, Phase::Gather))

@@ -146,21 +146,26 @@ fn first_source(nodes: &[Node]) -> Result<Arc<dyn Source>> {
 
 /// The plan for what `cache` keeps.
 fn plan_cached(before: &[Node], cache: &Node, wanted: Fields, options: &Options) -> Result<Plan> {
-    if let (Action::Cache { freeze: false }, Some(random)) =
-        (&cache.action, since_cache(before).find(|node| node.is_random()))
-    {
-        return Err(cache.refuse(
-            format!("`cache` would give every epoch the same draws of `{}`", random.step.name()),
-            "move `cache` before that step, or pass `freeze=True` if you mean it",
-        ));
-    }
+    refuse_frozen_draws(before, cache)?;
     let (plan, _) = super::checked_plan(before, wanted, options)?;
+    // That a function draws from a global generator shows only once it has been tried.
+    refuse_frozen_draws(before, cache)?;
     if !plan.is_finite() {
         return Err(
             cache.refuse("an endless stream cannot be cached", "put `cache` before `repeat`")
         );
     }
     Ok(plan)
+}
+
+fn refuse_frozen_draws(before: &[Node], cache: &Node) -> Result<()> {
+    match (&cache.action, since_cache(before).find(|node| node.is_random())) {
+        (Action::Cache { freeze: false }, Some(random)) => Err(cache.refuse(
+            format!("`cache` would give every epoch the same draws of `{}`", random.step.name()),
+            "move `cache` before that step, or pass `freeze=True` if you mean it",
+        )),
+        _ => Ok(()),
+    }
 }
 
 fn since_cache(nodes: &[Node]) -> impl Iterator<Item = &Node> {
@@ -175,9 +180,9 @@ fn trim(source: &dyn Source, nodes: &[Node], options: &Options) -> Result<(Layou
         let before_shuffle = !kept.iter().any(is_shuffle) && nodes[at..].iter().any(is_shuffle);
         match node.action {
             Action::Take(n) | Action::Skip(n) if kept.is_empty() || before_shuffle => {
-                if let Some(other) =
-                    kept.iter().find(|node| node.record_op().is_none() || node.is_random())
-                {
+                if let Some(other) = kept.iter().find(|node| {
+                    node.record_op().is_none() || node.is_random() || node.multiplies()
+                }) {
                     return Err(node.refuse(
                         format!(
                             "`{}` cannot count between `{}` and `shuffle`",

@@ -5,6 +5,7 @@ mod classes;
 mod estimate;
 mod explain;
 mod fallback_samples;
+mod functions;
 mod fuse;
 mod geometry;
 mod leaks;
@@ -61,6 +62,7 @@ fn checked_plan(nodes: &[Node], later: Fields, options: &Options) -> Result<(Pla
     let mut tried = trial::check(&plan)?;
     plan.former_call = plan.former_call.or(tried.findings.former_call.take());
     trial::batch_fits(&plan, nodes, &tried.rows)?;
+    functions::try_on_batch(&plan)?;
     tried.findings.warnings.drain(..).for_each(|warning| plan.report.warn(warning));
     fallback_samples::offer(&plan);
     Ok((plan, tried))

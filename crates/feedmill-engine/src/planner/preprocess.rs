@@ -20,7 +20,9 @@ impl Preprocessor {
     /// A step works on streams, groups or batches.
     pub fn new(pipeline: &impl AsRef<Recipe>, seed: u64) -> Result<Preprocessor> {
         let nodes = Builder::default().expand(pipeline.as_ref())?;
-        if let Some(node) = nodes.iter().find(|node| node.record_op().is_none()) {
+        if let Some(node) =
+            nodes.iter().find(|node| node.record_op().is_none() || node.multiplies())
+        {
             let cause = format!("`{}` needs a stream of records", node.step.name());
             return Err(node.refuse(cause, "use it in a pipeline that starts with `from_records`"));
         }

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use feedmill_core::wording::{count, did_you_mean, list};
 use feedmill_core::{Error, ErrorKind, FieldSummary, Fields, Result, memory};
-use feedmill_op::source::{Row, scan};
+use feedmill_op::source::{Row, digest_record, scan};
 use feedmill_op::{Action, Findings, Node, Remainder, Tally};
 
 use crate::execute::{Scope, Slot, apply, decode};
@@ -15,6 +15,9 @@ pub(super) type Sample = (u64, u64);
 
 /// Enough to pass a good pipeline.
 pub(super) const QUICK: Sample = (4, 32 << 10);
+
+/// Enough for some records to pass the filters before a user's function, which may be slow.
+pub(super) const PAST_FILTERS: Sample = (256, 1 << 20);
 
 /// Enough to be sure that a field is not merely rare.
 pub(super) const THOROUGH: Sample = (4096, 1 << 20);
@@ -32,8 +35,13 @@ pub(super) fn check(plan: &Plan) -> Result<TrialOutcome> {
     let trial = |sample| Trial::new(plan, sample)?.run_all();
     // A mix holds a few rows of each source, and the ops should see those of all.
     let first = if plan.mixture.is_some() { THOROUGH } else { QUICK };
-    let quick = trial(first).ok().filter(|trial| trial.findings.warnings.is_empty());
-    let Trial { head, slots, findings, .. } = quick.map_or_else(|| trial(THOROUGH), Ok)?;
+    let quick = trial(first).and_then(|tried| {
+        if tried.missed_function && first == QUICK { trial(PAST_FILTERS) } else { Ok(tried) }
+    });
+    let quick = quick.ok().filter(|trial| trial.findings.warnings.is_empty());
+    let Trial { head, slots, mut findings, impure, .. } =
+        quick.map_or_else(|| trial(THOROUGH), Ok)?;
+    findings.warnings.extend(impure);
     let rows = slots.iter().filter_map(Slot::row).cloned().collect();
     Ok(TrialOutcome { head: head.unwrap_or(0), rows, findings })
 }
@@ -61,6 +69,9 @@ pub(super) struct Trial<'a> {
     pub slots: Vec<Slot>,
     head: Option<u64>,
     findings: Findings,
+    /// Whether a user's function got no record, and a warning for each that does not repeat itself.
+    missed_function: bool,
+    impure: Vec<String>,
 }
 
 impl<'a> Trial<'a> {
@@ -77,7 +88,8 @@ impl<'a> Trial<'a> {
             Ok(ControlFlow::Continue(()))
         });
         scanned.map_err(|error| error.in_step("read"))?;
-        Ok(Trial { plan, slots, head, findings: Findings::default() })
+        let (findings, missed_function, impure) = Default::default();
+        Ok(Trial { plan, slots, head, findings, missed_function, impure })
     }
 
     pub fn summary(&self) -> FieldSummary {
@@ -112,7 +124,12 @@ impl<'a> Trial<'a> {
             return Ok(());
         }
         let mut rest = self.slots.split_off(self.slots.len().min(1));
+        let first = node.is_function().then(|| self.slots.clone());
         apply(node, &mut self.slots, Scope::outside(), &mut Tally::default());
+        if let Some(first) = first {
+            self.missed_function |= first.is_empty();
+            self.impure.extend(impurity(node, first, &self.slots));
+        }
         if let Some(row) = self.slots.first().and_then(Slot::row) {
             memory::check(row.record.weight() as u64 * QUICK.0, "a run of a few such rows")
                 .map_err(|error| node.step.mark(error))?;
@@ -158,4 +175,20 @@ impl<'a> Trial<'a> {
         let label = format!("the fields are {}", list(summary.names(), "and"));
         Err(node.step.mark_arg(error, node.step.args.iter().find(names_field), &label))
     }
+}
+
+/// A warning if the function of `node` makes something else of `slots` than it `made` before.
+fn impurity(node: &Node, mut slots: Vec<Slot>, made: &[Slot]) -> Option<String> {
+    let digests = |slots: &[Slot]| -> Option<Vec<u64>> {
+        slots.iter().map(|slot| Some(digest_record(&slot.row()?.record))).collect()
+    };
+    let before = digests(made)?;
+    apply(node, &mut slots, Scope::outside(), &mut Tally::default());
+    (digests(&slots)? != before).then(|| {
+        format!(
+            "`{}` gave two results for one record, so the batches will not repeat; if it draws, give \
+             the function an `rng` parameter, and seed its generator from that",
+            node.step.name()
+        )
+    })
 }

@@ -6,7 +6,7 @@ use feedmill_core::random::Key;
 use feedmill_core::sequences::Sequences;
 use feedmill_core::{DType, Error, Fields, Name, Record, Result};
 
-use super::{Context, Findings};
+use super::{Context, Findings, RunMap};
 use crate::schema::Schema;
 
 /// What the planner may assume of a map.
@@ -82,9 +82,9 @@ pub trait Map: Send + Sync {
     /// Looks at the first records that come to the op, when the pipeline is loaded.
     fn examine(&self, _sample: &[&Record], _: &mut Findings) {}
 
-    /// Wraps a run of calls to `apply`, for an op that takes a lock once for many records.
-    fn around(&self, run: &mut dyn FnMut()) {
-        run();
+    /// The op as one that takes many records at once, if it is one.
+    fn as_run_map(&self) -> Option<&dyn RunMap> {
+        None
     }
 
     /// The type and the fields, if all that the op does is a cast that `batch` can do as it copies.

@@ -6,6 +6,7 @@ mod image;
 mod keys;
 mod map;
 mod packer;
+mod run_map;
 mod scaling;
 
 pub use self::batch::{BatchSettings, Filler, Remainder, TokenBudget};
@@ -14,5 +15,6 @@ pub use self::image::{ImageOp, ImageStage};
 pub use self::keys::Keys;
 pub use self::map::{Map, Traits, Verdict};
 pub use self::packer::{FallbackSamples, Packer};
+pub use self::run_map::{Outcome, RunMap};
 pub(crate) use self::scaling::Scaling;
 pub use self::scaling::ScalingArguments;

@@ -6,10 +6,10 @@ use feedmill_core::random::{Key, Rng};
 use feedmill_core::{Error, Fields, Result};
 use feedmill_image::Chain;
 
-use super::{Mix, Recipe, Step};
+use super::{Callee, Mix, Recipe, Step};
 use crate::assets::Vocabulary;
 use crate::kinds::{
-    BatchSettings, ImageOp, ImageStage, Keys, Map, Packer, Scaling, ScalingArguments,
+    BatchSettings, ImageOp, ImageStage, Keys, Map, Packer, RunMap, Scaling, ScalingArguments,
 };
 use crate::schema::Schema;
 use crate::source::Source;
@@ -175,6 +175,16 @@ impl Node {
     /// Whether it is a map that may drop records.
     pub fn filters(&self) -> bool {
         matches!(&self.action, Action::Map(op) if op.traits().filters)
+    }
+
+    /// Whether it is a map that may make several records of one.
+    pub fn multiplies(&self) -> bool {
+        self.record_op().and_then(Map::as_run_map).is_some_and(RunMap::multiplies)
+    }
+
+    /// Whether it calls a user's function.
+    pub fn is_function(&self) -> bool {
+        matches!(self.op.callee, Callee::Function(_))
     }
 
     /// Whether it is `batch`.

@@ -10,6 +10,7 @@ const OPS: AdviceTable = &[
         &["map", "filter", "from_records"],
         "it exists in Python alone; `@fm.op` gives a function a name here",
     ),
+    (&["flat_map"], "it exists in Python alone, as `pipe.flat_map(fn)`"),
     (&["prefetch"], "leave it out: a loader works ahead by itself"),
     (
         &["shard", "split_by_node"],

@@ -1,5 +1,6 @@
 //! One step of a pipeline: what it calls, with which arguments, and where it was written.
 
+use std::any::Any;
 use std::fmt;
 use std::ops::Range;
 use std::path::Path;
@@ -46,7 +47,7 @@ impl fmt::Display for Arg {
 }
 
 /// A user's function, which a step can call.
-pub trait Function: Send + Sync {
+pub trait Function: Any + Send + Sync {
     /// The step's name.
     fn name(&self) -> &str;
 

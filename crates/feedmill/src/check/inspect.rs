@@ -53,7 +53,7 @@ impl Inspector {
     }
 
     /// Takes one record through the ops. Returns what is left of it.
-    fn on_record(&self, row: Row, scope: Scope, found: &mut ChunkReport) -> Option<Slot> {
+    fn on_record(&self, row: Row, scope: Scope, found: &mut ChunkReport) -> Option<Vec<Slot>> {
         let origin = *row.origins.first()?;
         found.types.add(&row.record, origin);
         let content = self.content.as_ref().and_then(|name| row.record.get(name));
@@ -67,7 +67,7 @@ impl Inspector {
         let tokens_before = found.tally.text_tokens;
         let fault = |error: Error, step: &str| {
             let (error, origin) = (error.in_step(step), Some(origin));
-            Some(Slot::Fault(Fault { error, origin, fatal: false }))
+            Some(vec![Slot::Fault(Fault { error, origin, fatal: false })])
         };
         if self.plan.ops().next().is_none() && self.plan.batching.after.is_empty() {
             for value in IMAGES.iter().filter_map(|name| row.record.find(name)) {
@@ -97,7 +97,7 @@ impl Inspector {
             found.lengths.extend(lengths.into_iter().map(|(unit, size)| (unit, size, origin)));
             found.contents.extend(digest.map(|digest| (digest.0, origin)));
         }
-        slots.pop()
+        Some(slots)
     }
 
     /// Stacks `rows` and runs the ops on batches, leaving what fills none unless it is the `last`.
@@ -128,11 +128,13 @@ impl Inspector {
         for slot in std::mem::take(slots) {
             let left = match slot {
                 Slot::Row(row) => self.on_record(row, scope, &mut found),
-                fault => Some(fault),
+                fault => Some(vec![fault]),
             };
-            match left {
-                Some(Slot::Fault(fault)) => found.faults.push(fault),
-                row => slots.extend(row),
+            for slot in left.into_iter().flatten() {
+                match slot {
+                    Slot::Fault(fault) => found.faults.push(fault),
+                    row => slots.push(row),
+                }
             }
         }
         found

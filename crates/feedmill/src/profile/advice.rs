@@ -39,12 +39,12 @@ impl Measured<'_> {
             |ops: &[&str]| label.ops.split(" + ").any(|own| ops.iter().any(|op| own.contains(op)));
         match label.work {
             Work::Late if label.function => {
-                "Python runs one function at a time, whatever the threads: use built-in ops in its \
-                 place, or do its work on the accelerator"
+                "Python runs one function at a time, whatever the threads: pass `processes=` to \
+                 `load`, use built-in ops in its place, or do its work on the accelerator"
             }
             _ if label.function => {
-                "Python runs one function at a time, whatever the threads: use built-in ops in its \
-                 place, call it after `batch` on whole arrays, or `write` its results once"
+                "Python runs one function at a time, whatever the threads: pass `processes=` to \
+                 `load`, use built-in ops in its place, or `write` its results once"
             }
             Work::Read if self.plan.any(|plan| plan.source.is_remote()) => {
                 "read from the same region, use fewer and larger files, or copy them to a local disk"

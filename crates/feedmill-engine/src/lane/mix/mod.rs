@@ -31,6 +31,9 @@ const MOST_RECORDS: usize = 1 << 16;
 /// Groups are this many times as large before a filter, which may leave little of them.
 const BEFORE_FILTER: u64 = 8;
 
+/// The parts that a `flat_map` makes of at least so many records are shuffled together.
+const MULTIPLIED_RECORDS: usize = 256;
+
 pub struct Mixer {
     run: Arc<Run>,
     closed: ClosedEpochs,
@@ -131,7 +134,8 @@ impl Mixer {
     fn is_full(&self, records: usize, bytes: u64) -> bool {
         let plan = &self.run.plan;
         if !plan.grouped {
-            return records >= plan.batching.size;
+            return records >= plan.batching.size
+                && (records >= MULTIPLIED_RECORDS || !plan.multiplies());
         }
         let group = self.run.geometry.group * if plan.gathers() { BEFORE_FILTER } else { 1 };
         records >= MOST_RECORDS || (records >= GROUP_RECORDS && bytes >= group)
