@@ -30,7 +30,7 @@ SLOW = """
     layouts libraries losses mix models objectives orientation published_tokenizers
     ray released resuming running show
     stages steps storage textract tokenizer_configs tokenizers torchrun trainers vectors warnings
-    wide_records words workers writing
+    processes wide_records words workers writing
 """
 
 

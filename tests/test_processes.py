@@ -117,6 +117,13 @@ def test_values_of_every_kind_and_size_come_back():
     assert np.array_equal(back.pop("a"), record.pop("a").T) and back == record
 
 
+def test_few_records_are_made_ahead_if_a_step_makes_them_large():
+    paths = fm.from_records({"id": n} for n in range(3000))
+    loader = paths.map(lambda r: {"image": np.zeros(1 << 20, np.uint8)}).batch(2).load(processes=1)
+    next(loader)
+    assert loader.stats()["records"] < 10
+
+
 def test_the_work_is_shared_whatever_the_threads_and_dropping_the_loader_ends_the_workers():
     others = set(psutil.Process().children())
     loader = NUMBERS.map(with_pid).repeat(4).load(processes=3, threads=1)

@@ -350,8 +350,9 @@ def test_the_steps_lead_from_the_record_to_the_row(page):
 
 def test_a_function_that_is_not_pure_loses_its_steps_and_nan_does_not(page):
     calls, data = itertools.count(), fm.from_records([{"x": np.array([np.nan, 1.0])}])
-    with pytest.warns(fm.FeedmillWarning, match="not pure"):
+    with pytest.warns(fm.FeedmillWarning, match="not pure|two results") as warned:
         assert "<code>read" not in page(data.map(lambda r: {"n": next(calls)}).batch(1))
+    assert any("not pure" in str(warning.message) for warning in warned)
     [(row, steps)] = rows(page(data.batch(1)))
     assert "1 NaN" in row
     assert "<code>read" in steps

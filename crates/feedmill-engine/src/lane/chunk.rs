@@ -30,8 +30,11 @@ const CHUNK_BYTES: u64 = 256 << 10;
 /// What handling a record costs beside its content, in bytes' worth of time.
 const RECORD_COST: u64 = 256;
 
-/// The same two for images. Pixels take far more time and memory than their bytes tell, so a chunk
-/// holds at most sixteen images, however small their files.
+/// A chunk is cut shorter if a user's function would make more than so many times its bytes of it.
+const MOST_GROWTH: u64 = 16;
+
+/// The bytes and a record's cost for images. Pixels take far more time and memory than their bytes tell,
+/// so a chunk holds at most sixteen images, however small their files.
 const IMAGE_CHUNK: (u64, u64) = (1 << 20, 64 << 10);
 
 pub enum LaneItem {
@@ -204,11 +207,12 @@ fn cut_evenly(
     [first, last]: [usize; 2],
     ranges: &mut Vec<Range<usize>>,
 ) {
+    let record_cost = RECORD_COST.max(run.plan.growth / MOST_GROWTH);
     let (target, least, cost) = match run.plan.grouped {
         true => (run.geometry.group, GROUP_RECORDS, 1),
         false if run.plan.has_images() => (IMAGE_CHUNK.0.min(run.geometry.group), 1, IMAGE_CHUNK.1),
-        false if run.plan.multiplies() => (run.geometry.group, GROUP_RECORDS, RECORD_COST),
-        false => (CHUNK_BYTES.min(run.geometry.group), 1, RECORD_COST),
+        false if run.plan.multiplies() => (run.geometry.group, GROUP_RECORDS, record_cost),
+        false => (CHUNK_BYTES.min(run.geometry.group), 1, record_cost),
     };
     let weight =
         |start: usize, end: usize| before[end] - before[start] + (end - start) as u64 * (cost - 1);

@@ -101,6 +101,8 @@ pub struct Plan {
     pub sizes: PartSizes,
     /// The tokens in a full row, if the rows come from a packer.
     pub row_tokens: Option<u64>,
+    /// The bytes by which the first records grew on average, if a user's function is among the ops.
+    pub growth: u64,
     /// Whether there is a `take(0)`, after which an empty stream is no surprise.
     pub asks_for_nothing: bool,
     pub leaks: Leaks,

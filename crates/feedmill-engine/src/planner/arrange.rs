@@ -120,6 +120,7 @@ pub(super) fn arrange(nodes: &[Node], later: Fields, options: &Options) -> Resul
         geometries,
         sizes: PartSizes::default(),
         row_tokens: packer.map(|op| op.row_length() as u64).or(row_tokens),
+        growth: 0,
         asks_for_nothing,
         leaks,
         former_call,

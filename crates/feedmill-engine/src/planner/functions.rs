@@ -1,9 +1,9 @@
-//! Tries the user's functions that follow `batch`, so that one which is misused is refused at load.
+//! What only trying a user's functions can tell: that one is misused, and how large its records are.
 
 use feedmill_core::{ErrorKind, Result};
 use feedmill_op::{Node, Tally};
 
-use super::trial::{PAST_FILTERS, QUICK, Trial};
+use super::trial::{PAST_FILTERS, QUICK, Trial, TrialOutcome};
 use crate::execute::{Scope, Slot};
 use crate::lane::BatchWriter;
 use crate::plan::Plan;
@@ -11,7 +11,16 @@ use crate::plan::Plan;
 /// The most rows in the batch, which repeats the first rows of the source.
 const ROWS: usize = 32;
 
-/// Any failure but one of the recipe is left for the run, where the batches are whole.
+/// See [`Plan::growth`]. A function may turn a path into an image.
+pub(super) fn growth(plan: &Plan, tried: &TrialOutcome) -> u64 {
+    if !plan.ops().any(Node::is_function) {
+        return 0;
+    }
+    let made: usize = tried.rows.iter().map(|row| row.record.weight()).sum();
+    (made as u64).saturating_sub(tried.read.bytes) / tried.read.records.max(1)
+}
+
+/// Tries the functions after `batch`. Any failure but one of the recipe is left for the run.
 pub(super) fn try_on_batch(plan: &Plan) -> Result<()> {
     let (after, scope, tally) = (&plan.batching.after, Scope::outside(), &mut Tally::default());
     let Some(last) = after.iter().rposition(Node::is_function) else { return Ok(()) };

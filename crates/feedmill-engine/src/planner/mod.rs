@@ -63,6 +63,7 @@ fn checked_plan(nodes: &[Node], later: Fields, options: &Options) -> Result<(Pla
     plan.former_call = plan.former_call.or(tried.findings.former_call.take());
     trial::batch_fits(&plan, nodes, &tried.rows)?;
     functions::try_on_batch(&plan)?;
+    plan.growth = functions::growth(&plan, &tried);
     tried.findings.warnings.drain(..).for_each(|warning| plan.report.warn(warning));
     fallback_samples::offer(&plan);
     Ok((plan, tried))

@@ -28,6 +28,8 @@ pub(super) struct TrialOutcome {
     pub head: u64,
     /// What the ops before `batch` made of the first records.
     pub rows: Vec<Row>,
+    /// How many records those were, and their bytes.
+    pub read: Tally,
     pub findings: Findings,
 }
 
@@ -39,11 +41,11 @@ pub(super) fn check(plan: &Plan) -> Result<TrialOutcome> {
         if tried.missed_function && first == QUICK { trial(PAST_FILTERS) } else { Ok(tried) }
     });
     let quick = quick.ok().filter(|trial| trial.findings.warnings.is_empty());
-    let Trial { head, slots, mut findings, impure, .. } =
+    let Trial { head, slots, read, mut findings, impure, .. } =
         quick.map_or_else(|| trial(THOROUGH), Ok)?;
     findings.warnings.extend(impure);
     let rows = slots.iter().filter_map(Slot::row).cloned().collect();
-    Ok(TrialOutcome { head: head.unwrap_or(0), rows, findings })
+    Ok(TrialOutcome { head: head.unwrap_or(0), rows, read, findings })
 }
 
 /// Refuses a batch that memory cannot hold, going by the smallest of the first `rows`. A finite
@@ -68,6 +70,7 @@ pub(super) struct Trial<'a> {
     plan: &'a Plan,
     pub slots: Vec<Slot>,
     head: Option<u64>,
+    read: Tally,
     findings: Findings,
     /// Whether a user's function got no record, and a warning for each that does not repeat itself.
     missed_function: bool,
@@ -89,7 +92,7 @@ impl<'a> Trial<'a> {
         });
         scanned.map_err(|error| error.in_step("read"))?;
         let (findings, missed_function, impure) = Default::default();
-        Ok(Trial { plan, slots, head, findings, missed_function, impure })
+        Ok(Trial { plan, slots, head, read: tally, findings, missed_function, impure })
     }
 
     pub fn summary(&self) -> FieldSummary {
