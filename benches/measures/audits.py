@@ -4,11 +4,16 @@ from dataclasses import asdict
 
 from benches.harness.job import Job, Prepare, Result
 from benches.workloads import images, pages, text_audit, words
+from benches.workloads import megatron as megatron_batches
 from benches.workloads.text import TASKS
 
 
 def text(prepare: Prepare, job: Job) -> Result:
     return asdict(text_audit.audit(TASKS[job.task], prepare(job)))
+
+
+def megatron(prepare: Prepare, job: Job) -> Result:
+    return megatron_batches.audit(prepare(job))
 
 
 def word_lm(prepare: Prepare, job: Job) -> Result:

@@ -1,9 +1,11 @@
 """A whole pipeline: an epoch's time, its first batch, and its state."""
 
 import json
+import tempfile
 import time
 import zlib
 from collections.abc import Iterable
+from pathlib import Path
 
 from benches.harness import memory, passes
 from benches.harness.job import Job, Prepare, Result
@@ -61,6 +63,21 @@ def first_batch(prepare: Prepare, job: Job) -> Result:
         loader.load_state_dict(job.state)
     batch = next(iter(loader))
     return {"wall": time.perf_counter() - launched, "digest": zlib.crc32(batch["input_ids"])}
+
+
+def written(prepare: Prepare, job: Job) -> Result:
+    """Times the function that `prepare` gives, and sums up the files that it puts in its folder."""
+
+    def once() -> Result:
+        write = prepare(job)
+        with tempfile.TemporaryDirectory() as folder:
+            cpu, wall = time.process_time(), time.perf_counter()
+            write(Path(folder))
+            cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
+            content = b"".join(file.read_bytes() for file in sorted(Path(folder).glob("part*")))
+        return {"cpu": cpu, "wall": wall, "digest": zlib.crc32(content)}
+
+    return passes.repeat(job, once)
 
 
 def word_list(prepare: Prepare, job: Job) -> Result:

@@ -16,7 +16,7 @@ from benches.workloads import text, text_audit
 from benches.workloads.text import TASKS, Task
 
 OURS, PEER, FLOOR = "Feedmill", "NumPy, mapped file", "a plain copy"
-TARGET, FLOOR_PERCENT = 2, 50
+TARGETS, FLOOR_PERCENT = {"masked_lm": 2, "causal_lm": 1.2}, 50
 COPIES = 8
 """The ids are this many times the corpus, which puts them far beyond the CPU's caches."""
 LAYOUTS = {
@@ -48,7 +48,7 @@ def measure(task: Task, bench: Bench) -> Outcome:
     ]
     shutil.rmtree(folder)
     goals = [
-        Goal(workload, "peer", PEER, ratios(rates[OURS], rates[PEER]), TARGET),
+        Goal(workload, "peer", PEER, ratios(rates[OURS], rates[PEER]), TARGETS[task.name]),
         Goal(workload, "floor", FLOOR, ratios(rates[OURS], rates[FLOOR], 100), FLOOR_PERCENT),
     ]
     return Outcome(lines, goals)

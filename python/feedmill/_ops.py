@@ -1095,9 +1095,9 @@ class Ops:
     ) -> Pipeline:
         """Makes a packed row a sample of Megatron's `GPTDataset`.
 
-        `tokens` is the row without its last id, and `labels` the row without its first. Both are
-        padded with 0. The float32 `loss_mask` is 0 there, and where the row's `labels` had -100.
-        `position_ids` count through the row. Other fields are dropped.
+        `tokens` is the row's first `length` ids, and `labels` the row without its first. Both are
+        padded with 0. The float32 `loss_mask` is 0 on the padding of `labels`, and where they had
+        -100. `position_ids` count through the row. Other fields are dropped.
 
         Example: `encode("openai-community/gpt2") | pack(65, end=[50256], overlap=1) |
         megatron_row(64)`

@@ -42,7 +42,7 @@ impl PackedRows {
         write: impl Fn(PackedRow, &mut Vec<T>),
     ) -> TokenColumn {
         let ends: Vec<_> = (1..=self.ids.ends().len()).map(|rows| rows * width).collect();
-        let mut items = Vec::with_capacity(ends.len() * width + 1);
+        let mut items = Vec::with_capacity(ends.len() * width);
         for (row, &end) in self.iter().zip(&ends) {
             write(row, &mut items);
             items.resize(end, pad);
@@ -90,8 +90,8 @@ fn count_from_zero(lengths: impl Iterator<Item = usize>, positions: &mut Vec<i32
 declare! {
     /// Makes a packed row a sample of Megatron's `GPTDataset`.
     ///
-    /// `tokens` is the row without its last id, and `labels` the row without its first. Both are
-    /// padded with 0. The float32 `loss_mask` is 0 there, and where the row's `labels` had -100.
+    /// `tokens` is the row's first `length` ids, and `labels` the row without its first. Both are
+    /// padded with 0. The float32 `loss_mask` is 0 on the padding of `labels`, and where they had -100.
     /// `position_ids` count through the row. Other fields are dropped.
     ///
     /// Example: `encode("openai-community/gpt2") | pack(65, end=[50256], overlap=1) | megatron_row(64)`
@@ -116,7 +116,8 @@ builds!(MegatronRow, |op, builder| {
 impl MegatronRow {
     /// The lengths of the runs of positions in a finished row.
     fn runs(&self, row: PackedRow) -> Vec<usize> {
-        let tokens = if self.reset_positions || self.bounds { row.next_ids().len() } else { 0 };
+        let restarts = self.reset_positions || self.bounds;
+        let tokens = if restarts { row.ids.len().min(self.length.0) } else { 0 };
         let (mut runs, padding) = (Vec::from_iter(row.lengths(tokens)), self.length.0 - tokens);
         match runs.last_mut() {
             Some(last) if self.bounds => *last += padding,
@@ -130,7 +131,7 @@ impl MegatronRow {
         count_positions(&packed.ids, length, 1, cx)?;
         let [tokens, labels, positions] = MEGATRON_IDS;
         rows.set(packed.column(&tokens, (length, 0), |row, out| {
-            out.extend_from_slice(&row.ids[..row.next_ids().len()]);
+            out.extend_from_slice(&row.ids[..row.ids.len().min(length)]);
         }));
         rows.set(packed.column(&labels, (length, 0), |row, out| {
             out.extend_from_slice(row.next_ids());
