@@ -8,12 +8,12 @@ from helpers import ROOT
 
 # Torchrun's own store would listen on every address, but it shares one that is there already.
 TORCHRUN = """
-import socket, sys
+import os, socket, sys
 from torch.distributed import TCPStore, run
 listener = socket.create_server(("127.0.0.1", 0))
 port = listener.getsockname()[1]
 shared = {"is_master": True, "multi_tenant": True, "master_listen_fd": listener.detach()}
-store = TCPStore("127.0.0.1", port, **shared)
+store = TCPStore("127.0.0.1", port, use_libuv=os.environ.get("USE_LIBUV") != "0", **shared)
 run.main(["--master-addr=127.0.0.1", f"--master-port={port}", *sys.argv[1:]])
 """
 

@@ -263,8 +263,9 @@ def test_the_tools_take_processes_too(tmp_path, capsys):
     for tool in [pipe.show, pipe.check, pipe.count, lambda: pipe.write(tmp_path / "other")]:
         with pytest.raises(fm.RecipeError, match="global generator"):
             tool()
-    with pytest.raises(fm.RecipeError, match="same draws of `map"):
-        pipe.cache().load(processes=1)
+    for cached in [pipe.cache(), pipe.cache(folder=tmp_path / "cache")]:
+        with pytest.raises(fm.RecipeError, match="same draws of `map"):
+            cached.load(processes=1)
     with pytest.raises(fm.RecipeError, match="`processes` must be a whole number"):
         pipe.load(processes=-1)
 

@@ -55,6 +55,12 @@ def test_batches_states_origins_and_counts_are_the_local_ones():
     assert next(iter(remote))["input_ids"].flags.writeable
 
 
+def test_each_actor_runs_python_steps_in_processes_of_its_own():
+    pipe = fm.from_records([{}] * 9).map(lambda _: {"id": np.random.randint(10**9)})
+    local, remote = (pipe.load(processes=2, workers=workers) for workers in [None, "ray"])
+    assert column(remote) == column(local)
+
+
 def test_a_rank_of_a_mixture_resumes_from_another_world_size(shards, monkeypatch):
     monkeypatch.chdir(shards)
     pipe = fm.mix(fm.read("a.jsonl").repeat(), fm.read("b.jsonl").shuffle().repeat()).batch(3)

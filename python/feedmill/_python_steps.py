@@ -1,5 +1,6 @@
 """Gives a pipeline's Python steps their place for one run: on its threads, or in processes."""
 
+import functools
 import operator
 import pickle
 import weakref
@@ -36,7 +37,8 @@ class PythonSteps:
             )
         functions: list[Function] = []
         watch, server = DrawWatch(), ForkServer(functions)
-        pool = _native.Processes(operator.index(processes), server)
+        # What the workers find out about a step holds for each time that it is built.
+        remote = functools.cache(_native.Processes(operator.index(processes), server).step)
 
         def place(function: Function) -> _Placed:
             index = len(functions)
@@ -46,7 +48,7 @@ class PythonSteps:
                 # Arguments that do not fit are refused here, wherever the step will run.
                 run = function.bind(args, keywords)
                 if processes:
-                    return pool.step(pickle.dumps((index, args, keywords)))
+                    return remote(pickle.dumps((index, args, keywords)))
                 return watch.watched(run)
 
             return _Placed(function.name, function.kind, function.random, bind)

@@ -41,8 +41,9 @@ impl Cache<'_> {
             let mut builder = Builder::default();
             Ok((builder.expand(&before)?, builder))
         })?;
+        let first = self.first_record(&self.write_options(&nodes)?)?;
+        // That a function draws from a global generator shows only once it has been tried.
         let options = self.write_options(&nodes)?;
-        let first = self.first_record(&options)?;
         let mut contents = vec![Content::whole(&self.before, &first)];
         if first.get("input_ids").is_some() && write::tokens(&self.before.steps)?.is_some() {
             let size = builder.ids.vocabulary().map(|(_, size)| *size);
