@@ -272,11 +272,16 @@ def test_the_tools_take_processes_too(tmp_path, capsys):
 
 @pytest.mark.parametrize(
     ("library", "draw"),
-    [("Python", random.random), ("NumPy", np.random.rand), ("torch", lambda: torch.rand(1))],
+    [
+        ("Python", lambda _: random.random()),
+        ("NumPy", lambda _: np.random.rand()),
+        ("NumPy", lambda id: np.random.seed(id) or np.random.rand()),
+        ("torch", lambda _: torch.rand(1)),
+    ],
 )
 def test_a_step_that_draws_from_a_global_generator_is_refused_on_threads(library, draw):
     def step(record):
-        return record | {"x": draw()}
+        return record | {"x": draw(record["id"])}
 
     late = NUMBERS.where("id", ">", 30)
     for pipe in [

@@ -10,6 +10,7 @@ import pickle
 import random
 import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,12 @@ _WATCHED_CALLS = 256
 
 # A step is refused after so many rounds in which it draws and no other thread does.
 _ROUNDS = 3
+
+_DRAW: dict[str, Callable[[], object]] = {
+    "Python": random.random,
+    "NumPy": lambda: np.random.rand(),
+    "torch": lambda: sys.modules["torch"].rand(1, device="cpu"),
+}
 
 
 class Misuse(Exception):
@@ -73,19 +80,23 @@ class DrawWatch:
             try:
                 return run(record, key)
             finally:
-                if _moved_since(before) and (drawn := _own_draws(run, spare, key)):
+                if (moved := _moved_since(before)) and (
+                    drawn := _own_draws(moved, run, spare, key)
+                ):
                     raise _refusal(drawn)
 
         return call
 
 
-def _own_draws(run: Bound, record: dict[str, Any], key: int) -> str:
-    """The library whose generator `run` moves on every call, or "" if there is none.
+def _own_draws(suspects: set[str], run: Bound, record: dict[str, Any], key: int) -> str:
+    """One of the `suspects` whose generator `run` moves on every call, or "" if there is none.
 
     An import moves one on the first call alone, and another thread also while nothing is called.
     """
-    suspects = set(states())
     for _ in range(_ROUNDS):
+        # A step that seeds the generator would otherwise leave it just where it was.
+        for library in suspects:
+            _DRAW[library]()
         started, before = time.monotonic(), states()
         with contextlib.suppress(Exception):
             run(copy.deepcopy(record), key)
