@@ -141,8 +141,9 @@ class Loader:
 
     def _is_midway(self) -> bool:
         """Whether a pass has given batches, and has not ended."""
-        lanes = json.loads(self._loader.state())["cursors"]
-        return any(lane["batches"] and not lane["ended"] for lane in lanes)
+        state = json.loads(self._loader.state())
+        has_rows = "rows" in state.get("order", {}).get("start", ())
+        return any((has_rows or lane["batches"]) and not lane["ended"] for lane in state["cursors"])
 
     def _check_place(self) -> None:
         """Raises unless the loader stands after the batches that the program has been given."""
@@ -222,11 +223,28 @@ class Loader:
             _callers.Callers().check_data_set(self.world_size)
             raise AttributeError("a loader needs no `set_epoch`: each loop is the next epoch")
 
+    def __len__(self) -> int:
+        """The batches that this rank gets in one pass, where that is known without reading them."""
+        steps = self._loader.steps()
+        # Lightning would stop after so many, and the pass would never meet its end.
+        if steps is None or _callers.Callers().is_lightning():
+            raise TypeError(
+                "this loader has no length: only a finite stream of stored tokens has one, or an "
+                "endless one that ends with `take`\nhelp: `pipe.count()` reads it to count"
+            )
+        return steps
+
+    def __bool__(self) -> bool:
+        return True
+
     def _total(self) -> int:
         return self._loader.total()
 
     def advance(self, n: int) -> None:
-        """Passes over `n` batches, such as those behind a loss spike."""
+        """Passes over `n` batches, such as those behind a loss spike.
+
+        In the one order it reads none of them but the last.
+        """
         if self._found:
             self._found.check()
         self._check_place()

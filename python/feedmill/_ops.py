@@ -50,6 +50,8 @@ class Ops:
             "webdataset",
             "tfds",
             "coco",
+            "megatron",
+            "tokens",
         ]
         | None = None,
         document: Literal["line", "block", "file"] | None = None,
@@ -67,13 +69,15 @@ class Ops:
         types: Mapping[str, str | type] | None = None,
         config: str | None = None,
         classes: Sequence[str] | None = None,
+        dtype: str | type | None = None,
+        eos: int | None = None,
     ) -> Pipeline:
         """Reads files as they are, in sorted order.
 
         It opens JSON lines, plain text, CSV and TSV, Parquet, Arrow, TFRecord, ArrayRecord,
-        WebDataset, image folders, COCO captions, OCR pages, `.npy`, and the folders that TFDS and
-        Hugging Face `datasets` prepare. It is an error if nothing matches, or if a folder or a glob
-        holds several splits or formats and none is chosen.
+        WebDataset, image folders, COCO captions, OCR pages, `.npy`, token files, and the folders
+        that TFDS and Hugging Face `datasets` prepare. It is an error if nothing matches, or if a
+        folder or a glob holds several splits or formats and none is chosen.
 
         Example: `read("corpus/part-{0..1}.jsonl")`
 
@@ -105,6 +109,9 @@ class Ops:
             config: A config of the data set's card. By default it is the card's default config.
             classes: The names of the images' class folders in label order, or `[]` for no labels.
                 By default they are sorted over all splits.
+            dtype: For `format="tokens"`, the type of ids that have no header, such as "uint16".
+            eos: For `format="tokens"`, the id that ends a document. By default it is the task's end
+                token.
         """
         return self._step(
             "read",
@@ -126,6 +133,8 @@ class Ops:
                 types=(types, None),
                 config=(config, None),
                 classes=(classes, None),
+                dtype=(dtype, None),
+                eos=(eos, None),
             ),
         )
 
@@ -630,8 +639,8 @@ class Ops:
         """Next-token prediction on packed documents, as for GPT and Llama.
 
         A row holds `input_ids`, `attention_mask` and `labels`. Each document ends with EOS, and the
-        next follows it, as in GPT-2's training. Where stored ids come with `labels`, each -100 in
-        them is kept.
+        next follows it, as in GPT-2's training. Stored ids may come in place of the text. Their
+        loss mask, or each -100 in their `labels`, is kept.
 
         Example: `causal_lm("openai-community/gpt2", length=1024) | batch(8)`
 
@@ -783,8 +792,8 @@ class Ops:
         """Turns text into token ids (int32), adding no special tokens.
 
         A list of texts gives their ids end to end, and in `sentence_ends` the token count after
-        each. A record of a written data set that has this tokenizer's ids and no text goes on as it
-        is.
+        each. A record that has ids in place of the text goes on with those, less any padding that
+        its `attention_mask` marks. An id beyond the vocabulary is an error.
 
         Example: `encode("openai-community/gpt2")`
 
@@ -834,6 +843,7 @@ class Ops:
         carry: str | Sequence[str] | None = None,
         overlap: int = 0,
         last: Sequence[int] = (),
+        if_missing: bool = False,
     ) -> Pipeline:
         """Packs documents' `input_ids` into rows, splitting long ones and losing no token.
 
@@ -863,6 +873,7 @@ class Ops:
                 "concat". With 1, a shift of the labels leaves no token without its prediction.
             last: With `overlap` and in place of `end`: ids to put after a group's last document
                 alone.
+            if_missing: Adds `start` and `end` only to a document that does not have them already.
         """
         return self._step(
             "pack",
@@ -876,6 +887,7 @@ class Ops:
                 carry=(carry, None),
                 overlap=(overlap, 0),
                 last=(last, ()),
+                if_missing=(if_missing, False),
             ),
         )
 
@@ -975,6 +987,17 @@ class Ops:
         return self._step(
             "corrupt_spans", [model], _changed(density=(density, 0.15), mean_span=(mean_span, 3))
         )
+
+    def apply_loss_mask(self) -> Pipeline:
+        """Puts -100 in `labels` wherever a stored loss mask is 0, and drops the mask.
+
+        The mask is `loss_mask`, `label_mask`, `completion_mask` or `assistant_masks`. A row with a
+        mask and no `labels` gets a copy of its `input_ids` first. A row without a mask is left as
+        it is.
+
+        Example: `encode("openai-community/gpt2") | pack(64) | apply_loss_mask`
+        """
+        return self._step("apply_loss_mask", [], {})
 
     def pad_row(
         self,

@@ -2,7 +2,7 @@
 //!
 //! It knows the kinds of op in [`feedmill_op`], and no op itself. The hidden modules are for the
 //! crate `feedmill`, whose tools observe a run. Each module uses only those listed before it:
-//! `cursor`, `fingerprint`, `meter`, `execute`, `plan`, `options`, `interruptible`, `lane`, `state`,
+//! `cursor`, `fingerprint`, `meter`, `execute`, `plan`, `schedule`, `options`, `interruptible`, `lane`, `state`,
 //! `planner` and `loader`.
 
 #[doc(hidden)]
@@ -22,6 +22,8 @@ mod options;
 pub mod plan;
 #[doc(hidden)]
 pub mod planner;
+#[doc(hidden)]
+pub mod schedule;
 #[doc(hidden)]
 pub mod state;
 

@@ -181,8 +181,6 @@ pub enum Fusion {
     PackedBatch,
     /// Some of its rows came through a mix.
     MixedRows,
-    /// Stored ids were packed where they were read.
-    StoredIds,
     /// Two maps ran as one.
     JoinedMaps,
     /// Several steps on an image ran as one.

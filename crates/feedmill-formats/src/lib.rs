@@ -27,6 +27,7 @@ mod tar_members;
 mod text;
 mod tfds;
 mod tfrecord;
+pub mod tokens;
 mod unescape;
 mod webdataset;
 pub mod write;

@@ -12,6 +12,7 @@ use feedmill_storage::{Object, RangeReader, fetch_all};
 use crate::items::ItemType;
 use crate::npy_header::{HEADER_BYTES, ItemLayout, MOST_HEADER_BYTES, parse};
 use crate::piece::{Entry, Piece};
+use crate::tokens::{IdType, TokenFile, TokenFiles};
 use crate::write::npy::{endings, stored_type};
 use crate::write::{self, ShardField, Written};
 
@@ -191,6 +192,29 @@ impl NpyShard {
         };
         let ItemType::Plain(dtype) = layout.items else { return None };
         row.is_empty().then_some((name, dtype))
+    }
+
+    /// The field `name` of `shards` as token files, if each record has a flat run of whole numbers there.
+    pub fn token_files(shards: &[NpyShard], name: &str) -> Result<Option<TokenFiles>> {
+        let open = |shard: &NpyShard| {
+            let parts =
+                shard.columns.iter().find(|column| column.name == name).and_then(|column| {
+                    let ItemType::Plain(dtype) = column.layout.items else { return None };
+                    let offsets = column.offsets.clone().filter(|_| column.row.is_empty())?;
+                    Some(([column.values.clone(), offsets], IdType::new(dtype)?))
+                });
+            let header = HEADER_BYTES as u64;
+            parts
+                .map(|(files, dtype)| TokenFile::written(files, header, dtype, shard.records))
+                .transpose()
+        };
+        let files = fetch_all(shards[0].object().is_remote(), shards, open)?;
+        Ok(files.into_iter().collect::<Option<_>>().map(TokenFiles::new))
+    }
+
+    /// The name of each field.
+    pub fn fields(&self) -> impl Iterator<Item = &Name> {
+        self.columns.iter().map(|column| &column.name)
     }
 
     /// The number of records.

@@ -56,6 +56,11 @@ fn item_type(code: &str) -> Option<ItemType> {
     }
 }
 
+/// Whether a file's first bytes start a header.
+pub fn is_in(head: &[u8]) -> bool {
+    head.starts_with(MAGIC)
+}
+
 /// The layout of the items and the array's shape, from a file's first bytes.
 pub fn parse(head: &[u8]) -> Result<(ItemLayout, Vec<usize>)> {
     feedmill_core::text::refuse_pointer(head)?;

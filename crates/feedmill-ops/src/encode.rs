@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use feedmill_core::random::Key;
 use feedmill_core::sequences::Sequences;
-use feedmill_core::{Error, Fields, Name, Record, Result, Value, simd};
-use feedmill_op::assets::{Stored, text_error};
+use feedmill_core::{Element, Error, Fields, Name, Record, Result, Value, simd};
+use feedmill_op::assets::{Stored, holds_ids, text_error};
 use feedmill_op::{
     Action, Context, Keys, ListKind, Map, ModelName, Schema, SentenceSplit, Traits, Verdict,
     builds, declare,
@@ -13,7 +13,10 @@ use feedmill_op::{
 use feedmill_text::sentences;
 use feedmill_text::tokenizer::{SpecialText, Tokenizer, WORD_START};
 
-use crate::tokens::{INPUT_IDS, LABEL_LIST, SENTENCE_ENDS, WORD_STARTS, flat_mut, is_label};
+use crate::stored_ids::{check_vocabulary, remove_padding};
+use crate::tokens::{
+    ATTENTION_MASK, INPUT_IDS, LABEL_LIST, SENTENCE_ENDS, WORD_STARTS, flat_mut, is_label,
+};
 
 fn not_text(name: &str, value: &Value) -> Error {
     Error::data(format!("`{name}` holds {}, not text", value.describe()))
@@ -51,7 +54,7 @@ declare! {
 
 builds!(SplitSentences, |op, builder| {
     let SplitSentences { keys: Keys { input, output }, keep_space } = op;
-    let passes_ids = builder.ids.are_stored();
+    let passes_ids = builder.ids.are_stored(&input)?;
     Action::map(Splitter(SentenceSplit { input, output, keep_space, passes_ids }))
 });
 
@@ -72,7 +75,7 @@ impl Splitter {
 impl Map for Splitter {
     fn apply(&self, record: &mut Record, _: &mut Context) -> Result<Verdict> {
         let input = &self.0.input;
-        if self.0.passes_ids && stands_in(record, input) {
+        if self.0.passes_ids && holds_ids(record, input) {
             let space = if self.0.keep_space { "(keep_space=True)" } else { "" };
             need(record, &SENTENCE_ENDS, &format!("`split_sentences{space}` before `encode`"))?;
             return Ok(Verdict::Keep);
@@ -100,8 +103,8 @@ declare! {
     /// Turns text into token ids (int32), adding no special tokens.
     ///
     /// A list of texts gives their ids end to end, and in `sentence_ends` the token count after
-    /// each. A record of a written data set that has this tokenizer's ids and no text goes on as
-    /// it is.
+    /// each. A record that has ids in place of the text goes on with those, less any padding that its
+    /// `attention_mask` marks. An id beyond the vocabulary is an error.
     ///
     /// Example: `encode("openai-community/gpt2")`
     Encode as "encode", keyed "text" => "input_ids" {
@@ -117,8 +120,11 @@ declare! {
 
 builds!(Encode, |op, builder| {
     let (model, Keys { input, output }) = (builder.assets.model(&op.model.0)?, op.keys);
-    let stored =
-        if output == INPUT_IDS { builder.ids.encode(&model, op.special) } else { Stored::Unknown };
+    let stored = if output == INPUT_IDS {
+        builder.ids.encode(&model, &input, op.special)?
+    } else {
+        Stored::Unknown
+    };
     let special_text = if op.special { SpecialText::AsToken } else { SpecialText::AsText };
     let tokenizer = model.tokenizer_for(special_text)?;
     let split = builder.schema.last_step.split.clone().filter(|split| split.output == input);
@@ -181,12 +187,21 @@ impl Encoder {
 
     /// Leaves a record with stored ids as encoding its text would have.
     fn pass_on(&self, record: &mut Record, cx: &mut Context) -> Result<Verdict> {
+        if self.input != INPUT_IDS
+            && let Some(ids) = record.find(&self.input).cloned()
+        {
+            record.remove(&self.input);
+            record.set(INPUT_IDS, ids);
+        }
         if self.words {
             need(record, &WORD_STARTS, "`encode(..., word_starts=True)`")?;
         } else {
             record.remove(&WORD_STARTS);
         }
-        cx.tally.text_tokens += flat_mut::<i32>(record, &INPUT_IDS)?.len() as u64;
+        remove_padding(record)?;
+        let ids = flat_mut::<i32>(record, &INPUT_IDS)?;
+        check_vocabulary(ids, self.tokenizer.vocab_size())?;
+        cx.tally.text_tokens += ids.len() as u64;
         Ok(Verdict::Keep)
     }
 }
@@ -194,8 +209,8 @@ impl Encoder {
 impl Map for Encoder {
     fn apply(&self, record: &mut Record, cx: &mut Context) -> Result<Verdict> {
         match &self.stored {
-            Stored::Usable if stands_in(record, &self.input) => return self.pass_on(record, cx),
-            Stored::Foreign(error) if stands_in(record, &self.input) => return Err(error.clone()),
+            Stored::Usable if holds_ids(record, &self.input) => return self.pass_on(record, cx),
+            Stored::Foreign(error) if holds_ids(record, &self.input) => return Err(error.clone()),
             _ => {}
         }
         let encoded = match record.need(&self.input)? {
@@ -210,8 +225,8 @@ impl Map for Encoder {
         let later = later.without(&WORD_STARTS);
         match self.stored {
             Stored::Unknown => later.without(&self.output).without(&SENTENCE_ENDS),
-            _ if self.words => later.with(&INPUT_IDS).with(&WORD_STARTS),
-            _ => later.with(&INPUT_IDS),
+            _ if self.words => later.with(&INPUT_IDS).with(&ATTENTION_MASK).with(&WORD_STARTS),
+            _ => later.with(&INPUT_IDS).with(&ATTENTION_MASK),
         }
         .with(&self.input)
     }
@@ -220,12 +235,16 @@ impl Map for Encoder {
     fn apply_to_sequences(&self, rows: &mut Sequences, _: &[Key], cx: &mut Context) -> Result<()> {
         let ids = rows.column(&INPUT_IDS).ok_or_else(|| Error::missing_field(&self.input))?;
         cx.tally.text_tokens += ids.total() as u64;
-        Ok(())
+        check_vocabulary(i32::items(ids.data()).map_or(&[], |ids| ids), self.tokenizer.vocab_size())
+    }
+
+    fn passes_ids(&self) -> bool {
+        self.traits().takes_sequences
     }
 
     fn traits(&self) -> Traits {
         let hands_on = matches!(self.stored, Stored::Usable) && !self.words;
-        Traits { takes_sequences: hands_on && self.input != INPUT_IDS, ..Traits::default() }
+        Traits { takes_sequences: hands_on, ..Traits::default() }
     }
 
     fn update_schema(&self, schema: &mut Schema) {
@@ -273,11 +292,6 @@ impl Map for Sentences {
     fn needs(&self, later: Fields) -> Fields {
         self.splitter.needs(self.encoder.needs(later))
     }
-}
-
-/// Whether the record has ids, and lacks the field `text` that they stand for.
-fn stands_in(record: &Record, text: &str) -> bool {
-    record.find(text).is_none() && record.get(&INPUT_IDS).is_some()
 }
 
 /// Checks that ids were stored with the field `name`, which the steps `how` would have made.

@@ -91,6 +91,10 @@ impl Map for FieldChoice {
         self.names.0.iter().any(|name| name == field) == self.keeps
     }
 
+    fn passes_ids(&self) -> bool {
+        self.passes(&crate::tokens::INPUT_IDS)
+    }
+
     fn traits(&self) -> Traits {
         Traits { takes_sequences: true, ..ANYWHERE }
     }

@@ -10,6 +10,7 @@ mod encode;
 mod family;
 mod fields;
 mod filters;
+mod frame;
 mod general;
 mod holdout;
 mod id_masks;
@@ -27,6 +28,7 @@ mod pairs;
 mod patterns;
 mod read;
 mod sources;
+mod stored_ids;
 mod stream;
 mod targets;
 mod tasks;
@@ -93,6 +95,7 @@ const BASIC: &[&Spec] = &[
     &targets::MaskTokens::SPEC,
     &targets::CausalLabels::SPEC,
     &targets::CorruptSpans::SPEC,
+    &stored_ids::ApplyLossMask::SPEC,
     &padding::PadRow::SPEC,
     &isolation::NumberPositions::SPEC,
     &isolation::NumberDocuments::SPEC,

@@ -3,8 +3,8 @@
 use feedmill_core::wording::count;
 use feedmill_core::{Error, Result};
 use feedmill_op::{
-    Action, Branch, Builder, Literal, Positive, Quoted, Recipe, Syntax, builds, choices, declare,
-    from_arg, take_waiting,
+    Action, Branch, Builder, Literal, Positive, Quoted, Recipe, builds, choices, declare, from_arg,
+    take_waiting,
 };
 
 pub(crate) struct Pipelines(Vec<Recipe>);
@@ -191,13 +191,11 @@ fn branch(pipeline: &Recipe, is_first: bool, outer: &mut Builder) -> Result<Bran
     outer.recorded.upgrade.absorb(&recorded.upgrade);
     outer.recorded.paths.absorb(&recorded.paths);
     outer.recorded.stamps.absorb(&recorded.stamps);
-    let guard = Recipe::parse("drop(\"input_ids\")", None, &crate::all(), &Syntax::default())?;
-    let guard = Builder::default().expand(&guard)?.pop();
+    outer.ids.join(ids);
     let mut read = nodes.iter().take(1).flat_map(|node| &node.step.args);
     Ok(Branch {
         names_classes: read.any(|arg| arg.name.as_deref() == Some("classes")),
         waiting: take_waiting(&mut nodes),
-        unvouched: outer.ids.join(ids).zip(guard),
         steps: recorded,
         nodes,
         ..Branch::default()

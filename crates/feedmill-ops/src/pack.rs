@@ -3,15 +3,17 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use feedmill_core::sequences::{Fill, RowPlan, RowSpan, Sequences, TokenColumn};
-use feedmill_core::{Array, DType, Error, Fields, Name, Record, Result, Value};
+use feedmill_core::sequences::{Fill, RowPlan, Sequences, TokenColumn};
+use feedmill_core::{Array, DType, Element, Error, Fields, Name, Record, Result, Value};
+use feedmill_formats::tokens::Wrapping;
 use feedmill_op::{
-    Action, Context, ListKind, OneOrMany, Packer, Positive, Quoted, Schema, builds, choices,
-    declare,
+    Action, Context, Cutting, ListKind, OneOrMany, Packer, Positive, Quoted, Schema, builds,
+    choices, declare,
 };
 use feedmill_text::pack::{Packing, Span, mend_end_only_rows, pack};
 use smallvec::{SmallVec, smallvec};
 
+use crate::frame::Frame;
 use crate::overlap::overlapping_rows;
 use crate::tokens::{
     DOCUMENT_LENGTHS, INPUT_IDS, POSITION_IDS, SENTENCE_ENDS, WORD_STARTS, flat_mut, per_token_kind,
@@ -60,6 +62,8 @@ declare! {
         overlap: u64 = "0",
         /// With `overlap` and in place of `end`: ids to put after a group's last document alone.
         last: Vec<i32> = "()",
+        /// Adds `start` and `end` only to a document that does not have them already.
+        if_missing: bool = "False",
     }
 }
 
@@ -81,6 +85,9 @@ builds!(Pack, |op, builder| {
     } else if !op.last.is_empty() && (op.overlap == 0 || !op.end.is_empty()) {
         return Err(Error::recipe("`last` needs `overlap`, and no `end`"));
     }
+    if let Some(&id) = op.end.last().or(op.last.last()) {
+        builder.ids.end_documents_with(id);
+    }
     (builder.schema.is_packed, builder.schema.is_padded) = (true, false);
     Action::pack(DocumentPacker { settings: op, schema: builder.schema.clone() })
 });
@@ -99,16 +106,40 @@ impl DocumentPacker {
         }
     }
 
+    /// The ids that go around each document.
+    fn wrapping(&self) -> Wrapping {
+        let Pack { start, end, if_missing, wrap, .. } = &self.settings;
+        match wrap {
+            Wrap::Row => Wrapping::default(),
+            Wrap::Document => {
+                Wrapping { start: start.clone(), end: end.clone(), if_missing: *if_missing }
+            }
+        }
+    }
+
+    /// The frame of each of `documents`. Version 1 gave each all of it.
+    fn frames(&self, documents: &Sequences, cx: &Context) -> Vec<Frame> {
+        let (frame, wrapping) =
+            (Frame::new(&self.settings.start, &self.settings.end), self.wrapping());
+        match documents.columns().first().filter(|ids| i32::items(ids.data()).is_some()) {
+            Some(ids) if wrapping.if_missing && cx.mends_rows => {
+                ids.lists().map(|ids| frame.only(wrapping.adds(ids, ids))).collect()
+            }
+            _ => vec![frame.only([self.settings.wrap == Wrap::Document; 2]); documents.len()],
+        }
+    }
+
     /// Rows that overlap, from `pieces` of the documents whose positions count the special tokens.
     fn plan_overlapping(
         &self,
         documents: &Sequences,
-        lengths: &[usize],
+        (lengths, frames): (&[usize], &[Frame]),
         mut pieces: Vec<Span>,
     ) -> RowPlan {
         let Pack { length: Positive(length), start, end, overlap, last, .. } = &self.settings;
-        let closes =
-            |piece: &Span| piece.tokens.end >= start.len() + lengths[piece.document] + end.len();
+        let closes = |piece: &Span| {
+            piece.tokens.end >= frames[piece.document].length(lengths[piece.document])
+        };
         pieces.retain(|piece| !piece.tokens.is_empty());
         if let Some(piece) = pieces.last_mut().filter(|piece| closes(piece)) {
             piece.tokens.end += last.len();
@@ -118,8 +149,11 @@ impl DocumentPacker {
         // After an edit, a piece may break off within its document. What comes next is not its label.
         for stretch in pieces.split_inclusive(|piece| !closes(piece)) {
             for row in overlapping_rows(stretch, *length, *overlap as usize) {
-                let place =
-                    |span: &Span| Frame::new(start, &end).within(span, lengths[span.document]);
+                let place = |span: &Span| {
+                    frames[span.document]
+                        .ending_with(last.len())
+                        .within(span, lengths[span.document])
+                };
                 plan.push(row.iter().map(place), 0);
             }
         }
@@ -195,20 +229,21 @@ impl Packer for DocumentPacker {
             }
             return Ok(plan);
         }
-        let wrapped =
-            |&tokens: &usize| if tokens == 0 { 0 } else { start.len() + tokens + end.len() };
-        let wrapped: Vec<_> = lengths.iter().map(wrapped).collect();
+        let frames = self.frames(documents, cx);
+        let wrapped = frames.iter().zip(&lengths).map(|(frame, &tokens)| frame.length(tokens));
+        let wrapped: Vec<_> = wrapped.collect();
         if self.settings.overlap > 0 {
             let whole = |(document, tokens)| Span { document, tokens: 0..tokens };
             let pieces = wrapped.into_iter().enumerate().map(whole).collect();
-            return Ok(self.plan_overlapping(documents, &lengths, pieces));
+            return Ok(self.plan_overlapping(documents, (&lengths, &frames), pieces));
         }
         let mut rows = pack(&wrapped, *length, *packing);
         if !self.settings.end_alone && cx.mends_rows {
             mend_end_only_rows(&mut rows, &wrapped, *length, end.len());
         }
         for row in &rows {
-            plan.push(row.iter().map(|span| frame.within(span, lengths[span.document])), 0);
+            let place = |span: &Span| frames[span.document].within(span, lengths[span.document]);
+            plan.push(row.iter().map(place), 0);
         }
         Ok(plan)
     }
@@ -225,15 +260,17 @@ impl Packer for DocumentPacker {
         // The special tokens go around either each document or each row.
         let (before, after) = if *wrap == Wrap::Row { (0, 0) } else { (start.len(), end.len()) };
         let room = length + before + after - start.len() - end.len();
+        let frames = self.frames(documents, cx);
         let wrapped = |(document, run): &(usize, Range<usize>)| {
-            let tokens = lengths[*document];
+            let (tokens, own) = (lengths[*document], frames[*document]);
+            let before = own.before();
             let first = if run.start == 0 { 0 } else { before + run.start.min(tokens) };
-            let last = before + if run.end > tokens { tokens + after } else { run.end };
+            let last = if run.end > tokens { own.length(tokens) } else { before + run.end };
             Span { document: *document, tokens: first..if tokens == 0 { first } else { last } }
         };
         let pieces: Vec<_> = runs.iter().map(wrapped).collect();
         if self.settings.overlap > 0 {
-            return Ok(self.plan_overlapping(documents, &lengths, pieces));
+            return Ok(self.plan_overlapping(documents, (&lengths, &frames), pieces));
         }
         let sizes: Vec<_> = pieces.iter().map(|piece| piece.tokens.len()).collect();
         let mut plan = RowPlan::new([&start[..], end].concat(), fills(documents, &self.schema));
@@ -248,7 +285,7 @@ impl Packer for DocumentPacker {
                     Span { document, tokens: first + span.tokens.start..first + span.tokens.end };
                 match wrap {
                     Wrap::Row => frame.around(span, at == 0, at + 1 == row.len()),
-                    Wrap::Document => frame.within(&span, lengths[document]),
+                    Wrap::Document => frames[document].within(&span, lengths[document]),
                 }
             };
             plan.push(row.iter().enumerate().map(place), 0);
@@ -281,8 +318,27 @@ impl Packer for DocumentPacker {
         self.settings.length.0
     }
 
-    fn takes_stored_ids(&self) -> bool {
-        true
+    fn cutting(&self) -> Option<Cutting> {
+        let Pack { length: Positive(length), start, end, overlap, last, end_alone, .. } =
+            &self.settings;
+        let around_row = if self.settings.wrap == Wrap::Row {
+            [start.clone(), end.clone()]
+        } else {
+            Default::default()
+        };
+        let overlap = *overlap as usize;
+        (self.settings.packing == Packing::Concat).then(|| Cutting {
+            stride: length - overlap - around_row[0].len() - around_row[1].len(),
+            overlap,
+            overlaps_last: !last.is_empty(),
+            least: match overlap {
+                0 if *end_alone => 1,
+                0 => end.len() + 1,
+                _ => overlap + 1 - last.len().min(overlap),
+            },
+            around_document: self.wrapping(),
+            around_row,
+        })
     }
 
     fn examine(&self, sample: &[&Record]) -> Result<()> {
@@ -335,42 +391,4 @@ pub(crate) fn fills(documents: &Sequences, schema: &Schema) -> Vec<Fill> {
         ListKind::OwnLength { pad } => Fill::Number(pad),
     };
     documents.columns().iter().skip(1).map(fill).collect()
-}
-
-/// The numbers of start and end tokens, for a plan whose special ids are those in that order.
-#[derive(Clone, Copy)]
-pub(crate) struct Frame {
-    start: u32,
-    end: u32,
-}
-
-impl Frame {
-    pub fn new(start: &[i32], end: &[i32]) -> Frame {
-        Frame { start: start.len() as u32, end: end.len() as u32 }
-    }
-
-    /// A span of a bare document, with the start tokens if it `opens` a row, and the end tokens if
-    /// it `closes` one.
-    pub fn around(self, Span { document, tokens }: Span, opens: bool, closes: bool) -> RowSpan {
-        let before = 0..if opens { self.start } else { 0 };
-        let after = self.start..self.start + if closes { self.end } else { 0 };
-        RowSpan { document, tokens, before, after }
-    }
-
-    /// A span whose positions count the start and end tokens around its document of `length`.
-    #[inline]
-    pub fn within(self, span: &Span, length: usize) -> RowSpan {
-        let part = |offset: usize, length: usize| {
-            let clamp = |at: usize| at.saturating_sub(offset).min(length);
-            clamp(span.tokens.start)..clamp(span.tokens.end)
-        };
-        let start = self.start as usize;
-        let (before, after) = (part(0, start), part(start + length, self.end as usize));
-        RowSpan {
-            document: span.document,
-            tokens: part(start, length),
-            before: before.start as u32..before.end as u32,
-            after: self.start + after.start as u32..self.start + after.end as u32,
-        }
-    }
 }

@@ -18,6 +18,7 @@ use super::family::{
 };
 use super::pack::Wrap;
 use super::pairs::label_field;
+use super::stored_ids::quoted_loss_masks;
 use super::targets::{Corruption, MaskShares};
 
 /// The integer type of a task's batch.
@@ -62,6 +63,14 @@ impl<'a> TaskSteps<'a> {
         let args = args.iter().filter(|arg| !arg.is_empty()).cloned();
         let model = Quoted(self.model.name()).to_string();
         self.steps.push(format!("{op}({})", join([model].into_iter().chain(args))));
+    }
+
+    /// The last arguments of `pack`, which is to carry these `fields`. Stored ids may have start and end
+    /// tokens, and a loss mask.
+    fn carry(fields: &[&str], are_stored: bool) -> String {
+        let mut names: Vec<_> = fields.iter().map(|field| Quoted(field).to_string()).collect();
+        names.extend(are_stored.then(quoted_loss_masks));
+        format!("carry=[{}]{}", join(names), if are_stored { ", if_missing=True" } else { "" })
     }
 
     /// Adds `encode`, with one more argument unless that is empty.
@@ -237,10 +246,12 @@ builds!(MaskedLm, |op, builder| {
         Wrap::Document if wrap.suffix.is_empty() => "",
         Wrap::Document => "end_alone=False, ",
     };
-    let carry = if op.whole_word { "\"word_starts\"" } else { "" };
-    let more = format!("{more}carry=[{carry}]");
+    let are_stored = builder.ids.are_stored(&op.key)?;
+    let carry = TaskSteps::carry(if op.whole_word { &["word_starts"] } else { &[] }, are_stored);
+    let more = format!("{more}{carry}");
     steps.pack(op.length.0, [&wrap.prefix, &wrap.suffix], op.packing, &more);
     steps.mask(op.probability, op.whole_word, op.shares);
+    steps.steps.extend(are_stored.then(|| "apply_loss_mask".into()));
     steps.bound(op.isolate, false, op.document_ids)?;
     steps.finish(op.dtype)
 });
@@ -249,8 +260,8 @@ declare! {
     /// Next-token prediction on packed documents, as for GPT and Llama.
     ///
     /// A row holds `input_ids`, `attention_mask` and `labels`. Each document ends with EOS, and the
-    /// next follows it, as in GPT-2's training. Where stored ids come with `labels`, each -100 in
-    /// them is kept.
+    /// next follows it, as in GPT-2's training. Stored ids may come in place of the text. Their
+    /// loss mask, or each -100 in their `labels`, is kept.
     ///
     /// Example: `causal_lm("openai-community/gpt2", length=1024) | batch(8)`
     CausalLm as "causal_lm" {
@@ -305,11 +316,13 @@ builds!(CausalLm, |op, builder| {
     let end_alone = op.isolate == Isolate::Positions && op.packing == Packing::Concat;
     let more = if end_alone { "" } else { "end_alone=False, " };
     // Labels that were stored with the ids say which tokens have no loss.
-    let carry = if builder.ids.are_stored() { "\"labels\"" } else { "" };
+    let are_stored = builder.ids.are_stored(&op.key)?;
+    let carry = TaskSteps::carry(if are_stored { &["labels"] } else { &[] }, are_stored);
     let CausalLm { layout, length: Positive(length), packing, isolate, document_ids, .. } = op;
     let form = RowForm { layout, length, packing, isolate, document_ids, eos };
     let (length, end, overlap) = form.pack_arguments();
-    steps.pack(length, [&start, &end], packing, &format!("{more}{overlap}carry=[{carry}]"));
+    steps.pack(length, [&start, &end], packing, &format!("{more}{overlap}{carry}"));
+    steps.steps.extend(are_stored.then(|| "apply_loss_mask".into()));
     let isolates = Literal::Bool(form.hides_first_labels());
     steps.steps.push(format!("causal_labels(isolate={isolates})"));
     form.finish(steps, op.dtype)
@@ -354,7 +367,9 @@ builds!(SpanCorruption, |op, builder| {
     }
     let mut steps = TaskSteps::new(&model, op.length, builder);
     steps.encode(&op.key, String::new());
-    steps.pack(tokens, [&[], &[]], op.packing, "carry=[]");
+    // A loss mask cannot be honoured here, so it is carried to where it is refused.
+    let carry = TaskSteps::carry(&[], builder.ids.are_stored(&op.key)?);
+    steps.pack(tokens, [&[], &[]], op.packing, &carry);
     steps.with_model("corrupt_spans", &[format!("density={density:?}, mean_span={mean_span:?}")]);
     steps.pad(&format!(", label_length={}", corruption.noise.lengths(tokens).1))?;
     steps.fields.push("attention_mask".into());

@@ -10,7 +10,8 @@ use feedmill_text::pack::Span;
 
 use crate::batch::fill_argument;
 use crate::closures::Usage;
-use crate::pack::{Frame, arrays, token_counts};
+use crate::frame::Frame;
+use crate::pack::{arrays, token_counts};
 use crate::padding::{check_fit, check_padding};
 use crate::targets::keep_ignored;
 use crate::tasks::IdType;
@@ -99,10 +100,6 @@ impl Packer for OverlapRows {
 
     fn needs(&self) -> Fields {
         Fields::NONE.with(&INPUT_IDS)
-    }
-
-    fn takes_stored_ids(&self) -> bool {
-        true
     }
 }
 

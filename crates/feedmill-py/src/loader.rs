@@ -220,6 +220,10 @@ impl Loader {
         self.waiting(py, |loader| loader.advance(n))
     }
 
+    fn steps(&self, py: Python) -> PyResult<Option<u64>> {
+        self.at_once(py, |loader| loader.steps())
+    }
+
     fn total(&self, py: Python) -> PyResult<u64> {
         self.waiting(py, |loader| loader.total())
     }

@@ -22,7 +22,7 @@ pub use errors::{fatal, is_fatal, is_storage_failure, or_nothing, truncated, unr
 pub use folder::Folder;
 pub use listing::{Match, matches, sort_unique};
 pub use notice::report_waits_to;
-pub use object::{Object, RangeReader, find};
+pub use object::{Object, RandomAccess, RangeReader, find};
 pub use pattern::{Matched, Prune, Reach, expand_home, is_url};
 pub use secrets::hide_secrets;
 pub use wait::{POLL, WatchFn, fetch_all, poll, watching};

@@ -2,6 +2,7 @@
 
 mod job;
 mod mix;
+mod one_order;
 mod share;
 
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::job::{Deal, FileCursor, Job, Kept, Progress};
 pub use self::mix::{MixState, OpenMixChunk, SourceCursor, SourceDraw};
+pub use self::one_order::{Cut, OrderPlace, OrderStart, OrderState, SourceId, SourcePlace};
 pub use self::share::{Share, Span, length, take_front};
 
 /// More lanes, ranks or open files than this is a slip of the hand.
@@ -86,7 +88,7 @@ fn is_zero(number: &u64) -> bool {
 
 impl LaneState {
     pub fn fresh(lane: usize, epoch: u64) -> LaneState {
-        let position = Position { jobs: Vec::new(), next_epoch: epoch, mix: None };
+        let position = Position { next_epoch: epoch, ..Position::default() };
         LaneState {
             lane,
             batches: 0,
@@ -119,13 +121,16 @@ impl LaneState {
 }
 
 /// What a lane has yet to read: its jobs, and then its usual share of each epoch from `next_epoch`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Position {
     pub jobs: Vec<Job>,
     pub next_epoch: u64,
     /// A mixture has this instead of jobs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mix: Option<Box<MixState>>,
+    /// A run in the one order has this instead of either. A state holds it once for all lanes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub order: Option<Box<OrderStart>>,
 }
 
 /// What a lane's `take` and `skip` steps have left, as (counter, epoch or none, left). A counter

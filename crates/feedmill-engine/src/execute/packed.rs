@@ -36,6 +36,8 @@ struct PackedGroup {
     plan: RowPlan,
     epoch: u64,
     id: u64,
+    /// Each row's own id, if the rows were chosen one by one. Otherwise they follow from `id`.
+    row_ids: Vec<u64>,
 }
 
 /// Some rows of one group.
@@ -93,6 +95,15 @@ impl<'a> GroupBuilder<'a> {
         }
     }
 
+    /// The rows of a `plan` that was not made by the packer, with these ids.
+    pub fn into_rows(self, plan: RowPlan, row_ids: Vec<u64>) -> PackedRows {
+        let GroupBuilder { node, packer, documents, origins, .. } = self;
+        let (node, packer, rows) = (node.clone(), Arc::clone(packer), 0..plan.row_count());
+        let group =
+            PackedGroup { node, packer, documents, origins, plan, epoch: 0, id: 0, row_ids };
+        PackedRows { group: Arc::new(group), rows, member: None }
+    }
+
     /// The group's rows. Each fault comes before the first row that uses a document after it.
     pub fn plan(self, scope: Scope, tally: &mut Tally) -> Vec<Slot> {
         let GroupBuilder { node, packer, mut documents, origins, id, begun, faults, is_spoilt } =
@@ -113,7 +124,16 @@ impl<'a> GroupBuilder<'a> {
             plan.shuffle(&mut cx.key.named("rows").rng());
         }
         let (node, packer, epoch) = (node.clone(), Arc::clone(packer), scope.epoch);
-        let group = Arc::new(PackedGroup { node, packer, documents, origins, plan, epoch, id });
+        let group = Arc::new(PackedGroup {
+            node,
+            packer,
+            documents,
+            origins,
+            plan,
+            epoch,
+            id,
+            row_ids: Vec::new(),
+        });
         let mut rest = PackedRows { rows: 0..group.plan.row_count(), group, member: None };
         let mut slots = Vec::new();
         for (before, fault) in faults {
@@ -185,7 +205,8 @@ impl PackedRows {
     #[inline]
     pub fn ids(&self) -> impl Iterator<Item = u64> {
         self.rows.clone().map(|row| {
-            let own = Key(self.group.id).with(row as u64).0;
+            let derived = || Key(self.group.id).with(row as u64).0;
+            let own = self.group.row_ids.get(row).copied().unwrap_or_else(derived);
             self.member.map_or(own, |member| member.id(output_id(self.group.epoch, own)))
         })
     }

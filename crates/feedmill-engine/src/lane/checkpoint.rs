@@ -102,11 +102,16 @@ impl Checkpoint {
             Group::Window(group) => {
                 let Position { jobs, next_epoch, .. } = &group.window.position;
                 let jobs = [group.job(self.slots)].into_iter().chain(jobs[1..].iter().cloned());
-                Position { jobs: jobs.collect(), next_epoch: *next_epoch, mix: None }
+                Position { jobs: jobs.collect(), next_epoch: *next_epoch, mix: None, order: None }
             }
             Group::Mix(chunk, epoch, until, budgets) => {
                 let mix = chunk.state(self.slots..*until, budgets);
-                Position { jobs: Vec::new(), next_epoch: *epoch, mix: Some(Box::new(mix)) }
+                Position {
+                    jobs: Vec::new(),
+                    next_epoch: *epoch,
+                    mix: Some(Box::new(mix)),
+                    order: None,
+                }
             }
         }
     }

@@ -18,6 +18,7 @@ mod chunk;
 mod collect;
 mod deal;
 mod mix;
+mod one_order;
 mod order;
 mod ordered_queue;
 mod pool;

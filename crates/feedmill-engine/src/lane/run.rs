@@ -42,16 +42,23 @@ pub struct PassLayout {
     /// Whether a resume has changed the lanes or the steps, so that the pass cannot be run again
     /// from its start.
     pub is_reshaped: bool,
+    /// Whether it runs in the plan's one order.
+    pub is_ordered: bool,
 }
 
 impl PassLayout {
     pub fn new(geometry: Geometry, lanes: usize, first_epoch: u64) -> PassLayout {
-        PassLayout { geometry, lanes, first_epoch, is_reshaped: false }
+        PassLayout { geometry, lanes, first_epoch, is_reshaped: false, is_ordered: false }
     }
 
     /// Every lane of all ranks, at the start of the pass.
     pub fn fresh(self) -> Vec<LaneState> {
-        (0..self.lanes).map(|lane| LaneState::fresh(lane, self.first_epoch)).collect()
+        let fresh = |lane| {
+            let mut state = LaneState::fresh(lane, self.first_epoch);
+            state.position.order = self.is_ordered.then(Box::default);
+            state
+        };
+        (0..self.lanes).map(fresh).collect()
     }
 }
 

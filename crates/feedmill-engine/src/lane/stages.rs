@@ -33,7 +33,7 @@ impl StagePlace {
     pub fn position(&self) -> Position {
         let parts = self.earlier.iter().cloned().chain([self.current.cursor()]).collect();
         let mix = MixState { parts, next_batch: self.next_batch, ..MixState::default() };
-        Position { jobs: Vec::new(), next_epoch: self.epoch, mix: Some(Box::new(mix)) }
+        Position { jobs: Vec::new(), next_epoch: self.epoch, mix: Some(Box::new(mix)), order: None }
     }
 }
 

@@ -24,7 +24,7 @@ use crate::meter::Work;
 /// Enough batches, over a process's lanes, for the 5 ms that a caller may wait for Python's lock.
 const READY_BYTES: usize = 32 << 20;
 
-type Bundle = Vec<Message<Output>>;
+pub(super) type Bundle = Vec<Message<Output>>;
 
 pub struct Lane {
     receiver: Receiver<Bundle>,
@@ -97,6 +97,9 @@ pub type PlannedBundle = (Arc<Run>, u32, Vec<Message<Planned>>);
 
 /// Has the pool write the lane's batches, until they end or no one listens.
 fn write_batches(lane: &LaneContext, sender: &Sender<Bundle>) {
+    if let Some(start) = &lane.start.position.order {
+        return super::one_order::write_batches(lane, start, sender);
+    }
     let batch_bytes = Arc::new(AtomicUsize::new(usize::MAX));
     let bundles: Box<dyn Iterator<Item = PlannedBundle>> = match lane.run.plan.stages() {
         [] => Box::new(
@@ -137,7 +140,7 @@ pub fn write_bundle(
 }
 
 /// How many bundles of such batches a lane keeps ready or under way.
-fn places(run: &Run, batch_bytes: usize) -> usize {
+pub(super) fn places(run: &Run, batch_bytes: usize) -> usize {
     let (busy, bundle_bytes) = (run.threads + 1, batch_bytes.max(BUNDLE_BYTES));
     // A batch of images is tens of megabytes, and writing it is a small part of making it.
     let least = 1 + if run.plan.has_images() { 2 + busy / 6 } else { busy };

@@ -304,6 +304,9 @@ impl Runner {
 impl Loader {
     /// Finds the end of the pass, or at least that the next batch comes before it.
     pub(super) fn seek_end(&mut self) -> Result<()> {
+        if self.end_ordered_pass() {
+            return Ok(());
+        }
         let (runner, layout) = (&self.runner, self.layout);
         let Some(round) = self.pass.round() else { return Ok(()) };
         let votes = runner.votes(layout);
@@ -345,6 +348,7 @@ impl Loader {
 
     /// The end as a state has it: only if a resumed loader could not find it again by voting.
     pub(super) fn stored_ending(&self) -> Option<Ending> {
-        self.pass.ending().filter(|_| self.stores_end || self.runner.plan.ends_by_taking_batches())
+        let is_needed = self.stores_end || self.runner.plan.ends_by_taking_batches();
+        self.pass.ending().filter(|_| is_needed && self.ordered.is_none())
     }
 }

@@ -3,6 +3,7 @@
 mod distributed;
 mod edit;
 mod ending;
+mod one_order;
 mod pass;
 mod remote;
 mod resume;
@@ -22,6 +23,7 @@ use feedmill_op::source::RowOrigins;
 pub use self::distributed::Outline;
 use self::ending::Ending;
 pub use self::ending::Peers;
+use self::one_order::Ordered;
 use self::pass::{Next, Pass};
 pub use self::remote::{Host, Server, Session};
 use self::runner::Runner;
@@ -46,6 +48,8 @@ pub struct Loader {
     inherited: Option<Fingerprint>,
     layout: PassLayout,
     pass: Pass,
+    /// Set while the pass runs in the one order.
+    ordered: Option<Ordered>,
     ended: bool,
     failure: Option<Error>,
     /// Whether a state was loaded since the last batch.
@@ -90,8 +94,13 @@ impl Loader {
         report.absorb(std::mem::take(&mut plan.report));
         let lanes = options.lanes.unwrap_or(options.world_size);
         let runner = Runner::new(Arc::new(plan), options)?;
-        let layout = PassLayout::new(runner.geometry(), lanes, 0);
+        let ordered = runner.fresh_order()?;
+        let layout = PassLayout {
+            is_ordered: ordered.is_some(),
+            ..PassLayout::new(runner.geometry(), lanes, 0)
+        };
         Ok(Loader {
+            ordered,
             pass: runner.pass(layout, layout.fresh(), None),
             seen: Some(Notes::default()),
             runner,
@@ -131,7 +140,11 @@ impl Loader {
         let first_epoch =
             if replays { 0 } else { self.layout.first_epoch + self.runner.plan.epochs_a_pass() };
         let geometry = if replays { self.layout.geometry } else { self.runner.geometry() };
-        let layout = PassLayout::new(geometry, lanes, first_epoch);
+        self.ordered = self.runner.fresh_order()?.filter(|_| !replays || self.layout.is_ordered);
+        let layout = PassLayout {
+            is_ordered: self.ordered.is_some(),
+            ..PassLayout::new(geometry, lanes, first_epoch)
+        };
         // A replay ends where it did before, which spares counting the lanes again.
         self.counted = self.counted.take().filter(|_| replays);
         self.replace_pass(layout, self.runner.pass(layout, layout.fresh(), self.counted.as_ref()));
@@ -284,7 +297,8 @@ impl Loader {
 
     /// Passes over `n` batches, or as many as there are.
     pub fn advance(&mut self, n: u64) -> Result<()> {
-        for _ in 0..n {
+        // The last one is taken, so that `origins` are its own.
+        for _ in self.leap(n.saturating_sub(1))?..n {
             self.runner.options.poll_interrupt()?;
             if self.next_batch()?.is_none() {
                 break;
@@ -302,6 +316,9 @@ impl Loader {
                 Error::recipe("an endless pipeline has no count").hint("count before `repeat`")
             );
         }
+        if let Some((_, ordered)) = self.order() {
+            return Ok(ordered.schedule.total());
+        }
         let mut batches = 0;
         let run = self.runner.run(
             self.layout,
@@ -311,6 +328,22 @@ impl Loader {
         Pass::new(run, self.layout.fresh())
             .drain(&self.runner.options, |output, _| batches += u64::from(output.is_some()))?;
         Ok(batches)
+    }
+
+    /// How many batches this rank gets in one pass, if that is known without reading them.
+    pub fn steps(&self) -> Option<u64> {
+        let (plan, options) = (&self.runner.plan, &self.runner.options);
+        let only_takes = plan.counters.iter().all(|counter| counter.takes && !counter.per_epoch);
+        let batches = match self.order() {
+            Some((_, ordered)) if plan.is_finite() => ordered.schedule.total(),
+            None if plan.ends_by_taking_batches() && only_takes => plan.taken_batches(|_, it| it.n),
+            _ => return None,
+        };
+        Some(
+            self.evened(batches)
+                .saturating_sub(options.rank as u64)
+                .div_ceil(options.world_size as u64),
+        )
     }
 
     /// Whether the stream ends.

@@ -183,6 +183,11 @@ impl Pass {
         Ok(lane.is_none_or(|lane| lane.poll(timeout).is_some()))
     }
 
+    /// How many batches its lanes have given together.
+    pub fn batches(&self) -> u64 {
+        self.tracks.iter().map(|track| track.batches).sum()
+    }
+
     /// How many batches every lane has given, if there is a lane.
     pub fn round(&self) -> Option<u64> {
         self.tracks.iter().map(|track| track.batches).min()

@@ -38,6 +38,9 @@ impl Loader {
     }
 
     fn state_with(&self, ending: Option<Ending>) -> Value {
+        let (order, pipeline) = self.order_state().unzip();
+        let pipeline = pipeline
+            .unwrap_or_else(|| self.inherited.as_ref().unwrap_or(&self.fingerprint).clone());
         let header = Header {
             seed: Hex(self.runner.options.seed),
             counts: self.runner.plan.counts(),
@@ -45,11 +48,13 @@ impl Loader {
             lanes: self.layout.lanes,
             first_epoch: self.layout.first_epoch,
             geometry: self.layout.geometry,
-            pipeline: self.inherited.as_ref().unwrap_or(&self.fingerprint).clone(),
+            pipeline,
             reshaped: self.layout.is_reshaped,
         };
         let (end, deals) = ending.map(|ending| (ending.end, ending.deals)).unzip();
-        State::new(header, end, self.pass.states(self.ended), deals.unwrap_or_default()).to_json()
+        let mut cursors = self.pass.states(self.ended);
+        cursors.iter_mut().for_each(|lane| lane.position.order = None);
+        State::new(header, end, cursors, deals.unwrap_or_default(), order).to_json()
     }
 
     /// Goes on from this rank's state, or from the list of all ranks' states.
@@ -67,6 +72,14 @@ impl Loader {
         self.survive_fork()?;
         let (mut state, runner) = (State::from_json(state)?, &self.runner);
         let Runner { plan, options, .. } = runner;
+        if state.run.seed.0 != options.seed {
+            let (was, is) = (state.run.seed.0, options.seed);
+            return Err(Error::state(format!("the seed has changed: it was {was}, and is {is}"))
+                .with_help(format!("load the pipeline with `seed={was}`")));
+        }
+        if let Some(saved) = &state.order {
+            return self.load_ordered(&state, saved, strict);
+        }
         let lone = if strict { None } else { join_mix(&mut state, plan, &self.fingerprint)? };
         let (saved, leeway) =
             (state.run.layout(), if strict { Leeway::None } else { Leeway::Steps });
@@ -74,11 +87,6 @@ impl Loader {
         let mut how = Fit::new((plan, &self.fingerprint), was, leeway, state.begun_stages())?;
         // A mix of the state's source alone has no other change to show.
         how.change = how.change.max(if lone.is_some() { Change::Length } else { Change::None });
-        if state.run.seed.0 != options.seed {
-            let (was, is) = (state.run.seed.0, options.seed);
-            return Err(Error::state(format!("the seed has changed: it was {was}, and is {is}"))
-                .with_help(format!("load the pipeline with `seed={was}`")));
-        }
         let (old_run, is_edited) =
             (runner.run(saved, Purpose::Batches, 1), how.change != Change::None);
         fit(&mut state.cursors, &old_run, &how)?;
@@ -160,7 +168,8 @@ impl Loader {
         }
         self.seen = (!begun && options.world_size == 1).then(Notes::default);
         self.replace_pass(layout, pass);
-        (self.inherited, self.origin, self.counted) = (Some(how.pipeline), origin, None);
+        (self.inherited, self.origin, self.counted, self.ordered) =
+            (Some(how.pipeline), origin, None, None);
         warnings.into_iter().for_each(|warning| self.report.warn(warning));
         (self.ended, self.resumed, self.resumed_midway, self.stores_end) =
             (ended, true, begun, ending.is_some());

@@ -6,8 +6,9 @@ use feedmill_core::Result;
 
 use super::distributed::Distributed;
 use super::ending::Ending;
+use super::one_order::Ordered;
 use super::pass::Pass;
-use crate::cursor::{Geometry, LaneState};
+use crate::cursor::{Geometry, LaneState, OrderStart};
 use crate::lane::{PassLayout, Purpose, Run, Workers, worker_count};
 use crate::options::Options;
 use crate::plan::{Geometries, Plan};
@@ -34,6 +35,15 @@ impl Runner {
     pub fn geometry(&self) -> Geometry {
         let Geometries { usual, first, .. } = self.plan.geometries;
         if self.options.first_order { Geometry { mends_rows: false, ..first } } else { usual }
+    }
+
+    /// A pass in the one order from its start, if the plan has that.
+    pub(super) fn fresh_order(&self) -> Result<Option<Ordered>> {
+        self.plan
+            .one_order
+            .as_ref()
+            .map(|order| Ordered::new(order, OrderStart::default()))
+            .transpose()
     }
 
     /// Whether `lanes` can be dealt evenly among the ranks.

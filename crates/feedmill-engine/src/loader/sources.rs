@@ -2,9 +2,10 @@
 
 use super::Loader;
 use crate::cursor::LaneState;
-use crate::plan::Plan;
+use crate::plan::{OneOrder, Plan};
+use crate::schedule::Schedule;
 
-/// One pipeline of a `mix`, on this rank.
+/// One pipeline of a `mix`: on this rank, or in the one order on all ranks together.
 #[derive(Clone, Debug, Default)]
 pub struct SourceStats {
     /// What `names` calls it.
@@ -27,6 +28,17 @@ impl Loader {
     /// The index of the stage that this rank's last batch came from, if the pipeline has stages.
     pub fn stage(&self) -> Option<usize> {
         let lanes = (!self.runner.plan.stages().is_empty()).then(|| self.pass.states(false))?;
+        if let Some((_, ordered)) = self.order() {
+            let ranks = self.runner.options.world_size as u64;
+            let last = self
+                .pass
+                .batches()
+                .checked_sub(1)
+                .map(|step| step * ranks + self.runner.options.rank as u64);
+            let row =
+                ordered.schedule.row_after(ordered.start.rows, last.map_or(0, |last| last + 1));
+            return Some(ordered.schedule.stage_before(row).index);
+        }
         let begun = lanes.iter().filter_map(|lane| Some(lane.position.mix.as_ref()?.parts.len()));
         Some(begun.max().unwrap_or(1) - 1)
     }
@@ -34,6 +46,9 @@ impl Loader {
     /// An entry for each argument of the `mix` that the pipeline, or its current stage, starts with.
     pub fn sources(&self) -> Vec<SourceStats> {
         let (plan, pass) = (&*self.runner.plan, self.layout.first_epoch);
+        if let Some((order, ordered)) = self.order() {
+            return in_one_order(plan, order, &ordered.schedule, self.next_row(ordered));
+        }
         let lanes = if plan.mixture.is_some() { self.pass.states(false) } else { Vec::new() };
         let Some(stage) = self.stage() else { return of_mix(plan, &lanes, pass) };
         let in_stage = lanes
@@ -78,5 +93,25 @@ fn of_mix(plan: &Plan, lanes: &[LaneState], pass: u64) -> Vec<SourceStats> {
     };
     let total = all.iter().map(given).sum::<u64>().max(1);
     all.iter_mut().for_each(|source| source.share = given(source) as f64 / total as f64);
+    all
+}
+
+/// The sources of `plan`, or of its stage, before this `row` of its one `order`.
+fn in_one_order(plan: &Plan, order: &OneOrder, schedule: &Schedule, row: u64) -> Vec<SourceStats> {
+    let stage = schedule.stage_before(row);
+    let own = if plan.stages().is_empty() { plan } else { &plan.parts()[stage.index].plan };
+    let (mut all, place) = (of_mix(own, &[], 0), stage.place(row));
+    let mut weighted: Vec<_> = all.iter_mut().filter(|source| source.weight > 0.0).collect();
+    weighted.iter_mut().for_each(|source| source.weight = 0.0);
+    for (part, rows) in order.stages[stage.index].parts.iter().zip(stage.given_before(row)) {
+        let Some(source) = weighted.get_mut(part.branch) else { break };
+        source.weight += part.weight;
+        source.rows += rows;
+        source.tokens += rows * part.row_tokens();
+        source.epochs =
+            source.epochs.max(place.sources[part.source].epochs(part.line.tokens()).ceil() as u64);
+    }
+    let total = all.iter().map(|source| source.tokens).sum::<u64>().max(1);
+    all.iter_mut().for_each(|source| source.share = source.tokens as f64 / total as f64);
     all
 }

@@ -66,6 +66,9 @@ pub struct Options {
     /// Whether to deal as version 1 did, which a write that it began must go on with.
     #[doc(hidden)]
     pub first_order: bool,
+    /// Whether stored tokens may run in the one order. If not, they are dealt as text is.
+    #[doc(hidden)]
+    pub one_order: bool,
     /// Whether steps may be fused. The batches are the same either way.
     #[doc(hidden)]
     pub fuse: bool,
@@ -95,6 +98,7 @@ impl Default for Options {
             memory: None,
             progress: None,
             first_order: false,
+            one_order: true,
             fuse: true,
             geometry: None,
             fusions: Arc::default(),

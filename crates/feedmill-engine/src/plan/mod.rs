@@ -2,6 +2,7 @@
 
 mod ends;
 mod mixture;
+mod one_order;
 mod sizes;
 mod sorted;
 
@@ -14,6 +15,7 @@ use feedmill_op::source::{Layout, Source};
 use feedmill_op::{Action, Callee, Filler, Node, Remainder, Step, Tally, TokenBudget};
 
 pub use self::mixture::{Geometries, MixPart, Mixture, Stage, StageSource};
+pub use self::one_order::{OneOrder, OrderedPart, OrderedStage};
 pub use self::sizes::{FEW_SAMPLES, MANY_SAMPLES, PartSize, PartSizes};
 pub use self::sorted::SortedWatch;
 use crate::execute::{Scope, Slot};
@@ -85,6 +87,8 @@ pub struct Plan {
     pub layout: Layout,
     /// The pipelines that the rows come from instead, if the first step is `mix` or `stages`.
     pub mixture: Option<Mixture>,
+    /// Set in a loader's own plan, if a pass that starts afresh runs in the one order.
+    pub one_order: Option<OneOrder>,
     /// The fields that the source must decode.
     pub wanted: Fields,
     pub shuffled: bool,

@@ -125,6 +125,7 @@ pub(super) fn arrange(nodes: &[Node], later: Fields, options: &Options) -> Resul
         leaks,
         former_call,
         mixture,
+        one_order: None,
         report,
         meter: Meter::default(),
         sorted,

@@ -10,6 +10,7 @@ use feedmill_op::{Action, Builder, Mix, Node, Recipe, Tally, without_secrets};
 use feedmill_storage::hide_secrets;
 
 use super::arrange;
+use super::one_order::{self, Obstacle};
 use super::trial::{THOROUGH, Trial};
 use crate::execute::{Scope, Slot, apply};
 use crate::interruptible::run_interruptible;
@@ -29,6 +30,7 @@ fn describe_steps(pipeline: &Recipe, options: &Options) -> Result<String> {
     let (models, mut report) = (builder.assets.models, builder.report);
     let options = &Options { fuse: false, ..options.clone() };
     let (mut plan, _) = super::checked_plan(&nodes, Fields::ALL, options)?;
+    let order = one_order::plan(&plan)?;
     // The pipelines in a `mix` may have ops that wait for this `batch`.
     let stacks = nodes.iter().find(|node| node.is_batch());
     let first: Vec<_> = nodes[..1].iter().chain(stacks).cloned().collect();
@@ -46,6 +48,9 @@ fn describe_steps(pipeline: &Recipe, options: &Options) -> Result<String> {
         match &node.action {
             Action::Source(source) => comment(&mut text, &source.describe()),
             Action::Mix(mix) => comment(&mut text, &describe_mix(mix, &unprocessed)),
+            Action::Shuffle { .. } if order.is_ok() => {
+                comment(&mut text, "a permutation of all rows of each source")
+            }
             Action::Shuffle { .. } if plan.mixture.is_some() => {
                 comment(&mut text, "each pipeline of the mix on its own")
             }
@@ -64,6 +69,13 @@ fn describe_steps(pipeline: &Recipe, options: &Options) -> Result<String> {
             comment(&mut text, &fields);
             last_summary = summary;
         }
+    }
+    match &order {
+        Ok(_) => _ = writeln!(text, "# the rows come in one order, on any number of ranks"),
+        Err(Obstacle::Step(why) | Obstacle::Data(why)) => {
+            _ = writeln!(text, "# no one order, since {}", printable(&hide_secrets(why)));
+        }
+        Err(Obstacle::NoTokens) => {}
     }
     for model in models {
         let tokenizer = model.tokenizer();

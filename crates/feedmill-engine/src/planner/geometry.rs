@@ -253,6 +253,9 @@ impl Stream<'_> {
 /// The mean bytes of a record, from samples spread over the source.
 fn mean_record(source: &dyn Source, layout: &Layout) -> Result<u64> {
     const SAMPLES: u64 = 16;
+    if let Some(known) = source.mean_record_bytes() {
+        return Ok(known.max(1));
+    }
     let samples: Vec<_> = match layout {
         Layout::Line(units) => {
             let start = |sample| units.start + (units.end - units.start) / SAMPLES * sample;

@@ -100,7 +100,7 @@ pub(super) fn plan_mix(
     let wanted = Node::needs(after, later);
     for branch in &weighted {
         let own = &branch.nodes[..branch.nodes.len() - shared.len()];
-        parts.add(branch, &[own, branch.guard(mix).as_slice(), &inherited].concat(), &wanted)?;
+        parts.add(branch, &[own, &inherited].concat(), &wanted)?;
     }
     let parts = &mut parts.planned;
     classes::check_alike(mix, &weighted, parts)?;

@@ -10,6 +10,7 @@ mod fuse;
 mod geometry;
 mod leaks;
 mod mix;
+mod one_order;
 mod per_source;
 mod preprocess;
 mod scan;
@@ -35,6 +36,13 @@ pub fn plan(recipe: &Recipe, options: &Options) -> Result<(Plan, Fingerprint)> {
     let nodes = builder.expand(recipe)?;
     let (mut plan, _) = checked_plan(&nodes, Fields::ALL, options)?;
     plan.report.absorb(builder.report);
+    if options.one_order && options.geometry.is_none() {
+        match one_order::plan(&plan)? {
+            Ok(order) => plan.one_order = Some(order),
+            Err(one_order::Obstacle::Data(why)) => plan.report.warn(one_order::warning(&why)),
+            Err(_) => {}
+        }
+    }
     let is_dealt = options.lanes.unwrap_or(options.world_size) > 1;
     if let Some(leak) = plan.leaks.if_dealt.take().filter(|_| is_dealt) {
         return Err(leak);

@@ -67,7 +67,7 @@ fn paths(nodes: &[Node]) -> Vec<Vec<Node>> {
     };
     let mut all = Vec::new();
     for branch in mix.weighted() {
-        let later: Vec<_> = branch.guard(first).into_iter().chain(ops.clone()).collect();
+        let later: Vec<_> = ops.clone().collect();
         all.extend(paths(&branch.nodes).into_iter().map(|own| [own, later.clone()].concat()));
     }
     all

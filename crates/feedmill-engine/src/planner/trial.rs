@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 
 use feedmill_core::wording::{count, did_you_mean, list};
 use feedmill_core::{Error, ErrorKind, FieldSummary, Fields, Result, memory};
+use feedmill_formats::Piece;
 use feedmill_op::source::{Row, digest_record, scan};
 use feedmill_op::{Action, Findings, Node, Remainder, Tally};
 
@@ -80,7 +81,7 @@ pub(super) struct Trial<'a> {
 impl<'a> Trial<'a> {
     pub fn new(plan: &'a Plan, (records, bytes): Sample) -> Result<Trial<'a>> {
         let (mut slots, mut tally, mut head) = (Vec::new(), Tally::default(), None);
-        let scanned = scan(&*plan.source, &plan.layout, &Fields::ALL, |piece, _| {
+        let mut take = |piece: &Piece, _| {
             for entry in &piece.entries {
                 head.get_or_insert_with(|| plan.source.digest(piece, entry));
                 slots.extend(decode(&*plan.source, (piece, Some(entry)), &Fields::ALL, &mut tally));
@@ -89,6 +90,10 @@ impl<'a> Trial<'a> {
                 }
             }
             Ok(ControlFlow::Continue(()))
+        };
+        let scanned = plan.source.stand_in().and_then(|stand_in| match stand_in {
+            Some(piece) => take(&piece, (0, 0)).map(drop),
+            None => scan(&*plan.source, &plan.layout, &Fields::ALL, take).map(drop),
         });
         scanned.map_err(|error| error.in_step("read"))?;
         let (findings, missed_function, impure) = Default::default();

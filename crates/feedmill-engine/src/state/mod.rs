@@ -4,6 +4,7 @@ mod edit;
 mod lone;
 mod matching;
 mod mix;
+mod one_order;
 mod rescale;
 
 use std::collections::BTreeMap;
@@ -19,8 +20,9 @@ pub use self::edit::{apply_edits, former_recipe, restart_groups};
 pub use self::lone::join_mix;
 pub use self::matching::Fit;
 pub use self::mix::settle;
+pub use self::one_order::{order_digest, rematch};
 pub use self::rescale::{redeal, rescale};
-use crate::cursor::{Deal, Geometry, Hex, Job, LaneState, MOST, Progress};
+use crate::cursor::{Deal, Geometry, Hex, Job, LaneState, MOST, OrderState, Progress};
 use crate::fingerprint::{Change, Fingerprint, VERSION};
 use crate::lane::{Order, PassLayout, Run};
 use crate::plan::Counter;
@@ -37,6 +39,9 @@ pub struct State {
     /// is dealt afresh.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub deals: Vec<LaneState>,
+    /// Set if the pass runs in the one order.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub order: Option<OrderState>,
     /// A hash of all the above.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     checksum: Option<Hex>,
@@ -79,8 +84,9 @@ impl State {
         end: Option<u64>,
         cursors: Vec<LaneState>,
         deals: Vec<LaneState>,
+        order: Option<OrderState>,
     ) -> State {
-        let mut state = State { version: VERSION, run, end, cursors, deals, checksum: None };
+        let mut state = State { version: VERSION, run, end, cursors, deals, order, checksum: None };
         state.checksum = Some(state.digest());
         state
     }
@@ -140,11 +146,16 @@ impl State {
         let mut merged = states.next().unwrap_or_else(|| Err(damaged("the list is empty")))?;
         for state in states {
             let state = state?;
-            if state.run != merged.run {
+            let starts =
+                [&state, &merged].map(|it| it.order.as_ref().map(|it| (it.digest, &it.start)));
+            if state.run != merged.run || starts[0] != starts[1] {
                 return Err(Error::state(
                     "the states in the list come from different runs or epochs",
                 ));
             }
+            // Ranks that are out of step go on from the one that is furthest behind.
+            let rows = |order: &OrderState| order.now.as_ref().map_or(u64::MAX, |now| now.rows);
+            merged.order = merged.order.into_iter().chain(state.order).min_by_key(rows);
             merged.end = merged.end.or(state.end);
             merged.cursors.extend(state.cursors);
             merged.deals.extend(state.deals);
@@ -182,6 +193,8 @@ impl State {
         let sane = geometry.is_sane()
             && [world_size, lanes].iter().all(|count| (1..=MOST).contains(count))
             && state.run.first_epoch < 1 << 62
+            && state.order.as_ref().is_none_or(|order| !order.sizes.is_empty())
+            && state.cursors.iter().chain(&state.deals).all(|lane| lane.position.order.is_none())
             && (state.deals.is_empty() || state.version > 1)
             && state.end.is_none_or(|end| end < 1 << 60);
         if sane { Ok(state) } else { Err(damaged("a size is out of range")) }

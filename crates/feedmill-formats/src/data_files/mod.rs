@@ -4,7 +4,8 @@
 //!
 //! 1. `tables` refuses a table whose log, and not its folder, says which files count.
 //! 2. `card` keeps the files of one config of a data set's card.
-//! 3. `saved` and `side_files` leave out what writers and people put beside data.
+//! 3. `saved` and `side_files` leave out what writers and people put beside data. The indexes and masks
+//!    of `token_files` go where their ids go.
 //! 4. `kinds` keeps the files of the format that was asked for.
 //! 5. `splits` keeps those of one split.
 //!
@@ -21,6 +22,7 @@ mod side_files;
 mod split_names;
 mod splits;
 mod tables;
+mod token_files;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -48,6 +50,8 @@ pub struct FileChoice<'a> {
     pub format: Option<Format>,
     /// Whether the files may be a TFDS data set, which says itself what its splits hold.
     pub may_be_tfds: bool,
+    /// Whether the user has said that they are token files.
+    pub are_tokens: bool,
     /// Folders by these names are classes of images, and so no splits.
     pub classes: &'a [String],
 }
@@ -114,7 +118,7 @@ impl DataFiles {
     /// # Errors
     /// There is none, or `choice` leaves open which split or config is meant.
     pub fn find(patterns: &[String], choice: FileChoice) -> Result<DataFiles> {
-        let matches = storage::matches(patterns, side_files::is_never_data)?;
+        let matches = token_files::matches(patterns)?;
         tables::refuse(&matches)?;
         let root = common_ancestor(matches.iter().map(|found| &*found.root)).to_owned();
         let is_whole = match &matches[..] {
@@ -129,10 +133,11 @@ impl DataFiles {
             data.objects = matches.into_iter().flat_map(|found| found.objects).collect();
         } else {
             splits::check_name(choice.split)?;
-            let mut absence = None;
+            let (mut absence, mut companions) = (None, Vec::new());
             for found in matches {
-                absence = absence.or(data.add(found, choice)?);
+                absence = absence.or(data.add(found, choice, &mut companions)?);
             }
+            token_files::add_companions(&mut data.objects, companions);
             if let Some(error) = absence.filter(|_| data.objects.is_empty()) {
                 return Err(error);
             }
@@ -143,7 +148,12 @@ impl DataFiles {
 
     /// Adds the data of one pattern. If it lacks the chosen split, returns the error for that,
     /// which counts only if the other patterns lack it too.
-    fn add(&mut self, found: Match, choice: FileChoice) -> Result<Option<Error>> {
+    fn add(
+        &mut self,
+        found: Match,
+        choice: FileChoice,
+        companions: &mut Vec<Object>,
+    ) -> Result<Option<Error>> {
         let card = card::Card::find(&found)?;
         let config = card::choose(card.as_ref(), choice.config, &found.root)?;
         let Match { root, reach, objects, .. } = found;
@@ -173,6 +183,7 @@ impl DataFiles {
                 format: choice.format,
             };
             files = saved::without_caches(files)?;
+            companions.extend(token_files::take_companions(&mut files, choice.are_tokens));
             files = side_files::leave_out(files, &context, &mut self.passed_over);
             kinds::pick(&mut files, choice.format);
         }

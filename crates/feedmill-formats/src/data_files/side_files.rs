@@ -90,7 +90,10 @@ pub(super) fn leave_out(
     }
     let count = |is: fn(&MatchedFile) -> bool| files.iter().filter(|file| is(file)).count();
     let code = count(|file| file.kind == FileKind::Code);
-    let known = count(|file| matches!(file.kind, FileKind::Data(_)) || file.name.ends_with(".npy"));
+    let known = count(|file| {
+        matches!(file.kind, FileKind::Data(_))
+            || [".npy", ".ds"].iter().any(|it| file.name.ends_with(it))
+    });
     let unknown = count(|file| file.kind == FileKind::Unknown);
     let has_python = files.iter().any(|file| file.name.ends_with(".py"));
     let is_corpus = match context.format {

@@ -17,7 +17,7 @@ pub use self::dictionary_file::{PendingFile, load_dictionary};
 pub use self::dictionary_names::share_dictionary;
 pub use self::model::{Home, Model, text_error};
 pub use self::sentencepiece::{Ends, SentencePiece, TOKENIZERS, tensorflow_bert};
-pub use self::stored_ids::{Ids, Stored, Unvouched};
+pub use self::stored_ids::{Ids, Stored, holds_ids};
 
 /// The text of a local file of settings, such as a recipe. Any fault in it is the recipe's.
 pub fn read_text(path: &Path) -> Result<String> {

@@ -1,36 +1,54 @@
-//! Lets the text ops take the ids of a written data set in place of the text that it lacks.
+//! Lets the text ops take stored ids in place of the text that a record lacks.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use feedmill_core::Error;
+use feedmill_core::{Error, Fields, Record, Result, Value};
 use feedmill_formats::write::{Tokens, Written};
 use feedmill_storage::Object;
 
 use crate::assets::Model;
+use crate::source::{Source, scan};
+use crate::tally::Tally;
+
+const INPUT_IDS: &str = "input_ids";
 
 /// Which tokenizers made the `input_ids` that reach a step.
 #[derive(Clone, Default)]
 pub struct Ids {
     /// For each source, the one that its manifest names, if it has any.
-    sources: Vec<Option<Tokens>>,
-    /// The pipelines of a `mix` that have no such source.
-    unvouched: Vec<Unvouched>,
-    /// Whether one `read` has files with such a manifest and files without.
-    blended: bool,
+    tokenizers: Vec<Option<Tokens>>,
+    sources: Vec<Arc<dyn Source>>,
+    /// Whether some source has ids and no text, once that has been looked for.
+    has_bare_ids: Option<bool>,
     /// The last tokenizer's name, and how many ids it has.
     vocabulary: Option<(String, usize)>,
 }
 
-/// Learns whether a step after a `mix` takes stored ids, which this pipeline's must not pass for.
-#[derive(Clone, Default)]
-pub struct Unvouched(Arc<AtomicBool>);
-
-impl Unvouched {
-    /// Whether a later step would take them for stored ids.
-    pub fn would_pass(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
+/// Whether the record has ids in the field `text`, or lacks that field and has `input_ids`.
+pub fn holds_ids(record: &Record, text: &str) -> bool {
+    match record.find(text) {
+        Some(Value::List(items)) if items.is_empty() => text == INPUT_IDS,
+        Some(value @ (Value::List(_) | Value::Array(_))) => value.is_numeric(),
+        Some(_) => false,
+        None => record.get(INPUT_IDS).is_some(),
     }
+}
+
+/// Whether the first record of `source` [holds ids](holds_ids).
+fn starts_with_ids(source: &dyn Source, text: &str) -> Result<bool> {
+    if source.holds_only_ids() {
+        return Ok(true);
+    }
+    let wanted = &Fields::NONE.with(text).with(INPUT_IDS);
+    let first = scan(source, &source.layout(), wanted, |piece, _| {
+        let decode = |entry| source.decode((piece, entry), wanted, &mut Tally::default()).ok();
+        Ok(match piece.entries.first().map(decode) {
+            Some(row) => ControlFlow::Break(row.is_some_and(|row| holds_ids(&row.record, text))),
+            None => ControlFlow::Continue(()),
+        })
+    });
+    Ok(first.map_err(|error| error.in_step("read"))? == Some(true))
 }
 
 /// Ends the digest of ids for which text was allowed to spell control tokens.
@@ -50,34 +68,50 @@ fn tokenizer_digest(tokens: &Tokens) -> &str {
 impl Ids {
     /// Notes a `read` of `objects`, of which some may belong to the `written` data sets.
     pub fn read(&mut self, written: &[Written], objects: &[Object]) {
-        self.sources.extend(written.iter().map(|set| set.manifest.tokens.clone()));
+        self.tokenizers.extend(written.iter().map(|set| set.manifest.tokens.clone()));
         let known: usize = written.iter().flat_map(|set| &set.shards).map(Vec::len).sum();
-        self.sources.extend((objects.len() > known).then_some(None));
-        self.blended = self.are_stored() && self.sources.iter().any(Option::is_none);
+        self.tokenizers.extend((objects.len() > known).then_some(None));
     }
 
-    /// Notes the sources of a pipeline that is mixed in. Returns its mark, if it has no stored ids.
-    pub fn join(&mut self, other: Ids) -> Option<Unvouched> {
-        let mark = (!other.are_stored()).then(Unvouched::default);
-        self.unvouched.extend(other.unvouched.into_iter().chain(mark.clone()));
-        self.blended |= other.blended;
+    pub(crate) fn note_source(&mut self, source: &Arc<dyn Source>) {
+        self.sources.push(Arc::clone(source));
+    }
+
+    /// Notes the sources of a pipeline that is mixed in.
+    pub fn join(&mut self, other: Ids) {
         self.vocabulary = self.vocabulary.take().or(other.vocabulary);
         // Records in memory are a source too.
-        self.sources.extend(other.sources.is_empty().then_some(None));
+        self.tokenizers.extend(other.tokenizers.is_empty().then_some(None));
+        self.tokenizers.extend(other.tokenizers);
         self.sources.extend(other.sources);
-        mark
     }
 
-    /// Notes that `model` encodes the text. Returns what it is to do with ids that come instead.
-    pub fn encode(&mut self, model: &Model, special: bool) -> Stored {
-        let own = tokens_of(model, special);
-        let sources = std::mem::replace(&mut self.sources, vec![Some(own.clone())]);
-        let (unvouched, blended) =
-            (std::mem::take(&mut self.unvouched), std::mem::take(&mut self.blended));
+    /// Has `id` end each document, in files of ids that do not say where their documents are.
+    pub fn end_documents_with(&self, id: i32) {
+        self.sources.iter().for_each(|source| source.end_documents_with(id));
+    }
+
+    /// Whether any source has ids that stand for the field `text`. It may read their first records.
+    pub fn are_stored(&mut self, text: &str) -> Result<bool> {
+        if text == INPUT_IDS || self.tokenizers.iter().any(Option::is_some) {
+            return Ok(true);
+        }
+        if self.has_bare_ids.is_none() {
+            let mut found = self.sources.iter().map(|source| starts_with_ids(&**source, text));
+            self.has_bare_ids =
+                Some(found.find(|it| !matches!(it, Ok(false))).transpose()?.is_some());
+        }
+        Ok(self.has_bare_ids == Some(true))
+    }
+
+    /// Notes that `model` encodes the field `text`. Returns what it is to do with ids that come instead.
+    pub fn encode(&mut self, model: &Model, text: &str, special: bool) -> Result<Stored> {
+        let (own, are_stored) = (tokens_of(model, special), self.are_stored(text)?);
+        let sources = std::mem::replace(&mut self.tokenizers, vec![Some(own.clone())]);
         self.vocabulary = Some((own.model.clone(), model.tokenizer().vocab_size()));
         let mut stored = sources.iter().flatten();
         let is_spelt_out = special && stored.clone().any(|theirs| theirs.digest != own.digest);
-        match stored.find(|theirs| tokenizer_digest(theirs) != tokenizer_digest(&own)) {
+        Ok(match stored.find(|theirs| tokenizer_digest(theirs) != tokenizer_digest(&own)) {
             Some(Tokens { model: theirs, .. }) => Stored::Foreign(
                 Error::recipe(format!(
                     "the stored ids are from the tokenizer of `{theirs}`, and that of `{}` differs",
@@ -92,16 +126,9 @@ impl Ids {
                 Error::recipe("the ids were stored without `special=True`, so any control tokens in them are spelt out")
                     .hint("write them again from the text, with `encode(..., special=True)`"),
             ),
-            None if blended => Stored::Foreign(
-                Error::recipe("only some of the files say which tokenizer their ids are from")
-                    .hint("`read` the written data set on its own, and `mix` it with the others"),
-            ),
-            None if sources.iter().any(Option::is_some) => {
-                unvouched.iter().for_each(|mark| mark.0.store(true, Ordering::Relaxed));
-                Stored::Usable
-            }
+            None if are_stored => Stored::Usable,
             None => Stored::Unknown,
-        }
+        })
     }
 
     /// The name of the tokenizer that last encoded the text, and how many ids it has.
@@ -109,27 +136,22 @@ impl Ids {
         self.vocabulary.as_ref()
     }
 
-    /// Whether any source has ids that stand for its text.
-    pub fn are_stored(&self) -> bool {
-        self.sources.iter().any(Option::is_some)
-    }
-
     /// The one tokenizer of all sources, if there is one.
     pub fn tokenizer(&self) -> Option<Tokens> {
-        let first = self.sources.first()?.clone()?;
+        let first = self.tokenizers.first()?.clone()?;
         let agrees =
             |other: &Option<Tokens>| other.as_ref().is_some_and(|o| o.digest == first.digest);
-        self.sources.iter().all(agrees).then_some(first)
+        self.tokenizers.iter().all(agrees).then_some(first)
     }
 }
 
 /// What `encode` makes of a record that has ids and no text.
 #[derive(Clone)]
 pub enum Stored {
-    /// Nothing says where they are from, so it is an error that the text is missing.
+    /// The sources have text, so it is an error that this record's is missing.
     Unknown,
-    /// They are this tokenizer's, and go on as they are.
+    /// They go on as they are, if they lie within the vocabulary.
     Usable,
-    /// They may be another tokenizer's, and this is the error.
+    /// They are another tokenizer's, and this is the error.
     Foreign(Error),
 }

@@ -79,6 +79,12 @@ pub trait Map: Send + Sync {
             && self.needs(Fields::NONE.with(field)).contains(field)
     }
 
+    /// Whether the op leaves stored token ids as they are, so that it may be given any run of a
+    /// document's tokens, as sequences, in place of the whole.
+    fn passes_ids(&self) -> bool {
+        false
+    }
+
     /// Looks at the first records that come to the op, when the pipeline is loaded.
     fn examine(&self, _sample: &[&Record], _: &mut Findings) {}
 

@@ -14,7 +14,7 @@ pub use self::context::{Context, Findings, Visit};
 pub use self::image::{ImageOp, ImageStage};
 pub use self::keys::Keys;
 pub use self::map::{Map, Traits, Verdict};
-pub use self::packer::{FallbackSamples, Packer};
+pub use self::packer::{Cutting, FallbackSamples, Packer};
 pub use self::run_map::{Outcome, RunMap};
 pub(crate) use self::scaling::Scaling;
 pub use self::scaling::ScalingArguments;

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use feedmill_core::sequences::{RowPlan, Sequences};
 use feedmill_core::{Fields, Record, Result};
+use feedmill_formats::tokens::Wrapping;
 
 use super::Context;
 
@@ -56,9 +57,9 @@ pub trait Packer: Send + Sync {
         false
     }
 
-    /// Whether `plan` may get one column of stored ids, which `add` has not seen.
-    fn takes_stored_ids(&self) -> bool {
-        false
+    /// How it cuts its rows, if it only lays the documents end to end and cuts at equal distances.
+    fn cutting(&self) -> Option<Cutting> {
+        None
     }
 
     /// Looks at the first records that come to the op, and refuses the pipeline if most would fail.
@@ -68,6 +69,23 @@ pub trait Packer: Send + Sync {
 
     /// Offers records from the whole source, to a packer that may need one which its group lacks.
     fn use_fallback_samples(&self, _make: &dyn Fn() -> Box<dyn FallbackSamples>) {}
+}
+
+/// How a packer cuts rows from documents that lie end to end.
+#[derive(Clone, Debug)]
+pub struct Cutting {
+    /// The tokens from the start of one row to that of the next.
+    pub stride: usize,
+    /// How many more a row takes from the start of the next.
+    pub overlap: usize,
+    /// Whether the last row needs those too, though no row follows.
+    pub overlaps_last: bool,
+    /// The fewest tokens that are worth a last, short row.
+    pub least: usize,
+    /// The ids that go around each document.
+    pub around_document: Wrapping,
+    /// Those that go before and after each row.
+    pub around_row: [Vec<i32>; 2],
 }
 
 /// Reads records as they would reach a packer. They depend on the files and the steps alone.

@@ -102,6 +102,7 @@ impl Builder {
                 op.update_schema(schema);
             }
             Action::OnBatches(_) | Action::Pack(_) => schema.forget_values(|_| true),
+            Action::Source(source) => self.ids.note_source(source),
             Action::Image(op) => op.state_effect(schema, is_of_task)?,
             _ => {}
         }

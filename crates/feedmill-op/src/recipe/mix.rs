@@ -1,9 +1,6 @@
 //! What `mix` and `stages` ask of the engine.
 
-use std::sync::Arc;
-
 use super::{Node, RecordedSteps};
-use crate::assets::Unvouched;
 
 /// Pipelines that are drawn from.
 #[derive(Default)]
@@ -42,16 +39,6 @@ pub struct Branch {
     pub waiting: Vec<Node>,
     /// What a state records of it.
     pub steps: RecordedSteps,
-    /// Set if nothing says which tokenizer made its records' ids, with the op that takes them away.
-    pub unvouched: Option<(Unvouched, Node)>,
-}
-
-impl Branch {
-    /// The op that takes its ids away, if a step after `mix` would take them for stored ones.
-    pub fn guard(&self, mix: &Node) -> Option<Node> {
-        let (_, guard) = self.unvouched.as_ref().filter(|(ids, _)| ids.would_pass())?;
-        Some(Node { step: Arc::clone(&mix.step), ..guard.clone() })
-    }
 }
 
 /// `share`, which is at most 1, to this `power`. Libraries differ in a power's last bits, and the turns

@@ -14,6 +14,7 @@ use std::sync::Arc;
 
 use feedmill_core::random::Key;
 use feedmill_core::{DType, Error, Fields, Place, Record, Result, wording};
+use feedmill_formats::tokens::TokenFiles;
 use feedmill_formats::{ContentSize, Entry, Piece, Stream, data_files};
 use feedmill_storage::Object;
 
@@ -134,6 +135,29 @@ pub trait Source: Send + Sync {
     /// and one for each of their bytes.
     fn record_count(&self) -> Option<u64> {
         None
+    }
+
+    /// The ids end to end, if the records have no other `wanted` field but a loss mask.
+    fn token_files(&self, _wanted: &Fields) -> Result<Option<Arc<TokenFiles>>> {
+        Ok(None)
+    }
+
+    /// Has `id` end each document, in files of ids that do not say where their documents are.
+    fn end_documents_with(&self, _id: i32) {}
+
+    /// About how many bytes a record has, if that is known without reading any.
+    fn mean_record_bytes(&self) -> Option<u64> {
+        None
+    }
+
+    /// What to try the steps on in place of the first records, if those may be very costly to read.
+    fn stand_in(&self) -> Result<Option<Piece>> {
+        Ok(None)
+    }
+
+    /// Whether its records are known to hold token ids and no text.
+    fn holds_only_ids(&self) -> bool {
+        false
     }
 
     /// The bytes of source that a record stands for, if that is not its weight.

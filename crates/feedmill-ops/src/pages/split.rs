@@ -15,7 +15,8 @@ use feedmill_text::pack::Span;
 use super::fields::{
     BBOX, LINE_BOXES, TOKEN_LINES, WORD_LENGTHS, boxes_mut, check_length, check_lines,
 };
-use crate::pack::{Frame, arrays, fills, token_counts};
+use crate::frame::Frame;
+use crate::pack::{arrays, fills, token_counts};
 use crate::tokens::{INPUT_IDS, LABELS, flat_mut};
 
 /// The box of a special token.

@@ -99,8 +99,10 @@ impl Read {
         let csv = (matches!(kind, Kind::Files(Format::Csv | Format::Tsv)), "CSV and TSV", "csv");
         let examples =
             matches!(kind, Kind::Tfds | Kind::Files(Format::TfRecord | Format::ArrayRecord));
-        let is_binary =
-            matches!(kind, Kind::Files(Format::Images | Format::Parquet | Format::Arrow));
+        let is_binary = matches!(
+            kind,
+            Kind::Tokens | Kind::Files(Format::Images | Format::Parquet | Format::Arrow)
+        );
         let arguments = [
             ("encoding", self.encoding.is_some(), (!examples && !is_binary, "text", "text")),
             ("lists", self.lists.is_some(), (examples, "TFRecord and ArrayRecord", "tfrecord")),

@@ -3,15 +3,17 @@
 mod formats;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use feedmill_core::text::Encoding;
-use feedmill_core::{Error, Result};
+use feedmill_core::{DType, Error, Result};
 use feedmill_formats::data_files::{
     Captions, Classes, DataFiles, FileChoice, Partitions, ReadOptions,
 };
+use feedmill_formats::tokens::{IdType, TokenFiles, TokenOptions, without_format};
 use feedmill_formats::write::Written;
-use feedmill_formats::{Format, Framing, Reading, Survey, Tfds};
+use feedmill_formats::{Format, Framing, Reading, Survey, Tfds, is_fatal};
 use feedmill_op::source::Source;
 use feedmill_op::{
     Action, Builder, FolderPath, FromArg, Literal, OneOrMany, Paths, builds, choices, declare,
@@ -21,7 +23,7 @@ use feedmill_page::OcrFormat;
 use feedmill_storage::Object;
 
 use self::formats::{ColumnTypes, Delimiter};
-use crate::sources::{Arrays, Blocks, Images, PageFiles, PagePlaces, Partitioned, coco};
+use crate::sources::{Arrays, Blocks, Images, PageFiles, PagePlaces, Partitioned, Tokens, coco};
 
 /// What `format=` can name.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,6 +33,8 @@ enum Kind {
     Pages(PageFiles),
     Coco,
     Tfds,
+    Megatron,
+    Tokens,
 }
 
 choices!(Kind {
@@ -51,6 +55,15 @@ choices!(Kind {
     "webdataset" => Kind::Files(Format::WebDataset),
     "tfds" => Kind::Tfds,
     "coco" => Kind::Coco,
+    "megatron" => Kind::Megatron,
+    "tokens" => Kind::Tokens,
+});
+
+/// The type of bare ids.
+struct StoredIdType(IdType);
+
+from_arg!(StoredIdType, "a type of whole numbers, such as \"uint16\"", "str | type", |value| {
+    IdType::new(DType::from_name(value.as_str()?)?).map(StoredIdType)
 });
 
 /// The names of classes, in label order.
@@ -64,8 +77,8 @@ declare! {
     /// Reads files as they are, in sorted order.
     ///
     /// It opens JSON lines, plain text, CSV and TSV, Parquet, Arrow, TFRecord, ArrayRecord,
-    /// WebDataset, image folders, COCO captions, OCR pages, `.npy`, and the folders that TFDS and
-    /// Hugging Face `datasets` prepare. It is an error if nothing matches, or if a folder or a
+    /// WebDataset, image folders, COCO captions, OCR pages, `.npy`, token files, and the folders that
+    /// TFDS and Hugging Face `datasets` prepare. It is an error if nothing matches, or if a folder or a
     /// glob holds several splits or formats and none is chosen.
     ///
     /// Example: `read("corpus/part-{0..1}.jsonl")`
@@ -114,6 +127,10 @@ declare! {
         /// The names of the images' class folders in label order, or `[]` for no labels. By default
         /// they are sorted over all splits.
         classes: Option<ClassList> = "None",
+        /// For `format="tokens"`, the type of ids that have no header, such as "uint16".
+        dtype: Option<StoredIdType> = "None",
+        /// For `format="tokens"`, the id that ends a document. By default it is the task's end token.
+        eos: Option<i32> = "None",
     }
 }
 
@@ -132,11 +149,13 @@ builds!(Read, |mut op, builder| {
     builder.recorded.paths.extend(objects);
     builder.recorded.stamps.extend(objects);
     builder.ids.read(&written, objects);
-    let partitions = Partitions::of(&data)?;
-    let arrays = if op.format.is_none() { Arrays::find(&data.objects, &written)? } else { None };
-    let source = match arrays {
-        Some(arrays) => Arc::new(arrays),
-        None => op.source(data, builder)?,
+    let (source, partitions): (Arc<dyn Source>, _) = match op.token_files(&data)? {
+        Some(files) => (Arc::new(Tokens::new(files, builder.limits)), None),
+        None => {
+            let (partitions, first) = (Partitions::of(&data)?, data.objects[0].path.clone());
+            let source = op.records(data, &written, builder);
+            (source.map_err(|error| with_advice_on_ids(error, &first))?, partitions)
+        }
     };
     if op.classes.as_ref().is_some_and(|classes| classes.0 != source.classes()) {
         let cause = "`classes` is for images in class folders, which these files are not";
@@ -148,13 +167,62 @@ builds!(Read, |mut op, builder| {
     }))
 });
 
+/// `error`, with advice on token files if it says that the `first` file makes no sense.
+fn with_advice_on_ids(error: Error, first: &Path) -> Error {
+    let is_unread = error.place().is_some_and(|place| place.path == first) && !is_fatal(&error);
+    let is_array =
+        first.extension().is_some_and(|it| it == "npy") && !error.cause().contains("is no `.npy`");
+    match without_format(first).filter(|_| is_unread && !is_array && !error.cause().contains("LFS"))
+    {
+        Some(help) => Error::data("the file's format is not recognised").in_file(first).hint(help),
+        None => error,
+    }
+}
+
 impl Read {
+    /// The token files among `data`, if that is what they are.
+    fn token_files(&self, data: &DataFiles) -> Result<Option<TokenFiles>> {
+        let options = TokenOptions {
+            are_megatron: self.format == Some(Kind::Megatron),
+            are_bare: self.format == Some(Kind::Tokens),
+            dtype: self.dtype.as_ref().map(|dtype| dtype.0),
+            eos: self.eos,
+        };
+        if !options.are_bare && (options.dtype.is_some() || options.eos.is_some()) {
+            return Err(Error::recipe("`dtype` and `eos` are for bare token ids")
+                .hint("add `format=\"tokens\"`"));
+        } else if self.format.is_some() && !self.choice().are_tokens {
+            return Ok(None);
+        }
+        let files = TokenFiles::open(&data.objects, options)?;
+        if files.is_some() {
+            self.page_places().check_unused().and_then(|()| self.check_arguments(Kind::Tokens))?;
+        }
+        Ok(files)
+    }
+
+    /// The source for any other files, of which some may belong to the `written` data sets.
+    fn records(
+        &self,
+        data: DataFiles,
+        written: &[Written],
+        builder: &mut Builder,
+    ) -> Result<Arc<dyn Source>> {
+        let arrays =
+            if self.format.is_none() { Arrays::find(&data.objects, written)? } else { None };
+        match arrays {
+            Some(arrays) => Ok(Arc::new(arrays)),
+            None => self.source(data, builder),
+        }
+    }
+
     fn choice(&self) -> FileChoice<'_> {
         FileChoice {
             split: self.split.as_deref(),
             config: self.config.as_deref(),
             format: if let Some(Kind::Files(format)) = self.format { Some(format) } else { None },
             may_be_tfds: self.format.is_none_or(|format| format == Kind::Tfds),
+            are_tokens: matches!(self.format, Some(Kind::Megatron | Kind::Tokens)),
             classes: self.classes.as_ref().map_or(&[], |classes| &classes.0),
         }
     }

@@ -2,15 +2,20 @@
 
 use std::collections::HashSet;
 use std::ops::Range;
+use std::sync::Arc;
 
 use feedmill_core::random::hash;
 use feedmill_core::{DType, Error, Fields, Place, Result};
 use feedmill_formats::npy::NpyShard;
+use feedmill_formats::tokens::TokenFiles;
 use feedmill_formats::write::{MANIFEST, ShardFormat, Written};
 use feedmill_formats::{Entry, Piece};
 use feedmill_op::Tally;
 use feedmill_op::source::{Layout, Origin, RawEntry, Row, Source, describe, listing};
 use feedmill_storage::{Object, fetch_all, or_nothing};
+
+use super::line::{line_starts, within_files};
+use crate::tokens::INPUT_IDS;
 
 pub(crate) struct Arrays {
     shards: Vec<NpyShard>,
@@ -42,8 +47,7 @@ impl Arrays {
         } else {
             return Ok(None);
         }
-        let mut starts = vec![0];
-        shards.iter().for_each(|shard| starts.push(starts[starts.len() - 1] + shard.extent()));
+        let starts = line_starts(shards.iter().map(NpyShard::extent));
         Ok(Some(Arrays { shards, starts }))
     }
 }
@@ -83,19 +87,20 @@ impl Source for Arrays {
         first.filter(|_| self.shards.iter().all(|shard| shard.only_field() == first))
     }
 
+    fn token_files(&self, wanted: &Fields) -> Result<Option<Arc<TokenFiles>>> {
+        let mut fields = self.shards.iter().flat_map(NpyShard::fields);
+        if fields.any(|name| *name != INPUT_IDS && wanted.contains(name)) {
+            return Ok(None);
+        }
+        Ok(NpyShard::token_files(&self.shards, &INPUT_IDS)?.map(Arc::new))
+    }
+
     fn record_count(&self) -> Option<u64> {
         Some(self.shards.iter().map(NpyShard::record_count).sum())
     }
 
     fn read(&self, ranges: &[Range<u64>], _: &Fields) -> Result<Vec<Piece>> {
-        let mut reads = Vec::new();
-        for range in ranges {
-            let first = self.starts[1..].partition_point(|&end| end <= range.start);
-            for at in (first..self.shards.len()).take_while(|&at| self.starts[at] < range.end) {
-                let (start, end) = (self.starts[at], self.starts[at + 1]);
-                reads.push((at, range.start.saturating_sub(start)..range.end.min(end) - start));
-            }
-        }
+        let reads = within_files(&self.starts, ranges);
         fetch_all(self.is_remote(), &reads, |(at, range)| self.shards[*at].read(*at, range))
     }
 

@@ -1,5 +1,6 @@
 //! One stored file, wherever it is, and the ways to read it.
 
+mod random_access;
 mod range_reader;
 
 use std::fs::{self, Metadata};
@@ -12,6 +13,7 @@ use std::time::SystemTime;
 
 use feedmill_core::{Error, Result, WarningSlot};
 
+pub use self::random_access::RandomAccess;
 pub use self::range_reader::RangeReader;
 use crate::errors::{into_io, resized, unreadable};
 use crate::remote::{self, RemoteFile};

@@ -1,5 +1,6 @@
 //! Works out what a run will take of each source, and for how many steps, for `feedmill plan`.
 
+mod exact;
 mod summary;
 
 use feedmill_core::Result;
@@ -47,6 +48,9 @@ pub fn forecast(pipeline: &Pipeline, options: &Options) -> Result<Forecast> {
 }
 
 fn stages(plan: &Plan, world_size: u64) -> Result<Vec<StageForecast>> {
+    if let Some(order) = &plan.one_order {
+        return exact::stages(order, plan.batching.remainder, world_size);
+    }
     let bytes = SAMPLED_BYTES.0.min(SAMPLED_BYTES.1 / count_sources(plan));
     if plan.stages().is_empty() {
         return Ok(vec![stage(plan, &leaves(&[plan], None, bytes)?, &[], taken(plan), world_size)]);
@@ -160,7 +164,7 @@ fn stage(
     let source = |(at, leaf): (usize, &Leaf)| SourceForecast {
         name: leaf.name.map(String::from),
         source: leaf.plan.source.describe(),
-        records: leaf.estimate.records.round() as u64,
+        records: Some(leaf.estimate.records.round() as u64),
         tokens: (leaf.last().tokens > 0.0).then_some(leaf.last().tokens as u64),
         exact: leaf.estimate.is_exact,
         share: drawn(at) / all_drawn.max(1e-300),

@@ -39,8 +39,8 @@ pub struct SourceForecast {
     pub name: Option<String>,
     /// Its files, in a few words.
     pub source: String,
-    /// The records in an epoch, before any filter.
-    pub records: u64,
+    /// The records in an epoch, before any filter. Bare ids in the one order are not searched for them.
+    pub records: Option<u64>,
     /// The real tokens that an epoch gives, if the pipeline makes any.
     pub tokens: Option<u64>,
     /// Whether those two were counted, and not estimated from a sample.
@@ -81,6 +81,7 @@ impl Forecast {
     fn length(&self, steps: Option<u64>, tokens: Option<u64>) -> String {
         let Some(steps) = steps else { return "endless".into() };
         let steps = count(steps, if self.batched { "step" } else { "row" });
+        let about = if self.is_exact() { "" } else { "about " };
         let ranks = if self.world_size > 1 {
             format!(" on {}", count(self.world_size as u64, "rank"))
         } else {
@@ -88,7 +89,7 @@ impl Forecast {
         };
         format!(
             "{steps}{ranks}{}",
-            tokens.map_or(String::new(), |n| format!(", about {}", count(n, "token")))
+            tokens.map_or(String::new(), |n| format!(", {about}{}", count(n, "token")))
         )
     }
 
@@ -104,7 +105,7 @@ impl Forecast {
         for source in &stage.sources {
             let size = |n: u64| format!("{}{}", if source.exact { "" } else { "~" }, thousands(n));
             rows.push([
-                size(source.records),
+                source.records.map_or("-".into(), size),
                 source.tokens.map_or("-".into(), size),
                 format!("{:.1}%", 100.0 * source.share),
                 thousands(source.steps_per_epoch),

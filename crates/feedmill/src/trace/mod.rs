@@ -233,6 +233,8 @@ fn seek(
     let (mut passes, mut in_pass) = (0, 0);
     loop {
         options.poll_interrupt()?;
+        let passed = loader.leap(n)?;
+        (n, in_pass) = (n - passed, in_pass + passed);
         let state = (n == 0).then(|| loader.state());
         match (take(loader)?, state) {
             (Some(taken), Some(state)) => return Ok((state, taken, passes)),

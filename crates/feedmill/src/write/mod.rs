@@ -106,7 +106,7 @@ impl Writer {
             let found = find_manifest(&folder)?;
             settings::check_apart(&pipeline.steps, &target.folder)?;
             let first_order = found.as_ref().is_some_and(WriteSettings::has_first_order);
-            let options = Options { first_order, ..options };
+            let options = Options { first_order, one_order: false, ..options };
             let trial = settings::FirstRecords::run(&pipeline, &options, target)?;
             let manifest = match found {
                 Some(manifest) => manifest,

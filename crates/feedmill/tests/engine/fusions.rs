@@ -21,7 +21,7 @@ fn fused(pipeline: &Pipeline, options: Options) -> (Vec<Record>, Arc<FusionLog>)
     let batches = run(1, true, Arc::clone(&ran));
     assert_eq!(run(2, false, Arc::clone(&plain)), batches);
     assert_eq!(run(7, true, Arc::default()), batches);
-    let all = [Fusion::PackedBatch, Fusion::MixedRows, Fusion::StoredIds, Fusion::JoinedMaps];
+    let all = [Fusion::PackedBatch, Fusion::MixedRows, Fusion::JoinedMaps];
     assert!(!ran.has(Fusion::Retreat) && !all.into_iter().any(|fusion| plain.has(fusion)));
     (batches, ran)
 }
@@ -50,7 +50,7 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: crate::config().cases / 4, ..crate::config() })]
 
     #[test]
-    fn stored_ids_are_packed_where_they_lie(
+    fn rows_in_the_one_order_go_straight_into_their_batch(
         mut case in cases(false),
         dtype in select(&["uint16", "int32"][..]),
         task in select(&["causal_lm", "masked_lm", "span_corruption"][..]),
@@ -62,7 +62,8 @@ proptest! {
         let target = Target { folder: folder.clone(), format: ShardFormat::Npy, shard_bytes: 500, take: None };
         Writer::begin(&ids, world.options(), &target).unwrap().write(drop).unwrap();
         let recipe = format!("read({folder:?}) | shuffle | {task}({}, length=16) | batch(3)", world.model);
-        let (batches, ran) = fused(&Pipeline::parse(&recipe).unwrap(), world.options());
-        prop_assert!(batches.len() > 3 && ran.has(Fusion::StoredIds) && ran.has(Fusion::PackedBatch));
+        let options = Options { geometry: None, ..world.options() };
+        let (batches, ran) = fused(&Pipeline::parse(&recipe).unwrap(), options);
+        prop_assert!(batches.len() > 3 && ran.has(Fusion::PackedBatch));
     }
 }
