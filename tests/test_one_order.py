@@ -179,17 +179,17 @@ def test_only_a_known_length_is_given(folder):
 
 
 @pytest.mark.parametrize("lanes", [2, 6])
-def test_advance_and_show_land_where_the_batches_do(folder, lanes):
+def test_advance_and_show_land_where_the_batches_do(folder, lanes, capsys):
     pipe, place = mixed(folder).batch(3).take(200), {"rank": 1, "world_size": 2, "lanes": lanes}
     wanted, loader = rows(pipe.load(**place)), pipe.load(**place)
     loader.advance(41)
     assert rows(loader, 2) == wanted[123:129] and loader.stats()["rows"] == 9
     loader.advance(10**9)
     assert rows([*loader][:1]) != wanted[:3]
-    shown = str(mixed(folder).batch(3).show(batch=10**9, rows=1))
+    mixed(folder).batch(3).show(batch=10**9, rows=1)
     far = mixed(folder).batch(3).load()
     far.advance(10**9)
-    assert str(rows(far, 1)[0][0]) in shown.replace(",", "")
+    assert str(rows(far, 1)[0][0]) in capsys.readouterr().out
 
 
 def test_a_dataloaders_workers_give_the_same_batches_and_resume(folder):

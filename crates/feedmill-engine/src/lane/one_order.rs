@@ -28,6 +28,9 @@ use crate::schedule::{Schedule, ScheduledRow, ScheduledStage};
 
 const INPUT_IDS: Name = Name::new_inline("input_ids");
 
+/// The most batches that one task writes, however small they are. Each of their rows is a read.
+const MOST_BUNDLED: usize = 32;
+
 /// What the tasks of one lane share.
 struct OrderedLane {
     run: Arc<Run>,
@@ -84,7 +87,8 @@ pub(super) fn write_batches(lane: &LaneContext, start: &OrderStart, sender: &Sen
     let pool = if shared.is_remote { &run.readers } else { &run.pool };
     loop {
         let bytes = shared.batch_bytes.load(Ordering::Relaxed);
-        let count = if shared.is_remote { 1 } else { (BUNDLE_BYTES / bytes).max(1) };
+        let count =
+            if shared.is_remote { 1 } else { (BUNDLE_BYTES / bytes).clamp(1, MOST_BUNDLED) };
         let own: Vec<_> = numbers.by_ref().take(count).collect();
         let Some(ticket) = (!own.is_empty()).then(|| sender.reserve(places(run, bytes))).flatten()
         else {

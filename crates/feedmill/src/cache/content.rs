@@ -14,7 +14,15 @@ const TASKS_ON_IDS: [&str; 5] = ["albert", "bert", "causal_lm", "masked_lm", "sp
 const STREAM_STEPS: [&str; 5] = ["limits", "repeat", "shuffle", "skip", "take"];
 
 /// The fields that those tasks read beside the ids.
-const WITH_IDS: [&str; 4] = ["labels", "loss_mask", "sentence_ends", "word_starts"];
+const WITH_IDS: [&str; 7] = [
+    "labels",
+    "loss_mask",
+    "label_mask",
+    "completion_mask",
+    "assistant_masks",
+    "sentence_ends",
+    "word_starts",
+];
 
 const MOST_LANES: u64 = 1024;
 
