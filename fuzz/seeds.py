@@ -18,11 +18,19 @@ import specimens
 from formats import example, tfrecord, varint
 from image_cases import noise, saved
 from page_files import blocks, grid
+from token_files import megatron, numbered
 
 ROOT = Path(__file__).resolve().parent.parent
 FEW = specimens.ROWS[:3]
 PICTURE = Image.fromarray(noise(0, 4, 5, 4)).resize((35, 19), Image.Resampling.BICUBIC)
 JSON = r'{"a": [1, -2.5e3, [true, null]], "b": {"c": "\u00e9\ud83d\ude00\n"}, "d": NaN, "e": []}'
+
+
+def megatron_indexes():
+    with tempfile.TemporaryDirectory() as folder:
+        for sentences in [None, [[2, 3], [], [20, 7]]]:
+            megatron(Path(folder, "ids"), numbered([5, 0, 27]), sentences=sentences)
+            yield Path(folder, "ids.idx").read_bytes()
 
 
 def field(number, body):
@@ -152,6 +160,7 @@ def seeds():
         "array_record": led(*array_records()),
         "tar": led(*tars()),
         "npy": led(*map(specimens.array, [*arrays, np.arange(3)])),
+        "megatron": led(*megatron_indexes()),
         "parquet": led(*parquets()),
         "arrow": led(*arrows()),
         "dictionary": [(ROOT / "tests/vectors/mill.dict").read_bytes(), field(2, field(1, words))],

@@ -25,11 +25,10 @@ SHARED = ROOT.parent / "shared"
 
 # What `--quick` leaves out. These files take the longest, or import a framework.
 SLOW = """
-    buckets cache_folder hub long_run
-    cuda damage docs fair_shares formats_at_scale frameworks image_ops image_text isolation layoutlm
-    layouts libraries losses mix models objectives orientation published_tokenizers
-    ray released resuming running show
-    stages steps storage textract tokenizer_configs tokenizers torchrun trainers vectors warnings
+    buckets cache_folder cuda damage docs fair_shares formats_at_scale frameworks hub image_ops
+    image_text isolation layoutlm layouts libraries long_run losses mix models objectives one_order
+    orientation published_tokenizers ray released resuming running show stages steps storage
+    textract token_files tokenizer_configs tokenizers torchrun trainers vectors warnings
     processes wide_records words workers writing
 """
 

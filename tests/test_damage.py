@@ -20,6 +20,7 @@ import specimens
 from formats import plain, records, save_tfds, varint
 from helpers import python, write
 from specimens import ROWS
+from token_files import datatrove, llmc, megatron, numbered
 
 TRIALS = int(os.environ.get("DAMAGE_TRIALS", 30))
 
@@ -179,6 +180,18 @@ def test_damage_to_any_file_of_a_data_set_gives_records_or_an_error(tmp_path, ki
             except fm.RecipeError:  # The name of the split has changed.
                 assert path.name == "dataset_info.json"
                 continue
+            assert how != "cut" or error or found == sound, (path.name, at)
+
+
+@pytest.mark.parametrize("steps", ["keep('input_ids')", "pack(16, end=[0], if_missing=True)"])
+@pytest.mark.parametrize(("save", "name"), [(megatron, "a"), (datatrove, "a.ds"), (llmc, "a.bin")])
+def test_damage_to_a_token_file_gives_ids_or_an_error(tmp_path, save, name, steps):
+    save(tmp_path / name, numbered([3, 0, 9] * 100))
+    pipe = fm.read(tmp_path).then(steps)
+    sound = records(pipe)
+    for path in sorted(tmp_path.iterdir()):
+        for how, at in spoiled(path):
+            found, error = attempt(pipe)
             assert how != "cut" or error or found == sound, (path.name, at)
 
 

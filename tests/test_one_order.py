@@ -240,7 +240,7 @@ def test_a_stage_whose_sources_end_early_is_refused(folder):
 def test_random_edits_repeat_and_lose_nothing(folder, seed):
     rng, given, state = random.Random(seed), [], None
     for last in [False] * 4 + [True]:
-        names = "abc" if last else rng.sample("abc", rng.randint(1, 3))
+        names = "abc" if last else rng.sample("abc", rng.randint(2 if state else 1, 3))
         parts = [source(folder, name).then(pack(rng.choice([8, 12, 64]))) for name in names]
         weights = [rng.randint(1, 9) for _ in names]
         pipe = fm.mix(*parts, weights=weights, names=list(names) if seed % 2 else None)
@@ -309,7 +309,7 @@ def test_explain_says_whether_there_is_one_order(folder):
 def test_the_order_is_pinned(folder):
     """It is part of the state's format."""
     loader = staged(folder, [8, 32], [150]).load(seed=7)
-    assert digest(itertools.islice(loader, 400)) == "PIN"
+    assert digest(itertools.islice(loader, 400)) == "c78eb7e424707d58"
 
 
 TRILLION = """

@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use feedmill_core::{Error, Fields, Limits, Result, Value};
 use feedmill_formats::npy::NpyShard;
+use feedmill_formats::tokens::{TokenBuffer, TokenFiles, TokenLine, TokenOptions, Wrapping};
 use feedmill_formats::{ArrayRecord, BlockStream, Container, Stream, table_reader};
 use feedmill_formats::{ColumnType, CsvOptions, Documents, Files, Format, Framing, Piece};
 use feedmill_formats::{Reading, Separator, Survey};
@@ -201,4 +202,32 @@ pub fn npy(input: &[u8]) {
         entries.into_iter().map(|entry| decode(entry.bytes)).collect::<Outcomes>()
     };
     assert_agree(&read(0..shard.extent()), &thirds(shard.extent(), *cut).flat_map(read).collect());
+}
+
+/// The input is an index, for 64 bytes of ids.
+pub fn megatron(input: &[u8]) {
+    let [cut, index @ ..] = input else { return };
+    let objects = [store("ids.bin", &Vec::from_iter(0..64)), store("ids.idx", index)];
+    let Ok(Some(files)) = TokenFiles::open(&objects, TokenOptions::default()) else { return };
+    let read = |range: Range<u64>| match files.read_documents(0, &range, &LIMITS) {
+        Ok(piece) => {
+            let decode = |entry| files.decode(&piece, entry, &Fields::ALL, [false, true]);
+            piece.entries.iter().map(|entry| Ok(format!("{:?}", decode(entry)?))).collect()
+        }
+        Err(error) => vec![Err(error)],
+    };
+    let extent = files.files[0].extent();
+    let (whole, parts): (Outcomes, Outcomes) =
+        (read(0..extent), thirds(extent, *cut).flat_map(read).collect());
+    if whole.iter().all(Result::is_ok) {
+        assert_agree(&whole, &parts);
+    }
+    let wrapping = Wrapping { start: vec![1], end: vec![2], if_missing: true };
+    let Ok(Ok(line)) = TokenLine::new(&Arc::new(files), &wrapping) else { return };
+    for range in thirds(line.tokens(), *cut) {
+        let mut buffer = TokenBuffer::new(0, true);
+        if line.read(range.clone(), &mut buffer).is_ok() {
+            assert_eq!(buffer.ids.len() as u64, range.end - range.start);
+        }
+    }
 }

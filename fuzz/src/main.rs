@@ -35,6 +35,7 @@ const TARGETS: &[(&str, Target)] = &[
     ("array_record", files::array_record),
     ("tar", files::tar),
     ("npy", files::npy),
+    ("megatron", files::megatron),
     ("parquet", |input| files::table(Format::Parquet, input)),
     ("arrow", |input| files::table(Format::Arrow, input)),
     ("dictionary", tokens::dictionary),
