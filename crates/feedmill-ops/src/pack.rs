@@ -15,6 +15,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::frame::Frame;
 use crate::overlap::overlapping_rows;
+use crate::stored_ids::refuse_packed_rows;
 use crate::tokens::{
     DOCUMENT_LENGTHS, INPUT_IDS, POSITION_IDS, SENTENCE_ENDS, WORD_STARTS, flat_mut, per_token_kind,
 };
@@ -342,6 +343,9 @@ impl Packer for DocumentPacker {
     }
 
     fn examine(&self, sample: &[&Record]) -> Result<()> {
+        if self.settings.if_missing {
+            refuse_packed_rows(sample, &self.settings.end)?;
+        }
         let mut failures = BTreeMap::<Name, (usize, Error)>::new();
         for mut record in sample.iter().map(|&record| record.clone()) {
             let tokens = flat_mut::<i32>(&mut record, &INPUT_IDS).map_or(0, |ids| ids.len());

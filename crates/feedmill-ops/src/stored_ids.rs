@@ -8,7 +8,7 @@ use feedmill_op::{Quoted, builds, declare, join};
 use feedmill_text::mask::IGNORE;
 
 use crate::closures::Usage;
-use crate::tokens::{ATTENTION_MASK, INPUT_IDS, LABELS, TOKEN_OP};
+use crate::tokens::{ATTENTION_MASK, INPUT_IDS, LABELS, TOKEN_OP, flat};
 
 /// What datatrove, OLMo, TRL and Transformers call a list that is 0 where a token has no loss.
 const LOSS_MASKS: [Name; 4] = [
@@ -35,6 +35,22 @@ pub(crate) fn check_vocabulary(ids: &[i32], size: usize) -> Result<()> {
     let (id, size) = (largest.cast_signed(), thousands(size as u64));
     Err(Error::data(format!("the id {id} is beyond the tokenizer's vocabulary of {size}"))
         .hint("name the model that the ids were made with; for bare ids, also check `dtype`"))
+}
+
+/// Refuses a `sample` of records that were packed before. Each would get the `end` ids in mid-document.
+pub(crate) fn refuse_packed_rows(sample: &[&Record], end: &[i32]) -> Result<()> {
+    let rows: Vec<&[i32]> = sample.iter().filter_map(|row| flat(row, &INPUT_IDS)).collect();
+    let has_end_within =
+        |row: &&[i32]| end.last().is_some_and(|id| row.iter().skip(1).any(|it| it == id));
+    let is_cut = |row: &&&[i32]| !row.ends_with(end);
+    if rows.len() > 1
+        && rows.iter().all(|row| row.len() == rows[0].len())
+        && rows.iter().filter(is_cut).any(has_end_within)
+    {
+        return Err(Error::recipe("these ids are packed rows, and not documents")
+            .hint("rows need no task: `causal_labels | batch(8)` takes them as they are"));
+    }
+    Ok(())
 }
 
 /// Takes the tokens whose `attention_mask` is 0 out of every field that has a number for each.

@@ -20,6 +20,16 @@ pub(super) struct Stretch {
     cut_rows: u64,
 }
 
+/// What the order of all sources depends on.
+#[derive(Clone, Copy)]
+pub(super) struct Pass {
+    pub key: Key,
+    /// Whether it is the run's first pass.
+    pub is_first: bool,
+    /// Whether the run has one source.
+    pub is_alone: bool,
+}
+
 impl OrderedPart {
     /// The rows of `cut`. A short last one counts only if no later epoch makes up for leaving it out.
     fn rows_of(&self, cut: &Cut) -> u64 {
@@ -66,22 +76,22 @@ impl OrderedPart {
     }
 
     /// Appends to `runs` the tokens of the line that make one `row` of `stretch`, and returns the row's
-    /// epoch and its id. `pass` keys the order, and `is_first` says whether it is the run's first pass.
+    /// epoch and its id.
     pub(super) fn runs(
         &self,
         stretch: &Stretch,
         row: u64,
-        (pass, is_first): (Key, bool),
+        pass: Pass,
         runs: &mut Vec<Range<u64>>,
     ) -> (u64, u64) {
         let Stretch { place: SourcePlace { id, epoch, cuts }, cut, cut_rows, .. } = stretch;
         let (number, tokens) = (cuts[*cut].used + row, self.line.tokens());
         let (epoch, row) = (epoch + number / cut_rows, number % cut_rows);
-        let key = pass.with(id.data.0).with(id.twin).with(epoch);
+        let key = pass.key.with(id.data.0).with(id.twin).with(epoch);
         // Each epoch starts elsewhere and runs round the end, so that its rows have other bounds. Without
         // `shuffle` every pass is the same.
         let shift = match self.shuffled {
-            _ if epoch == 0 && (is_first || !self.shuffled) => 0,
+            _ if epoch == 0 && (pass.is_first || !self.shuffled) => 0,
             true => key.rng().bits() % tokens,
             false => Key(id.data.0).with(epoch).0 % self.stride().min(tokens),
         };
@@ -108,7 +118,15 @@ impl OrderedPart {
             end + shift,
             (self.cutting.overlap as u64).min(if goes_round { u64::MAX } else { tokens - end }),
         );
-        (epoch, key.with(runs[before].start).0)
+        // A source that comes alone and in order draws as the first group of its text would.
+        (
+            epoch,
+            if pass.is_alone && !self.shuffled {
+                Key(Key(0).with(0).0).with(row).0
+            } else {
+                key.with(runs[before].start).0
+            },
+        )
     }
 }
 

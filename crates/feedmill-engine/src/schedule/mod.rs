@@ -11,7 +11,7 @@ use feedmill_core::random::Key;
 use feedmill_core::wording::count;
 use feedmill_core::{Error, Result};
 
-use self::epochs::Stretch;
+use self::epochs::{Pass, Stretch};
 use self::turns::Turns;
 use crate::cursor::{OrderPlace, SourcePlace};
 use crate::plan::{OneOrder, OrderedPart};
@@ -275,7 +275,8 @@ impl ScheduledStage {
         let part = segment.parts[turn];
         let (own, stretches) = (segment.given[part] + before, &self.parts[part].1);
         let stretch = &stretches[stretches.partition_point(|stretch| stretch.first <= own) - 1];
-        let (pass, first) = ((Key::new(seed).with(first_epoch), first_epoch == 0), runs.len());
+        let (key, first) = (Key::new(seed).with(first_epoch), runs.len());
+        let pass = Pass { key, is_first: first_epoch == 0, is_alone: order.sources.len() == 1 };
         let (epoch, id) =
             order.stages[self.index].parts[part].runs(stretch, own - stretch.first, pass, runs);
         ScheduledRow { part, epoch: first_epoch.wrapping_add(epoch), id, runs: first..runs.len() }
