@@ -50,7 +50,8 @@ def seed(key: int) -> None:
 
 def states() -> dict[str, object]:
     """The state of each generator, by the name of its library."""
-    found = {"Python": random.getstate(), "NumPy": pickle.dumps(np.random.get_state(legacy=False))}
+    found: dict[str, object] = {"Python": random.getstate()}
+    found["NumPy"] = pickle.dumps(np.random.get_state(legacy=False))
     if generator := torch_generator():
         found["torch"] = generator.get_state().numpy().tobytes()
     return found
