@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import feedmill as fm
-from helpers import BERT, CORPUS, GPT2, ROOT, column, digest, write_jsonl
+from helpers import BERT, CORPUS, GPT2, ROOT, column, digest, stacked, write_jsonl
 
 
 def numbered(folder, count=6000, word="a"):
@@ -45,6 +45,17 @@ def test_before_a_task_it_holds_the_ids_alone(tmp_path):
     assert digest([next(direct)]) == digest([next(loader)])
     raw = fm.read(CORPUS).causal_lm(GPT2, 32).batch(4).take(5)
     assert digest(cached.causal_lm(GPT2, 32).batch(4).take(5)) == digest(raw)
+
+
+@pytest.mark.parametrize("source", ["text", "ids"])
+def test_cached_ids_have_the_one_order(tmp_path, source):
+    pipe = fm.read(CORPUS).encode(GPT2)
+    if source == "ids":
+        records = [{"id": it["id"], "input_ids": it["input_ids"].tolist()} for it in pipe]
+        pipe = fm.read(write_jsonl(tmp_path / "ids.jsonl", records))
+    rows = pipe.cache(folder=tmp_path / "cache").shuffle().repeat().causal_lm(GPT2, 32)
+    ranks = [next(rows.batch(2).load(rank=rank, world_size=3)) for rank in range(3)]
+    assert digest([stacked(ranks)]) == digest([next(rows.batch(6).load())])
 
 
 @pytest.mark.parametrize("order", [(0, 1), (1, 0)])

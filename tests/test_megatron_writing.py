@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import feedmill as fm
-from helpers import BERT, CORPUS, GPT2, ROBERTA, python, texts
+from helpers import BERT, CORPUS, GPT2, ROBERTA, digest, python, texts, write
 
 
 def stored(folder):
@@ -84,6 +84,20 @@ def test_ids_of_an_unknown_tokenizer_are_stored_as_they_are(tmp_path, dtype, kep
 def test_what_the_files_cannot_hold_is_an_error(tmp_path, records, message):
     with pytest.raises(fm.Error, match=message):
         fm.from_records(records).write(tmp_path, format="megatron")
+
+
+def test_the_files_are_read_back_as_the_text_would_be(tmp_path):
+    fm.read(CORPUS).encode(ROBERTA).write(tmp_path, "megatron", shard_bytes=4000)
+    # Megatron's trainer keeps its own indexes in a folder named as the prefix.
+    own = tmp_path / "part-00000-00000" / "cache" / "GPTDataset_indices"
+    write(own / "0a1b-GPTDataset-train-description.txt", "{}")
+    np.save(own / "0a1b-GPTDataset-train-shuffle_index.npy", np.arange(3))
+    first = [
+        fm.read(files).causal_lm(ROBERTA, 32).batch(100).take(1) for files in (tmp_path, CORPUS)
+    ]
+    assert digest(first[0]) == digest(first[1])
+    with pytest.raises(fm.RecipeError, match="the stored ids are from the tokenizer of"):
+        fm.read(tmp_path).causal_lm(GPT2).load()
 
 
 def test_ranks_and_the_command_line_write_the_same_files(tmp_path):
