@@ -364,7 +364,7 @@ class Ops:
             freeze: Allows random steps before it, whose first draws then serve every epoch.
             folder: Writes the records there, as `write` does, and reads them from then on. Ranks
                 share the work. A folder of other steps or files is an error. Before a text task,
-                only the ids of `encode` are kept.
+                only the ids and their loss mask are kept.
         """
         return self._step("cache", [], _changed(freeze=(freeze, False), folder=(folder, None)))
 

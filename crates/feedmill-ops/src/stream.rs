@@ -80,8 +80,8 @@ declare! {
         /// Allows random steps before it, whose first draws then serve every epoch.
         freeze: bool = "False",
         /// Writes the records there, as `write` does, and reads them from then on. Ranks share the
-        /// work. A folder of other steps or files is an error. Before a text task, only the ids of
-        /// `encode` are kept.
+        /// work. A folder of other steps or files is an error. Before a text task, only the ids and
+        /// their loss mask are kept.
         folder: Option<FolderPath> = "None",
     }
 }

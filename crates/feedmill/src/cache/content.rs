@@ -1,6 +1,6 @@
 //! What a cache stores of its records, in which format, and in how many lanes.
 
-use feedmill_core::{DType, Name, Record, Result, Value};
+use feedmill_core::{Array, DType, Name, Record, Result, Value};
 use feedmill_op::source::Layout;
 use feedmill_op::{Action, Node, Quoted, Step, join};
 
@@ -48,27 +48,33 @@ impl Content {
         Content { steps: steps.clone(), format, aside: ".records" }
     }
 
-    /// Only the ids of a vocabulary of this `size` and what goes with them, in the smallest type.
+    /// Only the ids and what goes with them. `size` is that of the vocabulary that encoded them here.
     pub fn ids(steps: &Pipeline, first: &Record, size: Option<usize>) -> Result<Content> {
-        let is_list =
-            |name: &&str| first.get(name).is_some_and(|it| it.clone().as_list().is_some());
-        let names = ["input_ids"].into_iter().chain(WITH_IDS.into_iter().filter(is_list));
-        let mut more = format!("keep({})", join(names.map(Quoted)));
-        if size.is_some_and(|size| DType::U16.holds(size as i64 - 1)) {
-            more += " | cast(\"uint16\", key=\"input_ids\")";
-        }
-        let steps = steps.then(&Pipeline::parse(&more)?);
-        Ok(Content { steps, format: ShardFormat::Npy, aside: ".ids" })
+        let list = |name: &str| first.get(name)?.clone().as_list().map(Array::dtype);
+        // Ids from elsewhere may have padding.
+        let others = WITH_IDS.into_iter().chain(size.is_none().then_some("attention_mask"));
+        let names = ["input_ids"].into_iter().chain(others.filter(|name| list(name).is_some()));
+        let is_narrow = match size {
+            Some(size) => DType::U16.holds(size as i64 - 1),
+            None => list("input_ids") == Some(DType::U16),
+        };
+        let (names, dtype) = (join(names.map(Quoted)), if is_narrow { "uint16" } else { "int32" });
+        let more = Pipeline::parse(&format!("keep({names}) | cast({dtype:?}, key=\"input_ids\")"))?;
+        Ok(Content { steps: steps.then(&more), format: ShardFormat::Npy, aside: ".ids" })
     }
 }
 
-/// Whether the `later` steps start with a task on the text that `nodes` have encoded.
-pub fn needs_only_ids<'a>(nodes: &[Node], mut later: impl Iterator<Item = &'a Step>) -> bool {
+/// If the `later` steps start with a task that can take ids, the field that has its text.
+pub fn text_of_task<'a>(mut later: impl Iterator<Item = &'a Step>) -> Option<Name> {
     let is_among = |step: &Step, names: &[&str]| names.iter().any(|name| step.is_builtin(name));
-    let Some(task) = later.find(|step| !is_among(step, &STREAM_STEPS)) else { return false };
+    let task = later.find(|step| !is_among(step, &STREAM_STEPS))?;
+    is_among(task, &TASKS_ON_IDS).then(|| task.arg("key"))?
+}
+
+/// Whether the ids that `nodes` make are those of the field `text`, as far as they say.
+pub fn encodes(nodes: &[Node], text: &Name) -> bool {
     let encoded = nodes.iter().rev().find_map(|node| node.schema.last_step.encoded.as_ref());
-    is_among(task, &TASKS_ON_IDS)
-        && encoded.is_none_or(|(text, _)| task.arg::<Name>("key").as_ref() == Some(text))
+    encoded.is_none_or(|(field, _)| field == text)
 }
 
 /// How many lanes a new cache of `nodes` has. That decides the order of its records, so it follows

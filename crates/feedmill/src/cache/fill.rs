@@ -45,10 +45,13 @@ impl Cache<'_> {
         // That a function draws from a global generator shows only once it has been tried.
         let options = self.write_options(&nodes)?;
         let mut contents = vec![Content::whole(&self.before, &first)];
-        if first.get("input_ids").is_some() && write::tokens(&self.before.steps)?.is_some() {
-            let size = builder.ids.vocabulary().map(|(_, size)| *size);
-            let place = usize::from(!content::needs_only_ids(&nodes, later));
-            contents.insert(place, Content::ids(&self.before, &first, size)?);
+        if first.get("input_ids").is_some() && !builder.schema.is_packed {
+            let are_encoded = write::tokens(&self.before.steps)?.is_some();
+            let size = builder.ids.vocabulary().map(|(_, size)| *size).filter(|_| are_encoded);
+            let takes_ids = content::text_of_task(later).is_some_and(|text| {
+                first.find(&text).is_none() || are_encoded && content::encodes(&nodes, &text)
+            });
+            contents.insert(usize::from(!takes_ids), Content::ids(&self.before, &first, size)?);
         }
         let stamps = &builder.recorded.stamps;
         let mut folder = self.folder.to_owned();
