@@ -96,6 +96,9 @@ def test_the_files_are_read_back_as_the_text_would_be(tmp_path):
         fm.read(files).causal_lm(ROBERTA, 32).batch(100).take(1) for files in (tmp_path, CORPUS)
     ]
     assert digest(first[0]) == digest(first[1])
+    assert ids_of(fm.read(tmp_path / "part-00000-00000")) == ids_of(
+        fm.read(tmp_path / "*-00000.bin")
+    )
     with pytest.raises(fm.RecipeError, match="the stored ids are from the tokenizer of"):
         fm.read(tmp_path).causal_lm(GPT2).load()
 

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use feedmill_core::Result;
+use feedmill_core::{Error, Result};
 use feedmill_storage::{self as storage, Match, Object};
 
 use super::MatchedFile;
@@ -21,13 +21,32 @@ pub(super) fn matches(patterns: &[String]) -> Result<Vec<Match>> {
     let is_index = |pattern: &String| pattern.ends_with(".idx");
     let named: Vec<_> =
         patterns.iter().map(|it| if is_index(it) { as_pair(it) } else { it.clone() }).collect();
-    storage::matches(&named, is_never_data).or_else(|error| {
+    without_megatrons_caches(&named).or_else(|error| {
         let may_be_prefix =
             |it: &&String| Path::new(it).extension().is_none_or(|end| end.len() > 8);
         let pair = |it: &String| Some(it).filter(may_be_prefix).map_or_else(|| it.clone(), as_pair);
         let pairs: Vec<_> = named.iter().map(pair).collect();
-        if pairs == named { Err(error) } else { storage::matches(&pairs, is_never_data) }
+        if pairs == named { Err(error) } else { without_megatrons_caches(&pairs) }
     })
+}
+
+/// What `patterns` match, but for the indexes that Megatron's trainer keeps under its files' prefix, as
+/// in `PREFIX/cache/GPTDataset_indices`.
+fn without_megatrons_caches(patterns: &[String]) -> Result<Vec<Match>> {
+    let is_cached = |file: &Object| {
+        let folder = file.folder();
+        folder.as_os_str().as_encoded_bytes().ends_with(b"Dataset_indices")
+            && folder.parent().is_some_and(|parent| parent.ends_with("cache"))
+    };
+    let mut matches = storage::matches(patterns, is_never_data)?;
+    for found in &mut matches {
+        let cached = found.objects.extract_if(.., |file| is_cached(file)).last();
+        if let Some(file) = cached.filter(|_| found.objects.is_empty()) {
+            let error = Error::data("the file is an index of Megatron's, and no data");
+            return Err(error.in_file(file.path).hint("name the `.bin` that it was made for"));
+        }
+    }
+    Ok(matches)
 }
 
 /// Takes those out of `files` that belong to a token file. If the user has said that they `are_tokens`,
