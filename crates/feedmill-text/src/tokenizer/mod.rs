@@ -8,6 +8,7 @@
 mod decode;
 mod encoder;
 mod fallback;
+mod huge_array;
 mod load;
 mod model;
 mod special;

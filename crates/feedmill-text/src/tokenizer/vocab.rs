@@ -21,7 +21,7 @@ impl TokenEntry {
 }
 
 /// A vocabulary. Ids may have gaps.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Vocab {
     text: String,
     by_id: Vec<Option<(u32, u32)>>,

@@ -75,6 +75,25 @@ fn byte_level_bpe_agrees_on_long_texts_of_new_words() {
 }
 
 #[test]
+fn characters_are_joined_as_their_bytes_would_be_whatever_merges_cross_them() {
+    let words = |count| prop::collection::vec(" ?[aяю中丮文ก😀]{1,4}", count);
+    let config = Config { cases: 60, failure_persistence: None, ..Config::default() };
+    let rng = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
+    let cases = (words(10..40), words(60..61), any::<prop::sample::Index>());
+    let result = TestRunner::new_with_rng(config, rng).run(&cases, |(mut known, text, turn)| {
+        known.splice(3..3, "яю中丮文ก".chars().map(String::from));
+        let mut file = fixtures::byte_level_of(known, b"");
+        // Some merges then come before those that make their parts.
+        let merges = file["model"]["merges"].as_array_mut().unwrap();
+        let turn = turn.index(merges.len()) / 4;
+        merges.rotate_right(turn);
+        Comparison::new(&file).compare(&text.concat());
+        Ok(())
+    });
+    result.unwrap();
+}
+
+#[test]
 fn unigram_agrees() {
     variants::unigram().into_iter().for_each(|file| agrees(file, "unigram"));
 }

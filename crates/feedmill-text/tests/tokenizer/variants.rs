@@ -201,6 +201,7 @@ pub fn sentencepiece_bpe() -> Vec<Value> {
         with_added_tokens(file()),
         fixtures::char_bpe_of(|phrase| phrase == "\n\n" || !phrase.contains(['\n', ',', '.'])),
         fixtures::char_bpe_of(|phrase| !phrase.trim_start_matches(' ').contains(' ')),
+        fixtures::char_bpe_of(|phrase| !phrase.contains(|c: char| c.is_ascii_digit() || c == '.')),
         no_bytes(),
         with(no_bytes(), "model.fuse_unk", false.into()),
         with_added_tokens(with(plain(), "pre_tokenizer", metaspace("first", false))),

@@ -2,7 +2,7 @@
 
 use crate::tokenizer::model::{WordSplit, plain_space};
 use crate::tokenizer::vocab::Vocab;
-use crate::tokenizer::words::CutRule;
+use crate::tokenizer::words::{CutRule, FineCuts};
 
 /// The pieces that text can match, spelled as the models spell them.
 pub struct Pieces {
@@ -33,13 +33,23 @@ impl Pieces {
         self.iter().filter_map(|(piece, id)| Some((piece.parse().ok()?, id))).collect()
     }
 
+    /// Each two bytes that are neighbours in a piece.
+    pub fn byte_pairs(&self) -> impl Iterator<Item = [u8; 2]> {
+        self.iter().flat_map(|(piece, _)| piece.as_bytes().array_windows().copied())
+    }
+
     /// The cuts that no piece spans. What follows a cut must be a piece itself, or else a run of
     /// unknown characters could span it; with `byte_fallback` there are no such runs.
-    pub fn cut_rule(&self, split: WordSplit, byte_fallback: bool) -> CutRule {
+    pub fn cut_rule(
+        &self,
+        split: WordSplit,
+        byte_fallback: bool,
+        fine: Option<FineCuts>,
+    ) -> CutRule {
         let has = |wanted: &str| self.iter().any(|(piece, _)| piece == wanted);
         let (mut joins, mut stops) = (Vec::new(), has(",") && has("."));
         let mut lines = split == WordSplit::Never && (byte_fallback || has("\n"));
-        for pair in self.iter().flat_map(|(piece, _)| piece.as_bytes().windows(2)) {
+        for pair in self.byte_pairs() {
             lines &= (pair[0] == b'\n') == (pair[1] == b'\n');
             match pair[1] {
                 b' ' if split == WordSplit::Never => joins.push(pair[0].min(0x80)),
@@ -52,7 +62,8 @@ impl Pieces {
         if split == WordSplit::Never && !has(" ") {
             return CutRule::Never;
         }
-        CutRule::Spaces { white: split == WordSplit::AtWhitespace, joins, stops, lines }
+        let fine = fine.filter(|_| byte_fallback && split == WordSplit::Never);
+        CutRule::Spaces { white: split == WordSplit::AtWhitespace, joins, stops, lines, fine }
     }
 }
 

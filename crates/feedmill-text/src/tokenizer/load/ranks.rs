@@ -13,6 +13,7 @@ use crate::tokenizer::encoder::{EncoderStages, FastEncoder, SpacePrefix};
 use crate::tokenizer::model::TokenModel;
 use crate::tokenizer::model::byte_bpe::{BYTE_CHARS, ByteBpe};
 use crate::tokenizer::model::merges::{Merge, Merges};
+use crate::tokenizer::model::whole_words::WholeWords;
 use crate::tokenizer::text::normalizer::{Form, Normalizer, NormalizerStep};
 use crate::tokenizer::vocab::Vocab;
 use crate::tokenizer::{Engine, SpecialText};
@@ -67,17 +68,20 @@ impl RankedTokens {
     fn model(&self, rules: WordRules, normalizer: Normalizer) -> Result<EncoderStages, String> {
         let vocab = &self.vocab;
         let (mut list, mut pairs) = (Vec::new(), Vec::new());
-        for (token, id) in (0..vocab.size() as u32).filter_map(|id| Some((vocab.token(id)?, id))) {
+        let tokens: Vec<_> =
+            (0..vocab.size() as u32).filter_map(|id| Some((vocab.token(id)?, id))).collect();
+        for &(token, id) in &tokens {
             for pair in token.char_indices().skip(1).map(|(at, _)| token.split_at(at)) {
                 let Some(right) = vocab.id(pair.1) else { continue };
                 let Some(left) = vocab.id(pair.0) else { continue };
                 list.push((left, right, Merge { rank: id, id }));
-                pairs.push(pair);
+                pairs.push((pair, id));
             }
         }
         let (WordRules { cut_rule, pattern }, merges) = (rules, Merges::new(&list)?);
         let id = |token: &str| vocab.id(token);
-        let model = ByteBpe::new(pattern, id, merges, pairs.into_iter(), Some(vocab.clone()));
+        let model =
+            ByteBpe::new(pattern, id, merges, pairs.into_iter(), Some(WholeWords::new(&tokens)?));
         if model.drops_bytes {
             return Err("some byte has no token, so the file is not whole".into());
         }

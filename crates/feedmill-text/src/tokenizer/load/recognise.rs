@@ -15,13 +15,13 @@ use crate::tokenizer::model::char_bpe::{CharBpe, Unknown};
 use crate::tokenizer::model::merges::{Merge, Merges};
 use crate::tokenizer::model::pattern::Pattern;
 use crate::tokenizer::model::unigram::{SCORE_LIMIT, UNKNOWN_PENALTY, Unigram};
+use crate::tokenizer::model::whole_words::WholeWords;
 use crate::tokenizer::model::wordpiece::WordPiece;
 use crate::tokenizer::model::{TokenModel, WordSplit};
 use crate::tokenizer::text::added::AddedToken;
 use crate::tokenizer::text::normalizer::{Normalizer, NormalizerStep};
 use crate::tokenizer::trie::Trie;
-use crate::tokenizer::vocab::Vocab;
-use crate::tokenizer::words::CutRule;
+use crate::tokenizer::words::{CutRule, FineCuts};
 use crate::tokenizer::{Engine, SentencePieceLibrary, SpecialTokens};
 
 const WORDPIECE_FIELDS: &[&str] =
@@ -166,13 +166,15 @@ fn word_ends(file: &JsonFile, suffix: &str) -> Option<Vec<(u32, u32, Merge)>> {
 
 fn byte_bpe(file: &JsonFile, pattern: Pattern) -> Result<TokenModel, String> {
     let fields = &file.model.fields;
-    let whole_words = (fields["ignore_merges"] == true).then(|| Vocab::of(file.tokens()));
+    let whole_words =
+        (fields["ignore_merges"] == true).then(|| WholeWords::new(&Vec::from_iter(file.tokens())));
     let whole_words = whole_words.transpose()?;
     let suffix = fields["end_of_word_suffix"].as_str().filter(|suffix| !suffix.is_empty());
     let ends = suffix.map_or(Some(Vec::new()), |suffix| word_ends(file, suffix));
     let ends = ends.ok_or("an `end_of_word_suffix` that some byte lacks has no fast path")?;
     let id = |token: &str| file.model_id(token);
-    let mut model = ByteBpe::new(pattern, id, merges(file, ends)?, file.merge_pairs(), whole_words);
+    let mut model =
+        ByteBpe::new(pattern, id, merges(file, ends)?, file.merge_pairs().zip(1..), whole_words);
     if suffix.is_some() {
         model.mark_ends();
     }
@@ -200,10 +202,13 @@ fn sentencepiece(
     let bytes = (fields["byte_fallback"] == true)
         .then(|| pieces::byte_ids(byte).ok_or("byte fallback without every byte has no fast path"))
         .transpose()?;
-    let cut_rule = pieces.cut_rule(split, bytes.is_some());
+    let meeting = |(left, right): (&str, &str)| Some([left.bytes().last()?, right.bytes().next()?]);
+    let fine = FineCuts::new(file.merge_pairs().filter_map(meeting)).filter(|_| is_bpe);
+    let cut_rule = pieces.cut_rule(split, bytes.is_some(), fine);
     let unk = file.unk().ok_or("a model without an unknown token has no fast path");
     let model = if is_bpe {
-        let is_made_up = |part: &str| byte_of(part).is_some() || fields["unk_token"] == part;
+        let unk_token = fields["unk_token"].as_str();
+        let is_made_up = |part: &str| byte_of(part).is_some() || unk_token == Some(part);
         if fields["ignore_merges"] == true
             || file.merge_pairs().any(|(left, right)| is_made_up(left) || is_made_up(right))
         {

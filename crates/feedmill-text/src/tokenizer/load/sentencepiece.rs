@@ -19,6 +19,7 @@ use crate::tokenizer::text::normalizer::{Form, Normalizer, NormalizerStep};
 use crate::tokenizer::text::sentencepiece::SentencePieceRules;
 use crate::tokenizer::trie::Trie;
 use crate::tokenizer::vocab::Vocab;
+use crate::tokenizer::words::FineCuts;
 use crate::tokenizer::{Engine, SentencePieceLibrary, SpecialText, SpecialTokens, unicode};
 
 /// A model with its vocabulary and its special tokens.
@@ -244,6 +245,7 @@ impl EngineBuilder<'_> {
             2 => TokenModel::CharBpe(WordSplit::Never, self.bpe(unk, bytes)?),
             _ => return Err("only unigram and BPE models are supported".into()),
         };
+        let fine = FineCuts::new(pieces.byte_pairs()).filter(|_| model.takes_batches());
         let protected = Matcher::new(self.matchable(&[UserDefined]).collect())?;
         let mut spec = proto.normalizer().clone();
         spec.add_dummy_prefix &= self.changes.prefix.is_none();
@@ -252,7 +254,7 @@ impl EngineBuilder<'_> {
             normalizer: Normalizer(steps.collect()),
             prefix: self.changes.prefix.unwrap_or(SpacePrefix::Never),
             plain_spaces: true,
-            cut_rule: pieces.cut_rule(WordSplit::Never, proto.trainer.byte_fallback),
+            cut_rule: pieces.cut_rule(WordSplit::Never, proto.trainer.byte_fallback, fine),
             model,
         })
     }

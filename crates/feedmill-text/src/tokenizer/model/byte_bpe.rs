@@ -10,9 +10,11 @@ use std::ops::Range;
 
 use super::merges::{self, GONE, Merge, Merges, NO_MERGE, NO_RANK};
 use super::pattern::Pattern;
+use super::whole_chars::WholeChars;
+use super::whole_words::WholeWords;
 use crate::bytes::bits;
 use crate::tokenizer::WORD_START;
-use crate::tokenizer::vocab::{ID_LIMIT, Vocab};
+use crate::tokenizer::vocab::ID_LIMIT;
 
 /// The printable character that stands for each byte in a vocabulary.
 pub const BYTE_CHARS: [char; 256] = {
@@ -69,7 +71,8 @@ pub struct ByteBpe {
     /// The merge of the two bytes themselves.
     first_merges: ByPair<Merge>,
     /// With `ignore_merges`, the tokens that a whole word is looked up in first.
-    whole_words: Option<Vocab>,
+    whole_words: Option<WholeWords>,
+    whole_chars: WholeChars,
     marks_ends: bool,
 }
 
@@ -79,33 +82,40 @@ pub struct ChunkBatch {
     bytes: Vec<u8>,
     /// Where each word starts.
     starts: Vec<usize>,
-    /// The place and id of each word that is a token as a whole. One byte stands for it.
-    whole: Vec<(usize, u32)>,
+    /// The place and hash of each word that may be a token as a whole.
+    lookups: Vec<(Range<usize>, u64)>,
+    /// The place and id of each word that is one.
+    whole: Vec<(Range<usize>, u32)>,
     /// Whether each byte is [`JOINED`] to the one before it.
     joins: Vec<u8>,
-    spelled: String,
     merges: merges::MergeBuffers,
 }
 
 impl ByteBpe {
-    /// `pairs` spells the merges, and `id` looks a token up in the model's vocabulary.
+    /// `pairs` spells the merges with their ranks, and `id` looks a token up in the model's vocabulary.
     pub fn new<'a>(
         pattern: Pattern,
         id: impl Fn(&str) -> Option<u32>,
         merges: Merges,
-        pairs: impl Iterator<Item = (&'a str, &'a str)>,
-        whole_words: Option<Vocab>,
+        pairs: impl Iterator<Item = ((&'a str, &'a str), u32)>,
+        whole_words: Option<WholeWords>,
     ) -> Self {
         let byte_ids = BYTE_CHARS.map(|c| id(c.encode_utf8(&mut [0; 4])).unwrap_or(GONE));
         let drops_bytes = (0..0xC0).chain(0xC2..=0xF4).any(|byte| byte_ids[byte] == GONE);
         let (mut joins, mut first_merges) = (by_pair(0), by_pair(NO_MERGE));
-        for (left, right) in pairs {
-            let last = left.chars().next_back().and_then(char_to_byte);
-            if let (Some(last), Some(first)) = (last, right.chars().next().and_then(char_to_byte))
-                && std::mem::replace(&mut joins[pair(last, first)], JOINED) != JOINED
-            {
+        let mut whole_chars = WholeChars::new(|bytes| match drops_bytes {
+            true => NO_MERGE,
+            false => merge_alone(&merges, bytes.iter().map(|&byte| byte_ids[usize::from(byte)])),
+        });
+        for ((left, right), rank) in pairs {
+            let ends = [left.chars().next_back(), right.chars().next()];
+            let [Some(last), Some(first)] = ends.map(|c| char_to_byte(c?)) else { continue };
+            if std::mem::replace(&mut joins[pair(last, first)], JOINED) != JOINED {
                 let [left, right] = [last, first].map(|byte| byte_ids[usize::from(byte)]);
                 first_merges[pair(last, first)] = merges.get(left, right);
+            }
+            if !(last | first).is_ascii() {
+                whole_chars.note(left, right, [last, first], rank);
             }
         }
         let marks_ends = false;
@@ -117,6 +127,7 @@ impl ByteBpe {
             joins,
             first_merges,
             whole_words,
+            whole_chars,
             marks_ends,
         }
     }
@@ -125,6 +136,7 @@ impl ByteBpe {
     pub fn mark_ends(&mut self) {
         for last in 0..WORD_END {
             self.joins[pair(last, WORD_END)] = JOINED;
+            self.whole_chars.note_ending(last, WORD_END, 0);
             self.first_merges[pair(last, WORD_END)] =
                 self.merges.get(self.byte_ids[usize::from(last)], WORD_END_SYMBOL);
         }
@@ -140,27 +152,21 @@ impl ByteBpe {
     }
 
     #[inline(always)]
-    fn add_word(
-        &self,
-        word: &str,
-        ChunkBatch { bytes, starts, whole, spelled, .. }: &mut ChunkBatch,
-    ) {
-        let start = bytes.len();
-        let whole_id = self.whole_words.as_ref().and_then(|vocab| {
-            spelled.clear();
-            spelled.extend(word.bytes().map(|byte| BYTE_CHARS[usize::from(byte)]));
-            vocab.id(spelled)
-        });
-        if let Some(id) = whole_id {
-            whole.push((start, id));
-            bytes.push(0);
-        } else if self.drops_bytes {
-            bytes.extend(word.bytes().filter(|&byte| self.byte_ids[usize::from(byte)] != GONE));
-        } else {
-            bytes.extend_from_slice(word.as_bytes());
-            if self.marks_ends {
-                bytes.push(WORD_END);
+    fn add_word(&self, word: &str, batch: &mut ChunkBatch) {
+        let ChunkBatch { bytes, starts, lookups, whole, .. } = batch;
+        let (start, word) = (bytes.len(), word.as_bytes());
+        let words = self.whole_words.as_ref();
+        if !self.drops_bytes {
+            bytes.extend_from_slice(word);
+            bytes.extend(self.marks_ends.then_some(WORD_END));
+            if let Some(words) = words {
+                lookups.push((start..bytes.len(), words.start(word)));
             }
+        } else if let Some(id) = words.and_then(|words| words.finish(words.start(word), word)) {
+            whole.push((start..start + 1, id));
+            bytes.push(0);
+        } else {
+            bytes.extend(word.iter().filter(|&&byte| self.byte_ids[usize::from(byte)] != GONE));
         }
         if bytes.len() > start {
             starts.push(start);
@@ -170,7 +176,10 @@ impl ByteBpe {
     /// Empties a batch, and appends an id or [`GONE`] for each of its bytes.
     #[inline(always)]
     pub fn encode(&self, batch: &mut ChunkBatch, ids: &mut Vec<u32>) {
-        let ChunkBatch { bytes, starts, whole, joins, merges: work, .. } = batch;
+        let ChunkBatch { bytes, starts, lookups, whole, joins, merges: work } = batch;
+        if let Some(words) = &self.whole_words {
+            lookups.retain(|&(_, hash)| words.narrow(hash));
+        }
         let base = ids.len();
         ids.extend(bytes.iter().map(|&byte| self.byte_ids[usize::from(byte)]));
         let ids = &mut ids[base..];
@@ -179,6 +188,13 @@ impl ByteBpe {
         joins.extend(bytes.array_windows().map(|&[left, right]| self.joins[pair(left, right)]));
         joins.extend([0; 64 + 3]);
         starts.iter().for_each(|&start| joins[start] = 0);
+        for (place, hash) in lookups.drain(..) {
+            let word = &bytes[place.start..place.end - usize::from(self.marks_ends)];
+            if let Some(id) = self.whole_words.as_ref().and_then(|words| words.finish(hash, word)) {
+                joins[place.clone()].fill(0);
+                whole.push((place, id));
+            }
+        }
 
         let first = |at: usize| self.first_merges[pair(bytes[at], bytes[at + 1])];
         for block in (0..bytes.len()).step_by(64) {
@@ -199,11 +215,18 @@ impl ByteBpe {
             }
             for at in places(four, block) {
                 let len = 4 + joins[at + 4..].iter().take_while(|&&join| join == JOINED).count();
-                self.merges.start(ids, at..at + len, work, |at, _, _| first(at));
+                let (piece, mut symbols) = (&bytes[at..at + len], len);
+                if !(piece[1] | piece[len - 2]).is_ascii() {
+                    symbols = self.whole_chars.join(piece, &mut ids[at..at + len]);
+                }
+                self.merges.start(ids, at..at + symbols, work, (symbols == len).then_some(first));
             }
         }
         self.merges.finish(ids, work);
-        whole.drain(..).for_each(|(at, id)| ids[at] = id);
+        for (place, id) in whole.drain(..) {
+            ids[place.clone()].fill(GONE);
+            ids[place.start] = id;
+        }
         starts.drain(..).for_each(|at| ids[at] |= WORD_START);
         bytes.clear();
     }
@@ -219,6 +242,18 @@ impl ByteBpe {
         [(a, first), (b, GONE), (c, last)]
             .map(|(old, new)| select_unpredictable(is_stuck, old, new))
     }
+}
+
+/// The one token that two or three symbols become, with the highest rank on the way.
+fn merge_alone(merges: &Merges, mut symbols: impl Iterator<Item = u32>) -> Merge {
+    let [a, b, c] = std::array::from_fn(|_| symbols.next().unwrap_or(GONE));
+    let (left, right) = (merges.get(a, b), merges.get(b, c));
+    if c == GONE || left.rank.min(right.rank) == NO_RANK {
+        return left;
+    }
+    let last =
+        if left.rank <= right.rank { merges.get(left.id, c) } else { merges.get(a, right.id) };
+    Merge { rank: last.rank.max(left.rank.min(right.rank)), id: last.id }
 }
 
 #[inline(always)]

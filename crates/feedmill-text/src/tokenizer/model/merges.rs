@@ -43,6 +43,8 @@ struct QueuedWord<const N: usize> {
     awaited: [(usize, PendingLookup); 2],
     /// Where the word is among the ids.
     from: usize,
+    /// How many of its first pairs are yet to be looked up.
+    unranked: usize,
 }
 
 /// A rank above a position, as a positive normal float. Those are ordered as their bits are, and
@@ -103,15 +105,14 @@ impl Merges {
     /// Queues the symbols in `ids[word]` for merging by the next [`finish`](Self::finish), which
     /// may leave [`GONE`] among them. Until then they must stay as they are.
     ///
-    /// `first` stands in for [`get`](Self::get) before any merge, and is also told where the left
-    /// symbol is.
+    /// `first` gives the merge of the pair at a place, if that is at hand for all of them.
     #[inline(always)]
     pub fn start(
         &self,
         ids: &mut [u32],
         word: Range<usize>,
         work: &mut MergeBuffers,
-        first: impl Fn(usize, u32, u32) -> Merge,
+        first: Option<impl Fn(usize) -> Merge>,
     ) {
         match word.len() {
             0 | 1 => {}
@@ -132,7 +133,7 @@ impl Merges {
         queue: &mut Vec<QueuedWord<N>>,
         ids: &mut [u32],
         word: Range<usize>,
-        first: impl Fn(usize, u32, u32) -> Merge,
+        first: Option<impl Fn(usize) -> Merge>,
     ) {
         let (from, word) = (word.start, &ids[word]);
         let (order, live) = ([priority(NO_RANK, 0); N], u64::MAX >> (62 - word.len()));
@@ -144,11 +145,15 @@ impl Merges {
             before: std::array::from_fn(|at| at.saturating_sub(1) as u8),
             awaited: Default::default(),
             from,
+            unranked: if first.is_none() { word.len() - 1 } else { 0 },
         });
         queued.symbols[1] = word[0];
         for (at, pair) in (1..N - 1).zip(word.windows(2)) {
             queued.symbols[at + 1] = pair[1];
-            queued.rank(at, first(from + at - 1, pair[0], pair[1]));
+            match &first {
+                Some(first) => queued.rank(at, first(from + at - 1)),
+                None => _ = self.0.start(pair[0], pair[1]),
+            }
         }
         if queue.len() == QUEUE {
             self.run(queue, ids);
@@ -167,6 +172,16 @@ impl Merges {
 
     #[inline(always)]
     fn take_turns<const N: usize>(&self, queue: &mut [QueuedWord<N>], ids: &mut [u32]) {
+        for word in &*queue {
+            for pair in word.symbols[1..].windows(2).take(word.unranked) {
+                self.0.narrow(self.0.start(pair[0], pair[1]));
+            }
+        }
+        for word in &mut *queue {
+            for at in 1..=word.unranked {
+                word.rank(at, self.0.get(word.symbols[at], word.symbols[at + 1]));
+            }
+        }
         // The unfinished words, each with the position of its next merge.
         let mut active: [[u8; 2]; QUEUE] = std::array::from_fn(|word| [word as u8, 0]);
         let mut count = queue.len();
@@ -181,6 +196,11 @@ impl Merges {
             count = kept;
             for &[word, at] in &active[..count] {
                 queue[usize::from(word)].step(usize::from(at) % N, &self.0, ids);
+            }
+            for &[word, _] in &active[..count] {
+                for (_, lookup) in &mut queue[usize::from(word)].awaited {
+                    *lookup = self.0.narrow(*lookup);
+                }
             }
             for &[word, _] in &active[..count] {
                 let word = &mut queue[usize::from(word)];

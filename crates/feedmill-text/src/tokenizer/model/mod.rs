@@ -9,10 +9,14 @@ pub mod merges;
 mod pair_table;
 pub mod pattern;
 pub mod unigram;
+mod whole_chars;
+pub mod whole_words;
 pub mod wordpiece;
 
-use byte_bpe::ByteBpe;
-use char_bpe::CharBpe;
+use std::ops::Range;
+
+use byte_bpe::{ByteBpe, ChunkBatch};
+use char_bpe::{CharBatch, CharBpe};
 use unigram::Unigram;
 use wordpiece::WordPiece;
 
@@ -31,8 +35,15 @@ pub enum TokenModel {
 pub struct ModelBuffers {
     normalized: [String; 2],
     word: String,
-    merges: merges::MergeBuffers,
     lattice: unigram::Lattice,
+}
+
+/// The chunks that wait for a model that [takes batches](TokenModel::takes_batches).
+#[derive(Default)]
+pub struct ModelBatch {
+    bytes: ChunkBatch,
+    chars: CharBatch,
+    word: String,
 }
 
 impl TokenModel {
@@ -46,21 +57,49 @@ impl TokenModel {
     }
 
     /// Appends a chunk's ids. `cached` tells whether they will be kept for another time.
-    ///
-    /// Byte-level BPE has [its own way](ByteBpe::add) instead.
     pub fn encode(&self, chunk: &str, cached: bool, work: &mut ModelBuffers, ids: &mut Vec<u32>) {
         match self {
             TokenModel::WordPiece(model) => model.encode(chunk, &mut work.normalized, ids),
-            TokenModel::ByteBpe(_) => unreachable!("it takes its chunks in batches"),
+            TokenModel::ByteBpe(_) | TokenModel::CharBpe(..) => {
+                unreachable!("it takes its chunks in batches")
+            }
             TokenModel::Unigram(split, model) => split.each_word(chunk, &mut work.word, |word| {
                 model.encode(word.as_bytes(), &mut work.lattice, ids);
             }),
             TokenModel::RunningUnigram(model) => {
                 model.propose(chunk.as_bytes(), cached, &mut work.lattice, ids);
             }
-            TokenModel::CharBpe(split, model) => split.each_word(chunk, &mut work.word, |word| {
-                model.encode(word, &mut work.merges, ids);
-            }),
+        }
+    }
+
+    /// Whether chunks go through [`add`](Self::add) and [`finish`](Self::finish) instead, so that
+    /// their merges can wait for memory together.
+    #[inline(always)]
+    pub fn takes_batches(&self) -> bool {
+        matches!(self, TokenModel::ByteBpe(_) | TokenModel::CharBpe(..))
+    }
+
+    /// Adds a chunk to a batch, and returns where it will be among the batch's ids.
+    #[inline(always)]
+    pub fn add(&self, chunk: &str, batch: &mut ModelBatch) -> Range<usize> {
+        match self {
+            TokenModel::ByteBpe(model) => model.add(chunk, &mut batch.bytes),
+            TokenModel::CharBpe(split, model) => {
+                let from = batch.chars.size();
+                split.each_word(chunk, &mut batch.word, |word| model.add(word, &mut batch.chars));
+                from..batch.chars.size()
+            }
+            _ => unreachable!("it takes no batches"),
+        }
+    }
+
+    /// Empties a batch, and appends its ids, with [`GONE`](merges::GONE) among them.
+    #[inline(always)]
+    pub fn finish(&self, batch: &mut ModelBatch, ids: &mut Vec<u32>) {
+        match self {
+            TokenModel::ByteBpe(model) => model.encode(&mut batch.bytes, ids),
+            TokenModel::CharBpe(_, model) => model.encode(&mut batch.chars, ids),
+            _ => unreachable!("it takes no batches"),
         }
     }
 

@@ -8,6 +8,8 @@ use std::hint::select_unpredictable;
 
 use feedmill_core::prefetch::prefetch;
 
+use crate::tokenizer::huge_array::HugeArray;
+
 /// Ranks stay below this.
 pub const NO_RANK: u32 = 1 << 24;
 
@@ -34,7 +36,7 @@ struct PairBucket {
     filter: u16,
 }
 
-/// A look-up whose entry is on its way from memory.
+/// A look-up whose bucket, or else whose entry, is on its way from memory.
 #[derive(Clone, Copy, Default)]
 pub struct PendingLookup {
     hash: u64,
@@ -43,7 +45,7 @@ pub struct PendingLookup {
 
 pub struct PairTable {
     buckets: Vec<PairBucket>,
-    entries: Vec<PairEntry>,
+    entries: HugeArray<PairEntry>,
 }
 
 /// No two pairs have the same hash, since each step can be undone.
@@ -88,7 +90,7 @@ impl PairTable {
         let mut buckets = vec![PairBucket::default(); room * (sorted.len() / 3 + 1)];
         let len = room * (sorted.len() * 9 / 8 + 16);
         let (mut entries, mut taken) =
-            (vec![PairEntry { hash: 0, merge: NO_MERGE }; len], vec![false; len]);
+            (HugeArray::filled(PairEntry { hash: 0, merge: NO_MERGE }, len), vec![false; len]);
         let count = buckets.len();
         let mut groups: Vec<_> =
             sorted.chunk_by(|a, b| scale(a.hash, count) == scale(b.hash, count)).collect();
@@ -112,10 +114,19 @@ impl PairTable {
         Some(PairTable { buckets, entries })
     }
 
+    /// Starts to fetch a pair's bucket.
     #[inline(always)]
     pub fn start(&self, left: u32, right: u32) -> PendingLookup {
         let hash = hash(left, right);
-        let PairBucket { pilot, filter } = self.buckets[scale(hash, self.buckets.len())];
+        let at = scale(hash, self.buckets.len());
+        prefetch(&self.buckets[at]);
+        PendingLookup { hash, at }
+    }
+
+    /// Reads the bucket, and starts to fetch the entry.
+    #[inline(always)]
+    pub fn narrow(&self, PendingLookup { hash, at }: PendingLookup) -> PendingLookup {
+        let PairBucket { pilot, filter } = self.buckets[at];
         let at = place(hash, pilot, self.entries.len());
         let at = select_unpredictable(filter >> (hash % 16) & 1 == 1, at, 0);
         prefetch(&self.entries[at]);
@@ -130,6 +141,6 @@ impl PairTable {
 
     #[inline(always)]
     pub fn get(&self, left: u32, right: u32) -> Merge {
-        self.finish(self.start(left, right))
+        self.finish(self.narrow(self.start(left, right)))
     }
 }

@@ -1,4 +1,4 @@
-//! Byte-level BPE's way through the cache, which puts off each chunk that is not a plain hit.
+//! BPE's way through the cache, which puts off each chunk that is not a plain hit.
 //!
 //! Outside English that can be every third chunk: its ids have spilled, or it is long, or new. One
 //! at a time, each would wait for memory. Together they go through a few passes, each of which
@@ -10,8 +10,8 @@ use feedmill_core::simd::widest;
 
 use super::EncodeJob;
 use super::cache::{ChunkCache, Probe, append};
-use crate::tokenizer::model::byte_bpe::{ByteBpe, ChunkBatch};
 use crate::tokenizer::model::merges::GONE;
+use crate::tokenizer::model::{ModelBatch, TokenModel};
 
 /// The holes at which a backlog is flushed: enough for the model to overlap its work on new chunks.
 const HOLES: usize = 128;
@@ -40,7 +40,7 @@ pub struct Backlog {
     new: Vec<usize>,
     /// By hash, a hole that may be in `new`. A new word often comes twice in a paragraph.
     recent: [u16; RECENT],
-    batch: ChunkBatch,
+    batch: ModelBatch,
 }
 
 impl Backlog {
@@ -88,13 +88,13 @@ impl Backlog {
 
     /// Fills the holes in the job's ids. The backlog must not be empty.
     #[inline(never)]
-    pub fn flush(&mut self, model: &ByteBpe, job: &mut EncodeJob, cache: &mut ChunkCache) {
+    pub fn flush(&mut self, job: &mut EncodeJob, cache: &mut ChunkCache) {
         widest(
             #[inline(always)]
             || {
-                self.find(model, job.text, cache);
+                self.find(job.model, job.text, cache);
                 if !self.new.is_empty() {
-                    self.merge(model, job.text, cache);
+                    self.merge(job.model, job.text, cache);
                 }
                 self.splice(job);
             },
@@ -103,7 +103,7 @@ impl Backlog {
 
     /// Fills the holes whose chunks are in the cache, and adds the others to the batch.
     #[inline(always)]
-    fn find(&mut self, model: &ByteBpe, text: &str, cache: &mut ChunkCache) {
+    fn find(&mut self, model: &TokenModel, text: &str, cache: &mut ChunkCache) {
         for probe in self.holes.iter().filter_map(|hole| hole.probe.as_ref()) {
             cache.prefetch_spilled(probe);
         }
@@ -132,9 +132,9 @@ impl Backlog {
 
     /// Fills the holes of the new chunks, and caches their ids.
     #[inline(always)]
-    fn merge(&mut self, model: &ByteBpe, text: &str, cache: &mut ChunkCache) {
+    fn merge(&mut self, model: &TokenModel, text: &str, cache: &mut ChunkCache) {
         let base = self.fillings.len();
-        model.encode(&mut self.batch, &mut self.fillings);
+        model.finish(&mut self.batch, &mut self.fillings);
         for index in self.new.drain(..) {
             let hole = &mut self.holes[index];
             let start = base + hole.ids.start;

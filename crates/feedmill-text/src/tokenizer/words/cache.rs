@@ -4,11 +4,11 @@
 //! chunks and longer lists of ids spill into two arenas. A bucket has two slots: newcomers take the
 //! second and move up on their first hit, so that a word seen once never evicts a common one.
 
-use std::alloc::{self, Layout};
 use std::hint::select_unpredictable;
-use std::ptr::NonNull;
 
 use feedmill_core::prefetch::prefetch;
+
+use crate::tokenizer::huge_array::HugeArray;
 
 /// Longer chunks seldom come twice, and are not kept.
 const LONGEST: usize = 64;
@@ -135,7 +135,7 @@ pub struct ChunkCache {
 impl ChunkCache {
     pub fn new(size: CacheSize) -> Self {
         ChunkCache {
-            table: BucketArray::new(1 << size.bucket_bits),
+            table: BucketArray(HugeArray::filled(CacheBucket::default(), 1 << size.bucket_bits)),
             size,
             bytes: Vec::with_capacity(size.spilled),
             ids: Vec::with_capacity(size.spilled),
@@ -195,7 +195,7 @@ impl ChunkCache {
     /// Appends the `keep` bits of a chunk's ids. Returns false if the cache lacks the chunk.
     #[inline(always)]
     pub fn copy(&mut self, probe: &Probe, chunk: &[u8], keep: u32, ids: &mut Vec<u32>) -> bool {
-        let bucket = self.table.get_mut(probe);
+        let bucket = &mut self.table.0[probe.bucket];
         if bucket[1].key == probe.key {
             bucket.swap(0, 1);
         } else if bucket[0].key != probe.key {
@@ -228,7 +228,7 @@ impl ChunkCache {
             values[0] |= INLINE | (len as u32) << COUNT_SHIFT;
             values
         };
-        let bucket = self.table.get_mut(probe);
+        let bucket = &mut self.table.0[probe.bucket];
         bucket[usize::from(bucket[0].key != [0; 2])] = CacheSlot { key: probe.key, values };
     }
 
@@ -247,7 +247,7 @@ impl ChunkCache {
 
     #[cold]
     fn forget_spilled(&mut self) {
-        let slots = self.table.all().as_flattened_mut().iter_mut();
+        let slots = self.table.0.as_flattened_mut().iter_mut();
         slots
             .filter(|slot| slot.values[0] & INLINE == 0)
             .for_each(|slot| *slot = CacheSlot::default());
@@ -256,56 +256,12 @@ impl ChunkCache {
     }
 }
 
-/// The buckets, in huge pages where the system offers them: with small ones, most look-ups would
-/// also miss the TLB.
-struct BucketArray(NonNull<[CacheBucket]>);
-
-// SAFETY: a table owns its memory, as a `Box` does.
-unsafe impl Send for BucketArray {}
+struct BucketArray(HugeArray<CacheBucket>);
 
 impl BucketArray {
-    fn layout(buckets: usize) -> Layout {
-        Layout::from_size_align(buckets * size_of::<CacheBucket>(), 2 << 20)
-            .expect("a table is small")
-    }
-
-    fn new(buckets: usize) -> Self {
-        let layout = Self::layout(buckets);
-        // SAFETY: the layout is not empty.
-        let memory = NonNull::new(unsafe { alloc::alloc(layout) })
-            .unwrap_or_else(|| alloc::handle_alloc_error(layout));
-        // SAFETY: the range is ours and starts on a page. The advice leaves its contents alone, and
-        // may be refused.
-        #[cfg(target_os = "linux")]
-        unsafe {
-            libc::madvise(memory.as_ptr().cast(), layout.size(), libc::MADV_HUGEPAGE);
-        }
-        // SAFETY: the range is ours, and zeros are empty slots.
-        unsafe { memory.write_bytes(0, layout.size()) };
-        BucketArray(NonNull::slice_from_raw_parts(memory.cast(), buckets))
-    }
-
     #[inline(always)]
     fn get(&self, probe: &Probe) -> &CacheBucket {
-        // SAFETY: the memory is ours and initialised, and the probe is from this cache's [`Prober`].
-        unsafe { self.0.as_ref().get_unchecked(probe.bucket) }
-    }
-
-    #[inline(always)]
-    fn get_mut(&mut self, probe: &Probe) -> &mut CacheBucket {
-        &mut self.all()[probe.bucket]
-    }
-
-    #[inline(always)]
-    fn all(&mut self) -> &mut [CacheBucket] {
-        // SAFETY: the memory is ours and initialised, and `self` is borrowed exclusively.
-        unsafe { self.0.as_mut() }
-    }
-}
-
-impl Drop for BucketArray {
-    fn drop(&mut self) {
-        // SAFETY: `new` allocated this with the same layout.
-        unsafe { alloc::dealloc(self.0.as_ptr().cast(), Self::layout(self.0.len())) }
+        // SAFETY: the probe is from this cache's [`Prober`].
+        unsafe { self.0.get_unchecked(probe.bucket) }
     }
 }

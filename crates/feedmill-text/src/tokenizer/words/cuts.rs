@@ -39,9 +39,44 @@ pub enum CutRule {
         stops: bool,
         /// Whether to cut around each run of line feeds, for the same reason.
         lines: bool,
+        fine: Option<FineCuts>,
     },
     /// Nowhere.
     Never,
+}
+
+/// Cuts within words, without which most chunks of source code would be new.
+pub struct FineCuts {
+    /// The punctuation that some token has beside a letter. Any other is cut from one.
+    glued: Vec<u8>,
+    /// Whether to cut around each digit.
+    digits: bool,
+}
+
+impl FineCuts {
+    /// For a model that joins only at these pairs of bytes, and spells any character.
+    pub fn new(joins: impl Iterator<Item = [u8; 2]>) -> Option<FineCuts> {
+        const MOST_GLUED: usize = 8;
+        let (mut glued, mut digits) = (Vec::new(), true);
+        for [one, other] in joins.flat_map(|[left, right]| [[left, right], [right, left]]) {
+            digits &= !one.is_ascii_digit();
+            if one.is_ascii_punctuation() && other.is_ascii_alphabetic() && !glued.contains(&one) {
+                glued.push(one);
+            }
+        }
+        (glued.len() <= MOST_GLUED).then_some(FineCuts { glued, digits })
+    }
+
+    #[inline(always)]
+    fn cuts<B: TextBlock>(&self, block: B) -> u64 {
+        let (letters, digits) = (block.letters(), block.within(b'0', b'9'));
+        let mut marks = block.within(b'!', b'~') & !letters & !digits;
+        for &byte in &self.glued {
+            marks &= !block.equal(byte);
+        }
+        let digits = if self.digits { digits } else { 0 };
+        marks & after(letters) | letters & after(marks) | digits | after(digits)
+    }
 }
 
 /// Moves each byte's bit to the byte after it.
@@ -99,7 +134,7 @@ impl CutRule {
             }
             CutRule::Words(rule) => rule.cuts(block, text, at),
             CutRule::Listed(_) => listed[at / STRIDE],
-            CutRule::Spaces { white, joins, stops, lines } => {
+            CutRule::Spaces { white, joins, stops, lines, fine } => {
                 let space = if *white { space | block.within(b'\t', b'\r') } else { space };
                 let mut cuts = space;
                 for &byte in joins {
@@ -111,7 +146,11 @@ impl CutRule {
                     let stop = block.equal(b',') | block.equal(b'.');
                     cuts |= stop & after(block.letters()) & before(space | line_feed);
                 }
-                cuts
+                cuts | fine.as_ref().map_or(
+                    0,
+                    #[inline(always)]
+                    |fine| fine.cuts(block),
+                )
             }
             CutRule::Never => 0,
         };

@@ -15,7 +15,7 @@ use backlog::Backlog;
 use block::TextBlock;
 pub use cache::CacheSize;
 use cache::{ChunkCache, Probe};
-pub use cuts::CutRule;
+pub use cuts::{CutRule, FineCuts};
 use listed::ListedCuts;
 pub use word_cuts::{PatternFamily, WordCuts};
 
@@ -148,11 +148,8 @@ impl WordEncoder {
             }
             self.look_up(count, job);
             self.cuts[0] = self.cuts[count];
-            if let TokenModel::ByteBpe(model) = job.model
-                && !self.backlog.is_empty()
-                && (at >= len || self.backlog.is_full(job.ids.len()))
-            {
-                self.backlog.flush(model, job, &mut self.cache);
+            if !self.backlog.is_empty() && (at >= len || self.backlog.is_full(job.ids.len())) {
+                self.backlog.flush(job, &mut self.cache);
             }
         }
     }
@@ -167,7 +164,7 @@ impl WordEncoder {
             *probe = prober.probe(window, cut[1] - cut[0]);
             self.cache.prefetch(probe);
         }
-        if let TokenModel::ByteBpe(_) = job.model {
+        if job.model.takes_batches() {
             self.backlog.extend(&self.probes[..count], &self.cuts, job, &mut self.cache);
             return;
         }
