@@ -16,8 +16,8 @@ from benches.harness.outcome import Outcome, Unmeasurable
 from feedmill import _native
 
 ROOT = Path(__file__).resolve().parent.parent
-SPEED = ["text", "tokenizers", "ids", "images", "pages", "words", "engine", "mix", "instructions"]
-SPEED += ["megatron", "processes"]
+SPEED = ["text", "tokenizers", "patterns", "ids", "images", "pages", "words", "engine", "mix"]
+SPEED += ["instructions", "megatron", "processes"]
 OTHERS = ["start", "scale", "storage", "fair_shares"]
 ROWS: dict[str, Callable[[Bench], Outcome]] = {
     f"{suite}/{name}": measure

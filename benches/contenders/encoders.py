@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from benches.harness.job import Job
+from benches.workloads import vocabularies
 from benches.workloads.text import Array
 
 
@@ -54,7 +55,12 @@ def _gigatoken(path: str) -> Encoder:
     import awkward  # noqa: F401  (gigatoken would import it on the clock)
     import gigatoken
 
-    encode = partial(gigatoken.Tokenizer(path).encode_batch, parallel=False)
+    # It knows Kimi's pattern only by name.
+    if path == str(vocabularies.json_path("kimi")):
+        tokenizer = gigatoken.Tokenizer.from_tiktoken(vocabularies.published("kimi"), "kimi")
+    else:
+        tokenizer = gigatoken.Tokenizer(path)
+    encode = partial(tokenizer.encode_batch, parallel=False)
     return Encoder(encode, lambda ids: _cut(ids.layout.content.data, ids.layout.offsets.data))
 
 
@@ -85,6 +91,17 @@ def _tokenizers(path: str) -> Encoder:
     return Encoder(encode, lambda encodings: [np.array(encoding.ids) for encoding in encodings])
 
 
+def _tokenizers_0(path: str) -> Encoder:
+    import tokenizers
+
+    from benches.contenders.huggingface import CACHED_WORDS
+
+    tokenizer = tokenizers.Tokenizer.from_file(path)
+    tokenizer.model._resize_cache(CACHED_WORDS)
+    encode = partial(tokenizer.encode_batch_fast, add_special_tokens=False)
+    return Encoder(encode, lambda encodings: [np.array(encoding.ids) for encoding in encodings])
+
+
 def _sentencepiece(path: str) -> Encoder:
     import sentencepiece
 
@@ -99,5 +116,6 @@ _LOADERS = {
     "fastokens": _fastokens,
     "splintr-rs": _splintr,
     "tokenizers": _tokenizers,
+    "tokenizers 0.23": _tokenizers_0,
     "sentencepiece": _sentencepiece,
 }

@@ -1,7 +1,6 @@
 """Our tokenizer alone beside the fastest exact ones, for each family, cold and warm."""
 
 import subprocess
-import sys
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -10,6 +9,7 @@ from benches.harness import process, report
 from benches.harness.bench import Bench, check, hub_file
 from benches.harness.job import Job
 from benches.harness.outcome import Goal, Outcome, Unmeasurable, fastest, ratios
+from benches.workloads import vocabularies
 from benches.workloads.text import BERT, GPT2, LANGUAGES, T5
 
 TARGET = 1.2
@@ -26,6 +26,7 @@ class Family:
     slow: tuple[str, ...] = ()
     """The peers that read only two shards. They are no faster warm than cold."""
     file: str = "tokenizer.json"
+    target: float = TARGET
 
 
 FAMILIES = {
@@ -45,7 +46,11 @@ def alone(tokenizer: str, files: list[Path]) -> Job:
 
 
 def measure(family: Family, language: str, bench: Bench) -> Outcome:
-    ours = alone(hub_file(family.model, family.file), bench.shards(language))
+    return race(family, hub_file(family.model, family.file), language, bench)
+
+
+def race(family: Family, file: str, language: str, bench: Bench) -> Outcome:
+    ours = alone(file, bench.shards(language))
     jobs, versions = {"Feedmill": ours}, []
     for peer in family.peers:
         few = peer in family.slow and not bench.all_shards
@@ -55,7 +60,7 @@ def measure(family: Family, language: str, bench: Bench) -> Outcome:
             versions.append(f"tokenizers {TOKENIZERS_1}")
         else:
             jobs[peer] = job
-            versions += report.versions(peer)
+            versions += report.versions(peer.split()[0])
     _check_ids(*jobs.values())
 
     results = bench.briefer().race(jobs)
@@ -70,7 +75,9 @@ def measure(family: Family, language: str, bench: Bench) -> Outcome:
     for heat, rate in rates.items():
         best = fastest({name: rate[name] for name in rate if name != "Feedmill"})
         workload = f"{family.title}, {LANGUAGES[language]}, {heat}"
-        goals.append(Goal(workload, "peer", best, ratios(rate["Feedmill"], rate[best]), TARGET))
+        goals.append(
+            Goal(workload, "peer", best, ratios(rate["Feedmill"], rate[best]), family.target)
+        )
     lines = [
         {"Family": family.title, "Text": language, "Tokenizer": name}
         | {"MB read": f"{(runs[0]['cold_bytes'] + runs[0]['warm_bytes']) / 1e6:.1f}"}
@@ -93,13 +100,10 @@ def _check_ids(ours: Job, *peers: Job) -> None:
 
 
 def _tokenizers_1() -> str:
-    """The folder that holds it, in this environment, where it is installed on first use."""
-    folder = Path(sys.prefix) / "share" / "feedmill-bench" / f"tokenizers-{TOKENIZERS_1}"
-    if not (folder / "tokenizers").exists():
-        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", folder]
-        if subprocess.run([*pip, f"tokenizers=={TOKENIZERS_1}"], stdout=sys.stderr).returncode:
-            raise Unmeasurable(f"tokenizers {TOKENIZERS_1} could not be installed into {folder}")
-    return str(folder)
+    try:
+        return str(vocabularies.package(f"tokenizers=={TOKENIZERS_1}"))
+    except subprocess.CalledProcessError as error:
+        raise Unmeasurable(f"tokenizers {TOKENIZERS_1} could not be installed") from error
 
 
 ROWS = {

@@ -144,24 +144,28 @@ def write_clip(folder: Path) -> Path:
     return folder
 
 
+def json_path(name: str) -> Path:
+    return HOME / f"{name}-json" / "tokenizer.json"
+
+
 def tokenizer_json(name: str) -> Path:
     """A model's tokenizer in the one format that every peer reads."""
     if name == "deepseek":
         return published(name)
-    file = HOME / f"{name}-json" / "tokenizer.json"
+    file = json_path(name)
     if file.exists():
         return file
     file.parent.mkdir(parents=True, exist_ok=True)
     if name == "clip":
         from transformers import CLIPTokenizer
 
-        text = CLIPTokenizer.from_pretrained(write_clip(file.parent)).backend_tokenizer.to_str()
+        backend = CLIPTokenizer.from_pretrained(write_clip(file.parent)).backend_tokenizer
+        # fastokens refuses its post-processor, which only adds the start and the end.
+        spec = json.loads(backend.to_str()) | {"post_processor": None}
     elif name == "qwen3.5":
         spec = converted(name, PATTERNS[name], normalizer={"type": "NFC"})
-        text = json.dumps(spec, ensure_ascii=False)
     else:
         # nanochat publishes only a pattern, which stands here for any that Feedmill does not know.
         spec = converted("cl100k" if name == "nanochat" else name, PATTERNS[name])
-        text = json.dumps(spec, ensure_ascii=False)
-    file.write_text(text, encoding="utf-8")
+    file.write_text(json.dumps(spec, ensure_ascii=False), encoding="utf-8")
     return file

@@ -92,6 +92,27 @@ fn a_damaged_list_of_ranks_is_refused_with_its_place() {
     }
 }
 
+#[test]
+fn no_damage_to_ranks_or_to_a_pattern_causes_a_panic() {
+    let pattern = r"(?i:'s)|[^\w\x41]?+\p{L}{1,3}+|\u00e9\b|^\s+(?!\S)$";
+    let mut json = fixtures::byte_level_of(Vec::new(), b"");
+    let split = json!({"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": false});
+    json["pre_tokenizer"] = json!({"type": "Sequence", "pretokenizers": [split, fixtures::byte_level_step(false, false)]});
+    let json = json.to_string();
+    let at = json.find("(?i:").unwrap();
+    let ranks = rank_file();
+    for (name, file, places) in [("a.json", &json, at..at + 60), ("a.model", &ranks, 0..16)] {
+        for at in places {
+            let mut damaged = file.clone().into_bytes();
+            damaged[at] = b"(){}[]+"[at % 7];
+            if let Ok(tokenizer) = load(name, &damaged, Some(CONFIG).filter(|_| name == "a.model"))
+            {
+                let _ = tokenizer.encode("It's  A mill é\n", &mut Vec::new());
+            }
+        }
+    }
+}
+
 fn load_pair(
     model: &Value,
     merges: Option<&str>,
