@@ -11,7 +11,7 @@ import torch
 
 from benches.harness import megatron, memory
 from benches.harness.job import Job
-from benches.workloads.megatron import LENGTH
+from benches.workloads.megatron_rows import LENGTH
 from benches.workloads.text import BATCH_SIZE, FIRST_CALL, GPT2, GPT2_EOS
 
 megatron.load("datasets.gpt_dataset")

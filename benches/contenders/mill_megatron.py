@@ -5,7 +5,7 @@ from typing import Any
 
 import feedmill as fm
 from benches.harness.job import Job
-from benches.workloads.megatron import LENGTH
+from benches.workloads.megatron_rows import LENGTH
 from benches.workloads.text import BATCH_SIZE, GPT2, SEED
 
 

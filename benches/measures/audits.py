@@ -3,8 +3,7 @@
 from dataclasses import asdict
 
 from benches.harness.job import Job, Prepare, Result
-from benches.workloads import images, pages, text_audit, words
-from benches.workloads import megatron as megatron_batches
+from benches.workloads import images, megatron_rows, pages, text_audit, words
 from benches.workloads.text import TASKS
 
 
@@ -13,7 +12,7 @@ def text(prepare: Prepare, job: Job) -> Result:
 
 
 def megatron(prepare: Prepare, job: Job) -> Result:
-    return megatron_batches.audit(prepare(job))
+    return megatron_rows.audit(prepare(job))
 
 
 def word_lm(prepare: Prepare, job: Job) -> Result:

@@ -14,7 +14,7 @@ from benches.harness.bench import Bench, check, check_rows
 from benches.harness.job import Job
 from benches.harness.outcome import Goal, Outcome, Unmeasurable, ratios
 from benches.suites.ids import COPIES
-from benches.workloads.megatron import LENGTH
+from benches.workloads.megatron_rows import LENGTH
 from benches.workloads.text import GPT2, GPT2_EOS
 
 OURS, LOADER, WRITER = "Feedmill", "Megatron's `GPTDataset`", "Megatron + Hugging Face"
