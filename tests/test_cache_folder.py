@@ -135,6 +135,19 @@ def test_looking_at_a_pipeline_writes_nothing(tmp_path):
     pipe = cached.causal_lm(GPT2, 32).batch(4)
     assert "cache(folder=" in pipe.explain() and pipe.check()["ok"] and str(pipe.plan())
     assert not (tmp_path / "cache").exists()
+    assert digest(pipe) == digest(fm.Pipeline(pipe.explain()))
+    assert pipe.explain().startswith(f'read("{tmp_path / "cache"}")')
+
+
+def test_a_cache_and_its_files_may_be_in_a_bucket(s3):
+    path = numbered(s3.folder)
+    cached = fm.read(f"{s3.bucket}/raw").cache(folder=f"{s3.bucket}/cache")
+    assert column(cached) == column(cached) == list(range(6000))
+    assert len(os.listdir(s3.folder / "cache")) == 1 + len(shards(s3.folder / "cache"))
+    changed = path.read_bytes().replace(b"a 05999", b"b 05999")
+    path.write_bytes(changed)
+    with pytest.raises(fm.RecipeError, match="a file on the server has been replaced"):
+        cached.load()
 
 
 def test_ranks_share_the_work(tmp_path):

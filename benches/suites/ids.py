@@ -11,6 +11,7 @@ import feedmill as fm
 from benches.contenders import FEEDMILL
 from benches.harness import corpus, report
 from benches.harness.bench import Bench, check
+from benches.harness.job import Result
 from benches.harness.outcome import Goal, Outcome, ratios
 from benches.workloads import text, text_audit
 from benches.workloads.text import TASKS, Task
@@ -41,17 +42,24 @@ def measure(task: Task, bench: Bench) -> Outcome:
     per_row = ours.tokens / ours.rows
     rates[FLOOR] = [per_row * run["rows"] / run["cpu"] / 1e6 for run in results[FLOOR]]
     workload = f"{task}, from ids"
-    lines = [
-        {"Workload": workload, "Contender": name, "MB of ids": f"{corpus.size([flat]) / 1e6:.0f}"}
-        | {"M tokens/CPU s": report.spread(rate), "Run, s": report.run_length(results[name])}
-        for name, rate in rates.items()
-    ]
+    lines = table(workload, flat, rates, results)
     shutil.rmtree(folder)
     goals = [
         Goal(workload, "peer", PEER, ratios(rates[OURS], rates[PEER]), TARGETS[task.name]),
         Goal(workload, "floor", FLOOR, ratios(rates[OURS], rates[FLOOR], 100), FLOOR_PERCENT),
     ]
     return Outcome(lines, goals)
+
+
+def table(
+    workload: str, ids: Path, rates: dict[str, list[float]], results: dict[str, list[Result]]
+) -> list[dict[str, str]]:
+    """A line for each contender, whose `rates` are millions of tokens from the file `ids`."""
+    return [
+        {"Workload": workload, "Contender": name, "MB of ids": f"{corpus.size([ids]) / 1e6:.0f}"}
+        | {"M tokens/CPU s": report.spread(rate), "Run, s": report.run_length(results[name])}
+        for name, rate in rates.items()
+    ]
 
 
 def write_ids(model: str, files: list[Path], folder: Path) -> None:

@@ -13,7 +13,7 @@ from benches.harness import corpus, megatron, process, report
 from benches.harness.bench import Bench, check, check_rows
 from benches.harness.job import Job
 from benches.harness.outcome import Goal, Outcome, Unmeasurable, ratios
-from benches.suites.ids import COPIES
+from benches.suites.ids import COPIES, table
 from benches.workloads.megatron_rows import LENGTH
 from benches.workloads.text import GPT2, GPT2_EOS
 
@@ -52,11 +52,7 @@ def batches(bench: Bench) -> Outcome:
         check_rows(job, results[name], audits[name]["rows"])
         rates[name] = [audits[name]["tokens"] / run["cpu"] / 1e6 for run in results[name]]
     workload = f'`causal_lm` {LENGTH}, `layout="megatron"`'
-    lines = [
-        {"Workload": workload, "Contender": name, "MB of ids": f"{corpus.size(files) / 1e6:.0f}"}
-        | {"M tokens/CPU s": report.spread(rate), "Run, s": report.run_length(results[name])}
-        for name, rate in rates.items()
-    ]
+    lines = table(workload, files[0], rates, results)
     shutil.rmtree(folder)
     goal = Goal(workload, "peer", LOADER, ratios(rates[OURS], rates[LOADER]), 5)
     return Outcome(lines, [goal], VERSIONS)

@@ -55,7 +55,7 @@ pub use feedmill_core::{
     Array, DType, Data, Error, ErrorKind, FieldSummary, Fields, Name, Place, Record, Result, Value,
 };
 pub use feedmill_engine::cursor::Geometry;
-pub use feedmill_engine::planner::{Preprocessor, classes, explain};
+pub use feedmill_engine::planner::{Preprocessor, classes};
 pub use feedmill_engine::{
     Host, Interrupt, Loader, OnError, OnProgress, Options, Outline, Peers, Server, Session,
     SourceStats,
@@ -69,6 +69,12 @@ pub use feedmill_op::report::{Notice, Stats};
 pub use feedmill_ops::tokenset;
 
 pub use self::recipe::Pipeline;
+
+/// The pipeline with its tasks expanded, and in comments the fields after each step. A cache on disk
+/// that is complete is shown as the `read` that stands for it.
+pub fn explain(pipeline: &Pipeline, options: &Options) -> Result<String> {
+    feedmill_engine::planner::explain(&Pipeline(pipeline.without_writing(options)?), options)
+}
 
 /// Every built-in op, in the order of the reference.
 pub fn ops() -> impl Iterator<Item = &'static op::Spec> {
