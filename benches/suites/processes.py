@@ -9,11 +9,10 @@ from benches.harness.outcome import Goal, Outcome, Unmeasurable, ratios
 from benches.suites import images
 
 TIMES = 1.7
-SHARDS = 4
 
 
 def cleaner(bench: Bench) -> Outcome:
-    job = Job("mill_python", "cleaner", [str(file) for file in bench.plain[:SHARDS]], "")
+    job = Job("mill_python", "cleaner", [str(file) for file in bench.plain], "")
     return _measure(bench, "Python's `re`, then `causal_lm`", job)
 
 

@@ -38,6 +38,8 @@ class DataLoader(BaseDataLoader):  # type: ignore[misc]
         seed: int = 0
         threads: int | None = None
         """Worker threads; by default this process's share of the cores."""
+        processes: int = 0
+        """Runs the recipe's Python steps in so many processes."""
         errors: Literal["raise", "skip"] = "raise"
         """With "skip", a bad record is dropped, counted and logged."""
         strict: bool = True
@@ -62,6 +64,7 @@ class DataLoader(BaseDataLoader):  # type: ignore[misc]
         self.loader = pipeline.load(
             seed=config.seed,
             threads=config.threads,
+            processes=config.processes,
             rank=dp_rank,
             world_size=dp_world_size,
             errors=config.errors,
