@@ -26,7 +26,7 @@ def install(folder: Path) -> str:
     datasets = folder / "megatron" / "core" / "datasets"
     if not datasets.exists():
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", folder]
-        wheels = ["--python-version", "3.12", "--only-binary", ":all:"]
+        wheels = ["--python-version", "3.12", "--ignore-requires-python", "--only-binary", ":all:"]
         packages = [f"megatron-core=={VERSION}", "pybind11~=3.0"]
         subprocess.run([*pip, *wheels, *packages], stdout=sys.stderr, check=True)
     built = datasets / f"helpers_cpp{sysconfig.get_config_var('EXT_SUFFIX')}"
