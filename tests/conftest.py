@@ -29,6 +29,7 @@ SLOW = """
     image_text isolation layoutlm layouts libraries long_run losses mix models objectives one_order
     orientation published_tokenizers ray released resuming running show stages steps storage
     textract token_files tokenizer_configs tokenizers torchrun trainers vectors warnings
+    chat chat_templates preference trl
     processes wide_records words workers writing
 """
 

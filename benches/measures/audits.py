@@ -4,7 +4,8 @@ from dataclasses import asdict
 
 from benches.harness.job import Job, Prepare, Result
 from benches.workloads import images, megatron_rows, pages, text_audit, words
-from benches.workloads.text import TASKS
+from benches.workloads.chat import NEWLINE_ID, STOP_ID
+from benches.workloads.text import NO_LOSS, TASKS
 
 
 def text(prepare: Prepare, job: Job) -> Result:
@@ -25,3 +26,19 @@ def layoutlm(prepare: Prepare, job: Job) -> Result:
 
 def photos(prepare: Prepare, job: Job) -> Result:
     return images.audit(job.task, prepare(job))
+
+
+def chat(prepare: Prepare, job: Job) -> Result:
+    """Sums up the labels, less those after a stop token: TRL's tags take in the newline there, and
+    Zephon adds a second stop token to a conversation."""
+    rows = labelled = total = 0
+    for batch in prepare(job):
+        labels = batch["labels"]
+        counts = labels != NO_LOSS
+        is_newline = (labels[:, :-1] == STOP_ID) & (labels[:, 1:] == NEWLINE_ID)
+        counts[:, 1:] &= ~is_newline
+        counts[:, 2:] &= ~is_newline[:, :-1]
+        rows += len(labels)
+        labelled += int(counts.sum())
+        total += int(labels[counts].sum())
+    return {"rows": rows, "labels": labelled, "ids of the labels": total}

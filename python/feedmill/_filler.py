@@ -16,6 +16,11 @@ def real_rows(batch: Batch) -> int:
     return int(batch[MASK].sum())
 
 
+def sides(batch: Batch) -> int:
+    """How many rows each of a padded batch's records has: two for the pairs of `preference`."""
+    return 2 if len(batch.get("completion_mask", ())) == 2 * len(batch[MASK]) else 1
+
+
 def cut_filler(batch: Batch) -> Batch:
     """The real rows. A batch of nothing but filler stays whole, as each rank must run the model."""
     size, real = len(batch[MASK]), real_rows(batch)
@@ -29,6 +34,8 @@ def cut_filler(batch: Batch) -> Batch:
             return {key: cut(key, item) for key, item in value.items()}
         if isinstance(value, tuple):
             return tuple(cut(name, item) for item in value)
+        if sides(batch) == 2 and torch.is_tensor(value) and value.shape[:1] == (2 * size,):
+            return torch.cat([value[:real], value[size : size + real]])
         has_rows = isinstance(value, list) or (torch.is_tensor(value) and value.ndim > 0)
         return value[:real] if has_rows and len(value) == size else value
 

@@ -635,6 +635,7 @@ class Ops:
         eos: str | int | None = None,
         special: bool = False,
         layout: Literal["hf", "shifted", "megatron", "maxtext"] = "hf",
+        fim: float = 0.0,
     ) -> Pipeline:
         """Next-token prediction on packed documents, as for GPT and Llama.
 
@@ -662,6 +663,7 @@ class Ops:
             layout: The trainer that the rows are for. "hf" leaves the shift to the model. "shifted"
                 gives `input_ids` and next-token `labels`. For the others see `megatron_row` and
                 `maxtext_row`.
+            fim: The share of documents whose middle is moved to their end; see `fill_in_middle`.
         """
         return self._step(
             "causal_lm",
@@ -677,6 +679,7 @@ class Ops:
                 eos=(eos, None),
                 special=(special, False),
                 layout=(layout, "hf"),
+                fim=(fim, 0.0),
             ),
         )
 
@@ -831,6 +834,38 @@ class Ops:
             end: Ids to put after it.
         """
         return self._step("wrap_document", [], _changed(start=(start, ()), end=(end, ())))
+
+    def fill_in_middle(
+        self,
+        model: StrPath,
+        rate: float = 0.5,
+        spm: float | None = None,
+        key: str = "text",
+        special: bool = False,
+    ) -> Pipeline:
+        """Turns text into `input_ids`, and in a share of the documents moves the middle to the end.
+
+        The text is cut at two random characters, and the three parts are encoded apart. The tokens
+        between them, and their order, are those of the model's family: StarCoder, Qwen, Llama 4,
+        DeepSeek, Code Llama or Mistral.
+
+        Example: `fill_in_middle("code/tokenizer.json", rate=0.5)`
+
+        Args:
+            model: A hub name, a folder or a tokenizer file.
+            rate: The share of documents to rearrange. Each epoch draws them anew.
+            spm: The share of those whose suffix comes before their prefix. By default it is 0.5 for
+                StarCoder and Code Llama, 1 for Mistral, and 0 for the others.
+            key: The field that holds the text.
+            special: Lets the text spell control tokens.
+        """
+        return self._step(
+            "fill_in_middle",
+            [model],
+            _changed(
+                rate=(rate, 0.5), spm=(spm, None), key=(key, "text"), special=(special, False)
+            ),
+        )
 
     def pack(
         self,
@@ -1355,6 +1390,201 @@ class Ops:
                 outkey=(outkey, "input_ids"),
             ),
         )
+
+    def chat(
+        self,
+        model: StrPath,
+        length: int = 4096,
+        loss: Literal["assistant", "last", "all"] = "assistant",
+        packing: Literal["best_fit", "none"] | None = None,
+        overlong: Literal["error", "drop", "cut"] = "error",
+        template: StrPath | None = None,
+        variables: Mapping[str, object] | None = None,
+        key: str | None = None,
+        dtype: Literal["int64", "int32"] = "int64",
+    ) -> Pipeline:
+        """Fine-tuning on conversations, rendered by the model's own chat template.
+
+        A row holds `input_ids`, `labels`, and the keys that keep its conversations apart, as under
+        `causal_lm(isolate=True)`. With `packing="none"` it has `attention_mask` instead. A
+        conversation is never split over rows.
+
+        Example: `read("chats/conversations.jsonl") | chat("HuggingFaceTB/SmolLM2-135M-Instruct",
+        length=2048) | batch(8)`
+
+        Args:
+            model: A hub name, a folder or a tokenizer file.
+            length: The tokens in a row.
+            loss: The tokens that have a label: all that the "assistant" generates, its "last" turn,
+                or "all".
+            packing: How conversations share rows. By default it is "best_fit", and "none" for a
+                model that cannot keep them apart.
+            overlong: A conversation that is longer than a row is an "error", is dropped, or is cut
+                at its end.
+            template: Another template: its text, its file, its name among the model's, or a model
+                that has it.
+            variables: Variables for the template, such as `{"enable_thinking": False}`. `"today"`
+                is the date that it reads, by default "2026-01-01".
+            key: The field that holds the list of messages. By default the record's fields show its
+                layout.
+            dtype: The type of the ids.
+        """
+        return self._step(
+            "chat",
+            [model],
+            _changed(
+                length=(length, 4096),
+                loss=(loss, "assistant"),
+                packing=(packing, None),
+                overlong=(overlong, "error"),
+                template=(template, None),
+                variables=(variables, None),
+                key=(key, None),
+                dtype=(dtype, "int64"),
+            ),
+        )
+
+    def preference(
+        self,
+        model: StrPath,
+        length: int = 4096,
+        overlong: Literal["error", "drop", "cut"] = "error",
+        template: StrPath | None = None,
+        variables: Mapping[str, object] | None = None,
+        key: str | None = None,
+        dtype: Literal["int64", "int32"] = "int64",
+    ) -> Pipeline:
+        """Preference tuning on a chosen and a rejected answer, rendered by the model's chat
+        template.
+
+        A batch of B pairs holds `input_ids`, `attention_mask` and `completion_mask`, of 2B rows:
+        the chosen ones, and then the rejected. It is padded to its longest row.
+
+        Example: `read("chats/pairs.jsonl") | preference("HuggingFaceTB/SmolLM2-135M-Instruct",
+        length=2048) | batch(8)`
+
+        Args:
+            model: A hub name, a folder or a tokenizer file.
+            length: The most tokens of a prompt with one answer.
+            overlong: A longer pair is an "error", is dropped, or is cut at its end.
+            template: Another template; see `chat`.
+            variables: Variables for the template; see `chat`.
+            key: The field that holds the prompt. By default the record's fields show its layout.
+            dtype: The type of the ids.
+        """
+        return self._step(
+            "preference",
+            [model],
+            _changed(
+                length=(length, 4096),
+                overlong=(overlong, "error"),
+                template=(template, None),
+                variables=(variables, None),
+                key=(key, None),
+                dtype=(dtype, "int64"),
+            ),
+        )
+
+    def encode_chat(
+        self,
+        model: StrPath,
+        length: int | None = None,
+        loss: Literal["assistant", "last", "all"] = "assistant",
+        overlong: Literal["error", "drop", "cut"] = "error",
+        template: StrPath | None = None,
+        variables: Mapping[str, object] | None = None,
+        key: str | None = None,
+    ) -> Pipeline:
+        """Renders a conversation by the model's chat template, and adds its `input_ids` and
+        `labels`.
+
+        A label is its token's id, which the model shifts, or -100. `turns` lists the `role` and the
+        `start` of each of the assistant's turns, and of the messages between them.
+
+        Example: `read("chats/conversations.jsonl") |
+        encode_chat("HuggingFaceTB/SmolLM2-135M-Instruct")`
+
+        Args:
+            model: A hub name, a folder or a tokenizer file.
+            length: The most tokens in a conversation. By default there is no limit.
+            loss: The tokens that have a label; see `chat`.
+            overlong: What becomes of a longer conversation; see `chat`.
+            template: Another template; see `chat`.
+            variables: Variables for the template; see `chat`.
+            key: The field that holds the list of messages. By default the record's fields show its
+                layout.
+        """
+        return self._step(
+            "encode_chat",
+            [model],
+            _changed(
+                length=(length, None),
+                loss=(loss, "assistant"),
+                overlong=(overlong, "error"),
+                template=(template, None),
+                variables=(variables, None),
+                key=(key, None),
+            ),
+        )
+
+    def encode_preference(
+        self,
+        model: StrPath,
+        length: int = 4096,
+        overlong: Literal["error", "drop", "cut"] = "error",
+        template: StrPath | None = None,
+        variables: Mapping[str, object] | None = None,
+        key: str | None = None,
+        fill: bool = True,
+    ) -> Pipeline:
+        """Renders a prompt with its chosen answer, and with its rejected one.
+
+        It adds `chosen_ids`, `chosen_labels` and `chosen_length`, and the same for `rejected`. Only
+        what the assistant generates after the prompt has labels.
+
+        Example: `read("chats/pairs.jsonl") |
+        encode_preference("HuggingFaceTB/SmolLM2-135M-Instruct", length=256)`
+
+        Args:
+            model: A hub name, a folder or a tokenizer file.
+            length: The most tokens of a prompt with one answer.
+            overlong: What becomes of a longer pair; see `preference`.
+            template: Another template; see `chat`.
+            variables: Variables for the template; see `chat`.
+            key: The field that holds the prompt. By default the record's fields show its layout.
+            fill: Pads the ids and the labels to `length`. False leaves that to
+                `batch(pad="longest")`.
+        """
+        return self._step(
+            "encode_preference",
+            [model],
+            _changed(
+                length=(length, 4096),
+                overlong=(overlong, "error"),
+                template=(template, None),
+                variables=(variables, None),
+                key=(key, None),
+                fill=(fill, True),
+            ),
+        )
+
+    def stack_pairs(
+        self, dtype: Literal["int64", "int32"] = "int64", trim: bool = True
+    ) -> Pipeline:
+        """Turns a batch of `encode_preference`'s fields into `input_ids`, `attention_mask` and
+        `completion_mask`, with the chosen rows before the rejected ones.
+
+        Written before `batch`, it runs after it.
+
+        Example: `read("chats/pairs.jsonl") |
+        encode_preference("HuggingFaceTB/SmolLM2-135M-Instruct", length=256) | stack_pairs |
+        batch(2)`
+
+        Args:
+            dtype: The type of all three.
+            trim: Cuts off the padding that all rows have.
+        """
+        return self._step("stack_pairs", [], _changed(dtype=(dtype, "int64"), trim=(trim, True)))
 
     def flatten(self, keys: str | Sequence[str] | None = None) -> Pipeline:
         """Turns nested records into fields named `outer/inner`.

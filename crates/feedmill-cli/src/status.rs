@@ -54,12 +54,14 @@ pub fn tell_details(tally: &Tally) {
         share(tally.padding, tally.tokens + tally.padding, "padding"),
         share(tally.unknown_tokens, tally.text_tokens, "unknown"),
         share(tally.unused_tokens, tally.text_tokens, "in no pair"),
+        number(tally.trained_tokens, "trained"),
         number(tally.truncated_tokens, "truncated"),
         share(tally.true_pairs, tally.pairs, "of pairs in order"),
     ];
     let records = [
         number(tally.filtered, "filtered out"),
         number(tally.skipped, "skipped as bad"),
+        number(tally.overlong, "too long"),
         number(tally.empty, "empty"),
         number(tally.replaced_surrogates, "lone surrogates replaced"),
     ];

@@ -17,6 +17,8 @@ pub struct Schema {
     pub is_packed: bool,
     /// Whether an op has chosen the rows' masks and counted their tokens, as `pad_row` does.
     pub is_padded: bool,
+    /// Whether nested records come from a table, which fills the fields that they lack with nulls.
+    pub has_filled_structs: bool,
     /// What the latest op did. It is reset before each op states its effect.
     pub last_step: LastStep,
 }
@@ -137,6 +139,7 @@ impl Schema {
             fields: self.fields.keys().chain(other.fields.keys()).map(merge).collect(),
             is_packed: self.is_packed && other.is_packed,
             is_padded: self.is_padded && other.is_padded,
+            has_filled_structs: self.has_filled_structs || other.has_filled_structs,
             last_step: LastStep::default(),
         }
     }

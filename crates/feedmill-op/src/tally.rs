@@ -60,4 +60,14 @@ tally! {
     repaired_boxes,
     /// Images dropped in place of a swap, because the data has no other document.
     lone_images,
+    /// Conversations, or pairs of them, that were encoded.
+    conversations,
+    /// Those of them that are longer than a row.
+    overlong,
+    /// The tokens of conversations that have a label.
+    trained_tokens,
+    /// The assistant's turns whose reasoning the template left out.
+    dropped_reasoning,
+    /// Control tokens that the messages spell out, which stay text.
+    spelt_tokens,
 }

@@ -4,12 +4,15 @@
 
 mod batch;
 mod captions;
+mod chat;
 mod cleaning;
 mod closures;
+mod continuation;
 mod encode;
 mod family;
 mod fields;
 mod filters;
+mod fim;
 mod frame;
 mod general;
 mod holdout;
@@ -48,7 +51,8 @@ pub use self::wrap::wrapping_step;
 
 /// Every built-in op, in the order of the reference.
 pub fn all() -> Vec<&'static Spec> {
-    [BASIC, general::ALL, captions::ALL, images::ALL, image_text::ALL, pages::ALL].concat()
+    [BASIC, chat::ALL, general::ALL, captions::ALL, images::ALL, image_text::ALL, pages::ALL]
+        .concat()
 }
 
 /// A task that stands for these `steps`.
@@ -90,6 +94,7 @@ const BASIC: &[&Spec] = &[
     &encode::SplitSentences::SPEC,
     &encode::Encode::SPEC,
     &wrap::WrapDocument::SPEC,
+    &fim::FillInMiddle::SPEC,
     &pack::Pack::SPEC,
     &pairs::PairSentences::SPEC,
     &targets::MaskTokens::SPEC,

@@ -50,7 +50,7 @@ impl<'a> TaskSteps<'a> {
     }
 
     /// Checks the task's `length`, whose default is `default`, against the model's positions.
-    fn check_positions(&self, default: usize, builder: &mut Builder) -> Result<()> {
+    pub fn check_positions(&self, default: usize, builder: &mut Builder) -> Result<()> {
         if self.length == default {
             return check_default_length(self.model, self.length);
         }
@@ -79,7 +79,7 @@ impl<'a> TaskSteps<'a> {
     }
 
     /// Adds `pack`, with these start and end ids and `more` arguments.
-    fn pack(&mut self, length: usize, [start, end]: [&[u32]; 2], packing: Packing, more: &str) {
+    pub fn pack(&mut self, length: usize, [start, end]: [&[u32]; 2], packing: Packing, more: &str) {
         let packing = match packing {
             Packing::Concat => "concat",
             Packing::BestFit => "best_fit",
@@ -292,6 +292,8 @@ declare! {
         /// The trainer that the rows are for. "hf" leaves the shift to the model. "shifted" gives
         /// `input_ids` and next-token `labels`. For the others see `megatron_row` and `maxtext_row`.
         layout: Layout = "\"hf\"",
+        /// The share of documents whose middle is moved to their end; see `fill_in_middle`.
+        fim: Probability = "0.0",
     }
 }
 
@@ -311,7 +313,12 @@ builds!(CausalLm, |op, builder| {
         return Err(Error::recipe("for each row to have a label, `length` must be 4 or more"));
     }
     steps.pad = steps.pad.or(Some(eos));
-    steps.encode(&op.key, flag("special", op.special));
+    if op.fim.0 > 0.0 {
+        let args = format!("rate={:?}, key={}", op.fim.0, Quoted(&op.key));
+        steps.with_model("fill_in_middle", &[args, flag("special", op.special)]);
+    } else {
+        steps.encode(&op.key, flag("special", op.special));
+    }
     // `isolate="positions"` with "concat" was once the default, and gives its batches to the last row.
     let end_alone = op.isolate == Isolate::Positions && op.packing == Packing::Concat;
     let more = if end_alone { "" } else { "end_alone=False, " };

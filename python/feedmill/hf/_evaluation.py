@@ -9,7 +9,7 @@ import torch
 from accelerate.utils import recursively_apply
 from transformers.trainer_pt_utils import find_batch_size
 
-from .._filler import MASK, cut_filler, real_rows
+from .._filler import MASK, cut_filler, real_rows, sides
 from .._frameworks import Batch
 from .._loader import Loader
 
@@ -55,11 +55,12 @@ class Evaluation:
         accelerator.gradient_state._add_dataloader(self)
         try:
             while following is not None:
+                each = sides(following) if MASK in following else 1
                 (batch, real), following = strip(following), next(batches, None)
                 self._weight = self._count_labels(batch.get("labels"), real)
-                counted = real if self._counts else 0
+                counted = real * each if self._counts else 0
                 self._real = self._everywhere([counted], torch.int64).flatten().tolist()
-                self.rows += sum(self._real)
+                self.rows += sum(self._real) // each
                 self.end_of_dataloader = following is None
                 yield batch
         finally:

@@ -22,7 +22,7 @@ from .._filler import MASK
 from .._loader import Loader
 from .._pipeline import Pipeline
 from ..torch import AllRanks
-from . import _parallelism
+from . import _parallelism, _trl
 from ._evaluation import Evaluation, strip
 
 STATE_NAME = "feedmill_state.json"
@@ -56,7 +56,8 @@ def _is_causal(model: Any) -> bool:
 class TrainerMixin(_Base):  # type: ignore[misc]
     """Lets a subclass of `transformers.Trainer` take pipelines. It goes first among the bases.
 
-    A pipeline without `batch` gets one of the arguments' size. Other data sets work as before.
+    TRL's `SFTTrainer` and `DPOTrainer` are such subclasses. A pipeline without `batch` gets one of
+    the arguments' size. Other data sets work as before.
 
     Args:
         load_options: Arguments for `Pipeline.load`, such as `lanes` or `errors`.
@@ -80,7 +81,19 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         self._evaluation: Evaluation | None = None
         self._loss_weights: list[float] = []
         self._loss_weight = 1.0
-        super().__init__(*args, **keywords)
+        if _trl.prepares_data(self):
+            _trl.initialize(self, super().__init__, args, keywords)
+        else:
+            super().__init__(*args, **keywords)
+
+    def _prepare_dataset(self, dataset: Any, *args: Any, **keywords: Any) -> Any:
+        if _trl.is_prepared(dataset):
+            return dataset
+        return super()._prepare_dataset(dataset, *args, **keywords)
+
+    def _reject_skip_prepare_without_labels(self, datasets: Mapping[str, Any], *args: Any) -> None:
+        others = {name: data for name, data in datasets.items() if not _trl.is_prepared(data)}
+        super()._reject_skip_prepare_without_labels(others, *args)
 
     def _load(self, pipeline: Pipeline, size: int, remainder: str, restart: bool) -> Loader:
         args, replicas = self.args, _parallelism.count_replicas(self)
@@ -154,8 +167,10 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         finally:
             self._loss_weight = 1.0
 
-    def compute_loss(self, *args: Any, **keywords: Any) -> Any:
-        result, weight = super().compute_loss(*args, **keywords), self._loss_weight
+    def compute_loss(self, model: Any, inputs: Any, *args: Any, **keywords: Any) -> Any:
+        with _trl.gathering_uneven_pairs(self, inputs):
+            result = super().compute_loss(model, inputs, *args, **keywords)
+        weight = self._loss_weight
         if weight == 1.0:
             return result
         # The mean loss of nothing but filler is NaN.

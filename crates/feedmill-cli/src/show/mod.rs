@@ -11,6 +11,7 @@ mod mosaic;
 mod pages;
 mod pictures;
 mod pixels;
+mod roles;
 mod rows;
 mod spelling;
 mod terminal;

@@ -50,7 +50,10 @@ pub(super) fn draw(
     }
     let title = format!("{noun} {}", first.saturating_add(row.index as u64));
     let origins = origins(row, &snapshot);
-    RowView { title, origins, badges: badges(&snapshot), figures: figures(&snapshot), history }
+    // A pair's two rows lie apart in its batch, so it is drawn as it went in.
+    let is_pair = trace.after.iter().any(|step| step.starts_with("stack_pairs"));
+    let drawn = snapshot.before.first().filter(|_| is_pair).unwrap_or(&snapshot);
+    RowView { title, origins, badges: badges(&snapshot), figures: figures(drawn), history }
 }
 
 fn place(place: &Place) -> String {

@@ -84,7 +84,6 @@ fn bracket(mark: Mark, text: &str, original: Option<&str>) -> Option<String> {
         (Mark::Masked | Mark::Sentinel, Some(original)) => format!("⟦{text}→{original}⟧"),
         (Mark::Replaced, Some(original)) => format!("⟦{text}≠{original}⟧"),
         (Mark::Kept, _) => format!("⟦{text}⟧"),
-        (Mark::NoLoss, _) => format!("⟨{text}⟩"),
         (Mark::Covered, _) => format!("░{text}"),
         _ => return None,
     })
@@ -224,7 +223,15 @@ impl Printer {
                 spans = vec![space.clone(), self.tag(heading, token.part), space];
             }
             let mark = if token.covered { Mark::Covered } else { token.mark };
-            match bracket(mark, text, token.original()) {
+            let is_cut = |at: usize| {
+                let pair = at.checked_sub(1).and_then(|before| tokens.get(before..=at));
+                pair.is_none_or(|pair| pair[0].mark != pair[1].mark || pair[1].heading.is_some())
+            };
+            // One pair of brackets goes around a whole run without loss.
+            let end = |at: usize, end| if is_cut(at) { end } else { "" };
+            let in_run =
+                (mark == Mark::NoLoss).then(|| [end(at, "⟨"), text, end(at + 1, "⟩")].concat());
+            match in_run.or_else(|| bracket(mark, text, token.original())) {
                 Some(text) if !self.screen.color => spans.push(span(&text, PLAIN)),
                 _ if mark == Mark::Plain => {
                     spans.push(span(text, PARTS[token.part % PARTS.len()][at % 2]));

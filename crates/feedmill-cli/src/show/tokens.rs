@@ -7,6 +7,7 @@ use feedmill_core::wording::count;
 use feedmill_text::mask::IGNORE;
 
 use super::lineage::{FieldState, Snapshot, integers, may_be_ids};
+use super::roles;
 use super::spelling::{MOST_PIECES, Speller};
 use super::view::{Figure, Mark, TokenView};
 
@@ -37,6 +38,13 @@ enum LabelKind {
     Spans,
     /// They are drawn on their own, or there are none.
     Apart,
+}
+
+/// A segment, a document or a turn of a row.
+pub(super) struct Part {
+    pub start: usize,
+    pub name: String,
+    pub colour: usize,
 }
 
 /// One row of ids.
@@ -86,6 +94,19 @@ impl<'a> IdRow<'a> {
         Some(line)
     }
 
+    /// The line of a pair's `side`, "chosen" or "rejected", as `encode_preference` leaves it.
+    fn of_side(snapshot: &'a Snapshot, side: &str) -> Option<IdRow<'a>> {
+        let field = snapshot.field(&format!("{side}_ids"))?;
+        let [length] = snapshot.integers(&format!("{side}_length"))?[..] else { return None };
+        let real = |mut items: Vec<i64>| {
+            items.truncate(length as usize);
+            Some(items).filter(|items| items.len() as i64 == length)
+        };
+        let line = IdRow::new(field, real(integers(field.value)?)?);
+        let labels = real(snapshot.integers(&format!("{side}_labels"))?)?;
+        Some(IdRow { real: labels.len(), objective: LabelKind::Causal, labels, ..line })
+    }
+
     fn find_objective(&self, was_masked: bool) -> LabelKind {
         let IdRow { ids, labels, .. } = self;
         let sentinel = |id: &i64| self.speller.token(*id).1 == Mark::Sentinel;
@@ -96,10 +117,12 @@ impl<'a> IdRow<'a> {
             LabelKind::Spans
         } else if labels.len() != ids.len() {
             LabelKind::Apart
-        } else if was_masked || !is_dense {
+        } else if was_masked || labelled().next().is_none() {
             LabelKind::Masked
         } else if labelled().all(|(at, label)| ids[at] == *label) {
             LabelKind::Causal
+        } else if !is_dense {
+            LabelKind::Masked
         } else if labelled().all(is_next) || labelled().count() >= self.real {
             LabelKind::Apart
         } else {
@@ -185,16 +208,16 @@ impl<'a> IdRow<'a> {
         }
     }
 
-    /// Draws at most `most` tokens. `parts` has the position and the name of each part's start.
-    fn draw(&self, name: String, parts: &[(usize, String)], most: usize) -> Figure {
+    /// Draws at most `most` tokens.
+    fn draw(&self, name: String, parts: &[Part], most: usize) -> Figure {
         let (mut tokens, mut at, mut part) = (Vec::new(), 0, None);
         while at < self.ids.len() && tokens.len() < most {
             let (mut token, end) = self.run(at);
-            let now = parts.partition_point(|(start, _)| *start <= at).checked_sub(1);
+            let now = parts.partition_point(|part| part.start <= at).checked_sub(1);
             if now != std::mem::replace(&mut part, now) {
-                token.heading = now.map(|now| parts[now].1.clone());
+                token.heading = now.map(|now| parts[now].name.clone());
             }
-            token.part = now.unwrap_or(0);
+            token.part = now.map_or(0, |now| parts[now].colour);
             if self.is_target && token.mark == Mark::Plain {
                 token.mark = Mark::Target;
             }
@@ -216,8 +239,14 @@ impl<'a> IdRow<'a> {
         Figure::Tokens { name, note, tokens }
     }
 
-    /// Where each segment or document starts, if the row has several.
-    fn parts(&self, snapshot: &Snapshot) -> Vec<(usize, String)> {
+    fn parts(&self, snapshot: &Snapshot) -> Vec<Part> {
+        let part = |(colour, (start, name))| Part { start, name, colour };
+        let documents = || self.starts(snapshot).into_iter().enumerate().map(part).collect();
+        roles::parts(snapshot, &self.ids).unwrap_or_else(documents)
+    }
+
+    /// Where each segment or document starts, and its name, if the row has several.
+    fn starts(&self, snapshot: &Snapshot) -> Vec<(usize, String)> {
         let field = |name| per_token(snapshot, name, self.ids.len());
         let changes = |items: Vec<i64>, step: i64| -> Vec<usize> {
             (1..self.real).filter(|&at| items[at] != items[at - 1].wrapping_add(step)).collect()
@@ -283,6 +312,11 @@ fn lines(value: &Value) -> Vec<Vec<i64>> {
 /// The drawing of a field of ids, of at most `most` tokens a line. `None` for any other field, and
 /// nothing for labels that are drawn with `input_ids`.
 pub(super) fn draw(snapshot: &Snapshot, field: &FieldState, most: usize) -> Option<Vec<Figure>> {
+    if let Some((side @ ("chosen" | "rejected"), kind)) = field.name.split_once('_')
+        && let Some(line) = IdRow::of_side(snapshot, side)
+    {
+        return Some(Vec::from_iter((kind == "ids").then(|| line.draw(side.into(), &[], most))));
+    }
     let inputs = matches!(&*field.name, "input_ids" | "labels").then(|| IdRow::of_inputs(snapshot));
     let inputs = inputs.flatten();
     let is_target = field.name == "decoder_target_tokens" || inputs.is_some();

@@ -89,6 +89,11 @@ impl Model {
         }
     }
 
+    /// Where its files are.
+    pub fn home(&self) -> &Home {
+        &self.home
+    }
+
     /// The content of `config.json`, or null if the model has none.
     pub fn config(&self) -> Result<Value> {
         self.json("config.json")
@@ -159,7 +164,8 @@ impl Home {
         }
     }
 
-    fn read(&self, file: &str) -> Result<Option<String>> {
+    /// The text of one of the model's files, if it has one of that name.
+    pub fn read(&self, file: &str) -> Result<Option<String>> {
         self.find(file)?.map(|path| super::read_text(&path)).transpose()
     }
 

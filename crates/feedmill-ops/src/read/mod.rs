@@ -298,6 +298,8 @@ impl Read {
         let captions =
             if may_be_images { Captions::take(&mut objects) } else { Captions::default() };
         let survey = Survey::new(objects, self.choice().format, reading)?;
+        builder.schema.has_filled_structs =
+            matches!(survey.format, Format::Parquet | Format::Arrow);
         if survey.format != Format::Images {
             return self.files(survey, reading, builder);
         }

@@ -23,8 +23,8 @@ impl SpeltOut {
     pub(super) fn warning(&self) -> Option<String> {
         let (token, _) = self.example.as_ref()?;
         Some(format!(
-            "the text spells out {}, such as `{token}`, and they stay text: if it is a rendered \
-             `chat` template that you trust, pass `special=True` to `causal_lm` or `encode`",
+            "the text spells out {}, such as `{token}`, and they stay text: for conversations use `chat`, \
+             or pass `special=True` to `causal_lm` or `encode` if you trust the text",
             count(self.tokens, "control token")
         ))
     }

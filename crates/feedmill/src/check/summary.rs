@@ -143,9 +143,17 @@ impl CheckedSource {
             lines.push((unit, format!("{spread} ({longest})")));
         }
         let (tokens, positions) = (tally.uncut_tokens(), tally.tokens + tally.padding);
+        let kept = if tally.tokens > 0 { tally.tokens } else { tally.text_tokens };
         let shares = [
             ("unknown", tally.unknown_tokens, tally.text_tokens, "token"),
             ("truncated", tally.truncated_tokens, tokens, "token"),
+            (
+                "trained",
+                tally.trained_tokens,
+                if tally.conversations > 0 { kept } else { 0 },
+                "token",
+            ),
+            ("too long", tally.overlong, tally.conversations, "conversation"),
             ("in no pair", tally.unused_tokens, if tally.pairs > 0 { tokens } else { 0 }, "token"),
             ("in order", tally.true_pairs, tally.pairs, "pair"),
             ("padding", tally.padding, positions, "position"),
@@ -153,6 +161,14 @@ impl CheckedSource {
         ];
         for (heading, part, whole, noun) in shares.into_iter().filter(|share| share.2 > 0) {
             lines.push((heading, format!("{} of {}", share(part, whole), count(whole, noun))));
+        }
+        if tally.dropped_reasoning > 0 {
+            let turns = count(tally.dropped_reasoning, "turn");
+            lines.push(("reasoning", format!("the template leaves out that of {turns}")));
+        }
+        if tally.spelt_tokens > 0 {
+            let tokens = count(tally.spelt_tokens, "control token");
+            lines.push(("spelt out", format!("{tokens} in the messages, kept as text")));
         }
         if let SpeltOut { tokens, records, example: Some((token, place)) } = &self.spelt_out {
             let (tokens, records) = (count(*tokens, "control token"), count(*records, "record"));
