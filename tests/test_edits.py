@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import pytest
 
 import feedmill as fm
@@ -99,6 +100,44 @@ def test_a_lone_source_keeps_what_is_left_of_its_take(data):
     early, states = run(data.web.keep("id").shuffle().repeat().batch(2).take(50), 2, 10)
     mixed = fm.mix(data.code, data.web).keep("id").shuffle().repeat().batch(2).take(50)
     assert len(early) + len(run(mixed, 2, None, states, strict=False)[0]) == 50
+
+
+@pytest.mark.parametrize("lone", [False, True])
+@pytest.mark.parametrize(("steps", "world_size"), [(7, 4), (15, 4), (8, 3)])
+def test_teams_lose_and_repeat_nothing_at_an_edit(tmp_path, lone, steps, world_size):
+    corpus = Corpus(tmp_path)
+    web, code = (fm.read(corpus.source(name, 12, "jsonl.gz", 3)[0]) for name in "ab")
+
+    def rows(source, length):
+        return source.causal_lm(corpus.model, length, eos="[SEP]")
+
+    first = rows(web, 12) if lone else named(rows(web, 12), rows(code, 12))
+    early, states = run(first.shuffle().repeat(3).batch(1, "keep"), 4, steps)
+    edited = named(rows(web, 20), rows(code, 20)).shuffle().repeat(3).batch(1, "keep")
+    late, _ = run(edited, world_size, None, states, strict=False)
+    assert words(early + late) == dict.fromkeys(range(corpus.words), 3)
+    with pytest.raises(fm.StateError, match=r"share the rows.*\n.*all ranks' states"):
+        edited.load(rank=0, world_size=4).load_state_dict(states[0], strict=False)
+
+
+@pytest.mark.parametrize("batches", [12, 16, 20, 24])
+def test_teams_lose_and_repeat_nothing_when_a_stage_changes_the_weights(tmp_path, batches):
+    corpus = Corpus(tmp_path)
+    folders = [corpus.source(name, 50, "jsonl.gz", 50, longest=8)[0] for name in "ab"]
+    parts = [fm.read(folder).causal_lm(corpus.model, 32, eos="[SEP]") for folder in folders]
+    stages = [
+        named(*parts, weights=weights).shuffle().repeat(4).batch(1, "keep")
+        for weights in ([1, 1], [30, 1])
+    ]
+    given, _ = run(fm.stages(*stages, batches=[batches]), 4)
+    assert words(given) == dict.fromkeys(range(corpus.words), 4)
+
+
+def test_a_small_source_fills_its_rows_after_an_edit_to_longer_ones(data):
+    short, long = (data.task(data.web.shuffle().repeat(), n).batch(1) for n in (8, 512))
+    _, states = run(short, 8, 1)
+    _, states = run(long, 8, 4, states, strict=False)
+    assert np.mean([batch["attention_mask"] for batch in run(long, 8, 10, states)[0]]) > 0.95
 
 
 def test_a_new_tokenizer_says_that_the_open_group_comes_again(data):

@@ -125,12 +125,14 @@ fn follow(run: &Run, chunk: &Chunk, mut slots: Vec<Slot>) -> Result<Made> {
     Ok(Made { own: ordered.own(chunk)?, inputs: ordered.slots.iter().map(inputs).collect(), parts })
 }
 
-/// Makes the open group of `job` again. Returns its chunk, its records' ids, and what they come to.
+/// Makes the open group of `job` again, or else its first. Returns its chunk, its records' ids, and
+/// what they come to.
 fn remake(run: &Run, job: &Job) -> Result<(Chunk, Vec<Hex>, Made)> {
     let mut lane = LaneState::fresh(0, run.epochs.end);
     lane.position.jobs.push(job.clone());
     let (window, progress) = open_window(&LaneContext::new(&Arc::new(run.clone()), &lane))?;
-    let mut chunk = cut(run, &window, progress).swap_remove(0);
+    let empty = || Chunk { start: Some(Arc::clone(&window.start)), ..Chunk::default() };
+    let mut chunk = cut(run, &window, progress).into_iter().next().unwrap_or_else(empty);
     let (ids, slots) = chunk.decode_with_ids(run, &window).into_iter().unzip();
     let made = follow(run, &chunk, slots)?;
     Ok((chunk, ids, made))
@@ -158,16 +160,22 @@ fn keep(open: &mut Progress, kept: Vec<Kept>, plan: &Plan) {
 }
 
 /// Leaves each open group of `lane` only what the `former` run had yet to give of it, for any steps.
+/// A team's group counts as open, since other lanes may have begun it.
 pub fn keep_rest_of_groups(former: &Run, lane: &mut LaneState) -> Result<()> {
-    for job in lane.position.jobs.iter_mut().filter(|job| job.open.is_some()) {
+    let is_open = |job: &&mut Job| job.open.is_some() || !job.rows.is_whole() && !job.is_read();
+    for job in lane.position.jobs.iter_mut().filter(is_open) {
         let (chunk, ids, made) = remake(former, job)?;
         let Made { inputs, own, .. } = &made;
-        let Some(open) = &mut job.open else { continue };
-        open.extent = chunk.start.as_ref().map(|window| chunk.extent(window, own.len()));
-        if let Some([_, positions, ..]) = &mut open.extent {
-            *positions = scale(*positions, own.len() as u64, inputs.len() as u64);
-        }
-        open.later = chunk.later;
+        let Some(window) = &chunk.start else { continue };
+        let open = job.open.get_or_insert_with(|| Progress {
+            reach: window.reach,
+            content: Hex(window.digest),
+            records: [chunk.records.start, chunk.records.end],
+            ..Progress::default()
+        });
+        let mut extent = chunk.extent(window, own.len());
+        extent[1] = scale(extent[1], own.len() as u64, inputs.len() as u64);
+        (open.extent, open.later) = (Some(extent), chunk.later);
         let runs = inputs[own.clone()].iter().flatten().flat_map(|run| made.named(&ids, run));
         keep(open, joined(runs), &former.plan);
     }

@@ -48,6 +48,11 @@ impl Dealer {
         Ok(Dealer { lanes, shares, teams: shares.max(lanes.div_ceil(largest_team)), samples })
     }
 
+    /// Whether any lanes share their rows, or sit epochs out.
+    pub fn has_teams(&self) -> bool {
+        self.shares < self.lanes
+    }
+
     pub fn order(&self, run: &Run, epoch: u64) -> Result<Order> {
         Order::new(run, epoch, self.shares, self.samples)
     }

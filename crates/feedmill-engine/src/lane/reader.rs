@@ -71,6 +71,7 @@ pub fn events(lane: &LaneContext) -> impl Iterator<Item = Result<ReadEvent>> + u
 pub fn open_window(lane: &LaneContext) -> Result<(Arc<Window>, Option<Box<Progress>>)> {
     match WindowReader::new(lane).next_event()? {
         Some(ReadEvent::Window(window, progress)) => Ok((window, progress)),
+        Some(ReadEvent::Unreadable { error, .. }) => Err(error),
         _ => Err(Error::stopped()),
     }
 }

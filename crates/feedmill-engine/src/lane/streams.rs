@@ -25,6 +25,10 @@ const PASSED_BYTES: u64 = 256 << 20;
 /// How many files may wait behind each open one, while a stratum is looked for further down the line.
 const WAITING_FILES: usize = 4;
 
+/// The window and the open files of a team's job. It is read as one, and alike in all of the team's
+/// lanes, whatever sizes each has taken on by then.
+const TEAM_SIZES: (u64, [usize; 2]) = (1 << 55, [16, 16]);
+
 /// The files of one job.
 #[derive(Default)]
 pub struct OpenFiles {
@@ -57,8 +61,10 @@ impl OpenFiles {
     pub fn read(&mut self, run: &Arc<Run>, order: &FileOrder, job: &mut Job) -> Result<Contents> {
         self.open.resize_with(job.streams.len(), || None);
         let saved = job.open.as_ref().and_then(|open| open.read_with);
-        let (window, streams) = saved.unwrap_or((run.geometry.window, run.geometry.streams));
-        let window = if job.rows.is_whole() { window } else { 1 << 55 };
+        let (window, streams) = match job.rows.is_whole() {
+            true => saved.unwrap_or((run.geometry.window, run.geometry.streams)),
+            false => TEAM_SIZES,
+        };
         let (contents, parts) = (Contents::default(), parts(run));
         let mut filling =
             Filling { run, order, parts, job, files: self, contents, filled: 0, passed: 0 };

@@ -6,13 +6,13 @@ use feedmill_core::{ErrorKind, Result};
 use feedmill_op::{Literal, Recipe};
 
 use super::Loader;
-use crate::cursor::LaneState;
-use crate::fingerprint::{Fingerprint, Leeway, recorded};
+use crate::cursor::{Geometry, LaneState};
+use crate::fingerprint::{Change, Fingerprint, Leeway, recorded};
 use crate::interruptible::run_interruptible;
 use crate::lane::{PassLayout, Purpose, Run, keep_rest_of_groups};
 use crate::options::Options;
 use crate::plan::Plan;
-use crate::state::{Fit, apply_edits, former_recipe, restart_groups};
+use crate::state::{Fit, apply_edits, former_recipe, prepare_teams, restart_groups};
 
 const REPEATS: &str = "the rows of the open group, about 1 MiB of data a lane, come again: the steps that made \
     them cannot be run any more, since a tokenizer, a function or a source has gone";
@@ -45,17 +45,28 @@ impl Loader {
         let run = self.runner.run(*layout, Purpose::Batches, 1);
         let wanted =
             if layout.geometry.strata == 0 { plan.geometries.first } else { plan.geometries.usual };
-        let mut own: Vec<_> = lanes.iter().filter(|lane| needed(lane.lane)).cloned().collect();
+        let mut own = lanes.to_vec();
+        let is_needed: Vec<_> = (0..layout.lanes).map(&needed).collect();
         let (fit, stopper) = (fit.clone(), Arc::clone(&run));
         let carried = run_interruptible(options, move |_| {
+            let like = former.as_ref().filter(|it| it.parts().len() == run.plan.parts().len());
+            let (like, mut of_teams) = (like.map(|former| run.with_plan(former)), fit.clone());
+            if let Some((index, _)) = lone
+                && former
+                    .as_ref()
+                    .is_none_or(|it| !run.plan.parts()[index].plan.makes_rows_like(it))
+                && let Some((_, part)) = &mut of_teams.parts[index]
+            {
+                part.change = Change::Rows;
+            }
+            let least_share = prepare_teams(&mut own, &run, like.as_ref(), &of_teams)?;
+            own.retain(|lane| is_needed[lane.lane]);
             let mut repeats = false;
             if let Some((index, _)) = lone {
                 repeats = carry_lone(&mut own, &run, index, former.as_ref())?;
             }
-            let former = former.filter(|former| former.parts().len() == run.plan.parts().len());
-            let former = former.map(|former| run.with_plan(&former));
-            let (geometry, again) = apply_edits(&mut own, &run, former.as_ref(), &fit, wanted)?;
-            Ok((own, geometry, repeats || again))
+            let (geometry, again) = apply_edits(&mut own, &run, like.as_ref(), &fit, wanted)?;
+            Ok((own, Geometry { least_share, ..geometry }, repeats || again))
         });
         let (own, geometry, repeats) = carried.inspect_err(|_| stopper.halt())?;
         lanes

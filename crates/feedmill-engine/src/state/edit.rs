@@ -40,6 +40,12 @@ pub fn former_recipe(
     Some(former)
 }
 
+/// Whether `run`, with this `fit` to the `former` one, may make other rows of a group.
+pub(super) fn has_new_rows(former: Option<&Run>, run: &Run, fit: &Fit) -> bool {
+    fit.change == Change::Rows
+        && former.is_none_or(|former| !run.plan.makes_rows_like(&former.plan))
+}
+
 /// Carries `lanes` of `run` over from the `former` run, if there is one, and takes on the `wanted` sizes.
 /// Returns the geometry to go on with, and whether any rows will come again.
 pub fn apply_edits(
@@ -49,10 +55,6 @@ pub fn apply_edits(
     fit: &Fit,
     wanted: Geometry,
 ) -> Result<(Geometry, bool)> {
-    let has_new_rows = |former: Option<&Run>, run: &Run, fit: &Fit| {
-        fit.change == Change::Rows
-            && former.is_none_or(|former| !run.plan.makes_rows_like(&former.plan))
-    };
     let (is_new, mut repeats) = (has_new_rows(former, run, fit), false);
     for lane in &mut *lanes {
         match former {

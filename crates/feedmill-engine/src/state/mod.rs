@@ -6,6 +6,7 @@ mod matching;
 mod mix;
 mod one_order;
 mod rescale;
+mod teams;
 
 use std::collections::BTreeMap;
 
@@ -22,6 +23,7 @@ pub use self::matching::Fit;
 pub use self::mix::settle;
 pub use self::one_order::{order_digest, rematch};
 pub use self::rescale::{redeal, rescale};
+pub use self::teams::prepare_teams;
 use crate::cursor::{Deal, Geometry, Hex, Job, LaneState, MOST, OrderState, Progress};
 use crate::fingerprint::{Change, Fingerprint, VERSION};
 use crate::lane::{Order, PassLayout, Run};
