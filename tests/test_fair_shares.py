@@ -157,6 +157,17 @@ def test_the_lanes_of_a_small_source_give_each_epoch_once(tmp_path, world_size):
     assert np.mean([batch["attention_mask"].mean() for batch in batches]) > 0.95
 
 
+def test_a_team_with_far_fewer_rows_than_lanes_serves_each_in_time(tmp_path):
+    corpus = Corpus(tmp_path)
+    corpus.source("words", 1)
+    path = write_jsonl(tmp_path / "a.jsonl", [{"text": "w0", "unused": "x" * 3000}] * 4)
+    pipe = fm.read(path).shuffle().repeat().causal_lm(corpus.model, 16, eos="[SEP]").batch(1)
+    assert words(itertools.islice(pipe.load(rank=9, world_size=120), 10)) == {0: 40}
+    nothing = fm.read(path).where("text", "==", "").shuffle().repeat()
+    with pytest.raises(fm.DataError, match="nothing in lane 9 survives"):
+        next(nothing.causal_lm(corpus.model, 16, eos="[SEP]").load(rank=9, world_size=120))
+
+
 def test_an_endless_source_with_fewer_records_than_lanes_serves_all(tmp_path):
     few = fm.read(write_jsonl(tmp_path / "a.jsonl", [{"id": n} for n in range(3)]))
     for source in (few, few.shuffle(), few.cache()):

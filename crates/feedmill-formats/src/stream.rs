@@ -18,7 +18,7 @@ const PASS_BYTES: usize = 512 << 10;
 /// last while the next request is answered.
 const PRIMED_BYTES: usize = 4 << 20;
 
-/// Says whether a record is wanted, from its index and the offset at which it starts.
+/// Says whether a record is wanted, from its index and its offset, which a scan takes at its middle.
 pub type Keep<'a> = &'a dyn Fn(u64, u64) -> bool;
 
 /// An open file, at a record boundary.
@@ -130,7 +130,7 @@ impl Stream for ScannedStream {
                 self.ended = true;
                 break;
             };
-            if keep(self.records, entry.offset) {
+            if keep(self.records, entry.offset + entry.bytes.len() as u64 / 2) {
                 entries.push(entry);
             }
             self.records += 1;

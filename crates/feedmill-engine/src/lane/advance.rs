@@ -15,8 +15,9 @@ use crate::cursor::{FileCursor, Share};
 /// The most bytes in one piece, which is scanned and hashed while it is in the cache.
 const PIECE_BYTES: u64 = 512 << 10;
 
-/// A file of unknown size has at least this many rounds, since its last favours some lanes.
-const LEAST_ROUNDS: u64 = 4;
+/// A file of unknown size has at least this many rounds, since its last favours some lanes. More would
+/// be less even, as a long record reaches over the ends of a lane's stripe in each.
+const LEAST_ROUNDS: u64 = 2;
 
 pub type OpenStream = Box<dyn Stream>;
 
@@ -67,7 +68,7 @@ impl Advance {
         Ok((contents, step))
     }
 
-    /// Says, by its index and its offset, whether a record is the lane's.
+    /// Says, by its index and the offset of its middle, whether a record is the lane's.
     ///
     /// Lanes that share a file without seeking take turns. They do so by bytes, from another start in
     /// each epoch, so that all get as much text. In file order they do so by records: multiples of the

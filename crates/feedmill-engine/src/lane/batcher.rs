@@ -151,6 +151,10 @@ impl Batcher {
             Ok(own) => own,
             Err(error) => return self.finish(Message::Failed(error)),
         };
+        // A team may have fewer rows than lanes, and each lane's turn comes by chance.
+        self.advanced |= own.is_empty()
+            && !self.run.plan.batching.per_epoch
+            && ordered.slots.iter().any(|slot| slot.fault().is_none());
         self.group = Group::of(&chunk, ordered.count(), own.end);
         self.is_followed = chunk.mix_chunk.is_some() && chunk.chunks_after > 0;
         let room = MOST_LOGGED.saturating_sub(self.notes.skipped.len());
