@@ -2,6 +2,7 @@
 
 import itertools
 import tempfile
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -72,7 +73,7 @@ def uneven(bench: Bench, folder: Path) -> Iterator[Line]:
         lost = documents.unseen(dropping.load(lanes=ranks))
         case = f'`"drop"` on {shards}, {ranks} ranks'
         yield _line(case, f"{lost:.2%} of the tokens are lost", "under 2%", lost < 0.02)
-        steps = round(endless.plan(ranks)["stages"][0]["sources"][0]["steps_per_epoch"])
+        steps = round(documents.tokens / 1024 / size / ranks)
         unseen = documents.unseen(endless.take(steps * ranks).load(lanes=ranks))
         case = f"`repeat` on the same for one epoch's steps, {ranks} ranks"
         yield _line(case, f"{unseen:.2%} are never seen", "under 3%", unseen < 0.03)
@@ -225,7 +226,8 @@ def threads(bench: Bench, folder: Path) -> Iterator[Line]:
 
 
 def _in_a_folder(lines: Callable[[Bench, Path], Iterator[Line]], bench: Bench) -> Outcome:
-    with tempfile.TemporaryDirectory(dir=bench.scratch) as folder:
+    with tempfile.TemporaryDirectory(dir=bench.scratch) as folder, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "`length` is")  # More than GPT-2 has positions for.
         return Outcome(list(lines(bench, Path(folder))))
 
 

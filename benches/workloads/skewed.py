@@ -17,9 +17,9 @@ from benches.harness import corpus
 
 SOURCES = 8
 
-# For each source: the bytes of noise beside each byte of text, and the part of the documents that
-# come twice. They compress 1.9 to 6.4 times.
-MAKEUP = [(0, 0), (1.1, 0), (0, 0.85), (0.25, 0), (0, 0.3), (0.55, 0), (0, 0.6), (0.1, 0)]
+# For each source: the bytes of noise beside each byte of text, and how often a document comes on
+# average. They compress 1.9 to 6.4 times.
+MAKEUP = [(0, 1), (0.6, 1), (0, 2.37), (0.25, 1), (0, 1.35), (0.4, 1), (0, 1.8), (0.1, 1)]
 
 
 def lines(records: Iterable[dict[str, Any]]) -> bytes:
@@ -59,10 +59,10 @@ def uneven(folder: Path, plain: list[Path], shards: int, characters: int) -> Pat
     """Shards with as much text each, sorted into sources that compress differently."""
     rng, texts = random.Random(0), itertools.cycle(corpus.texts(plain))
     for shard in range(shards):
-        (noise, doubled), records, room = MAKEUP[shard * SOURCES // shards], [], characters / shards
+        (noise, copies), records, room = MAKEUP[shard * SOURCES // shards], [], characters / shards
         while room > 0:
             text = next(texts)
-            for _ in range(1 + (rng.random() < doubled)):
+            for _ in range(int(copies + rng.random())):
                 extra = base64.b64encode(rng.randbytes(int(len(text) * noise * 0.75))).decode()
                 records.append({"text": text, "extra": extra})
                 room -= len(text)
