@@ -141,7 +141,7 @@ class DataLoader(BaseDataLoader):  # type: ignore[misc]
 
     def close(self) -> None:
         """Stops the loader's threads."""
-        vars(self).pop("loader", None)
+        self.__dict__.pop("loader", None)
 
 
 def _has(pipeline: Pipeline, names: set[str]) -> bool:
