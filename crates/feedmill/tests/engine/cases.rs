@@ -21,6 +21,22 @@ pub const CARRYING: &str = "encode(MODEL, word_starts=True) | rename(weight='wor
     | copy('input_ids', 'labels') | keep('input_ids', 'labels', 'weight') | pack(12, end=[3]) \
     | causal_labels | pad_row(12) | drop('document_lengths')";
 
+/// Each text as the answer to a full stop, in packed rows.
+const CHAT: &str = "setdefault('prompt', '.') | rename(completion='text') | chat(TUNED, length=40)";
+
+const PREFERENCE: &str = "setdefault('prompt', '.') | setdefault('rejected', '.') \
+    | rename(chosen='text') | preference(TUNED, length=24, overlong='drop')";
+
+/// The files of a model beside its vocabulary: a Llama that is tuned on conversations.
+const TUNED: [(&str, &str); 3] = [
+    ("config.json", r#"{"model_type": "llama"}"#),
+    ("tokenizer_config.json", r#"{"tokenizer_class": "BertTokenizer"}"#),
+    (
+        "chat_template.jinja",
+        "{% for m in messages %}{{ m.content }}{{ '[CLS]' if m.role == 'user' else '[SEP]' }}{% endfor %}",
+    ),
+];
+
 /// A geometry's `strata` and `least_share`: the order of version 1, today's, and that of a small source.
 const ORDERS: [(usize, [u64; 2]); 5] =
     [(0, [0, 0]), (1, [0, 0]), (3, [0, 0]), (16, [0, 0]), (16, [8, 200])];
@@ -34,7 +50,7 @@ pub struct Case {
     pub format: &'static str,
     /// Whether some records are bad.
     pub dirty: bool,
-    /// The steps after `read`, with MODEL for the tokenizer and WORDS for the dictionary.
+    /// The steps after `read`, with MODEL or TUNED for the tokenizer and WORDS for the dictionary.
     pub steps: Vec<&'static str>,
     /// Whether the steps up to the task run in each of two pipelines of a `mix`.
     pub mixed: bool,
@@ -57,13 +73,16 @@ pub fn cases(counted: bool) -> impl Strategy<Value = Case> {
                 "masked_lm(MODEL, length=16, whole_word=True)",
                 "causal_lm(MODEL, length=12, packing='best_fit')",
                 "causal_lm(MODEL, length=24, dtype='int32')",
+                CHAT,
                 CARRYING,
+                PREFERENCE,
+                "causal_lm(MODEL, length=24, fim=0.5)",
                 "span_corruption(MODEL, length=16)",
                 "word_lm(WORDS, length=6)",
                 "masked_lm(MODEL, length=12, wrap='row', packing='none')",
                 "bert(MODEL, length=20)",
                 "albert(MODEL, length=20)",
-            ][if counted { 0..10 } else { 0..4 }]
+            ][if counted { 0..13 } else { 0..5 }]
             .to_vec(),
         ),
         counter(&["", "", "", "skip(4)", "take(33)"]),
@@ -111,8 +130,12 @@ pub fn cases(counted: bool) -> impl Strategy<Value = Case> {
                 (geometry.block, geometry.window) = (geometry.block * 40, geometry.window * 40);
                 geometry.group *= 40;
             }
+            // COCO has a list of texts, and these tasks take one.
+            if format == "coco" && (e.contains("TUNED") || e.contains("fim=")) {
+                e = "causal_lm(MODEL, length=24, dtype='int32')";
+            }
             if g.contains("longest") || g.contains("tokens") {
-                e = if e == "keep('id')" { CARRYING } else { e };
+                e = if e == "keep('id')" || e == PREFERENCE { CARRYING } else { e };
             }
             // After a mix, `repeat` cannot follow a step that counts.
             let mixed = mixed && counted && !g.ends_with("repeat(2)") && f.is_empty();
@@ -156,10 +179,15 @@ impl World {
         let read = formats::write(&data, case.format, &files);
         let words: Vec<_> = (0..words).map(|n| format!("w{n}")).collect();
         let sentinels = (0..4).map(|n| format!("<extra_id_{n}>"));
+        let fim = ["prefix", "suffix", "middle"].map(|part| format!("<fim_{part}>"));
         let vocabulary =
-            SPECIAL.map(String::from).into_iter().chain(words.clone()).chain(sentinels);
+            SPECIAL.map(String::from).into_iter().chain(words.clone()).chain(sentinels).chain(fim);
         let model = folder.path().join("vocab.txt");
         std::fs::write(&model, vocabulary.collect::<Vec<_>>().join("\n")).unwrap();
+        let tuned = folder.path().join("tuned");
+        std::fs::create_dir(&tuned).unwrap();
+        std::fs::copy(&model, tuned.join("vocab.txt")).unwrap();
+        TUNED.iter().for_each(|(name, text)| std::fs::write(tuned.join(name), text).unwrap());
         let special = SpecialIds { unk: Some(0), bos: Some(1), eos: Some(2) };
         let words: Vec<_> = words.iter().map(String::as_bytes).collect();
         let dictionary =
@@ -170,6 +198,7 @@ impl World {
             false => format!("{read} | {own} | {later}"),
         };
         let (model, name) = (format!("{model:?}"), format!("{:?}", share(&dictionary)));
+        let recipe = recipe.replace("TUNED", &format!("{tuned:?}"));
         let pipeline =
             Pipeline::parse(&recipe.replace("MODEL", &model).replace("WORDS", &name)).unwrap();
         World { case, pipeline, folder, model, _dictionary: dictionary }

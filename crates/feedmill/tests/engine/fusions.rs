@@ -34,7 +34,8 @@ proptest! {
         let (task, batch) = (case.steps[4], case.steps[6]);
         let errors = if case.dirty { OnError::Skip } else { OnError::Raise };
         // Under `errors="skip"` and in a mix, only a task's own ops wait for the batch.
-        let waits = task != "keep('id')" && (task != CARRYING || !case.dirty && !case.mixed);
+        let packs = task != "keep('id')" && !task.contains("preference");
+        let waits = packs && (task != CARRYING || !case.dirty && !case.mixed);
         let is_direct = case.steps[5].is_empty() && !batch.contains("skip(7)") && !batch.contains("tokens");
         let fusion = if case.mixed { Fusion::MixedRows } else { Fusion::PackedBatch };
         let world = World::new(case);
