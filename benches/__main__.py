@@ -17,7 +17,7 @@ from feedmill import _native
 
 ROOT = Path(__file__).resolve().parent.parent
 SPEED = ["text", "tokenizers", "patterns", "ids", "images", "pages", "words", "engine", "mix"]
-SPEED += ["instructions", "megatron", "processes", "chat"]
+SPEED += ["instructions", "megatron", "processes", "chat", "recipes"]
 OTHERS = ["start", "scale", "storage", "fair_shares"]
 ROWS: dict[str, Callable[[Bench], Outcome]] = {
     f"{suite}/{name}": measure

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from benches.harness.job import Job, Prepare, Result
-from benches.workloads import images, megatron_rows, pages, text_audit, words
+from benches.workloads import images, megatron_rows, pages, recipes, text_audit, words
 from benches.workloads.chat import NEWLINE_ID, STOP_ID
 from benches.workloads.text import NO_LOSS, TASKS
 
@@ -22,6 +22,10 @@ def word_lm(prepare: Prepare, job: Job) -> Result:
 
 def layoutlm(prepare: Prepare, job: Job) -> Result:
     return pages.audit(prepare(job))
+
+
+def vision(prepare: Prepare, job: Job) -> Result:
+    return recipes.audit(prepare(job))
 
 
 def photos(prepare: Prepare, job: Job) -> Result:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from ._errors import RecipeError
+from ._ops import Ops
 
 
 def literal(value: object) -> str:
@@ -27,6 +28,8 @@ def literal(value: object) -> str:
             f"help: write {literal(name)}; if you have changed it, the folder of `save_pretrained`"
         )
 
+    if isinstance(value, Ops):
+        return str(value)
     if isinstance(value, str):
         return json.dumps(value, ensure_ascii=False)
     if isinstance(value, float) and not math.isnan(value):

@@ -197,6 +197,21 @@ class Ops:
         """
         return self._step("stages", [*pipelines], _changed(batches=(batches, ())))
 
+    def load_file(self, key: str, root: StrPath | None = None) -> Pipeline:
+        """Replaces a path, or a list of paths, by the file's bytes.
+
+        A path counts from `root`, and may not lead out of it. A file that is missing makes its
+        record a bad one. A state does not notice if the files' content changes.
+
+        Example: `read("photos/metadata.jsonl", format="jsonl") | load_file("file_name")`
+
+        Args:
+            key: The field. It may also hold a Hugging Face `{bytes, path}` record.
+            root: A folder or a bucket's URL; by default, the folder of the file that the record is
+                in.
+        """
+        return self._step("load_file", [key], _changed(root=(root, None)))
+
     def where(
         self,
         field: str,
@@ -2237,6 +2252,7 @@ class Ops:
         exif: bool = False,
         alpha: Literal["drop", "white"] = "drop",
         page: int = 1,
+        min_size: int | None = None,
         key: str | None = None,
         inkey: str | None = "image",
         outkey: str | None = "image",
@@ -2257,6 +2273,9 @@ class Ops:
             alpha: Where the result has no alpha: "drop" leaves the colours, "white" lays them over
                 white.
             page: The page of a TIFF file, from 1.
+            min_size: Decodes a JPEG at a half, a quarter or an eighth of its size, the smallest at
+                which both sides have so many pixels, as Pillow's `draft` does. Other formats keep
+                their size.
             key: Stands for both `inkey` and `outkey`.
             inkey: The field to read.
             outkey: The field to write.
@@ -2270,6 +2289,7 @@ class Ops:
                 exif=(exif, False),
                 alpha=(alpha, "drop"),
                 page=(page, 1),
+                min_size=(min_size, None),
                 key=(key, None),
                 inkey=(inkey, "image"),
                 outkey=(outkey, "image"),
@@ -2886,7 +2906,8 @@ class Ops:
         dtype: Literal["int64", "int32"] = "int64",
         exif: bool = True,
     ) -> Pipeline:
-        """Images, and captions if the model reads text, as its Hugging Face processor makes them.
+        """Images, and captions if the model reads text, as its Hugging Face processor or timm makes
+        them.
 
         A row holds `pixel_values` (float32, channels first). For CLIP it also holds `input_ids` and
         `attention_mask`, for SigLIP `input_ids` alone, and for a classifier `labels` if the record
@@ -2895,7 +2916,8 @@ class Ops:
         Example: `read("photos") | image_text("google/vit-base-patch16-224") | batch(4)`
 
         Args:
-            model: A hub name or a folder, of a model such as ViT, CLIP or SigLIP.
+            model: A hub name or a folder, of a model such as ViT, CLIP or SigLIP, or of one of
+                timm's.
             train: Turns on the family's usual crop and flip, and draws one of several captions.
                 Otherwise nothing is random, and the caption is the first.
             length: The tokens in a row; by default, all that the model has positions for.
@@ -3098,6 +3120,519 @@ class Ops:
             end: The ids to put last.
         """
         return self._step("wrap_row", [length], _changed(start=(start, ()), end=(end, ())))
+
+    def random_resized_crop(
+        self,
+        size: int | Sequence[int],
+        scale: Sequence[float] = (0.08, 1.0),
+        ratio: Sequence[float] = (0.75, 1.3333333333333333),
+        interpolation: Literal[
+            "nearest", "bilinear", "bicubic", "box", "hamming", "lanczos", "random"
+        ] = "bilinear",
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """torchvision's and timm's `RandomResizedCrop`: cuts a random box, and resizes it as Pillow
+        does.
+
+        The area is uniform and the ratio log-uniform. If ten tries find no box that fits, it is the
+        largest one of an allowed ratio, in the middle. For TensorFlow's boxes, see
+        `inception_crop`.
+
+        Example: `read("photos") | decode | random_resized_crop(224) | flip_lr`
+
+        Args:
+            size: Both sides afterwards, or (height, width).
+            scale: The box's least and greatest share of the image's area, as fractions.
+            ratio: The least and the greatest ratio of its width to its height.
+            interpolation: How pixels are blended. "random" draws bilinear or bicubic.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "random_resized_crop",
+            [size],
+            _changed(
+                scale=(scale, (0.08, 1.0)),
+                ratio=(ratio, (0.75, 1.3333333333333333)),
+                interpolation=(interpolation, "bilinear"),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def center_crop(
+        self,
+        size: int | Sequence[int],
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """torchvision's `CenterCrop`, whose box can lie one pixel past that of `central_crop`.
+
+        An offset that is not whole is rounded to the even one. A box that does not fit is an error.
+
+        Example: `read("photos") | decode | pillow_resize_small(256) | center_crop(224)`
+
+        Args:
+            size: Both sides, or (height, width).
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "center_crop",
+            [size],
+            _changed(key=(key, None), inkey=(inkey, "image"), outkey=(outkey, "image")),
+        )
+
+    def rand_augment(
+        self,
+        config: str = "rand-m9-mstd0.5-inc1",
+        interpolation: Literal["nearest", "bilinear", "bicubic", "random"] = "random",
+        fill: int | Sequence[int] = (124, 116, 104),
+        transforms: Sequence[str] | None = None,
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """timm's RandAugment: applies transforms drawn at random to a uint8 RGB image.
+
+        They are AutoContrast, Equalize, Invert, SolarizeAdd, Rotate, ShearX, ShearY, TranslateXRel,
+        TranslateYRel, Posterize, Solarize, Color, Contrast, Brightness and Sharpness. With `inc1`
+        the last six grow stronger with the magnitude, and their names end in Increasing. For
+        big_vision's, see `randaug`.
+
+        Example: `read("photos") | decode | rand_augment("rand-m9-mstd0.5-inc1")`
+
+        Args:
+            config: timm's string: "rand", and any of `m` (the magnitude, 10), `n` (the draws, 2),
+                `p` (the chance that each is applied, 0.5), `mstd` (the noise on the magnitude, 0),
+                `mmax` (its limit, 10) and `inc` (0 or 1).
+            interpolation: How a moved image is sampled. "random" draws bilinear or bicubic.
+            fill: The colour of what a move leaves empty; by default, ImageNet's mean.
+            transforms: The transforms to draw from, in place of the usual fifteen.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "rand_augment",
+            [],
+            _changed(
+                config=(config, "rand-m9-mstd0.5-inc1"),
+                interpolation=(interpolation, "random"),
+                fill=(fill, (124, 116, 104)),
+                transforms=(transforms, None),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def trivial_augment(
+        self,
+        num_magnitude_bins: int = 31,
+        interpolation: Literal["nearest", "bilinear", "bicubic", "random"] = "nearest",
+        fill: int | Sequence[int] = 0,
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """torchvision's `TrivialAugmentWide`: one of 14 transforms, at a uniform strength.
+
+        Example: `read("photos") | decode | trivial_augment`
+
+        Args:
+            num_magnitude_bins: How many strengths there are.
+            interpolation: How a moved image is sampled. "random" draws bilinear or bicubic.
+            fill: The colour of what a move leaves empty.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "trivial_augment",
+            [],
+            _changed(
+                num_magnitude_bins=(num_magnitude_bins, 31),
+                interpolation=(interpolation, "nearest"),
+                fill=(fill, 0),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def color_jitter(
+        self,
+        brightness: float | Sequence[float] = 0,
+        contrast: float | Sequence[float] = 0,
+        saturation: float | Sequence[float] = 0,
+        hue: float | Sequence[float] = 0,
+        p: float = 1.0,
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """torchvision's `ColorJitter`: changes brightness, contrast, saturation and hue in a random
+        order.
+
+        Example: `read("photos") | decode | color_jitter(0.4, 0.4, 0.2, 0.1, p=0.8)`
+
+        Args:
+            brightness: How far its factor may be from 1, or the least and the greatest factor.
+            contrast: Likewise.
+            saturation: Likewise.
+            hue: How far it may turn either way, as a share of the circle up to 0.5, or the least
+                and the greatest turn.
+            p: The chance that an image is changed.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "color_jitter",
+            [],
+            _changed(
+                brightness=(brightness, 0),
+                contrast=(contrast, 0),
+                saturation=(saturation, 0),
+                hue=(hue, 0),
+                p=(p, 1.0),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def grayscale(
+        self,
+        p: float = 1.0,
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Makes an RGB image grey, as Pillow does. It keeps three channels.
+
+        Example: `read("photos") | decode | grayscale(p=0.2)`
+
+        Args:
+            p: The chance that an image is changed.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "grayscale",
+            [],
+            _changed(p=(p, 1.0), key=(key, None), inkey=(inkey, "image"), outkey=(outkey, "image")),
+        )
+
+    def gaussian_blur(
+        self,
+        kernel_size: int,
+        sigma: float | Sequence[float] = (0.1, 2.0),
+        p: float = 1.0,
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """torchvision's `GaussianBlur`, which mirrors the image at its edges.
+
+        Example: `read("photos") | decode | gaussian_blur(23, p=0.5)`
+
+        Args:
+            kernel_size: The kernel's side, in pixels.
+            sigma: The standard deviation in pixels, or the least and the greatest of a uniform
+                draw.
+            p: The chance that an image is changed.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "gaussian_blur",
+            [kernel_size],
+            _changed(
+                sigma=(sigma, (0.1, 2.0)),
+                p=(p, 1.0),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def solarize(
+        self,
+        threshold: float = 128,
+        p: float = 1.0,
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Inverts the values of an RGB image that are `threshold` or more.
+
+        Example: `read("photos") | decode | solarize(128, p=0.2)`
+
+        Args:
+            threshold: A level, where white is 255.
+            p: The chance that an image is changed.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "solarize",
+            [],
+            _changed(
+                threshold=(threshold, 128),
+                p=(p, 1.0),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def random_erasing(
+        self,
+        p: float = 0.5,
+        scale: Sequence[float] = (0.02, 0.3333333333333333),
+        ratio: Sequence[float] = (0.3, 3.3333333333333335),
+        mode: Literal["const", "rand", "pixel"] = "const",
+        max_count: int = 1,
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """timm's `RandomErasing`: paints over a random box. It goes after `normalize`.
+
+        Example: `read("photos") | decode | normalize(0.5, 0.5) | random_erasing(0.25,
+        mode="pixel")`
+
+        Args:
+            p: The chance that an image is changed.
+            scale: The box's least and greatest share of the image's area, as fractions.
+            ratio: The least and the greatest ratio of its height to its width.
+            mode: "const" paints zeros, "rand" one colour of standard normal values, and "pixel"
+                such noise.
+            max_count: The most boxes. Their number is drawn, and they share the area.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "random_erasing",
+            [],
+            _changed(
+                p=(p, 0.5),
+                scale=(scale, (0.02, 0.3333333333333333)),
+                ratio=(ratio, (0.3, 3.3333333333333335)),
+                mode=(mode, "const"),
+                max_count=(max_count, 1),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def mixup(
+        self,
+        mixup_alpha: float = 1.0,
+        cutmix_alpha: float = 0.0,
+        prob: float = 1.0,
+        switch_prob: float = 0.5,
+        label_smoothing: float = 0.1,
+        num_classes: int = 1000,
+        key: str | None = None,
+        label_key: str | None = None,
+    ) -> Pipeline:
+        """timm's `Mixup`: mixes each row of a batch with the one as far from its other end.
+
+        A batch has one draw. Mixup blends the images, and CutMix swaps a box between them. The
+        labels become float32 vectors with each class's share. Filler rows take no part, and their
+        vectors are zeros.
+
+        Example: `read("photos") | decode | resize(32) | batch(2) | mixup(0.8, 1.0, num_classes=3)`
+
+        Args:
+            mixup_alpha: Mixup's share is drawn from Beta(alpha, alpha). 0 turns it off.
+            cutmix_alpha: Likewise for CutMix, whose share is then corrected to that of its box.
+            prob: The chance that a batch is mixed.
+            switch_prob: The chance of CutMix, if both are on.
+            label_smoothing: The share of each label that is spread over all classes.
+            num_classes: The number of classes. Labels that are vectors of floats keep their own
+                length.
+            key: The images, as float32 or uint8 in either layout; by default `pixel_values` or
+                `image`.
+            label_key: The labels; by default `labels` or `label`.
+        """
+        return self._step(
+            "mixup",
+            [],
+            _changed(
+                mixup_alpha=(mixup_alpha, 1.0),
+                cutmix_alpha=(cutmix_alpha, 0.0),
+                prob=(prob, 1.0),
+                switch_prob=(switch_prob, 0.5),
+                label_smoothing=(label_smoothing, 0.1),
+                num_classes=(num_classes, 1000),
+                key=(key, None),
+                label_key=(label_key, None),
+            ),
+        )
+
+    def views(
+        self,
+        n: int,
+        steps: str | Pipeline | Sequence[str | Pipeline],
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Runs image steps `n` times on one decoded image, with fresh draws, and stacks the
+        results.
+
+        The field gains a first axis of `n`, so a batch is rows x views x the image's shape.
+
+        Example: `read("photos") | decode | views(2, random_resized_crop(96) | flip_lr)`
+
+        Args:
+            n: How many views there are.
+            steps: The image steps of all views, or a list with those of each. They name no fields.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "views",
+            [n, steps],
+            _changed(key=(key, None), inkey=(inkey, "image"), outkey=(outkey, "image")),
+        )
+
+    def collate_views(
+        self,
+        steps: str | Pipeline | None = None,
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Joins a batch's rows and views into one axis: all first views, then all second ones, and
+        so on.
+
+        Scaling and `channels_first` are fastest here, since the rows stay uint8 until then.
+
+        Example: `read("photos") | decode | views(2, inception_crop(96)) | batch(2) | collate_views`
+
+        Args:
+            steps: Image steps that are done to each view on the way. They name no fields.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "collate_views",
+            [],
+            _changed(
+                steps=(steps, None),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def dino(
+        self,
+        model: StrPath | None = None,
+        global_size: int = 224,
+        local_size: int | None = None,
+        local_crops: int = 8,
+        global_scale: Sequence[float] = (0.32, 1.0),
+        local_scale: Sequence[float] = (0.05, 0.32),
+        blur: Sequence[float] = (0.0, 0.9, 0.5),
+        patch_size: int | None = None,
+        mask_ratio: Sequence[float] = (0.1, 0.5),
+        mask_probability: float = 0.5,
+        image_key: str | None = None,
+        exif: bool = True,
+    ) -> Pipeline:
+        """DINO's global and local crops from one decode, and iBOT's masks, as DINOv3 makes them.
+
+        A batch holds `collated_global_crops` and `collated_local_crops` (float32, channels first,
+        crop by crop), and the fields of `ibot_masks`.
+
+        Example: `read("photos") | dino(local_crops=4) | batch(2)`
+
+        Args:
+            model: A hub name or a folder, whose patch size, mean and deviation are taken; by
+                default they are 16 and ImageNet's.
+            global_size: The side of the two global crops.
+            local_size: The side of the local crops; by default 96, rounded up to whole patches.
+            local_crops: How many local crops there are. With 0, their field is left out.
+            global_scale: A global crop's least and greatest share of the image's area.
+            local_scale: Likewise for a local crop.
+            blur: The chances of blur for the first global crop, the second, and the local ones. The
+                default is what DINOv2's and DINOv3's code does. The papers have (1.0, 0.1, 0.5).
+            patch_size: Overrides the model's patch size.
+            mask_ratio: The least and the greatest share of a masked crop's patches.
+            mask_probability: The share of a batch's global crops that are masked.
+            image_key: The field that holds the encoded image; by default `image`, `jpg`, `jpeg`,
+                `png` or `webp`.
+            exif: Turns each image upright as its EXIF orientation says.
+        """
+        return self._step(
+            "dino",
+            [],
+            _changed(
+                model=(model, None),
+                global_size=(global_size, 224),
+                local_size=(local_size, None),
+                local_crops=(local_crops, 8),
+                global_scale=(global_scale, (0.32, 1.0)),
+                local_scale=(local_scale, (0.05, 0.32)),
+                blur=(blur, (0.0, 0.9, 0.5)),
+                patch_size=(patch_size, None),
+                mask_ratio=(mask_ratio, (0.1, 0.5)),
+                mask_probability=(mask_probability, 0.5),
+                image_key=(image_key, None),
+                exif=(exif, True),
+            ),
+        )
+
+    def ibot_masks(
+        self,
+        patch_size: int,
+        ratio: Sequence[float] = (0.1, 0.5),
+        probability: float = 0.5,
+        key: str = "collated_global_crops",
+    ) -> Pipeline:
+        """Masks patches of some of a batch's images, for iBOT's objective, as DINOv3 does.
+
+        It adds `collated_masks` (bool, images x patches), `mask_indices_list` (where that is True,
+        flat), `masks_weight` (for each of those, one over its image's count), and their number as
+        `upperbound` and in the array `n_masked_patches`. The masks' sizes are evenly spaced. Each
+        grows by rectangles, and single patches complete it.
+
+        Example: `read("photos") | decode | resize(224) | batch(4) | ibot_masks(16, key="image")`
+
+        Args:
+            patch_size: The side of a patch, in pixels.
+            ratio: The least and the greatest share of a masked image's patches.
+            probability: The share of the images that are masked.
+            key: The images, in either layout.
+        """
+        return self._step(
+            "ibot_masks",
+            [patch_size],
+            _changed(
+                ratio=(ratio, (0.1, 0.5)),
+                probability=(probability, 0.5),
+                key=(key, "collated_global_crops"),
+            ),
+        )
 
     def layoutlm(
         self,

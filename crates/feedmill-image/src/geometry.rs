@@ -23,6 +23,11 @@ impl Size {
         self.height.saturating_mul(self.width)
     }
 
+    /// Each side divided by `times`, and rounded up.
+    pub(crate) fn reduced(self, times: usize) -> Size {
+        Size::new(self.height.div_ceil(times), self.width.div_ceil(times))
+    }
+
     /// The box that covers an image of this size.
     pub fn whole(self) -> Rect {
         Rect::new(0, 0, self)

@@ -10,6 +10,7 @@ pub mod pillow;
 mod pixels;
 mod resize;
 mod sink;
+pub mod transforms;
 
 pub use self::boxes::{InceptionBox, RandomSource};
 pub use self::chain::{Chain, Resampler, Scale};

@@ -19,7 +19,7 @@ use crate::tokens::{
 use crate::trainer_rows::{MEGATRON_IDS, TARGETS_SEGMENTATION};
 
 /// The field that tells real rows from filler.
-const IS_REAL: Name = Name::new_inline("_mask");
+pub(crate) const IS_REAL: Name = Name::new_inline("_mask");
 
 /// The one way of padding that `batch` has.
 pub(crate) struct Longest;

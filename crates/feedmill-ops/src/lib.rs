@@ -2,6 +2,7 @@
 //!
 //! To add an op, declare it in the file for its kind and list it here, or in its folder's `mod.rs`.
 
+mod augment;
 mod batch;
 mod captions;
 mod chat;
@@ -21,6 +22,7 @@ mod image_text;
 mod images;
 mod isolation;
 mod limits;
+mod load_file;
 mod mix;
 mod named_assets;
 mod overlap;
@@ -51,8 +53,17 @@ pub use self::wrap::wrapping_step;
 
 /// Every built-in op, in the order of the reference.
 pub fn all() -> Vec<&'static Spec> {
-    [BASIC, chat::ALL, general::ALL, captions::ALL, images::ALL, image_text::ALL, pages::ALL]
-        .concat()
+    [
+        BASIC,
+        chat::ALL,
+        general::ALL,
+        captions::ALL,
+        images::ALL,
+        image_text::ALL,
+        augment::ALL,
+        pages::ALL,
+    ]
+    .concat()
 }
 
 /// A task that stands for these `steps`.
@@ -70,6 +81,7 @@ const BASIC: &[&Spec] = &[
     &read::Read::SPEC,
     MIX,
     STAGES,
+    &load_file::LoadFile::SPEC,
     &filters::Where::SPEC,
     &cleaning::Replace::SPEC,
     &cleaning::NormalizeText::SPEC,

@@ -212,10 +212,17 @@ impl<'a> Snapshot<'a> {
         let images = self.earlier().filter(|old| Pixels::of(old.value).is_some());
         let read = cut.and_then(|cut| self.earlier().find(|old| old.name == cut.input));
         let moved = || self.earlier().find(|old| old.name == "image" && self.op() == "page_pixels");
-        let parent = read.or(namesake).or_else(moved);
+        let viewed = || {
+            let is_one = |old: &&FieldState| Pixels::of(old.value).is_some_and(|p| p.count() == 1);
+            self.earlier().filter(|_| self.op() == "views").find(is_one)
+        };
+        let parent = read.or(namesake).or_else(moved).or_else(viewed);
         let old = parent.or_else(|| images.last());
         let old_pixels = old.and_then(|old| Some((Pixels::of(old.value)?, &old.look.levels)));
-        let levels = pixels.levels(old_pixels, parent.is_some(), self.text.contains("bgr=True"));
+        // These change an image's extremes, and not its scale.
+        let paints = self.op() == "random_erasing" || self.text.contains("| mixup");
+        let levels =
+            pixels.levels(old_pixels, parent.is_some() && !paints, self.text.contains("bgr=True"));
 
         let whole =
             |image| SourceImage { image, frame: Some([0.0, 0.0, 1.0, 1.0]), mirrored: false };

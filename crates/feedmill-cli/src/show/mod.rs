@@ -43,7 +43,10 @@ impl View {
             Some(_) => (format!("Batch {}", thousands(batch)), 0),
             None => ("Records".into(), batch),
         };
-        let row = |row| rows::draw(row, &trace, first, loaded);
+        // Without the names, as for a mix of different classes, labels are drawn as numbers.
+        let classes =
+            feedmill::classes(pipeline, &trace.options).ok().flatten().unwrap_or_default();
+        let row = |row| rows::draw(row, &trace, first, &classes, loaded);
         let field = |(name, value)| (name, values::kind(value));
         let shared = flatten(trace.shared.iter()).into_iter();
         let view = View {

@@ -16,7 +16,7 @@ pub(super) const IN_STEP: Size = Size::new(128, 256);
 const EXACT_SIDE: usize = 1024;
 
 /// The most images that are drawn of one field.
-const MOST: usize = 4;
+const MOST: usize = 12;
 
 impl Picture {
     /// A picture that fills `room`. Unless it is `exact`, it keeps few more pixels than that shows.
@@ -47,6 +47,21 @@ pub(super) fn of_field(field: &FieldState, room: Size, exact: bool) -> Vec<Pictu
     images.into_iter().map(picture).collect()
 }
 
+/// The pictures of `fields`, each after its photo. Views of one photo follow it together.
+pub(super) fn beside_sources(fields: Vec<(&FieldState, Vec<Picture>)>) -> Vec<Picture> {
+    let (mut pictures, mut last) = (Vec::new(), None::<SourceImage>);
+    for (field, own) in fields {
+        let source = field.look.source;
+        let is_drawn = last.zip(source).is_some_and(|(last, source)| {
+            std::ptr::eq(last.image, source.image) && last.frame.or(source.frame).is_none()
+        });
+        pictures.extend(if is_drawn { None } else { source_of(field) });
+        pictures.extend(own);
+        last = source;
+    }
+    pictures
+}
+
 /// The photo that a field was made from, with the part that is left of it.
 pub(super) fn source_of(field: &FieldState) -> Option<Picture> {
     let SourceImage { image, frame, mirrored } = field.look.source?;
@@ -63,17 +78,22 @@ pub(super) fn source_of(field: &FieldState) -> Option<Picture> {
     Some(Picture { crop, ..Picture::new("source", note, image, IN_ROW, false) })
 }
 
-/// The last image on the way to a row that has none, such as one that was cut into patches.
+/// The last images on the way to a row that has none, such as one that was cut into patches.
 pub(super) fn last_seen(row: &Snapshot) -> Vec<Picture> {
     let last = row.ancestry().zip(row.ancestry().skip(1)).find_map(|(after, before)| {
-        let field = before.fields.iter().find(|field| Pixels::of(field.value).is_some())?;
-        Some((after.op(), field))
+        let images = before.fields.iter().filter(|field| Pixels::of(field.value).is_some());
+        let images: Vec<_> = images.collect();
+        (!images.is_empty()).then(|| (after.op(), images))
     });
-    let Some((op, field)) = last.filter(|(op, _)| !["keep", "drop"].contains(op)) else {
+    let Some((op, fields)) = last.filter(|(op, _)| !["keep", "drop"].contains(op)) else {
         return Vec::new();
     };
-    let name = format!("{} before {op}", field.name);
-    let own = of_field(field, IN_ROW, true).into_iter();
-    let own = own.map(|picture| Picture { name: name.clone(), ..picture });
-    source_of(field).into_iter().chain(own).collect()
+    // A row's last step is `batch` with all that follows it.
+    let op = op.split(' ').next().unwrap_or(op);
+    let named = |field: &FieldState| {
+        let name = format!("{} before {op}", field.name);
+        let own = of_field(field, IN_ROW, true).into_iter();
+        own.map(|picture| Picture { name: name.clone(), ..picture }).collect::<Vec<_>>()
+    };
+    beside_sources(fields.into_iter().map(|field| (field, named(field))).collect())
 }

@@ -1,7 +1,8 @@
 //! Draws one row: its fields, what its labels mean, and the steps that made it.
 
-use feedmill::Place;
+use feedmill::op::source::CLASS_FIELD;
 use feedmill::trace::{self, Trace};
+use feedmill::{Place, Value};
 use feedmill_storage::hide_secrets;
 
 use super::lineage::{FieldState, Snapshot, Vocabularies};
@@ -24,11 +25,12 @@ const LABELS: [(&str, [&str; 2]); 3] = [
     ("image_mask_label", ["its own image", "another document's image"]),
 ];
 
-/// Draws a row of `trace`. Its number counts from `first`.
+/// Draws a row of `trace`. Its number counts from `first`. `classes` are those of the source.
 pub(super) fn draw(
     row: &trace::TracedRow,
     trace: &Trace,
     first: u64,
+    classes: &[String],
     loaded: &mut Vocabularies,
 ) -> RowView {
     let last = row.last.as_deref().map(|step| Snapshot::of(step, loaded));
@@ -53,7 +55,8 @@ pub(super) fn draw(
     // A pair's two rows lie apart in its batch, so it is drawn as it went in.
     let is_pair = trace.after.iter().any(|step| step.starts_with("stack_pairs"));
     let drawn = snapshot.before.first().filter(|_| is_pair).unwrap_or(&snapshot);
-    RowView { title, origins, badges: badges(&snapshot), figures: figures(drawn), history }
+    let badges: Vec<_> = badges(&snapshot).into_iter().chain(class(&snapshot, classes)).collect();
+    RowView { title, origins, figures: figures(drawn, &badges), badges, history }
 }
 
 fn place(place: &Place) -> String {
@@ -94,12 +97,34 @@ fn badges(row: &Snapshot) -> Vec<Badge> {
     filler.into_iter().chain(LABELS.into_iter().filter_map(label)).collect()
 }
 
+/// The name of the row's class, or of those that its vector has more of than the others.
+fn class(row: &Snapshot, classes: &[String]) -> Option<Badge> {
+    /// A vector that favours more classes than this is left to its numbers.
+    const MOST: usize = 4;
+    // A label that no longer agrees with the source's has been numbered in another way.
+    let [read] = row.ancestry().last()?.integers(CLASS_FIELD)?[..] else { return None };
+    let (own, name) = (read as usize, classes.get(read as usize)?);
+    let field = row.field("labels").or(row.field(CLASS_FIELD))?;
+    if row.integers(&field.name) == Some(vec![read]) {
+        let field = format!("{} {read}", field.name);
+        return Some(Badge { text: name.clone(), field, altered: false });
+    }
+    let Value::Array(vector) = field.value else { return None };
+    let shares = vector.items::<f32>().filter(|shares| shares.len() >= classes.len())?;
+    let least = shares.iter().copied().fold(f32::INFINITY, f32::min);
+    let mut favoured: Vec<_> = (0..shares.len()).filter(|&at| shares[at] > least).collect();
+    favoured.sort_by(|&a, &b| shares[b].total_cmp(&shares[a]));
+    let share = |&at: &usize| Some(format!("{} {:.0}%", classes.get(at)?, 100.0 * shares[at]));
+    let text = favoured.iter().map(share).collect::<Option<Vec<_>>>()?.join(", ");
+    let (field, altered) = (format!("from {}", field.name), favoured.len() > 1);
+    (favoured.contains(&own) && favoured.len() <= MOST).then_some(Badge { text, field, altered })
+}
+
 /// A finished row: its pictures, then its tokens, then each field that those do not stand for.
-fn figures(row: &Snapshot) -> Vec<Figure> {
+fn figures(row: &Snapshot, badges: &[Badge]) -> Vec<Figure> {
     let page = pages::draw(row);
     let is_page = page.is_some();
     let length = row.integers("input_ids").map(|ids| ids.len());
-    let badges = badges(row);
     let is_drawn_elsewhere = |FieldState { name, .. }: &&FieldState| {
         // Of a mask, only padding on the right is drawn.
         let is_mask = ["attention_mask", "mask"].contains(&&**name);
@@ -112,10 +137,11 @@ fn figures(row: &Snapshot) -> Vec<Figure> {
             || name == "_mask"
     };
     let (mut images, mut lines, mut others) = (page.unwrap_or_default(), Vec::new(), Vec::new());
+    let mut pictured = Vec::new();
     for field in row.fields.iter().filter(|field| !is_drawn_elsewhere(field)) {
         let own = pictures::of_field(field, pictures::IN_ROW, Pixels::of(field.value).is_some());
         if !own.is_empty() {
-            images.extend(pictures::source_of(field).into_iter().chain(own));
+            pictured.push((field, own));
         } else if let Some(drawn) = tokens::draw(row, field, ROW_TOKENS) {
             lines.extend(drawn);
         } else {
@@ -123,6 +149,7 @@ fn figures(row: &Snapshot) -> Vec<Figure> {
             others.push(values::draw(field.name.clone(), field.value, most));
         }
     }
+    images.extend(pictures::beside_sources(pictured));
     if images.is_empty() {
         images = pictures::last_seen(row);
     }

@@ -41,7 +41,7 @@ pub struct Fault {
 impl Fault {
     /// The failure of one record in the step of `node`. Only one of the data can be skipped.
     fn of(node: &Node, error: Error, origin: Option<Origin>) -> Fault {
-        let fatal = error.kind() != ErrorKind::Data;
+        let fatal = error.kind() != ErrorKind::Data || is_fatal(&error);
         Fault { error: error.in_step(node.step.name()), origin, fatal }
     }
 
@@ -120,6 +120,7 @@ impl Scope<'_> {
             schema: &node.schema,
             visit,
             mends_rows: self.mends_rows,
+            file: None,
         }
     }
 
@@ -192,7 +193,17 @@ fn map_rows(node: &Node, slots: &mut Vec<Slot>, scope: Scope, tally: &mut Tally)
         if scope.stop.load(Ordering::Relaxed) {
             return false;
         }
-        match scope.map(node, &mut row.record, row.id, tally) {
+        let applied = match &node.action {
+            Action::Map(op) => {
+                let file = row.origins.first().map(|origin| origin.file);
+                op.apply(
+                    &mut row.record,
+                    &mut Context { file, ..scope.context(node, row.id, tally) },
+                )
+            }
+            _ => scope.map(node, &mut row.record, row.id, tally),
+        };
+        match applied {
             Ok(Verdict::Keep) => {}
             Ok(Verdict::Drop) => {
                 tally.filtered += 1;

@@ -90,7 +90,7 @@ fn fuse(run: &[Node], later: &[Node], batching: &mut Batching) -> Node {
         && batching.casts.iter().all(|(name, _)| name != field);
     let waits = |op: &&ImageOp| {
         can_wait
-            && matches!(op.stage, ImageStage::Values | ImageStage::Layout)
+            && matches!(op.stage, ImageStage::Values | ImageStage::Cover | ImageStage::Layout)
             && op.keys.input == *field
     };
     let (nodes, waiting) = run.split_at(run.len() - ops().rev().take_while(waits).count());

@@ -46,6 +46,7 @@ impl Preprocessor {
                 schema: &node.schema,
                 visit,
                 mends_rows: true,
+                file: None,
             };
             if op.apply(&mut record, cx).map_err(|error| error.in_step(node.step.name()))?
                 == Verdict::Drop

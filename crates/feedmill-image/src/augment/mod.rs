@@ -3,7 +3,7 @@
 //! Several transforms are not what their names promise. They are kept so, because published training
 //! recipes were tuned on them. Arithmetic is float32 in TensorFlow's order, and casts truncate.
 
-mod tone;
+pub(crate) mod tone;
 mod warp;
 
 use feedmill_core::random::Rng;
@@ -98,7 +98,7 @@ fn signed(level: f64, most: f64, rng: &mut Rng) -> f32 {
 
 /// `value` held to `LOW..=HIGH` and cut toward zero. Unlike `as`, it compiles to SIMD.
 #[inline]
-fn truncate<const LOW: i32, const HIGH: i32>(value: f32) -> i32 {
+pub(crate) fn truncate<const LOW: i32, const HIGH: i32>(value: f32) -> i32 {
     const { assert!(HIGH <= 1 << 30) };
     let value = if value > LOW as f32 { value } else { LOW as f32 };
     let value = if value < HIGH as f32 { value } else { HIGH as f32 };

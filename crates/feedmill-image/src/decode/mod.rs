@@ -48,6 +48,17 @@ pub struct DecodeOptions {
     pub page: usize,
     /// An image with more pixels is an error, found before any are decoded.
     pub max_pixels: usize,
+    /// Lets a JPEG be decoded at a half, a quarter or an eighth, if both sides keep so many pixels.
+    pub min_size: Option<usize>,
+}
+
+impl DecodeOptions {
+    /// How many times smaller than its `stored` size a JPEG is decoded.
+    fn reduction(&self, stored: Size) -> usize {
+        let side = stored.height.min(stored.width);
+        let suits = |times: &usize| self.min_size.is_some_and(|least| side / times >= least);
+        [8, 4, 2].into_iter().find(suits).unwrap_or(1)
+    }
 }
 
 impl Default for DecodeOptions {
@@ -59,6 +70,7 @@ impl Default for DecodeOptions {
             alpha: Alpha::Drop,
             page: 0,
             max_pixels: MAX_PIXELS,
+            min_size: None,
         }
     }
 }
@@ -134,6 +146,8 @@ impl ImageHeader {
         let tag = || guarded(format, || Ok(metadata::orientation_tag(bytes, format, options.page)));
         let tag = if options.exif { tag()? } else { None };
         let orientation = tag.map(Orientation::from_tag).unwrap_or_default();
+        let reduction = if format == ImageFormat::Jpeg { options.reduction(stored) } else { 1 };
+        let stored = stored.reduced(reduction);
         Ok(ImageHeader { format, stored, orientation, is_grey })
     }
 
@@ -151,7 +165,11 @@ impl ImageHeader {
         let image = guarded(self.format, || match self.format {
             ImageFormat::Jpeg => jpeg::decode(bytes, options, stored),
             ImageFormat::Png => png::decode(bytes, options)?.convert(stored, options),
-            ImageFormat::Tiff => tiff::decode(bytes, options)?.convert(stored, options),
+            ImageFormat::Tiff => {
+                // Its strips may be JPEG files, which must keep their size.
+                let options = &DecodeOptions { min_size: None, ..*options };
+                tiff::decode(bytes, options)?.convert(stored, options)
+            }
             format => others::decode(bytes, format)?.convert(stored, options),
         })?;
         Ok(self.orientation.apply(image))

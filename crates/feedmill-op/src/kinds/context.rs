@@ -18,6 +18,8 @@ pub struct Context<'a> {
     /// Whether a row that would have no label is given one. A run from a state of version 1 goes on
     /// without that.
     pub mends_rows: bool,
+    /// The number of the record's file in its source, for a map on single records.
+    pub file: Option<u32>,
 }
 
 impl Context<'_> {

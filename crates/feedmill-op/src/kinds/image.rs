@@ -18,6 +18,8 @@ pub enum ImageStage {
     Pixels,
     /// It only maps values, so it takes arrays of any rank and can wait for the batch.
     Values,
+    /// It paints over parts of an image, scaled or not, and can wait for the batch.
+    Cover,
     /// It lays the image out, which ends a run and can wait for the batch.
     Layout,
 }
@@ -44,7 +46,7 @@ impl ImageOp {
         let Keys { input, output } = &self.keys;
         let before = schema.field(input);
         if before.has_channels_first
-            && matches!(self.stage, ImageStage::Pixels | ImageStage::Layout)
+            && matches!(self.stage, ImageStage::Pixels | ImageStage::Cover | ImageStage::Layout)
         {
             let cause = format!("this step takes channels last, but `{input}` has them first");
             let help = "put it before `channels_first`; `feedmill explain` prints a task's steps";

@@ -94,7 +94,7 @@ impl Action {
         Ok(Action::Image(Arc::new(ImageOp { keys, stage, edit, scaling, random: false })))
     }
 
-    /// An image op that draws. Its stage is `Decode` or `Pixels`.
+    /// An image op that draws. Its stage is `Decode`, `Pixels` or `Cover`.
     pub fn random_image(
         keys: Keys,
         stage: ImageStage,

@@ -10,7 +10,7 @@ use super::{Action, Branch, Node, Recipe, Step, Upgrade, join, waiting};
 use crate::assets::{Assets, Ids};
 use crate::report::Report;
 use crate::schema::{LastStep, Schema};
-use crate::source::{FileStamps, PathHashes};
+use crate::source::{FileStamps, PathHashes, Source};
 
 /// What the steps of one pipeline share while they are built.
 #[derive(Default)]
@@ -25,6 +25,8 @@ pub struct Builder {
     pub limits: Limits,
     /// The `batch` that the rows will come to, here or after a `mix`.
     pub batch: Option<Step>,
+    /// The files that the records come from, if a `read` starts the pipeline.
+    pub source: Option<Arc<dyn Source>>,
     /// What a state is to record.
     pub recorded: RecordedSteps,
     /// What the user should hear of.
@@ -102,7 +104,10 @@ impl Builder {
                 op.update_schema(schema);
             }
             Action::OnBatches(_) | Action::Pack(_) => schema.forget_values(|_| true),
-            Action::Source(source) => self.ids.note_source(source),
+            Action::Source(source) => {
+                self.ids.note_source(source);
+                self.source = op.is_builtin("read").then(|| Arc::clone(source));
+            }
             Action::Image(op) => op.state_effect(schema, is_of_task)?,
             _ => {}
         }

@@ -3,6 +3,7 @@
 use feedmill_core::text::Encoding;
 use feedmill_formats::Framing;
 use feedmill_image::pillow::Filter;
+use feedmill_image::transforms::{Bounds, Filling};
 use feedmill_image::{Alpha, Method, Size};
 use feedmill_text::pack::Packing;
 use feedmill_text::pairs::{Objective, Segments};
@@ -23,6 +24,12 @@ from_arg!(
     "str",
     |value| { Encoding::named(value.as_str()?) }
 );
+from_arg!(Bounds, "two numbers, the lesser first", "Sequence[float]", |value| {
+    let [least, most] = value.items()? else { return None };
+    let (least, most) = (f64::from_arg(least)?, f64::from_arg(most)?);
+    (least <= most && (most - least).is_finite()).then_some(Bounds(least, most))
+});
+choices!(Filling { "const" => Filling::Zeros, "rand" => Filling::Colour, "pixel" => Filling::Noise });
 choices!(Alpha { "drop" => Alpha::Drop, "white" => Alpha::OverWhite });
 choices!(Method {
     "bilinear" => Method::Bilinear,

@@ -8,6 +8,8 @@ mod tensor;
 
 use feedmill_op::Spec;
 
+pub(super) use self::tensor::checked_size;
+
 pub(super) const ALL: &[&Spec] = &[
     &structure::Flatten::SPEC,
     &structure::CopyField::SPEC,

@@ -6,8 +6,12 @@ mod pillow;
 mod processor;
 mod randaug;
 mod task;
+mod timm;
 
 use feedmill_op::Spec;
+
+pub(super) use self::task::{IMAGE_FIELDS, find, moments_of};
+pub(super) use self::timm::{IMAGENET_MOMENTS, hub_name};
 
 pub(super) const ALL: &[&Spec] = &[
     &randaug::RandAug::SPEC,

@@ -19,6 +19,8 @@ pub enum Training {
     Clip,
     /// On the whole image.
     Siglip,
+    /// On a random resized crop, flipped half the time, with its colours jittered.
+    Timm,
 }
 
 /// The size that images are resized to.
@@ -209,7 +211,7 @@ impl Processor {
     }
 }
 
-fn setting<T>(
+pub fn setting<T>(
     config: &Value,
     key: &str,
     usual: T,
@@ -239,7 +241,7 @@ fn target(size: &Value, square: bool) -> Option<ResizeTo> {
     }
 }
 
-fn per_channel(numbers: &Value) -> Option<[f64; 3]> {
+pub fn per_channel(numbers: &Value) -> Option<[f64; 3]> {
     match numbers.as_array() {
         Some(each) => each.iter().map(Value::as_f64).collect::<Option<Vec<_>>>()?.try_into().ok(),
         None => numbers.as_f64().map(|all| [all; 3]),

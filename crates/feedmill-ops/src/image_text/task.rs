@@ -11,15 +11,19 @@ use feedmill_op::{
 use feedmill_text::tokenizer::SentencePieceLibrary;
 use serde_json::{Value, json};
 
-use super::processor::{Processor, ResizeTo, Training};
+use super::processor::{Processor, ResizeTo, Training, per_channel, setting};
+use super::timm::{self, IMAGENET_MOMENTS};
 use crate::tasks::IdType;
 
-const IMAGE_FIELDS: &[&str] = &["image", "jpg", "jpeg", "png", "webp"];
+pub const IMAGE_FIELDS: &[&str] = &["image", "jpg", "jpeg", "png", "webp"];
 const TEXT_FIELDS: &[&str] = &["text", "txt", "caption", "captions/text"];
 const LABEL_FIELDS: &[&str] = &["labels", "label", "cls"];
 
 /// The shares of the area that ViT's inception crop keeps.
 const INCEPTION: [f64; 2] = [0.05, 1.0];
+
+/// Those that timm's crop keeps.
+const RESIZED_CROP: [f64; 2] = [0.08, 1.0];
 
 /// Which part of an image is taken.
 #[derive(Clone, Copy)]
@@ -47,7 +51,7 @@ from_arg!(
 );
 
 declare! {
-    /// Images, and captions if the model reads text, as its Hugging Face processor makes them.
+    /// Images, and captions if the model reads text, as its Hugging Face processor or timm makes them.
     ///
     /// A row holds `pixel_values` (float32, channels first). For CLIP it also holds `input_ids` and
     /// `attention_mask`, for SigLIP `input_ids` alone, and for a classifier `labels` if the record
@@ -55,7 +59,7 @@ declare! {
     ///
     /// Example: `read("photos") | image_text("google/vit-base-patch16-224") | batch(4)`
     ImageText as "image_text" {
-        /// A hub name or a folder, of a model such as ViT, CLIP or SigLIP.
+        /// A hub name or a folder, of a model such as ViT, CLIP or SigLIP, or of one of timm's.
         model: ModelName,
         /// Turns on the family's usual crop and flip, and draws one of several captions. Otherwise
         /// nothing is random, and the caption is the first.
@@ -82,6 +86,7 @@ declare! {
 }
 
 builds!(ImageText, |op, builder| {
+    let op = ImageText { model: ModelName(timm::hub_name(&op.model.0)), ..op };
     let name = &op.model.0;
     let (home, _) = Home::of(name)?;
     let config = home.json(name, "config.json")?;
@@ -100,7 +105,8 @@ builds!(ImageText, |op, builder| {
     };
     let classifies = config["architectures"][0]
         .as_str()
-        .is_some_and(|class| class.contains("ForImageClassification"));
+        .is_some_and(|class| class.contains("ForImageClassification"))
+        || processor.training == Training::Timm && config["num_classes"] != 0;
     if op.label_key.is_some() || classifies {
         let required = if op.label_key.is_some() { "" } else { ", required=False" };
         let more = format!("{required}, numeric=True");
@@ -126,25 +132,41 @@ builds!(ImageText, |op, builder| {
 });
 
 /// The step that moves the field `given`, or else one of the `usual` ones, to `target`.
-fn find(given: &Option<Name>, usual: &[&str], target: &str, more: &str) -> String {
+pub fn find(given: &Option<Name>, usual: &[&str], target: &str, more: &str) -> String {
     let names = given.as_ref().map_or(usual.to_vec(), |name| vec![name]);
     format!("find_field([{}], {}{more})", join(names.into_iter().map(Quoted)), Quoted(target))
+}
+
+/// The mean and the deviation of each channel for the model `name`, whatever else is done to its images.
+pub fn moments_of(home: &Home, name: &str, config: &Value) -> Result<[[f64; 3]; 2]> {
+    let (settings, keys) = match timm::settings(config) {
+        Some(settings) => (settings.clone(), ["mean", "std"]),
+        None => (processor_settings(home, name)?, ["image_mean", "image_std"]),
+    };
+    let moment = |at: usize| setting(&settings, keys[at], IMAGENET_MOMENTS[at], per_channel);
+    Ok([moment(0)?, moment(1)?])
+}
+
+fn processor_settings(home: &Home, name: &str) -> Result<Value> {
+    let mut settings = home.json(name, "processor_config.json")?["image_processor"].clone();
+    if settings.is_null() {
+        settings = home.json(name, "preprocessor_config.json")?;
+    }
+    if !settings.is_object() {
+        return Err(Error::recipe(format!("`{name}` has no preprocessor_config.json"))
+            .hint("name a model that takes images, or save its processor with `save_pretrained`"));
+    }
+    Ok(settings)
 }
 
 impl ImageText {
     fn processor(&self, home: &Home, config: &Value) -> Result<Processor> {
         let name = &self.model.0;
-        let mut settings = home.json(name, "processor_config.json")?["image_processor"].clone();
-        if settings.is_null() {
-            settings = home.json(name, "preprocessor_config.json")?;
-        }
-        if !settings.is_object() {
-            return Err(Error::recipe(format!("`{name}` has no preprocessor_config.json")).hint(
-                "name a model that takes images, or save its processor with `save_pretrained`",
-            ));
-        }
-        Processor::new(&settings, config["model_type"].as_str())
-            .map_err(|error| error.within(format_args!("the image processor of `{name}`")))
+        let processor = match timm::settings(config) {
+            Some(settings) => timm::processor(settings),
+            None => Processor::new(&processor_settings(home, name)?, config["model_type"].as_str()),
+        };
+        processor.map_err(|error| error.within(format_args!("the image processor of `{name}`")))
     }
 
     fn image_steps(&self, processor: &Processor) -> Result<Vec<String>> {
@@ -159,6 +181,7 @@ impl ImageText {
         let usual =
             if self.train && training != Training::Siglip { CropMode::On } else { CropMode::Off };
         let crop = match self.crop.unwrap_or(usual) {
+            CropMode::On if training == Training::Timm => CropMode::Area(RESIZED_CROP),
             CropMode::On if training != Training::Clip || processor.crop.is_none() => {
                 CropMode::Area(INCEPTION)
             }
@@ -173,9 +196,14 @@ impl ImageText {
                 Error::recipe("the processor has no fixed size to resize a random crop to")
                     .hint("pass `crop=False`")
             })?;
-            let [least, most] = shares.map(|share| (share * 1e8).round() / 1e6);
-            push("inception_crop", &[format!("area_min={least}, area_max={most}")]);
-            push("pillow_resize", &[sides(size), filter]);
+            if training == Training::Timm {
+                let more = format!("scale={shares:?}, interpolation={filter}");
+                push("random_resized_crop", &[sides(size), more]);
+            } else {
+                let [least, most] = shares.map(|share| (share * 1e8).round() / 1e6);
+                push("inception_crop", &[format!("area_min={least}, area_max={most}")]);
+                push("pillow_resize", &[sides(size), filter]);
+            }
         } else {
             match processor.resize {
                 Some(ResizeTo::Fixed(size)) => push("pillow_resize", &[sides(size), filter]),
@@ -185,12 +213,20 @@ impl ImageText {
                 None => {}
             }
             if let Some(size) = processor.crop {
-                let op = if matches!(crop, CropMode::On) { "random_crop" } else { "central_crop" };
+                let op = match (crop, training) {
+                    (CropMode::On, _) => "random_crop",
+                    (_, Training::Timm) => "center_crop",
+                    _ => "central_crop",
+                };
                 push(op, &[sides(size)]);
             }
         }
-        if self.flip.unwrap_or(self.train && training == Training::Classifier) {
+        let flips = matches!(training, Training::Classifier | Training::Timm);
+        if self.flip.unwrap_or(self.train && flips) {
             push("flip_lr", &[]);
+        }
+        if self.train && training == Training::Timm {
+            push("color_jitter", &["0.4, 0.4, 0.4".into()]);
         }
         let mut args = vec![format!("mean={:?}, std={:?}", processor.mean, processor.std)];
         if processor.rescale != 1.0 / 255.0 {

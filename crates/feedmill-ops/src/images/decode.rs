@@ -24,12 +24,16 @@ declare! {
         alpha: Alpha = r#""drop""#,
         /// The page of a TIFF file, from 1.
         page: Positive = "1",
+        /// Decodes a JPEG at a half, a quarter or an eighth of its size, the smallest at which both
+        /// sides have so many pixels, as Pillow's `draft` does. Other formats keep their size.
+        min_size: Option<Positive> = "None",
     }
 }
 
 builds!(Decode, |op, builder| {
-    let Decode { channels, precise, exif, alpha, page, keys } = op;
+    let Decode { channels, precise, exif, alpha, page, min_size, keys } = op;
     let (channels, page, max_pixels) = (channels.0, page.0 - 1, builder.limits.pixels);
-    let options = DecodeOptions { channels, precise, exif, alpha, page, max_pixels };
+    let min_size = min_size.map(|side| side.0);
+    let options = DecodeOptions { channels, precise, exif, alpha, page, max_pixels, min_size };
     Action::image(keys, ImageStage::Decode(options), |_| Ok(()))
 });

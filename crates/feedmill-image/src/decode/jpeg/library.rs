@@ -91,7 +91,7 @@ pub(super) fn decode(bytes: &[u8], options: &DecodeOptions, region: Rect) -> Res
     }
 }
 
-fn read(bytes: &[u8], options: &DecodeOptions, region: Rect) -> Samples {
+fn read(bytes: &[u8], options: &DecodeOptions, wanted: Rect) -> Samples {
     // SAFETY: zero is valid for every field of both structs. `errors` and `bytes` outlive the
     // decoder, which does not move. The calls are in the order that the library documents, and
     // each row that it is given has room for `output_width` pixels.
@@ -108,9 +108,17 @@ fn read(bytes: &[u8], options: &DecodeOptions, region: Rect) -> Samples {
         sys::jpeg_mem_src(info, bytes.as_ptr(), length);
         sys::jpeg_read_header(info, 1);
         let size = Size::new(info.image_height as usize, info.image_width as usize);
-        if !region.fits(size) || size.area() > options.max_pixels {
+        let reduction = options.reduction(size);
+        if !wanted.fits(size.reduced(reduction)) || size.area() > options.max_pixels {
             fail("it states two sizes");
         }
+        (info.scale_num, info.scale_denom) = (1, reduction as u32);
+        let size = size.reduced(reduction);
+        // A reduced image is small, so all its columns and its rows from the top are decoded.
+        let region = match reduction {
+            1 => wanted,
+            _ => Rect::spanning(0..wanted.rows().end, 0..size.width),
+        };
         let (space, model) = match (info.num_components, options.channels) {
             (4, _) => (Space::JCS_CMYK, ColourModel::Cmyk),
             (1, 0) | (_, 1) => (Space::JCS_GRAYSCALE, ColourModel::Direct(1)),
@@ -147,16 +155,16 @@ fn read(bytes: &[u8], options: &DecodeOptions, region: Rect) -> Samples {
                 done => rest = &mut rest[done as usize..],
             }
         }
-        if decoded != region.size {
-            let wanted = Rect::new(0, region.left - left as usize, region.size);
-            data = ImageView::new(decoded, channels, &data).crop(wanted).to_image().into_pixels();
+        if decoded != wanted.size {
+            let part = Rect::new(wanted.top - region.top, wanted.left - left as usize, wanted.size);
+            data = ImageView::new(decoded, channels, &data).crop(part).to_image().into_pixels();
         }
         // Adobe stores inks inverted. Pillow takes every file to be Adobe's; TensorFlow looks.
         let adobe = || super::JpegSegments::new(bytes).any(|(_, body)| body.starts_with(b"Adobe"));
         if channels == 4 && (options.precise || adobe()) {
             data.iter_mut().for_each(|ink| *ink = !*ink);
         }
-        Samples { size: region.size, bits: 8, model, data }
+        Samples { size: wanted.size, bits: 8, model, data }
     }
 }
 

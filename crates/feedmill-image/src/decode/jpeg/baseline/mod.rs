@@ -6,6 +6,7 @@
 //! up, and the library decides.
 
 mod colour;
+mod eighth;
 mod frame;
 mod huffman;
 mod idct;
@@ -31,7 +32,11 @@ const RUN: usize = 8;
 const MOST_BLOCKS: usize = 6;
 
 pub(super) fn decode(bytes: &[u8], options: &DecodeOptions, region: Rect) -> Option<Samples> {
-    decode_to(bytes, options, region, None).map(OutputRows::finish)
+    let (frame, scan) = JpegFrame::read(bytes)?;
+    match options.reduction(frame.size) {
+        8 => eighth::decode(&frame, scan, options, region),
+        _ => decode_to((frame, scan), options, region, None).map(OutputRows::finish),
+    }
 }
 
 /// Gives `sink` the rows of a region, if they need no converting to have the channels asked for.
@@ -41,16 +46,18 @@ pub(crate) fn stream(
     region: Rect,
     sink: &mut dyn RowSink,
 ) -> Option<()> {
-    decode_to(bytes, options, region, Some(sink)).map(drop)
+    decode_to(JpegFrame::read(bytes)?, options, region, Some(sink)).map(drop)
 }
 
 fn decode_to<'a>(
-    bytes: &[u8],
+    (frame, scan): (JpegFrame, &[u8]),
     options: &DecodeOptions,
     region: Rect,
     sink: Option<&'a mut dyn RowSink>,
 ) -> Option<OutputRows<'a>> {
-    let (frame, scan) = JpegFrame::read(bytes).filter(|_| has_avx2())?;
+    if !has_avx2() || options.reduction(frame.size) > 1 {
+        return None;
+    }
     let kept = if options.channels == 1 { 1 } else { frame.components.len() };
     if !region.fits(frame.size) || (sink.is_some() && kept != options.channels) {
         return None;
@@ -70,6 +77,26 @@ struct UnitBlock<'a> {
     ac: &'a Ac,
     /// The table for passing over the block, if any lies outside the region.
     strides: Option<&'a Strides>,
+}
+
+/// The blocks of a unit, in the order of the scan. `strides` go by the numbers of the AC tables.
+fn unit_blocks<'a>(
+    frame: &'a JpegFrame,
+    strides: &'a [Option<Strides>; 4],
+) -> Option<Vec<UnitBlock<'a>>> {
+    let (down, across) = frame.sampling;
+    let mut blocks = Vec::with_capacity(MOST_BLOCKS);
+    for (component, tables) in frame.components.iter().enumerate() {
+        let (dc, ac) = (frame.dc[tables.dc].as_deref()?, frame.ac[tables.ac].as_deref()?);
+        blocks.extend((0..if component == 0 { down * across } else { 1 }).map(|at| UnitBlock {
+            component,
+            place: (at / across * 8, at % across * 8),
+            dc,
+            ac,
+            strides: strides[tables.ac].as_ref(),
+        }));
+    }
+    Some(blocks)
 }
 
 /// The units along one axis that hold these pixels, and the chroma that is blended into them.
@@ -92,17 +119,7 @@ fn decode_scan(
     let passes = rows.start > 0 || columns.len() < units_across;
     let strides =
         frame.ac.each_ref().map(|ac| Some(Strides::new(&ac.as_ref().filter(|_| passes)?.code)));
-    let mut blocks = Vec::with_capacity(MOST_BLOCKS);
-    for (component, tables) in frame.components.iter().enumerate() {
-        let (dc, ac) = (frame.dc[tables.dc].as_deref()?, frame.ac[tables.ac].as_deref()?);
-        blocks.extend((0..if component == 0 { down * across } else { 1 }).map(|at| UnitBlock {
-            component,
-            place: (at / across * 8, at % across * 8),
-            dc,
-            ac,
-            strides: strides[tables.ac].as_ref(),
-        }));
-    }
+    let blocks = unit_blocks(frame, &strides)?;
     let multipliers = |tables: &frame::Component| Multipliers::new(&tables.steps, options.precise);
     let multipliers: Vec<_> = frame.components.iter().map(multipliers).collect();
 
@@ -139,7 +156,7 @@ fn pass(reader: &mut ScanReader, blocks: &[UnitBlock], count: usize) -> Option<(
         #[inline(always)]
         || {
             for _ in 0..count {
-                reader.unit::<false>(blocks, &mut [], 0)?;
+                reader.unit::<false, false>(blocks, &mut [], 0)?;
             }
             Some(())
         },
@@ -158,7 +175,7 @@ fn read(
         #[inline(always)]
         || {
             for at in 0..count {
-                reader.unit::<true>(blocks, &mut run[at / 2], at % 2)?;
+                reader.unit::<true, false>(blocks, &mut run[at / 2], at % 2)?;
             }
             Some(())
         },

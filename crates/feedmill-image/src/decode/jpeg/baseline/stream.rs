@@ -67,9 +67,10 @@ impl<'a> ScanReader<'a> {
         ScanReader { stream, at: 0, interval: 0, period, left: period, last: [0; 3] }
     }
 
-    /// Decodes a unit into one half of each pair, or only passes over it.
+    /// Decodes a unit into one half of each pair, or only passes over it. With `MEANS`, only the
+    /// first coefficient is kept of a block that has strides.
     #[inline(always)]
-    pub fn unit<const KEEP: bool>(
+    pub fn unit<const KEEP: bool, const MEANS: bool>(
         &mut self,
         blocks: &[UnitBlock],
         pairs: &mut [BlockPair],
@@ -90,7 +91,10 @@ impl<'a> ScanReader<'a> {
         for (at, block) in blocks.iter().enumerate() {
             let last = &mut self.last[block.component];
             *last = last.wrapping_add(bits.difference(block.dc)?);
-            if KEEP {
+            if MEANS {
+                pairs[at].half(half)[0] = *last;
+            }
+            if KEEP && !(MEANS && block.strides.is_some()) {
                 let (pair, last) = (pairs[at].half(half), *last);
                 pair[0] = last;
                 bits.rest(block.ac, 0, |place, value| {
