@@ -111,7 +111,8 @@ fn class(row: &Snapshot, classes: &[String]) -> Option<Badge> {
     }
     let Value::Array(vector) = field.value else { return None };
     let shares = vector.items::<f32>().filter(|shares| shares.len() >= classes.len())?;
-    let least = shares.iter().copied().fold(f32::INFINITY, f32::min);
+    // Of two classes, both may be in the mixture.
+    let least = shares.iter().copied().reduce(f32::min).filter(|_| shares.len() > 2).unwrap_or(0.0);
     let mut favoured: Vec<_> = (0..shares.len()).filter(|&at| shares[at] > least).collect();
     favoured.sort_by(|&a, &b| shares[b].total_cmp(&shares[a]));
     let share = |&at: &usize| Some(format!("{} {:.0}%", classes.get(at)?, 100.0 * shares[at]));
