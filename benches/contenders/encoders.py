@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from benches.harness.job import Job
-from benches.workloads import vocabularies
 from benches.workloads.text import Array
 
 
@@ -55,12 +54,7 @@ def _gigatoken(path: str) -> Encoder:
     import awkward  # noqa: F401  (gigatoken would import it on the clock)
     import gigatoken
 
-    # It knows Kimi's pattern only by name.
-    if path == str(vocabularies.json_path("kimi")):
-        tokenizer = gigatoken.Tokenizer.from_tiktoken(vocabularies.published("kimi"), "kimi")
-    else:
-        tokenizer = gigatoken.Tokenizer(path)
-    encode = partial(tokenizer.encode_batch, parallel=False)
+    encode = partial(gigatoken.Tokenizer(path).encode_batch, parallel=False)
     return Encoder(encode, lambda ids: _cut(ids.layout.content.data, ids.layout.offsets.data))
 
 

@@ -1,6 +1,5 @@
 """Today's tokenizers alone, as `tokenizers.py` measures the older families."""
 
-from dataclasses import replace
 from functools import partial
 
 from benches.harness.bench import Bench
@@ -10,14 +9,15 @@ from benches.suites.tokenizers import Family
 from benches.workloads import vocabularies
 from benches.workloads.text import LANGUAGES
 
-PEERS = ("gigatoken", "fastokens")
+PEERS = ("fastokens",)
+"""gigatoken, splintr and `tokenizers` 1.0 are all slower on these."""
 FAMILIES = {
     "o200k": Family("o200k", "o200k", PEERS),
     "tekken": Family("Tekken", "tekken", PEERS),
     "deepseek": Family("DeepSeek", "deepseek", PEERS),
     "qwen3.5": Family("Qwen 3.5", "qwen3.5", PEERS),
     "kimi": Family("Kimi", "kimi", PEERS),
-    "clip": Family("CLIP", "clip", ("fastokens",)),
+    "clip": Family("CLIP", "clip", PEERS),
     "unknown": Family(
         "An unknown pattern", "nanochat", ("tokenizers 0.23",), ("tokenizers 0.23",), target=10
     ),
@@ -25,9 +25,6 @@ FAMILIES = {
 
 
 def measure(family: Family, language: str, bench: Bench) -> Outcome:
-    if language != "English":
-        # gigatoken is well behind fastokens there, and takes long to load.
-        family = replace(family, peers=tuple(peer for peer in family.peers if peer != "gigatoken"))
     return tokenizers.race(family, str(vocabularies.tokenizer_json(family.model)), language, bench)
 
 

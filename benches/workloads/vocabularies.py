@@ -144,15 +144,11 @@ def write_clip(folder: Path) -> Path:
     return folder
 
 
-def json_path(name: str) -> Path:
-    return HOME / f"{name}-json" / "tokenizer.json"
-
-
 def tokenizer_json(name: str) -> Path:
     """A model's tokenizer in the one format that every peer reads."""
     if name == "deepseek":
         return published(name)
-    file = json_path(name)
+    file = HOME / f"{name}-json" / "tokenizer.json"
     if file.exists():
         return file
     file.parent.mkdir(parents=True, exist_ok=True)
