@@ -42,10 +42,12 @@ def assert_alike(ours, theirs):
     def measures(images):
         images = np.array(images, float)
         steps = [np.abs(np.diff(images, axis=axis)) for axis in (1, 2, 3)]
-        return [values.mean((1, 2, 3)).round() for values in (images, images[:, :8, :8], *steps)]
+        return [values.mean((1, 2, 3)) for values in (images, images[:, :8, :8], *steps)]
 
     for one, other in zip(measures(ours), measures(theirs), strict=True):
-        assert stats.ks_2samp(one, other, method="asymp").pvalue > 1e-3
+        # A transform without draws gives one value often, which the last level's rounding moves.
+        for higher, lower in (one + 0.3, other), (other + 0.3, one):
+            assert stats.ks_2samp(higher, lower, "greater", "asymp").pvalue > 1e-3
 
 
 def draws(steps, image):
