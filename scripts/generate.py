@@ -1,4 +1,4 @@
-"""Writes the Python methods and the op reference from the ops' declarations in Rust.
+"""Writes the Python methods, `compat`'s modules and the op reference from the ops' declarations.
 
 Run it after changing a declaration and rebuilding. With `--check` it only says whether it must run.
 """
@@ -9,6 +9,8 @@ import sys
 import textwrap
 from pathlib import Path
 from typing import Any
+
+import compat_modules
 
 ROOT = Path(__file__).resolve().parent.parent
 Op = dict[str, Any]
@@ -64,25 +66,22 @@ def wrap(text: str, indent: int, hang: int = 0) -> str:
 
 def method(op: Op) -> str:
     name, params = op["name"].removeprefix("scenic."), op["params"]
-    signature = "".join(
-        f", {p['stars']}{p['name']}: {p['type']}" + (f" = {p['default']}" if p["default"] else "")
-        for p in params
-    )
+    signature, required, dicts = compat_modules.parameters(params)
     is_raw = any("\\" in part["doc"] for part in [op, *params])
     doc = wrap("r" * is_raw + '"""' + op["doc"], 8)
     if params:
         args = (wrap(f"{p['name']}: {p['doc']}", 12, 4) for p in params)
         doc += "\n\n        Args:\n" + "\n".join(args)
-    required = [p["stars"] + p["name"] for p in params if not p["default"] and p["stars"] != "**"]
-    optional = [f"{p['name']}=({p['name']}, {p['default']})" for p in params if p["default"]]
     positional = f"[{', '.join(required)}]"
     # Its size may be left out, but a recipe reads best as `batch(8)`.
     if op["name"] == "batch":
-        positional, optional = "[] if size is None else [size]", optional[1:]
-    keywords = f"_changed({', '.join(optional)})" if optional else "{}"
-    keywords = next((p["name"] for p in params if p["stars"] == "**"), keywords)
+        positional, dicts = (
+            "[] if size is None else [size]",
+            compat_modules.parameters(params[1:])[2],
+        )
+    keywords = " | ".join(dicts) or "{}"
     return (
-        f'\n    def {name}(self{signature}) -> Pipeline:\n{doc}\n        """\n'
+        f'\n    def {name}(self{signature and ", " + signature}) -> Pipeline:\n{doc}\n        """\n'
         f"        return self._step({op['name']!r}, {positional}, {keywords})\n"
     )
 
@@ -91,9 +90,15 @@ def python_module(ops: list[Op]) -> str:
     def methods(scenic: bool) -> str:
         return "".join(method(op) for op in ops if op["name"].startswith("scenic.") == scenic)
 
-    source = HEADER + methods(scenic=False) + SCENIC + methods(scenic=True)
-    command = [sys.executable, "-m", "ruff", "format", "--stdin-filename", "_ops.py"]
-    return subprocess.check_output(command, input=source, text=True, cwd=ROOT)
+    return HEADER + methods(scenic=False) + SCENIC + methods(scenic=True)
+
+
+def tidied(path: str, source: str) -> str:
+    """The code, formatted, with its imports sorted and the unused ones gone."""
+    for task in (["check", "--fix-only", "--select", "F401,I"], ["format"]):
+        command = [sys.executable, "-m", "ruff", *task, "--quiet", "--stdin-filename", path]
+        source = subprocess.check_output(command, input=source, encoding="utf-8", cwd=ROOT)
+    return source
 
 
 def cell(text: str) -> str:
@@ -127,12 +132,15 @@ def reference(ops: list[Op]) -> str:
 
 def main() -> int:
     ops = json.loads(subprocess.check_output([sys.executable, "-m", "feedmill", "ops", "--json"]))
-    files = {"python/feedmill/_ops.py": python_module(ops), "docs/ops.md": reference(ops)}
+    code = {"python/feedmill/_ops.py": python_module(ops), **compat_modules.files(ops)}
+    files = {path: source and tidied(path, source) for path, source in code.items()}
+    files["docs/ops.md"] = reference(ops)
     for name, text in files.items():
         path = ROOT / name
         if "--check" not in sys.argv:
+            path.parent.mkdir(exist_ok=True)
             path.write_text(text, encoding="utf-8")
-        elif path.read_text(encoding="utf-8") != text:
+        elif not path.exists() or path.read_text(encoding="utf-8") != text:
             print(f"{name} is out of date: run scripts/generate.py", file=sys.stderr)
             return 1
     return 0

@@ -1730,6 +1730,37 @@ class Ops:
             _changed(key=(key, None), inkey=(inkey, None), outkey=(outkey, None)),
         )
 
+    def getidx(self, inkey: str, index_key: str, outkey: str | None = None) -> Pipeline:
+        """Takes the item of a list whose index another field holds. A negative one counts from the
+        end.
+
+        Example: `split_sentences | setdefault("at", 0) | getidx("text", "at", "first")`
+
+        Args:
+            inkey: The field that holds the list.
+            index_key: The field that holds the index.
+            outkey: The field to write; by default, `inkey`.
+        """
+        return self._step("getidx", [inkey, index_key], _changed(outkey=(outkey, None)))
+
+    def majority(
+        self, key: str | None = None, inkey: str | None = "image", outkey: str | None = "image"
+    ) -> Pipeline:
+        """Takes the commonest text or number of a list. The first wins a tie.
+
+        Example: `split_sentences | majority(key="text")`
+
+        Args:
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "majority",
+            [],
+            _changed(key=(key, None), inkey=(inkey, "image"), outkey=(outkey, "image")),
+        )
+
     def onehot(
         self,
         depth: int,
@@ -1854,6 +1885,111 @@ class Ops:
             _changed(key=(key, None), inkey=(inkey, "image"), outkey=(outkey, "image")),
         )
 
+    def masked_concat(
+        self, keys: str | Sequence[str], outkey: str = "text", **masks: Sequence[float]
+    ) -> Pipeline:
+        """Joins fields end to end, and makes masks that tell which part each item is from.
+
+        Example: `tok('sp("c4_en")', key="text") | setdefault("eos", [1]) | masked_concat(["text",
+        "eos"], mask_loss=[1, 0])`
+
+        Args:
+            keys: The fields to read.
+            outkey: The field to write.
+            masks: Each mask as `name=[...]`, with a number for each of `keys`. It is int32, float32
+                or bool.
+        """
+        return self._step("masked_concat", [keys], _changed(outkey=(outkey, "text")) | masks)
+
+    def tolen(
+        self,
+        length: int | None,
+        sticky_end: bool = False,
+        pad_value: object | None = None,
+        pad_key: str | None = None,
+        key: str | None = None,
+        inkey: str | None = None,
+        outkey: str | None = None,
+    ) -> Pipeline:
+        """Cuts or pads a list to a length.
+
+        Example: `tok('sp("c4_en")', key="text") | tolen(64, pad_value=0, key="text")`
+
+        Args:
+            length: The length afterwards. With None or 0, the list stays as it is.
+            sticky_end: Keeps the last item of a list that is cut, such as its EOS.
+            pad_value: The number or the text to pad with.
+            pad_key: A field whose value, or first item, stands for `pad_value`.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "tolen",
+            [length],
+            _changed(
+                sticky_end=(sticky_end, False),
+                pad_value=(pad_value, None),
+                pad_key=(pad_key, None),
+                key=(key, None),
+                inkey=(inkey, None),
+                outkey=(outkey, None),
+            ),
+        )
+
+    def stack_images(self, inkeys: str | Sequence[str], outkey: str = "image") -> Pipeline:
+        """Stacks images, or other arrays of one shape and type, along a new first axis.
+
+        Example: `read("photos") | decode | flip_lr(outkey="other") | stack_images(["image",
+        "other"])`
+
+        Args:
+            inkeys: The fields to read.
+            outkey: The field to write.
+        """
+        return self._step("stack_images", [inkeys], _changed(outkey=(outkey, "image")))
+
+    def replicate(
+        self,
+        num_replicas: int = 2,
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Repeats an image, or any other value, along a new first axis.
+
+        An image op after it draws for each copy apart.
+
+        Example: `read("photos") | decode | replicate(2) | inception_crop(64)`
+
+        Args:
+            num_replicas: The number of copies.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "replicate",
+            [],
+            _changed(
+                num_replicas=(num_replicas, 2),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def video_ensure_shape(self, key: str, shape: Sequence[int | None]) -> Pipeline:
+        """Refuses a record whose field has another shape. Despite its name, it takes any array.
+
+        Example: `read("photos") | decode | resize(64) | video_ensure_shape("image", (64, 64, 3))`
+
+        Args:
+            key: The field.
+            shape: The size of each axis; None allows any.
+        """
+        return self._step("video_ensure_shape", [key, shape], {})
+
     def lower(
         self, key: str | None = None, inkey: str | None = "text", outkey: str | None = "text"
     ) -> Pipeline:
@@ -1883,6 +2019,82 @@ class Ops:
             outkey: The field to write.
         """
         return self._step("strfmt", [template], _changed(outkey=(outkey, "text")))
+
+    def strjoin(
+        self,
+        glue: str,
+        axis: int | None = None,
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Joins a list of texts into one.
+
+        Example: `split_sentences | strjoin(" / ", key="text")`
+
+        Args:
+            glue: What goes between two texts.
+            axis: For nested lists, the axis to join along; by default, all.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "strjoin",
+            [glue],
+            _changed(
+                axis=(axis, None), key=(key, None), inkey=(inkey, "image"), outkey=(outkey, "image")
+            ),
+        )
+
+    def sci_qa_choices_shuffle(
+        self,
+        choice_str_inkey: str = "choices",
+        ans_inkey: str = "answer",
+        indexed_choices_outkey: str = "indexed_choices",
+        indexed_answer_outkey: str = "indexed_answer",
+    ) -> Pipeline:
+        """Letters a question's choices in a random order, and gives the answer's letter.
+
+        The choices become one text such as `(A) red, (B) green`, and the answer one such as `B`.
+
+        Example: `setdefault("choices", ["red", "green"]) | setdefault("answer", 1) |
+        sci_qa_choices_shuffle`
+
+        Args:
+            choice_str_inkey: The field that lists the choices, of which there may be 26.
+            ans_inkey: The field that holds the right one's index.
+            indexed_choices_outkey: The field to write the choices to.
+            indexed_answer_outkey: The field to write the letter to.
+        """
+        return self._step(
+            "sci_qa_choices_shuffle",
+            [],
+            _changed(
+                choice_str_inkey=(choice_str_inkey, "choices"),
+                ans_inkey=(ans_inkey, "answer"),
+                indexed_choices_outkey=(indexed_choices_outkey, "indexed_choices"),
+                indexed_answer_outkey=(indexed_answer_outkey, "indexed_answer"),
+            ),
+        )
+
+    def strong_hash(
+        self, key: str | None = None, inkey: str | None = "tfds_id", outkey: str | None = "tfds_id"
+    ) -> Pipeline:
+        """Hashes a text, or each of a list, to an int64 that equals big_vision's.
+
+        Example: `strong_hash(inkey="text", outkey="id")`
+
+        Args:
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "strong_hash",
+            [],
+            _changed(key=(key, None), inkey=(inkey, "tfds_id"), outkey=(outkey, "tfds_id")),
+        )
 
     def coco_captions(self, outkey: str = "captions") -> Pipeline:
         """Takes the list of texts out of COCO's nested `captions`.
@@ -2310,7 +2522,7 @@ class Ops:
             "mitchellcubic",
         ] = "bilinear",
         antialias: bool = False,
-        key: str | None = None,
+        key: str | Sequence[str] | None = None,
         inkey: str | None = "image",
         outkey: str | None = "image",
     ) -> Pipeline:
@@ -2325,7 +2537,7 @@ class Ops:
             size: Both sides, or (height, width).
             method: How pixels are blended.
             antialias: Widens the filter when shrinking. It has no effect on "nearest" and "area".
-            key: Stands for both `inkey` and `outkey`.
+            key: Stands for both `inkey` and `outkey`. A list of fields moves them all alike.
             inkey: The field to read.
             outkey: The field to write.
         """
@@ -2355,7 +2567,7 @@ class Ops:
             "mitchellcubic",
         ] = "area",
         antialias: bool = False,
-        key: str | None = None,
+        key: str | Sequence[str] | None = None,
         inkey: str | None = "image",
         outkey: str | None = "image",
     ) -> Pipeline:
@@ -2367,7 +2579,7 @@ class Ops:
             smaller_size: The shorter side afterwards.
             method: How pixels are blended.
             antialias: Widens the filter when shrinking.
-            key: Stands for both `inkey` and `outkey`.
+            key: Stands for both `inkey` and `outkey`. A list of fields moves them all alike.
             inkey: The field to read.
             outkey: The field to write.
         """
@@ -2397,7 +2609,7 @@ class Ops:
             "mitchellcubic",
         ] = "area",
         antialias: bool = True,
-        key: str | None = None,
+        key: str | Sequence[str] | None = None,
         inkey: str | None = "image",
         outkey: str | None = "image",
     ) -> Pipeline:
@@ -2409,7 +2621,7 @@ class Ops:
             longer_size: The longer side afterwards.
             method: How pixels are blended.
             antialias: Widens the filter when shrinking.
-            key: Stands for both `inkey` and `outkey`.
+            key: Stands for both `inkey` and `outkey`. A list of fields moves them all alike.
             inkey: The field to read.
             outkey: The field to write.
         """
@@ -2428,7 +2640,7 @@ class Ops:
     def central_crop(
         self,
         crop_size: int | Sequence[int] | None = None,
-        key: str | None = None,
+        key: str | Sequence[str] | None = None,
         inkey: str | None = "image",
         outkey: str | None = "image",
     ) -> Pipeline:
@@ -2438,7 +2650,7 @@ class Ops:
 
         Args:
             crop_size: Both sides, or (height, width); by default, the largest square.
-            key: Stands for both `inkey` and `outkey`.
+            key: Stands for both `inkey` and `outkey`. A list of fields moves them all alike.
             inkey: The field to read.
             outkey: The field to write.
         """
@@ -2456,7 +2668,7 @@ class Ops:
     def random_crop(
         self,
         crop_size: int | Sequence[int],
-        key: str | None = None,
+        key: str | Sequence[str] | None = None,
         inkey: str | None = "image",
         outkey: str | None = "image",
     ) -> Pipeline:
@@ -2466,7 +2678,7 @@ class Ops:
 
         Args:
             crop_size: Both sides, or (height, width).
-            key: Stands for both `inkey` and `outkey`.
+            key: Stands for both `inkey` and `outkey`. A list of fields moves them all alike.
             inkey: The field to read.
             outkey: The field to write.
         """
@@ -2492,7 +2704,7 @@ class Ops:
             "mitchellcubic",
         ] = "bilinear",
         antialias: bool = False,
-        key: str | None = None,
+        key: str | Sequence[str] | None = None,
         inkey: str | None = "image",
         outkey: str | None = "image",
     ) -> Pipeline:
@@ -2509,7 +2721,7 @@ class Ops:
             area_max: Its greatest share.
             method: How pixels are blended, as in `resize`.
             antialias: Widens the filter when shrinking.
-            key: Stands for both `inkey` and `outkey`.
+            key: Stands for both `inkey` and `outkey`. A list of fields moves them all alike.
             inkey: The field to read.
             outkey: The field to write.
         """
@@ -2588,11 +2800,370 @@ class Ops:
         )
 
     def flip_lr(
-        self, key: str | None = None, inkey: str | None = "image", outkey: str | None = "image"
+        self,
+        key: str | Sequence[str] | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
     ) -> Pipeline:
         """Mirrors an image left to right, half of the time.
 
         Example: `read("photos") | decode | flip_lr`
+
+        Args:
+            key: Stands for both `inkey` and `outkey`. A list of fields moves them all alike.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "flip_lr",
+            [],
+            _changed(key=(key, None), inkey=(inkey, "image"), outkey=(outkey, "image")),
+        )
+
+    def flip_ud(
+        self,
+        key: str | Sequence[str] | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Swaps an image's top and bottom, half of the time.
+
+        Example: `read("photos") | decode | flip_ud`
+
+        Args:
+            key: Stands for both `inkey` and `outkey`. A list of fields moves them all alike.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "flip_ud",
+            [],
+            _changed(key=(key, None), inkey=(inkey, "image"), outkey=(outkey, "image")),
+        )
+
+    def random_rotate(
+        self,
+        min_angle: float = 0,
+        max_angle: float = 360,
+        key: str | Sequence[str] | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Turns an image anticlockwise by a random angle.
+
+        It keeps its size. Each pixel is the nearest one, and the corners are filled with 0.
+
+        Example: `read("photos") | decode | random_rotate(-15, 15)`
+
+        Args:
+            min_angle: The least angle, in degrees.
+            max_angle: The greatest angle.
+            key: Stands for both `inkey` and `outkey`. A list of fields moves them all alike.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "random_rotate",
+            [],
+            _changed(
+                min_angle=(min_angle, 0),
+                max_angle=(max_angle, 360),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def random_rotate90(
+        self,
+        key: str | Sequence[str] | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Turns an image by 0, 90, 180 or 270 degrees, each as likely.
+
+        Example: `read("photos") | decode | random_rotate90`
+
+        Args:
+            key: Stands for both `inkey` and `outkey`. A list of fields moves them all alike.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "random_rotate90",
+            [],
+            _changed(key=(key, None), inkey=(inkey, "image"), outkey=(outkey, "image")),
+        )
+
+    def select_channels(
+        self,
+        channels: Sequence[int],
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Keeps some of an image's channels, in the order given.
+
+        Example: `read("photos") | decode | select_channels([2, 1, 0])`
+
+        Args:
+            channels: Their numbers. One may come more than once.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "select_channels",
+            [channels],
+            _changed(key=(key, None), inkey=(inkey, "image"), outkey=(outkey, "image")),
+        )
+
+    def randu(self, key: str) -> Pipeline:
+        """Draws a float32 from 0 up to 1.
+
+        Example: `read("photos") | decode | randu("fliplr") | det_fliplr`
+
+        Args:
+            key: The field to write.
+        """
+        return self._step("randu", [key], {})
+
+    def det_fliplr(
+        self,
+        randkey: str = "fliplr",
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Mirrors an image left to right if another field's number is above 0.5.
+
+        Example: `read("photos") | decode | randu("fliplr") | det_fliplr`
+
+        Args:
+            randkey: The field that holds the number.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "det_fliplr",
+            [],
+            _changed(
+                randkey=(randkey, "fliplr"),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def inception_box(
+        self,
+        area: Sequence[float] = (0.05, 1.0),
+        aspect: Sequence[float] = (0.75, 1.33),
+        min_obj_cover: float = 0.0,
+        outkey: str = "box",
+        inkey: str = "image",
+    ) -> Pipeline:
+        """Draws a box as `inception_crop` does, and writes it for `crop_box`.
+
+        The box is `((top, left), (height, width))`, as shares of the image.
+
+        Example: `read("photos") | decode | inception_box | crop_box`
+
+        Args:
+            area: The box's least and greatest share of the image's area, up to 1.
+            aspect: The least and the greatest ratio of its width to its height.
+            min_obj_cover: Must be 0: boxes that cover an object are left out.
+            outkey: The field to write.
+            inkey: The field that holds the image.
+        """
+        return self._step(
+            "inception_box",
+            [],
+            _changed(
+                area=(area, (0.05, 1.0)),
+                aspect=(aspect, (0.75, 1.33)),
+                min_obj_cover=(min_obj_cover, 0.0),
+                outkey=(outkey, "box"),
+                inkey=(inkey, "image"),
+            ),
+        )
+
+    def crop_box(
+        self,
+        boxkey: str = "box",
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Cuts out the box that another field holds, in the form that `inception_box` writes.
+
+        The box is in shares, so it suits images of several sizes. Its pixels are rounded down.
+
+        Example: `read("photos") | decode | inception_box | crop_box`
+
+        Args:
+            boxkey: The field that holds the box.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "crop_box",
+            [],
+            _changed(
+                boxkey=(boxkey, "box"),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def draw_bbox(self, image_key: str = "image", bbox_key: str = "bbox") -> Pipeline:
+        """Draws the outline of a box in red, one pixel wide. The image becomes float32, from 0 to
+        255.
+
+        Example: `read("photos") | decode | setdefault("bbox", [0.1, 0.2, 0.5, 0.9]) | draw_bbox`
+
+        Args:
+            image_key: The field that holds the image.
+            bbox_key: The field that holds top, left, bottom and right, each from 0 to 1.
+        """
+        return self._step(
+            "draw_bbox", [], _changed(image_key=(image_key, "image"), bbox_key=(bbox_key, "bbox"))
+        )
+
+    def random_brightness(
+        self,
+        max_delta: float = 0.1,
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Adds one random amount to all of an image's values.
+
+        A uint8 image counts as 0 to 1, and is clipped. A float32 image is not clipped.
+
+        Example: `read("photos") | decode | random_brightness(0.1)`
+
+        Args:
+            max_delta: The most that is added or taken away.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "random_brightness",
+            [],
+            _changed(
+                max_delta=(max_delta, 0.1),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def random_saturation(
+        self,
+        lower: float = 0.5,
+        upper: float = 2.0,
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Multiplies the saturation of a uint8 or float32 image, in HSV, by a random factor.
+
+        Example: `read("photos") | decode | random_saturation(0.5, 2)`
+
+        Args:
+            lower: The least factor.
+            upper: The greatest factor.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "random_saturation",
+            [],
+            _changed(
+                lower=(lower, 0.5),
+                upper=(upper, 2.0),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def random_hue(
+        self,
+        max_delta: float = 0.1,
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Turns the hue of a uint8 or float32 image by a random amount.
+
+        Example: `read("photos") | decode | random_hue(0.1)`
+
+        Args:
+            max_delta: The greatest turn either way, as a share of the circle, up to 0.5.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "random_hue",
+            [],
+            _changed(
+                max_delta=(max_delta, 0.1),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def random_contrast(
+        self,
+        lower: float = 0.5,
+        upper: float = 2.0,
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Multiplies each value's distance from its channel's mean by one random factor.
+
+        A uint8 image is clipped, and a float32 image is not.
+
+        Example: `read("photos") | decode | random_contrast(0.5, 2)`
+
+        Args:
+            lower: The least factor.
+            upper: The greatest factor.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "random_contrast",
+            [],
+            _changed(
+                lower=(lower, 0.5),
+                upper=(upper, 2.0),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def color_distort(
+        self, key: str | None = None, inkey: str | None = "image", outkey: str | None = "image"
+    ) -> Pipeline:
+        """Changes brightness, saturation, hue and contrast at random, in that order, and strongly.
+
+        Brightness moves by up to 128/255 and hue by up to half the circle. The two factors are from
+        0.1 to 2.
+
+        Example: `read("photos") | decode | color_distort`
 
         Args:
             key: Stands for both `inkey` and `outkey`.
@@ -2600,7 +3171,25 @@ class Ops:
             outkey: The field to write.
         """
         return self._step(
-            "flip_lr",
+            "color_distort",
+            [],
+            _changed(key=(key, None), inkey=(inkey, "image"), outkey=(outkey, "image")),
+        )
+
+    def rgb_to_grayscale_to_rgb(
+        self, key: str | None = None, inkey: str | None = "image", outkey: str | None = "image"
+    ) -> Pipeline:
+        """Makes an RGB image grey in all three channels, with TensorFlow's weights and rounding.
+
+        Example: `read("photos") | decode | rgb_to_grayscale_to_rgb`
+
+        Args:
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "rgb_to_grayscale_to_rgb",
             [],
             _changed(key=(key, None), inkey=(inkey, "image"), outkey=(outkey, "image")),
         )
@@ -3851,6 +4440,16 @@ class ScenicOps:
     def __init__(self, pipeline: Ops) -> None:
         self._step = pipeline._step
 
+    def delete_field(self, key: str) -> Pipeline:
+        """`drop`, for one field.
+
+        Example: `scenic.delete_field("id")`
+
+        Args:
+            key: The field.
+        """
+        return self._step("scenic.delete_field", [key], {})
+
     def onehot(
         self,
         depth: int,
@@ -3946,7 +4545,7 @@ class ScenicOps:
             "mitchellcubic",
         ] = "bilinear",
         antialias: bool = False,
-        key: str | None = None,
+        key: str | Sequence[str] | None = None,
         inkey: str | None = "image",
         outkey: str | None = "image",
     ) -> Pipeline:
@@ -3960,7 +4559,7 @@ class ScenicOps:
             resize_size: Both sides, or (height, width).
             method: How pixels are blended.
             antialias: Widens the filter when shrinking.
-            key: Stands for both `inkey` and `outkey`.
+            key: Stands for both `inkey` and `outkey`. A list of fields moves them all alike.
             inkey: The field to read.
             outkey: The field to write.
         """
@@ -3990,7 +4589,7 @@ class ScenicOps:
             "mitchellcubic",
         ] = "area",
         antialias: bool = True,
-        key: str | None = None,
+        key: str | Sequence[str] | None = None,
         inkey: str | None = "image",
         outkey: str | None = "image",
     ) -> Pipeline:
@@ -4002,7 +4601,7 @@ class ScenicOps:
             smaller_size: The shorter side afterwards.
             method: How pixels are blended.
             antialias: Widens the filter when shrinking.
-            key: Stands for both `inkey` and `outkey`.
+            key: Stands for both `inkey` and `outkey`. A list of fields moves them all alike.
             inkey: The field to read.
             outkey: The field to write.
         """
@@ -4034,7 +4633,7 @@ class ScenicOps:
             "mitchellcubic",
         ] = "bilinear",
         resize_antialias: bool = False,
-        key: str | None = None,
+        key: str | Sequence[str] | None = None,
         inkey: str | None = "image",
         outkey: str | None = "image",
     ) -> Pipeline:
@@ -4049,7 +4648,7 @@ class ScenicOps:
             area_max: Its greatest share.
             resize_method: How pixels are blended, as in `resize`.
             resize_antialias: Widens the filter when shrinking.
-            key: Stands for both `inkey` and `outkey`.
+            key: Stands for both `inkey` and `outkey`. A list of fields moves them all alike.
             inkey: The field to read.
             outkey: The field to write.
         """
@@ -4122,6 +4721,175 @@ class ScenicOps:
             ),
         )
 
+    def decode_grayscale(
+        self,
+        channels: Literal[0, 1, 3, 4] = 1,
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """`decode`, to one channel by default.
+
+        Example: `read("photos") | scenic.decode_grayscale`
+
+        Args:
+            channels: As in `decode`.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "scenic.decode_grayscale",
+            [],
+            _changed(
+                channels=(channels, 1),
+                key=(key, None),
+                inkey=(inkey, "image"),
+                outkey=(outkey, "image"),
+            ),
+        )
+
+    def decode_jpeg_and_center_crop(
+        self,
+        crop_size: int | Sequence[int],
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """`decode` and `central_crop` in one step.
+
+        Example: `read("photos") | scenic.decode_jpeg_and_center_crop(32)`
+
+        Args:
+            crop_size: Both sides, or (height, width).
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "scenic.decode_jpeg_and_center_crop",
+            [crop_size],
+            _changed(key=(key, None), inkey=(inkey, "image"), outkey=(outkey, "image")),
+        )
+
+    def decode_jpeg_and_random_crop(
+        self,
+        crop_size: int | Sequence[int],
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """`decode` and `random_crop` in one step.
+
+        Example: `read("photos") | scenic.decode_jpeg_and_random_crop(32)`
+
+        Args:
+            crop_size: Both sides, or (height, width).
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "scenic.decode_jpeg_and_random_crop",
+            [crop_size],
+            _changed(key=(key, None), inkey=(inkey, "image"), outkey=(outkey, "image")),
+        )
+
+    def central_crop_longer(
+        self,
+        key: str | Sequence[str] | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Cuts the largest square from the middle of an image.
+
+        It can lie one pixel further down or right than `central_crop`'s.
+
+        Example: `read("photos") | decode | scenic.central_crop_longer`
+
+        Args:
+            key: Stands for both `inkey` and `outkey`. A list of fields moves them all alike.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "scenic.central_crop_longer",
+            [],
+            _changed(key=(key, None), inkey=(inkey, "image"), outkey=(outkey, "image")),
+        )
+
+    def pad(
+        self,
+        pad_size: int | Sequence[int],
+        key: str | Sequence[str] | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Surrounds an image with zeros.
+
+        Example: `read("photos") | decode | resize(32) | scenic.pad(4) | random_crop(32)`
+
+        Args:
+            pad_size: The pixels on each side, or (above and below, left and right).
+            key: Stands for both `inkey` and `outkey`. A list of fields moves them all alike.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "scenic.pad",
+            [pad_size],
+            _changed(key=(key, None), inkey=(inkey, "image"), outkey=(outkey, "image")),
+        )
+
+    def rotate(self, create_labels: Literal["rotation", "supervised"] | None = None) -> Pipeline:
+        """Stacks the square `image` in its four turns, anticlockwise, and numbers them in
+        `rot_label`.
+
+        Example: `read("photos") | decode | resize(64) | scenic.rotate("rotation")`
+
+        Args:
+            create_labels: "rotation" also writes those numbers to `label`. "supervised" repeats
+                `label` four times.
+        """
+        return self._step("scenic.rotate", [], _changed(create_labels=(create_labels, None)))
+
+    def standardize(
+        self,
+        mean: float | Sequence[float],
+        std: float | Sequence[float],
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """`vgg_value_range`, without its defaults.
+
+        Example: `read("photos") | decode | value_range(0, 1) | scenic.standardize(0.45, 0.22)`
+
+        Args:
+            mean: On the image's own scale, for all channels or for each.
+            std: Likewise.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "scenic.standardize",
+            [mean, std],
+            _changed(key=(key, None), inkey=(inkey, "image"), outkey=(outkey, "image")),
+        )
+
+    def value_range_mc(self, vmin: float, vmax: float, *args: float) -> Pipeline:
+        """`value_range` on `image`, with `in_min` and `in_max` as one run of arguments.
+
+        Example: `read("photos") | decode | scenic.value_range_mc(-1, 1, 0, 0, 0, 255, 250, 245)`
+
+        Args:
+            vmin: What each channel's least value becomes.
+            vmax: What its greatest becomes.
+            args: The least value of each channel, and then the greatest of each.
+        """
+        return self._step("scenic.value_range_mc", [vmin, vmax, *args], {})
+
     def patchify(
         self,
         patch_size: int | Sequence[int],
@@ -4145,6 +4913,33 @@ class ScenicOps:
         """
         return self._step(
             "scenic.patchify",
+            [patch_size, stride],
+            _changed(key=(key, None), inkey=(inkey, "image"), outkey=(outkey, "image")),
+        )
+
+    def extract_patches(
+        self,
+        patch_size: int,
+        stride: int,
+        key: str | None = None,
+        inkey: str | None = "image",
+        outkey: str | None = "image",
+    ) -> Pipeline:
+        """Cuts an image into square patches, as an array of patches x height x width x channels.
+
+        That holds for patches that overlap too, where Scenic fails.
+
+        Example: `read("photos") | decode | resize(64) | scenic.extract_patches(16, 16)`
+
+        Args:
+            patch_size: The side of a patch.
+            stride: How far apart patches start.
+            key: Stands for both `inkey` and `outkey`.
+            inkey: The field to read.
+            outkey: The field to write.
+        """
+        return self._step(
+            "scenic.extract_patches",
             [patch_size, stride],
             _changed(key=(key, None), inkey=(inkey, "image"), outkey=(outkey, "image")),
         )

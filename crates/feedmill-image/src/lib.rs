@@ -5,11 +5,13 @@ mod boxes;
 mod chain;
 mod decode;
 mod geometry;
+pub mod moves;
 pub mod patches;
 pub mod pillow;
 mod pixels;
 mod resize;
 mod sink;
+pub mod tints;
 pub mod transforms;
 
 pub use self::boxes::{InceptionBox, RandomSource};

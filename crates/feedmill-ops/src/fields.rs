@@ -56,6 +56,18 @@ declare! {
 
 builds!(DropFields, |op, _| Action::map(FieldChoice { names: op.names, keeps: false }));
 
+declare! {
+    /// `drop`, for one field.
+    ///
+    /// Example: `scenic.delete_field("id")`
+    DeleteField as "scenic.delete_field" {
+        /// The field.
+        key: Name,
+    }
+}
+
+builds!(DeleteField, |op, _| crate::preset(&[format!("drop({})", Quoted(&op.key))]));
+
 /// `keep` if it `keeps` the named fields, and else `drop`.
 struct FieldChoice {
     names: Names,

@@ -95,6 +95,7 @@ const BASIC: &[&Spec] = &[
     &limits::Limits::SPEC,
     &fields::Keep::SPEC,
     &fields::DropFields::SPEC,
+    &fields::DeleteField::SPEC,
     &fields::Rename::SPEC,
     &fields::Cast::SPEC,
     &tasks::PairTask::BERT,

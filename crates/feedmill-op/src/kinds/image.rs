@@ -43,7 +43,17 @@ impl ImageOp {
     /// Describes the image that the op writes, and refuses an input that it would misread.
     /// `trusted` arguments are those of a task, which scales as its model's own processor does.
     pub(crate) fn state_effect(&self, schema: &mut Schema, trusted: bool) -> Result<()> {
-        let Keys { input, output } = &self.keys;
+        self.state_effect_on(&self.keys, schema, trusted)
+    }
+
+    /// As [`ImageOp::state_effect`], for these fields in place of its own.
+    pub(super) fn state_effect_on(
+        &self,
+        keys: &Keys,
+        schema: &mut Schema,
+        trusted: bool,
+    ) -> Result<()> {
+        let Keys { input, output } = keys;
         let before = schema.field(input);
         if before.has_channels_first
             && matches!(self.stage, ImageStage::Pixels | ImageStage::Cover | ImageStage::Layout)
@@ -85,7 +95,7 @@ impl ImageOp {
     }
 
     /// Maps over lists and leading axes. Each image takes the next draws.
-    fn on_any(&self, value: &Value, rng: &mut Rng) -> Result<Value> {
+    pub(super) fn on_any(&self, value: &Value, rng: &mut Rng) -> Result<Value> {
         let decodes = matches!(self.stage, ImageStage::Decode(_));
         match value {
             Value::List(items) if decodes || items.iter().all(holds_images) => items

@@ -1,5 +1,6 @@
 //! The three kinds of op that touch data, and the settings of `batch`.
 
+mod alike;
 mod batch;
 mod context;
 mod image;
@@ -9,6 +10,7 @@ mod packer;
 mod run_map;
 mod scaling;
 
+pub(crate) use self::alike::Alike;
 pub use self::batch::{BatchSettings, Filler, Remainder, TokenBudget};
 pub use self::context::{Context, Findings, Visit};
 pub use self::image::{ImageOp, ImageStage};

@@ -80,18 +80,32 @@ pub fn advice_on_text(param: &str, text: &str, expected: &str) -> Option<String>
     did_you_mean(text, expected.split('"').skip(1).step_by(2))
 }
 
-/// Why an op of big_vision's configs is missing here, and what to do. `rest` follows its name.
-pub(super) fn left_out(name: &str, rest: &str) -> Option<(&'static str, &'static str)> {
+/// Why ops of big_vision's and Scenic's are missing here, and their names.
+const LEFT_OUT: AdviceTable = &[
+    (&["render_unifont"], "it serves CLIPPO alone, and needs GNU Unifont"),
+    (&["nyu_depth", "nyu_eval_crop", "bin_nyu_depth"], "it serves NYU depth alone"),
+    (&["coco_panoptic", "make_canonical"], "it serves COCO panoptic alone"),
+    (&["refcoco_mask2str"], "it serves RefCOCO alone, and runs a neural network"),
+    (
+        &["convert_to_video", "video_choice", "video_decode", "video_replicate_img"],
+        "it serves video alone",
+    ),
+    (&["clevr_pp", "dsprites_pp", "kitti_pp"], "it serves one data set of VTAB alone"),
+    (
+        &["i21k_label_names", "lookup", "rag_tensor", "random_jpeg", "resize_r"],
+        "none of big_vision's configs uses it by default",
+    ),
+];
+
+/// Why an op of big_vision's or Scenic's is missing here, and what to do. `rest` follows its name.
+pub(super) fn left_out(name: &str, rest: &str) -> Option<(String, &'static str)> {
     let quoted = |args: &str| args.trim_start().starts_with(['"', '\'']);
-    match name.strip_prefix("big_vision.").unwrap_or(name) {
-        "render_unifont" => Some((
-            "`render_unifont` is left out of Feedmill: it serves CLIPPO alone, and needs GNU Unifont",
-            "render the text in Python, in a function that `@fm.op` gives a name",
-        )),
-        "map" if rest.trim_start().strip_prefix('(').is_some_and(quoted) => Some((
-            "`map(\"...\")` is left out of Feedmill: big_vision publishes neither it nor its tables",
-            "map the labels in Python, in a function that `@fm.op` gives a name",
-        )),
-        _ => None,
-    }
+    let name = name.strip_prefix("big_vision.").or(name.strip_prefix("scenic.")).unwrap_or(name);
+    let cause = if name == "map" && rest.trim_start().strip_prefix('(').is_some_and(quoted) {
+        "`map(\"...\")` is left out of Feedmill: big_vision publishes neither it nor its tables"
+            .into()
+    } else {
+        format!("`{name}` is left out of Feedmill: {}", habit(LEFT_OUT, name)?)
+    };
+    Some((cause, "write it in Python, as a function that `@fm.op` gives this name"))
 }

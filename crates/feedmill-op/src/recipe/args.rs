@@ -2,10 +2,10 @@
 
 use feedmill_core::{Error, Name, Result};
 
-use super::{FromArg, Param, Role, Spec};
+use super::{FromArg, OneOrMany, Param, Role, Spec};
 use crate::kinds::Keys;
 use crate::recipe::{
-    Arg, Literal, Step, advice_on_keyword, advice_on_text, parse_literal, without_secrets,
+    Arg, Callee, Literal, Step, advice_on_keyword, advice_on_text, parse_literal, without_secrets,
 };
 
 /// A step's arguments, sorted by parameter.
@@ -88,6 +88,13 @@ impl Keys {
     /// The parameter `key`.
     pub const KEY: Param = param("key", "None", &["Stands for both `inkey` and `outkey`."]);
 
+    /// The parameter `key` of an op that moves an image.
+    pub const KEYS_ALIKE: Param = Param {
+        doc: &["Stands for both `inkey` and `outkey`. A list of fields moves them all alike."],
+        python_type: <Option<OneOrMany>>::python_type,
+        ..Keys::KEY
+    };
+
     /// The parameter `inkey`.
     pub const fn inkey(default: &'static str) -> Param {
         param("inkey", default, &["The field to read."])
@@ -107,5 +114,21 @@ impl Keys {
             })
         };
         Ok(Keys { input: get("inkey")?, output: get("outkey")? })
+    }
+
+    /// As [`Keys::from_args`], where `key` may be a list. The op is built for the first field.
+    pub fn first_from_args(args: &Args) -> Result<Keys> {
+        let Some(OneOrMany(names)) = args.get("key")? else { return Keys::from_args(args) };
+        let first = names.first().ok_or_else(|| args.error("`key` names no field".into(), None))?;
+        Ok(Keys { input: first.clone(), output: first.clone() })
+    }
+
+    /// The fields of a step whose `key` lists more than one.
+    pub(super) fn several(step: &Step) -> Option<Vec<Name>> {
+        let Callee::Op(spec) = &step.callee else { return None };
+        let at = spec.params.iter().position(|param| param.name == "key")?;
+        let args = Args::bind(spec, step).ok()?;
+        let OneOrMany(names) = OneOrMany::from_arg(&args.given[at].first()?.value)?;
+        (names.len() > 1).then_some(names)
     }
 }

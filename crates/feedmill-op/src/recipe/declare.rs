@@ -116,20 +116,21 @@ pub trait Build {
 /// The doc comment is the op's manual page. Its `Example:` is run by a test.
 ///
 /// `Lower as "lower", keyed "text" => "text" { .. }` also takes `key`, `inkey` and `outkey`, with
-/// these defaults (or `None`), and holds them as `keys`.
+/// these defaults (or `None`), and holds them as `keys`. An image op that moves pixels adds `, alike`
+/// after that: its `key` may then list fields, which all get the same draws.
 #[macro_export]
 macro_rules! declare {
     (
         $(#[doc = $doc:literal])+
-        $op:ident as $name:literal $(, keyed $input:tt => $output:tt)? { $($params:tt)* }
+        $op:ident as $name:literal $(, keyed $input:tt => $output:tt $(, $alike:ident)?)? { $($params:tt)* }
     ) => {
-        $crate::declare! { $(#[doc = $doc])+ $op $(, keys $input => $output)? { $($params)* } }
+        $crate::declare! { $(#[doc = $doc])+ $op $(, keys $input => $output $(, $alike)?)? { $($params)* } }
         $crate::declare! { $(#[doc = $doc])+ $op::SPEC as $name, |op: $op| op }
     };
     // The arguments alone, for several ops to share.
     (
         $(#[doc = $doc:literal])+
-        $op:ident $(, $keys:ident $input:tt => $output:tt)? {
+        $op:ident $(, $keys:ident $input:tt => $output:tt $(, $alike:ident)?)? {
             $($(#[doc = $about:literal])+ $param:ident: $ty:ty $(= $default:literal)?,)*
         }
     ) => {
@@ -139,14 +140,14 @@ macro_rules! declare {
         impl $op {
             const PARAMS: &[$crate::Param] = &[
                 $($crate::declare!(@param $param: $ty, [$($about)+], $($default)?),)*
-                $($crate::Keys::KEY,
+                $($crate::declare!(@key $($alike)?),
                 $crate::Keys::inkey(stringify!($input)),
                 $crate::Keys::outkey(stringify!($output)),)?
             ];
 
             #[allow(unused_variables, reason = "an op may have no arguments")]
             fn from_args(args: &$crate::Args) -> feedmill_core::Result<$op> {
-                $(let $keys = $crate::Keys::from_args(args)?;)?
+                $(let $keys = $crate::declare!(@keys $($alike)?)(args)?;)?
                 Ok($op { $($param: args.get($crate::keyword(stringify!($param)))?,)* $($keys)? })
             }
         }
@@ -172,6 +173,10 @@ macro_rules! declare {
             python_type: <$ty as $crate::FromArg>::python_type,
         }
     };
+    (@key) => { $crate::Keys::KEY };
+    (@key alike) => { $crate::Keys::KEYS_ALIKE };
+    (@keys) => { $crate::Keys::from_args };
+    (@keys alike) => { $crate::Keys::first_from_args };
     (@default) => { None };
     (@default $default:literal) => { Some($default) };
 }

@@ -8,6 +8,7 @@ use feedmill_core::{ErrorKind, Limits, Result};
 
 use super::{Action, Branch, Node, Recipe, Step, Upgrade, join, waiting};
 use crate::assets::{Assets, Ids};
+use crate::kinds::{Alike, Keys};
 use crate::report::Report;
 use crate::schema::{LastStep, Schema};
 use crate::source::{FileStamps, PathHashes, Source};
@@ -97,6 +98,11 @@ impl Builder {
         let action = op.build(self)?;
         let schema = &mut self.schema;
         schema.last_step = LastStep::default();
+        if let Action::Image(image) = &action
+            && let Some(names) = Keys::several(op)
+        {
+            return Action::map(Alike::new(Arc::clone(image), names, schema)?);
+        }
         match &action {
             Action::Map(op) => {
                 let keeps_values = op.as_cast().is_some_and(|(dtype, _)| dtype.is_float());

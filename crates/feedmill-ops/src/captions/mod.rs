@@ -4,17 +4,21 @@ mod format;
 mod labels;
 mod reveal;
 mod split;
+mod strings;
 mod t5;
 mod texts;
 mod tokenize;
 
 use feedmill_op::Spec;
 
-pub(super) use self::texts::nest;
+pub(super) use self::texts::{Texts, field, index, nest};
 
 pub(super) const ALL: &[&Spec] = &[
     &format::Lower::SPEC,
     &format::Strfmt::SPEC,
+    &strings::StrJoin::SPEC,
+    &strings::ShuffleChoices::SPEC,
+    &strings::StrongHash::SPEC,
     &labels::CocoCaptions::SPEC,
     &labels::ClassNames::SPEC,
     &tokenize::Tokenize::SPEC,

@@ -4,7 +4,7 @@ use feedmill_core::{Error, Record, Result, Value};
 use feedmill_op::Context;
 
 /// Texts in row-major order.
-pub(super) struct Texts<'a> {
+pub(crate) struct Texts<'a> {
     pub shape: Vec<usize>,
     pub items: Vec<&'a [u8]>,
 }
@@ -28,12 +28,23 @@ pub(super) fn one_text(value: &Value) -> Result<&[u8]> {
 }
 
 /// What `read` makes of the field `name`, which an error then names.
-pub(super) fn field<'a, T>(
+pub(crate) fn field<'a, T>(
     record: &'a Record,
     name: &str,
     read: impl FnOnce(&'a Value) -> Result<T>,
 ) -> Result<T> {
     read(record.need(name)?).map_err(|error| error.within(format_args!("`{name}`")))
+}
+
+/// The one whole number that says which item of a list is meant.
+pub(crate) fn index(value: &Value) -> Result<i64> {
+    match value {
+        Value::Int(index) => Ok(*index),
+        Value::Array(array) if array.shape().is_empty() && !array.dtype().is_float() => {
+            Ok(array.clone().into_vec::<i64>()?[0])
+        }
+        other => Err(Error::data(format!("{} is no index", other.describe()))),
+    }
 }
 
 /// One of `texts`, each as likely, or an empty text if there are none.

@@ -1,8 +1,11 @@
 //! big_vision's ops on fields and arrays of any kind.
 
 mod choice;
+mod items;
 mod onehot;
+mod sequences;
 mod shapes;
+mod stacks;
 mod structure;
 mod tensor;
 
@@ -18,10 +21,17 @@ pub(super) const ALL: &[&Spec] = &[
     &structure::Tuplify::SPEC,
     &choice::Choice::SPEC,
     &choice::ChoiceNoReplacement::SPEC,
+    &items::GetIdx::SPEC,
+    &items::Majority::SPEC,
     &onehot::OneHot::SPEC,
     &onehot::OneHot::SCENIC,
     &shapes::PadToShape::SPEC,
     &shapes::Concat::SPEC,
     &shapes::Reshape::SPEC,
     &shapes::SqueezeLastDim::SPEC,
+    &sequences::MaskedConcat::SPEC,
+    &sequences::ToLen::SPEC,
+    &stacks::StackImages::SPEC,
+    &stacks::Replicate::SPEC,
+    &stacks::EnsureShape::SPEC,
 ];

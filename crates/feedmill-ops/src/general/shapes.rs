@@ -1,6 +1,6 @@
 //! Ops that pad, join and reshape arrays of numbers or of texts.
 
-use feedmill_core::{DType, Error, Name, Result, Value};
+use feedmill_core::{DType, Error, Name, Record, Result, Value};
 use feedmill_op::{FromArg, Literal, OneOrMany, Verdict, builds, choices, declare, from_arg};
 
 use super::tensor::{Constant, Tensor, checked_size};
@@ -14,7 +14,7 @@ fn axes<T: FromArg>(value: &Literal) -> Option<Vec<T>> {
 }
 
 /// A size for each axis, or `None` to leave it.
-struct Sizes(Vec<Option<u64>>);
+pub(super) struct Sizes(pub Vec<Option<u64>>);
 
 from_arg!(
     Sizes,
@@ -118,36 +118,39 @@ declare! {
 builds!(Concat, |op, _| {
     let usage = Usage::new(op.inkeys.0.clone(), PLAIN).replacing(op.outkey.clone());
     usage.on_records(move |record, _| {
-        let names = &op.inkeys.0;
-        let first = names.first().ok_or_else(|| Error::recipe("`inkeys` names no field"))?;
-        let within = |name: &Name, error: Error| error.within(format_args!("`{name}`"));
-        let read =
-            |name: &Name| Tensor::new(record.need(name)?.clone()).map_err(|e| within(name, e));
-        let parts = names.iter().map(read).collect::<Result<Vec<_>>>()?;
-        let shape = parts[0].shape.clone();
-        let axis = if op.axis < 0 { op.axis + shape.len() as i64 } else { op.axis };
-        let Some(axis) = usize::try_from(axis).ok().filter(|&axis| axis < shape.len()) else {
-            let cause = format!("`{first}` has the shape {shape:?}, and so no axis {}", op.axis);
-            return Err(Error::data(cause));
-        };
-        let dtype = parts.iter().filter_map(Tensor::dtype).reduce(DType::common);
-        let dtype = dtype.filter(|_| !parts.iter().any(Tensor::is_text));
-        let fit = |(name, part): (&Name, Tensor)| {
-            let same = |at: usize| at == axis || part.shape[at] == shape[at];
-            if part.shape.len() != shape.len() || !(0..shape.len()).all(same) {
-                return Err(Error::data(format!(
-                    "`{first}` of shape {shape:?} and `{name}` of {:?} do not join on axis {axis}",
-                    part.shape
-                )));
-            }
-            part.cast(dtype).map_err(|error| within(name, error))
-        };
-        let parts = names.iter().zip(parts).map(fit).collect::<Result<Vec<_>>>()?;
-        let joined = Tensor::join(&parts.iter().collect::<Vec<_>>(), axis);
-        record.set(op.outkey.as_ref().unwrap_or(first).clone(), joined);
+        let (parts, axis) = joinable(record, &op.inkeys.0, op.axis)?;
+        let joined = Tensor::join(&Vec::from_iter(&parts), axis);
+        record.set(op.outkey.as_ref().unwrap_or(&op.inkeys.0[0]).clone(), joined);
         Ok(Verdict::Keep)
     })
 });
+
+/// The fields `names` in one type, if they join along `axis`, and that axis counted from the first.
+pub(super) fn joinable(record: &Record, names: &[Name], axis: i64) -> Result<(Vec<Tensor>, usize)> {
+    let first = names.first().ok_or_else(|| Error::recipe("the step names no field to join"))?;
+    let within = |name: &Name, error: Error| error.within(format_args!("`{name}`"));
+    let read = |name: &Name| Tensor::new(record.need(name)?.clone()).map_err(|e| within(name, e));
+    let parts = names.iter().map(read).collect::<Result<Vec<_>>>()?;
+    let shape = parts[0].shape.clone();
+    let counted = if axis < 0 { axis + shape.len() as i64 } else { axis };
+    let Some(axis) = usize::try_from(counted).ok().filter(|&axis| axis < shape.len()) else {
+        let cause = format!("`{first}` has the shape {shape:?}, and so no axis {axis}");
+        return Err(Error::data(cause));
+    };
+    let dtype = parts.iter().filter_map(Tensor::dtype).reduce(DType::common);
+    let dtype = dtype.filter(|_| !parts.iter().any(Tensor::is_text));
+    let fit = |(name, part): (&Name, Tensor)| {
+        let same = |at: usize| at == axis || part.shape[at] == shape[at];
+        if part.shape.len() != shape.len() || !(0..shape.len()).all(same) {
+            return Err(Error::data(format!(
+                "`{first}` of shape {shape:?} and `{name}` of {:?} do not join on axis {axis}",
+                part.shape
+            )));
+        }
+        part.cast(dtype).map_err(|error| within(name, error))
+    };
+    Ok((names.iter().zip(parts).map(fit).collect::<Result<_>>()?, axis))
+}
 
 declare! {
     /// Gives the items of an array, or of lists of texts, another shape.

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use feedmill_core::{DType, Error, Fields, Name, Record, Result, Value, wording};
+use feedmill_core::{Error, Fields, Name, Record, Result, Value, wording};
 use feedmill_op::{Action, Context, Map, OneOrMany, Traits, Verdict, builds, declare};
 
 use super::tensor::{Constant, Tensor};
@@ -152,16 +152,6 @@ declare! {
 }
 
 impl SetDefault {
-    /// The value as TensorFlow types a constant.
-    fn constant(&self) -> Result<Tensor> {
-        let value = Tensor::new(self.value.0.clone())?;
-        Ok(match value.dtype() {
-            Some(DType::F64) => value.cast(Some(DType::F32))?,
-            Some(DType::I64) => value.clone().cast(Some(DType::I32)).unwrap_or(value),
-            _ => value,
-        })
-    }
-
     /// The value in the type and the shape of `empty`, with 1 for each size of 0.
     fn in_place_of(&self, empty: Tensor) -> Result<Tensor> {
         let value = Tensor::new(self.value.0.clone())?;
@@ -186,7 +176,7 @@ fn is_empty(value: &Value) -> bool {
 builds!(SetDefault, |op, _| {
     Usage::new([op.key.clone()], PLAIN).on_records(move |record, _| {
         let filled = match record.find(&op.key) {
-            None | Some(Value::Null) => op.constant(),
+            None | Some(Value::Null) => op.value.typed(),
             Some(empty) if is_empty(empty) => {
                 Tensor::new(empty.clone()).and_then(|empty| op.in_place_of(empty))
             }

@@ -25,6 +25,18 @@ pub fn checked_size(shape: &[usize]) -> Result<usize> {
 /// An argument that is a number, a text, or lists of them.
 pub struct Constant(pub Value);
 
+impl Constant {
+    /// The value as TensorFlow types a constant.
+    pub fn typed(&self) -> Result<Tensor> {
+        let value = Tensor::new(self.0.clone())?;
+        Ok(match value.dtype() {
+            Some(DType::F64) => value.cast(Some(DType::F32))?,
+            Some(DType::I64) => value.clone().cast(Some(DType::I32)).unwrap_or(value),
+            _ => value,
+        })
+    }
+}
+
 fn constant(literal: &Literal) -> Option<Value> {
     Some(match literal {
         Literal::Bool(value) => Value::Bool(*value),
@@ -129,6 +141,19 @@ impl Tensor {
             })),
         };
         Ok(Tensor { shape, items })
+    }
+
+    /// A part of the first axis, which must have it.
+    pub fn rows(&self, rows: Range<usize>) -> Tensor {
+        let run: usize = self.shape[1..].iter().product();
+        let range = rows.start * run..rows.end * run;
+        let items = match &self.items {
+            Items::Texts(texts) => Items::Texts(texts[range].to_vec()),
+            Items::Numbers(data) => Items::Numbers(with_items!(data, items => {
+                feedmill_core::Element::wrap(items[range].to_vec())
+            })),
+        };
+        Tensor { shape: [&[rows.len()], &self.shape[1..]].concat(), items }
     }
 
     /// Appends some items of `other`, which has the same type.

@@ -19,6 +19,7 @@ pub(super) const ALL: &[&Spec] = &[
     &naflex::Sequence::CROP,
     &naflex::Patchify::SPEC,
     &naflex::ScenicPatchify::SPEC,
+    &naflex::ExtractPatches::SPEC,
     &task::ImageText::SPEC,
     &pillow::PillowResize::SPEC,
     &pillow::PillowResizeSmall::SPEC,

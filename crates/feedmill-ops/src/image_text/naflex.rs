@@ -136,3 +136,26 @@ declare! {
 builds!(ScenicPatchify, |op, _| {
     map_field(op.keys, PLAIN, move |value, _| Ok(cut(value, op.patch_size, op.stride)?.0.into()))
 });
+
+declare! {
+    /// Cuts an image into square patches, as an array of patches x height x width x channels.
+    ///
+    /// That holds for patches that overlap too, where Scenic fails.
+    ///
+    /// Example: `read("photos") | decode | resize(64) | scenic.extract_patches(16, 16)`
+    ExtractPatches as "scenic.extract_patches", keyed "image" => "image" {
+        /// The side of a patch.
+        patch_size: Positive,
+        /// How far apart patches start.
+        stride: Positive,
+    }
+}
+
+builds!(ExtractPatches, |op, _| {
+    let (Positive(side), Positive(stride)) = (op.patch_size, op.stride);
+    map_field(op.keys, PLAIN, move |value, _| {
+        let (rows, grid) = cut(value, Size::new(side, side), Size::new(stride, stride))?;
+        let shape = [grid.area(), side, side, rows.shape()[1] / (side * side)];
+        Ok(Array::new(&shape, rows.into_data()).into())
+    })
+});

@@ -7,7 +7,7 @@ declare! {
     /// Cuts a box from the middle of an image. One that does not fit is an error.
     ///
     /// Example: `read("photos") | decode | resize_small(256) | central_crop(224)`
-    CentralCrop as "central_crop", keyed "image" => "image" {
+    CentralCrop as "central_crop", keyed "image" => "image", alike {
         /// Both sides, or (height, width); by default, the largest square.
         crop_size: Option<Size> = "None",
     }
@@ -26,7 +26,7 @@ declare! {
     /// Cuts a box at a random place, uniform among all where it fits.
     ///
     /// Example: `read("photos") | decode | resize_small(256) | random_crop(224)`
-    RandomCrop as "random_crop", keyed "image" => "image" {
+    RandomCrop as "random_crop", keyed "image" => "image", alike {
         /// Both sides, or (height, width).
         crop_size: Size,
     }
@@ -43,7 +43,7 @@ declare! {
     /// Mirrors an image left to right, half of the time.
     ///
     /// Example: `read("photos") | decode | flip_lr`
-    FlipLr as "flip_lr", keyed "image" => "image" {}
+    FlipLr as "flip_lr", keyed "image" => "image", alike {}
 }
 
 builds!(FlipLr, |op, _| {

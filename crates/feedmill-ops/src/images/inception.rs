@@ -58,7 +58,7 @@ declare! {
     /// to 1.33, and then the height is uniform. If no box fits, it is the whole image.
     ///
     /// Example: `read("photos") | decode | inception_crop(224) | flip_lr`
-    InceptionCrop as "inception_crop", keyed "image" => "image" {
+    InceptionCrop as "inception_crop", keyed "image" => "image", alike {
         /// Both sides afterwards, or (height, width); by default the box is not resized.
         size: Option<Size> = "None",
         /// The box's least share of the image's area, in percent.
@@ -81,7 +81,7 @@ declare! {
     /// Scenic's `inception_crop`, whose arguments have other names.
     ///
     /// Example: `read("photos") | decode | scenic.inception_crop(resize_size=224)`
-    ScenicInceptionCrop as "scenic.inception_crop", keyed "image" => "image" {
+    ScenicInceptionCrop as "scenic.inception_crop", keyed "image" => "image", alike {
         /// Both sides afterwards, or (height, width); by default the box is not resized.
         resize_size: Option<Size> = "None",
         /// The box's least share of the image's area, in percent.
@@ -125,7 +125,7 @@ declare! {
     }
 }
 
-fn decoding(builder: &Builder) -> ImageStage {
+pub(super) fn decoding(builder: &Builder) -> ImageStage {
     let max_pixels = builder.limits.pixels;
     ImageStage::Decode(DecodeOptions { max_pixels, ..DecodeOptions::default() })
 }

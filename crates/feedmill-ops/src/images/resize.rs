@@ -27,7 +27,7 @@ declare! {
     /// as big_vision does, so a uint8 image comes out about half a level darker.
     ///
     /// Example: `read("photos") | decode | resize(224)`
-    Resize as "resize", keyed "image" => "image" {
+    Resize as "resize", keyed "image" => "image", alike {
         /// Both sides, or (height, width).
         size: Size,
         /// How pixels are blended.
@@ -45,7 +45,7 @@ declare! {
     /// Where a filter overshoots, the value is clipped; in Scenic it wraps around.
     ///
     /// Example: `read("photos") | decode | scenic.resize(resize_size=224)`
-    ScenicResize as "scenic.resize", keyed "image" => "image" {
+    ScenicResize as "scenic.resize", keyed "image" => "image", alike {
         /// Both sides, or (height, width).
         resize_size: Size,
         /// How pixels are blended.
@@ -63,7 +63,7 @@ declare! {
     /// Resizes an image so that its shorter side is `smaller_size`, keeping its proportions.
     ///
     /// Example: `read("photos") | decode | resize_small(256) | central_crop(224)`
-    ResizeSmall as "resize_small", keyed "image" => "image" {
+    ResizeSmall as "resize_small", keyed "image" => "image", alike {
         /// The shorter side afterwards.
         smaller_size: Positive,
         /// How pixels are blended.
@@ -81,7 +81,7 @@ declare! {
     /// Scenic's `resize_small`, which antialiases by default.
     ///
     /// Example: `read("photos") | decode | scenic.resize_small(256, "bilinear")`
-    ScenicResizeSmall as "scenic.resize_small", keyed "image" => "image" {
+    ScenicResizeSmall as "scenic.resize_small", keyed "image" => "image", alike {
         /// The shorter side afterwards.
         smaller_size: Positive,
         /// How pixels are blended.
@@ -99,7 +99,7 @@ declare! {
     /// Resizes an image so that its longer side is `longer_size`, keeping its proportions.
     ///
     /// Example: `read("photos") | decode | resize_long(256)`
-    ResizeLong as "resize_long", keyed "image" => "image" {
+    ResizeLong as "resize_long", keyed "image" => "image", alike {
         /// The longer side afterwards.
         longer_size: Positive,
         /// How pixels are blended.

@@ -2,7 +2,9 @@
 
 use feedmill_core::{Error, Result};
 use feedmill_image::Scale;
-use feedmill_op::{Action, ImageStage, Interval, Keys, ScalingArguments, builds, declare};
+use feedmill_op::{
+    Action, ImageStage, Interval, Keys, ScalingArguments, builds, declare, from_arg,
+};
 
 use super::types::PerChannel;
 
@@ -102,6 +104,55 @@ builds!(ClipValueRange, |op, _| {
     let levels = |shares: [f64; 3]| PerChannel(shares.map(|s| (s * 255.0) as f32).into());
     let mean = levels([0.48145466, 0.4578275, 0.40821073]);
     standardize(op.keys, mean, levels([0.26862954, 0.26130258, 0.27577711]), None)
+});
+
+declare! {
+    /// `vgg_value_range`, without its defaults.
+    ///
+    /// Example: `read("photos") | decode | value_range(0, 1) | scenic.standardize(0.45, 0.22)`
+    Standardize as "scenic.standardize", keyed "image" => "image" {
+        /// On the image's own scale, for all channels or for each.
+        mean: PerChannel,
+        /// Likewise.
+        std: PerChannel,
+    }
+}
+
+builds!(Standardize, |op, _| standardize(op.keys, op.mean, op.std, None));
+
+/// The least value of each channel, and the greatest.
+struct Ends(PerChannel, PerChannel);
+
+from_arg!(
+    Ends as Rest,
+    "each channel's least value, and then each one's greatest",
+    "float",
+    |value| {
+        let PerChannel(mut least) =
+            PerChannel::from_arg(value).filter(|all| all.0.len() % 2 == 0)?;
+        let most = least.split_off(least.len() / 2);
+        Some(Ends(PerChannel(least), PerChannel(most)))
+    }
+);
+
+declare! {
+    /// `value_range` on `image`, with `in_min` and `in_max` as one run of arguments.
+    ///
+    /// Example: `read("photos") | decode | scenic.value_range_mc(-1, 1, 0, 0, 0, 255, 250, 245)`
+    ChannelRanges as "scenic.value_range_mc" {
+        /// What each channel's least value becomes.
+        vmin: f64,
+        /// What its greatest becomes.
+        vmax: f64,
+        /// The least value of each channel, and then the greatest of each.
+        args: Ends,
+    }
+}
+
+builds!(ChannelRanges, |op, builder| {
+    let ChannelRanges { vmin, vmax, args: Ends(in_min, in_max) } = op;
+    let keys = Keys { input: "image".into(), output: "image".into() };
+    ValueRange { vmin, vmax, in_min, in_max, clip_values: false, keys }.build(builder)
 });
 
 declare! {

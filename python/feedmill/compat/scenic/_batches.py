@@ -92,6 +92,45 @@ def maybe_pad_batch(
     return padded
 
 
+def mixup(
+    batch: dict[str, Any],
+    alpha: float = 1.0,
+    image_format: str = "NHWC",
+    input_key: str = "inputs",
+    label_key: str = "label",
+    rng: Any = None,
+) -> dict[str, Any]:
+    """Blends each row's image and label with those of the reversed batch, by one weight.
+
+    Args:
+        batch: Arrays of NumPy or JAX. It is changed in place.
+        alpha: The weight is drawn from Beta(alpha, alpha).
+        image_format: The images' axes, of which `N` is that of the rows.
+        input_key: The field of the images.
+        label_key: The field of the labels, which are vectors.
+        rng: A JAX key, which also works under `jit`, or a NumPy generator. Without it, the draw is
+            from `np.random`.
+    """
+    images, labels = batch[input_key], batch[label_key]
+    if labels.ndim < 2 or labels.shape[-1] == 1:
+        raise ValueError(f"`{label_key}` must hold a vector for each row; `onehot` makes them")
+    axis = image_format.find("N")
+    if not 0 <= axis < images.ndim or images.shape[axis] != len(labels):
+        raise ValueError(
+            f"{image_format!r} must have `N` where images of shape {images.shape} have "
+            f"their {len(labels)} rows"
+        )
+    weight: Any
+    if rng is None or isinstance(rng, np.random.Generator):
+        weight = float((rng or np.random).beta(alpha, alpha))
+    else:
+        weight = importlib.import_module("jax").random.beta(rng, alpha, alpha)
+    partners = images[(slice(None),) * axis + (slice(None, None, -1),)]
+    batch[input_key] = weight * images + (1 - weight) * partners
+    batch[label_key] = weight * labels + (1 - weight) * labels[::-1]
+    return batch
+
+
 def shard(pytree: Any, n_devices: int | None = None) -> Any:
     """Splits each array's first axis over `n_devices`, by default JAX's local ones, for `pmap`."""
     count = importlib.import_module("jax").local_device_count() if n_devices is None else n_devices

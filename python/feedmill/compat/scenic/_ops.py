@@ -105,40 +105,6 @@ def get_preprocess_fn(
     return compiled(pp_pipeline or "", "scenic", Registry._functions())
 
 
-def get_pp_clip_i1k_label_names(**keys: str | None) -> PreprocessFn:
-    """The op `scenic.clip_i1k_label_names`."""
-    return _op("clip_i1k_label_names", **keys)
-
-
-def get_coco_captions(sample: bool = False, **keys: str | None) -> PreprocessFn:
-    """The op `scenic.coco_captions`."""
-    return _op("coco_captions", sample, **keys)
-
-
-def get_t5_tokenize(
-    max_num_tokens: int | None,
-    append_eos: bool = True,
-    prompt: str | None = None,
-    **keys: str | None,
-) -> PreprocessFn:
-    """The op `t5_tokenize`."""
-    return _op("t5_tokenize", max_num_tokens, append_eos, prompt, **keys)
-
-
-def get_list_t5_tokenize(
-    max_num_tokens: int | None, prompt: str | None = None, **keys: str | None
-) -> PreprocessFn:
-    """The op `list_t5_tokenize`."""
-    return _op("list_t5_tokenize", max_num_tokens, prompt, **keys)
-
-
-def get_multi_t5_tokenize(
-    max_num_tokens: int | None, append_eos: bool = True, **keys: str | None
-) -> PreprocessFn:
-    """The op `multi_t5_tokenize`."""
-    return _op("multi_t5_tokenize", max_num_tokens, append_eos, **keys)
-
-
 def _only(record: Mapping[str, Any], *names: str) -> Record:
     """The fields that an op reads, so that the others are not copied."""
     return {name: record[name] for name in names if name in record}

@@ -1,0 +1,4 @@
+"""Stands for upstream's `utils`. scripts/generate.py writes this."""
+
+from .._preprocessing import maybe_repeat as maybe_repeat
+from ._ops import InKeyOutKey as InKeyOutKey
