@@ -14,6 +14,7 @@ from helpers import BERT, ROOT, T5, hub_file
 PHOTO = (ROOT / "examples" / "photos" / "red-disc.jpg").read_bytes()
 PIXELS = np.full((60, 80, 3), 51, np.uint8)
 
+SCALES_TWICE = "proj.flexivit.i21k_distill"
 # By the op that each lacks first.
 LEFT_OUT = {
     "proj.clippo.train_clippo": "render_unifont",
@@ -41,18 +42,23 @@ def configs(shared, asset_folders, tmp_path, monkeypatch):
     return json.loads(text.replace("{vocab}", vocab))["configs"]
 
 
-def test_49_configs_build_and_the_manual_names_what_the_others_lack(configs):
+def test_48_configs_build_and_the_manual_says_why_the_others_do_not(configs):
     refused = {}
     for name, strings in configs.items():
+        # Of strings that differ only in a caption's language, one is enough.
+        distinct = {re.sub(r"caption \w+", "", text): text for text in strings}
         try:
-            for text in strings:
-                fm.Pipeline(text)
+            for text in distinct.values():
+                fm.preprocess(text)
         except fm.RecipeError as error:
-            refused[name] = re.search(r"`(\w+)` is left out", str(error))[1]
-    assert (len(configs), refused) == (58, LEFT_OUT)
+            refused[name] = str(error)
+    assert len(configs) - len(refused) == 48
+    assert "the image has values from -1 to 1" in refused.pop(SCALES_TWICE)
+    lacks = {name: re.search(r"`(\w+)` is left out", cause)[1] for name, cause in refused.items()}
+    assert lacks == LEFT_OUT
     manual = (ROOT / "docs" / "big_vision.md").read_text(encoding="utf-8")
-    assert "49 of" in manual
-    assert all(f"`{op}`" in manual for op in refused.values())
+    assert "48 of" in manual
+    assert all(f"`{op}`" in manual for op in lacks.values())
 
 
 def record_for(text):
@@ -80,7 +86,7 @@ def record_for(text):
 
 
 def test_a_string_of_each_config_gives_a_batch(configs, subtests):
-    for name in sorted(configs.keys() - LEFT_OUT.keys()):
+    for name in sorted(configs.keys() - {SCALES_TWICE, *LEFT_OUT}):
         training = [text for text in configs[name] if "mask_loss" in text]
         text = (training or configs[name])[0]
         with subtests.test(name):
