@@ -175,6 +175,11 @@ def test_listed_fields_move_alike_and_as_one_would(step):
     assert not all(np.array_equal(record["image"], IMAGE) for record in together)
 
 
+def test_torchvisions_crop_moves_listed_fields_alike():
+    found = apply('random_resized_crop(4, key=["image", "other"])', other=IMAGE[..., ::-1])
+    assert np.array_equal(found["image"], found["other"][..., ::-1])
+
+
 def test_listed_fields_move_alike_between_joined_steps_and_in_batches():
     steps = (
         'decode | copy("image", "other") | flip_lr(key=["image", "other"]) | value_range(0, 255)'
@@ -189,6 +194,7 @@ def test_listed_fields_move_alike_between_joined_steps_and_in_batches():
     [
         ('random_crop(2, key=["image", "small"])', r"size \[6, 9\], and `small` \[3, 3\]"),
         ('flip_lr(key=["image", "image"])', "names `image` twice"),
+        ('resize(4, key=["image", "small"])', "`small`.* looks like a mask"),
         ("flip_lr(key=[])", "names no field"),
         ('channels_first(key="small") | flip_lr(key=["image", "small"])', "has them first"),
         ('random_hue(key=["image", "small"])', "must be None or a field's name"),

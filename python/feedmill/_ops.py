@@ -3545,7 +3545,7 @@ class Ops:
         method: Literal[
             "nearest", "lanczos", "bilinear", "bicubic", "box", "hamming", "mks2013", "mks2021"
         ] = "bicubic",
-        key: str | None = None,
+        key: str | Sequence[str] | None = None,
         inkey: str | None = "image",
         outkey: str | None = "image",
     ) -> Pipeline:
@@ -3559,7 +3559,7 @@ class Ops:
         Args:
             size: Both sides, or (height, width).
             method: How pixels are blended.
-            key: Stands for both `inkey` and `outkey`.
+            key: Stands for both `inkey` and `outkey`. A list of fields moves them all alike.
             inkey: The field to read.
             outkey: The field to write.
         """
@@ -3580,7 +3580,7 @@ class Ops:
         method: Literal[
             "nearest", "lanczos", "bilinear", "bicubic", "box", "hamming", "mks2013", "mks2021"
         ] = "bicubic",
-        key: str | None = None,
+        key: str | Sequence[str] | None = None,
         inkey: str | None = "image",
         outkey: str | None = "image",
     ) -> Pipeline:
@@ -3592,7 +3592,7 @@ class Ops:
         Args:
             smaller_size: The shorter side afterwards.
             method: How pixels are blended.
-            key: Stands for both `inkey` and `outkey`.
+            key: Stands for both `inkey` and `outkey`. A list of fields moves them all alike.
             inkey: The field to read.
             outkey: The field to write.
         """
@@ -3718,7 +3718,7 @@ class Ops:
         interpolation: Literal[
             "nearest", "bilinear", "bicubic", "box", "hamming", "lanczos", "random"
         ] = "bilinear",
-        key: str | None = None,
+        key: str | Sequence[str] | None = None,
         inkey: str | None = "image",
         outkey: str | None = "image",
     ) -> Pipeline:
@@ -3736,7 +3736,7 @@ class Ops:
             scale: The box's least and greatest share of the image's area, as fractions.
             ratio: The least and the greatest ratio of its width to its height.
             interpolation: How pixels are blended. "random" draws bilinear or bicubic.
-            key: Stands for both `inkey` and `outkey`.
+            key: Stands for both `inkey` and `outkey`. A list of fields moves them all alike.
             inkey: The field to read.
             outkey: The field to write.
         """
@@ -3756,7 +3756,7 @@ class Ops:
     def center_crop(
         self,
         size: int | Sequence[int],
-        key: str | None = None,
+        key: str | Sequence[str] | None = None,
         inkey: str | None = "image",
         outkey: str | None = "image",
     ) -> Pipeline:
@@ -3768,7 +3768,7 @@ class Ops:
 
         Args:
             size: Both sides, or (height, width).
-            key: Stands for both `inkey` and `outkey`.
+            key: Stands for both `inkey` and `outkey`. A list of fields moves them all alike.
             inkey: The field to read.
             outkey: The field to write.
         """

@@ -117,6 +117,14 @@ impl<'a> Chain<'a> {
         (self.region, self.mirrored)
     }
 
+    /// Whether a pending resize makes new values from those of several pixels.
+    pub fn blends(&self) -> bool {
+        self.resize.is_some_and(|resize| match resize.resampler {
+            Resampler::TensorFlow { method, .. } => method != Method::Nearest,
+            Resampler::Pillow(filter) => filter != pillow::Filter::Nearest,
+        })
+    }
+
     /// The values in a pixel.
     pub fn channels(&self) -> usize {
         self.channels

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use feedmill_core::{Error, Fields, Name, Record, Result, Value};
+use feedmill_core::random::Rng;
+use feedmill_core::{DType, Error, Fields, Name, Record, Result, Value};
+use feedmill_image::Chain;
 
 use super::{Context, ImageOp, Keys, Map, Traits, Verdict};
 use crate::schema::Schema;
 
 /// Applies `op` to each field in place, with the same draws.
 pub(crate) struct Alike {
-    op: Arc<ImageOp>,
+    op: ImageOp,
     fields: Vec<Keys>,
 }
 
@@ -25,7 +27,12 @@ impl Alike {
             op.state_effect_on(&keys, schema, false)?;
             fields.push(keys);
         }
-        Ok(Alike { op, fields })
+        let (keys, stage, random) = (op.keys.clone(), op.stage, op.random);
+        let edit = Box::new(move |image: &mut Chain, rng: &mut Rng| {
+            (op.edit)(image, rng)?;
+            check_classes(image)
+        });
+        Ok(Alike { op: ImageOp { keys, stage, edit, scaling: None, random }, fields })
     }
 
     /// Refuses images of unequal sizes, for which the same draws would give other places.
@@ -44,6 +51,18 @@ impl Alike {
         }
         Ok(())
     }
+}
+
+/// Refuses to blend what looks like a mask: whole numbers, other than a uint8 image in colour.
+fn check_classes(image: &Chain) -> Result<()> {
+    let dtype = image.dtype();
+    if image.blends() && !dtype.is_float() && (dtype != DType::U8 || image.channels() == 1) {
+        return Err(Error::data("this looks like a mask, whose classes the resize would blend")
+            .hint(
+                "crop the fields together, and then resize each alone, a mask with \"nearest\"",
+            ));
+    }
+    Ok(())
 }
 
 /// The sizes of all axes of all images in a value, but for the channels.

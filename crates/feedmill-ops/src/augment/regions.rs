@@ -48,7 +48,7 @@ declare! {
     /// largest one of an allowed ratio, in the middle. For TensorFlow's boxes, see `inception_crop`.
     ///
     /// Example: `read("photos") | decode | random_resized_crop(224) | flip_lr`
-    RandomResizedCrop as "random_resized_crop", keyed "image" => "image" {
+    RandomResizedCrop as "random_resized_crop", keyed "image" => "image", alike {
         /// Both sides afterwards, or (height, width).
         size: Size,
         /// The box's least and greatest share of the image's area, as fractions.
@@ -74,7 +74,7 @@ declare! {
     /// An offset that is not whole is rounded to the even one. A box that does not fit is an error.
     ///
     /// Example: `read("photos") | decode | pillow_resize_small(256) | center_crop(224)`
-    CenterCrop as "center_crop", keyed "image" => "image" {
+    CenterCrop as "center_crop", keyed "image" => "image", alike {
         /// Both sides, or (height, width).
         size: Size,
     }

@@ -13,7 +13,7 @@ declare! {
     /// as any other channel.
     ///
     /// Example: `read("photos") | decode(precise=True) | pillow_resize(224, "bilinear")`
-    PillowResize as "pillow_resize", keyed "image" => "image" {
+    PillowResize as "pillow_resize", keyed "image" => "image", alike {
         /// Both sides, or (height, width).
         size: Size,
         /// How pixels are blended.
@@ -31,7 +31,7 @@ declare! {
     /// `pillow_resize` to a shorter side of `smaller_size`. The longer side is rounded down.
     ///
     /// Example: `read("photos") | decode(precise=True) | pillow_resize_small(256) | central_crop(224)`
-    PillowResizeSmall as "pillow_resize_small", keyed "image" => "image" {
+    PillowResizeSmall as "pillow_resize_small", keyed "image" => "image", alike {
         /// The shorter side afterwards.
         smaller_size: Positive,
         /// How pixels are blended.
