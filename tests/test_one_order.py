@@ -173,9 +173,16 @@ def test_only_a_known_length_is_given(folder):
     records = fm.from_records([{"id": 1}])
     assert len(records.repeat().batch(2).take(7).load()) == 7
     for loader in [mixed(folder).batch(2).load(), records.load()]:
-        assert loader
-        with pytest.raises(TypeError, match="no length"):
-            len(loader)
+        assert not hasattr(loader, "__len__")
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_loop_that_counts_its_steps_gets_every_epoch(folder, ranks):
+    endless = fm.from_records([{"id": 1}] * 9).repeat().batch(2).take(10)
+    for pipe in [endless, source(folder, "c").then(pack(64)).batch(5, "drop")]:
+        loader = pipe.load(rank=0, world_size=ranks)
+        epochs = [sum(1 for _ in zip(range(len(loader)), loader, strict=False)) for _ in range(3)]
+        assert epochs == [len(loader)] * 3
 
 
 @pytest.mark.parametrize("lanes", [2, 6])
@@ -229,13 +236,33 @@ def test_stages_repeat_nothing_and_keep_long_rows_whole(folder):
     assert [stage["steps"] for stage in plan["stages"]] == [25, 15, 5]
 
 
+@pytest.mark.parametrize("lengths", [(16, 64), (64, 16)])
+def test_a_source_in_order_goes_on_at_its_next_token_in_a_later_epoch(folder, lengths):
+    read = fm.read(folder / "c", format="tokens", dtype="uint32").repeat()
+    first, second = (read.then(pack(length)).batch(1) for length in lengths)
+    steps = 4096 // lengths[0] + 4
+    given = rows(fm.stages(first, second, batches=[steps]).load(), steps + 1)
+    assert given[-1][0] == given[-2][-1] + 1
+
+
+def test_lengths_that_do_not_divide_each_other_keep_their_rows_whole_or_warn(folder):
+    def pipe(name):
+        parts = [source(folder, name).repeat().then(pack(n)).batch(1) for n in (48, 64)]
+        return fm.stages(*parts, batches=[50])
+
+    given = rows(pipe("a").load(), 100)
+    assert all(np.diff(row).tolist() == [1] * (len(row) - 1) for row in given)
+    with pytest.warns(fm.FeedmillWarning, match="join runs of tokens"):
+        pipe("c").load()
+
+
 def test_a_stage_whose_sources_end_early_is_refused(folder):
     short = source(folder, "c").then(pack(64)).batch(8)
     with pytest.raises(fm.RecipeError, match=r"stage 1 is to give 9 batches.*only 8"):
         fm.stages(short, short, batches=[9]).load()
 
 
-@pytest.mark.filterwarnings("ignore:the rows are now longer")
+@pytest.mark.filterwarnings("ignore:an epoch is shuffled in rows")
 @pytest.mark.parametrize("seed", range(8))
 def test_random_edits_repeat_and_lose_nothing(folder, seed):
     rng, given, state = random.Random(seed), [], None
@@ -268,7 +295,7 @@ def test_a_change_needs_strict_false_and_other_data_is_refused(folder, tmp_path)
     longer = changed.load()
     longer.load_state_dict(state, strict=False)
     assert given + rows(longer) == rows(changed.load())
-    with pytest.warns(fm.FeedmillWarning, match="joins several runs"):
+    with pytest.warns(fm.FeedmillWarning, match="join runs of tokens"):
         mixed(folder, 64).batch(4).load().load_state_dict(state, strict=False)
     with pytest.raises(fm.StateError, match="this pipeline has none"):
         source(folder, "a").then(pack(16, packing="none")).load().load_state_dict(
@@ -279,9 +306,10 @@ def test_a_change_needs_strict_false_and_other_data_is_refused(folder, tmp_path)
         parts = [fm.read(tmp_path).shuffle().then(pack(8)), source(folder, "b").then(pack(8))]
         return fm.mix(*parts, **arguments).load()
 
-    megatron(tmp_path / "0", numbered([50] * 9))
+    megatron(tmp_path / "1", numbered([50] * 9))
     state = grown().state_dict()
-    megatron(tmp_path / "1", numbered([50] * 3, 900))
+    megatron(tmp_path / "0", numbered([50] * 3, 900))
+    megatron(tmp_path / "2", numbered([50] * 3, 2000))
     with pytest.raises(fm.StateError, match="cannot go on where it was"):
         grown().load_state_dict(state, strict=False)
     grown(restart_changed=True).load_state_dict(state, strict=False)

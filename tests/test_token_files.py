@@ -79,8 +79,9 @@ def test_each_document_has_one_separator(tmp_path, make, arguments, stored, pack
         for ids, numbers in zip(rows["input_ids"], rows["document_ids"], strict=True)
         for number in np.unique(numbers[numbers > 0])
     ]
-    wanted = OPENED if stored is OPENED else ENDED
+    wanted = ENDED
     if packing == "concat":
+        wanted = [[EOS], *ENDED[:-1], BARE[-1]] if stored is OPENED else ENDED
         assert chained(found) == chained(wanted)
         starts = {0, *np.cumsum([len(it) for it in wanted]), *range(0, len(chained(wanted)), 64)}
         assert {0, *np.cumsum([len(it) for it in found])} == starts
@@ -94,6 +95,7 @@ def test_megatron_files_are_named_by_prefix_index_glob_or_split(tmp_path):
     for name in ["train_text_document", "train_text_document.idx", "train*", "train*.bin"]:
         assert documents(fm.read(tmp_path / name)) == ENDED
     assert documents(fm.read(tmp_path, "megatron", split="validation")) == BARE
+    assert documents(fm.read(megatron(tmp_path / "wiki.en", BARE).with_suffix(""))) == BARE
     with pytest.raises(fm.Error, match="split"):
         fm.read(tmp_path).load()
 
@@ -130,6 +132,23 @@ def test_documents_of_which_only_some_have_their_end_each_get_one(tmp_path):
     with pytest.warns(fm.FeedmillWarning, match="only some documents"):
         ids = real_ids(fm.read(megatron(tmp_path / "a", mixed)).causal_lm(GPT2, 64).batch(8))
     assert ids == chained(ENDED)
+
+
+def test_long_documents_and_late_ones_are_judged_too(tmp_path):
+    for stored in [[[7] * 40_000 + [EOS], *BARE[:5]], ENDED[:400] + BARE[400:]]:
+        with pytest.warns(fm.FeedmillWarning, match="only some documents"):
+            ids = real_ids(fm.read(megatron(tmp_path / "a", stored)).causal_lm(GPT2).batch(8))
+        assert ids.count(EOS) == len(stored)
+
+
+def test_saying_tokens_loses_no_file_and_takes_no_offsets_for_ids(tmp_path):
+    write(tmp_path / "bare" / "a.bin", flat(ENDED[:5], "u2"))
+    write(tmp_path / "bare" / "b.tok", flat(ENDED[5:], "u2"))
+    assert documents(fm.read(tmp_path / "bare", **TOKENS, eos=EOS)) == ENDED
+    fm.from_records({"input_ids": np.array(it)} for it in BARE).write(tmp_path / "own", "npy")
+    assert documents(fm.read(tmp_path / "own", format="tokens")) == BARE
+    with pytest.raises(fm.DataError, match="name the data set's folder"):
+        fm.read(tmp_path / "own" / "*.npy", format="tokens").load()
 
 
 def test_the_masked_tasks_take_token_files(tmp_path):
@@ -200,6 +219,10 @@ def test_ids_of_any_format_lose_their_padding_and_keep_their_labels(tmp_path):
     )
     other = fm.read(parquet(tmp_path / "b.parquet", tokens=BARE))
     assert real_ids(other.causal_lm(GPT2, 64, key="tokens").batch(8)) == chained(ENDED)
+    both = fm.read(parquet(tmp_path / "c.parquet", input_ids=BARE, text=["mill"] * len(BARE)))
+    assert real_ids(both.drop("text").causal_lm(GPT2, 64).batch(8)) == chained(ENDED)
+    with pytest.raises(fm.RecipeError, match='key="input_ids"'):
+        other.rename(input_ids="tokens").causal_lm(GPT2).load()
 
 
 def test_text_and_token_files_mix(tmp_path):

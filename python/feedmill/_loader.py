@@ -62,6 +62,9 @@ class Loader:
     A batch is a dict of arrays that are writable and never touched again. After a `break` the
     loader goes on where it was, and after the end a new loop starts the next epoch. Dropping it
     stops its threads and processes. A copy, by pickle or `fork`, goes on from the same place.
+
+    `len(loader)` is the number of batches that this rank gets in a pass. Only a finite stream of
+    stored tokens has it, and an endless stream that ends with `take`.
     """
 
     __module__ = "feedmill"
@@ -121,6 +124,8 @@ class Loader:
         # The state in which the last loop began, if its caller holds a batch back.
         self._read_ahead_from: str | None = None
         _dataloader.register_as_dataset(Loader)
+        if self._loader.steps() is not None:
+            self.__class__ = _SizedLoader
         self._report(stacklevel=5)
 
     def _outline(self) -> tuple[int | None, bool, bool]:
@@ -223,19 +228,10 @@ class Loader:
             _callers.Callers().check_data_set(self.world_size)
             raise AttributeError("a loader needs no `set_epoch`: each loop is the next epoch")
 
-    def __len__(self) -> int:
-        """The batches that this rank gets in one pass, where that is known without reading them."""
-        steps = self._loader.steps()
-        # Lightning would stop after so many, and the pass would never meet its end.
-        if steps is None or _callers.Callers().is_lightning():
-            raise TypeError(
-                "this loader has no length: only a finite stream of stored tokens has one, or an "
-                "endless one that ends with `take`\nhelp: `pipe.count()` reads it to count"
-            )
-        return steps
+    if TYPE_CHECKING:
 
-    def __bool__(self) -> bool:
-        return True
+        def __len__(self) -> int:
+            """The batches that this rank gets in a pass, if that is known without reading them."""
 
     def _total(self) -> int:
         return self._loader.total()
@@ -292,6 +288,31 @@ class Loader:
         """Counts since the loader was made, the time waited, a mix's `sources` and the `stage`."""
         self._check_place()
         return self._loader.stats()
+
+
+class _SizedLoader(Loader):
+    """A loader that has a length. Others have no `__len__`, since libraries look for that name."""
+
+    # Whether the program has asked for the length, and whether it had when the last loop began.
+    _was_measured = _loop_may_count = False
+
+    def __len__(self) -> int:
+        steps = self._loader.steps()
+        # Lightning would stop after so many, and take the rest of the pass for unread.
+        if steps is None or _callers.Callers().is_lightning():
+            raise TypeError("this loader has no length here")
+        self._was_measured = True
+        return steps
+
+    def __bool__(self) -> bool:
+        return True
+
+    def _begin(self, callers: _callers.Callers) -> None:
+        # A loop that stops after `len` batches has not met the end, and the next must not be empty.
+        if self._loop_may_count and not _dataloader.worker_info():
+            self._loader.end_if_over()
+        self._loop_may_count = self._was_measured
+        super()._begin(callers)
 
 
 def _revive(

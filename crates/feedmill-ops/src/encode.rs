@@ -211,6 +211,14 @@ impl Map for Encoder {
         match &self.stored {
             Stored::Usable if holds_ids(record, &self.input) => return self.pass_on(record, cx),
             Stored::Foreign(error) if holds_ids(record, &self.input) => return Err(error.clone()),
+            Stored::Unknown
+                if self.output == INPUT_IDS
+                    && record.find(&self.input).is_none()
+                    && record.get(&INPUT_IDS).is_some() =>
+            {
+                return Err(Error::missing_field(&self.input)
+                    .hint("`key=\"input_ids\"` takes the ids in its place"));
+            }
             _ => {}
         }
         let encoded = match record.need(&self.input)? {

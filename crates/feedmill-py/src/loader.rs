@@ -224,6 +224,10 @@ impl Loader {
         self.at_once(py, |loader| loader.steps())
     }
 
+    fn end_if_over(&self, py: Python) -> PyResult<()> {
+        self.waiting(py, feedmill::Loader::end_if_over)
+    }
+
     fn total(&self, py: Python) -> PyResult<u64> {
         self.waiting(py, |loader| loader.total())
     }

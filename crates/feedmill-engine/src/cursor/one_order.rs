@@ -46,7 +46,7 @@ pub struct SourceId {
     pub name: Option<String>,
     /// A hash of its files, of the tokens that are added to them, and of whether it is shuffled.
     pub data: Hex,
-    /// Hashes of its first and its last file, of which one stays when files come or go.
+    /// The upper halves of the digests of its first and its last file, to know it by when files come or go.
     pub ends: Hex,
     /// How many other sources had the same data when it came. It keys the order, with `data`.
     #[serde(default, skip_serializing_if = "is_zero")]
@@ -54,10 +54,9 @@ pub struct SourceId {
 }
 
 impl SourceId {
-    /// Whether the two may share a file.
-    pub fn overlaps(&self, other: &SourceId) -> bool {
-        let difference = self.ends.0 ^ other.ends.0;
-        difference as u32 == 0 || difference >> 32 == 0
+    /// Whether the file of this `digest` is the source's first or last.
+    pub fn ends_with(&self, digest: u64) -> bool {
+        [self.ends.0 >> 32, self.ends.0 & u64::from(u32::MAX)].contains(&(digest >> 32))
     }
 }
 

@@ -346,6 +346,16 @@ impl Loader {
         )
     }
 
+    /// Ends the pass if it has given its last batch, for a caller that stops after [`Loader::steps`] of them.
+    pub fn end_if_over(&mut self) -> Result<()> {
+        self.survive_fork()?;
+        let is_open = !self.ended && !self.resumed && self.failure.is_none() && !self.lacks_end();
+        if is_open && self.pass.is_over(&self.runner.options)? {
+            self.next_batch()?;
+        }
+        Ok(())
+    }
+
     /// Whether the stream ends.
     pub fn is_finite(&self) -> bool {
         self.runner.plan.is_finite()

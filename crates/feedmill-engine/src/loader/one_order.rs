@@ -16,10 +16,6 @@ use crate::state::{Fit, State, order_digest, rematch};
 /// With more sources than this, a state holds only a hash of their steps and files.
 const MOST_DESCRIBED: usize = 32;
 
-const JOINED_ROWS: &str = "the rows are now longer than those that the open epoch was shuffled in, so each row \
-    that is left of it joins several runs of tokens that lay apart; `stages` keeps long rows whole, if it \
-    has the longer length from the start";
-
 /// A pass in the one order.
 pub(super) struct Ordered {
     pub start: OrderStart,
@@ -162,7 +158,10 @@ impl Loader {
                 && (sizes == saved.sizes
                     || !counts_batches
                     || is_alike && start.edit.is_none() && self.starts_a_batch(order, now.rows)?);
-            if strict && !(is_alike && keeps_order) {
+            if strict && is_alike && !keeps_order {
+                let cause = "the batches have another size, and from the saved row on they would not meet the ends that `take` or `stages` count";
+                return Err(Error::state(cause).hint("`strict=False` goes on from that row, and counts the batches so far as they were"));
+            } else if strict && !is_alike {
                 return Err(self.difference(state));
             }
             start.rows = now.rows;
@@ -175,8 +174,8 @@ impl Loader {
             return Err(Error::state("the state lies beyond the end of any run"));
         }
         let ordered = Ordered::new(order, start)?;
-        if !has_same_rows && ordered.schedule.joins_rows(order) {
-            self.report.warn(JOINED_ROWS.into());
+        if let Some(warning) = ordered.schedule.warning(order).filter(|_| !has_same_rows) {
+            self.report.warn(warning);
         }
         cursors
             .iter_mut()

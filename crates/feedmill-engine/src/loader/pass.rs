@@ -205,6 +205,20 @@ impl Pass {
         Ok(true)
     }
 
+    /// Waits to see whether no batch is left.
+    pub fn is_over(&mut self, options: &Options) -> Result<bool> {
+        if self.end.is_some() {
+            return Ok(self.turn().is_none());
+        }
+        self.start()?;
+        for lane in self.tracks.iter_mut().filter_map(|track| track.lane.as_mut()) {
+            if !matches!(lane.peek(&|| options.poll_interrupt())?, Message::End(_)) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     /// The next batch, if it is there already.
     pub fn upcoming(&mut self) -> Option<&mut Record> {
         self.turn()?.lane.as_mut()?.upcoming().map(|output| &mut output.record)

@@ -29,6 +29,7 @@ use self::trial::TrialOutcome;
 use crate::fingerprint::Fingerprint;
 use crate::options::Options;
 use crate::plan::Plan;
+use crate::schedule::Schedule;
 
 /// The plan for `recipe`, checked against its first records, and what a state keeps of it.
 pub fn plan(recipe: &Recipe, options: &Options) -> Result<(Plan, Fingerprint)> {
@@ -38,7 +39,13 @@ pub fn plan(recipe: &Recipe, options: &Options) -> Result<(Plan, Fingerprint)> {
     plan.report.absorb(builder.report);
     if options.one_order && options.geometry.is_none() {
         match one_order::plan(&plan)? {
-            Ok(order) => plan.one_order = Some(order),
+            Ok(order) => {
+                Schedule::new(&order, None)?
+                    .warning(&order)
+                    .into_iter()
+                    .for_each(|it| plan.report.warn(it));
+                plan.one_order = Some(order);
+            }
             Err(one_order::Obstacle::Data(why)) => plan.report.warn(one_order::warning(&why)),
             Err(_) => {}
         }

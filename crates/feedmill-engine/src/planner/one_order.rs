@@ -9,7 +9,6 @@ use feedmill_op::{Action, Node, Quoted, Remainder};
 
 use crate::cursor::{Hex, SourceId};
 use crate::plan::{OneOrder, OrderedPart, OrderedStage, Phase, Plan};
-use crate::schedule::Schedule;
 
 /// Why a plan has no one order.
 pub(super) enum Obstacle {
@@ -144,7 +143,7 @@ impl Leaf<'_> {
         let names =
             self.plans[0].source.listing().into_iter().map(|(name, _)| hash(name.as_bytes()));
         let data = names.chain(digests.iter().copied()).fold(Key(part.shuffled.into()), Key::with);
-        let ends = Hex(digests[0] << 32 | digests[digests.len() - 1] >> 32);
+        let ends = Hex(digests[0] >> 32 << 32 | digests[digests.len() - 1] >> 32);
         let (name, data) = (self.name.map(String::from), Hex(data.with(part.line.tokens()).0));
         SourceId { name, data, ends, twin: 0 }
     }
@@ -201,7 +200,6 @@ pub(super) fn plan(plan: &Plan) -> Planned<OneOrder> {
             parts,
         });
     }
-    Schedule::new(&order, None)?;
     Ok(Ok(order))
 }
 

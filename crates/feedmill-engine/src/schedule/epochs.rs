@@ -7,6 +7,9 @@ use feedmill_core::random::{Key, Permutation};
 use crate::cursor::{Cut, SourcePlace};
 use crate::plan::OrderedPart;
 
+/// An epoch that stages share is permuted in at least so many parts.
+const FEWEST_SHARED_ROWS: u64 = 64;
+
 /// Rows that follow each other in one cut. If that is an epoch's only cut, they may run on through many
 /// epochs.
 pub(super) struct Stretch {
@@ -42,9 +45,9 @@ impl OrderedPart {
         Cut { parent: 0, start: 0, tokens: self.line.tokens(), stride, used: 0 }
     }
 
-    /// Takes up to so many `rows` from the source at `place`. A later stage may want rows as long as
-    /// `longest`, so an epoch that it will share is cut to that length first.
-    pub(super) fn take(&self, place: &mut SourcePlace, rows: u64, longest: u64) -> Vec<Stretch> {
+    /// Takes up to so many `rows` from the source at `place`. An epoch that later stages will share is
+    /// first cut into rows that all of their strides divide, which are `shared` long.
+    pub(super) fn take(&self, place: &mut SourcePlace, rows: u64, shared: u64) -> Vec<Stretch> {
         let (stride, last_epoch) = (self.stride(), self.epochs.unwrap_or(u64::MAX));
         let (mut stretches, mut first) = (Vec::new(), 0);
         while first < rows && place.epoch < last_epoch {
@@ -53,7 +56,7 @@ impl OrderedPart {
                 let cut_rows = self.rows_of(&self.whole(stride)).max(1);
                 let epochs = (wanted / cut_rows).min(last_epoch - place.epoch);
                 let is_shared = epochs == 0 && self.shuffled;
-                place.cuts.push(self.whole(if is_shared { longest.max(stride) } else { stride }));
+                place.cuts.push(self.whole(if is_shared { shared.max(stride) } else { stride }));
                 (0, cut_rows, epochs * cut_rows)
             } else if let Some(at) = place
                 .cuts
@@ -93,7 +96,7 @@ impl OrderedPart {
         let shift = match self.shuffled {
             _ if epoch == 0 && (pass.is_first || !self.shuffled) => 0,
             true => key.rng().bits() % tokens,
-            false => Key(id.data.0).with(epoch).0 % self.stride().min(tokens),
+            false => Key(id.data.0).with(epoch).0 % cuts[0].stride.min(tokens),
         };
         let (own, before) =
             (row * self.stride()..cuts[*cut].tokens.min((row + 1) * self.stride()), runs.len());
@@ -187,9 +190,24 @@ impl Stretch {
         place
     }
 
-    /// Whether its rows are joined from several shorter ones that lay apart.
+    /// Whether more than a few of its rows run from one row of their parent into another, which lay apart.
     pub fn joins_rows(&self) -> bool {
         let (cuts, own) = (&self.place.cuts, &self.place.cuts[self.cut]);
-        self.cut > 0 && cuts[own.parent].stride < own.stride && own.tokens >= 2 * own.stride
+        !cuts[own.parent].stride.is_multiple_of(own.stride)
+            && own.tokens > cuts[0].stride.max(2 * own.stride)
     }
+}
+
+/// The least length that all `strides` divide, if a source of so many `tokens` has enough such rows to
+/// shuffle. Otherwise it is the longest of them.
+pub(super) fn shared_stride(strides: impl Iterator<Item = u64> + Clone, tokens: u64) -> u64 {
+    fn divisor(a: u64, b: u64) -> u64 {
+        if b == 0 { a } else { divisor(b, a % b) }
+    }
+    let multiple =
+        strides.clone().try_fold(1u64, |all, own| all.checked_mul(own / divisor(all, own)));
+    multiple
+        .filter(|&it| it <= (tokens / FEWEST_SHARED_ROWS).min(1 << 31))
+        .or(strides.max())
+        .unwrap_or(1)
 }

@@ -11,13 +11,17 @@ use feedmill_core::random::Key;
 use feedmill_core::wording::count;
 use feedmill_core::{Error, Result};
 
-use self::epochs::{Pass, Stretch};
+use self::epochs::{Pass, Stretch, shared_stride};
 use self::turns::Turns;
 use crate::cursor::{OrderPlace, SourcePlace};
 use crate::plan::{OneOrder, OrderedPart};
 
 /// The rows of an endless pass.
 const ENDLESS: u64 = 1 << 60;
+
+const JOINED_ROWS: &str = "an epoch is shuffled in rows of one length and goes on with another that does not divide \
+    it, so some rows of that epoch join runs of tokens that lay apart; `stages` keeps rows whole, if it has both \
+    lengths from the start and one divides the other";
 
 /// The rows of one pass, from its start or from its last edit.
 pub struct Schedule {
@@ -150,12 +154,13 @@ impl Schedule {
                 stage.parts.iter().zip(own.given_after(rows.min(there), stage.parts.len()))
             {
                 let later = order.stages[index + 1..].iter().flat_map(|stage| &stage.parts);
-                let longest =
-                    later.filter(|it| it.source == part.source).map(OrderedPart::stride).max();
-                own.parts.push((
-                    part.source,
-                    part.take(&mut place.sources[part.source], rows, longest.unwrap_or(0)),
-                ));
+                let strides = later
+                    .filter(|it| it.source == part.source)
+                    .chain([part])
+                    .map(OrderedPart::stride);
+                let shared = shared_stride(strides, part.line.tokens());
+                own.parts
+                    .push((part.source, part.take(&mut place.sources[part.source], rows, shared)));
             }
             (place.rows, place.batches) =
                 (own.rows.end, place.batches + (own.rows.end - own.rows.start).div_ceil(size));
@@ -214,14 +219,15 @@ impl Schedule {
         self.stages.iter().rfind(|stage| stage.rows.start < row).unwrap_or(&self.stages[0])
     }
 
-    /// Whether any rows are joined from shorter ones that lay apart in a shuffled source.
-    pub fn joins_rows(&self, order: &OneOrder) -> bool {
-        self.stages.iter().any(|stage| {
+    /// The warning, if rows are joined from runs that lay apart in a shuffled source.
+    pub fn warning(&self, order: &OneOrder) -> Option<String> {
+        let joins_rows = self.stages.iter().any(|stage| {
             let mut parts = stage.parts.iter().zip(&order.stages[stage.index].parts);
             parts.any(|((_, stretches), part)| {
                 part.shuffled && stretches.iter().any(Stretch::joins_rows)
             })
-        })
+        });
+        joins_rows.then(|| JOINED_ROWS.into())
     }
 }
 

@@ -6,7 +6,7 @@ use feedmill_core::{Error, Result};
 use super::damaged;
 use crate::cursor::{OrderPlace, SourceId, SourcePlace};
 use crate::fingerprint::Fingerprint;
-use crate::plan::OneOrder;
+use crate::plan::{OneOrder, OrderedPart};
 
 /// A hash of all that decides the rows of `order`. The sizes of the batches and a last `take` do not.
 pub fn order_digest(order: &OneOrder, pipeline: &Fingerprint) -> u64 {
@@ -46,10 +46,12 @@ pub fn rematch(order: &OneOrder, place: &OrderPlace) -> Result<OrderPlace> {
         place.sources.iter().map(|source| (source.id.data, source.id.twin)).collect();
     let mut sources = Vec::new();
     for (at, ((id, tokens), found)) in order.sources.iter().zip(found).enumerate() {
+        let overlaps =
+            |was: &SourceId| part(order, at).line.files().digests().any(|it| was.ends_with(it));
         let has_changed = match &found {
             Some(was) => was.id.data != id.data,
             None => old.iter().flatten().any(|was| {
-                is_lone || was.id.overlaps(id) && (was.id.name.is_none() || id.name.is_none())
+                is_lone || overlaps(&was.id) && (was.id.name.is_none() || id.name.is_none())
             }),
         };
         if has_changed && !order.restarts {
@@ -75,9 +77,14 @@ pub fn rematch(order: &OneOrder, place: &OrderPlace) -> Result<OrderPlace> {
     Ok(OrderPlace { sources, ..*place })
 }
 
-fn changed(order: &OneOrder, source: usize) -> Error {
+/// A part that reads this `source`.
+fn part(order: &OneOrder, source: usize) -> &OrderedPart {
     let mut parts = order.stages.iter().flat_map(|stage| &stage.parts);
-    let files = parts.find(|part| part.source == source).map_or("", |part| &part.description);
+    parts.find(|part| part.source == source).expect("each source is of some stage")
+}
+
+fn changed(order: &OneOrder, source: usize) -> Error {
+    let files = &part(order, source).description;
     let name =
         order.sources[source].0.name.as_ref().map_or(files.into(), |name| format!("`{name}`"));
     let cause = "its files, its `shuffle` or its start and end tokens have changed";

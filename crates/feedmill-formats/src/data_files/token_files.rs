@@ -7,9 +7,10 @@ use feedmill_core::{Error, Result};
 use feedmill_storage::{self as storage, Match, Object};
 
 use super::MatchedFile;
+use super::kinds::FileKind;
 use super::side_files::is_never_data;
+use crate::format::Format;
 use crate::tokens::{data_file_of, is_companion};
-use crate::write::OWN_FILES;
 
 /// What `patterns` name. Megatron's pair of files may be named by their prefix, or by the index.
 pub(super) fn matches(patterns: &[String]) -> Result<Vec<Match>> {
@@ -23,7 +24,7 @@ pub(super) fn matches(patterns: &[String]) -> Result<Vec<Match>> {
         patterns.iter().map(|it| if is_index(it) { as_pair(it) } else { it.clone() }).collect();
     without_megatrons_caches(&named).or_else(|error| {
         let may_be_prefix =
-            |it: &&String| Path::new(it).extension().is_none_or(|end| end.len() > 8);
+            |it: &&String| Format::from_name(Path::new(it)).is_none() && !it.contains('?');
         let pair = |it: &String| Some(it).filter(may_be_prefix).map_or_else(|| it.clone(), as_pair);
         let pairs: Vec<_> = named.iter().map(pair).collect();
         if pairs == named { Err(error) } else { without_megatrons_caches(&pairs) }
@@ -50,7 +51,7 @@ fn without_megatrons_caches(patterns: &[String]) -> Result<Vec<Match>> {
 }
 
 /// Takes those out of `files` that belong to a token file. If the user has said that they `are_tokens`,
-/// files of other formats go too.
+/// files whose names show another format go too.
 pub(super) fn take_companions(files: &mut Vec<MatchedFile>, are_tokens: bool) -> Vec<Object> {
     let is_named =
         |file: &MatchedFile| [".bin", ".ds", ".npy"].iter().any(|it| file.name.ends_with(it));
@@ -63,7 +64,7 @@ pub(super) fn take_companions(files: &mut Vec<MatchedFile>, are_tokens: bool) ->
         is_companion(&file.object.path, are_tokens, |it| data.contains(it))
     };
     let companions: Vec<_> = files.extract_if(.., belongs).map(|file| file.object).collect();
-    files.retain(|file| !are_tokens || is_named(file) || file.base_name().starts_with(OWN_FILES));
+    files.retain(|file| !are_tokens || is_named(file) || file.kind == FileKind::Unknown);
     companions
 }
 

@@ -14,7 +14,7 @@ use super::open::TokenFiles;
 /// How many of a file's first documents show whether it has start and end tokens.
 const JUDGED_DOCUMENTS: u64 = 64;
 
-/// Those are the ones that end within so many tokens, and at least one.
+/// Of those, it is the ones that end within so many tokens. A few others, from all over the file, count too.
 const JUDGED_TOKENS: u64 = 1 << 15;
 
 /// The ids that go around each document.
@@ -33,9 +33,7 @@ impl Wrapping {
     /// `last` ids.
     pub fn adds(&self, first: &[i32], last: &[i32]) -> [bool; 2] {
         let Wrapping { start, end, if_missing } = self;
-        // Some corpora put the one separator before each document.
-        let has_end = last.ends_with(end) || start.is_empty() && first.starts_with(end);
-        [(start, first.starts_with(start)), (end, has_end)]
+        [(start, first.starts_with(start)), (end, last.ends_with(end))]
             .map(|(ids, has)| !(ids.is_empty() || has && *if_missing))
     }
 
@@ -255,20 +253,25 @@ fn judge_indexed(file: &TokenFile, index: &Index, wrapping: &Wrapping) -> Result
     if !wrapping.if_missing || wrapping.reach() == 0 {
         return Ok(Ok(wrapping.adds(&[], &[])));
     }
-    let mut starts = index.read(0..index.documents.min(JUDGED_DOCUMENTS))?;
-    starts.dedup();
-    let (reach, judged) =
-        (wrapping.reach() as u64, starts.partition_point(|&at| at <= JUDGED_TOKENS));
-    if let [_, end, ..] = starts[..]
-        && judged < 2
-    {
-        return Ok(Ok(wrapping
-            .adds(&file.ids(0..reach.min(end))?, &file.ids(end.saturating_sub(reach)..end)?)));
+    let starts = index.read(0..index.documents.min(JUDGED_DOCUMENTS))?;
+    let starts = &starts[..starts.partition_point(|&at| at <= JUDGED_TOKENS)];
+    let ids = file.ids(0..starts[starts.len() - 1])?;
+    let documents = starts.windows(2).map(|pair| &ids[pair[0] as usize..pair[1] as usize]);
+    let mut verdicts: Vec<_> =
+        documents.filter(|ids| !ids.is_empty()).map(|ids| wrapping.adds(ids, ids)).collect();
+    let (reach, places) = (wrapping.reach() as u64, if file.object().is_remote() { 1 } else { 16 });
+    for place in (0..=places).filter(|_| index.documents >= starts.len() as u64) {
+        let number = (index.documents - 1) * place / places;
+        if let [start, end] = index.read(number..number + 1)?[..]
+            && start < end
+        {
+            let reach = reach.min(end - start);
+            verdicts.push(
+                wrapping.adds(&file.ids(start..start + reach)?, &file.ids(end - reach..end)?),
+            );
+        }
     }
-    let ids = file.ids(0..starts[judged - 1])?;
-    let documents =
-        starts[..judged].windows(2).map(|pair| &ids[pair[0] as usize..pair[1] as usize]);
-    let mut verdicts = documents.map(|ids| wrapping.adds(ids, ids));
+    let mut verdicts = verdicts.into_iter();
     let first = verdicts.next().unwrap_or(wrapping.adds(&[], &[]));
     Ok(match verdicts.all(|other| other == first) {
         true => Ok(first),

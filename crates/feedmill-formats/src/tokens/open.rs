@@ -119,7 +119,8 @@ impl TokenFiles {
         match file.bounds {
             Bounds::Indexed(_) => None,
             Bounds::Ended => self.end.get().map(|&id| (id, false)),
-            Bounds::Opened(id) => Some((id, true)),
+            // A model learns to stop only if its end token belongs to the document before.
+            Bounds::Opened(id) => Some((id, self.end.get() != Some(&id))),
         }
     }
 
@@ -240,6 +241,11 @@ fn bare(
     listed: &Companions,
     dtype: Option<IdType>,
 ) -> Result<TokenFile> {
+    if object.path.to_string_lossy().ends_with(".offsets.npy") {
+        let error =
+            Error::data("the file holds the bounds of a written data set's records, and no ids");
+        return Err(error.in_file(&object.path).hint("name the data set's folder"));
+    }
     let mut file = if npy_header::is_in(head) {
         let in_file = |error: Error| error.in_file(&object.path);
         let (layout, shape) = npy_header::parse(head).map_err(in_file)?;

@@ -114,6 +114,8 @@ impl TokenFile {
         piece: &mut Piece,
     ) -> Result<()> {
         let mut starts = self.starts(range.clone(), separator)?;
+        // A separator at the very start ends no document.
+        starts.retain(|&at| at > 0 || separator != self.head.first().map(|&id| (id, false)));
         let Some(&first) = starts.first() else { return Ok(()) };
         let (mut from, mut step) = (range.end, FIRST_SEARCH);
         let last = loop {

@@ -8,6 +8,7 @@ use feedmill_formats::write::{Tokens, Written};
 use feedmill_storage::Object;
 
 use crate::assets::Model;
+use crate::kinds::Map;
 use crate::source::{Source, scan};
 use crate::tally::Tally;
 
@@ -19,6 +20,8 @@ pub struct Ids {
     /// For each source, the one that its manifest names, if it has any.
     tokenizers: Vec<Option<Tokens>>,
     sources: Vec<Arc<dyn Source>>,
+    /// The ops so far that only choose among the fields.
+    choices: Vec<Arc<dyn Map>>,
     /// Whether some source has ids and no text, once that has been looked for.
     has_bare_ids: Option<bool>,
     /// The last tokenizer's name, and how many ids it has.
@@ -35,7 +38,7 @@ pub fn holds_ids(record: &Record, text: &str) -> bool {
     }
 }
 
-/// Whether the first record of `source` [holds ids](holds_ids).
+/// Whether the first good record of `source` [holds ids](holds_ids).
 fn starts_with_ids(source: &dyn Source, text: &str) -> Result<bool> {
     if source.holds_only_ids() {
         return Ok(true);
@@ -43,9 +46,11 @@ fn starts_with_ids(source: &dyn Source, text: &str) -> Result<bool> {
     let wanted = &Fields::NONE.with(text).with(INPUT_IDS);
     let first = scan(source, &source.layout(), wanted, |piece, _| {
         let decode = |entry| source.decode((piece, entry), wanted, &mut Tally::default()).ok();
-        Ok(match piece.entries.first().map(decode) {
-            Some(row) => ControlFlow::Break(row.is_some_and(|row| holds_ids(&row.record, text))),
-            None => ControlFlow::Continue(()),
+        let is_ids = piece.entries.iter().find_map(decode).map(|row| holds_ids(&row.record, text));
+        Ok(if piece.entries.is_empty() {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(is_ids == Some(true))
         })
     });
     Ok(first.map_err(|error| error.in_step("read"))? == Some(true))
@@ -77,6 +82,10 @@ impl Ids {
         self.sources.push(Arc::clone(source));
     }
 
+    pub(crate) fn note_map(&mut self, op: &Arc<dyn Map>) {
+        self.choices.extend(op.passes_ids().then(|| Arc::clone(op)));
+    }
+
     /// Notes the sources of a pipeline that is mixed in.
     pub fn join(&mut self, other: Ids) {
         self.vocabulary = self.vocabulary.take().or(other.vocabulary);
@@ -84,6 +93,7 @@ impl Ids {
         self.tokenizers.extend(other.tokenizers.is_empty().then_some(None));
         self.tokenizers.extend(other.tokenizers);
         self.sources.extend(other.sources);
+        self.choices.extend(other.choices);
     }
 
     /// Has `id` end each document, in files of ids that do not say where their documents are.
@@ -97,6 +107,7 @@ impl Ids {
             return Ok(true);
         }
         if self.has_bare_ids.is_none() {
+            let text = if self.choices.iter().all(|op| op.passes(text)) { text } else { INPUT_IDS };
             let mut found = self.sources.iter().map(|source| starts_with_ids(&**source, text));
             self.has_bare_ids =
                 Some(found.find(|it| !matches!(it, Ok(false))).transpose()?.is_some());

@@ -108,6 +108,7 @@ impl Builder {
                 let keeps_values = op.as_cast().is_some_and(|(dtype, _)| dtype.is_float());
                 schema.forget_values(|name| !keeps_values && !op.passes(name));
                 op.update_schema(schema);
+                self.ids.note_map(op);
             }
             Action::OnBatches(_) | Action::Pack(_) => schema.forget_values(|_| true),
             Action::Source(source) => {

@@ -12,7 +12,7 @@ use feedmill_formats::data_files::{
     Captions, Classes, DataFiles, FileChoice, Partitions, ReadOptions,
 };
 use feedmill_formats::tokens::{IdType, TokenFiles, TokenOptions, without_format};
-use feedmill_formats::write::Written;
+use feedmill_formats::write::{ShardFormat, Written};
 use feedmill_formats::{Format, Framing, Reading, Survey, Tfds, is_fatal};
 use feedmill_op::source::Source;
 use feedmill_op::{
@@ -149,7 +149,7 @@ builds!(Read, |mut op, builder| {
     builder.recorded.paths.extend(objects);
     builder.recorded.stamps.extend(objects);
     builder.ids.read(&written, objects);
-    let (source, partitions): (Arc<dyn Source>, _) = match op.token_files(&data)? {
+    let (source, partitions): (Arc<dyn Source>, _) = match op.token_files(&data, &written)? {
         Some(files) => (Arc::new(Tokens::new(files, builder.limits)), None),
         None => {
             let (partitions, first) = (Partitions::of(&data)?, data.objects[0].path.clone());
@@ -181,7 +181,7 @@ fn with_advice_on_ids(error: Error, first: &Path) -> Error {
 
 impl Read {
     /// The token files among `data`, if that is what they are.
-    fn token_files(&self, data: &DataFiles) -> Result<Option<TokenFiles>> {
+    fn token_files(&self, data: &DataFiles, written: &[Written]) -> Result<Option<TokenFiles>> {
         let options = TokenOptions {
             are_megatron: self.format == Some(Kind::Megatron),
             are_bare: self.format == Some(Kind::Tokens),
@@ -191,7 +191,9 @@ impl Read {
         if !options.are_bare && (options.dtype.is_some() || options.eos.is_some()) {
             return Err(Error::recipe("`dtype` and `eos` are for bare token ids")
                 .hint("add `format=\"tokens\"`"));
-        } else if self.format.is_some() && !self.choice().are_tokens {
+        } else if self.format.is_some() && !self.choice().are_tokens
+            || written.iter().any(|set| set.manifest.format == ShardFormat::Npy)
+        {
             return Ok(None);
         }
         let files = TokenFiles::open(&data.objects, options)?;
@@ -208,8 +210,11 @@ impl Read {
         written: &[Written],
         builder: &mut Builder,
     ) -> Result<Arc<dyn Source>> {
-        let arrays =
-            if self.format.is_none() { Arrays::find(&data.objects, written)? } else { None };
+        let arrays = if self.format.is_none_or(|it| it == Kind::Tokens) {
+            Arrays::find(&data.objects, written)?
+        } else {
+            None
+        };
         match arrays {
             Some(arrays) => Ok(Arc::new(arrays)),
             None => self.source(data, builder),
