@@ -161,13 +161,15 @@ impl TokenFiles {
         Ok(piece)
     }
 
-    /// The first ids as one record, if no index bounds the cost of finding the first document.
+    /// The start of the first document, if no index bounds the cost of finding its end.
     pub fn first_ids(&self) -> Result<Option<Piece>> {
         let (file, mut data) = (&self.files[0], Vec::new());
         if file.index().is_some() || file.head.is_empty() {
             return Ok(None);
         }
-        let bytes = 0..file.read(0..file.head.len() as u64, &mut data)?.len();
+        let head = file.head.len() as u64;
+        let end = file.separated(2.min(head)..head, self.separator(file))?.first().copied();
+        let bytes = 0..file.read(0..end.unwrap_or(head), &mut data)?.len();
         Ok(Some(Piece {
             data,
             entries: vec![Entry { offset: 0, line: 0, bytes }],
