@@ -28,7 +28,8 @@ def audit(batches: Iterable[Batch]) -> dict[str, Any]:
                     array[:, ::2, ::5, ::2].flatten()
                 )
     joined = {name: np.concatenate(parts).astype(float) for name, parts in values.items()}
-    return {"fields": {name: [all_.mean(), all_.std()] for name, all_ in joined.items()}}
+    fields = {name: [all_.mean(), all_.std()] for name, all_ in joined.items()}
+    return {"fields": fields, "batches": max(map(len, values.values()))}
 
 
 def faults(task: str, found: dict[str, Any], expected: dict[str, Any]) -> list[str]:
@@ -36,7 +37,8 @@ def faults(task: str, found: dict[str, Any], expected: dict[str, Any]) -> list[s
     theirs, ours = found["fields"], expected["fields"]
     if theirs.keys() != ours.keys():
         return [f"the images are {list(theirs)}, not {list(ours)}"]
-    limit = 1e-6 if task == "large" else 0.25
+    # A batch has one draw of `mixup`, which moves the deviation by up to three tenths.
+    limit = 1e-6 if task == "large" else 0.7 / expected["batches"] ** 0.5
     return [
         f"the mean and deviation of {name} are {theirs[name]}, not {ours[name]}"
         for name in ours

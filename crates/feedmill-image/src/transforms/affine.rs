@@ -84,48 +84,141 @@ fn padded(image: &Image) -> Vec<u8> {
     padded.into_flattened()
 }
 
+/// Keeps the errors of float32 from cutting a whole level to the one below.
+const NUDGE: f32 = 1e-3;
+
+/// The four by four pixels that are blended into one.
+struct Patch<'a> {
+    rows: [&'a [u8; 16]; 4],
+    down: [f32; 4],
+    across: [f32; 4],
+}
+
+/// Along one axis, for each pixel of a row: the first of its four, or -1 outside, and their weights.
+struct Taps {
+    firsts: Vec<i32>,
+    weights: [Vec<f32>; 4],
+}
+
 /// Blends four by four pixels, by the `weights` for a place this far past the second of four.
 #[inline(always)]
 fn blend(image: &Image, matrix: Matrix, result: &mut [[u8; 3]], weights: impl Fn(f32) -> [f32; 4]) {
-    /// Keeps the errors of float32 from cutting a whole level to the one below.
-    const NUDGE: f32 = 1e-3;
-
     let (Size { height, width }, source) = (image.size(), padded(image));
-    let stride = (width + 2 * MARGIN) * 4;
-    let [across, down] = matrix;
-    widest(
-        #[inline(always)]
-        || {
-            for (y, row) in result.chunks_exact_mut(width).enumerate() {
-                for (x, pixel) in row.iter_mut().enumerate() {
-                    let (x, y) = (f64::from(x as i32) + 0.5, f64::from(y as i32) + 0.5);
-                    let (x, y) = (
-                        across[0] * x + across[1] * y + across[2],
-                        down[0] * x + down[1] * y + down[2],
-                    );
-                    if !(0.0..width as f64).contains(&x) || !(0.0..height as f64).contains(&y) {
-                        continue;
+    assert!(height.max(width) < 1 << 31, "the image is too large");
+    let mut axes = [(); 2]
+        .map(|()| Taps { firsts: vec![0; width], weights: [(); 4].map(|()| vec![0.0; width]) });
+    for (y, row) in result.chunks_exact_mut(width).enumerate() {
+        for ((taps, side), [per_x, per_y, offset]) in
+            axes.iter_mut().zip([width, height]).zip(matrix)
+        {
+            let (Taps { firsts, weights: [a, b, c, d] }, weights) = (taps, &weights);
+            widest(
+                #[inline(always)]
+                move || {
+                    let taps = firsts.iter_mut().zip(a).zip(b).zip(c).zip(d);
+                    for (x, ((((first, a), b), c), d)) in taps.enumerate() {
+                        let x = f64::from(x as i32) + 0.5;
+                        let place = per_x * x + per_y * (y as f64 + 0.5) + offset;
+                        let whole = (place + 0.5).floor();
+                        [*a, *b, *c, *d] = weights((place + 0.5 - whole) as f32);
+                        let whole = if (0.0..side as f64).contains(&place) { whole } else { -1.0 };
+                        // SAFETY: it is from -1 to the side, which is below 2^31.
+                        *first = unsafe { whole.to_int_unchecked() };
                     }
-                    let (left, top) = ((x + 0.5).floor(), (y + 0.5).floor());
-                    let first = top as u32 as usize * stride + left as u32 as usize * 4;
-                    let mut columns = [0f32; 16];
-                    for (at, weight) in weights((y + 0.5 - top) as f32).into_iter().enumerate() {
-                        let levels = &source[first + at * stride..][..16];
-                        for (sum, &level) in columns.iter_mut().zip(levels) {
-                            *sum += weight * f32::from(level);
-                        }
-                    }
-                    let (mut sums, weights) = ([NUDGE; 4], weights((x + 0.5 - left) as f32));
-                    for (column, weight) in columns.as_chunks::<4>().0.iter().zip(weights) {
-                        for (sum, level) in sums.iter_mut().zip(column) {
-                            *sum += weight * level;
-                        }
-                    }
-                    for (value, sum) in pixel.iter_mut().zip(sums) {
-                        *value = truncate::<0, 255>(sum) as u8;
-                    }
-                }
+                },
+            );
+        }
+        #[cfg(target_arch = "x86_64")]
+        if feedmill_core::simd::has_avx2() {
+            // SAFETY: the processor has AVX2.
+            unsafe { fill_row_with_avx2(row, &source, &axes) };
+            continue;
+        }
+        fill_row(row, &source, &axes, |patch| patch.blend());
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+fn fill_row_with_avx2(row: &mut [[u8; 3]], source: &[u8], axes: &[Taps; 2]) {
+    fill_row(row, source, axes, |patch| patch.blend_with_avx2());
+}
+
+#[inline(always)]
+fn fill_row(
+    row: &mut [[u8; 3]],
+    source: &[u8],
+    axes: &[Taps; 2],
+    blend: impl Fn(Patch) -> [u8; 3],
+) {
+    let (width, stride) = (row.len(), (row.len() + 2 * MARGIN) * 4);
+    let [across, down] = axes.each_ref().map(|taps| taps.weights.each_ref().map(|w| &w[..width]));
+    let (lefts, tops) = (&axes[0].firsts[..width], &axes[1].firsts[..width]);
+    for x in 0..width {
+        if lefts[x] >= 0 && tops[x] >= 0 {
+            let first = &source[tops[x] as usize * stride + lefts[x] as usize * 4..];
+            let line = |y: usize| first[y * stride..].first_chunk().expect("the source is padded");
+            let of = |[a, b, c, d]: [&[f32]; 4]| [a[x], b[x], c[x], d[x]];
+            let rows = [line(0), line(1), line(2), line(3)];
+            row[x] = blend(Patch { rows, down: of(down), across: of(across) });
+        }
+    }
+}
+
+impl Patch<'_> {
+    fn blend(&self) -> [u8; 3] {
+        std::array::from_fn(|channel| {
+            let [a, b, c, d] = [0, 1, 2, 3].map(|x| {
+                let levels = self.rows.iter().map(|row| f32::from(row[4 * x + channel]));
+                levels.zip(self.down).map(|(level, weight)| level * weight).sum::<f32>()
+                    * self.across[x]
+            });
+            truncate::<0, 255>((a + c) + (b + d) + NUDGE) as u8
+        })
+    }
+
+    /// The same sums in the same order, on two columns at a time.
+    #[cfg(target_arch = "x86_64")]
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn blend_with_avx2(&self) -> [u8; 3] {
+        use std::arch::x86_64::*;
+
+        let mut sums = [_mm256_setzero_ps(); 2];
+        for (row, weight) in self.rows.iter().zip(self.down) {
+            for (sum, two) in sums.iter_mut().zip(row.as_chunks::<8>().0) {
+                let levels = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(i64::from_le_bytes(*two)));
+                let weighed = _mm256_mul_ps(_mm256_cvtepi32_ps(levels), _mm256_set1_ps(weight));
+                *sum = _mm256_add_ps(*sum, weighed);
             }
-        },
-    );
+        }
+        let [a, b, c, d] = self.across;
+        let left = _mm256_mul_ps(sums[0], _mm256_setr_ps(a, a, a, a, b, b, b, b));
+        let both =
+            _mm256_add_ps(left, _mm256_mul_ps(sums[1], _mm256_setr_ps(c, c, c, c, d, d, d, d)));
+        let total = _mm_add_ps(_mm256_castps256_ps128(both), _mm256_extractf128_ps::<1>(both));
+        let levels = _mm_cvttps_epi32(_mm_add_ps(total, _mm_set1_ps(NUDGE)));
+        let words = _mm_packs_epi32(levels, levels);
+        let [red, green, blue, _] = _mm_cvtsi128_si32(_mm_packus_epi16(words, words)).to_le_bytes();
+        [red, green, blue]
+    }
+}
+
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests {
+    use feedmill_core::random::Key;
+
+    use super::*;
+
+    #[test]
+    fn a_patch_is_blended_alike_with_and_without_avx2() {
+        let mut rng = Key::new(0).rng();
+        for _ in (0..10_000).filter(|_| feedmill_core::simd::has_avx2()) {
+            let levels = [(); 4].map(|()| [(); 16].map(|()| rng.bits() as u8));
+            let [down, across] = [(); 2].map(|()| [(); 4].map(|()| rng.unit() as f32 - 0.25));
+            let patch = Patch { rows: levels.each_ref(), down, across };
+            // SAFETY: the processor has AVX2.
+            assert_eq!(patch.blend(), unsafe { patch.blend_with_avx2() });
+        }
+    }
 }
