@@ -1,18 +1,11 @@
 //! One field of many sequences, with their items end to end.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use super::not_numbers;
 use crate::{Array, DType, Data, Element, Error, Name, Result, Value, with_items};
-
-/// Ids that stay where they were read until they are gathered, as little-endian bytes.
-pub trait StoredItems: Send + Sync {
-    /// The bytes of one sequence.
-    fn bytes(&self, sequence: usize) -> &[u8];
-}
 
 /// A field of any name and type. A sequence has a list of entries in it, as a rule one a token.
 #[derive(Clone)]
@@ -25,8 +18,6 @@ pub struct TokenColumn {
     entry_shape: SmallVec<[usize; 2]>,
     /// Whether each sequence has one bare number, and no list.
     is_scalar: bool,
-    /// The ids and their stored type, if they are not in `data`.
-    pub(super) stored: Option<(Arc<dyn StoredItems>, DType)>,
     /// Whether it came from the documents' columns, and so precedes their other fields in a record.
     pub(super) is_gathered: bool,
 }
@@ -42,39 +33,13 @@ impl TokenColumn {
     pub fn new<T: Element>(name: Name, items: Vec<T>, ends: Vec<usize>) -> TokenColumn {
         assert_eq!(ends.last().copied().unwrap_or(0), items.len(), "the last list ends the items");
         let (data, entry_shape) = (T::wrap(items), SmallVec::new());
-        TokenColumn {
-            name,
-            data,
-            ends,
-            entry_shape,
-            is_scalar: false,
-            stored: None,
-            is_gathered: false,
-        }
+        TokenColumn { name, data, ends, entry_shape, is_scalar: false, is_gathered: false }
     }
 
     /// One number for each sequence.
     pub fn scalars<T: Element>(name: Name, items: Vec<T>) -> TokenColumn {
         let ends = (1..items.len() + 1).collect();
         TokenColumn { is_scalar: true, ..TokenColumn::new(name, items, ends) }
-    }
-
-    /// `count` sequences of stored ids, which only a gather can read, if it can read their type.
-    pub fn stored(
-        name: Name,
-        dtype: DType,
-        items: Arc<dyn StoredItems>,
-        count: usize,
-    ) -> Option<TokenColumn> {
-        if !matches!(dtype, DType::U16 | DType::I32) {
-            return None;
-        }
-        let (mut ends, mut bytes) = (Vec::with_capacity(count), 0);
-        for sequence in 0..count {
-            bytes += items.bytes(sequence).len();
-            ends.push(bytes / dtype.size());
-        }
-        Some(TokenColumn { name, ends, stored: Some((items, dtype)), ..TokenColumn::default() })
     }
 
     /// The entries along the first axis of `array`, after so many `empty` sequences.
@@ -98,7 +63,6 @@ impl TokenColumn {
             ends: Vec::with_capacity(sequences),
             entry_shape: self.entry_shape.clone(),
             is_scalar: false,
-            stored: None,
             is_gathered: true,
         }
     }
@@ -125,7 +89,7 @@ impl TokenColumn {
     }
 
     pub(super) fn make_numbers(&mut self, dtype: DType) -> Result<()> {
-        let is_list = self.entry_shape.is_empty() && !self.is_scalar && self.stored.is_none();
+        let is_list = self.entry_shape.is_empty() && !self.is_scalar;
         if !is_list || self.data.dtype().is_float() {
             return Err(not_numbers(&self.name, &self.value(0).describe(), dtype));
         }
@@ -238,7 +202,6 @@ impl TokenColumn {
         let Range { start, end } = self.range(sequence);
         let items = start * self.entry_size()..end * self.entry_size();
         match &self.data {
-            _ if self.stored.is_some() => Value::Null,
             Data::I64(numbers) if self.is_scalar => Value::Int(numbers[sequence]),
             data => {
                 let data = with_items!(data, all => Element::wrap(all[items].to_vec()));

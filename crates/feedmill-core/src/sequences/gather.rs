@@ -5,8 +5,7 @@ use std::ops::Range;
 use super::{Sequences, TokenColumn};
 use crate::prefetch::prefetch_start;
 use crate::random::Rng;
-use crate::simd::append;
-use crate::{DType, Element, Error, Result, with_items};
+use crate::{Element, Error, Result, with_items};
 
 /// A document's tokens are prefetched this many rows before their turn.
 const PREFETCH_ROWS: usize = 4;
@@ -173,38 +172,8 @@ impl Sequences {
 }
 
 fn gather_ids(out: &mut TokenColumn, from: &TokenColumn, plan: &RowPlan, rows: Range<usize>) {
-    match &from.stored {
-        None => {
-            let ids = i32::items(&from.data).expect("a packer's first column holds `int32` ids");
-            let run = |span: &RowSpan| &ids[from.range(span.document)][span.tokens.clone()];
-            copy_ids(out, plan, rows, run, |run, ids| ids.extend_from_slice(run));
-        }
-        Some((stored, DType::U16)) => {
-            let run =
-                |span: &RowSpan| &stored.bytes(span.document).as_chunks().0[span.tokens.clone()];
-            copy_ids(out, plan, rows, run, |run, ids| {
-                append(ids, run.len(), move |at| u16::from_le_bytes(run[at]).into());
-            });
-        }
-        Some((stored, _)) => {
-            let run =
-                |span: &RowSpan| &stored.bytes(span.document).as_chunks().0[span.tokens.clone()];
-            copy_ids(out, plan, rows, run, |run, ids| {
-                append(ids, run.len(), move |at| i32::from_le_bytes(run[at]));
-            });
-        }
-    }
-}
-
-/// `run` finds a span's ids in their stored form, and `copy` appends them.
-#[inline(always)]
-fn copy_ids<'a, S: 'a>(
-    out: &mut TokenColumn,
-    plan: &RowPlan,
-    rows: Range<usize>,
-    run: impl Fn(&RowSpan) -> &'a [S],
-    copy: impl Fn(&[S], &mut Vec<i32>),
-) {
+    let documents = i32::items(&from.data).expect("a packer's first column holds `int32` ids");
+    let run = |span: &RowSpan| &documents[from.range(span.document)][span.tokens.clone()];
     let ids = i32::items_mut(&mut out.data).expect("the ids are gathered as `int32`");
     for row in rows {
         // The documents have left the cache since they were made.
@@ -214,7 +183,7 @@ fn copy_ids<'a, S: 'a>(
         for span in plan.spans(row) {
             // Special tokens are too few for a call to `memcpy` to pay.
             plan.special(&span.before).iter().for_each(|&id| ids.push(id));
-            copy(run(span), ids);
+            ids.extend_from_slice(run(span));
             plan.special(&span.after).iter().for_each(|&id| ids.push(id));
         }
         out.ends.push(ids.len());

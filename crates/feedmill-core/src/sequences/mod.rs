@@ -6,7 +6,7 @@
 mod column;
 mod gather;
 
-pub use self::column::{StoredItems, TokenColumn};
+pub use self::column::TokenColumn;
 pub use self::gather::{Fill, RowPlan, RowSpan};
 use crate::{Array, DType, Element, Error, Name, Record, Result, Value};
 
