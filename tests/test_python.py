@@ -190,4 +190,5 @@ def ops_page_examples():
 def test_each_ops_example_runs(example, monkeypatch, assets):
     monkeypatch.chdir(ROOT / "examples")
     source = fm.Pipeline() if example.startswith(("read", "mix", "stages")) else fm.read(CORPUS)
-    assert source.then(example).count() > 0
+    pipe = source.then(example)
+    assert (pipe.take(200) if example.startswith("stages") else pipe).count() > 0

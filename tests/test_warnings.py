@@ -117,19 +117,17 @@ def test_real_data_raises_no_alarm(shared, files, steps):
     assert warned(pipe.batch(64)) == []
 
 
-def test_ids_of_unknown_origin_do_not_pass_for_stored_ones(tmp_path):
+def test_ids_of_unknown_origin_are_held_to_the_vocabulary_beside_stored_ones(tmp_path):
     fm.read(CORPUS).take(50).encode(BERT).keep("input_ids").write(tmp_path / "ids", "jsonl")
-    records = [{"input_ids": [5, 6, 7]}] * 50
+    records = [{"input_ids": [5, 6, 40_000]}] * 50
     loose, stored = write_jsonl(tmp_path / "loose.jsonl", records), fm.read(tmp_path / "ids")
-    with_text = fm.from_records([{"input_ids": [5], "text": "the"}] * 50)
-    for other in (fm.read(loose), fm.from_records(records), fm.mix(stored, fm.read(loose))):
-        with pytest.raises(fm.DataError, match=r"record 1|line 1") as raised:
-            list(fm.mix(stored, other).masked_lm(BERT, 16))
-        assert "no field" in raised.value.cause
-        assert len(list(fm.mix(stored, other).pack(16))) > 0
+    with_text = fm.from_records([{"input_ids": [40_000], "text": "the"}] * 50)
+    mixes = [fm.mix(stored, other) for other in (fm.read(loose), fm.from_records(records))]
+    for pipe in [*mixes, fm.read([tmp_path / "ids", loose])]:
+        with pytest.raises(fm.DataError, match=r"(record|line) 1\b.*id 40000 is beyond"):
+            list(pipe.masked_lm(BERT, 16))
+        assert len(list(pipe.pack(16))) > 0
     assert list(fm.mix(stored, with_text).masked_lm(BERT, 16))
-    with pytest.raises(fm.RecipeError, match="only some of the files say which tokenizer"):
-        list(fm.read([tmp_path / "ids", loose]).masked_lm(BERT, 16))
 
 
 def test_a_classifiers_label_must_be_a_number():
