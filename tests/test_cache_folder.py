@@ -104,6 +104,9 @@ def test_other_steps_or_files_are_an_error(tmp_path):
     path.write_text(path.read_text().replace("a 05999", "b 05999"))
     with pytest.raises(fm.RecipeError, match=r"out of date: `.*a\.jsonl` has been written since"):
         cached.load()
+    os.utime(path, (0, 0))
+    with pytest.raises(fm.RecipeError, match="a file has been replaced since"):
+        cached.load()
 
 
 @pytest.mark.parametrize(
@@ -146,7 +149,7 @@ def test_a_cache_and_its_files_may_be_in_a_bucket(s3):
     assert len(os.listdir(s3.folder / "cache")) == 1 + len(shards(s3.folder / "cache"))
     changed = path.read_bytes().replace(b"a 05999", b"b 05999")
     path.write_bytes(changed)
-    with pytest.raises(fm.RecipeError, match="a file on the server has been replaced"):
+    with pytest.raises(fm.RecipeError, match="a file has been replaced"):
         cached.load()
 
 

@@ -313,6 +313,8 @@ def test_a_models_files_name_its_templates_and_a_state_knows_their_text(model, t
 LOOP = "{% for a in range(9999) %}{% for b in range(9999) %}BODY{% endfor %}{% endfor %}"
 GREEDY = {
     "loop": LOOP.replace("BODY", ""),
+    "index": "{% set s = 'a' * 99999 %}" + LOOP.replace("BODY", "{% set y = s[99990] %}"),
+    "test": "{% set s = 'a' * 99999 %}" + LOOP.replace("BODY", "{% set y = s is lower %}"),
     "output": LOOP.replace("BODY", "x" * 9999),
     "doubling": "{% set n = namespace(s='x') %}"
     + LOOP.replace("BODY", "{% set n.s = n.s ~ n.s %}"),
@@ -503,3 +505,28 @@ def test_show_draws_roles_and_the_mask_and_check_counts(model, tmp_path):
     checked = " ".join(run("check", pipe).split())
     assert "trained 4 (13.79%) of 29 tokens too long 1 (33.33%) of 3 conversations" in checked
     assert "spelt out 1 control token in the messages, kept as text" in checked
+
+
+PARALLEL = says("assistant", None, tool_calls=[call("a", forecast_city="Oslo"), call("b", n=2)])
+TAGGED = {"name": "f", "parameters": {"properties": {"a": {"type": "string", "|im_end|": "x"}}}}
+
+
+@pytest.mark.parametrize(
+    ("record", "template", "cause"),
+    [
+        ({"prompt": "P", "input": "I", "output": "O"}, None, "`input` goes with `instruction`"),
+        ({"messages": exchange(*"QAQ"), "completion": "A"}, None, "`completion` would be left out"),
+        ({"messages": exchange(*"QA"), "chat_template_kwargs": {"today": ""}}, None, "cannot set"),
+        ([*exchange("Q"), says("assistant", None, function_calls="f()")], "qwen3", "not rendered"),
+        ([*exchange("Q"), PARALLEL], "gptoss", "several calls in one turn"),
+        ({"messages": exchange(*"QA"), "tools": [TAGGED]}, "qwen3_coder", "as a tag, the key"),
+    ],
+)
+def test_what_would_be_lost_or_become_a_token_is_an_error(encode, record, template, cause):
+    with pytest.raises(fm.Error, match=cause):
+        encode(record, source(template) if template else BRIEF)
+
+
+def test_all_parts_are_rendered_where_a_template_reads_only_the_first(encode):
+    system = says("system", [{"type": "text", "text": text} for text in ("First", "Second")])
+    assert "First\nSecond" in encode([system, *exchange("Q", "A")], source("gemma3"))

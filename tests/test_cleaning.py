@@ -93,3 +93,9 @@ def test_where_in_takes_equal_numbers_as_one_and_refuses_another_kind():
     assert column(pipe.where("x", "in", [1.0, 2, 2.5, 0, None, 2**62]), "n") == [0, 1, 2, 3, 4]
     with pytest.raises(fm.DataError, match='the number 1, which cannot be compared with "1"'):
         list(pipe.where("x", "not in", ["1", "2"]))
+
+
+@pytest.mark.parametrize("pattern", ["[+--]", "[a&&b]", "[~~-]", "[[a]b]"])
+def test_a_class_that_python_reads_otherwise_is_refused(pattern):
+    with pytest.raises(fm.RecipeError, match="would not mean what it does in Python"):
+        fm.from_records([{"text": "a"}]).replace(pattern, "").load()

@@ -151,3 +151,11 @@ def test_a_record_whose_function_fails_midway_gives_no_part(source):
         yield {"id": -1 // (record["id"] % 2)}
 
     assert source.flat_map(failing).count(errors="skip") == RECORDS
+
+
+def test_a_generator_may_yield_one_record_over_and_over():
+    def count_up(record):
+        for record["k"] in range(3):
+            yield record
+
+    assert [record["k"] for record in fm.from_records([{"id": 0}]).flat_map(count_up)] == [0, 1, 2]

@@ -68,3 +68,15 @@ def test_a_large_file_is_refused(tmp_path):
 def test_records_from_no_file_need_a_root():
     with pytest.raises(fm.RecipeError, match="pass `root`"):
         loaded(fm.from_records([{"file": "x"}]).load_file("file"))
+
+
+def test_a_link_may_not_lead_out_of_the_root_but_to_the_hubs_blobs(tmp_path):
+    root = tmp_path / "snapshots" / "abc"
+    root.mkdir(parents=True)
+    for folder in ("blobs", "private"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "a").write_bytes(b"x")
+        (root / folder).symlink_to(tmp_path / folder / "a")
+    assert list(fm.from_records([{"f": "blobs"}]).load_file("f", root)) == [{"f": b"x"}]
+    with pytest.raises(fm.DataError, match="is a link that leads out of"):
+        list(fm.from_records([{"f": "private"}]).load_file("f", root))

@@ -176,8 +176,12 @@ def test_listed_fields_move_alike_and_as_one_would(step):
 
 
 def test_torchvisions_crop_moves_listed_fields_alike():
-    found = apply('random_resized_crop(4, key=["image", "other"])', other=IMAGE[..., ::-1])
+    crop = 'random_resized_crop(4, interpolation="{}", key=["image", "other"])'
+    found = apply(crop.format("nearest"), other=IMAGE[..., ::-1])
     assert np.array_equal(found["image"], found["other"][..., ::-1])
+    # A mask that was decoded like a photo also looks like one.
+    with pytest.raises(fm.Error, match=r"`other`.* looks like a mask"):
+        apply(crop.format("bilinear"), other=IMAGE)
 
 
 def test_listed_fields_move_alike_between_joined_steps_and_in_batches():

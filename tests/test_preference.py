@@ -103,3 +103,9 @@ def test_the_public_pairs_give_the_batch_of_trls_collator(shared):
     expected["completion_mask"][range(len(lengths)), lengths - 1] = 0
     for name, array in batch.items():
         np.testing.assert_array_equal(array, expected[name], name)
+
+
+def test_a_prompt_that_the_whole_sides_lack_is_not_dropped():
+    whole = {side: [says("user", "Later"), answer] for side, answer in ANSWERS.items()}
+    with pytest.raises(fm.DataError, match="do not start with `prompt`"):
+        list(fm.from_records([{"prompt": HISTORY, **whole}]).preference(SMOLLM).batch(1))

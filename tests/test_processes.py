@@ -314,3 +314,16 @@ def test_a_generator_of_a_steps_own_gets_a_warning(processes):
     own = np.random.default_rng(0)
     with pytest.warns(fm.FeedmillWarning, match="two results for one record.*`rng`"):
         NUMBERS.map(lambda record: {"x": own.random()}).load(processes=processes)
+
+
+def test_workers_do_not_share_their_place_in_an_open_file(tmp_path):
+    (tmp_path / "side").write_bytes(bytes(range(60)))
+    with (tmp_path / "side").open("rb", buffering=0) as side:
+
+        def look_up(record):
+            side.seek(record["id"])
+            time.sleep(0.005)
+            return {"id": side.read(1)[0]}
+
+        pipe = fm.from_records({"id": n} for n in range(60)).map(look_up)
+        assert [record["id"] for record in pipe.load(processes=2)] == list(range(60))

@@ -186,3 +186,19 @@ def test_show_names_the_classes(tmp_path):
     mixed = pipe.mixup(8, num_classes=2)
     share = next(iter(mixed))["label"].max()
     assert f"&#62; {share:.0%}, " in drawn_rows(mixed, tmp_path)[0]
+
+
+def test_steps_on_batches_keep_what_is_known_of_layout_labels_and_filler():
+    images = fm.from_records({"image": np.zeros((32, 32, 3), "u1"), "label": n} for n in (0, 1))
+    for steps in [
+        "channels_first | batch(2) | mixup(num_classes=2) | flip_lr",
+        "views(2, flip_lr) | batch(2) | collate_views(channels_first) | central_crop(2)",
+    ]:
+        with pytest.raises(fm.RecipeError, match="has them first"):
+            images.then(steps).load()
+    numbered = images.map(lambda it: it | {"label": np.float32([3 + it["label"]])})
+    with pytest.raises(fm.DataError, match="3 is no share of a class"):
+        list(numbered.batch(2).mixup(num_classes=5))
+    padded = images.then("views(2, flip_lr) | batch(4, 'pad') | collate_views")
+    [batch] = padded.ibot_masks(8, probability=1.0, key="image")
+    assert batch["collated_masks"].any(axis=1).tolist() == [True, True, False, False] * 2

@@ -1,6 +1,7 @@
 """Python functions as steps."""
 
 import atexit
+import copy
 import inspect
 import itertools
 import os
@@ -84,7 +85,8 @@ def _records(result: object) -> list[Any]:
     if isinstance(result, Mapping | str | bytes) or not isinstance(result, Iterable):
         kind = type(result).__name__
         raise TypeError(f"the function must yield records or return a list of them, not {kind}")
-    return list(result)
+    # A generator may change one record over and over, and yield it each time.
+    return list(map(copy.deepcopy, result) if isinstance(result, Iterator) else result)
 
 
 REGISTERED: dict[str, Function] = {}

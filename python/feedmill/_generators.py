@@ -21,7 +21,7 @@ from ._functions import Bound
 _WATCHED_CALLS = 256
 
 # A step is refused after so many rounds in which it draws and no other thread does.
-_ROUNDS = 3
+_ROUNDS = 6
 
 _DRAW: dict[str, Callable[[], object]] = {
     "Python": random.random,
@@ -105,7 +105,7 @@ def _own_draws(suspects: set[str], run: Bound, record: dict[str, Any], key: int)
         if not suspects:
             return ""
         before = states()
-        time.sleep(max(time.monotonic() - started, 0.01))
+        time.sleep(max(3 * (time.monotonic() - started), 0.05))
         suspects -= _moved_since(before)
     return min(suspects, default="")
 

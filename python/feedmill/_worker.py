@@ -2,9 +2,11 @@
 
 import contextlib
 import ctypes
+import fcntl
 import os
 import pickle
 import signal
+import stat
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -43,6 +45,7 @@ def run(socket: int, memory: int, functions: Sequence[Function], server: int) ->
     """Serves the loader behind these descriptors, until it or the `server` has gone."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+        _reopen_files()
     if os.getppid() != server:
         return
     worker = _native.Worker(socket, memory)
@@ -61,6 +64,21 @@ def run(socket: int, memory: int, functions: Sequence[Function], server: int) ->
         flush_output()
         with contextlib.suppress(ConnectionError):
             worker.reply(step.has_drawn)
+
+
+def _reopen_files() -> None:
+    """Gives this process its own place in each file that is open for reading.
+
+    After a fork they share one, so a step's `seek` would move another worker's `read`.
+    """
+    for descriptor in map(int, os.listdir("/proc/self/fd")):
+        with contextlib.suppress(OSError):
+            flags = fcntl.fcntl(descriptor, fcntl.F_GETFL)
+            if stat.S_ISREG(os.fstat(descriptor).st_mode) and flags & os.O_ACCMODE == os.O_RDONLY:
+                own = os.open(f"/proc/self/fd/{descriptor}", flags & ~os.O_NOFOLLOW)
+                os.lseek(own, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
+                os.dup2(own, descriptor, os.get_inheritable(descriptor))
+                os.close(own)
 
 
 def _limit_torch() -> None:

@@ -122,6 +122,11 @@ impl Schema {
         }
     }
 
+    /// Forgets what is known of all values, except which images have their channels first.
+    pub(crate) fn forget_values_but_layouts(&mut self) {
+        self.fields.values_mut().for_each(|field| (field.range, field.is_scaled) = (None, false));
+    }
+
     /// What holds for the records of both schemas, as they come out of a `mix`.
     #[must_use]
     pub fn merged(&self, other: &Schema) -> Schema {

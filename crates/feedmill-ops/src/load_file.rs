@@ -80,14 +80,15 @@ fn read(path: &str, folder: &Path, limits: &Limits) -> Result<Vec<u8>> {
     };
     let place = within(path, folder).ok_or_else(|| refuse("leads out of"))?;
     let file = feedmill_storage::find(&place)?.ok_or_else(|| refuse("is no file in"))?;
-    if file.size > limits.record_bytes {
+    if !file.is_remote() && !stays_within(&place, folder) {
+        return Err(refuse("is a link that leads out of"));
+    } else if file.size > limits.record_bytes {
         return Err(limits.large_record().within(Quoted(path)));
     }
     file.read_all()
 }
 
-/// The place of `path` below `folder`, if its spelling keeps it there. Links are left to the system,
-/// since the files of a hub's cache are links out of their folder.
+/// The place of `path` below `folder`, if its spelling keeps it there.
 fn within(path: &str, folder: &Path) -> Option<PathBuf> {
     let below = match Path::new(path).strip_prefix(folder) {
         Ok(below) => below,
@@ -104,4 +105,15 @@ fn within(path: &str, folder: &Path) -> Option<PathBuf> {
         }
     }
     Some(names.into_iter().fold(folder.into(), |place: PathBuf, name| place.join(name)))
+}
+
+/// Whether the local file at `place` lies in `folder` once links are followed. The hub's cache links each
+/// file of a repository's snapshot to one of its blobs.
+fn stays_within(place: &Path, folder: &Path) -> bool {
+    let (Ok(target), Ok(folder)) = (place.canonicalize(), folder.canonicalize()) else {
+        return false;
+    };
+    let snapshots = folder.ancestors().find(|it| it.ends_with("snapshots"));
+    target.starts_with(&folder)
+        || snapshots.is_some_and(|it| target.starts_with(it.with_file_name("blobs")))
 }

@@ -4,6 +4,12 @@ use feedmill_core::{Error, Result, Value};
 use regex::Regex;
 
 pub fn compile(pattern: &str) -> Result<Regex> {
+    if let Some(signs) = set_operation(pattern) {
+        return Err(Error::recipe(format!(
+            "within `[...]`, `{signs}` would not mean what it does in Python"
+        ))
+        .hint("put a backslash before each of those signs that stands for itself"));
+    }
     // The library takes `\<` and `\>` for the ends of a word, and Python for the signs themselves.
     let mut escaped = false;
     let signs = pattern.chars().fold(String::new(), |mut text, character| {
@@ -22,6 +28,25 @@ pub fn compile(pattern: &str) -> Result<Regex> {
             is_left_out.then(|| "use Python's `re` in `map` or `filter` for that".to_string()),
         )
     })
+}
+
+/// The first signs within a class that the library takes for an operation on sets, or for another class.
+fn set_operation(pattern: &str) -> Option<&str> {
+    let (mut characters, mut class) = (pattern.char_indices(), None);
+    while let Some((at, character)) = characters.next() {
+        let rest = &pattern[at..];
+        match (character, class) {
+            ('\\', _) => _ = characters.next(),
+            ('[', None) => class = Some(at + if rest.starts_with("[^") { 2 } else { 1 }),
+            (']', Some(first)) if at > first => class = None,
+            ('[', Some(_)) => return Some("["),
+            ('-' | '&' | '~', Some(_)) if rest[1..].starts_with(character) => {
+                return Some(&rest[..2]);
+            }
+            _ => {}
+        }
+    }
+    None
 }
 
 /// A replacement with `\1`, `\g<name>` and `\n`, in the library's syntax.

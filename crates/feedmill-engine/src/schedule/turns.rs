@@ -104,8 +104,9 @@ mod tests {
                 let (source, before) = turns.of(row);
                 assert_eq!(before, given[source]);
                 given[source] += 1;
-                let off =
-                    |(&given, weight)| (given as f64 - weight / total * (row + 1) as f64).abs();
+                let off = |(&given, weight): (&u64, f64)| {
+                    (given as f64 - weight / total * (row + 1) as f64).abs()
+                };
                 assert!(
                     given.iter().zip(weights.iter().copied()).map(off).all(|off: f64| off < bound)
                 );

@@ -11,7 +11,9 @@ use crate::schema::Schema;
 
 /// Applies `op` to each field in place, with the same draws.
 pub(crate) struct Alike {
+    /// The op for the first field, and that for the others, any of which may be a mask.
     op: ImageOp,
+    on_others: ImageOp,
     fields: Vec<Keys>,
 }
 
@@ -27,12 +29,15 @@ impl Alike {
             op.state_effect_on(&keys, schema, false)?;
             fields.push(keys);
         }
-        let (keys, stage, random) = (op.keys.clone(), op.stage, op.random);
-        let edit = Box::new(move |image: &mut Chain, rng: &mut Rng| {
-            (op.edit)(image, rng)?;
-            check_classes(image)
-        });
-        Ok(Alike { op: ImageOp { keys, stage, edit, scaling: None, random }, fields })
+        let checked = |is_first: bool| {
+            let (keys, stage, random, op) = (op.keys.clone(), op.stage, op.random, Arc::clone(&op));
+            let edit = Box::new(move |image: &mut Chain, rng: &mut Rng| {
+                (op.edit)(image, rng)?;
+                check_classes(image, is_first)
+            });
+            ImageOp { keys, stage, edit, scaling: None, random }
+        };
+        Ok(Alike { op: checked(true), on_others: checked(false), fields })
     }
 
     /// Refuses images of unequal sizes, for which the same draws would give other places.
@@ -53,10 +58,13 @@ impl Alike {
     }
 }
 
-/// Refuses to blend what looks like a mask: whole numbers, other than a uint8 image in colour.
-fn check_classes(image: &Chain) -> Result<()> {
+/// Refuses to blend what looks like a mask: whole numbers, other than a first field of uint8 in colour.
+fn check_classes(image: &Chain, is_first: bool) -> Result<()> {
     let dtype = image.dtype();
-    if image.blends() && !dtype.is_float() && (dtype != DType::U8 || image.channels() == 1) {
+    if image.blends()
+        && !dtype.is_float()
+        && (!is_first || dtype != DType::U8 || image.channels() == 1)
+    {
         return Err(Error::data("this looks like a mask, whose classes the resize would blend")
             .hint(
                 "crop the fields together, and then resize each alone, a mask with \"nearest\"",
@@ -82,8 +90,9 @@ impl Map for Alike {
         if self.op.random {
             self.check_sizes(record)?;
         }
-        for keys in &self.fields {
-            let image = self.op.on_any(record.need(&keys.input)?, &mut cx.rng());
+        for (at, keys) in self.fields.iter().enumerate() {
+            let op = if at == 0 { &self.op } else { &self.on_others };
+            let image = op.on_any(record.need(&keys.input)?, &mut cx.rng());
             record.set(keys.output.clone(), image.map_err(|error| keys.blame(error))?);
         }
         Ok(Verdict::Keep)

@@ -110,7 +110,8 @@ impl Builder {
                 op.update_schema(schema);
                 self.ids.note_map(op);
             }
-            Action::OnBatches(_) | Action::Pack(_) => schema.forget_values(|_| true),
+            Action::OnBatches(_) => schema.forget_values_but_layouts(),
+            Action::Pack(_) => schema.forget_values(|_| true),
             Action::Source(source) => {
                 self.ids.note_source(source);
                 self.source = op.is_builtin("read").then(|| Arc::clone(source));

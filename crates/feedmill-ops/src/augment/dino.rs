@@ -13,8 +13,10 @@ use serde_json::json;
 
 use super::layout;
 use super::regions::Shares;
+use crate::batch::IS_REAL;
 use crate::closures::{ALSO_BATCHES, Usage};
 use crate::image_text::{IMAGE_FIELDS, IMAGENET_MOMENTS, find, hub_name, moments_of};
+use crate::tokens::flat;
 
 const GLOBAL: &str = "collated_global_crops";
 const LOCAL: &str = "collated_local_crops";
@@ -171,8 +173,16 @@ builds!(IbotMasks, |op, _| {
             return Err(Error::data(format!("images of {size} are no whole patches of {patch}")));
         }
         let grid = Size::new(size.height / patch, size.width / patch);
-        let masked = (count as f64 * probability.0) as usize;
-        set_masks(batch, &masks::of_batch(grid, [count, masked], ratio.0, &mut cx.rng()));
+        // Each view has all the rows in turn, and filler gets no mask.
+        let flags = flat::<bool>(batch, &IS_REAL).unwrap_or(&[true]);
+        let is_real: Vec<_> = flags.iter().copied().cycle().take(count).collect();
+        let real = is_real.iter().filter(|&&it| it).count();
+        let masked = (real as f64 * probability.0) as usize;
+        let mut drawn = masks::of_batch(grid, [real, masked], ratio.0, &mut cx.rng()).into_iter();
+        let mask = |&is_real: &bool| {
+            is_real.then(|| drawn.next()).flatten().unwrap_or_else(|| vec![false; grid.area()])
+        };
+        set_masks(batch, &Vec::from_iter(is_real.iter().map(mask)));
         Ok(Verdict::Keep)
     })
 });

@@ -116,7 +116,14 @@ impl Mixup {
         let labels = labels.clone().into_array()?;
         let (classes, mut targets) = match *labels.shape() {
             [count, classes @ (1..)] if count == rows && labels.dtype().is_float() => {
-                (classes, labels.into_vec::<f32>()?)
+                let shares = labels.into_vec::<f32>()?;
+                if let Some(odd) =
+                    shares[..real * classes].iter().find(|it| !(0.0..=1.0).contains(*it))
+                {
+                    return Err(Error::data(format!("{odd} is no share of a class"))
+                        .hint("give one class number for each image, or vectors from 0 to 1"));
+                }
+                (classes, shares)
             }
             [count] if count == rows => (self.num_classes.0, self.one_hot(labels, real)?),
             _ => {

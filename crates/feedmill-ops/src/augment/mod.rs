@@ -64,7 +64,7 @@ fn layout(images: &Array) -> Result<(Size, [usize; 2])> {
         [(1..), height @ (1..), width @ (1..), channels @ 1..=4] => {
             Ok((Size::new(height, width), [1, channels]))
         }
-        [(1..), planes @ (1..), height @ (1..), width @ (1..)] => {
+        [(1..), planes @ 1..=4, height @ (1..), width @ (1..)] => {
             Ok((Size::new(height, width), [planes, 1]))
         }
         _ => Err(Error::data(format!("expected a batch of images, found {:?}", images.shape()))),

@@ -183,7 +183,8 @@ declare! {
 builds!(CollateViews, |op, builder| {
     let CollateViews { steps, keys } = op;
     let nodes = steps.map(|steps| steps.build(&keys.input, builder)).transpose()?;
-    let nodes = nodes.map_or(Vec::new(), |(nodes, _)| nodes);
+    let (nodes, field) = nodes.unwrap_or((Vec::new(), builder.schema.field(&keys.input)));
+    *builder.schema.field_mut(&keys.output) = field;
     let traits = Traits { random: nodes.iter().any(Node::is_random), ..ALSO_BATCHES };
     let usage = Usage::new([keys.input.clone()], traits).replacing([keys.output.clone()]);
     usage.on_batches(move |batch, cx| {

@@ -30,6 +30,8 @@ pub struct Dialect {
     pub variables: Arc<Entries>,
     /// The form of each role's content.
     pub content: [Form; Role::ALL.len()],
+    /// For each role, whether only the first of its parts would be rendered.
+    pub joins_parts: [bool; Role::ALL.len()],
     pub arguments: Form,
     /// The tools of a sample that has none, for a template that is only ever given some.
     pub usual_tools: Option<Value>,
@@ -91,13 +93,17 @@ impl Dialect {
 
     fn message(&self, message: &Message) -> Result<Value> {
         let form = self.content[message.role as usize];
+        let joined = || Value::from(Vec::from_iter(message.texts()).join("\n"));
         let content = match &message.parts[..] {
             _ if form == Form::Nested || form == Form::Either && message.is_list => {
                 let part = |text: &Value| named([("type", "text".into()), ("text", text.clone())]);
-                message.parts.iter().map(part).collect()
+                match self.joins_parts[message.role as usize] && message.parts.len() > 1 {
+                    true => vec![part(&joined())].into(),
+                    false => message.parts.iter().map(part).collect(),
+                }
             }
             [only] => only.clone(),
-            _ => Vec::from_iter(message.texts()).join("\n").into(),
+            _ => joined(),
         };
         let mut fields = Vec::with_capacity(2 + message.others.len());
         fields.push(("role".into(), message.role.name().into()));

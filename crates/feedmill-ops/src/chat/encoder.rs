@@ -104,7 +104,9 @@ impl ChatEncoder {
     }
 
     pub fn reader(&self) -> Reader<'_> {
-        Reader::new(&self.marker, self.drops_nulls)
+        let mut reader = Reader::new(&self.marker, self.drops_nulls);
+        reader.brackets_keys = self.for_tools.as_ref().unwrap_or(&self.template).brackets_keys();
+        reader
     }
 
     pub fn encode(

@@ -3,6 +3,7 @@
 use feedmill_core::{Error, Name, Record, Result, Value};
 
 use super::conversation::{Conversation, Message, Role};
+use super::files::RESERVED;
 use super::messages::{Reader, given, parse_json, unexpected};
 
 /// The fields that hold a whole list of messages.
@@ -41,6 +42,14 @@ pub fn conversation(
         reader.messages(key, record.need(key)?, &mut messages)?;
     } else if let Some((name, list)) = first_of(record, &LISTS) {
         reader.messages(name, list, &mut messages)?;
+        if let Some((answer, _)) = first_of(record, &["completion", "output"])
+            && messages.last().is_some_and(|last| last.role != Role::Assistant)
+        {
+            return Err(Error::data(format!(
+                "`{name}` ends without an answer, and `{answer}` would be left out"
+            ))
+            .with_help(format!("`rename(prompt=\"{name}\")` makes the two one conversation")));
+        }
     } else if let Some((name, answer)) = first_of(record, &["completion", "output"])
         && prompt(record, reader, &mut messages)?
     {
@@ -71,6 +80,17 @@ pub fn pair(record: &Record, key: Option<&Name>, reader: &mut Reader) -> Result<
         let common = (0..most).take_while(|&at| chosen[at] == rejected[at]).count();
         shared.extend(chosen.drain(..common));
         rejected.drain(..common);
+        let name = key.map_or("prompt", Name::as_str);
+        if let Some(list @ Value::List(_)) = given(record, name) {
+            let mut own = Vec::new();
+            reader.messages(name, list, &mut own)?;
+            if !shared.starts_with(&own) {
+                let cause = format!(
+                    "`chosen` and `rejected` do not start with `{name}`, which would be left out"
+                );
+                return Err(Error::data(cause).hint("move the messages that they share into it"));
+            }
+        }
     } else if let Some(key) = key {
         add(key, record.need(key)?, Role::User, reader, &mut shared)?;
     } else if !prompt(record, reader, &mut shared)? {
@@ -96,6 +116,14 @@ pub fn pair(record: &Record, key: Option<&Name>, reader: &mut Reader) -> Result<
 
 fn first_of<'a>(record: &'a Record, names: &[&'a str]) -> Option<(&'a str, &'a Value)> {
     names.iter().find_map(|&name| Some((name, given(record, name)?)))
+}
+
+fn has_content(value: &Value) -> bool {
+    match value {
+        Value::Text(text) => !text.is_empty(),
+        Value::List(items) => !items.is_empty(),
+        _ => false,
+    }
 }
 
 /// The text of the field `name`, which is empty if there is none.
@@ -124,6 +152,14 @@ fn add(
 fn prompt(record: &Record, reader: &mut Reader, messages: &mut Vec<Message>) -> Result<bool> {
     if given(record, "instruction").is_none() {
         let Some((name, prompt)) = first_of(record, &["prompt", "input"]) else { return Ok(false) };
+        let is_lost =
+            |other: &&str| *other != name && given(record, other).is_some_and(has_content);
+        if let Some(lost) = ["input", "history"].into_iter().find(is_lost) {
+            return Err(Error::data(format!(
+                "`{lost}` goes with `instruction`, and not with `{name}`"
+            ))
+            .with_help(format!("write `rename(instruction=\"{name}\")`, or `drop(\"{lost}\")`")));
+        }
         return add(name, prompt, Role::User, reader, messages).map(|()| true);
     }
     let exchanges = match given(record, "history") {
@@ -174,5 +210,9 @@ fn finish(
         }
         Some(other) => return Err(unexpected("`chat_template_kwargs`", other, "a record")),
     };
+    let mut names = variables.iter().filter_map(|(name, _)| name.as_str());
+    if let Some(name) = names.find(|name| *name == "today" || RESERVED.contains(name)) {
+        return Err(Error::data(format!("`chat_template_kwargs` cannot set `{name}`")));
+    }
     Ok(Conversation { messages, tools, variables, bytes: reader.bytes })
 }

@@ -17,6 +17,8 @@ pub struct Reader<'a> {
     marker: &'a Marker,
     /// Whether a null in a nested record stands for a field that is not there.
     drops_nulls: bool,
+    /// Whether the template puts keys in angle brackets.
+    pub brackets_keys: bool,
     /// The bytes of text so far.
     pub bytes: usize,
     /// The control tokens that they spell.
@@ -51,7 +53,7 @@ fn items(value: &Value) -> &[Value] {
 
 impl<'a> Reader<'a> {
     pub fn new(marker: &'a Marker, drops_nulls: bool) -> Reader<'a> {
-        Reader { marker, drops_nulls, bytes: 0, spelt: 0 }
+        Reader { marker, drops_nulls, brackets_keys: false, bytes: 0, spelt: 0 }
     }
 
     fn text(&mut self, text: &str, is_answer: bool) -> Item {
@@ -86,6 +88,24 @@ impl<'a> Reader<'a> {
             }
         }
         Ok(entries)
+    }
+
+    /// Refuses a key within a tool's `schema` that would spell a control token as a tag.
+    fn check_keys(&self, schema: &Value) -> Result<()> {
+        let Value::Record(schema) = schema else { return Ok(()) };
+        for (key, value) in schema.iter() {
+            let [mut alone, mut in_tags] = [0, 0];
+            self.marker.mark(key, false, &mut alone);
+            self.marker.mark(&format!("<{key}> </{key}>"), false, &mut in_tags);
+            if in_tags > 2 * alone {
+                let key = printable(key);
+                return Err(Error::data(format!(
+                    "as a tag, the key `{key}` would be a control token"
+                )));
+            }
+            self.check_keys(value)?;
+        }
+        Ok(())
     }
 
     /// Calls `each` on the records in `value`. They, or their list, may be written as JSON text.
@@ -256,6 +276,9 @@ impl<'a> Reader<'a> {
     pub fn tools(&mut self, value: &Value) -> Result<Option<Item>> {
         let mut tools = Vec::new();
         self.records("`tools`", value, &mut |reader, tool| {
+            if reader.brackets_keys {
+                reader.check_keys(&Value::Record(tool.clone()))?;
+            }
             let schema = dict(reader.entries(tool)?);
             tools.push(match given(tool, "function").or(given(tool, "type")) {
                 Some(_) => schema,

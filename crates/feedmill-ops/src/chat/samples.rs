@@ -9,6 +9,8 @@ use super::jinja::named;
 pub const TOOL_NAME: &str = "qzfunction";
 pub const TOOL_DESCRIPTION: &str = "Qzdescription";
 pub const ARGUMENT: &str = "qzkey";
+/// Stands for a second part, a second call, or a key that no schema has.
+pub const SECOND_WORD: &str = "qzsecond";
 
 /// Mistral's templates insist on nine characters.
 const CALL_ID: &str = "qzcall123";
@@ -69,7 +71,19 @@ pub fn sample(turns: &[Turn]) -> Conversation {
 }
 
 pub fn tools() -> Value {
-    let argument = named([("type", "string".into()), ("description", "Qzabout".into())]);
+    tools_with(named([("type", "string".into()), ("description", "Qzabout".into())]))
+}
+
+/// Tools whose argument has a key of its own.
+pub fn annotated_tools() -> Value {
+    tools_with(named([
+        ("type", "string".into()),
+        ("description", "Qzabout".into()),
+        (SECOND_WORD, "Qznote".into()),
+    ]))
+}
+
+fn tools_with(argument: Value) -> Value {
     let parameters = named([
         ("type", "object".into()),
         ("properties", named([(ARGUMENT, argument)])),

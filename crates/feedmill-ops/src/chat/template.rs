@@ -43,6 +43,7 @@ impl Template {
             content: Default::default(),
             arguments: Form::Nested,
             usual_tools: is_for_tools.then(samples::tools),
+            joins_parts: Default::default(),
             fills_content: true,
         };
         let habits = learn(&mut dialect, control, source).map_err(refuse)?;
@@ -80,6 +81,8 @@ impl Template {
         let lacks = |what: &str| Error::data(format!("{name} has no place for {what}"));
         if !habits.shows_calls && messages.iter().any(|message| !message.calls.is_empty()) {
             return Err(lacks("tool calls").hint(OTHER_TEMPLATE));
+        } else if !habits.shows_parallel_calls && messages.iter().any(|it| it.calls.len() > 1) {
+            return Err(lacks("several calls in one turn").hint(OTHER_TEMPLATE));
         } else if !habits.shows_tools && tools.is_some() {
             let help = format!("{OTHER_TEMPLATE}, and `drop(\"tools\")` trains without them");
             return Err(lacks("`tools`").with_help(help));
@@ -92,6 +95,11 @@ impl Template {
             }
         }
         Ok(())
+    }
+
+    /// Whether it puts the keys of a tool's schema in angle brackets.
+    pub fn brackets_keys(&self) -> bool {
+        self.habits.brackets_keys
     }
 
     /// Takes what the generation prompt fills in from this conversation, and not from the trials.

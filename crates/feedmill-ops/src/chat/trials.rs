@@ -5,10 +5,11 @@
 use feedmill_core::{Error, Result};
 
 use super::control::{ControlTokens, Found, THINK_TAGS};
-use super::conversation::{Conversation, Role};
+use super::conversation::{Call, Conversation, Role};
 use super::dialect::{Dialect, Form};
 use super::samples::{
-    ANSWER, ARGUMENT, TOOL_DESCRIPTION, TOOL_NAME, Turn, USER, place, sample, tools, word,
+    ANSWER, ARGUMENT, SECOND_WORD, TOOL_DESCRIPTION, TOOL_NAME, Turn, USER, annotated_tools, place,
+    sample, tools, word,
 };
 use super::turns::{Bounds, ByRole, Cue, Stop, agreement, check};
 
@@ -20,6 +21,10 @@ pub struct Habits {
     pub bounds: Bounds,
     pub shows_tools: bool,
     pub shows_calls: bool,
+    /// Whether it renders more than the first call of a turn.
+    pub shows_parallel_calls: bool,
+    /// Whether it puts the keys of a tool's schema in angle brackets, where one could spell a token.
+    pub brackets_keys: bool,
     /// The roles that are rendered before the assistant's first turn, and those that are after it.
     pub shows: [ByRole<()>; 2],
     /// Whether the generation prompt depends on what the messages say, or on the tools.
@@ -38,6 +43,8 @@ pub fn learn(dialect: &mut Dialect, control: &ControlTokens, source: &str) -> Re
         bounds: Bounds { cues: ByRole::new(), stops: [ByRole::new(), ByRole::new()] },
         shows_tools: false,
         shows_calls: false,
+        shows_parallel_calls: false,
+        brackets_keys: false,
         shows: [ByRole::new(), ByRole::new()],
         prompt_varies: false,
     };
@@ -126,6 +133,16 @@ impl Trials<'_> {
             [&turns[..2], &turns].map(|turns| self.render(turns).and_then(end))
         });
         self.dialect.fills_content = bare != filled || !self.found.shows_calls;
+
+        let mut parallel = self.sample(&[USER, Turn::Calls]);
+        let second = Call { name: SECOND_WORD.into(), ..parallel.messages[1].calls[0].clone() };
+        parallel.messages[1].calls.push(second);
+        // A template that refuses them says so itself.
+        self.found.shows_parallel_calls =
+            self.text(&parallel).is_none_or(|it| it.contains(SECOND_WORD));
+        let annotated = Conversation { tools: Some(annotated_tools()), ..sample(&[USER, ANSWER]) };
+        let tag = format!("<{SECOND_WORD}>");
+        self.found.brackets_keys = self.text(&annotated).is_some_and(|it| it.contains(&tag));
     }
 
     fn learn_role(&mut self, role: Role) {
@@ -141,6 +158,15 @@ impl Trials<'_> {
             self.dialect.content[role as usize] =
                 if takes_parts { Form::Either } else { Form::Text };
         }
+        let mut in_parts = self.sample(&turns);
+        for message in
+            in_parts.messages.iter_mut().filter(|it| it.role == role && it.calls.is_empty())
+        {
+            message.parts.push(SECOND_WORD.into());
+            message.is_list = true;
+        }
+        self.dialect.joins_parts[role as usize] =
+            self.text(&in_parts).is_some_and(|it| !it.contains(SECOND_WORD));
         self.found.shows[0].set(Some(role), Some(()).filter(|()| !role.answers_calls()));
         let is_later = !role.instructs() || self.render(&turns.repeat(2)).is_some();
         self.found.shows[1].set(Some(role), is_later.then_some(()));

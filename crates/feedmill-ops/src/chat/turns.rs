@@ -219,6 +219,11 @@ pub fn check(messages: &[Message], text: &str, spans: &[Span]) -> Result<u64> {
                 }
             }
         }
+        let written =
+            message.others.iter().find(|(name, _)| name.as_str() == Some("function_calls"));
+        if written.and_then(|(_, calls)| calls.as_str()).is_some_and(|calls| !quotes(turn, calls)) {
+            return Err(lost(index, "its `function_calls` are not rendered"));
+        }
         let mut rest = turn;
         for name in message.calls.iter().filter_map(|call| call.name.as_str()) {
             let found =

@@ -131,6 +131,9 @@ builds!(CropBox, |op, _| {
         let size = image.size();
         let [top, height] = [0, 2].map(|at| (shares[at] * size.height as f32) as usize);
         let [left, width] = [1, 3].map(|at| (shares[at] * size.width as f32) as usize);
+        // In float32, the share of a side of one pixel may come to just under one.
+        let [height, width] =
+            [(height, 2), (width, 3)].map(|(it, at)| it.max((shares[at] > 0.0).into()));
         let rect = Rect::new(top, left, Size::new(height, width));
         if !shares.iter().all(|&share| share >= 0.0) || !rect.fits(size) {
             return Err(Error::data(format!("the box {shares:?} is no part of the {size} image"))

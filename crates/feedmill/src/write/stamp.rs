@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 /// What a cache keeps of the stamps of its files.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Stamp {
-    /// When the cache was begun, in nanoseconds. Each node may have its own, older copy of a file.
+    /// When the cache was begun, in nanoseconds.
     begun: Hex,
     versions: Hex,
 }
@@ -32,9 +32,9 @@ impl Stamp {
             Some((time, path)) if nanoseconds(*time) > self.begun.0 => {
                 Some(format!("`{}` has been written since", path.display()))
             }
-            _ if files.versions != self.versions.0 => {
-                Some("a file on the server has been replaced since".into())
-            }
+            _ if files.versions != self.versions.0 => Some(
+                "a file has been replaced since, or is a copy with another time of writing".into(),
+            ),
             _ => None,
         }
     }

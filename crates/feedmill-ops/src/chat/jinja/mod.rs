@@ -15,7 +15,7 @@ use feedmill_core::{Error, Result};
 use minijinja::{Environment, ErrorKind, Value};
 
 pub use self::json::dumps;
-use self::program::{FROZEN, PAID, Program};
+use self::program::{FROZEN, PAID, Program, SCANNED};
 pub use self::python::{Date, is_space};
 use self::source::{ONE, Source};
 pub use self::values::{MOST_DEPTH, dict, named};
@@ -65,6 +65,7 @@ impl Jinja {
         env.add_filter("tojson", json::tojson);
         env.add_filter(FROZEN, values::frozen);
         env.add_filter(PAID, values::paid);
+        env.add_filter(SCANNED, values::scanned);
         env.add_global(ONE, 1);
         env.add_function("dict", values::make_dict);
         env.add_function("namespace", values::make_namespace);

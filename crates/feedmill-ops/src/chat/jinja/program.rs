@@ -3,7 +3,7 @@
 //! MiniJinja's fuel pays for a list, but not for what the list holds. Sixty lines of `[a, a]` would
 //! make a value that takes years to print, and a loop one that overflows the stack when it is freed.
 //! So each instruction that makes a container is followed by the filter [`FROZEN`], and each
-//! comparison of two unknown values is preceded by [`PAID`].
+//! comparison of two unknown values is preceded by [`PAID`]. [`SCANNED`] pays for finding a character in a text.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,6 +13,22 @@ use minijinja::{AutoEscape, Environment, Error, Value};
 
 pub const FROZEN: &str = "<frozen>";
 pub const PAID: &str = "<paid>";
+pub const SCANNED: &str = "<scanned>";
+
+/// The tests that look only at a value's type.
+const PLAIN_TESTS: &[&str] = &[
+    "boolean",
+    "defined",
+    "false",
+    "iterable",
+    "mapping",
+    "none",
+    "number",
+    "sequence",
+    "string",
+    "true",
+    "undefined",
+];
 
 /// The usual filters that make no container.
 const PLAIN_FILTERS: &[&str] =
@@ -66,16 +82,22 @@ fn guarded<'a>(plain: &Instructions<'a>) -> Instructions<'a> {
     let slots =
         all.iter().filter_map(|it| if let ApplyFilter(.., slot) = it { Some(*slot) } else { None });
     let taken = slots.max().map_or(0, |last| last.saturating_add(1));
-    let [frozen, paid] = [(FROZEN, 0), (PAID, 1)].map(|(name, offset)| {
-        ApplyFilter(name, Some(1), if taken < FILTER_SLOTS - 1 { taken + offset } else { u8::MAX })
+    let [frozen, paid, scanned] = [(FROZEN, 0), (PAID, 1), (SCANNED, 2)].map(|(name, offset)| {
+        ApplyFilter(name, Some(1), if taken < FILTER_SLOTS - 2 { taken + offset } else { u8::MAX })
     });
     let (mut guarded, mut places) = (Instructions::new(plain.name(), plain.source()), Vec::new());
-    let (mut length, mut is_scalar) = (0, false);
+    let (mut length, mut is_scalar, mut is_name) = (0, false, false);
     for (at, instruction) in (0..).zip(all) {
         // Whether the value on top of the stack is a constant text or number, however it got there.
         let follows_scalar = is_scalar && !targets.contains(&at);
         is_scalar = matches!(&instruction, LoadConst(value) if value.as_object().is_none());
+        let follows_name = follows_scalar && is_name;
+        is_name = matches!(&instruction, LoadConst(value) if value.as_str().is_some());
         let steps = match instruction {
+            GetItem if !follows_name => vec![Swap, scanned.clone(), Swap, instruction],
+            PerformTest(name, ..) if !PLAIN_TESTS.contains(&name) => {
+                vec![paid.clone(), instruction]
+            }
             Add | Eq | Ne | Gt | Gte | Lt | Lte if follows_scalar => vec![instruction],
             Eq | Ne | Gt | Gte | Lt | Lte | In | CompareAndPreserve(_) => {
                 vec![paid.clone(), instruction]

@@ -85,6 +85,12 @@ pub fn paid(state: &State, value: &Value) -> Result<Value, Error> {
     if value.as_object().is_some() && !is_read {
         state.consume_fuel(freeze(state, value, MOST_DEPTH)?.1.weight)?;
     }
+    scanned(state, value)
+}
+
+/// The value, once a pass over it is paid for if it is a text.
+pub fn scanned(state: &State, value: &Value) -> Result<Value, Error> {
+    state.consume_fuel(value.as_str().map_or(0, |text| text.len() as u64 / 64))?;
     Ok(value.clone())
 }
 
