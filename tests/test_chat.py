@@ -126,7 +126,7 @@ def test_which_turns_are_trained(encode):
         ({"messages": exchange("Q", "A"), "tools": TOOLS}, BRIEF, "no place for `tools`"),
         ({"messages": exchange("Q", "A"), "tools": "None of them"}, BRIEF, "no JSON"),
         (CONVERSATIONS["two calls"], BRIEF, "no place for tool calls"),
-        (CONVERSATIONS["two calls"], source("gptoss"), "a call of it is not rendered"),
+        (CONVERSATIONS["two calls"], source("gptoss"), "several calls in one turn"),
         (CONVERSATIONS["system"], source("gemma"), 'raises "System role not supported"'),
         (
             [*exchange("Q", "A"), says("system", "S"), *exchange("R", "B")],
@@ -338,15 +338,15 @@ GREEDY = {
     "chain": "{{ 1" + " + 1" * 9999 + " }}",
 }
 TRY_EACH = """
-import json, resource, sys, feedmill as fm
+import json, sys, feedmill as fm
 record = fm.from_records([{"prompt": "Q", "completion": "A"}])
 for name, template in json.load(sys.stdin).items():
     try:
         record.chat(sys.argv[1], template=template).load()
     except fm.RecipeError as error:
         print(json.dumps([name, str(error).splitlines()[0]]), flush=True)
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-print(peak >> (20 if sys.platform == "darwin" else 10))
+# Unlike `getrusage`, this leaves out the process that it was forked from.
+print(next(int(it.split()[1]) >> 10 for it in open("/proc/self/status") if "VmHWM" in it))
 """
 
 
@@ -507,7 +507,6 @@ def test_show_draws_roles_and_the_mask_and_check_counts(model, tmp_path):
     assert "spelt out 1 control token in the messages, kept as text" in checked
 
 
-PARALLEL = says("assistant", None, tool_calls=[call("a", forecast_city="Oslo"), call("b", n=2)])
 TAGGED = {"name": "f", "parameters": {"properties": {"a": {"type": "string", "|im_end|": "x"}}}}
 
 
@@ -518,7 +517,6 @@ TAGGED = {"name": "f", "parameters": {"properties": {"a": {"type": "string", "|i
         ({"messages": exchange(*"QAQ"), "completion": "A"}, None, "`completion` would be left out"),
         ({"messages": exchange(*"QA"), "chat_template_kwargs": {"today": ""}}, None, "cannot set"),
         ([*exchange("Q"), says("assistant", None, function_calls="f()")], "qwen3", "not rendered"),
-        ([*exchange("Q"), PARALLEL], "gptoss", "several calls in one turn"),
         ({"messages": exchange(*"QA"), "tools": [TAGGED]}, "qwen3_coder", "as a tag, the key"),
     ],
 )
