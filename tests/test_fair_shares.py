@@ -225,20 +225,17 @@ def test_a_batch_draws_on_many_books(tmp_path):
     )
 
 
-def test_a_rank_of_a_large_source_opens_only_its_own_files(tmp_path):
-    seed = write(
-        tmp_path / "seed.zst",
-        b'{"text":"%s"}\n' % random.Random(0).randbytes(3 << 20).hex().encode(),
-    )
-    (tmp_path / "data").mkdir()
+def test_a_rank_of_a_large_source_downloads_only_its_own_files(tmp_path, s3):
+    line = b'{"text":"%s"}\n' % random.Random(0).randbytes(3 << 20).hex().encode()
+    seed = write(tmp_path / "seed.zst", line)
     for n in range(64):
-        (tmp_path / "data" / f"{n:02}.jsonl.zst").hardlink_to(seed)
-    loader = fm.read(tmp_path / "data").shuffle().repeat().load(rank=5, world_size=32, threads=1)
-    next(loader)
-    [job] = loader.state_dict()["cursors"][0]["position"]["jobs"]
-    next(loader)
-    assert loader.state_dict()["cursors"][0]["position"]["jobs"][0]["epoch"] == job["epoch"] == 0
-    assert loader.stats()["records"] == 2
+        (s3.folder / f"{n:02}.jsonl.zst").hardlink_to(seed)
+    loader = fm.read(s3.bucket).shuffle().load(rank=5, world_size=8)
+    s3.settle(0.5)  # The download of the first records, a sample, may still be ending.
+    s3.sent.clear()
+    assert len(list(loader)) == 8
+    share, samples = 8 * seed.stat().st_size, 64 * (256 << 10)
+    assert sum(s3.sent) < 1.5 * share + samples
 
 
 FOOTPRINT = """

@@ -82,7 +82,9 @@ def test_a_bucket_gives_the_records_of_the_disk_and_a_rank_downloads_its_share(s
     else:
         save(s3.folder / f"a.{name}", [{**rows[n % 40], "id": n} for n in range(400)])
     share = sum(file.stat().st_size for file in s3.folder.iterdir()) / 4
-    for pipe, most in [(fm.read, 1.25), (lambda path: fm.read(path).shuffle(), 1.75)]:
+    # Shuffled, each lane has a slice of every compressed part of a source this small.
+    shuffled = 4.5 if name in ("parquet", "arrow", "array_record") else 1.75
+    for pipe, most in [(fm.read, 1.25), (lambda path: fm.read(path).shuffle(), shuffled)]:
         loader = pipe(s3.bucket).load(rank=1, world_size=4)
         s3.settle(0.5)  # The download of the first records, a sample, may still be ending.
         s3.sent.clear()

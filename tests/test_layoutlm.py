@@ -20,6 +20,7 @@ TEXT = {"input_ids", "bbox", "attention_mask", "labels"}
 OFF = {"probability": 0, "tim": 0, "tia": 0}
 WHITE = np.full((224, 224, 3), 255, np.uint8)
 PAGES = ROOT / "examples" / "pages"
+RELEASED_START = ROOT / "tests" / "vectors" / "layoutlm-state-v1.json"
 
 
 def page(lines, **fields):
@@ -332,5 +333,11 @@ def test_explain_gives_a_recipe_of_the_same_batches():
 
 def test_the_order_and_the_draws_are_pinned():
     task = fm.read(PAGES).shuffle().repeat(3).layoutlm(BERT, 16, family="v2").batch(8)
-    sums = ({**batch, "image": batch["image"].sum((2, 3))} for batch in task.load(seed=5))
-    assert digest(sums) == "933ecbc9f4ba85e2"
+
+    def pinned(loader):
+        return digest({**batch, "image": batch["image"].sum((2, 3))} for batch in loader)
+
+    assert pinned(task.load(seed=5)) == "a5612a4a40054e04"
+    released = task.load(seed=5)
+    released.load_state_dict(json.loads(RELEASED_START.read_text()))
+    assert pinned(released) == "933ecbc9f4ba85e2"

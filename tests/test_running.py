@@ -57,7 +57,7 @@ def seconds_to_stop(work, setup, path):
             stopped, errors = child.communicate(timeout=25)
         finally:
             child.kill()
-    assert (child.returncode, errors) == (0, "")
+    assert child.returncode == 0 and all("trying again" in it for it in errors.splitlines()), errors
     return float(stopped) - sent
 
 

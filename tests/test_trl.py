@@ -18,7 +18,10 @@ def test_on_one_rank(check, tmp_path):
     check(tmp_path)
 
 
-def test_on_two_ranks(tmp_path):
+def test_on_two_ranks(tmp_path, monkeypatch):
+    # The ranks have no name server, so the tokenizer must be in the cache.
+    SFTTrainer(tiny_model(), trl.SFTConfig(**settings(tmp_path)), train_dataset=CHATS.chat(SMOLLM))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     torchrun(2, "tests/jobs/trl_trainers.py", tmp_path)
 
 

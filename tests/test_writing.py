@@ -380,7 +380,7 @@ def test_stored_ids_are_checked_against_the_task(out, tmp_path):
         fm.read(out).masked_lm(BERT, whole_word=True).load()
 
     # Rows with special tokens are no documents, and text that is there is what counts.
-    fm.read(CORPUS).causal_lm(GPT2, length=256).write(tmp_path / "rows", "npy")
+    fm.read(CORPUS).causal_lm(GPT2, length=16).write(tmp_path / "rows", "npy")
     with pytest.raises(fm.RecipeError, match="packed rows, and not documents"):
         fm.read(tmp_path / "rows").causal_lm(GPT2).load()
     fm.read(CORPUS).encode(BERT).write(tmp_path / "both")

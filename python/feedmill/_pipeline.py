@@ -399,7 +399,7 @@ def mix(
     A `shuffle` or `repeat` that follows applies to each of them. See `Pipeline.mix`.
     """
     return Pipeline().mix(
-        *pipelines,
+        *[*pipelines],  # With a bare `*pipelines`, Jedi leaves them out of the signature.
         weights=weights,
         names=names,
         stop=stop,

@@ -53,6 +53,7 @@ struct Details {
     step: Option<String>,
     excerpt: Option<String>,
     missing_field: Option<String>,
+    found_no_data: bool,
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
@@ -86,6 +87,13 @@ impl Error {
     pub fn missing_field(name: &str) -> Error {
         let mut error = Error::data(format!("the record has no field `{name}`"));
         error.0.missing_field = Some(name.into());
+        error
+    }
+
+    /// A path was looked up, and no data is there.
+    pub fn no_data(cause: impl Into<String>) -> Error {
+        let mut error = Error::data(cause);
+        error.0.found_no_data = true;
         error
     }
 
@@ -171,6 +179,11 @@ impl Error {
     /// The field that was missing, if that is the cause.
     pub fn field(&self) -> Option<&str> {
         self.0.missing_field.as_deref()
+    }
+
+    /// Whether this is [`Error::no_data`], and not a failure to look.
+    pub fn is_no_data(&self) -> bool {
+        self.0.found_no_data
     }
 
     /// The place, the step and the cause, on one line.

@@ -43,9 +43,21 @@ pub(crate) fn refuse_packed_rows(sample: &[&Record], end: &[i32]) -> Result<()> 
     let has_end_within =
         |row: &&[i32]| end.last().is_some_and(|id| row.iter().skip(1).any(|it| it == id));
     let is_cut = |row: &&&[i32]| !row.ends_with(end);
+    // Rows for a causal model have their own ids as labels. Prompts and replies do not.
+    let is_own_target = |&record: &&Record| {
+        let mut record = record.clone();
+        let labels = flat_mut::<i32>(&mut record, &LABELS).map(|labels| labels.to_vec());
+        labels.is_ok_and(|labels| {
+            flat::<i32>(&record, &INPUT_IDS).is_some_and(|ids| ids.get(1..) == labels.get(1..))
+        })
+    };
+    // The last row of a pack may be short.
+    let longest = rows.iter().map(|row| row.len()).max();
+    let short = rows.iter().filter(|row| Some(row.len()) < longest).count();
     if rows.len() > 1
-        && rows.iter().all(|row| row.len() == rows[0].len())
-        && rows.iter().filter(is_cut).any(has_end_within)
+        && short * 16 <= rows.len()
+        && rows.iter().any(|row| is_cut(&row))
+        && (rows.iter().filter(is_cut).any(has_end_within) || sample.iter().all(is_own_target))
     {
         return Err(Error::recipe("these ids are packed rows, and not documents")
             .hint("rows need no task: `causal_labels | batch(8)` takes them as they are"));

@@ -60,7 +60,7 @@ pub fn expand_home(path: &str) -> String {
 
 /// The error for a `pattern` whose `rest` matches none of the `names` in its `folder`.
 pub fn not_among(pattern: &str, folder: &str, rest: &str, mut names: Vec<String>) -> Error {
-    let error = Error::data(format!("no file matches `{pattern}`"));
+    let error = Error::no_data(format!("no file matches `{pattern}`"));
     names.sort_unstable();
     let folder =
         if folder.is_empty() { "the current folder".into() } else { format!("`{folder}`") };

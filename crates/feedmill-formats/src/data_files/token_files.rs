@@ -23,6 +23,9 @@ pub(super) fn matches(patterns: &[String]) -> Result<Vec<Match>> {
     let named: Vec<_> =
         patterns.iter().map(|it| if is_index(it) { as_pair(it) } else { it.clone() }).collect();
     without_megatrons_caches(&named).or_else(|error| {
+        if !error.is_no_data() {
+            return Err(error);
+        }
         let may_be_prefix =
             |it: &&String| Format::from_name(Path::new(it)).is_none() && !it.contains('?');
         let pair = |it: &String| Some(it).filter(may_be_prefix).map_or_else(|| it.clone(), as_pair);
@@ -43,7 +46,7 @@ fn without_megatrons_caches(patterns: &[String]) -> Result<Vec<Match>> {
     for found in &mut matches {
         let cached = found.objects.extract_if(.., |file| is_cached(file)).last();
         if let Some(file) = cached.filter(|_| found.objects.is_empty()) {
-            let error = Error::data("the file is an index of Megatron's, and no data");
+            let error = Error::no_data("the file is an index of Megatron's, and no data");
             return Err(error.in_file(file.path).hint("name the `.bin` that it was made for"));
         }
     }
