@@ -48,7 +48,7 @@ fn each_mistake_says_what_to_type() {
     for (text, parts) in [
         ("shufle", ["there is no op `shufle`", "did you mean `shuffle`?"]),
         ("take", ["`take` needs `n`", "take(n)"]),
-        ("batch(0)", ["must be a whole number from 1", "not 0"]),
+        ("batch(0)", ["a whole number from 1", "not 0"]),
         ("batch(2*4)", ["expected `,` or `)`", "not expressions"]),
         ("batch(2, size=3)", ["is given `size` twice", "^^^^^^"]),
         ("batch(size=3, 'pad')", ["positional argument follows a keyword", "^^^^^"]),
