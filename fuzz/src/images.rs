@@ -18,6 +18,7 @@ fn choose(input: &[u8], format: ImageFormat) -> Option<(&[u8], DecodeOptions, Si
         alpha: if flags & 32 != 0 { Alpha::OverWhite } else { Alpha::Drop },
         page: usize::from(flags & 16 != 0 && format == ImageFormat::Tiff),
         max_pixels: 1 << 15,
+        min_size: None,
     };
     ImageFormat::of(file).filter(|found| *found == format)?;
     let size = feedmill_image::size(file, &options).ok()?;

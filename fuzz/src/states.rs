@@ -10,8 +10,15 @@ use crate::files::store;
 const RECORDS: i64 = 40;
 
 fn options(lanes: Option<usize>) -> Options {
-    let geometry =
-        Some(Geometry { block: 30, window: 120, group: 50, streams: [2, 2], mends_rows: true });
+    let geometry = Some(Geometry {
+        block: 30,
+        window: 120,
+        group: 50,
+        streams: [2, 2],
+        mends_rows: true,
+        strata: 2,
+        least_share: [0, 0],
+    });
     Options { threads: Some(1), lanes, geometry, ..Options::default() }
 }
 
