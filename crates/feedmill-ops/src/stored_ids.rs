@@ -42,7 +42,7 @@ pub(crate) fn refuse_packed_rows(sample: &[&Record], end: &[i32]) -> Result<()> 
     let rows: Vec<&[i32]> = sample.iter().filter_map(|row| flat(row, &INPUT_IDS)).collect();
     let has_end_within =
         |row: &&[i32]| end.last().is_some_and(|id| row.iter().skip(1).any(|it| it == id));
-    let is_cut = |row: &&&[i32]| !row.ends_with(end);
+    let cut: Vec<&[i32]> = rows.iter().copied().filter(|row| !row.ends_with(end)).collect();
     // Rows for a causal model have their own ids as labels. Prompts and replies do not.
     let is_own_target = |&record: &&Record| {
         let mut record = record.clone();
@@ -56,8 +56,8 @@ pub(crate) fn refuse_packed_rows(sample: &[&Record], end: &[i32]) -> Result<()> 
     let short = rows.iter().filter(|row| Some(row.len()) < longest).count();
     if rows.len() > 1
         && short * 16 <= rows.len()
-        && rows.iter().any(|row| is_cut(&row))
-        && (rows.iter().filter(is_cut).any(has_end_within) || sample.iter().all(is_own_target))
+        && !cut.is_empty()
+        && (cut.iter().any(has_end_within) || sample.iter().all(is_own_target))
     {
         return Err(Error::recipe("these ids are packed rows, and not documents")
             .hint("rows need no task: `causal_labels | batch(8)` takes them as they are"));

@@ -16,7 +16,7 @@ use feedmill_op::{Action, Callee, Filler, Node, Remainder, Step, Tally, TokenBud
 
 pub use self::mixture::{Geometries, MixPart, Mixture, Stage, StageSource};
 pub use self::one_order::{OneOrder, OrderedPart, OrderedStage};
-pub use self::sizes::{FEW_SAMPLES, MANY_SAMPLES, PartSize, PartSizes};
+pub use self::sizes::{FEW_SAMPLES, MANY_SAMPLES, PartSize, PartSizes, SMALL_SOURCE_BYTES};
 pub use self::sorted::SortedWatch;
 use crate::execute::{Scope, Slot};
 use crate::meter::Meter;

@@ -11,6 +11,10 @@ use feedmill_formats::ContentSize;
 use feedmill_op::source::{Source, StreamPart, scale};
 use feedmill_storage::fetch_all;
 
+/// A source that stores more than this is large: no file of it is sliced if there are more than shares.
+/// Any other is sliced among the lanes, which each decompress all of it.
+pub const SMALL_SOURCE_BYTES: u64 = 128 << 20;
+
 /// How many files are sampled to mix them evenly in one lane, and the most to deal them to several.
 pub const FEW_SAMPLES: usize = 64;
 pub const MANY_SAMPLES: usize = 512;

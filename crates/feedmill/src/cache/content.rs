@@ -1,6 +1,7 @@
 //! What a cache stores of its records, in which format, and in how many lanes.
 
 use feedmill_core::{Array, DType, Name, Record, Result, Value};
+use feedmill_engine::plan::SMALL_SOURCE_BYTES;
 use feedmill_op::source::Layout;
 use feedmill_op::{Action, Node, Quoted, Step, join};
 
@@ -25,9 +26,6 @@ const WITH_IDS: [&str; 7] = [
 ];
 
 const MOST_LANES: u64 = 1024;
-
-/// A source of compressed files up to this size is sliced among lanes, which each decompress all.
-const SLICED_BYTES: u64 = 128 << 20;
 
 /// One way to store the records.
 #[derive(Clone)]
@@ -86,8 +84,8 @@ pub fn lanes(nodes: &[Node]) -> usize {
     }
     let total: u64 = sources.iter().map(|(bytes, _)| bytes).sum();
     let most = |(bytes, layout): &(u64, Layout)| match layout {
-        Layout::Streams(_) if total <= SLICED_BYTES => 1,
-        Layout::Streams(parts) if *bytes > SLICED_BYTES => parts.len() as u64 / 2,
+        Layout::Streams(_) if total <= SMALL_SOURCE_BYTES => 1,
+        Layout::Streams(parts) if *bytes > SMALL_SOURCE_BYTES => parts.len() as u64 / 2,
         _ => MOST_LANES,
     };
     sources.iter().map(most).fold((total >> 18).isqrt(), u64::min).clamp(1, MOST_LANES) as usize

@@ -10,10 +10,7 @@ use feedmill_op::source::{StreamPart, scale};
 
 use super::turn;
 use crate::cursor::{FileCursor, Share, Span, take_front};
-use crate::plan::PartSize;
-
-/// A source that stores more than this is large: no file of it is sliced if there are more than shares.
-const SMALL_BYTES: u64 = 128 << 20;
+use crate::plan::{PartSize, SMALL_SOURCE_BYTES};
 
 /// A share of a large source has slices of no more files than store this much...
 const SLICED_BYTES: u64 = 16 << 30;
@@ -53,7 +50,7 @@ impl FileOrder {
         };
         let (strata, stored) =
             (sizes.iter().scan(0, stratum).collect(), parts.iter().map(|part| part.weight).sum());
-        let is_large = stored > SMALL_BYTES;
+        let is_large = stored > SMALL_SOURCE_BYTES;
         let mut order = FileOrder { sizes, strata, stratum_count, slices: Vec::new(), is_large };
         let mut indexes: Vec<_> = (0..parts.len()).collect();
         if stratum_count > 1 {
