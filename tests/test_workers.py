@@ -1,6 +1,7 @@
 """A loader's place under a `DataLoader`'s workers, and under torchdata's `StatefulDataLoader`."""
 
 import copy
+import multiprocessing
 import pickle
 
 import pytest
@@ -39,6 +40,20 @@ def test_the_parent_does_not_pass_off_its_place_as_the_workers(options):
     if "persistent_workers" in options:
         with pytest.raises(fm.StateError, match="make a new `DataLoader`"):
             list(batches)
+    assert column(with_workers(loader)) == column(PIPE.batch(2).load(lanes=2))
+
+
+def test_a_worker_that_starts_after_the_parents_load_does_not_move_the_next_loop():
+    loaded = multiprocessing.Event()
+    loader = PIPE.batch(2).load(lanes=2)
+    start = loader.state_dict()
+    late = with_workers(loader, worker_init_fn=lambda _: loaded.wait(), persistent_workers=True)
+    batches = iter(late)
+    loader.load_state_dict(start)
+    loaded.set()
+    with pytest.raises(fm.StateError, match="make a new `DataLoader`"):
+        next(batches)
+    assert loader.state_dict() == start
     assert column(with_workers(loader)) == column(PIPE.batch(2).load(lanes=2))
 
 

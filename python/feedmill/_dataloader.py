@@ -13,9 +13,9 @@ from ._errors import RecipeError, StateError
 
 _MOST_WORKERS = 512
 
-# The places in `Copies._shared`: whether workers have run since the parent last knew its place, how
-# many states the parent has loaded, and the first epochs of the latest even and odd loops.
-_OVERTAKEN, _LOADS, _EPOCHS = 0, 1, 2
+# The places in `Copies._shared`: whether workers have run since the parent last knew its place,
+# and the first epochs of the latest even and odd loops.
+_OVERTAKEN, _EPOCHS = 0, 1
 
 
 def worker_info() -> Any:
@@ -42,21 +42,38 @@ class Copies:
     """Deals a loader's lanes among its copies, and moves each new loop of theirs an epoch on.
 
     Unless they are persistent, workers start every loop from the parent's loader, which never
-    moves. So they note their loop and its epoch in memory that they share with it.
+    moves. So they note their loop and its epoch in memory that they share with it. That
+    memory has two pages, which take turns at each state that the parent loads. So a worker from
+    before the load, which may still be starting, cannot leave a note for those after it.
     """
 
     def __init__(self, finite: bool, restart: bool) -> None:
         self._finite, self._restart = finite, restart
         self._made_by, self._claimed_by = os.getpid(), 0
         self._loop = 1
-        self._loads_seen = 0
         self._begun = self._resumed = False
         self._notes: Any = None
         self._shared: Any = None
         if "torch.utils.data" in sys.modules and not worker_info():
-            from multiprocessing import RawArray
+            self._share_memory()
 
-            self._notes, self._shared = RawArray("q", _MOST_WORKERS), RawArray("q", _EPOCHS + 2)
+    def _share_memory(self) -> None:
+        from multiprocessing import RawArray, RawValue
+
+        self._made_by = os.getpid()
+        self._loads, self._loads_seen = RawValue("q"), 0
+        self._pages = [(RawArray("q", _MOST_WORKERS), RawArray("q", _EPOCHS + 2)) for _ in range(2)]
+        self._notes, self._shared = self._pages[0]
+
+    def _turn_page(self) -> None:
+        self._loads_seen += 1
+        self._notes, self._shared = self._pages[self._loads_seen % 2]
+        self._notes[:], self._shared[_OVERTAKEN] = [0] * _MOST_WORKERS, False
+        self._loads.value = self._loads_seen
+
+    def _is_stale(self) -> bool:
+        """Whether the parent has loaded a state since this copy was made."""
+        return self._shared is not None and self._loads.value != self._loads_seen
 
     def _claim(self, loader: _native.Loader, resuming: bool = False) -> bool:
         """Says whether this is a worker. In one, narrows `loader` to its lanes, once."""
@@ -70,8 +87,8 @@ class Copies:
                 "imported\nhelp: `import torch` before `load`"
             )
         loader.set_copy(info.id, info.num_workers)
-        if self._shared is not None:
-            self._loop, self._loads_seen = self._count_loop(info), self._shared[_LOADS]
+        if self._shared is not None and not self._is_stale():
+            self._loop = self._count_loop(info)
             self._shared[_OVERTAKEN] = True
             if self._loop > 1 and not resuming:
                 self._begin_after(loader, self._shared[_EPOCHS + (self._loop - 1) % 2])
@@ -110,12 +127,12 @@ class Copies:
             self.check_current(loader)
             loader.begin()
             return
+        if self._is_stale():
+            raise StateError(
+                "the loader has loaded a state, which its persistent workers do not have"
+                "\nhelp: make a new `DataLoader` after `load_state_dict`"
+            )
         if self._shared is not None:
-            if self._shared[_LOADS] != self._loads_seen:
-                raise StateError(
-                    "the loader has loaded a state, which its persistent workers do not have"
-                    "\nhelp: make a new `DataLoader` after `load_state_dict`"
-                )
             self._shared[_OVERTAKEN] = True
         # A worker that is resumed after its end stays there: the others may have batches left.
         if not self._resumed:
@@ -133,10 +150,10 @@ class Copies:
         if in_worker:
             self._resumed = Callers().has_stateful_dataloader()
             self._note_epoch(loader)
+        elif self._shared is not None and self._made_by != os.getpid():
+            self._share_memory()
         elif self._shared is not None:
-            self._notes[:] = [0] * _MOST_WORKERS
-            self._shared[_OVERTAKEN] = False
-            self._shared[_LOADS] += 1
+            self._turn_page()
 
     def check_current(self, loader: _native.Loader) -> None:
         """Gives a worker its own lanes, and raises in a parent that workers have overtaken."""
