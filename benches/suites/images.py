@@ -11,7 +11,7 @@ from PIL import Image
 
 from benches.harness import process, report
 from benches.harness.bench import Bench, check, check_rows
-from benches.harness.job import Job
+from benches.harness.job import Job, Result
 from benches.harness.outcome import Goal, Outcome, Unmeasurable, fastest, ratios
 from benches.suites.decoding import Floor
 from benches.workloads import images
@@ -23,7 +23,10 @@ CONTENDERS = {
     "torchvision": "vision",
 }
 PACKAGES = ["opencv-python-headless", "tensorflow", "torch", "torchvision", "simplejpeg"]
-TASKS = {"train": ("Images, training", 2.3), "eval": ("Images, evaluation", 1.4)}
+TASKS = {"train": ("Images, training", 3.3), "eval": ("Images, evaluation", 2.3)}
+FORMS = {"420": "4:2:0", "progressive": "progressive"}
+"""The photos saved again, as they are found on the web."""
+WEB_QUALITY, PROGRESSIVE_TARGET = 85, 1.3
 FLOOR_PERCENT = 88
 IMAGES, QUICK_IMAGES, PROBES = 1000, 64, 2000
 """About how many an epoch has, and an audit of crops. No one keeps anything of a photo."""
@@ -33,13 +36,47 @@ MOST_GROWTH = 2 * images.BATCH_SIZE * images.SIDE**2 * 3 * 4
 
 def measure(task: str, bench: Bench) -> Outcome:
     (workload, target), originals = TASKS[task], photos(bench)
-    job = Job("", task, [folder(bench, 1)], "", cores=process.cores(1))
-    jobs = {name: replace(job, contender=module) for name, module in CONTENDERS.items()}
+    jobs = _jobs(task, folder(bench, 1))
     _audit(bench, list(jobs.values()), originals)
     floor = Floor.checked([str(photo) for photo in originals], ["simplejpeg"], "fast")
     results = bench.race(floor.jobs | jobs)
+    outcome, ours = _compare(workload, target, jobs, results)
+    share, floors = floor.share(workload, ours, results, FLOOR_PERCENT)
+    outcome.goals.append(share)
+    outcome.lines += floors
+    outcome.note = f"Photos: {len(originals)}, {_weigh(originals)}; {_count(jobs):,} an epoch."
+    return outcome
 
-    count = sum(1 for _ in Path(job.files[0]).glob("*/*"))
+
+def measure_form(task: str, form: str, bench: Bench) -> Outcome:
+    """The same work on other files. It is audited in the row of the photos as they are."""
+    (workload, target), files = TASKS[task], _saved_again(bench, form)
+    jobs = _jobs(task, _epoch(bench, bench.scratch / f"photos-{form}", files, 1))
+    del jobs["torchvision"]  # It is the slowest by far on these, and would only lengthen the run.
+    target = PROGRESSIVE_TARGET if form == "progressive" else target
+    outcome, _ = _compare(f"{workload}, {FORMS[form]}", target, jobs, bench.briefer().race(jobs))
+    outcome.note = f"Saved again as {FORMS[form]}: {_weigh(files)}."
+    return outcome
+
+
+def _jobs(task: str, root: str) -> dict[str, Job]:
+    job = Job("", task, [root], "", cores=process.cores(1))
+    return {name: replace(job, contender=module) for name, module in CONTENDERS.items()}
+
+
+def _count(jobs: dict[str, Job]) -> int:
+    return sum(1 for _ in Path(jobs["Feedmill"].files[0]).glob("*/*"))
+
+
+def _weigh(files: list[Path]) -> str:
+    return f"{sum(file.stat().st_size for file in files) / len(files) / 1000:.0f} kB on average"
+
+
+def _compare(
+    workload: str, target: float, jobs: dict[str, Job], results: dict[str, list[Result]]
+) -> tuple[Outcome, list[float]]:
+    """Feedmill against the fastest peer, and Feedmill's rates."""
+    count = _count(jobs)
     for name, job in jobs.items():
         check_rows(job, results[name], count)
     rates = {name: [count / run["cpu"] for run in results[name]] for name in jobs}
@@ -50,11 +87,8 @@ def measure(task: str, bench: Bench) -> Outcome:
     ]
     ours = rates.pop("Feedmill")
     best = fastest(rates)
-    share, floors = floor.share(workload, ours, results, FLOOR_PERCENT)
-    goals = [Goal(workload, "peer", best, ratios(ours, rates[best]), target), share]
-    mean = sum(photo.stat().st_size for photo in originals) / len(originals) / 1000
-    note = f"Photos: {len(originals)}, of {mean:.0f} kB on average; {count:,} an epoch."
-    return Outcome(lines + floors, goals, report.versions(*PACKAGES), note)
+    goal = Goal(workload, "peer", best, ratios(ours, rates[best]), target)
+    return Outcome(lines, [goal], report.versions(*PACKAGES)), ours
 
 
 def memory(bench: Bench) -> Outcome:
@@ -75,9 +109,23 @@ def photos(bench: Bench) -> list[Path]:
 
 def folder(bench: Bench, times: int) -> str:
     """Class folders with `times` the images of an epoch."""
-    root, originals = bench.scratch / f"photos-{times}", photos(bench)
-    copies = times * ((QUICK_IMAGES if bench.quick else IMAGES) // len(originals))
-    return str(root) if root.exists() else _folder(root, originals, copies)
+    return _epoch(bench, bench.scratch / f"photos-{times}", photos(bench), times)
+
+
+def _epoch(bench: Bench, root: Path, files: list[Path], times: int) -> str:
+    copies = times * ((QUICK_IMAGES if bench.quick else IMAGES) // len(files))
+    return str(root) if root.exists() else _folder(root, files, copies)
+
+
+def _saved_again(bench: Bench, form: str) -> list[Path]:
+    root = bench.scratch / f"saved-{form}"
+    if not root.exists():
+        root.mkdir()
+        options = {"quality": WEB_QUALITY, "subsampling": "4:2:0", "optimize": True}
+        for number, photo in enumerate(photos(bench)):
+            image = Image.open(photo).convert("RGB")
+            image.save(root / f"{number:06}.jpg", progressive=form == "progressive", **options)
+    return sorted(root.iterdir())
 
 
 def _folder(root: Path, files: list[Path], copies: int) -> str:
@@ -110,4 +158,8 @@ def _audit(bench: Bench, jobs: list[Job], originals: list[Path]) -> None:
         check(job, images.faults(audit, audits[0]))
 
 
-ROWS = {task: partial(measure, task) for task in TASKS} | {"memory": memory}
+ROWS = {
+    **{task: partial(measure, task) for task in TASKS},
+    **{f"{task}-{form}": partial(measure_form, task, form) for form in FORMS for task in TASKS},
+    "memory": memory,
+}
