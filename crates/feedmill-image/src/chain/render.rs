@@ -60,8 +60,8 @@ impl Chain<'_> {
                     .plan_window([window.rows(), window.columns()]);
                 let [rows, columns] = plan.needs();
                 let needs = Rect::spanning(rows, columns);
-                let pixels = if let Some(bands) = self.stream_into(needs, plan.start(channels))? {
-                    bands.finish()
+                let pixels = if let Some(sink) = self.stream_into(needs, plan.start(channels))? {
+                    sink.finish()
                 } else {
                     let (data, size, rect) = self.fetch(needs)?;
                     let Data::U8(pixels) = &*data else { unreachable!("`resize` checks the type") };

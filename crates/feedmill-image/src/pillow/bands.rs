@@ -94,7 +94,7 @@ impl<'a> Bands<'a> {
         let Bands { mut bands, mut across, rows } = self;
         let (channels, down) = (across.channels, Blender::new(rows));
         let stride = bands.last().map_or(0, |band| band.spans.end) * channels;
-        let height = if rows.spans.is_empty() { rows.needs.len() } else { rows.spans.len() };
+        let height = rows.len();
         let (mut result, mut starts) = (vec![0; height * stride], vec![0; rows.needs.len()]);
         for band in &mut bands {
             if band.waiting > 0 {

@@ -49,9 +49,25 @@ impl Filter {
         }
     }
 
+    /// [`Filter::weight`], for the pixels of one axis. Their offsets often recur, and sines are slow,
+    /// so it remembers the weights that take any.
+    pub(super) fn weigher(self) -> impl FnMut(f64) -> f64 {
+        const BITS: u32 = 10;
+        let has_sines = matches!(self, Filter::Lanczos | Filter::Hamming);
+        let mut known = vec![(f64::NAN, 0.0); usize::from(has_sines) << BITS];
+        move |offset| {
+            let hash = offset.to_bits().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - BITS);
+            let Some(entry) = known.get_mut(hash as usize) else { return self.weight(offset) };
+            if entry.0 != offset {
+                *entry = (offset, self.weight(offset));
+            }
+            entry.1
+        }
+    }
+
     /// The weight of a pixel at `offset` from the centre.
     #[inline]
-    pub(super) fn weight(self, offset: f64) -> f64 {
+    fn weight(self, offset: f64) -> f64 {
         let sinc = |x: f64| if x == 0.0 { 1.0 } else { (x * PI).sin() / (x * PI) };
         let x = offset.abs();
         match self {

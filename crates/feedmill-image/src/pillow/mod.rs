@@ -7,9 +7,13 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 mod bands;
 mod filter;
 mod passes;
+#[cfg(target_arch = "x86_64")]
+mod quads;
 mod weights;
 
 use std::ops::Range;
@@ -101,30 +105,86 @@ impl PillowPlan {
     /// `stride` bytes apart.
     pub fn run(&self, pixels: &[u8], stride: usize, channels: usize) -> Vec<u8> {
         let (rows, columns) = (&self.rows, &self.columns);
-        let (height, length) = (rows.needs.len(), columns.needs.len() * channels);
-        let down = || passes::down(pixels, stride, length, rows);
-        let across = |pixels: &[u8], stride: usize, rows: &AxisWeights| {
-            let mut bands = Bands::new(rows, columns, channels);
-            (0..rows.needs.len()).for_each(|y| bands.take(y, &pixels[y * stride..][..length]));
-            bands.finish()
-        };
-        match (rows.spans.len(), columns.spans.len()) {
-            (0, 0) => {
-                let rows: Vec<_> = (0..height).map(|y| &pixels[y * stride..][..length]).collect();
-                rows.concat()
-            }
-            (_, 0) => down(),
-            (new @ 1.., _) if self.height_first => {
-                across(&down(), length, &AxisWeights::copy(0..new))
-            }
-            _ => across(pixels, stride, rows),
+        if self.height_first && !rows.spans.is_empty() && !columns.spans.is_empty() {
+            let copy = |length| AxisWeights::copy(0..length);
+            let shorter = run(rows, &copy(columns.needs.len()), pixels, stride, channels);
+            let stride = columns.needs.len() * channels;
+            return run(&copy(rows.len()), columns, &shorter, stride, channels);
+        }
+        run(rows, columns, pixels, stride, channels)
+    }
+
+    /// A sink for the rows of [`PillowPlan::needs`], if one can do the passes in their order.
+    pub(crate) fn start(&self, channels: usize) -> Option<PillowSink<'_>> {
+        let in_order = !self.height_first || self.columns.spans.is_empty();
+        in_order.then(|| PillowSink::new(&self.rows, &self.columns, channels))?
+    }
+}
+
+/// Resizes across and then down.
+fn run(
+    rows: &AxisWeights,
+    columns: &AxisWeights,
+    pixels: &[u8],
+    stride: usize,
+    channels: usize,
+) -> Vec<u8> {
+    let length = columns.needs.len() * channels;
+    let source = (0..rows.needs.len()).map(|y| &pixels[y * stride..][..length]);
+    match PillowSink::new(rows, columns, channels) {
+        #[cfg(target_arch = "x86_64")]
+        Some(PillowSink::Quads(quads)) => quads.run(pixels, stride, length),
+        Some(mut sink) => {
+            source.enumerate().for_each(|(y, row)| sink.take(y, row));
+            sink.finish()
+        }
+        None if rows.spans.is_empty() => source.collect::<Vec<_>>().concat(),
+        None => passes::down(pixels, stride, length, rows),
+    }
+}
+
+/// The faster way, on this processor, to resize rows as they come.
+pub(crate) enum PillowSink<'a> {
+    #[cfg(target_arch = "x86_64")]
+    Quads(quads::Quads),
+    Bands(Bands<'a>),
+}
+
+impl<'a> PillowSink<'a> {
+    /// It may be `None` if the width does not change.
+    fn new(rows: &'a AxisWeights, columns: &'a AxisWeights, channels: usize) -> Option<Self> {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(quads) = quads::Quads::new(rows, columns, channels) {
+            return Some(PillowSink::Quads(quads));
+        }
+        (!columns.spans.is_empty()).then(|| PillowSink::Bands(Bands::new(rows, columns, channels)))
+    }
+
+    /// The result, once the sink has taken every row.
+    pub fn finish(self) -> Vec<u8> {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            PillowSink::Quads(quads) => quads.finish(),
+            PillowSink::Bands(bands) => bands.finish(),
         }
     }
 
-    /// A sink for the rows of [`PillowPlan::needs`], if the horizontal pass comes first.
-    pub(crate) fn start(&self, channels: usize) -> Option<Bands<'_>> {
-        let across_first = !self.height_first && !self.columns.spans.is_empty();
-        across_first.then(|| Bands::new(&self.rows, &self.columns, channels))
+    fn inner(&mut self) -> &mut dyn RowSink {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            PillowSink::Quads(quads) => quads,
+            PillowSink::Bands(bands) => bands,
+        }
+    }
+}
+
+impl RowSink for PillowSink<'_> {
+    fn take(&mut self, y: usize, row: &[u8]) {
+        self.inner().take(y, row);
+    }
+
+    fn restart(&mut self) {
+        self.inner().restart();
     }
 }
 

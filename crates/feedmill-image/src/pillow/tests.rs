@@ -83,6 +83,18 @@ proptest! {
     }
 
     #[test]
+    fn the_fastest_sink_gives_what_the_plain_passes_do(from in [1..60usize, 1..400], to in [1..60usize, 1..400], kept in 0..4usize, channels in 1..5usize, filter in 0..8usize) {
+        let [rows, columns] = [0, 1].map(|at| match at == kept {
+            true => AxisWeights::copy(0..from[at]),
+            false => AxisWeights::new(from[at], [0.0, from[at] as f32], to[at], 0..to[at], Filter::ALL[filter].0),
+        });
+        let (pixels, stride) = (noise([rows.needs.len(), columns.needs.len(), channels]), columns.needs.len() * channels);
+        let pass = |pixels: &[u8], length, axis: &AxisWeights| if axis.spans.is_empty() { pixels.to_vec() } else { plain(pixels, length, axis) };
+        let across: Vec<_> = pixels.chunks(stride).flat_map(|row| pass(row, channels, &columns)).collect();
+        prop_assert_eq!(run(&rows, &columns, &pixels, stride, channels), pass(&across, columns.len() * channels, &rows));
+    }
+
+    #[test]
     fn a_window_is_a_crop_of_the_whole(from in [1..90usize, 1..90], to in [4..90usize, 4..90], filter in 0..8usize) {
         let (shape, resize) = ([from[0], from[1], 3], Resize::new(from, to, Filter::ALL[filter].0));
         let whole = resize.plan().run_on_whole(&noise(shape), shape);

@@ -52,19 +52,24 @@ impl AxisWeights {
         } else {
             let stretch = scale.max(1.0);
             let (reach, shrink) = (filter.reach() * stretch, 1.0 / stretch);
-            let mut weights = Vec::new();
+            let (mut weights, mut weight) = (Vec::new(), filter.weigher());
             for index in window {
                 let centre = start + (index as f64 + 0.5) * scale;
                 let first = (centre - reach + 0.5) as usize;
                 let pixels = first as i64..((centre + reach + 0.5) as i64).min(from as i64);
                 weights.clear();
-                weights.extend(pixels.map(|at| filter.weight((at as f64 - centre + 0.5) * shrink)));
+                weights.extend(pixels.map(|at| weight((at as f64 - centre + 0.5) * shrink)));
                 axis.push(first.min(from - 1), &weights);
             }
         }
         let needs = axis.reach(0..axis.spans.len());
         axis.spans.iter_mut().for_each(|span| span.first -= needs.start);
         AxisWeights { needs, ..axis }
+    }
+
+    /// The pixels of the result.
+    pub fn len(&self) -> usize {
+        if self.spans.is_empty() { self.needs.len() } else { self.spans.len() }
     }
 
     /// The source pixels of these spans.
