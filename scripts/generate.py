@@ -1,6 +1,7 @@
-"""Writes the Python methods, `compat`'s modules and the op reference from the ops' declarations.
+"""Writes the ops' Python methods, `compat`'s modules and the manual's reference pages.
 
-Run it after changing a declaration and rebuilding. With `--check` it only says whether it must run.
+Run it after changing a docstring, or after changing an op's declaration and rebuilding. With
+`--check` it only says whether it must run.
 """
 
 import json
@@ -10,6 +11,7 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
+import api_reference
 import compat_modules
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -130,11 +132,8 @@ def reference(ops: list[Op]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def main() -> int:
-    ops = json.loads(subprocess.check_output([sys.executable, "-m", "feedmill", "ops", "--json"]))
-    code = {"python/feedmill/_ops.py": python_module(ops), **compat_modules.files(ops)}
-    files = {path: source and tidied(path, source) for path, source in code.items()}
-    files["docs/ops.md"] = reference(ops)
+def update(files: dict[str, str]) -> bool:
+    """Writes the files, or with `--check` says whether they are up to date."""
     for name, text in files.items():
         path = ROOT / name
         if "--check" not in sys.argv:
@@ -142,8 +141,17 @@ def main() -> int:
             path.write_text(text, encoding="utf-8")
         elif not path.exists() or path.read_text(encoding="utf-8") != text:
             print(f"{name} is out of date: run scripts/generate.py", file=sys.stderr)
-            return 1
-    return 0
+            return False
+    return True
+
+
+def main() -> int:
+    ops = json.loads(subprocess.check_output([sys.executable, "-m", "feedmill", "ops", "--json"]))
+    code = {"python/feedmill/_ops.py": python_module(ops), **compat_modules.files(ops)}
+    files = {path: source and tidied(path, source) for path, source in code.items()}
+    files["docs/ops.md"] = reference(ops)
+    # The last pages are made from the source, which includes the files above.
+    return 0 if update(files) and update(api_reference.files()) else 1
 
 
 if __name__ == "__main__":

@@ -28,12 +28,13 @@ def samples(text):
     for found in FENCED.finditer(text):
         needs, language, code = found.groups()
         line = text.count("\n", 0, found.start(3)) + 1
-        yield Sample(line, language, code, runs=not needs and "://" not in code)
+        yield Sample(line, language, code, runs=not needs)
 
 
 def write_files(folder):
     shutil.copytree(EXAMPLES, folder / "examples")
     _write_text(folder)
+    _write_tables(folder)
     _write_photos(folder)
     _write_pages(folder)
 
@@ -52,11 +53,25 @@ def _write_text(folder):
     pq.write_table(pa.table({"content": [r["text"] for r in records]}), folder / "code/0.parquet")
     task = 'bert("google-bert/bert-base-uncased")'
     write(folder / "train.mill", f'read("wiki/*.jsonl.gz") | shuffle | {task} | batch(2)')
+    write(folder / "stories.txt", "A mill.\n<|endoftext|>\nA wheel.\n")
+    write(folder / "sentences.txt", "A mill.\nIt grinds.\n\nA wheel.\n")
+    chats = _records(EXAMPLES / "chats/conversations.jsonl")
+    write_jsonl(folder / "chats/00.jsonl", chats)
+
+
+def _write_tables(folder):
+    write(folder / "export.csv", "id,text\n1,Café\n".encode("cp1252"))
+    write(folder / "releases.csv", "version,downloads\n3.9,5\n3.10,7\n")
+    write(folder / "captions.tsv", 'A 12" disc\tdisc.jpg\n')
 
 
 def _write_photos(folder):
     photos = shutil.copytree(EXAMPLES / "photos", folder / "photos")
     rows = _records(photos / "metadata.jsonl")
+    for split in ("train", "val"):
+        for n, row in enumerate(rows):
+            name = row["file_name"]
+            write(folder / f"imagenet/{split}/n{n % 2}/{name}", (photos / name).read_bytes())
     (folder / "shards").mkdir()
     with tarfile.open(folder / "shards/000.tar", "w") as tar:
         for n, row in enumerate(rows):

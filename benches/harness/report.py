@@ -104,3 +104,14 @@ def headline(outcomes: list[Outcome]) -> str:
         )
     measured = " ".join(dict.fromkeys(outcome.conditions for outcome in outcomes if outcome.goals))
     return f"{tables([*lines, *engine.values()])}\n\n{measured}"
+
+
+def summary(outcomes: list[Outcome]) -> str:
+    """Each row's ratio to its fastest peer."""
+    lines = []
+    for outcome in outcomes:
+        peers = (goal for goal in outcome.goals if goal.kind == "peer")
+        goal = min(peers, key=lambda goal: median(goal.values))
+        times = number(median(goal.values))
+        lines.append({"Workload": goal.workload, "Fastest peer": goal.against, "Speed-up": times})
+    return tables(lines)

@@ -1,4 +1,4 @@
-"""Keeps each row's last outcome, and writes the page and the plot from all of them."""
+"""Keeps each row's last outcome, and from those writes the page, the plot and README's table."""
 
 import json
 from collections.abc import Iterable
@@ -9,6 +9,11 @@ from benches.harness import plot, report
 from benches.harness.outcome import Goal, Outcome
 
 RESULTS, PAGE, PLOT = "benches/results.json", "docs/benchmarks.md", "docs/pictures/speed.svg"
+README = "README.md"
+README_ROWS = """
+    text/causal_lm/english text/masked_lm/english chat/public megatron/batches ids/causal_lm
+    images/train recipes/deit pages/thumbnails
+"""
 
 
 def save(root: Path, order: Iterable[str], row: str, outcome: Outcome) -> None:
@@ -33,6 +38,10 @@ def save(root: Path, order: Iterable[str], row: str, outcome: Outcome) -> None:
             headline += f"\n\n![{plot.TITLE}]({PLOT.removeprefix('docs/')})"
         page = _with_section(page, "headline", headline)
     _write(root / PAGE, page)
+    if (root / README).exists():
+        chosen = [outcomes[name] for name in README_ROWS.split() if name in outcomes]
+        readme = (root / README).read_text()
+        _write(root / README, _with_section(readme, "summary", report.summary(chosen)))
 
 
 def _with_section(page: str, name: str, text: str) -> str:

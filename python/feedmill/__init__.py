@@ -2,8 +2,8 @@
 
 import feedmill as fm
 
-pipe = fm.read("wiki/*.jsonl.gz").shuffle().repeat().bert("google-bert/bert-base-uncased")
-for batch in pipe.batch(256).load(seed=0, framework="torch"):
+pipe = fm.read("wiki/*.jsonl.gz").shuffle().repeat().causal_lm("openai-community/gpt2")
+for batch in pipe.batch(8).load(seed=0, framework="torch"):
     model(**batch).loss.backward()
 """
 

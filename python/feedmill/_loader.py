@@ -69,6 +69,11 @@ class Loader:
 
     __module__ = "feedmill"
 
+    rank: int
+    """This process's place among those that share the data."""
+    world_size: int
+    """How many processes share the data."""
+
     def __init__(
         self,
         pipeline: Pipeline,
@@ -285,7 +290,21 @@ class Loader:
         return self._loader.origins()
 
     def stats(self) -> dict[str, Any]:
-        """Counts since the loader was made, the time waited, a mix's `sources` and the `stage`."""
+        """Counts since the loader was made.
+
+        - Of the batches taken: `batches`, `rows`, `tokens`, `padding`, `truncated_tokens`, and
+          `seconds_waited` for them.
+        - Of the records read, to the end of the current group: `records`, `bytes`, `filtered`,
+          `skipped`, `empty` and `replaced_surrogates`.
+        - Of their text: `text_tokens`, `unknown_tokens`, `unused_tokens`, `pairs` and `true_pairs`.
+        - Of chats: `conversations`, `overlong`, `trained_tokens`, `dropped_reasoning`, and
+          `spelt_tokens` for control tokens that were kept as text.
+        - Of pages: `boxes`, `repaired_boxes`, and `lone_images` that had none to be swapped with.
+        - Of `stages`: the `stage` of the last batch, from 0.
+        - Of a mix: `sources`. Each has its `name`, `source` and `weight`, the `epochs` that it has
+          begun, and the `rows`, `tokens` and `share` that it has given to this rank. These outlast
+          a resume, but the last three restart when a rescale divides the data afresh.
+        """
         self._check_place()
         return self._loader.stats()
 

@@ -73,7 +73,8 @@ class Pipeline(Ops):
     """Steps from raw files to batches. Each op is a method that returns a longer pipeline.
 
     `text` is a recipe, or the path of a `.mill` file. Names and arguments are checked here; files
-    and models are found by `load`.
+    and models are found by `load`. Scenic's variants of ops are under `pipe.scenic`. Iterating
+    over a pipeline loads it with the defaults.
     """
 
     __module__ = "feedmill"
@@ -277,7 +278,13 @@ class Pipeline(Ops):
     def check(self, *, seed: int = 0, threads: int | None = None, processes: int = 0) -> Report:
         """Reads all of the data once, lists each bad record, and describes the rest.
 
-        Bad records raise nothing: `["ok"]` says whether there are none, and `["bad"]` lists them.
+        Bad records raise nothing. The report has these keys:
+
+        - `ok`, `records`, `bad_records`, `seconds` and `warnings`.
+        - `bad`, with each bad record's `path`, `line`, `step`, `cause` and `help`, and the `unit`
+          that `line` counts.
+        - `sources`, with each one's `source`, `stats`, `fields`, `lengths`, `spelt_out`,
+          `duplicates` and `error`, and the field that counts as its `content`.
         """
         with PythonSteps(self._steps, processes) as placed:
             return check(placed, seed, threads)
@@ -286,6 +293,13 @@ class Pipeline(Ops):
         """Each source's tokens, share and epochs, and the steps of the run, stage by stage.
 
         Small sources and stored ids are counted. Others are estimated from a sample, and marked so.
+        The report has these keys:
+
+        - `world_size`, `batches` of all ranks, `steps`, `tokens`, `exact` and `warnings`. An
+          endless run has `None` for its length.
+        - `stages`, with each one's `batches`, `steps`, `tokens` and `sources`.
+        - In each of those sources: `name`, `source`, `share`, `steps_per_epoch`, `epochs`,
+          `total_epochs`, `exact`, and an epoch's `tokens` and its `records` before any filter.
         """
         return plan(self._steps, world_size)
 
@@ -383,6 +397,7 @@ def _as_pipeline(op: str, pipeline: object) -> Pipeline:
 
 
 read = Pipeline().read
+"""Starts a pipeline from files. It has the arguments of the op `read`."""
 
 
 @explained

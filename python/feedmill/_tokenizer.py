@@ -28,6 +28,7 @@ class Tokenizer:
 
     __module__ = "feedmill"
 
+    model: str
     vocab_size: int
     kind: str
     """The algorithm, such as "WordPiece"."""

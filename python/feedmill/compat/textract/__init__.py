@@ -1,7 +1,7 @@
 """The masked-language-model data of amazon-textract-transformer-pipeline, under its own names.
 
 `get_task` gives data sets and a collator for Hugging Face's `Trainer`. The differences from the
-original are listed in docs/textract.md.
+original are listed in docs/other_libraries.md.
 """
 
 import logging
