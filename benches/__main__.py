@@ -16,7 +16,18 @@ from benches.harness.outcome import Outcome, Unmeasurable
 from feedmill import _native
 
 ROOT = Path(__file__).resolve().parent.parent
-SPEED = ["text", "tokenizers", "patterns", "ids", "images", "pages", "words", "engine", "mix"]
+SPEED = [
+    "text",
+    "tokenizers",
+    "patterns",
+    "models",
+    "ids",
+    "images",
+    "pages",
+    "words",
+    "engine",
+    "mix",
+]
 SPEED += ["instructions", "megatron", "processes", "chat", "recipes"]
 OTHERS = ["start", "scale", "storage", "fair_shares"]
 ROWS: dict[str, Callable[[Bench], Outcome]] = {

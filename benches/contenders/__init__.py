@@ -30,14 +30,15 @@ PEERS = [
         "giga",
         "gigatoken + NumPy",
         ("gigatoken",),
-        {("causal_lm", "English"): 1.3, ("causal_lm", "Multilingual"): None},
+        {("causal_lm", "English"): 1.8, ("causal_lm", "Multilingual"): None},
     ),
     Peer(
         "huggingface",
         "Hugging Face + NumPy",
         ("tokenizers",),
-        {(task, "English"): 35 for task in TASKS if task != "causal_lm"}
-        | {(task, "Multilingual"): 15 for task in TASKS},
+        {("bert", "English"): 80, ("masked_lm", "English"): 110}
+        | {("span_corruption", "English"): 100}
+        | {(task, "Multilingual"): 15 if task == "causal_lm" else 30 for task in TASKS},
         shards=1,
     ),
     Peer(

@@ -27,6 +27,8 @@ def epoch(task: Task, files: list[str], encode: Callable[[str], list[Array]]) ->
             documents = encode(files[file])
             yield [documents[i] for i in rng.permutation(len(documents)).tolist()]
 
+    if task.name == "causal_lm":
+        return _causal_lm(shards(), task.length, task.eos, rng)
     return _TASKS[task.name](shards(), task.length, rng)
 
 
@@ -47,14 +49,14 @@ def _masked_lm(shards: Shards, length: int, rng: Generator) -> Iterator[Batch]:
         yield mask(rows["ids"], rng)
 
 
-def _causal_lm(shards: Shards, length: int, rng: Generator) -> Iterator[Batch]:
-    eos = np.array([text.GPT2_EOS], np.int32)
+def _causal_lm(shards: Shards, length: int, eos_id: int, rng: Generator) -> Iterator[Batch]:
+    eos = np.array([eos_id], np.int32)
     columns = np.arange(length, dtype=np.int32)
 
     def pack(shard: list[Array]) -> Batch:
         count = np.arange(max(map(len, shard)) + 1, dtype=np.int32)
         return {
-            "ids": _pack([part for ids in shard for part in (ids, eos)], length, text.GPT2_EOS),
+            "ids": _pack([part for ids in shard for part in (ids, eos)], length, eos_id),
             "positions": _pack([count[: len(ids) + 1] for ids in shard], length, 0),
         }
 
@@ -75,7 +77,6 @@ def _span_corruption(shards: Shards, length: int, rng: Generator) -> Iterator[Ba
 _TASKS = {
     "bert": _bert,
     "masked_lm": _masked_lm,
-    "causal_lm": _causal_lm,
     "span_corruption": _span_corruption,
 }
 

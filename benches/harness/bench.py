@@ -12,8 +12,8 @@ from huggingface_hub import hf_hub_download
 from benches.harness import corpus, process
 from benches.harness.job import Job, Result
 from benches.harness.outcome import Unmeasurable
-from benches.workloads import text_audit
-from benches.workloads.text import TASKS, Task
+from benches.workloads import source_code, text_audit
+from benches.workloads.text import CODE, TASKS, Task
 from benches.workloads.text_audit import Audit
 
 QUICK_BYTES = 700_000
@@ -53,9 +53,13 @@ class Bench:
         raise Unmeasurable(f"no file matches {self.data / self.patterns[language]}; see --data")
 
     def shards(self, language: str) -> list[Path]:
-        """The shards, decompressed."""
+        """The shards, decompressed. `CODE` is a language too."""
         if language not in self._plain:
-            files = corpus.unpack(self.stored(language), self.scratch / language)
+            folder = self.scratch / language
+            if language == CODE:
+                files = source_code.write(folder)
+            else:
+                files = corpus.unpack(self.stored(language), folder)
             if self.quick:
                 files = [corpus.sample(file, file, QUICK_BYTES) for file in files[:2]]
             self._plain[language] = files
@@ -76,7 +80,7 @@ class Bench:
 
     def audit(self, job: Job) -> Audit:
         """What an epoch of `job` holds, from an untimed run that also warms the page cache."""
-        key = (job.contender, job.task, *job.files)
+        key = (job.contender, job.task, job.tokenizer, *job.files)
         if key not in self._audits:
             found = Audit(**process.run(replace(job, measure="audits.text")))
             check(job, text_audit.faults(TASKS[job.task], found))
@@ -89,9 +93,9 @@ class Bench:
         check_rows(job, [timed], audit.rows)
         return audit.tokens
 
-    def briefer(self) -> "Bench":
+    def briefer(self, share: float = 2 / 3) -> "Bench":
         """With shorter runs, for a suite that has many."""
-        return replace(self, seconds=self.seconds * 2 / 3)
+        return replace(self, seconds=self.seconds * share)
 
     def race(self, jobs: Mapping[str, Job]) -> dict[str, list[Result]]:
         """Each job's result in each round. They take turns, in an order that flips each round."""

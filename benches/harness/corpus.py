@@ -48,6 +48,18 @@ def convert(files: list[Path], folder: Path, to: str) -> list[Path]:
     return shards
 
 
+def tables(plain: list[Path], folder: Path) -> list[Path]:
+    """The same documents as Parquet, with `pyarrow`'s Snappy and FineWeb's rows to a group."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    folder.mkdir(parents=True, exist_ok=True)
+    shards = [folder / f"{file.stem}.parquet" for file in plain]
+    for file, shard in zip(plain, shards, strict=True):
+        pq.write_table(pa.table({"text": list(texts([file]))}), shard, row_group_size=1000)
+    return shards
+
+
 def enlarge(plain: list[Path], folder: Path, to: str, times: int) -> list[Path]:
     """The lines over and over, `times` the size, in shards of up to `SHARD_BYTES` of text."""
     full, rest = divmod(size(plain) * times, SHARD_BYTES)

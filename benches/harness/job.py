@@ -31,7 +31,7 @@ class Job:
     packages: str | None = None
     """A folder of packages that take the place of those installed."""
     arguments: dict[str, Any] = field(default_factory=dict)
-    """For `load`, where the task is a recipe."""
+    """For `load`, where the task is a recipe. For a text task, the fields that differ."""
     batches: int | None = None
     """How many to take, where the measure does not decide that."""
 

@@ -5,11 +5,11 @@ from dataclasses import asdict
 from benches.harness.job import Job, Prepare, Result
 from benches.workloads import images, megatron_rows, pages, recipes, text_audit, words
 from benches.workloads.chat import NEWLINE_ID, STOP_ID
-from benches.workloads.text import NO_LOSS, TASKS
+from benches.workloads.text import NO_LOSS, task_of
 
 
 def text(prepare: Prepare, job: Job) -> Result:
-    return asdict(text_audit.audit(TASKS[job.task], prepare(job)))
+    return asdict(text_audit.audit(task_of(job), prepare(job)))
 
 
 def megatron(prepare: Prepare, job: Job) -> Result:

@@ -5,6 +5,7 @@ import random
 import time
 import zlib
 from collections.abc import Callable
+from dataclasses import replace
 
 from benches.harness import corpus, memory, passes
 from benches.harness.job import Job, Prepare, Result
@@ -29,10 +30,25 @@ def cold_then_warm(prepare: Prepare, job: Job) -> Result:
     return passes.repeat(job, once) | sizes
 
 
+def loading(prepare: Prepare, job: Job) -> Result:
+    """Times a tokenizer from its file to its first ids. One of `job.files` brings the imports."""
+    memory.keep_freed()
+    prepare(replace(job, tokenizer=job.files[0])).encode([FIRST_CALL])
+
+    def once() -> Result:
+        cpu, wall = time.process_time(), time.perf_counter()
+        encoder = prepare(job)
+        ids = encoder.encode([FIRST_CALL])
+        cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
+        return {"cpu": cpu, "wall": wall, "digest": zlib.crc32(encoder.split(ids)[0].astype("<u4"))}
+
+    return passes.repeat(job, once)
+
+
 def digests(prepare: Prepare, job: Job) -> Result:
-    """A checksum of each document's ids."""
-    encoder = prepare(job)
-    encoded = (encoder.split(encoder.encode(call)) for call in _calls(_texts(job)))
+    """A checksum of each document's ids, in the order of the files."""
+    encoder, calls = prepare(job), _calls(list(corpus.texts(job.files)))
+    encoded = (encoder.split(encoder.encode(call)) for call in calls)
     return {"digests": [zlib.crc32(ids.astype("<u4")) for call in encoded for ids in call]}
 
 

@@ -17,7 +17,7 @@ FAMILIES = {
     "deepseek": Family("DeepSeek", "deepseek", PEERS),
     "qwen3.5": Family("Qwen 3.5", "qwen3.5", PEERS),
     "kimi": Family("Kimi", "kimi", PEERS),
-    "clip": Family("CLIP", "clip", PEERS),
+    "clip": Family("CLIP", "clip", PEERS, PEERS),
     "unknown": Family(
         "An unknown pattern", "nanochat", ("tokenizers 0.23",), ("tokenizers 0.23",), target=10
     ),

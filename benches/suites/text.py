@@ -15,17 +15,12 @@ from benches.workloads.text import LANGUAGES, TASKS, Task
 OURS, FLOOR = "Feedmill", "our tokenizer alone"
 FLOOR_PERCENT = {"bert": 65, "masked_lm": 65, "causal_lm": 75, "span_corruption": 65}
 """The targets for English."""
-COMPRESSED = ("causal_lm", "English")
-"""The fastest row, in which decompression shows most, is also run on the shards as given."""
 
 
 def measure(task: Task, language: str, bench: Bench) -> Outcome:
     plain, workload = bench.shards(language), f"{task}, {LANGUAGES[language]}"
     peers = [peer for peer in PEERS if (task.name, language) in peer.targets]
     jobs = {OURS: bench.job(FEEDMILL, task, plain)}
-    form = corpus.form(bench.stored(language)[0])
-    if (task.name, language) == COMPRESSED and form != "plain" and not bench.quick:
-        jobs[f"{OURS}, from {form}"] = bench.job(FEEDMILL, task, bench.stored(language))
     for peer in peers:
         files = plain[: None if bench.all_shards else peer.shards]
         jobs[peer.title] = bench.job(peer.module, task, files)
@@ -35,7 +30,9 @@ def measure(task: Task, language: str, bench: Bench) -> Outcome:
         ours, theirs = bench.audit(bench.job(FEEDMILL, task, read[name])), bench.audit(job)
         check(job, text_audit.differences(task, ours, theirs, tolerances.get(name, 0)))
 
-    results = bench.race({FLOOR: tokenizers.alone(hub_file(task.model), plain)} | jobs)
+    results = bench.briefer(1 / 2).race(
+        {FLOOR: tokenizers.alone(hub_file(task.model), plain)} | jobs
+    )
     rates, lines = {}, []
     for name, job in jobs.items():
         size, audit = corpus.size(read[name]), bench.audit(job)

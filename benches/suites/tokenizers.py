@@ -24,7 +24,7 @@ class Family:
     peers: tuple[str, ...]
     """Their packages."""
     slow: tuple[str, ...] = ()
-    """The peers that read only two shards. They are no faster warm than cold."""
+    """The peers that read only one shard. They are no faster warm than cold."""
     file: str = "tokenizer.json"
     target: float = TARGET
 
@@ -54,16 +54,16 @@ def race(family: Family, file: str, language: str, bench: Bench) -> Outcome:
     jobs, versions = {"Feedmill": ours}, []
     for peer in family.peers:
         few = peer in family.slow and not bench.all_shards
-        job = replace(ours, task=peer, files=ours.files[: 2 if few else None])
+        job = replace(ours, task=peer, files=ours.files[: 1 if few else None])
         if peer == "tokenizers":
-            jobs["tokenizers 1"] = replace(job, packages=_tokenizers_1())
+            jobs["tokenizers 1"] = replace(job, packages=tokenizers_1())
             versions.append(f"tokenizers {TOKENIZERS_1}")
         else:
             jobs[peer] = job
             versions += report.versions(peer.split()[0])
-    _check_ids(*jobs.values())
+    check_ids(*jobs.values())
 
-    results = bench.briefer().race(jobs)
+    results = bench.briefer(1 / 3).race(jobs)
     rates = {
         heat: {
             name: [run[f"{heat}_bytes"] / run[heat] / 1e6 for run in runs]
@@ -88,18 +88,21 @@ def race(family: Family, file: str, language: str, bench: Bench) -> Outcome:
     return Outcome(lines, goals, versions, bench.describe(language))
 
 
-def _check_ids(ours: Job, *peers: Job) -> None:
+def check_ids(ours: Job, *peers: Job) -> None:
+    """A peer may read only the first of our files."""
+
     def digests(job: Job) -> list[int]:
         return process.run(replace(job, measure="tokenizers.digests"))["digests"]
 
     whole = digests(ours)
     for job in peers:
-        expected = whole if job.files == ours.files else digests(replace(ours, files=job.files))
-        wrong = sum(a != b for a, b in zip(expected, digests(job), strict=True))
+        theirs = digests(job)
+        expected = whole if job.files == ours.files else whole[: len(theirs)]
+        wrong = sum(a != b for a, b in zip(expected, theirs, strict=True))
         check(job, [f"{wrong} of {len(expected)} documents have other ids"] if wrong else [])
 
 
-def _tokenizers_1() -> str:
+def tokenizers_1() -> str:
     try:
         return str(vocabularies.package(f"tokenizers=={TOKENIZERS_1}"))
     except subprocess.CalledProcessError as error:

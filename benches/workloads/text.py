@@ -1,9 +1,11 @@
 """The language-model tasks, as every contender must run them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from numpy.typing import NDArray
+
+from benches.harness.job import Job
 
 Array = NDArray[Any]
 Batch = dict[str, Array]
@@ -17,7 +19,9 @@ FIRST_CALL = "Grist. " * 100
 """What a tokenizer is given off the clock, since some finish their set-up in the first call."""
 
 LANGUAGES = {"English": "English", "Multilingual": "multilingual"}
-"""Each corpus, and its name within a phrase."""
+"""Each corpus that is given, and its name within a phrase."""
+CODE = "Code"
+PROSE_AND_CODE = {"English": "English", CODE: "code"}
 
 BERT, GPT2, T5 = "google-bert/bert-base-uncased", "openai-community/gpt2", "google-t5/t5-small"
 BERT_PAD, BERT_UNK, BERT_CLS, BERT_SEP, BERT_MASK = 0, 100, 101, 102, 103
@@ -36,6 +40,8 @@ class Task:
     length: int
     keys: tuple[str, ...]
     arguments: tuple[tuple[str, object], ...] = ()
+    eos: int = GPT2_EOS
+    """What ends a document of `causal_lm`, and pads its rows."""
 
     def on(self, documents: Any) -> Any:
         """The task's rows of the pipeline `documents`."""
@@ -56,3 +62,7 @@ TASKS = {
         Task("span_corruption", T5, 512, _MASKED),
     ]
 }
+
+
+def task_of(job: Job) -> Task:
+    return replace(TASKS[job.task], **job.arguments)

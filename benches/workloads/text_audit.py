@@ -33,12 +33,12 @@ def audit(task: Task, batches: Iterable[Batch]) -> Audit:
             raise ValueError(f"not a batch of {task}: {dtypes}, with ids of shape {ids.shape}")
         inputs, targets = _text_ids(task, batch)
         totals.rows += len(ids)
-        real = _not_padding(batch)
+        real = _not_padding(task, batch)
         totals.tokens += int(np.count_nonzero(real))
         if task.model == text.BERT:
             totals.unmaskable += int(np.count_nonzero(inputs == text.BERT_UNK))
         if "position_ids" in batch:
-            totals.misplaced += int(np.count_nonzero(_misplaced(batch) & real))
+            totals.misplaced += int(np.count_nonzero(_misplaced(task, batch) & real))
         totals.text_tokens += inputs.size + targets.size
         totals.text_id_sum += int(inputs.sum() + targets.sum())
         totals.targets += targets.size
@@ -47,20 +47,20 @@ def audit(task: Task, batches: Iterable[Batch]) -> Audit:
     return totals
 
 
-def _not_padding(batch: Batch) -> Array:
+def _not_padding(task: Task, batch: Batch) -> Array:
     if "attention_mask" in batch:
         return batch["attention_mask"]
-    # GPT-2 pads with EOS. A real EOS has a label, unless it opens its row.
-    real: Array = (batch["input_ids"] != text.GPT2_EOS) | (batch["labels"] != NO_LOSS)
+    # The padding is EOS. A real EOS has a label, unless it opens its row.
+    real: Array = (batch["input_ids"] != task.eos) | (batch["labels"] != NO_LOSS)
     real[:, 0] = True
     return real
 
 
-def _misplaced(batch: Batch) -> Array:
+def _misplaced(task: Task, batch: Batch) -> Array:
     """The tokens whose position or label does not follow from the token before."""
     ids, positions = batch["input_ids"], batch["position_ids"]
     expected = np.zeros_like(positions)
-    expected[:, 1:] = np.where(ids[:, :-1] == text.GPT2_EOS, 0, positions[:, :-1] + 1)
+    expected[:, 1:] = np.where(ids[:, :-1] == task.eos, 0, positions[:, :-1] + 1)
     return (positions != expected) | (batch["labels"] != np.where(expected == 0, NO_LOSS, ids))
 
 
@@ -68,7 +68,7 @@ def _text_ids(task: Task, batch: Batch) -> tuple[Array, Array]:
     """The text's tokens that the model sees, and those that were hidden from it."""
     ids, labels = batch["input_ids"], batch["labels"]
     if task.name == "causal_lm":
-        return ids[ids != text.GPT2_EOS], np.empty(0, np.int64)
+        return ids[ids != task.eos], np.empty(0, np.int64)
     if task.name == "span_corruption":
         seen, hidden = (x[(x > text.T5_EOS) & (x < text.T5_LAST_SENTINEL)] for x in (ids, labels))
         return seen, hidden
