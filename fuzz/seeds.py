@@ -122,6 +122,8 @@ def jpegs():
         for subsampling in range(3):
             yield saved(image, "JPEG", subsampling=subsampling, optimize=True, quality=60)
             yield saved(image, "JPEG", subsampling=subsampling, restart_marker_blocks=1)
+            yield saved(image, "JPEG", subsampling=subsampling, progressive=True)
+        yield saved(image, "JPEG", progressive=True, restart_marker_blocks=2)
         yield saved(image.convert("L"), "JPEG", quality=100)
 
 

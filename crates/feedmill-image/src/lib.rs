@@ -5,6 +5,7 @@ mod boxes;
 mod chain;
 mod decode;
 mod geometry;
+pub mod levels;
 pub mod moves;
 pub mod patches;
 pub mod pillow;
@@ -13,6 +14,8 @@ mod resize;
 mod sink;
 pub mod tints;
 pub mod transforms;
+#[cfg(target_arch = "x86_64")]
+mod vectors;
 
 pub use self::boxes::{InceptionBox, RandomSource};
 pub use self::chain::{Chain, Resampler, Scale};

@@ -25,11 +25,7 @@ impl Scale {
 
 /// Appends the levels of pixels that have a channel for each of up to four `scales`.
 pub(super) fn extend(out: &mut Vec<f32>, levels: &[u8], scales: &[Scale]) {
-    /// A batch of more values than this leaves the caches before it is read. Storing it past them
-    /// spares reading each line before it is overwritten.
-    const MOST_CACHED: usize = 1 << 20;
-    let streams = out.capacity() > MOST_CACHED && feedmill_core::simd::streams_well();
-    append(out, levels, scales, streams);
+    append(out, levels, scales, crate::levels::streams(out));
 }
 
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]

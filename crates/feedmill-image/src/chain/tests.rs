@@ -9,6 +9,8 @@ use crate::{Alpha, Chain, DecodeOptions, Method, Resampler, Size, decode_region}
 
 /// Holds both kinds of resize, of a random box of `file`, to those of its decoded pixels.
 fn resizes_as_its_pixels(file: &[u8], rng: &mut Rng) {
+    #[cfg(target_arch = "x86_64")]
+    crate::vectors::NARROW_ONLY.set(rng.chance(0.5));
     let (channels, alpha) = ([3, 3, 3, 1, 4][rng.below(5)], [Alpha::Drop, Alpha::OverWhite]);
     let (alpha, precise) = (alpha[rng.below(2)], rng.chance(0.5));
     let options = DecodeOptions { channels, alpha, precise, ..DecodeOptions::default() };

@@ -3,6 +3,7 @@
 use feedmill_core::{Data, Element, Result, with_items};
 
 use super::{Chain, scale};
+use crate::{ImageView, Size, levels};
 
 impl Chain<'_> {
     /// Does the steps, and appends the result to `out`.
@@ -16,18 +17,7 @@ impl Chain<'_> {
         assert_eq!(out.dtype(), self.dtype());
         let (pixels, channels) = (self.render()?, self.channels);
         match (&self.table, &*pixels, out) {
-            (_, Data::U8(pixels), Data::F32(out))
-                if let Some(scales) = &self.scales
-                    && (!self.channels_first || channels == 1) =>
-            {
-                scale::extend(out, pixels, scales);
-            }
-            (Some(table), Data::U8(pixels), Data::F32(out)) => match channels {
-                1 => look_up::<1>(table, pixels, self.channels_first, out),
-                2 => look_up::<2>(table, pixels, self.channels_first, out),
-                3 => look_up::<3>(table, pixels, self.channels_first, out),
-                _ => look_up::<4>(table, pixels, self.channels_first, out),
-            },
+            (Some(tables), Data::U8(pixels), Data::F32(out)) => self.look_up(tables, pixels, out),
             (_, pixels, out) if self.channels_first => {
                 with_items!(out, out => split_channels(pixels, channels, out));
             }
@@ -35,19 +25,36 @@ impl Chain<'_> {
         }
         Ok(())
     }
+
+    fn look_up(&self, tables: &[[f32; 256]], pixels: &[u8], out: &mut Vec<f32>) {
+        let in_a_row =
+            |channels| ImageView::new(Size::new(1, pixels.len() / channels), channels, pixels);
+        let is_like_first =
+            |table: &[f32; 256]| table.map(f32::to_bits) == tables[0].map(f32::to_bits);
+        match (&self.scales, self.channels) {
+            _ if levels::is_fast() && !self.channels_first && tables.iter().all(is_like_first) => {
+                levels::append(in_a_row(1), 0, &tables[0], out);
+            }
+            (Some(scales), channels) if !self.channels_first || channels == 1 => {
+                scale::extend(out, pixels, scales);
+            }
+            (_, channels) if self.channels_first || channels == 1 => {
+                for (channel, table) in tables.iter().enumerate() {
+                    levels::append(in_a_row(channels), channel, table, out);
+                }
+            }
+            (_, 2) => look_up_pixels::<2>(tables, pixels, out),
+            (_, 3) => look_up_pixels::<3>(tables, pixels, out),
+            _ => look_up_pixels::<4>(tables, pixels, out),
+        }
+    }
 }
 
-fn look_up<const N: usize>(table: &[[f32; 256]], pixels: &[u8], planar: bool, out: &mut Vec<f32>) {
-    let (table, pixels) = (&table[..N], pixels.as_chunks::<N>().0);
-    if planar {
-        for (channel, table) in table.iter().enumerate() {
-            out.extend(pixels.iter().map(|pixel| table[usize::from(pixel[channel])]));
-        }
-    } else {
-        let map =
-            |pixel: &[u8; N]| std::array::from_fn::<_, N, _>(|c| table[c][usize::from(pixel[c])]);
-        out.extend(pixels.iter().flat_map(map));
-    }
+fn look_up_pixels<const N: usize>(tables: &[[f32; 256]], pixels: &[u8], out: &mut Vec<f32>) {
+    let (tables, pixels) = (&tables[..N], pixels.as_chunks::<N>().0);
+    let map =
+        |pixel: &[u8; N]| std::array::from_fn::<_, N, _>(|c| tables[c][usize::from(pixel[c])]);
+    out.extend(pixels.iter().flat_map(map));
 }
 
 fn split_channels<T: Element>(pixels: &Data, channels: usize, out: &mut Vec<T>) {

@@ -7,6 +7,7 @@ use std::arch::x86_64::*;
 use std::mem::MaybeUninit;
 
 use super::weights::PRECISION;
+use crate::vectors::wide::in_order;
 
 /// The bytes in a vector.
 pub const WIDE: usize = 64;
@@ -54,14 +55,6 @@ impl Quad<'_> {
     }
 }
 
-/// Whether the processor has all that this module uses.
-pub fn is_available() -> bool {
-    is_x86_feature_detected!("avx512bw")
-        && is_x86_feature_detected!("avx512vl")
-        && is_x86_feature_detected!("avx512vbmi")
-        && is_x86_feature_detected!("avx512vnni")
-}
-
 #[inline]
 #[target_feature(enable = "avx512f")]
 fn load(lanes: &Lanes) -> __m512i {
@@ -75,14 +68,6 @@ fn load(lanes: &Lanes) -> __m512i {
 fn levels([a, b, c, d]: [__m512i; 4]) -> __m512i {
     let half = |a, b| _mm512_srai_epi16::<{ PRECISION - 16 }>(_mm512_packs_epi32(a, b));
     _mm512_packus_epi16(half(a, b), half(c, d))
-}
-
-/// Swaps the quarters of a vector with the lanes in a quarter, which puts [`levels`] in order.
-#[inline]
-#[target_feature(enable = "avx512f")]
-fn swap_lanes(vector: __m512i) -> __m512i {
-    let order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
-    _mm512_permutexvar_epi32(order, vector)
 }
 
 /// Resizes four rows across, and gives `put` the place and the [`levels`] of each group.
@@ -133,7 +118,7 @@ pub fn across_plain(groups: &Groups, source: Quad, target: &mut [MaybeUninit<u8>
         let mask = u16::MAX >> (x + 16).saturating_sub(length);
         // SAFETY: a vector is four quarters, and the mask leaves out what is past the end of a row.
         unsafe {
-            let rows: [__m128i; 4] = std::mem::transmute(swap_lanes(levels));
+            let rows: [__m128i; 4] = std::mem::transmute(in_order(levels));
             for (y, row) in rows.into_iter().enumerate() {
                 _mm_mask_storeu_epi8(target.add(y * length + x).cast(), mask, row);
             }
@@ -147,7 +132,7 @@ pub fn weave(source: Quad, left: usize, target: &mut [[Lanes; 4]]) {
     assert!(left + target.len() * WIDE <= source.room());
     for (x, target) in (left..).step_by(WIDE).zip(target) {
         // SAFETY: the room reaches to the end of the last vector.
-        let row = |y: usize| swap_lanes(unsafe { source.load(y, x) });
+        let row = |y: usize| in_order(unsafe { source.load(y, x) });
         let (a, b, c, d) = (row(0), row(1), row(2), row(3));
         let low = (_mm512_unpacklo_epi8(a, b), _mm512_unpacklo_epi8(c, d));
         let high = (_mm512_unpackhi_epi8(a, b), _mm512_unpackhi_epi8(c, d));
@@ -201,7 +186,7 @@ fn down_by<const QUADS: usize>(
                 }
             }
         }
-        swap_lanes(levels(sums))
+        in_order(levels(sums))
     };
     let (whole, rest) = target.as_chunks_mut::<WIDE>();
     for (vector, target) in whole.iter_mut().enumerate() {

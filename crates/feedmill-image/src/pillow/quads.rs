@@ -9,6 +9,7 @@ use std::ops::Range;
 use super::avx512::{self, Digits, Groups, Lanes, Quad, WIDE};
 use super::weights::AxisWeights;
 use crate::sink::RowSink;
+use crate::vectors::has_avx512;
 
 /// The bytes of each row that are blended down before the next, so that their source stays in the
 /// first cache.
@@ -41,7 +42,7 @@ impl Quads {
     /// much, or if nothing is resized.
     pub(super) fn new(rows: &AxisWeights, columns: &AxisWeights, channels: usize) -> Option<Quads> {
         let resizes = !rows.spans.is_empty() || !columns.spans.is_empty();
-        if !avx512::is_available() || !resizes || !fits(rows) || !fits(columns) {
+        if !has_avx512() || !resizes || !fits(rows) || !fits(columns) {
             return None;
         }
         let groups = if columns.spans.is_empty() { None } else { Some(groups(columns, channels)?) };

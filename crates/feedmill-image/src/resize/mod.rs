@@ -4,14 +4,14 @@
 //! move a pixel. Every sum here therefore has TensorFlow's terms in TensorFlow's order, in float32.
 
 #[cfg(target_arch = "x86_64")]
-mod avx2;
+mod bilinear;
 mod passes;
 mod taps;
 
 use feedmill_core::Element;
 
 #[cfg(target_arch = "x86_64")]
-pub(crate) use self::avx2::BilinearSink;
+pub(crate) use self::bilinear::BilinearSink;
 pub(crate) use self::passes::ResizeSample;
 use self::taps::AxisTaps;
 use crate::{Image, ImageView, Rect, Size};

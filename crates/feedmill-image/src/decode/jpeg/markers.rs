@@ -22,7 +22,12 @@ pub(super) struct JpegSegments<'a> {
 
 impl<'a> JpegSegments<'a> {
     pub fn new(file: &'a [u8]) -> JpegSegments<'a> {
-        JpegSegments { rest: file.get(2..).unwrap_or_default(), done: false }
+        JpegSegments::resume(file.get(2..).unwrap_or_default())
+    }
+
+    /// The segments of the `rest` of a file, up to its next scan.
+    pub fn resume(rest: &'a [u8]) -> JpegSegments<'a> {
+        JpegSegments { rest, done: false }
     }
 }
 

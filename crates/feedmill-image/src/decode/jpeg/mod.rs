@@ -1,16 +1,16 @@
 //! JPEG, with exactly the pixels of libjpeg-turbo.
 
-#[cfg(target_arch = "x86_64")]
-mod baseline;
 mod library;
 mod markers;
+#[cfg(target_arch = "x86_64")]
+mod own;
 
 use feedmill_core::Result;
 
-#[cfg(target_arch = "x86_64")]
-pub(crate) use self::baseline::stream;
 pub use self::library::slow_jpeg_reason;
 use self::markers::{JpegSegments, be16};
+#[cfg(target_arch = "x86_64")]
+pub(crate) use self::own::stream;
 use crate::{DecodeOptions, Image, ImageFormat, Rect, Size};
 
 const CUT_SHORT: &str = "it is cut short";
@@ -41,7 +41,7 @@ pub(crate) fn header(bytes: &[u8]) -> Result<(Size, bool)> {
 /// The pixels of `region`, which fits the size that [`header`] gave.
 pub(crate) fn decode(bytes: &[u8], options: &DecodeOptions, region: Rect) -> Result<Image> {
     #[cfg(target_arch = "x86_64")]
-    if let Some(samples) = baseline::decode(bytes, options, region) {
+    if let Some(samples) = own::decode(bytes, options, region) {
         return samples.convert(region.size.whole(), options);
     }
     library_jpeg(bytes, options, region)

@@ -18,10 +18,21 @@ fn picture(rng: &mut Rng, size: Size, channels: usize) -> Image {
 
 /// A file with random settings. Progressive ones also get samplings that only the library takes.
 pub fn encode(rng: &mut Rng, progressive: bool) -> (Vec<u8>, Size) {
+    encode_with(rng, progressive, if progressive { 5 } else { 3 })
+}
+
+/// A file of a kind that our decoder takes on this processor. Half are then decoded without AVX-512.
+#[cfg(target_arch = "x86_64")]
+fn encode_common(rng: &mut Rng) -> (Vec<u8>, Size) {
+    crate::vectors::NARROW_ONLY.set(rng.chance(0.5));
+    let progressive = rng.chance(0.5) && crate::vectors::deposits_well();
+    encode_with(rng, progressive, 3)
+}
+
+fn encode_with(rng: &mut Rng, progressive: bool, samplings: usize) -> (Vec<u8>, Size) {
     let (size, grey) = (Size::new(1 + rng.below(70), 5 + rng.below(170)), rng.chance(0.2));
     let image = picture(rng, size, if grey { 1 } else { 3 });
-    let samplings = [(1, 1), (2, 1), (2, 2), (1, 2), (4, 1)];
-    let sampling = samplings[rng.below(if progressive { 5 } else { 3 })];
+    let sampling = [(1, 1), (2, 1), (2, 2), (1, 2), (4, 1)][rng.below(samplings)];
     // SAFETY: the calls are in the order that the library documents, on memory that outlives them.
     unsafe {
         let (mut errors, mut info): (_, sys::jpeg_compress_struct) = std::mem::zeroed();
@@ -40,6 +51,11 @@ pub fn encode(rng: &mut Rng, progressive: bool) -> (Vec<u8>, Size) {
         ((*info.comp_info).h_samp_factor, (*info.comp_info).v_samp_factor) = sampling;
         info.optimize_coding = rng.below(2) as i32;
         info.restart_interval = [0, 0, 1, 7][rng.below(4)];
+        if progressive && rng.chance(0.3) {
+            // These scans are mozjpeg's choice among many, with the DC coefficients in up to three.
+            sys::jpeg_c_set_bool_param(&mut info, sys::JBOOLEAN_OPTIMIZE_SCANS, 1);
+            sys::jpeg_c_set_int_param(&mut info, sys::JINT_DC_SCAN_OPT_MODE, rng.below(3) as i32);
+        }
         if progressive {
             sys::jpeg_simple_progression(&mut info);
         }
@@ -94,12 +110,12 @@ fn the_library_gives_a_region_the_pixels_of_the_whole() {
 
 #[test]
 #[cfg(target_arch = "x86_64")]
-fn our_decoder_takes_baseline_files_and_equals_the_library() {
-    for (seed, mut rng) in cases(400).filter(|_| comparable()) {
-        let ((file, size), options) = (encode(&mut rng, false), options(&mut rng));
+fn our_decoder_takes_common_files_and_equals_the_library() {
+    for (seed, mut rng) in cases(800).filter(|_| comparable()) {
+        let ((file, size), options) = (encode_common(&mut rng), options(&mut rng));
         let whole = library::decode(&file, &options, size.whole()).unwrap();
         for rect in [size.whole(), region(&mut rng, size), region(&mut rng, size)] {
-            let ours = super::baseline::decode(&file, &options, rect).expect("it gave up");
+            let ours = super::own::decode(&file, &options, rect).expect("it gave up");
             let ours = ours.convert(rect.size.whole(), &options).unwrap();
             assert!(ours == whole.view().crop(rect).to_image(), "seed {seed}, {rect:?}");
         }
@@ -110,8 +126,8 @@ fn our_decoder_takes_baseline_files_and_equals_the_library() {
 #[cfg(target_arch = "x86_64")]
 fn what_our_decoder_makes_of_a_damaged_file_the_library_makes_too() {
     let mut accepted = 0;
-    for (seed, mut rng) in cases(300).filter(|_| comparable()) {
-        let (file, _) = encode(&mut rng, false);
+    for (seed, mut rng) in cases(500).filter(|_| comparable()) {
+        let (file, _) = encode_common(&mut rng);
         for round in 0..20 {
             let (mut file, mut options) = (file.clone(), options(&mut rng));
             options.max_pixels = 1 << 20;
@@ -126,8 +142,8 @@ fn what_our_decoder_makes_of_a_damaged_file_the_library_makes_too() {
                 }
             }
             let Ok(size) = crate::size(&file, &options) else { continue };
-            _ = super::baseline::decode(&file, &options, region(&mut rng, size));
-            if let Some(ours) = super::baseline::decode(&file, &options, size.whole()) {
+            _ = super::own::decode(&file, &options, region(&mut rng, size));
+            if let Some(ours) = super::own::decode(&file, &options, size.whole()) {
                 let theirs = library::decode(&file, &options, size.whole());
                 let ours = ours.convert(size.whole(), &options).unwrap();
                 assert!(theirs.ok() == Some(ours), "seed {seed}, round {round}");

@@ -30,7 +30,7 @@ pub(super) struct Code {
 
 impl Code {
     /// Reads 16 counts and their symbols, and calls `each` with every code, its length and its symbol.
-    fn new(table: &[u8], mut each: impl FnMut(u32, u32, u8)) -> Option<Code> {
+    pub fn new(table: &[u8], mut each: impl FnMut(u32, u32, u8)) -> Option<Code> {
         let (counts, symbols) = table.split_first_chunk::<16>()?;
         let mut code = Code { limits: [0; 16], offsets: [0; 16], symbols: symbols.into() };
         let (mut next, mut taken) = (0u32, 0u32);
@@ -69,7 +69,7 @@ impl Code {
 }
 
 /// The indexes of a table of `width` bits that start with these `length` bits.
-fn starting_with(bits: u32, length: u32, width: u32) -> std::ops::Range<usize> {
+pub(super) fn starting_with(bits: u32, length: u32, width: u32) -> std::ops::Range<usize> {
     (bits << (width - length)) as usize..((bits + 1) << (width - length)) as usize
 }
 

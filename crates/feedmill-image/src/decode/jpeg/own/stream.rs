@@ -1,9 +1,9 @@
 //! The coded bits of a scan, and the loop that decodes them.
 
+use super::MOST_BLOCKS;
 use super::huffman::{AHEAD, Ac, Dc, END, LONG, Strides, step};
 use super::idct::{BlockPair, PLACES};
-use super::{MOST_BLOCKS, UnitBlock};
-use crate::decode::jpeg::markers;
+use crate::Size;
 
 /// More bytes than one unit can take: 64 coefficients a block, of at most 31 bits, and one more load.
 const PADDING: usize = MOST_BLOCKS * 64 * 4 + 8;
@@ -14,28 +14,71 @@ pub(super) struct ScanData {
     bytes: Vec<u8>,
     /// Where each restart interval ends, in bits.
     ends: Vec<usize>,
+    /// The units in a restart interval.
+    period: usize,
 }
 
 impl ScanData {
-    pub fn new(scan: &[u8]) -> Option<ScanData> {
+    /// The data at the start of `scan`, and the bytes from the marker that ends it.
+    pub fn new(scan: &[u8], restart_interval: usize) -> Option<(ScanData, &[u8])> {
         let (mut bytes, mut ends) = (Vec::with_capacity(scan.len() + PADDING), Vec::new());
+        let period = if restart_interval == 0 { usize::MAX } else { restart_interval };
         let mut start = 0;
         for at in memchr::memchr_iter(0xff, scan) {
             let marker = *scan.get(at + 1)?;
             bytes.extend_from_slice(&scan[start..at + usize::from(marker == 0)]);
             start = at + 2;
-            if marker == markers::END {
-                ends.push(bytes.len() * 8);
-                bytes.resize(bytes.len() + PADDING, 0);
-                return Some(ScanData { bytes, ends });
-            } else if marker == 0xd0 + (ends.len() % 8) as u8 {
-                ends.push(bytes.len() * 8);
-            } else if marker != 0 {
-                break;
+            match marker {
+                0 => {}
+                0xd0..=0xd7 if usize::from(marker % 8) == ends.len() % 8 => {
+                    ends.push(bytes.len() * 8)
+                }
+                0xd0..=0xd7 | 0xff => break,
+                _ => {
+                    ends.push(bytes.len() * 8);
+                    bytes.resize(bytes.len() + PADDING, 0);
+                    return Some((ScanData { bytes, ends, period }, &scan[at..]));
+                }
             }
         }
         None
     }
+
+    /// Calls `unit` with the row and column of each of `units`, and a state that a restart resets.
+    /// It may take no more bits than a unit of a baseline file can.
+    #[inline(always)]
+    pub fn for_units<S: Default>(
+        &self,
+        units: Size,
+        mut unit: impl FnMut(&mut UnitBits, &mut S, usize, usize) -> Option<()>,
+    ) -> Option<()> {
+        let (mut bits, mut state) = (UnitBits::new(&self.bytes, 0), S::default());
+        let mut ends = self.ends.iter().copied();
+        let (mut end, mut left) = (ends.next()?, self.period);
+        for y in 0..units.height {
+            for x in 0..units.width {
+                if left == 0 {
+                    (end - bits.at < 8).then(|| bits.go_to(end))?;
+                    (end, left, state) = (ends.next()?, self.period, S::default());
+                }
+                unit(&mut bits, &mut state, y, x)?;
+                if bits.at > end {
+                    return None;
+                }
+                left -= 1;
+            }
+        }
+        Some(())
+    }
+}
+
+/// One block of every unit of a baseline file.
+pub(super) struct UnitBlock<'a> {
+    pub component: usize,
+    pub dc: &'a Dc,
+    pub ac: &'a Ac,
+    /// The table for passing over the block, if any lies outside the region.
+    pub strides: Option<&'a Strides>,
 }
 
 /// A place in a stream, between two units.
@@ -45,8 +88,6 @@ pub(super) struct ScanReader<'a> {
     at: usize,
     /// The index of the current restart interval.
     interval: usize,
-    /// The units in a restart interval.
-    period: usize,
     /// The units left in the current interval.
     left: usize,
     /// The last DC coefficient of each component.
@@ -54,7 +95,7 @@ pub(super) struct ScanReader<'a> {
 }
 
 /// A place inside a unit.
-struct UnitBits<'a> {
+pub(super) struct UnitBits<'a> {
     bytes: &'a [u8],
     at: usize,
     /// At least the next 35 bits, from the top. They were loaded a step early, to hide the wait.
@@ -62,9 +103,8 @@ struct UnitBits<'a> {
 }
 
 impl<'a> ScanReader<'a> {
-    pub fn new(stream: &'a ScanData, restart_interval: usize) -> ScanReader<'a> {
-        let period = if restart_interval == 0 { usize::MAX } else { restart_interval };
-        ScanReader { stream, at: 0, interval: 0, period, left: period, last: [0; 3] }
+    pub fn new(stream: &'a ScanData) -> ScanReader<'a> {
+        ScanReader { stream, at: 0, interval: 0, left: stream.period, last: [0; 3] }
     }
 
     /// Decodes a unit into one half of each pair, or only passes over it. With `MEANS`, only the
@@ -82,12 +122,11 @@ impl<'a> ScanReader<'a> {
             if end - self.at >= 8 {
                 return None;
             }
-            (self.at, self.left, self.last) = (end, self.period, [0; 3]);
+            (self.at, self.left, self.last) = (end, self.stream.period, [0; 3]);
             self.interval += 1;
         }
         let end = *self.stream.ends.get(self.interval)?;
-        let mut bits = UnitBits { bytes: &self.stream.bytes, at: self.at, next: 0 };
-        bits.next = bits.load();
+        let mut bits = UnitBits::new(&self.stream.bytes, self.at);
         for (at, block) in blocks.iter().enumerate() {
             let last = &mut self.last[block.component];
             *last = last.wrapping_add(bits.difference(block.dc)?);
@@ -115,13 +154,20 @@ impl<'a> ScanReader<'a> {
 
 /// The value in the last `size` of the first `length` bits.
 #[inline(always)]
-fn value(bits: u64, length: u32, size: u32) -> i16 {
+pub(super) fn value(bits: u64, length: u32, size: u32) -> i16 {
     let mask = (1 << size) - 1;
     let raw = bits.rotate_left(length) as i32 & mask;
     (raw - if raw <= mask >> 1 { mask } else { 0 }) as i16
 }
 
 impl UnitBits<'_> {
+    #[inline(always)]
+    fn new(bytes: &[u8], at: usize) -> UnitBits<'_> {
+        let mut bits = UnitBits { bytes, at, next: 0 };
+        bits.go_to(at);
+        bits
+    }
+
     /// At least the next 57 bits, from the top.
     #[inline(always)]
     fn load(&self) -> u64 {
@@ -147,9 +193,31 @@ impl UnitBits<'_> {
         self.next = self.load();
     }
 
+    /// At least the next 35 bits, from the top.
+    #[inline(always)]
+    pub fn peek(&self) -> u64 {
+        self.next
+    }
+
+    #[inline(always)]
+    pub fn skip(&mut self, bits: u32) {
+        if bits <= 22 { _ = self.take(bits) } else { self.go_to(self.at + bits as usize) }
+    }
+
+    /// Takes up to 63 bits, and gives them as a number.
+    #[inline(always)]
+    pub fn read(&mut self, bits: u32) -> u64 {
+        let mut next = self.next;
+        if bits > 22 {
+            next = next >> 32 << 32 | UnitBits::new(self.bytes, self.at + 32).next >> 32;
+        }
+        self.skip(bits);
+        next >> 1 >> (63 - bits)
+    }
+
     /// A block's first coefficient, less that of the block before.
     #[inline(always)]
-    fn difference(&mut self, dc: &Dc) -> Option<i16> {
+    pub fn difference(&mut self, dc: &Dc) -> Option<i16> {
         let next = self.next;
         let [length, size] = dc.short[(next >> 56) as usize].map(u32::from);
         if length == 0 {

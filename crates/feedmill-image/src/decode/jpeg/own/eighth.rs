@@ -5,17 +5,17 @@
 
 use feedmill_core::simd::has_avx2;
 
+use super::MOST_BLOCKS;
+use super::baseline::BaselineScan;
 use super::frame::JpegFrame;
-use super::huffman::Strides;
 use super::idct::{BlockPair, PLACES};
-use super::stream::{ScanData, ScanReader};
-use super::{MOST_BLOCKS, unit_blocks};
+use super::stream::ScanReader;
 use crate::decode::samples::{ColourModel, Samples};
 use crate::{DecodeOptions, Rect};
 
 pub(super) fn decode(
     frame: &JpegFrame,
-    scan: &[u8],
+    scan: &BaselineScan,
     options: &DecodeOptions,
     region: Rect,
 ) -> Option<Samples> {
@@ -24,20 +24,20 @@ pub(super) fn decode(
     }
     let channels = if options.channels == 1 { 1 } else { frame.components.len() };
     // SAFETY: the processor has these features.
-    let data = unsafe { decode_scan(frame, &ScanData::new(scan)?, region, channels) }?;
+    let data = unsafe { decode_scan(frame, scan, region, channels) }?;
     Some(Samples { size: region.size, bits: 8, model: ColourModel::Direct(channels), data })
 }
 
 #[target_feature(enable = "avx2,bmi2")]
 fn decode_scan(
     frame: &JpegFrame,
-    stream: &ScanData,
+    scan: &BaselineScan,
     region: Rect,
     channels: usize,
 ) -> Option<Vec<u8>> {
     let (down, across) = frame.sampling;
-    let strides = frame.ac.each_ref().map(|ac| Some(Strides::new(&ac.as_ref()?.code)));
-    let (mut blocks, lumas) = (unit_blocks(frame, &strides)?, down * across);
+    let strides = scan.strides();
+    let (mut blocks, lumas) = (scan.blocks(frame, &strides)?, down * across);
     let has_fine_chroma = down == 2 && channels == 3;
     blocks.iter_mut().skip(lumas).filter(|_| has_fine_chroma).for_each(|b| b.strides = None);
     let steps = frame.components.iter().map(|component| {
@@ -49,7 +49,7 @@ fn decode_scan(
     });
     let steps: Vec<_> = steps.collect();
 
-    let mut reader = ScanReader::new(stream, frame.restart_interval);
+    let mut reader = ScanReader::new(&scan.data);
     let mut unit = [BlockPair::ZERO; MOST_BLOCKS];
     let mut pixels = vec![0; region.size.area() * channels];
     for top in (0..region.rows().end).step_by(down) {
