@@ -24,10 +24,11 @@ class Issuer:
     def issue(self):
         with self.lock:
             self.ends[name := f"issued-{len(self.ends)}"] = time.time() + self.life
-        return name, stamp(self.ends[name])
+            return name, stamp(self.ends[name])
 
     def revoke_all(self):
-        self.ends = dict.fromkeys(self.ends, 0)
+        with self.lock:
+            self.ends = dict.fromkeys(self.ends, 0)
 
     def guard(self, handle):
         def guarded(request):

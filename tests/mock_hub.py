@@ -30,7 +30,7 @@ class Hub:
         self.tokens, self.refresh_token, self.token_life = {TOKEN: math.inf}, None, 3600
         # What has happened, and when each file's address was signed.
         self.seen, self.signed = collections.Counter(), collections.defaultdict(list)
-        self.used, self.started, self.lock = collections.Counter(), time.time(), threading.Lock()
+        self.used, self.resets, self.lock = collections.Counter(), {}, threading.Lock()
         self.server, self.storage = serve(self.handle), serve(self.send_stored)
 
     def log_in(self, home):
@@ -61,13 +61,16 @@ class Hub:
             return request.answer(200, json.dumps(self.issue()))
 
     def is_over_limit(self, request, quota):
-        window, spent = divmod(time.time() - self.started, self.window)
+        """A window's time counts from its first refusal, so a slow machine meets the limit too."""
         with self.lock:
-            self.used[quota, window] += 1
-            is_over = self.used[quota, window] > self.limits[quota]
+            if (now := time.monotonic()) >= self.resets.get(quota, math.inf):
+                del self.resets[quota], self.used[quota]
+            self.used[quota] += 1
+            is_over = self.used[quota] > self.limits[quota]
             self.seen["429" if is_over else quota] += 1
+            reset = self.resets.setdefault(quota, now + self.window) if is_over else now
         if is_over:
-            state = f'"{quota}";r=0;t={math.ceil(self.window - spent)}'
+            state = f'"{quota}";r=0;t={math.ceil(round(reset - now, 6))}'
             request.answer(429, headers={"RateLimit": state})
         return is_over
 

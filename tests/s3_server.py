@@ -5,7 +5,6 @@ import http.client
 import os
 import re
 import shutil
-import socket
 import subprocess
 import tempfile
 import threading
@@ -21,12 +20,6 @@ def find_rclone():
     """The one that `scripts/setup.sh` installs, or else one on the path."""
     own = Path(__file__).resolve().parent.parent / ".tools" / "rclone" / "bin"
     return shutil.which("rclone", path=f"{own}{os.pathsep}{os.environ.get('PATH', '')}")
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind((LOOPBACK, 0))
-        return probe.getsockname()[1]
 
 
 @contextlib.contextmanager

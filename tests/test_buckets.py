@@ -178,7 +178,8 @@ def test_credentials_are_renewed_before_they_end(issuer, source):
     issuer.life = 2
     assert ids(source.data) == ALL
     time.sleep(1.1)
-    issuer.life, issued = 3600, len(issuer.ends)
+    # On a busy machine, such short-lived keys may have ended on their way.
+    issuer.life, issuer.refusals, issued = 3600, 0, len(issuer.ends)
     assert ids(source.data) == ids(source.data) == ALL
     assert len(issuer.ends) == issued + 1 and not issuer.refusals
 

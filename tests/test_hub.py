@@ -108,7 +108,7 @@ def test_rate_limits_take_none_of_the_patience(hub, no_cloud):
 
 def test_a_spent_quota_holds_up_no_file_whose_address_is_known(hub, caplog):
     loader = fm.read(f"{WIKI}/data/0.jsonl").load()
-    hub.limits["resolvers"], hub.window, hub.started = 0, 11, time.time()
+    hub.limits["resolvers"], hub.window = 0, 11
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(ids, f"{WIKI}/data/1.jsonl")
         while not caplog.text and not waiting.done():

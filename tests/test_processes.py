@@ -168,7 +168,8 @@ def test_an_exit_is_never_skipped():
 
 def test_killed_workers_are_replaced_by_ones_that_start_as_they_did(caplog):
     setting = {"factor": 1}
-    pipe = NUMBERS.map(lambda r: with_pid(r) | {"id": r["id"] * setting["factor"]}).repeat(12)
+    # The loader runs up to ten batches ahead, and the last must be made after the kills.
+    pipe = NUMBERS.map(lambda r: with_pid(r) | {"id": r["id"] * setting["factor"]}).repeat(20)
     loader, ids, killed = pipe.batch(40).load(processes=3, threads=1), [], set()
     setting["factor"] = 2
     for step, batch in enumerate(loader):
@@ -177,7 +178,7 @@ def test_killed_workers_are_replaced_by_ones_that_start_as_they_did(caplog):
             for worker in filter(is_running, set(batch["pid"].tolist())):
                 os.kill(worker, signal.SIGKILL)
                 killed.add(worker)
-    assert ids == list(range(40)) * 12 and not killed & set(batch["pid"].tolist())
+    assert ids == list(range(40)) * 20 and not killed & set(batch["pid"].tolist())
     assert "has ended by signal 9" in caplog.text
 
 

@@ -2,7 +2,9 @@
 
 import itertools
 import json
+import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -13,7 +15,7 @@ import pytest
 import feedmill as fm
 import mock_stores
 from helpers import column, python, write, write_jsonl
-from s3_server import KEY_ID, SECRET, free_port
+from s3_server import KEY_ID, SECRET
 from storage_fixtures import batches, failure, ids, lines, records
 
 
@@ -111,6 +113,7 @@ def test_cut_connections_and_refusals_change_nothing(s3, suffix):
 def test_a_download_goes_on_from_the_broken_byte(s3):
     fill(s3.folder, files=1)
     loader, size = fm.read(s3.bucket).load(), (s3.folder / "0000.jsonl").stat().st_size
+    s3.settle()  # The download of the first records, a sample, may still be ending.
     shares = iter([0.5, 0.5])
     s3.meddle, s3.log[:] = lambda request: s3.forward(request, next(shares, None)), []
     assert column(loader) == list(range(300))
@@ -147,7 +150,10 @@ def test_a_failing_store_is_given_up_and_never_skipped(s3, no_cloud, suffix):
 
 def test_a_wrong_address_fails_soon(no_cloud):
     no_cloud(FEEDMILL_RETRY_SECONDS=0.2)
-    assert "no connection was made" in failure(f"http://127.0.0.1:{free_port()}/a.jsonl")
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{deaf.getsockname()[1]}/a.jsonl"
+        assert "no connection was made" in failure(url)
     assert "the schemes are" in failure("ftp://127.0.0.1/a.jsonl", fm.RecipeError)
 
 
@@ -244,6 +250,32 @@ def test_keys_come_from_a_profile_and_are_never_shown(s3, no_cloud, monkeypatch,
     no_cloud(AWS_PROFILE="d")
     assert "there is no profile `d`" in failure(s3.bucket)
     assert "a/b" not in failure(f"s3://{KEY_ID}:a/b@bucket/a.jsonl", fm.RecipeError)
+
+
+GIVES_UP = """
+import os, signal, sys, threading, feedmill as fm
+def interrupt():
+    with open(sys.argv[2]) as pipe:
+        os.kill(os.getpid(), signal.SIGINT)
+        # The pipe ends when the command does.
+        pipe.read()
+    print("killed")
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Thread(target=interrupt).start()
+try:
+    fm.read(sys.argv[1]).load()
+except KeyboardInterrupt:
+    pass
+"""
+
+
+def test_a_credential_command_ends_with_the_wait_for_it(s3, no_cloud, monkeypatch, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    script = write(tmp_path / "slow", f"exec 3> '{pipe}'\nexec sleep 300\n")
+    write(tmp_path / "config", f"[default]\ncredential_process = sh '{script}'\n")
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.delenv(name)
+    assert python(GIVES_UP, s3.bucket, pipe).stdout == "killed\n"
 
 
 def test_the_metadata_service_is_asked_only_if_that_is_allowed(s3, serve, no_cloud, monkeypatch):

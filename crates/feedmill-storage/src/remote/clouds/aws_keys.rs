@@ -58,7 +58,8 @@ impl Issuer for ProfileKeys {
         let profile = AwsProfile::read(&self.0)?;
         let name = profile.name.as_str();
         let fixed = profile.get("aws_access_key_id").zip(profile.get("aws_secret_access_key"));
-        let (program, args, what) = match (fixed, profile.get("credential_process")) {
+        let line = profile.get("credential_process").map(in_place_of_the_shell);
+        let (program, args, what) = match (fixed, line.as_deref()) {
             _ if INDIRECT.iter().any(|name| profile.get(name).is_some()) => {
                 let args = vec!["configure", "export-credentials", "--profile", name];
                 ("aws", args, "`aws configure export-credentials`")
@@ -82,6 +83,14 @@ impl Issuer for ProfileKeys {
         let strange = |_| RequestFailure::fatal(format!("{what} printed something else"));
         keys.map(IssuedKeys::into_lease).map_err(strange)
     }
+}
+
+/// A shell's `line`, such that a single command is killed with its shell.
+fn in_place_of_the_shell(line: &str) -> String {
+    let first = line.split_whitespace().next().unwrap_or_default();
+    let is_single =
+        !line.contains([';', '&', '|', '(', '\n']) && !first.contains('=') && first != "exec";
+    if is_single { format!("exec {line}") } else { line.into() }
 }
 
 /// The service at [`CONTAINER_URL`], with a token from a file or a variable, or with none.

@@ -1,7 +1,8 @@
 //! Keeps credentials that expire, and fetches new ones before they do.
 
 use std::fmt;
-use std::process::{Command, Stdio};
+use std::io::{self, Read};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -88,12 +89,38 @@ pub fn parse_time(text: &str) -> Option<SystemTime> {
 }
 
 /// What `command` prints. A failure starts with `what`, and quotes nothing, which may hold keys.
-pub async fn output_of(mut command: Command, what: &str) -> RequestResult<Vec<u8>> {
-    let output = tokio::task::spawn_blocking(move || command.stdin(Stdio::null()).output()).await;
-    let how = match output.unwrap_or_else(|error| Err(error.into())) {
-        Ok(output) if output.status.success() => return Ok(output.stdout),
-        Ok(output) => format!("ended with {}", output.status),
+pub async fn output_of(command: Command, what: &str) -> RequestResult<Vec<u8>> {
+    let how = match run(command).await {
+        Ok((status, printed)) if status.success() => return Ok(printed),
+        Ok((status, _)) => format!("ended with {status}"),
         Err(error) => format!("cannot be run: {error}"),
     };
     Err(RequestFailure::fatal(format!("{what} {how}")))
+}
+
+/// A command that is killed when its request is given up or called off.
+struct Running(Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+/// Tokio's own processes would take over the program's handler of `SIGCHLD`.
+async fn run(mut command: Command) -> io::Result<(ExitStatus, Vec<u8>)> {
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut running = Running(command.spawn()?);
+    let mut pipe = running.0.stdout.take().expect("its output is piped");
+    let read = tokio::task::spawn_blocking(move || {
+        let mut printed = Vec::new();
+        pipe.read_to_end(&mut printed).map(|_| printed)
+    });
+    let printed = read.await??;
+    loop {
+        match running.0.try_wait()? {
+            Some(status) => return Ok((status, printed)),
+            None => tokio::time::sleep(Duration::from_millis(2)).await,
+        }
+    }
 }
