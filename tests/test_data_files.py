@@ -185,13 +185,28 @@ def test_a_card_gives_the_default_config_or_asks_for_one(tmp_path):
     with pytest.raises(fm.RecipeError, match="has the configs `full` and `2024`"):
         fm.read(tmp_path).load()
     assert ids(tmp_path, **advice(tmp_path)) == ids(tmp_path, **advice(tmp_path, config="ful"))
-    assert ids(tmp_path / "**") == [0, 1]
+
+
+def test_a_glob_over_a_clone_keeps_to_one_config(s3):
+    fill(s3.folder, "data/a.jsonl", "data/b.jsonl", "sample/a.jsonl", "raw/a.jsonl")
+    splits = "[{split: train, path: data/a.jsonl}, {split: test, path: data/b.jsonl}]"
+    sample = "- {config_name: small, data_dir: sample}"
+    card(s3.folder, f"- {{config_name: default, data_files: {splits}}}", sample)
+    for root in [s3.folder, s3.bucket]:
+        for glob in [f"{root}/**", f"{root}/*/a.jsonl", f"{root}/[dr]*/*.jsonl"]:
+            assert advice(glob) == {"config": "default"}
+            assert ids(glob, config="default", split="train") == [0]
+        assert ids(f"{root}/**/*.jsonl", config="small") == ids(f"{root}/s*/*") == [2]
+        assert ids(f"{root}/*/*.jsonl", config="all") == [0, 1, 3, 2]
+        assert ids(f"{root}/d*/*", **advice(f"{root}/d*/*")) == ids(f"{root}/d*/a.*") == [0]
+        assert ids(f"{root}/r*/*") == [3]
 
 
 def test_a_card_says_how_its_files_are_read(tmp_path):
     write(tmp_path / "a.csv", "1|é\n".encode("cp1252"))
     card(tmp_path, "- {config_name: a, sep: '|', names: [id, word], encoding: cp1252}")
-    assert records(fm.read(tmp_path)) == [{"id": 1, "word": "é"}]
+    for paths in [tmp_path, tmp_path / "*.csv"]:
+        assert records(fm.read(paths)) == [{"id": 1, "word": "é"}]
     for line, message in [
         ("- {config_name: a, skiprows: 2}", "sets `skiprows`"),
         ("- {config_name: a, data_files: b.csv}", "names `b.csv`"),
@@ -279,6 +294,26 @@ def test_img2datasets_folder_gives_its_tars(tmp_path):
     assert advice(tmp_path) == {"format": "webdataset"}
     assert column(fm.read(tmp_path, format="webdataset"), "txt") == ["a cat"]
     assert ids(tmp_path, format="parquet") == [0]
+
+
+@pytest.mark.parametrize(
+    ("layout", "glob"),
+    [
+        ("{name}/{split}/1.jpg", "*/{}"),
+        ("{name}/{split}/1.jpg", "[a-c]/{}/*.jpg"),
+        ("{name}/{split}_1.jpg", "*/{}_*.jpg"),
+        ("v1/{split}/{name}/1.jpg", "*/{}"),
+        ("v1/{split}/{name}/1.jpg", "**/{}/*/*.jpg"),
+        ("{split}/{name}/1.jpg", "{}/*"),
+        ("{split}/{name}/1.jpg", "{}/[a-c]/*.jpg"),
+    ],
+)
+def test_a_glob_of_one_split_has_the_labels_of_the_others(s3, layout, glob):
+    classes = {"train": "0abc" if "[" in glob else "abc", "test": "ac"}
+    fill(s3.folder, *(layout.format(split=it, name=n) for it in classes for n in classes[it]))
+    for root in [s3.folder, s3.bucket]:
+        assert labels(f"{root}/{glob.format('train')}") == {"a": 0, "b": 1, "c": 2}
+        assert labels(f"{root}/{glob.format('test')}") == {"a": 0, "c": 2}
 
 
 def test_labels_mean_the_same_in_every_split(s3):

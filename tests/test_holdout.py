@@ -3,6 +3,7 @@
 import pytest
 
 import feedmill as fm
+from formats import save
 from helpers import ROOT, column
 
 
@@ -15,7 +16,10 @@ def held_out(records, **options):
     [
         ("document", lambda n: f"report-{n}.pdf"),
         ("document", lambda n: n),
+        ("doc_id", lambda n: n),
+        ("document_id", lambda n: f"report-{n}"),
         ("image", lambda n: b"pixels %d" % n),
+        ("img.jpg", lambda n: b"pixels %d" % n),
         ("image", lambda n: f"photos/{n}.jpg"),
         ("image", lambda n: {"bytes": b"pixels %d" % n, "path": None}),
         ("image", lambda n: {"bytes": None, "path": f"{n}.jpg"}),
@@ -29,6 +33,16 @@ def test_rows_of_one_document_or_image_stay_together(key, value):
     ids = held_out(records)
     assert 75 < len(ids) < 225 and len(ids) == 5 * len({n // 5 for n in ids})
     assert ids == held_out(records, key=key) != held_out(records, key="text")
+
+
+@pytest.mark.parametrize("suffix", ["tar", "parquet"])
+def test_a_member_decides_whichever_fields_the_later_steps_use(tmp_path, suffix):
+    records = [
+        {"id": n, "mask.png": b"%d" % n, "img.jpg": b"%d" % (n // 5), "text": str(n)}
+        for n in range(100)
+    ]
+    split = fm.read(save(tmp_path / f"a.{suffix}", records)).holdout("validation", 0.3)
+    assert column(split) == column(split.keep("id")) == held_out(records, key="img.jpg")
 
 
 def test_the_document_comes_before_the_image():

@@ -100,6 +100,25 @@ def test_megatron_files_are_named_by_prefix_index_glob_or_split(tmp_path):
         fm.read(tmp_path).load()
 
 
+@pytest.mark.parametrize("name", ["a", "a.idx"])
+def test_a_failed_look_for_the_ids_beside_a_prefix_is_reported(s3, name):
+    megatron(s3.folder / "a", ENDED)
+    s3.meddle = lambda r: r.answer(400) if r.path.endswith("/a.bin") else s3.forward(r)
+    with pytest.raises(fm.DataError, match=r"a\.bin.*cannot be read.*400"):
+        fm.read(f"{s3.bucket}/{name}").load()
+
+
+@pytest.mark.parametrize("kind", [list, np.array])
+def test_rows_that_are_their_own_labels_are_no_documents(kind):
+    def task(labels):
+        rows = [{"input_ids": kind([5, 6, 7]), "labels": kind(labels)}] * 4
+        return fm.from_records(rows).causal_lm(GPT2, 8)
+
+    with pytest.raises(fm.RecipeError, match="packed rows, and not documents"):
+        task([-100, 6, 7]).load()
+    assert task([-100, -100, 7]).count() == 2
+
+
 def test_bare_ids_end_their_documents_with_the_tasks_token(tmp_path):
     write(tmp_path / "train.bin", flat(ENDED, "u2"))
     write(tmp_path / "meta.pkl", b"\x80\x04")

@@ -304,8 +304,9 @@ class Ops:
         Args:
             part: The side to keep.
             fraction: The share of records on the validation side.
-            key: The field to hash. By default it is the record's `document` if it has one, else its
-                image (`image`, `jpg`, `png`, `images`, `image_id` and the like), else its `text`.
+            key: The field to hash. By default it is the record's document (`document`, `doc_id` and
+                the like), else its image (`image`, `jpg`, `img.jpg`, `image_id` and the like), else
+                its `text`.
         """
         return self._step("holdout", [part], _changed(fraction=(fraction, 0.01), key=(key, None)))
 

@@ -10,13 +10,15 @@ pub struct Fields {
     names: Vec<Name>,
     /// Whether the set is every field except `names`.
     inverted: bool,
+    /// Every field whose name ends with one of these is in the set too.
+    endings: &'static [&'static str],
 }
 
 impl Fields {
     /// Every field.
-    pub const ALL: Fields = Fields { names: Vec::new(), inverted: true };
+    pub const ALL: Fields = Fields { names: Vec::new(), inverted: true, endings: &[] };
     /// No field.
-    pub const NONE: Fields = Fields { names: Vec::new(), inverted: false };
+    pub const NONE: Fields = Fields { names: Vec::new(), inverted: false, endings: &[] };
 
     /// Whether `name` is in the set.
     pub fn contains(&self, name: &str) -> bool {
@@ -24,7 +26,7 @@ impl Fields {
             ..=FEW => self.names.iter().any(|other| other == name),
             _ => self.search(name).is_ok(),
         };
-        is_named != self.inverted
+        is_named != self.inverted || self.endings.iter().any(|ending| name.ends_with(ending))
     }
 
     fn search(&self, name: &str) -> Result<usize, usize> {
@@ -36,6 +38,12 @@ impl Fields {
     pub fn with(self, path: &str) -> Fields {
         let outer = path.split('/').next().unwrap_or(path);
         self.set(path, true).set(outer, true)
+    }
+
+    /// The set with every field whose name has one of these `endings`, in place of any earlier ones.
+    #[must_use]
+    pub fn with_endings(self, endings: &'static [&'static str]) -> Fields {
+        Fields { endings, ..self }
     }
 
     /// The set without `name`.
@@ -51,7 +59,8 @@ impl Fields {
             let outers = name.match_indices('/').map(|(at, _)| &name[..at]);
             outers.fold(fields.with(name), Fields::with)
         };
-        if self.inverted { Fields::ALL } else { self.names.iter().fold(Fields::NONE, with_outers) }
+        let is_open = self.inverted || !self.endings.is_empty();
+        if is_open { Fields::ALL } else { self.names.iter().fold(Fields::NONE, with_outers) }
     }
 
     fn set(mut self, name: &str, present: bool) -> Fields {

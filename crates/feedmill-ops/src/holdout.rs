@@ -13,8 +13,15 @@ use crate::closures::FILTER;
 
 /// The fields to split by, from the one that most records share to the one that fewest do: the
 /// document, the image or what names it, and the text.
-const KEYS: [&str; 23] = [
+const KEYS: [&str; 31] = [
     "document",
+    "document_id",
+    "documentId",
+    "document_name",
+    "doc_id",
+    "docId",
+    "docid",
+    "doc_name",
     "image",
     "jpg",
     "jpeg",
@@ -26,6 +33,7 @@ const KEYS: [&str; 23] = [
     "tiff",
     "image/encoded",
     "images",
+    MEMBER,
     "image_id",
     "image_path",
     "image_file",
@@ -38,6 +46,11 @@ const KEYS: [&str; 23] = [
     "image_url",
     "text",
 ];
+
+/// Stands in [`KEYS`] for the images among a tar's members, such as `img.jpg`, by these endings.
+const MEMBER: &str = "*.jpg";
+const MEMBER_ENDINGS: [&str; 8] =
+    [".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff"];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Side {
@@ -59,8 +72,8 @@ declare! {
         part: Side,
         /// The share of records on the validation side.
         fraction: Probability = "0.01",
-        /// The field to hash. By default it is the record's `document` if it has one, else its
-        /// image (`image`, `jpg`, `png`, `images`, `image_id` and the like), else its `text`.
+        /// The field to hash. By default it is the record's document (`document`, `doc_id` and the
+        /// like), else its image (`image`, `jpg`, `img.jpg`, `image_id` and the like), else its `text`.
         key: Option<Name> = "None",
     }
 }
@@ -69,7 +82,7 @@ declare! {
 builds!(Holdout, |op, builder| {
     let changed = builder.schema.fields().find(|(name, field)| match &op.key {
         Some(key) => key == *name && field.is_augmented,
-        None => KEYS.contains(&name.as_str()) && field.is_image,
+        None => rank(name).is_some() && field.is_image,
     });
     let Some((name, _)) = changed else { return Action::map(op) };
     let cause = format!(
@@ -78,12 +91,19 @@ builds!(Holdout, |op, builder| {
     Err(Error::recipe(cause).hint("put `holdout` straight after `read`"))
 });
 
+/// The place of the field `name` in [`KEYS`], and then that of its ending.
+fn rank(name: &str) -> Option<(usize, Option<usize>)> {
+    let ending = MEMBER_ENDINGS.iter().position(|ending| name.ends_with(ending));
+    let name = if ending.is_some() { MEMBER } else { name };
+    Some((KEYS.iter().position(|key| *key == name)?, ending))
+}
+
 /// The first of [`KEYS`] that says something in this record, with its value.
-fn default_key(record: &Record) -> Option<(&'static str, &Value)> {
+fn default_key(record: &Record) -> Option<(&str, &Value)> {
     // Most records have few fields, and most of those are no key.
-    let rank = |(name, value): (&Name, _)| Some((KEYS.iter().position(|key| key == name)?, value));
-    let usable = record.iter().filter_map(rank).filter(|&(at, value)| identifies(KEYS[at], value));
-    usable.min_by_key(|(at, _)| *at).map(|(at, value)| (KEYS[at], value))
+    let keys = record.iter().filter_map(|(name, value)| Some((rank(name)?, name.as_str(), value)));
+    let usable = keys.filter(|(_, name, value)| identifies(name, value));
+    usable.min_by_key(|&(rank, name, _)| (rank, name)).map(|(_, name, value)| (name, value))
 }
 
 /// Whether the field `key` says which document, image or text a record is of.
@@ -133,7 +153,7 @@ impl Map for Holdout {
     fn needs(&self, later: Fields) -> Fields {
         match &self.key {
             Some(key) => later.with(key),
-            None => KEYS.into_iter().fold(later, Fields::with),
+            None => KEYS.into_iter().fold(later, Fields::with).with_endings(&MEMBER_ENDINGS),
         }
     }
 

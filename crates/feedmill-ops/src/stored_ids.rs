@@ -44,12 +44,20 @@ pub(crate) fn refuse_packed_rows(sample: &[&Record], end: &[i32]) -> Result<()> 
         |row: &&[i32]| end.last().is_some_and(|id| row.iter().skip(1).any(|it| it == id));
     let cut: Vec<&[i32]> = rows.iter().copied().filter(|row| !row.ends_with(end)).collect();
     // Rows for a causal model have their own ids as labels. Prompts and replies do not.
-    let is_own_target = |&record: &&Record| {
-        let mut record = record.clone();
-        let labels = flat_mut::<i32>(&mut record, &LABELS).map(|labels| labels.to_vec());
-        labels.is_ok_and(|labels| {
-            flat::<i32>(&record, &INPUT_IDS).is_some_and(|ids| ids.get(1..) == labels.get(1..))
-        })
+    let is_own_target = |record: &&Record| {
+        let Some(ids) = flat::<i32>(record, &INPUT_IDS) else { return false };
+        let is_id = |(label, id): (i64, &i32)| label == i64::from(*id);
+        match record.get(&LABELS) {
+            Some(Value::Array(labels)) if labels.shape() == [ids.len()] => {
+                with_items!(labels.data(), items => {
+                    items.iter().map(|it| it.to_i64()).zip(ids).skip(1).all(is_id)
+                })
+            }
+            Some(Value::List(labels)) if labels.len() == ids.len() => {
+                labels.iter().zip(ids).skip(1).all(|(label, &id)| *label == Value::Int(id.into()))
+            }
+            _ => false,
+        }
     };
     // The last row of a pack may be short.
     let longest = rows.iter().map(|row| row.len()).max();

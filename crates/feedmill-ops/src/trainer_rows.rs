@@ -2,8 +2,8 @@
 
 use feedmill_core::sequences::{Sequences, TokenColumn};
 use feedmill_core::simd::append;
-use feedmill_core::{Name, Result};
-use feedmill_op::{Context, Positive, builds, declare};
+use feedmill_core::{Element, Name, Result};
+use feedmill_op::{Builder, Context, Positive, builds, declare};
 use feedmill_text::mask::IGNORE;
 
 use crate::closures::Usage;
@@ -35,25 +35,35 @@ impl PackedRows {
     }
 
     /// A column of `width` items a row, which are those that `write` appends and then `pad`.
-    fn column<T: feedmill_core::Element>(
+    fn column<T: Element>(
         &self,
         name: &str,
-        (width, pad): (usize, T),
+        padded: (usize, T),
         write: impl Fn(PackedRow, &mut Vec<T>),
     ) -> TokenColumn {
-        let ends: Vec<_> = (1..=self.ids.ends().len()).map(|rows| rows * width).collect();
-        let mut items = Vec::with_capacity(ends.len() * width);
-        for (row, &end) in self.iter().zip(&ends) {
-            write(row, &mut items);
-            items.resize(end, pad);
-        }
-        TokenColumn::new(name.into(), items, ends)
+        column(name, padded, (self.iter(), self.ids.ends().len()), write)
     }
 
     fn iter(&self) -> impl Iterator<Item = PackedRow<'_>> {
         let lists = self.ids.lists().zip(self.labels.lists()).zip(self.documents.lists());
         lists.map(|((ids, labels), documents)| PackedRow { ids, labels, documents })
     }
+}
+
+/// As [`PackedRows::column`], from anything that stands for so many `rows`.
+fn column<T: Element, R>(
+    name: &str,
+    (width, pad): (usize, T),
+    (rows, count): (impl Iterator<Item = R>, usize),
+    write: impl Fn(R, &mut Vec<T>),
+) -> TokenColumn {
+    let ends: Vec<_> = (1..=count).map(|rows| rows * width).collect();
+    let mut items = Vec::with_capacity(count * width);
+    for (row, &end) in rows.zip(&ends) {
+        write(row, &mut items);
+        items.resize(end, pad);
+    }
+    TokenColumn::new(name.into(), items, ends)
 }
 
 #[derive(Clone, Copy)]
@@ -83,6 +93,13 @@ impl<'a> PackedRow<'a> {
     }
 }
 
+/// What an op uses that makes packed rows arrays of this `length`.
+fn usage(Positive(length): Positive, builder: &mut Builder) -> Result<Usage> {
+    check_padding(length)?;
+    builder.schema.is_padded = true;
+    Ok(Usage::new([INPUT_IDS, LABELS, DOCUMENT_LENGTHS], TOKEN_OP))
+}
+
 fn count_from_zero(lengths: impl Iterator<Item = usize>, positions: &mut Vec<i32>) {
     lengths.for_each(|length| append(positions, length, |at| at as i32));
 }
@@ -107,10 +124,7 @@ declare! {
 }
 
 builds!(MegatronRow, |op, builder| {
-    check_padding(op.length.0)?;
-    builder.schema.is_padded = true;
-    let usage = Usage::new([INPUT_IDS, LABELS, DOCUMENT_LENGTHS], TOKEN_OP);
-    usage.on_sequences(move |rows, _, cx| op.apply(rows, cx))
+    usage(op.length, builder)?.on_sequences(move |rows, _, cx| op.apply(rows, cx))
 });
 
 impl MegatronRow {
@@ -140,16 +154,18 @@ impl MegatronRow {
             let labels = row.next_labels();
             append(out, labels.len(), move |at| f32::from(labels[at] != IGNORE));
         }));
-        rows.set(packed.column(&positions, (length, 0), |row, out| {
-            count_from_zero(self.runs(row).into_iter(), out);
+        let runs: Vec<_> = packed.iter().map(|row| self.runs(row)).collect();
+        let each = || (runs.iter(), runs.len());
+        rows.set(column(&positions, (length, 0), each(), |runs, out| {
+            count_from_zero(runs.iter().copied(), out);
         }));
         if self.bounds {
-            rows.set(packed.column("cu_seqlens", (length + 1, length as i32), |row, out| {
+            rows.set(column("cu_seqlens", (length + 1, length as i32), each(), |runs, out| {
                 out.push(0);
-                self.runs(row).iter().for_each(|&run| out.push(out[out.len() - 1] + run as i32));
+                runs.iter().for_each(|&run| out.push(out[out.len() - 1] + run as i32));
             }));
-            let longest = |row| self.runs(row).into_iter().max().unwrap_or(0) as i32;
-            let longest = packed.iter().map(longest).collect();
+            let longest =
+                runs.iter().map(|runs| runs.iter().max().map_or(0, |&run| run as i32)).collect();
             rows.set(TokenColumn::scalars("max_seqlen".into(), longest));
         }
         Ok(())
@@ -173,10 +189,7 @@ declare! {
 }
 
 builds!(MaxtextRow, |op, builder| {
-    check_padding(op.length.0)?;
-    builder.schema.is_padded = true;
-    let usage = Usage::new([INPUT_IDS, LABELS, DOCUMENT_LENGTHS], TOKEN_OP);
-    usage.on_sequences(move |rows, _, cx| op.apply(rows, cx))
+    usage(op.length, builder)?.on_sequences(move |rows, _, cx| op.apply(rows, cx))
 });
 
 impl MaxtextRow {

@@ -1,10 +1,10 @@
 //! A data set's card: the YAML at the top of its `README.md`, whose configs say which files count.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use feedmill_core::{Error, Result, text, wording};
-use feedmill_storage::{Match, Reach};
+use feedmill_storage::{Match, Reach, or_nothing};
 use glob::{MatchOptions, Pattern};
 use serde_json::Value as Json;
 
@@ -47,24 +47,30 @@ pub struct ReadOptions {
 pub(super) struct Card {
     path: PathBuf,
     yaml: Json,
+    /// Whether a glob has picked among the data set's files.
+    is_of_glob: bool,
 }
 
 /// One config of a card.
 pub(super) struct CardConfig<'a> {
     card: &'a Card,
-    name: String,
+    pub name: String,
     yaml: &'a Json,
 }
 
 impl Card {
-    /// The card of a folder that was named. A `.huggingface.yaml` overrides its keys.
+    /// The card of a folder that was named, or in which a glob starts. A `.huggingface.yaml` overrides its keys.
     pub fn find(found: &Match) -> Result<Option<Card>> {
-        if found.reach != Reach::Folder {
+        if found.reach == Reach::File {
             return Ok(None);
         }
         let (readme, apart) = (found.root.join("README.md"), found.root.join(".huggingface.yaml"));
-        let mut card = None;
-        if let Some(object) = found.objects.iter().find(|object| object.path == readme) {
+        let (mut card, is_of_glob) = (None, found.reach != Reach::Folder);
+        let mut object = found.objects.iter().find(|object| object.path == readme).cloned();
+        if object.is_none() && is_of_glob {
+            object = or_nothing(found.objects[0].find(&readme))?;
+        }
+        if let Some(object) = object {
             let bytes = object.read_all()?;
             let content =
                 text::of_file(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into());
@@ -78,7 +84,7 @@ impl Card {
             let own = Card::parse(&content, &apart)?;
             card = if own.yaml["configs"].is_null() { card.or(Some(own)) } else { Some(own) };
         }
-        Ok(card)
+        Ok(card.map(|card| Card { is_of_glob, ..card }))
     }
 
     fn parse(yaml: &str, path: &Path) -> Result<Card> {
@@ -87,14 +93,14 @@ impl Card {
             if yaml.contains("configs") { serde_norway::from_str(yaml) } else { Ok(Json::Null) };
         let invalid = |error| Error::data(format!("the card's YAML is invalid: {error}"));
         let yaml = parsed.map_err(|error| invalid(error).in_file(path))?;
-        Ok(Card { path: path.into(), yaml })
+        Ok(Card { path: path.into(), yaml, is_of_glob: false })
     }
 
     fn fault(&self, cause: impl Into<String>) -> Error {
         Error::data(cause).in_file(&self.path)
     }
 
-    fn configs(&self) -> Result<Vec<CardConfig<'_>>> {
+    pub fn configs(&self) -> Result<Vec<CardConfig<'_>>> {
         let listed = match &self.yaml["configs"] {
             Json::Null => return Ok(Vec::new()),
             Json::Array(listed) => listed,
@@ -180,7 +186,7 @@ pub(super) fn choose<'a>(
 }
 
 impl CardConfig<'_> {
-    fn is_default(&self) -> bool {
+    pub fn is_default(&self) -> bool {
         // The cards are YAML 1.1, in which `yes` and `on` are true.
         let flag = &self.yaml["default"];
         let is_yes =
@@ -227,8 +233,7 @@ impl CardConfig<'_> {
         &self,
         mut files: Vec<MatchedFile>,
     ) -> Result<(Vec<MatchedFile>, Option<DeclaredSplits>)> {
-        let folder = scalar(&self.yaml["data_dir"]).map(|it| tidy(&it)).filter(|it| !it.is_empty());
-        if let Some(folder) = folder.map(|folder| folder + "/") {
+        if let Some(folder) = self.folder() {
             files.retain(|file| file.name.starts_with(&folder));
             for file in &mut files {
                 file.name.drain(..folder.len());
@@ -260,6 +265,20 @@ impl CardConfig<'_> {
         Ok((files, Some(DeclaredSplits { names, members })))
     }
 
+    /// How many of `files`, which are sorted by name, are the config's.
+    pub fn count_among(&self, files: &[MatchedFile]) -> usize {
+        let folder = self.folder().unwrap_or_default();
+        let Some(splits) = self.splits() else { return starting_with(files, &folder).len() };
+        let patterns = splits.iter().flat_map(|(_, patterns)| patterns);
+        let found = patterns.flat_map(|it| self.matches(&(folder.clone() + &tidy(it)), files));
+        found.flatten().map(|file| &file.name).collect::<HashSet<_>>().len()
+    }
+
+    /// Its `data_dir`, with a last slash.
+    fn folder(&self) -> Option<String> {
+        Some(tidy(&scalar(&self.yaml["data_dir"])?) + "/").filter(|folder| folder != "/")
+    }
+
     /// The name and the patterns of each split.
     fn splits(&self) -> Option<Vec<(String, Vec<String>)>> {
         let listed = &self.yaml["data_files"];
@@ -276,9 +295,12 @@ impl CardConfig<'_> {
         let candidates = files[starting_with(files, plain)].iter();
         if plain == pattern {
             let found = candidates.take(1).find(|file| file.name == pattern);
-            let missing =
-                || self.fault(&format!("names `{pattern}`, which is no file of the data set"));
-            return Ok(vec![found.ok_or_else(missing)?]);
+            if found.is_none() && !self.card.is_of_glob {
+                return Err(
+                    self.fault(&format!("names `{pattern}`, which is no file of the data set"))
+                );
+            }
+            return Ok(Vec::from_iter(found));
         }
         let glob = Pattern::new(pattern).map_err(|error| {
             self.fault(&format!("has the invalid glob `{pattern}`: {}", error.msg))

@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 
 use feedmill_core::{Error, Result};
 use feedmill_storage::{Object, fetch_all, or_nothing};
+use glob::{MatchOptions, Pattern};
 
 use super::partitions::is_partition;
+use super::split_globs::other_splits;
 use super::split_names::{Splits, is_bare_split, words};
 use super::{DataFiles, below, common_ancestor, is_image, list, side_files};
 
@@ -40,10 +42,14 @@ impl Classes {
         if let Some(given) = given {
             return Classes::given(&own, given, &data.root);
         }
-        let (paths, others) =
-            class_paths(&own, &image_folders(&data.other_splits, false), &data.root);
-        let nested = own.iter().find(|(folder, _)| data.is_whole && *folder != data.root);
-        let siblings = nested.map(|(_, image)| Siblings::of(&data.root, image)).transpose()?;
+        let nested = own.iter().find(|(folder, _)| *folder != data.root).map(|(_, image)| *image);
+        let (mut siblings, mut unmatched) = (None, Vec::new());
+        if let Some((image, glob)) = nested.zip(data.glob.as_deref()) {
+            siblings = Some(Siblings::of(&data.root, glob, image)?);
+            unmatched = other_splits(&data.root, glob, image).map_err(cannot_look)?;
+        }
+        let others = [&data.other_splits, &unmatched].map(|files| image_folders(files, false));
+        let (paths, others) = class_paths(&own, &others.concat(), &data.root);
         let class_at =
             |path: &Path, depth| Some(path.iter().nth(depth)?.to_string_lossy().into_owned());
         // The names of the folders in `parent`, over all splits.
@@ -165,18 +171,21 @@ struct FolderPath {
 /// The folders of the other splits, beside one that was named as `pets/val` is.
 struct Siblings<'a> {
     folders: Vec<PathBuf>,
+    /// What the user's pattern would take from the top of each.
+    top: Pattern,
     /// A file in the same storage.
     image: &'a Object,
 }
 
 impl<'a> Siblings<'a> {
-    fn of(root: &Path, image: &'a Object) -> Result<Siblings<'a>> {
+    fn of(root: &Path, glob: &str, image: &'a Object) -> Result<Siblings<'a>> {
+        let top = Pattern::new(glob.split('/').next().unwrap_or(glob)).unwrap_or_default();
         let root = image.absolute(root);
         // An archive is often unpacked into a folder of its own name: `seg_test/seg_test`.
         let root = root.parent().filter(|it| it.file_name() == root.file_name()).unwrap_or(&root);
         let name = root.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         let (Some(parent), 1) = (root.parent(), Splits::in_name(&name).count()) else {
-            return Ok(Siblings { folders: Vec::new(), image });
+            return Ok(Siblings { folders: Vec::new(), top, image });
         };
         // `pets_val` goes with `pets_train`, and not with `cars_train`.
         let rest = |name: &str| -> Vec<String> {
@@ -195,16 +204,20 @@ impl<'a> Siblings<'a> {
         };
         let names = folders_in(image, parent)?;
         let folders = names.iter().map(String::as_str).filter(is_sibling);
-        Ok(Siblings { folders: folders.map(unwrapped).collect::<Result<_>>()?, image })
+        Ok(Siblings { folders: folders.map(unwrapped).collect::<Result<_>>()?, top, image })
     }
 
     /// The names of the folders with images in `parent` of each, apart from the `known`.
     fn classes(&self, parent: &Path, known: &BTreeSet<String>) -> Result<BTreeSet<String>> {
         let is_seen = |name: &str| !side_files::is_never_data(name) && !name.starts_with("__");
-        let mut folders = Vec::new();
+        let (mut folders, is_top) = (Vec::new(), parent.as_os_str().is_empty());
+        // A glob on a disk ignores case.
+        let options =
+            MatchOptions { case_sensitive: self.image.is_remote(), ..MatchOptions::new() };
         for parent in self.folders.iter().map(|split| split.join(parent)) {
             let mut names = folders_in(self.image, &parent)?;
             names.retain(|name| !known.contains(name) && is_seen(name) && !is_partition(name));
+            names.retain(|name| !is_top || self.top.matches_with(name, options));
             folders.extend(names.iter().map(|name| (name.clone(), parent.join(name))));
         }
         let have_images = fetch_all(self.image.is_remote(), &folders, |(_, folder)| {

@@ -13,12 +13,14 @@
 
 mod captions;
 mod card;
+mod card_globs;
 mod classes;
 mod keywords;
 mod kinds;
 mod partitions;
 mod saved;
 mod side_files;
+mod split_globs;
 mod split_names;
 mod splits;
 mod tables;
@@ -69,8 +71,8 @@ pub struct DataFiles {
     pub options: ReadOptions,
     /// The deepest folder that all patterns spell out.
     root: PathBuf,
-    /// Whether one pattern takes from all of the root's folders.
-    is_whole: bool,
+    /// If there is one pattern, a glob for what it takes from the root.
+    glob: Option<String>,
 }
 
 /// A file that a pattern has matched.
@@ -121,14 +123,12 @@ impl DataFiles {
         let matches = token_files::matches(patterns)?;
         tables::refuse(&matches)?;
         let root = common_ancestor(matches.iter().map(|found| &*found.root)).to_owned();
-        let is_whole = match &matches[..] {
-            [Match { reach: Reach::Folder, .. }] => true,
-            [Match { reach: Reach::Glob(rest), .. }] => {
-                rest.starts_with("*/") || rest.starts_with("**")
-            }
-            _ => false,
+        let glob = match &matches[..] {
+            [Match { reach: Reach::Folder, .. }] => Some("**".into()),
+            [Match { reach: Reach::Glob(rest), .. }] => Some(rest.clone()),
+            _ => None,
         };
-        let mut data = DataFiles { root, is_whole, ..DataFiles::default() };
+        let mut data = DataFiles { root, glob, ..DataFiles::default() };
         if choice.may_be_tfds && choice.config.is_none() && matches.iter().any(is_tfds) {
             data.objects = matches.into_iter().flat_map(|found| found.objects).collect();
         } else {
@@ -155,9 +155,15 @@ impl DataFiles {
         companions: &mut Vec<Object>,
     ) -> Result<Option<Error>> {
         let card = card::Card::find(&found)?;
-        let config = card::choose(card.as_ref(), choice.config, &found.root)?;
         let Match { root, reach, objects, .. } = found;
         let mut files: Vec<_> = objects.into_iter().map(|it| MatchedFile::new(&root, it)).collect();
+        let config = match (&card, &reach) {
+            (Some(card), Reach::Glob(_)) => {
+                card_globs::choose(card, &files, (&root, &reach), choice)?
+            }
+            _ => card::choose(card.as_ref(), choice.config, &root)?,
+        };
+        let has_card = config.is_some() || card.is_some() && reach == Reach::Folder;
         if reach == Reach::File && choice.split.is_none() {
             self.objects.extend(files.into_iter().map(|file| file.object));
             return Ok(None);
@@ -177,8 +183,8 @@ impl DataFiles {
         if reach != Reach::File {
             let context = side_files::MatchContext {
                 reach: &reach,
-                is_data_set: card.is_some() || choice.split.is_some_and(|it| it != splits::ALL),
-                has_card: card.is_some(),
+                is_data_set: has_card || choice.split.is_some_and(|it| it != splits::ALL),
+                has_card,
                 are_declared: declared.is_some(),
                 format: choice.format,
             };

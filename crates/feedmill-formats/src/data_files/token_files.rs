@@ -14,24 +14,29 @@ use crate::tokens::{data_file_of, is_companion};
 
 /// What `patterns` name. Megatron's pair of files may be named by their prefix, or by the index.
 pub(super) fn matches(patterns: &[String]) -> Result<Vec<Match>> {
-    let as_pair = |pattern: &String| {
-        let data = format!("{}.bin", pattern.strip_suffix(".idx").unwrap_or(pattern));
-        let is_there = storage::matches(std::slice::from_ref(&data), is_never_data).is_ok();
-        if is_there { data } else { pattern.clone() }
+    let paired = |is_meant: fn(&str) -> bool, patterns: &[String]| -> Result<Vec<String>> {
+        patterns.iter().map(|it| if is_meant(it) { as_pair(it) } else { Ok(it.clone()) }).collect()
     };
-    let is_index = |pattern: &String| pattern.ends_with(".idx");
-    let named: Vec<_> =
-        patterns.iter().map(|it| if is_index(it) { as_pair(it) } else { it.clone() }).collect();
+    let named = paired(|it| it.ends_with(".idx"), patterns)?;
     without_megatrons_caches(&named).or_else(|error| {
         if !error.is_no_data() {
             return Err(error);
         }
-        let may_be_prefix =
-            |it: &&String| Format::from_name(Path::new(it)).is_none() && !it.contains('?');
-        let pair = |it: &String| Some(it).filter(may_be_prefix).map_or_else(|| it.clone(), as_pair);
-        let pairs: Vec<_> = named.iter().map(pair).collect();
+        let may_be_prefix = |it: &str| {
+            Format::from_name(Path::new(it)).is_none() && !it.contains('?') && !it.ends_with("**")
+        };
+        let pairs = paired(may_be_prefix, &named)?;
         if pairs == named { Err(error) } else { without_megatrons_caches(&pairs) }
     })
+}
+
+/// The pattern for the `.bin` files of a prefix or an index, or else `pattern` itself if there are none.
+fn as_pair(pattern: &str) -> Result<String> {
+    let data = format!("{}.bin", pattern.strip_suffix(".idx").unwrap_or(pattern));
+    match storage::matches(std::slice::from_ref(&data), is_never_data) {
+        Err(error) if error.is_no_data() => Ok(pattern.into()),
+        found => found.map(|_| data),
+    }
 }
 
 /// What `patterns` match, but for the indexes that Megatron's trainer keeps under its files' prefix, as
