@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import feedmill as fm
-from helpers import BERT, CORPUS, GPT2, ROOT, column, digest, stacked, write_jsonl
+from helpers import BERT, CORPUS, GPT2, ROOT, column, digest, stacked, write, write_jsonl
 
 
 def numbered(folder, count=6000, word="a"):
@@ -107,6 +107,36 @@ def test_other_steps_or_files_are_an_error(tmp_path):
     os.utime(path, (0, 0))
     with pytest.raises(fm.RecipeError, match="a file has been replaced since"):
         cached.load()
+
+
+def with_files(folder):
+    """Records of which the last alone, far from the first ones, names `last.bin`."""
+    for name in ("first", "last"):
+        write(folder / "files" / f"{name}.bin", "old")
+    names = ["first"] * 5000 + ["last", "absent"]
+    write_jsonl(folder / "rows.jsonl", [{"file": f"files/{name}.bin"} for name in names])
+
+
+@pytest.mark.parametrize("place", ["beside", "root", "mix"])
+def test_a_file_that_a_step_has_loaded_may_not_change(tmp_path, place):
+    def load(folder):
+        rows = fm.read(folder / "rows.jsonl")
+        rows = rows.load_file("file", folder) if place == "root" else rows.load_file("file")
+        rows = fm.mix(rows) if place == "mix" else rows
+        return rows.cache(folder=folder / "cache").load(errors="skip")
+
+    with_files(tmp_path / "a")
+    assert len(list(load(tmp_path / "a"))) == 5001
+    folder = (tmp_path / "a").rename(tmp_path / "moved")
+    write(folder / "files" / "unused.bin", "new")
+    assert len(list(load(folder))) == len(list(fm.read(folder / "cache"))) == 5001
+    absent = write(folder / "files" / "absent.bin", "new")
+    with pytest.raises(fm.RecipeError, match=r"out of date: `.*absent\.bin` has changed"):
+        load(folder)
+    absent.unlink()
+    os.utime(write(folder / "files" / "last.bin", "new"), (0, 0))
+    with pytest.raises(fm.RecipeError, match=r"out of date: `.*last\.bin` has changed"):
+        load(folder)
 
 
 @pytest.mark.parametrize(

@@ -133,6 +133,38 @@ def test_teams_lose_and_repeat_nothing_when_a_stage_changes_the_weights(tmp_path
     assert words(given) == dict.fromkeys(range(corpus.words), 4)
 
 
+def stage_of_small_sources(corpus, change, late):
+    """One of two stages, which differ in this way."""
+    length = 20 if late and change != "budget" else 12
+    packing = {"best fit": "best_fit", "budget": "none"}.get(change, "concat")
+    task = fm.Pipeline().causal_lm(corpus.model, length, packing, eos="[SEP]")
+    parts = [fm.read(corpus.folder / name) for name in "ab"]
+    if change == "place" and late:
+        rows = named(*parts).shuffle().then(task)
+    else:
+        rows = named(*(part.then(task) for part in parts)).shuffle()
+    if change == "budget":
+        return rows.repeat(4).batch(tokens=36 if late else 12, remainder="keep")
+    return rows.repeat(4).batch(1, "keep")
+
+
+@pytest.mark.parametrize("change", ["length", "best fit", "budget", "place"])
+@pytest.mark.parametrize(("batches", "world_size"), [(3, 3), (72, 4), (120, 12)])
+def test_a_small_source_loses_and_repeats_nothing_when_a_stage_changes_its_rows(
+    tmp_path, change, batches, world_size
+):
+    corpus = Corpus(tmp_path)
+    for name in "ab":
+        corpus.source(name, 12, "jsonl.gz", 3)
+    stages = [stage_of_small_sources(corpus, change, late) for late in (False, True)]
+    every = dict.fromkeys(range(corpus.words), 4)
+    pipe = fm.stages(*stages, batches=[batches])
+    assert words(run(pipe, world_size)[0]) == every
+    # The second stage may also be added at a resume.
+    early, states = run(fm.stages(stages[0]), world_size, 2)
+    assert words(early + run(pipe, world_size, None, states, strict=False)[0]) == every
+
+
 def test_a_small_source_fills_its_rows_after_an_edit_to_longer_ones(data):
     short, long = (data.task(data.web.shuffle().repeat(), n).batch(1) for n in (8, 512))
     _, states = run(short, 8, 1)

@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 import feedmill as fm
+from corpora import run
 from helpers import column, write_jsonl
 
 RECORDS = 60
@@ -94,6 +95,16 @@ EDITS = {
     "a source of a mix": lambda source, size: (
         fm.mix(source.flat_map(parts), names=["a"]).where("id", "<", 9000 + size).batch(size)
     ),
+    "after a mix": lambda source, size: (
+        fm.mix(source, source).flat_map(parts).where("id", "<", 9000 + size).batch(size)
+    ),
+    "in and after a mix": lambda source, size: (
+        fm.mix(source.flat_map(lambda r: [r, r]).where("id", "<", 900 + size), names=["a"])
+        .flat_map(lambda r: [r, {"id": r["id"] + 100}])
+        .flat_map(parts)
+        .repeat(2)
+        .batch(size)
+    ),
 }
 
 
@@ -112,6 +123,24 @@ def test_an_edit_at_a_resume_loses_and_repeats_no_part(source, name):
     assert sorted(seen) == sorted(column(pipe(5)))
 
 
+def test_ranks_that_have_divided_a_records_parts_repeat_none_after_an_edit(source):
+    seen, states = [], None
+    for world_size, size, steps in [(1, 5, 3), (3, 5, 1), (1, 7, 2), (2, 4, None)]:
+        pipe = fm.mix(source).shuffle().flat_map(parts).where("id", "<", 9000 + size)
+        batches, states = run(pipe.batch(5, "keep"), world_size, steps, states, strict=False)
+        seen += column(batches)
+    assert sorted(seen) == PARTS
+
+
+def test_a_lone_source_joins_a_mix_and_repeats_no_part(source):
+    lone = source.shuffle().flat_map(parts).repeat(2).batch(5).load()
+    seen = column(itertools.islice(lone, 30))
+    other = fm.from_records([{"id": 1001}])
+    mixed = fm.mix(source, other).shuffle().flat_map(parts).repeat(2).batch(5).load()
+    mixed.load_state_dict(lone.state_dict(), strict=False)
+    assert sorted(seen + column(mixed)) == sorted([*PARTS, 10010] * 2)
+
+
 @pytest.mark.parametrize("place", ["alone", "before a mix", "after a mix"])
 def test_stages_of_two_lengths_lose_no_token_of_a_part(source, place):
     def documents(record):
@@ -127,7 +156,7 @@ def test_stages_of_two_lengths_lose_no_token_of_a_part(source, place):
     batches = fm.stages(*stages, batches=[9])
     counts = Counter(n for batch in batches for n in batch["input_ids"].flat if 100 <= n < 9000)
     assert sorted(counts) == [100 + 10 * part + k for part in PARTS for k in range(7)]
-    assert place == "after a mix" or set(counts.values()) == {1}
+    assert set(counts.values()) == {1}
 
 
 def test_mistakes_say_what_to_type(source):

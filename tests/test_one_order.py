@@ -315,6 +315,17 @@ def test_a_change_needs_strict_false_and_other_data_is_refused(folder, tmp_path)
     grown(restart_changed=True).load_state_dict(state, strict=False)
 
 
+def test_a_source_that_has_lost_its_first_and_last_files_is_no_new_one(folder, tmp_path):
+    def mixed(files):
+        parts = [fm.read(tmp_path / files), source(folder, "b")]
+        return fm.mix(*(part.then(pack(8)) for part in parts)).load()
+
+    for at in range(5):
+        megatron(tmp_path / f"{at}", numbered([50] * 3, 1000 * at))
+    with pytest.raises(fm.StateError, match="cannot go on where it was"):
+        mixed("{1..3}.bin").load_state_dict(mixed("*.bin").state_dict(), strict=False)
+
+
 def test_draws_belong_to_the_row_and_not_to_its_batch(tmp_path):
     path = megatron(tmp_path / "a", numbered([40] * 50, first=1000))
     pipe = fm.read(path).shuffle().repeat().masked_lm("google-bert/bert-base-uncased", 32)

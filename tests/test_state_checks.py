@@ -129,6 +129,9 @@ CHANGES = {
     "a narrower pattern": lambda folder: folder / "{4..9}.jsonl",
     "it is spelt otherwise": lambda folder: f"./{without(1, 2)(folder).name}",
     "it moves too": lambda folder: without(1)(folder.rename(folder.with_name("moved"))),
+    "it moves, and loses both ends": lambda folder: without(1, 10, 11, 9)(
+        folder.rename(folder.with_name("moved"))
+    ),
 }
 
 

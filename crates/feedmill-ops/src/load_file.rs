@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use feedmill_core::{Error, Limits, Name, Result, Value};
-use feedmill_op::source::{Origin, Source};
+use feedmill_op::source::{OpenedFiles, Origin, Source};
 use feedmill_op::{FolderPath, Keys, Quoted, builds, declare};
 use feedmill_storage::{expand_home, hide_secrets, is_url};
 
@@ -31,6 +31,13 @@ enum Root {
     BesideRecord(Arc<dyn Source>),
 }
 
+struct Opener {
+    limits: Limits,
+    /// What is told of each file, and a folder that holds them all.
+    opened: Option<OpenedFiles>,
+    top: Arc<Path>,
+}
+
 builds!(LoadFile, |op, builder| {
     let root = match (op.root, &builder.source) {
         (Some(FolderPath(folder)), _) => Root::Folder(expand_home(&folder).into()),
@@ -41,7 +48,16 @@ builds!(LoadFile, |op, builder| {
         }
     };
     // A later change of the working directory must not move the root.
-    let (base, limits) = (std::env::current_dir().unwrap_or_default(), builder.limits);
+    let base = std::env::current_dir().unwrap_or_default();
+    let absolute = move |folder: PathBuf| {
+        if folder.to_str().is_some_and(is_url) { folder } else { base.join(folder) }
+    };
+    let top = match &root {
+        Root::Folder(folder) => absolute(folder.clone()),
+        Root::BesideRecord(_) => builder.recorded.stamps.folder.clone(),
+    };
+    builder.recorded.stamps.roots.push(top.clone());
+    let opener = Opener { limits: builder.limits, opened: builder.opened.clone(), top: top.into() };
     map_field(Keys { input: op.key.clone(), output: op.key }, PLAIN, move |paths, cx| {
         let folder = match &root {
             Root::Folder(folder) => folder.clone(),
@@ -52,34 +68,37 @@ builds!(LoadFile, |op, builder| {
                 source.locate(origin).path.parent().map(PathBuf::from).unwrap_or_default()
             }
         };
-        let is_remote = folder.to_str().is_some_and(is_url);
-        load(paths, &if is_remote { folder } else { base.join(folder) }, &limits)
+        load(paths, &absolute(folder), &opener)
     })
 });
 
-fn load(value: &Value, folder: &Path, limits: &Limits) -> Result<Value> {
+fn load(value: &Value, folder: &Path, opener: &Opener) -> Result<Value> {
     match value {
-        Value::Text(path) => read(path, folder, limits).map(Value::Bytes),
+        Value::Text(path) => read(path, folder, opener).map(Value::Bytes),
         Value::List(items) => {
-            let each = items.iter().map(|item| load(item, folder, limits));
+            let each = items.iter().map(|item| load(item, folder, opener));
             each.collect::<Result<_>>().map(Value::List)
         }
         Value::Record(file) if let Some(bytes @ Value::Bytes(_)) = file.get("bytes") => {
             Ok(bytes.clone())
         }
-        Value::Record(file) if let Some(path) = file.get("path") => load(path, folder, limits),
+        Value::Record(file) if let Some(path) = file.get("path") => load(path, folder, opener),
         other => Err(Error::data(format!("expected a path, found {}", other.describe()))),
     }
 }
 
-fn read(path: &str, folder: &Path, limits: &Limits) -> Result<Vec<u8>> {
+fn read(path: &str, folder: &Path, Opener { limits, opened, top }: &Opener) -> Result<Vec<u8>> {
     let refuse = |problem: &str| {
         let (path, folder) = (hide_secrets(path), hide_secrets(&folder.to_string_lossy()));
         Error::data(format!("{} {problem} {folder}", Quoted(&path)))
             .hint("`root` names the folder that holds the files")
     };
     let place = within(path, folder).ok_or_else(|| refuse("leads out of"))?;
-    let file = feedmill_storage::find(&place)?.ok_or_else(|| refuse("is no file in"))?;
+    let file = feedmill_storage::find(&place)?;
+    if let Some(opened) = opened {
+        opened.note(top, &place, file.as_ref());
+    }
+    let file = file.ok_or_else(|| refuse("is no file in"))?;
     if !file.is_remote() && !stays_within(&place, folder) {
         return Err(refuse("is a link that leads out of"));
     } else if file.size > limits.record_bytes {

@@ -181,6 +181,7 @@ fn branches(pipelines: &[Recipe], weights: &[f64], outer: &mut Builder) -> Resul
 fn branch(pipeline: &Recipe, is_first: bool, outer: &mut Builder) -> Result<Branch> {
     let mut builder =
         Builder { limits: outer.limits, batch: outer.batch.clone(), ..Builder::default() };
+    builder.opened.clone_from(&outer.opened);
     builder.assets.models = std::mem::take(&mut outer.assets.models);
     let mut nodes = builder.expand(pipeline)?;
     let Builder { schema, assets, ids, recorded, report, .. } = builder;

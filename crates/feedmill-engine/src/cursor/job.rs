@@ -1,5 +1,6 @@
 //! A job: a part of one epoch, and how far a lane has come in it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use feedmill_op::source::TokenRuns;
@@ -139,10 +140,13 @@ pub struct Progress {
     /// All that is left of the group after an edit, in the order of the ids.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kept: Option<Vec<Kept>>,
+    /// What is left of the parts that a `flat_map` after a mix makes of those records, by their ids there.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub parts: BTreeMap<Hex, Vec<Kept>>,
 }
 
 /// A record's id, and the start and end of a run of its tokens. With no end it goes on to the last.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Kept(pub Hex, pub usize, pub Option<usize>);
 
 impl Kept {

@@ -38,7 +38,8 @@ pub struct Geometry {
     #[serde(default)]
     pub strata: usize,
     /// The fewest rows that are worth a share of their own, and the source's units in a row. The
-    /// lanes of a smaller source work in teams. With zeros they never do.
+    /// lanes of a smaller source work in teams. With one row they only take turns over the epochs, and
+    /// with zeros they do neither.
     #[serde(default, rename = "least")]
     pub least_share: [u64; 2],
 }

@@ -48,15 +48,19 @@ pub struct SourceId {
     pub data: Hex,
     /// The upper halves of the digests of its first and its last file, to know it by when files come or go.
     pub ends: Hex,
+    /// Likewise of its middle file, if it has many.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub middle: u64,
     /// How many other sources had the same data when it came. It keys the order, with `data`.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub twin: u64,
 }
 
 impl SourceId {
-    /// Whether the file of this `digest` is the source's first or last.
-    pub fn ends_with(&self, digest: u64) -> bool {
-        [self.ends.0 >> 32, self.ends.0 & u64::from(u32::MAX)].contains(&(digest >> 32))
+    /// Whether the file of this `digest` is one that the source is known by.
+    pub fn is_known_by(&self, digest: u64) -> bool {
+        [self.ends.0 >> 32, self.ends.0 & u64::from(u32::MAX), self.middle]
+            .contains(&(digest >> 32))
     }
 }
 

@@ -18,6 +18,7 @@ use feedmill_op::{Action, Context, Node, Tally, Verdict, Visit};
 
 pub use self::batch_builder::BatchBuilder;
 pub use self::packed::{GroupBuilder, PackedRows, gather, unpack};
+pub use self::runs::part_id;
 use crate::cursor::Kept;
 use crate::meter::{Fusion, FusionLog};
 

@@ -45,9 +45,14 @@ pub fn map_run(
     }
 }
 
+/// The id of the part of this `index` that the op of this `key` makes of the row `whole`.
+pub fn part_id(whole: u64, key: Key, index: usize) -> u64 {
+    Key(whole).with(key.0).with(index as u64).0
+}
+
 /// Adds the `records` that were made of `whole`. Each has an id of its own, and so its own draws.
 fn add_parts(node: &Node, whole: &Row, records: Vec<Record>, scope: Scope, slots: &mut Vec<Slot>) {
-    let id = |at: usize| Key(whole.id).with(node.key.0).with(at as u64).0;
+    let id = |at: usize| part_id(whole.id, node.key, at);
     let left = |at: usize| Kept::left_of(scope.kept, Hex(id(at)));
     // After an edit, the parts that are still to come are listed, unless this step is new.
     let is_listed = (0..records.len()).any(|at| left(at).is_some());

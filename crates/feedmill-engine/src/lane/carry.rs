@@ -8,7 +8,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use feedmill_core::Result;
-use feedmill_op::source::{Origin, Origins, Row, scale};
+use feedmill_core::random::Key;
+use feedmill_op::source::{MixMember, Origin, Origins, Row, scale};
 use feedmill_op::{Node, Tally};
 
 use super::Run;
@@ -20,38 +21,85 @@ use super::mix::{SourceLane, draw_again};
 use super::reader::open_window;
 use super::sequence::apply_counter;
 use crate::cursor::{Hex, Job, Kept, LaneState, MixState, OpenMixChunk, Progress, Share};
-use crate::execute::{GroupBuilder, Slot, apply, record_of_output, unpack};
+use crate::execute::{GroupBuilder, Slot, apply, output_id, part_id, record_of_output, unpack};
 use crate::plan::{Phase, Plan};
 
 /// The index of one of a chunk's records or of their [parts](Made::parts), and a run of its tokens.
 type InputRun = (usize, Range<usize>);
 
 /// What a chunk's records come to.
+#[derive(Default)]
 struct Made {
+    /// The id of each record.
+    ids: Vec<Hex>,
     /// For each row or bad record, in the order in which they are handed over, what went into it.
     inputs: Vec<Vec<InputRun>>,
     /// Those that the lane has yet to give.
     own: Range<usize>,
-    /// By its index, the id of each part that a `flat_map` has made, and the index of its whole.
-    parts: BTreeMap<usize, (Hex, usize)>,
+    /// The parts that a `flat_map` has made, by their indexes.
+    parts: BTreeMap<usize, Part>,
+}
+
+#[derive(Clone, Copy)]
+struct Part {
+    /// The index of what it was made of, the key of the op, and its place among that one's parts.
+    whole: usize,
+    key: Key,
+    place: usize,
 }
 
 impl Made {
     /// The index `at`, and then those of all that it is a part of.
     fn lineage(&self, at: usize) -> impl Iterator<Item = usize> {
-        std::iter::successors(Some(at), |at| Some(self.parts.get(at)?.1))
+        std::iter::successors(Some(at), |at| Some(self.parts.get(at)?.whole))
     }
 
-    /// A run by its id, and then all that it is a part of. `ids` are those of the chunk's records.
-    fn named(
-        &self,
-        ids: &[Hex],
-        (at, run): &InputRun,
-    ) -> impl Iterator<Item = (Hex, Range<usize>)> {
-        let id = |at: usize| self.parts.get(&at).map_or_else(|| ids[at], |part| part.0);
-        self.lineage(*at)
-            .map(id)
-            .zip([run.clone()].into_iter().chain(std::iter::repeat(0..usize::MAX)))
+    /// The index of the record that `at` is, or is a part of.
+    fn record(&self, at: usize) -> usize {
+        self.lineage(at).last().unwrap_or(at)
+    }
+
+    fn id(&self, at: usize) -> Hex {
+        match self.parts.get(&at) {
+            Some(part) => Hex(part_id(self.id(part.whole).0, part.key, part.place)),
+            None => self.ids[at],
+        }
+    }
+
+    /// A run by its id, and then all that it is a part of.
+    fn named(&self, (at, run): &InputRun) -> impl Iterator<Item = (Hex, Range<usize>)> {
+        let runs = [run.clone()].into_iter().chain(std::iter::repeat(0..usize::MAX));
+        self.lineage(*at).map(|at| self.id(at)).zip(runs)
+    }
+
+    /// The runs that the lane has yet to give.
+    fn left(&self) -> impl Iterator<Item = &InputRun> {
+        self.inputs[self.own.clone()].iter().flatten()
+    }
+
+    /// Those of them that are of parts, by the id of their record.
+    fn parts_left(&self) -> BTreeMap<Hex, Vec<Kept>> {
+        let mut runs = BTreeMap::<Hex, Vec<_>>::new();
+        for run in self.left().filter(|(at, _)| self.parts.contains_key(at)) {
+            runs.entry(self.ids[self.record(run.0)]).or_default().extend(self.named(run));
+        }
+        runs.into_iter().map(|(id, runs)| (id, joined(runs))).collect()
+    }
+
+    /// Enters the `slots` that the `flat_map` of this `key` has just made in the `table` of inputs.
+    fn enter_parts(&mut self, table: &mut Vec<Vec<InputRun>>, key: Key, slots: &mut [Slot]) {
+        let mut last: Option<Part> = None;
+        for slot in slots {
+            let Slot::Row(row) = slot else { continue };
+            let whole = row.origins[0].at as usize;
+            let mut place = last.filter(|last| last.whole == whole).map_or(0, |last| last.place);
+            // An earlier edit may have left only some of the parts.
+            while part_id(self.id(whole).0, key, place) != row.id {
+                place += 1;
+            }
+            self.parts.insert(table.len(), *last.insert(Part { whole, key, place }));
+            enter_row(table, row);
+        }
     }
 }
 
@@ -70,12 +118,12 @@ fn enter_row(table: &mut Vec<Vec<InputRun>>, row: &mut Row) {
     row.origins = Origins::from_iter([enter(table, runs)]);
 }
 
-/// Follows the `slots` of a replayed `chunk` through the plan. Each carries its entry in a table of
-/// inputs as its origin.
-fn follow(run: &Run, chunk: &Chunk, mut slots: Vec<Slot>) -> Result<Made> {
-    let (scope, tally) =
-        (run.scope_of(chunk.epoch, chunk.replay.as_deref()), &mut Tally::default());
-    let (mut table, mut parts) = (Vec::new(), BTreeMap::new());
+/// Follows the `slots` of a replayed `chunk`, which have these `ids`, through the plan. Each carries its
+/// entry in a table of inputs as its origin.
+fn follow(run: &Run, chunk: &Chunk, ids: Vec<Hex>, mut slots: Vec<Slot>) -> Result<Made> {
+    let scope = run.scope_of(chunk.epoch, chunk.replay.as_deref(), &chunk.parts);
+    let (mut table, mut made, tally) =
+        (Vec::new(), Made { ids, ..Made::default() }, &mut Tally::default());
     for (at, slot) in slots.iter_mut().enumerate() {
         match slot {
             Slot::Row(row) => enter_row(&mut table, row),
@@ -91,10 +139,8 @@ fn follow(run: &Run, chunk: &Chunk, mut slots: Vec<Slot>) -> Result<Made> {
         for node in phase.nodes() {
             if !node.packs() || std::mem::replace(&mut is_packed, true) {
                 apply(node, &mut slots, scope, tally);
-                for slot in slots.iter_mut().filter(|_| node.multiplies() && !is_packed) {
-                    let Slot::Row(row) = slot else { continue };
-                    parts.insert(table.len(), (Hex(row.id), row.origins[0].at as usize));
-                    enter_row(&mut table, row);
+                if node.multiplies() && !is_packed {
+                    made.enter_parts(&mut table, node.key, &mut slots);
                 }
                 continue;
             }
@@ -122,20 +168,23 @@ fn follow(run: &Run, chunk: &Chunk, mut slots: Vec<Slot>) -> Result<Made> {
         let entries = entries.chain(slot.fault().and_then(|fault| fault.origin.as_ref()));
         entries.flat_map(|entry| table[entry.at as usize].clone()).collect()
     };
-    Ok(Made { own: ordered.own(chunk)?, inputs: ordered.slots.iter().map(inputs).collect(), parts })
+    Ok(Made {
+        own: ordered.own(chunk)?,
+        inputs: ordered.slots.iter().map(inputs).collect(),
+        ..made
+    })
 }
 
-/// Makes the open group of `job` again, or else its first. Returns its chunk, its records' ids, and
-/// what they come to.
-fn remake(run: &Run, job: &Job) -> Result<(Chunk, Vec<Hex>, Made)> {
+/// Makes the open group of `job` again, or else its first. Returns its chunk, and what that comes to.
+fn remake(run: &Run, job: &Job) -> Result<(Chunk, Made)> {
     let mut lane = LaneState::fresh(0, run.epochs.end);
     lane.position.jobs.push(job.clone());
     let (window, progress) = open_window(&LaneContext::new(&Arc::new(run.clone()), &lane))?;
     let empty = || Chunk { start: Some(Arc::clone(&window.start)), ..Chunk::default() };
     let mut chunk = cut(run, &window, progress).into_iter().next().unwrap_or_else(empty);
     let (ids, slots) = chunk.decode_with_ids(run, &window).into_iter().unzip();
-    let made = follow(run, &chunk, slots)?;
-    Ok((chunk, ids, made))
+    let made = follow(run, &chunk, ids, slots)?;
+    Ok((chunk, made))
 }
 
 /// The runs in order, with those that touch or overlap joined.
@@ -162,9 +211,18 @@ fn keep(open: &mut Progress, kept: Vec<Kept>, plan: &Plan) {
 /// Leaves each open group of `lane` only what the `former` run had yet to give of it, for any steps.
 /// A team's group counts as open, since other lanes may have begun it.
 pub fn keep_rest_of_groups(former: &Run, lane: &mut LaneState) -> Result<()> {
+    keep_rest(former, lane, None)
+}
+
+/// As [`keep_rest_of_groups`], for a source that was alone. Its `flat_map` may now follow a mix.
+pub fn keep_rest_for_mix(former: &Run, lane: &mut LaneState) -> Result<()> {
+    keep_rest(former, lane, Some(MixMember { salt: 0, first_file: 0 }))
+}
+
+fn keep_rest(former: &Run, lane: &mut LaneState, member: Option<MixMember>) -> Result<()> {
     let is_open = |job: &&mut Job| job.open.is_some() || !job.rows.is_whole() && !job.is_read();
     for job in lane.position.jobs.iter_mut().filter(is_open) {
-        let (chunk, ids, made) = remake(former, job)?;
+        let (chunk, mut made) = remake(former, job)?;
         let Made { inputs, own, .. } = &made;
         let Some(window) = &chunk.start else { continue };
         let open = job.open.get_or_insert_with(|| Progress {
@@ -176,8 +234,11 @@ pub fn keep_rest_of_groups(former: &Run, lane: &mut LaneState) -> Result<()> {
         let mut extent = chunk.extent(window, own.len());
         extent[1] = scale(extent[1], own.len() as u64, inputs.len() as u64);
         (open.extent, open.later) = (Some(extent), chunk.later);
-        let runs = inputs[own.clone()].iter().flatten().flat_map(|run| made.named(&ids, run));
-        keep(open, joined(runs), &former.plan);
+        keep(open, joined(made.left().flat_map(|run| made.named(run))), &former.plan);
+        if let Some(member) = member {
+            made.ids.iter_mut().for_each(|id| id.0 = member.id(output_id(chunk.epoch, id.0)));
+            open.parts = made.parts_left();
+        }
     }
     Ok(())
 }
@@ -206,11 +267,11 @@ pub fn dissolve_open_chunks(former: &Run, mix: &mut MixState) -> Result<()> {
             let Some(draw) = open.from.iter().find(|draw| draw.part == part) else { continue };
             let run = former.of_part(part, &draw.at);
             if !rows.is_empty() {
-                let (_, ids, made) = remake(&run, &job)?;
+                let (_, made) = remake(&run, &job)?;
                 // Without a packer the rows are among the runs already, and only their wholes are not.
                 let listed = usize::from(!runs.is_empty());
                 let inputs = rows.iter().flat_map(|&row| &made.inputs[row]);
-                runs.extend(inputs.flat_map(|run| made.named(&ids, run).skip(listed)));
+                runs.extend(inputs.flat_map(|run| made.named(run).skip(listed)));
             }
             let Some(progress) = &mut job.open else { continue };
             let [count, positions, ..] = progress.extent.unwrap_or_default();
@@ -235,13 +296,15 @@ fn owed(former: &Run, open: &OpenMixChunk) -> Result<Vec<Owed>> {
         |source: &SourceLane| places.push((source.part, source.place.last.clone(), source.last_id));
     let (mut chunk, _) = draw_again(former, open, note)?;
     let slots = unpack(std::mem::take(&mut chunk.slots));
-    let made = follow(former, &chunk, slots)?;
-    // A source knows nothing of the parts that are made after the mix, so it gives their whole again.
-    let of_source = |(at, run): &InputRun| match made.lineage(*at).skip(1).last() {
-        Some(whole) => (whole, 0..usize::MAX),
-        None => (*at, run.clone()),
+    let ids = slots.iter().map(|slot| Hex(slot.row().map_or(0, |row| row.id))).collect();
+    let made = follow(former, &chunk, ids, slots)?;
+    // A source gives the whole of a record again, with a list of the parts that are left after the mix.
+    let of_source = |(at, run): &InputRun| match made.record(*at) {
+        record if record == *at => (record, run.clone()),
+        record => (record, 0..usize::MAX),
     };
-    let mut left: Vec<_> = made.inputs[made.own.clone()].iter().flatten().map(of_source).collect();
+    let (mut left, mut parts): (Vec<_>, _) =
+        (made.left().map(of_source).collect(), made.parts_left());
     left.sort_by_key(|(at, _)| *at);
     let mut all = Vec::<Owed>::new();
     for (at, tokens) in left {
@@ -256,12 +319,16 @@ fn owed(former: &Run, open: &OpenMixChunk) -> Result<Vec<Owed>> {
             _ => Arc::ptr_eq(&owed.group, &checkpoint.group),
         };
         let index = all.iter().rposition(is_same).unwrap_or_else(|| {
-            let (job, group) = (group.job(0), Arc::clone(&checkpoint.group));
+            let (mut job, group) = (group.job(0), Arc::clone(&checkpoint.group));
+            job.open.iter_mut().for_each(|open| open.parts.clear());
             all.push(Owed { part, job, group, runs: Vec::new(), rows: Vec::new() });
             all.len() - 1
         });
         let owed = &mut all[index];
-        owed.job.open.iter_mut().for_each(|open| open.records = group.covering(open.records));
+        if let Some(open) = &mut owed.job.open {
+            open.records = group.covering(open.records);
+            open.parts.extend(parts.remove_entry(&made.ids[at]));
+        }
         if packs || multiplies {
             owed.rows.push(checkpoint.slots - 1);
         }

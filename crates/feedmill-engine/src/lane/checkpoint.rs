@@ -116,6 +116,12 @@ impl Checkpoint {
         }
     }
 
+    /// What an edit has left of the parts of a record, which has this `id` in a mix.
+    pub(super) fn parts_left(&self, id: u64) -> Option<&Vec<Kept>> {
+        let Group::Window(group) = &*self.group else { return None };
+        group.window.position.jobs[0].open.as_ref()?.parts.get(&Hex(id))
+    }
+
     /// A number that rises with each epoch.
     pub(super) fn epoch(&self) -> u64 {
         match &*self.group {

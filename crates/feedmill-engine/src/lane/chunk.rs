@@ -69,6 +69,8 @@ pub struct Chunk {
     pub budgets: Vec<Option<[u64; 2]>>,
     /// The saved progress, if this is the group that was open when the state was saved.
     pub replay: Option<Box<Progress>>,
+    /// In a mix, the [`Progress::parts`] of its records, in order.
+    pub parts: Vec<Kept>,
 }
 
 impl Chunk {

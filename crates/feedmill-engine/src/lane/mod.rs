@@ -34,7 +34,7 @@ mod work;
 pub use self::assemble::{BatchWriter, Output};
 pub use self::batcher::Message;
 pub use self::buckets::bucket;
-pub use self::carry::{dissolve_open_chunks, keep_rest_of_groups};
+pub use self::carry::{dissolve_open_chunks, keep_rest_for_mix, keep_rest_of_groups};
 pub use self::checkpoint::Checkpoint;
 pub use self::collect::{collect_rows, sweep};
 pub use self::deal::Dealer;

@@ -8,7 +8,7 @@ use feedmill_core::random::Key;
 use feedmill_core::{Error, Result};
 
 use super::pool::{Pool, Workers};
-use crate::cursor::{Geometry, Hex, LaneState, Progress, SourceCursor};
+use crate::cursor::{Geometry, Hex, Kept, LaneState, Progress, SourceCursor};
 use crate::execute::Scope;
 use crate::meter::FusionLog;
 use crate::options::{OnError, Options};
@@ -256,9 +256,14 @@ impl Run {
         self.portion >= 0.1
     }
 
-    /// The scope of a chunk, which may be the `replay` of an open group.
-    pub(super) fn scope_of<'a>(&'a self, epoch: u64, replay: Option<&'a Progress>) -> Scope<'a> {
-        let kept = replay.and_then(|replay| replay.kept.as_deref()).unwrap_or_default();
+    /// The scope of a chunk, which may be the `replay` of an open group, or have only some `parts` left.
+    pub(super) fn scope_of<'a>(
+        &'a self,
+        epoch: u64,
+        replay: Option<&'a Progress>,
+        parts: &'a [Kept],
+    ) -> Scope<'a> {
+        let kept = replay.and_then(|replay| replay.kept.as_deref()).unwrap_or(parts);
         Scope { kept, ..self.scope(epoch) }
     }
 

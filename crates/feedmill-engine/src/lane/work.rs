@@ -17,8 +17,8 @@ pub fn work(run: &Run, at: usize, chunk: &mut Chunk) {
     let (meter, nodes) = (&plan.meter, plan.phases[at].nodes());
     if let Some(observer) = &run.observer {
         chunk.decode(run);
-        let Chunk { slots, tally, epoch, replay, .. } = chunk;
-        let scope = run.scope_of(*epoch, replay.as_deref());
+        let Chunk { slots, tally, epoch, replay, parts, .. } = chunk;
+        let scope = run.scope_of(*epoch, replay.as_deref(), parts);
         let found =
             observer.run_phase(PhaseWork { plan, is_first: at == 0, nodes, slots, scope, tally });
         return chunk.observations.extend(found);
@@ -70,7 +70,7 @@ pub fn work(run: &Run, at: usize, chunk: &mut Chunk) {
 }
 
 fn apply_all(run: &Run, nodes: &[Node], chunk: &mut Chunk) {
-    let scope = run.scope_of(chunk.epoch, chunk.replay.as_deref());
+    let scope = run.scope_of(chunk.epoch, chunk.replay.as_deref(), &chunk.parts);
     for node in nodes {
         run.plan.meter.time_op(node, || apply(node, &mut chunk.slots, scope, &mut chunk.tally));
     }

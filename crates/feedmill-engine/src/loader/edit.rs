@@ -9,7 +9,7 @@ use super::Loader;
 use crate::cursor::{Geometry, LaneState};
 use crate::fingerprint::{Change, Fingerprint, Leeway, recorded};
 use crate::interruptible::run_interruptible;
-use crate::lane::{PassLayout, Purpose, Run, keep_rest_of_groups};
+use crate::lane::{PassLayout, Purpose, Run, keep_rest_for_mix};
 use crate::options::Options;
 use crate::plan::Plan;
 use crate::state::{Fit, apply_edits, former_recipe, prepare_teams, restart_groups};
@@ -131,7 +131,7 @@ fn carry_lone(
         let (own, lane) = (run.of_part(index, source), &mut source.cursors[0]);
         match former {
             Some(former) if own.plan.makes_rows_like(former) => {}
-            Some(former) => keep_rest_of_groups(&own.with_plan(former), lane)?,
+            Some(former) => keep_rest_for_mix(&own.with_plan(former), lane)?,
             None => repeats |= restart_groups(lane),
         }
         lane.keep_counters(own.plan.counters.len(), own.plan.counters.len());

@@ -5,6 +5,7 @@ mod cores;
 use std::sync::Arc;
 
 use feedmill_core::{Error, Result};
+use feedmill_op::source::OpenedFiles;
 
 use crate::cursor::{Geometry, MOST};
 use crate::meter::FusionLog;
@@ -81,6 +82,9 @@ pub struct Options {
     /// Watches the ops run. It needs `fuse` to be off.
     #[doc(hidden)]
     pub observer: Option<Arc<dyn Observer>>,
+    /// Is told of the files that steps open by the paths in records.
+    #[doc(hidden)]
+    pub opened: Option<OpenedFiles>,
 }
 
 impl Default for Options {
@@ -103,6 +107,7 @@ impl Default for Options {
             geometry: None,
             fusions: Arc::default(),
             observer: None,
+            opened: None,
         }
     }
 }

@@ -53,6 +53,8 @@ pub struct Geometries {
     pub least: Geometry,
     /// In the order of version 1.
     pub first: Geometry,
+    /// The source's units in a mean record, if that was measured and is more than one.
+    pub record: u64,
 }
 
 /// The windows of a mix's sources add up to about this many of the usual size...
@@ -65,6 +67,14 @@ const GROUPS: f64 = 32.0;
 const RARE_FILES: usize = 64;
 
 impl Geometries {
+    /// The [`Geometry::least_share`] under which each lane has records of its own, and no team.
+    pub fn least_share_alone(&self) -> [u64; 2] {
+        match self.usual.least_share {
+            [0, _] => [0, 0],
+            [_, row_units] => [1, row_units.max(2 * self.record)],
+        }
+    }
+
     /// The geometry of one of so many `sources` in a mix, which gives this `portion` of the rows.
     pub fn in_mix(&self, portion: f64, sources: usize) -> Geometry {
         let Geometries { usual, least, .. } = *self;

@@ -96,7 +96,7 @@ pub(super) fn arrange(nodes: &[Node], later: Fields, options: &Options) -> Resul
     let geometries = match options.geometry {
         Some(mut usual) => {
             usual.least_share = if counts_rows { [0, 0] } else { usual.least_share };
-            Geometries { usual, least: usual, first: usual }
+            Geometries { usual, least: usual, first: usual, record: 0 }
         }
         None => stream.choose()?,
     };

@@ -159,7 +159,8 @@ impl Stream<'_> {
             streams: if files.is_some() { usual.streams } else { [1, 1] },
             ..usual
         };
-        Ok(Geometries { usual, least, first })
+        let record = record.filter(|_| !self.source.counts_records()).map_or(0, |it| it / unit);
+        Ok(Geometries { usual, least, first, record })
     }
 
     fn wishes(&self) -> Wishes {

@@ -33,7 +33,7 @@ use crate::schedule::Schedule;
 
 /// The plan for `recipe`, checked against its first records, and what a state keeps of it.
 pub fn plan(recipe: &Recipe, options: &Options) -> Result<(Plan, Fingerprint)> {
-    let mut builder = Builder::default();
+    let mut builder = Builder { opened: options.opened.clone(), ..Builder::default() };
     let nodes = builder.expand(recipe)?;
     let (mut plan, _) = checked_plan(&nodes, Fields::ALL, options)?;
     plan.report.absorb(builder.report);

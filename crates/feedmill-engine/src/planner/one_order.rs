@@ -145,7 +145,8 @@ impl Leaf<'_> {
         let data = names.chain(digests.iter().copied()).fold(Key(part.shuffled.into()), Key::with);
         let ends = Hex(digests[0] >> 32 << 32 | digests[digests.len() - 1] >> 32);
         let (name, data) = (self.name.map(String::from), Hex(data.with(part.line.tokens()).0));
-        SourceId { name, data, ends, twin: 0 }
+        let middle = if digests.len() > 2 { digests[digests.len() / 2] >> 32 } else { 0 };
+        SourceId { name, data, ends, middle, twin: 0 }
     }
 }
 

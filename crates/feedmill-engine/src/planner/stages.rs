@@ -58,15 +58,30 @@ pub(super) fn plan_stages(
         let sources = match_sources(&parts.planned).map_err(|error| node.step.mark(error))?;
         stages.push(Stage { end: start, continues: continues(&parts.planned, &sources), sources });
     }
-    // A source's lanes form their teams once, so those must suit its longest rows.
+    settle_least_shares(&mut stages, &parts.planned);
+    Ok(stages)
+}
+
+/// A source's lanes divide it in one way for all stages, so their shares must suit its longest rows.
+///
+/// If a stage changes its rows, they form no teams. A lane cannot know which epochs the others have begun
+/// under the former rows, so those of a team would divide an epoch in two ways.
+fn settle_least_shares(stages: &mut [Stage], planned: &[MixPart]) {
+    let plan_of = |(stage, index): (usize, usize)| &sources(&planned[stage])[index].plan;
     for at in (0..stages.len()).rev() {
-        for StageSource { from, least_share } in stages[at].sources.clone() {
-            let Some((stage, index)) = from else { continue };
-            let earlier = &mut stages[stage].sources[index].least_share;
-            *earlier = std::cmp::max_by_key(*earlier, least_share, |[rows, units]| rows * units);
+        for (index, later) in stages[at].sources.clone().into_iter().enumerate() {
+            let Some(from) = later.from else { continue };
+            let (new, old) = (plan_of((at, index)), plan_of(from));
+            let earlier = &mut stages[from.0].sources[from.1].least_share;
+            let mut wanted = vec![*earlier, later.least_share];
+            if !new.makes_rows_like(old) {
+                wanted.extend([new, old].map(|plan| plan.geometries.least_share_alone()));
+            }
+            let suit_both = |a: [u64; 2], b: [u64; 2]| [a[0].min(b[0]), a[1].max(b[1])];
+            let wanted = wanted.into_iter().filter(|[rows, _]| *rows > 0);
+            *earlier = wanted.reduce(suit_both).unwrap_or_default();
         }
     }
-    Ok(stages)
 }
 
 /// Removes a `take` of batches that only maps follow, and returns it with its number.

@@ -47,7 +47,7 @@ pub fn rematch(order: &OneOrder, place: &OrderPlace) -> Result<OrderPlace> {
     let mut sources = Vec::new();
     for (at, ((id, tokens), found)) in order.sources.iter().zip(found).enumerate() {
         let overlaps =
-            |was: &SourceId| part(order, at).line.files().digests().any(|it| was.ends_with(it));
+            |was: &SourceId| part(order, at).line.files().digests().any(|it| was.is_known_by(it));
         let has_changed = match &found {
             Some(was) => was.id.data != id.data,
             None => old.iter().flatten().any(|was| {

@@ -54,8 +54,12 @@ fn prepare(
     }
     let is_new = has_new_rows(former, run, fit);
     let usual = is_new.then_some(run.plan.geometries.usual.least_share);
-    let wanted = staged.first().copied().or(usual).unwrap_or(own);
-    let wanted = std::cmp::max_by_key(wanted, own, |[rows, units]| rows.saturating_mul(*units));
+    let size = |[rows, units]: &LeastShare| rows.saturating_mul(*units);
+    let wanted = match staged.first().copied() {
+        // A later stage changes the rows, so there may be no teams.
+        Some([1, units]) => [1, units.max(own[1])],
+        staged => std::cmp::max_by_key(staged.or(usual).unwrap_or(own), own, size),
+    };
     if !is_new && wanted == own {
         return Ok(own);
     }

@@ -11,7 +11,7 @@ use crate::assets::{Assets, Ids};
 use crate::kinds::{Alike, Keys};
 use crate::report::Report;
 use crate::schema::{LastStep, Schema};
-use crate::source::{FileStamps, PathHashes, Source};
+use crate::source::{FileStamps, OpenedFiles, PathHashes, Source};
 
 /// What the steps of one pipeline share while they are built.
 #[derive(Default)]
@@ -28,6 +28,8 @@ pub struct Builder {
     pub batch: Option<Step>,
     /// The files that the records come from, if a `read` starts the pipeline.
     pub source: Option<Arc<dyn Source>>,
+    /// Is told of the files that steps open, while a cache is written.
+    pub opened: Option<OpenedFiles>,
     /// What a state is to record.
     pub recorded: RecordedSteps,
     /// What the user should hear of.

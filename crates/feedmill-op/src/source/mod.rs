@@ -23,7 +23,7 @@ pub use self::mixed::{MixMember, MixedFiles};
 pub use self::origins::{Origin, Origins, RowOrigins};
 pub use self::paths::{PathHashes, PathSample};
 pub use self::scan::scan;
-pub use self::stamps::FileStamps;
+pub use self::stamps::{FileStamps, OpenedFiles, StampsByPath};
 use crate::tally::Tally;
 
 /// The field in which a source numbers its [classes](Source::classes).

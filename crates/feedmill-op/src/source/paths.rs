@@ -1,13 +1,15 @@
-//! Recognises a source of a mixture by its files' paths, after its data has changed.
+//! Recognises a source of a mixture by its files, after its data has changed.
+//!
+//! A file is known by its path, and after a move by its name and size.
 
 use feedmill_core::random::{Key, hash};
 use feedmill_storage::Object;
 use serde::{Deserialize, Serialize};
 
-/// So many paths are sampled. Few changes to a source remove them all.
+/// So many files are sampled. Few changes to a source remove them all.
 const SAMPLED: usize = 8;
 
-/// Hashes of some of a source's paths, spread evenly from the first to the last.
+/// Hashes of some of a source's files, spread evenly from the first to the last.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct PathSample(Vec<u32>);
 
@@ -18,9 +20,9 @@ impl PartialEq for PathSample {
     }
 }
 
-/// Hashes of all of a source's paths.
+/// For each of a source's files, a hash of its path and one of its name and size.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct PathHashes(Vec<u32>);
+pub struct PathHashes(Vec<[u32; 2]>);
 
 impl PathHashes {
     /// Adds `files`, so that neither the spelling of a folder nor a file's extensions count.
@@ -31,7 +33,8 @@ impl PathHashes {
             let path = |file: &Object| {
                 let name = file.path.file_name().unwrap_or_default().as_encoded_bytes();
                 let stem = name.split(|&byte| byte == b'.').next().unwrap_or(name);
-                Key(folder).with(hash(stem)).0 as u32
+                [Key(folder).with(hash(stem)), Key(hash(name)).with(file.size)]
+                    .map(|key| key.0 as u32)
             };
             self.0.extend(run.iter().map(path));
         }
@@ -46,12 +49,12 @@ impl PathHashes {
     pub fn sample(&self) -> PathSample {
         let (all, count) = (&self.0, self.0.len().min(SAMPLED));
         let spread = |at: usize| all[at * (all.len() - 1) / (count - 1).max(1)];
-        PathSample((0..count).map(spread).collect())
+        PathSample((0..count).flat_map(spread).collect())
     }
 
-    /// Whether any of the paths is in `sample`.
+    /// Whether any of the files is in `sample`.
     pub fn overlap(&self, sample: &PathSample) -> bool {
-        self.0.iter().any(|path| sample.0.contains(path))
+        self.0.iter().flatten().any(|path| sample.0.contains(path))
     }
 }
 

@@ -68,6 +68,7 @@ impl Cache<'_> {
             }
             writer = self.begin(&contents[0], &folder, &options, stamps);
         }
+        let writer = writer.and_then(|writer| writer.check_opened().map(|()| writer));
         self.fill(&writer.map_err(|error| self.blame(error))?, report)?;
         Pipeline::parse(&format!("read({})", Quoted(&folder))).map(Some)
     }

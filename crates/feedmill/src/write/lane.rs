@@ -7,6 +7,7 @@ use feedmill_engine::{Loader, Options};
 use feedmill_formats::write::{OWN_FILES, Shard, ShardEncoder};
 use feedmill_op::Tally;
 use feedmill_op::report::Notice;
+use feedmill_op::source::OpenedFiles;
 use feedmill_storage::Folder;
 use serde::{Deserialize, Serialize};
 
@@ -58,8 +59,14 @@ impl Writer {
         observe: &mut dyn FnMut(WriteEvent),
     ) -> Result<()> {
         let (folder, lanes) = (&self.folder, self.lanes());
-        let options =
-            Options { rank: lane, world_size: lanes, lanes: Some(lanes), ..self.options.clone() };
+        let opened = OpenedFiles::default();
+        let options = Options {
+            rank: lane,
+            world_size: lanes,
+            lanes: Some(lanes),
+            opened: (!self.roots.is_empty()).then(|| opened.clone()),
+            ..self.options.clone()
+        };
         let mut loader = Loader::new(&self.pipeline, options)?;
         self.settings.check_steps(&loader).map_err(|error| error.in_file(folder.path()))?;
         let mut progress = LaneProgress::read(folder, &progress_name(lane))?.unwrap_or_default();
@@ -103,6 +110,7 @@ impl Writer {
                 files.try_for_each(|(file, content)| folder.put(&file.name, content))?;
                 progress.shards.push(shard);
             }
+            self.list_opened(&opened.take())?;
             progress.state = (!is_last).then(|| loader.state());
             progress.save(folder, &if is_last { done_name(lane) } else { progress_name(lane) })?;
             if is_last {

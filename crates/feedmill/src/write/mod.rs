@@ -7,10 +7,12 @@
 
 mod claims;
 mod lane;
+mod opened;
 mod settings;
 mod stamp;
 
 use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 
 use feedmill_core::{Error, Result};
 use feedmill_engine::Options;
@@ -74,6 +76,8 @@ pub struct Writer {
     folder: Folder,
     manifest: Manifest,
     settings: WriteSettings,
+    /// For a cache, the [`FileStamps::roots`] of its steps.
+    roots: Vec<PathBuf>,
 }
 
 impl Writer {
@@ -122,7 +126,8 @@ impl Writer {
             };
             let settings =
                 trial.agree(&manifest, stamps).map_err(|error| error.in_file(folder.path()))?;
-            Ok(Writer { pipeline, options, folder, manifest, settings })
+            let roots = stamps.map_or(Vec::new(), |stamps| stamps.roots.clone());
+            Ok(Writer { pipeline, options, folder, manifest, settings, roots })
         })
     }
 
@@ -168,7 +173,7 @@ impl Writer {
         check_files(&shards, &self.folder, &sizes)
             .map_err(|error| error.hint("delete the folder, and write it again"))?;
         let mut notes = self.folder.entries(OWN_FILES)?;
-        notes.retain(|(name, _)| name != MANIFEST);
+        notes.retain(|(name, _)| name != MANIFEST && !name.starts_with(opened::LISTS));
         // Credentials may allow writing and not deleting, and what is left misleads no reader.
         let _ = fetch_all(self.folder.is_remote(), &notes, |(name, _)| self.folder.remove(name));
         let _ = self.folder.sweep();

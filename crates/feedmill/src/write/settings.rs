@@ -15,7 +15,7 @@ use feedmill_storage::expand_home;
 use serde::{Deserialize, Serialize};
 
 use super::Target;
-use super::stamp::Stamp;
+use super::stamp::{Stamp, out_of_date};
 use crate::Pipeline;
 
 /// The records, or else the bytes, from which the columns are settled.
@@ -209,9 +209,7 @@ impl<'a> FirstRecords<'a> {
         } else if saved.sample != own.sample {
             "its first records are others".into()
         } else if let Some(change) = saved.stamp.zip(stamps).and_then(|(was, is)| was.change(is)) {
-            let help =
-                "delete the folder; if the content is the same, `read` it in these steps' place";
-            return Err(Error::recipe(format!("the cache may be out of date: {change}")).hint(help));
+            return Err(out_of_date(&change));
         } else {
             return Ok(saved);
         }))

@@ -2,6 +2,7 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use feedmill_core::Error;
 use feedmill_engine::cursor::Hex;
 use feedmill_op::source::FileStamps;
 use serde::{Deserialize, Serialize};
@@ -12,6 +13,12 @@ pub struct Stamp {
     /// When the cache was begun, in nanoseconds.
     begun: Hex,
     versions: Hex,
+}
+
+/// The error for a cache whose files have had this `change`.
+pub fn out_of_date(change: &str) -> Error {
+    Error::recipe(format!("the cache may be out of date: {change}"))
+        .hint("delete the folder; if the content is the same, `read` it in these steps' place")
 }
 
 fn nanoseconds(time: SystemTime) -> u64 {

@@ -171,6 +171,7 @@ impl Mixer {
                 Err(error) => (self.ended, outcome) = (true, Err(error)),
             }
         }
+        chunk.parts.sort_unstable();
         chunk.chunks_after = usize::from(self.has_rows_at_hand(chunk.slots.len()));
         let before = std::mem::replace(&mut self.now, snapshot(&self.sources, drawn));
         self.emit(chunk, Some(before));

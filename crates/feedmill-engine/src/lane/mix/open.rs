@@ -97,11 +97,15 @@ pub fn draw_again(
         let mut tokens = row_tokens.unwrap_or(1) as usize;
         if let Some(source) = &mut sources[turn] {
             let beyond = || Error::state("the state lies beyond the end of a source of the mix");
+            let before = chunk.slots.len();
             tokens = source.take(run, &mut chunk)?.ok_or_else(beyond)?;
-            drew(source);
+            if chunk.slots.len() > before {
+                drew(source);
+            }
         }
         (drawn[turn], owed[turn]) = (drawn[turn] + turns.count(tokens), owed[turn] - 1);
     }
+    chunk.parts.sort_unstable();
     let (rows, until, cut, budgets) = (*rows, *until, *cut, budgets.clone());
     chunk.replay = Some(Box::new(Progress { rows, until, cut, budgets, ..Progress::default() }));
     Ok((chunk, sources.into_iter().flatten().collect()))

@@ -174,8 +174,15 @@ impl SourceLane {
             return self.take(outer, chunk);
         }
         let tokens = if self.gives_batches { of_batch } else { output.tokens };
-        (self.last_id, self.place.last) = (output.id, Some(checkpoint));
-        chunk.slots.push(Slot::Row(self.member.row(output.into_row())));
+        self.last_id = output.id;
+        let row = self.member.row(output.into_row());
+        let parts = checkpoint.parts_left(row.id);
+        chunk.parts.extend(parts.into_iter().flatten());
+        // Lanes that had divided a record's parts have each handed it back. One copy makes them all.
+        if parts.is_none() || chunk.slots.iter().filter_map(Slot::row).all(|it| it.id != row.id) {
+            chunk.slots.push(Slot::Row(row));
+        }
+        self.place.last = Some(checkpoint);
         Ok(self.place.count(tokens))
     }
 }
