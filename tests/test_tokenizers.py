@@ -171,16 +171,20 @@ def train_byte_level(folder, pattern, normalizer, ignore_merges):
     return folder / "tokenizer.json"
 
 
-def train_converted_bpe(folder, normalizer, pre_tokenizer, added):
+def train_converted_bpe(folder, normalizer, pre_tokenizer, added, indents=False):
     """A SentencePiece BPE with byte fallback, in the form that transformers converts one to."""
     draft = tokenizers.Tokenizer(models.BPE())
     draft.normalizer = normalizers.Replace(" ", "▁")
-    draft.pre_tokenizer = pre_tokenizers.Split(Regex("▁*[^▁]+(?<=[>.])▁|▁*[^▁]*"), "isolated")
+    words = "▁?[^▁\n]+(?<=>)▁|▁?[^▁\n]+|▁|\n" if indents else "▁*[^▁]+(?<=[>.])▁|▁*[^▁]*"
+    draft.pre_tokenizer = pre_tokenizers.Split(Regex(words), "isolated")
     reserved = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
     trainer = trainers.BpeTrainer(vocab_size=2000, special_tokens=reserved, limit_alphabet=120)
     draft.train_from_iterator(training_text(), trainer)
     model = json.loads(draft.to_str())["model"]
     merges = [tuple(pair) for pair in model["merges"]]
+    for run in INDENTS if indents else []:
+        model["vocab"][run] = len(model["vocab"])
+        merges[:0] = [(run[:at], run[at:]) for at in range(1, len(run))]
     options = {"unk_token": "<unk>", "fuse_unk": True, "byte_fallback": True}
     tokenizer = tokenizers.Tokenizer(models.BPE(model["vocab"], merges, **options))
     tokenizer.normalizer, tokenizer.pre_tokenizer = normalizer, pre_tokenizer
@@ -192,6 +196,7 @@ def train_converted_bpe(folder, normalizer, pre_tokenizer, added):
     return folder / "tokenizer.json"
 
 
+INDENTS = ["▁" * length for length in range(2, 32)]
 USER_PIECES = ["<loc1>", "<loc12>", "ﬁ", "▁▁", "\n", "x  y", "\u0301"]
 LLAMA_OPTIONS = {
     "byte_fallback": True,
@@ -221,6 +226,20 @@ TRAINED = {
         normalizers.Replace(" ", "▁"),
         pre_tokenizers.Split(" ", "merged_with_previous"),
         RAW_TOKENS,
+    ),
+    "gemma-3.json": lambda at: train_converted_bpe(
+        at,
+        normalizers.Replace(" ", "▁"),
+        None,
+        [*RAW_TOKENS, AddedToken("\t\t", normalized=False)],
+        indents=True,
+    ),
+    "gemma-3.model": lambda at: train_model_file(
+        at,
+        model_type="bpe",
+        add_dummy_prefix=False,
+        user_defined_symbols=[*INDENTS, "\n", "\n\n", "<loc1>", "<loc12>"],
+        **LLAMA_OPTIONS,
     ),
     "llama-2.model": lambda at: train_model_file(at, model_type="bpe", **LLAMA_OPTIONS),
     "gemma.model": lambda at: train_model_file(
@@ -293,6 +312,17 @@ def test_long_texts_and_long_words_do_not_differ(pair):
     assert_same_ids(pair, ["".join(rng.choices(ties, k=30_000)), "".join(training_text())])
     assert_same_ids(pair, ["".join(rng.choices("etaoinsr", k=length)) for length in [500, 40_000]])
     assert_same_ids(pair, [unit * 5_000 for unit in ["a", "ab", " ", "1", "中", "e\u0301", "🇩"]])
+
+
+def test_no_indent_differs_wherever_it_falls(pair):
+    lines = ["\n" + " " * width + "the(x)" for width in range(70)]
+    assert_same_ids(pair, ["x" * shift + "".join(lines) for shift in range(0, 62, 3)])
+
+
+def test_an_added_line_feed_is_a_word_and_starts_one(tmp_path):
+    path, text = TRAINED["gemma-3.json"](tmp_path), "one\ntwo(x)\n\n\n\t\tthree<loc1>\nfour"
+    expected = HuggingFace(path).plain.encode(text).word_ids
+    assert fm.Tokenizer(str(path)).word_ids(text) == expected
 
 
 def test_words_start_where_the_oracle_starts_them(pair):

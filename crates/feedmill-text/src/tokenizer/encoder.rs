@@ -172,6 +172,9 @@ impl FastEncoder {
                             if let Some(id) = ids.get_mut(first) {
                                 *id |= flag;
                             }
+                            if mark {
+                                model.mark_added(&mut ids[first..]);
+                            }
                         }
                     }
                 });

@@ -54,7 +54,7 @@ impl TensorFlowBert {
     pub fn encode(&self, text: &[u8], ids: &mut Vec<u32>) {
         let (text, first) = (normalize(&String::from_utf8_lossy(text)), ids.len());
         let mut push = |word: &str| match word.len() {
-            ..=LONGEST_WORD => self.model.encode_word(word, ids),
+            ..=LONGEST_WORD => self.model.encode_word(word.as_bytes(), ids),
             _ => ids.push(self.unk),
         };
         let mut start = 0;

@@ -9,6 +9,8 @@ pub const ID_LIMIT: u32 = 1 << 24;
 
 #[derive(Clone, Copy)]
 struct TokenEntry {
+    /// The token's [`ends`], which spare most look-ups a read of its text.
+    ends: [u32; 2],
     start: u32,
     end: u32,
     id: u32,
@@ -17,6 +19,21 @@ struct TokenEntry {
 impl TokenEntry {
     fn bytes(self, text: &str) -> &[u8] {
         &text.as_bytes()[self.start as usize..self.end as usize]
+    }
+
+    #[inline]
+    fn is(self, token: &[u8], text: &str) -> bool {
+        (self.ends, (self.end - self.start) as usize) == (ends(token), token.len())
+            && (token.len() <= 8 || self.bytes(text) == token)
+    }
+}
+
+/// The first and last bytes of a token, which are all of one that has up to eight.
+#[inline]
+fn ends(token: &[u8]) -> [u32; 2] {
+    match (token.first_chunk(), token.last_chunk()) {
+        (Some(first), Some(last)) => [*first, *last].map(u32::from_le_bytes),
+        _ => [token.iter().fold(0, |bytes, &byte| bytes << 8 | u32::from(byte)), 0],
     }
 }
 
@@ -27,6 +44,7 @@ pub struct Vocab {
     by_id: Vec<Option<(u32, u32)>>,
     by_token: HashTable<TokenEntry>,
     hasher: DefaultHashBuilder,
+    inserted: usize,
 }
 
 impl Vocab {
@@ -56,21 +74,21 @@ impl Vocab {
             self.by_id.resize(id as usize + 1, None);
         }
         self.by_id[id as usize] = Some((start, end));
+        self.inserted += 1;
         let Vocab { text, by_token, hasher, .. } = self;
         by_token
             .entry(
                 hasher.hash_one(token.as_bytes()),
-                |entry| entry.bytes(text) == token.as_bytes(),
+                |entry| entry.is(token.as_bytes(), text),
                 |entry| hasher.hash_one(entry.bytes(text)),
             )
-            .insert(TokenEntry { start, end, id });
+            .insert(TokenEntry { ends: ends(token.as_bytes()), start, end, id });
         Ok(())
     }
 
     pub fn id(&self, token: &str) -> Option<u32> {
         let token = token.as_bytes();
-        let found =
-            self.by_token.find(self.hasher.hash_one(token), |e| e.bytes(&self.text) == token);
+        let found = self.by_token.find(self.hasher.hash_one(token), |e| e.is(token, &self.text));
         found.map(|entry| entry.id)
     }
 
@@ -82,6 +100,11 @@ impl Vocab {
     /// One more than the highest id.
     pub fn size(&self) -> usize {
         self.by_id.len()
+    }
+
+    /// Whether some token was added twice.
+    pub fn has_repeats(&self) -> bool {
+        self.inserted > self.distinct()
     }
 
     /// The number of different tokens.

@@ -68,6 +68,11 @@ impl JsonFile<'_> {
         self.vocab.id(token).filter(|id| !self.extra_ids.contains(id))
     }
 
+    /// An id's token, unless it is only an added token.
+    pub fn model_token(&self, id: u32) -> Option<&str> {
+        self.vocab.token(id).filter(|_| !self.extra_ids.contains(&id))
+    }
+
     /// The id that the model gives to text it cannot spell.
     pub fn unk(&self) -> Option<u32> {
         match self.model.fields["unk_id"].as_u64() {

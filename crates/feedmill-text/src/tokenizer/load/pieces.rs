@@ -29,8 +29,8 @@ impl Pieces {
     }
 
     /// The pieces of one character.
-    pub fn chars(&self) -> hashbrown::HashMap<char, u32> {
-        self.iter().filter_map(|(piece, id)| Some((piece.parse().ok()?, id))).collect()
+    pub fn chars(&self) -> impl Iterator<Item = (char, u32)> {
+        self.iter().filter_map(|(piece, id)| Some((piece.parse().ok()?, id)))
     }
 
     /// Each two bytes that are neighbours in a piece.
@@ -40,10 +40,14 @@ impl Pieces {
 
     /// The cuts that no piece spans. What follows a cut must be a piece itself, or else a run of
     /// unknown characters could span it; with `byte_fallback` there are no such runs.
+    ///
+    /// `indents` tells that the model makes one token of a run of spaces before it joins any of them
+    /// to something else.
     pub fn cut_rule(
         &self,
         split: WordSplit,
         byte_fallback: bool,
+        indents: bool,
         fine: Option<FineCuts>,
     ) -> CutRule {
         let has = |wanted: &str| self.iter().any(|(piece, _)| piece == wanted);
@@ -63,8 +67,17 @@ impl Pieces {
             return CutRule::Never;
         }
         let fine = fine.filter(|_| byte_fallback && split == WordSplit::Never);
-        CutRule::Spaces { white: split == WordSplit::AtWhitespace, joins, stops, lines, fine }
+        let is_indented = |piece: &str| piece.contains("  ") && !is_run_of(b' ', piece);
+        let indents = indents
+            && split == WordSplit::Never
+            && !self.iter().any(|(piece, _)| is_indented(piece));
+        let white = split == WordSplit::AtWhitespace;
+        CutRule::Spaces { white, joins, stops, lines, indents, fine }
     }
+}
+
+pub fn is_run_of(byte: u8, piece: &str) -> bool {
+    piece.bytes().all(|other| other == byte)
 }
 
 /// For each id, whether its piece starts with `▁`.

@@ -21,7 +21,7 @@ use crate::tokenizer::model::{TokenModel, WordSplit};
 use crate::tokenizer::text::added::AddedToken;
 use crate::tokenizer::text::normalizer::{Normalizer, NormalizerStep};
 use crate::tokenizer::trie::Trie;
-use crate::tokenizer::words::{CutRule, FineCuts};
+use crate::tokenizer::words::{CutRule, FineCuts, LONGEST_INDENT};
 use crate::tokenizer::{Engine, SentencePieceLibrary, SpecialTokens};
 
 const WORDPIECE_FIELDS: &[&str] =
@@ -35,7 +35,7 @@ pub fn fast_engine(file: &JsonFile, special: &SpecialTokens) -> Result<Engine, S
     let mut normalizer = components::normalizer(&file.normalizer)?;
     let pre_tokenizer = components::pre_tokenizer(&file.pre_tokenizer)?;
     let steps = components::decoder(&file.decoder)?;
-    let (added, respelled) = normalize_tokens(file.added.clone(), &normalizer, special);
+    let (mut added, respelled) = normalize_tokens(file.added.clone(), &normalizer, special);
     let needs_normalized_text = added.iter().any(|token| token.normalized && !token.special);
 
     // Older files name no type, and Hugging Face then goes by the fields.
@@ -73,7 +73,10 @@ pub fn fast_engine(file: &JsonFile, special: &SpecialTokens) -> Result<Engine, S
                 // The models read a space as `▁` anyway.
                 normalizer.0.pop();
             }
-            sentencepiece(file, special, normalizer, WordSplit::Never, SpacePrefix::Never)?
+            let mut stages =
+                sentencepiece(file, special, normalizer, WordSplit::Never, SpacePrefix::Never)?;
+            hand_over_runs(&mut added, &mut stages)?;
+            stages
         }
         _ => return Err(format!("the {kind} model has no fast path with this pre-tokenizer")),
     };
@@ -126,6 +129,34 @@ fn marks_spaces(normalizer: &Normalizer) -> bool {
     from.needle() == b" " && to == "▁"
 }
 
+/// Leaves the added tokens that are runs of line feeds or of tabs to the model, where that gives the
+/// same ids. Gemma's would split a text into lines, each too short for the word cache to work well.
+fn hand_over_runs(added: &mut Vec<AddedToken>, stages: &mut EncoderStages) -> Result<(), String> {
+    let is_run = |token: &AddedToken| {
+        b"\n\t".iter().any(|&byte| pieces::is_run_of(byte, &token.content))
+            && !(token.special || token.normalized || token.single_word)
+    };
+    let is_apart = |token: &AddedToken| {
+        !(token.lstrip || token.rstrip) && (is_run(token) || !token.content.contains(['\n', '\t']))
+    };
+    if let TokenModel::CharBpe(_, model) = &mut stages.model
+        && stages.normalizer.0.is_empty()
+        && added.iter().all(is_apart)
+    {
+        let runs: Vec<_> = added.extract_if(.., |token| is_run(token)).collect();
+        model.take_added(runs.iter().map(|token| (&*token.content, token.id)).collect())?;
+    }
+    Ok(())
+}
+
+/// Whether all merges of spaces alone come before any of a space with something else.
+fn merges_spaces_first(file: &JsonFile) -> bool {
+    let is_spaces = |part: &str| part.chars().all(|c| c == '▁');
+    let spaced =
+        file.merge_pairs().filter(|(left, right)| left.ends_with('▁') || right.starts_with('▁'));
+    spaced.map(|(left, right)| !(is_spaces(left) && is_spaces(right))).is_sorted()
+}
+
 /// Hands the normalizer to the model where it can, since words from the cache then skip it.
 pub fn wordpiece(
     normalizer: Normalizer,
@@ -146,11 +177,16 @@ fn merges(file: &JsonFile, first: Vec<(u32, u32, Merge)>) -> Result<Merges, Stri
     let id = |token: &str| {
         file.model_id(token).ok_or_else(|| format!("a merge needs {token:?}, which is no token"))
     };
-    let (mut list, mut joined) = (first, String::new());
+    let (mut list, mut joined, mut last) = (first, String::new(), 0);
+    // Merges mostly come in the order of the ids that they make, which spares a look-up.
+    let may_guess = !file.vocab.has_repeats();
     for (rank, (left, right)) in (1..).zip(file.merge_pairs()) {
         joined.clear();
         joined.extend([left, right]);
-        list.push((id(left)?, id(right)?, Merge { rank, id: id(&joined)? }));
+        let is_it = |&id: &u32| may_guess && file.model_token(id) == Some(&joined);
+        let (left, right) = (id(left)?, id(right)?);
+        last = [last, last + 1].into_iter().find(is_it).map_or_else(|| id(&joined), Ok)?;
+        list.push((left, right, Merge { rank, id: last }));
     }
     Merges::new(&list)
 }
@@ -204,7 +240,7 @@ fn sentencepiece(
         .transpose()?;
     let meeting = |(left, right): (&str, &str)| Some([left.bytes().last()?, right.bytes().next()?]);
     let fine = FineCuts::new(file.merge_pairs().filter_map(meeting)).filter(|_| is_bpe);
-    let cut_rule = pieces.cut_rule(split, bytes.is_some(), fine);
+    let (has_bytes, mut indents) = (bytes.is_some(), false);
     let unk = file.unk().ok_or("a model without an unknown token has no fast path");
     let model = if is_bpe {
         let unk_token = fields["unk_token"].as_str();
@@ -218,9 +254,9 @@ fn sentencepiece(
             Some(bytes) => Unknown::Bytes(bytes),
             None => Unknown::Id { id: unk?, fuse: fields["fuse_unk"] == true },
         };
-        let (chars, starts_word) = (pieces.chars(), pieces::word_starts(&file.vocab));
-        let merges = merges(file, Vec::new())?;
-        let model = CharBpe { chars, merges, frozen: None, unknown, starts_word };
+        let (merges, starts_word) = (merges(file, Vec::new())?, pieces::word_starts(&file.vocab));
+        let model = CharBpe::new(pieces.chars(), merges, unknown, starts_word, None);
+        indents = model.joins_spaces(LONGEST_INDENT) && merges_spaces_first(file);
         TokenModel::CharBpe(split, model)
     } else {
         let worst = file.model.scores.iter().copied().fold(f64::INFINITY, f64::min);
@@ -234,6 +270,7 @@ fn sentencepiece(
         let (unk_score, library) = (worst - UNKNOWN_PENALTY, SentencePieceLibrary::SentencePiece);
         TokenModel::Unigram(split, Unigram { trie, scores, unk: unk?, unk_score, bytes, library })
     };
+    let cut_rule = pieces.cut_rule(split, has_bytes, indents, fine);
     let plain_spaces = split != WordSplit::AtWhitespace;
     Ok(EncoderStages { normalizer, prefix, plain_spaces, cut_rule, model })
 }

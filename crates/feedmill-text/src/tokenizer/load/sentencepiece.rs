@@ -19,7 +19,7 @@ use crate::tokenizer::text::normalizer::{Form, Normalizer, NormalizerStep};
 use crate::tokenizer::text::sentencepiece::SentencePieceRules;
 use crate::tokenizer::trie::Trie;
 use crate::tokenizer::vocab::Vocab;
-use crate::tokenizer::words::FineCuts;
+use crate::tokenizer::words::{CutRule, FineCuts, LONGEST_INDENT};
 use crate::tokenizer::{Engine, SentencePieceLibrary, SpecialText, SpecialTokens, unicode};
 
 /// A model with its vocabulary and its special tokens.
@@ -245,7 +245,6 @@ impl EngineBuilder<'_> {
             2 => TokenModel::CharBpe(WordSplit::Never, self.bpe(unk, bytes)?),
             _ => return Err("only unigram and BPE models are supported".into()),
         };
-        let fine = FineCuts::new(pieces.byte_pairs()).filter(|_| model.takes_batches());
         let protected = Matcher::new(self.matchable(&[UserDefined]).collect())?;
         let mut spec = proto.normalizer().clone();
         spec.add_dummy_prefix &= self.changes.prefix.is_none();
@@ -254,9 +253,30 @@ impl EngineBuilder<'_> {
             normalizer: Normalizer(steps.collect()),
             prefix: self.changes.prefix.unwrap_or(SpacePrefix::Never),
             plain_spaces: true,
-            cut_rule: pieces.cut_rule(WordSplit::Never, proto.trainer.byte_fallback, fine),
+            cut_rule: self.cut_rule(&pieces, &model)?,
             model,
         })
+    }
+
+    fn cut_rule(&self, pieces: &Pieces, model: &TokenModel) -> Result<CutRule, String> {
+        let bytes = self.proto.trainer.byte_fallback;
+        if !model.takes_batches() {
+            return Ok(pieces.cut_rule(WordSplit::Never, bytes, false, None));
+        }
+        let frozen = Pieces::new(self.matchable(&[UserDefined]));
+        let spaced: Vec<_> = frozen.iter().filter(|(piece, _)| piece.contains(' ')).collect();
+        let indents = spaced.iter().all(|(piece, _)| pieces::is_run_of(b' ', piece))
+            && (2..=LONGEST_INDENT).all(|len| spaced.iter().any(|(piece, _)| piece.len() == len));
+        let rule = |fine| pieces.cut_rule(WordSplit::Never, bytes, indents, fine);
+        let coarse = rule(FineCuts::new(pieces.byte_pairs()));
+        // Gemma's `<table>` and `<unused0>` would forbid most cuts in code, and few texts have them.
+        let is_tag = |(piece, _): &(&str, u32)| piece.contains(|c: char| c.is_ascii_alphanumeric());
+        let Some(tags) = Matcher::new(frozen.iter().filter(is_tag).collect())? else {
+            return Ok(coarse);
+        };
+        let normal = self.matchable(&[Normal]).map(|(piece, _)| piece.as_bytes());
+        let fine = FineCuts::new(normal.flat_map(|piece| piece.array_windows().copied()));
+        Ok(CutRule::Unless(tags, Box::new([rule(fine), coarse])))
     }
 
     fn unigram(
@@ -313,12 +333,12 @@ impl EngineBuilder<'_> {
                 list.push((left, right, Merge { rank, id }));
             }
         }
-        Ok(CharBpe {
-            chars: Pieces::new(self.matchable(&[Normal])).chars(),
-            merges: Merges::new(&list)?,
-            frozen: Matcher::new(Pieces::new(self.matchable(&[UserDefined])).iter().collect())?,
-            unknown: bytes.map_or(Unknown::Id { id: unk, fuse: true }, Unknown::Bytes),
-            starts_word: pieces::word_starts(self.vocab),
-        })
+        Ok(CharBpe::new(
+            Pieces::new(self.matchable(&[Normal])).chars(),
+            Merges::new(&list)?,
+            bytes.map_or(Unknown::Id { id: unk, fuse: true }, Unknown::Bytes),
+            pieces::word_starts(self.vocab),
+            Matcher::new(Pieces::new(self.matchable(&[UserDefined])).iter().collect())?,
+        ))
     }
 }

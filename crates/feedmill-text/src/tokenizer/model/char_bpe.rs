@@ -16,13 +16,19 @@ pub fn unknown_symbol(c: char) -> u32 {
 }
 
 pub struct CharBpe {
-    pub chars: HashMap<char, u32>,
-    pub merges: Merges,
-    /// User-defined pieces, which are taken whole and never merged.
-    pub frozen: Option<Matcher>,
-    pub unknown: Unknown,
+    /// The symbols of the first plane by code point, and the pieces beyond it.
+    first_plane: Vec<u32>,
+    rare_chars: HashMap<char, u32>,
+    merges: Merges,
+    /// The merge of each two ASCII characters.
+    first_merges: Vec<Merge>,
+    unknown: Unknown,
     /// For each id, whether its piece starts with a space.
-    pub starts_word: Vec<bool>,
+    starts_word: Vec<bool>,
+    /// Pieces that are taken whole and never merged: user-defined ones, or added tokens.
+    frozen: Option<Matcher>,
+    /// For each id up to the last of those added tokens, whether it is one.
+    is_added: Vec<bool>,
 }
 
 /// What becomes of a character that is still an [`unknown_symbol`] after merging.
@@ -38,6 +44,8 @@ pub enum Unknown {
 pub struct CharBatch {
     /// Each word's symbols, and after them room for the bytes of its unknown characters.
     symbols: Vec<u32>,
+    /// The first byte of each symbol's text.
+    leads: Vec<u8>,
     /// The runs of symbols that merge.
     runs: Vec<Range<usize>>,
     /// The words that have unknown characters, with their room.
@@ -54,37 +62,103 @@ impl CharBatch {
 }
 
 impl CharBpe {
+    /// `chars` are the pieces of one character. Of equal ones, the later counts.
+    pub fn new(
+        chars: impl Iterator<Item = (char, u32)>,
+        merges: Merges,
+        unknown: Unknown,
+        starts_word: Vec<bool>,
+        frozen: Option<Matcher>,
+    ) -> CharBpe {
+        let mut first_plane = Vec::from_iter(ID_LIMIT..ID_LIMIT + 0x10000);
+        let mut rare_chars = HashMap::new();
+        for (c, id) in chars {
+            match first_plane.get_mut(c as usize) {
+                Some(symbol) => *symbol = id,
+                None => _ = rare_chars.insert(c, id),
+            }
+        }
+        let merge = |pair: usize| merges.get(first_plane[pair / 128], first_plane[pair % 128]);
+        let (first_merges, is_added) = ((0..128 * 128).map(merge).collect(), Vec::new());
+        CharBpe {
+            first_plane,
+            rare_chars,
+            merges,
+            first_merges,
+            unknown,
+            starts_word,
+            frozen,
+            is_added,
+        }
+    }
+
+    /// Matches these added tokens within words, as if the text had been split at them.
+    pub fn take_added(&mut self, tokens: Vec<(&str, u32)>) -> Result<(), String> {
+        for id in tokens.iter().map(|&(_, id)| id as usize) {
+            self.is_added.resize(self.is_added.len().max(id + 1), false);
+            self.is_added[id] = true;
+        }
+        self.frozen = Matcher::new(tokens)?;
+        Ok(())
+    }
+
+    pub fn mark_added(&self, ids: &mut [u32]) {
+        let mut follows = false;
+        for id in ids.iter_mut().take_while(|_| !self.is_added.is_empty()) {
+            let is_added = self.is_added.get((*id & !WORD_START) as usize).is_some_and(|&is| is);
+            *id |= WORD_START * u32::from(is_added | follows);
+            follows = is_added;
+        }
+    }
+
+    /// Whether each run of up to `longest` spaces becomes one token, when it stands alone.
+    pub fn joins_spaces(&self, longest: usize) -> bool {
+        let (mut batch, mut ids) = Default::default();
+        (1..=longest).for_each(|len| self.add(&" ".repeat(len), &mut batch));
+        let is_known = batch.unknown.is_empty();
+        self.encode(&mut batch, &mut ids);
+        is_known && ids.iter().filter(|&&id| id != GONE).count() == longest
+    }
+
     #[inline]
-    pub fn add(&self, word: &str, CharBatch { symbols, runs, unknown, .. }: &mut CharBatch) {
+    pub fn add(&self, word: &str, batch: &mut CharBatch) {
+        let CharBatch { symbols, leads, runs, unknown, .. } = batch;
         let start = symbols.len();
         let (mut from, mut rest, mut room) = (start, word, 0);
         while let Some(c) = rest.chars().next() {
+            leads.push(rest.as_bytes()[0]);
             if let Some((len, id)) = self.frozen.as_ref().and_then(|f| f.at_start(rest.as_bytes()))
             {
                 runs.push(from..symbols.len());
                 symbols.push(id);
                 (from, rest) = (symbols.len(), &rest[len..]);
             } else {
-                symbols.push(self.chars.get(&c).copied().unwrap_or_else(|| {
-                    room += char::MAX.len_utf8() - 1;
-                    unknown_symbol(c)
-                }));
+                let rare = || self.rare_chars.get(&c).copied().unwrap_or(unknown_symbol(c));
+                let symbol = self.first_plane.get(c as usize).copied().unwrap_or_else(rare);
+                room += if symbol < ID_LIMIT { 0 } else { char::MAX.len_utf8() - 1 };
+                symbols.push(symbol);
                 rest = &rest[c.len_utf8()..];
             }
         }
         runs.push(from..symbols.len());
         if room > 0 {
             symbols.resize(symbols.len() + room, GONE);
+            leads.resize(symbols.len(), 0);
             unknown.push(start..symbols.len());
         }
     }
 
     /// Empties a batch, and appends an id or [`GONE`] for each of its places.
     pub fn encode(&self, batch: &mut CharBatch, ids: &mut Vec<u32>) {
-        let CharBatch { symbols, runs, unknown, spelled, merges: work } = batch;
+        let CharBatch { symbols, leads, runs, unknown, spelled, merges: work } = batch;
+        let first = |at: usize| {
+            self.first_merges[usize::from(leads[at]) * 128 + usize::from(leads[at + 1])]
+        };
         for run in runs.drain(..) {
-            self.merges.start(symbols, run, work, None::<fn(usize) -> Merge>);
+            let first = leads[run.clone()].is_ascii().then_some(first);
+            self.merges.start(symbols, run, work, first);
         }
+        leads.clear();
         self.merges.finish(symbols, work);
         for symbol in &mut *symbols {
             let starts = self.starts_word.get(*symbol as usize).is_some_and(|&starts| starts);

@@ -33,7 +33,7 @@ pub enum TokenModel {
 /// Buffers that the models reuse.
 #[derive(Default)]
 pub struct ModelBuffers {
-    normalized: [String; 2],
+    pieces: wordpiece::WordBuffers,
     word: String,
     lattice: unigram::Lattice,
 }
@@ -59,7 +59,7 @@ impl TokenModel {
     /// Appends a chunk's ids. `cached` tells whether they will be kept for another time.
     pub fn encode(&self, chunk: &str, cached: bool, work: &mut ModelBuffers, ids: &mut Vec<u32>) {
         match self {
-            TokenModel::WordPiece(model) => model.encode(chunk, &mut work.normalized, ids),
+            TokenModel::WordPiece(model) => model.encode(chunk, &mut work.pieces, ids),
             TokenModel::ByteBpe(_) | TokenModel::CharBpe(..) => {
                 unreachable!("it takes its chunks in batches")
             }
@@ -100,6 +100,13 @@ impl TokenModel {
             TokenModel::ByteBpe(model) => model.encode(&mut batch.bytes, ids),
             TokenModel::CharBpe(_, model) => model.encode(&mut batch.chars, ids),
             _ => unreachable!("it takes no batches"),
+        }
+    }
+
+    /// Marks each added token that the model itself has matched as a word, and the start of the next.
+    pub fn mark_added(&self, ids: &mut [u32]) {
+        if let TokenModel::CharBpe(_, model) = self {
+            model.mark_added(ids);
         }
     }
 
@@ -146,16 +153,13 @@ pub enum WordSplit {
 impl WordSplit {
     #[inline]
     fn each_word(self, chunk: &str, buffer: &mut String, mut each: impl FnMut(&str)) {
-        let is_simple = || {
-            chunk.bytes().skip(usize::from(chunk.starts_with(' '))).all(|b| b.is_ascii_graphic())
-        };
         let mut rest = match self {
             WordSplit::Never => {
                 each(chunk);
                 return;
             }
             WordSplit::AtSpaces => chunk,
-            WordSplit::AtWhitespace if chunk.len() > 1 && is_simple() => {
+            WordSplit::AtWhitespace if chunk.len() > 1 && is_one_word(chunk.as_bytes()) => {
                 each(chunk);
                 return;
             }
@@ -181,6 +185,26 @@ impl WordSplit {
             rest = &rest[len..];
         }
     }
+}
+
+/// Whether a chunk surely has no `▁`, and no whitespace but a space at its start.
+#[inline]
+fn is_one_word(chunk: &[u8]) -> bool {
+    let word = chunk.strip_prefix(b" ").unwrap_or(chunk);
+    // ASCII's whitespace, and the first bytes of all other.
+    const SUSPECT: [bool; 256] = {
+        let (mut table, mut byte) = ([false; 256], 0);
+        while byte < 256 {
+            table[byte] = matches!(byte, 0..=0x20 | 0xC2 | 0xE1..=0xE3);
+            byte += 1;
+        }
+        table
+    };
+    let may_part = |rest: &[u8]| {
+        matches!(rest, [0..=b' ', ..] | [0xC2, 0x85 | 0xA0, ..] | [0xE1, 0x9A, ..])
+            || matches!(rest, [0xE2, 0x80 | 0x81 | 0x96, ..] | [0xE3, 0x80, 0x80, ..])
+    };
+    !(0..word.len()).any(|at| SUSPECT[usize::from(word[at])] && may_part(&word[at..]))
 }
 
 /// A character of a piece as the models spell it, with a plain space for `▁`.

@@ -208,6 +208,19 @@ impl Unigram {
                 }
                 so_far = 0.0;
             }
+            if !(R::REBASES || R::RANKS || lead_byte.is_ascii()) && frontier <= start {
+                // A run of unknown characters has one path, and becomes one node.
+                let first = start;
+                while let Some(len) = self.foreign_char(&text[start..]) {
+                    (so_far, start) =
+                        (R::store(R::add_unknown(so_far, self.unk_score)), start + len);
+                }
+                if start > first {
+                    let (id, len) = (self.unk, (start - first) as u32);
+                    lattice.nodes[start] = LatticeNode { score: so_far, id, len };
+                    continue;
+                }
+            }
             let mut offer = |len: usize, id: u32, score: f64| {
                 frontier = frontier.max(start + len);
                 if R::RANKS {
@@ -231,6 +244,15 @@ impl Unigram {
             start += char_len;
         }
         reach
+    }
+
+    /// The length of the first character, if it is not ASCII and no piece starts with it.
+    #[inline(always)]
+    fn foreign_char(&self, text: &[u8]) -> Option<usize> {
+        let len = Some(text.first()?.leading_ones() as usize).filter(|&len| len > 0)?;
+        let node =
+            text[..len].iter().try_fold(self.trie.root(), |n, &byte| self.trie.child(n, byte));
+        node.is_none().then_some(len)
     }
 
     fn emit(&self, text: &[u8], lattice: &Lattice, ids: &mut Vec<u32>) {

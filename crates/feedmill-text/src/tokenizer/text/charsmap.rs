@@ -1,8 +1,12 @@
 //! SentencePiece's precompiled character map: a Darts-clone trie, then the replacement strings.
 
+use smallvec::SmallVec;
 use unicode_segmentation::GraphemeCursor;
 
-use super::{Rewriter, is_plain, passing};
+use super::char_filter::CharFilter;
+use super::{Rewriter, is_plain};
+
+type CharBytes = SmallVec<[u8; 3]>;
 
 #[derive(Default)]
 pub struct Charsmap {
@@ -11,6 +15,8 @@ pub struct Charsmap {
     replacements: String,
     /// Whether some key could match within printable ASCII, which then cannot be skipped.
     pub(super) maps_plain_text: bool,
+    /// Has the first or the second character of each key, if a filter can.
+    filter: Option<CharFilter>,
 }
 
 fn offset(unit: u32) -> usize {
@@ -28,14 +34,58 @@ impl Charsmap {
             let (trie, strings) = rest.split_at_checked(u32::from_le_bytes(*size) as usize)?;
             let units = trie.as_chunks().0.iter().map(|&unit| u32::from_le_bytes(unit)).collect();
             let replacements = std::str::from_utf8(strings).ok()?.to_owned();
-            Some(Charsmap { units, replacements, maps_plain_text: false })
+            Some(Charsmap { units, replacements, ..Charsmap::default() })
         };
         let mut map = parse().ok_or("its precompiled character map is damaged")?;
         map.maps_plain_text =
             (b' '..=b'~').filter_map(|byte| map.step(map.root(), byte)).any(|(node, is_key)| {
                 is_key || (b' '..=b'~').any(|byte| map.step(node, byte).is_some())
             });
+        map.filter = map.key_filter().filter(|_| !map.maps_plain_text);
         Ok(map)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.units.is_empty()
+    }
+
+    /// Most letters start a key only with a mark after them, so it is the mark that is looked for.
+    fn key_filter(&self) -> Option<CharFilter> {
+        /// Far more nodes than a real map has within two characters of its root.
+        const MOST_NODES: usize = 1 << 18;
+        let (mut filter, mut budget) = (CharFilter::default(), MOST_NODES);
+        for (first, node, is_key) in self.chars_after(self.root(), &mut budget)? {
+            let seconds = if is_key { Vec::new() } else { self.chars_after(node, &mut budget)? };
+            if is_key || seconds.iter().any(|(second, ..)| is_plain(second[0])) {
+                filter.insert(&first);
+            }
+            seconds.iter().for_each(|(second, ..)| filter.insert(second));
+        }
+        Some(filter)
+    }
+
+    /// Each character of up to three bytes that can follow `node`, with what [`step`](Self::step)
+    /// gives for its last byte. Gives up when it has passed `budget` nodes.
+    fn chars_after(
+        &self,
+        node: usize,
+        budget: &mut usize,
+    ) -> Option<Vec<(CharBytes, usize, bool)>> {
+        let (mut chars, mut pending) = (Vec::new(), vec![(CharBytes::new(), node)]);
+        while let Some((start, node)) = pending.pop() {
+            for byte in if start.is_empty() { 0..0xF0 } else { 0x80..0xC0 } {
+                let Some((next, is_key)) = self.step(node, byte) else { continue };
+                *budget = budget.checked_sub(1)?;
+                let mut bytes = start.clone();
+                bytes.push(byte);
+                if bytes.len() < bytes[0].leading_ones() as usize {
+                    pending.push((bytes, next));
+                } else {
+                    chars.push((bytes, next, is_key));
+                }
+            }
+        }
+        Some(chars)
     }
 
     #[inline]
@@ -81,9 +131,8 @@ impl Charsmap {
         let (text, mut at) = (edit.text, 0);
         let shortest = |part: &str| self.matches(part).next().map(|(_, to)| to);
         while at < text.len() {
-            if !self.maps_plain_text {
-                // The last plain character may start a key, with the marks that follow it.
-                at += passing(&text.as_bytes()[at..], |_, byte| is_plain(byte)).saturating_sub(1);
+            if let Some(filter) = &self.filter {
+                at = text.floor_char_boundary(filter.find(text, at).saturating_sub(1)).max(at);
             }
             let end = text.ceil_char_boundary(at + 1);
             if shortest(&text[at..]).is_none() {

@@ -1,6 +1,7 @@
 //! What happens to a text before it is cut into words: normalization and added tokens.
 
 pub mod added;
+mod char_filter;
 pub mod charsmap;
 pub mod matcher;
 pub mod normalizer;

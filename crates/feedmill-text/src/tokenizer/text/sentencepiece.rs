@@ -44,6 +44,9 @@ impl SentencePieceRules {
 
     fn map_run(&self, text: &str, is_first: bool, out: &mut String) {
         let squeeze = self.remove_extra_whitespaces;
+        if self.map.is_empty() && !squeeze {
+            return out.push_str(text);
+        }
         let mut search = self.protected.as_ref().map(|pieces| pieces.search(text));
         let mut find = |from| {
             let found = search.as_mut().and_then(|search| search.find(from));

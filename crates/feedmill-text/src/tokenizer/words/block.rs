@@ -75,6 +75,7 @@ pub use x86::Avx2Block;
 
 #[cfg(target_arch = "x86_64")]
 mod x86 {
+    use std::arch::asm;
     use std::arch::x86_64::*;
 
     use super::TextBlock;
@@ -136,7 +137,14 @@ mod x86 {
             // SAFETY: `self` shows that the CPU has AVX2.
             let (first, second) =
                 unsafe { (_mm256_movemask_epi8(self.0), _mm256_movemask_epi8(self.1)) };
-            u64::from(first as u32) | u64::from(second as u32) << 32
+            let mut bits = u64::from(first as u32) | u64::from(second as u32) << 32;
+            // Where the compiler knows that these bits came from a vector, it may turn the shifts
+            // that follow into hundreds of moves of single bytes.
+            // SAFETY: the code is empty.
+            unsafe {
+                asm!("/* {0} */", inout(reg) bits, options(pure, nomem, nostack, preserves_flags));
+            }
+            bits
         }
     }
 }

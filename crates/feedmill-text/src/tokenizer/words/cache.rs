@@ -7,6 +7,7 @@
 use std::hint::select_unpredictable;
 
 use feedmill_core::prefetch::prefetch;
+use wide::u32x4;
 
 use crate::tokenizer::huge_array::HugeArray;
 
@@ -182,8 +183,9 @@ impl ChunkCache {
             if slot.key != probe.key || slot.values[0] & INLINE == 0 {
                 break;
             }
+            let values = u32x4::from(slot.values) & u32x4::splat(keep);
             // SAFETY: there is room for four ids a probe, and none advances `len` by more.
-            unsafe { out.add(len).cast::<[u32; 4]>().write(slot.values.map(|id| id & keep)) };
+            unsafe { out.add(len).cast::<[u32; 4]>().write(values.to_array()) };
             len += (slot.values[0] >> COUNT_SHIFT & 7) as usize;
             hits += 1;
         }

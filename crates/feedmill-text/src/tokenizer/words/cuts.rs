@@ -7,12 +7,16 @@
 use super::block::TextBlock;
 use super::word_cuts::WordCuts;
 use crate::tokenizer::split::Splitter;
+use crate::tokenizer::text::matcher::Matcher;
 use crate::tokenizer::unicode::{self, ByLead};
 
 /// A cut depends on the bytes on both sides, so blocks overlap and each decides this many places.
 pub const STRIDE: usize = 62;
 /// How many bytes are read for a block: its own, and two more of its last character.
 pub const WINDOW: usize = 66;
+
+/// The longest run of spaces after which [`CutRule::Spaces`] may cut.
+pub const LONGEST_INDENT: usize = 31;
 
 /// The rule for one family of tokenizers.
 pub enum CutRule {
@@ -39,8 +43,12 @@ pub enum CutRule {
         stops: bool,
         /// Whether to cut around each run of line feeds, for the same reason.
         lines: bool,
+        /// Whether to cut after each run of two to [`LONGEST_INDENT`] spaces, likewise.
+        indents: bool,
         fine: Option<FineCuts>,
     },
+    /// The first rule for a text without any of these pieces, and the second for one with them.
+    Unless(Matcher, Box<[CutRule; 2]>),
     /// Nowhere.
     Never,
 }
@@ -97,7 +105,25 @@ pub fn edges(bits: u64) -> u64 {
     bits ^ after(bits)
 }
 
+/// The byte after each run of two to [`LONGEST_INDENT`] spaces. `earlier` spaces precede the block.
+#[inline(always)]
+fn indent_ends(space: u64, earlier: u32) -> u64 {
+    let near_other = [1, 2, 4, 8, 16].into_iter().fold(!space, |bits, by| bits | bits << by);
+    let inner = !space & after(space) & after(after(space)) & after(near_other);
+    let first = space.trailing_ones();
+    inner | u64::from((2..=LONGEST_INDENT as u32).contains(&(earlier + first))) << (first % 64)
+}
+
 impl CutRule {
+    pub fn for_text(&self, text: &str) -> &CutRule {
+        match self {
+            CutRule::Unless(pieces, rules) => {
+                &rules[usize::from(pieces.search(text).find(0).is_some())]
+            }
+            rule => rule,
+        }
+    }
+
     /// Bit `i`, for `i` in `1..=STRIDE`, is set if the text can be cut before byte `at + i`.
     /// `listed` has those bits for each block, if the rule is [`Listed`](Self::Listed).
     ///
@@ -134,7 +160,7 @@ impl CutRule {
             }
             CutRule::Words(rule) => rule.cuts(block, text, at),
             CutRule::Listed(_) => listed[at / STRIDE],
-            CutRule::Spaces { white, joins, stops, lines, fine } => {
+            CutRule::Spaces { white, joins, stops, lines, indents, fine } => {
                 let space = if *white { space | block.within(b'\t', b'\r') } else { space };
                 let mut cuts = space;
                 for &byte in joins {
@@ -142,6 +168,15 @@ impl CutRule {
                 }
                 let line_feed = if *lines { block.equal(b'\n') } else { 0 };
                 cuts |= edges(line_feed);
+                if *indents {
+                    let earlier = match text.as_bytes()[..at].last_chunk() {
+                        // SAFETY: the caller vouches for `B`.
+                        Some(bytes) => unsafe { B::load(bytes) }.equal(b' ').leading_ones(),
+                        // The second block has too little before it, and counts as after a long run.
+                        None => at as u32,
+                    };
+                    cuts |= indent_ends(space, earlier);
+                }
                 if *stops {
                     let stop = block.equal(b',') | block.equal(b'.');
                     cuts |= stop & after(block.letters()) & before(space | line_feed);
@@ -152,7 +187,7 @@ impl CutRule {
                     |fine| fine.cuts(block),
                 )
             }
-            CutRule::Never => 0,
+            CutRule::Never | CutRule::Unless(..) => 0,
         };
         cuts & ((1 << STRIDE) - 1) << 1
     }

@@ -15,7 +15,7 @@ use backlog::Backlog;
 use block::TextBlock;
 pub use cache::CacheSize;
 use cache::{ChunkCache, Probe};
-pub use cuts::{CutRule, FineCuts};
+pub use cuts::{CutRule, FineCuts, LONGEST_INDENT};
 use listed::ListedCuts;
 pub use word_cuts::{PatternFamily, WordCuts};
 
@@ -101,6 +101,7 @@ impl WordEncoder {
         ids: &'a mut Vec<u32>,
         ends: PartEnds<'a>,
     ) {
+        let cut_rule = cut_rule.for_text(text);
         if let CutRule::Listed(splitter) = cut_rule
             && let Err(cause) = self.listed.list(splitter, text)
         {
