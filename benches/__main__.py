@@ -28,7 +28,7 @@ SPEED = [
     "engine",
     "mix",
 ]
-SPEED += ["instructions", "megatron", "processes", "chat", "recipes"]
+SPEED += ["instructions", "megatron", "processes", "chat", "vision_chat", "recipes"]
 OTHERS = ["start", "scale", "storage", "fair_shares"]
 ROWS: dict[str, Callable[[Bench], Outcome]] = {
     f"{suite}/{name}": measure

@@ -29,7 +29,7 @@ SLOW = """
     image_text isolation layoutlm layouts libraries long_run losses mix models objectives one_order
     orientation published_tokenizers ray released resuming running show stages steps storage
     textract token_files tokenizer_configs tokenizers torchrun trainers vectors warnings
-    chat chat_templates preference trl
+    chat chat_templates preference trl vision_chat vision_losses vision_runs
     processes wide_records words workers writing
 """
 

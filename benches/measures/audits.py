@@ -2,6 +2,8 @@
 
 from dataclasses import asdict
 
+import numpy as np
+
 from benches.harness.job import Job, Prepare, Result
 from benches.workloads import images, megatron_rows, pages, recipes, text_audit, words
 from benches.workloads.chat import NEWLINE_ID, STOP_ID
@@ -46,3 +48,13 @@ def chat(prepare: Prepare, job: Job) -> Result:
         labelled += int(counts.sum())
         total += int(labels[counts].sum())
     return {"rows": rows, "labels": labelled, "ids of the labels": total}
+
+
+def vision_chat(prepare: Prepare, job: Job) -> Result:
+    """Counts the pixel values, and sums up their bits, which their order does not change."""
+    rows = values = checksum = 0
+    for batch in prepare(job):
+        pixels = np.asarray(batch["pixel_values"])
+        rows, values = rows + len(batch["labels"]), values + pixels.size
+        checksum += int(pixels.view(np.uint32).sum(dtype=np.uint64))
+    return {"rows": rows, "values": values, "checksum": checksum}

@@ -9,6 +9,8 @@ from ._frameworks import Batch
 MASK = "_mask"
 # Flash attention's bounds of the documents, in all of a batch's rows laid end to end.
 _BOUNDS = ("cu_seq_lens_q", "cu_seq_lens_k")
+# Under `chat`, these list the images of the real rows, unless each row has its own as for SmolVLM.
+_IMAGE_LISTS = ("pixel_values", "image_grid_thw")
 
 
 def real_rows(batch: Batch) -> int:
@@ -26,10 +28,16 @@ def cut_filler(batch: Batch) -> Batch:
     size, real = len(batch[MASK]), real_rows(batch)
     if real in (0, size):
         return batch
+    has_types = "token_type_ids" in batch or "mm_token_type_ids" in batch
+    has_listed_images = has_types and "labels" in batch and "bbox" not in batch
 
     def cut(name: str, value: Any) -> Any:
         if name in _BOUNDS:
             return value[value <= value[-1] // size * real]
+        if has_listed_images and name in _IMAGE_LISTS:
+            return value
+        if name == "position_ids" and "mm_token_type_ids" in batch and value.ndim == 3:
+            return value[:, :real]
         if isinstance(value, dict):
             return {key: cut(key, item) for key, item in value.items()}
         if isinstance(value, tuple):

@@ -895,13 +895,15 @@ class Ops:
         overlap: int = 0,
         last: Sequence[int] = (),
         if_missing: bool = False,
+        max_images: int | None = None,
     ) -> Pipeline:
         """Packs documents' `input_ids` into rows, splitting long ones and losing no token.
 
         A row holds `input_ids`, not padded yet, `document_lengths`, and every field that has a
         number or an array for each token, such as `labels` or a loss mask. Any other array is an
         error until `drop` or `keep` removes it. Text, single numbers and `sentence_ends` are
-        dropped. A document without tokens is counted and passed over.
+        dropped. A document without tokens is counted and passed over. The `image_spans` of a row's
+        documents are joined.
 
         At a `start` or `end` token a field has the value of the nearest token. Labels have -100
         there, or that token's id if they are the document's own ids and the nearest one counts.
@@ -925,6 +927,8 @@ class Ops:
             last: With `overlap` and in place of `end`: ids to put after a group's last document
                 alone.
             if_missing: Adds `start` and `end` only to a document that does not have them already.
+            max_images: The most images in a row, for documents that have `image_spans`. Those are
+                never split.
         """
         return self._step(
             "pack",
@@ -939,6 +943,7 @@ class Ops:
                 overlap=(overlap, 0),
                 last=(last, ()),
                 if_missing=(if_missing, False),
+                max_images=(max_images, None),
             ),
         )
 
@@ -1418,12 +1423,16 @@ class Ops:
         variables: Mapping[str, object] | None = None,
         key: str | None = None,
         dtype: Literal["int64", "int32"] = "int64",
+        max_images: int | None = None,
+        root: StrPath | None = None,
+        processor: Mapping[str, object] | None = None,
     ) -> Pipeline:
         """Fine-tuning on conversations, rendered by the model's own chat template.
 
         A row holds `input_ids`, `labels`, and the keys that keep its conversations apart, as under
         `causal_lm(isolate=True)`. With `packing="none"` it has `attention_mask` instead. A
-        conversation is never split over rows.
+        conversation is never split over rows. For a vision-language model, a batch also has its
+        processor's image keys.
 
         Example: `read("chats/conversations.jsonl") | chat("HuggingFaceTB/SmolLM2-135M-Instruct",
         length=2048) | batch(8)`
@@ -1444,6 +1453,11 @@ class Ops:
             key: The field that holds the list of messages. By default the record's fields show its
                 layout.
             dtype: The type of the ids.
+            max_images: The most images in a row. A conversation with more is overlong.
+            root: The folder or bucket that images' paths count from; by default, that of the
+                record's file.
+            processor: Settings of the model's image processor to change, such as `{"max_pixels":
+                200_704}` or `{"do_image_splitting": False}`.
         """
         return self._step(
             "chat",
@@ -1457,6 +1471,9 @@ class Ops:
                 variables=(variables, None),
                 key=(key, None),
                 dtype=(dtype, "int64"),
+                max_images=(max_images, None),
+                root=(root, None),
+                processor=(processor, None),
             ),
         )
 
@@ -1510,12 +1527,17 @@ class Ops:
         template: StrPath | None = None,
         variables: Mapping[str, object] | None = None,
         key: str | None = None,
+        max_images: int | None = None,
+        root: StrPath | None = None,
+        processor: Mapping[str, object] | None = None,
     ) -> Pipeline:
         """Renders a conversation by the model's chat template, and adds its `input_ids` and
         `labels`.
 
         A label is its token's id, which the model shifts, or -100. `turns` lists the `role` and the
-        `start` of each of the assistant's turns, and of the messages between them.
+        `start` of each of the assistant's turns, and of the messages between them. For a
+        vision-language model, `image_spans` lists each image with the `start` and `end` of its
+        tokens.
 
         Example: `read("chats/conversations.jsonl") |
         encode_chat("HuggingFaceTB/SmolLM2-135M-Instruct")`
@@ -1529,6 +1551,10 @@ class Ops:
             variables: Variables for the template; see `chat`.
             key: The field that holds the list of messages. By default the record's fields show its
                 layout.
+            max_images: The most images in a conversation.
+            root: The folder or bucket that images' paths count from; by default, that of the
+                record's file.
+            processor: Settings of the model's image processor to change; see `chat`.
         """
         return self._step(
             "encode_chat",
@@ -1540,6 +1566,9 @@ class Ops:
                 template=(template, None),
                 variables=(variables, None),
                 key=(key, None),
+                max_images=(max_images, None),
+                root=(root, None),
+                processor=(processor, None),
             ),
         )
 
@@ -1601,6 +1630,26 @@ class Ops:
             trim: Cuts off the padding that all rows have.
         """
         return self._step("stack_pairs", [], _changed(dtype=(dtype, "int64"), trim=(trim, True)))
+
+    def process_images(
+        self, model: StrPath, processor: Mapping[str, object] | None = None
+    ) -> Pipeline:
+        """Replaces a batch's `image_spans` by `pixel_values` and the other image keys of its
+        processor.
+
+        A batch without an image gets none of them. For Qwen, the `position_ids` of packed rows
+        become [4, rows, length], and for Gemma 3 such rows get their masks. Written before `batch`,
+        it runs after it.
+
+        Example: `read("chats/photos.jsonl") | encode_chat("HuggingFaceTB/SmolVLM-256M-Instruct",
+        root="photos") | pad_row(2560) | keep("input_ids", "image_spans") |
+        process_images("HuggingFaceTB/SmolVLM-256M-Instruct") | batch(1)`
+
+        Args:
+            model: The model that `encode_chat` was given.
+            processor: The settings that `encode_chat` was given; see `chat`.
+        """
+        return self._step("process_images", [model], _changed(processor=(processor, None)))
 
     def flatten(self, keys: str | Sequence[str] | None = None) -> Pipeline:
         """Turns nested records into fields named `outer/inner`.

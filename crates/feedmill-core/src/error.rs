@@ -54,6 +54,7 @@ struct Details {
     excerpt: Option<String>,
     missing_field: Option<String>,
     found_no_data: bool,
+    culprit: Option<[usize; 2]>,
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
@@ -128,6 +129,18 @@ impl Error {
     #[must_use]
     pub fn in_file(self, path: impl Into<PathBuf>) -> Error {
         self.at(Place { path: path.into(), position: None })
+    }
+
+    /// Blames one document of one row, for an op on whole batches. Both count from 0.
+    #[must_use]
+    pub fn in_document(mut self, row: usize, document: usize) -> Error {
+        self.0.culprit = Some([row, document]);
+        self
+    }
+
+    /// What [`Error::in_document`] was told.
+    pub fn culprit(&self) -> Option<[usize; 2]> {
+        self.0.culprit
     }
 
     /// Names the step, unless one is named already.

@@ -10,6 +10,7 @@ pub mod moves;
 pub mod patches;
 pub mod pillow;
 mod pixels;
+pub mod planes;
 mod resize;
 mod sink;
 pub mod tints;

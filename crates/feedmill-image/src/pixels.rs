@@ -161,7 +161,7 @@ pub fn encoded(value: &Value) -> Result<&[u8]> {
     match inner.unwrap_or(value) {
         Value::Bytes(bytes) => Ok(bytes),
         Value::Null if inner.is_some() => Err(Error::data("the image has a path but no bytes")
-            .hint("save the data set with its images embedded, or `read` their folder")),
+            .hint("put `load_file` before this step, or save the data set with its images")),
         other => Err(Error::data(format!("expected an encoded image, found {}", other.describe()))),
     }
 }

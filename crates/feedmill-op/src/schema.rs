@@ -19,6 +19,8 @@ pub struct Schema {
     pub is_padded: bool,
     /// Whether nested records come from a table, which fills the fields that they lack with nulls.
     pub has_filled_structs: bool,
+    /// Whether sequences list images among their tokens, which are decoded as their batch is written.
+    pub has_image_spans: bool,
     /// What the latest op did. It is reset before each op states its effect.
     pub last_step: LastStep,
 }
@@ -40,6 +42,8 @@ pub struct Field {
     pub range: Option<Interval>,
     /// Whether an image's channels are its first axis. An op that may change the field resets this.
     pub has_channels_first: bool,
+    /// Whether it belongs to a whole batch, whatever the length of its first axis.
+    pub is_of_batch: bool,
 }
 
 /// What the entries of a list stand for.
@@ -145,6 +149,7 @@ impl Schema {
             is_packed: self.is_packed && other.is_packed,
             is_padded: self.is_padded && other.is_padded,
             has_filled_structs: self.has_filled_structs || other.has_filled_structs,
+            has_image_spans: self.has_image_spans || other.has_image_spans,
             last_step: LastStep::default(),
         }
     }

@@ -139,6 +139,19 @@ impl DocumentMask {
     }
 }
 
+/// The causal masks of a batch's full and sliding-window layers, from its `position_ids`.
+pub(crate) fn layer_masks(batch: &Record, reach: u64) -> Result<Value> {
+    let (shape, lengths) = documents_by_position(batch)?;
+    let reach = Some(reach);
+    DocumentMask { causal: true, reach, per_layer: true, on_batches: true, boolean: false }
+        .masks(&shape, &lengths)
+}
+
+/// Removes what [`FlashBounds`] has added.
+pub(crate) fn remove_bounds(batch: &mut Record) {
+    batch.retain(|name| !name.starts_with("cu_seq_lens_") && !name.starts_with("max_length_"));
+}
+
 /// The shape of `position_ids`, and the length of each document in them, row after row.
 fn documents_by_position(batch: &Record) -> Result<(Vec<usize>, Vec<usize>)> {
     let positions = batch.need(&POSITION_IDS)?.clone().into_array()?;

@@ -18,6 +18,7 @@ mod frame;
 mod general;
 mod holdout;
 mod id_masks;
+mod image_spans;
 mod image_text;
 mod images;
 mod isolation;
@@ -27,6 +28,7 @@ mod mix;
 mod named_assets;
 mod overlap;
 mod pack;
+mod pack_images;
 mod padding;
 mod pages;
 mod pairs;
@@ -40,6 +42,7 @@ mod tasks;
 mod tokens;
 mod trainer_rows;
 mod value_set;
+mod vision;
 mod word_lm;
 mod words;
 mod wrap;
@@ -48,6 +51,7 @@ use feedmill_core::Result;
 use feedmill_op::{Action, Recipe, Spec, Syntax};
 
 pub use self::encode::texts;
+pub use self::image_spans::span_pixels;
 pub use self::named_assets::tokenset;
 pub use self::wrap::wrapping_step;
 
@@ -56,6 +60,7 @@ pub fn all() -> Vec<&'static Spec> {
     [
         BASIC,
         chat::ALL,
+        vision::ALL,
         general::ALL,
         captions::ALL,
         images::ALL,

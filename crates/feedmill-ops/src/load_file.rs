@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use feedmill_core::{Error, Limits, Name, Result, Value};
 use feedmill_op::source::{OpenedFiles, Origin, Source};
-use feedmill_op::{FolderPath, Keys, Quoted, builds, declare};
-use feedmill_storage::{expand_home, hide_secrets, is_url};
+use feedmill_op::{Builder, Context, FolderPath, Keys, Quoted, builds, declare};
+use feedmill_storage::{Object, expand_home, hide_secrets, is_url};
 
 use crate::closures::{PLAIN, map_field};
 
@@ -25,86 +25,94 @@ declare! {
     }
 }
 
-/// Where paths count from.
-enum Root {
-    Folder(PathBuf),
-    BesideRecord(Arc<dyn Source>),
+builds!(LoadFile, |op, builder| {
+    if op.root.is_none() && builder.source.is_none() {
+        return Err(unknown_root());
+    }
+    let root = Root::new(op.root.as_ref(), builder);
+    let keys = Keys { input: op.key.clone(), output: op.key };
+    map_field(keys, PLAIN, move |paths, cx| load(paths, &root, cx))
+});
+
+fn load(value: &Value, root: &Root, cx: &Context) -> Result<Value> {
+    match value {
+        Value::Text(path) => root.find(path, cx)?.read_all().map(Value::Bytes),
+        Value::List(items) => {
+            items.iter().map(|item| load(item, root, cx)).collect::<Result<_>>().map(Value::List)
+        }
+        Value::Record(file) if let Some(bytes @ Value::Bytes(_)) = file.get("bytes") => {
+            Ok(bytes.clone())
+        }
+        Value::Record(file) if let Some(path) = file.get("path") => load(path, root, cx),
+        other => Err(Error::data(format!("expected a path, found {}", other.describe()))),
+    }
 }
 
-struct Opener {
+fn unknown_root() -> Error {
+    Error::recipe("here it is not known which file a record is from")
+        .hint("pass `root`, or put this step in the pipeline that has the `read`")
+}
+
+/// Where paths count from.
+pub(crate) struct Root {
+    given: Option<PathBuf>,
+    source: Option<Arc<dyn Source>>,
+    /// The working directory at the start. A later change of it must not move the root.
+    base: PathBuf,
     limits: Limits,
     /// What is told of each file, and a folder that holds them all.
     opened: Option<OpenedFiles>,
     top: Arc<Path>,
 }
 
-builds!(LoadFile, |op, builder| {
-    let root = match (op.root, &builder.source) {
-        (Some(FolderPath(folder)), _) => Root::Folder(expand_home(&folder).into()),
-        (None, Some(source)) => Root::BesideRecord(Arc::clone(source)),
-        (None, _) => {
-            return Err(Error::recipe("here it is not known which file a record is from")
-                .hint("pass `root`, or put this step in the pipeline that has the `read`"));
-        }
-    };
-    // A later change of the working directory must not move the root.
-    let base = std::env::current_dir().unwrap_or_default();
-    let absolute = move |folder: PathBuf| {
-        if folder.to_str().is_some_and(is_url) { folder } else { base.join(folder) }
-    };
-    let top = match &root {
-        Root::Folder(folder) => absolute(folder.clone()),
-        Root::BesideRecord(_) => builder.recorded.stamps.folder.clone(),
-    };
-    builder.recorded.stamps.roots.push(top.clone());
-    let opener = Opener { limits: builder.limits, opened: builder.opened.clone(), top: top.into() };
-    map_field(Keys { input: op.key.clone(), output: op.key }, PLAIN, move |paths, cx| {
-        let folder = match &root {
-            Root::Folder(folder) => folder.clone(),
-            Root::BesideRecord(source) => {
-                let lost = || Error::recipe("the record is from no file").hint("pass `root`");
-                // With a number, no lines are counted.
-                let origin = Origin { file: cx.file.ok_or_else(lost)?, numbered: true, at: 1 };
-                source.locate(origin).path.parent().map(PathBuf::from).unwrap_or_default()
-            }
-        };
-        load(paths, &absolute(folder), &opener)
-    })
-});
-
-fn load(value: &Value, folder: &Path, opener: &Opener) -> Result<Value> {
-    match value {
-        Value::Text(path) => read(path, folder, opener).map(Value::Bytes),
-        Value::List(items) => {
-            let each = items.iter().map(|item| load(item, folder, opener));
-            each.collect::<Result<_>>().map(Value::List)
-        }
-        Value::Record(file) if let Some(bytes @ Value::Bytes(_)) = file.get("bytes") => {
-            Ok(bytes.clone())
-        }
-        Value::Record(file) if let Some(path) = file.get("path") => load(path, folder, opener),
-        other => Err(Error::data(format!("expected a path, found {}", other.describe()))),
-    }
+fn absolute(folder: PathBuf, base: &Path) -> PathBuf {
+    if folder.to_str().is_some_and(is_url) { folder } else { base.join(folder) }
 }
 
-fn read(path: &str, folder: &Path, Opener { limits, opened, top }: &Opener) -> Result<Vec<u8>> {
-    let refuse = |problem: &str| {
-        let (path, folder) = (hide_secrets(path), hide_secrets(&folder.to_string_lossy()));
-        Error::data(format!("{} {problem} {folder}", Quoted(&path)))
-            .hint("`root` names the folder that holds the files")
-    };
-    let place = within(path, folder).ok_or_else(|| refuse("leads out of"))?;
-    let file = feedmill_storage::find(&place)?;
-    if let Some(opened) = opened {
-        opened.note(top, &place, file.as_ref());
+impl Root {
+    pub fn new(given: Option<&FolderPath>, builder: &mut Builder) -> Root {
+        let base = std::env::current_dir().unwrap_or_default();
+        let given = given.map(|FolderPath(folder)| absolute(expand_home(folder).into(), &base));
+        let top = given.clone().unwrap_or_else(|| builder.recorded.stamps.folder.clone());
+        builder.recorded.stamps.roots.push(top.clone());
+        let (source, opened) = (builder.source.clone(), builder.opened.clone());
+        Root { given, source, base, limits: builder.limits, opened, top: top.into() }
     }
-    let file = file.ok_or_else(|| refuse("is no file in"))?;
-    if !file.is_remote() && !stays_within(&place, folder) {
-        return Err(refuse("is a link that leads out of"));
-    } else if file.size > limits.record_bytes {
-        return Err(limits.large_record().within(Quoted(path)));
+
+    /// The folder for the record at hand.
+    fn folder(&self, cx: &Context) -> Result<PathBuf> {
+        if let Some(folder) = &self.given {
+            return Ok(folder.clone());
+        }
+        let source = self.source.as_ref().ok_or_else(unknown_root)?;
+        let lost = || Error::recipe("the record is from no file").hint("pass `root`");
+        // With a number, no lines are counted.
+        let origin = Origin { file: cx.file.ok_or_else(lost)?, numbered: true, at: 1 };
+        let folder = source.locate(origin).path.parent().map(PathBuf::from).unwrap_or_default();
+        Ok(absolute(folder, &self.base))
     }
-    file.read_all()
+
+    /// The file that the record at hand means by `path`.
+    pub fn find(&self, path: &str, cx: &Context) -> Result<Object> {
+        let folder = &self.folder(cx)?;
+        let refuse = |problem: &str| {
+            let (path, folder) = (hide_secrets(path), hide_secrets(&folder.to_string_lossy()));
+            Error::data(format!("{} {problem} {folder}", Quoted(&path)))
+                .hint("`root` names the folder that holds the files")
+        };
+        let place = within(path, folder).ok_or_else(|| refuse("leads out of"))?;
+        let file = feedmill_storage::find(&place)?;
+        if let Some(opened) = &self.opened {
+            opened.note(&self.top, &place, file.as_ref());
+        }
+        let file = file.ok_or_else(|| refuse("is no file in"))?;
+        if !file.is_remote() && !stays_within(&place, folder) {
+            return Err(refuse("is a link that leads out of"));
+        } else if file.size > self.limits.record_bytes {
+            return Err(self.limits.large_record().within(Quoted(path)));
+        }
+        Ok(file)
+    }
 }
 
 /// The place of `path` below `folder`, if its spelling keeps it there.

@@ -2,19 +2,21 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::atomic::AtomicBool;
 
-use feedmill_core::sequences::{Fill, RowPlan, Sequences, TokenColumn};
+use feedmill_core::sequences::{Fill, IMAGE_SPANS, RowPlan, Sequences, TokenColumn};
 use feedmill_core::{Array, DType, Element, Error, Fields, Name, Record, Result, Value};
 use feedmill_formats::tokens::Wrapping;
 use feedmill_op::{
     Action, Context, Cutting, ListKind, OneOrMany, Packer, Positive, Quoted, Schema, builds,
     choices, declare,
 };
-use feedmill_text::pack::{Packing, Span, mend_end_only_rows, pack};
+use feedmill_text::pack::{Packing, RowSpans, Span, mend_end_only_rows, pack};
 use smallvec::{SmallVec, smallvec};
 
 use crate::frame::Frame;
 use crate::overlap::overlapping_rows;
+use crate::pack_images;
 use crate::stored_ids::refuse_packed_rows;
 use crate::tokens::{
     DOCUMENT_LENGTHS, INPUT_IDS, POSITION_IDS, SENTENCE_ENDS, WORD_STARTS, flat_mut, per_token_kind,
@@ -35,7 +37,7 @@ declare! {
     /// A row holds `input_ids`, not padded yet, `document_lengths`, and every field that has a number
     /// or an array for each token, such as `labels` or a loss mask. Any other array is an error until
     /// `drop` or `keep` removes it. Text, single numbers and `sentence_ends` are dropped. A document
-    /// without tokens is counted and passed over.
+    /// without tokens is counted and passed over. The `image_spans` of a row's documents are joined.
     ///
     /// At a `start` or `end` token a field has the value of the nearest token. Labels have -100
     /// there, or that token's id if they are the document's own ids and the nearest one counts.
@@ -65,6 +67,8 @@ declare! {
         last: Vec<i32> = "()",
         /// Adds `start` and `end` only to a document that does not have them already.
         if_missing: bool = "False",
+        /// The most images in a row, for documents that have `image_spans`. Those are never split.
+        max_images: Option<Positive> = "None",
     }
 }
 
@@ -86,12 +90,21 @@ builds!(Pack, |op, builder| {
     } else if !op.last.is_empty() && (op.overlap == 0 || !op.end.is_empty()) {
         return Err(Error::recipe("`last` needs `overlap`, and no `end`"));
     }
+    let may_split = op.packing == Packing::Concat || op.wrap == Wrap::Row;
+    if builder.schema.has_image_spans && may_split {
+        return Err(splits_images());
+    }
     if let Some(&id) = op.end.last().or(op.last.last()) {
         builder.ids.end_documents_with(id);
     }
     (builder.schema.is_packed, builder.schema.is_padded) = (true, false);
     Action::pack(DocumentPacker { settings: op, schema: builder.schema.clone() })
 });
+
+fn splits_images() -> Error {
+    Error::recipe("this packing would split an image's tokens over rows")
+        .hint("pass `packing=\"best_fit\"` or `\"none\"`, and leave `wrap` out")
+}
 
 struct DocumentPacker {
     settings: Pack,
@@ -105,6 +118,42 @@ impl DocumentPacker {
             Some(OneOrMany(names)) => names.contains(name) && *name != INPUT_IDS,
             None => ![INPUT_IDS, SENTENCE_ENDS, DOCUMENT_LENGTHS].contains(name),
         }
+    }
+
+    /// Takes the list of images out of a document of so many `tokens`, if it has one.
+    fn take_images(&self, record: &mut Record, tokens: usize) -> Result<Option<Record>> {
+        let Some(spans) = record.remove(&IMAGE_SPANS) else { return Ok(None) };
+        let Pack { length: Positive(length), start, end, packing, wrap, .. } = &self.settings;
+        let images = Record::of(IMAGE_SPANS, spans);
+        let (count, tokens) = (pack_images::image_count(&images), start.len() + tokens + end.len());
+        if *packing == Packing::Concat || *wrap == Wrap::Row {
+            return Err(splits_images());
+        } else if tokens > *length || count > self.most_images() {
+            let cause = format!("a row has no room for {tokens} tokens with {count} images");
+            return Err(
+                Error::data(cause).hint("give `encode_chat` this `length` and `max_images`")
+            );
+        }
+        Ok(Some(images))
+    }
+
+    fn most_images(&self) -> usize {
+        self.settings.max_images.map_or(usize::MAX, |most| most.0)
+    }
+
+    /// Rows of `room` tokens for pieces of these `sizes`, whose documents `document_of` tells.
+    fn rows(
+        &self,
+        documents: &Sequences,
+        (sizes, document_of): (&[usize], impl Fn(usize) -> usize),
+        room: usize,
+    ) -> Vec<RowSpans> {
+        let packing = self.settings.packing;
+        if documents.documents().is_empty() || packing != Packing::BestFit {
+            return pack(sizes, room, packing);
+        }
+        let images = |at| pack_images::image_count(&documents.documents()[document_of(at)]);
+        pack_images::best_fit(sizes, images, room, self.most_images())
     }
 
     /// The ids that go around each document.
@@ -202,8 +251,12 @@ fn is_number(value: &Value) -> bool {
 impl Packer for DocumentPacker {
     fn add(&self, mut record: Record, documents: &mut Sequences) -> Result<()> {
         let tokens = flat_mut::<i32>(&mut record, &INPUT_IDS)?.len();
+        let images = self.take_images(&mut record, tokens)?;
+        if !documents.is_empty() && documents.documents().is_empty() != images.is_none() {
+            return Err(Error::recipe("only some of the records have `image_spans`"));
+        }
         if tokens == 0 || self.settings.carry.as_ref().is_some_and(|names| names.0.is_empty()) {
-            return documents.push(&arrays(&record, &[INPUT_IDS]), None);
+            return documents.push(&arrays(&record, &[INPUT_IDS]), images);
         }
         let mut names: SmallVec<[Name; 4]> = smallvec![INPUT_IDS];
         for (name, value) in record.iter_mut().filter(|(name, _)| self.carries(name)) {
@@ -215,7 +268,7 @@ impl Packer for DocumentPacker {
         if names.contains(&WORD_STARTS) {
             flat_mut::<bool>(&mut record, &WORD_STARTS)?;
         }
-        documents.push(&arrays(&record, &names), None)
+        documents.push(&arrays(&record, &names), images)
     }
 
     fn plan(&self, documents: &mut Sequences, cx: &mut Context) -> Result<RowPlan> {
@@ -238,7 +291,7 @@ impl Packer for DocumentPacker {
             let pieces = wrapped.into_iter().enumerate().map(whole).collect();
             return Ok(self.plan_overlapping(documents, (&lengths, &frames), pieces));
         }
-        let mut rows = pack(&wrapped, *length, *packing);
+        let mut rows = self.rows(documents, (&wrapped, |at| at), *length);
         if !self.settings.end_alone && cx.mends_rows {
             mend_end_only_rows(&mut rows, &wrapped, *length, end.len());
         }
@@ -255,8 +308,7 @@ impl Packer for DocumentPacker {
         runs: &[(usize, Range<usize>)],
         cx: &mut Context,
     ) -> Result<RowPlan> {
-        let Pack { length: Positive(length), start, end, packing, end_alone, wrap, .. } =
-            &self.settings;
+        let Pack { length: Positive(length), start, end, end_alone, wrap, .. } = &self.settings;
         let (lengths, frame) = (token_counts(documents, cx)?, Frame::new(start, end));
         // The special tokens go around either each document or each row.
         let (before, after) = if *wrap == Wrap::Row { (0, 0) } else { (start.len(), end.len()) };
@@ -275,7 +327,7 @@ impl Packer for DocumentPacker {
         }
         let sizes: Vec<_> = pieces.iter().map(|piece| piece.tokens.len()).collect();
         let mut plan = RowPlan::new([&start[..], end].concat(), fills(documents, &self.schema));
-        let mut rows = pack(&sizes, room, *packing);
+        let mut rows = self.rows(documents, (&sizes, |at| pieces[at].document), room);
         if !end_alone && sizes.iter().all(|&size| size == 0 || size > after) {
             mend_end_only_rows(&mut rows, &sizes, room, after);
         }
@@ -306,10 +358,16 @@ impl Packer for DocumentPacker {
         rows.set(TokenColumn::new(DOCUMENT_LENGTHS, lengths, ends));
     }
 
+    fn damaged(&self, documents: &Sequences, stop: &AtomicBool) -> BTreeMap<usize, Error> {
+        pack_images::damaged(documents, stop)
+    }
+
     fn needs(&self) -> Fields {
         match &self.settings.carry {
             Some(OneOrMany(names)) => {
-                names.iter().fold(Fields::NONE.with(&INPUT_IDS), |fields, name| fields.with(name))
+                let images = self.schema.has_image_spans.then_some(IMAGE_SPANS);
+                let names = names.iter().chain(&images);
+                names.fold(Fields::NONE.with(&INPUT_IDS), |fields, name| fields.with(name))
             }
             None => Fields::ALL,
         }

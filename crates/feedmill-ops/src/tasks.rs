@@ -105,13 +105,19 @@ impl<'a> TaskSteps<'a> {
 
     /// Pads a packed row and tells the model where its documents are.
     pub fn bound(&mut self, isolate: Isolate, causal: bool, numbered: bool) -> Result<()> {
-        if isolate == Isolate::No {
+        let steps = || isolation_steps(self.model, isolate, causal, self.length);
+        self.bound_by((isolate != Isolate::No).then(steps).transpose()?, numbered)
+    }
+
+    /// The same, with the steps that keep the documents apart, if any are to.
+    pub fn bound_by(&mut self, isolation: Option<Vec<String>>, numbered: bool) -> Result<()> {
+        if let Some(steps) = isolation {
+            self.pad(", mask=False")?;
+            self.steps.extend(steps);
+            self.fields.push("position_ids".into());
+        } else {
             self.pad("")?;
             self.fields.push("attention_mask".into());
-        } else {
-            self.pad(", mask=False")?;
-            self.steps.extend(isolation_steps(self.model, isolate, causal, self.length)?);
-            self.fields.push("position_ids".into());
         }
         if numbered {
             self.steps.push("number_documents".into());

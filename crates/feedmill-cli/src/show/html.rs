@@ -177,6 +177,7 @@ fn class(mark: Mark) -> &'static str {
         Mark::Target => "target",
         Mark::NoLoss => "no-loss",
         Mark::Covered => "covered",
+        Mark::Image => "image",
         Mark::Unknown => "unknown",
         Mark::Special => "special",
         Mark::Padding => "padding",
@@ -198,10 +199,23 @@ fn token(f: &mut Formatter, token: &TokenView, is_first: bool) -> fmt::Result {
     if let Some(hidden) = token.original() {
         write!(f, "<ins>{}</ins>", Escaped(hidden))?;
     }
-    f.write_str("</span>")
+    f.write_str("</span>")?;
+    // A paragraph cannot hold a `figure`.
+    token.picture.iter().try_for_each(|one| {
+        f.write_str("<i class=\"inline\">")?;
+        drawing(f, one)?;
+        write!(f, "<small>{}</small></i>", Escaped(&one.note))
+    })
 }
 
 fn picture(f: &mut Formatter, picture: &Picture) -> fmt::Result {
+    let (name, note) = (Escaped(&picture.name), Escaped(&picture.note));
+    write!(f, "<figure data-field=\"{name}\">")?;
+    drawing(f, picture)?;
+    write!(f, "<figcaption><b>{name}</b> {note}</figcaption></figure>")
+}
+
+fn drawing(f: &mut Formatter, picture: &Picture) -> fmt::Result {
     let Size { height, width } = picture.drawn;
     let place = |[left, top, right, bottom]: Region| {
         let (across, down) = (width as f64, height as f64);
@@ -216,7 +230,6 @@ fn picture(f: &mut Formatter, picture: &Picture) -> fmt::Result {
         )
     };
     let (name, sides) = (Escaped(&picture.name), format!("width=\"{width}\" height=\"{height}\""));
-    write!(f, "<figure data-field=\"{name}\">")?;
     write!(f, "<svg role=\"img\" aria-label=\"{name}\" viewBox=\"0 0 {width} {height}\" {sides}>")?;
     match picture.pixels.as_ref().and_then(|image| encode(image, picture.exact)) {
         Some((format, bytes)) => write!(
@@ -234,6 +247,13 @@ fn picture(f: &mut Formatter, picture: &Picture) -> fmt::Result {
         rect(f, "crop", crop)?;
         f.write_str("</rect>")?;
     }
+    if let Some(Size { height: rows, width: columns }) = picture.grid {
+        f.write_str("<path class=\"tiles\" d=\"")?;
+        (1..rows).try_for_each(|row| write!(f, "M0 {}H{width}", row * height / rows))?;
+        (1..columns)
+            .try_for_each(|column| write!(f, "M{} 0V{height}", column * width / columns))?;
+        f.write_str("\"/>")?;
+    }
     for word in &picture.words {
         let ([x, y, w, h], text) = (place(word.frame), Escaped(&word.text));
         if picture.pixels.is_none() {
@@ -248,7 +268,7 @@ fn picture(f: &mut Formatter, picture: &Picture) -> fmt::Result {
         rect(f, &format!("word {}", class(word.mark)), word.frame)?;
         write!(f, "<title>{text}</title></rect>")?;
     }
-    write!(f, "</svg><figcaption><b>{name}</b> {}</figcaption></figure>", Escaped(&picture.note))
+    f.write_str("</svg>")
 }
 
 /// An RGB image as a PNG file if it must be exact, else as a JPEG file, which is a tenth the size.

@@ -14,8 +14,9 @@ use super::pixels::{Levels, Pixels};
 use super::view::Region;
 
 /// What ops that name a vocabulary write beside its ids.
-const NOT_IDS: [&str; 8] = [
+const NOT_IDS: [&str; 9] = [
     "token_type_ids",
+    "mm_token_type_ids",
     "sentence_ends",
     "document_lengths",
     "bbox",

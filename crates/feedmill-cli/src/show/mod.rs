@@ -1,11 +1,12 @@
 //! `feedmill show`: draws a batch as the model will see it, for a terminal or a browser.
 //!
 //! A traced batch becomes a [`View`] (`view`), which knows nothing of either. `lineage` tells what
-//! each field holds from the steps that made it, and `tokens`, `pictures`, `pages` and `values` draw
-//! the fields. `html` and `terminal` write a view out, and they alone escape text.
+//! each field holds from the steps that made it, and `tokens`, `inline_images`, `pictures`, `pages`
+//! and `values` draw the fields. `html` and `terminal` write a view out, and they alone escape text.
 
 mod command;
 mod html;
+mod inline_images;
 mod lineage;
 mod mosaic;
 mod pages;

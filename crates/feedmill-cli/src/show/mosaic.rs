@@ -8,6 +8,9 @@ use super::view::{Mark, Picture, Region};
 /// How many of a browser's pixels one pixel here stands for.
 const SCALE: usize = 7;
 
+/// Finer tiles than so many would only blur the picture.
+const MOST_TILES: usize = 64;
+
 /// A picture as lines of half blocks, and their width, which is at most `columns`.
 pub(super) fn draw(picture: &Picture, columns: usize, true_colour: bool) -> (Vec<String>, usize) {
     let size = fit(picture.drawn, Size::new(picture.drawn.height / SCALE, columns));
@@ -18,6 +21,16 @@ pub(super) fn draw(picture: &Picture, columns: usize, true_colour: bool) -> (Vec
     };
     if let Some(crop) = picture.crop {
         tint(&mut image, crop, false, [0; 3], 0.6);
+    }
+    // Lines would be too thin to show, so the tiles are shaded as a chessboard.
+    if let Some(Size { height, width }) = picture.grid.filter(|grid| grid.area() <= MOST_TILES) {
+        let tiles = (0..height * width).map(|at| (at / width, at % width));
+        for (row, column) in tiles.filter(|(row, column)| (row + column) % 2 == 1) {
+            let corner =
+                |by| [(column + by) as f64 / width as f64, (row + by) as f64 / height as f64];
+            let ([left, top], [right, bottom]) = (corner(0), corner(1));
+            tint(&mut image, [left, top, right, bottom], true, [0; 3], 0.25);
+        }
     }
     for word in &picture.words {
         let (colour, strength) = match word.mark {

@@ -28,7 +28,7 @@ impl Picture {
         let (drawn, reduced) = (fit(image.size(), room), fit(image.size(), most));
         let shrinks = reduced.area() < image.size().area();
         let pixels = Some(if shrinks { resized(&image, reduced) } else { image });
-        Picture { name: name.into(), note, pixels, drawn, exact, crop: None, words: Vec::new() }
+        Picture { name: name.into(), note, pixels, drawn, exact, ..Picture::default() }
     }
 }
 

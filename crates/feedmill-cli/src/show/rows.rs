@@ -3,17 +3,14 @@
 use feedmill::op::source::CLASS_FIELD;
 use feedmill::trace::{self, Trace};
 use feedmill::{Place, Value};
+use feedmill_core::sequences::IMAGE_SPANS;
 use feedmill_storage::hide_secrets;
 
 use super::lineage::{FieldState, Snapshot, Vocabularies};
 use super::pixels::Pixels;
-use super::tokens::{PAIR_LABELS, PER_TOKEN};
+use super::tokens::{PAIR_LABELS, PER_TOKEN, ROW_TOKENS, STEP_TOKENS};
 use super::view::{Badge, Figure, History, RowOrigin, RowView, StepView};
 use super::{pages, pictures, tokens, values};
-
-/// The most tokens that are drawn of a line, in a row and in a step.
-const ROW_TOKENS: usize = 32_768;
-const STEP_TOKENS: usize = 160;
 
 /// The most records of a row whose own steps are drawn.
 const MOST_JOINED: usize = 8;
@@ -136,6 +133,7 @@ fn figures(row: &Snapshot, badges: &[Badge]) -> Vec<Figure> {
             || is_page && pages::FIELDS.contains(&&**name)
             || badges.iter().any(|badge| badge.field.split(' ').next() == Some(name))
             || name == "_mask"
+            || *name == IMAGE_SPANS
     };
     let (mut images, mut lines, mut others) = (page.unwrap_or_default(), Vec::new(), Vec::new());
     let mut pictured = Vec::new();

@@ -42,6 +42,7 @@ fn style(mark: Mark) -> &'static str {
         Mark::Target => "38;5;170",
         Mark::NoLoss => "4;38;5;244",
         Mark::Covered => "38;5;16;48;5;220",
+        Mark::Image => "38;5;231;48;5;30",
         Mark::Unknown => "38;5;196",
         Mark::Special | Mark::Padding => FAINT,
     }
@@ -84,6 +85,7 @@ fn bracket(mark: Mark, text: &str, original: Option<&str>) -> Option<String> {
         (Mark::Masked | Mark::Sentinel, Some(original)) => format!("⟦{text}→{original}⟧"),
         (Mark::Replaced, Some(original)) => format!("⟦{text}≠{original}⟧"),
         (Mark::Kept, _) => format!("⟦{text}⟧"),
+        (Mark::Image, _) => format!("[{text}]"),
         (Mark::Covered, _) => format!("░{text}"),
         _ => return None,
     })
@@ -247,6 +249,10 @@ impl Printer {
             match words.last_mut() {
                 Some(word) if spans[0].0.is_empty() => word.extend(spans),
                 _ => words.push(spans),
+            }
+            if let Some(picture) = &token.picture {
+                self.wrap(indent, std::mem::replace(&mut words, vec![Vec::new()]));
+                self.pictures(indent + 2, std::slice::from_ref(picture));
             }
         }
         self.wrap(indent, words);

@@ -3,13 +3,14 @@
 //! What a row is for is read from its own numbers, so that hand-made rows are drawn as a task's are.
 
 use feedmill::Value;
+use feedmill_core::sequences::MediaSpan;
 use feedmill_core::wording::count;
 use feedmill_text::mask::IGNORE;
 
 use super::lineage::{FieldState, Snapshot, integers, may_be_ids};
-use super::roles;
 use super::spelling::{MOST_PIECES, Speller};
 use super::view::{Figure, Mark, TokenView};
+use super::{inline_images, roles};
 
 const NO_LABEL: i64 = IGNORE as i64;
 
@@ -17,14 +18,19 @@ const NO_LABEL: i64 = IGNORE as i64;
 pub(super) const PAIR_LABELS: [&str; 2] = ["next_sentence_label", "sentence_order_label"];
 
 /// The fields that the drawing of `input_ids` stands for, if they have an item for each token.
-pub(super) const PER_TOKEN: [&str; 6] = [
+pub(super) const PER_TOKEN: [&str; 7] = [
     "attention_mask",
     "mask",
     "token_type_ids",
+    "mm_token_type_ids",
     "position_ids",
     "document_ids",
     "imline_mask_label",
 ];
+
+/// The most tokens that are drawn of a line, in a row and in a step. A step's images are only named.
+pub(super) const ROW_TOKENS: usize = 32_768;
+pub(super) const STEP_TOKENS: usize = 160;
 
 /// The most rows of ids that are drawn of one field.
 const MOST_LINES: usize = 10;
@@ -58,6 +64,7 @@ struct IdRow<'a> {
     covered: Vec<i64>,
     /// Whether the ids are what the model is to predict.
     is_target: bool,
+    images: Vec<MediaSpan<'a>>,
 }
 
 impl<'a> IdRow<'a> {
@@ -73,7 +80,7 @@ impl<'a> IdRow<'a> {
         };
         let real = field.look.unpadded.unwrap_or(ids.len() - padding).min(ids.len());
         let (objective, labels, covered) = (LabelKind::Apart, Vec::new(), Vec::new());
-        IdRow { speller, ids, real, objective, labels, covered, is_target: false }
+        IdRow { speller, ids, real, objective, labels, covered, is_target: false, images: vec![] }
     }
 
     /// The line of `input_ids`, if that is one row.
@@ -81,6 +88,7 @@ impl<'a> IdRow<'a> {
         let field = snapshot.field("input_ids")?;
         let [ids] = <[_; 1]>::try_from(lines(field.value)).ok()?;
         let mut line = IdRow::new(field, ids);
+        line.images = inline_images::of(snapshot);
         let length = line.ids.len();
         let mask =
             per_token(snapshot, "attention_mask", length).or(per_token(snapshot, "mask", length));
@@ -212,7 +220,14 @@ impl<'a> IdRow<'a> {
     fn draw(&self, name: String, parts: &[Part], most: usize) -> Figure {
         let (mut tokens, mut at, mut part) = (Vec::new(), 0, None);
         while at < self.ids.len() && tokens.len() < most {
-            let (mut token, end) = self.run(at);
+            let starts_here = |(_, it): &(usize, &MediaSpan)| it.tokens().start == at;
+            let (mut token, end) = match self.images.iter().enumerate().find(starts_here) {
+                Some((index, &image)) if image.tokens().end > at => {
+                    let (end, draws) = (image.tokens().end, most > STEP_TOKENS);
+                    (inline_images::fold(image, index, at..end, draws), end)
+                }
+                _ => self.run(at),
+            };
             let now = parts.partition_point(|part| part.start <= at).checked_sub(1);
             if now != std::mem::replace(&mut part, now) {
                 token.heading = now.map(|now| parts[now].name.clone());

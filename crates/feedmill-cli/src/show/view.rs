@@ -92,6 +92,8 @@ pub(super) struct TokenView {
     pub covered: bool,
     /// Its position, id and label.
     pub numbers: String,
+    /// The image that it stands for.
+    pub picture: Option<Box<Picture>>,
 }
 
 /// What a token or a box is to the model.
@@ -106,6 +108,7 @@ pub(super) enum Mark {
     Target,
     NoLoss,
     Covered,
+    Image,
     Unknown,
     Special,
     Padding,
@@ -122,6 +125,7 @@ impl Mark {
             Mark::Target => "target",
             Mark::NoLoss => "no loss",
             Mark::Covered => "labelled as covered",
+            Mark::Image => "an image's tokens",
             Mark::Unknown => "unknown",
             Mark::Special => "special",
             Mark::Padding => "padding",
@@ -145,6 +149,8 @@ pub(super) struct Picture {
     /// The part that the crops kept.
     pub crop: Option<Region>,
     pub words: Vec<Word>,
+    /// The tiles or patches that it is cut into.
+    pub grid: Option<Size>,
 }
 
 /// A box on a page.

@@ -112,6 +112,14 @@ impl RowPlan {
         self.rows.retain(|(spans, _)| keep(&self.spans[spans.clone()]));
     }
 
+    /// Takes a document out of one row, which may leave it empty.
+    pub fn remove(&mut self, row: usize, document: usize) {
+        let own = &mut self.rows[row].0;
+        let spans = &mut self.spans[own.clone()];
+        spans.sort_by_key(|span| span.document == document);
+        own.end -= spans.iter().filter(|span| span.document == document).count();
+    }
+
     /// Permutes the rows. Their spans move too, so that a gather reads them in order.
     pub fn shuffle(&mut self, rng: &mut Rng) {
         rng.shuffle(&mut self.rows);
@@ -137,7 +145,8 @@ impl Sequences {
         Sequences { columns: columns.collect(), ..Sequences::default() }
     }
 
-    /// Appends these `rows` of `plan`. Each also gets the other fields of its first document.
+    /// Appends these `rows` of `plan`. Each also gets the other fields of its first document, and
+    /// the images of all. A document that has images must be in its row whole.
     ///
     /// # Errors
     /// The documents have other columns than the rows that are here already.
@@ -164,8 +173,7 @@ impl Sequences {
         }
         self.count += rows.len();
         if !from.documents.is_empty() {
-            self.documents
-                .extend(rows.map(|row| from.documents[plan.spans(row)[0].document].clone()));
+            self.documents.extend(rows.map(|row| from.fields_of_row(plan.spans(row))));
         }
         Ok(())
     }

@@ -5,9 +5,11 @@
 
 mod column;
 mod gather;
+mod media;
 
 pub use self::column::TokenColumn;
 pub use self::gather::{Fill, RowPlan, RowSpan};
+pub use self::media::{IMAGE_SPANS, MediaSpan};
 use crate::{Array, DType, Element, Error, Name, Record, Result, Value};
 
 /// Some documents or rows, with any number of named columns.

@@ -4,6 +4,7 @@
 //! So the rows are the same whether faults are raised or skipped, and a state fits both.
 
 mod batch_builder;
+mod damage;
 mod images;
 mod packed;
 mod runs;
@@ -37,13 +38,20 @@ pub struct Fault {
     pub origin: Option<Origin>,
     /// Whether it ends the run even under `errors="skip"`.
     pub fatal: bool,
+    /// Whether it has no slot of its own, because its record was only a part of a planned row.
+    pub is_aside: bool,
 }
 
 impl Fault {
+    /// A fault that takes its record's slot.
+    pub fn new(error: Error, origin: Option<Origin>, fatal: bool) -> Fault {
+        Fault { error, origin, fatal, is_aside: false }
+    }
+
     /// The failure of one record in the step of `node`. Only one of the data can be skipped.
     fn of(node: &Node, error: Error, origin: Option<Origin>) -> Fault {
         let fatal = error.kind() != ErrorKind::Data || is_fatal(&error);
-        Fault { error: error.in_step(node.step.name()), origin, fatal }
+        Fault::new(error.in_step(node.step.name()), origin, fatal)
     }
 
     /// The error, with its file and line.
@@ -58,7 +66,7 @@ impl Fault {
 impl Slot {
     /// A failure that ends the run, and belongs to no record.
     pub fn fatal(error: Error) -> Slot {
-        Slot::Fault(Fault { error, origin: None, fatal: true })
+        Slot::Fault(Fault::new(error, None, true))
     }
 
     /// How many rows or faults it stands for.
@@ -85,6 +93,8 @@ pub struct Scope<'a> {
     /// Whether the rows of a group are shuffled.
     pub shuffled: bool,
     pub mends_rows: bool,
+    /// Whether bad records are skipped.
+    pub skips: bool,
     /// What an edit has left of the group, if it was open then.
     pub kept: &'a [Kept],
     pub stop: &'a AtomicBool,
@@ -97,7 +107,17 @@ impl Scope<'_> {
         static NEVER: AtomicBool = AtomicBool::new(false);
         static UNREAD: FusionLog = FusionLog::new();
         let (key, kept, stop, fusions) = (Key(0), &[], &NEVER, &UNREAD);
-        Scope { key, seed: 0, epoch: 0, shuffled: false, mends_rows: true, kept, stop, fusions }
+        Scope {
+            key,
+            seed: 0,
+            epoch: 0,
+            shuffled: false,
+            mends_rows: true,
+            skips: false,
+            kept,
+            stop,
+            fusions,
+        }
     }
 
     /// The same run's scope in another epoch.
@@ -147,6 +167,12 @@ pub fn record_of_output(epoch: u64, output: u64) -> u64 {
     output.wrapping_sub(epoch.wrapping_mul(GOLDEN))
 }
 
+/// Takes out the faults that have no slot of their own.
+pub fn take_aside(slots: &mut Vec<Slot>) -> impl Iterator<Item = Fault> {
+    let aside = slots.extract_if(.., |slot| slot.fault().is_some_and(|fault| fault.is_aside));
+    aside.filter_map(|slot| slot.fault().cloned())
+}
+
 /// A source record as a row or a fault. No entry stands for the piece's damage, if it has any.
 pub fn decode(
     source: &dyn Source,
@@ -162,7 +188,8 @@ pub fn decode(
     tally.bytes += entry.map_or(0, |entry| source.stored_bytes(piece, entry));
     let origin = entry.map(|entry| Origin::of(piece, entry));
     let fault = |error: Error| {
-        Slot::Fault(Fault { fatal: is_fatal(&error), error: error.in_step("read"), origin })
+        let fatal = is_fatal(&error);
+        Slot::Fault(Fault::new(error.in_step("read"), origin, fatal))
     };
     Some(decoded.map_or_else(fault, Slot::Row))
 }

@@ -9,6 +9,7 @@ use feedmill_core::{ErrorKind, Result};
 use feedmill_op::source::{MixMember, Origin, Row, RowOrigins, TokenRuns};
 use feedmill_op::{Action, Node, Packer, Tally};
 
+use super::damage::{self, Removed};
 use super::{Fault, Scope, Slot, output_id};
 
 /// Collects the documents of one group for a packer.
@@ -123,6 +124,23 @@ impl<'a> GroupBuilder<'a> {
         if scope.shuffled {
             plan.shuffle(&mut cx.key.named("rows").rng());
         }
+        let mut row = 0;
+        let in_row = |(before, fault)| {
+            let is_earlier = |&row: &usize| plan.documents(row).all(|at| at < before);
+            row += (row..plan.row_count()).take_while(is_earlier).count();
+            (row, fault, false)
+        };
+        let mut faults: Vec<_> = faults.into_iter().map(in_row).collect();
+        if scope.skips && node.schema.has_image_spans {
+            let removed = damage::remove(&mut plan, packer.damaged(&documents, scope.stop));
+            faults.extend(removed.into_iter().map(
+                |Removed { row, document, error, empties_row }| {
+                    let fault = Fault::of(node, error, origins.row(document).first().copied());
+                    (row, Fault { is_aside: !empties_row && !fault.fatal, ..fault }, empties_row)
+                },
+            ));
+            faults.sort_by_key(|&(row, ..)| row);
+        }
         let (node, packer, epoch) = (node.clone(), Arc::clone(packer), scope.epoch);
         let group = Arc::new(PackedGroup {
             node,
@@ -136,11 +154,11 @@ impl<'a> GroupBuilder<'a> {
         });
         let mut rest = PackedRows { rows: 0..group.plan.row_count(), group, member: None };
         let mut slots = Vec::new();
-        for (before, fault) in faults {
-            let is_earlier = |&row: &usize| rest.group.plan.documents(row).all(|at| at < before);
-            let earlier = rest.rows.clone().take_while(is_earlier).count();
+        for (row, fault, replaces_row) in faults {
+            let earlier = row - rest.rows.start;
             slots.extend((earlier > 0).then(|| Slot::Packed(rest.take_front(earlier))));
             slots.push(Slot::Fault(fault));
+            rest.rows.start += usize::from(replaces_row);
         }
         slots.extend((rest.count() > 0).then_some(Slot::Packed(rest)));
         slots

@@ -125,10 +125,7 @@ impl BatchWriter<'_> {
     pub fn finish(&mut self, mut batch: Output) -> Result<Output> {
         for node in &self.plan.batching.after {
             let map = || self.scope.map(node, &mut batch.record, batch.id, self.tally);
-            self.plan
-                .meter
-                .time_late(node, map)
-                .map_err(|e| self.in_batch(e, batch.origins.first()))?;
+            self.plan.meter.time_late(node, map).map_err(|e| self.blame(e, &batch.origins))?;
         }
         Ok(batch)
     }
@@ -248,6 +245,15 @@ impl BatchWriter<'_> {
     fn in_row(&self, error: Error, origins: &[Origin]) -> Error {
         let Some(&origin) = origins.first() else { return error.in_step("batch") };
         error.in_step("batch").at(self.plan.source.locate(origin))
+    }
+
+    /// Places the error of an op on a whole batch, as closely as it allows.
+    fn blame(&self, error: Error, origins: &RowOrigins) -> Error {
+        let known = error.culprit().filter(|&[row, _]| row < origins.row_count());
+        match known.and_then(|[row, document]| origins.row(row).get(document)) {
+            Some(&origin) => error.at(self.plan.source.locate(origin)),
+            None => self.in_batch(error, origins.first()),
+        }
     }
 
     fn in_batch(&self, error: Error, first: Option<Origin>) -> Error {

@@ -107,11 +107,7 @@ pub fn bucket(
             .hint("raise `tokens`, or split long documents with a task's `length` or `pack`"),
             Err(error) => error,
         };
-        faults.push(Fault {
-            error: error.in_step("batch"),
-            origin: row.origins.first().copied(),
-            fatal: false,
-        });
+        faults.push(Fault::new(error.in_step("batch"), row.origins.first().copied(), false));
     }
     let key = scope.key.named("buckets").with(rows.first().map_or(0, |(.., row)| row.id));
     // From the longest on, so that the one batch which is not full holds the shortest rows.

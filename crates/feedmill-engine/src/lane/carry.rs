@@ -21,7 +21,9 @@ use super::mix::{SourceLane, draw_again};
 use super::reader::open_window;
 use super::sequence::apply_counter;
 use crate::cursor::{Hex, Job, Kept, LaneState, MixState, OpenMixChunk, Progress, Share};
-use crate::execute::{GroupBuilder, Slot, apply, output_id, part_id, record_of_output, unpack};
+use crate::execute::{
+    GroupBuilder, Slot, apply, output_id, part_id, record_of_output, take_aside, unpack,
+};
 use crate::plan::{Phase, Plan};
 
 /// The index of one of a chunk's records or of their [parts](Made::parts), and a run of its tokens.
@@ -162,6 +164,7 @@ fn follow(run: &Run, chunk: &Chunk, ids: Vec<Hex>, mut slots: Vec<Slot>) -> Resu
         }
     }
     run.check()?;
+    take_aside(&mut slots).for_each(drop);
     let ordered = Ordered::new(run, chunk.epoch, slots);
     let inputs = |slot: &Slot| {
         let entries = slot.row().into_iter().flat_map(|row| &row.origins);

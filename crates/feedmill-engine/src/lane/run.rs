@@ -18,6 +18,10 @@ use crate::plan::{Observer, Plan};
 /// them take more.
 const MEMORY: u64 = 512 << 20;
 
+/// The same where images stand among tokens. One batch may then take gigabytes, and writing it is
+/// nearly all the work, so each worker needs one. A quarter of this is for batches.
+const IMAGE_SPAN_MEMORY: u64 = 16 << 30;
+
 /// About what a worker takes for itself: its tokenizer's cache, and its pages in the allocator.
 const WORKER_MEMORY: u64 = 20 << 20;
 
@@ -223,6 +227,8 @@ impl Run {
     pub(super) fn memory(&self) -> u64 {
         let usual = if self.plan.any(Plan::has_images) {
             u64::MAX / 4
+        } else if self.plan.any(|plan| plan.has_image_spans) {
+            IMAGE_SPAN_MEMORY / self.running as u64
         } else {
             MEMORY / self.running as u64
         };
@@ -274,6 +280,7 @@ impl Run {
             epoch,
             shuffled: self.plan.shuffled,
             mends_rows: self.geometry.mends_rows,
+            skips: self.errors == OnError::Skip,
             kept: &[],
             stop: &self.signals.stop,
             fusions: &self.fusions,

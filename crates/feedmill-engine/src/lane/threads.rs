@@ -129,7 +129,13 @@ pub fn write_bundle(
     let write = || planned.into_iter().map(|message| assemble(run, message)).collect();
     let mut bundle: Bundle = run.plan.meter.time(Work::Batch, write);
     if let Some(Message::Batch(output, ..)) = bundle.first() {
-        batch_bytes.store(output.record.weight() + 256, Ordering::Relaxed);
+        let mut bytes = output.record.weight() + 256;
+        if run.plan.any(|plan| plan.has_image_spans) {
+            // A batch that happens to have no image says nothing of the next.
+            let largest = Some(batch_bytes.load(Ordering::Relaxed)).filter(|&it| it < usize::MAX);
+            bytes = bytes.max(largest.unwrap_or(BUNDLE_BYTES));
+        }
+        batch_bytes.store(bytes, Ordering::Relaxed);
     }
     for message in bundle.iter_mut().filter(|_| first_file > 0) {
         if let Message::Batch(output, ..) = message {

@@ -4,7 +4,7 @@ use feedmill_op::{Action, Callee, Node};
 
 use super::chunk::Chunk;
 use super::{Purpose, Run};
-use crate::execute::{GroupBuilder, apply, decode};
+use crate::execute::{GroupBuilder, apply, decode, take_aside};
 use crate::meter::Work;
 use crate::plan::PhaseWork;
 
@@ -13,6 +13,16 @@ const SLICE_BYTES: usize = 16 << 10;
 
 /// Decodes `chunk` unless that is done, and runs the ops of the plan's phase `at`.
 pub fn work(run: &Run, at: usize, chunk: &mut Chunk) {
+    run_phase(run, at, chunk);
+    if run.plan.has_image_spans {
+        for fault in take_aside(&mut chunk.slots) {
+            chunk.tally.skipped += 1;
+            chunk.skipped.push(fault.located(&*run.plan.source));
+        }
+    }
+}
+
+fn run_phase(run: &Run, at: usize, chunk: &mut Chunk) {
     let (plan, scope) = (&*run.plan, run.scope(chunk.epoch));
     let (meter, nodes) = (&plan.meter, plan.phases[at].nodes());
     if let Some(observer) = &run.observer {

@@ -96,6 +96,8 @@ pub struct Plan {
     pub epochs: Option<u64>,
     /// Whether a packer or a budget of tokens looks across records.
     pub grouped: bool,
+    /// Whether its rows list images among their tokens.
+    pub has_image_spans: bool,
     /// Whether what comes out is batches.
     pub batched: bool,
     pub phases: Vec<Phase>,

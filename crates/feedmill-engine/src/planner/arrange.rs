@@ -109,6 +109,7 @@ pub(super) fn arrange(nodes: &[Node], later: Fields, options: &Options) -> Resul
     Ok(Plan {
         wanted,
         grouped: rest.iter().any(looks_across),
+        has_image_spans: rest.iter().any(|node| node.schema.has_image_spans),
         batched,
         source,
         layout,

@@ -42,6 +42,10 @@ const RARE_GROUP_BYTES: (u64, u64) = (256 << 10, 256);
 /// The rows of a group are shuffled, so it holds this many records if a window does, however long.
 const GROUP_RECORDS: u64 = 64;
 
+/// Where images stand among tokens, a record's size says little of its tokens, and each may name files
+/// to look into. So a group holds so many records, or one for each so many tokens of a row.
+const IMAGE_GROUP_RECORDS: (u64, u64) = (256, 8);
+
 /// The least and the most compressed files that fill a window. A resume decompresses each up to its
 /// cursor, so beyond the least they store no more than [`OPEN_BYTES`].
 const STREAMS: [usize; 2] = [4, 16];
@@ -83,6 +87,8 @@ pub(super) struct Stream<'a> {
 struct Wishes {
     /// The tokens in a packer's row.
     row: Option<u64>,
+    /// Whether the packer's documents list images.
+    has_image_spans: bool,
     /// The bytes of a group that a budget of tokens needs.
     budget: Option<u64>,
     /// The `buffer` and the `files` of a shuffle.
@@ -93,7 +99,7 @@ impl Stream<'_> {
     pub fn choose(&self) -> Result<Geometries> {
         let wishes = self.wishes();
         let is_tiny = self.stored_bytes() < TINY_BYTES && self.epochs != Some(1);
-        let record = match self.shuffled || self.gathers || is_tiny {
+        let record = match self.shuffled || self.gathers || is_tiny || wishes.has_image_spans {
             true => Some(mean_record(self.source, self.layout)?),
             false => None,
         };
@@ -105,7 +111,12 @@ impl Stream<'_> {
         let of_rows = (row * GROUP_BYTES.1).min(LONG_GROUP_BYTES.0.max(row * LONG_GROUP_BYTES.1));
         let of_records =
             record.filter(|_| self.shuffled && row > 1).map_or(0, |bytes| GROUP_RECORDS * bytes);
-        let group = group_of(of_rows.max(of_records.min(WINDOW_BYTES)));
+        let group = match record.filter(|_| wishes.has_image_spans) {
+            Some(bytes) => {
+                (bytes * IMAGE_GROUP_RECORDS.0.max(row / IMAGE_GROUP_RECORDS.1)).min(WINDOW_BYTES)
+            }
+            None => group_of(of_rows.max(of_records.min(WINDOW_BYTES))),
+        };
         let mut usual =
             self.sized(&wishes, record, group, (4 * group).min(WINDOW_BYTES).max(group));
         if let (Some((buffer, None)), Layout::Streams(parts)) = (wishes.shuffle, self.layout) {
@@ -147,6 +158,7 @@ impl Stream<'_> {
             .0
             .max(row * RARE_GROUP_BYTES.1)
             .max(wishes.budget.unwrap_or(0))
+            .max(if wishes.has_image_spans { group / 4 } else { 0 })
             .min(group);
         let (buffer, files) = wishes.shuffle.unwrap_or_default();
         let least = Geometry {
@@ -167,7 +179,10 @@ impl Stream<'_> {
         let mut wishes = Wishes::default();
         for node in self.nodes {
             match &node.action {
-                Action::Pack(op) => wishes.row = wishes.row.max(Some(op.row_length() as u64)),
+                Action::Pack(op) => {
+                    wishes.row = wishes.row.max(Some(op.row_length() as u64));
+                    wishes.has_image_spans |= node.schema.has_image_spans;
+                }
                 Action::Batch(BatchSettings { budget: Some(budget), .. }) => {
                     // Rows in memory have been tokenized as a rule, and take more bytes than their text.
                     let token =

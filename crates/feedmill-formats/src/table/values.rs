@@ -136,12 +136,8 @@ fn nested(array: &StructArray, row: usize, budget: &mut MemoryBudget) -> Result<
         return Ok(record.into());
     }
     match (record.get("bytes"), record.get("path")) {
-        (_, None) => Ok(record.into()),
-        (Some(Value::Null), Some(Value::Text(path))) => {
-            let error =
-                Error::data(format!("the table holds only the path `{path}`, not the file"));
-            Err(error.hint("`save_to_disk` and `push_to_hub` put the files into the table"))
-        }
+        // `load_file` and `chat` follow a path that has no bytes.
+        (_, None) | (Some(Value::Null), Some(Value::Text(_))) => Ok(record.into()),
         _ => Ok(record.remove("bytes").unwrap_or_default()),
     }
 }

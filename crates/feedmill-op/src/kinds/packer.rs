@@ -3,10 +3,12 @@
 //! It only decides which tokens go into which row, which takes little time and memory. The engine
 //! gathers the columns later, when a row's batch is written.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::atomic::AtomicBool;
 
 use feedmill_core::sequences::{RowPlan, Sequences};
-use feedmill_core::{Fields, Record, Result};
+use feedmill_core::{Error, Fields, Record, Result};
 use feedmill_formats::tokens::Wrapping;
 
 use super::Context;
@@ -42,6 +44,12 @@ pub trait Packer: Send + Sync {
     /// Adds the fields that follow from the plan alone to gathered `rows`. `planned` lists the rows
     /// of each plan that they were gathered from.
     fn finish(&self, _rows: &mut Sequences, _planned: &[(&RowPlan, Range<usize>)]) {}
+
+    /// The documents whose images cannot be decoded, by their index. It takes long, and gives up once
+    /// `stop` is set.
+    fn damaged(&self, _documents: &Sequences, _stop: &AtomicBool) -> BTreeMap<usize, Error> {
+        BTreeMap::new()
+    }
 
     /// The fields that must come in.
     fn needs(&self) -> Fields;

@@ -66,7 +66,7 @@ pub type Entries = Vec<(Value, Value)>;
 #[derive(Clone, PartialEq)]
 pub struct Message {
     pub role: Role,
-    /// The texts of its content: one, unless it came as a list of typed parts, or is missing.
+    /// Its content: one text, unless it came as typed parts, has an [`image_part`], or is missing.
     pub parts: SmallVec<[Value; 1]>,
     pub is_list: bool,
     pub reasoning: Option<Value>,
@@ -77,7 +77,16 @@ pub struct Message {
     pub is_trained: bool,
 }
 
+/// What stands for an image among a message's parts.
+pub fn image_part() -> Value {
+    super::jinja::named([("type", "image".into())])
+}
+
 impl Message {
+    pub fn has_image(&self) -> bool {
+        self.parts.iter().any(|part| part.as_str().is_none())
+    }
+
     pub fn new(role: Role, text: Value) -> Message {
         let (parts, calls, others) = ([text].into(), Vec::new(), Vec::new());
         Message { role, parts, is_list: false, reasoning: None, calls, others, is_trained: true }
@@ -112,4 +121,6 @@ pub struct Conversation {
     pub variables: Entries,
     /// About how much text it holds.
     pub bytes: usize,
+    /// Whether it came as bare texts, which have no need to say that any images come first.
+    pub is_plain: bool,
 }

@@ -94,9 +94,13 @@ impl Dialect {
     fn message(&self, message: &Message) -> Result<Value> {
         let form = self.content[message.role as usize];
         let joined = || Value::from(Vec::from_iter(message.texts()).join("\n"));
+        let part = |part: &Value| match part.as_str() {
+            Some(_) => named([("type", "text".into()), ("text", part.clone())]),
+            None => part.clone(),
+        };
         let content = match &message.parts[..] {
+            parts if message.has_image() => parts.iter().map(part).collect(),
             _ if form == Form::Nested || form == Form::Either && message.is_list => {
-                let part = |text: &Value| named([("type", "text".into()), ("text", text.clone())]);
                 match self.joins_parts[message.role as usize] && message.parts.len() > 1 {
                     true => vec![part(&joined())].into(),
                     false => message.parts.iter().map(part).collect(),

@@ -10,11 +10,12 @@ use feedmill_op::{Builder, Literal, Quoted, Tally, choices};
 use feedmill_text::mask::IGNORE;
 
 use super::control::{ControlTokens, Marker};
-use super::conversation::Conversation;
+use super::conversation::{Conversation, Message};
 use super::files::{self, Sources, TemplateName, Variables};
 use super::messages::Reader;
-use super::template::Template;
+use super::template::{Rendered, Template};
 use super::tokens::TextEncoder;
+use crate::vision::{Processor, TokenTypes};
 
 /// The tokens that have a label.
 #[derive(Clone, Copy, PartialEq)]
@@ -56,10 +57,10 @@ pub fn shared_arguments(
 }
 
 pub struct ChatEncoder {
-    template: Template,
-    for_tools: Option<Template>,
+    /// The usual template, and any for conversations with tools. A model without chat has none.
+    templates: Vec<Template>,
     marker: Marker,
-    text: TextEncoder,
+    pub text: TextEncoder,
     unknown: Option<u32>,
     drops_nulls: bool,
 }
@@ -69,33 +70,45 @@ pub struct Encoded {
     pub labels: Vec<i32>,
     /// The assistant's turns: each one's index among the messages, and its tokens.
     pub turns: Vec<(usize, Range<usize>)>,
+    /// The tokens of each image.
+    pub images: Vec<Range<usize>>,
+}
+
+/// Ids that have no labels yet.
+pub struct Unlabelled {
+    pub ids: Vec<u32>,
+    pub turns: Vec<(usize, Range<usize>)>,
+    pub images: Vec<Range<usize>>,
 }
 
 impl ChatEncoder {
+    /// With a `processor`, the tokens that it writes for an image are control tokens too.
     pub fn load(
         model: &Model,
-        template: Option<&TemplateName>,
-        variables: Option<&Variables>,
+        (template, variables): (Option<&TemplateName>, Option<&Variables>),
+        processor: Option<&Processor>,
         builder: &mut Builder,
     ) -> Result<ChatEncoder> {
-        let (sources, tokenizer) = (Sources::find(model, template)?, model.tokenizer());
-        builder.assets.digests.extend(sources.all().map(|source| hash(source.as_bytes())));
+        let has_chat = !processor.is_some_and(|it| matches!(it.kind.types, TokenTypes::Suffix));
+        if !has_chat && (template.is_some() || variables.is_some()) {
+            return Err(Error::recipe(format!("`{}` takes no chat template", model.name())));
+        }
+        let sources = has_chat.then(|| Sources::find(model, template, processor.is_some()));
+        let (sources, tokenizer) = (sources.transpose()?, model.tokenizer());
+        let texts = || sources.iter().flat_map(Sources::all);
+        builder.assets.digests.extend(texts().map(|source| hash(source.as_bytes())));
         builder.ids.encode(model, "messages", true)?;
         let variables = files::variables(model, variables)?;
-        let control = ControlTokens::new(tokenizer, sources.all())?;
-        let tried = |source, is_for_tools| {
-            Template::new(&sources.name, source, is_for_tools, &variables, &control)
-        };
-        let template = tried(&sources.default, false)?;
-        let for_tools =
-            sources.for_tools.as_deref().map(|source| tried(source, true)).transpose()?;
-        let cues =
-            Vec::from_iter([&template].into_iter().chain(&for_tools).flat_map(Template::cues));
+        let of_images = processor.map(Processor::sample).transpose()?;
+        let control = ControlTokens::new(tokenizer, texts().chain(of_images.as_deref()))?;
+        let name = sources.as_ref().map_or("", |sources| &sources.name);
+        let tried = |(at, source)| Template::new(name, source, at > 0, &variables, &control);
+        let templates: Vec<_> = texts().enumerate().map(tried).collect::<Result<_>>()?;
+        let cues = Vec::from_iter(templates.iter().flat_map(Template::cues));
         let marker = Marker::new(&control, tokenizer, &cues)?;
         let special = tokenizer.special();
         Ok(ChatEncoder {
-            template,
-            for_tools,
+            templates,
             marker,
             text: TextEncoder::new(model, control)?,
             unknown: special.unk.filter(|&id| ![special.eos, special.bos].contains(&Some(id))),
@@ -105,24 +118,47 @@ impl ChatEncoder {
 
     pub fn reader(&self) -> Reader<'_> {
         let mut reader = Reader::new(&self.marker, self.drops_nulls);
-        reader.brackets_keys = self.for_tools.as_ref().unwrap_or(&self.template).brackets_keys();
+        reader.brackets_keys = self.templates.last().is_some_and(Template::brackets_keys);
         reader
     }
 
+    /// The ids and labels of a conversation without images.
     pub fn encode(
         &self,
         conversation: &Conversation,
         loss: Loss,
         tally: &mut Tally,
     ) -> Result<Encoded> {
-        let messages = &conversation.messages;
-        if messages.is_empty() {
+        let unlabelled = self.tokenize(&self.render(conversation)?, tally)?;
+        self.label(unlabelled, &conversation.messages, loss, tally)
+    }
+
+    pub fn render(&self, conversation: &Conversation) -> Result<Rendered> {
+        if conversation.messages.is_empty() {
             return Err(Error::data("the conversation has no message"));
         }
-        let template = self.for_tools.as_ref().filter(|_| conversation.tools.is_some());
-        let rendered = template.unwrap_or(&self.template).render(conversation)?;
+        let templates = &self.templates;
+        let template =
+            if conversation.tools.is_some() { templates.last() } else { templates.first() };
+        template
+            .ok_or_else(|| Error::recipe("the model has no chat template"))?
+            .render(conversation)
+    }
+
+    pub fn tokenize(&self, rendered: &Rendered, tally: &mut Tally) -> Result<Unlabelled> {
         let (ids, ranges) = self.text.encode(&rendered.text, &rendered.spans)?;
         let turns = Vec::from_iter(rendered.spans.iter().map(|span| span.message).zip(ranges));
+        tally.dropped_reasoning += rendered.dropped_reasoning;
+        Ok(Unlabelled { ids, turns, images: Vec::new() })
+    }
+
+    pub fn label(
+        &self,
+        Unlabelled { ids, turns, images }: Unlabelled,
+        messages: &[Message],
+        loss: Loss,
+        tally: &mut Tally,
+    ) -> Result<Encoded> {
         let unknown = self.unknown.map_or(0, |unknown| simd::count(&ids, unknown));
         let ids = Vec::from_iter(ids.into_iter().map(u32::cast_signed));
         let mut labels = if loss == Loss::All { ids.clone() } else { vec![IGNORE; ids.len()] };
@@ -130,48 +166,68 @@ impl ChatEncoder {
         for (_, tokens) in chosen.iter().filter(|(index, _)| messages[*index].is_trained) {
             labels[tokens.clone()].copy_from_slice(&ids[tokens.clone()]);
         }
+        images.iter().for_each(|image| labels[image.clone()].fill(IGNORE));
         // Nothing predicts the first token, least of all the conversation before it in a row.
         labels.iter_mut().take(1).for_each(|first| *first = IGNORE);
-        let encoded = Encoded { ids, labels, turns };
+        let encoded = Encoded { ids, labels, turns, images };
         if !encoded.has_label() {
             return Err(Error::data("the conversation has no turn of the assistant to train on"));
         }
         tally.text_tokens += encoded.ids.len() as u64;
         tally.unknown_tokens += unknown;
-        tally.dropped_reasoning += rendered.dropped_reasoning;
         Ok(encoded)
     }
 }
 
+/// What a row has room for.
+#[derive(Clone, Copy)]
+pub struct Room {
+    pub tokens: usize,
+    pub images: usize,
+}
+
 impl Encoded {
+    /// How many of its first tokens fit in a row. No image is cut.
+    fn fitting(&self, room: Room) -> usize {
+        let is_out =
+            |&(at, image): &(usize, &Range<usize>)| at >= room.images || image.end > room.tokens;
+        let first_out = self.images.iter().enumerate().find(is_out);
+        first_out.map_or(self.ids.len(), |(_, image)| image.start).min(room.tokens)
+    }
+
     fn has_label(&self) -> bool {
         self.labels.iter().rev().any(|&label| label != IGNORE)
     }
 }
 
-/// Counts a conversation, or a pair, and brings it to `length` or less. False if it is to be dropped.
+/// Counts a conversation, or a pair, and makes it fit a row. False if it is to be dropped.
 pub fn fit(
     sides: &mut [Encoded],
-    length: usize,
+    room: Room,
     overlong: Overlong,
     tally: &mut Tally,
 ) -> Result<bool> {
     tally.conversations += 1;
-    let longest = sides.iter().map(|side| side.ids.len()).max().unwrap_or(0);
-    if longest > length {
+    if sides.iter().any(|side| side.fitting(room) < side.ids.len()) {
         tally.overlong += 1;
         if overlong == Overlong::Error {
-            let [longest, length] = [longest, length].map(|tokens| thousands(tokens as u64));
-            let cause = format!("the conversation has {longest} tokens, and a row only {length}");
-            return Err(
-                Error::data(cause).hint("raise `length`, or pass `overlong=\"drop\"` or `\"cut\"`")
-            );
+            let longest = sides.iter().map(|side| side.ids.len()).max().unwrap_or(0);
+            let (found, most, unit, argument) = match longest > room.tokens {
+                true => (longest, room.tokens, "tokens", "length"),
+                false => (sides[0].images.len(), room.images, "images", "max_images"),
+            };
+            let [found, most] = [found, most].map(|number| thousands(number as u64));
+            let cause = format!("the conversation has {found} {unit}, and a row only {most}");
+            let help = format!("raise `{argument}`, or pass `overlong=\"drop\"` or `\"cut\"`");
+            return Err(Error::data(cause).with_help(help));
         }
         let mut cut = 0;
         for side in &mut *sides {
-            cut += side.ids.len().saturating_sub(length) as u64;
+            let length = side.fitting(room);
+            cut += (side.ids.len() - length) as u64;
             side.ids.truncate(length);
             side.labels.truncate(length);
+            side.images.retain(|image| image.end <= length);
         }
         if overlong == Overlong::Drop || !sides.iter().all(Encoded::has_label) {
             return Ok(false);

@@ -36,8 +36,17 @@ pub struct Sources {
 }
 
 impl Sources {
-    pub fn find(model: &Model, asked: Option<&TemplateName>) -> Result<Sources> {
+    /// The template that is `asked` for, or else the model's: its processor's, if it `sees` images.
+    pub fn find(model: &Model, asked: Option<&TemplateName>, sees: bool) -> Result<Sources> {
         let Some(TemplateName(asked)) = asked else {
+            // The tokenizer's own template may be one for text alone.
+            if sees
+                && model.home().read("chat_template.jinja")?.is_none()
+                && let Some(own) = model.json("chat_template.json")?["chat_template"].as_str()
+            {
+                let name = format!("the chat template of `{}`", model.name());
+                return Ok(Sources { name, default: text::with_lf(own), for_tools: None });
+            }
             return Sources::of_model(model.name(), model.home());
         };
         let alone = |name: String, default| Ok(Sources { name, default, for_tools: None });

@@ -5,6 +5,8 @@ use feedmill_core::{Error, Name, Record, Result, Value};
 use super::conversation::{Conversation, Message, Role};
 use super::files::RESERVED;
 use super::messages::{Reader, given, parse_json, unexpected};
+use super::unscripted::TEXTS;
+use crate::vision::sources;
 
 /// The fields that hold a whole list of messages.
 const LISTS: [&str; 3] = ["messages", "conversations", "conversation"];
@@ -19,9 +21,10 @@ const PROMPTS: [&str; 4] = ["prompt", "instruction", "input", "history"];
 pub fn fields(key: Option<&Name>) -> Vec<Name> {
     let own = match key {
         Some(key) => vec![key.as_str()],
-        None => [&LISTS[..], &PROMPTS, &["completion", "output"]].concat(),
+        None => [&LISTS[..], &PROMPTS, &["completion", "output", TEXTS]].concat(),
     };
-    own.into_iter().chain(SHARED).map(Name::from).collect()
+    let images = sources::LISTS.into_iter().chain(sources::EXTENSIONS);
+    own.into_iter().chain(SHARED).chain(images).map(Name::from).collect()
 }
 
 /// The fields that [`pair`] reads.
@@ -37,7 +40,7 @@ pub fn conversation(
     key: Option<&Name>,
     reader: &mut Reader,
 ) -> Result<Conversation> {
-    let mut messages = Vec::new();
+    let (mut messages, mut is_plain) = (Vec::new(), false);
     if let Some(key) = key {
         reader.messages(key, record.need(key)?, &mut messages)?;
     } else if let Some((name, list)) = first_of(record, &LISTS) {
@@ -57,13 +60,34 @@ pub fn conversation(
             messages.iter_mut().for_each(|message| message.is_trained = false);
         }
         add(name, answer, Role::Assistant, reader, &mut messages)?;
+        is_plain = !matches!(record.get("prompt"), Some(Value::List(_)));
+    } else if let Some(Value::List(exchanges)) = given(record, TEXTS) {
+        exchanges.iter().try_for_each(|pair| exchange(pair, reader, &mut messages))?;
+        is_plain = true;
     } else {
         return Err(Error::missing_field(LISTS[0]).hint(
             "a conversation is `messages` or `conversations`, a `prompt` with its `completion`, or \
              an `instruction` with its `output`; `key=` names another list of messages",
         ));
     }
-    finish(record, messages, reader)
+    Ok(Conversation { is_plain, ..finish(record, messages, reader)? })
+}
+
+/// Appends an item of `texts`, as The Cauldron and FineVision have them.
+fn exchange(pair: &Value, reader: &mut Reader, messages: &mut Vec<Message>) -> Result<()> {
+    for role in [Role::User, Role::Assistant] {
+        let said = if let Value::Record(pair) = pair { pair.get(role.name()) } else { None };
+        let Some(Value::Text(said)) = said else {
+            return Err(unexpected("an item of `texts`", pair, "a `user` and an `assistant`"));
+        };
+        messages.push(reader.plain(role, said));
+    }
+    Ok(())
+}
+
+/// Whether the record has a list of messages or an answer, which go before any `texts`.
+pub fn has_conversation(record: &Record) -> bool {
+    first_of(record, &LISTS).or(first_of(record, &["completion", "output"])).is_some()
 }
 
 /// The chosen conversation and the rejected one. Only what follows their prompt is trained.
@@ -214,5 +238,5 @@ fn finish(
     if let Some(name) = names.find(|name| *name == "today" || RESERVED.contains(name)) {
         return Err(Error::data(format!("`chat_template_kwargs` cannot set `{name}`")));
     }
-    Ok(Conversation { messages, tools, variables, bytes: reader.bytes })
+    Ok(Conversation { messages, tools, variables, bytes: reader.bytes, is_plain: false })
 }

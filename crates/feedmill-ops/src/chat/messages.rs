@@ -6,7 +6,8 @@ use feedmill_formats::parse_record;
 use minijinja::Value as Item;
 
 use super::control::Marker;
-use super::conversation::{Call, Entries, Message, Role};
+use super::conversation::{Call, Entries, Message, Role, image_part};
+use super::images::PartImage;
 use super::jinja::{MOST_DEPTH, dict, dumps, named};
 
 /// The names that a message's reasoning goes by, the usual one first.
@@ -23,6 +24,8 @@ pub struct Reader<'a> {
     pub bytes: usize,
     /// The control tokens that they spell.
     pub spelt: u64,
+    /// The image of each typed part so far.
+    pub images: Vec<PartImage>,
 }
 
 /// The field `name`, unless it is missing or null.
@@ -53,12 +56,23 @@ fn items(value: &Value) -> &[Value] {
 
 impl<'a> Reader<'a> {
     pub fn new(marker: &'a Marker, drops_nulls: bool) -> Reader<'a> {
-        Reader { marker, drops_nulls, brackets_keys: false, bytes: 0, spelt: 0 }
+        Reader { marker, drops_nulls, brackets_keys: false, bytes: 0, spelt: 0, images: Vec::new() }
     }
 
     fn text(&mut self, text: &str, is_answer: bool) -> Item {
         self.bytes += text.len() + 8;
         Item::from(&*self.marker.mark(text, is_answer, &mut self.spelt))
+    }
+
+    /// A text with its marks.
+    pub fn marked(&mut self, text: &str) -> String {
+        self.marker.mark(text, false, &mut self.spelt).into_owned()
+    }
+
+    /// How a `tag` reads in a message once that has its marks, and whether it is a control token.
+    pub fn spelling(&self, tag: &str) -> (String, bool) {
+        let mut spelt = 0;
+        (self.marker.mark(tag, false, &mut spelt).into_owned(), spelt > 0)
     }
 
     /// A message that is nothing but this text.
@@ -211,7 +225,13 @@ impl<'a> Reader<'a> {
         match value {
             Value::Text(text) => message.parts.push(self.text(text, is_answer)),
             Value::List(parts) if !parts.is_empty() && parts.iter().all(is_part) => {
-                let part = |part| Ok(self.text(text_of_part(part)?, is_answer));
+                let part = |part: &Value| match part {
+                    Value::Record(fields) if is_image(fields) => {
+                        self.images.push(PartImage::of(fields)?);
+                        Ok(image_part())
+                    }
+                    _ => Ok(self.text(text_of_part(part)?, is_answer)),
+                };
                 message.parts = parts.iter().map(part).collect::<Result<_>>()?;
                 message.is_list = true;
                 self.check_seams(message)?;
@@ -288,6 +308,11 @@ impl<'a> Reader<'a> {
         })?;
         Ok((!tools.is_empty()).then(|| tools.into()))
     }
+}
+
+fn is_image(part: &Record) -> bool {
+    let kinds = ["image", "image_url", "input_image"];
+    matches!(part.get("type"), Some(Value::Text(kind)) if kinds.contains(&&**kind))
 }
 
 fn text_of_part(part: &Value) -> Result<&str> {

@@ -5,12 +5,16 @@
 //! `dialect` wants. `turns` finds the assistant's turns in that text, by the cues and stop tokens
 //! that `trials` learnt when the pipeline was loaded. `tokens` turns text and turns into ids and
 //! labels. `encoder` joins these steps for the ops.
+//!
+//! For a vision-language model, `with_images` joins them instead. `images` matches a record's images
+//! with their places, and `unscripted` reads what needs no template.
 
 mod control;
 mod conversation;
 mod dialect;
 mod encoder;
 mod files;
+mod images;
 mod jinja;
 mod layouts;
 mod messages;
@@ -21,6 +25,8 @@ mod template;
 mod tokens;
 mod trials;
 mod turns;
+mod unscripted;
+mod with_images;
 
 use feedmill_op::Spec;
 

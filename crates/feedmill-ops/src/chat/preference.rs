@@ -4,9 +4,9 @@ use feedmill_core::{Array, Data, Error, Name, Record, Result};
 use feedmill_op::{ListKind, ModelName, Positive, Quoted, Traits, Verdict, builds, declare, join};
 use feedmill_text::mask::IGNORE;
 
-use super::encoder::{ChatEncoder, Loss, Overlong, fit, shared_arguments};
+use super::encoder::{ChatEncoder, Loss, Overlong, Room, fit, shared_arguments};
 use super::files::{TemplateName, Variables};
-use super::layouts;
+use super::{images, layouts};
 use crate::batch::fill_argument;
 use crate::closures::{ALSO_BATCHES, PLAIN, Usage};
 use crate::padding::check_padding;
@@ -93,7 +93,8 @@ declare! {
 builds!(EncodePreference, |op, builder| {
     let (model, Positive(length)) = (builder.assets.model(&op.model.0)?, op.length);
     check_padding(length)?;
-    let encoder = ChatEncoder::load(&model, op.template.as_ref(), op.variables.as_ref(), builder)?;
+    let template = (op.template.as_ref(), op.variables.as_ref());
+    let encoder = ChatEncoder::load(&model, template, None, builder)?;
     let special = model.tokenizer().special();
     let pad = special.pad.or(special.eos).ok_or_else(|| model.lacks("pad or EOS token"))?;
     for [ids, labels, _] in SIDES {
@@ -107,10 +108,14 @@ builds!(EncodePreference, |op, builder| {
     usage.replacing(written).on_records(move |record, cx| {
         let mut reader = encoder.reader();
         let [chosen, rejected] = layouts::pair(record, op.key.as_ref(), &mut reader)?;
+        if images::are_in(record, &reader) {
+            return Err(Error::recipe("the pairs have images, which `preference` does not take")
+                .hint("`drop` the field that holds them to train on the text alone"));
+        }
         let mut encode = |side| encoder.encode(side, Loss::Assistant, cx.tally);
         let mut sides = [encode(&chosen)?, encode(&rejected)?];
         cx.tally.spelt_tokens += reader.spelt;
-        if !fit(&mut sides, length, op.overlong, cx.tally)? {
+        if !fit(&mut sides, Room { tokens: length, images: 0 }, op.overlong, cx.tally)? {
             return Ok(Verdict::Drop);
         }
         for (mut side, [ids, labels, tokens]) in sides.into_iter().zip(SIDES) {

@@ -107,6 +107,29 @@ pub(crate) fn isolation_steps(
     Ok(steps)
 }
 
+/// As [`isolation_steps`] for `isolate=True`, in a vision-language model. Those of the `known` types
+/// hand their positions on to their language model.
+pub(crate) fn vision_isolation_steps(
+    model: &Model,
+    known: &[&str],
+    length: usize,
+) -> Result<Vec<String>> {
+    let subject = TaskModel { model, family: ModelFamily::of(model)?, causal: true, length };
+    let (name, inner) = (subject.family.name().unwrap_or_default(), subject.family.text_name());
+    let is_own = |inner: &&str| known.iter().any(|it| inner.trim_end_matches("_text") == *it);
+    let reads_positions = |inner| Support::of(inner, true).is_some_and(|it| it.has("positions"));
+    if !known.contains(&name)
+        || !inner.filter(|inner| !is_own(inner)).is_none_or(reads_positions)
+        || subject.mixing_feature(Isolate::Yes).is_some()
+    {
+        let name = model.name();
+        return Err(Error::recipe(format!(
+            "`{name}` is not known to keep a row's conversations apart"
+        )));
+    }
+    Ok(["number_positions(first=0)", "flash_bounds", "disable_cache"].map(String::from).into())
+}
+
 impl TaskModel<'_> {
     /// The model's type, and that of the language model inside it.
     fn names(&self) -> impl Iterator<Item = &str> {

@@ -9,7 +9,7 @@ use feedmill_op::assets::Model;
 use serde_json::Value;
 
 pub(super) use self::eos::{Token, document_end};
-pub(super) use self::isolate::{Isolate, isolation_steps};
+pub(super) use self::isolate::{Isolate, isolation_steps, vision_isolation_steps};
 
 /// Models whose positions start after the pad id.
 const OFFSET_POSITIONS: &[&str] = &[

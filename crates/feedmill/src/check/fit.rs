@@ -29,7 +29,7 @@ pub fn mark_unstackable(slots: &mut [Slot], usual: Option<&Record>) {
             && let Err(error) = stack([&usual, &usual, &row.record])
         {
             let (error, origin) = (error.in_step("batch"), row.origins.first().copied());
-            *slot = Slot::Fault(Fault { error, origin, fatal: false });
+            *slot = Slot::Fault(Fault::new(error, origin, false));
         }
     }
 }

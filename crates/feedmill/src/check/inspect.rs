@@ -67,7 +67,7 @@ impl Inspector {
         let tokens_before = found.tally.text_tokens;
         let fault = |error: Error, step: &str| {
             let (error, origin) = (error.in_step(step), Some(origin));
-            Some(vec![Slot::Fault(Fault { error, origin, fatal: false })])
+            Some(vec![Slot::Fault(Fault::new(error, origin, false))])
         };
         if self.plan.ops().next().is_none() && self.plan.batching.after.is_empty() {
             for value in IMAGES.iter().filter_map(|name| row.record.find(name)) {
@@ -118,7 +118,8 @@ impl Inspector {
         let rows = rows.into_iter().map(|row| (0, row)).collect();
         let mut writer = BatchWriter { plan: &self.plan, scope, tally: &mut found.tally };
         if let Err(error) = writer.stack(rows, real).and_then(|batch| writer.finish(batch)) {
-            found.faults.push(Fault { fatal: error.kind() != ErrorKind::Data, error, origin });
+            let fatal = error.kind() != ErrorKind::Data;
+            found.faults.push(Fault::new(error, origin, fatal));
         }
     }
 

@@ -15,6 +15,7 @@ use feedmill_engine::state::State;
 use feedmill_image::{Rect, Size};
 pub use feedmill_op::assets::Vocabulary;
 use feedmill_op::source::Origins;
+pub use feedmill_ops::span_pixels;
 
 pub use self::rows::same;
 use self::tracer::Tracer;
@@ -194,6 +195,8 @@ pub fn trace(pipeline: &Pipeline, request: TraceRequest) -> Result<Trace> {
         ));
     }
 
+    let is_of_batch =
+        |name: &str| own.batching.after.iter().any(|node| node.schema.field(name).is_of_batch);
     let row = |at: usize| {
         let own = origins.get(at).map_or(&[][..], |origins| origins);
         let real = own.iter().filter(|origin| !tracer::is_tag(origin));
@@ -201,7 +204,7 @@ pub fn trace(pipeline: &Pipeline, request: TraceRequest) -> Result<Trace> {
             real.clone().map(|origin| plan.source_name(origin.file).map(String::from)).collect();
         let origins = real.map(|&origin| plan.source.locate(origin)).collect();
         let (index, record) = match size {
-            Some(size) => (at, rows::row(&taken[0].0, at, size)),
+            Some(size) => (at, rows::row(&taken[0].0, at, size, &is_of_batch)),
             None => (request.rows.start + at, taken[at].0.clone()),
         };
         TracedRow { index, record, origins, source_names, last: tracer.tagged(own).pop() }
@@ -209,7 +212,7 @@ pub fn trace(pipeline: &Pipeline, request: TraceRequest) -> Result<Trace> {
     Ok(Trace {
         options,
         rows: chosen.map(row).collect(),
-        shared: size.map(|size| rows::shared(&taken[0].0, size)).unwrap_or_default(),
+        shared: size.map(|size| rows::shared(&taken[0].0, size, &is_of_batch)).unwrap_or_default(),
         after: own.batching.after.iter().map(|node| node.op.to_string()).collect(),
         batch: taken.swap_remove(0).0,
         size,

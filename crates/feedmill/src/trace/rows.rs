@@ -16,8 +16,11 @@ fn length(column: &Value) -> Option<usize> {
     }
 }
 
+/// Whether a field belongs to the whole batch, even if its first axis is as long as the rows are many.
+type IsOfBatch<'a> = &'a dyn Fn(&str) -> bool;
+
 /// Row `at` of each field that has `size` rows.
-pub(super) fn row(batch: &Record, at: usize, size: usize) -> Record {
+pub(super) fn row(batch: &Record, at: usize, size: usize, is_of_batch: IsOfBatch) -> Record {
     let item = |column: &Value| match column {
         _ if length(column) != Some(size) => None,
         Value::Array(array) => {
@@ -28,15 +31,20 @@ pub(super) fn row(batch: &Record, at: usize, size: usize) -> Record {
             Some(Array::new(&array.shape()[1..], data).into())
         }
         Value::List(items) => Some(items[at].clone()),
-        Value::Record(record) => Some(row(record, at, size).into()),
+        Value::Record(record) => Some(row(record, at, size, &|_| false).into()),
         _ => None,
     };
-    batch.iter().filter_map(|(name, column)| Some((name.clone(), item(column)?))).collect()
+    let fields = batch.iter().filter(|(name, _)| !is_of_batch(name));
+    fields.filter_map(|(name, column)| Some((name.clone(), item(column)?))).collect()
 }
 
-/// The other fields.
-pub(super) fn shared(batch: &Record, size: usize) -> Record {
-    let others = batch.iter().filter(|(_, column)| length(column) != Some(size));
+/// The other fields, but for long arrays that would say nothing as numbers.
+pub(super) fn shared(batch: &Record, size: usize, is_of_batch: IsOfBatch) -> Record {
+    const MOST_BYTES: usize = 512;
+    let others = batch.iter().filter(|(name, column)| match is_of_batch(name) {
+        true => column.weight() <= MOST_BYTES,
+        false => length(column) != Some(size),
+    });
     others.map(|(name, value)| (name.clone(), value.clone())).collect()
 }
 

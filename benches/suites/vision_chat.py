@@ -1,0 +1,69 @@
+"""`chat` for vision-language models on one core, from JSON lines and JPEG files to batches."""
+
+import itertools
+import shutil
+from dataclasses import replace
+from functools import partial
+
+import orjson
+
+from benches.harness import corpus, process, report
+from benches.harness.bench import Bench, check, check_rows
+from benches.harness.job import Job
+from benches.harness.outcome import Goal, Outcome, ratios
+from benches.suites import images
+from benches.workloads import vision_chat
+
+OURS, TARGET = "Feedmill", 5
+BACKENDS = {"The processor on Pillow": "pil", "The processor on torchvision": "torchvision"}
+MODELS = {"smolvlm": ("SmolVLM", 24), "qwen": ("Qwen2.5-VL", 120)}
+QUICK_COUNT, ANSWER_CHARACTERS = 3, 400
+
+
+def _write(bench: Bench, name: str, count: int) -> str:
+    """Conversations of a photo, a question, and an answer from the English text."""
+    folder, lines = bench.scratch / f"vision-chat-{name}", []
+    folder.mkdir()
+    pairs = zip(images.photos(bench), corpus.texts(bench.plain[:1]), strict=False)
+    for number, (photo, text) in enumerate(itertools.islice(pairs, count)):
+        shutil.copyfile(photo, folder / f"{number}.jpg")
+        question = [{"type": "image"}, {"type": "text", "text": "Describe this photo."}]
+        answer = [{"type": "text", "text": text[:ANSWER_CHARACTERS]}]
+        messages = [{"role": "user", "content": question}, {"role": "assistant", "content": answer}]
+        lines.append(orjson.dumps({"messages": messages, "images": [f"{number}.jpg"]}))
+    (folder / "chats.jsonl").write_bytes(b"\n".join(lines))
+    return str(folder / "chats.jsonl")
+
+
+def measure(name: str, bench: Bench) -> Outcome:
+    label, count = MODELS[name]
+    count, workload = QUICK_COUNT if bench.quick else count, f"`chat` with photos, {label}"
+    is_qwen = name == "qwen"
+    model = vision_chat.write_qwen(bench.scratch / name) if is_qwen else vision_chat.SMOLVLM
+    ours = Job(
+        "mill_vision_chat", name, [_write(bench, name, count)], model, cores=process.cores(1)
+    )
+    peer = partial(replace, ours, contender="huggingface_vision_chat")
+    jobs = {OURS: ours} | {title: peer(task=backend) for title, backend in BACKENDS.items()}
+    audits = {n: process.run(replace(job, measure="audits.vision_chat")) for n, job in jobs.items()}
+    for title, backend in BACKENDS.items():
+        # torchvision's resize rounds otherwise than Pillow's.
+        exact = ["values", "checksum"] if backend == "pil" else ["values"]
+        wrong = [key for key in exact if audits[title][key] != audits[OURS][key]]
+        check(jobs[title], [f"the {key} of `pixel_values` differ from ours" for key in wrong])
+
+    results = bench.race(jobs)
+    for title, job in jobs.items():
+        check_rows(job, results[title], audits[title]["rows"])
+    rates = {title: [count / run["cpu"] for run in results[title]] for title in jobs}
+    lines = [
+        {"Workload": workload, "Contender": title, "Conversations/CPU s": report.spread(rate)}
+        | {"Run, s": report.run_length(results[title])}
+        for title, rate in rates.items()
+    ]
+    fastest = max(BACKENDS, key=lambda title: sorted(rates[title])[len(rates[title]) // 2])
+    goal = Goal(workload, "peer", fastest, ratios(rates[OURS], rates[fastest]), TARGET)
+    return Outcome(lines, [goal], report.versions("pillow", "torchvision", "transformers"))
+
+
+ROWS = {name: partial(measure, name) for name in MODELS}
