@@ -123,8 +123,11 @@ def test_columns_keep_their_types_and_unused_ones_are_not_decoded(tmp_path, name
     assert plain(second) == {"ids": [], "box": [2, 3], "lang": None, "big": 1}
     loader = fm.read(path).load()
     assert next(loader)["image"] == b"\xff"
-    with pytest.raises(fm.DataError, match=r"record 2.*`image`.*only the path `a.jpg`"):
-        next(loader)
+    assert next(loader)["image"] == {"bytes": None, "path": "a.jpg"}
+    with pytest.raises(fm.DataError, match=r"(?s)record 2.*`image`.*no bytes.*`load_file`"):
+        list(fm.read(path).skip(1).decode())
+    write(tmp_path / "a.jpg", b"\xfe")
+    assert [record["image"] for record in fm.read(path).load_file("image")] == [b"\xff", b"\xfe"]
 
 
 def test_a_saved_data_set_gives_the_shards_that_it_lists(tmp_path):

@@ -1,6 +1,6 @@
 """Folders for the vision-language families that the hub's gates keep from tests, and photos.
 
-Each has Transformers' own processor, a stock template, and a small tokenizer in which newlines merge.
+Each has Transformers' own processor, a stock template, and a tokenizer in which newlines merge.
 """
 
 import hashlib
