@@ -9,6 +9,7 @@ import transformers as tf
 
 import feedmill as fm
 from feedmill._filler import cut_filler
+from feedmill.hf import TrainerMixin
 from helpers import ROOT
 from tiny_models import FLASH, flash_on_the_cpu, use_kernel
 from vision_models import FAMILIES, PACKED, SMOLVLM, about, numbered, photo, processed, save
@@ -77,6 +78,29 @@ def test_gemma_under_flash_attention_takes_text_and_fails_on_images(tmp_path):
     assert total_loss(model, text) == pytest.approx(expected, rel=2e-6)
     with pytest.raises((RuntimeError, ValueError, IndexError)):
         total_loss(model, images)
+
+
+@pytest.mark.parametrize("family", ["gemma3", "qwen2_5_vl"])
+def test_trls_trainer_trains_and_evaluates(family, tmp_path):
+    from trl import SFTConfig, SFTTrainer
+
+    processor, config = save(family, tmp_path)
+    rows = fm.from_records(numbered(9)).chat(tmp_path, 300)
+    sizes = {"per_device_train_batch_size": 2, "per_device_eval_batch_size": 4, "max_steps": 2}
+    trainer = type("Trainer", (TrainerMixin, SFTTrainer), {})(
+        tiny(config),
+        SFTConfig(tmp_path / "out", use_cpu=True, bf16=False, save_strategy="no", **sizes),
+        train_dataset=rows.repeat(),
+        processing_class=processor,
+    )
+    with torch.enable_grad():
+        trainer.train()
+    found, batches = (
+        trainer.evaluate(rows)["eval_loss"],
+        list(rows.batch(1).load(framework="torch")),
+    )
+    labels = sum(int((batch["labels"] != -100).sum()) for batch in batches)
+    assert found == pytest.approx(total_loss(trainer.model, batches) / labels, rel=1e-4)
 
 
 def test_qwens_positions_are_the_models_own(tmp_path):

@@ -4,6 +4,7 @@ It gets one conversation a call, which is the fastest, since nothing is padded o
 nothing, and takes the loss off the image tokens alone.
 """
 
+import ctypes
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from benches.workloads.text import NO_LOSS
 
 def prepare(job: Job) -> Iterator[dict[str, Any]]:
     torch.set_num_threads(1)
+    _reuse_large_blocks()
     processor = AutoProcessor.from_pretrained(job.tokenizer, backend=job.task)
     file = Path(job.files[0])
 
@@ -36,6 +38,13 @@ def prepare(job: Job) -> Iterator[dict[str, Any]]:
     lines = file.read_bytes().splitlines()
     batch(lines[0])
     return map(batch, lines)
+
+
+def _reuse_large_blocks() -> None:
+    """Keeps glibc from handing each large array back to the kernel, which would clear it anew."""
+    trim_threshold, mmap_max = -1, -4
+    ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+    ctypes.CDLL(None).mallopt(mmap_max, 0)
 
 
 def _decode(path: Path, backend: str) -> Any:

@@ -11,6 +11,7 @@ from dataclasses import asdict
 from benches.harness.job import Job, Result
 
 SLOW_TO_IMPORT = {"tfdata", "tfdata_images", "tfdata_words", "vision", "huggingface_pages"}
+SLOW_TO_IMPORT |= {"huggingface_vision_chat"}
 """Peers whose process serves all of a suite's runs, which can only be to their gain."""
 
 _kept: dict[str, "_Worker"] = {}

@@ -12,7 +12,7 @@ RESULTS, PAGE, PLOT = "benches/results.json", "docs/benchmarks.md", "docs/pictur
 README = "README.md"
 README_ROWS = """
     text/causal_lm/english text/masked_lm/english chat/public megatron/batches ids/causal_lm
-    images/train recipes/deit pages/thumbnails
+    images/train recipes/deit vision_chat/smolvlm pages/thumbnails
 """
 
 

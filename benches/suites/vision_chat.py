@@ -4,6 +4,7 @@ import itertools
 import shutil
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import orjson
 
@@ -66,4 +67,16 @@ def measure(name: str, bench: Bench) -> Outcome:
     return Outcome(lines, [goal], report.versions("pillow", "torchvision", "transformers"))
 
 
-ROWS = {name: partial(measure, name) for name in MODELS}
+def memory(bench: Bench) -> Outcome:
+    """The peak over an epoch of Qwen's conversations, and over ten times as many."""
+    file = Path(_write(bench, "memory", QUICK_COUNT if bench.quick else MODELS["qwen"][1]))
+    model, lines = vision_chat.write_qwen(bench.scratch / "qwen"), file.read_bytes().splitlines()
+    line = {"Workload": "`chat` with photos, Qwen2.5-VL"}
+    for times in (1, 10):
+        file.write_bytes(b"\n".join(lines * times))
+        peak = process.run(Job("mill_vision_chat", "qwen", [str(file)], model))["peak_bytes"]
+        line[f"Peak MB, {len(lines) * times:,} conversations"] = f"{peak / 1e6:.0f}"
+    return Outcome([line])
+
+
+ROWS = {name: partial(measure, name) for name in MODELS} | {"memory": memory}

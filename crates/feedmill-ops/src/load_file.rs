@@ -37,6 +37,8 @@ builds!(LoadFile, |op, builder| {
 fn load(value: &Value, root: &Root, cx: &Context) -> Result<Value> {
     match value {
         Value::Text(path) => root.find(path, cx)?.read_all().map(Value::Bytes),
+        // A table's column may hold some files and only the paths of others.
+        Value::Bytes(bytes) if str::from_utf8(bytes).is_err() => Ok(value.clone()),
         Value::List(items) => {
             items.iter().map(|item| load(item, root, cx)).collect::<Result<_>>().map(Value::List)
         }

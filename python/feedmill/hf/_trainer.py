@@ -168,6 +168,7 @@ class TrainerMixin(_Base):  # type: ignore[misc]
             self._loss_weight = 1.0
 
     def compute_loss(self, model: Any, inputs: Any, *args: Any, **keywords: Any) -> Any:
+        inputs = _trl.with_countable_mask(self, inputs)
         with _trl.gathering_uneven_pairs(self, inputs):
             result = super().compute_loss(model, inputs, *args, **keywords)
         weight = self._loss_weight

@@ -62,6 +62,20 @@ def initialize(
     trainer.train_dataset = pipeline
 
 
+class _LayerMasks(dict[str, torch.Tensor]):
+    def sum(self) -> torch.Tensor:
+        """The positions in the batch."""
+        mask = next(iter(self.values()))
+        return torch.tensor(mask.shape[0] * mask.shape[-1], device=mask.device)
+
+
+def with_countable_mask(trainer: Any, batch: Any) -> Any:
+    """`SFTTrainer` counts tokens by the mask's `sum`, which a mask for each kind of layer lacks."""
+    if _is_a(trainer, "SFTTrainer") and isinstance(batch.get("attention_mask"), dict):
+        return {**batch, "attention_mask": _LayerMasks(batch["attention_mask"])}
+    return batch
+
+
 @contextlib.contextmanager
 def gathering_uneven_pairs(trainer: Any, batch: Any) -> Iterator[None]:
     """`DPOTrainer` gathers a number for each pair. Without their filler, ranks differ in pairs."""
