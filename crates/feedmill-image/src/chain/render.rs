@@ -7,7 +7,7 @@ use feedmill_core::{DType, Data, Element, Result, with_items};
 
 use super::{Chain, ChainSource, PendingResize, Resampler, to_floats};
 use crate::sink::RowSink;
-use crate::{DecodeOptions, Image, ImageView, Rect, Size, pillow, resize};
+use crate::{DecodeOptions, Image, ImageFormat, ImageView, Rect, Size, pillow, resize};
 
 impl Chain<'_> {
     /// The pixels before the table and the layout.
@@ -60,7 +60,13 @@ impl Chain<'_> {
                     .plan_window([window.rows(), window.columns()]);
                 let [rows, columns] = plan.needs();
                 let needs = Rect::spanning(rows, columns);
-                let pixels = if let Some(sink) = self.stream_into(needs, plan.start(channels))? {
+                let sink = match &self.source {
+                    ChainSource::Encoded { header, .. } => {
+                        plan.start(channels, header.format != ImageFormat::Jpeg)
+                    }
+                    ChainSource::Pixels { .. } => None,
+                };
+                let pixels = if let Some(sink) = self.stream_into(needs, sink)? {
                     sink.finish()
                 } else {
                     let (data, size, rect) = self.fetch(needs)?;

@@ -116,7 +116,7 @@ impl fmt::Display for ImageFormat {
 /// What the start of a file says.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ImageHeader {
-    format: ImageFormat,
+    pub format: ImageFormat,
     stored: Size,
     orientation: Orientation,
     /// Whether the image is known to have one grey channel, and no transparency.

@@ -114,10 +114,17 @@ impl PillowPlan {
         run(rows, columns, pixels, stride, channels)
     }
 
-    /// A sink for the rows of [`PillowPlan::needs`], if one can do the passes in their order.
-    pub(crate) fn start(&self, channels: usize) -> Option<PillowSink<'_>> {
-        let in_order = !self.height_first || self.columns.spans.is_empty();
-        in_order.then(|| PillowSink::new(&self.rows, &self.columns, channels))?
+    /// A sink for the rows of [`PillowPlan::needs`], if one can do the passes in their order. With
+    /// `is_flat`, they are likely to repeat the row above, as on a page or a screenshot.
+    pub(crate) fn start(&self, channels: usize, is_flat: bool) -> Option<PillowSink<'_>> {
+        let (rows, columns) = (&self.rows, &self.columns);
+        if self.height_first && !columns.spans.is_empty() {
+            return None;
+        }
+        if is_flat && columns.needs.len() >= 2 * columns.len() {
+            return Some(PillowSink::Bands(Bands::new(rows, columns, channels)));
+        }
+        PillowSink::new(rows, columns, channels)
     }
 }
 

@@ -1,4 +1,4 @@
-//! A resize with AVX-512 that goes across and then down, on rows as they come. Either may be a copy.
+//! A resize with AVX-512 that goes across and then down, on rows as they come. One pass may be skipped.
 //!
 //! Rows are taken four at a time, a quad. Once resized across they are woven, with the four bytes of
 //! a column side by side, which is how the pass down multiplies them. Only the quads that rows of the
