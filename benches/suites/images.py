@@ -121,10 +121,15 @@ def _saved_again(bench: Bench, form: str) -> list[Path]:
     root = bench.scratch / f"saved-{form}"
     if not root.exists():
         root.mkdir()
-        options = {"quality": WEB_QUALITY, "subsampling": "4:2:0", "optimize": True}
+        progressive = form == "progressive"
         for number, photo in enumerate(photos(bench)):
-            image = Image.open(photo).convert("RGB")
-            image.save(root / f"{number:06}.jpg", progressive=form == "progressive", **options)
+            Image.open(photo).convert("RGB").save(
+                root / f"{number:06}.jpg",
+                quality=WEB_QUALITY,
+                subsampling="4:2:0",
+                optimize=True,
+                progressive=progressive,
+            )
     return sorted(root.iterdir())
 
 
