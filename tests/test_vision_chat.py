@@ -133,6 +133,7 @@ JSON_FORMS = [
         *({"type": "image_url", "image_url": {"url": data_url(it)}} for it in (FIRST, SECOND)), SEE
     ),
     {"prompt": "See?", "completion": "Two.", "images": PATHS},
+    {"messages": [says("user", "See?", images=PATHS), says("assistant", "Two.")]},
     {"texts": [{"user": "See?", "assistant": "Two.", "source": "x"}], "images": PATHS},
 ]
 
@@ -155,6 +156,7 @@ def test_each_form_of_data_gives_the_same_batch(name, family, tmp_path):
     pq.write_table(table, tmp_path / "column.parquet")
     members = {"x.10.png": SECOND, "x.2.jpg": FIRST, "x.json": marked()}
     members |= {"y.a.png": SECOND, "y.b.jpg": FIRST, "y.json": marked(image=["y.b.jpg", "a.png"])}
+    members |= {"z.0.jpg": FIRST, "z.1.png": SECOND, "z.json": marked(image=["c/8.jpg", "c/9.jpg"])}
     sources = [
         write_jsonl(tmp_path / "forms.jsonl", JSON_FORMS),
         write(tmp_path / "llava.json", json.dumps([marked(image=PATHS, id=1)], indent=2)),
@@ -164,7 +166,7 @@ def test_each_form_of_data_gives_the_same_batch(name, family, tmp_path):
     batches = [batch for path in sources for batch in alone(fm.read(path), model)]
     batches += alone(fm.read(sources[1]).load_file("image"), model)
     [expected] = alone(fm.from_records([about([FIRST, SECOND], "See?", "Two.")]), model)
-    assert [digest([batch]) for batch in batches] == [digest([expected])] * (len(JSON_FORMS) + 5)
+    assert [digest([batch]) for batch in batches] == [digest([expected])] * (len(JSON_FORMS) + 6)
 
 
 @pytest.mark.parametrize("name", ["idefics3", "qwen3_vl", "gemma3"])
@@ -185,6 +187,19 @@ def test_a_document_has_loss_on_all_its_text_and_none_on_its_images(name, family
     assert processor.decode(ids[:-1]).replace("eos>", "") == processor.decode(
         expected["input_ids"][0]
     )
+
+
+def test_a_tars_images_fill_the_gaps_of_its_document(qwen, tmp_path):
+    texts = ["one", None, "two"]
+    shard = write_tar(tmp_path / "a.tar", {"k.1.jpg": FIRST, "k.json": {"texts": texts}})
+    expected = fm.from_records([{"texts": texts, "images": [None, FIRST, None]}])
+    assert digest(alone(fm.read(shard), qwen)) == digest(alone(expected, qwen))
+
+
+def test_a_mark_in_an_answer_is_text(qwen):
+    pipe = fm.from_records([{"prompt": "SVG?", "completion": "<image></image>", "image": FIRST}])
+    [row] = pipe.encode_chat(qwen)
+    assert re.search(r"(?s)vision_end\|>SVG.*⟦<image></image>", drawn(qwen, row))
 
 
 def test_an_image_has_no_label_wherever_it_stands(qwen):
@@ -213,7 +228,9 @@ BAD = [
     (about(["a.jpg"]) | {"image": "a.jpg"}, "both `images` and `image`"),
     (about(["a.jpg", "gone.jpg"]), 'image 2: "gone.jpg" is no file in'),
     (about(["../a.jpg"]), "leads out of"),
-    (about(["https://example.invalid/a.jpg"]), "leads out of"),
+    (about(["https://example.invalid/a.jpg"]), "is not fetched"),
+    (about([]) | {"video": "a.mp4"}, "only images are taken"),
+    (about([]) | {"image_path": "a.jpg"}, 'rename.image="image_path"'),
     (about(["data.jsonl"]), "not a JPEG"),
     (about([None]), "expected an image, found null"),
     (about(["thin.png"]), "none thinner than 1 to 200"),
@@ -254,6 +271,12 @@ def test_a_model_that_would_not_see_the_images_refuses_them(family, tmp_path):
             with pytest.raises(fm.RecipeError, match=cause):
                 alone(fm.from_records([record]), model)
         assert len(alone(fm.from_records([about([])]), model)) == 1
+    save("gemma3", text_alone := tmp_path / "text")
+    write(text_alone / "config.json", json.dumps({"model_type": "gemma3_text"}))
+    [batch] = fm.from_records([about([])] * 3).chat(text_alone, 512).batch(1)
+    assert "token_type_ids" not in batch
+    with pytest.raises(fm.RecipeError, match="no vision tower"):
+        alone(fm.from_records([about([FIRST])]), text_alone)
     pair = {"prompt": "Which?", "chosen": "This.", "rejected": "That.", "images": [FIRST]}
     with pytest.raises(fm.RecipeError, match="`preference` does not take"):
         list(fm.from_records([pair]).preference(family("gemma3")[0]).batch(1))
@@ -261,9 +284,7 @@ def test_a_model_that_would_not_see_the_images_refuses_them(family, tmp_path):
 
 def test_paligemma_gets_one_exchange_a_row(family):
     model = family("paligemma")[0]
-    pipe = fm.from_records(
-        [{"prompt": "detect", "completion": "<loc0007> cat", "image": FIRST}] * 2
-    )
+    pipe = fm.from_records([{"prefix": "detect", "suffix": "<loc0007> cat", "image": FIRST}] * 2)
     [batch] = pipe.chat(model, 40).batch(2)
     assert batch["attention_mask"].sum(1).tolist() == [16 + 1 + 7 + 6] * 2
     assert ((batch["labels"] != -100) == batch["token_type_ids"]).all()

@@ -13,7 +13,7 @@ import orjson
 import simplejpeg
 import torch
 from PIL import Image
-from transformers import AutoProcessor
+from transformers import AutoImageProcessor, AutoProcessor
 
 from benches.harness.job import Job
 from benches.workloads.text import NO_LOSS
@@ -22,7 +22,8 @@ from benches.workloads.text import NO_LOSS
 def prepare(job: Job) -> Iterator[dict[str, Any]]:
     torch.set_num_threads(1)
     _reuse_large_blocks()
-    processor = AutoProcessor.from_pretrained(job.tokenizer, backend=job.task)
+    processor = AutoProcessor.from_pretrained(job.tokenizer)
+    processor.image_processor = AutoImageProcessor.from_pretrained(job.tokenizer, backend=job.task)
     file = Path(job.files[0])
 
     def batch(line: bytes) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from ._frameworks import Batch
+from ._frameworks import Batch, lists_images
 
 MASK = "_mask"
 # Flash attention's bounds of the documents, in all of a batch's rows laid end to end.
@@ -28,13 +28,11 @@ def cut_filler(batch: Batch) -> Batch:
     size, real = len(batch[MASK]), real_rows(batch)
     if real in (0, size):
         return batch
-    has_types = "token_type_ids" in batch or "mm_token_type_ids" in batch
-    has_listed_images = has_types and "labels" in batch and "bbox" not in batch
 
     def cut(name: str, value: Any) -> Any:
         if name in _BOUNDS:
             return value[value <= value[-1] // size * real]
-        if has_listed_images and name in _IMAGE_LISTS:
+        if name in _IMAGE_LISTS and lists_images(batch):
             return value
         if name == "position_ids" and "mm_token_type_ids" in batch and value.ndim == 3:
             return value[:, :real]

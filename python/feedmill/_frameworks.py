@@ -127,11 +127,29 @@ class _Cuda(_Torch):
         return batch
 
 
+def lists_images(batch: Batch) -> bool:
+    """Whether a batch of `chat` has fields that do not go by rows, as for Qwen and Gemma."""
+    if "mm_token_type_ids" in batch:
+        return True
+    keys = ("pixel_values", "token_type_ids", "labels")
+    if "bbox" in batch or not all(key in batch for key in keys):
+        return False
+    return bool(batch["labels"].shape == batch["token_type_ids"].shape)
+
+
 class _Jax(Converter):
     def __init__(self, jax: Any, device: Any) -> None:
         if device is not None and not isinstance(device, jax.Device | jax.sharding.Sharding):
             raise RecipeError(f"for JAX, `device` is a device or a sharding, not {device!r}")
         self._jax, self._device, self.transfers = jax, device, device is not None
+
+    def send(self, batch: Batch) -> Any:
+        if isinstance(self._device, self._jax.sharding.Sharding) and lists_images(batch):
+            raise RecipeError(
+                "this model's images and positions do not go by rows, so no one sharding suits them"
+                "\nhelp: leave `device` out, and place each field with `jax.device_put`"
+            )
+        return super().send(batch)
 
     def _array(self, name: str, array: NDArray[Any]) -> Any:
         jax, place = self._jax, self._device

@@ -1642,8 +1642,8 @@ class Ops:
         it runs after it.
 
         Example: `read("chats/photos.jsonl") | encode_chat("HuggingFaceTB/SmolVLM-256M-Instruct",
-        root="photos") | pad_row(2560) | keep("input_ids", "image_spans") |
-        process_images("HuggingFaceTB/SmolVLM-256M-Instruct") | batch(1)`
+        root="photos") | pack(2560, packing="best_fit") | pad_row(2560) | keep("input_ids",
+        "image_spans") | process_images("HuggingFaceTB/SmolVLM-256M-Instruct") | batch(1)`
 
         Args:
             model: The model that `encode_chat` was given.

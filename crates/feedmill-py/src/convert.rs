@@ -113,8 +113,14 @@ fn from_python(object: &AnyObject, depth: usize) -> PyResult<Value> {
     } else if object.hasattr("__array__")? {
         inner(&object.py().import("numpy")?.call_method1("asarray", (object,))?)
     } else {
+        let help = match object.get_type().module()?.to_cow()?.starts_with("PIL.") {
+            true => {
+                "\nhelp: give its file's bytes, as `datasets.Image(decode=False)` does, or `np.asarray(image.convert(\"RGB\"))`"
+            }
+            false => "",
+        };
         Err(PyTypeError::new_err(format!(
-            "a record holds text, bytes, numbers, arrays, lists, dicts and None, but no {}",
+            "a record holds text, bytes, numbers, arrays, lists, dicts and None, but no {}{help}",
             object.get_type().name()?
         )))
     }

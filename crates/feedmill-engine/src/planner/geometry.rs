@@ -44,7 +44,7 @@ const GROUP_RECORDS: u64 = 64;
 
 /// Where images stand among tokens, a record's size says little of its tokens, and each may name files
 /// to look into. So a group holds so many records, or one for each so many tokens of a row.
-const IMAGE_GROUP_RECORDS: (u64, u64) = (256, 8);
+const IMAGE_GROUP_RECORDS: (u64, u64) = (256, 2);
 
 /// The least and the most compressed files that fill a window. A resume decompresses each up to its
 /// cursor, so beyond the least they store no more than [`OPEN_BYTES`].
@@ -113,7 +113,8 @@ impl Stream<'_> {
             record.filter(|_| self.shuffled && row > 1).map_or(0, |bytes| GROUP_RECORDS * bytes);
         let group = match record.filter(|_| wishes.has_image_spans) {
             Some(bytes) => {
-                (bytes * IMAGE_GROUP_RECORDS.0.max(row / IMAGE_GROUP_RECORDS.1)).min(WINDOW_BYTES)
+                let records = IMAGE_GROUP_RECORDS.0.max(row / IMAGE_GROUP_RECORDS.1);
+                (bytes * records).min(WINDOW_BYTES)
             }
             None => group_of(of_rows.max(of_records.min(WINDOW_BYTES))),
         };

@@ -55,10 +55,11 @@ pub fn place(
         let marks =
             |it: &Message| it.texts().map(|text| text.matches(&mark).count()).sum::<usize>();
         let messages = &mut conversation.messages;
-        // An answer may well speak of the tag.
-        let in_answers = messages.iter().map(marks).sum::<usize>() == listed.len();
+        // An answer may well speak of the tag, and so may typed parts where there is no image.
+        let may_mark =
+            |it: &&mut Message| it.role != Role::Assistant && !(it.is_list && listed.is_empty());
         let mut found = 0;
-        for message in messages.iter_mut().filter(|it| in_answers || it.role != Role::Assistant) {
+        for message in messages.iter_mut().filter(may_mark) {
             found += marks(message);
             split_at_marks(message, &mark);
         }
@@ -74,7 +75,8 @@ pub fn place(
     if places != listed.len() {
         let (places, images) = (count(places as u64, "place"), count(listed.len() as u64, "image"));
         return Err(Error::data(format!("the conversation has {places} for {images}")).hint(
-            "each image in `images` needs an `<image>` in a text, or a part `{\"type\": \"image\"}`",
+            "each image in `images` needs an `<image>` in a text, or a part `{\"type\": \"image\"}`; \
+             in typed parts, `<image>` is text if the record has no image",
         ));
     }
     let mut next = 0..;
@@ -122,5 +124,11 @@ pub fn listed<'a>(record: &'a Record, reader: &Reader) -> Result<Vec<&'a Value>>
         own => own,
     };
     let are_named = reader.images.iter().any(|part| matches!(part, PartImage::Own(_)));
-    Ok(if own.is_empty() && !are_named { sources::members(record) } else { own.iter().collect() })
+    let members = sources::members(record);
+    // A tar's JSON may still have the paths that its images had before.
+    let is_stale =
+        |it: &Value| matches!(it, Value::Text(name) if sources::member(record, name).is_none());
+    let are_stale =
+        record.get("__key__").is_some() && own.len() == members.len() && own.iter().all(is_stale);
+    Ok(if own.is_empty() && !are_named || are_stale { members } else { own.iter().collect() })
 }

@@ -9,6 +9,7 @@ use super::control::Marker;
 use super::conversation::{Call, Entries, Message, Role, image_part};
 use super::images::PartImage;
 use super::jinja::{MOST_DEPTH, dict, dumps, named};
+use crate::vision::sources;
 
 /// The names that a message's reasoning goes by, the usual one first.
 const REASONING: [&str; 3] = ["reasoning_content", "thinking", "reasoning"];
@@ -179,6 +180,7 @@ impl<'a> Reader<'a> {
         })?;
         let mut message = Message::new(role, "".into());
         message.parts.clear();
+        let first_image = self.images.len();
         for (name, value) in record.iter().filter(|(_, value)| !matches!(value, Value::Null)) {
             match (name.as_str(), value) {
                 (name, _) if name == role_key => {}
@@ -192,6 +194,7 @@ impl<'a> Reader<'a> {
                         reader.call(call).map(|call| message.calls.push(call))
                     })?;
                 }
+                (name, _) if sources::LISTS.contains(&name) => {}
                 ("weight" | "train", Value::Bool(false) | Value::Int(0) | Value::Float(0.0)) => {
                     message.is_trained = false;
                 }
@@ -201,6 +204,11 @@ impl<'a> Reader<'a> {
                 }
                 _ => message.others.push((name.as_str().into(), self.value(value)?)),
             }
+        }
+        // As in Ollama, a message may list images of its own, which come before its text.
+        for (at, image) in sources::listed(record)?.iter().enumerate() {
+            self.images.insert(first_image + at, PartImage::Own(image.clone()));
+            message.parts.insert(at, image_part());
         }
         if !message.others.is_empty() {
             let other = |name| message.others.iter().find(|it| it.0.as_str() == Some(name));

@@ -1,5 +1,6 @@
 //! What has images among its tokens and no chat template: documents, and PaliGemma's prompts.
 
+use feedmill_core::wording::count;
 use feedmill_core::{Error, Record, Result, Value};
 
 use super::conversation::{Conversation, Role};
@@ -30,7 +31,19 @@ impl Document {
         placeholder: &str,
         reader: &mut Reader,
     ) -> Result<Document> {
-        let images = sources::listed(fields_of(record))?;
+        let mut images = Vec::from_iter(sources::listed(fields_of(record))?);
+        let members = sources::members(record);
+        if images.iter().all(|image| is_blank(image)) && !members.is_empty() {
+            // A tar's images fill the gaps between the texts.
+            let gaps = texts.iter().filter(|text| **text == Value::Null).count();
+            if gaps != members.len() {
+                let images = count(members.len() as u64, "image");
+                return Err(Error::data(format!("`texts` has {gaps} nulls for {images}")));
+            }
+            let mut members = members.into_iter();
+            let fill = |text| if text == &Value::Null { members.next() } else { None };
+            images = texts.iter().map(fill).map(|it| it.unwrap_or(&Value::Null)).collect();
+        }
         if !images.is_empty() && images.len() != texts.len() {
             let (texts, images) = (texts.len(), images.len());
             return Err(Error::data(format!(
@@ -43,7 +56,7 @@ impl Document {
         for (at, text) in texts.iter().enumerate() {
             if let Some(image) = images.get(at).filter(|image| !is_blank(image)) {
                 document.text.extend([&reader.marked(&std::mem::take(&mut run)), placeholder]);
-                document.images.push(image.clone());
+                document.images.push((*image).clone());
             }
             match text {
                 Value::Null => {}
@@ -54,6 +67,12 @@ impl Document {
         document.text += &reader.marked(&run);
         Ok(document)
     }
+}
+
+/// big_vision's `prefix` and `suffix`, as a prompt and its completion.
+pub fn as_prompt(fields: &Record) -> Option<Record> {
+    let [prefix, suffix] = [given(fields, "prefix")?, given(fields, "suffix")?];
+    Some(Record::from_iter([("prompt", prefix.clone()), ("completion", suffix.clone())]))
 }
 
 /// The prompt and the answer of a conversation that has one of each, and its images first.

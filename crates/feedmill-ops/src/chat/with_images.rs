@@ -9,7 +9,7 @@ use feedmill_op::{Builder, Context, FolderPath, ListKind};
 use super::conversation::{Conversation, Message};
 use super::encoder::{ChatEncoder, Encoded, Loss, Unlabelled};
 use super::messages::Reader;
-use super::unscripted::{Document, prefix_and_suffix};
+use super::unscripted::{Document, as_prompt, prefix_and_suffix};
 use super::{images, layouts};
 use crate::family::document_end;
 use crate::image_spans::PendingImage;
@@ -71,8 +71,8 @@ impl ImageEncoder {
     ) -> Result<(Encoded, Vec<Message>, Images)> {
         let (fields, kind) = (images::fields_of(record), self.processor.kind);
         let has_chat = !matches!(kind.types, TokenTypes::Suffix);
-        let may_be_document = self.key.is_none() && !layouts::has_conversation(fields);
-        if let Some(texts) = Document::texts(record).filter(|_| may_be_document) {
+        let has_no_messages = self.key.is_none() && !layouts::has_conversation(fields);
+        if let Some(texts) = Document::texts(record).filter(|_| has_no_messages) {
             if !has_chat {
                 return Err(Error::recipe(
                     "this model takes a prompt and its answer, and no documents",
@@ -87,7 +87,9 @@ impl ImageEncoder {
             let unlabelled = Unlabelled { ids, turns: Vec::new(), images: found };
             return Ok((chat.label(unlabelled, &[], Loss::All, cx.tally)?, Vec::new(), images));
         }
-        let mut conversation = layouts::conversation(fields, self.key.as_ref(), reader)?;
+        let renamed = as_prompt(fields).filter(|_| has_no_messages && !has_chat);
+        let mut conversation =
+            layouts::conversation(renamed.as_ref().unwrap_or(fields), self.key.as_ref(), reader)?;
         let listed = images::listed(record, reader)?;
         let (images, layouts) =
             self.open(images::place(&mut conversation, reader, &listed)?, record, cx)?;
@@ -113,6 +115,7 @@ impl ImageEncoder {
         record: &Record,
         cx: &Context,
     ) -> Result<(Images, Vec<Layout>)> {
+        sources::refuse_unseen(images::fields_of(record), !sources.is_empty())?;
         let open = |source: &Value| {
             let image = sources::open(source, record, (&self.root, &self.processor), cx)?;
             let layout = self.processor.layout(image.size)?;

@@ -16,7 +16,7 @@ declare! {
     /// A batch without an image gets none of them. For Qwen, the `position_ids` of packed rows become
     /// [4, rows, length], and for Gemma 3 such rows get their masks. Written before `batch`, it runs after it.
     ///
-    /// Example: `read("chats/photos.jsonl") | encode_chat("HuggingFaceTB/SmolVLM-256M-Instruct", root="photos") | pad_row(2560) | keep("input_ids", "image_spans") | process_images("HuggingFaceTB/SmolVLM-256M-Instruct") | batch(1)`
+    /// Example: `read("chats/photos.jsonl") | encode_chat("HuggingFaceTB/SmolVLM-256M-Instruct", root="photos") | pack(2560, packing="best_fit") | pad_row(2560) | keep("input_ids", "image_spans") | process_images("HuggingFaceTB/SmolVLM-256M-Instruct") | batch(1)`
     ProcessImages as "process_images" {
         /// The model that `encode_chat` was given.
         model: ModelName,

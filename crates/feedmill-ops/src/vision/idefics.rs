@@ -1,6 +1,6 @@
 //! Idefics3 and SmolVLM: an image is enlarged, and cut into square tiles. A small copy of it follows them.
 
-use feedmill_core::{Array, Data, Record, Result};
+use feedmill_core::{Array, ColumnBuilder, DType, Data, Record, Result};
 use feedmill_image::pillow::Filter;
 use feedmill_image::{Rect, Size};
 use serde_json::{Value, json};
@@ -104,19 +104,19 @@ impl Family for Idefics {
             let whole = images.resized(image, &sizes(image))?;
             for (row, column) in self.tiles(whole.size()) {
                 let place = Rect::new(row * side, column * side, tile);
-                images.append(whole.view().crop(place), 1, &mut values);
+                images.append(whole.view().crop(place), &mut values);
             }
-            images.append(images.resize(whole.into(), &[tile])?.view(), 1, &mut values);
+            images.append(images.resize(whole.into(), &[tile])?.view(), &mut values);
         }
         values.resize(shape.iter().product(), 0.0);
-        let mut mask = Vec::with_capacity(values.len() / 3);
-        for count in counts {
-            mask.resize(mask.len() + count * tile.area(), 1);
-            mask.resize(mask.len() + (most - count) * tile.area(), 0);
+        let mut mask = ColumnBuilder::new(DType::I64, values.len() / 3);
+        let [zeros, ones] = [0, 1].map(|value| Data::I32(vec![value; side]));
+        for (count, line) in counts.iter().flat_map(|it| (0..most * side).map(move |at| (it, at))) {
+            mask.push(if line < count * side { &ones } else { &zeros })?;
         }
         batch.set(PIXEL_VALUES, Array::new(&shape, Data::F32(values)));
         let shape = [images.rows, most, side, side];
-        batch.set("pixel_attention_mask", Array::new(&shape, Data::I64(mask)));
+        batch.set("pixel_attention_mask", Array::new(&shape, mask.finish()));
         Ok(())
     }
 }

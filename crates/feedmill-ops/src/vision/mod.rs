@@ -116,6 +116,13 @@ impl Vision {
                 format!("{known} are known; or {without}"),
             );
         };
+        // A language model may be saved beside the processor of the model that it was taken from.
+        if settings.lacks_tower && !kind.models.contains(&&*settings.model_type) {
+            return refused(
+                format!("`{name}` has no vision tower, and would not see the images"),
+                format!("name a vision-language model, or {without}"),
+            );
+        }
         let within = |error: Error| error.within(format_args!("the processor of `{name}`"));
         let (family, mut pixels) = (kind.new)(&mut settings).map_err(within)?;
         pixels.options.max_pixels = builder.limits.pixels;

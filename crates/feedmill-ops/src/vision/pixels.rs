@@ -18,7 +18,7 @@ pub const HALVES: [[f64; 3]; 2] = [[0.5; 3]; 2];
 pub struct Pixels {
     pub options: DecodeOptions,
     filter: Filter,
-    levels: Levels,
+    pub levels: Levels,
 }
 
 impl Pixels {
@@ -104,9 +104,9 @@ impl BatchImages<'_> {
         Ok(Vec::with_capacity(values))
     }
 
-    /// Appends the scaled channels of `part`, each so many `times`.
-    pub fn append(&self, part: ImageView, times: usize, values: &mut Vec<f32>) {
-        planes::append(part, &self.pixels.levels, times, values);
+    /// Appends the scaled channels of `part`.
+    pub fn append(&self, part: ImageView, values: &mut Vec<f32>) {
+        planes::append(part, &self.pixels.levels, values);
     }
 
     /// Sets `pixel_values` to all images at one `size`, as [images, 3, height, width], if there are any.
@@ -114,7 +114,7 @@ impl BatchImages<'_> {
         let shape = [self.all.len(), 3, size.height, size.width];
         let mut values = self.reserve(&shape)?;
         for &image in &self.all {
-            self.append(self.resized(image, &[size])?.view(), 1, &mut values);
+            self.append(self.resized(image, &[size])?.view(), &mut values);
         }
         if !values.is_empty() {
             batch.set(PIXEL_VALUES, Array::new(&shape, Data::F32(values)));

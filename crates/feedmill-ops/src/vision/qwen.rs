@@ -1,8 +1,9 @@
 //! Qwen 2, 2.5 and 3-VL: an image keeps about its size, with a token for each block of patches.
 
 use feedmill_core::{Array, Data, Error, Name, Record, Result, Value};
+use feedmill_image::Size;
 use feedmill_image::pillow::Filter;
-use feedmill_image::{Rect, Size};
+use feedmill_image::planes::{Patches, append_patches};
 use serde_json::{Value as Json, json};
 
 use super::pixels::{BatchImages, PIXEL_VALUES, Pixels};
@@ -142,14 +143,8 @@ impl Family for Qwen {
         let mut values = images.reserve(&shape)?;
         for (&image, &grid) in images.all.iter().zip(&grids) {
             let whole = images.resized(image, &[self.size(grid)])?;
-            for (block, at) in
-                (0..grid.area()).flat_map(|b| (0..merge * merge).map(move |at| (b, at)))
-            {
-                let row = block / grid.width * merge + at / merge;
-                let column = block % grid.width * merge + at % merge;
-                let place = Rect::new(row * patch, column * patch, Size::new(patch, patch));
-                images.append(whole.view().crop(place), frames, &mut values);
-            }
+            let patches = Patches { side: patch, merge, times: frames };
+            append_patches(whole.view(), &images.pixels.levels, patches, &mut values);
         }
         batch.set(PIXEL_VALUES, Array::new(&shape, Data::F32(values)));
         let sides = |grid: &Size| [1, grid.height * merge, grid.width * merge].map(|it| it as i64);

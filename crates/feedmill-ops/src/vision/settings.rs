@@ -34,6 +34,8 @@ pub struct Settings {
     /// The processor's class, if a file names it.
     pub class: Option<String>,
     pub model_type: String,
+    /// Whether `config.json` describes a model, and no vision tower in it.
+    pub lacks_tower: bool,
     /// The language model's part of `config.json`.
     pub text_config: Value,
     given: Map<String, Value>,
@@ -71,7 +73,16 @@ impl Settings {
         given.extend(changes);
         let model_type = config["model_type"].as_str().unwrap_or("unnamed").into();
         let text_config = config["text_config"].clone();
-        Ok(Some(Settings { class, model_type, text_config, given, changed, used: Vec::new() }))
+        let lacks_tower = config["model_type"].is_string() && config["vision_config"].is_null();
+        Ok(Some(Settings {
+            class,
+            model_type,
+            lacks_tower,
+            text_config,
+            given,
+            changed,
+            used: Vec::new(),
+        }))
     }
 
     /// The setting `name`, which is `usual` if it is missing or null, as `read` takes it.

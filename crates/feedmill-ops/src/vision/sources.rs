@@ -14,7 +14,23 @@ use crate::load_file::Root;
 pub const LISTS: [&str; 2] = ["images", "image"];
 
 /// The endings of a tar's members that are images.
-pub const EXTENSIONS: [&str; 8] = ["jpg", "jpeg", "png", "webp", "gif", "bmp", "tif", "tiff"];
+pub const EXTENSIONS: [&str; 11] =
+    ["jpg", "jpeg", "png", "webp", "gif", "bmp", "tif", "tiff", "avif", "heic", "jxl"];
+
+/// Other names that data sets give the field of a record's image.
+const OTHER_NAMES: [&str; 8] = [
+    "image_path",
+    "image_paths",
+    "image_url",
+    "image_file",
+    "image_name",
+    "img",
+    "imgs",
+    "file_name",
+];
+
+/// The fields of media that no family takes.
+const OTHER_MEDIA: [&str; 4] = ["video", "videos", "audio", "audios"];
 
 /// Whether a value stands for no image, as in a table's row that has none.
 pub fn is_blank(value: &Value) -> bool {
@@ -37,6 +53,21 @@ pub fn listed(fields: &Record) -> Result<&[Value]> {
         (Some(Value::List(items)), None) => Ok(items),
         (only, _) => Ok(only.map_or(&[], std::slice::from_ref)),
     }
+}
+
+/// Refuses a record whose answer may be about something that the model would not be given.
+pub fn refuse_unseen(fields: &Record, has_images: bool) -> Result<()> {
+    let has = |name: &&str| fields.get(name).is_some_and(|value| !is_blank(value));
+    if let Some(name) = OTHER_MEDIA.into_iter().find(has) {
+        return Err(Error::data(format!("the record has `{name}`, and only images are taken"))
+            .with_help(format!(
+                "filter such records out, or `drop(\"{name}\")` to train without it"
+            )));
+    }
+    OTHER_NAMES.into_iter().find(has).filter(|_| !has_images).map_or(Ok(()), |name| {
+        Err(Error::data(format!("the record has `{name}`, and no `image`"))
+            .with_help(format!("write `rename(image=\"{name}\")`, or `drop(\"{name}\")`")))
+    })
 }
 
 /// The members of a tar's sample that are images, by name, with `2.jpg` before `10.jpg`.
@@ -73,6 +104,10 @@ pub fn open(
         Value::Text(name) if let Some(member @ Value::Bytes(_)) = member(record, name) => {
             PendingImage::of_value(member.clone(), options)
         }
+        Value::Text(url) if url.starts_with("http://") || url.starts_with("https://") => {
+            Err(Error::data(format!("`{}` is on the web, and is not fetched", hide_secrets(url)))
+                .hint("download the images first, and name them by their paths"))
+        }
         Value::Text(path) => {
             let path = path.strip_prefix("file://").unwrap_or(path);
             let file = root.find(path, cx)?;
@@ -83,7 +118,7 @@ pub fn open(
 }
 
 /// The member of a tar's sample that has this name, with the sample's key or without.
-fn member<'a>(record: &'a Record, name: &str) -> Option<&'a Value> {
+pub fn member<'a>(record: &'a Record, name: &str) -> Option<&'a Value> {
     let Value::Text(key) = record.get("__key__")? else { return None };
     let [key, name] = [key, name].map(|path| path.rsplit('/').next().unwrap_or(path));
     let field = name.strip_prefix(key).and_then(|rest| rest.strip_prefix('.')).unwrap_or(name);
