@@ -4,6 +4,9 @@ use crate::tokenizer::model::{WordSplit, plain_space};
 use crate::tokenizer::vocab::Vocab;
 use crate::tokenizer::words::{CutRule, FineCuts};
 
+/// The marks that most often end a word. All come before the letters in ASCII.
+const STOPS: &[u8] = b",.;:?!)\"";
+
 /// The pieces that text can match, spelled as the models spell them.
 pub struct Pieces {
     text: String,
@@ -51,13 +54,16 @@ impl Pieces {
         fine: Option<FineCuts>,
     ) -> CutRule {
         let has = |wanted: &str| self.iter().any(|(piece, _)| piece == wanted);
-        let (mut joins, mut stops) = (Vec::new(), has(",") && has("."));
+        let (mut joins, mut stops) = (Vec::new(), Vec::from(STOPS));
+        stops.retain(|&stop| has(char::from(stop).encode_utf8(&mut [0])));
         let mut lines = split == WordSplit::Never && (byte_fallback || has("\n"));
         for pair in self.byte_pairs() {
             lines &= (pair[0] == b'\n') == (pair[1] == b'\n');
             match pair[1] {
                 b' ' if split == WordSplit::Never => joins.push(pair[0].min(0x80)),
-                b',' | b'.' => stops &= !pair[0].is_ascii_alphabetic(),
+                mark @ ..b'A' if pair[0].is_ascii_alphabetic() => {
+                    stops.retain(|&stop| stop != mark)
+                }
                 _ => {}
             }
         }
@@ -67,6 +73,8 @@ impl Pieces {
             return CutRule::Never;
         }
         let fine = fine.filter(|_| byte_fallback && split == WordSplit::Never);
+        // Fine cuts include these.
+        stops.retain(|_| fine.is_none());
         let is_indented = |piece: &str| piece.contains("  ") && !is_run_of(b' ', piece);
         let indents = indents
             && split == WordSplit::Never

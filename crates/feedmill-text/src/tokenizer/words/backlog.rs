@@ -15,8 +15,8 @@ use crate::tokenizer::model::{ModelBatch, TokenModel};
 
 /// The holes at which a backlog is flushed: enough for the model to overlap its work on new chunks.
 const HOLES: usize = 128;
-/// The ids after the first hole at which a backlog is flushed: as many as stay in the L1 cache.
-const HITS: usize = 2048;
+/// The ids after the first hole at which a backlog is flushed: as many as stay in a near cache.
+const HITS: usize = 8192;
 const RECENT: usize = 1024;
 
 /// A chunk that was put off.

@@ -105,6 +105,7 @@ impl Prober {
     pub fn complete(self, probe: Probe, chunk: &[u8]) -> Option<Probe> {
         match chunk.len() {
             ..=16 => Some(probe),
+            _ if probe.key[1] != 0 => Some(probe),
             17..=LONGEST => Some(self.of([0, xxhash_rust::xxh3::xxh3_64(chunk) | 1])),
             _ => None,
         }

@@ -38,9 +38,9 @@ pub enum CutRule {
         white: bool,
         /// The bytes after which a space is no cut. 0x80 stands for all that are not ASCII.
         joins: Vec<u8>,
-        /// Whether to cut between a letter and the comma or full stop that ends its word, which
-        /// leaves far fewer different chunks.
-        stops: bool,
+        /// The marks that are cut from the letter before them where they end a word, which leaves far
+        /// fewer different chunks.
+        stops: Vec<u8>,
         /// Whether to cut around each run of line feeds, for the same reason.
         lines: bool,
         /// Whether to cut after each run of two to [`LONGEST_INDENT`] spaces, likewise.
@@ -177,10 +177,11 @@ impl CutRule {
                     };
                     cuts |= indent_ends(space, earlier);
                 }
-                if *stops {
-                    let stop = block.equal(b',') | block.equal(b'.');
-                    cuts |= stop & after(block.letters()) & before(space | line_feed);
+                let mut stop = 0;
+                for &byte in stops {
+                    stop |= block.equal(byte);
                 }
+                cuts |= stop & after(block.letters()) & before(space | line_feed);
                 cuts | fine.as_ref().map_or(
                     0,
                     #[inline(always)]

@@ -32,6 +32,8 @@ const PADDING: &str = match str::from_utf8(&[b' '; cuts::WINDOW]) {
 const BATCH: usize = 128;
 /// Room for a batch, for one block more, and for the extra cuts that are written blindly.
 const ROOM: usize = BATCH + 80;
+/// Where the chunks have more bytes than this on average, the long ones are fetched ahead too.
+const WIDE: usize = 9;
 
 /// One thread's cache and buffers.
 pub struct WordEncoder {
@@ -168,6 +170,12 @@ impl WordEncoder {
         if job.model.takes_batches() {
             self.backlog.extend(&self.probes[..count], &self.cuts, job, &mut self.cache);
             return;
+        }
+        if self.cuts[count] - self.cuts[0] > WIDE * count {
+            for (probe, cut) in self.probes.iter_mut().zip(self.cuts[..=count].windows(2)) {
+                *probe = prober.complete(*probe, &bytes[cut[0]..cut[1]]).unwrap_or(*probe);
+                self.cache.prefetch(probe);
+            }
         }
         if job.model.needs_running_score() {
             for next in 0..count {
