@@ -16,9 +16,6 @@ pub struct Patches {
     pub times: usize,
 }
 
-/// A patch's row of up to so many floats is copied as one piece of this size, which needs no call.
-const PIECE: usize = 16;
-
 /// Appends each channel of an RGB `image` as a plane.
 pub fn append(image: ImageView, tables: &Levels, out: &mut Vec<f32>) {
     for (channel, table) in tables.iter().enumerate() {
@@ -28,28 +25,26 @@ pub fn append(image: ImageView, tables: &Levels, out: &mut Vec<f32>) {
 
 /// Appends the planes of each patch. The blocks go row by row, and so do the patches of a block.
 ///
-/// Each row of blocks becomes floats in long runs first, and is taken apart while it is in the cache.
+/// The patches of a row of blocks are laid end to end first, so that they become floats in long runs.
 pub fn append_patches(image: ImageView, tables: &Levels, patches: Patches, out: &mut Vec<f32>) {
     out.reserve(image.size().area() * 3 * patches.times);
     let (Patches { side, merge, times }, Size { height, width }) = (patches, image.size());
     let (block, plane, streams) = (side * merge, side * side, levels::streams(out));
-    let (mut strip, mut patch) = (Vec::new(), vec![0.0; 3 * times * plane + PIECE]);
+    let count = width / block * merge * merge;
+    let (mut pixels, mut floats) = (Vec::new(), Vec::new());
     for top in (0..height / block).map(|row| row * block) {
-        strip.clear();
-        append(image.crop(Rect::new(top, 0, Size::new(block, width))), tables, &mut strip);
-        strip.extend([0.0; PIECE]);
-        for at in 0..width / block * merge * merge {
+        pixels.clear();
+        for at in 0..count {
             let (own, column) = (at % (merge * merge), at / (merge * merge) * merge);
-            let corner = own / merge * side * width + (column + own % merge) * side;
-            for (copy, y) in (0..3 * times).flat_map(|copy| (0..side).map(move |y| (copy, y))) {
-                let from = &strip[(copy / times * block + y) * width + corner..];
-                let to = &mut patch[copy * plane + y * side..];
-                match side <= PIECE {
-                    true => to[..PIECE].copy_from_slice(&from[..PIECE]),
-                    false => to[..side].copy_from_slice(&from[..side]),
-                }
-            }
-            extend(out, &patch[..3 * times * plane], streams);
+            let (y, x) = (top + own / merge * side, (column + own % merge) * side);
+            let patch = image.crop(Rect::new(y, x, Size::new(side, side)));
+            patch.rows().for_each(|row| pixels.extend_from_slice(row));
+        }
+        floats.clear();
+        append(ImageView::new(Size::new(1, count * plane), 3, &pixels), tables, &mut floats);
+        for (at, channel) in (0..count).flat_map(|at| (0..3).map(move |channel| (at, channel))) {
+            let own = &floats[(channel * count + at) * plane..][..plane];
+            (0..times).for_each(|_| extend(out, own, streams));
         }
     }
     // SAFETY: SSE is part of x86-64.
