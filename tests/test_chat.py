@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 
+import jinja2
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -321,6 +322,7 @@ GREEDY = {
     "nesting": "{% set n = namespace(s=[]) %}" + LOOP.replace("BODY", "{% set n.s = [n.s] %}"),
     "cycle": "{% set n = namespace() %}" + LOOP.replace("BODY", "{% set n.s = n %}{{ n }}"),
     "product": "{{ 'x' * 99999999 }}",
+    "long sum": "{% set s = 'x' * 9999999 %}{{ 'x'" + " + s" * 999 + " }}",
     "shared lists": "{% set a = [1] %}" + "{% set a = [a, a] %}" * 60 + "{{ a | tojson }}",
     "printed lists": "{% set a = [1] %}" + "{% set a = [a, a] %}" * 60 + "{{ a ~ '' }}",
     "compared lists": "{% set a = [1] %}{% set b = [1] %}"
@@ -357,6 +359,33 @@ def test_a_greedy_template_is_refused_within_its_limits(model):
     assert list(causes) == list(GREEDY) and int(megabytes) < 600
     for name, cause in causes.items():
         assert any(limit in cause for limit in ("limit", "nests over", "bytes of code")), name
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "'a' + x + 'b' + x",
+        "x + 'a' + (x + 'b' + x) + (x + x) + x | upper + x.replace('x', 'c' + x + x)",
+        "'a' + x + ('b' + x + x if x else 'c') + x + x",
+        "('a' + x if x else 'b' + x) + x + x",
+        "('a' + x if not x else 'b' + x) + x + x",
+        "('' or 'a' + x) + x + ('a' + x + x)[1] + ('a' + x + x) | length | string",
+        "(n + n + 1) | string + 'a' + ([x] + [x] + ['b']) | join",
+    ],
+)
+def test_a_sum_in_a_template_is_jinjas(encode, terms):
+    lead = "{% set x = messages[0].role[0] %}{% set n = 2 %}{{ " + terms + " }}"
+    expected = jinja2.Template(lead).render(messages=exchange("Q", "A"))
+    assert encode(exchange("Q", "A"), lead + BRIEF) == expected + "<s>u:Q</s><s>a:⟦A</s>⟧"
+
+
+@pytest.mark.parametrize(
+    ("terms", "kinds"),
+    [("n + 'a' + x", "number and string"), ("'a' + x + n + x", "string and number")],
+)
+def test_a_sum_of_a_text_and_a_number_is_refused(encode, terms, kinds):
+    with pytest.raises(fm.RecipeError, match=f"unsupported types {kinds}"):
+        encode(exchange("Q", "A"), "{% set x = 'x' %}{% set n = 2 %}{{ " + terms + " }}" + BRIEF)
 
 
 def test_a_long_conversation_is_within_the_limits(model):

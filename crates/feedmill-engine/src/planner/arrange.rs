@@ -76,6 +76,7 @@ pub(super) fn arrange(nodes: &[Node], later: Fields, options: &Options) -> Resul
     let wanted = Node::needs(&rest, later.clone());
     if options.fuse {
         fuse::join_maps(&mut rest, &later);
+        fuse::skip_extras(&mut rest, &later);
     }
     let (phases, counters, mut batching) = phases(&rest, mixture.as_ref(), options);
     let batched = cached_batches.is_some() || batching.stacks;

@@ -47,6 +47,22 @@ pub(super) fn join_maps(nodes: &mut Vec<Node>, later: &Fields) {
     }
 }
 
+/// Spares each map the work on a field that no later step uses.
+pub(super) fn skip_extras(nodes: &mut [Node], later: &Fields) {
+    // Beside a user's function, the rows' sizes decide where chunks are cut.
+    if nodes.iter().any(Node::is_function) {
+        return;
+    }
+    for at in 0..nodes.len() {
+        if let Action::Map(op) = &nodes[at].action
+            && let Some((faster, unwritten)) = op.without_extra()
+            && !Node::needs(&nodes[at + 1..], later.clone()).contains(&unwritten)
+        {
+            nodes[at].action = Action::Map(faster);
+        }
+    }
+}
+
 /// The warning for a build that is slower at these steps than it could be.
 pub(super) fn slow_warning(nodes: &[Node]) -> Option<String> {
     let decodes = |op: &ImageOp| matches!(op.stage, ImageStage::Decode(_));

@@ -98,6 +98,11 @@ pub trait Map: Send + Sync {
         None
     }
 
+    /// A faster op that leaves one of this one's fields unwritten, and that field.
+    fn without_extra(&self) -> Option<(Arc<dyn Map>, Name)> {
+        None
+    }
+
     /// A faster op for this one and the one before it, and the field that it then leaves unwritten.
     /// `previous_step` is the name under which the first one's errors are reported.
     fn joined_with_previous(&self, _previous_step: &str) -> Option<(Arc<dyn Map>, Name)> {

@@ -37,6 +37,21 @@ pub struct Dialect {
     pub usual_tools: Option<Value>,
     /// Whether a message without content needs an empty one.
     pub fills_content: bool,
+    pub names: Names,
+}
+
+/// The texts that every message has. To copy such a value is faster than to make it.
+pub struct Names {
+    role: Value,
+    content: Value,
+    roles: [Value; Role::ALL.len()],
+}
+
+impl Default for Names {
+    fn default() -> Names {
+        let roles = Role::ALL.map(|role| role.name().into());
+        Names { role: "role".into(), content: "content".into(), roles }
+    }
 }
 
 /// The variables of one render.
@@ -80,9 +95,12 @@ impl Dialect {
 
     fn run(&self, whole: &Conversation, messages: &[Message], prompts: bool) -> Result<String> {
         let size = Size { messages: messages.len(), bytes: whole.bytes };
-        let messages: Result<Vec<_>> = messages.iter().map(|it| self.message(it)).collect();
+        let mut dicts = Vec::with_capacity(messages.len());
+        for message in messages {
+            dicts.push(self.message(message)?);
+        }
         let scope = Scope {
-            messages: messages?.into(),
+            messages: dicts.into(),
             tools: whole.tools.as_ref().or(self.usual_tools.as_ref()).cloned().into(),
             prompts,
             own: whole.variables.clone(),
@@ -110,9 +128,9 @@ impl Dialect {
             _ => joined(),
         };
         let mut fields = Vec::with_capacity(2 + message.others.len());
-        fields.push(("role".into(), message.role.name().into()));
+        fields.push((self.names.role.clone(), self.names.roles[message.role as usize].clone()));
         if self.fills_content || !message.parts.is_empty() {
-            fields.push(("content".into(), content));
+            fields.push((self.names.content.clone(), content));
         }
         fields.extend(message.others.iter().cloned());
         if let Some(reasoning) = &message.reasoning {

@@ -178,7 +178,7 @@ impl<'a> Reader<'a> {
             Error::data(format!("`{}` is no role", printable(name)))
                 .with_help(format!("the roles are {}", list(Role::ALL.map(Role::name), "and")))
         })?;
-        let mut message = Message::new(role, "".into());
+        let mut message = Message::new(role, Item::UNDEFINED);
         message.parts.clear();
         let first_image = self.images.len();
         for (name, value) in record.iter().filter(|(_, value)| !matches!(value, Value::Null)) {

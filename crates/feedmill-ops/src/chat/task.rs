@@ -1,5 +1,7 @@
 //! The task `chat`, and its op `encode_chat`.
 
+use std::sync::Arc;
+
 use feedmill_core::{Fields, Name, Record, Result, Value};
 use feedmill_op::{
     Action, Context, FolderPath, ListKind, Map, ModelName, Positive, Quoted, Traits, Verdict,
@@ -163,10 +165,16 @@ builds!(EncodeChat, |op, builder| {
     };
     let most = |most: Option<Positive>| most.map_or(usize::MAX, |most| most.0);
     let room = Room { tokens: most(op.length), images: most(op.max_images) };
-    Action::map(EncodeConversations { op, room, chat, images })
+    let encoders = Arc::new(Encoders { op, room, chat, images });
+    Action::map(EncodeConversations { encoders, lists_turns: true })
 });
 
 struct EncodeConversations {
+    encoders: Arc<Encoders>,
+    lists_turns: bool,
+}
+
+struct Encoders {
     op: EncodeChat,
     room: Room,
     chat: ChatEncoder,
@@ -176,9 +184,10 @@ struct EncodeConversations {
 
 impl Map for EncodeConversations {
     fn apply(&self, record: &mut Record, cx: &mut Context) -> Result<Verdict> {
-        let (EncodeChat { key, loss, overlong, .. }, chat) = (&self.op, &self.chat);
+        let Encoders { op, room, chat, images: of_images } = &*self.encoders;
+        let EncodeChat { key, loss, overlong, .. } = op;
         let mut reader = chat.reader();
-        let (encoded, messages, images) = match &self.images {
+        let (encoded, messages, images) = match of_images {
             Ok(images) => images.encode(chat, record, &mut reader, cx)?,
             Err(refusal) => {
                 let fields = images::fields_of(record);
@@ -192,29 +201,34 @@ impl Map for EncodeConversations {
         };
         cx.tally.spelt_tokens += reader.spelt;
         let mut encoded = [encoded];
-        if !fit(&mut encoded, self.room, *overlong, cx.tally)? {
+        if !fit(&mut encoded, *room, *overlong, cx.tally)? {
             return Ok(Verdict::Drop);
         }
         let [encoded] = encoded;
-        let turns = turns(&messages, &encoded);
-        let of_images = self.images.as_ref().ok().map(|it| it.fields(&encoded, images));
+        let turns = self.lists_turns.then(|| turns(&messages, &encoded));
+        let of_images = of_images.as_ref().ok().map(|it| it.fields(&encoded, images));
         record.set(INPUT_IDS, encoded.ids);
         record.set(LABELS, encoded.labels);
-        record.set(TURNS, turns);
+        turns.into_iter().for_each(|turns| record.set(TURNS, turns));
         of_images.into_iter().flatten().for_each(|(name, value)| record.set(name, value));
         Ok(Verdict::Keep)
     }
 
     fn needs(&self, later: Fields) -> Fields {
         // A tar's members may have any names.
-        let all = if self.images.is_ok() { Fields::ALL } else { later };
+        let all = if self.encoders.images.is_ok() { Fields::ALL } else { later };
         let others = [INPUT_IDS, LABELS, TURNS].iter().fold(all, |all, name| all.without(name));
-        let own = layouts::fields(self.op.key.as_ref());
+        let own = layouts::fields(self.encoders.op.key.as_ref());
         own.iter().fold(others.with("json").with("__key__"), |all, name| all.with(name))
     }
 
     fn traits(&self) -> Traits {
-        Traits { filters: self.op.overlong != Overlong::Error, ..PLAIN }
+        Traits { filters: self.encoders.op.overlong != Overlong::Error, ..PLAIN }
+    }
+
+    fn without_extra(&self) -> Option<(Arc<dyn Map>, Name)> {
+        let encoders = Arc::clone(&self.encoders);
+        Some((Arc::new(EncodeConversations { encoders, lists_turns: false }), TURNS))
     }
 }
 

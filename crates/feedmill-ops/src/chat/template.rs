@@ -45,6 +45,7 @@ impl Template {
             usual_tools: is_for_tools.then(samples::tools),
             joins_parts: Default::default(),
             fills_content: true,
+            names: Default::default(),
         };
         let habits = learn(&mut dialect, control, source).map_err(refuse)?;
         Ok(Template { name: name.into(), dialect, habits })

@@ -159,6 +159,12 @@ fn holds(text: &str, said: &str) -> bool {
         return true;
     }
     let (bytes, said) = (text.as_bytes(), said.as_bytes());
+    // What was asked mostly ends just before the next cue, and a short look finds it there.
+    let mut ends =
+        said.last().into_iter().flat_map(|&last| memchr::memrchr_iter(last, bytes).take(8));
+    if ends.any(|at| bytes[..=at].ends_with(said)) {
+        return true;
+    }
     let tail = &said[said.len().saturating_sub(12)..];
     if memmem::rfind(bytes, tail).is_some_and(|at| bytes[..at + tail.len()].ends_with(said)) {
         return true;

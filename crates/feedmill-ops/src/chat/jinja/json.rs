@@ -1,12 +1,13 @@
 //! `tojson`, as Transformers defines it: Python's `json.dumps`.
 
+use std::borrow::{Borrow, Cow};
 use std::fmt::Write;
 
 use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{Error, ErrorKind, State, Value};
 
 use super::python::float_text;
-use super::values::{MOST_DEPTH, too_deep};
+use super::values::{MOST_DEPTH, own_entries, too_deep};
 use crate::chat::control::MARK;
 
 /// The bytes that one unit of fuel pays for.
@@ -35,7 +36,9 @@ pub fn tojson(
     ensure_ascii: Option<Value>,
     options: Kwargs,
 ) -> Result<Value, Error> {
-    let option = |name| options.get::<Option<Value>>(name);
+    // Each look at `options` is noted in a set, and most calls have none.
+    let has_options = options.args().next().is_some();
+    let option = |name| if has_options { options.get::<Option<Value>>(name) } else { Ok(None) };
     let is_on = |value: Option<Value>| value.is_some_and(|value| value.is_true());
     let indent = option("indent")?.map(|indent| match indent.as_str() {
         Some(text) => text.to_owned(),
@@ -67,11 +70,14 @@ impl Writer<'_, '_, '_> {
         match (value.kind(), value.as_object()) {
             (ValueKind::String, _) => self.string(value.as_str().unwrap_or_default()),
             (ValueKind::Map, Some(map)) => {
-                let mut entries = Vec::from_iter(map.try_iter_pairs().into_iter().flatten());
+                let mut entries = match own_entries(value) {
+                    Some(entries) => Cow::Borrowed(entries),
+                    None => map.try_iter_pairs().into_iter().flatten().collect(),
+                };
                 if self.sorts_keys {
-                    entries.sort_by(|a, b| a.0.cmp(&b.0));
+                    entries.to_mut().sort_by(|a, b| a.0.cmp(&b.0));
                 }
-                let entries = entries.into_iter().map(|(key, value)| (Some(key), value));
+                let entries = entries.iter().map(|(key, value)| (Some(key), value));
                 self.items(['{', '}'], entries, depth)?;
             }
             (ValueKind::Seq | ValueKind::Iterable, _) => {
@@ -90,10 +96,10 @@ impl Writer<'_, '_, '_> {
         state.consume_fuel(1 + owed as u64)
     }
 
-    fn items(
+    fn items<'k>(
         &mut self,
         [open, close]: [char; 2],
-        items: impl Iterator<Item = (Option<Value>, Value)>,
+        items: impl Iterator<Item = (Option<&'k Value>, impl Borrow<Value>)>,
         depth: usize,
     ) -> Result<(), Error> {
         self.text.push(open);
@@ -106,11 +112,11 @@ impl Writer<'_, '_, '_> {
             if let Some(key) = key {
                 match key.as_str() {
                     Some(key) => self.string(key),
-                    None => self.string(&scalar(&key)?),
+                    None => self.string(&scalar(key)?),
                 }
                 self.text += self.separators[1];
             }
-            self.value(&value, depth + 1)?;
+            self.value(value.borrow(), depth + 1)?;
         }
         if !is_empty {
             self.new_line(depth)?;

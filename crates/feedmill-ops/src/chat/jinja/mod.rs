@@ -7,6 +7,7 @@ mod json;
 mod program;
 mod python;
 mod source;
+mod sums;
 mod values;
 
 use std::borrow::Cow;
@@ -66,6 +67,7 @@ impl Jinja {
         env.add_filter(FROZEN, values::frozen);
         env.add_filter(PAID, values::paid);
         env.add_filter(SCANNED, values::scanned);
+        env.add_filter(sums::SUMMED, sums::summed);
         env.add_global(ONE, 1);
         env.add_function("dict", values::make_dict);
         env.add_function("namespace", values::make_namespace);

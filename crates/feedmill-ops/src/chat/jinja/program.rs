@@ -11,6 +11,8 @@ use minijinja::machinery::{self, CodeGenerator, Instruction, Instructions};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, Error, Value};
 
+use super::sums::{self, SUMMED};
+
 pub const FROZEN: &str = "<frozen>";
 pub const PAID: &str = "<paid>";
 pub const SCANNED: &str = "<scanned>";
@@ -82,9 +84,10 @@ fn guarded<'a>(plain: &Instructions<'a>) -> Instructions<'a> {
     let slots =
         all.iter().filter_map(|it| if let ApplyFilter(.., slot) = it { Some(*slot) } else { None });
     let taken = slots.max().map_or(0, |last| last.saturating_add(1));
-    let [frozen, paid, scanned] = [(FROZEN, 0), (PAID, 1), (SCANNED, 2)].map(|(name, offset)| {
-        ApplyFilter(name, Some(1), if taken < FILTER_SLOTS - 2 { taken + offset } else { u8::MAX })
-    });
+    let slot = |offset| if taken < FILTER_SLOTS - 3 { taken + offset } else { u8::MAX };
+    let [frozen, paid, scanned] = [(FROZEN, 0), (PAID, 1), (SCANNED, 2)]
+        .map(|(name, offset)| ApplyFilter(name, Some(1), slot(offset)));
+    let sums = sums::find(&all, &targets);
     let (mut guarded, mut places) = (Instructions::new(plain.name(), plain.source()), Vec::new());
     let (mut length, mut is_scalar, mut is_name) = (0, false, false);
     for (at, instruction) in (0..).zip(all) {
@@ -94,6 +97,9 @@ fn guarded<'a>(plain: &Instructions<'a>) -> Instructions<'a> {
         let follows_name = follows_scalar && is_name;
         is_name = matches!(&instruction, LoadConst(value) if value.as_str().is_some());
         let steps = match instruction {
+            Add if let Some(&terms) = sums.get(&at) => {
+                Vec::from_iter(terms.map(|terms| ApplyFilter(SUMMED, Some(terms), slot(3))))
+            }
             GetItem if !follows_name => vec![Swap, scanned.clone(), Swap, instruction],
             PerformTest(name, ..) if !PLAIN_TESTS.contains(&name) => {
                 vec![paid.clone(), instruction]

@@ -12,7 +12,7 @@ const FEW: usize = 32;
 pub const MOST_DEPTH: usize = 160;
 
 /// The bytes of text that one unit of fuel pays for.
-const BYTES_A_FUEL: u64 = 64;
+pub const BYTES_A_FUEL: u64 = 64;
 
 /// How large a value is, counting anew what it holds several times.
 #[derive(Clone, Copy, Debug)]
@@ -66,6 +66,11 @@ pub fn dict(entries: Vec<(Value, Value)>) -> Value {
 /// A dict of these names and values.
 pub fn named<const N: usize>(entries: [(&str, Value); N]) -> Value {
     dict(entries.into_iter().map(|(name, value)| (name.into(), value)).collect())
+}
+
+/// The entries of a small [`dict`], which can be read without a copy.
+pub fn own_entries(value: &Value) -> Option<&[(Value, Value)]> {
+    value.downcast_object_ref::<Dict>().map(|dict| &dict.entries[..])
 }
 
 pub fn too_deep() -> Error {
