@@ -111,7 +111,7 @@ def test_which_turns_are_trained(encode):
             BRIEF,
             "message 2: it has no `content`",
         ),
-        ([says("user", [{"type": "image"}])], BRIEF, "of type `image`, not text"),
+        ([says("user", [{"type": "audio"}])], BRIEF, "of type `audio`, not text"),
         ([says("user", 4)], BRIEF, "holds the number 4, not text"),
         (
             [says("user", [{"type": "text", "text": t} for t in ("</ ", "s>")])],
