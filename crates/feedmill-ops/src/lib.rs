@@ -28,7 +28,6 @@ mod mix;
 mod named_assets;
 mod overlap;
 mod pack;
-mod pack_images;
 mod padding;
 mod pages;
 mod pairs;

@@ -1,26 +1,26 @@
 //! `pack`, and what the other packers share with it.
 
+mod fields;
+mod images;
+
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 
 use feedmill_core::sequences::{Fill, IMAGE_SPANS, RowPlan, Sequences, TokenColumn};
-use feedmill_core::{Array, DType, Element, Error, Fields, Name, Record, Result, Value};
+use feedmill_core::{Array, Element, Error, Fields, Name, Record, Result, Value};
 use feedmill_formats::tokens::Wrapping;
 use feedmill_op::{
-    Action, Context, Cutting, ListKind, OneOrMany, Packer, Positive, Quoted, Schema, builds,
-    choices, declare,
+    Action, Context, Cutting, ListKind, OneOrMany, Packer, Positive, Schema, builds, choices,
+    declare,
 };
-use feedmill_text::pack::{Packing, RowSpans, Span, mend_end_only_rows, pack};
+use feedmill_text::pack::{Packing, Span, mend_end_only_rows, pack};
 use smallvec::{SmallVec, smallvec};
 
 use crate::frame::Frame;
 use crate::overlap::overlapping_rows;
-use crate::pack_images;
 use crate::stored_ids::refuse_packed_rows;
-use crate::tokens::{
-    DOCUMENT_LENGTHS, INPUT_IDS, POSITION_IDS, SENTENCE_ENDS, WORD_STARTS, flat_mut, per_token_kind,
-};
+use crate::tokens::{DOCUMENT_LENGTHS, INPUT_IDS, WORD_STARTS, flat_mut, per_token_kind};
 
 /// What the start and end tokens go around.
 #[derive(Clone, Copy, PartialEq)]
@@ -92,7 +92,7 @@ builds!(Pack, |op, builder| {
     }
     let may_split = op.packing == Packing::Concat || op.wrap == Wrap::Row;
     if builder.schema.has_image_spans && may_split {
-        return Err(splits_images());
+        return Err(images::split_error());
     }
     if let Some(&id) = op.end.last().or(op.last.last()) {
         builder.ids.end_documents_with(id);
@@ -101,11 +101,6 @@ builds!(Pack, |op, builder| {
     Action::pack(DocumentPacker { settings: op, schema: builder.schema.clone() })
 });
 
-fn splits_images() -> Error {
-    Error::recipe("this packing would split an image's tokens over rows")
-        .hint("pass `packing=\"best_fit\"` or `\"none\"`, and leave `wrap` out")
-}
-
 struct DocumentPacker {
     settings: Pack,
     /// What is known of the fields that come in.
@@ -113,49 +108,6 @@ struct DocumentPacker {
 }
 
 impl DocumentPacker {
-    fn carries(&self, name: &Name) -> bool {
-        match &self.settings.carry {
-            Some(OneOrMany(names)) => names.contains(name) && *name != INPUT_IDS,
-            None => ![INPUT_IDS, SENTENCE_ENDS, DOCUMENT_LENGTHS].contains(name),
-        }
-    }
-
-    /// Takes the list of images out of a document of so many `tokens`, if it has one.
-    fn take_images(&self, record: &mut Record, tokens: usize) -> Result<Option<Record>> {
-        let Some(spans) = record.remove(&IMAGE_SPANS) else { return Ok(None) };
-        let Pack { length: Positive(length), start, end, packing, wrap, .. } = &self.settings;
-        let images = Record::of(IMAGE_SPANS, spans);
-        let (count, tokens) = (pack_images::image_count(&images), start.len() + tokens + end.len());
-        if *packing == Packing::Concat || *wrap == Wrap::Row {
-            return Err(splits_images());
-        } else if tokens > *length || count > self.most_images() {
-            let cause = format!("a row has no room for {tokens} tokens with {count} images");
-            return Err(
-                Error::data(cause).hint("give `encode_chat` this `length` and `max_images`")
-            );
-        }
-        Ok(Some(images))
-    }
-
-    fn most_images(&self) -> usize {
-        self.settings.max_images.map_or(usize::MAX, |most| most.0)
-    }
-
-    /// Rows of `room` tokens for pieces of these `sizes`, whose documents `document_of` tells.
-    fn rows(
-        &self,
-        documents: &Sequences,
-        (sizes, document_of): (&[usize], impl Fn(usize) -> usize),
-        room: usize,
-    ) -> Vec<RowSpans> {
-        let packing = self.settings.packing;
-        if documents.documents().is_empty() || packing != Packing::BestFit {
-            return pack(sizes, room, packing);
-        }
-        let images = |at| pack_images::image_count(&documents.documents()[document_of(at)]);
-        pack_images::best_fit(sizes, images, room, self.most_images())
-    }
-
     /// The ids that go around each document.
     fn wrapping(&self) -> Wrapping {
         let Pack { start, end, if_missing, wrap, .. } = &self.settings;
@@ -209,54 +161,17 @@ impl DocumentPacker {
         }
         plan
     }
-
-    /// Makes a field that holds numbers an array with an entry for each of so many `tokens`.
-    fn align(&self, name: &Name, value: &mut Value, tokens: usize) -> Result<()> {
-        fn is_per_token(value: &Value, tokens: usize) -> bool {
-            match value {
-                Value::Record(record) => record.iter().any(|(_, it)| is_per_token(it, tokens)),
-                Value::Array(array) => array.shape().first() == Some(&tokens),
-                Value::List(items) => items.len() == tokens && items.iter().any(is_number),
-                _ => false,
-            }
-        }
-        let nests_tokens = matches!(value, Value::Record(_)) && is_per_token(value, tokens);
-        let has_numbers = matches!(value, Value::List(items) if items.iter().any(is_number));
-        let adds_tokens = !self.settings.start.is_empty() || !self.settings.end.is_empty();
-        let found = match value.as_list() {
-            Some(_) if adds_tokens && *name == POSITION_IDS => {
-                "the start and end tokens have no position in it".into()
-            }
-            Some(array) if array.shape()[0] == tokens => {
-                let pad = per_token_kind(&self.schema, name).pad();
-                if pad < 0 && !array.dtype().holds(pad) {
-                    *value = array.clone().cast(DType::I64)?.into();
-                }
-                return Ok(());
-            }
-            Some(array) => format!("it has {} entries for {tokens} tokens", array.shape()[0]),
-            None if has_numbers => "its entries are not all numbers of one shape".into(),
-            None if nests_tokens => "it nests a per-token array, which needs `flatten`".into(),
-            None => return Ok(()),
-        };
-        let help = format!("put `drop({})` before `pack`, or `keep` what you need", Quoted(name));
-        Err(Error::data(format!("`pack` cannot carry `{name}`: {found}")).with_help(help))
-    }
-}
-
-fn is_number(value: &Value) -> bool {
-    value.is_numeric() && !matches!(value, Value::List(items) if items.is_empty())
 }
 
 impl Packer for DocumentPacker {
     fn add(&self, mut record: Record, documents: &mut Sequences) -> Result<()> {
         let tokens = flat_mut::<i32>(&mut record, &INPUT_IDS)?.len();
-        let images = self.take_images(&mut record, tokens)?;
-        if !documents.is_empty() && documents.documents().is_empty() != images.is_none() {
+        let spans = self.take_images(&mut record, tokens)?;
+        if !documents.is_empty() && documents.documents().is_empty() != spans.is_none() {
             return Err(Error::recipe("only some of the records have `image_spans`"));
         }
         if tokens == 0 || self.settings.carry.as_ref().is_some_and(|names| names.0.is_empty()) {
-            return documents.push(&arrays(&record, &[INPUT_IDS]), images);
+            return documents.push(&arrays(&record, &[INPUT_IDS]), spans);
         }
         let mut names: SmallVec<[Name; 4]> = smallvec![INPUT_IDS];
         for (name, value) in record.iter_mut().filter(|(name, _)| self.carries(name)) {
@@ -268,7 +183,7 @@ impl Packer for DocumentPacker {
         if names.contains(&WORD_STARTS) {
             flat_mut::<bool>(&mut record, &WORD_STARTS)?;
         }
-        documents.push(&arrays(&record, &names), images)
+        documents.push(&arrays(&record, &names), spans)
     }
 
     fn plan(&self, documents: &mut Sequences, cx: &mut Context) -> Result<RowPlan> {
@@ -359,14 +274,14 @@ impl Packer for DocumentPacker {
     }
 
     fn damaged(&self, documents: &Sequences, stop: &AtomicBool) -> BTreeMap<usize, Error> {
-        pack_images::damaged(documents, stop)
+        images::damaged(documents, stop)
     }
 
     fn needs(&self) -> Fields {
         match &self.settings.carry {
             Some(OneOrMany(names)) => {
-                let images = self.schema.has_image_spans.then_some(IMAGE_SPANS);
-                let names = names.iter().chain(&images);
+                let spans = self.schema.has_image_spans.then_some(IMAGE_SPANS);
+                let names = names.iter().chain(&spans);
                 names.fold(Fields::NONE.with(&INPUT_IDS), |fields, name| fields.with(name))
             }
             None => Fields::ALL,
@@ -404,23 +319,7 @@ impl Packer for DocumentPacker {
         if self.settings.if_missing {
             refuse_packed_rows(sample, &self.settings.end)?;
         }
-        let mut failures = BTreeMap::<Name, (usize, Error)>::new();
-        for mut record in sample.iter().map(|&record| record.clone()) {
-            let tokens = flat_mut::<i32>(&mut record, &INPUT_IDS).map_or(0, |ids| ids.len());
-            for (name, value) in
-                record.iter_mut().filter(|(name, _)| tokens > 0 && self.carries(name))
-            {
-                if let Err(error) = self.align(name, value, tokens) {
-                    failures.entry(name.clone()).or_insert((0, error)).0 += 1;
-                }
-            }
-        }
-        match failures.into_values().find(|(records, _)| 2 * records > sample.len()) {
-            Some((_, error)) => {
-                Err(Error::recipe(error.cause()).with_help(error.help().map(String::from)))
-            }
-            None => Ok(()),
-        }
+        self.refuse_uncarried(sample)
     }
 }
 
