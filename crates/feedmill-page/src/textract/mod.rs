@@ -2,6 +2,9 @@
 //!
 //! A PAGE block owns the blocks up to the next one. Its lines are its LINE blocks in file order,
 //! and a line's words are its children in the order of their ids. Ids resolve across responses.
+//!
+//! The parser is our own, since the fastest JSON crate, `jiter`, would take over three times the CPU
+//! time for a page without its image.
 
 mod block;
 mod blocks;

@@ -4,7 +4,7 @@
 //! code and the sign are known, the value is the integer that all these bits spell, plus a constant.
 //! So a table needs to see only that far, and the rest of the value costs a shift and an add.
 
-/// The bits that a look-up sees.
+/// The bits that a look-up sees. A table of 11 bits is slower.
 pub(super) const AHEAD: u32 = 10;
 
 /// The bits that a look-up sees when it only passes over coefficients.
