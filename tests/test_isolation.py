@@ -246,6 +246,13 @@ def test_the_trainer_takes_the_keys_and_its_loss_is_the_models(tmp_path):
     assert trainer.evaluate()["eval_loss"] == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_flash_bounds_finds_a_document_that_starts_at_any_place(dtype):
+    rows = [np.r_[:start, : 100 - start].astype(dtype) for start in range(100)]
+    [batch] = fm.from_records({"position_ids": row} for row in rows).flash_bounds().batch(100)
+    assert list(batch["cu_seq_lens_q"]) == [*np.flatnonzero(np.concatenate(rows) == 0), 100 * 100]
+
+
 def test_sizes_beyond_memory_are_errors():
     tasks = [
         f"causal_lm('{GPT2}', 131072, isolate='mask') | batch(1)",

@@ -2,6 +2,8 @@
 //!
 //! Padding counts as a last document of its own, so that no real token attends to it.
 
+use std::borrow::Cow;
+
 use feedmill_core::sequences::{Sequences, TokenColumn};
 use feedmill_core::simd::append;
 use feedmill_core::{Array, Data, Error, Name, Record, Result, Value, memory};
@@ -154,12 +156,36 @@ pub(crate) fn remove_bounds(batch: &mut Record) {
 
 /// The shape of `position_ids`, and the length of each document in them, row after row.
 fn documents_by_position(batch: &Record) -> Result<(Vec<usize>, Vec<usize>)> {
-    let positions = batch.need(&POSITION_IDS)?.clone().into_array()?;
-    let shape = positions.shape().to_vec();
-    let width = shape.last().map_or(1, |&width| width.max(1));
-    let positions: Vec<i64> = positions.into_vec()?;
-    let runs = positions.chunks(width).flat_map(|row| row.chunk_by(|a, b| a.wrapping_add(1) == *b));
-    Ok((shape, runs.map(<[i64]>::len).collect()))
+    let (shape, positions) = match batch.need(&POSITION_IDS)? {
+        Value::Array(array) if let Some(items) = array.items::<i64>() => {
+            (array.shape().to_vec(), Cow::Borrowed(items))
+        }
+        other => {
+            let array = other.clone().into_array()?;
+            (array.shape().to_vec(), Cow::Owned(array.into_vec()?))
+        }
+    };
+    let (width, mut lengths) = (shape.last().map_or(1, |&width| width.max(1)), Vec::new());
+    for mut rest in positions.chunks(width) {
+        while !rest.is_empty() {
+            let length = run_length(rest);
+            lengths.push(length);
+            rest = &rest[length..];
+        }
+    }
+    Ok((shape, lengths))
+}
+
+/// How many of the `positions` count up from the first. Whole blocks are compared at once.
+fn run_length(positions: &[i64]) -> usize {
+    const BLOCK: usize = 32;
+    let gap = |(a, b): (&i64, &i64)| a.wrapping_add(1) ^ b;
+    let blocks = positions.as_chunks::<BLOCK>().0.iter().zip(positions[1..].as_chunks::<BLOCK>().0);
+    let unbroken =
+        blocks.take_while(|(a, b)| a.iter().zip(*b).fold(0, |any, it| any | gap(it)) == 0);
+    let done = BLOCK * unbroken.count();
+    let pairs = positions[done..].iter().zip(&positions[done + 1..]);
+    done + 1 + pairs.take_while(|&pair| gap(pair) == 0).count()
 }
 
 declare! {

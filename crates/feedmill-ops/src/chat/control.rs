@@ -5,6 +5,7 @@
 //! message itself holds is doubled.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use aho_corasick::{AhoCorasick, MatchKind};
@@ -15,6 +16,9 @@ use crate::continuation::ids_of;
 
 /// A noncharacter, which Unicode sets aside for such use.
 pub const MARK: char = '\u{FDD0}';
+
+/// The first of its bytes.
+const MARK_BYTE: u8 = 0xEF;
 
 /// Data sets write reasoning into the answer between these, and templates look for them there.
 pub const THINK_TAGS: [&str; 2] = ["<think>", "</think>"];
@@ -92,6 +96,8 @@ pub struct Marker {
     matcher: AhoCorasick,
     /// For each pattern, whether it is a control token, and whether an answer may hold it.
     kinds: Vec<(bool, bool)>,
+    /// The bytes that the patterns start with, if there are at most two.
+    openers: Option<[u8; 2]>,
 }
 
 impl Marker {
@@ -106,11 +112,23 @@ impl Marker {
         let plain = cues.iter().filter(|cue| control.find(cue).next().is_none());
         patterns.extend(plain.map(|cue| cue.to_string()));
         kinds.resize(patterns.len(), (false, false));
-        Ok(Marker { matcher: matcher(&patterns)?, kinds })
+        let firsts = BTreeSet::from_iter(patterns.iter().map(|it| it.bytes().next()));
+        let openers = match Vec::from_iter(firsts)[..] {
+            [Some(only)] => Some([only; 2]),
+            [Some(one), Some(other)] => Some([one, other]),
+            _ => None,
+        };
+        Ok(Marker { matcher: matcher(&patterns)?, kinds, openers })
     }
 
     /// The text with its marks. Each control token in it is counted in `spelt`.
     pub fn mark<'a>(&self, text: &'a str, is_answer: bool, spelt: &mut u64) -> Cow<'a, str> {
+        let lacks = |[one, other]: [u8; 2]| {
+            memchr::memchr3(MARK_BYTE, one, other, text.as_bytes()).is_none()
+        };
+        if self.openers.is_some_and(lacks) {
+            return Cow::Borrowed(text);
+        }
         let text = match has_mark(text) {
             true => Cow::Owned(text.replace(MARK, &String::from_iter([MARK; 2]))),
             false => Cow::Borrowed(text),
@@ -131,7 +149,7 @@ impl Marker {
 
 pub fn has_mark(text: &str) -> bool {
     // Hardly any text has the first byte, and a search for one byte is the fastest.
-    memchr::memchr(0xEF, text.as_bytes()).is_some() && text.contains(MARK)
+    memchr::memchr(MARK_BYTE, text.as_bytes()).is_some() && text.contains(MARK)
 }
 
 /// The text as the messages had it.
