@@ -199,6 +199,7 @@ def test_a_killed_server_is_an_error_and_takes_its_workers_along():
 
 STUCK = """
 import os, signal, sys, time, feedmill as fm
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
 def step(record):
     if record["id"] == 9:
         print(os.getpid(), os.getppid(), flush=True)

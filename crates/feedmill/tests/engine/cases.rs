@@ -21,10 +21,11 @@ pub const CARRYING: &str = "encode(MODEL, word_starts=True) | rename(weight='wor
     | copy('input_ids', 'labels') | keep('input_ids', 'labels', 'weight') | pack(12, end=[3]) \
     | causal_labels | pad_row(12) | drop('document_lengths')";
 
-/// Each text as the answer to a full stop, in packed rows.
-const CHAT: &str = "setdefault('prompt', '.') | rename(completion='text') | chat(TUNED, length=40)";
+/// Each text as the answer to a full stop, in packed rows. A language model refuses images.
+const CHAT: &str = "drop('image') | setdefault('prompt', '.') | rename(completion='text') \
+    | chat(TUNED, length=40)";
 
-const PREFERENCE: &str = "setdefault('prompt', '.') | setdefault('rejected', '.') \
+const PREFERENCE: &str = "drop('image') | setdefault('prompt', '.') | setdefault('rejected', '.') \
     | rename(chosen='text') | preference(TUNED, length=24, overlong='drop')";
 
 /// The files of a model beside its vocabulary: a Llama that is tuned on conversations.
