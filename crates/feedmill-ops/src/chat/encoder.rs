@@ -15,7 +15,7 @@ use super::files::{self, Sources, TemplateName, Variables};
 use super::messages::Reader;
 use super::template::{Rendered, Template};
 use super::tokens::TextEncoder;
-use crate::vision::{Processor, TokenTypes};
+use crate::vision::Processor;
 
 /// The tokens that have a label.
 #[derive(Clone, Copy, PartialEq)]
@@ -89,7 +89,7 @@ impl ChatEncoder {
         processor: Option<&Processor>,
         builder: &mut Builder,
     ) -> Result<ChatEncoder> {
-        let has_chat = !processor.is_some_and(|it| matches!(it.kind.types, TokenTypes::Suffix));
+        let has_chat = processor.is_none_or(|it| it.kind.has_chat());
         if !has_chat && (template.is_some() || variables.is_some()) {
             return Err(Error::recipe(format!("`{}` takes no chat template", model.name())));
         }

@@ -41,7 +41,7 @@ impl ImageEncoder {
     ) -> Result<ImageEncoder> {
         let special = model.tokenizer().special();
         let mut start = special.single.prefix.clone();
-        if matches!(processor.kind.types, TokenTypes::Suffix) {
+        if !processor.kind.has_chat() {
             start = vec![special.bos.ok_or_else(|| model.lacks("BOS token"))?];
             if loss == Loss::All {
                 return Err(Error::recipe(
@@ -70,7 +70,7 @@ impl ImageEncoder {
         cx: &mut Context,
     ) -> Result<(Encoded, Vec<Message>, Images)> {
         let (fields, kind) = (images::fields_of(record), self.processor.kind);
-        let has_chat = !matches!(kind.types, TokenTypes::Suffix);
+        let has_chat = kind.has_chat();
         let has_no_messages = self.key.is_none() && !layouts::has_conversation(fields);
         if let Some(texts) = Document::texts(record).filter(|_| has_no_messages) {
             if !has_chat {

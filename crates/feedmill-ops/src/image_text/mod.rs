@@ -10,6 +10,7 @@ mod timm;
 
 use feedmill_op::Spec;
 
+pub(super) use self::processor::{CLIP_MOMENTS, HALVES, per_channel};
 pub(super) use self::task::{IMAGE_FIELDS, find, moments_of};
 pub(super) use self::timm::{IMAGENET_MOMENTS, hub_name};
 

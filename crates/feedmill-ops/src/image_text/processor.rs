@@ -6,8 +6,9 @@ use feedmill_image::Size;
 use feedmill_image::pillow::Filter;
 use serde_json::{Value, json};
 
-const HALVES: [[f64; 3]; 2] = [[0.5; 3]; 2];
-const CLIP_MOMENTS: [[f64; 3]; 2] =
+/// Means and deviations: those that map 0 to 1 onto -1 to 1, and CLIP's.
+pub const HALVES: [[f64; 3]; 2] = [[0.5; 3]; 2];
+pub const CLIP_MOMENTS: [[f64; 3]; 2] =
     [[0.48145466, 0.4578275, 0.40821073], [0.26862954, 0.26130258, 0.27577711]];
 
 /// How a family of models is usually trained.

@@ -4,8 +4,9 @@ use feedmill_core::{Record, Result, Value};
 use feedmill_image::Size;
 use feedmill_image::pillow::Filter;
 
-use super::pixels::{BatchImages, HALVES, Pixels, fixed_size};
+use super::pixels::{BatchImages, Pixels, fixed_size};
 use super::{Family, Kind, Layout, TokenTypes};
+use crate::image_text::HALVES;
 use crate::isolation::{layer_masks, remove_bounds};
 use crate::tokens::{ATTENTION_MASK, POSITION_IDS, TOKEN_TYPE_IDS};
 

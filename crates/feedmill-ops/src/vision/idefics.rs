@@ -5,10 +5,11 @@ use feedmill_image::pillow::Filter;
 use feedmill_image::{Rect, Size};
 use serde_json::{Value, json};
 
-use super::pixels::{BatchImage, BatchImages, HALVES, PIXEL_VALUES, Pixels};
+use super::pixels::{BatchImage, BatchImages, PIXEL_VALUES, Pixels};
 use super::settings::side;
 use super::{Family, Kind, Layout, TokenTypes};
 use crate::image_spans::size_of;
+use crate::image_text::HALVES;
 
 pub const KIND: Kind = Kind {
     processors: &["Idefics3Processor", "SmolVLMProcessor"],

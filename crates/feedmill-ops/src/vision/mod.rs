@@ -159,6 +159,11 @@ impl Processor {
 }
 
 impl Kind {
+    /// Whether it takes conversations, and not only a prefix with its suffix.
+    pub fn has_chat(&self) -> bool {
+        !matches!(self.types, TokenTypes::Suffix)
+    }
+
     /// The name of its per-token field, if it has one.
     pub fn types_field(&self) -> Option<Name> {
         match &self.types {

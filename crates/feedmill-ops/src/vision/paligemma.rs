@@ -7,9 +7,10 @@ use feedmill_image::Size;
 use feedmill_image::pillow::Filter;
 use serde_json::Value;
 
-use super::pixels::{BatchImages, HALVES, Pixels, fixed_size};
+use super::pixels::{BatchImages, Pixels, fixed_size};
 use super::settings::side;
 use super::{Family, Kind, Layout, TokenTypes};
+use crate::image_text::HALVES;
 
 pub const KIND: Kind = Kind {
     processors: &["PaliGemmaProcessor"],

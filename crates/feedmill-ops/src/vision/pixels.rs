@@ -9,11 +9,9 @@ use serde_json::{Value, json};
 
 use super::settings::{Settings, side};
 use crate::image_spans::{decode_options, with_image};
+use crate::image_text::per_channel;
 
 pub const PIXEL_VALUES: Name = Name::new_inline("pixel_values");
-
-/// The mean and the deviation that map 0 to 1 onto -1 to 1.
-pub const HALVES: [[f64; 3]; 2] = [[0.5; 3]; 2];
 
 pub struct Pixels {
     pub options: DecodeOptions,
@@ -32,10 +30,6 @@ impl Pixels {
         let rescale = match settings.flag("do_rescale", true)? {
             true => settings.get("rescale_factor", json!(1.0 / 255.0), Value::as_f64)?,
             false => 1.0,
-        };
-        let per_channel = |numbers: &Value| match numbers.as_f64() {
-            Some(all) => Some([all; 3]),
-            None => serde_json::from_value::<[f64; 3]>(numbers.clone()).ok(),
         };
         let [mean, std] = match settings.flag("do_normalize", true)? {
             true => [

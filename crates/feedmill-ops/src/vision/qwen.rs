@@ -10,6 +10,7 @@ use super::pixels::{BatchImages, PIXEL_VALUES, Pixels};
 use super::settings::Settings;
 use super::{Family, Kind, Layout, TokenTypes};
 use crate::image_spans::size_of;
+use crate::image_text::CLIP_MOMENTS;
 use crate::isolation::remove_bounds;
 use crate::tokens::POSITION_IDS;
 
@@ -30,9 +31,6 @@ pub const KIND: Kind = Kind {
         Ok((Box::new(qwen), Pixels::read(settings, Filter::Bicubic, CLIP_MOMENTS)?))
     },
 };
-
-const CLIP_MOMENTS: [[f64; 3]; 2] =
-    [[0.48145466, 0.4578275, 0.40821073], [0.26862954, 0.26130258, 0.27577711]];
 
 /// The processor refuses an image with a side that is over so many times the other.
 const THINNEST: usize = 200;
